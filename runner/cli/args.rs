@@ -1,0 +1,277 @@
+//! The command line's grammar.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::model::{self, BackendKind, CheckDraft, Cpus, Requirement, Result, Size, Span, Stream, WorkspaceMode};
+use crate::service::Ask;
+
+const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 blocked or refused, 4 timed out, 5 unknown, \
+    6 cancelled, 7 skipped, not run or lowered by a finding, 70 a fault of proctor's own.";
+
+/// Runs a project's checks once each in read-only sandboxes, and signs a receipt.
+#[derive(Parser)]
+#[command(name = "proctor", version, after_help = EXIT_STATUSES, max_term_width = 110)]
+pub struct Cli {
+    /// Act as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    pub folder: Option<PathBuf>,
+    /// Print exactly one JSON document
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Capture the source, run checks on it, and sign a receipt
+    #[command(after_help = EXIT_STATUSES)]
+    Run {
+        #[command(flatten)]
+        options: Options,
+        /// Capture this revision instead of the work tree
+        #[arg(long, value_name = "REV")]
+        rev: Option<String>,
+        /// Run anew, even if an identical request has a result
+        #[arg(long)]
+        again: bool,
+        #[command(flatten)]
+        watching: Watching,
+    },
+    /// Capture the source, and run nothing
+    Capture {
+        /// Capture this revision instead of the work tree
+        #[arg(long, value_name = "REV", conflicts_with = "tar")]
+        rev: Option<String>,
+        /// Capture this tar, plain or gzipped; - is standard input
+        #[arg(long, value_name = "FILE")]
+        tar: Option<PathBuf>,
+        #[command(flatten)]
+        policy: PolicyChoice,
+    },
+    /// Admit a request now, and run it later
+    #[command(subcommand)]
+    Request(RequestCommand),
+    /// List requests, latest first
+    List {
+        /// How many to list
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: u32,
+    },
+    /// Show a request's result
+    Show {
+        id: String,
+        #[arg(long, value_enum, default_value_t = Format::Text)]
+        format: Format,
+    },
+    /// Print a request's stored output
+    Logs {
+        id: String,
+        /// Only this check, numbered from 1
+        #[arg(long, value_name = "N")]
+        check: Option<usize>,
+        /// Only stdout, or only stderr
+        #[arg(long, conflicts_with = "follow")]
+        stream: Option<Stream>,
+        /// Only the lines that match
+        #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+        grep: Option<String>,
+        /// Only the last lines
+        #[arg(long, value_name = "N")]
+        tail: Option<usize>,
+        /// Keep printing until the checks have ended
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show what has moved since a capture
+    Diff {
+        /// A request's id, or a snapshot's
+        id: String,
+        /// Compare the tree on disk with the capture
+        #[arg(long)]
+        live: bool,
+    },
+    /// Export and verify signed receipts
+    #[command(subcommand)]
+    Receipt(ReceiptCommand),
+    /// The key that signs receipts
+    #[command(subcommand)]
+    Key(KeyCommand),
+}
+
+#[derive(Subcommand)]
+pub enum RequestCommand {
+    /// Admit checks on a captured snapshot, and run nothing
+    Create {
+        /// The id that `proctor capture` printed
+        #[arg(long, value_name = "ID")]
+        snapshot: String,
+        #[command(flatten)]
+        options: Box<Options>,
+        /// Record who is asked to run it
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// Let it run even after the tree has changed
+        #[arg(long)]
+        allow_changed: bool,
+    },
+    /// Run the checks that have not run
+    #[command(after_help = EXIT_STATUSES)]
+    Run {
+        id: String,
+        /// Only this check, numbered from 1
+        #[arg(long, value_name = "N")]
+        check: Option<usize>,
+        /// The backend that this runner offers
+        #[arg(long)]
+        backend: Option<BackendKind>,
+        /// The image that this runner offers
+        #[arg(long, value_name = "REF")]
+        image: Option<String>,
+        #[command(flatten)]
+        watching: Watching,
+    },
+    /// Stop the running checks, and cancel the rest
+    Cancel { id: String },
+    /// Permit a request that the policy holds back
+    Approve { id: String },
+}
+
+#[derive(Subcommand)]
+pub enum ReceiptCommand {
+    /// Write a request's receipt, with all that verifying it needs
+    Export {
+        id: String,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Check a receipt offline
+    #[command(
+        after_help = "Exit status: 0 authentic, matching and passing; 1 authentic and matching, but not passing; 8 otherwise."
+    )]
+    Verify {
+        #[arg(value_name = "DIR_OR_FILE")]
+        receipt: PathBuf,
+        /// A public key to trust
+        #[arg(long = "key", value_name = "PEM", required = true)]
+        keys: Vec<PathBuf>,
+        /// The folder that the receipt must be for
+        #[arg(long, value_name = "DIR")]
+        source: Option<PathBuf>,
+        /// The revision that the receipt must be for, in --source or here
+        #[arg(long, value_name = "REV")]
+        rev: Option<String>,
+        /// A proctor.toml whose checks the receipt must cover
+        #[arg(long, value_name = "FILE")]
+        checks_from: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Print the public key, as PEM
+    Show,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+}
+
+#[derive(Args)]
+pub struct PolicyChoice {
+    /// default, strict, online-setup, or a file outside the tree
+    #[arg(long, value_name = "NAME|FILE", env = "PROCTOR_POLICY", hide_env_values = true)]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Watching {
+    /// Show the checks' output as it comes, in a pipe too
+    #[arg(long, short, conflicts_with = "quiet")]
+    pub verbose: bool,
+    /// Show only the closing summary
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// command [:: purpose [:: cwd [:: timeout]]]; with none, the checks in proctor.toml
+    #[arg(value_name = "CHECK")]
+    checks: Vec<String>,
+    /// One check that runs without a shell
+    #[arg(last = true, value_name = "ARGV")]
+    argv: Vec<String>,
+    /// Run this check of proctor.toml, and what it needs
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+    /// native, or docker for Docker and Podman
+    #[arg(long)]
+    backend: Option<BackendKind>,
+    /// Run in this image
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
+    /// read-only, or overlay to let checks write anywhere in a throwaway layer
+    #[arg(long, value_name = "MODE")]
+    workspace: Option<WorkspaceMode>,
+    #[command(flatten)]
+    pub policy: PolicyChoice,
+    /// A path that checks are expected to write, from their own folder
+    #[arg(long = "output", value_name = "PATH")]
+    outputs: Vec<String>,
+    /// Set a variable, or pass on the host's
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Each check's time: seconds, or a span such as 2m
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    timeout: Option<Span>,
+    /// The exit code that counts as success
+    #[arg(long, value_name = "N")]
+    expect_exit: Option<u8>,
+    /// Each check's memory, such as 512MiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Each check's processes and threads
+    #[arg(long, value_name = "N")]
+    processes: Option<NonZeroU32>,
+    /// Each check's CPUs, such as 0.5
+    #[arg(long, value_name = "N")]
+    cpus: Option<Cpus>,
+    /// Refuse unless the environment has this tool
+    #[arg(long, value_name = "TOOL[>=VERSION]")]
+    require: Vec<Requirement>,
+    /// How many checks run at once [default: the number of CPUs]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Skip what has not started once a check does not succeed
+    #[arg(long)]
+    fail_fast: bool,
+}
+
+impl Options {
+    pub fn to_ask(&self) -> Result<Ask> {
+        let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
+        checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(model::Command::Argv(self.argv.clone()))));
+        Ok(Ask {
+            checks,
+            only: self.only.clone(),
+            backend: self.backend,
+            image: self.image.clone(),
+            workspace: self.workspace,
+            outputs: self.outputs.clone(),
+            env: self.env.clone(),
+            timeout: self.timeout,
+            expect_exit: self.expect_exit,
+            memory: self.memory,
+            processes: self.processes,
+            cpus: self.cpus,
+            require: self.require.clone(),
+            jobs: self.jobs,
+            fail_fast: self.fail_fast,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Hands each command to the service, and prints what comes back.
+
+use serde_json::json;
+
+use super::args::{Command, Format, KeyCommand, ReceiptCommand, RequestCommand, Watching};
+use super::console::{Console, Tone, plain_line, plain_text};
+use super::{progress, summary, views};
+use crate::model::{IdPrefix, Result, exit_status};
+use crate::service::{Creation, LogQuery, Observer, Offer, Report, Service, Source, VerifyQuery};
+
+pub fn dispatch(command: Command, service: &Service, console: Console) -> Result<u8> {
+    let print_report = |report: Report| {
+        console.print(&report, summary::of_report);
+        report.exit_status
+    };
+    let watch = |watching: Watching, execute: &dyn Fn(&dyn Observer) -> Result<Report>| {
+        progress::show_during(console, watching, execute).map(print_report)
+    };
+    match command {
+        Command::Run { options, rev, again, watching } => {
+            let (ask, source) = (options.to_ask()?, rev.map_or(Source::Tree, Source::Revision));
+            return watch(watching, &|observer| {
+                service.run(&source, options.policy.policy.as_deref(), &ask, again, observer)
+            });
+        }
+        Command::Request(RequestCommand::Run { id, check, backend, image, watching }) => {
+            let (id, offer) = (IdPrefix::parse(&id)?, Offer { backend, image });
+            return watch(watching, &|observer| service.run_request(&id, check, &offer, observer));
+        }
+        Command::Request(RequestCommand::Create { snapshot, options, agent, allow_changed }) => {
+            let creation = Creation { snapshot: IdPrefix::parse(&snapshot)?, agent, allow_changed };
+            return service
+                .create_request(&creation, options.policy.policy.as_deref(), &options.to_ask()?)
+                .map(print_report);
+        }
+        Command::Request(RequestCommand::Cancel { id }) => {
+            return service.cancel(&IdPrefix::parse(&id)?).map(print_report);
+        }
+        Command::Request(RequestCommand::Approve { id }) => {
+            return service.approve(&IdPrefix::parse(&id)?).map(print_report);
+        }
+        Command::Show { id, format: Format::Text } => return service.show(&IdPrefix::parse(&id)?).map(print_report),
+        Command::Receipt(ReceiptCommand::Verify { receipt, keys, source, rev, checks_from }) => {
+            let verification =
+                service.verify_receipt(&VerifyQuery { receipt, keys, source, revision: rev, checks_from })?;
+            console.print(&verification, views::verification);
+            return Ok(verification.exit_status());
+        }
+        Command::Capture { rev, tar, policy } => {
+            let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);
+            console.print(&service.capture(&source, policy.policy.as_deref())?, views::capture);
+        }
+        Command::List { limit } => console.print(&service.list(limit)?, views::listing),
+        Command::Diff { id, live } => console.print(&service.diff(&IdPrefix::parse(&id)?, live)?, views::diff),
+        Command::Logs { id, check, stream, grep, tail, follow } => {
+            logs(service, &IdPrefix::parse(&id)?, &LogQuery { check, stream, grep, tail, follow }, console)?;
+        }
+        Command::Receipt(ReceiptCommand::Export { id, out }) => {
+            console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out)?, views::exported);
+        }
+        Command::Key(KeyCommand::Show) => console.print(&service.public_key()?, |key, _| key.pem.clone()),
+    }
+    Ok(exit_status::PASS)
+}
+
+/// In a pipe, one check's log is its exact bytes.
+fn logs(service: &Service, id: &IdPrefix, query: &LogQuery, console: Console) -> Result<()> {
+    if console.json {
+        let mut logs: std::collections::BTreeMap<usize, Vec<u8>> = Default::default();
+        service.logs(id, query, &mut |_, number, bytes| {
+            logs.entry(number).or_default().extend_from_slice(bytes);
+            true
+        })?;
+        let logs: Vec<_> = logs
+            .iter()
+            .map(|(number, bytes)| json!({ "check": number, "text": String::from_utf8_lossy(bytes) }))
+            .collect();
+        console.print_json(&json!({ "schema": "proctor.logs/1", "logs": logs }));
+        return Ok(());
+    }
+    let (mut current, mut is_mid_line) = (0, false);
+    service.logs(id, query, &mut |record, number, bytes| {
+        if std::mem::replace(&mut current, number) != number && query.check.is_none() && record.results.len() > 1 {
+            let command =
+                record.checks().find(|row| row.0 == number).map(|row| plain_line(&row.1.command)).unwrap_or_default();
+            let heading = console.out.paint(format!("==> check {number}: {command} <=="), Tone::Faint);
+            console
+                .write(format!("{}{heading}\n", if std::mem::take(&mut is_mid_line) { "\n" } else { "" }).as_bytes());
+        }
+        is_mid_line = bytes.last().map_or(is_mid_line, |&last| last != b'\n');
+        if console.out.is_terminal {
+            console.write(plain_text(&String::from_utf8_lossy(bytes)).as_bytes())
+        } else {
+            console.write(bytes)
+        }
+    })
+}

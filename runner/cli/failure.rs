@@ -1,0 +1,80 @@
+//! How errors are shown.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use serde_json::json;
+
+use super::console::{Console, Tone, plain_line, plain_text};
+use crate::model::{Error, InputCode, exit_status};
+use crate::service::redact;
+
+const FAULT_REMEDY: &str =
+    "Check that the store's disk has room and can be written. If it does, this is a bug in proctor: please report it.";
+
+pub fn report(console: Console, error: Error, variables: &BTreeMap<String, OsString>) -> u8 {
+    let (status, code, message, remedy) = match error {
+        Error::Invalid { code, message, remedy } => (exit_status::INVALID, code.name(), message, remedy),
+        Error::Refused(blocker) => (exit_status::REFUSED, blocker.code.name(), blocker.message, blocker.remedy),
+        Error::Interrupted => (
+            exit_status::CANCELLED,
+            "cancelled",
+            "Interrupted before any check started.".to_owned(),
+            "Run the command again.".to_owned(),
+        ),
+        Error::Fault(cause) => {
+            (exit_status::FAULT, "internal", format!("Failed while {cause:#}."), FAULT_REMEDY.to_owned())
+        }
+    };
+    show(console, status, code, &redact(&message, variables), &redact(&remedy, variables))
+}
+
+fn show(console: Console, status: u8, code: &str, message: &str, remedy: &str) -> u8 {
+    let is_refusal = status == exit_status::REFUSED;
+    if console.json {
+        let problem = json!({ "code": code, "message": message, "remedy": remedy });
+        console.print_json(&if is_refusal {
+            json!({ "error": problem, "blocker": problem })
+        } else {
+            json!({ "error": problem })
+        });
+    } else {
+        let (label, tone) = if is_refusal { ("blocked  ", Tone::Warning) } else { ("error    ", Tone::Bad) };
+        let label = console.err.paint(label, tone);
+        console.eprint(&format!("{label} {code}\n  {}\n  Remedy: {}\n", plain_line(message), plain_line(remedy)));
+    }
+    status
+}
+
+pub fn report_usage(console: Console, usage: &clap::Error, variables: &BTreeMap<String, OsString>) -> u8 {
+    let text = redact(&usage.render().to_string(), variables);
+    if !console.json {
+        console.eprint(&plain_text(&text));
+        return exit_status::INVALID;
+    }
+    let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let message = problem.split_whitespace().collect::<Vec<_>>().join(" ");
+    let tip = text.lines().find_map(|line| line.trim().strip_prefix("tip: "));
+    show(
+        console,
+        exit_status::INVALID,
+        InputCode::Usage.name(),
+        &message,
+        tip.unwrap_or("Add --help to see what the command takes."),
+    )
+}
+
+/// A panic is a fault of proctor's own. Leaving at once makes the checks in flight `unknown`.
+pub fn report_panics(console: Console) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let status = show(
+            console,
+            exit_status::FAULT,
+            "internal",
+            &format!("proctor panicked at {place}."),
+            "This is a bug: please report it.",
+        );
+        std::process::exit(status.into());
+    }));
+}

@@ -1,0 +1,85 @@
+//! The command line: arguments in, text or JSON and an exit status out.
+
+mod args;
+mod commands;
+mod console;
+mod failure;
+mod progress;
+mod summary;
+mod views;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Context as _;
+use args::Cli;
+use clap::Parser as _;
+use console::Console;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::model::{Error, Identity, InputCode, Result, exit_status};
+use crate::service::{Service, Surroundings};
+
+pub fn main() -> u8 {
+    let variables: BTreeMap<_, _> =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect();
+    let parsed = Cli::try_parse();
+    let asks_for_json =
+        || std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
+    let console = Console::new(parsed.as_ref().map_or_else(|_| asks_for_json(), |cli| cli.json), &variables);
+    failure::report_panics(console);
+
+    let cli = match parsed {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => return help.print().map_or(exit_status::FAULT, |()| exit_status::PASS),
+        Err(usage) => return failure::report_usage(console, &usage, &variables),
+    };
+    let result = surroundings(cli.folder.as_deref(), variables.clone())
+        .and_then(|surroundings| commands::dispatch(cli.command, &Service::new(surroundings), console));
+    result.unwrap_or_else(|error| failure::report(console, error, &variables))
+}
+
+fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<Surroundings> {
+    let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty());
+    let folder = folder.unwrap_or(Path::new("."));
+    let folder = folder.join(".").canonicalize().map_err(|cause| {
+        Error::invalid(
+            InputCode::Path,
+            format!("The folder {} cannot be opened: {cause}.", folder.display()),
+            "Give -C a folder that exists.",
+        )
+    })?;
+    let account = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
+
+    let state = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let state = || {
+        state.or_else(|| {
+            Some(variable("HOME").map(PathBuf::from).or_else(|| Some(account()?.dir))?.join(".local/state"))
+        })
+    };
+    let home = variable("PROCTOR_HOME").map(PathBuf::from).or_else(|| Some(state()?.join("proctor")));
+    let home = home.and_then(|home| std::path::absolute(home).ok()).ok_or_else(|| {
+        Error::invalid(
+            InputCode::Path,
+            "There is no home folder to keep the store in.",
+            "Set PROCTOR_HOME to a folder for it.",
+        )
+    })?;
+
+    let name = ["PROCTOR_USER", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(variable)
+        .map(|name| name.to_string_lossy().into_owned());
+    let name = name.or_else(|| Some(account()?.name)).unwrap_or_else(|| format!("uid {}", nix::unistd::geteuid()));
+
+    let interrupted = Arc::new(AtomicBool::new(false));
+    // Under nohup, which takes the output off the terminal, a hang-up must stay ignored.
+    let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
+    for signal in [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP)) {
+        signal_hook::flag::register(signal, interrupted.clone()).context("watching for signals")?;
+    }
+    Ok(Surroundings { home, folder, variables, user: Identity { name, unauthenticated: true }, interrupted })
+}

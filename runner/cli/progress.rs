@@ -1,0 +1,172 @@
+//! What is shown on stderr while checks run: live output and a status line on a terminal, and a plain
+//! line for each start and end in a pipe.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use super::args::Watching;
+use super::console::{Console, Tone, plain_line, plain_text, shortened};
+use crate::model::{Outcome, Size, Stream};
+use crate::service::{Event, Observer};
+
+/// Output past this many waiting chunks is not shown live, so that a slow terminal never slows a check.
+const BACKLOG: usize = 256;
+const LONGEST_LINE: usize = 4096;
+const TICK: Duration = Duration::from_millis(100);
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+
+enum Message {
+    /// Each check's label and outcome.
+    Checks(Vec<(String, Outcome)>),
+    Output(usize, Stream, Vec<u8>),
+}
+
+struct Relay {
+    messages: Option<SyncSender<Message>>,
+    shows_output: bool,
+    not_shown: AtomicU64,
+}
+
+impl Observer for Relay {
+    fn observe(&self, event: Event) {
+        let Some(messages) = &self.messages else { return };
+        match event {
+            Event::Changed(record) => {
+                let label =
+                    |check: &crate::model::Check| check.name.clone().unwrap_or_else(|| check.command.to_string());
+                let checks = record
+                    .checks()
+                    .map(|(_, check, result)| (shortened(&plain_line(label(check)), 60), result.outcome));
+                let _ = messages.send(Message::Checks(checks.collect()));
+            }
+            Event::Output { number, stream, bytes } if self.shows_output => {
+                if messages.try_send(Message::Output(number, stream, bytes.to_vec())).is_err() {
+                    self.not_shown.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+                }
+            }
+            Event::Output { .. } => {}
+        }
+    }
+}
+
+pub fn show_during<T>(console: Console, watching: Watching, work: impl FnOnce(&dyn Observer) -> T) -> T {
+    let shows_output = watching.verbose || console.err.is_terminal;
+    let mut relay = Relay { messages: None, shows_output, not_shown: AtomicU64::new(0) };
+    if watching.quiet || console.json && !shows_output {
+        return work(&relay);
+    }
+    let (sender, messages) = mpsc::sync_channel(BACKLOG);
+    relay.messages = Some(sender);
+    let result = std::thread::scope(|scope| {
+        scope.spawn(move || Display::new(console).run(&messages));
+        let result = work(&relay);
+        relay.messages = None;
+        result
+    });
+    match relay.not_shown.into_inner() {
+        0 => {}
+        bytes => console
+            .eprint(&format!("[{} of output came too fast to show; `proctor logs` has what was kept]\n", Size(bytes))),
+    }
+    result
+}
+
+struct Display {
+    console: Console,
+    started: Instant,
+    checks: Vec<(String, Outcome)>,
+    unfinished_lines: BTreeMap<(usize, Stream), Vec<u8>>,
+    /// Text that is ready to go above the status line.
+    ready: String,
+    has_status_line: bool,
+}
+
+impl Display {
+    fn new(console: Console) -> Self {
+        let (checks, unfinished_lines, ready, has_status_line) = Default::default();
+        Self { console, started: Instant::now(), checks, unfinished_lines, ready, has_status_line }
+    }
+
+    fn run(mut self, messages: &Receiver<Message>) {
+        loop {
+            match messages.recv_timeout(TICK) {
+                Ok(Message::Checks(checks)) => self.note_changes(checks),
+                Ok(Message::Output(number, stream, bytes)) => self.note_output(number, stream, &bytes),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.draw(None),
+            }
+            let status = (self.console.err.can_redraw && self.started.elapsed() >= TICK).then(|| self.status());
+            self.draw(status);
+        }
+    }
+
+    fn note_changes(&mut self, checks: Vec<(String, Outcome)>) {
+        let before = std::mem::replace(&mut self.checks, checks);
+        for (at, (label, outcome)) in self.checks.clone().into_iter().enumerate() {
+            let was = before.get(at).map(|(_, was)| *was);
+            let is_news = was.map_or(outcome == Outcome::Running, |was| was != outcome);
+            if is_news {
+                for stream in [Stream::Stdout, Stream::Stderr] {
+                    self.finish_line(at + 1, stream, false);
+                }
+            }
+            // On a terminal, the status line and the summary say all there is about a lone check.
+            if is_news && !(self.console.err.can_redraw && self.checks.len() == 1) {
+                let word = self.console.err.paint(outcome, Tone::of(outcome));
+                self.ready += &format!("[{}/{}] {word}: {label}\n", at + 1, self.checks.len());
+            }
+        }
+    }
+
+    fn note_output(&mut self, number: usize, stream: Stream, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let line = self.unfinished_lines.entry((number, stream)).or_default();
+            line.extend_from_slice(piece.strip_suffix(b"\n").unwrap_or(piece));
+            if piece.ends_with(b"\n") || line.len() > LONGEST_LINE {
+                self.finish_line(number, stream, true);
+            }
+        }
+    }
+
+    fn finish_line(&mut self, number: usize, stream: Stream, even_if_empty: bool) {
+        let line = self.unfinished_lines.remove(&(number, stream)).unwrap_or_default();
+        if even_if_empty || !line.is_empty() {
+            // The margin keeps a check's lines from passing for proctor's own.
+            let margin = if self.checks.len() > 1 { format!("{number:>2} │") } else { "│".to_owned() };
+            self.ready += &format!("{} {}\n", self.console.err.paint(margin, Tone::Faint), last_drawn(&line));
+        }
+    }
+
+    fn status(&self) -> String {
+        let elapsed = self.started.elapsed();
+        let spinner = SPINNER[usize::try_from(elapsed.as_millis() / TICK.as_millis()).unwrap_or(0) % SPINNER.len()];
+        let running: Vec<_> =
+            self.checks.iter().filter(|check| check.1 == Outcome::Running).map(|check| check.0.as_str()).collect();
+        let done = self.checks.iter().filter(|check| check.1.is_settled()).count();
+        let partial =
+            self.unfinished_lines.values().find(|line| !line.is_empty()).map(|line| format!(" │ {}", last_drawn(line)));
+        let doing = match self.checks.len() {
+            0 => "preparing".to_owned(),
+            count => format!("{done}/{count} done  {}{}", running.join(", "), partial.unwrap_or_default()),
+        };
+        format!("{spinner} {}s  {}", elapsed.as_secs(), doing.replace('\t', " "))
+    }
+
+    fn draw(&mut self, status: Option<String>) {
+        let mut text = String::from(if self.has_status_line { "\r\x1b[K" } else { "" });
+        text += &std::mem::take(&mut self.ready);
+        self.has_status_line = status.is_some();
+        if let Some(status) = status {
+            // With wrapping off, a long line is cut at the edge, and so can be cleared again.
+            text += &format!("\x1b[?7l{}\x1b[?7h", self.console.err.paint(shortened(&status, 300), Tone::Faint));
+        }
+        self.console.eprint(&text);
+    }
+}
+
+/// A progress bar redraws itself with carriage returns.
+fn last_drawn(line: &[u8]) -> String {
+    plain_text(String::from_utf8_lossy(line).rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default())
+}

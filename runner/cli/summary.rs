@@ -1,0 +1,153 @@
+//! A request's result, for people.
+
+use super::console::{Style, Tone, plain_line, plain_text, shortened};
+use crate::model::{Applicability, Blocker, Change, Effect, Outcome, Size, Snapshot, Span, State, text};
+use crate::service::{CheckReport, Report};
+
+const TAIL_LINES: usize = 20;
+const INDENT: &str = "    ";
+
+pub fn of_report(report: &Report, style: Style) -> String {
+    let mut lines = Vec::new();
+    if report.id.is_some() {
+        for check in &report.checks {
+            check_lines(report, check, style, &mut lines);
+        }
+        lines.push(String::new());
+    }
+    if let Some(blocker) = &report.blocker {
+        lines.push(format!("{} {}", style.paint("blocked  ", Tone::Warning), blocker.code));
+        lines.extend(blocker_lines(blocker).map(|line| format!("  {line}")));
+        lines.extend(report.id.map(|_| String::new()));
+    }
+    if report.id.is_some() {
+        closing_lines(report, style, &mut lines);
+    }
+    lines.join("\n") + "\n"
+}
+
+fn blocker_lines(blocker: &Blocker) -> [String; 2] {
+    [plain_line(&blocker.message), format!("Remedy: {}", plain_line(&blocker.remedy))]
+}
+
+fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut Vec<String>) {
+    let name = check.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let command = shortened(&plain_line(format!("{name}{}", check.command)), 200);
+    let outcome = style.paint(format!("{:9}", check.outcome), Tone::of(check.outcome));
+    let details = details(check);
+    let details = if details.is_empty() { details } else { style.paint(format!("  ({details})"), Tone::Faint) };
+    lines.push(format!("{outcome} {}  {command}{details}", check.index));
+
+    let mut notes = Vec::new();
+    if matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown) {
+        let tail = plain_text(check.output.tail.trim_end());
+        let tail: Vec<_> = tail.lines().collect();
+        for line in &tail[tail.len().saturating_sub(TAIL_LINES)..] {
+            // The end of a long line is where the error is.
+            let cut = line.ceil_char_boundary(line.len().saturating_sub(400));
+            notes.push(format!("{} {}{}", style.paint("│", Tone::Faint), if cut > 0 { "…" } else { "" }, &line[cut..]));
+        }
+    }
+    notes.extend(check.reason.iter().map(plain_line));
+    if let Some(blocker) = check.blocker.as_ref().filter(|blocker| Some(*blocker) != report.blocker.as_ref()) {
+        let [message, remedy] = blocker_lines(blocker);
+        notes.extend([format!("{}: {message}", style.paint(blocker.code, Tone::Warning)), remedy]);
+    }
+    for (change, verb) in [(Change::Added, "wrote"), (Change::Modified, "modified"), (Change::Deleted, "deleted")] {
+        let paths = text::some_of(
+            check.writes.iter().filter(|write| write.change == change).map(|write| plain_line(&write.path)),
+        );
+        notes.extend((!paths.is_empty()).then(|| style.paint(format!("{verb} {paths}"), Tone::Faint)));
+    }
+    for finding in report.findings.iter().filter(|finding| finding.check == Some(check.index)) {
+        let effect = if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warning" };
+        notes.push(format!(
+            "{}: {}",
+            style.paint(format!("{effect}, {}", finding.code), Tone::Warning),
+            plain_line(&finding.message)
+        ));
+    }
+    lines.extend(notes.into_iter().map(|note| format!("{INDENT}{note}")));
+}
+
+fn details(check: &CheckReport) -> String {
+    let details = [
+        check.purpose.as_ref().map(|purpose| shortened(&plain_line(purpose), 80)),
+        (!check.cwd.is_root()).then(|| format!("in {}", plain_line(&check.cwd))),
+        check.exit_code.filter(|&code| code != 0 || check.expected_exit != 0).map(|code| format!("exit {code}")),
+        (check.expected_exit != 0).then(|| format!("expected {}", check.expected_exit)),
+        check.signal.map(|signal| format!("signal {signal}")),
+        (check.outcome == Outcome::TimedOut).then(|| format!("limit {}", Span(check.timeout_ms))),
+        check
+            .duration_ms
+            .map(|ms| if ms < 1000 { format!("{ms} ms") } else { format!("{}.{} s", ms / 1000, ms % 1000 / 100) }),
+        check.peak_memory_bytes.map(|bytes| Size(bytes).to_string()),
+        (check.attempt > 1).then(|| format!("attempt {}", check.attempt)),
+    ];
+    details.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
+    format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))
+}
+
+/// What a snapshot holds, and a line for each kind of path that it leaves out.
+pub fn snapshot_notes(snapshot: &Snapshot, style: Style) -> (String, Vec<String>) {
+    let commit = snapshot.commit.as_ref().map(|commit| format!(", commit {commit:.12}")).unwrap_or_default();
+    let left_out = [("withheld", &snapshot.withheld), ("left out", &snapshot.skipped)]
+        .into_iter()
+        .filter(|(_, paths)| !paths.is_empty());
+    let left_out = left_out.map(|(name, paths)| field(name, plain_line(text::some_of(paths)), style));
+    (format!("{}{commit}", text::count(snapshot.files, "file")), left_out.collect())
+}
+
+fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
+    let mut outcomes: Vec<_> = report.checks.iter().map(|check| check.outcome).collect();
+    outcomes.sort();
+    let counts: Vec<_> = outcomes.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0])).collect();
+    let (name, word) = report.verdict.map_or(("state", report.state.name()), |verdict| ("verdict", verdict.name()));
+    let reused = if report.reused { "; reused from an identical request, and --again runs it anew" } else { "" };
+    lines.push(field(
+        name,
+        format!("{} ({}{reused})", style.paint(word, Tone::of_verdict(report.verdict)), counts.join(", ")),
+        style,
+    ));
+
+    let id = format!("{:.12}", report.id.map(|id| id.to_string()).unwrap_or_default());
+    lines.push(field("request", &id, style));
+    if let Some(snapshot) = &report.snapshot {
+        let (contents, left_out) = snapshot_notes(snapshot, style);
+        let moved = match report.applicability {
+            Applicability::Unchanged => "; the tree is unchanged".to_owned(),
+            Applicability::Changed => format!("; {}", style.paint("the tree has changed since", Tone::Warning)),
+            Applicability::NotChecked => String::new(),
+        };
+        lines.push(field("snapshot", format!("{:.12} ({contents}{moved})", snapshot.id), style));
+        lines.extend(left_out);
+    }
+    if let Some(environment) = &report.environment {
+        let image = environment.image.as_ref().map(|image| format!(" {}", plain_line(image))).unwrap_or_default();
+        let policy = plain_line(&report.policy.name);
+        lines.push(field(
+            "sandbox",
+            format!("{}{image}, {} workspace, policy {policy}", environment.backend, environment.workspace),
+            style,
+        ));
+    }
+    lines.extend(report.receipt.map(|receipt| field("receipt", format!("{receipt:.12}"), style)));
+
+    let troubled = report
+        .checks
+        .iter()
+        .find(|check| matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown));
+    let next = match (report.state, troubled) {
+        (State::AwaitingApproval, _) => format!("request approve {id}"),
+        (State::Pending, _) => format!("request run {id}"),
+        (State::Running, _) => format!("logs {id} --follow"),
+        (State::Settled, Some(check)) => format!("logs {id} --check {}", check.index),
+        (State::Settled, None) if report.applicability == Applicability::Changed => format!("diff {id} --live"),
+        // A bundle inside the tree would change the tree.
+        (State::Settled, None) => format!("receipt export {id} --out /tmp/receipt-{id}"),
+    };
+    lines.push(field("next", format!("proctor {next}"), style));
+}

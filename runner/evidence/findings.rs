@@ -1,0 +1,155 @@
+//! Turns what a backend saw into a check's result, with its findings.
+
+use crate::model::{
+    Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Observation, Outcome, PathPatterns, RepoPath,
+    Request, WorkspaceMode, Write, text,
+};
+
+/// How programs report a write that a read-only workspace turned down.
+const REFUSED_WRITE_SIGNS: [&str; 8] = [
+    "read-only file system",
+    "erofs",
+    "permission denied",
+    "eacces",
+    "operation not permitted",
+    "eperm",
+    "resource busy",
+    "no such file or directory, mkdir",
+];
+/// How shells show a stray carriage return.
+const CRLF_SIGNS: [&str; 5] = ["$'\\r'", "^M", "\r: ", "\\r’", "\\r'"];
+
+pub struct Clues<'a> {
+    pub request: &'a Request,
+    pub number: usize,
+    pub check: &'a Check,
+    /// The end of the output.
+    pub tail: &'a str,
+    /// Captured paths that may be changed.
+    pub exempt: &'a PathPatterns,
+    pub most_writes: usize,
+    /// Whether the snapshot holds a script with CRLF line ends at a path.
+    pub is_crlf_script: &'a dyn Fn(&RepoPath) -> bool,
+}
+
+/// `claimed` is the result as it was recorded before the start.
+pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> CheckResult {
+    let mut result = CheckResult {
+        outcome: observation.outcome(clues.check),
+        runner: None,
+        duration_ms: observation.duration.map(|duration| crate::model::Span::of(duration).0),
+        peak_memory_bytes: observation.peak_memory,
+        enforced: observation.enforced,
+        ..claimed
+    };
+    match observation.ending {
+        Ending::NotStarted(blocker) => {
+            return CheckResult { blocker: Some(blocker), ..CheckResult::new(Outcome::Blocked) };
+        }
+        Ending::Lost(reason) => result.reason = Some(reason),
+        Ending::Exited(Exit::Code(code)) => result.exit_code = Some(code),
+        Ending::Exited(Exit::Signal(signal)) => result.signal = Some(signal),
+        Ending::TimedOut | Ending::Cancelled => {}
+    }
+
+    let mut findings = Vec::new();
+    match observation.writes {
+        Ok(writes) => {
+            findings.extend(modified_source(&writes, clues));
+            (result.writes, result.writes_omitted) = listed(writes, clues);
+        }
+        Err(_) if result.outcome == Outcome::Unknown => {}
+        Err(cause) => {
+            findings.push((FindingCode::WritesUnknown, format!("The check's writes could not be listed: {cause}.")))
+        }
+    }
+    if observation.out_of_memory {
+        let limit =
+            clues.request.environment.limits.memory.map(|limit| format!(" The limit is {limit}; --memory sets it."));
+        findings.push((
+            FindingCode::OutOfMemory,
+            format!("A process was killed for lack of memory.{}", limit.unwrap_or_default()),
+        ));
+    }
+    if clues.check.expected_exit == 0 && clues.check.command.cannot_fail() {
+        findings.push((FindingCode::CannotFail, "The command ends with status 0 whatever the code does.".to_owned()));
+    }
+    if result.outcome == Outcome::Succeeded && result.earlier_attempts.unsuccessful > 0 {
+        let earlier = text::count(result.earlier_attempts.unsuccessful, "earlier attempt");
+        findings.push((
+            FindingCode::EarlierAttemptFailed,
+            format!("{earlier} of this command on this snapshot did not succeed."),
+        ));
+    }
+    if result.outcome == Outcome::Failed {
+        findings.extend(likely_causes(result.exit_code, clues));
+    }
+    result.findings = findings.into_iter().map(|(code, message)| Finding::new(code, clues.number, message)).collect();
+    result
+}
+
+fn modified_source(writes: &[(RepoPath, Change)], clues: &Clues) -> Option<(FindingCode, String)> {
+    let modified = writes.iter().filter(|(path, change)| *change != Change::Added && !clues.exempt.covers(path));
+    let paths = text::some_of(modified.map(|(path, _)| path));
+    let message = format!("The check changed captured files, so what it tested may not be the snapshot: {paths}.");
+    (!paths.is_empty()).then_some((FindingCode::SourceModified, message))
+}
+
+/// A flood of new files must not push a changed one off the list.
+fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, usize) {
+    let omitted = writes.len().saturating_sub(clues.most_writes);
+    writes.sort_by_key(|(_, change)| *change == Change::Added);
+    writes.truncate(clues.most_writes);
+    writes.sort();
+    let is_declared = |path: &RepoPath, change| {
+        // A new folder that had to be made to reach an output stands for it.
+        clues
+            .check
+            .outputs
+            .iter()
+            .any(|output| path.is_within(output) || change == Change::Added && output.is_within(path))
+    };
+    (
+        writes.into_iter().map(|(path, change)| Write { declared: is_declared(&path, change), path, change }).collect(),
+        omitted,
+    )
+}
+
+fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, String)> {
+    let mut causes = Vec::new();
+    if exit_code == Some(127) {
+        causes.push((
+            FindingCode::CommandNotFound,
+            "Status 127 usually means that a shell did not find a program.".to_owned(),
+        ));
+    }
+    let words = clues.check.command.words();
+    let script = words
+        .iter()
+        .filter_map(|word| clues.check.cwd.resolve(word.as_bytes()))
+        .take(16)
+        .find(|path| (clues.is_crlf_script)(path));
+    if script.is_some() || CRLF_SIGNS.iter().any(|sign| clues.tail.contains(sign)) {
+        let script = script.map_or_else(|| "A script probably".to_owned(), |path| path.to_string());
+        causes.push((
+            FindingCode::CrlfLineEnds,
+            format!("{script} has CRLF line ends, which shells cannot read. Save it with LF."),
+        ));
+    }
+    let tail = clues.tail.to_lowercase();
+    if clues.request.environment.workspace == WorkspaceMode::ReadOnly
+        && REFUSED_WRITE_SIGNS.iter().any(|sign| tail.contains(sign))
+    {
+        let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
+        causes.push((FindingCode::WriteRefused, message.to_owned()));
+    }
+    let withheld = &clues.request.snapshot.withheld;
+    if !withheld.is_empty() {
+        let message = format!(
+            "The check ran without {}, withheld as likely credentials. `credentials.allow_paths` in a policy lets a file in.",
+            text::some_of(withheld)
+        );
+        causes.push((FindingCode::FilesWithheld, message));
+    }
+    causes
+}

@@ -1,0 +1,28 @@
+//! proctor runs a project's checks once each in read-only sandboxes, and signs a receipt.
+//!
+//! Its interface is the command line. `docs/architecture.md` is the map of these modules.
+
+mod cli;
+mod credentials;
+mod evidence;
+mod machine;
+mod model;
+mod policy;
+mod receipt;
+mod sandbox;
+mod service;
+mod snapshot;
+mod store;
+mod text_file;
+
+/// Runs the `proctor` command with this process's arguments.
+///
+/// Call it first in `main`, before any thread is started: the native backend starts the same binary
+/// again to build a sandbox, and that copy must fork.
+pub fn main() -> std::process::ExitCode {
+    #[cfg(target_os = "linux")]
+    if std::env::args_os().next().is_some_and(|name| name == sandbox::native::HELPER_NAME) {
+        sandbox::native::supervise();
+    }
+    cli::main().into()
+}

@@ -1,0 +1,68 @@
+//! The few services of the machine that several modules need.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::Context as _;
+
+use crate::model::Result;
+
+/// Changes at each boot. Caches that are never synced are trusted only within the boot that wrote them.
+pub fn boot_id() -> &'static [u8] {
+    static BOOT_ID: OnceLock<Vec<u8>> = OnceLock::new();
+    BOOT_ID.get_or_init(|| {
+        fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| random::<16>().unwrap_or_default().to_vec())
+    })
+}
+
+pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH]> {
+    let mut bytes = [0; LENGTH];
+    getrandom::fill(&mut bytes).map_err(io::Error::other).context("drawing random bytes")?;
+    Ok(bytes)
+}
+
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    Ok(created.with_context(|| format!("creating {}", path.display()))?)
+}
+
+/// Removes a tree that a check may have made as deep or as unreadable as it liked.
+pub fn remove_tree(root: &Path) -> io::Result<()> {
+    let unlock = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+    let gone = |result: io::Result<()>| {
+        result.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
+    };
+    // Folders far down are moved up to the root, so that no path grows too long and nothing recurses.
+    let mut moved = 0u64;
+    let mut to_empty = vec![(root.to_owned(), 0, false)];
+    while let Some((folder, depth, emptied)) = to_empty.pop() {
+        if emptied {
+            gone(fs::remove_dir(&folder))?;
+            continue;
+        }
+        match fs::remove_dir(&folder) {
+            Ok(()) => continue,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+            Err(_) => unlock(&folder)?,
+        }
+        to_empty.push((folder.clone(), depth, true));
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            if !entry.file_type()?.is_dir() {
+                gone(fs::remove_file(entry.path()))?;
+            } else if depth < 8 {
+                to_empty.push((entry.path(), depth + 1, false));
+            } else {
+                moved += 1;
+                let nearer = root.join(format!("moved-{}-{moved}", std::process::id()));
+                unlock(&entry.path())?;
+                fs::rename(entry.path(), &nearer)?;
+                to_empty.push((nearer, 1, false));
+            }
+        }
+    }
+    Ok(())
+}

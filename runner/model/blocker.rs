@@ -1,0 +1,38 @@
+//! Why a check never started.
+
+use serde::{Deserialize, Serialize};
+
+use super::named_enum;
+
+named_enum! {
+    BlockerCode {
+        ProtectedCredential = "protected_credential",
+        EnvironmentMismatch = "environment_mismatch",
+        SourceChanged = "source_changed",
+        EvidenceExpired = "evidence_expired",
+        ApprovalRequired = "approval_required",
+        PolicyDenied = "policy_denied",
+        SandboxUnavailable = "sandbox_unavailable",
+        ImageUnavailable = "image_unavailable",
+        CommandNotStarted = "command_not_started",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocker {
+    pub code: BlockerCode,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Blocker {
+    pub fn new(code: BlockerCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { code, message: message.into(), remedy: remedy.into() }
+    }
+
+    /// A refusal that names the limit and the policy setting that moves it.
+    pub fn over_limit(message: impl Into<String>, advice: &str, setting: &str) -> Self {
+        let remedy = format!("{advice}, or raise `{setting}` in a policy file.");
+        Self::new(BlockerCode::PolicyDenied, message, remedy)
+    }
+}

@@ -1,0 +1,118 @@
+//! One declared command.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Error, InputCode, RepoPath, Result, Span};
+
+/// A check as admitted, with every default filled in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: Option<String>,
+    pub command: Command,
+    pub purpose: Option<String>,
+    pub cwd: RepoPath,
+    pub timeout_ms: u64,
+    pub expected_exit: u8,
+    pub outputs: Vec<RepoPath>,
+    /// The numbers, from 1, of the checks that must succeed first.
+    pub needs: Vec<usize>,
+}
+
+impl Check {
+    /// The check with all its text left out, for showing one that holds a credential.
+    pub fn withheld(&self) -> Self {
+        let command = Command::Shell("[redacted]".to_owned());
+        Self { name: None, command, purpose: None, cwd: RepoPath::root(), outputs: Vec::new(), ..self.clone() }
+    }
+}
+
+/// A check as someone wrote it, on the command line or in `proctor.toml`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckDraft {
+    #[serde(skip)]
+    pub name: Option<String>,
+    pub command: Command,
+    pub purpose: Option<String>,
+    pub cwd: Option<String>,
+    pub timeout: Option<Span>,
+    pub expect_exit: Option<u8>,
+    #[serde(default)]
+    pub outputs: Vec<String>,
+    #[serde(default)]
+    pub needs: Vec<String>,
+}
+
+impl CheckDraft {
+    pub fn new(command: Command) -> Self {
+        Self {
+            name: None,
+            command,
+            purpose: None,
+            cwd: None,
+            timeout: None,
+            expect_exit: None,
+            outputs: Vec::new(),
+            needs: Vec::new(),
+        }
+    }
+
+    /// Reads `command [:: purpose [:: cwd [:: timeout]]]`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |problem: String| {
+            Error::invalid(
+                InputCode::Check,
+                format!("In the check `{text}`: {problem}."),
+                "Write `command :: purpose :: cwd :: timeout`. Only the command is required.",
+            )
+        };
+        let fields = split_fields(text);
+        if fields.len() > 4 {
+            return Err(invalid(format!("there are {} fields, and four at most are allowed", fields.len())));
+        }
+        let field = |at: usize| fields.get(at).map(|field| field.trim()).filter(|field| !field.is_empty());
+        let command = field(0).ok_or_else(|| invalid("the command is empty".to_owned()))?;
+        Ok(Self {
+            purpose: field(1).map(str::to_owned),
+            cwd: field(2).map(str::to_owned),
+            timeout: field(3).map(str::parse).transpose().map_err(invalid)?,
+            ..Self::new(Command::Shell(command.to_owned()))
+        })
+    }
+}
+
+/// Neighbouring separators share a space, so that `a :: :: dir` leaves the purpose empty.
+fn split_fields(text: &str) -> Vec<&str> {
+    let mut fields = Vec::new();
+    let mut rest = text;
+    while let Some(at) = rest.find(" :: ") {
+        fields.push(&rest[..at]);
+        rest = &rest[at + " ::".len()..];
+    }
+    fields.push(rest);
+    fields
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_test_id_is_not_a_separator() {
+        let draft = CheckDraft::parse("pytest a.py::test_x").unwrap();
+        assert_eq!(draft, CheckDraft::new(Command::Shell("pytest a.py::test_x".into())));
+    }
+
+    #[test]
+    fn fields_may_be_left_empty() {
+        let draft = CheckDraft::parse("make :: :: lib :: 2m").unwrap();
+        assert_eq!((draft.purpose, draft.cwd.as_deref(), draft.timeout), (None, Some("lib"), Some(Span(120_000))));
+    }
+
+    #[test]
+    fn malformed_checks_are_rejected() {
+        for text in ["", " :: why", "a :: b :: c :: soon", "a :: b :: c :: 1 :: e"] {
+            assert!(CheckDraft::parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Where a request's checks run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Blocker, BlockerCode, Cpus, Digest, HostPath, Requirement, Size, named_enum};
+
+named_enum! {
+    BackendKind {
+        Native = "native",
+        Docker = "docker",
+        Kubernetes = "kubernetes",
+    }
+}
+
+named_enum! {
+    WorkspaceMode {
+        ReadOnly = "read-only",
+        Overlay = "overlay",
+    }
+}
+
+named_enum! {
+    /// A limit that not every machine can enforce.
+    Limit {
+        Memory = "memory",
+        Processes = "processes",
+        Cpus = "cpus",
+    }
+}
+
+/// The environment that the policy allows a request, before a backend has said what it really is.
+#[derive(Clone, Debug)]
+pub struct Wishes {
+    pub backend: BackendKind,
+    pub image: Option<String>,
+    pub may_pull: bool,
+    pub workspace: WorkspaceMode,
+    pub variables: BTreeMap<String, String>,
+    pub limits: Limits,
+    pub require: Vec<Requirement>,
+}
+
+impl Wishes {
+    /// The parts of an environment that do not depend on the backend. A wished variable beats a default.
+    pub fn environment(
+        &self,
+        platform: String,
+        workspace_path: HostPath,
+        mut defaults: BTreeMap<String, String>,
+    ) -> Environment {
+        defaults.extend(self.variables.clone());
+        Environment {
+            backend: self.backend,
+            image: None,
+            host: None,
+            platform,
+            variables: defaults,
+            workspace: self.workspace,
+            workspace_path,
+            network: "none".to_owned(),
+            limits: self.limits.clone(),
+            requirements: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Environment {
+    pub backend: BackendKind,
+    pub image: Option<Image>,
+    pub host: Option<Host>,
+    pub platform: String,
+    pub variables: BTreeMap<String, String>,
+    pub workspace: WorkspaceMode,
+    /// Where the snapshot is mounted.
+    pub workspace_path: HostPath,
+    pub network: String,
+    pub limits: Limits,
+    /// Each requirement, with the version that met it.
+    pub requirements: BTreeMap<String, Option<String>>,
+}
+
+impl Environment {
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(self)
+    }
+}
+
+/// An image, pinned to the digest that its reference had at admission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub reference: String,
+    pub digest: String,
+}
+
+impl Image {
+    pub fn is_named(&self, name: &str) -> bool {
+        name == self.digest || name.trim_end_matches(":latest") == self.reference.trim_end_matches(":latest")
+    }
+}
+
+/// A host's fingerprint. It notices change; unlike an image's digest, it does not pin every byte.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Host {
+    pub os: String,
+    pub kernel: String,
+    pub packages: Digest,
+    /// Where the sandbox has its empty home folder.
+    pub home: HostPath,
+    /// Each program on `PATH` that a check names.
+    pub tools: BTreeMap<String, Digest>,
+    /// Each folder outside the system's that the sandbox sees, with the digest of its package listings.
+    pub toolchains: BTreeMap<HostPath, Digest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: Option<Size>,
+    pub processes: Option<u32>,
+    pub cpus: Option<Cpus>,
+    /// A check does not start unless these are enforced. The others are applied where they can be.
+    pub demanded: BTreeSet<Limit>,
+}
+
+impl Limits {
+    pub fn is_set(&self, limit: Limit) -> bool {
+        match limit {
+            Limit::Memory => self.memory.is_some(),
+            Limit::Processes => self.processes.is_some(),
+            Limit::Cpus => self.cpus.is_some(),
+        }
+    }
+
+    /// Blocks if a demanded limit is among those that a sandbox could not apply.
+    pub fn check_demands(&self, unenforced: &BTreeSet<Limit>, remedy: &str) -> Result<(), Blocker> {
+        match self.demanded.intersection(unenforced).next() {
+            None => Ok(()),
+            Some(limit) => Err(Blocker::new(
+                BlockerCode::SandboxUnavailable,
+                format!("The {limit} limit is demanded, and this sandbox cannot enforce it."),
+                remedy,
+            )),
+        }
+    }
+}
+
+/// What a sandbox really held a check to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforced {
+    pub read_only_root: bool,
+    pub read_only_source: bool,
+    pub no_network: bool,
+    pub non_root: bool,
+    pub no_capabilities: bool,
+    pub seccomp: bool,
+    pub time: bool,
+    pub output: bool,
+    pub memory: Option<Size>,
+    pub processes: Option<u32>,
+    pub cpus: Option<Cpus>,
+    /// Limits that were set and not demanded, and that the sandbox could not apply.
+    pub not_enforced: BTreeSet<Limit>,
+}
+
+impl Enforced {
+    /// A sandbox that lacks any of the isolation never starts a check, so only the limits vary.
+    pub fn isolated(environment: &Environment, not_enforced: BTreeSet<Limit>) -> Self {
+        let limits = &environment.limits;
+        Self {
+            read_only_root: true,
+            read_only_source: environment.workspace == WorkspaceMode::ReadOnly,
+            no_network: true,
+            non_root: true,
+            no_capabilities: true,
+            seccomp: true,
+            time: true,
+            output: true,
+            memory: limits.memory.filter(|_| !not_enforced.contains(&Limit::Memory)),
+            processes: limits.processes.filter(|_| !not_enforced.contains(&Limit::Processes)),
+            cpus: limits.cpus.filter(|_| !not_enforced.contains(&Limit::Cpus)),
+            not_enforced,
+        }
+    }
+}
+
+/// One line for each field that differs, as `field: was A, now B`.
+pub fn differences(admitted: &impl Serialize, now: &impl Serialize) -> Vec<String> {
+    fn compare(field: &str, was: &Value, now: &Value, lines: &mut Vec<String>) {
+        if let (Value::Object(was), Value::Object(now)) = (was, now) {
+            for key in was.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+                let inner = if field.is_empty() { key.clone() } else { format!("{field}.{key}") };
+                compare(&inner, was.get(key).unwrap_or(&Value::Null), now.get(key).unwrap_or(&Value::Null), lines);
+            }
+        } else if was != now {
+            lines.push(format!("{field}: was {}, now {}", brief(was), brief(now)));
+        }
+    }
+
+    fn brief(value: &Value) -> String {
+        match value {
+            Value::Null => "absent".to_owned(),
+            Value::String(text) if text.trim_start_matches("sha256:").parse::<Digest>().is_ok() => {
+                format!("{}…", &text[..text.len() - 52])
+            }
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }
+    }
+
+    let mut lines = Vec::new();
+    compare("", &serde_json::json!(admitted), &serde_json::json!(now), &mut lines);
+    lines
+}

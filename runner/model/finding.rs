@@ -1,0 +1,44 @@
+//! Remarks on a result. A finding can warn or lower a verdict; nothing raises one.
+
+use serde::{Deserialize, Serialize};
+
+use super::named_enum;
+
+named_enum! {
+    FindingCode {
+        SourceModified = "source_modified",
+        WritesUnknown = "writes_unknown",
+        CannotFail = "cannot_fail",
+        CommandNotFound = "command_not_found",
+        WriteRefused = "write_refused",
+        OutOfMemory = "out_of_memory",
+        EarlierAttemptFailed = "earlier_attempt_failed",
+        CrlfLineEnds = "crlf_line_ends",
+        FilesWithheld = "files_withheld",
+    }
+}
+
+named_enum! {
+    Effect {
+        Warns = "warns",
+        Lowers = "lowers",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub code: FindingCode,
+    pub check: Option<usize>,
+    pub effect: Effect,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(code: FindingCode, check: usize, message: impl Into<String>) -> Self {
+        let effect = match code {
+            FindingCode::SourceModified | FindingCode::WritesUnknown => Effect::Lowers,
+            _ => Effect::Warns,
+        };
+        Self { code, check: Some(check), effect, message: message.into() }
+    }
+}

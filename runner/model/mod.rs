@@ -1,0 +1,94 @@
+//! Plain data and pure rules. Nothing here reads a file, a clock or the environment.
+
+mod blocker;
+mod check;
+mod command;
+mod environment;
+mod error;
+mod finding;
+mod id;
+mod observation;
+mod outcome;
+mod path;
+mod pattern;
+mod quantity;
+mod record;
+mod request;
+mod requirement;
+mod snapshot;
+pub mod text;
+
+pub use blocker::{Blocker, BlockerCode};
+pub use check::{Check, CheckDraft};
+pub use command::Command;
+pub use environment::{
+    BackendKind, Enforced, Environment, Host, Image, Limit, Limits, Wishes, WorkspaceMode, differences,
+};
+pub use error::{Error, InputCode, Result};
+pub use finding::{Effect, Finding, FindingCode};
+pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
+pub use observation::{Change, Ending, Exit, Observation, Stream, Write};
+pub use outcome::{Outcome, Verdict, exit_status};
+pub use path::{HostPath, RepoPath};
+pub use pattern::{PathPatterns, matches_name};
+pub use quantity::{Cpus, Size, Span};
+pub use record::{Approval, Attempt, Attempts, CheckResult, KeptOutput, Record, State};
+pub use request::{AdmittedPolicy, Identity, Request};
+pub use requirement::Requirement;
+pub use snapshot::{Applicability, Origin, Snapshot};
+
+/// Declares an enum whose variants have one permanent name, in JSON and in messages.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> std::result::Result<Self, String> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of: {}", [$($text),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+/// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_text {
+    ($name:ident) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;

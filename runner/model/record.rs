@@ -1,0 +1,259 @@
+//! A request with what has happened to it so far, and the rules for what may happen next.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Outcome, Request, RequestId, RunnerId, Verdict, Write,
+    named_enum,
+};
+
+named_enum! {
+    State {
+        Pending = "pending",
+        AwaitingApproval = "awaiting_approval",
+        Running = "running",
+        Settled = "settled",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub request: Request,
+    /// One for each check, in order.
+    pub results: Vec<CheckResult>,
+    pub approval: Option<Approval>,
+    pub cancel_requested: bool,
+    pub receipt: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub by: Identity,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub outcome: Outcome,
+    /// The process that is running the check.
+    #[serde(skip)]
+    pub runner: Option<RunnerId>,
+    pub executor: Option<Identity>,
+    /// Set from the moment that the check may have started.
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub duration_ms: Option<u64>,
+    pub peak_memory_bytes: Option<u64>,
+    pub blocker: Option<Blocker>,
+    /// Why the check is `unknown` or `skipped`.
+    pub reason: Option<String>,
+    pub enforced: Option<Enforced>,
+    pub writes: Vec<Write>,
+    pub writes_omitted: usize,
+    pub output: Option<KeptOutput>,
+    pub findings: Vec<Finding>,
+    pub earlier_attempts: Attempts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptOutput {
+    /// The digest of the stored log.
+    pub sha256: Digest,
+    /// How much the check printed, after redaction.
+    pub bytes: u64,
+    pub dropped_bytes: u64,
+}
+
+/// Starts of the same command on the same snapshot, by other requests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempts {
+    pub count: u64,
+    pub unsuccessful: u64,
+    /// A bounded number of them, in order. Unsuccessful ones are the last to be left out.
+    pub listed: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub request: RequestId,
+    pub check: usize,
+    pub outcome: Outcome,
+}
+
+impl CheckResult {
+    pub fn new(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            runner: None,
+            executor: None,
+            started_at: None,
+            finished_at: None,
+            exit_code: None,
+            signal: None,
+            duration_ms: None,
+            peak_memory_bytes: None,
+            blocker: None,
+            reason: None,
+            enforced: None,
+            writes: Vec::new(),
+            writes_omitted: 0,
+            output: None,
+            findings: Vec::new(),
+            earlier_attempts: Attempts::default(),
+        }
+    }
+
+    /// The starts of this command on this snapshot, with this one if it has begun.
+    pub fn attempt(&self) -> u64 {
+        self.earlier_attempts.count + u64::from(self.started_at.is_some())
+    }
+
+    pub fn is_lowered(&self) -> bool {
+        self.findings.iter().any(|finding| finding.effect == Effect::Lowers)
+    }
+}
+
+impl Record {
+    pub fn new(request: Request) -> Self {
+        let results = vec![CheckResult::new(Outcome::NotRun); request.checks.len()];
+        Self { request, results, approval: None, cancel_requested: false, receipt: None }
+    }
+
+    /// Each check with its number and its result.
+    pub fn checks(&self) -> impl Iterator<Item = (usize, &Check, &CheckResult)> {
+        self.request.checks.iter().zip(&self.results).zip(1..).map(|((check, result), number)| (number, check, result))
+    }
+
+    pub fn result(&self, number: usize) -> Option<&CheckResult> {
+        self.results.get(number.checked_sub(1)?)
+    }
+
+    pub fn result_mut(&mut self, number: usize) -> Option<&mut CheckResult> {
+        self.results.get_mut(number.checked_sub(1)?)
+    }
+
+    pub fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        self.results.iter().map(|result| result.outcome)
+    }
+
+    pub fn has(&self, outcome: Outcome) -> bool {
+        self.outcomes().any(|found| found == outcome)
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.results.iter().flat_map(|result| &result.findings)
+    }
+
+    pub fn state(&self) -> State {
+        if self.outcomes().all(Outcome::is_settled) {
+            State::Settled
+        } else if self.has(Outcome::Running) {
+            State::Running
+        } else if self.request.needs_approval && self.approval.is_none() {
+            State::AwaitingApproval
+        } else {
+            State::Pending
+        }
+    }
+
+    pub fn verdict(&self) -> Option<Verdict> {
+        let lowered = self.results.iter().any(CheckResult::is_lowered);
+        (self.state() == State::Settled).then(|| Verdict::of(self.outcomes(), lowered))
+    }
+
+    /// The exit status of the whole request, or of one check.
+    pub fn exit_status(&self, only: Option<usize>) -> u8 {
+        let counted = || self.checks().filter(|(number, ..)| only.is_none_or(|only| only == *number)).map(|row| row.2);
+        Outcome::status_of(counted().map(|result| result.outcome), counted().any(CheckResult::is_lowered))
+    }
+
+    /// The blocker that stopped the whole request, if one did.
+    pub fn blocker(&self) -> Option<&Blocker> {
+        let stopped = self.outcomes().all(|outcome| matches!(outcome, Outcome::Blocked | Outcome::Skipped));
+        self.results.iter().find_map(|result| result.blocker.as_ref()).filter(|_| stopped)
+    }
+
+    /// Whether an identical request may take this one's result, or join it.
+    pub fn is_reusable(&self, now: Timestamp) -> bool {
+        let expired = self.has(Outcome::NotRun) && now > self.request.expires_at;
+        !(expired || self.cancel_requested || self.has(Outcome::Blocked) || self.has(Outcome::Cancelled))
+    }
+
+    /// The checks that may start now, within the request's limit on parallel jobs.
+    pub fn startable(&self, only: Option<usize>) -> Vec<usize> {
+        if self.state() == State::AwaitingApproval {
+            return Vec::new();
+        }
+        let running = self.outcomes().filter(|&outcome| outcome == Outcome::Running).count();
+        let succeeded = |&need: &usize| self.result(need).is_some_and(|result| result.outcome == Outcome::Succeeded);
+        self.checks()
+            .filter(|(number, ..)| only.is_none_or(|only| only == *number))
+            .filter(|(_, check, result)| result.outcome == Outcome::NotRun && check.needs.iter().all(succeeded))
+            .map(|(number, ..)| number)
+            .take(self.request.jobs.saturating_sub(running))
+            .collect()
+    }
+
+    /// Settles every check that has not started.
+    pub fn settle_waiting(&mut self, settled: &CheckResult) {
+        for result in self.results.iter_mut().filter(|result| result.outcome == Outcome::NotRun) {
+            result.clone_from(settled);
+        }
+    }
+
+    pub fn block_waiting(&mut self, blocker: Blocker) {
+        self.settle_waiting(&CheckResult { blocker: Some(blocker), ..CheckResult::new(Outcome::Blocked) });
+    }
+
+    /// Cancels what has not started, and asks whoever runs the rest to stop.
+    pub fn cancel(&mut self) {
+        self.cancel_requested |= self.state() != State::Settled;
+        self.settle_waiting(&CheckResult::new(Outcome::Cancelled));
+    }
+
+    /// Skips the checks that `needs` or `--fail-fast` now rule out.
+    pub fn skip_ruled_out(&mut self) {
+        while let Some((number, reason)) = self.next_ruled_out() {
+            if let Some(result) = self.result_mut(number) {
+                *result = CheckResult { reason: Some(reason), ..CheckResult::new(Outcome::Skipped) };
+            }
+        }
+    }
+
+    fn next_ruled_out(&self) -> Option<(usize, String)> {
+        let unsuccessful = |number: &usize| self.result(*number).is_some_and(|result| result.outcome.is_unsuccessful());
+        let first_cause = self
+            .checks()
+            .find(|(.., result)| result.outcome.is_unsuccessful() && result.outcome != Outcome::Skipped)
+            .filter(|_| self.request.fail_fast);
+        self.checks().filter(|(.., result)| result.outcome == Outcome::NotRun).find_map(|(number, check, _)| {
+            let reason = match check.needs.iter().copied().find(unsuccessful) {
+                Some(need) => format!("It needs check {need}, which did not succeed."),
+                None => format!("Check {} did not succeed, and --fail-fast was given.", first_cause?.0),
+            };
+            Some((number, reason))
+        })
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::model::{Command, RepoPath};
+
+    pub fn check(needs: &[usize]) -> Check {
+        Check {
+            name: None,
+            command: Command::Shell("make".into()),
+            purpose: None,
+            cwd: RepoPath::root(),
+            timeout_ms: 1000,
+            expected_exit: 0,
+            outputs: Vec::new(),
+            needs: needs.to_vec(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What was asked, fixed at admission and never edited.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Check, Digest, Environment, HostPath, RequestId, Snapshot};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub created_at: Timestamp,
+    /// No check starts after this.
+    pub expires_at: Timestamp,
+    pub requester: Identity,
+    /// Who was asked to run it.
+    pub agent: Option<String>,
+    pub snapshot: Snapshot,
+    pub environment: Environment,
+    pub policy: AdmittedPolicy,
+    pub checks: Vec<Check>,
+    pub jobs: usize,
+    pub fail_fast: bool,
+    pub allow_changed: bool,
+    pub needs_approval: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    /// A local name is only a claim.
+    pub unauthenticated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AdmittedPolicy {
+    pub name: String,
+    /// Where to read it again, unless it is built in.
+    pub file: Option<HostPath>,
+    /// The digest of `settings`.
+    pub digest: Digest,
+    pub settings: serde_json::Value,
+}
+
+impl Request {
+    /// Equal for requests that ask the same question, and so may share an answer.
+    pub fn reuse_key(&self) -> Digest {
+        Digest::of_json(&json!([
+            self.requester,
+            self.agent,
+            self.snapshot.id,
+            self.environment,
+            self.policy.digest,
+            self.checks,
+            self.fail_fast,
+        ]))
+    }
+
+    /// Equal for every start of one command in one folder of one snapshot, whatever the environment.
+    pub fn attempt_key(&self, check: &Check) -> Digest {
+        Digest::of_json(&json!([self.snapshot.id, check.command.to_string(), check.cwd]))
+    }
+}

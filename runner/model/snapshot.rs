@@ -1,0 +1,53 @@
+//! The description of a captured tree.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, HostPath, RepoPath, named_enum};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The git tree id in the SHA-256 object format.
+    pub id: Digest,
+    pub files: u64,
+    pub bytes: u64,
+    /// A commit that holds exactly these bytes.
+    pub commit: Option<String>,
+    /// Untracked files that look like credentials, and were left out.
+    pub withheld: Vec<RepoPath>,
+    /// Pipes, sockets, devices and absent submodules, which have no bytes to capture.
+    pub skipped: Vec<RepoPath>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Origin {
+    /// A git work tree or a plain folder, with the patterns that chose its files.
+    Tree {
+        path: HostPath,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        allowed: Vec<String>,
+    },
+    Revision {
+        path: HostPath,
+    },
+    Tar,
+}
+
+impl Origin {
+    pub fn path(&self) -> Option<&HostPath> {
+        match self {
+            Self::Tree { path, .. } | Self::Revision { path } => Some(path),
+            Self::Tar => None,
+        }
+    }
+}
+
+named_enum! {
+    /// Whether the tree on disk still holds the bytes that were captured.
+    Applicability {
+        Unchanged = "unchanged",
+        Changed = "changed",
+        NotChecked = "not_checked",
+    }
+}

@@ -1,0 +1,89 @@
+//! The keys of a policy. `policies/default.toml` explains each, and a test keeps the two equal.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{BackendKind, Cpus, Size, Span, WorkspaceMode};
+use crate::{credentials, snapshot};
+
+/// Declares a section whose keys each have a default.
+macro_rules! section {
+    ($name:ident { $($key:ident: $type:ty = $default:expr),+ $(,)? }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields, default)]
+        pub struct $name {
+            $(pub $key: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    };
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    pub admission: Admission,
+    pub limits: Limits,
+    pub snapshot: snapshot::Limits,
+    pub workspace: Workspace,
+    pub variables: Variables,
+    pub credentials: credentials::Rules,
+    pub setup: Setup,
+    pub retention: Retention,
+}
+
+section!(Admission {
+    approval: Approval = Approval::Never,
+    self_approval: bool = true,
+    backends: Vec<BackendKind> = vec![BackendKind::Native, BackendKind::Docker, BackendKind::Kubernetes],
+    workspaces: Vec<WorkspaceMode> = vec![WorkspaceMode::ReadOnly, WorkspaceMode::Overlay],
+    require_image: bool = false,
+    images: Vec<String> = vec!["**".to_owned()],
+    pull: bool = true,
+});
+
+section!(Limits {
+    checks: usize = 32,
+    command: Size = Size(8 << 10),
+    timeout: Span = Span(600_000),
+    max_timeout: Span = Span(6 * 3_600_000),
+    output: Size = Size(8 << 20),
+    writes: usize = 1000,
+    config: Size = Size(1 << 20),
+    processes: Option<NonZeroU32> = NonZeroU32::new(4096),
+    memory: Option<Size> = None,
+    cpus: Option<Cpus> = None,
+    enforce: bool = false,
+});
+
+section!(Workspace {
+    exempt: Vec<String> = Vec::new(),
+});
+
+section!(Variables {
+    pass: Vec<String> = ["LANG", "LC_*", "TZ"].map(str::to_owned).into(),
+});
+
+section!(Setup { network: SetupNetwork = SetupNetwork::Approval });
+
+section!(Retention { unexecuted: Span = Span(7 * 86_400_000) });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approval {
+    Never,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SetupNetwork {
+    Deny,
+    Approval,
+    Allow,
+}

@@ -1,0 +1,83 @@
+//! DSSE, the envelope that carries a statement and its signature.
+
+use anyhow::Context as _;
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use serde::{Deserialize, Serialize};
+
+use super::{PublicKey, SigningKey};
+use crate::model::Result;
+
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    payload_type: String,
+    payload: String,
+    #[serde(default)]
+    signatures: Vec<Signature>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Signature {
+    /// A hint. It is not signed, so it decides nothing.
+    #[serde(default)]
+    keyid: String,
+    sig: String,
+}
+
+pub struct Opened {
+    pub payload: Vec<u8>,
+    signatures: Vec<Signature>,
+}
+
+/// DSSE's pre-authentication encoding.
+fn signed_bytes(payload: &[u8]) -> Vec<u8> {
+    [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
+}
+
+pub fn seal(statement: &impl Serialize, key: &SigningKey) -> Result<Vec<u8>> {
+    let payload = serde_json::to_vec(statement).context("writing a statement")?;
+    let signature =
+        Signature { keyid: key.public().id()?.to_string(), sig: STANDARD.encode(key.sign(&signed_bytes(&payload))) };
+    let envelope = Envelope {
+        payload_type: PAYLOAD_TYPE.to_owned(),
+        payload: STANDARD.encode(payload),
+        signatures: vec![signature],
+    };
+    let mut bytes = serde_json::to_vec(&envelope).context("writing an envelope")?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn decode(text: &str) -> Option<Vec<u8>> {
+    STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).ok()
+}
+
+impl Opened {
+    /// The error completes the sentence "receipt.json …".
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let text = crate::text_file::decode(bytes).map_err(|_| "is not text")?;
+        let envelope: Envelope =
+            serde_json::from_str(&text).map_err(|cause| format!("is not a DSSE envelope: {cause}"))?;
+        if envelope.payload_type != PAYLOAD_TYPE {
+            return Err(format!("does not have the payload type {PAYLOAD_TYPE}"));
+        }
+        Ok(Self {
+            payload: decode(&envelope.payload).ok_or("has a payload that is not base64")?,
+            signatures: envelope.signatures,
+        })
+    }
+
+    pub fn claimed_signers(&self) -> impl Iterator<Item = &str> {
+        self.signatures.iter().map(|signature| signature.keyid.as_str())
+    }
+
+    pub fn signer<'a>(&self, keys: &'a [PublicKey]) -> Option<&'a PublicKey> {
+        let message = signed_bytes(&self.payload);
+        let signatures: Vec<_> =
+            self.signatures.iter().take(16).filter_map(|signature| decode(&signature.sig)).collect();
+        keys.iter().find(|key| signatures.iter().any(|signature| key.has_signed(&message, signature)))
+    }
+}

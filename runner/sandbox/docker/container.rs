@@ -1,0 +1,119 @@
+//! What the engine is asked to create.
+
+use std::collections::HashMap;
+
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ResourcesUlimits};
+use bollard::query_parameters::CreateContainerOptions;
+
+use super::engine::Engine;
+use super::remains::Remains;
+use super::volumes::{CARRIED, Workspace};
+use crate::model::{BlockerCode, Error, Result};
+use crate::sandbox::{Plan, guest, launcher};
+
+pub const LABEL: &str = "proctor";
+/// Where a check's container has the whole overlay, read-only.
+pub const LAYERS: &str = "/.proctor/layers";
+const SUPERVISOR: &str = include_str!("supervisor.sh");
+const CPU_PERIOD_US: i64 = 100_000;
+
+pub fn labels() -> HashMap<String, String> {
+    HashMap::from([(LABEL.to_owned(), env!("CARGO_PKG_VERSION").to_owned())])
+}
+
+fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        // The image's own entrypoint and health check never run.
+        entrypoint: Some(vec![launcher::SHELL.to_owned()]),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
+        labels: Some(labels()),
+        // This halves Docker's start. Podman ignores it, and needs the mode as well.
+        network_disabled: Some(true),
+        host_config: Some(HostConfig {
+            network_mode: Some("none".to_owned()),
+            readonly_rootfs: Some(true),
+            cap_drop: Some(vec!["ALL".to_owned()]),
+            security_opt: Some(vec!["no-new-privileges".to_owned()]),
+            // The engine must keep no copy of the output, which is not redacted yet.
+            log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+            ..host
+        }),
+        ..Default::default()
+    }
+}
+
+fn submit(engine: &Engine, name: String, body: ContainerCreateBody) -> Result<String> {
+    let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
+    engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
+}
+
+pub fn create_carrier(engine: &Engine, image: &str, volume: &str, remains: &mut Remains) -> Result<String> {
+    let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
+    let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
+    submit(engine, remains.name_container("carrier")?, body)
+}
+
+pub fn create(
+    engine: &Engine,
+    image: &str,
+    plan: &Plan,
+    workspace: &Workspace,
+    remains: &mut Remains,
+) -> Result<String> {
+    let (run, overlay) = (&workspace.run.mountpoint, &workspace.overlay);
+    let mut binds = vec![
+        format!("{}:{LAYERS}:ro,nocopy", overlay.name),
+        format!("{}/tree:{}", overlay.mountpoint, guest::WORKSPACE),
+        format!("{run}/tmp:/tmp"),
+        format!("{run}/tmp:/var/tmp"),
+        format!("{run}/home:{}", guest::HOME),
+    ];
+    binds.extend(guest::etc_files(guest::HOME.as_ref()).map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
+    // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
+    binds.extend(workspace.base.iter().map(|base| format!("{}:/.proctor/base:ro,nocopy", base.name)));
+
+    let limits = &plan.environment.limits;
+    let memory = limits.memory.map(|size| size.0.cast_signed());
+    // The count includes PID 1.
+    let processes = limits.processes.map(|count| i64::from(count) + 1);
+    let quota = limits.cpus.map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000);
+    let host = HostConfig {
+        binds: Some(binds),
+        init: Some(false),
+        memory,
+        memory_swap: memory,
+        pids_limit: processes,
+        cpu_quota: quota,
+        cpu_period: quota.map(|_| CPU_PERIOD_US),
+        shm_size: Some(1 << 30),
+        ulimits: Some(vec![ResourcesUlimits { name: Some("core".to_owned()), soft: Some(0), hard: Some(0) }]),
+        ..Default::default()
+    };
+
+    let demanded = limits.demanded.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(" ");
+    let mut arguments = vec!["-c".to_owned(), launcher::script(SUPERVISOR), "proctor".to_owned()];
+    arguments.extend([workspace.markers(), plan.environment.workspace.to_string()]);
+    arguments.extend([memory, processes, quota].map(|limit| limit.map(|limit| limit.to_string()).unwrap_or_default()));
+    arguments.push(demanded);
+    for argument in launcher::arguments(plan) {
+        arguments.push(argument.into_string().map_err(|_| {
+            Error::refused(
+                BlockerCode::CommandNotStarted,
+                format!("The name of the folder {} is not UTF-8, which an engine cannot be told.", plan.check.cwd),
+                "Run the check from the root, and `cd` to the folder in its command.",
+            )
+        })?);
+    }
+    let body = ContainerCreateBody {
+        cmd: Some(arguments),
+        env: Some(plan.environment.variables.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        user: Some(format!("{0}:{0}", guest::ID)),
+        hostname: Some(guest::HOSTNAME.to_owned()),
+        working_dir: Some("/".to_owned()),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        ..locked_down(image, host)
+    };
+    submit(engine, remains.name_container("check")?, body)
+}

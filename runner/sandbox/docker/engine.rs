@@ -1,0 +1,99 @@
+//! A connection to an engine, for callers that are not async.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use bollard::errors::Error as ApiError;
+use bollard::{API_DEFAULT_VERSION, Docker};
+
+use super::endpoint::Endpoint;
+use crate::model::{Blocker, BlockerCode, Result};
+
+/// bollard's own limit also covers uploads, so it is set long, and each short call gets ours.
+const UPLOAD_PATIENCE_S: u64 = 6 * 3600;
+const PING_PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Engine {
+    pub api: Docker,
+    pub endpoint: Endpoint,
+    runtime: Arc<tokio::runtime::Runtime>,
+}
+
+impl Engine {
+    pub fn connect(endpoint: Endpoint) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = Arc::new(runtime.context("starting the async runtime")?);
+        let address = endpoint.address.as_str();
+        let api = match (address.split_once("://").map(|(scheme, _)| scheme), &endpoint.certificates) {
+            (Some("unix"), _) => Docker::connect_with_unix(address, UPLOAD_PATIENCE_S, API_DEFAULT_VERSION),
+            (Some("tcp" | "http"), None) => Docker::connect_with_http(address, UPLOAD_PATIENCE_S, API_DEFAULT_VERSION),
+            (Some("tcp" | "https"), Some(folder)) => {
+                let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+                Docker::connect_with_ssl(
+                    address,
+                    &key,
+                    &certificate,
+                    &authority,
+                    UPLOAD_PATIENCE_S,
+                    API_DEFAULT_VERSION,
+                )
+            }
+            _ => return Err(unreachable(address, "only unix:// and tcp:// addresses are supported").into()),
+        };
+        let api = api.map_err(|cause| unreachable(address, &describe(&cause)))?;
+        runtime.block_on(within(PING_PATIENCE, api.ping())).map_err(|cause| unreachable(address, &describe(&cause)))?;
+        Ok(Self { api, endpoint, runtime })
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    /// Makes a short call while a sandbox is being prepared, when a fault means that the check is blocked.
+    pub fn call<T>(&self, doing: &str, call: impl Future<Output = Result<T, ApiError>>) -> Result<T> {
+        Ok(self.block_on(within(PATIENCE, call)).map_err(|cause| failed(doing, &cause))?)
+    }
+}
+
+pub async fn within<T>(patience: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    tokio::time::timeout(patience, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
+}
+
+/// The status of the engine's answer, if it gave one.
+pub fn status_of(fault: &ApiError) -> Option<u16> {
+    match fault {
+        ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
+        _ => None,
+    }
+}
+
+pub fn describe(fault: &ApiError) -> String {
+    match fault {
+        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => {
+            message.trim().trim_end_matches('.').to_owned()
+        }
+        _ => {
+            let causes = std::iter::successors(Some(fault as &dyn std::error::Error), |fault| fault.source());
+            causes.last().map(ToString::to_string).unwrap_or_default()
+        }
+    }
+}
+
+pub fn failed(doing: &str, cause: &ApiError) -> Blocker {
+    Blocker::new(
+        BlockerCode::SandboxUnavailable,
+        format!("The engine failed while {doing}: {}.", describe(cause)),
+        "Check the engine with `docker info`, then run the check again.",
+    )
+}
+
+fn unreachable(address: &str, cause: &str) -> Blocker {
+    Blocker::new(
+        BlockerCode::SandboxUnavailable,
+        format!("No container engine answers at {address}: {cause}."),
+        "Start Docker or Podman's socket and check that you may use it, point DOCKER_HOST at it, or use `--backend native`.",
+    )
+}

@@ -1,0 +1,72 @@
+//! Sandboxes on Docker, or on Podman's Docker-compatible socket.
+//!
+//! Nothing is shared with the engine through the file system: the snapshot is uploaded into volumes, and
+//! the writes are downloaded. So an engine in a virtual machine, or on another host, works the same.
+
+mod container;
+mod endpoint;
+mod engine;
+mod image;
+mod remains;
+mod tar_layer;
+mod upper;
+mod volumes;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use engine::Engine;
+use remains::Remains;
+pub use remains::sweep;
+
+use super::{Backend, Bench, Plan, Ran, guest};
+use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
+
+pub struct Docker {
+    engine: Engine,
+}
+
+impl Docker {
+    pub fn connect(variables: &BTreeMap<String, OsString>) -> Result<Self> {
+        Ok(Self { engine: Engine::connect(endpoint::discover(variables)?)? })
+    }
+}
+
+impl Backend for Docker {
+    fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+        let found = image::find(&self.engine, wishes.image.as_deref().unwrap_or_default(), wishes.may_pull)?;
+        let mut variables = guest::variables(guest::HOME.as_ref());
+        if found.sets_language {
+            variables.remove("LANG");
+        }
+        let environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
+        Ok(Environment { image: Some(found.image), ..environment })
+    }
+
+    fn refresh(&self, admitted: &Environment, _words: &[String]) -> Result<Environment> {
+        let found = image::find(&self.engine, admitted.image.as_ref().map_or("", |image| &image.reference), false)?;
+        Ok(Environment { platform: found.platform, image: Some(found.image), ..admitted.clone() })
+    }
+
+    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
+        // By digest, so that a tag which moves now changes nothing.
+        let image = plan.environment.image.as_ref().map(|image| image.digest.as_str()).ok_or_else(|| {
+            Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
+        })?;
+        let mut remains = Remains::new(&self.engine, bench.scratch);
+        let workspace = volumes::prepare(&self.engine, image, plan, bench, &mut remains)?;
+        let container = container::create(&self.engine, image, plan, &workspace, &mut remains)?;
+        if bench.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+        let mut observation = self.engine.block_on(watch::run(&self.engine, &container, plan, bench))?;
+        observation.writes = match observation.ending {
+            Ending::NotStarted(_) => Ok(Vec::new()),
+            Ending::Lost(_) => Err("the container was lost".to_owned()),
+            _ => upper::writes(&self.engine, &workspace, &container, plan, bench).map_err(|fault| fault.to_string()),
+        };
+        Ok(Ran { observation, remains: Box::new((remains, workspace)) })
+    }
+}

@@ -1,0 +1,132 @@
+//! The containers and volumes that a run has made. Each is noted on disk before it is created, so that
+//! whoever finds the note of a dead runner can remove exactly those.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use bollard::query_parameters::{RemoveContainerOptions, RemoveVolumeOptions};
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::endpoint::Endpoint;
+use super::engine::{self, Engine};
+use crate::machine;
+use crate::model::Result;
+
+const NOTE: &str = "engine.json";
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a dead runner's last call may still be at work in the engine.
+const IN_FLIGHT: Duration = Duration::from_millis(500);
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    endpoint: Endpoint,
+    containers: Vec<String>,
+    volumes: Vec<String>,
+}
+
+/// Removes what it lists when it is dropped.
+pub struct Remains {
+    engine: Engine,
+    file: PathBuf,
+    note: Note,
+}
+
+impl Remains {
+    pub fn new(engine: &Engine, folder: &Path) -> Self {
+        let note = Note { endpoint: engine.endpoint.clone(), containers: Vec::new(), volumes: Vec::new() };
+        Self { engine: engine.clone(), file: folder.join(NOTE), note }
+    }
+
+    pub fn name_container(&mut self, role: &str) -> Result<String> {
+        let name = fresh_name(role)?;
+        self.note.containers.push(name.clone());
+        self.save().map(|()| name)
+    }
+
+    pub fn name_volume(&mut self, role: &str) -> Result<String> {
+        let name = fresh_name(role)?;
+        self.note.volumes.push(name.clone());
+        self.save().map(|()| name)
+    }
+
+    fn save(&self) -> Result<()> {
+        let staged = self.file.with_extension("new");
+        let saved =
+            fs::write(&staged, serde_json::json!(self.note).to_string()).and_then(|()| fs::rename(staged, &self.file));
+        Ok(saved.context("noting what the engine is asked to create")?)
+    }
+
+    /// Removes the containers and leaves the volumes, with their note, for whoever removes the folder.
+    pub fn keep_volumes(mut self) -> Result<()> {
+        let volumes = std::mem::take(&mut self.note.volumes);
+        if remove(&self.engine, &self.note) {
+            self.note.containers.clear();
+        }
+        self.note.volumes = volumes;
+        self.save()?;
+        self.file = PathBuf::new();
+        Ok(())
+    }
+
+    /// The first volume in a folder's note.
+    pub fn kept_volume(folder: &Path) -> Option<String> {
+        read(folder)?.volumes.into_iter().next()
+    }
+}
+
+impl Drop for Remains {
+    fn drop(&mut self) {
+        if self.file.exists() && remove(&self.engine, &self.note) {
+            let _ = fs::remove_file(&self.file);
+        }
+    }
+}
+
+fn fresh_name(role: &str) -> Result<String> {
+    Ok(format!("proctor-{role}-{}", hex::encode(machine::random::<10>()?)))
+}
+
+fn read(folder: &Path) -> Option<Note> {
+    serde_json::from_slice(&fs::read(folder.join(NOTE)).ok()?).ok()
+}
+
+fn remove(engine: &Engine, note: &Note) -> bool {
+    let is_gone = |result: Result<(), _>| result.map_or_else(|cause| engine::status_of(&cause) == Some(404), |()| true);
+    engine.block_on(async {
+        let options = RemoveContainerOptions { force: true, v: true, link: false };
+        let containers = note
+            .containers
+            .iter()
+            .map(|name| engine::within(REMOVAL_PATIENCE, engine.api.remove_container(name, Some(options.clone()))));
+        let mut all_gone = join_all(containers).await.into_iter().all(is_gone);
+        // An overlay goes before the volumes that it is made of.
+        for name in note.volumes.iter().rev() {
+            all_gone &= is_gone(
+                engine::within(REMOVAL_PATIENCE, engine.api.remove_volume(name, None::<RemoveVolumeOptions>)).await,
+            );
+        }
+        all_gone
+    })
+}
+
+/// Follows the notes in a scratch folder and in the bases that were built or evicted there.
+pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
+    let inner = fs::read_dir(scratch).into_iter().flatten().flatten().filter(|entry| {
+        let name = entry.file_name();
+        name == "base" || name.as_encoded_bytes().starts_with(b"evicted-")
+    });
+    let folders = [scratch.to_owned()].into_iter().chain(inner.map(|entry| entry.path()));
+    let unswept = folders.filter_map(|folder| read(&folder)).filter(|note| {
+        !Engine::connect(note.endpoint.clone()).is_ok_and(|engine| {
+            if abandoned {
+                remove(&engine, note);
+                std::thread::sleep(IN_FLIGHT);
+            }
+            remove(&engine, note)
+        })
+    });
+    unswept.count() == 0
+}

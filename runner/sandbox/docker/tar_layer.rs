@@ -1,0 +1,131 @@
+//! Writes layers as tar. The headers are made by hand, because the crate's builder tidies the text of links.
+
+use std::io::{self, Write};
+
+use anyhow::Context as _;
+use tar::{EntryType, Header};
+
+use crate::model::{Result, WorkspaceMode};
+use crate::sandbox::guest;
+use crate::snapshot::{Item, ItemKind, MODIFIED, Mode, Objects};
+
+const BLOCK: usize = 512;
+const NAME_FIELD: usize = 100;
+const WRITING: &str = "sending a layer to the engine";
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+}
+
+impl Owner {
+    pub const fn root(mode: u32) -> Self {
+        Self { uid: 0, gid: 0, mode }
+    }
+
+    pub const fn guest(mode: u32) -> Self {
+        Self { uid: guest::ID, gid: guest::ID, mode }
+    }
+
+    pub fn of_captured_folder(workspace: WorkspaceMode) -> Self {
+        match workspace {
+            // In a sticky folder the check can add entries, and cannot remove or rename root's.
+            WorkspaceMode::ReadOnly => Self { uid: 0, gid: guest::ID, mode: 0o1775 },
+            // The check cannot give a folder this group, which tells a captured folder from one made anew.
+            WorkspaceMode::Overlay => Self { uid: guest::ID, gid: 0, mode: 0o755 },
+        }
+    }
+
+    fn of_captured_file(workspace: WorkspaceMode, mode: Mode) -> Self {
+        match workspace {
+            WorkspaceMode::ReadOnly => Self::root(mode.permissions()),
+            WorkspaceMode::Overlay => Self::guest(mode.permissions()),
+        }
+    }
+}
+
+pub struct TarWriter<W>(pub W);
+
+impl<W: Write> TarWriter<W> {
+    pub fn folder(&mut self, path: &str, owner: Owner) -> Result<()> {
+        Ok(self.header(path.as_bytes(), EntryType::Directory, owner, 0, MODIFIED, b"").context(WRITING)?)
+    }
+
+    pub fn file(&mut self, path: &str, text: &str) -> Result<()> {
+        let header =
+            self.header(path.as_bytes(), EntryType::Regular, Owner::root(0o644), text.len() as u64, MODIFIED, b"");
+        Ok(header.and_then(|()| self.padded(text.as_bytes())).context(WRITING)?)
+    }
+
+    /// The items as the folder `root`.
+    pub fn tree(&mut self, root: &str, items: &[Item], objects: &Objects, workspace: WorkspaceMode) -> Result<()> {
+        let folder_owner = Owner::of_captured_folder(workspace);
+        self.folder(root, folder_owner)?;
+        for item in items {
+            let path = [root.as_bytes(), b"/", item.path.as_bytes()].concat();
+            let written = match item.kind {
+                ItemKind::Folder => self.header(&path, EntryType::Directory, folder_owner, 0, MODIFIED, b""),
+                ItemKind::Whiteout => self.header(&path, EntryType::Char, Owner::root(0), 0, MODIFIED, b""),
+                ItemKind::File(entry) if entry.mode == Mode::Link => {
+                    let owner = Owner::of_captured_file(workspace, entry.mode);
+                    self.header(&path, EntryType::Symlink, owner, 0, MODIFIED, &objects.blob(entry.id)?)
+                }
+                ItemKind::File(entry) => {
+                    let (blob, owner) = (objects.open_blob(entry.id)?, Owner::of_captured_file(workspace, entry.mode));
+                    let size = blob.size;
+                    self.header(&path, EntryType::Regular, owner, size, blob.modified(), b"").context(WRITING)?;
+                    blob.copy_to(&mut self.0)?;
+                    self.pad(size)
+                }
+            };
+            written.context(WRITING)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        Ok(self.0.write_all(&[0; 2 * BLOCK]).and_then(|()| self.0.flush()).context(WRITING)?)
+    }
+
+    fn header(
+        &mut self,
+        path: &[u8],
+        kind: EntryType,
+        owner: Owner,
+        size: u64,
+        modified: u64,
+        link: &[u8],
+    ) -> io::Result<()> {
+        for (text, long_kind) in [(link, EntryType::GNULongLink), (path, EntryType::GNULongName)] {
+            if text.len() > NAME_FIELD {
+                self.header(b"././@LongLink", long_kind, Owner::root(0), text.len() as u64 + 1, 0, b"")?;
+                self.padded(&[text, b"\0"].concat())?;
+            }
+        }
+        let mut header = Header::new_gnu();
+        let fields = header.as_old_mut();
+        fields.name.iter_mut().zip(path).chain(fields.linkname.iter_mut().zip(link)).for_each(|(to, from)| *to = *from);
+        header.set_entry_type(kind);
+        header.set_uid(owner.uid.into());
+        header.set_gid(owner.gid.into());
+        header.set_mode(owner.mode);
+        header.set_size(size);
+        header.set_mtime(modified);
+        header.set_device_major(0)?;
+        header.set_device_minor(0)?;
+        header.set_cksum();
+        self.0.write_all(header.as_bytes())
+    }
+
+    fn padded(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes)?;
+        self.pad(bytes.len() as u64)
+    }
+
+    fn pad(&mut self, size: u64) -> io::Result<()> {
+        let padding = size.next_multiple_of(BLOCK as u64) - size;
+        self.0.write_all(&[0; BLOCK][..usize::try_from(padding).unwrap_or_default()])
+    }
+}

@@ -1,0 +1,169 @@
+//! Gets a snapshot into the engine: a cached base volume, a volume for this run, and an overlay of the two.
+//!
+//! Each layer holds the captured `tree` one level down, because Podman changes the owner of a volume's
+//! root, and beside it a marker that is uploaded last, because both engines accept a tar that stops short.
+
+use std::collections::HashMap;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use bollard::models::VolumeCreateRequest;
+use bollard::query_parameters::UploadToContainerOptions;
+use bytes::Bytes;
+use tokio::sync::mpsc;
+
+use super::container;
+use super::engine::{self, Engine};
+use super::remains::Remains;
+use super::tar_layer::{Owner, TarWriter};
+use crate::model::{Digest, Error, Result};
+use crate::sandbox::bases::{Base, Bases};
+use crate::sandbox::{Bench, Plan, guest};
+
+/// Where a carrier container has its volume.
+pub const CARRIED: &str = "/.proctor";
+const BASE_MARKER: &str = "base.whole";
+const CHANGES_MARKER: &str = "changes.whole";
+
+pub struct Volume {
+    pub name: String,
+    /// Its path on the engine's own machine.
+    pub mountpoint: String,
+}
+
+pub struct Workspace {
+    pub base: Option<Volume>,
+    /// The changes, the overlay's upper folder, and the check's scratch space.
+    pub run: Volume,
+    pub overlay: Volume,
+    /// A container that is never started, through which the run's volume is written and read.
+    pub carrier: String,
+    _held: Option<Base>,
+}
+
+impl Workspace {
+    /// The files at the overlay's root that show every layer to be there.
+    pub fn markers(&self) -> String {
+        if self.base.is_some() { format!("{BASE_MARKER} {CHANGES_MARKER}") } else { CHANGES_MARKER.to_owned() }
+    }
+}
+
+pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains: &mut Remains) -> Result<Workspace> {
+    let (objects, cancelled, mode) = (bench.objects, bench.cancelled, plan.environment.workspace);
+    let find = |folder: &Path| {
+        let found = engine.call("", engine.api.inspect_volume(&Remains::kept_volume(folder)?)).ok()?;
+        // Mounting a volume that was deleted makes an empty one, without the label.
+        found.labels.contains_key(container::LABEL).then_some(Volume { name: found.name, mountpoint: found.mountpoint })
+    };
+    let family = format!("docker-{:.12}-{mode}", Digest::of(&engine.endpoint.address));
+    let layers = Bases::new(bench, &family).layers(
+        plan.snapshot,
+        |folder| find(folder).is_some(),
+        |folder, items| {
+            let mut remains = Remains::new(engine, folder);
+            let volume = create(engine, remains.name_volume("base")?, None)?;
+            let carrier = container::create_carrier(engine, image, &volume.name, &mut remains)?;
+            upload(engine, &carrier, cancelled, |tar| {
+                tar.tree("tree", &items, objects, mode)?;
+                tar.file(BASE_MARKER, "")
+            })?;
+            remains.keep_volumes()
+        },
+    )?;
+    let base = layers.base.as_ref().map(|base| {
+        find(&base.folder)
+            .ok_or_else(|| Error::from(anyhow::anyhow!("the snapshot's volume was removed from the engine")))
+    });
+    let base = base.transpose()?;
+
+    let run = create(engine, remains.name_volume("run")?, None)?;
+    let carrier = container::create_carrier(engine, image, &run.name, remains)?;
+    upload(engine, &carrier, cancelled, |tar| {
+        for folder in ["etc", "work", "upper", "changes"] {
+            tar.folder(folder, Owner::root(0o755))?;
+        }
+        tar.folder("tmp", Owner::guest(0o1777))?;
+        tar.folder("home", Owner::guest(0o700))?;
+        for (name, text) in guest::etc_files(guest::HOME.as_ref()) {
+            tar.file(&format!("etc/{name}"), &text)?;
+        }
+        tar.tree("changes/tree", &layers.changes, objects, mode)?;
+        tar.file(&format!("changes/{CHANGES_MARKER}"), "")
+    })?;
+
+    let at = &run.mountpoint;
+    let lower = [format!("{at}/changes")].into_iter().chain(base.iter().map(|base| base.mountpoint.clone()));
+    // With redirects or metadata-only copies, the upper folder would not tell the whole story.
+    let options = format!(
+        "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir=off,metacopy=off,index=off",
+        lower.collect::<Vec<_>>().join(":")
+    );
+    let overlay = create(engine, remains.name_volume("workspace")?, Some(options))?;
+    Ok(Workspace { base, run, overlay, carrier, _held: layers.base })
+}
+
+fn create(engine: &Engine, name: String, overlay_options: Option<String>) -> Result<Volume> {
+    let options = overlay_options.map(|options| {
+        [("type", "overlay"), ("device", "overlay"), ("o", &options)]
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+    });
+    let request = VolumeCreateRequest {
+        name: Some(name),
+        driver: Some("local".to_owned()),
+        driver_opts: options.map(HashMap::from),
+        labels: Some(container::labels()),
+        ..Default::default()
+    };
+    let created = engine.call("creating a volume", engine.api.create_volume(request))?;
+    Ok(Volume { name: created.name, mountpoint: created.mountpoint })
+}
+
+struct Body<'a> {
+    chunks: mpsc::Sender<Bytes>,
+    cancelled: &'a std::sync::atomic::AtomicBool,
+}
+
+impl Write for Body<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_wanted = !self.cancelled.load(std::sync::atomic::Ordering::Relaxed);
+        let sent = is_wanted && self.chunks.blocking_send(Bytes::copy_from_slice(bytes)).is_ok();
+        if sent { Ok(bytes.len()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Streams a tar into the carrier's volume as it is written.
+fn upload(
+    engine: &Engine,
+    carrier: &str,
+    cancelled: &std::sync::atomic::AtomicBool,
+    write: impl FnOnce(&mut TarWriter<BufWriter<Body>>) -> Result<()>,
+) -> Result<()> {
+    let (chunks, mut receiver) = mpsc::channel(4);
+    let body = bollard::body_try_stream(futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|chunk| chunk.map(Ok))
+    }));
+    // Podman gives every entry to the container's user unless this is spelt out.
+    let options = UploadToContainerOptions {
+        path: CARRIED.to_owned(),
+        copy_uidgid: Some("false".to_owned()),
+        ..Default::default()
+    };
+    let (written, uploaded) = std::thread::scope(|scope| {
+        let uploaded = scope.spawn(|| engine.block_on(engine.api.upload_to_container(carrier, Some(options), body)));
+        let mut tar = TarWriter(BufWriter::with_capacity(256 * 1024, Body { chunks, cancelled }));
+        let written = write(&mut tar).and_then(|()| tar.finish());
+        drop(tar);
+        (written, uploaded.join())
+    });
+    match (written, uploaded) {
+        _ if cancelled.load(std::sync::atomic::Ordering::Relaxed) => Err(Error::Interrupted),
+        (Err(damaged @ Error::Refused(_)), _) => Err(damaged),
+        (_, Ok(Err(cause))) => Err(engine::failed("receiving the snapshot", &cause).into()),
+        (written, Ok(Ok(()))) => written,
+        (_, Err(panic)) => std::panic::resume_unwind(panic),
+    }
+}

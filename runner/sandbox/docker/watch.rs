@@ -1,0 +1,158 @@
+//! Starts a container and sees it to its end.
+//!
+//! Engines report 0 for containers that were removed, stopped or never started. So an exit counts only
+//! when the engine's status and the closing report of the container's PID 1 agree.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use bollard::container::LogOutput;
+use bollard::errors::Error as ApiError;
+use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
+use futures_util::StreamExt as _;
+
+use super::engine::{self, Engine, PATIENCE, within};
+use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Limit, Observation, Result, Stream};
+use crate::sandbox::launcher::Messages;
+use crate::sandbox::{Bench, Plan};
+
+const CANCEL_POLL: Duration = Duration::from_millis(20);
+/// How long an engine may take to confirm an end that has already come.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
+const LIMIT_REMEDY: &str =
+    "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
+
+/// `ended STATUS OOM_KILLS [PEAK]`.
+struct Closing {
+    status: i64,
+    out_of_memory: bool,
+    peak_memory: Option<u64>,
+}
+
+impl Closing {
+    fn parse(text: &str) -> Option<Self> {
+        let mut words = text.split(' ');
+        let (status, out_of_memory) = (words.next()?.parse().ok()?, words.next()? != "0");
+        Some(Self { status, out_of_memory, peak_memory: words.next().and_then(|peak| peak.parse().ok()) })
+    }
+}
+
+pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
+    let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
+    let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
+    let mut attached = attached.map_err(|cause| engine::failed("attaching to the container", &cause))?;
+    let mut start = std::pin::pin!(within(PATIENCE, engine.api.start_container(container, None)));
+    let (mut start_result, mut messages) = (None, Messages::with_ending());
+    let (mut started_at, mut heard_at) = (None, Instant::now());
+    let mut give_up_at = Instant::now() + PATIENCE;
+    let (mut stopped, mut output_is_whole) = (None, false);
+
+    loop {
+        tokio::select! {
+            result = &mut start, if start_result.is_none() => {
+                let failed = start_result.insert(result).is_err();
+                if failed {
+                    break;
+                }
+            }
+            frame = attached.output.next() => {
+                heard_at = Instant::now();
+                match frame {
+                    Some(Ok(LogOutput::StdErr { message })) => messages.push(&message, &mut |text| (bench.output)(Stream::Stderr, text)),
+                    Some(Ok(other)) => (bench.output)(Stream::Stdout, other.as_ref()),
+                    ended => {
+                        output_is_whole = ended.is_none();
+                        break;
+                    }
+                }
+            }
+            () = tokio::time::sleep(CANCEL_POLL) => {}
+        }
+        if messages.started && started_at.is_none() {
+            started_at = Some(heard_at);
+            give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
+        }
+        let is_overdue = Instant::now() >= give_up_at;
+        if stopped.is_some() && is_overdue {
+            break;
+        }
+        // A closing report may be forged, so it earns only a moment for the engine to confirm it.
+        let is_closing = messages.ending().is_some() && Instant::now() < give_up_at + Duration::from_secs(2);
+        if stopped.is_none() && start_result.is_some() && (is_overdue && !is_closing || bench.is_cancelled()) {
+            stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, Instant::now()));
+            let kill =
+                engine.api.kill_container(container, Some(KillContainerOptions { signal: "SIGKILL".to_owned() }));
+            give_up_at = Instant::now() + CONFIRMATION_PATIENCE;
+            // The engine may not answer until the output is drained.
+            let _ = within(Duration::from_secs(2), kill).await;
+        }
+    }
+    messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+    let start_result = match start_result {
+        Some(result) => result,
+        None => start.await,
+    };
+    if let Err(cause) = &start_result {
+        return match engine::status_of(cause) {
+            Some(_) if !messages.started && !engine::describe(cause).contains("remov") => {
+                Err(start_failed(cause).into())
+            }
+            _ => Ok(lost(&format!("The engine did not confirm the start: {}.", engine::describe(cause)))),
+        };
+    }
+
+    let status = wait(engine, container).await;
+    let unenforced: BTreeSet<Limit> = messages.said("unenforced").filter_map(|name| name.parse().ok()).collect();
+    if !messages.started && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128))) {
+        plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
+        return Err(messages.blocker(plan.check).into());
+    }
+    let closing = messages.ending().and_then(Closing::parse).filter(|_| output_is_whole);
+    let ended_at = stopped.as_ref().map_or(messages.ended_at.unwrap_or(heard_at), |(_, at)| *at);
+    let ending = match (stopped, status, &closing) {
+        (Some((Ending::Cancelled, _)), ..) => Ending::Cancelled,
+        (_, Err(cause), _) => return Ok(lost(&format!("The engine did not report the check's end: {cause}."))),
+        (Some((ending, _)), Ok(_), _) if messages.started => ending,
+        (None, Ok(status), Some(closing)) if status == closing.status => {
+            Ending::Exited(Exit::Code(i32::try_from(status).unwrap_or(-1)))
+        }
+        _ => return Ok(lost("The container was stopped or removed before it reported the check's end.")),
+    };
+    Ok(Observation {
+        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at)),
+        peak_memory: closing.as_ref().and_then(|closing| closing.peak_memory),
+        out_of_memory: closing.is_some_and(|closing| closing.out_of_memory),
+        enforced: messages.started.then(|| Enforced::isolated(plan.environment, unenforced)),
+        ..Observation::bare(ending)
+    })
+}
+
+/// Called only after the start, because before it Docker answers 0.
+async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
+    let mut answers = std::pin::pin!(engine.api.wait_container(container, None));
+    match within(CONFIRMATION_PATIENCE, async { answers.next().await.transpose() }).await {
+        Ok(Some(answer)) => match answer.error.and_then(|error| error.message).filter(|message| !message.is_empty()) {
+            Some(message) => Err(message),
+            None => Ok(answer.status_code),
+        },
+        // bollard turns every status above 0 into an error.
+        Err(ApiError::DockerContainerWaitError { error, code }) if error.is_empty() => Ok(code),
+        Ok(None) => Err("it closed the connection".to_owned()),
+        Err(cause) => Err(engine::describe(&cause)),
+    }
+}
+
+fn lost(reason: &str) -> Observation {
+    Observation::bare(Ending::Lost(reason.to_owned()))
+}
+
+fn start_failed(cause: &ApiError) -> Blocker {
+    if !engine::describe(cause).contains(crate::sandbox::launcher::SHELL) {
+        return engine::failed("starting the container", cause);
+    }
+    Blocker::new(
+        BlockerCode::ImageUnavailable,
+        "The image has no /bin/sh, which proctor needs to see a check start and end.",
+        "Use an image with a POSIX shell; busybox is enough.",
+    )
+}

@@ -1,0 +1,34 @@
+//! The user that a check runs as, and the files that describe it, on every backend.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// Unused on most hosts, and within the range that rootless engines map.
+pub const ID: u32 = 61_000;
+pub const NAME: &str = "proctor";
+pub const HOME: &str = "/home/proctor";
+pub const HOSTNAME: &str = "proctor";
+pub const WORKSPACE: &str = "/workspace";
+
+pub fn variables(home: &Path) -> BTreeMap<String, String> {
+    let home = home.to_string_lossy();
+    [("CI", "true"), ("HOME", &home), ("LANG", "C.UTF-8"), ("LOGNAME", NAME), ("USER", NAME)]
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+/// Names and contents of files in `/etc`.
+pub fn etc_files(home: &Path) -> [(&'static str, String); 3] {
+    let home = home.display();
+    [
+        (
+            "passwd",
+            format!(
+                "root:x:0:0::/root:/bin/false\n{NAME}:x:{ID}:{ID}::{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
+            ),
+        ),
+        ("group", format!("root:x:0:\n{NAME}:x:{ID}:\nnogroup:x:65534:\n")),
+        ("hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n")),
+    ]
+}

@@ -1,0 +1,139 @@
+//! What the runner and the processes of a sandbox tell each other, as lines of JSON on one socket.
+
+use std::collections::BTreeMap;
+use std::io::Write as _;
+use std::os::unix::net::UnixStream;
+
+use nix::unistd::{getegid, geteuid};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{BlockerCode, Error, Exit, HostPath, RepoPath, Result};
+
+/// Above the ranges that distributions and systemd hand out.
+const UNUSED_HOST_ID: u32 = 1_900_061_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Blueprint {
+    /// Each mount comes after those above it.
+    pub mounts: Vec<Mount>,
+    /// Files that move the process which writes `0` to them into a cgroup.
+    pub cgroups: Vec<HostPath>,
+    pub processes: Option<u32>,
+    pub timeout_ms: u64,
+    pub variables: BTreeMap<String, String>,
+    /// An argument can be a path, and so any bytes.
+    pub argv: Vec<HostPath>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mount {
+    /// The path in the sandbox.
+    pub target: HostPath,
+    pub kind: MountKind,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum MountKind {
+    /// The host's file or folder at the same path, read-only. One that is missing is left out.
+    System,
+    /// The same, but root's private files in it are readable when root started the sandbox.
+    Toolchain,
+    Device,
+    Scratch(HostPath),
+    File(String),
+    Link(HostPath),
+    /// An empty, read-only folder over one that must not be seen.
+    Mask,
+    /// Makes a scratch folder a mount point, so that it cannot be renamed and made anew.
+    Pin,
+    Proc,
+    Terminals,
+    SharedMemory,
+    Workspace(Workspace),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    /// Topmost first.
+    pub lower: Vec<HostPath>,
+    pub upper: HostPath,
+    pub work: HostPath,
+    /// Entries to bind over themselves, each after those above it. `true` makes one writable again.
+    pub binds: Vec<(RepoPath, bool)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// A step of the set-up failed, and the check was not started.
+    Failed(Failure),
+    /// Every process in the sandbox has ended.
+    Ended { exit: Exit, stopped: Option<Stop>, duration_us: u64, peak_memory: u64 },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Stop {
+    Deadline,
+    /// The runner closed its end of the socket, or died.
+    Asked,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub step: String,
+    pub cause: String,
+}
+
+impl Report {
+    pub fn send(&self, mut socket: &UnixStream) {
+        // If the runner has gone, there is nobody to tell.
+        let _ = socket.write_all(format!("{}\n", serde_json::json!(self)).as_bytes());
+    }
+}
+
+/// Names the step of the set-up that a system call belongs to.
+pub trait Step<T> {
+    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure>;
+}
+
+impl<T, E: Into<std::io::Error>> Step<T> for Result<T, E> {
+    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure> {
+        self.map_err(|cause| Failure { step: step.to_string(), cause: cause.into().to_string() })
+    }
+}
+
+/// Who a check is, as the host sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct HostUser {
+    pub uid: u32,
+    pub gid: u32,
+    /// Root started the sandbox, and these ids are not its own.
+    pub is_borrowed: bool,
+}
+
+impl HostUser {
+    pub fn choose() -> Result<Self> {
+        let own = Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), is_borrowed: false };
+        if own.uid != 0 {
+            return Ok(own);
+        }
+        let ranges = |file: &str| -> Vec<Vec<u32>> {
+            let map = std::fs::read_to_string(file).unwrap_or_else(|_| format!("0 0 {}", u32::MAX));
+            map.lines().map(|line| line.split_whitespace().filter_map(|number| number.parse().ok()).collect()).collect()
+        };
+        // Inside a container only some ids exist.
+        let spare = |ranges: &[Vec<u32>]| {
+            let ends = ranges.iter().filter_map(|range| range.first()?.checked_add(range.get(2)?.checked_sub(1)?));
+            ends.max().map(|last| last.min(UNUSED_HOST_ID)).filter(|&id| id != 0)
+        };
+        let uids = ranges("/proc/self/uid_map");
+        match (spare(&uids), spare(&ranges("/proc/self/gid_map"))) {
+            (Some(uid), Some(gid)) => Ok(Self { uid, gid, is_borrowed: true }),
+            _ if uids.iter().all(|range| range.get(1) != Some(&0)) => Ok(own),
+            _ => Err(Error::refused(
+                BlockerCode::SandboxUnavailable,
+                "This user namespace maps only the host's root, and a check never runs as that.",
+                "Run proctor outside the namespace, or as an ordinary user.",
+            )),
+        }
+    }
+}

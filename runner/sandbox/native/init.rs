@@ -1,0 +1,104 @@
+//! PID 1 of a sandbox. It builds the file system, keeps the deadline, and alone reports how the check ended.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{self, Gid, Pid, Uid};
+use rustix::process::{WaitOptions, wait};
+
+use super::blueprint::{Blueprint, Failure, HostUser, Report, Step as _, Stop};
+use super::{filesystem, sys, workload};
+use crate::model::Exit;
+use crate::sandbox::guest;
+
+pub fn run(
+    blueprint: &Blueprint,
+    user: HostUser,
+    toolchains: Vec<Option<OwnedFd>>,
+    cgroups: Vec<File>,
+    socket: &UnixStream,
+) -> Result<Report, Failure> {
+    umask(Mode::from_bits_truncate(0o022));
+    // The paths to the store and the toolchains are open only to whoever started the runner.
+    let sources = filesystem::Sources::open(&blueprint.mounts, toolchains)?;
+    if user.is_borrowed {
+        unistd::setgroups(&[]).step("leaving root's groups")?;
+    }
+    let (uid, gid) = (Uid::from_raw(guest::ID), Gid::from_raw(guest::ID));
+    unistd::setresgid(gid, gid, gid)
+        .and_then(|()| unistd::setresuid(uid, uid, uid))
+        .step("becoming the check's user")?;
+    // Both are reset by a change of user. Undumpable, this process is closed to the check's /proc and ptrace.
+    prctl::set_pdeathsig(Signal::SIGKILL).step("tying the sandbox to its supervisor")?;
+    prctl::set_dumpable(false).step("protecting PID 1")?;
+    unistd::setsid().step("leaving the terminal")?;
+    unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
+    sys::bring_up_loopback().step("bringing up loopback")?;
+    filesystem::build(&blueprint.mounts, sources)?;
+
+    let children = SigSet::from(Signal::SIGCHLD);
+    children.thread_block().step("watching for children")?;
+    let children = SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+        .step("watching for children")?;
+    let started = Instant::now();
+    let Some(check) = sys::fork_into(CloneFlags::empty()).step("starting the check")? else {
+        let Err(failure) = workload::become_check(blueprint, cgroups);
+        Report::Failed(failure).send(socket);
+        sys::exit(1)
+    };
+    drop(cgroups);
+    let _ = release_output();
+
+    let deadline = started + Duration::from_millis(blueprint.timeout_ms);
+    let ending = wait_for(check, deadline, &children, socket);
+    let duration_us = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
+    // Nothing may still be writing when the runner lists the writes.
+    loop {
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        if matches!(wait(WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned())), Err(rustix::io::Errno::CHILD)) {
+            break;
+        }
+    }
+    let peak_memory = getrusage(UsageWho::RUSAGE_CHILDREN).map_or(0, |usage| usage.max_rss().cast_unsigned() * 1024);
+    // The check has started, so a fault here must not be reported as a failed set-up.
+    let Some(ending) = ending else { sys::exit(1) };
+    let (exit, stopped) = ending.map_or_else(|stop| (Exit::Signal(libc::SIGKILL), Some(stop)), |exit| (exit, None));
+    Ok(Report::Ended { exit, stopped, duration_us, peak_memory })
+}
+
+/// Reaps orphans until the check itself ends or must be stopped. `None` if waiting failed.
+fn wait_for(check: Pid, deadline: Instant, children: &SignalFd, socket: &UnixStream) -> Option<Result<Exit, Stop>> {
+    loop {
+        while let Some((child, status)) = wait(WaitOptions::NOHANG).ok()? {
+            if child.as_raw_nonzero().get() == check.as_raw() {
+                return status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal)).map(Ok);
+            }
+        }
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Some(Err(Stop::Deadline)) };
+        let mut watched =
+            [PollFd::new(socket.as_fd(), PollFlags::POLLIN), PollFd::new(children.as_fd(), PollFlags::POLLIN)];
+        match poll(&mut watched, PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)) {
+            Ok(_) if watched[0].any() == Some(true) => return Some(Err(Stop::Asked)),
+            Ok(_) | Err(Errno::EINTR) => drop(children.read_signal()),
+            Err(_) => return None,
+        }
+    }
+}
+
+/// Lets go of the check's output pipes.
+pub fn release_output() -> io::Result<()> {
+    let nothing = File::open("/dev/null")?;
+    unistd::dup2_stdout(&nothing)?;
+    Ok(unistd::dup2_stderr(&nothing)?)
+}

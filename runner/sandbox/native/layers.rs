@@ -1,0 +1,117 @@
+//! The folders on disk that a sandbox is mounted from.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context as _;
+use rayon::prelude::*;
+use rustix::fs::{CWD, FileType};
+
+use super::blueprint::HostUser;
+use crate::model::{Error, Result};
+use crate::sandbox::bases::{Base, Bases};
+use crate::sandbox::{Bench, Plan};
+use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
+
+pub struct Prepared {
+    /// Topmost first.
+    pub lower: Vec<PathBuf>,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    pub tmp: PathBuf,
+    pub home: PathBuf,
+    _base: Option<Base>,
+}
+
+pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
+    let (objects, cancelled) = (bench.objects, bench.cancelled);
+    // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
+    let write_layer = |root: &Path, items: &[Item]| {
+        let folders = items
+            .iter()
+            .filter(|item| matches!(item.kind, ItemKind::Folder))
+            .map(|item| root.join(item.path.as_path()));
+        let folders: Vec<_> = [root.to_owned()].into_iter().chain(folders).collect();
+        folders
+            .iter()
+            .try_for_each(|folder| create_folder(folder, 0o755, user))
+            .context("creating a layer's folders")?;
+        items.par_iter().with_min_len(64).try_for_each(|item| {
+            if cancelled.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            let path = root.join(item.path.as_path());
+            match item.kind {
+                ItemKind::Folder => Ok(()),
+                ItemKind::File(entry) => write_file(objects, entry, &path, user),
+                ItemKind::Whiteout => {
+                    Ok(rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, rustix::fs::Mode::empty(), 0)
+                        .context("marking a deleted file in a layer")?)
+                }
+            }
+        })?;
+        let dated = folders.iter().try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)));
+        Ok(dated.context("dating a layer's folders")?)
+    };
+
+    let tree_of = |base: &Path| base.join("tree");
+    let layers = Bases::new(bench, &format!("native-{}", user.uid)).layers(
+        plan.snapshot,
+        |base| tree_of(base).is_dir(),
+        |base, items| write_layer(&tree_of(base), &items),
+    )?;
+    let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
+    if !layers.changes.is_empty() || lower.is_empty() {
+        let changes = bench.scratch.join("changes");
+        write_layer(&changes, &layers.changes)?;
+        lower.insert(0, changes);
+    }
+    let scratch = |name: &str, mode| {
+        let folder = bench.scratch.join(name);
+        create_folder(&folder, mode, user).context("creating scratch space").map(|()| folder)
+    };
+    Ok(Prepared {
+        lower,
+        upper: scratch("upper", 0o755)?,
+        work: scratch("work", 0o700)?,
+        tmp: scratch("tmp", 0o1777)?,
+        home: scratch("home", 0o700)?,
+        _base: layers.base,
+    })
+}
+
+fn time(seconds: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
+}
+
+/// A folder inherits its parent's group when that is setgid, so even an ordinary user sets it.
+fn hand_over(path: &Path, user: HostUser) -> io::Result<()> {
+    lchown(path, Some(user.uid), Some(user.gid))
+}
+
+fn create_folder(path: &Path, mode: u32, user: HostUser) -> io::Result<()> {
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(mode))?;
+    hand_over(path, user)
+}
+
+fn write_file(objects: &Objects, entry: Entry, path: &Path, user: HostUser) -> Result<()> {
+    let written = if entry.mode == Mode::Link {
+        std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&objects.blob(entry.id)?), path)
+            .and_then(|()| hand_over(path, user))
+    } else {
+        let blob = objects.open_blob(entry.id)?;
+        let modified = time(blob.modified());
+        let mut file = File::create_new(path).context("creating a file in a layer")?;
+        blob.copy_to(&mut file)?;
+        file.set_permissions(Permissions::from_mode(entry.mode.permissions()))
+            .and_then(|()| std::os::unix::fs::fchown(&file, Some(user.uid), Some(user.gid)))
+            .and_then(|()| file.set_modified(modified))
+    };
+    Ok(written.context("writing a file in a layer")?)
+}

@@ -1,0 +1,146 @@
+//! The runner's side of a sandbox: starts the helper, relays the output, and hears how it ended.
+
+use std::io::{self, PipeReader, Read as _, Write as _};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
+use super::filesystem::MOUNTING_OVERLAY;
+use super::supervisor::HELPER_NAME;
+use super::workload::STARTING_SHELL;
+use crate::model::{Blocker, BlockerCode, Check, Ending, Observation, Result, Stream};
+use crate::sandbox::Bench;
+use crate::sandbox::launcher::Messages;
+
+const CANCEL_POLL_MS: u8 = 20;
+
+pub struct Helper {
+    process: Child,
+    socket: UnixStream,
+    stdout: PipeReader,
+    stderr: PipeReader,
+}
+
+impl Helper {
+    pub fn spawn(user: HostUser) -> Result<Self> {
+        let spawn = || {
+            let (socket, theirs) = UnixStream::pair()?;
+            let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
+            // Opening /dev/stdout takes permission on the pipe itself.
+            for pipe in [&stdout, &stderr] {
+                std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
+            }
+            let process = Command::new("/proc/self/exe")
+                .arg0(HELPER_NAME)
+                .env_clear()
+                .stdin(OwnedFd::from(theirs))
+                .stdout(stdout_writer)
+                .stderr(stderr_writer)
+                // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
+                .process_group(0)
+                .spawn()?;
+            io::Result::Ok(Self { process, socket, stdout, stderr })
+        };
+        Ok(spawn().context("starting the sandbox's helper")?)
+    }
+
+    pub fn watch(&mut self, blueprint: &Blueprint, check: &Check, bench: &mut Bench) -> Observation {
+        // If the helper has already failed, its report says why.
+        let _ = self.socket.write_all(format!("{}\n", serde_json::json!(blueprint)).as_bytes());
+        let mut messages = Messages::default();
+        let report = self.relay(&mut messages, bench);
+        messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+        match report {
+            Ok(Report::Failed(failure)) if !messages.started => {
+                Observation::bare(Ending::NotStarted(blocker(&failure)))
+            }
+            Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {
+                let ending = match stopped {
+                    Some(Stop::Deadline) => Ending::TimedOut,
+                    Some(Stop::Asked) => Ending::Cancelled,
+                    None if messages.started => Ending::Exited(exit),
+                    None => return Observation::bare(Ending::NotStarted(messages.blocker(check))),
+                };
+                let (duration, peak_memory) = (Some(Duration::from_micros(duration_us)), Some(peak_memory));
+                Observation { duration, peak_memory, ..Observation::bare(ending) }
+            }
+            Ok(Report::Failed(_)) | Err(_) => Observation::bare(Ending::Lost(
+                "The sandbox was ended from outside before it reported the check's end.".to_owned(),
+            )),
+        }
+    }
+
+    /// Returns the first report, once the output has ended too.
+    fn relay(&mut self, messages: &mut Messages, bench: &mut Bench) -> io::Result<Report> {
+        let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
+        let mut open = [true; 3];
+        while open.contains(&true) {
+            if bench.is_cancelled() {
+                let _ = self.socket.shutdown(Shutdown::Write);
+            }
+            let sources = [self.stdout.as_fd(), self.stderr.as_fd(), self.socket.as_fd()];
+            let still_open: Vec<_> = (0..sources.len()).filter(|&at| open[at]).collect();
+            let mut watched: Vec<_> =
+                still_open.iter().map(|&at| PollFd::new(sources[at], PollFlags::POLLIN)).collect();
+            match poll(&mut watched, CANCEL_POLL_MS) {
+                Err(nix::errno::Errno::EINTR) => continue,
+                result => result?,
+            };
+            let ready: Vec<_> = still_open
+                .into_iter()
+                .zip(watched)
+                .filter(|(_, fd)| fd.any() != Some(false))
+                .map(|(at, _)| at)
+                .collect();
+            for at in ready {
+                let count = match at {
+                    0 => self.stdout.read(&mut chunk)?,
+                    1 => self.stderr.read(&mut chunk)?,
+                    _ => self.socket.read(&mut chunk)?,
+                };
+                let bytes = &chunk[..count];
+                match at {
+                    0 => (bench.output)(Stream::Stdout, bytes),
+                    1 => messages.push(bytes, &mut |text| (bench.output)(Stream::Stderr, text)),
+                    _ => said.extend_from_slice(bytes),
+                }
+                open[at] = count > 0 && !(at == 2 && said.contains(&b'\n'));
+            }
+        }
+        Ok(serde_json::from_slice(said.split(|&b| b == b'\n').next().unwrap_or_default())?)
+    }
+}
+
+impl Drop for Helper {
+    /// Closing the socket stops a sandbox that is still running.
+    fn drop(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.process.wait();
+    }
+}
+
+fn blocker(Failure { step, cause }: &Failure) -> Blocker {
+    let remedy = match step.as_str() {
+        MOUNTING_OVERLAY => {
+            "Set PROCTOR_HOME to a folder on a local ext4, xfs or btrfs file system, on Linux 5.14 or later; or use `--backend docker`."
+        }
+        STARTING_SHELL => "Check that the host has /bin/sh, and that the limits leave room to start it.",
+        _ => {
+            "The native backend needs user namespaces. On Ubuntu, install proctor's AppArmor profile (docs/sandboxes.md). \
+             Elsewhere, set the sysctl user.max_user_namespaces above 0. In a container, which usually denies them, use \
+             `--backend docker`."
+        }
+    };
+    Blocker::new(
+        BlockerCode::SandboxUnavailable,
+        format!("The sandbox could not be built. While {step}: {cause}."),
+        remedy,
+    )
+}

@@ -1,0 +1,92 @@
+//! The system calls that have no safe wrapper. This is the only module that may use `unsafe`.
+//!
+//! All of it runs in the helper process, which never starts a thread.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use nix::sched::CloneFlags;
+use nix::unistd::Pid;
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Forks into new namespaces. Returns the child's id in the parent, and `None` in the child.
+pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: without a stack or CLONE_VM this is fork. The process has one thread, so no lock is held
+    // by a thread that the child would lack.
+    let child = checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
+    Ok(i32::try_from(child).ok().filter(|&child| child != 0).map(Pid::from_raw))
+}
+
+/// Ends a process without running anything that it inherited from its parent.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: _exit takes no pointer and does not return.
+    unsafe { libc::_exit(status) }
+}
+
+/// Closes whatever the runner's own parent left open. Call it before opening anything.
+pub fn close_inherited() -> io::Result<()> {
+    // SAFETY: no value in this process owns a descriptor above 2 yet.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, 0u32) }).map(drop)
+}
+
+/// An ignored signal stays ignored across exec, and Rust ignores SIGPIPE.
+pub fn reset_signals() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: the default disposition runs no code of ours. Signals that cannot be set give an error.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Sets flags on a mount and on all beneath it. With `owners`, ids on disk are mapped through that namespace.
+pub fn set_mount_flags(mount: BorrowedFd, flags: u64, recursive: bool, owners: Option<BorrowedFd>) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: flags | owners.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        // A mount that the host makes later must not appear in the sandbox.
+        propagation: libc::MS_PRIVATE,
+        userns_fd: owners.map_or(0, |owners| owners.as_raw_fd().cast_unsigned().into()),
+    };
+    let at = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: the path and the attributes outlive the call, and the size passed is the structure's own.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            at,
+            &raw const attributes,
+            size_of_val(&attributes),
+        )
+    };
+    checked(result).map(drop)
+}
+
+pub fn bring_up_loopback() -> io::Result<()> {
+    // SAFETY: socket takes no pointer.
+    let socket = unsafe { libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0) };
+    checked(socket.into())?;
+    // SAFETY: the descriptor was just opened, and nothing else owns it.
+    let socket = unsafe { OwnedFd::from_raw_fd(socket) };
+    let mut name = [0; libc::IFNAMSIZ];
+    name.iter_mut().zip(b"lo").for_each(|(to, from)| *to = libc::c_char::from_ne_bytes([*from]));
+    let flags = i16::try_from(libc::IFF_UP | libc::IFF_RUNNING).map_err(io::Error::other)?;
+    let request = libc::ifreq { ifr_name: name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: flags } };
+    // SAFETY: SIOCSIFFLAGS reads one ifreq, of which it uses the name and the flags.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into()).map(drop)
+}
+
+/// Removes every capability from the bounding set, whichever ones this kernel has.
+pub fn drop_bounding_set() -> io::Result<()> {
+    for capability in 0..64usize {
+        // SAFETY: PR_CAPBSET_DROP takes no pointer.
+        match checked(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0usize, 0usize, 0usize) }.into()) {
+            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => break,
+            result => result?,
+        };
+    }
+    Ok(())
+}

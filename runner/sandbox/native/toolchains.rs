@@ -1,0 +1,182 @@
+//! Which folders outside the system's a sandbox needs, for the programs on the runner's `PATH` to work.
+//!
+//! Only the runner's own variables are followed. What a request or a project sets never mounts anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use super::layout::SYSTEM_FOLDERS;
+use crate::model::HostPath;
+use crate::sandbox::guest;
+
+const FALLBACK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// A folder that holds one of these is an installation and nothing else, so all of it is shown.
+const INSTALLATION_MARKERS: [&str; 5] = ["pyvenv.cfg", "conda-meta", "shims", "release", "go.env"];
+/// Beside any other `bin`, only these are shown: its parent may be `~/.local`, or someone's project.
+const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", "include"];
+/// What a Cargo home holds besides `bin`, its settings and its credentials.
+const CARGO_CACHES: [&str; 3] = ["registry", "git/db", "git/checkouts"];
+
+/// Variables that say where a toolchain is, or which version of it to use.
+const LOCATIONS: [&str; 7] =
+    ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"];
+const VERSIONS: [&str; 2] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
+
+/// These hold sockets, devices and settings, whatever `PATH` says.
+const NEVER_SHOWN: [&str; 6] = ["/dev", "/etc", "/proc", "/run", "/sys", "/var/run"];
+
+pub struct Found {
+    pub home: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    pub folders: BTreeSet<HostPath>,
+}
+
+struct Search<'a> {
+    home: &'a Path,
+    workspace: &'a Path,
+    folders: BTreeSet<PathBuf>,
+    visited: BTreeSet<PathBuf>,
+}
+
+pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path) -> Found {
+    let real_path =
+        |name: &str| Path::new(variables.get(name)?).canonicalize().ok().filter(|path| path.to_str().is_some());
+    // Keeping the home folder's path lets tools find what they installed under it.
+    let host_home = real_path("HOME");
+    let is_usable = |home: &&Path| {
+        !home.starts_with(workspace)
+            && home.parent().is_some()
+            && !is_system(home)
+            && !is_never_shown(home)
+            && !home.as_os_str().as_encoded_bytes().contains(&b':')
+    };
+    let home = host_home.as_deref().filter(is_usable).unwrap_or(Path::new(guest::HOME));
+    let mut search = Search {
+        home: host_home.as_deref().unwrap_or(home),
+        workspace,
+        folders: BTreeSet::new(),
+        visited: BTreeSet::new(),
+    };
+
+    let mut path: Vec<String> = Vec::new();
+    for entry in std::env::split_paths(variables.get("PATH").unwrap_or(&FALLBACK_PATH.into()))
+        .filter(|entry| entry.is_absolute())
+    {
+        let Some(entry) = entry.canonicalize().ok().and_then(|entry| entry.into_os_string().into_string().ok()) else {
+            continue;
+        };
+        if !path.contains(&entry) && !entry.contains(':') {
+            search.add_programs(Path::new(&entry));
+            if search.shows(Path::new(&entry)) {
+                path.push(entry);
+            }
+        }
+    }
+
+    let mut passed = BTreeMap::from([("PATH".to_owned(), path.join(":"))]);
+    if let Some(rustup) = path.iter().map(Path::new).find(|folder| folder.join("rustup").is_file()) {
+        let rustup_home = real_path("RUSTUP_HOME").or_else(|| search.home.join(".rustup").canonicalize().ok());
+        let cargo_home = real_path("CARGO_HOME").or_else(|| rustup.parent().map(Path::to_owned));
+        cargo_home
+            .iter()
+            .flat_map(|folder| CARGO_CACHES.map(|cache| folder.join(cache)))
+            .for_each(|cache| search.add(&cache));
+        if let Some(folder) = rustup_home {
+            search.add(&folder);
+            passed.insert("RUSTUP_HOME".to_owned(), folder.to_string_lossy().into_owned());
+        }
+        passed.insert("CARGO_NET_OFFLINE".to_owned(), "true".to_owned());
+    }
+    for name in LOCATIONS {
+        let is_shown = |folder: &PathBuf| search.shows(folder) || search.shows(&folder.join("bin"));
+        passed.extend(
+            real_path(name).filter(is_shown).map(|folder| (name.to_owned(), folder.to_string_lossy().into_owned())),
+        );
+    }
+    passed.extend(
+        VERSIONS.into_iter().filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
+    );
+
+    let outermost =
+        search.folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|above| search.folders.contains(above)));
+    Found { home: home.to_owned(), variables: passed, folders: outermost.map(Into::into).collect() }
+}
+
+impl Search<'_> {
+    fn shows(&self, path: &Path) -> bool {
+        is_system(path)
+            || path.starts_with(self.workspace)
+            || path.ancestors().any(|above| self.folders.contains(above))
+    }
+
+    /// Not if it would expose the home folder, the live tree, or a folder that everyone writes to.
+    fn may_show(&self, path: &Path) -> bool {
+        let is_too_wide = [self.home, self.workspace, Path::new("/tmp"), Path::new("/var/tmp")]
+            .iter()
+            .any(|guarded| guarded.starts_with(path));
+        !is_too_wide && !is_never_shown(path) && !path.starts_with(self.workspace)
+    }
+
+    fn add(&mut self, path: &Path) {
+        // A link is mounted as what it leads to, so both ends must be fit to show.
+        if !self.shows(path) && self.may_show(path) && path.canonicalize().is_ok_and(|real| self.may_show(&real)) {
+            self.folders.insert(path.to_owned());
+        }
+    }
+
+    fn add_programs(&mut self, folder: &Path) {
+        // The package manager keeps its own folders' links inside the system.
+        let is_managed = is_system(folder) && !folder.starts_with("/usr/local");
+        if is_managed || !self.visited.insert(folder.to_owned()) {
+            return;
+        }
+        let is_bin = folder.file_name().is_some_and(|name| ["bin", "sbin", "shims"].iter().any(|known| name == *known));
+        if let Some(prefix) = folder.parent().filter(|_| is_bin && !self.shows(folder)) {
+            if prefix.starts_with("/opt") && prefix != Path::new("/opt")
+                || INSTALLATION_MARKERS.iter().any(|marker| prefix.join(marker).exists())
+            {
+                self.add(prefix);
+            }
+            SIBLINGS.iter().for_each(|sibling| self.add(&prefix.join(sibling)));
+        }
+        self.add(folder);
+        // A tracked link in the tree must not choose what is mounted.
+        if folder.starts_with(self.workspace) || !self.shows(folder) {
+            return;
+        }
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let Ok(target) = fs::read_link(link.path()).map(|target| normalised(&folder.join(target))) else {
+                continue;
+            };
+            match target.parent() {
+                _ if self.shows(&target) || !target.is_file() => {}
+                Some(parent) if parent.ends_with("bin") => self.add_programs(parent),
+                _ => self.add(&target),
+            }
+        }
+    }
+}
+
+fn is_system(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+fn is_never_shown(path: &Path) -> bool {
+    NEVER_SHOWN.iter().any(|folder| path.starts_with(folder))
+}
+
+fn normalised(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(part);
+        }
+    }
+    normal
+}

@@ -1,0 +1,109 @@
+//! Turns the contents of an overlay's upper folder into writes against the capture.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+
+use anyhow::Context as _;
+
+use crate::model::{Change, Digest, RepoPath, Result};
+use crate::snapshot::{Entry, Mode, Objects, Tree, blob_hasher};
+
+/// One entry of the upper folder.
+pub enum Upper<'a> {
+    Whiteout,
+    /// `remade` is set for a folder that may hide the captured one, instead of adding to it.
+    Folder {
+        remade: bool,
+    },
+    /// A file or a link. `content` is read only if it could equal the captured one.
+    File {
+        mode: Mode,
+        size: u64,
+        content: &'a mut dyn Read,
+    },
+    Other,
+}
+
+pub struct Writes<'a> {
+    objects: &'a Objects,
+    /// The captured folders that the upper folder also has.
+    folders: BTreeMap<RepoPath, Tree>,
+    remade: BTreeSet<RepoPath>,
+    /// Captured paths that the upper folder has an entry for.
+    present: BTreeSet<RepoPath>,
+    changes: BTreeMap<RepoPath, Change>,
+}
+
+impl<'a> Writes<'a> {
+    pub fn new(objects: &'a Objects, snapshot: Digest) -> Result<Self> {
+        let (remade, present, changes) = Default::default();
+        Ok(Self {
+            objects,
+            folders: BTreeMap::from([(RepoPath::root(), objects.tree(snapshot)?)]),
+            remade,
+            present,
+            changes,
+        })
+    }
+
+    /// Takes one entry, after its folder. Returns whether the entries beneath it matter: a new folder
+    /// is one write, whatever it holds.
+    pub fn note(&mut self, path: RepoPath, upper: Upper) -> Result<bool> {
+        let Some(parent) = path.parent() else { return Ok(true) };
+        let Some(folder) = self.folders.get(&parent) else { return Ok(false) };
+        let Some(captured) = folder.get(path.name()) else {
+            if !matches!(upper, Upper::Whiteout) {
+                self.changes.insert(path, Change::Added);
+            }
+            return Ok(false);
+        };
+        self.present.insert(path.clone());
+        let change = match (upper, captured.folder()) {
+            (Upper::Folder { remade }, Some(tree)) => {
+                if remade || self.remade.contains(&parent) {
+                    self.remade.insert(path.clone());
+                }
+                self.folders.insert(path, self.objects.tree(tree)?);
+                return Ok(true);
+            }
+            (Upper::Whiteout, _) => Change::Deleted,
+            (Upper::File { mode, size, content }, None) => {
+                // Opening a file for writing, or touching it, copies it up unchanged.
+                if self.is_unchanged(captured, mode, size, content)? {
+                    return Ok(false);
+                }
+                Change::Modified
+            }
+            _ => Change::Modified,
+        };
+        self.changes.insert(path, change);
+        Ok(false)
+    }
+
+    fn is_unchanged(&self, captured: Entry, mode: Mode, size: u64, content: &mut dyn Read) -> Result<bool> {
+        if mode != captured.mode || size != self.objects.size(captured.id)? {
+            return Ok(false);
+        }
+        let (mut hasher, mut chunk) = (blob_hasher(size), vec![0; 64 * 1024]);
+        loop {
+            match content.read(&mut chunk) {
+                Ok(0) => return Ok(hasher.finish() == captured.id),
+                Ok(count) => hasher.update(&chunk[..count]),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => Err(cause).context("reading a file that the check wrote")?,
+            }
+        }
+    }
+
+    /// `is_visible` is asked about one captured entry of each remade folder, and stands for them all.
+    pub fn finish(mut self, mut is_visible: impl FnMut(&RepoPath) -> bool) -> Vec<(RepoPath, Change)> {
+        for (folder, tree) in self.folders.iter().filter(|(folder, _)| self.remade.contains(folder)) {
+            let paths = tree.entries().map(|(name, _)| folder.join(name));
+            let covered: Vec<_> = paths.filter(|path| !self.present.contains(path)).collect();
+            if covered.first().is_some_and(|path| !is_visible(path)) {
+                self.changes.extend(covered.into_iter().map(|path| (path, Change::Deleted)));
+            }
+        }
+        self.changes.into_iter().collect()
+    }
+}

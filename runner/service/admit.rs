@@ -1,0 +1,101 @@
+//! Admission: from what was asked to a request that is fixed for good, or to a refusal.
+
+use std::num::NonZeroUsize;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Ask, Service};
+use crate::credentials::Secrets;
+use crate::machine;
+use crate::model::{Check, RepoPath, Request, RequestId, Result, Snapshot, Wishes};
+use crate::policy::{PROJECT_FILE, Policy, Project};
+use crate::sandbox::{self, Backend};
+
+pub(super) struct Admission<'a> {
+    pub ask: &'a Ask,
+    pub policy: &'a Policy,
+    pub secrets: &'a Secrets,
+    pub snapshot: &'a Snapshot,
+    /// The snapshot's `proctor.toml`.
+    pub project_file: Option<Vec<u8>>,
+    pub here: &'a RepoPath,
+}
+
+impl Service {
+    /// `checks` is filled in as soon as they are known, so that a refusal can list them.
+    pub(super) fn admit(&self, admission: Admission, checks: &mut Vec<Check>) -> Result<(Request, Box<dyn Backend>)> {
+        let Admission { ask, policy, secrets, snapshot, project_file, here } = admission;
+        let project = project_file.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default();
+        *checks = policy.admit_checks(ask, &project, here)?;
+        refuse_credentials_in_checks(checks, secrets)?;
+        let wishes = policy.admit_environment(ask, &project, &self.surroundings.variables, secrets)?;
+        refuse_credentials_in_wishes(&wishes, secrets)?;
+
+        let backend = sandbox::backend(wishes.backend, &self.surroundings.variables)?;
+        let required = wishes.require.iter().map(|requirement| requirement.tool.clone());
+        let words: Vec<_> = words_of(checks).chain(required).collect();
+        let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;
+        environment.requirements = self.probe(&*backend, &environment, &wishes.require)?;
+
+        let created_at = Timestamp::now();
+        let life = SignedDuration::from_millis(policy.settings.retention.unexecuted.0.cast_signed());
+        let request = Request {
+            id: RequestId(machine::random()?),
+            created_at,
+            expires_at: created_at.checked_add(life).unwrap_or(Timestamp::MAX),
+            requester: self.surroundings.user.clone(),
+            agent: None,
+            snapshot: snapshot.clone(),
+            environment,
+            policy: policy.admitted(),
+            checks: checks.clone(),
+            jobs: match (ask.jobs, checks.len()) {
+                (_, 1) => 1,
+                (jobs, _) => jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            },
+            fail_fast: ask.fail_fast,
+            allow_changed: false,
+            needs_approval: policy.needs_approval(),
+        };
+        Ok((request, backend))
+    }
+}
+
+/// The words that may name a tool.
+pub(super) fn words_of(checks: &[Check]) -> impl Iterator<Item = String> {
+    checks.iter().flat_map(|check| check.command.words())
+}
+
+pub(super) fn refuse_credential(text: &str, place: &str, secrets: &Secrets) -> Result<()> {
+    match secrets.find(text.as_bytes()) {
+        Some(source) => Err(source.refusal(place, "A made-up token belongs in a tracked test fixture.").into()),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) -> Result<()> {
+    for (number, check) in (1..).zip(checks) {
+        // Quoting can hide a value in one form of the command, and not in the other.
+        let command = format!("{}\n{}", check.command, check.command.words().join("\n"));
+        let paths = check.outputs.iter().chain([&check.cwd]).map(RepoPath::to_string).collect::<Vec<_>>().join("\n");
+        let fields = [
+            ("command", Some(&command)),
+            ("purpose", check.purpose.as_ref()),
+            ("name", check.name.as_ref()),
+            ("folder or output", Some(&paths)),
+        ];
+        for (field, text) in fields {
+            text.map_or(Ok(()), |text| refuse_credential(text, &format!("The {field} of check {number}"), secrets))?;
+        }
+    }
+    Ok(())
+}
+
+fn refuse_credentials_in_wishes(wishes: &Wishes, secrets: &Secrets) -> Result<()> {
+    for (name, value) in &wishes.variables {
+        refuse_credential(name, "The name of a variable", secrets)?;
+        refuse_credential(value, &format!("The variable {name}"), secrets)?;
+    }
+    wishes.require.iter().try_for_each(|requirement| refuse_credential(&requirement.tool, "A requirement", secrets))?;
+    wishes.image.iter().try_for_each(|image| refuse_credential(image, "The image's name", secrets))
+}

@@ -1,0 +1,170 @@
+//! Running a request some time after it was admitted, when the world may have moved.
+
+use std::sync::atomic::Ordering;
+
+use jiff::Timestamp;
+
+use super::execute::{Execution, Observer};
+use super::{Report, Service, admit};
+use crate::credentials::Secrets;
+use crate::model::{
+    Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode, Origin, Outcome, Record, Request,
+    Requirement, Result, State, differences,
+};
+use crate::policy::Policy;
+use crate::sandbox::{self, Backend};
+
+/// What a runner offers a request. Left out, it is the request's own.
+pub struct Offer {
+    pub backend: Option<BackendKind>,
+    pub image: Option<String>,
+}
+
+impl Service {
+    /// Executes what is still not run, or only the check with that number.
+    pub fn run_request(
+        &self,
+        id: &IdPrefix,
+        only: Option<usize>,
+        offer: &Offer,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let record = self.find(id)?;
+        let request = &record.request;
+        only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
+        let as_it_stands =
+            |record: &Record| Ok(self.report(record, self.applicability(&request.snapshot))?.with_status(record, only));
+        let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
+        if let Some(blocker) = mismatch_with(offer, request) {
+            return as_it_stands(&record).map(|report: Report| report.held_back(blocker));
+        }
+        let has_expired = Timestamp::now() > request.expires_at;
+        if is_done || record.state() == State::Settled || record.state() == State::AwaitingApproval && !has_expired {
+            return as_it_stands(&record);
+        }
+
+        let (policy, secrets, backend) = match self.readmit(request, record.has(Outcome::NotRun)) {
+            Ok(ready) => ready,
+            Err(Error::Refused(blocker)) => {
+                let (record, ()) = self.update(request.id, |record, _| {
+                    record.block_waiting(blocker.clone());
+                    Ok(())
+                })?;
+                return as_it_stands(&record).map(|report: Report| Report { blocker: Some(blocker), ..report });
+            }
+            Err(other) => return Err(other),
+        };
+        let project_folders = &self.store()?.read(|transaction| transaction.project_folders(request.snapshot.id))?;
+        self.runner()?;
+        let (claimed_in, claimed) =
+            self.update(request.id, |record, transaction| self.claim(record, only, transaction))?;
+        let (policy, secrets, snapshot) = (&policy, &secrets, &request.snapshot);
+        let execution = Execution { backend: &*backend, policy, secrets, project_folders, observer, only, snapshot };
+        let executed = self.execute(&execution, claimed_in, claimed)?;
+        Ok(self.report(&executed.record, executed.applicability)?.with_status(&executed.record, only))
+    }
+
+    /// Confirms that all which held at admission still holds. That matters only if a check `may_start`.
+    fn readmit(&self, request: &Request, may_start: bool) -> Result<(Policy, Secrets, Box<dyn Backend>)> {
+        let anew =
+            format!("Create a new request, as in `proctor request create --snapshot {:.12} …`.", request.snapshot.id);
+        let mismatch = |what: &str, lines: Vec<String>| match lines.as_slice() {
+            [] => Ok(()),
+            _ => Err(Error::refused(
+                BlockerCode::EnvironmentMismatch,
+                format!("The {what} is not the one that was admitted. {}.", lines.join("; ")),
+                &anew,
+            )),
+        };
+        if may_start && Timestamp::now() > request.expires_at {
+            let message = format!(
+                "The request was not run by {:.0}, when it expired (`retention.unexecuted`).",
+                request.expires_at
+            );
+            return Err(Error::refused(
+                BlockerCode::EvidenceExpired,
+                message,
+                "Capture the source again, and make a new request.",
+            ));
+        }
+        let policy = Policy::reload(&request.policy).map_err(|cause| {
+            Error::refused(
+                BlockerCode::EnvironmentMismatch,
+                format!("The policy is not the one that was admitted. {cause}"),
+                &anew,
+            )
+        })?;
+        let secrets = self.secrets(&policy.settings.credentials)?;
+        let backend = sandbox::backend(request.environment.backend, &self.surroundings.variables)?;
+        if may_start {
+            mismatch("policy", differences(&request.policy.settings, &policy.admitted().settings))?;
+            let required =
+                request.environment.requirements.keys().filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
+            let words: Vec<_> = admit::words_of(&request.checks).chain(required).collect();
+            mismatch(
+                "environment",
+                differences(&request.environment, &backend.refresh(&request.environment, &words)?),
+            )?;
+            admit::refuse_credentials_in_checks(&request.checks, &secrets)?;
+            for (name, value) in &request.environment.variables {
+                admit::refuse_credential(value, &format!("The variable {name}"), &secrets)?;
+            }
+            self.store()?.objects.refuse_protected_values(request.snapshot.id, &secrets)?;
+            self.refuse_moved_tree(request)?;
+        }
+        Ok((policy, secrets, backend))
+    }
+
+    fn refuse_moved_tree(&self, request: &Request) -> Result<()> {
+        let (Origin::Tree { path, .. }, false) = (&request.snapshot.origin, request.allow_changed) else {
+            return Ok(());
+        };
+        let what = match self.applicability(&request.snapshot) {
+            Applicability::Unchanged => return Ok(()),
+            _ if self.surroundings.interrupted.load(Ordering::Relaxed) => return Err(Error::Interrupted),
+            Applicability::Changed => "has changed",
+            Applicability::NotChecked => "has gone, or become unreadable,",
+        };
+        Err(Error::refused(
+            BlockerCode::SourceChanged,
+            format!("The tree at {path} {what} since it was captured."),
+            format!(
+                "See what moved with `proctor diff {:.12} --live`. Then capture again, or create a request with --allow-changed to test the old bytes.",
+                request.id
+            ),
+        ))
+    }
+}
+
+fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
+    super::read::check_number(record, number)?;
+    let is_waiting = |need: &&usize| record.result(**need).is_some_and(|result| result.outcome == Outcome::NotRun);
+    match record.request.checks[number - 1].needs.iter().find(is_waiting) {
+        Some(need) if record.results[number - 1].outcome == Outcome::NotRun => Err(Error::invalid(
+            InputCode::Usage,
+            format!("Check {number} needs check {need}, which has not run."),
+            format!("Run `--check {need}` first, or leave out --check."),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn mismatch_with(offer: &Offer, request: &Request) -> Option<Blocker> {
+    let environment = &request.environment;
+    let image = environment.image.as_ref();
+    let (field, admitted, offered) = match (offer.backend, &offer.image) {
+        (Some(backend), _) if backend != environment.backend => ("backend", environment.backend.name(), backend.name()),
+        (_, Some(offered)) if !image.is_some_and(|image| image.is_named(offered)) => {
+            ("image", image.map_or("none", |image| &image.reference), offered.as_str())
+        }
+        _ => return None,
+    };
+    Some(Blocker::new(
+        BlockerCode::EnvironmentMismatch,
+        format!("{field}: the request was admitted for {admitted}, and this runner offers {offered}."),
+        format!(
+            "Run it without --{field}, or create a new request with `proctor request create --snapshot {:.12} …`.",
+            request.snapshot.id
+        ),
+    ))
+}

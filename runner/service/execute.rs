@@ -1,0 +1,115 @@
+//! Runs a request's checks, each on a thread of its own, until there is nothing left to do or wait for.
+//!
+//! The store is the only coordinator. Any number of processes may execute one request: each runs the
+//! checks that it claimed, and waits for the others'.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use super::Service;
+use super::attempt::Attempt;
+use crate::credentials::Secrets;
+use crate::model::{Applicability, CheckResult, Outcome, Record, RepoPath, Result, Snapshot, Stream};
+use crate::policy::Policy;
+use crate::sandbox::Backend;
+
+/// How often the store is asked about cancellation and about other runners.
+const POLL: Duration = Duration::from_millis(50);
+
+pub enum Event<'a> {
+    /// The request was admitted or found, or one of its checks has started or ended.
+    Changed(&'a Record),
+    /// Redacted output.
+    Output { number: usize, stream: Stream, bytes: &'a [u8] },
+}
+
+pub trait Observer: Sync {
+    /// Must not block for long: a check's output waits meanwhile.
+    fn observe(&self, event: Event);
+}
+
+pub(super) struct Execution<'a> {
+    pub backend: &'a dyn Backend,
+    pub policy: &'a Policy,
+    pub secrets: &'a Secrets,
+    pub project_folders: &'a [RepoPath],
+    pub observer: &'a dyn Observer,
+    pub only: Option<usize>,
+    /// The capture whose applicability is reported.
+    pub snapshot: &'a Snapshot,
+}
+
+pub(super) struct Executed {
+    pub record: Record,
+    /// Whether this process ran any check.
+    pub took_part: bool,
+    pub applicability: Applicability,
+}
+
+impl Service {
+    /// `claimed` are the checks that this process has already claimed in `record`.
+    pub(super) fn execute(
+        &self,
+        execution: &Execution,
+        mut record: Record,
+        mut claimed: Vec<usize>,
+    ) -> Result<Executed> {
+        let (store, request, only) = (self.store()?, record.request.clone(), execution.only);
+        let (cancelled, request) = (&AtomicBool::new(false), &request);
+        let (finished, results) = mpsc::channel::<(usize, CheckResult)>();
+        std::thread::scope(|scope| {
+            let (mut running_here, mut took_part, mut shown, mut rescan) = (0, false, Vec::new(), None);
+            loop {
+                if !record.outcomes().eq(shown.iter().copied()) {
+                    shown = record.outcomes().collect();
+                    execution.observer.observe(Event::Changed(&record));
+                }
+                for number in claimed {
+                    let (check, claimed) = (&request.checks[number - 1], record.results[number - 1].clone());
+                    let (attempt, finished) =
+                        (Attempt { request, number, check, claimed, cancelled }, finished.clone());
+                    scope.spawn(move || {
+                        let (result, _teardown) = self.attempt(store, execution, attempt);
+                        let _ = finished.send((number, result));
+                    });
+                    (running_here, took_part) = (running_here + 1, true);
+                }
+                let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
+                let is_done =
+                    only.and_then(|only| record.result(only)).is_some_and(|result| result.outcome.is_settled());
+                // Someone who only waits for another's run leaves it running.
+                if running_here == 0 && (is_done || !record.has(Outcome::Running) || interrupted && !took_part) {
+                    break;
+                }
+
+                let ended: Vec<_> = results.recv_timeout(POLL).into_iter().chain(results.try_iter()).collect();
+                running_here -= ended.len();
+                if record.outcomes().filter(|outcome| !outcome.is_settled()).count() == ended.len() {
+                    rescan = Some(scope.spawn(|| self.applicability(execution.snapshot)));
+                }
+                let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
+                let updated = self.update(request.id, |record, transaction| {
+                    for (number, result) in ended {
+                        // A settled result is final, even one that another process gave up for lost.
+                        if let Some(stored) =
+                            record.result_mut(number).filter(|stored| stored.outcome == Outcome::Running)
+                        {
+                            *stored = result;
+                        }
+                    }
+                    if interrupted && took_part && only.is_none() {
+                        record.cancel();
+                    }
+                    if interrupted { Ok(Vec::new()) } else { self.claim(record, only, transaction) }
+                });
+                let must_stop = updated.as_ref().map_or(true, |(record, _)| record.cancel_requested);
+                cancelled.store(must_stop || interrupted, Ordering::Relaxed);
+                (record, claimed) = updated?;
+            }
+            let applicability =
+                rescan.and_then(|rescan| rescan.join().ok()).unwrap_or_else(|| self.applicability(execution.snapshot));
+            Ok(Executed { record, took_part, applicability })
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! The use cases. This is the only layer that joins the others; front ends add no rules to it.
+
+mod admit;
+mod attempt;
+mod capture;
+mod deferred;
+mod diff;
+mod execute;
+mod logs;
+mod probe;
+mod read;
+mod receipts;
+mod report;
+mod requests;
+mod update;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+pub use capture::Source;
+pub use deferred::Offer;
+pub use diff::Diff;
+pub use execute::{Event, Observer};
+pub use logs::LogQuery;
+pub use read::Listing;
+pub use receipts::{Exported, VerifyQuery};
+pub use report::{CheckReport, Report};
+pub use requests::Creation;
+
+use crate::credentials::{Rules, Secrets};
+use crate::model::{Identity, Result};
+pub use crate::policy::Ask;
+use crate::receipt::SigningKey;
+pub use crate::receipt::{Status, Verification};
+use crate::store::{Runner, Store};
+use crate::{machine, sandbox};
+
+/// Walking a tree recurses once for each folder, and a waiting thread takes up other walks meanwhile.
+const WORKER_STACK: usize = 64 << 20;
+
+/// What the service knows of the process that it runs in.
+pub struct Surroundings {
+    /// The store's folder.
+    pub home: PathBuf,
+    /// The folder that the user stands in.
+    pub folder: PathBuf,
+    pub variables: BTreeMap<String, OsString>,
+    pub user: Identity,
+    /// Set on Ctrl-C or SIGTERM.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+pub struct Service {
+    surroundings: Surroundings,
+    /// Each is made on first use, so that a command which is refused or only verifies makes none.
+    store: OnceLock<Store>,
+    runner: OnceLock<Runner>,
+    key: OnceLock<SigningKey>,
+}
+
+fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+impl Service {
+    pub fn new(surroundings: Surroundings) -> Self {
+        let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).build_global();
+        Self { surroundings, store: OnceLock::new(), runner: OnceLock::new(), key: OnceLock::new() }
+    }
+
+    /// Opening the store also settles and clears up after runners that have died.
+    fn store(&self) -> Result<&Store> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let store = get_or_try(&self.store, || Store::open(&self.surroundings.home))?;
+        self.settle_lost_checks()?;
+        store.sweep_dead_runners(|scratch| discard(scratch, true));
+        Ok(store)
+    }
+
+    fn runner(&self) -> Result<&Runner> {
+        get_or_try(&self.runner, || self.store()?.register_runner())
+    }
+
+    fn key(&self) -> Result<&SigningKey> {
+        get_or_try(&self.key, || SigningKey::load_or_create(&self.store()?.home.join("signing-key.pem")))
+    }
+
+    fn secrets(&self, rules: &Rules) -> Result<Secrets> {
+        secrets_of(&self.surroundings.variables, rules)
+    }
+}
+
+fn secrets_of(variables: &BTreeMap<String, OsString>, rules: &Rules) -> Result<Secrets> {
+    Secrets::new(variables.iter().map(|(name, value)| (name.as_str(), value.as_encoded_bytes())), rules)
+}
+
+/// For a message that quotes what a user typed.
+pub fn redact(text: &str, variables: &BTreeMap<String, OsString>) -> String {
+    secrets_of(variables, &Rules::default()).map(|secrets| secrets.redact(text)).unwrap_or_default()
+}
+
+/// Removes a sandbox's scratch folder, after all that it lists. `abandoned` is for a dead runner's.
+fn discard(scratch: &Path, abandoned: bool) {
+    if sandbox::sweep(scratch, abandoned) {
+        let _ = machine::remove_tree(scratch);
+    }
+}

@@ -1,0 +1,267 @@
+//! The result document, `proctor.result/1`. Fields may be added, and none is ever renamed or removed.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Service;
+use crate::credentials::Secrets;
+use crate::model::{
+    AdmittedPolicy, Applicability, Approval, Attempt, BackendKind, Blocker, BlockerCode, Check, CheckResult, Digest,
+    Finding, Host, HostPath, Identity, Limits, Outcome, Record, RepoPath, RequestId, Result, Snapshot, State, Verdict,
+    WorkspaceMode, Write, exit_status, named_enum,
+};
+
+const TAIL_LENGTH: usize = 4096;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub schema: &'static str,
+    pub id: Option<RequestId>,
+    pub state: State,
+    pub verdict: Option<Verdict>,
+    pub policy: PolicyReport,
+    pub base: Option<Digest>,
+    pub receipt: Option<Digest>,
+    pub snapshot: Option<Snapshot>,
+    pub environment: Option<EnvironmentReport>,
+    pub applicability: Applicability,
+    pub attempt: u64,
+    pub reused: bool,
+    pub blocker: Option<Blocker>,
+    pub findings: Vec<Finding>,
+    pub checks: Vec<CheckReport>,
+    pub requester: Option<Identity>,
+    pub agent: Option<String>,
+    pub approval: Option<Approval>,
+    pub created_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub exit_status: u8,
+}
+
+#[derive(Serialize)]
+pub struct PolicyReport {
+    pub name: String,
+    pub digest: Digest,
+}
+
+#[derive(Serialize)]
+pub struct EnvironmentReport {
+    pub backend: BackendKind,
+    pub image: Option<String>,
+    pub image_digest: Option<String>,
+    pub digest: Digest,
+    /// Empty until a check has run.
+    pub enforced: Value,
+    pub platform: String,
+    pub workspace: WorkspaceMode,
+    pub workspace_path: HostPath,
+    pub network: String,
+    pub variables: std::collections::BTreeMap<String, String>,
+    pub limits: Limits,
+    pub requirements: std::collections::BTreeMap<String, Option<String>>,
+    pub host: Option<Host>,
+}
+
+#[derive(Serialize)]
+pub struct CheckReport {
+    pub index: usize,
+    pub name: Option<String>,
+    pub command: String,
+    /// Set for a check that runs without a shell.
+    pub argv: Option<Vec<String>>,
+    pub purpose: Option<String>,
+    pub cwd: RepoPath,
+    pub timeout_ms: u64,
+    pub expected_exit: u8,
+    pub outputs: Vec<RepoPath>,
+    pub needs: Vec<usize>,
+    pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub started_at: Option<Timestamp>,
+    pub duration_ms: Option<u64>,
+    pub peak_memory_bytes: Option<u64>,
+    pub blocker: Option<Blocker>,
+    pub reason: Option<String>,
+    pub writes: Vec<Write>,
+    pub writes_omitted: usize,
+    pub output: OutputReport,
+    pub attempt: u64,
+    pub earlier_attempts: Vec<Attempt>,
+    pub tests: Option<Value>,
+    pub base: Option<Value>,
+}
+
+named_enum! {
+    OutputState {
+        Available = "available",
+        Truncated = "truncated",
+        Pruned = "pruned",
+    }
+}
+
+#[derive(Serialize)]
+pub struct OutputReport {
+    pub state: OutputState,
+    pub tail: String,
+    pub bytes: Option<u64>,
+    pub dropped_bytes: u64,
+    pub sha256: Option<Digest>,
+}
+
+impl Service {
+    /// Its exit status is that of a command which only reads or admits.
+    pub(super) fn report(&self, record: &Record, applicability: Applicability) -> Result<Report> {
+        let (store, request) = (self.store()?, &record.request);
+        let environment = request.environment.clone();
+        let checks = record.checks().map(|(number, check, result)| {
+            let has_log = result.started_at.is_some() && result.output.as_ref().is_none_or(|output| output.bytes > 0);
+            let tail = if has_log { store.log(request.id, number).tail(TAIL_LENGTH) } else { String::new() };
+            CheckReport::new(number, check.clone(), result.clone(), tail)
+        });
+        let awaits_approval = (record.state() == State::AwaitingApproval).then(|| {
+            Blocker::new(
+                BlockerCode::ApprovalRequired,
+                format!("The policy {} holds each request until someone approves it.", request.policy.name),
+                format!(
+                    "Have it approved with `proctor request approve {0:.12}`, then run `proctor request run {0:.12}`.",
+                    request.id
+                ),
+            )
+        });
+        Ok(Report {
+            id: Some(request.id),
+            state: record.state(),
+            verdict: record.verdict(),
+            receipt: record.receipt,
+            snapshot: Some(request.snapshot.clone()),
+            environment: Some(EnvironmentReport {
+                digest: environment.digest(),
+                enforced: record
+                    .results
+                    .iter()
+                    .find_map(|result| result.enforced.as_ref())
+                    .map_or_else(|| json!({}), |enforced| json!(enforced)),
+                backend: environment.backend,
+                image_digest: environment.image.as_ref().map(|image| image.digest.clone()),
+                image: environment.image.map(|image| image.reference),
+                platform: environment.platform,
+                workspace: environment.workspace,
+                workspace_path: environment.workspace_path,
+                network: environment.network,
+                variables: environment.variables,
+                limits: environment.limits,
+                requirements: environment.requirements,
+                host: environment.host,
+            }),
+            applicability,
+            attempt: record.results.iter().map(CheckResult::attempt).max().unwrap_or(0),
+            blocker: awaits_approval.or_else(|| record.blocker().cloned()),
+            findings: record.findings().cloned().collect(),
+            checks: checks.collect(),
+            requester: Some(request.requester.clone()),
+            agent: request.agent.clone(),
+            approval: record.approval.clone(),
+            created_at: Some(request.created_at),
+            ..Report::empty(&request.policy)
+        })
+    }
+}
+
+impl Report {
+    fn empty(policy: &AdmittedPolicy) -> Self {
+        Self {
+            schema: "proctor.result/1",
+            id: None,
+            state: State::Settled,
+            verdict: Some(Verdict::Inconclusive),
+            policy: PolicyReport { name: policy.name.clone(), digest: policy.digest },
+            base: None,
+            receipt: None,
+            snapshot: None,
+            environment: None,
+            applicability: Applicability::NotChecked,
+            attempt: 0,
+            reused: false,
+            blocker: None,
+            findings: Vec::new(),
+            checks: Vec::new(),
+            requester: None,
+            agent: None,
+            approval: None,
+            created_at: None,
+            exit_status: exit_status::PASS,
+        }
+    }
+
+    /// A request that was refused at admission. The refusal may be for a credential in these very checks.
+    pub(super) fn refused(blocker: Blocker, policy: &AdmittedPolicy, checks: &[Check], secrets: &Secrets) -> Self {
+        let blocker =
+            Blocker { message: secrets.redact(&blocker.message), remedy: secrets.redact(&blocker.remedy), ..blocker };
+        let result = CheckResult { blocker: Some(blocker.clone()), ..CheckResult::new(Outcome::Blocked) };
+        let checks = (1..).zip(checks).map(|(number, check)| {
+            let holds_credential =
+                super::admit::refuse_credentials_in_checks(std::slice::from_ref(check), secrets).is_err();
+            let check = if holds_credential { check.withheld() } else { check.clone() };
+            CheckReport::new(number, check, result.clone(), String::new())
+        });
+        Self { checks: checks.collect(), ..Self::empty(policy) }.held_back(blocker)
+    }
+
+    /// Gives it the exit status of a command that executes.
+    pub(super) fn with_status(self, record: &Record, only: Option<usize>) -> Self {
+        let is_held = self.state == State::AwaitingApproval;
+        Self { exit_status: if is_held { exit_status::REFUSED } else { record.exit_status(only) }, ..self }
+    }
+
+    /// A refusal that leaves the request as it was.
+    pub(super) fn held_back(self, blocker: Blocker) -> Self {
+        Self { blocker: Some(blocker), exit_status: exit_status::REFUSED, ..self }
+    }
+}
+
+impl CheckReport {
+    fn new(index: usize, check: Check, result: CheckResult, tail: String) -> Self {
+        let kept = result.output.as_ref();
+        let dropped_bytes = kept.map_or(0, |kept| kept.dropped_bytes);
+        let state = match kept {
+            Some(kept) if kept.bytes > dropped_bytes && tail.is_empty() => OutputState::Pruned,
+            _ if dropped_bytes > 0 => OutputState::Truncated,
+            _ => OutputState::Available,
+        };
+        Self {
+            index,
+            name: check.name,
+            command: check.command.to_string(),
+            argv: check.command.argv().map(<[String]>::to_vec),
+            purpose: check.purpose,
+            cwd: check.cwd,
+            timeout_ms: check.timeout_ms,
+            expected_exit: check.expected_exit,
+            outputs: check.outputs,
+            needs: check.needs,
+            output: OutputReport {
+                state,
+                tail,
+                bytes: kept.map(|kept| kept.bytes),
+                dropped_bytes,
+                sha256: kept.map(|kept| kept.sha256),
+            },
+            attempt: result.attempt(),
+            outcome: result.outcome,
+            exit_code: result.exit_code,
+            signal: result.signal,
+            started_at: result.started_at,
+            duration_ms: result.duration_ms,
+            peak_memory_bytes: result.peak_memory_bytes,
+            blocker: result.blocker,
+            reason: result.reason,
+            writes: result.writes,
+            writes_omitted: result.writes_omitted,
+            earlier_attempts: result.earlier_attempts.listed,
+            tests: None,
+            base: None,
+        }
+    }
+}

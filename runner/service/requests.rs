@@ -1,0 +1,181 @@
+//! Making, cancelling and approving requests.
+
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::admit::{self, Admission};
+use super::capture::Staged;
+use super::execute::{Execution, Observer};
+use super::{Ask, Report, Service, Source};
+use crate::credentials::Secrets;
+use crate::model::{Approval, Blocker, BlockerCode, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
+use crate::policy::{PROJECT_FILE, Policy};
+use crate::snapshot::Location;
+
+/// How long `cancel` waits for running checks to stop.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Creation {
+    pub snapshot: IdPrefix,
+    pub agent: Option<String>,
+    pub allow_changed: bool,
+}
+
+impl Service {
+    /// Captures, admits and executes. An identical earlier request is reused, or joined, unless `again`.
+    pub fn run(
+        &self,
+        source: &Source,
+        policy: Option<&Path>,
+        ask: &Ask,
+        again: bool,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let location = Location::of(&self.surroundings.folder)?;
+        self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
+            let Staged { capture, staging } = self.stage(&location, source, policy, secrets)?;
+            let snapshot = &capture.snapshot;
+            let project_file = capture.settings_file(PROJECT_FILE, policy.settings.limits.config, &staging)?;
+            let (request, backend) =
+                self.admit(Admission { ask, policy, secrets, snapshot, project_file, here: &location.here }, checks)?;
+            if self.surroundings.interrupted.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            capture.store(&staging, false)?;
+            let (store, id, project_folders) = (self.store()?, request.id, capture.project_folders());
+            let subject = store.objects.tree_with_header(snapshot.id)?;
+            let snapshot = snapshot.clone();
+            drop((capture, staging));
+
+            let (record, claimed) = store.write(|transaction| {
+                transaction.add_snapshot(&snapshot, &subject, &project_folders)?;
+                let is_reusable = |record: &Record| record.is_reusable(request.created_at);
+                let earlier =
+                    if again { None } else { transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? };
+                let record = match earlier {
+                    Some(earlier) => earlier,
+                    None => {
+                        let record = Record::new(request);
+                        transaction.add_request(&record)?;
+                        record
+                    }
+                };
+                self.apply(transaction, record, |record, transaction| self.claim(record, None, transaction))
+            })?;
+            let project_folders = &project_folders;
+            let execution = Execution {
+                backend: &*backend,
+                policy,
+                secrets,
+                project_folders,
+                observer,
+                only: None,
+                snapshot: &snapshot,
+            };
+            let executed = self.execute(&execution, record, claimed)?;
+            let mut report = self.report(&executed.record, executed.applicability)?.with_status(&executed.record, None);
+            report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
+            Ok(report)
+        })
+    }
+
+    pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
+        let store = self.store()?;
+        let location = Location::of(&self.surroundings.folder)?;
+        let mut captures = store.read(|transaction| transaction.find_captures(&creation.snapshot))?;
+        // Of several places that held these bytes, the one that the user stands in is meant.
+        let stands_in =
+            captures.iter().position(|capture| capture.origin.path().is_some_and(|path| **path == location.root));
+        let here = &stands_in.map_or_else(RepoPath::root, |_| location.here.clone());
+        let snapshot = &captures
+            .drain(..)
+            .nth(stands_in.unwrap_or(0))
+            .ok_or_else(|| anyhow::anyhow!("the store has lost a capture"))?;
+
+        self.admitting(policy, ask, here, |policy, secrets, checks| {
+            snapshot.origin.path().map_or(Ok(()), |root| policy.refuse_if_within(root))?;
+            policy.settings.snapshot.check_snapshot(snapshot)?;
+            creation.agent.iter().try_for_each(|agent| admit::refuse_credential(agent, "The agent's name", secrets))?;
+            store.objects.refuse_protected_values(snapshot.id, secrets)?;
+            let project_file = store.objects.settings_file(snapshot.id, PROJECT_FILE, policy.settings.limits.config)?;
+            let (request, _) = self.admit(Admission { ask, policy, secrets, snapshot, project_file, here }, checks)?;
+            let record = Record::new(Request {
+                agent: creation.agent.clone(),
+                allow_changed: creation.allow_changed,
+                ..request
+            });
+            store.write(|transaction| transaction.add_request(&record))?;
+            self.report(&record, self.applicability(snapshot))
+        })
+    }
+
+    /// Turns a refusal into the result of a request that was never stored, and keeps credentials out of errors.
+    fn admitting(
+        &self,
+        policy: Option<&Path>,
+        ask: &Ask,
+        here: &RepoPath,
+        admit: impl FnOnce(&Policy, &Secrets, &mut Vec<Check>) -> Result<Report>,
+    ) -> Result<Report> {
+        let policy = Policy::load(policy, &self.surroundings.folder)?;
+        let secrets = self.secrets(&policy.settings.credentials)?;
+        let mut checks = Vec::new();
+        match admit(&policy, &secrets, &mut checks) {
+            Err(Error::Refused(blocker)) => {
+                if checks.is_empty() {
+                    checks = policy.admit_checks(ask, &Default::default(), here).unwrap_or_default();
+                }
+                Ok(Report::refused(blocker, &policy.admitted(), &checks, &secrets))
+            }
+            Err(Error::Invalid { code, message, remedy }) => {
+                Err(Error::invalid(code, secrets.redact(&message), secrets.redact(&remedy)))
+            }
+            other => other,
+        }
+    }
+
+    pub fn cancel(&self, id: &IdPrefix) -> Result<Report> {
+        let (id, asked) = (self.find(id)?.request.id, Instant::now());
+        loop {
+            let (record, ()) = self.update(id, |record, _| {
+                record.cancel();
+                Ok(())
+            })?;
+            if record.state() == State::Settled
+                || asked.elapsed() > CANCEL_PATIENCE
+                || self.surroundings.interrupted.load(Ordering::Relaxed)
+            {
+                return self.report(&record, self.applicability(&record.request.snapshot));
+            }
+            std::thread::sleep(Duration::from_millis(25));
+        }
+    }
+
+    pub fn approve(&self, id: &IdPrefix) -> Result<Report> {
+        let (found, approver) = (self.find(id)?, &self.surroundings.user);
+        let request = &found.request;
+        let report = |record: &Record| self.report(record, self.applicability(&request.snapshot));
+        // The policy as it was admitted decides, so that editing the file cannot help.
+        let may_approve_own = request.policy.settings["admission"]["self_approval"] == true;
+        if found.state() == State::AwaitingApproval && !may_approve_own && approver.name == request.requester.name {
+            return Ok(report(&found)?.held_back(Blocker::new(
+                BlockerCode::PolicyDenied,
+                format!(
+                    "The policy does not let {} approve their own request (`admission.self_approval`).",
+                    approver.name
+                ),
+                format!("Ask someone else to run `proctor request approve {:.12}`.", request.id),
+            )));
+        }
+        let (record, ()) = self.update(request.id, |record, _| {
+            if record.state() == State::AwaitingApproval {
+                record.approval = Some(Approval { by: approver.clone(), at: Timestamp::now() });
+            }
+            Ok(())
+        })?;
+        report(&record)
+    }
+}

@@ -1,0 +1,186 @@
+//! Capturing a tar, plain or gzipped. Nothing is unpacked, so no entry can reach outside.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+
+use tar::EntryType;
+
+use super::intake::{Content, Listed, ReadFault};
+use super::tree::Mode;
+use super::{Capture, Context};
+use crate::credentials::is_withheld_by_name;
+use crate::model::{Error, InputCode, Origin, RepoPath, Result};
+
+/// The tar crate reads long names and extended headers into memory, whatever size they claim.
+const LARGEST_HEADER: u64 = 1 << 20;
+const LONGEST_NAME: usize = 255;
+const LONGEST_PATH: usize = 4000;
+
+/// `name` is the archive's name in messages.
+pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<Capture> {
+    let invalid = |problem: String| {
+        Error::invalid(
+            InputCode::Tar,
+            format!("The tar {name} {problem}."),
+            "Make it again from inside the tree, as in `tar -cf ../source.tar .`, plain or gzipped.",
+        )
+    };
+    let mut source = BufReader::with_capacity(64 * 1024, source);
+    let start = source.fill_buf().map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
+    let source: Box<dyn Read> = match start {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
+        _ => Box::new(source),
+    };
+    let (allowance, ran_dry) = (Cell::new(LARGEST_HEADER), Cell::new(false));
+    let mut archive = tar::Archive::new(Watched { source, allowance: &allowance, ran_dry: &ran_dry });
+    let mut contents =
+        Contents { context, files: Vec::new(), positions: BTreeMap::new(), skipped: Vec::new(), bytes: 0 };
+
+    let mut place = "at its start".to_owned();
+    for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
+        context.check_interrupt()?;
+        // The crate's own message may quote the damaged header's bytes.
+        let mut entry = entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
+        let shown = RepoPath::root().join(&entry.path_bytes());
+        allowance.set(entry.size().saturating_add(LARGEST_HEADER));
+        contents.add(&mut entry).map_err(|fault| match fault {
+            EntryFault::Invalid(problem) => invalid(format!("has an entry, `{shown}`, that {problem}")),
+            EntryFault::Other(error) => error,
+        })?;
+        allowance.set(LARGEST_HEADER);
+        place = format!("after the entry `{shown}`");
+    }
+    // A whole tar ends in blocks of zeros, and a whole gzip in a checksum.
+    let cut_short = ran_dry.get();
+    if cut_short || io::copy(&mut archive.into_inner().source.take(64 * LARGEST_HEADER), &mut io::sink()).is_err() {
+        return Err(invalid(format!("is cut off {place}")));
+    }
+    for path in contents.positions.keys() {
+        let mut above = std::iter::successors(path.parent(), RepoPath::parent);
+        if let Some(parent) = above.find(|parent| contents.positions.contains_key(parent)) {
+            return Err(invalid(format!("has an entry, `{path}`, that lies beneath the link or file `{parent}`")));
+        }
+    }
+    contents.files.sort_by(|a, b| a.path.cmp(&b.path));
+    let capture = Capture::assemble(contents.files, contents.skipped, Origin::Tar, None);
+    capture.refuse_protected_names(context)?;
+    Ok(capture)
+}
+
+enum EntryFault {
+    Invalid(&'static str),
+    Other(Error),
+}
+
+impl<E: Into<Error>> From<E> for EntryFault {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+struct Contents<'a> {
+    context: &'a Context<'a>,
+    files: Vec<Listed>,
+    positions: BTreeMap<RepoPath, usize>,
+    skipped: Vec<RepoPath>,
+    bytes: u64,
+}
+
+impl Contents<'_> {
+    fn add(&mut self, entry: &mut tar::Entry<impl Read>) -> Result<(), EntryFault> {
+        let kind = entry.header().entry_type();
+        if kind == EntryType::XGlobalHeader {
+            return Ok(());
+        }
+        let path = safe_path(&entry.path_bytes())?;
+        let limits = self.context.limits;
+        self.bytes = self.bytes.saturating_add(entry.size());
+        limits.check_file(&path, entry.size())?;
+        limits.check_totals((self.files.len() + self.skipped.len()) as u64, self.bytes, &self.files)?;
+        limits.check_depth(&path, path.components().count().saturating_sub(1))?;
+
+        // Old archives mark a folder only by the slash that ends its name.
+        let is_folder = kind.is_dir() || kind.is_file() && entry.path_bytes().ends_with(b"/");
+        if !is_folder && !path.components().any(|name| name == b".git") {
+            match self.read(entry, path.clone())? {
+                // As when a tar is unpacked, a later entry replaces an earlier one.
+                Some(file) => match self.positions.get(&path) {
+                    Some(&at) => self.files[at] = file,
+                    None => {
+                        self.positions.insert(path, self.files.len());
+                        self.files.push(file);
+                    }
+                },
+                None => self.skipped.push(path),
+            }
+            limits.check_totals(self.files.len() as u64, self.bytes, &self.files)?;
+        }
+        io::copy(entry, &mut io::sink()).map_err(|_| EntryFault::Invalid("is cut off"))?;
+        Ok(())
+    }
+
+    fn read(&mut self, entry: &mut tar::Entry<impl Read>, path: RepoPath) -> Result<Option<Listed>, EntryFault> {
+        if path.is_root() {
+            return Err(EntryFault::Invalid("has no name"));
+        }
+        let is_withheld = is_withheld_by_name(&path) && !self.context.allowed.covers(&path);
+        let permissions = entry.header().mode().map_err(|_| EntryFault::Invalid("has a damaged header"))?;
+        let mode = Mode::of_file(permissions);
+        let mut file =
+            Listed { path, mode, size: entry.size(), tracked: None, stamp: None, content: Content::Withheld };
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let taken = match entry.header().entry_type() {
+            EntryType::Symlink if target.is_empty() || target.contains(&0) || target.len() > LONGEST_PATH => {
+                return Err(EntryFault::Invalid("is a link with no usable target"));
+            }
+            EntryType::Symlink => {
+                (file.mode, file.size) = (Mode::Link, target.len() as u64);
+                file.take_in(target.as_slice(), self.context)
+            }
+            EntryType::Fifo | EntryType::Char | EntryType::Block => return Ok(None),
+            _ if is_withheld => Ok(()),
+            EntryType::Link => {
+                let first = self.positions.get(&safe_path(&target)?).map(|&at| &self.files[at]);
+                let first = first.ok_or(EntryFault::Invalid("is a hard link to no earlier file"))?;
+                (file.mode, file.size, file.content) = (first.mode, first.size, first.content);
+                self.bytes = self.bytes.saturating_add(file.size);
+                Ok(())
+            }
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => file.take_in(entry, self.context),
+            _ => return Err(EntryFault::Invalid("is of an unknown kind")),
+        };
+        match taken {
+            Ok(()) => Ok(Some(file)),
+            Err(ReadFault::WrongSize | ReadFault::Unreadable(_)) => Err(EntryFault::Invalid("is cut off")),
+            Err(ReadFault::Other(error)) => Err(error.into()),
+        }
+    }
+}
+
+fn safe_path(name: &[u8]) -> Result<RepoPath, EntryFault> {
+    let parts = || name.split(|&b| b == b'/');
+    if parts().any(|part| part == b"..") {
+        return Err(EntryFault::Invalid("leads out of the tree with `..`"));
+    }
+    if name.len() > LONGEST_PATH || parts().any(|part| part.len() > LONGEST_NAME) {
+        return Err(EntryFault::Invalid("has a longer name than a file system takes"));
+    }
+    RepoPath::root().resolve(name).ok_or(EntryFault::Invalid("has an absolute name"))
+}
+
+/// Bounds what the tar crate may read, and notices the end of the input, which the crate takes as a proper end.
+struct Watched<'a> {
+    source: Box<dyn Read + 'a>,
+    allowance: &'a Cell<u64>,
+    ran_dry: &'a Cell<bool>,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        self.ran_dry.set(self.ran_dry.get() || count == 0 && !buffer.is_empty());
+        self.allowance.set(self.allowance.get().checked_sub(count as u64).ok_or(io::ErrorKind::InvalidData)?);
+        Ok(count)
+    }
+}

@@ -1,0 +1,203 @@
+//! A tree that has been read, and is not yet in the store.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context as _;
+use rayon::prelude::*;
+
+use super::intake::{Content, Listed};
+use super::stat_cache::StatCache;
+use super::tree::{self, Entry, Mode, Tree};
+use super::{ItemKind, Limits, Objects, Staging, layer_between};
+use crate::credentials::{FileScanner, Secrets, Treatment};
+use crate::model::{Digest, Error, InputCode, Origin, PathPatterns, RepoPath, Result, Size, Snapshot};
+
+/// Files that mark the root of a project, where its tools expect to be able to write.
+const MANIFESTS: [&str; 17] = [
+    "package.json",
+    "Cargo.toml",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "go.mod",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+    "Makefile",
+    "makefile",
+    "GNUmakefile",
+    "CMakeLists.txt",
+    "meson.build",
+    "Gemfile",
+    "composer.json",
+    "mix.exs",
+];
+const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
+const MOST_PROJECT_FOLDERS: usize = 2000;
+
+/// What reading a source needs.
+pub struct Context<'a> {
+    pub limits: &'a Limits,
+    pub secrets: &'a Secrets,
+    /// The policy's `credentials.allow_paths`.
+    pub allowed: PathPatterns,
+    /// Gives the stat cache.
+    pub objects: Option<&'a Objects>,
+    /// Without it the source is only hashed: nothing is stored, so no credential is a reason to refuse.
+    pub staging: Option<&'a Staging>,
+    pub interrupted: &'a AtomicBool,
+}
+
+impl Context<'_> {
+    pub(super) fn check_interrupt(&self) -> Result<()> {
+        if self.interrupted.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+pub struct Capture {
+    pub snapshot: Snapshot,
+    pub(super) files: Vec<Listed>,
+    trees: HashMap<Digest, Vec<u8>>,
+    cache: Option<StatCache>,
+}
+
+impl Capture {
+    /// `files` are in order of path, and all have been read.
+    pub(super) fn assemble(
+        mut files: Vec<Listed>,
+        mut skipped: Vec<RepoPath>,
+        origin: Origin,
+        cache: Option<StatCache>,
+    ) -> Self {
+        let withheld = files.extract_if(.., |file| file.content == Content::Withheld).map(|file| file.path).collect();
+        skipped.sort();
+        let mut trees = HashMap::new();
+        let listing =
+            files.iter().filter_map(|file| Some((file.path.as_bytes(), file.mode.octal(), &file.id()?.0[..])));
+        let id = Digest(tree::build(listing, |body| {
+            let id = tree::tree_id(&body);
+            trees.insert(id, body);
+            id.0
+        }));
+        let bytes = files.iter().map(|file| file.size).sum();
+        let snapshot = Snapshot { id, files: files.len() as u64, bytes, commit: None, withheld, skipped, origin };
+        Self { snapshot, files, trees, cache }
+    }
+
+    /// Each captured file, in order of path.
+    pub fn listing(&self) -> impl Iterator<Item = (&RepoPath, Entry)> {
+        self.files.iter().filter_map(|file| Some((&file.path, Entry { mode: file.mode, id: *file.id()? })))
+    }
+
+    /// The folders that hold a project's manifest, shallowest first.
+    pub fn project_folders(&self) -> Vec<RepoPath> {
+        let is_manifest = |name: &[u8]| {
+            MANIFESTS.iter().any(|known| known.as_bytes() == name)
+                || MANIFEST_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
+        };
+        let manifests = self.files.iter().filter(|file| is_manifest(file.path.name()));
+        let mut folders: Vec<_> = manifests.filter_map(|file| file.path.parent()).collect();
+        folders.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
+        folders.dedup();
+        folders.truncate(MOST_PROJECT_FOLDERS);
+        folders
+    }
+
+    /// A settings file at the root of the capture.
+    pub fn settings_file(&self, name: &str, limit: Size, staging: &Staging) -> Result<Option<Vec<u8>>> {
+        let found = self.files.binary_search_by(|file| file.path.as_bytes().cmp(name.as_bytes()));
+        let Some((file, id)) = found.ok().and_then(|at| Some((&self.files[at], *self.files[at].id()?))) else {
+            return Ok(None);
+        };
+        check_settings_file(name, file.mode, file.size, limit)?;
+        staging.blob(id).map(Some)
+    }
+
+    /// Refuses a capture that holds a protected value in the name of a file or folder.
+    pub(super) fn refuse_protected_names(&self, context: &Context) -> Result<()> {
+        let Some(staging) = context.staging else { return Ok(()) };
+        for (_, body) in self.unstored_trees(staging) {
+            if let Some(source) = context.secrets.find(body) {
+                return Err(source.refusal("The name of a file or folder", "Rename it.").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Parents come before their children. A stored tree stands for all that is beneath it.
+    fn unstored_trees(&self, staging: &Staging) -> Vec<(Digest, &[u8])> {
+        let doubt_all = self.cache.as_ref().is_none_or(StatCache::is_cold);
+        let (mut unstored, mut to_visit) = (Vec::new(), vec![self.snapshot.id]);
+        while let Some(id) = to_visit.pop() {
+            let Some(body) = self.trees.get(&id) else { continue };
+            if doubt_all || !staging.objects.has(id, body.len() as u64) {
+                to_visit
+                    .extend(Tree::parse(body).unwrap_or_default().entries().filter_map(|(_, entry)| entry.folder()));
+                unstored.push((id, body.as_slice()));
+            }
+        }
+        unstored
+    }
+
+    /// Puts the capture in the store. `durable` is for a capture that is not about to be used.
+    pub fn store(&self, staging: &Staging, durable: bool) -> Result<()> {
+        let store = || {
+            staging.publish()?;
+            // One at a time and children first, so that a crash never leaves a tree without its contents.
+            for (id, body) in self.unstored_trees(staging).into_iter().rev() {
+                staging.add(id, body)?;
+                staging.publish()?;
+            }
+            if durable {
+                staging.sync()?;
+            }
+            self.cache.iter().try_for_each(|cache| cache.save(&self.files, staging))
+        };
+        Ok(store().context("storing the snapshot")?)
+    }
+}
+
+impl Objects {
+    /// Searches a stored snapshot, which may have been captured before these values were protected.
+    pub fn refuse_protected_values(&self, snapshot: Digest, secrets: &Secrets) -> Result<()> {
+        if !secrets.has_values() {
+            return Ok(());
+        }
+        let items = layer_between(self, tree::empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
+        items.par_iter().try_for_each(|item| {
+            let ItemKind::File(entry) = item.kind else { return Ok(()) };
+            let mut scanner = FileScanner::new(secrets, &item.path);
+            self.open_blob(entry.id)?.copy_to(&mut scanner)?;
+            match scanner.marks.treatment(&item.path, true, true) {
+                Treatment::Refuse(blocker) => Err(blocker.into()),
+                Treatment::Capture | Treatment::Withhold => Ok(()),
+            }
+        })
+    }
+
+    /// A settings file at the root of a stored snapshot.
+    pub fn settings_file(&self, snapshot: Digest, name: &str, limit: Size) -> Result<Option<Vec<u8>>> {
+        let Some(entry) = self.tree(snapshot)?.get(name.as_bytes()).filter(|entry| entry.mode != Mode::Folder) else {
+            return Ok(None);
+        };
+        check_settings_file(name, entry.mode, self.size(entry.id)?, limit)?;
+        self.blob(entry.id).map(Some)
+    }
+}
+
+fn check_settings_file(name: &str, mode: Mode, size: u64, limit: Size) -> Result<()> {
+    if mode == Mode::Link {
+        let message = format!("{name} is a symbolic link, and links are never followed.");
+        return Err(Error::invalid(InputCode::Config, message, "Replace it with the file itself."));
+    }
+    if size > limit.0 {
+        let message = format!("{name} has {size} bytes, and the limit is {limit}.");
+        return Err(Error::invalid(
+            InputCode::Config,
+            message,
+            "Shorten it, or raise `limits.config` in a policy file.",
+        ));
+    }
+    Ok(())
+}

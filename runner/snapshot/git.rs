@@ -1,0 +1,139 @@
+//! Reading git repositories. Only gix's readers are used, so nothing in a repository's config is ever run.
+
+use std::path::{Path, PathBuf};
+
+use gix::index::entry::Mode as IndexMode;
+use sha1::Digest as _;
+
+use super::intake::GitId;
+use super::tree::{self, Mode};
+use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
+
+/// The tree around a folder.
+#[derive(Clone, Debug)]
+pub struct Location {
+    /// The top of the git work tree, or else the folder itself.
+    pub root: PathBuf,
+    pub here: RepoPath,
+    pub is_git: bool,
+}
+
+impl Location {
+    pub fn of(folder: &Path) -> Result<Self> {
+        let folder = Self::exactly(folder)?.root;
+        let root = folder.ancestors().find(|candidate| has_repository(candidate));
+        let here = root.and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+        Ok(Self {
+            here: RepoPath::root().resolve(here.as_os_str().as_encoded_bytes()).unwrap_or_default(),
+            is_git: root.is_some(),
+            root: root.unwrap_or(&folder).to_owned(),
+        })
+    }
+
+    /// The folder as the top of a tree, whatever lies above it.
+    pub fn exactly(folder: &Path) -> Result<Self> {
+        let root = folder.join(".").canonicalize().map_err(|cause| {
+            let message = format!("The folder {} cannot be opened: {cause}.", folder.display());
+            Error::invalid(InputCode::Path, message, "Name a folder that exists.")
+        })?;
+        Ok(Self { is_git: has_repository(&root), root, here: RepoPath::root() })
+    }
+}
+
+pub(super) fn has_repository(folder: &Path) -> bool {
+    let marker = folder.join(".git");
+    marker.metadata().is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
+}
+
+pub(super) fn open(root: &Path) -> Result<gix::Repository> {
+    let mut permissions = gix::open::Permissions::all();
+    // Finding git's own config would run git. GIT_DIR and its kin, set by a hook, describe another tree.
+    permissions.config.git_binary = false;
+    permissions.attributes.git_binary = false;
+    let options = gix::open::Options::default()
+        .permissions(permissions)
+        .with_trust(gix::sec::Trust::Full)
+        .open_path_as_is(true)
+        .lossy_config(true)
+        .config_overrides(["core.useReplaceRefs=false"]);
+    gix::open_opts(root.join(".git"), options).map_err(|cause| unreadable(root, &cause))
+}
+
+pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::invalid(
+        InputCode::Path,
+        format!("The git repository at {} cannot be read: {cause}.", root.display()),
+        "Repair it; `git status` there should say what is wrong.",
+    )
+}
+
+pub(super) fn short_id(id: &gix::oid) -> GitId {
+    id.as_bytes().first_chunk().copied().unwrap_or_default()
+}
+
+/// What decides which of a repository's files are captured.
+pub(super) struct Repository {
+    root: PathBuf,
+    pub index: gix::index::State,
+    /// `core.excludesFile` and then `info/exclude`.
+    pub excludes: PathPatterns,
+    pub fold_case: bool,
+}
+
+impl Repository {
+    pub fn read(root: &Path) -> Result<Self> {
+        let repository = open(root)?;
+        let index_file = repository.git_dir().join("index");
+        let index = gix::index::File::at_or_default(index_file, repository.object_hash(), true, Default::default())
+            .map_err(|cause| unreadable(root, &cause))?;
+        let config = repository.config_snapshot();
+        let personal = config.trusted_path("core.excludesFile").ok().flatten().map(|path| root.join(path));
+        let personal = personal.or_else(|| gix::path::env::xdg_config("ignore", &mut gix::path::env::var));
+        let mut lines = Vec::new();
+        for file in personal.into_iter().chain([repository.common_dir().join("info/exclude")]) {
+            // The config may name a pipe or a device, which must not be opened.
+            if file.is_file() {
+                lines.extend(std::fs::read(file).unwrap_or_default());
+                lines.push(b'\n');
+            }
+        }
+        Ok(Self {
+            root: root.to_owned(),
+            index: index.into(),
+            excludes: PathPatterns::parse(&lines),
+            fold_case: config.boolean("core.ignoreCase").unwrap_or(false),
+        })
+    }
+
+    pub fn tracked(entry: &gix::index::Entry) -> (Mode, GitId) {
+        let mode = match entry.mode {
+            IndexMode::FILE => Mode::File,
+            IndexMode::FILE_EXECUTABLE => Mode::Executable,
+            IndexMode::SYMLINK => Mode::Link,
+            _ => Mode::Folder,
+        };
+        (mode, short_id(&entry.id))
+    }
+
+    pub fn tracked_files(&self) -> usize {
+        self.index.entries().iter().filter(|entry| !entry.mode.is_submodule()).count()
+    }
+
+    /// The commit at HEAD, if the index holds exactly its tree.
+    pub fn head_if_unstaged(&self) -> Option<gix::ObjectId> {
+        let repository = open(&self.root).ok()?;
+        let head = repository.head_commit().ok()?;
+        let listing = self.index.entries().iter().map(|entry| {
+            let octal = if entry.mode.is_submodule() { "160000" } else { Self::tracked(entry).0.octal() };
+            (&**entry.path(&self.index), octal, entry.id.as_bytes())
+        });
+        let staged = tree::build(listing, |body| match repository.object_hash() {
+            gix::hash::Kind::Sha1 => sha1::Sha1::new_with_prefix(tree::header("tree", body.len() as u64))
+                .chain_update(body)
+                .finalize()
+                .to_vec(),
+            _ => tree::tree_id(&body).0.to_vec(),
+        });
+        (head.tree_id().ok()?.as_bytes() == staged).then_some(head.id)
+    }
+}

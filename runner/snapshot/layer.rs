@@ -1,0 +1,55 @@
+//! The overlay layer that turns one snapshot into another.
+
+use super::Objects;
+use super::tree::{Entry, empty_tree};
+use crate::model::{Digest, RepoPath, Result};
+
+/// The modification time of captured entries in a sandbox: 2020-01-01, which zip files can hold too.
+pub const MODIFIED: u64 = 1_577_836_800;
+
+pub struct Item {
+    pub path: RepoPath,
+    pub kind: ItemKind,
+}
+
+pub enum ItemKind {
+    Folder,
+    /// A file or a link.
+    File(Entry),
+    /// Hides what the base holds at the path.
+    Whiteout,
+}
+
+/// The layer's items, each folder before its contents. `None` if there are more than `most`.
+pub fn layer_between(objects: &Objects, base: Digest, target: Digest, most: usize) -> Result<Option<Vec<Item>>> {
+    let mut items = Vec::new();
+    let mut folders = vec![(RepoPath::root(), base, target)];
+    while let Some((folder, base, target)) = folders.pop() {
+        if base == target {
+            continue;
+        }
+        let (base, target) = (objects.tree(base)?, objects.tree(target)?);
+        for (name, _) in base.entries().filter(|(name, _)| target.get(name).is_none()) {
+            items.push(Item { path: folder.join(name), kind: ItemKind::Whiteout });
+        }
+        for (name, entry) in target.entries().filter(|(name, entry)| base.get(name) != Some(*entry)) {
+            let path = folder.join(name);
+            let kind = match entry.folder() {
+                Some(tree) => {
+                    folders.push((
+                        path.clone(),
+                        base.get(name).and_then(Entry::folder).unwrap_or_else(empty_tree),
+                        tree,
+                    ));
+                    ItemKind::Folder
+                }
+                None => ItemKind::File(entry),
+            };
+            items.push(Item { path, kind });
+        }
+        if items.len() > most {
+            return Ok(None);
+        }
+    }
+    Ok(Some(items))
+}

@@ -1,0 +1,28 @@
+//! Capturing trees as content-addressed objects, and reading them back.
+
+mod archive;
+mod capture;
+mod diff;
+mod git;
+mod intake;
+mod layer;
+mod limits;
+mod objects;
+mod revision;
+mod staging;
+mod stat_cache;
+mod tree;
+mod walk;
+mod worktree;
+
+pub use archive::capture_tar;
+pub use capture::{Capture, Context};
+pub use diff::{Difference, compare_listing};
+pub use git::Location;
+pub use layer::{Item, ItemKind, MODIFIED, layer_between};
+pub use limits::Limits;
+pub use objects::Objects;
+pub use revision::capture_revision;
+pub use staging::Staging;
+pub use tree::{Entry, Mode, Tree, blob_hasher, empty_tree};
+pub use worktree::{Survey, read_live_file};

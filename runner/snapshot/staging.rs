@@ -1,0 +1,97 @@
+//! New objects wait here until their request is admitted, so that a refusal stores nothing.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Context as _;
+
+use super::Objects;
+use crate::model::{Digest, Result};
+
+pub struct Staging {
+    pub(super) objects: Objects,
+    folder: PathBuf,
+    next_name: AtomicU64,
+    waiting: Mutex<HashMap<Digest, PathBuf>>,
+}
+
+impl Staging {
+    /// `folder` is scratch space on the same file system as the objects. It is made on first use.
+    pub fn new(objects: Objects, folder: PathBuf) -> Self {
+        Self { objects, folder, next_name: AtomicU64::new(0), waiting: Mutex::default() }
+    }
+
+    fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, PathBuf>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn create(&self) -> io::Result<(File, PathBuf)> {
+        let name = self.next_name.fetch_add(1, Ordering::Relaxed);
+        // Threads that create files in one folder take turns on its lock.
+        let lane = rayon::current_thread_index().filter(|_| name > 256);
+        let folder = lane.map_or_else(|| self.folder.clone(), |lane| self.folder.join(format!("lane-{lane}")));
+        let path = folder.join(name.to_string());
+        let file = with_parent(&path, || File::options().write(true).create_new(true).mode(0o600).open(&path))?;
+        Ok((file, path))
+    }
+
+    pub(super) fn needs(&self, id: Digest, size: u64) -> bool {
+        !self.objects.has(id, size) && !self.waiting().contains_key(&id)
+    }
+
+    pub(super) fn keep(&self, id: Digest, path: PathBuf) {
+        self.waiting().insert(id, path);
+    }
+
+    pub(super) fn add(&self, id: Digest, bytes: &[u8]) -> io::Result<()> {
+        if self.needs(id, bytes.len() as u64) {
+            let (mut file, path) = self.create()?;
+            file.write_all(bytes)?;
+            self.keep(id, path);
+        }
+        Ok(())
+    }
+
+    pub(super) fn blob(&self, id: Digest) -> Result<Vec<u8>> {
+        match self.waiting().get(&id) {
+            Some(path) => Ok(fs::read(path).context("reading a staged file")?),
+            None => self.objects.blob(id),
+        }
+    }
+
+    /// Moves what is waiting into the store.
+    pub(super) fn publish(&self) -> io::Result<()> {
+        for (id, staged) in std::mem::take(&mut *self.waiting()) {
+            let path = self.objects.path(id);
+            with_parent(&path, || fs::rename(&staged, &path))?;
+        }
+        Ok(())
+    }
+
+    /// Makes all that was published outlast a power cut, whichever capture stored it.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(with_parent(&self.folder.join("sync"), || File::open(&self.folder))?)?)
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let _ = crate::machine::remove_tree(&self.folder);
+    }
+}
+
+/// Makes the path's folder only when the action turns out to need it.
+pub(super) fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match (action(), path.parent()) {
+        (Err(cause), Some(parent)) if cause.kind() == io::ErrorKind::NotFound => {
+            DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+            action()
+        }
+        (result, _) => result,
+    }
+}

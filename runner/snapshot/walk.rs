@@ -1,0 +1,293 @@
+//! Lists a tree's files as git would choose them, in parallel, without opening any but `.gitignore`.
+
+use std::ffi::CString;
+use std::io::Read as _;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, FileType, OFlags, RawDir, Stat};
+use rustix::io::Errno;
+
+use super::Limits;
+use super::git::{self, Repository};
+use super::intake::{Content, GitId, Listed};
+use super::stat_cache::Stamp;
+use super::tree::Mode;
+use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
+
+const FILES_PER_TASK: usize = 256;
+const LARGEST_IGNORE_FILE: u64 = 16 << 20;
+
+pub(super) struct Walk<'a> {
+    pub root: &'a Path,
+    pub limits: &'a Limits,
+    pub interrupted: &'a AtomicBool,
+    pub started: Duration,
+    pub listed: AtomicU64,
+    pub skipped: Mutex<Vec<RepoPath>>,
+    /// Each repository beneath the top one, with the commit that its parent records for it.
+    pub nested: Mutex<Vec<(Arc<Repository>, Option<GitId>)>>,
+}
+
+/// One folder, with what its ancestors say about it.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    path: &'a RepoPath,
+    depth: usize,
+    repository: Option<&'a Repository>,
+    /// The length of the path above the repository's root, slash included.
+    repository_at: usize,
+    /// The part of the index that lies in this folder.
+    tracked: &'a [gix::index::Entry],
+    ignores: Option<&'a Ignores<'a>>,
+    /// The folder is ignored, and is entered only for its tracked files.
+    ignored: bool,
+}
+
+/// A `.gitignore`, read only if an untracked entry has to be tested against it.
+struct Ignores<'a> {
+    folder: BorrowedFd<'a>,
+    path_length: usize,
+    patterns: OnceLock<PathPatterns>,
+    outer: Option<&'a Ignores<'a>>,
+}
+
+struct Child {
+    name: CString,
+    is_folder: bool,
+}
+
+/// Runs of files. Joined in order, they are in order of path.
+type Runs = Vec<Vec<Listed>>;
+
+impl<'a> Walk<'a> {
+    pub fn new(root: &'a Path, limits: &'a Limits, interrupted: &'a AtomicBool) -> Self {
+        let (listed, skipped, nested) = Default::default();
+        Self { root, limits, interrupted, started: now(), listed, skipped, nested }
+    }
+
+    pub fn list(&self, root: BorrowedFd, repository: Option<&Repository>) -> Result<Vec<Listed>> {
+        let place = Place {
+            path: &RepoPath::root(),
+            depth: 0,
+            repository,
+            repository_at: 0,
+            tracked: repository.map_or(&[], |repository| repository.index.entries()),
+            ignores: None,
+            ignored: false,
+        };
+        let runs = self.visit(root, place, None)?;
+        let mut files = Vec::with_capacity(runs.iter().map(Vec::len).sum());
+        runs.into_iter().for_each(|run| files.extend(run));
+        Ok(files)
+    }
+
+    fn visit(&self, folder: BorrowedFd, place: Place, recorded_commit: Option<GitId>) -> Result<Runs> {
+        if self.interrupted.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        if self.listed.load(Ordering::Relaxed) > self.limits.files {
+            return Ok(Runs::new());
+        }
+        let mut children = children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
+        let has_git = children.extract_if(.., |child| child.name.as_bytes() == b".git").count() > 0;
+        let path_length = place.path.as_bytes().len() + usize::from(!place.path.is_root());
+
+        let nested;
+        let mut place = place;
+        let on_disk = || self.root.join(place.path.as_path());
+        if has_git && place.depth > 0 && place.tracked.is_empty() && git::has_repository(&on_disk()) {
+            // A gitfile that leads nowhere leaves an ordinary folder.
+            if let Ok(repository) = Repository::read(&on_disk()) {
+                nested = Arc::new(repository);
+                self.nested.lock().unwrap_or_else(PoisonError::into_inner).push((nested.clone(), recorded_commit));
+                let (repository, tracked) = (Some(&*nested), nested.index.entries());
+                place =
+                    Place { repository, repository_at: path_length, tracked, ignores: None, ignored: false, ..place };
+            }
+        }
+        let ignores = Ignores { folder, path_length, patterns: OnceLock::new(), outer: place.ignores };
+        if children.iter().any(|child| child.name.as_bytes() == b".gitignore") {
+            place.ignores = Some(&ignores);
+        }
+
+        let tasks: Vec<_> =
+            children.chunk_by(|a, b| !a.is_folder && !b.is_folder).flat_map(|run| run.chunks(FILES_PER_TASK)).collect();
+        let runs = tasks.into_par_iter().map(|task| match task {
+            [child] if child.is_folder => self.enter(folder, child, place),
+            files => Ok(vec![self.list_files(folder, files, place)?]),
+        });
+        Ok(runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn enter(&self, parent: BorrowedFd, child: &Child, place: Place) -> Result<Runs> {
+        let path = place.path.join(child.name.as_bytes());
+        let submodule = place.index_entry(&path).filter(|entry| entry.mode.is_submodule());
+        let tracked = place.tracked_beneath(&path);
+        let ignored = submodule.is_none() && place.ignores(&path, true);
+        if ignored && tracked.is_empty() {
+            return Ok(Runs::new());
+        }
+        self.limits.check_depth(&path, place.depth + 1)?;
+        match open_at(parent, &child.name, OFlags::DIRECTORY) {
+            Ok(folder) => {
+                let place = Place { path: &path, depth: place.depth + 1, tracked, ignored, ..place };
+                self.visit(folder.as_fd(), place, submodule.map(|entry| git::short_id(&entry.id)))
+            }
+            Err(Errno::NOENT) => Ok(Runs::new()),
+            Err(cause) => Err(unreadable(&path, cause.into())),
+        }
+    }
+
+    fn list_files(&self, folder: BorrowedFd, children: &[Child], place: Place) -> Result<Vec<Listed>> {
+        let mut files = Vec::with_capacity(children.len());
+        for child in children {
+            let path = place.path.join(child.name.as_bytes());
+            let tracked = place.index_entry(&path).map(Repository::tracked);
+            if tracked.is_none() && place.ignores(&path, false) {
+                continue;
+            }
+            let stat = match rustix::fs::statat(folder, &child.name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => stat,
+                Err(Errno::NOENT) => continue,
+                Err(cause) => return Err(unreadable(&path, cause.into())),
+            };
+            let Some(mode) = mode_of(&stat) else {
+                self.skipped.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+                continue;
+            };
+            let stamp = has_settled(&stat, self.started).then(|| stamp_of(&stat));
+            files.push(Listed {
+                path,
+                mode,
+                size: stat.st_size.cast_unsigned(),
+                tracked,
+                stamp,
+                content: Content::Unread,
+            });
+        }
+        self.listed.fetch_add(files.len() as u64, Ordering::Relaxed);
+        Ok(files)
+    }
+}
+
+impl<'a> Place<'a> {
+    fn index_entry(&self, path: &RepoPath) -> Option<&'a gix::index::Entry> {
+        let (index, wanted) = (&self.repository?.index, &path.as_bytes()[self.repository_at..]);
+        let at = self.tracked.binary_search_by(|entry| (**entry.path(index)).cmp(wanted)).ok()?;
+        self.tracked.get(at)
+    }
+
+    fn tracked_beneath(&self, folder: &RepoPath) -> &'a [gix::index::Entry] {
+        let Some(repository) = self.repository else { return &[] };
+        let prefix = [&folder.as_bytes()[self.repository_at..], b"/"].concat();
+        let from = &self.tracked[self.tracked.partition_point(|entry| **entry.path(&repository.index) < *prefix)..];
+        &from[..from.partition_point(|entry| entry.path(&repository.index).starts_with(&prefix))]
+    }
+
+    fn ignores(&self, path: &RepoPath, is_folder: bool) -> bool {
+        let fold_case = self.repository.is_some_and(|repository| repository.fold_case);
+        let decide =
+            |patterns: &PathPatterns, from: usize| patterns.decide(&path.as_bytes()[from..], is_folder, fold_case);
+        self.ignored
+            || std::iter::successors(self.ignores, |ignores| ignores.outer)
+                .find_map(|ignores| decide(ignores.patterns(), ignores.path_length))
+                .or_else(|| decide(&self.repository?.excludes, self.repository_at))
+                .unwrap_or(false)
+    }
+}
+
+impl Ignores<'_> {
+    /// As in git, a `.gitignore` that is a link or cannot be read ignores nothing.
+    fn patterns(&self) -> &PathPatterns {
+        self.patterns.get_or_init(|| {
+            let mut text = Vec::new();
+            let stat = rustix::fs::statat(self.folder, c".gitignore", AtFlags::SYMLINK_NOFOLLOW);
+            if stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
+                && let Ok(file) = open_at(self.folder, c".gitignore", OFlags::NONBLOCK)
+            {
+                let _ = std::fs::File::from(file).take(LARGEST_IGNORE_FILE).read_to_end(&mut text);
+            }
+            PathPatterns::parse(&text)
+        })
+    }
+}
+
+/// In git's order, where a folder sorts as if its name ended in a slash.
+fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
+    let mut buffer = Vec::with_capacity(32 * 1024);
+    let mut entries = RawDir::new(folder, buffer.spare_capacity_mut());
+    let mut children = Vec::new();
+    while let Some(entry) = entries.next() {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name == c"." || name == c".." {
+            continue;
+        }
+        let file_type = match entry.file_type() {
+            FileType::Unknown => rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+            known => known,
+        };
+        children.push(Child { name: name.to_owned(), is_folder: file_type.is_dir() });
+    }
+    children.sort_unstable_by(|a, b| {
+        let shared = a.name.as_bytes().len().min(b.name.as_bytes().len());
+        let next = |child: &Child| child.name.as_bytes().get(shared).copied().or(child.is_folder.then_some(b'/'));
+        a.name.as_bytes()[..shared].cmp(&b.name.as_bytes()[..shared]).then_with(|| next(a).cmp(&next(b)))
+    });
+    Ok(children)
+}
+
+pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+}
+
+/// `None` for a pipe, socket or device.
+pub(super) fn mode_of(stat: &Stat) -> Option<Mode> {
+    match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile => Some(Mode::of_file(stat.st_mode)),
+        FileType::Symlink => Some(Mode::Link),
+        _ => None,
+    }
+}
+
+pub(super) fn stamp_of(stat: &Stat) -> Stamp {
+    let nanoseconds =
+        |seconds: i64, nanoseconds: u64| seconds.cast_unsigned().wrapping_mul(1_000_000_000).wrapping_add(nanoseconds);
+    let fields = [
+        stat.st_size.cast_unsigned(),
+        nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
+        nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
+        stat.st_ino,
+        stat.st_dev,
+        stat.st_mode.into(),
+    ];
+    let mut stamp = [0; 48];
+    stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
+    stamp
+}
+
+pub(super) fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A file changed within the clock's last tick could change again and keep its stamp.
+pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
+    let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(3) } else { Duration::from_millis(50) };
+    let changed =
+        Duration::from_secs(stat.st_ctime.cast_unsigned()).saturating_add(Duration::from_nanos(stat.st_ctime_nsec));
+    now.saturating_sub(changed) > tick
+}
+
+pub(super) fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
+    Error::invalid(
+        InputCode::Path,
+        format!("{path} cannot be captured: {cause}."),
+        "Make it readable, or add it to .gitignore.",
+    )
+}

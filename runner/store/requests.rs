@@ -1,0 +1,149 @@
+//! Requests, the results of their checks, and their receipts.
+
+use std::str::FromStr;
+
+use rusqlite::{OptionalExtension as _, Row, params};
+
+use super::{Transaction, from_json, only_match, to_json};
+use crate::model::{Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId};
+
+/// A receipt names this many earlier attempts, and counts the rest.
+const ATTEMPTS_LISTED: u32 = 100;
+const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
+
+fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
+    Ok(text.parse().map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
+}
+
+fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
+    parse(&row.get::<_, String>(column)?)
+}
+
+impl Transaction<'_> {
+    pub fn add_request(&self, record: &Record) -> Result<()> {
+        let request = &record.request;
+        self.0.execute(
+            "INSERT INTO requests (id, reuse_key, request) VALUES (?, ?, ?)",
+            params![request.id.to_string(), request.reuse_key().0, to_json(request)?],
+        )?;
+        (1..=record.results.len()).try_for_each(|number| self.save_result(record, number))
+    }
+
+    pub fn save_result(&self, record: &Record, number: usize) -> Result<()> {
+        let Some((_, check, result)) = record.checks().find(|row| row.0 == number) else { return Ok(()) };
+        let mut insert =
+            self.0.prepare_cached(&format!("INSERT OR REPLACE INTO checks VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"))?;
+        insert.execute(params![
+            record.request.id.to_string(),
+            u32::try_from(number).unwrap_or(u32::MAX),
+            result.started_at.map(|_| record.request.attempt_key(check).0),
+            result.outcome.name(),
+            result.runner.map(|runner| runner.to_string()),
+            to_json(result)?,
+        ])?;
+        Ok(())
+    }
+
+    /// Saves what belongs to the request as a whole. `envelope` is the receipt, once there is one.
+    pub fn save_progress(&self, record: &Record, envelope: Option<&[u8]>) -> Result<()> {
+        self.0.execute(
+            &format!("INSERT OR REPLACE INTO progress VALUES ({POSITION}, ?2, ?3, ?4, ?5)"),
+            params![
+                record.request.id.to_string(),
+                record.approval.as_ref().map(to_json).transpose()?,
+                record.cancel_requested,
+                record.receipt.map(|receipt| receipt.to_string()),
+                envelope,
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub fn record(&self, id: RequestId) -> Result<Record> {
+        let mut head = self.0.prepare_cached(
+            "SELECT position, requests.request, approval, cancel_requested, receipt
+             FROM requests LEFT JOIN progress ON progress.request = position WHERE id = ?",
+        )?;
+        type Head = (i64, String, Option<String>, Option<bool>, Option<String>);
+        let (position, request, approval, cancel_requested, receipt): Head =
+            head.query_row([id.to_string()], |row| row.try_into())?;
+        let mut checks =
+            self.0.prepare_cached("SELECT result, runner FROM checks WHERE request = ? ORDER BY number")?;
+        let results = checks.query_and_then([position], |row| {
+            let runner = row.get::<_, Option<String>>(1)?.as_deref().map(parse).transpose()?;
+            Ok(CheckResult { runner, ..from_json(&row.get::<_, String>(0)?)? })
+        })?;
+        let record = Record {
+            request: from_json(&request)?,
+            results: results.collect::<Result<_>>()?,
+            approval: approval.as_deref().map(from_json).transpose()?,
+            cancel_requested: cancel_requested.unwrap_or(false),
+            receipt: receipt.as_deref().map(parse).transpose()?,
+        };
+        if record.results.len() != record.request.checks.len() {
+            return Err(anyhow::anyhow!("the store has lost a check of the request {id}").into());
+        }
+        Ok(record)
+    }
+
+    pub fn find_request(&self, prefix: &IdPrefix) -> Result<RequestId> {
+        let mut ids = self.0.prepare("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
+        let ids = ids.query_and_then([prefix.as_str()], |row| parsed(row, 0))?.collect::<Result<_>>()?;
+        only_match(ids, "request", prefix.as_str(), "`proctor list` shows the requests in this store.")
+    }
+
+    /// The latest request with this key that `accept` takes.
+    pub fn find_by_reuse_key(&self, key: Digest, accept: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
+        let mut ids = self.0.prepare("SELECT id FROM requests WHERE reuse_key = ? ORDER BY position DESC")?;
+        let mut records = ids.query_and_then([key.0], |row| self.record(parsed(row, 0)?))?;
+        records.find(|record| record.as_ref().map_or(true, &accept)).transpose()
+    }
+
+    pub fn latest_requests(&self, most: u32) -> Result<Vec<Record>> {
+        let mut ids = self.0.prepare("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
+        ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?.collect()
+    }
+
+    /// Each request that has a running check, with the process that runs it.
+    pub fn running(&self) -> Result<Vec<(RequestId, RunnerId)>> {
+        let mut rows = self.0.prepare(
+            "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
+             JOIN requests ON position = checks.request WHERE runner IS NOT NULL",
+        )?;
+        rows.query_and_then([], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))?.collect()
+    }
+
+    /// The starts with this key by requests other than `id`.
+    pub fn attempts(&self, id: RequestId, key: Digest) -> Result<Attempts> {
+        let others = format!("attempt_key = ?2 AND checks.request != {POSITION}");
+        let unsuccessful = "outcome NOT IN ('succeeded', 'running')";
+        let mut counts = self.0.prepare_cached(&format!(
+            "SELECT count(*), count(*) FILTER (WHERE {unsuccessful}) FROM checks WHERE {others}"
+        ))?;
+        let (count, unsuccessful_count): (u32, u32) =
+            counts.query_row(params![id.to_string(), key.0], |row| row.try_into())?;
+        let mut attempts =
+            Attempts { count: count.into(), unsuccessful: unsuccessful_count.into(), listed: Vec::new() };
+        if count > 0 {
+            let mut listed = self.0.prepare_cached(&format!(
+                "SELECT id, number, outcome FROM (
+                     SELECT request, number, outcome FROM checks WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
+                 ) AS chosen JOIN requests ON position = chosen.request ORDER BY position, number"
+            ))?;
+            let rows = listed.query_and_then(params![id.to_string(), key.0, ATTEMPTS_LISTED], |row| {
+                Ok(Attempt {
+                    request: parsed(row, 0)?,
+                    check: row.get::<_, u32>(1)? as usize,
+                    outcome: parsed(row, 2)?,
+                })
+            })?;
+            attempts.listed = rows.collect::<Result<_>>()?;
+        }
+        Ok(attempts)
+    }
+
+    pub fn envelope(&self, id: RequestId) -> Result<Option<Vec<u8>>> {
+        let query = format!("SELECT envelope FROM progress WHERE request = {POSITION}");
+        Ok(self.0.query_row(&query, [id.to_string()], |row| row.get(0)).optional()?.flatten())
+    }
+}
