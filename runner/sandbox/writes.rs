@@ -46,6 +46,11 @@ impl<'a> Writes<'a> {
         })
     }
 
+    /// Whether the snapshot has the path, given that its folder has been noted.
+    pub fn is_captured(&self, path: &RepoPath) -> bool {
+        path.parent().and_then(|parent| self.folders.get(&parent)?.get(path.name())).is_some()
+    }
+
     /// Takes one entry, after its folder. Returns whether the entries beneath it matter: a new folder
     /// is one write, whatever it holds.
     pub fn note(&mut self, path: RepoPath, upper: Upper) -> Result<bool> {

@@ -1,8 +1,6 @@
 //! What the engine is asked to create.
 
-use std::collections::HashMap;
-
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ResourcesUlimits};
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::CreateContainerOptions;
 
 use super::engine::Engine;
@@ -11,15 +9,10 @@ use super::volumes::{CARRIED, Workspace};
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::{Plan, guest, launcher};
 
-pub const LABEL: &str = "proctor";
 /// Where a check's container has the whole overlay, read-only.
 pub const LAYERS: &str = "/.proctor/layers";
 const SUPERVISOR: &str = include_str!("supervisor.sh");
 const CPU_PERIOD_US: i64 = 100_000;
-
-pub fn labels() -> HashMap<String, String> {
-    HashMap::from([(LABEL.to_owned(), env!("CARGO_PKG_VERSION").to_owned())])
-}
 
 fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
     ContainerCreateBody {
@@ -27,7 +20,6 @@ fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
         // The image's own entrypoint and health check never run.
         entrypoint: Some(vec![launcher::SHELL.to_owned()]),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
-        labels: Some(labels()),
         // This halves Docker's start. Podman ignores it, and needs the mode as well.
         network_disabled: Some(true),
         host_config: Some(HostConfig {
@@ -43,7 +35,8 @@ fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
     }
 }
 
-fn submit(engine: &Engine, name: String, body: ContainerCreateBody) -> Result<String> {
+fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, remains: &mut Remains) -> Result<String> {
+    let (name, body) = (remains.name_container(role)?, ContainerCreateBody { labels: Some(remains.labels()), ..body });
     let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
     engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
 }
@@ -51,7 +44,7 @@ fn submit(engine: &Engine, name: String, body: ContainerCreateBody) -> Result<St
 pub fn create_carrier(engine: &Engine, image: &str, volume: &str, remains: &mut Remains) -> Result<String> {
     let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
     let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
-    submit(engine, remains.name_container("carrier")?, body)
+    submit(engine, "carrier", body, remains)
 }
 
 pub fn create(
@@ -87,7 +80,6 @@ pub fn create(
         cpu_quota: quota,
         cpu_period: quota.map(|_| CPU_PERIOD_US),
         shm_size: Some(1 << 30),
-        ulimits: Some(vec![ResourcesUlimits { name: Some("core".to_owned()), soft: Some(0), hard: Some(0) }]),
         ..Default::default()
     };
 
@@ -115,5 +107,5 @@ pub fn create(
         attach_stderr: Some(true),
         ..locked_down(image, host)
     };
-    submit(engine, remains.name_container("check")?, body)
+    submit(engine, "check", body, remains)
 }

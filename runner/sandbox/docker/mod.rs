@@ -55,7 +55,7 @@ impl Backend for Docker {
         let image = plan.environment.image.as_ref().map(|image| image.digest.as_str()).ok_or_else(|| {
             Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
         })?;
-        let mut remains = Remains::new(&self.engine, bench.scratch);
+        let mut remains = Remains::new(&self.engine, bench.home, bench.scratch);
         let workspace = volumes::prepare(&self.engine, image, plan, bench, &mut remains)?;
         let container = container::create(&self.engine, image, plan, &workspace, &mut remains)?;
         if bench.is_cancelled() {

@@ -1,6 +1,7 @@
 //! The containers and volumes that a run has made. Each is noted on disk before it is created, so that
 //! whoever finds the note of a dead runner can remove exactly those.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,8 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::endpoint::Endpoint;
 use super::engine::{self, Engine};
 use crate::machine;
-use crate::model::Result;
+use crate::model::{HostPath, Result};
 
+/// Lets an operator find what a store has made, even after the store is gone.
+pub const LABEL: &str = "proctor.store";
 const NOTE: &str = "engine.json";
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a dead runner's last call may still be at work in the engine.
@@ -30,14 +33,19 @@ struct Note {
 /// Removes what it lists when it is dropped.
 pub struct Remains {
     engine: Engine,
+    store: HostPath,
     file: PathBuf,
     note: Note,
 }
 
 impl Remains {
-    pub fn new(engine: &Engine, folder: &Path) -> Self {
+    pub fn new(engine: &Engine, store: &Path, folder: &Path) -> Self {
         let note = Note { endpoint: engine.endpoint.clone(), containers: Vec::new(), volumes: Vec::new() };
-        Self { engine: engine.clone(), file: folder.join(NOTE), note }
+        Self { engine: engine.clone(), store: store.into(), file: folder.join(NOTE), note }
+    }
+
+    pub fn labels(&self) -> HashMap<String, String> {
+        HashMap::from([(LABEL.to_owned(), self.store.to_string())])
     }
 
     pub fn name_container(&mut self, role: &str) -> Result<String> {

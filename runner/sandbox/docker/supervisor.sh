@@ -58,6 +58,9 @@ trap : INT
 exec 3>&2 2>/dev/null
 (
     echo 1000 >/proc/self/oom_score_adj
+    # A core dump may be piped to a program on the host.
+    # shellcheck disable=SC3045
+    ulimit -c 0
     exec 2>&3 3>&-
     _proctor_launch "$@"
 )

@@ -31,42 +31,60 @@ pub fn writes(
     plan: &Plan,
     bench: &Bench,
 ) -> Result<Vec<(RepoPath, Change)>> {
-    let options = DownloadFromContainerOptions { path: format!("{CARRIED}/upper") };
-    let chunks = engine.api.download_from_container(&workspace.carrier, Some(options)).boxed();
-    let mut archive =
-        tar::Archive::new(Download { engine, chunks, chunk: Bytes::new(), until: Instant::now() + DOWNLOAD_PATIENCE });
+    let until = Instant::now() + DOWNLOAD_PATIENCE;
+    let download = |path: String| {
+        let options = DownloadFromContainerOptions { path: format!("{CARRIED}/{path}") };
+        let chunks = engine.api.download_from_container(&workspace.carrier, Some(options)).boxed();
+        tar::Archive::new(Download { engine, chunks, chunk: Bytes::new(), until })
+    };
     let mut writes = Writes::new(bench.objects, plan.snapshot)?;
     let captured_group = u64::from(Owner::of_captured_folder(plan.environment.workspace).gid);
-    let mut whiteouts = HashSet::new();
-    for entry in archive.entries().context(READING)? {
+    let (mut whiteouts, mut linked_files) = (HashSet::new(), Vec::new());
+    for entry in download("upper".to_owned()).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
-        let (name, target) =
-            (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default().into_owned());
-        let (kind, size) = (entry.header().entry_type(), entry.size());
-        let (permissions, group) = (entry.header().mode().context(READING)?, entry.header().gid().context(READING)?);
-        let mut link = target.as_slice();
-        let upper = match kind {
-            // The tar has no opaque markers.
-            EntryType::Directory => Upper::Folder { remade: group != captured_group },
-            EntryType::Symlink => Upper::File { mode: Mode::Link, size: target.len() as u64, content: &mut link },
-            EntryType::Regular => Upper::File { mode: Mode::of_file(permissions), size, content: &mut entry },
-            // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
-            EntryType::Link if whiteouts.contains(&target) => Upper::Whiteout,
-            EntryType::Char => {
-                whiteouts.insert(name.clone());
-                Upper::Whiteout
-            }
-            _ => Upper::Other,
-        };
-        if let Some(path) = name.strip_prefix(b"upper/tree/").and_then(|path| RepoPath::root().resolve(path)) {
-            writes.note(path, upper)?;
+        let (name, target) = (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default());
+        let kind = entry.header().entry_type();
+        // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
+        let is_whiteout = kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
+        let path = name.strip_prefix(b"upper/tree/").and_then(|path| RepoPath::root().resolve(path));
+        match path {
+            Some(path) if is_whiteout => drop(writes.note(path, Upper::Whiteout)?),
+            Some(path) if kind == EntryType::Link && writes.is_captured(&path) => linked_files.push(path),
+            Some(path) => note(&mut writes, path, &mut entry, captured_group)?,
+            None => {}
+        }
+        if kind == EntryType::Char {
+            whiteouts.insert(name);
+        }
+    }
+    // A file with a second name came without its bytes. Asked for alone, it has them.
+    for path in linked_files {
+        let mut archive = download(format!("upper/tree/{}", path.as_path().to_string_lossy()));
+        match archive.entries().context(READING)?.next() {
+            Some(Ok(mut entry)) => note(&mut writes, path, &mut entry, captured_group)?,
+            _ => drop(writes.note(path, Upper::Other)?),
         }
     }
     Ok(writes.finish(|path| {
-        let options =
-            ContainerArchiveInfoOptions { path: format!("{LAYERS}/tree/{}", path.as_path().to_string_lossy()) };
-        engine.call("", engine.api.get_container_archive_info(container, Some(options))).is_ok()
+        let path = format!("{LAYERS}/tree/{}", path.as_path().to_string_lossy());
+        let found = engine.api.get_container_archive_info(container, Some(ContainerArchiveInfoOptions { path }));
+        engine.block_on(engine::within(PATIENCE, found)).is_ok()
     }))
+}
+
+fn note(writes: &mut Writes, path: RepoPath, entry: &mut tar::Entry<Download>, captured_group: u64) -> Result<()> {
+    let (header, size) = (entry.header(), entry.size());
+    let (permissions, group) = (header.mode().context(READING)?, header.gid().context(READING)?);
+    let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+    let mut link = target.as_slice();
+    let upper = match header.entry_type() {
+        // The tar has no opaque markers.
+        EntryType::Directory => Upper::Folder { remade: group != captured_group },
+        EntryType::Symlink => Upper::File { mode: Mode::Link, size: target.len() as u64, content: &mut link },
+        EntryType::Regular => Upper::File { mode: Mode::of_file(permissions), size, content: entry },
+        _ => Upper::Other,
+    };
+    writes.note(path, upper).map(drop)
 }
 
 struct Download<'a> {

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use super::container;
 use super::engine::{self, Engine};
-use super::remains::Remains;
+use super::remains::{LABEL, Remains};
 use super::tar_layer::{Owner, TarWriter};
 use crate::model::{Digest, Error, Result};
 use crate::sandbox::bases::{Base, Bases};
@@ -51,17 +51,17 @@ impl Workspace {
 pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains: &mut Remains) -> Result<Workspace> {
     let (objects, cancelled, mode) = (bench.objects, bench.cancelled, plan.environment.workspace);
     let find = |folder: &Path| {
-        let found = engine.call("", engine.api.inspect_volume(&Remains::kept_volume(folder)?)).ok()?;
+        let found = engine.call("finding a volume", engine.api.inspect_volume(&Remains::kept_volume(folder)?)).ok()?;
         // Mounting a volume that was deleted makes an empty one, without the label.
-        found.labels.contains_key(container::LABEL).then_some(Volume { name: found.name, mountpoint: found.mountpoint })
+        found.labels.contains_key(LABEL).then_some(Volume { name: found.name, mountpoint: found.mountpoint })
     };
     let family = format!("docker-{:.12}-{mode}", Digest::of(&engine.endpoint.address));
     let layers = Bases::new(bench, &family).layers(
         plan.snapshot,
         |folder| find(folder).is_some(),
         |folder, items| {
-            let mut remains = Remains::new(engine, folder);
-            let volume = create(engine, remains.name_volume("base")?, None)?;
+            let mut remains = Remains::new(engine, bench.home, folder);
+            let volume = create(engine, "base", None, &mut remains)?;
             let carrier = container::create_carrier(engine, image, &volume.name, &mut remains)?;
             upload(engine, &carrier, cancelled, |tar| {
                 tar.tree("tree", &items, objects, mode)?;
@@ -76,7 +76,7 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     });
     let base = base.transpose()?;
 
-    let run = create(engine, remains.name_volume("run")?, None)?;
+    let run = create(engine, "run", None, remains)?;
     let carrier = container::create_carrier(engine, image, &run.name, remains)?;
     upload(engine, &carrier, cancelled, |tar| {
         for folder in ["etc", "work", "upper", "changes"] {
@@ -98,20 +98,20 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
         "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir=off,metacopy=off,index=off",
         lower.collect::<Vec<_>>().join(":")
     );
-    let overlay = create(engine, remains.name_volume("workspace")?, Some(options))?;
+    let overlay = create(engine, "workspace", Some(options), remains)?;
     Ok(Workspace { base, run, overlay, carrier, _held: layers.base })
 }
 
-fn create(engine: &Engine, name: String, overlay_options: Option<String>) -> Result<Volume> {
+fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains: &mut Remains) -> Result<Volume> {
     let options = overlay_options.map(|options| {
         [("type", "overlay"), ("device", "overlay"), ("o", &options)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
     });
     let request = VolumeCreateRequest {
-        name: Some(name),
+        name: Some(remains.name_volume(role)?),
         driver: Some("local".to_owned()),
         driver_opts: options.map(HashMap::from),
-        labels: Some(container::labels()),
+        labels: Some(remains.labels()),
         ..Default::default()
     };
     let created = engine.call("creating a volume", engine.api.create_volume(request))?;

@@ -1,0 +1,20 @@
+//! The commands' behaviour where no backend has a part in it.
+
+mod bad_input;
+mod output;
+mod policies;
+mod receipts;
+mod requests;
+mod snapshot_ids;
+
+use crate::Suite;
+use crate::support::Target;
+
+pub const SUITES: &[Suite] = &[
+    (Target::ANY, snapshot_ids::TESTS),
+    (Target::ANY, requests::TESTS),
+    (Target::ANY, policies::TESTS),
+    (Target::ANY, receipts::TESTS),
+    (Target::ANY, output::TESTS),
+    (Target::ANY, bad_input::TESTS),
+];

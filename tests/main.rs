@@ -1,0 +1,48 @@
+//! End-to-end tests: the built binary, real sandboxes and real engines.
+//!
+//! A test that this machine cannot run is reported as ignored, by name and with the reason.
+//! With `PROCTOR_TEST_ALL=1` it fails instead.
+
+#![allow(clippy::unwrap_used)]
+
+/// Lists a module's tests. Each is a function that takes a fresh `World`.
+macro_rules! tests {
+    ($($name:ident),+ $(,)?) => {
+        pub const TESTS: &[crate::Test] = &[$((module_path!(), stringify!($name), $name)),+];
+    };
+}
+
+mod commands;
+mod conformance;
+mod support;
+
+use libtest_mimic::{Arguments, Trial};
+use support::{Target, World};
+
+type Test = (&'static str, &'static str, fn(&World));
+
+fn main() -> std::process::ExitCode {
+    let must_run_all = std::env::var_os("PROCTOR_TEST_ALL").is_some();
+    let mut trials = Vec::new();
+    for (targets, tests) in conformance::SUITES.iter().chain(commands::SUITES) {
+        for (&target, &(module, name, test)) in
+            targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))
+        {
+            let name = format!("{}::{name}::{target}", module.split_once("::").unwrap().1);
+            trials.push(match target.availability() {
+                Ok(()) => Trial::test(name, move || {
+                    let world = World::new(target);
+                    test(&world);
+                    world.assert_nothing_is_left();
+                    Ok(())
+                }),
+                Err(reason) => Trial::test(format!("{name} (skipped: {reason})"), move || Err(reason.into()))
+                    .with_ignored_flag(!must_run_all),
+            });
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// Tests, and where to run them.
+type Suite = (&'static [Target], &'static [Test]);

@@ -1,0 +1,92 @@
+//! The four places where checks run, and whether this machine has each.
+
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+pub const IMAGE: &str = "proctor/test";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    NativeRoot,
+    NativeUser,
+    Docker,
+    Podman,
+    /// The same two, for tests that start an engine of their own, which takes root.
+    OwnDocker,
+    OwnPodman,
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NativeRoot => "native_root",
+            Self::NativeUser => "native_user",
+            Self::Docker | Self::OwnDocker => "docker",
+            Self::Podman | Self::OwnPodman => "podman",
+        })
+    }
+}
+
+fn succeeds(command: &mut Command) -> bool {
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .is_ok_and(|status| status.success())
+}
+
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+impl Target {
+    pub const ALL: &[Self] = &[Self::NativeRoot, Self::NativeUser, Self::Docker, Self::Podman];
+    pub const NATIVE: &[Self] = &[Self::NativeRoot, Self::NativeUser];
+    pub const ENGINES: &[Self] = &[Self::Docker, Self::Podman];
+    pub const OWN_ENGINES: &[Self] = &[Self::OwnDocker, Self::OwnPodman];
+    /// For behaviour that no backend has a part in.
+    pub const ANY: &[Self] = &[Self::NativeUser];
+
+    /// The shared engine's address.
+    pub fn engine(self) -> Option<String> {
+        let address = |variable, usual: &str| Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()));
+        match self {
+            Self::NativeRoot | Self::NativeUser => None,
+            Self::Docker | Self::OwnDocker => address("DOCKER_HOST", "unix:///var/run/docker.sock"),
+            Self::Podman | Self::OwnPodman => address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock"),
+        }
+    }
+
+    pub fn availability(self) -> Result<(), &'static str> {
+        static KNOWN: [OnceLock<Result<(), &'static str>>; 6] = [const { OnceLock::new() }; 6];
+        *KNOWN[self as usize].get_or_init(|| self.find_out())
+    }
+
+    fn find_out(self) -> Result<(), &'static str> {
+        let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
+        if matches!(self, Self::NativeRoot | Self::OwnDocker | Self::OwnPodman) {
+            require(is_root(), "needs root")?;
+        }
+        let Some(address) = self.engine() else {
+            let mut unshare = Command::new("unshare");
+            if self == Self::NativeUser {
+                super::world::as_ordinary_user(&mut unshare);
+            }
+            return require(
+                succeeds(unshare.args(["--map-root-user", "--mount", "true"]).current_dir("/")),
+                "user namespaces are denied",
+            );
+        };
+        let docker = |arguments: &[&str]| succeeds(Command::new("docker").env("DOCKER_HOST", &address).args(arguments));
+        require(docker(&["version"]), "no engine answers")?;
+        let build = || {
+            succeeds(
+                Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/images/build"))
+                    .env("DOCKER_HOST", &address)
+                    .arg("test"),
+            )
+        };
+        require(docker(&["image", "inspect", IMAGE]) || build(), "`images/build test` fails")
+    }
+}
