@@ -70,7 +70,7 @@ mod tests {
         let pieces = [values[0], values[1], values[2], "-tail-9", "abc", "cab", "ghp_", "AKIA", " ", "\n", &token];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
-            let text: String = (0..random.usize(10)).map(|_| *random.choice(&pieces).unwrap()).collect();
+            let text: String = (0..random.usize(..10)).map(|_| *random.choice(&pieces).unwrap()).collect();
             let (mut redactor, mut safe, mut rest) = (Redactor::new(&secrets), Vec::new(), text.as_bytes());
             while !rest.is_empty() {
                 let (chunk, tail) = rest.split_at(random.usize(1..=rest.len().min(9)));

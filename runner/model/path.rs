@@ -175,7 +175,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let mut name = vec![b'n'];
-            name.extend((0..random.usize(12)).map(|_| *random.choice(b"\\x4f\n \xc3\xa9\xff").unwrap()));
+            name.extend((0..random.usize(..12)).map(|_| *random.choice(b"\\x4f\n \xc3\xa9\xff").unwrap()));
             let path = RepoPath::root().join(&name);
             assert_eq!(path.to_string().parse(), Ok(path));
         }

@@ -10,7 +10,8 @@ pub struct PathPatterns(Vec<glob::Pattern>);
 
 impl PathPatterns {
     pub fn parse(text: &[u8]) -> Self {
-        Self(gix_ignore::parse(text, false).map(|(pattern, ..)| pattern).collect())
+        // git ends the last line itself, and so drops a carriage return there too.
+        Self(gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect())
     }
 
     pub fn from_lines(lines: &[String]) -> Self {

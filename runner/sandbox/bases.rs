@@ -27,6 +27,13 @@ pub struct Base {
     _lock: File,
 }
 
+impl Base {
+    /// Drops a base that turned out to be damaged, so that the next run builds it again.
+    pub fn abandon(&self, scratch: &Path) {
+        let _ = fs::rename(&self.folder, scratch.join("evicted-damaged"));
+    }
+}
+
 /// The bases that one backend can use in one configuration.
 pub struct Bases<'a> {
     objects: &'a Objects,

@@ -12,7 +12,8 @@ pub const WORKSPACE: &str = "/workspace";
 
 pub fn variables(home: &Path) -> BTreeMap<String, String> {
     let home = home.to_string_lossy();
-    [("CI", "true"), ("HOME", &home), ("LANG", "C.UTF-8"), ("LOGNAME", NAME), ("USER", NAME)]
+    // With no TERM, bash would set it to `dumb`, which breaks some tools.
+    [("CI", "true"), ("HOME", &home), ("LANG", "C.UTF-8"), ("LOGNAME", NAME), ("TERM", "xterm"), ("USER", NAME)]
         .into_iter()
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect()

@@ -100,15 +100,23 @@ impl<'a> Writes<'a> {
         }
     }
 
-    /// `is_visible` is asked about one captured entry of each remade folder, and stands for them all.
-    pub fn finish(mut self, mut is_visible: impl FnMut(&RepoPath) -> bool) -> Vec<(RepoPath, Change)> {
-        for (folder, tree) in self.folders.iter().filter(|(folder, _)| self.remade.contains(folder)) {
-            let paths = tree.entries().map(|(name, _)| folder.join(name));
-            let covered: Vec<_> = paths.filter(|path| !self.present.contains(path)).collect();
-            if covered.first().is_some_and(|path| !is_visible(path)) {
-                self.changes.extend(covered.into_iter().map(|path| (path, Change::Deleted)));
-            }
-        }
+    /// The captured entries that each remade folder has no entry of its own for. They share one fate.
+    fn covered(&self) -> impl Iterator<Item = Vec<RepoPath>> {
+        self.folders.iter().filter(|(folder, _)| self.remade.contains(folder)).map(|(folder, tree)| {
+            tree.entries().map(|(name, _)| folder.join(name)).filter(|path| !self.present.contains(path)).collect()
+        })
+    }
+
+    /// For a backend that cannot tell which folders were really remade: one path to look for in each.
+    pub fn witnesses(&self) -> Vec<RepoPath> {
+        self.covered().filter_map(|covered| covered.into_iter().next()).collect()
+    }
+
+    /// `visible` are the witnesses that the workspace still has.
+    pub fn finish(mut self, visible: &BTreeSet<RepoPath>) -> Vec<(RepoPath, Change)> {
+        let hidden = self.covered().filter(|covered| covered.first().is_some_and(|path| !visible.contains(path)));
+        let deleted: Vec<_> = hidden.flatten().map(|path| (path, Change::Deleted)).collect();
+        self.changes.extend(deleted);
         self.changes.into_iter().collect()
     }
 }

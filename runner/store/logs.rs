@@ -199,10 +199,10 @@ mod tests {
         for round in 0..200 {
             let log = || LogFile(folder.path().join(format!("{round}.log")));
             let (mut writer, mut all) = (log().writer(Size(400)), Vec::new());
-            for _ in 0..random.usize(8) {
+            for _ in 0..random.usize(..8) {
                 let (stream, letters) =
                     if random.bool() { (Stream::Stdout, b'a'..=b'z') } else { (Stream::Stderr, b'A'..=b'Z') };
-                let chunk: Vec<_> = (0..random.usize(250)).map(|_| random.u8(letters.clone())).collect();
+                let chunk: Vec<_> = (0..random.usize(..250)).map(|_| random.u8(letters.clone())).collect();
                 writer.push(stream, &chunk);
                 all.extend(chunk);
             }

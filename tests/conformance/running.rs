@@ -101,7 +101,8 @@ fn argv_runs_without_a_shell(world: &World) {
 }
 
 fn scratch_space_works_as_programs_expect(world: &World) {
-    let script = "cp $(command -v cat) /tmp/cat && echo kept > $HOME/note && /tmp/cat $HOME/note && whoami && cd /var/tmp && : > x";
+    let script =
+        "cp /bin/cat /tmp/cat && echo kept > $HOME/note && /tmp/cat $HOME/note && whoami && cd /var/tmp && : > x";
     assert_eq!(world.run(&[script]).passes().writes(&[]).tail(), "kept\nproctor\n");
 }
 

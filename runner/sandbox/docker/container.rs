@@ -10,7 +10,7 @@ use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::{Plan, guest, launcher};
 
 /// Where a check's container has the whole overlay, read-only.
-pub const LAYERS: &str = "/.proctor/layers";
+const LAYERS: &str = "/.proctor/layers";
 const SUPERVISOR: &str = include_str!("supervisor.sh");
 const CPU_PERIOD_US: i64 = 100_000;
 
@@ -45,6 +45,26 @@ pub fn create_carrier(engine: &Engine, image: &str, volume: &str, remains: &mut 
     let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
     let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
     submit(engine, "carrier", body, remains)
+}
+
+/// A container that runs one of our own scripts on the overlay, and can read what a check has locked.
+pub fn create_inspector(
+    engine: &Engine,
+    image: &str,
+    workspace: &Workspace,
+    script: &str,
+    arguments: Vec<String>,
+    remains: &mut Remains,
+) -> Result<String> {
+    let host = HostConfig {
+        binds: Some(vec![format!("{}:{LAYERS}:ro,nocopy", workspace.overlay.name)]),
+        cap_add: Some(vec!["DAC_OVERRIDE".to_owned()]),
+        ..Default::default()
+    };
+    let command = ["-c", script, "proctor"].map(str::to_owned).into_iter().chain(arguments);
+    let body =
+        ContainerCreateBody { user: Some("0:0".to_owned()), cmd: Some(command.collect()), ..locked_down(image, host) };
+    submit(engine, "inspector", body, remains)
 }
 
 pub fn create(

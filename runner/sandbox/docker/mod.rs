@@ -24,6 +24,9 @@ pub use remains::sweep;
 use super::{Backend, Bench, Plan, Ran, guest};
 use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
 
+/// What `supervisor.sh` says when a layer's marker is missing.
+const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
+
 pub struct Docker {
     engine: Engine,
 }
@@ -61,11 +64,16 @@ impl Backend for Docker {
         if bench.is_cancelled() {
             return Err(Error::Interrupted);
         }
-        let mut observation = self.engine.block_on(watch::run(&self.engine, &container, plan, bench))?;
+        let watched = self.engine.block_on(watch::run(&self.engine, &container, plan, bench));
+        if watched.as_ref().is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT)) {
+            workspace.held.iter().for_each(|base| base.abandon(bench.scratch));
+        }
+        let mut observation = watched?;
         observation.writes = match observation.ending {
             Ending::NotStarted(_) => Ok(Vec::new()),
             Ending::Lost(_) => Err("the container was lost".to_owned()),
-            _ => upper::writes(&self.engine, &workspace, &container, plan, bench).map_err(|fault| fault.to_string()),
+            _ => upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains)
+                .map_err(|fault| fault.to_string()),
         };
         Ok(Ran { observation, remains: Box::new((remains, workspace)) })
     }

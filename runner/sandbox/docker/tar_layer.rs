@@ -15,9 +15,9 @@ const WRITING: &str = "sending a layer to the engine";
 
 #[derive(Clone, Copy)]
 pub struct Owner {
-    pub uid: u32,
-    pub gid: u32,
-    pub mode: u32,
+    uid: u32,
+    gid: u32,
+    mode: u32,
 }
 
 impl Owner {
@@ -29,12 +29,11 @@ impl Owner {
         Self { uid: guest::ID, gid: guest::ID, mode }
     }
 
-    pub fn of_captured_folder(workspace: WorkspaceMode) -> Self {
+    fn of_captured_folder(workspace: WorkspaceMode) -> Self {
         match workspace {
             // In a sticky folder the check can add entries, and cannot remove or rename root's.
             WorkspaceMode::ReadOnly => Self { uid: 0, gid: guest::ID, mode: 0o1775 },
-            // The check cannot give a folder this group, which tells a captured folder from one made anew.
-            WorkspaceMode::Overlay => Self { uid: guest::ID, gid: 0, mode: 0o755 },
+            WorkspaceMode::Overlay => Self::guest(0o755),
         }
     }
 

@@ -38,7 +38,7 @@ pub struct Workspace {
     pub overlay: Volume,
     /// A container that is never started, through which the run's volume is written and read.
     pub carrier: String,
-    _held: Option<Base>,
+    pub held: Option<Base>,
 }
 
 impl Workspace {
@@ -99,7 +99,7 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), remains)?;
-    Ok(Workspace { base, run, overlay, carrier, _held: layers.base })
+    Ok(Workspace { base, run, overlay, carrier, held: layers.base })
 }
 
 fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains: &mut Remains) -> Result<Volume> {

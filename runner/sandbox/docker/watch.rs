@@ -40,7 +40,8 @@ impl Closing {
 pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
     let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
     let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
-    let mut attached = attached.map_err(|cause| engine::failed("attaching to the container", &cause))?;
+    // Podman sets the container up when it is attached to.
+    let mut attached = attached.map_err(|cause| start_failed(&cause))?;
     let mut start = std::pin::pin!(within(PATIENCE, engine.api.start_container(container, None)));
     let (mut start_result, mut messages) = (None, Messages::with_ending());
     let (mut started_at, mut heard_at) = (None, Instant::now());

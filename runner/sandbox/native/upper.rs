@@ -53,7 +53,7 @@ pub fn writes(upper: &Path, objects: &Objects, snapshot: Digest) -> Result<Vec<(
             }
         }
     }
-    Ok(writes.finish(|_| false))
+    Ok(writes.finish(&Default::default()))
 }
 
 /// A check may have taken away its own user's access.
