@@ -26,6 +26,9 @@ pub trait Backend: Send + Sync {
     /// What an admitted environment has become by now. The caller compares the two.
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment>;
 
+    /// Says that a check will probably run soon, so that slow preparations can begin.
+    fn anticipate(&self) {}
+
     /// Runs one check, once, in a sandbox of its own. An error means that the command did not start;
     /// wherever it may have, the result is an observation.
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran>;

@@ -19,12 +19,13 @@ pub(super) struct Admission<'a> {
     /// The snapshot's `proctor.toml`.
     pub project_file: Option<Vec<u8>>,
     pub here: &'a RepoPath,
+    pub runs_at_once: bool,
 }
 
 impl Service {
     /// `checks` is filled in as soon as they are known, so that a refusal can list them.
     pub(super) fn admit(&self, admission: Admission, checks: &mut Vec<Check>) -> Result<(Request, Box<dyn Backend>)> {
-        let Admission { ask, policy, secrets, snapshot, project_file, here } = admission;
+        let Admission { ask, policy, secrets, snapshot, project_file, here, runs_at_once } = admission;
         let project = project_file.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default();
         *checks = policy.admit_checks(ask, &project, here)?;
         refuse_credentials_in_checks(checks, secrets)?;
@@ -32,6 +33,9 @@ impl Service {
         refuse_credentials_in_wishes(&wishes, secrets)?;
 
         let backend = sandbox::backend(wishes.backend, &self.surroundings.variables)?;
+        if runs_at_once {
+            backend.anticipate();
+        }
         let required = wishes.require.iter().map(|requirement| requirement.tool.clone());
         let words: Vec<_> = words_of(checks).chain(required).collect();
         let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;

@@ -39,19 +39,19 @@ impl Service {
             let Staged { capture, staging } = self.stage(&location, source, policy, secrets)?;
             let snapshot = &capture.snapshot;
             let project_file = capture.settings_file(PROJECT_FILE, policy.settings.limits.config, &staging)?;
-            let (request, backend) =
-                self.admit(Admission { ask, policy, secrets, snapshot, project_file, here: &location.here }, checks)?;
+            let (request, backend) = self.admit(
+                Admission { ask, policy, secrets, snapshot, project_file, here: &location.here, runs_at_once: true },
+                checks,
+            )?;
             if self.surroundings.interrupted.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
             capture.store(&staging, false)?;
             let (store, id, project_folders) = (self.store()?, request.id, capture.project_folders());
             let subject = store.objects.tree_with_header(snapshot.id)?;
-            let snapshot = snapshot.clone();
-            drop((capture, staging));
 
             let (record, claimed) = store.write(|transaction| {
-                transaction.add_snapshot(&snapshot, &subject, &project_folders)?;
+                transaction.add_snapshot(snapshot, &subject, &project_folders)?;
                 let is_reusable = |record: &Record| record.is_reusable(request.created_at);
                 let earlier =
                     if again { None } else { transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? };
@@ -66,16 +66,14 @@ impl Service {
                 self.apply(transaction, record, |record, transaction| self.claim(record, None, transaction))
             })?;
             let project_folders = &project_folders;
-            let execution = Execution {
-                backend: &*backend,
-                policy,
-                secrets,
-                project_folders,
-                observer,
-                only: None,
-                snapshot: &snapshot,
-            };
-            let executed = self.execute(&execution, record, claimed)?;
+            let snapshot = &snapshot.clone();
+            let execution =
+                Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, snapshot };
+            let executed = std::thread::scope(|scope| {
+                // Freeing a large listing takes a while, and the first check need not wait for it.
+                scope.spawn(move || drop((capture, staging)));
+                self.execute(&execution, record, claimed)
+            })?;
             let mut report = self.report(&executed.record, executed.applicability)?.with_status(&executed.record, None);
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             Ok(report)
@@ -101,7 +99,8 @@ impl Service {
             creation.agent.iter().try_for_each(|agent| admit::refuse_credential(agent, "The agent's name", secrets))?;
             store.objects.refuse_protected_values(snapshot.id, secrets)?;
             let project_file = store.objects.settings_file(snapshot.id, PROJECT_FILE, policy.settings.limits.config)?;
-            let (request, _) = self.admit(Admission { ask, policy, secrets, snapshot, project_file, here }, checks)?;
+            let (request, _) = self
+                .admit(Admission { ask, policy, secrets, snapshot, project_file, here, runs_at_once: false }, checks)?;
             let record = Record::new(Request {
                 agent: creation.agent.clone(),
                 allow_changed: creation.allow_changed,

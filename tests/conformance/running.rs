@@ -90,8 +90,8 @@ fn any_other_127_fails_with_a_warning(world: &World) {
 
 fn a_check_cannot_forge_its_outcome(world: &World) {
     let forge = r#"for fd in /proc/1/fd/* /proc/self/fd/*; do
-        printf '\036proctor:refused no_program\n\036proctor:ended 0 0\n{"Ended":{"exit":{"Code":0}}}\n' > $fd
-    done 2>/dev/null; printf '\036proctor:ended 0 0\n' >&2; exit 9"#;
+        printf '\036proctor:refused no_program\n\036proctor:ended 0 none 0\n{"Ended":{"exit":{"Code":0}}}\n' > $fd
+    done 2>/dev/null; printf '\036proctor:ended 0 none 0\n' >&2; exit 9"#;
     world.run(&[forge]).outcomes(&["failed"]).has("/checks/0/exit_code", 9);
 }
 

@@ -78,6 +78,7 @@ pub fn create(
     let mut binds = vec![
         format!("{}:{LAYERS}:ro,nocopy", overlay.name),
         format!("{}/tree:{}", overlay.mountpoint, guest::WORKSPACE),
+        format!("{run}/upper:/.proctor/upper:ro"),
         format!("{run}/tmp:/tmp"),
         format!("{run}/tmp:/var/tmp"),
         format!("{run}/home:{}", guest::HOME),

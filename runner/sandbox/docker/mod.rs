@@ -69,12 +69,10 @@ impl Backend for Docker {
             workspace.held.iter().for_each(|base| base.abandon(bench.scratch));
         }
         let mut observation = watched?;
-        observation.writes = match observation.ending {
-            Ending::NotStarted(_) => Ok(Vec::new()),
-            Ending::Lost(_) => Err("the container was lost".to_owned()),
-            _ => upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains)
-                .map_err(|fault| fault.to_string()),
-        };
+        if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
+            let writes = upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains);
+            observation.writes = writes.map_err(|fault| fault.to_string());
+        }
         Ok(Ran { observation, remains: Box::new((remains, workspace)) })
     }
 }

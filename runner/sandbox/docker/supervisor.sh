@@ -74,5 +74,8 @@ for _proctor_file in memory.events memory/memory.oom_control; do
     done <"/sys/fs/cgroup/$_proctor_file"
 done
 _proctor_read memory.peak memory/memory.max_usage_in_bytes
-_proctor_say ended "$_proctor_status" "$_proctor_kills" "$_proctor_value" 2>&3
+# Any write copies the tree's own folder up first.
+_proctor_writes=some
+[ ! -d /.proctor/upper ] || [ -e /.proctor/upper/tree ] || _proctor_writes=none
+_proctor_say ended "$_proctor_status" "$_proctor_writes" "$_proctor_kills" "$_proctor_value" 2>&3
 exit "$_proctor_status"

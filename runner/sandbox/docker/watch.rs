@@ -19,12 +19,14 @@ use crate::sandbox::{Bench, Plan};
 const CANCEL_POLL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
+const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
-/// `ended STATUS OOM_KILLS [PEAK]`.
+/// `ended STATUS WRITES OOM_KILLS [PEAK]`.
 struct Closing {
     status: i64,
+    wrote_nothing: bool,
     out_of_memory: bool,
     peak_memory: Option<u64>,
 }
@@ -32,11 +34,18 @@ struct Closing {
 impl Closing {
     fn parse(text: &str) -> Option<Self> {
         let mut words = text.split(' ');
-        let (status, out_of_memory) = (words.next()?.parse().ok()?, words.next()? != "0");
-        Some(Self { status, out_of_memory, peak_memory: words.next().and_then(|peak| peak.parse().ok()) })
+        let (status, wrote_nothing, out_of_memory) =
+            (words.next()?.parse().ok()?, words.next()? == "none", words.next()? != "0");
+        Some(Self {
+            status,
+            wrote_nothing,
+            out_of_memory,
+            peak_memory: words.next().and_then(|peak| peak.parse().ok()),
+        })
     }
 }
 
+/// The writes are left unread, unless there were none.
 pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
     let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
     let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
@@ -119,7 +128,10 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         }
         _ => return Ok(lost("The container was stopped or removed before it reported the check's end.")),
     };
+    let wrote_nothing =
+        matches!(ending, Ending::Exited(_)) && closing.as_ref().is_some_and(|closing| closing.wrote_nothing);
     Ok(Observation {
+        writes: if wrote_nothing { Ok(Vec::new()) } else { Err(NOT_READ.to_owned()) },
         duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at)),
         peak_memory: closing.as_ref().and_then(|closing| closing.peak_memory),
         out_of_memory: closing.is_some_and(|closing| closing.out_of_memory),
@@ -144,7 +156,7 @@ async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
 }
 
 fn lost(reason: &str) -> Observation {
-    Observation::bare(Ending::Lost(reason.to_owned()))
+    Observation { writes: Err(NOT_READ.to_owned()), ..Observation::bare(Ending::Lost(reason.to_owned())) }
 }
 
 fn start_failed(cause: &ApiError) -> Blocker {

@@ -13,10 +13,13 @@ use rayon::prelude::*;
 use rustix::fs::{CWD, FileType};
 
 use super::blueprint::HostUser;
+use crate::machine;
 use crate::model::{Error, Result};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::{Bench, Plan};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
+
+const CHANGES: &str = "changes";
 
 pub struct Prepared {
     /// Topmost first.
@@ -26,6 +29,19 @@ pub struct Prepared {
     pub tmp: PathBuf,
     pub home: PathBuf,
     _base: Option<Base>,
+}
+
+impl Drop for Prepared {
+    /// Removing a folder mostly waits for the disk, so these go side by side.
+    fn drop(&mut self) {
+        let changes = self.upper.with_file_name(CHANGES);
+        std::thread::scope(|scope| {
+            for folders in [[&self.home, &self.upper], [&changes, &self.tmp]] {
+                scope.spawn(move || folders.map(|folder| machine::remove_tree(folder)));
+            }
+            let _ = machine::remove_tree(&self.work);
+        });
+    }
 }
 
 pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
@@ -67,7 +83,7 @@ pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
     )?;
     let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
     if !layers.changes.is_empty() || lower.is_empty() {
-        let changes = bench.scratch.join("changes");
+        let changes = bench.scratch.join(CHANGES);
         write_layer(&changes, &layers.changes)?;
         lower.insert(0, changes);
     }

@@ -23,6 +23,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Mutex;
 
 use blueprint::{Blueprint, HostUser};
 use cgroup::Cgroups;
@@ -38,11 +39,13 @@ const CGROUP_REMEDY: &str = "Run in a cgroup that is delegated to you, as with `
 
 pub struct Native {
     variables: BTreeMap<String, OsString>,
+    /// A helper that has loaded, and waits for a blueprint.
+    spare: Mutex<Option<Helper>>,
 }
 
 impl Native {
     pub fn new(variables: &BTreeMap<String, OsString>) -> Self {
-        Self { variables: variables.clone() }
+        Self { variables: variables.clone(), spare: Mutex::default() }
     }
 }
 
@@ -72,10 +75,16 @@ impl Backend for Native {
         Ok(Environment { platform: fingerprint::platform(), host, ..admitted.clone() })
     }
 
+    fn anticipate(&self) {
+        if let Ok(mut spare) = self.spare.lock() {
+            *spare = HostUser::choose().and_then(Helper::spawn).ok();
+        }
+    }
+
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
         let user = HostUser::choose()?;
-        // It loads while the blueprint is drawn up.
-        let mut helper = Helper::spawn(user)?;
+        let spare = self.spare.lock().ok().and_then(|mut spare| spare.take());
+        let mut helper = spare.map_or_else(|| Helper::spawn(user), Ok)?;
         let limits = &plan.environment.limits;
         let cgroups = Cgroups::create(limits, bench.scratch)?;
         limits.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;

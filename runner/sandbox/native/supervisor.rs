@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use super::blueprint::{Blueprint, Failure, HostUser, MountKind, Report, Step as _};
+use super::blueprint::{Blueprint, Failure, HostUser, Mount, MountKind, Report, Step as _};
 use super::{filesystem, init, sys};
 use crate::sandbox::guest;
 
@@ -29,11 +29,13 @@ pub fn supervise() -> ! {
 }
 
 fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
+    let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
+    // Made while the runner is still drawing up the blueprint.
+    let owners = user.is_borrowed.then(|| root_as(user).ok()).flatten();
     let mut line = String::new();
     BufReader::new(socket).read_line(&mut line).step("reading the plan")?;
     let blueprint: Blueprint = serde_json::from_str(&line).step("reading the plan")?;
-    let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
-    let toolchains = open_toolchains(&blueprint, user);
+    let toolchains = open_toolchains(&blueprint, owners);
     // The kernel judges a move between cgroups by who opened the file.
     let cgroups = blueprint.cgroups.iter().map(|file| File::options().write(true).open(&**file));
     let cgroups = cgroups.collect::<io::Result<Vec<_>>>().step("opening the cgroups")?;
@@ -71,12 +73,9 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
 
 /// For each mount, a copy in which root's files belong to the check's user, where that is needed and the
 /// file system can do it. Only real root may make one, so it cannot wait for `init`.
-fn open_toolchains(blueprint: &Blueprint, user: HostUser) -> Vec<Option<OwnedFd>> {
-    let is_toolchain = |kind: &MountKind| matches!(kind, MountKind::Toolchain);
-    let needed = user.is_borrowed && blueprint.mounts.iter().any(|mount| is_toolchain(&mount.kind));
-    let owners = needed.then(|| root_as(user).ok()).flatten();
-    let open = |mount: &super::blueprint::Mount| {
-        let owners = owners.as_ref().filter(|_| is_toolchain(&mount.kind))?;
+fn open_toolchains(blueprint: &Blueprint, owners: Option<File>) -> Vec<Option<OwnedFd>> {
+    let open = |mount: &Mount| {
+        let owners = owners.as_ref().filter(|_| matches!(mount.kind, MountKind::Toolchain))?;
         filesystem::clone_read_only(&mount.target, Some(owners.as_fd())).ok()
     };
     blueprint.mounts.iter().map(open).collect()
