@@ -11,12 +11,14 @@ use std::time::Instant;
 
 const IMAGE: &str = "proctor/test";
 const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
-const WARM_UP_ROUNDS: usize = 3;
+const SUITE: &str = "more-itertools==10.2.0";
+const WARM_UP_ROUNDS: usize = 2;
 
 /// Runs a case in its own folder, prints its rows, and returns whether every target was met.
 type Case = fn(&Bench) -> bool;
 
-const CASES: [(&str, Case); 4] = [("native", native), ("docker", docker), ("linux", linux), ("output", output)];
+const CASES: [(&str, Case); 5] =
+    [("native", native), ("docker", docker), ("linux", linux), ("output", output), ("suite", suite)];
 
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -30,13 +32,13 @@ fn native(bench: &Bench) -> bool {
     let edited = bench.small_repository();
     let bubblewrap =
         ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "sh", "-c", "true"];
-    bench.compare("1,000 files, native", &edited, &[], &bubblewrap, 200, 4.0)
+    bench.compare("1,000 files, native", &edited, &["true"], &bubblewrap, 200, 4.0)
 }
 
 fn docker(bench: &Bench) -> bool {
     let edited = bench.small_repository();
     let cli = ["docker", "run", "--rm", "--network", "none", "--read-only", IMAGE, "sh", "-c", "true"];
-    let met = bench.compare("1,000 files, Docker", &edited, &["--image", IMAGE], &cli, 30, 1.25);
+    let met = bench.compare("1,000 files, Docker", &edited, &["true", "--image", IMAGE], &cli, 30, 1.25);
     bench.sh(r#"docker volume ls --quiet --filter "label=proctor.store=$PROCTOR_HOME" | xargs -r docker volume rm"#);
     met
 }
@@ -49,7 +51,7 @@ fn linux(bench: &Bench) -> bool {
     let git = ["sh", "-c", "git add -A && git write-tree"];
     let first = bench.peak_megabytes(&["true"]);
     bench.sh("sync");
-    let is_fast = bench.compare("Linux 6.1, native", &edited, &[], &git, 20, 1.5);
+    let is_fast = bench.compare("Linux 6.1, native", &edited, &["true"], &git, 20, 1.5);
     append_line(&edited, 0);
     let later = bench.peak_megabytes(&["true"]);
     is_fast
@@ -62,6 +64,24 @@ fn output(bench: &Bench) -> bool {
     let flood = "yes 'test result: ok. 1 passed; 0 failed' | head -c 1000000000; true";
     let native = memory_row("1 GB of output, native", bench.peak_megabytes(&[flood]), 64.0);
     native & memory_row("1 GB of output, Docker", bench.peak_megabytes(&[flood, "--image", IMAGE]), 64.0)
+}
+
+/// A real suite that takes several seconds, with its virtual environment in the tree.
+fn suite(bench: &Bench) -> bool {
+    bench.sh(&format!(
+        "python3 -m venv .venv && .venv/bin/pip install -q pytest && .venv/bin/pip download -q --no-deps --no-binary more-itertools -d .. {SUITE}
+        tar -xf ../more*.tar.gz --strip-components=1 && printf '.venv\\n__pycache__\\n' > .gitignore"
+    ));
+    bench.commit();
+    let pytest = ".venv/bin/python -m pytest -q";
+    bench.compare(
+        "more-itertools' suite, native",
+        &bench.tree.join("README.rst"),
+        &[pytest],
+        &["sh", "-c", pytest],
+        7,
+        1.1,
+    )
 }
 
 struct Bench {
@@ -115,8 +135,8 @@ impl Bench {
         self.tree.join("part0/module1/file10.rs")
     }
 
-    fn compare(&self, case: &str, edited: &Path, flags: &[&str], peer: &[&str], rounds: usize, target: f64) -> bool {
-        let proctor = [&[env!("CARGO_BIN_EXE_proctor"), "run", "--again", "true"], flags].concat();
+    fn compare(&self, case: &str, edited: &Path, check: &[&str], peer: &[&str], rounds: usize, target: f64) -> bool {
+        let proctor = [&[env!("CARGO_BIN_EXE_proctor"), "run", "--again"], check].concat();
         let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..WARM_UP_ROUNDS + rounds)
             .map(|round| {
                 append_line(edited, round);

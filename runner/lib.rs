@@ -5,9 +5,11 @@
 mod cli;
 mod credentials;
 mod evidence;
+mod image;
 mod machine;
 mod model;
 mod policy;
+mod project;
 mod receipt;
 mod sandbox;
 mod service;

@@ -66,3 +66,13 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// As images name it.
+pub fn platform() -> String {
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    format!("linux/{architecture}")
+}

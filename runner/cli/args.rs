@@ -49,6 +49,9 @@ pub enum Command {
         /// Capture this tar, plain or gzipped; - is standard input
         #[arg(long, value_name = "FILE")]
         tar: Option<PathBuf>,
+        /// Capture ignored files that match, as in .gitignore
+        #[arg(long, value_name = "GLOB")]
+        include: Vec<String>,
         #[command(flatten)]
         policy: PolicyChoice,
     },
@@ -73,6 +76,9 @@ pub enum Command {
         /// Only this check, numbered from 1
         #[arg(long, value_name = "N")]
         check: Option<usize>,
+        /// The setup step's log, in place of the checks'
+        #[arg(long, conflicts_with = "check")]
+        setup: bool,
         /// Only stdout, or only stderr
         #[arg(long, conflicts_with = "follow")]
         stream: Option<Stream>,
@@ -94,12 +100,65 @@ pub enum Command {
         #[arg(long)]
         live: bool,
     },
+    /// Fetch the files that checks wrote in their declared outputs
+    Artifacts {
+        id: String,
+        /// With several checks, each one's files go in check-N inside it
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Only this check, numbered from 1
+        #[arg(long, value_name = "N")]
+        check: Option<usize>,
+    },
     /// Export and verify signed receipts
     #[command(subcommand)]
     Receipt(ReceiptCommand),
     /// The key that signs receipts
     #[command(subcommand)]
     Key(KeyCommand),
+    /// Write a first proctor.toml
+    Init,
+    /// Try each backend, and say what it can enforce
+    Doctor {
+        /// The image to try the engine with
+        #[arg(long, value_name = "REF")]
+        image: Option<String>,
+    },
+    /// Open a terminal in a request's environment; it makes no evidence
+    Shell {
+        /// [default: the latest request]
+        id: Option<String>,
+    },
+    /// The images that the native backend can run
+    #[command(subcommand)]
+    Image(ImageCommand),
+    /// Print a script that completes proctor's commands
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum ImageCommand {
+    /// Take in an image, checking every digest
+    Import {
+        /// What `docker save` wrote, or an OCI layout in a tar; - is standard input
+        #[arg(value_name = "ARCHIVE", required_unless_present = "from_engine")]
+        archive: Option<PathBuf>,
+        /// Take this image from Docker or Podman instead
+        #[arg(long, value_name = "REF", conflicts_with = "archive")]
+        from_engine: Option<String>,
+        /// The name to give it [default: its own]
+        #[arg(long, value_name = "REF")]
+        name: Option<String>,
+        #[command(flatten)]
+        policy: PolicyChoice,
+    },
+    /// List the imported images
+    List,
+    /// Forget an imported image
+    Remove {
+        #[arg(value_name = "REF")]
+        name: String,
+    },
 }
 
 #[derive(Subcommand)]
@@ -200,7 +259,7 @@ pub struct Watching {
 
 #[derive(Args)]
 pub struct Options {
-    /// command [:: purpose [:: cwd [:: timeout]]]; with none, the checks in proctor.toml
+    /// command [:: purpose [:: cwd [:: timeout]]]; with none, those in proctor.toml, or else the detected one
     #[arg(value_name = "CHECK")]
     checks: Vec<String>,
     /// One check that runs without a shell
@@ -223,6 +282,18 @@ pub struct Options {
     /// A path that checks are expected to write, from their own folder
     #[arg(long = "output", value_name = "PATH")]
     outputs: Vec<String>,
+    /// Capture ignored files that match, as in .gitignore
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Give checks a made-up git repository that holds the snapshot
+    #[arg(long)]
+    git: bool,
+    /// Install the project's dependencies first, in a sandbox of their own
+    #[arg(long, conflicts_with = "no_setup")]
+    setup: bool,
+    /// Never install dependencies
+    #[arg(long)]
+    no_setup: bool,
     /// Set a variable, or pass on the host's
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
@@ -272,6 +343,9 @@ impl Options {
             require: self.require.clone(),
             jobs: self.jobs,
             fail_fast: self.fail_fast,
+            include: self.include.clone(),
+            git: self.git,
+            setup: (self.setup || self.no_setup).then_some(self.setup),
         })
     }
 }

@@ -1,12 +1,13 @@
 //! Hands each command to the service, and prints what comes back.
 
+use clap::CommandFactory as _;
 use serde_json::json;
 
-use super::args::{Command, Format, KeyCommand, ReceiptCommand, RequestCommand, Watching};
+use super::args::{Cli, Command, Format, ImageCommand, KeyCommand, ReceiptCommand, RequestCommand, Watching};
 use super::console::{Console, Tone, plain_line, plain_text};
-use super::{progress, summary, views};
+use super::{progress, summary, terminal, views};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::{Creation, LogQuery, Observer, Offer, Report, Service, Source, VerifyQuery};
+use crate::service::{Creation, ImageSource, LogQuery, Observer, Offer, Report, Service, Source, VerifyQuery};
 
 pub fn dispatch(command: Command, service: &Service, console: Console) -> Result<u8> {
     let print_report = |report: Report| {
@@ -46,17 +47,56 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
         }
-        Command::Capture { rev, tar, policy } => {
+        Command::Capture { rev, tar, include, policy } => {
             let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);
-            console.print(&service.capture(&source, policy.policy.as_deref())?, views::capture);
+            console.print(&service.capture(&source, &include, policy.policy.as_deref())?, views::capture);
         }
         Command::List { limit } => console.print(&service.list(limit)?, views::listing),
         Command::Diff { id, live } => console.print(&service.diff(&IdPrefix::parse(&id)?, live)?, views::diff),
-        Command::Logs { id, check, stream, grep, tail, follow } => {
-            logs(service, &IdPrefix::parse(&id)?, &LogQuery { check, stream, grep, tail, follow }, console)?;
+        Command::Logs { id, check, setup, stream, grep, tail, follow } => {
+            logs(service, &IdPrefix::parse(&id)?, &LogQuery { check, setup, stream, grep, tail, follow }, console)?;
         }
         Command::Receipt(ReceiptCommand::Export { id, out }) => {
             console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out)?, views::exported);
+        }
+        Command::Artifacts { id, out, check } => {
+            console.print(&service.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?, views::fetched)
+        }
+        Command::Init => console.print(&service.init()?, |made, _| {
+            format!("Wrote {}:\n\n{}", plain_line(&made.path), plain_text(&made.text))
+        }),
+        Command::Doctor { image } => {
+            let diagnosis = service.doctor(image.as_deref())?;
+            console.print(&diagnosis, views::diagnosis);
+            return Ok(if diagnosis.backends.iter().any(|health| health.usable) {
+                exit_status::PASS
+            } else {
+                exit_status::REFUSED
+            });
+        }
+        Command::Shell { id } => {
+            return terminal::shell(service, id.as_deref().map(IdPrefix::parse).transpose()?.as_ref(), console);
+        }
+        Command::Image(ImageCommand::Import { archive, from_engine, name, policy }) => {
+            let source =
+                from_engine.map_or_else(|| ImageSource::Archive(archive.unwrap_or_default()), ImageSource::Engine);
+            let stored = service.import_image(&source, name.as_deref(), policy.policy.as_deref())?;
+            console.print(&stored, |stored, _| {
+                format!("Imported {}. Run it with `--backend native --image`.\n", plain_line(&stored.image.reference))
+            });
+        }
+        Command::Image(ImageCommand::List) => console.print(&service.list_images()?, views::images),
+        Command::Image(ImageCommand::Remove { name }) => {
+            console.print(&service.remove_image(&name)?, |stored, _| {
+                format!("Removed {}.\n", plain_line(&stored.image.reference))
+            });
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "proctor", &mut script);
+            console.print(&json!({ "script": String::from_utf8_lossy(&script) }), |_, _| {
+                String::from_utf8_lossy(&script).into_owned()
+            });
         }
         Command::Key(KeyCommand::Show) => console.print(&service.public_key()?, |key, _| key.pem.clone()),
     }
@@ -80,7 +120,11 @@ fn logs(service: &Service, id: &IdPrefix, query: &LogQuery, console: Console) ->
     }
     let (mut current, mut is_mid_line) = (0, false);
     service.logs(id, query, &mut |record, number, bytes| {
-        if std::mem::replace(&mut current, number) != number && query.check.is_none() && record.results.len() > 1 {
+        if std::mem::replace(&mut current, number) != number
+            && query.check.is_none()
+            && !query.setup
+            && record.results.len() > 1
+        {
             let command =
                 record.checks().find(|row| row.0 == number).map(|row| plain_line(&row.1.command)).unwrap_or_default();
             let heading = console.out.paint(format!("==> check {number}: {command} <=="), Tone::Faint);

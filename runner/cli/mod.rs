@@ -6,6 +6,7 @@ mod console;
 mod failure;
 mod progress;
 mod summary;
+mod terminal;
 mod views;
 
 use std::collections::BTreeMap;

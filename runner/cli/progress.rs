@@ -20,6 +20,7 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 enum Message {
     /// Each check's label and outcome.
     Checks(Vec<(String, Outcome)>),
+    SettingUp(String),
     Output(usize, Stream, Vec<u8>),
 }
 
@@ -47,6 +48,7 @@ impl Observer for Relay {
                 }
             }
             Event::Output { .. } => {}
+            Event::SettingUp(step) => drop(messages.send(Message::SettingUp(plain_line(step)))),
         }
     }
 }
@@ -94,6 +96,7 @@ impl Display {
             match messages.recv_timeout(TICK) {
                 Ok(Message::Checks(checks)) => self.note_changes(checks),
                 Ok(Message::Output(number, stream, bytes)) => self.note_output(number, stream, &bytes),
+                Ok(Message::SettingUp(step)) => self.ready += &format!("setting up: {step}\n"),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.draw(None),
             }

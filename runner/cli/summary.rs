@@ -39,7 +39,10 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
     lines.push(format!("{outcome} {}  {command}{details}", check.index));
 
     let mut notes = Vec::new();
-    if matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown) {
+    // A failed setup step lends its output to every check, and once is enough.
+    if matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown)
+        || check.outcome == Outcome::Blocked && check.index == 1
+    {
         let tail = plain_text(check.output.tail.trim_end());
         let tail: Vec<_> = tail.lines().collect();
         for line in &tail[tail.len().saturating_sub(TAIL_LINES)..] {
@@ -59,6 +62,11 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
         );
         notes.extend((!paths.is_empty()).then(|| style.paint(format!("{verb} {paths}"), Tone::Faint)));
     }
+    let artifacts = text::count(check.artifacts.len(), "artifact");
+    notes.extend(
+        (!check.artifacts.is_empty())
+            .then(|| style.paint(format!("kept {artifacts}, for `proctor artifacts`"), Tone::Faint)),
+    );
     for finding in report.findings.iter().filter(|finding| finding.check == Some(check.index)) {
         let effect = if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warning" };
         notes.push(format!(
@@ -134,6 +142,13 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
             style,
         ));
     }
+    let captured = report.environment.iter().flat_map(|environment| &environment.layers);
+    let layers = captured
+        .chain(report.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()).into_iter().flatten());
+    let layers = text::some_of(
+        layers.map(|layer| format!("{} ({})", text::some_of(&layer.paths), layer.kind.name().replace('_', " "))),
+    );
+    lines.extend((!layers.is_empty()).then(|| field("layers", plain_line(layers), style)));
     lines.extend(report.receipt.map(|receipt| field("receipt", format!("{receipt:.12}"), style)));
 
     let troubled = report

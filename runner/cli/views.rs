@@ -2,8 +2,8 @@
 
 use super::console::{Style, Tone, plain_line, shortened};
 use super::summary::{field, snapshot_notes};
-use crate::model::{Snapshot, text};
-use crate::service::{Diff, Exported, Listing, Status, Verification};
+use crate::model::{Size, Snapshot, text};
+use crate::service::{Diagnosis, Diff, Exported, Fetched, ImageList, Listing, Status, Verification};
 
 fn joined(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
@@ -107,5 +107,53 @@ pub fn verification(verification: &Verification, style: Style) -> String {
             field("verdict", style.paint(format!("not verified (the receipt claims: {verdict})"), Tone::Bad), style)
         }
     });
+    joined(lines)
+}
+
+pub fn fetched(fetched: &Fetched, style: Style) -> String {
+    if fetched.files.is_empty() {
+        return "The request kept no artifacts. Declare what a check writes with --output.\n".to_owned();
+    }
+    joined([field("wrote", plain_line(format!("{} ({})", fetched.folder, text::some_of(&fetched.files))), style)])
+}
+
+pub fn images(list: &ImageList, _: Style) -> String {
+    if list.images.is_empty() {
+        return "There are no images yet. Add one with `proctor image import`.\n".to_owned();
+    }
+    joined(list.images.iter().map(|stored| {
+        format!(
+            "{:.19}  {:>10}  {}",
+            stored.image.digest,
+            Size(stored.bytes).to_string(),
+            plain_line(&stored.image.reference)
+        )
+    }))
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
+    let mut lines = vec![field("store", plain_line(&diagnosis.store), style)];
+    for health in &diagnosis.backends {
+        let state = match &health.enforced {
+            None => style.paint("cannot run checks", Tone::Bad),
+            Some(enforced) => {
+                let limits = [
+                    ("memory", enforced.memory.is_some()),
+                    ("processes", enforced.processes.is_some()),
+                    ("CPU", enforced.cpus.is_some()),
+                ];
+                let limits: String =
+                    limits.iter().filter(|limit| limit.1).map(|limit| format!(", {}", limit.0)).collect();
+                format!("{}; it isolates checks, and limits time, output{limits}", style.paint("works", Tone::Good))
+            }
+        };
+        lines.push(field(health.backend.name(), state, style));
+        for problem in &health.problems {
+            lines.extend([
+                format!("  {}", plain_line(&problem.message)),
+                format!("  Remedy: {}", plain_line(&problem.remedy)),
+            ]);
+        }
+    }
     joined(lines)
 }

@@ -9,7 +9,7 @@ const CREDENTIAL_ENDINGS: [&str; 6] =
     [".env", ".p12", ".pfx", ".aws/credentials", ".cargo/credentials", ".cargo/credentials.toml"];
 const TEMPLATE_WORDS: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "schema"];
 /// Settings files that are harmless until they hold a login.
-const LOGIN_FILES: [&str; 4] = [".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc"];
+const LOGIN_FILES: [&str; 5] = ["pip.conf", ".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc"];
 const FIXTURE_WORDS: [&str; 14] = [
     "test", "tests", "testdata", "spec", "specs", "fixture", "fixtures", "example", "examples", "sample", "doc",
     "docs", "md", "rst",
@@ -25,6 +25,7 @@ pub struct Marks {
     holds_key: bool,
     /// The file is itself a key or a login, and not source code that quotes one.
     is_credential: bool,
+    is_login: bool,
 }
 
 pub enum Treatment {
@@ -46,6 +47,11 @@ impl Marks {
     /// Such a file is captured whatever its name, and whether or not it is tracked.
     pub fn is_plain(&self) -> bool {
         self.value.is_none() && self.token.is_none() && !self.holds_key && !self.is_credential
+    }
+
+    /// For a file that someone else published. Packages are full of test keys and sample tokens.
+    pub fn treatment_of_package_file(&self, path: &RepoPath) -> Treatment {
+        if self.is_login { Treatment::Withhold } else { self.treatment(path, true, true) }
     }
 
     /// `allowed` is the policy's exemption. It lifts what is guessed from a shape, and never a protected value.
@@ -94,7 +100,8 @@ impl<'a> FileScanner<'a> {
         let text = if self.overlap.is_empty() {
             self.starts_as_key = chunk.trim_ascii_start().starts_with(b"-----BEGIN")
                 || [".pem", ".key", ".json"].iter().any(|ending| self.name.ends_with(ending.as_bytes()));
-            self.marks.is_credential |= holds_login(self.name, chunk);
+            self.marks.is_login = holds_login(self.name, chunk);
+            self.marks.is_credential = self.marks.is_login;
             chunk
         } else {
             joined = [&self.overlap, chunk].concat();
@@ -129,7 +136,8 @@ impl std::io::Write for FileScanner<'_> {
 fn holds_login(name: &[u8], text: &[u8]) -> bool {
     LOGIN_FILES.iter().any(|known| known.as_bytes() == name)
         && String::from_utf8_lossy(text).to_lowercase().lines().any(|line| {
-            let is_login = ["_auth", "password", "npmauth"].iter().any(|key| line.contains(key));
+            let is_login = ["_auth", "password", "npmauth"].iter().any(|key| line.contains(key))
+                || super::variables::url_password(line.as_bytes()).is_some();
             is_login && !line.contains("${") && !line.trim_start().starts_with(['#', ';'])
         })
 }

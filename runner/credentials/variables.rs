@@ -52,7 +52,7 @@ fn is_path(value: &[u8]) -> bool {
         || path.is_absolute() && path.components().take(2).collect::<std::path::PathBuf>().exists()
 }
 
-fn url_password(value: &[u8]) -> Option<&[u8]> {
+pub fn url_password(value: &[u8]) -> Option<&[u8]> {
     let after_scheme = &value[value.windows(3).position(|window| window == b"://")? + 3..];
     let authority = after_scheme.split(|&b| b == b'/').next()?;
     let login = &authority[..authority.iter().rposition(|&b| b == b'@')?];

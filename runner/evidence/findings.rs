@@ -1,8 +1,8 @@
 //! Turns what a backend saw into a check's result, with its findings.
 
 use crate::model::{
-    Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Observation, Outcome, PathPatterns, RepoPath,
-    Request, WorkspaceMode, Write, text,
+    Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Layer, Observation, Outcome, PathPatterns,
+    RepoPath, Request, WorkspaceMode, Write, text,
 };
 
 /// How programs report a write that a read-only workspace turned down.
@@ -16,6 +16,8 @@ const REFUSED_WRITE_SIGNS: [&str; 8] = [
     "resource busy",
     "no such file or directory, mkdir",
 ];
+const MISSING_DEPENDENCY_SIGNS: [&str; 4] =
+    ["no module named", "cannot find module", "no matching package named", "--offline was specified"];
 /// How shells show a stray carriage return.
 const CRLF_SIGNS: [&str; 5] = ["$'\\r'", "^M", "\r: ", "\\r’", "\\r'"];
 
@@ -28,6 +30,9 @@ pub struct Clues<'a> {
     /// Captured paths that may be changed.
     pub exempt: &'a PathPatterns,
     pub most_writes: usize,
+    pub layers: &'a [Layer],
+    /// Why some of the declared outputs were not kept.
+    pub artifacts_omitted: Option<String>,
     /// Whether the snapshot holds a script with CRLF line ends at a path.
     pub is_crlf_script: &'a dyn Fn(&RepoPath) -> bool,
 }
@@ -63,6 +68,7 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
             findings.push((FindingCode::WritesUnknown, format!("The check's writes could not be listed: {cause}.")))
         }
     }
+    findings.extend(clues.artifacts_omitted.clone().map(|reason| (FindingCode::ArtifactsOmitted, reason)));
     if observation.out_of_memory {
         let limit =
             clues.request.environment.limits.memory.map(|limit| format!(" The limit is {limit}; --memory sets it."));
@@ -110,7 +116,17 @@ fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, us
             .any(|output| path.is_within(output) || change == Change::Added && output.is_within(path))
     };
     (
-        writes.into_iter().map(|(path, change)| Write { declared: is_declared(&path, change), path, change }).collect(),
+        writes
+            .into_iter()
+            .map(|(path, change)| {
+                let is_provided = clues.layers.iter().any(|layer| layer.paths.contains(&path));
+                Write {
+                    declared: is_declared(&path, change),
+                    path,
+                    change: if is_provided { Change::Modified } else { change },
+                }
+            })
+            .collect(),
         omitted,
     )
 }
@@ -142,6 +158,17 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         causes.push((FindingCode::WriteRefused, message.to_owned()));
+    }
+    if MISSING_DEPENDENCY_SIGNS.iter().any(|sign| tail.contains(sign)) {
+        let message =
+            "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
+        causes.push((FindingCode::DependenciesMissing, message.to_owned()));
+    }
+    let ignored = &clues.request.snapshot.ignored;
+    if !ignored.is_empty() {
+        let message =
+            format!("These ignored files were not captured, and `--include` adds one: {}.", text::some_of(ignored));
+        causes.push((FindingCode::IgnoredFiles, message));
     }
     let withheld = &clues.request.snapshot.withheld;
     if !withheld.is_empty() {

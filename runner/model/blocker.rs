@@ -15,6 +15,7 @@ named_enum! {
         SandboxUnavailable = "sandbox_unavailable",
         ImageUnavailable = "image_unavailable",
         CommandNotStarted = "command_not_started",
+        SetupFailed = "setup_failed",
     }
 }
 

@@ -19,6 +19,20 @@ pub struct Check {
 }
 
 impl Check {
+    /// A command that proctor runs for its own ends, and that makes no evidence.
+    pub fn internal(command: Command, cwd: RepoPath, timeout_ms: u64) -> Self {
+        Self {
+            name: None,
+            command,
+            purpose: None,
+            cwd,
+            timeout_ms,
+            expected_exit: 0,
+            outputs: Vec::new(),
+            needs: Vec::new(),
+        }
+    }
+
     /// The check with all its text left out, for showing one that holds a credential.
     pub fn withheld(&self) -> Self {
         let command = Command::Shell("[redacted]".to_owned());

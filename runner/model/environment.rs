@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Blocker, BlockerCode, Cpus, Digest, HostPath, Requirement, Size, named_enum};
+use super::{Blocker, BlockerCode, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size, named_enum};
 
 named_enum! {
     BackendKind {
@@ -41,9 +41,44 @@ pub struct Wishes {
     pub variables: BTreeMap<String, String>,
     pub limits: Limits,
     pub require: Vec<Requirement>,
+    /// The engine's runtime, such as gVisor's.
+    pub runtime: Option<String>,
+    pub layers: Vec<Layer>,
+    pub setup: Vec<SetupStep>,
+    /// What the project's ecosystems ask for. Each yields to a wished variable.
+    pub defaults: BTreeMap<String, String>,
+    /// Variables whose values are folders in the workspace.
+    pub folders: BTreeMap<String, RepoPath>,
+    /// A folder in the workspace that comes first on `PATH`.
+    pub programs: Option<RepoPath>,
+    /// The host's package caches, which a sandbox without an image gets copy-on-write.
+    pub host_caches: Vec<HostPath>,
+    /// Toolchains and settings on the host that `PATH` does not lead to.
+    pub host_toolchains: Vec<HostPath>,
 }
 
 impl Wishes {
+    /// A sandbox with nothing in it but the backend's defaults.
+    pub fn plain(backend: BackendKind, image: Option<String>) -> Self {
+        Self {
+            backend,
+            image,
+            may_pull: false,
+            workspace: WorkspaceMode::ReadOnly,
+            variables: BTreeMap::new(),
+            limits: Limits::default(),
+            require: Vec::new(),
+            runtime: None,
+            layers: Vec::new(),
+            setup: Vec::new(),
+            defaults: BTreeMap::new(),
+            folders: BTreeMap::new(),
+            programs: None,
+            host_caches: Vec::new(),
+            host_toolchains: Vec::new(),
+        }
+    }
+
     /// The parts of an environment that do not depend on the backend. A wished variable beats a default.
     pub fn environment(
         &self,
@@ -51,6 +86,12 @@ impl Wishes {
         workspace_path: HostPath,
         mut defaults: BTreeMap<String, String>,
     ) -> Environment {
+        let inside = |folder: &RepoPath| workspace_path.join(folder.as_path()).to_string_lossy().into_owned();
+        defaults.extend(self.defaults.clone());
+        defaults.extend(self.folders.iter().map(|(name, folder)| (name.clone(), inside(folder))));
+        if let (Some(programs), Some(path)) = (&self.programs, defaults.get_mut("PATH")) {
+            *path = format!("{}:{path}", inside(programs));
+        }
         defaults.extend(self.variables.clone());
         Environment {
             backend: self.backend,
@@ -63,6 +104,9 @@ impl Wishes {
             network: "none".to_owned(),
             limits: self.limits.clone(),
             requirements: BTreeMap::new(),
+            runtime: self.runtime.clone(),
+            layers: self.layers.clone(),
+            setup: self.setup.clone(),
         }
     }
 }
@@ -81,11 +125,26 @@ pub struct Environment {
     pub limits: Limits,
     /// Each requirement, with the version that met it.
     pub requirements: BTreeMap<String, Option<String>>,
+    pub runtime: Option<String>,
+    /// The dependency folders that were captured with the tree.
+    pub layers: Vec<Layer>,
+    /// The steps that make further layers. Each check's result names the layers that they gave.
+    pub setup: Vec<SetupStep>,
 }
 
 impl Environment {
     pub fn digest(&self) -> Digest {
         Digest::of_json(self)
+    }
+
+    /// Names the layer that a setup step gives, on top of the `earlier` ones. Limits, and the tools that
+    /// the checks happen to name, make no difference to it.
+    pub fn setup_key(&self, step: &SetupStep, earlier: &[Layer]) -> Digest {
+        let host = self.host.clone().map(|host| Host { tools: BTreeMap::new(), ..host });
+        let image = self.image.as_ref().map(|image| &image.digest);
+        let surroundings =
+            serde_json::json!([self.backend, image, host, self.platform, self.variables, self.workspace_path]);
+        Digest::of_json(&serde_json::json!([surroundings, step, earlier]))
     }
 }
 
@@ -114,6 +173,8 @@ pub struct Host {
     pub tools: BTreeMap<String, Digest>,
     /// Each folder outside the system's that the sandbox sees, with the digest of its package listings.
     pub toolchains: BTreeMap<HostPath, Digest>,
+    /// Package caches, which the sandbox sees copy-on-write. A lock file, not the cache, says what is used.
+    pub caches: BTreeSet<HostPath>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ named_enum! {
         Revision = "invalid_revision",
         Tar = "invalid_tar",
         Key = "invalid_key",
+        Image = "invalid_image",
+        Manifest = "invalid_manifest",
         Id = "invalid_id",
         NotFound = "not_found",
     }

@@ -15,6 +15,9 @@ named_enum! {
         EarlierAttemptFailed = "earlier_attempt_failed",
         CrlfLineEnds = "crlf_line_ends",
         FilesWithheld = "files_withheld",
+        IgnoredFiles = "ignored_files",
+        DependenciesMissing = "dependencies_missing",
+        ArtifactsOmitted = "artifacts_omitted",
     }
 }
 

@@ -7,6 +7,7 @@ mod environment;
 mod error;
 mod finding;
 mod id;
+mod layer;
 mod observation;
 mod outcome;
 mod path;
@@ -27,15 +28,16 @@ pub use environment::{
 pub use error::{Error, InputCode, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
+pub use layer::{Layer, LayerKind, SetupStep};
 pub use observation::{Change, Ending, Exit, Observation, Stream, Write};
 pub use outcome::{Outcome, Verdict, exit_status};
 pub use path::{HostPath, RepoPath};
 pub use pattern::{PathPatterns, matches_name};
 pub use quantity::{Cpus, Size, Span};
-pub use record::{Approval, Attempt, Attempts, CheckResult, KeptOutput, Record, State};
+pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, KeptOutput, Record, State};
 pub use request::{AdmittedPolicy, Identity, Request};
 pub use requirement::Requirement;
-pub use snapshot::{Applicability, Origin, Snapshot};
+pub use snapshot::{Applicability, Origin, Selection, Snapshot};
 
 /// Declares an enum whose variants have one permanent name, in JSON and in messages.
 macro_rules! named_enum {

@@ -9,6 +9,8 @@ use super::RepoPath;
 pub struct PathPatterns(Vec<glob::Pattern>);
 
 impl PathPatterns {
+    pub const NONE: Self = Self(Vec::new());
+
     pub fn parse(text: &[u8]) -> Self {
         // git ends the last line itself, and so drops a carriage return there too.
         Self(gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect())
@@ -35,6 +37,24 @@ impl PathPatterns {
                 )
             })
             .map(|pattern| !pattern.is_negative())
+    }
+
+    /// Whether a pattern could match anything in the folder, or the folder itself.
+    pub fn may_reach(&self, folder: &RepoPath) -> bool {
+        let folder = [folder.as_bytes(), b"/"].concat();
+        self.0.iter().any(|pattern| {
+            let fixed = &pattern.text[..pattern.first_wildcard_pos.unwrap_or(pattern.text.len())];
+            let is_anchored = pattern.text.contains(&b'/') || pattern.mode.contains(glob::pattern::Mode::ABSOLUTE);
+            !is_anchored || folder.iter().zip(fixed.iter()).all(|(a, b)| a == b)
+        })
+    }
+
+    /// A pattern that matches this path alone.
+    pub fn exactly(path: &RepoPath) -> String {
+        let text = String::from_utf8_lossy(path.as_bytes());
+        text.chars().fold("/".to_owned(), |pattern, c| {
+            pattern + if "*?[\\ ".contains(c) { "\\" } else { "" } + c.encode_utf8(&mut [0; 4])
+        })
     }
 
     /// Whether the file, or a folder above it, is matched.

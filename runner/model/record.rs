@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Outcome, Request, RequestId, RunnerId, Verdict, Write,
-    named_enum,
+    Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Layer, Outcome, RepoPath, Request, RequestId,
+    RunnerId, Verdict, Write, named_enum,
 };
 
 named_enum! {
@@ -54,6 +54,9 @@ pub struct CheckResult {
     pub writes: Vec<Write>,
     pub writes_omitted: usize,
     pub output: Option<KeptOutput>,
+    pub artifacts: Vec<Artifact>,
+    /// The layers that the setup steps gave it.
+    pub layers: Vec<Layer>,
     pub findings: Vec<Finding>,
     pub earlier_attempts: Attempts,
 }
@@ -65,6 +68,15 @@ pub struct KeptOutput {
     /// How much the check printed, after redaction.
     pub bytes: u64,
     pub dropped_bytes: u64,
+}
+
+/// A file that a check wrote in a declared output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub path: RepoPath,
+    pub sha256: Digest,
+    pub bytes: u64,
+    pub executable: bool,
 }
 
 /// Starts of the same command on the same snapshot, by other requests.
@@ -101,6 +113,8 @@ impl CheckResult {
             writes: Vec::new(),
             writes_omitted: 0,
             output: None,
+            artifacts: Vec::new(),
+            layers: Vec::new(),
             findings: Vec::new(),
             earlier_attempts: Attempts::default(),
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, HostPath, RepoPath, named_enum};
+use super::{Digest, HostPath, Layer, RepoPath, named_enum};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -16,6 +16,14 @@ pub struct Snapshot {
     pub withheld: Vec<RepoPath>,
     /// Pipes, sockets, devices and absent submodules, which have no bytes to capture.
     pub skipped: Vec<RepoPath>,
+    /// Ignored files that `--include` brought in.
+    pub included: Vec<RepoPath>,
+    /// A few of the small ignored files that were left out, in case a check misses one.
+    pub ignored: Vec<RepoPath>,
+    /// The dependency folders in the tree. They are no part of the snapshot's id.
+    pub dependencies: Vec<Layer>,
+    /// The names of the project manifests that it holds, in any folder.
+    pub manifests: Vec<String>,
     pub origin: Origin,
 }
 
@@ -25,13 +33,25 @@ pub enum Origin {
     /// A git work tree or a plain folder, with the patterns that chose its files.
     Tree {
         path: HostPath,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        allowed: Vec<String>,
+        #[serde(flatten)]
+        selection: Selection,
     },
     Revision {
         path: HostPath,
     },
     Tar,
+}
+
+/// Patterns that change which files are captured.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    /// Files that are captured although they look like credentials.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowed: Vec<String>,
+    /// Files that are captured although they are ignored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
 }
 
 impl Origin {

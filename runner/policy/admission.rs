@@ -33,6 +33,10 @@ pub struct Ask {
     pub require: Vec<Requirement>,
     pub jobs: Option<NonZeroUsize>,
     pub fail_fast: bool,
+    pub include: Vec<String>,
+    pub git: bool,
+    /// Whether to install missing dependencies. Left out, proctor decides.
+    pub setup: Option<bool>,
 }
 
 fn denied(message: String, remedy: impl Into<String>) -> Error {
@@ -47,8 +51,10 @@ impl Policy {
         if drafts.is_empty() {
             return Err(Error::invalid(
                 InputCode::Check,
-                "There is no check to run.",
-                format!("Give one, as in `proctor run 'make test'`, or declare some in {PROJECT_FILE}."),
+                "There is no check to run: none was given, declared or detected.",
+                format!(
+                    "Give one, as in `proctor run 'make test'`, or declare some in {PROJECT_FILE}; `proctor init` starts one."
+                ),
             ));
         }
         let most = self.settings.limits.checks;
@@ -143,14 +149,20 @@ impl Policy {
             }
             _ => {}
         }
+        if let Some(runtime) = rules.runtime.as_ref().filter(|_| backend == BackendKind::Native) {
+            let message = format!(
+                "The policy {name} requires the runtime {runtime} (`admission.runtime`), which only an engine has."
+            );
+            return Err(denied(message, "Use `--backend docker`."));
+        }
         Ok(Wishes {
-            backend,
-            image,
             may_pull: rules.pull,
+            runtime: rules.runtime.clone(),
             workspace,
             variables: self.admit_variables(ask, project, host_variables, secrets)?,
             limits: self.admit_limits(ask, project)?,
             require: project.environment.require.iter().chain(&ask.require).cloned().collect(),
+            ..Wishes::plain(backend, image)
         })
     }
 

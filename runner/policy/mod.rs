@@ -8,8 +8,10 @@ mod toml_file;
 use std::path::{Path, PathBuf};
 
 pub use admission::Ask;
-pub use project::{PROJECT_FILE, Project};
+pub use project::{PROJECT_FILE, Project, ProjectSetup};
+pub use settings::SetupNetwork;
 use settings::{Approval, Settings};
+pub use toml_file::parse as parse_toml;
 
 use crate::model::{AdmittedPolicy, BlockerCode, Digest, Error, HostPath, InputCode, Result, Size, text};
 

@@ -17,6 +17,7 @@ pub struct Project {
     /// In the order of the file.
     #[serde(deserialize_with = "named_checks")]
     pub checks: Vec<CheckDraft>,
+    pub setup: Option<ProjectSetup>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -30,12 +31,34 @@ pub struct ProjectEnvironment {
     pub memory: Option<Size>,
     pub processes: Option<NonZeroU32>,
     pub cpus: Option<Cpus>,
+    /// Ignored files to capture, as in `.gitignore`.
+    pub include: Vec<String>,
+    /// Give checks a made-up git repository.
+    pub git: bool,
+}
+
+/// With no command, it asks for the setup that the project's ecosystems have.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ProjectSetup {
+    pub command: Option<String>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub network: Option<bool>,
 }
 
 impl Project {
     pub fn parse(bytes: &[u8], place: &str) -> Result<Self> {
         let project: Self = toml_file::parse(bytes, place, InputCode::Config)?;
         project.select(&[])?;
+        if project.setup.as_ref().is_some_and(|setup| setup.command.is_some() == setup.outputs.is_empty()) {
+            let message = format!("{place}: [setup] needs both `command` and `outputs`, or neither.");
+            return Err(Error::invalid(
+                InputCode::Config,
+                message,
+                "Add the one that is missing, as in outputs = [\"node_modules\"].",
+            ));
+        }
         Ok(project)
     }
 

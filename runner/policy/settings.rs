@@ -45,6 +45,7 @@ section!(Admission {
     require_image: bool = false,
     images: Vec<String> = vec!["**".to_owned()],
     pull: bool = true,
+    runtime: Option<String> = None,
 });
 
 section!(Limits {
@@ -54,6 +55,7 @@ section!(Limits {
     max_timeout: Span = Span(6 * 3_600_000),
     output: Size = Size(8 << 20),
     writes: usize = 1000,
+    artifacts: Size = Size(256 << 20),
     config: Size = Size(1 << 20),
     processes: Option<NonZeroU32> = NonZeroU32::new(4096),
     memory: Option<Size> = None,
@@ -69,7 +71,7 @@ section!(Variables {
     pass: Vec<String> = ["LANG", "LC_*", "TZ"].map(str::to_owned).into(),
 });
 
-section!(Setup { network: SetupNetwork = SetupNetwork::Approval });
+section!(Setup { network: SetupNetwork = SetupNetwork::Approval, timeout: Span = Span(1_800_000), warm_caches: bool = true, credentials: Vec<String> = Vec::new() });
 
 section!(Retention { unexecuted: Span = Span(7 * 86_400_000) });
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::{Command, Digest, KeptOutput, Record, RepoPath, Result, Verdict};
+use crate::model::{Command, Digest, KeptOutput, Record, RepoPath, Result, Selection, Verdict};
 
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub const PREDICATE_TYPE: &str = "urn:proctor:receipt:v1";
@@ -62,6 +62,8 @@ impl Statement {
                 "writes": result.writes,
                 "writes_omitted": result.writes_omitted,
                 "output": result.output,
+                "artifacts": result.artifacts,
+                "layers": result.layers,
                 "attempt": result.attempt(),
                 "earlier_attempts": result.earlier_attempts,
             })
@@ -110,13 +112,7 @@ pub struct Claims {
 
 #[derive(Deserialize)]
 pub struct ClaimedSnapshot {
-    pub origin: ClaimedOrigin,
-}
-
-#[derive(Deserialize)]
-pub struct ClaimedOrigin {
-    #[serde(default)]
-    pub allowed: Vec<String>,
+    pub origin: Selection,
 }
 
 #[derive(Deserialize)]

@@ -7,7 +7,9 @@ use serde::Serialize;
 use super::envelope::Opened;
 use super::statement::{Claims, PREDICATE_TYPE, STATEMENT_TYPE, Statement};
 use super::{PublicKey, bundle};
-use crate::model::{CheckDraft, Digest, Error, InputCode, RepoPath, Result, Size, exit_status, named_enum, text};
+use crate::model::{
+    CheckDraft, Digest, Error, InputCode, RepoPath, Result, Selection, Size, exit_status, named_enum, text,
+};
 use crate::text_file::read_bounded;
 
 const LARGEST_FILE: Size = Size(256 << 20);
@@ -66,8 +68,8 @@ pub struct CheckThatRan {
     pub outcome: String,
 }
 
-/// Gives the id of the source that the auditor holds, captured with the receipt's exemptions.
-pub type SourceId<'a> = &'a dyn Fn(&[String]) -> Result<Digest>;
+/// Gives the id of the source that the auditor holds, captured with the receipt's own patterns.
+pub type SourceId<'a> = &'a dyn Fn(&Selection) -> Result<Digest>;
 
 pub struct Expectations<'a> {
     pub keys: &'a [PublicKey],
@@ -141,7 +143,7 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         signer,
         subject: folder.map_or_else(without_bundle, |folder| check_file(folder, bundle::SUBJECT, snapshot)),
         logs: folder.map_or_else(without_bundle, |folder| check_logs(folder, &claims)),
-        source: match expected.source.map(|source_id| source_id(&claims.snapshot.origin.allowed)).transpose()? {
+        source: match expected.source.map(|source_id| source_id(&claims.snapshot.origin)).transpose()? {
             None => not_checked("Give --source or --rev to tie the receipt to a tree."),
             Some(found) if found == snapshot => ok("The source holds exactly the bytes that were tested."),
             Some(found) => failed(format!("The source is {found:.12}, and the receipt is for {snapshot:.12}.")),

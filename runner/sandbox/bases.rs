@@ -6,10 +6,10 @@ use std::time::SystemTime;
 
 use anyhow::Context as _;
 
-use super::Bench;
+use super::{Bench, Plan};
 use crate::machine;
 use crate::model::{Digest, Result};
-use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between};
+use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
 
 const BASES_KEPT: usize = 8;
 /// Past either bound, copying the changes for every check costs more than making a new base.
@@ -30,7 +30,7 @@ pub struct Base {
 impl Base {
     /// Drops a base that turned out to be damaged, so that the next run builds it again.
     pub fn abandon(&self, scratch: &Path) {
-        let _ = fs::rename(&self.folder, scratch.join("evicted-damaged"));
+        move_out(&self.folder, scratch);
     }
 }
 
@@ -60,48 +60,88 @@ impl<'a> Bases<'a> {
     /// of the snapshot. Bases that are dropped are moved into the scratch folder, to be removed with it.
     pub fn layers(
         &self,
-        snapshot: Digest,
+        plan: &Plan,
         is_whole: impl Fn(&Path) -> bool,
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
     ) -> Result<Layers> {
-        if let Some(layers) = self.nearest(snapshot, &is_whole) {
-            return Ok(layers);
+        let snapshot = plan.snapshot;
+        // A whiteout would hide the dependencies beneath the base too.
+        let hides_a_layer = |item: &Item| {
+            let mut provided = plan.layers.iter().flat_map(|layer| &layer.paths);
+            matches!(item.kind, ItemKind::Whiteout)
+                && provided.any(|path| path.is_within(&item.path) || item.path.is_within(path))
+        };
+        let changes_from = |known: &Known| {
+            let most = FEWEST_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
+            self.small_changes(known.snapshot, snapshot, most)
+                .ok()?
+                .filter(|changes| !changes.iter().any(hides_a_layer))
+        };
+        let find = || self.find(changes_from, &is_whole);
+        if let Some((base, changes)) = find() {
+            return Ok(Layers { base: Some(base), changes });
         }
         if let Some(changes) = self.small_changes(empty_tree(), snapshot, FEWEST_CHANGES_FOR_A_NEW_BASE)? {
             return Ok(Layers { base: None, changes });
         }
+        let items = || Ok(layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default());
+        let (base, changes) = self.build(snapshot, find, items, build)?;
+        Ok(Layers { base: Some(base), changes })
+    }
+
+    /// The same for a layer or an image, which is always used whole.
+    pub fn sealed(
+        &self,
+        tree: Digest,
+        is_whole: impl Fn(&Path) -> bool,
+        build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
+    ) -> Result<Base> {
+        let find = || self.find(|known| (known.snapshot == tree).then(Vec::new), &is_whole);
+        Ok(find().map_or_else(|| self.build(tree, find, || sealed_items(self.objects, tree), build), Ok)?.0)
+    }
+
+    fn build(
+        &self,
+        tree: Digest,
+        find: impl Fn() -> Option<(Base, Vec<Item>)>,
+        items: impl FnOnce() -> Result<Vec<Item>>,
+        build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
+    ) -> Result<(Base, Vec<Item>)> {
         // Checks that start together share one build.
         machine::create_private_folder(&self.folder)?;
         let turn = File::open(&self.folder).context("opening the folder of cached layers")?;
         turn.lock().context("locking the folder of cached layers")?;
-        if let Some(layers) = self.nearest(snapshot, &is_whole) {
-            return Ok(layers);
+        if let Some(found) = find() {
+            return Ok(found);
         }
         for (rank, known) in self.known().into_iter().enumerate() {
-            if rank + 1 >= BASES_KEPT || !known.is_of_this_boot || known.snapshot == snapshot {
-                self.evict(&known.folder, rank);
+            if rank + 1 >= BASES_KEPT || !known.is_of_this_boot || known.snapshot == tree {
+                self.evict(&known.folder);
             }
         }
-        let items = layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
-        let unique = hex::encode(machine::random::<4>()?);
-        let folder = self.folder.join(format!("{snapshot}.{}.{}.{unique}", items.len(), self.boot));
+        let (items, unique) = (items()?, hex::encode(machine::random::<4>()?));
+        let folder = self.folder.join(format!("{tree}.{}.{}.{unique}", items.len(), self.boot));
         let building = self.scratch.join("base");
         machine::create_private_folder(&building)?;
         build(&building, items)?;
         let lock = hold(&building).context("locking a new layer")?;
         fs::rename(&building, &folder).context("keeping a new layer")?;
-        Ok(Layers { base: Some(Base { folder, _lock: lock }), changes: Vec::new() })
+        Ok((Base { folder, _lock: lock }, Vec::new()))
     }
 
-    fn nearest(&self, snapshot: Digest, is_whole: impl Fn(&Path) -> bool) -> Option<Layers> {
+    /// The most recently used base for which `changes_from` gives changes.
+    fn find(
+        &self,
+        changes_from: impl Fn(&Known) -> Option<Vec<Item>>,
+        is_whole: impl Fn(&Path) -> bool,
+    ) -> Option<(Base, Vec<Item>)> {
         self.known().into_iter().filter(|known| known.is_of_this_boot).find_map(|known| {
-            let most = FEWEST_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
-            let changes = self.small_changes(known.snapshot, snapshot, most).ok()??;
+            let changes = changes_from(&known)?;
             let lock = hold(&known.folder).ok()?;
             // It may have been evicted just before the lock was taken.
             (known.folder.exists() && is_whole(&known.folder)).then(|| {
                 let _ = lock.set_modified(SystemTime::now());
-                Layers { base: Some(Base { folder: known.folder, _lock: lock }), changes }
+                (Base { folder: known.folder, _lock: lock }, changes)
             })
         })
     }
@@ -132,11 +172,11 @@ impl<'a> Bases<'a> {
         known.into_iter().map(|(_, known)| known).collect()
     }
 
-    fn evict(&self, folder: &Path, rank: usize) {
+    fn evict(&self, folder: &Path) {
         if let Ok(lock) = File::open(folder)
             && lock.try_lock().is_ok()
         {
-            let _ = fs::rename(folder, self.scratch.join(format!("evicted-{rank}")));
+            move_out(folder, self.scratch);
         }
     }
 }
@@ -145,4 +185,8 @@ fn hold(folder: &Path) -> std::io::Result<File> {
     let lock = File::open(folder)?;
     lock.lock_shared()?;
     Ok(lock)
+}
+
+fn move_out(base: &Path, scratch: &Path) {
+    let _ = fs::rename(base, scratch.join(format!("evicted-{}", base.file_name().unwrap_or_default().display())));
 }

@@ -8,6 +8,8 @@ pub const ID: u32 = 61_000;
 pub const NAME: &str = "proctor";
 pub const HOME: &str = "/home/proctor";
 pub const HOSTNAME: &str = "proctor";
+/// For an image that sets none.
+pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const WORKSPACE: &str = "/workspace";
 
 pub fn variables(home: &Path) -> BTreeMap<String, String> {

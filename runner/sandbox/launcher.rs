@@ -92,8 +92,9 @@ impl Messages {
     }
 
     fn hear(&mut self, message: String) {
-        match message.as_str() {
-            _ if self.started => (self.ending, self.ended_at) = (Some(message), Some(Instant::now())),
+        // A terminal turns each line end into CRLF.
+        match message.trim_end_matches('\r') {
+            line if self.started => (self.ending, self.ended_at) = (Some(line.to_owned()), Some(Instant::now())),
             "started" => self.started = true,
             _ => self.said.push(message),
         }

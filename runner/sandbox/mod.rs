@@ -13,10 +13,15 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use docker::Docker;
+use std::io::Read;
+use std::sync::{Mutex, mpsc};
+
 use crate::model::{
-    BackendKind, BlockerCode, Check, Digest, Ending, Environment, Error, Observation, RepoPath, Result, Stream, Wishes,
+    BackendKind, BlockerCode, Check, Digest, Ending, Environment, Error, Layer, Observation, RepoPath, Result, Stream,
+    Wishes,
 };
-use crate::snapshot::Objects;
+use crate::snapshot::{Mode, Objects};
 
 pub trait Backend: Send + Sync {
     /// Says exactly which environment would meet the wishes. `tree` is where the source was captured,
@@ -40,6 +45,66 @@ pub struct Plan<'a> {
     /// The folders that hold a project's manifest.
     pub project_folders: &'a [RepoPath],
     pub check: &'a Check,
+    /// They lie beneath the snapshot, so none can hide a captured file.
+    pub layers: &'a [Layer],
+    pub purpose: Purpose<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Check,
+    /// Its writes are harvested, and not listed.
+    Setup {
+        network: bool,
+    },
+    Shell(&'a Terminal),
+}
+
+impl<'a> Plan<'a> {
+    fn has_network(&self) -> bool {
+        matches!(self.purpose, Purpose::Setup { network: true })
+    }
+
+    fn terminal(&self) -> Option<&'a Terminal> {
+        if let Purpose::Shell(terminal) = self.purpose { Some(terminal) } else { None }
+    }
+}
+
+/// A person's terminal.
+pub struct Terminal {
+    pub rows: u16,
+    pub columns: u16,
+    pub keys: Mutex<mpsc::Receiver<Vec<u8>>>,
+}
+
+impl Terminal {
+    /// What has been typed since the last call.
+    fn typed(&self) -> Vec<u8> {
+        self.keys.lock().map(|keys| keys.try_iter().flatten().collect()).unwrap_or_default()
+    }
+}
+
+/// Takes files that a command wrote in its workspace, once nothing in the sandbox is alive.
+pub trait Harvest {
+    /// Whether it wants the file, or anything in the folder.
+    fn wants(&self, path: &RepoPath, is_folder: bool) -> bool;
+
+    fn take_folder(&mut self, _path: RepoPath) {}
+
+    fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()>;
+
+    /// Offers a second name of a file. If this returns false, the file comes again in full.
+    fn take_link(&mut self, _path: RepoPath, _earlier: &RepoPath) -> bool {
+        false
+    }
+}
+
+/// A file or a link.
+pub struct WrittenFile<'a> {
+    pub mode: Mode,
+    pub size: u64,
+    pub modified: u64,
+    pub content: &'a mut dyn Read,
 }
 
 /// What a backend works with while it runs a check.
@@ -50,7 +115,8 @@ pub struct Bench<'a> {
     /// An empty folder that the caller removes, or that is swept if the caller dies.
     pub scratch: &'a Path,
     pub cancelled: &'a AtomicBool,
-    pub output: &'a mut (dyn FnMut(Stream, &[u8]) + Send),
+    pub output: &'a mut dyn FnMut(Stream, &[u8]),
+    pub harvest: Option<&'a mut dyn Harvest>,
 }
 
 impl Bench<'_> {
@@ -61,21 +127,23 @@ impl Bench<'_> {
 
 pub struct Ran {
     pub observation: Observation,
+    /// Whether the harvest got all that it wanted.
+    pub harvested: Result<()>,
     /// Dropping this takes the sandbox down, which need not delay the result.
     pub remains: Box<dyn Send>,
 }
 
 impl Ran {
     pub fn bare(ending: Ending) -> Self {
-        Self { observation: Observation::bare(ending), remains: Box::new(()) }
+        Self { observation: Observation::bare(ending), harvested: Ok(()), remains: Box::new(()) }
     }
 }
 
 /// `variables` are the runner's own, which say where its engine and its toolchains are.
-pub fn backend(kind: BackendKind, variables: &BTreeMap<String, OsString>) -> Result<Box<dyn Backend>> {
+pub fn backend(kind: BackendKind, home: &Path, variables: &BTreeMap<String, OsString>) -> Result<Box<dyn Backend>> {
     match kind {
         #[cfg(target_os = "linux")]
-        BackendKind::Native => Ok(Box::new(native::Native::new(variables))),
+        BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),
         BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?)),
         _ => Err(Error::refused(
             BlockerCode::SandboxUnavailable,

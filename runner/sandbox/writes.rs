@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use anyhow::Context as _;
 
+use super::WrittenFile;
 use crate::model::{Change, Digest, RepoPath, Result};
 use crate::snapshot::{Entry, Mode, Objects, Tree, blob_hasher};
 
@@ -16,11 +17,7 @@ pub enum Upper<'a> {
         remade: bool,
     },
     /// A file or a link. `content` is read only if it could equal the captured one.
-    File {
-        mode: Mode,
-        size: u64,
-        content: &'a mut dyn Read,
-    },
+    File(WrittenFile<'a>),
     Other,
 }
 
@@ -72,7 +69,7 @@ impl<'a> Writes<'a> {
                 return Ok(true);
             }
             (Upper::Whiteout, _) => Change::Deleted,
-            (Upper::File { mode, size, content }, None) => {
+            (Upper::File(WrittenFile { mode, size, content, .. }), None) => {
                 // Opening a file for writing, or touching it, copies it up unchanged.
                 if self.is_unchanged(captured, mode, size, content)? {
                     return Ok(false);

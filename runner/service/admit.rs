@@ -1,5 +1,6 @@
 //! Admission: from what was asked to a request that is fixed for good, or to a refusal.
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,16 +9,16 @@ use super::{Ask, Service};
 use crate::credentials::Secrets;
 use crate::machine;
 use crate::model::{Check, RepoPath, Request, RequestId, Result, Snapshot, Wishes};
-use crate::policy::{PROJECT_FILE, Policy, Project};
-use crate::sandbox::{self, Backend};
+use crate::policy::{Policy, SetupNetwork};
+use crate::project::{Demands, Sources};
+use crate::sandbox::Backend;
 
 pub(super) struct Admission<'a> {
     pub ask: &'a Ask,
     pub policy: &'a Policy,
     pub secrets: &'a Secrets,
     pub snapshot: &'a Snapshot,
-    /// The snapshot's `proctor.toml`.
-    pub project_file: Option<Vec<u8>>,
+    pub sources: Sources<'a>,
     pub here: &'a RepoPath,
     pub runs_at_once: bool,
 }
@@ -25,14 +26,30 @@ pub(super) struct Admission<'a> {
 impl Service {
     /// `checks` is filled in as soon as they are known, so that a refusal can list them.
     pub(super) fn admit(&self, admission: Admission, checks: &mut Vec<Check>) -> Result<(Request, Box<dyn Backend>)> {
-        let Admission { ask, policy, secrets, snapshot, project_file, here, runs_at_once } = admission;
-        let project = project_file.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default();
+        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once } = admission;
+        let project = super::capture::project_in(sources)?;
+        let is_detected = ask.checks.is_empty() && ask.only.is_empty() && project.checks.is_empty();
+        let detected = if is_detected { sources.detect(here)? } else { None };
+        let ask = &detected.map_or(Cow::Borrowed(ask), |check| Cow::Owned(Ask { checks: vec![check], ..ask.clone() }));
         *checks = policy.admit_checks(ask, &project, here)?;
         refuse_credentials_in_checks(checks, secrets)?;
-        let wishes = policy.admit_environment(ask, &project, &self.surroundings.variables, secrets)?;
+        let host_variables = &self.surroundings.variables;
+        let mut wishes = policy.admit_environment(ask, &project, host_variables, secrets)?;
+        let demands = Demands {
+            snapshot,
+            checks,
+            is_detected,
+            host_variables,
+            setup: ask.setup,
+            project_setup: project.setup.as_ref(),
+            git: ask.git || project.environment.git,
+            network: policy.settings.setup.network,
+            warm_caches: policy.settings.setup.warm_caches,
+        };
+        sources.outfit(&mut wishes, &demands)?;
         refuse_credentials_in_wishes(&wishes, secrets)?;
 
-        let backend = sandbox::backend(wishes.backend, &self.surroundings.variables)?;
+        let backend = self.backend(wishes.backend)?;
         if runs_at_once {
             backend.anticipate();
         }
@@ -41,6 +58,8 @@ impl Service {
         let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;
         environment.requirements = self.probe(&*backend, &environment, &wishes.require)?;
 
+        let asks_for_network =
+            policy.settings.setup.network == SetupNetwork::Approval && self.setup_needs_network(&environment)?;
         let created_at = Timestamp::now();
         let life = SignedDuration::from_millis(policy.settings.retention.unexecuted.0.cast_signed());
         let request = Request {
@@ -59,7 +78,7 @@ impl Service {
             },
             fail_fast: ask.fail_fast,
             allow_changed: false,
-            needs_approval: policy.needs_approval(),
+            needs_approval: policy.needs_approval() || asks_for_network,
         };
         Ok((request, backend))
     }
@@ -101,5 +120,6 @@ fn refuse_credentials_in_wishes(wishes: &Wishes, secrets: &Secrets) -> Result<()
         refuse_credential(value, &format!("The variable {name}"), secrets)?;
     }
     wishes.require.iter().try_for_each(|requirement| refuse_credential(&requirement.tool, "A requirement", secrets))?;
+    wishes.setup.iter().try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
     wishes.image.iter().try_for_each(|image| refuse_credential(image, "The image's name", secrets))
 }

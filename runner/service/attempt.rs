@@ -1,16 +1,16 @@
 //! One claimed check, from its sandbox to its result.
 
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use jiff::Timestamp;
 
-use super::execute::{Event, Execution};
-use super::{Service, discard};
-use crate::credentials::Redactor;
+use super::Service;
+use super::artifacts::Keeper;
+use super::execute::Execution;
+use super::trial::{Teardown, Trial, Tried};
 use crate::evidence::{Clues, judge};
-use crate::model::{Check, CheckResult, Ending, Error, Outcome, PathPatterns, RepoPath, Request, Result, Stream};
-use crate::sandbox::{Bench, Plan, Ran};
+use crate::model::{Check, CheckResult, Outcome, PathPatterns, RepoPath, Request, Result};
+use crate::sandbox::{Harvest, Plan, Purpose};
 use crate::snapshot::Mode;
 use crate::store::Store;
 
@@ -25,63 +25,24 @@ pub(super) struct Attempt<'a> {
     pub cancelled: &'a AtomicBool,
 }
 
-/// Takes the sandbox down when dropped.
-pub(super) struct Teardown {
-    remains: Option<Box<dyn Send>>,
-    scratch: Option<PathBuf>,
-}
-
-impl Drop for Teardown {
-    fn drop(&mut self) {
-        drop(self.remains.take());
-        self.scratch.iter().for_each(|scratch| discard(scratch, false));
-    }
-}
-
 impl Service {
     pub(super) fn attempt(&self, store: &Store, execution: &Execution, attempt: Attempt) -> (CheckResult, Teardown) {
         let Attempt { request, number, check, claimed, cancelled } = attempt;
         let settings = &execution.policy.settings;
-        let mut log = store.log(request.id, number).writer(settings.limits.output);
-        let mut keep = |stream, safe: &mut Vec<u8>| {
-            if !safe.is_empty() {
-                log.push(stream, safe);
-                execution.observer.observe(Event::Output { number, stream, bytes: safe });
-                safe.clear();
-            }
+        let layers = [&request.environment.layers[..], &claimed.layers].concat();
+        let plan = Plan {
+            environment: &request.environment,
+            snapshot: request.snapshot.id,
+            project_folders: execution.project_folders,
+            check,
+            layers: &layers,
+            purpose: Purpose::Check,
         };
-        let mut redactors = [Stream::Stdout, Stream::Stderr].map(|stream| (stream, Redactor::new(execution.secrets)));
-        let mut safe = Vec::new();
-        let mut output = |stream, bytes: &[u8]| {
-            redactors[usize::from(stream == Stream::Stderr)].1.push(bytes, &mut safe);
-            keep(stream, &mut safe);
-        };
-
-        let mut teardown = Teardown { remains: None, scratch: None };
-        let ran = self.runner().and_then(|runner| runner.scratch()).and_then(|scratch| {
-            let scratch = teardown.scratch.insert(scratch);
-            let plan = Plan {
-                environment: &request.environment,
-                snapshot: request.snapshot.id,
-                project_folders: execution.project_folders,
-                check,
-            };
-            execution.backend.run(
-                &plan,
-                &mut Bench { objects: &store.objects, home: &store.home, scratch, cancelled, output: &mut output },
-            )
-        });
-        let Ran { mut observation, remains } = match ran {
-            Ok(ran) => ran,
-            Err(Error::Interrupted) => Ran::bare(Ending::Cancelled),
-            Err(error) => Ran::bare(Ending::NotStarted(error.into_blocker())),
-        };
-        teardown.remains = Some(remains);
-        for (stream, redactor) in &mut redactors {
-            redactor.finish(&mut safe);
-            keep(*stream, &mut safe);
-        }
-        let kept = log.finish();
+        let mut artifacts = Keeper::new(store, check, execution.secrets, settings.limits.artifacts);
+        let harvest = (!check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn Harvest);
+        let trial = Trial { backend: execution.backend, plan: &plan, cancelled, harvest };
+        let (Tried { mut observation, harvested, teardown }, kept) =
+            self.try_logged(trial, execution, store.log(request.id, number), number);
 
         // A check chooses the names of the files that it writes.
         for (path, _) in observation
@@ -93,7 +54,10 @@ impl Service {
             *path = execution.secrets.redact(&path.to_string()).parse().unwrap_or_default();
         }
         let has_failed = observation.outcome(check) == Outcome::Failed;
+        let (artifacts, artifacts_omitted) = artifacts.finish(harvested);
         let clues = Clues {
+            layers: &layers,
+            artifacts_omitted,
             request,
             number,
             check,
@@ -102,7 +66,7 @@ impl Service {
             most_writes: settings.limits.writes,
             is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
         };
-        let claimed = CheckResult { finished_at: Some(Timestamp::now()), output: Some(kept), ..claimed };
+        let claimed = CheckResult { finished_at: Some(Timestamp::now()), output: Some(kept), artifacts, ..claimed };
         (judge(claimed, observation, &clues), teardown)
     }
 }

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::Service;
 use crate::credentials::{Rules, Secrets};
-use crate::model::{Applicability, BlockerCode, Error, InputCode, Origin, PathPatterns, Result, Snapshot};
-use crate::policy::Policy;
-use crate::snapshot::{self, Capture, Context, Limits, Location, Objects, Staging, Survey};
+use crate::model::{
+    Applicability, BlockerCode, Error, InputCode, Origin, PathPatterns, RepoPath, Result, Selection, Snapshot,
+};
+use crate::policy::{PROJECT_FILE, Policy, Project};
+use crate::project::Sources;
+use crate::snapshot::{self, Capture, Context, Files, Limits, Location, Objects, Staging, Survey};
+use crate::text_file;
 
 pub enum Source {
     /// The work tree or the folder that the user stands in.
@@ -23,16 +27,28 @@ pub(super) struct Staged {
     pub staging: Staging,
 }
 
+impl Staged {
+    pub fn sources(&self, policy: &Policy) -> Sources<'_> {
+        Sources { files: Files::Staged(&self.capture, &self.staging), limit: policy.settings.limits.config }
+    }
+}
+
+pub(super) fn project_in(sources: Sources) -> Result<Project> {
+    let bytes =
+        sources.files.read(&RepoPath::root().join(PROJECT_FILE.as_bytes()), sources.limit, InputCode::Config)?;
+    Ok(bytes.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default())
+}
+
 impl Service {
-    pub fn capture(&self, source: &Source, policy: Option<&Path>) -> Result<Snapshot> {
+    pub fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot> {
         let policy = Policy::load(policy, &self.surroundings.folder)?;
         let secrets = self.secrets(&policy.settings.credentials)?;
         let Staged { capture, staging } =
-            self.stage(&Location::of(&self.surroundings.folder)?, source, &policy, &secrets)?;
+            self.stage(&Location::of(&self.surroundings.folder)?, source, include, &policy, &secrets)?;
         capture.store(&staging, true)?;
         let store = self.store()?;
         let subject = store.objects.tree_with_header(capture.snapshot.id)?;
-        store.write(|transaction| transaction.add_snapshot(&capture.snapshot, &subject, &capture.project_folders()))?;
+        store.write(|transaction| transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders()))?;
         Ok(capture.snapshot)
     }
 
@@ -40,38 +56,76 @@ impl Service {
         &self,
         location: &Location,
         source: &Source,
+        include: &[String],
         policy: &Policy,
         secrets: &Secrets,
     ) -> Result<Staged> {
-        let (limits, allowed) = (&policy.settings.snapshot, &policy.settings.credentials.allow_paths);
-        let interrupted = &*self.surroundings.interrupted;
-        if !matches!(source, Source::Tar(_)) {
+        let (limits, interrupted) = (&policy.settings.snapshot, &*self.surroundings.interrupted);
+        let mut selection =
+            Selection { allowed: policy.settings.credentials.allow_paths.clone(), include: include.to_vec() };
+        let has_tree = !matches!(source, Source::Tar(_));
+        if has_tree {
             self.refuse_unfit_root(location)?;
             policy.refuse_if_within(&location.root)?;
         }
+        if matches!(source, Source::Tree) {
+            // What the file includes must be known before the capture. Its faults are reported from the capture.
+            let file = location.root.join(PROJECT_FILE);
+            let bytes =
+                file.is_file().then(|| text_file::read_bounded(&file, policy.settings.limits.config).ok()).flatten();
+            let project = bytes.and_then(|bytes| Project::parse(&bytes, PROJECT_FILE).ok());
+            selection.include.extend(project.into_iter().flat_map(|project| project.environment.include));
+        } else if !include.is_empty() {
+            return Err(Error::invalid(
+                InputCode::Usage,
+                "--include applies only to a work tree or a folder.",
+                "Leave out --include.",
+            ));
+        }
         let (survey, opened) = std::thread::scope(|scope| {
-            let opened = scope.spawn(|| self.runner().and_then(|runner| self.key().map(|_| runner)));
-            let survey = matches!(source, Source::Tree).then(|| Survey::of(location, limits, interrupted));
+            let opened = scope.spawn(|| self.staging().and_then(|staging| self.key().map(|_| staging)));
+            // A revision needs only the dependency folders, so the tree's size is no reason to refuse it.
+            let limits = if matches!(source, Source::Tree) { limits } else { &Limits::for_measuring() };
+            let survey = has_tree.then(|| Survey::of(location, &selection, limits, interrupted));
             (survey.transpose(), opened.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let (survey, runner, objects) = (survey?, opened?, &self.store()?.objects);
-        let staging = Staging::new(objects.clone(), runner.scratch_path());
-        let context = Context {
-            limits,
-            secrets,
-            allowed: PathPatterns::from_lines(allowed),
-            objects: Some(objects),
-            staging: Some(&staging),
-            interrupted,
-        };
+        let (survey, staging, allowed) = (survey?, opened?, PathPatterns::from_lines(&selection.allowed));
+        let context = Context { allowed: &allowed, is_package: false, ..self.context(policy, secrets, &staging)? };
         let capture = match (source, survey) {
-            (Source::Revision(revision), _) => snapshot::capture_revision(location, revision, &context)?,
             (Source::Tar(file), _) => self.capture_tar(file, &context)?,
-            (Source::Tree, survey) => {
-                survey.map_or_else(|| Survey::of(location, limits, interrupted), Ok)?.capture(&context, allowed)?
+            (Source::Tree, Some(survey)) => survey.capture(&context)?,
+            (Source::Revision(revision), Some(mut survey)) => {
+                let mut capture = snapshot::capture_revision(location, revision, &context)?;
+                survey.add_dependencies(&mut capture, &context)?;
+                capture
             }
+            (_, None) => return Err(anyhow::anyhow!("capturing a tree that was not listed").into()),
         };
         Ok(Staged { capture, staging })
+    }
+
+    pub(super) fn staging(&self) -> Result<Staging> {
+        Ok(Staging::new(self.store()?.objects.clone(), self.runner()?.scratch_path()))
+    }
+
+    /// For storing files that someone else published.
+    pub(super) fn context<'a>(
+        &'a self,
+        policy: &'a Policy,
+        secrets: &'a Secrets,
+        staging: &'a Staging,
+    ) -> Result<Context<'a>> {
+        static NO_PATTERNS: PathPatterns = PathPatterns::NONE;
+        let (objects, interrupted) = (Some(&self.store()?.objects), &*self.surroundings.interrupted);
+        Ok(Context {
+            limits: &policy.settings.snapshot,
+            secrets,
+            allowed: &NO_PATTERNS,
+            is_package: true,
+            objects,
+            staging: Some(staging),
+            interrupted,
+        })
     }
 
     fn capture_tar(&self, file: &Path, context: &Context) -> Result<Capture> {
@@ -92,9 +146,10 @@ impl Service {
         let root = &location.root;
         let user_home = self.surroundings.variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
         if root.parent().is_none() || !location.is_git && user_home.is_some_and(|home| home.starts_with(root)) {
-            let survey = root
-                .parent()
-                .and_then(|_| Survey::of(location, &Limits::for_measuring(), &self.surroundings.interrupted).ok());
+            let survey = root.parent().and_then(|_| {
+                Survey::of(location, &Selection::default(), &Limits::for_measuring(), &self.surroundings.interrupted)
+                    .ok()
+            });
             let largest = survey.map(|survey| format!(" Its largest paths are {}.", survey.largest_paths()));
             return Err(Error::refused(
                 BlockerCode::PolicyDenied,
@@ -119,30 +174,52 @@ impl Service {
         &self,
         location: &Location,
         revision: Option<&str>,
-        allowed: &[String],
+        selection: &Selection,
         objects: Option<&Objects>,
     ) -> Result<Capture> {
-        let (limits, secrets) = (Limits::for_measuring(), Secrets::new([], &Rules::default())?);
-        let interrupted = &*self.surroundings.interrupted;
-        let context = Context {
-            limits: &limits,
-            secrets: &secrets,
-            allowed: PathPatterns::from_lines(allowed),
+        self.measuring(selection, objects, |context| match revision {
+            Some(revision) => snapshot::capture_revision(location, revision, context),
+            None => Survey::of(location, selection, context.limits, context.interrupted)?.capture(context),
+        })
+    }
+
+    fn measuring<T>(
+        &self,
+        selection: &Selection,
+        objects: Option<&Objects>,
+        work: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        let (limits, secrets, allowed) = (
+            &Limits::for_measuring(),
+            &Secrets::new([], &Rules::default())?,
+            &PathPatterns::from_lines(&selection.allowed),
+        );
+        work(&Context {
+            limits,
+            secrets,
+            allowed,
+            is_package: false,
             objects,
             staging: None,
-            interrupted,
-        };
-        match revision {
-            Some(revision) => snapshot::capture_revision(location, revision, &context),
-            None => Survey::of(location, &limits, interrupted)?.capture(&context, allowed),
+            interrupted: &self.surroundings.interrupted,
+        })
+    }
+
+    /// For a capture that this process made, which can usually be confirmed without listing the tree again.
+    pub(super) fn applicability_of_capture(&self, capture: &Capture) -> Applicability {
+        let Origin::Tree { selection, .. } = &capture.snapshot.origin else { return Applicability::NotChecked };
+        match self.measuring(selection, None, |context| Ok(capture.is_surely_unchanged(context))) {
+            Ok(true) => Applicability::Unchanged,
+            _ => self.applicability(&capture.snapshot),
         }
     }
 
     pub(super) fn applicability(&self, snapshot: &Snapshot) -> Applicability {
-        let (Origin::Tree { path, allowed }, Ok(store)) = (&snapshot.origin, self.store()) else {
+        let (Origin::Tree { path, selection }, Ok(store)) = (&snapshot.origin, self.store()) else {
             return Applicability::NotChecked;
         };
-        match Location::exactly(path).and_then(|location| self.measure(&location, None, allowed, Some(&store.objects)))
+        match Location::exactly(path)
+            .and_then(|location| self.measure(&location, None, selection, Some(&store.objects)))
         {
             Ok(now) if now.snapshot.id == snapshot.id => Applicability::Unchanged,
             Ok(_) | Err(Error::Refused(_)) => Applicability::Changed,

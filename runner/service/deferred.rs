@@ -12,7 +12,7 @@ use crate::model::{
     Requirement, Result, State, differences,
 };
 use crate::policy::Policy;
-use crate::sandbox::{self, Backend};
+use crate::sandbox::Backend;
 
 /// What a runner offers a request. Left out, it is the request's own.
 pub struct Offer {
@@ -55,17 +55,15 @@ impl Service {
             Err(other) => return Err(other),
         };
         let project_folders = &self.store()?.read(|transaction| transaction.project_folders(request.snapshot.id))?;
-        self.runner()?;
-        let (claimed_in, claimed) =
-            self.update(request.id, |record, transaction| self.claim(record, only, transaction))?;
-        let (policy, secrets, snapshot) = (&policy, &secrets, &request.snapshot);
-        let execution = Execution { backend: &*backend, policy, secrets, project_folders, observer, only, snapshot };
-        let executed = self.execute(&execution, claimed_in, claimed)?;
+        let (policy, secrets, applicability) = (&policy, &secrets, &|| self.applicability(&request.snapshot));
+        let execution =
+            Execution { backend: &*backend, policy, secrets, project_folders, observer, only, applicability };
+        let executed = self.execute(&execution, record.clone(), Vec::new())?;
         Ok(self.report(&executed.record, executed.applicability)?.with_status(&executed.record, only))
     }
 
     /// Confirms that all which held at admission still holds. That matters only if a check `may_start`.
-    fn readmit(&self, request: &Request, may_start: bool) -> Result<(Policy, Secrets, Box<dyn Backend>)> {
+    pub(super) fn readmit(&self, request: &Request, may_start: bool) -> Result<(Policy, Secrets, Box<dyn Backend>)> {
         let anew =
             format!("Create a new request, as in `proctor request create --snapshot {:.12} …`.", request.snapshot.id);
         let mismatch = |what: &str, lines: Vec<String>| match lines.as_slice() {
@@ -95,7 +93,7 @@ impl Service {
             )
         })?;
         let secrets = self.secrets(&policy.settings.credentials)?;
-        let backend = sandbox::backend(request.environment.backend, &self.surroundings.variables)?;
+        let backend = self.backend(request.environment.backend)?;
         if may_start {
             mismatch("policy", differences(&request.policy.settings, &policy.admitted().settings))?;
             let required =
@@ -109,7 +107,10 @@ impl Service {
             for (name, value) in &request.environment.variables {
                 admit::refuse_credential(value, &format!("The variable {name}"), &secrets)?;
             }
-            self.store()?.objects.refuse_protected_values(request.snapshot.id, &secrets)?;
+            let trees = request.environment.layers.iter().map(|layer| layer.digest).chain([request.snapshot.id]);
+            for tree in trees {
+                self.store()?.objects.refuse_protected_values(tree, &secrets)?;
+            }
             self.refuse_moved_tree(request)?;
         }
         Ok((policy, secrets, backend))

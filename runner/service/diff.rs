@@ -41,16 +41,16 @@ impl Service {
                 format!("Add --live to compare the tree with the capture: `proctor diff {} --live`.", id.as_str());
             return Err(Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy));
         }
-        let (root, allowed) = match &snapshot.origin {
-            Origin::Tree { path, allowed } => (path, allowed.as_slice()),
-            Origin::Revision { path } => (path, &[][..]),
+        let (root, selection) = match &snapshot.origin {
+            Origin::Tree { path, selection } => (path, selection),
+            Origin::Revision { path } => (path, &Default::default()),
             Origin::Tar => {
                 let message = "The snapshot came from a tar, so it has no live tree.";
                 return Err(Error::invalid(InputCode::Usage, message, "Use --live on the capture of a folder."));
             }
         };
         let (objects, secrets) = (&self.store()?.objects, self.secrets(&rules)?);
-        let now = self.measure(&Location::exactly(root)?, None, allowed, Some(objects))?;
+        let now = self.measure(&Location::exactly(root)?, None, selection, Some(objects))?;
         let changes = compare_listing(objects, snapshot.id, now.listing())?.into_iter().map(|difference| {
             Ok(FileChange {
                 patch: patch(&difference, objects, root, &secrets)?,

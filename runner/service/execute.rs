@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Service;
 use super::attempt::Attempt;
 use crate::credentials::Secrets;
-use crate::model::{Applicability, CheckResult, Outcome, Record, RepoPath, Result, Snapshot, Stream};
+use crate::model::{Applicability, CheckResult, Error, Outcome, Record, RepoPath, Result, State, Stream};
 use crate::policy::Policy;
 use crate::sandbox::Backend;
 
@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_millis(50);
 pub enum Event<'a> {
     /// The request was admitted or found, or one of its checks has started or ended.
     Changed(&'a Record),
+    /// A setup step is starting. Its output has the number 0.
+    SettingUp(&'a str),
     /// Redacted output.
     Output { number: usize, stream: Stream, bytes: &'a [u8] },
 }
@@ -36,8 +38,7 @@ pub(super) struct Execution<'a> {
     pub project_folders: &'a [RepoPath],
     pub observer: &'a dyn Observer,
     pub only: Option<usize>,
-    /// The capture whose applicability is reported.
-    pub snapshot: &'a Snapshot,
+    pub applicability: &'a (dyn Fn() -> Applicability + Sync),
 }
 
 pub(super) struct Executed {
@@ -57,6 +58,20 @@ impl Service {
     ) -> Result<Executed> {
         let (store, request, only) = (self.store()?, record.request.clone(), execution.only);
         let (cancelled, request) = (&AtomicBool::new(false), &request);
+        let mut layers = Vec::new();
+        if claimed.is_empty() && record.has(Outcome::NotRun) && record.state() != State::AwaitingApproval {
+            self.runner()?;
+            let prepared = self.prepare_layers(&record, execution);
+            (record, claimed) = self.update(request.id, |record, transaction| {
+                match prepared {
+                    Ok(prepared) => layers = prepared,
+                    Err(Error::Interrupted) => record.cancel(),
+                    Err(error) => record.block_waiting(error.into_blocker()),
+                }
+                self.claim(record, only, transaction)
+            })?;
+        }
+        let layers = &layers;
         let (finished, results) = mpsc::channel::<(usize, CheckResult)>();
         std::thread::scope(|scope| {
             let (mut running_here, mut took_part, mut shown, mut rescan) = (0, false, Vec::new(), None);
@@ -67,8 +82,16 @@ impl Service {
                 }
                 for number in claimed {
                     let (check, claimed) = (&request.checks[number - 1], record.results[number - 1].clone());
-                    let (attempt, finished) =
-                        (Attempt { request, number, check, claimed, cancelled }, finished.clone());
+                    let (attempt, finished) = (
+                        Attempt {
+                            request,
+                            number,
+                            check,
+                            claimed: CheckResult { layers: layers.clone(), ..claimed },
+                            cancelled,
+                        },
+                        finished.clone(),
+                    );
                     scope.spawn(move || {
                         let (result, _teardown) = self.attempt(store, execution, attempt);
                         let _ = finished.send((number, result));
@@ -86,7 +109,7 @@ impl Service {
                 let ended: Vec<_> = results.recv_timeout(POLL).into_iter().chain(results.try_iter()).collect();
                 running_here -= ended.len();
                 if record.outcomes().filter(|outcome| !outcome.is_settled()).count() == ended.len() {
-                    rescan = Some(scope.spawn(|| self.applicability(execution.snapshot)));
+                    rescan = Some(scope.spawn(execution.applicability));
                 }
                 let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
                 let updated = self.update(request.id, |record, transaction| {
@@ -107,8 +130,7 @@ impl Service {
                 cancelled.store(must_stop || interrupted, Ordering::Relaxed);
                 (record, claimed) = updated?;
             }
-            let applicability =
-                rescan.and_then(|rescan| rescan.join().ok()).unwrap_or_else(|| self.applicability(execution.snapshot));
+            let applicability = rescan.and_then(|rescan| rescan.join().ok()).unwrap_or_else(execution.applicability);
             Ok(Executed { record, took_part, applicability })
         })
     }

@@ -13,6 +13,8 @@ const FOLLOW_POLL: Duration = Duration::from_millis(50);
 
 pub struct LogQuery {
     pub check: Option<usize>,
+    /// The setup steps' log, in place of the checks'.
+    pub setup: bool,
     pub stream: Option<Stream>,
     pub grep: Option<String>,
     /// Only the last lines, counted after `grep`.
@@ -37,11 +39,13 @@ impl Service {
         })?;
         let mut record = self.find(id)?;
         query.check.map_or(Ok(()), |number| super::read::check_number(&record, number))?;
-        for number in (1..=record.results.len()).filter(|number| query.check.is_none_or(|only| only == *number)) {
+        let checks =
+            (1..=record.results.len()).filter(|number| !query.setup && query.check.is_none_or(|only| only == *number));
+        for number in checks.chain(query.setup.then_some(super::setup::LOG)) {
             let log = self.store()?.log(record.request.id, number);
             let (mut offset, mut tail) = (0, query.tail);
             loop {
-                let is_last = !query.follow || record.results[number - 1].outcome.is_settled();
+                let is_last = !query.follow || record.result(number).is_none_or(|result| result.outcome.is_settled());
                 let mut bytes = query
                     .stream
                     .map_or_else(|| log.read_from(offset), |stream| log.read_stream(stream))

@@ -1,17 +1,25 @@
 //! The use cases. This is the only layer that joins the others; front ends add no rules to it.
 
 mod admit;
+mod artifacts;
 mod attempt;
 mod capture;
 mod deferred;
 mod diff;
+mod doctor;
 mod execute;
+mod images;
+mod init;
 mod logs;
 mod probe;
 mod read;
 mod receipts;
 mod report;
 mod requests;
+mod setup;
+mod setup_network;
+mod shell;
+mod trial;
 mod update;
 
 use std::collections::BTreeMap;
@@ -20,10 +28,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+pub use crate::sandbox::Terminal;
+pub use artifacts::Fetched;
 pub use capture::Source;
 pub use deferred::Offer;
 pub use diff::Diff;
+pub use doctor::Diagnosis;
 pub use execute::{Event, Observer};
+pub use images::{ImageList, ImageSource};
 pub use logs::LogQuery;
 pub use read::Listing;
 pub use receipts::{Exported, VerifyQuery};
@@ -31,7 +43,7 @@ pub use report::{CheckReport, Report};
 pub use requests::Creation;
 
 use crate::credentials::{Rules, Secrets};
-use crate::model::{Identity, Result};
+use crate::model::{BackendKind, Identity, Result};
 pub use crate::policy::Ask;
 use crate::receipt::SigningKey;
 pub use crate::receipt::{Status, Verification};
@@ -91,6 +103,10 @@ impl Service {
 
     fn key(&self) -> Result<&SigningKey> {
         get_or_try(&self.key, || SigningKey::load_or_create(&self.store()?.home.join("signing-key.pem")))
+    }
+
+    fn backend(&self, kind: BackendKind) -> Result<Box<dyn sandbox::Backend>> {
+        sandbox::backend(kind, &self.store()?.home, &self.surroundings.variables)
     }
 
     fn secrets(&self, rules: &Rules) -> Result<Secrets> {

@@ -3,15 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Service, discard};
-use crate::model::{
-    BlockerCode, Check, Command, Ending, Environment, Error, Exit, RepoPath, Requirement, Result, Stream,
-};
-use crate::sandbox::{Backend, Bench, Plan};
-use crate::snapshot::empty_tree;
-
-const TIMEOUT_MS: u64 = 60_000;
-const MOST_OUTPUT: usize = 1 << 20;
+use super::Service;
+use crate::model::{BlockerCode, Ending, Environment, Error, Exit, Requirement, Result};
+use crate::sandbox::Backend;
 
 /// Takes pairs of a tool and whether to ask its version. Prints one NUL-ended record for each.
 const SCRIPT: &str = r#"while [ $# -gt 0 ]; do
@@ -69,30 +63,9 @@ impl Service {
             .iter()
             .flat_map(|requirement| [requirement.tool.clone(), requirement.needs_version().to_string()]);
         let argv = ["/bin/sh", "-c", SCRIPT, "probe"].map(str::to_owned).into_iter().chain(pairs).collect();
-        let check = Check {
-            name: None,
-            command: Command::Argv(argv),
-            purpose: None,
-            cwd: RepoPath::root(),
-            timeout_ms: TIMEOUT_MS,
-            expected_exit: 0,
-            outputs: Vec::new(),
-            needs: Vec::new(),
-        };
-        let (store, scratch, mut said) = (self.store()?, self.runner()?.scratch()?, Vec::new());
-        let mut collect = |stream, bytes: &[u8]| {
-            if stream == Stream::Stdout && said.len() < MOST_OUTPUT {
-                said.extend_from_slice(bytes);
-            }
-        };
-        let cancelled = &*self.surroundings.interrupted;
-        let mut bench =
-            Bench { objects: &store.objects, home: &store.home, scratch: &scratch, cancelled, output: &mut collect };
-        let plan = Plan { environment, snapshot: empty_tree(), project_folders: &[], check: &check };
-        let ending = backend.run(&plan, &mut bench).map(|ran| ran.observation.ending);
-        discard(&scratch, false);
-        match ending? {
-            Ending::Exited(Exit::Code(0)) => Ok(String::from_utf8_lossy(&said).into_owned()),
+        let (observation, said) = self.try_on_nothing(backend, environment, argv);
+        match observation.ending {
+            Ending::Exited(Exit::Code(0)) => Ok(said),
             Ending::NotStarted(blocker) => Err(blocker.into()),
             Ending::Cancelled => Err(Error::Interrupted),
             _ => Err(Error::refused(

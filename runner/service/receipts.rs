@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Service;
-use crate::model::{Digest, Error, HostPath, IdPrefix, InputCode, RequestId, Result, Size};
+use crate::model::{Digest, Error, HostPath, IdPrefix, InputCode, RequestId, Result, Selection, Size};
 use crate::policy::Project;
 use crate::receipt::{self, Bundle, Expectations, PublicKey, Verification};
 use crate::snapshot::Location;
@@ -82,11 +82,11 @@ impl Service {
             Project::parse(&bytes, &file.display().to_string())
         });
         let project = project.transpose()?;
-        let source_id = |allowed: &[String]| {
+        let source_id = |selection: &Selection| {
             let source = folder.join(query.source.as_deref().unwrap_or(Path::new(".")));
             // A folder is taken as it is, even one unpacked inside some other repository.
             let location = if query.revision.is_some() { Location::of(&source)? } else { Location::exactly(&source)? };
-            Ok(self.measure(&location, query.revision.as_deref(), allowed, None)?.snapshot.id)
+            Ok(self.measure(&location, query.revision.as_deref(), selection, None)?.snapshot.id)
         };
         let expected = Expectations {
             keys: &keys,

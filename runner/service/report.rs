@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::Service;
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, Approval, Attempt, BackendKind, Blocker, BlockerCode, Check, CheckResult, Digest,
-    Finding, Host, HostPath, Identity, Limits, Outcome, Record, RepoPath, RequestId, Result, Snapshot, State, Verdict,
-    WorkspaceMode, Write, exit_status, named_enum,
+    AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Blocker, BlockerCode, Check, CheckResult,
+    Digest, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep,
+    Snapshot, State, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
 
 const TAIL_LENGTH: usize = 4096;
@@ -61,6 +61,9 @@ pub struct EnvironmentReport {
     pub limits: Limits,
     pub requirements: std::collections::BTreeMap<String, Option<String>>,
     pub host: Option<Host>,
+    pub runtime: Option<String>,
+    pub layers: Vec<Layer>,
+    pub setup: Vec<SetupStep>,
 }
 
 #[derive(Serialize)]
@@ -87,6 +90,8 @@ pub struct CheckReport {
     pub writes: Vec<Write>,
     pub writes_omitted: usize,
     pub output: OutputReport,
+    pub artifacts: Vec<Artifact>,
+    pub layers: Vec<Layer>,
     pub attempt: u64,
     pub earlier_attempts: Vec<Attempt>,
     pub tests: Option<Value>,
@@ -117,13 +122,18 @@ impl Service {
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
             let has_log = result.started_at.is_some() && result.output.as_ref().is_none_or(|output| output.bytes > 0);
-            let tail = if has_log { store.log(request.id, number).tail(TAIL_LENGTH) } else { String::new() };
+            let setup_failed = result.blocker.as_ref().is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
+            let log = if setup_failed { Some(super::setup::LOG) } else { has_log.then_some(number) };
+            let tail = log.map(|log| store.log(request.id, log).tail(TAIL_LENGTH)).unwrap_or_default();
             CheckReport::new(number, check.clone(), result.clone(), tail)
         });
         let awaits_approval = (record.state() == State::AwaitingApproval).then(|| {
             Blocker::new(
                 BlockerCode::ApprovalRequired,
-                format!("The policy {} holds each request until someone approves it.", request.policy.name),
+                match environment.setup.iter().find(|step| step.network) {
+                    Some(step) => format!("The {} setup step needs the network, and someone's approval for that. `--no-setup` runs without it.", step.name),
+                    None => format!("The policy {} holds each request until someone approves it.", request.policy.name),
+                },
                 format!(
                     "Have it approved with `proctor request approve {0:.12}`, then run `proctor request run {0:.12}`.",
                     request.id
@@ -154,6 +164,9 @@ impl Service {
                 limits: environment.limits,
                 requirements: environment.requirements,
                 host: environment.host,
+                runtime: environment.runtime,
+                layers: environment.layers,
+                setup: environment.setup,
             }),
             applicability,
             attempt: record.results.iter().map(CheckResult::attempt).max().unwrap_or(0),
@@ -258,6 +271,8 @@ impl CheckReport {
             blocker: result.blocker,
             reason: result.reason,
             writes: result.writes,
+            artifacts: result.artifacts,
+            layers: result.layers,
             writes_omitted: result.writes_omitted,
             earlier_attempts: result.earlier_attempts.listed,
             tests: None,

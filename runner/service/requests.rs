@@ -11,9 +11,12 @@ use super::capture::Staged;
 use super::execute::{Execution, Observer};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
-use crate::model::{Approval, Blocker, BlockerCode, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
-use crate::policy::{PROJECT_FILE, Policy};
-use crate::snapshot::Location;
+use crate::model::{
+    Approval, Blocker, BlockerCode, Check, Error, IdPrefix, InputCode, Record, RepoPath, Request, Result, State,
+};
+use crate::policy::Policy;
+use crate::project::Sources;
+use crate::snapshot::{Files, Location};
 
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
@@ -36,22 +39,20 @@ impl Service {
     ) -> Result<Report> {
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
-            let Staged { capture, staging } = self.stage(&location, source, policy, secrets)?;
+            let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
+            let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
-            let project_file = capture.settings_file(PROJECT_FILE, policy.settings.limits.config, &staging)?;
-            let (request, backend) = self.admit(
-                Admission { ask, policy, secrets, snapshot, project_file, here: &location.here, runs_at_once: true },
-                checks,
-            )?;
+            let (request, backend) =
+                self.admit(Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true }, checks)?;
             if self.surroundings.interrupted.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
-            capture.store(&staging, false)?;
+            capture.store(staging, false)?;
             let (store, id, project_folders) = (self.store()?, request.id, capture.project_folders());
             let subject = store.objects.tree_with_header(snapshot.id)?;
 
             let (record, claimed) = store.write(|transaction| {
-                transaction.add_snapshot(snapshot, &subject, &project_folders)?;
+                transaction.add_snapshot(snapshot, &subject, project_folders)?;
                 let is_reusable = |record: &Record| record.is_reusable(request.created_at);
                 let earlier =
                     if again { None } else { transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? };
@@ -63,17 +64,16 @@ impl Service {
                         record
                     }
                 };
-                self.apply(transaction, record, |record, transaction| self.claim(record, None, transaction))
+                // With nothing to set up first, the start is recorded in the same commit as the request.
+                let is_ready = record.request.environment.setup.is_empty();
+                self.apply(transaction, record, |record, transaction| {
+                    if is_ready { self.claim(record, None, transaction) } else { Ok(Vec::new()) }
+                })
             })?;
-            let project_folders = &project_folders;
-            let snapshot = &snapshot.clone();
+            let applicability = &|| self.applicability_of_capture(capture);
             let execution =
-                Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, snapshot };
-            let executed = std::thread::scope(|scope| {
-                // Freeing a large listing takes a while, and the first check need not wait for it.
-                scope.spawn(move || drop((capture, staging)));
-                self.execute(&execution, record, claimed)
-            })?;
+                Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
+            let executed = self.execute(&execution, record, claimed)?;
             let mut report = self.report(&executed.record, executed.applicability)?.with_status(&executed.record, None);
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             Ok(report)
@@ -98,9 +98,17 @@ impl Service {
             policy.settings.snapshot.check_snapshot(snapshot)?;
             creation.agent.iter().try_for_each(|agent| admit::refuse_credential(agent, "The agent's name", secrets))?;
             store.objects.refuse_protected_values(snapshot.id, secrets)?;
-            let project_file = store.objects.settings_file(snapshot.id, PROJECT_FILE, policy.settings.limits.config)?;
-            let (request, _) = self
-                .admit(Admission { ask, policy, secrets, snapshot, project_file, here, runs_at_once: false }, checks)?;
+            if !ask.include.is_empty() {
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    "--include cannot add to a snapshot that has been captured.",
+                    "Give it to `proctor capture`.",
+                ));
+            }
+            let sources =
+                Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
+            let (request, _) =
+                self.admit(Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false }, checks)?;
             let record = Record::new(Request {
                 agent: creation.agent.clone(),
                 allow_changed: creation.allow_changed,

@@ -26,12 +26,7 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
             "Make it again from inside the tree, as in `tar -cf ../source.tar .`, plain or gzipped.",
         )
     };
-    let mut source = BufReader::with_capacity(64 * 1024, source);
-    let start = source.fill_buf().map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
-    let source: Box<dyn Read> = match start {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
-        _ => Box::new(source),
-    };
+    let source = decompressed(source).map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
     let (allowance, ran_dry) = (Cell::new(LARGEST_HEADER), Cell::new(false));
     let mut archive = tar::Archive::new(Watched { source, allowance: &allowance, ran_dry: &ran_dry });
     let mut contents =
@@ -66,6 +61,18 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
     let capture = Capture::assemble(contents.files, contents.skipped, Origin::Tar, None);
     capture.refuse_protected_names(context)?;
     Ok(capture)
+}
+
+/// Unpacks gzip, and passes anything else through.
+pub fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut source = BufReader::with_capacity(64 * 1024, source);
+    Ok(match source.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            return Err(io::Error::other("it is compressed with zstd, and only gzip is supported"));
+        }
+        _ => Box::new(source),
+    })
 }
 
 enum EntryFault {
@@ -127,8 +134,7 @@ impl Contents<'_> {
         let is_withheld = is_withheld_by_name(&path) && !self.context.allowed.covers(&path);
         let permissions = entry.header().mode().map_err(|_| EntryFault::Invalid("has a damaged header"))?;
         let mode = Mode::of_file(permissions);
-        let mut file =
-            Listed { path, mode, size: entry.size(), tracked: None, stamp: None, content: Content::Withheld };
+        let mut file = Listed { content: Content::Withheld, ..Listed::new(path, mode, entry.size()) };
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let taken = match entry.header().entry_type() {
             EntryType::Symlink if target.is_empty() || target.contains(&0) || target.len() > LONGEST_PATH => {

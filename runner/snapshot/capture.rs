@@ -1,6 +1,6 @@
 //! A tree that has been read, and is not yet in the store.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
@@ -8,13 +8,15 @@ use rayon::prelude::*;
 
 use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
-use super::tree::{self, Entry, Mode, Tree};
+use super::tree::{self, Entry, Tree};
+use super::watch::Watch;
 use super::{ItemKind, Limits, Objects, Staging, layer_between};
 use crate::credentials::{FileScanner, Secrets, Treatment};
-use crate::model::{Digest, Error, InputCode, Origin, PathPatterns, RepoPath, Result, Size, Snapshot};
+use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Snapshot};
 
 /// Files that mark the root of a project, where its tools expect to be able to write.
-const MANIFESTS: [&str; 17] = [
+const MANIFESTS: [&str; 18] = [
+    "requirements.txt",
     "package.json",
     "Cargo.toml",
     "pyproject.toml",
@@ -37,11 +39,14 @@ const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
 const MOST_PROJECT_FOLDERS: usize = 2000;
 
 /// What reading a source needs.
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub limits: &'a Limits,
     pub secrets: &'a Secrets,
     /// The policy's `credentials.allow_paths`.
-    pub allowed: PathPatterns,
+    pub allowed: &'a PathPatterns,
+    /// The files are dependencies or an image's, and not the user's own.
+    pub is_package: bool,
     /// Gives the stat cache.
     pub objects: Option<&'a Objects>,
     /// Without it the source is only hashed: nothing is stored, so no credential is a reason to refuse.
@@ -60,6 +65,10 @@ pub struct Capture {
     pub(super) files: Vec<Listed>,
     trees: HashMap<Digest, Vec<u8>>,
     cache: Option<StatCache>,
+    /// The dependency folders, each ecosystem's as a capture of its own.
+    pub(super) layers: Vec<Capture>,
+    pub(super) watch: Option<Watch>,
+    project_folders: Vec<RepoPath>,
 }
 
 impl Capture {
@@ -81,8 +90,22 @@ impl Capture {
             id.0
         }));
         let bytes = files.iter().map(|file| file.size).sum();
-        let snapshot = Snapshot { id, files: files.len() as u64, bytes, commit: None, withheld, skipped, origin };
-        Self { snapshot, files, trees, cache }
+        let (manifests, project_folders) = manifests_in(&files);
+        let (included, ignored, dependencies) = Default::default();
+        let snapshot = Snapshot {
+            id,
+            files: files.len() as u64,
+            bytes,
+            commit: None,
+            withheld,
+            skipped,
+            included,
+            ignored,
+            dependencies,
+            manifests,
+            origin,
+        };
+        Self { snapshot, files, trees, cache, layers: Vec::new(), watch: None, project_folders }
     }
 
     /// Each captured file, in order of path.
@@ -91,27 +114,13 @@ impl Capture {
     }
 
     /// The folders that hold a project's manifest, shallowest first.
-    pub fn project_folders(&self) -> Vec<RepoPath> {
-        let is_manifest = |name: &[u8]| {
-            MANIFESTS.iter().any(|known| known.as_bytes() == name)
-                || MANIFEST_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
-        };
-        let manifests = self.files.iter().filter(|file| is_manifest(file.path.name()));
-        let mut folders: Vec<_> = manifests.filter_map(|file| file.path.parent()).collect();
-        folders.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
-        folders.dedup();
-        folders.truncate(MOST_PROJECT_FOLDERS);
-        folders
+    pub fn project_folders(&self) -> &[RepoPath] {
+        &self.project_folders
     }
 
-    /// A settings file at the root of the capture.
-    pub fn settings_file(&self, name: &str, limit: Size, staging: &Staging) -> Result<Option<Vec<u8>>> {
-        let found = self.files.binary_search_by(|file| file.path.as_bytes().cmp(name.as_bytes()));
-        let Some((file, id)) = found.ok().and_then(|at| Some((&self.files[at], *self.files[at].id()?))) else {
-            return Ok(None);
-        };
-        check_settings_file(name, file.mode, file.size, limit)?;
-        staging.blob(id).map(Some)
+    /// True if the tree certainly still holds the captured bytes. False says only that it must be read again.
+    pub fn is_surely_unchanged(&self, context: &Context) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.sees_no_change(&self.files, context))
     }
 
     /// Refuses a capture that holds a protected value in the name of a file or folder.
@@ -142,6 +151,7 @@ impl Capture {
 
     /// Puts the capture in the store. `durable` is for a capture that is not about to be used.
     pub fn store(&self, staging: &Staging, durable: bool) -> Result<()> {
+        self.layers.iter().try_for_each(|layer| layer.store(staging, false))?;
         let store = || {
             staging.publish()?;
             // One at a time and children first, so that a crash never leaves a tree without its contents.
@@ -175,29 +185,22 @@ impl Objects {
             }
         })
     }
-
-    /// A settings file at the root of a stored snapshot.
-    pub fn settings_file(&self, snapshot: Digest, name: &str, limit: Size) -> Result<Option<Vec<u8>>> {
-        let Some(entry) = self.tree(snapshot)?.get(name.as_bytes()).filter(|entry| entry.mode != Mode::Folder) else {
-            return Ok(None);
-        };
-        check_settings_file(name, entry.mode, self.size(entry.id)?, limit)?;
-        self.blob(entry.id).map(Some)
-    }
 }
 
-fn check_settings_file(name: &str, mode: Mode, size: u64, limit: Size) -> Result<()> {
-    if mode == Mode::Link {
-        let message = format!("{name} is a symbolic link, and links are never followed.");
-        return Err(Error::invalid(InputCode::Config, message, "Replace it with the file itself."));
+/// The names of the manifests, and the folders that hold one.
+fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
+    let (mut names, mut folders) = (BTreeSet::new(), Vec::new());
+    for file in files {
+        let name = file.path.name();
+        let known = MANIFESTS.iter().find(|known| known.as_bytes() == name);
+        if let Some(known) = known.or_else(|| MANIFEST_ENDINGS.iter().find(|ending| name.ends_with(ending.as_bytes())))
+        {
+            names.insert(*known);
+            folders.extend(file.path.parent());
+        }
     }
-    if size > limit.0 {
-        let message = format!("{name} has {size} bytes, and the limit is {limit}.");
-        return Err(Error::invalid(
-            InputCode::Config,
-            message,
-            "Shorten it, or raise `limits.config` in a policy file.",
-        ));
-    }
-    Ok(())
+    folders.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
+    folders.dedup();
+    folders.truncate(MOST_PROJECT_FOLDERS);
+    (names.into_iter().map(str::to_owned).collect(), folders)
 }

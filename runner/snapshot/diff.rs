@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Objects;
-use super::layer::{ItemKind, layer_between};
-use super::tree::{Entry, empty_tree};
+use super::{Files, Objects};
+
+use super::tree::Entry;
 use crate::model::{Change, Digest, RepoPath, Result};
 
 pub struct Difference {
@@ -29,14 +29,7 @@ pub fn compare_listing<'a>(
     old: Digest,
     new: impl Iterator<Item = (&'a RepoPath, Entry)>,
 ) -> Result<Vec<Difference>> {
-    let items = layer_between(objects, empty_tree(), old, usize::MAX)?.unwrap_or_default();
-    let mut old: BTreeMap<_, _> = items
-        .into_iter()
-        .filter_map(|item| match item.kind {
-            ItemKind::File(entry) => Some((item.path, entry)),
-            ItemKind::Folder | ItemKind::Whiteout => None,
-        })
-        .collect();
+    let mut old: BTreeMap<_, _> = Files::Stored(objects, old).matching(&["*".to_owned()])?.into_iter().collect();
     let mut differences = Vec::new();
     for (path, entry) in new {
         let before = old.remove(path);

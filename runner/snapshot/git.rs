@@ -6,7 +6,9 @@ use gix::index::entry::Mode as IndexMode;
 use sha1::Digest as _;
 
 use super::intake::GitId;
+use super::stat_cache::Stamp;
 use super::tree::{self, Mode};
+use super::watch::stamp_at;
 use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
 
 /// The tree around a folder.
@@ -78,12 +80,16 @@ pub(super) struct Repository {
     /// `core.excludesFile` and then `info/exclude`.
     pub excludes: PathPatterns,
     pub fold_case: bool,
+    /// The files that the above were read from, as they were just before.
+    pub sources: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl Repository {
     pub fn read(root: &Path) -> Result<Self> {
         let repository = open(root)?;
         let index_file = repository.git_dir().join("index");
+        let stamped = |file: &Path| (file.to_owned(), stamp_at(file));
+        let mut sources = vec![stamped(&index_file), stamped(&repository.common_dir().join("config"))];
         let index = gix::index::File::at_or_default(index_file, repository.object_hash(), true, Default::default())
             .map_err(|cause| unreadable(root, &cause))?;
         let config = repository.config_snapshot();
@@ -91,6 +97,7 @@ impl Repository {
         let personal = personal.or_else(|| gix::path::env::xdg_config("ignore", &mut gix::path::env::var));
         let mut lines = Vec::new();
         for file in personal.into_iter().chain([repository.common_dir().join("info/exclude")]) {
+            sources.push(stamped(&file));
             // The config may name a pipe or a device, which must not be opened.
             if file.is_file() {
                 lines.extend(std::fs::read(file).unwrap_or_default());
@@ -98,6 +105,7 @@ impl Repository {
             }
         }
         Ok(Self {
+            sources,
             root: root.to_owned(),
             index: index.into(),
             excludes: PathPatterns::parse(&lines),

@@ -20,6 +20,8 @@ pub struct Listed {
     pub path: RepoPath,
     pub mode: Mode,
     pub size: u64,
+    /// In seconds. Only layers keep it.
+    pub modified: u64,
     /// What git records for the path. `None` for an untracked file.
     pub tracked: Option<(Mode, GitId)>,
     /// Stands for the content in the next capture. `None` where that would not be safe.
@@ -46,6 +48,10 @@ pub enum ReadFault {
 }
 
 impl Listed {
+    pub fn new(path: RepoPath, mode: Mode, size: u64) -> Self {
+        Self { path, mode, size, modified: 0, tracked: None, stamp: None, content: Content::Unread }
+    }
+
     pub fn id(&self) -> Option<&Digest> {
         match &self.content {
             Content::Hashed { id, .. } => Some(id),
@@ -74,7 +80,12 @@ impl Listed {
             left -= chunk.len() as u64;
             scanner.push(&chunk);
             if !scanner.marks.is_plain() {
-                match scanner.marks.treatment(&self.path, self.tracked.is_some(), context.allowed.covers(&self.path)) {
+                let treatment = if context.is_package {
+                    scanner.marks.treatment_of_package_file(&self.path)
+                } else {
+                    scanner.marks.treatment(&self.path, self.tracked.is_some(), context.allowed.covers(&self.path))
+                };
+                match treatment {
                     Treatment::Withhold => {
                         self.content = Content::Withheld;
                         return Ok(());

@@ -10,6 +10,14 @@ pub const MODIFIED: u64 = 1_577_836_800;
 pub struct Item {
     pub path: RepoPath,
     pub kind: ItemKind,
+    /// Its time in seconds, where that is not the usual one.
+    pub modified: Option<u64>,
+}
+
+impl Item {
+    pub(super) fn new(path: RepoPath, kind: ItemKind) -> Self {
+        Self { path, kind, modified: None }
+    }
 }
 
 pub enum ItemKind {
@@ -30,7 +38,7 @@ pub fn layer_between(objects: &Objects, base: Digest, target: Digest, most: usiz
         }
         let (base, target) = (objects.tree(base)?, objects.tree(target)?);
         for (name, _) in base.entries().filter(|(name, _)| target.get(name).is_none()) {
-            items.push(Item { path: folder.join(name), kind: ItemKind::Whiteout });
+            items.push(Item::new(folder.join(name), ItemKind::Whiteout));
         }
         for (name, entry) in target.entries().filter(|(name, entry)| base.get(name) != Some(*entry)) {
             let path = folder.join(name);
@@ -45,7 +53,7 @@ pub fn layer_between(objects: &Objects, base: Digest, target: Digest, most: usiz
                 }
                 None => ItemKind::File(entry),
             };
-            items.push(Item { path, kind });
+            items.push(Item::new(path, kind));
         }
         if items.len() > most {
             return Ok(None);

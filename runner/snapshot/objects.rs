@@ -12,12 +12,12 @@ use crate::model::{BlockerCode, Digest, Error, RepoPath, Result};
 #[derive(Clone, Debug)]
 pub struct Objects {
     folder: PathBuf,
-    stat_caches: PathBuf,
+    vouchers: PathBuf,
 }
 
 impl Objects {
     pub fn new(home: &Path) -> Self {
-        Self { folder: home.join("objects"), stat_caches: home.join("stat-caches") }
+        Self { folder: home.join("objects"), vouchers: home.join("caches") }
     }
 
     pub(super) fn path(&self, id: Digest) -> PathBuf {
@@ -25,8 +25,13 @@ impl Objects {
         self.folder.join(&name[..2]).join(&name[2..])
     }
 
+    /// The folder for caches that promise objects to be stored. It is emptied when one turns out not to be.
+    pub fn vouchers(&self) -> &Path {
+        &self.vouchers
+    }
+
     pub(super) fn stat_cache(&self, key: Digest) -> PathBuf {
-        self.stat_caches.join(key.to_string())
+        self.vouchers.join(format!("stat-{key}"))
     }
 
     /// A power cut can leave an object short, which its size reveals.
@@ -93,7 +98,7 @@ impl Objects {
     /// Forgets the object, and the caches that vouch for it, so that the next capture stores it again.
     fn damaged(&self, id: Digest) -> Error {
         let _ = fs::remove_file(self.path(id));
-        let _ = fs::remove_dir_all(&self.stat_caches);
+        let _ = fs::remove_dir_all(&self.vouchers);
         Error::refused(
             BlockerCode::EvidenceExpired,
             format!("The snapshot is no longer whole: its object {id:.12} is missing or damaged."),

@@ -100,10 +100,7 @@ impl Reader<'_> {
             let mut stamp = [0; 48];
             stamp.iter_mut().zip(id.as_bytes()).for_each(|(to, from)| *to = *from);
             let tracked = Some((mode, git::short_id(id)));
-            self.files.push((
-                Listed { path, mode, size, tracked, stamp: Some(stamp), content: Content::Unread },
-                (owner, *id),
-            ));
+            self.files.push((Listed { tracked, stamp: Some(stamp), ..Listed::new(path, mode, size) }, (owner, *id)));
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Lists a tree's files as git would choose them, in parallel, without opening any but `.gitignore`.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::io::Read as _;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
@@ -14,23 +14,38 @@ use rustix::io::Errno;
 
 use super::Limits;
 use super::git::{self, Repository};
-use super::intake::{Content, GitId, Listed};
+use super::intake::{GitId, Listed};
 use super::stat_cache::Stamp;
 use super::tree::Mode;
-use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
+use crate::model::{Digest, Error, Hasher, InputCode, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
+const IGNORED_NOTED: usize = 100;
 const LARGEST_IGNORE_FILE: u64 = 16 << 20;
 
 pub(super) struct Walk<'a> {
-    pub root: &'a Path,
-    pub limits: &'a Limits,
-    pub interrupted: &'a AtomicBool,
-    pub started: Duration,
-    pub listed: AtomicU64,
-    pub skipped: Mutex<Vec<RepoPath>>,
+    root: &'a Path,
+    limits: &'a Limits,
+    interrupted: &'a AtomicBool,
+    /// Ignored files to list all the same. `None` lists everything, as for a dependency folder.
+    include: Option<&'a PathPatterns>,
+    started: Duration,
+    listed: AtomicU64,
+    notes: Mutex<Notes>,
+}
+
+/// What a walk saw besides its files.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub skipped: Vec<RepoPath>,
+    pub included: Vec<RepoPath>,
+    pub ignored: Vec<RepoPath>,
+    /// Each dependency folder, with its ecosystem.
+    pub dependencies: Vec<(&'static str, RepoPath)>,
     /// Each repository beneath the top one, with the commit that its parent records for it.
-    pub nested: Mutex<Vec<(Arc<Repository>, Option<GitId>)>>,
+    pub nested: Vec<(Arc<Repository>, Option<GitId>)>,
+    /// Each folder that was listed, with the digest of its entries' names.
+    pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
 }
 
 /// One folder, with what its ancestors say about it.
@@ -65,25 +80,35 @@ struct Child {
 type Runs = Vec<Vec<Listed>>;
 
 impl<'a> Walk<'a> {
-    pub fn new(root: &'a Path, limits: &'a Limits, interrupted: &'a AtomicBool) -> Self {
-        let (listed, skipped, nested) = Default::default();
-        Self { root, limits, interrupted, started: now(), listed, skipped, nested }
+    pub fn new(
+        root: &'a Path,
+        limits: &'a Limits,
+        interrupted: &'a AtomicBool,
+        include: Option<&'a PathPatterns>,
+    ) -> Self {
+        let (listed, notes) = Default::default();
+        Self { root, limits, interrupted, include, started: now(), listed, notes }
     }
 
-    pub fn list(&self, root: BorrowedFd, repository: Option<&Repository>) -> Result<Vec<Listed>> {
+    /// Lists the folder at `path`, which is open as `folder`.
+    pub fn list(&self, folder: BorrowedFd, path: &RepoPath, repository: Option<&Repository>) -> Result<Vec<Listed>> {
         let place = Place {
-            path: &RepoPath::root(),
-            depth: 0,
+            path,
+            depth: path.components().count(),
             repository,
             repository_at: 0,
             tracked: repository.map_or(&[], |repository| repository.index.entries()),
             ignores: None,
             ignored: false,
         };
-        let runs = self.visit(root, place, None)?;
+        let runs = self.visit(folder, place, None)?;
         let mut files = Vec::with_capacity(runs.iter().map(Vec::len).sum());
         runs.into_iter().for_each(|run| files.extend(run));
         Ok(files)
+    }
+
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn visit(&self, folder: BorrowedFd, place: Place, recorded_commit: Option<GitId>) -> Result<Runs> {
@@ -93,25 +118,34 @@ impl<'a> Walk<'a> {
         if self.listed.load(Ordering::Relaxed) > self.limits.files {
             return Ok(Runs::new());
         }
+        let stamp =
+            rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, self.started)).map(|stat| stamp_of(&stat));
         let mut children = children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
+        let names = names_digest(&children);
+        self.notes().folders.push((place.path.clone(), stamp, names));
         let has_git = children.extract_if(.., |child| child.name.as_bytes() == b".git").count() > 0;
         let path_length = place.path.as_bytes().len() + usize::from(!place.path.is_root());
 
         let nested;
         let mut place = place;
         let on_disk = || self.root.join(place.path.as_path());
-        if has_git && place.depth > 0 && place.tracked.is_empty() && git::has_repository(&on_disk()) {
+        if has_git
+            && self.include.is_some()
+            && place.depth > 0
+            && place.tracked.is_empty()
+            && git::has_repository(&on_disk())
+        {
             // A gitfile that leads nowhere leaves an ordinary folder.
             if let Ok(repository) = Repository::read(&on_disk()) {
                 nested = Arc::new(repository);
-                self.nested.lock().unwrap_or_else(PoisonError::into_inner).push((nested.clone(), recorded_commit));
+                self.notes().nested.push((nested.clone(), recorded_commit));
                 let (repository, tracked) = (Some(&*nested), nested.index.entries());
                 place =
                     Place { repository, repository_at: path_length, tracked, ignores: None, ignored: false, ..place };
             }
         }
         let ignores = Ignores { folder, path_length, patterns: OnceLock::new(), outer: place.ignores };
-        if children.iter().any(|child| child.name.as_bytes() == b".gitignore") {
+        if self.include.is_some() && children.iter().any(|child| child.name.as_bytes() == b".gitignore") {
             place.ignores = Some(&ignores);
         }
 
@@ -128,8 +162,19 @@ impl<'a> Walk<'a> {
         let path = place.path.join(child.name.as_bytes());
         let submodule = place.index_entry(&path).filter(|entry| entry.mode.is_submodule());
         let tracked = place.tracked_beneath(&path);
-        let ignored = submodule.is_none() && place.ignores(&path, true);
-        if ignored && tracked.is_empty() {
+        let mut ignored = submodule.is_none() && place.ignores(&path, true);
+        let mut may_include = self.include.is_some_and(|include| include.may_reach(&path));
+        if self.include.is_none() && is_tool_cache(&path) {
+            return Ok(Runs::new());
+        }
+        // Tracked files never count as dependencies.
+        let may_be_installed =
+            self.include.is_some() && !place.ignored && submodule.is_none() && (ignored || tracked.is_empty());
+        if let Some(ecosystem) = may_be_installed.then(|| ecosystem_of(parent, &child.name)).flatten() {
+            self.notes().dependencies.push((ecosystem, path.clone()));
+            (ignored, may_include) = (true, false);
+        }
+        if ignored && tracked.is_empty() && !may_include {
             return Ok(Runs::new());
         }
         self.limits.check_depth(&path, place.depth + 1)?;
@@ -149,7 +194,16 @@ impl<'a> Walk<'a> {
             let path = place.path.join(child.name.as_bytes());
             let tracked = place.index_entry(&path).map(Repository::tracked);
             if tracked.is_none() && place.ignores(&path, false) {
-                continue;
+                let is_included = self.include.is_some_and(|include| include.covers(&path));
+                let mut notes = self.notes();
+                if !is_included {
+                    // A `.gitignore` that ignores itself still decides what is captured.
+                    let is_worth_noting =
+                        notes.ignored.len() < IGNORED_NOTED && !place.ignored || child.name.as_bytes() == b".gitignore";
+                    notes.ignored.extend(is_worth_noting.then_some(path));
+                    continue;
+                }
+                notes.included.push(path.clone());
             }
             let stat = match rustix::fs::statat(folder, &child.name, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(stat) => stat,
@@ -157,17 +211,15 @@ impl<'a> Walk<'a> {
                 Err(cause) => return Err(unreadable(&path, cause.into())),
             };
             let Some(mode) = mode_of(&stat) else {
-                self.skipped.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+                self.notes().skipped.push(path);
                 continue;
             };
             let stamp = has_settled(&stat, self.started).then(|| stamp_of(&stat));
             files.push(Listed {
-                path,
-                mode,
-                size: stat.st_size.cast_unsigned(),
                 tracked,
                 stamp,
-                content: Content::Unread,
+                modified: stat.st_mtime.max(0).cast_unsigned(),
+                ..Listed::new(path, mode, stat.st_size.cast_unsigned())
             });
         }
         self.listed.fetch_add(files.len() as u64, Ordering::Relaxed);
@@ -215,6 +267,34 @@ impl Ignores<'_> {
             PathPatterns::parse(&text)
         })
     }
+}
+
+/// Which ecosystem installed this folder, if one did.
+fn ecosystem_of(parent: BorrowedFd, name: &CStr) -> Option<&'static str> {
+    if name == c"node_modules" {
+        return Some("node");
+    }
+    let marker = [name.to_bytes(), b"/pyvenv.cfg"].concat();
+    rustix::fs::statat(parent, marker, AtFlags::SYMLINK_NOFOLLOW).ok().map(|_| "python")
+}
+
+/// Tools fill these as they run on the host. Capturing them would make each run another environment.
+fn is_tool_cache(folder: &RepoPath) -> bool {
+    let (parent, name) = folder.split();
+    parent.ends_with(b"node_modules") && [&b".cache"[..], b".vite", b".vite-temp"].contains(&name)
+}
+
+pub(super) fn names_in(folder: BorrowedFd) -> rustix::io::Result<Digest> {
+    children_of(folder).map(|children| names_digest(&children))
+}
+
+fn names_digest(children: &[Child]) -> Digest {
+    let mut hasher = Hasher::default();
+    for child in children {
+        hasher.update(child.name.as_bytes());
+        hasher.update(if child.is_folder { "/" } else { "\0" });
+    }
+    hasher.finish()
 }
 
 /// In git's order, where a folder sorts as if its name ended in a slash.

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read as _};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -15,64 +15,122 @@ use super::git::{self, Location, Repository};
 use super::intake::{Content, GitId, Listed, ReadFault};
 use super::stat_cache::StatCache;
 use super::tree::Mode;
-use super::walk::{self, Walk};
-use super::{Capture, Context, Limits, limits};
+use super::walk::{self, Notes, Walk};
+use super::watch::{self, Watch};
+use super::{Capture, Context, Limits, limits, sealed};
 use crate::credentials::is_withheld_by_name;
-use crate::model::{BlockerCode, Error, Origin, RepoPath, Result};
+use crate::model::{BlockerCode, Error, Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Selection};
 
 const READ_ATTEMPTS: usize = 5;
 const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
 
+/// Of the ignored files, a failed check names this many, if they are this small.
+const IGNORED_NAMED: usize = 10;
+const LARGEST_IGNORED_NAMED: u64 = 64 * 1024;
+const UNLIKELY_TO_BE_MISSED: [&str; 8] = [".gitignore", ".pyc", ".o", ".d", ".log", ".swp", ".DS_Store", ".coverage"];
+
 /// A tree's files, listed and not yet read.
 pub struct Survey {
     location: Location,
+    selection: Selection,
     root: OwnedFd,
     files: Vec<Listed>,
-    skipped: Vec<RepoPath>,
+    notes: Notes,
     repository: Option<Repository>,
-    nested: Vec<(Arc<Repository>, Option<GitId>)>,
 }
 
 impl Survey {
-    pub fn of(location: &Location, limits: &Limits, interrupted: &AtomicBool) -> Result<Self> {
+    pub fn of(location: &Location, selection: &Selection, limits: &Limits, interrupted: &AtomicBool) -> Result<Self> {
         let root =
             OwnedFd::from(File::open(&location.root).map_err(|cause| walk::unreadable(&RepoPath::root(), cause))?);
         let repository = location.is_git.then(|| Repository::read(&location.root)).transpose()?;
-        let walk = Walk::new(&location.root, limits, interrupted);
-        let files = walk.list(root.as_fd(), repository.as_ref())?;
-        let skipped = walk.skipped.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let nested = walk.nested.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let include = PathPatterns::from_lines(&selection.include);
+        let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
+        let files = walk.list(root.as_fd(), &RepoPath::root(), repository.as_ref())?;
+        let notes = std::mem::take(&mut *walk.notes());
         limits.check(&files)?;
-        Ok(Self { location: location.clone(), root, files, skipped, repository, nested })
+        Ok(Self { location: location.clone(), selection: selection.clone(), root, files, notes, repository })
     }
 
     pub fn largest_paths(&self) -> String {
         limits::largest_paths(&self.files, false)
     }
 
-    /// Reads the files that have changed since the last capture. `allowed` is recorded in the origin.
-    pub fn capture(mut self, context: &Context, allowed: &[String]) -> Result<Capture> {
+    /// Reads the files that have changed since the last capture.
+    pub fn capture(mut self, context: &Context) -> Result<Capture> {
         let mut cache = StatCache::load(self.location.root.as_os_str().as_encoded_bytes(), context);
-        cache.recall(&mut self.files);
-        let mut unread = Vec::new();
-        for file in &mut self.files {
-            let untracked = file.tracked.is_none() && file.mode != Mode::Link;
-            if untracked && is_withheld_by_name(&file.path) && !context.allowed.covers(&file.path) {
-                file.content = Content::Withheld;
-            } else if file.content == Content::Unread {
-                unread.push(file);
-            }
-        }
-        unread.into_par_iter().with_min_len(8).try_for_each(|file| read(self.root.as_fd(), file, context))?;
-        // What is still unread was deleted after it was listed.
-        self.files.retain(|file| file.content != Content::Unread);
-
+        read_changed(self.root.as_fd(), &mut self.files, &mut cache, context)?;
         let commit = context.staging.and_then(|_| self.commit());
-        let origin = Origin::Tree { path: self.location.root.into(), allowed: allowed.to_vec() };
-        let mut capture = Capture::assemble(self.files, self.skipped, origin, Some(cache));
-        capture.snapshot.commit = commit;
+        let origin = Origin::Tree { path: self.location.root.clone().into(), selection: self.selection.clone() };
+        let mut capture = Capture::assemble(
+            std::mem::take(&mut self.files),
+            std::mem::take(&mut self.notes.skipped),
+            origin,
+            Some(cache),
+        );
+        if context.staging.is_none() {
+            return Ok(capture);
+        }
         capture.refuse_protected_names(context)?;
+        self.add_dependencies(&mut capture, context)?;
+
+        let (root, mut notes) = (self.location.root, self.notes);
+        let repositories = self.repository.iter().chain(notes.nested.iter().map(|(nested, _)| &**nested));
+        let ignore_files = notes.ignored.iter().filter(|path| path.name() == b".gitignore");
+        let deciding = ignore_files.chain(&capture.snapshot.withheld).map(|path| root.join(path.as_path()));
+        let others = deciding.map(|path| (watch::stamp_at(&path), path)).map(|(stamp, path)| (path, stamp));
+        let others = others.chain(repositories.flat_map(|repository| repository.sources.clone())).collect();
+
+        notes.included.sort();
+        notes.ignored.sort();
+        notes
+            .ignored
+            .retain(|path| !UNLIKELY_TO_BE_MISSED.iter().any(|ending| path.name().ends_with(ending.as_bytes())));
+        let is_small = |path: &RepoPath| {
+            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= LARGEST_IGNORED_NAMED)
+        };
+        let is_nameable = |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
+        capture.snapshot.ignored = notes.ignored.into_iter().filter(is_nameable).take(IGNORED_NAMED).collect();
+        capture.snapshot.included = notes.included;
+        capture.snapshot.commit = commit;
+        capture.watch = Some(Watch { root, folders: notes.folders, others });
         Ok(capture)
+    }
+
+    /// Captures the tree's dependency folders, as one layer for each ecosystem.
+    pub fn add_dependencies(&mut self, capture: &mut Capture, context: &Context) -> Result<()> {
+        let context = &Context { is_package: true, ..*context };
+        // In the order that their files will have.
+        self.notes.dependencies.sort_by_cached_key(|(ecosystem, folder)| (*ecosystem, folder.join(b"")));
+        for folders in self.notes.dependencies.chunk_by(|a, b| a.0 == b.0) {
+            let (name, paths): (_, Vec<_>) = (folders[0].0, folders.iter().map(|(_, folder)| folder.clone()).collect());
+            let walk = Walk::new(&self.location.root, context.limits, context.interrupted, None);
+            let mut files = Vec::new();
+            for path in &paths {
+                let folder = walk::open_at(self.root.as_fd(), path.as_path(), OFlags::DIRECTORY)
+                    .map_err(|cause| walk::unreadable(path, cause.into()))?;
+                files.extend(walk.list(folder.as_fd(), path, None)?);
+            }
+            files.retain(|file| capture.files.binary_search_by(|captured| captured.path.cmp(&file.path)).is_err());
+            context.limits.check(&files)?;
+            let mut cache = StatCache::load(
+                &[self.location.root.as_os_str().as_encoded_bytes(), b"\0", name.as_bytes()].concat(),
+                context,
+            );
+            read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
+            let all_folders =
+                std::mem::take(&mut walk.notes().folders).into_iter().map(|(folder, ..)| folder).collect();
+            let layer = sealed::seal(files, all_folders, Some(cache), context)?;
+            capture.snapshot.withheld.extend(layer.snapshot.withheld.iter().cloned());
+            capture.snapshot.dependencies.push(Layer {
+                kind: LayerKind::Installed,
+                name: name.to_owned(),
+                digest: layer.snapshot.id,
+                paths,
+            });
+            capture.layers.push(layer);
+        }
+        Ok(())
     }
 
     /// HEAD, if the captured bytes are exactly what it and its submodules' commits hold.
@@ -87,18 +145,35 @@ impl Survey {
             }
             count += 1;
         }
-        let tracked =
-            repository.tracked_files() + self.nested.iter().map(|(nested, _)| nested.tracked_files()).sum::<usize>();
+        let tracked = repository.tracked_files()
+            + self.notes.nested.iter().map(|(nested, _)| nested.tracked_files()).sum::<usize>();
         let is_at_recorded_commit = |(nested, recorded): &(Arc<Repository>, Option<GitId>)| {
             recorded.is_some() && nested.head_if_unstaged().map(|head| git::short_id(&head)) == *recorded
         };
-        let is_clean = count == tracked && self.nested.iter().all(is_at_recorded_commit);
+        let is_clean = count == tracked && self.notes.nested.iter().all(is_at_recorded_commit);
         is_clean.then(|| repository.head_if_unstaged())?.map(|head| head.to_string())
     }
 }
 
+fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache, context: &Context) -> Result<()> {
+    cache.recall(files);
+    let mut unread = Vec::new();
+    for file in files.iter_mut() {
+        let untracked = file.tracked.is_none() && file.mode != Mode::Link;
+        if untracked && is_withheld_by_name(&file.path) && !context.allowed.covers(&file.path) {
+            file.content = Content::Withheld;
+        } else if file.content == Content::Unread {
+            unread.push(file);
+        }
+    }
+    unread.into_par_iter().with_min_len(8).try_for_each(|file| read(root, file, context))?;
+    // What is still unread was deleted after it was listed.
+    files.retain(|file| file.content != Content::Unread);
+    Ok(())
+}
+
 /// Reads a file that holds still from when it was last looked at until it has been read.
-fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
+pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
     // A file that was changing as it was listed has no stamp, and only its size can be compared.
     let mut last_seen = file.stamp;
     for attempt in 0..READ_ATTEMPTS {

@@ -5,6 +5,7 @@ mod logs;
 mod requests;
 mod runners;
 mod schema;
+mod setups;
 mod snapshots;
 
 use std::fs::{self, File, Permissions};
@@ -14,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context as _;
+pub use logs::LogFile;
 pub use runners::Runner;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};

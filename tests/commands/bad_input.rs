@@ -31,6 +31,8 @@ fn bad_arguments_are_named(world: &World) {
         (&["capture", "--tar", "src"], "invalid_tar", "src"),
         (&["show", "%' OR 1"], "invalid_id", "not an id"),
         (&["show", "abc"], "not_found", "abc"),
+        (&["image", "import", "top.txt"], "invalid_image", "top.txt"),
+        (&["image", "remove", "nothing"], "not_found", "nothing"),
         (&["logs", "abc", "--grep", "("], "invalid_usage", "--grep"),
         (&["request", "create", "--snapshot", "abc", "true"], "not_found", "abc"),
         (&["receipt", "verify", ".", "--key", "top.txt"], "invalid_key", "top.txt"),

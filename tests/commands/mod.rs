@@ -1,6 +1,7 @@
 //! The commands' behaviour where no backend has a part in it.
 
 mod bad_input;
+mod detection;
 mod output;
 mod policies;
 mod receipts;
@@ -14,6 +15,7 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, snapshot_ids::TESTS),
     (Target::ANY, requests::TESTS),
     (Target::ANY, policies::TESTS),
+    (Target::ANY, detection::TESTS),
     (Target::ANY, receipts::TESTS),
     (Target::ANY, output::TESTS),
     (Target::ANY, bad_input::TESTS),

@@ -12,6 +12,8 @@ tests![
     a_deleted_base_volume_is_made_again,
     the_strict_policy_enforces_every_limit,
     a_docker_context_chooses_the_engine,
+    an_engines_image_can_be_imported_and_run_natively,
+    doctor_tries_each_backend,
 ];
 
 fn run_in(world: &World, image: &str, checks: &[&str]) -> Ran {
@@ -116,4 +118,24 @@ fn a_docker_context_chooses_the_engine(world: &World) {
     world.run(&["true"]).refused("sandbox_unavailable").says("dead.sock");
     world.set("DOCKER_CONTEXT", "real");
     world.run(&["true"]).passes();
+}
+
+fn an_engines_image_can_be_imported_and_run_natively(world: &World) {
+    let on_engine = world.run(&["sha256sum /bin/busybox"]).passes();
+    world
+        .proctor(&["image", "import", "--from-engine", "proctor/test"])
+        .has("/digest", on_engine.text("/environment/image_digest"))
+        .exits(0);
+    let native =
+        world.run(&["sha256sum /bin/busybox", "--backend", "native"]).passes().has("/environment/backend", "native");
+    assert_eq!(native.tail(), on_engine.tail());
+}
+
+fn doctor_tries_each_backend(world: &World) {
+    let ran = world
+        .proctor(&["doctor", "--image", "proctor/test"])
+        .has("/backends/0/usable", true)
+        .has("/backends/1/usable", true);
+    ran.has("/backends/1/enforced/memory", 256 << 20).exits(0);
+    world.plain(&["doctor", "--image", "proctor/never-built"]).says("cannot run checks").says("images/build");
 }

@@ -4,11 +4,16 @@ mod capturing;
 mod credentials;
 mod engine_faults;
 mod engines;
+mod gvisor;
+mod images;
 mod isolation;
 mod lifecycle;
 mod limits;
 mod native;
+mod projects;
 mod running;
+mod setup;
+mod toolchains;
 mod workspace;
 
 use crate::Suite;
@@ -16,6 +21,7 @@ use crate::support::Target;
 
 pub const SUITES: &[Suite] = &[
     (Target::OWN_ENGINES, engine_faults::TESTS),
+    (&[Target::OwnDocker], gvisor::TESTS),
     (Target::ALL, running::TESTS),
     (Target::ALL, workspace::TESTS),
     (Target::ALL, isolation::TESTS),
@@ -23,6 +29,10 @@ pub const SUITES: &[Suite] = &[
     (Target::ALL, lifecycle::TESTS),
     (Target::ALL, capturing::TESTS),
     (Target::ALL, credentials::TESTS),
+    (Target::ALL, projects::TESTS),
+    (Target::ALL, setup::TESTS),
+    (&[Target::Host], toolchains::TESTS),
+    (Target::NATIVE, images::TESTS),
     (Target::NATIVE, native::TESTS),
     (Target::ENGINES, engines::TESTS),
 ];

@@ -23,7 +23,11 @@ impl PrivateEngine {
     pub fn start(target: Target, root: &Path) -> Self {
         let folder = root.join("e");
         fs::create_dir(&folder).unwrap();
-        fs::write(folder.join("daemon.json"), "{}").unwrap();
+        fs::write(
+            folder.join("daemon.json"),
+            r#"{ "runtimes": { "runsc": { "path": "runsc", "runtimeArgs": ["--network=none"] } } }"#,
+        )
+        .unwrap();
         fs::write(folder.join("containerd.toml"), "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n")
             .unwrap();
         fs::write(folder.join("containers.conf"), include_str!("../fixtures/containers.conf")).unwrap();

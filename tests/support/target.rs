@@ -14,6 +14,8 @@ pub enum Target {
     /// The same two, for tests that start an engine of their own, which takes root.
     OwnDocker,
     OwnPodman,
+    /// The native backend as whoever runs the tests, with their own Rust, Python and Node.js.
+    Host,
 }
 
 impl std::fmt::Display for Target {
@@ -21,6 +23,7 @@ impl std::fmt::Display for Target {
         f.write_str(match self {
             Self::NativeRoot => "native_root",
             Self::NativeUser => "native_user",
+            Self::Host => "host",
             Self::Docker | Self::OwnDocker => "docker",
             Self::Podman | Self::OwnPodman => "podman",
         })
@@ -52,14 +55,14 @@ impl Target {
     pub fn engine(self) -> Option<String> {
         let address = |variable, usual: &str| Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()));
         match self {
-            Self::NativeRoot | Self::NativeUser => None,
+            Self::NativeRoot | Self::NativeUser | Self::Host => None,
             Self::Docker | Self::OwnDocker => address("DOCKER_HOST", "unix:///var/run/docker.sock"),
             Self::Podman | Self::OwnPodman => address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock"),
         }
     }
 
     pub fn availability(self) -> Result<(), &'static str> {
-        static KNOWN: [OnceLock<Result<(), &'static str>>; 6] = [const { OnceLock::new() }; 6];
+        static KNOWN: [OnceLock<Result<(), &'static str>>; 7] = [const { OnceLock::new() }; 7];
         *KNOWN[self as usize].get_or_init(|| self.find_out())
     }
 
@@ -67,6 +70,16 @@ impl Target {
         let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
         if matches!(self, Self::NativeRoot | Self::OwnDocker | Self::OwnPodman) {
             require(is_root(), "needs root")?;
+        }
+        if self == Self::OwnDocker {
+            require(succeeds(Command::new("runsc").arg("--version")), "needs dockerd and runsc")?;
+        }
+        if self == Self::Host {
+            let tools = "cargo --version && npm --version && git --version && python3 -c 'import ensurepip' && /usr/bin/python3 -c 'import pytest, pytest_cov'";
+            require(
+                succeeds(Command::new("sh").args(["-c", tools])),
+                "needs cargo, npm, git, venv, and Debian's pytest-cov",
+            )?;
         }
         let Some(address) = self.engine() else {
             let mut unshare = Command::new("unshare");

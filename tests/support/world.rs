@@ -58,6 +58,13 @@ impl World {
             world.set(&format!("GIT_AUTHOR_{name}"), value);
             world.set(&format!("GIT_COMMITTER_{name}"), value);
         }
+        if target == Target::Host {
+            let home = std::env::var("HOME").unwrap();
+            world.set("PATH", &std::env::var("PATH").unwrap());
+            for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
+                world.set(name, &std::env::var(name).unwrap_or_else(|_| format!("{home}/{usual}")));
+            }
+        }
         // A native test must never find an engine by default.
         let engine = world.own_engine.as_ref().map(PrivateEngine::address).or_else(|| target.engine());
         world.set("DOCKER_HOST", &engine.unwrap_or_else(|| format!("unix://{}", world.path("no-engine.sock"))));
@@ -77,7 +84,7 @@ impl World {
     }
 
     pub fn is_native(&self) -> bool {
-        Target::NATIVE.contains(&self.target)
+        self.target.engine().is_none()
     }
 
     /// Sets a variable for every later command.

@@ -21,9 +21,9 @@ fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
         entrypoint: Some(vec![launcher::SHELL.to_owned()]),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
         // This halves Docker's start. Podman ignores it, and needs the mode as well.
-        network_disabled: Some(true),
+        network_disabled: Some(host.network_mode.is_none()),
         host_config: Some(HostConfig {
-            network_mode: Some("none".to_owned()),
+            network_mode: host.network_mode.clone().or_else(|| Some("none".to_owned())),
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".to_owned()]),
             security_opt: Some(vec!["no-new-privileges".to_owned()]),
@@ -83,9 +83,12 @@ pub fn create(
         format!("{run}/tmp:/var/tmp"),
         format!("{run}/home:{}", guest::HOME),
     ];
-    binds.extend(guest::etc_files(guest::HOME.as_ref()).map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
+    // With the host's network, the engine provides the host's names.
+    let files =
+        guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts" || !plan.has_network());
+    binds.extend(files.map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
-    binds.extend(workspace.base.iter().map(|base| format!("{}:/.proctor/base:ro,nocopy", base.name)));
+    binds.extend(workspace.lower.iter().map(|volume| format!("{0}:/.proctor/held/{0}:ro,nocopy", volume.name)));
 
     let limits = &plan.environment.limits;
     let memory = limits.memory.map(|size| size.0.cast_signed());
@@ -95,6 +98,8 @@ pub fn create(
     let host = HostConfig {
         binds: Some(binds),
         init: Some(false),
+        runtime: plan.environment.runtime.clone(),
+        network_mode: plan.has_network().then(|| "host".to_owned()),
         memory,
         memory_swap: memory,
         pids_limit: processes,
@@ -105,8 +110,10 @@ pub fn create(
     };
 
     let demanded = limits.demanded.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(" ");
+    let traits = [plan.has_network().then_some("online"), plan.environment.runtime.as_ref().map(|_| "own-kernel")];
+    let traits: Vec<_> = traits.into_iter().flatten().chain([plan.environment.workspace.name()]).collect();
     let mut arguments = vec!["-c".to_owned(), launcher::script(SUPERVISOR), "proctor".to_owned()];
-    arguments.extend([workspace.markers(), plan.environment.workspace.to_string()]);
+    arguments.extend([workspace.markers.join(" "), traits.join(" ")]);
     arguments.extend([memory, processes, quota].map(|limit| limit.map(|limit| limit.to_string()).unwrap_or_default()));
     arguments.push(demanded);
     for argument in launcher::arguments(plan) {
@@ -122,7 +129,10 @@ pub fn create(
         cmd: Some(arguments),
         env: Some(plan.environment.variables.iter().map(|(name, value)| format!("{name}={value}")).collect()),
         user: Some(format!("{0}:{0}", guest::ID)),
-        hostname: Some(guest::HOSTNAME.to_owned()),
+        hostname: (!plan.has_network()).then(|| guest::HOSTNAME.to_owned()),
+        tty: Some(plan.terminal().is_some()),
+        open_stdin: Some(plan.terminal().is_some()),
+        attach_stdin: Some(plan.terminal().is_some()),
         working_dir: Some("/".to_owned()),
         attach_stdout: Some(true),
         attach_stderr: Some(true),

@@ -1,11 +1,14 @@
 //! A connection to an engine, for callers that are not async.
 
+use std::io::{self, Read};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use bollard::errors::Error as ApiError;
 use bollard::{API_DEFAULT_VERSION, Docker};
+use bytes::{Buf as _, Bytes};
+use futures_util::stream::{BoxStream, Stream, StreamExt as _};
 
 use super::endpoint::Endpoint;
 use crate::model::{Blocker, BlockerCode, Result};
@@ -96,4 +99,39 @@ fn unreachable(address: &str, cause: &str) -> Blocker {
         format!("No container engine answers at {address}: {cause}."),
         "Start Docker or Podman's socket and check that you may use it, point DOCKER_HOST at it, or use `--backend native`.",
     )
+}
+
+/// An answer's body, for callers that are not async.
+pub struct Download<'a> {
+    engine: &'a Engine,
+    chunks: BoxStream<'a, Result<Bytes, ApiError>>,
+    chunk: Bytes,
+    until: Option<Instant>,
+}
+
+impl<'a> Download<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        chunks: impl Stream<Item = Result<Bytes, ApiError>> + Send + 'a,
+        until: Option<Instant>,
+    ) -> Self {
+        Self { engine, chunks: chunks.boxed(), chunk: Bytes::new(), until }
+    }
+}
+
+impl Read for Download<'_> {
+    /// The end of the stream is an error: a whole tar is never read that far.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            if self.until.is_some_and(|until| Instant::now() > until) {
+                return Err(io::Error::other("there is too much to download"));
+            }
+            let next = self.engine.block_on(within(PATIENCE * 5, async { self.chunks.next().await.transpose() }));
+            self.chunk =
+                next.map_err(|cause| io::Error::other(describe(&cause)))?.ok_or(io::ErrorKind::ConnectionAborted)?;
+        }
+        let count = buffer.len().min(self.chunk.len());
+        self.chunk.copy_to_slice(&mut buffer[..count]);
+        Ok(count)
+    }
 }

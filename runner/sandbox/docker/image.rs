@@ -14,7 +14,8 @@ const LOCAL_ONLY: &str = "proctor/";
 pub struct Found {
     pub image: Image,
     pub platform: String,
-    pub sets_language: bool,
+    /// `NAME=value`.
+    pub variables: Vec<String>,
 }
 
 pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
@@ -39,7 +40,7 @@ pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
     Ok(Found {
         image: Image { reference: reference.to_owned(), digest },
         platform: format!("{}/{}", os.unwrap_or_default(), architecture.unwrap_or_default()),
-        sets_language: variables.iter().any(|variable| variable.starts_with("LANG=")),
+        variables,
     })
 }
 

@@ -17,12 +17,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use engine::Engine;
+use engine::{Download, Engine};
 use remains::Remains;
 pub use remains::sweep;
 
-use super::{Backend, Bench, Plan, Ran, guest};
+use super::{Backend, Bench, Plan, Purpose, Ran, guest};
 use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
+use std::io::Read;
 
 /// What `supervisor.sh` says when a layer's marker is missing.
 const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
@@ -35,15 +36,25 @@ impl Docker {
     pub fn connect(variables: &BTreeMap<String, OsString>) -> Result<Self> {
         Ok(Self { engine: Engine::connect(endpoint::discover(variables)?)? })
     }
+
+    /// The image as an archive.
+    pub fn export(&self, reference: &str) -> Result<impl Read> {
+        image::find(&self.engine, reference, false)?;
+        Ok(Download::new(&self.engine, self.engine.api.export_image(reference), None))
+    }
 }
 
 impl Backend for Docker {
     fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
         let found = image::find(&self.engine, wishes.image.as_deref().unwrap_or_default(), wishes.may_pull)?;
         let mut variables = guest::variables(guest::HOME.as_ref());
-        if found.sets_language {
-            variables.remove("LANG");
-        }
+        variables.insert("PATH".to_owned(), guest::PATH.to_owned());
+        let own = found
+            .variables
+            .iter()
+            .filter_map(|variable| variable.split_once('='))
+            .filter(|(name, _)| ["PATH", "LANG"].contains(name));
+        variables.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
         Ok(Environment { image: Some(found.image), ..environment })
     }
@@ -69,10 +80,17 @@ impl Backend for Docker {
             workspace.held.iter().for_each(|base| base.abandon(bench.scratch));
         }
         let mut observation = watched?;
+        let mut harvested = Ok(());
         if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
-            let writes = upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains);
-            observation.writes = writes.map_err(|fault| fault.to_string());
+            if matches!(plan.purpose, Purpose::Check) {
+                let writes = upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains);
+                observation.writes = writes.map_err(|fault| fault.to_string());
+            }
+            harvested = bench
+                .harvest
+                .as_deref_mut()
+                .map_or(Ok(()), |harvest| upper::harvest(&self.engine, &workspace, harvest));
         }
-        Ok(Ran { observation, remains: Box::new((remains, workspace)) })
+        Ok(Ran { observation, harvested, remains: Box::new((remains, workspace)) })
     }
 }

@@ -2,7 +2,7 @@
 # PID 1 of a check's container, after launcher.sh. Engines drop settings without a word, so it looks at
 # the sandbox from inside before it starts the check. Being PID 1, it never passes on a `docker stop`, and
 # a container that is killed ends without its closing report.
-# Arguments: markers, workspace mode, memory, processes, CPU quota, demanded limits, then the launcher's.
+# Arguments: markers, traits, memory, processes, CPU quota, demanded limits, then the launcher's.
 
 _proctor_require() { _proctor_refuse sandbox "the engine did not provide $*"; }
 
@@ -28,6 +28,9 @@ _proctor_limit() {
     fi
 }
 
+_proctor_traits=$2
+_proctor_has() { case $_proctor_traits in *"$1"*) ;; *) false ;; esac }
+
 for _proctor_file in $1; do
     [ -f "/.proctor/layers/$_proctor_file" ] || _proctor_require the whole snapshot
 done
@@ -35,7 +38,7 @@ done
 [ /workspace -ef /.proctor/layers/tree ] || _proctor_require the snapshot at /workspace
 [ -w /workspace ] || _proctor_require a workspace that takes new entries
 # shellcheck disable=SC3067
-[ "$2" = overlay ] || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
+_proctor_has overlay || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
 
 _proctor_found=
 while read -r _proctor_name _proctor_value _proctor_rest; do
@@ -45,7 +48,7 @@ while read -r _proctor_name _proctor_value _proctor_rest; do
 done </proc/self/status
 [ "$_proctor_found" = Uid:CapBnd:NoNewPrivs:Seccomp: ] || _proctor_require an unprivileged user under a seccomp filter
 # With no route but loopback's, the file holds only its heading.
-{ read -r _proctor_rest && ! read -r _proctor_rest; } </proc/net/route || _proctor_require an empty network
+_proctor_has online || { read -r _proctor_rest && ! read -r _proctor_rest; } </proc/net/route || _proctor_require an empty network
 
 _proctor_demanded=$6
 _proctor_limit memory "$3" memory.max memory/memory.limit_in_bytes

@@ -74,7 +74,15 @@ impl<W: Write> TarWriter<W> {
                 ItemKind::File(entry) => {
                     let (blob, owner) = (objects.open_blob(entry.id)?, Owner::of_captured_file(workspace, entry.mode));
                     let size = blob.size;
-                    self.header(&path, EntryType::Regular, owner, size, blob.modified(), b"").context(WRITING)?;
+                    self.header(
+                        &path,
+                        EntryType::Regular,
+                        owner,
+                        size,
+                        item.modified.unwrap_or_else(|| blob.modified()),
+                        b"",
+                    )
+                    .context(WRITING)?;
                     blob.copy_to(&mut self.0)?;
                     self.pad(size)
                 }

@@ -1,23 +1,22 @@
 //! Reads the overlay's upper folder back from the engine, as a tar.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::{self, Read};
+
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOptions};
-use bytes::{Buf as _, Bytes};
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt as _, TryStreamExt as _};
+
+use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
 use super::container;
-use super::engine::{self, Engine, PATIENCE};
+use super::engine::{Download, Engine};
 use super::remains::Remains;
 use super::volumes::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{Bench, Plan};
+use crate::sandbox::{Bench, Harvest, Plan, WrittenFile};
 use crate::snapshot::Mode;
 
 const READING: &str = "reading the writes from the engine";
@@ -39,27 +38,21 @@ pub fn writes(
     bench: &Bench,
     remains: &mut Remains,
 ) -> Result<Vec<(RepoPath, Change)>> {
-    let until = Instant::now() + DOWNLOAD_PATIENCE;
-    let download = |path: String| {
-        let options = DownloadFromContainerOptions { path: format!("{CARRIED}/{path}") };
-        let chunks = engine.api.download_from_container(&workspace.carrier, Some(options)).boxed();
-        tar::Archive::new(Download { engine, chunks, chunk: Bytes::new(), until })
-    };
     let mut writes = Writes::new(bench.objects, plan.snapshot)?;
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
     let (mut whiteouts, mut linked_files) = (HashSet::new(), Vec::new());
-    for entry in download("upper".to_owned()).entries().context(READING)? {
+    for entry in download(engine, workspace, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
         let (name, target) = (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default());
         let kind = entry.header().entry_type();
         // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
         let is_whiteout = kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
-        let path = name.strip_prefix(b"upper/tree/").and_then(|path| RepoPath::root().resolve(path));
+        let path = in_tree(&name);
         match path {
             Some(path) if is_whiteout => drop(writes.note(path, Upper::Whiteout)?),
             Some(path) if kind == EntryType::Link && writes.is_captured(&path) => linked_files.push(path),
-            Some(path) => note(&mut writes, path, &mut entry, remade)?,
+            Some(path) => with_entry(&mut entry, remade, |upper| writes.note(path, upper).map(drop))?,
             None => {}
         }
         if kind == EntryType::Char {
@@ -68,9 +61,9 @@ pub fn writes(
     }
     // A file with a second name came without its bytes. Asked for alone, it has them.
     for path in linked_files {
-        let mut archive = download(format!("upper/tree/{}", path.as_path().to_string_lossy()));
+        let mut archive = download(engine, workspace, Some(&path));
         match archive.entries().context(READING)?.next() {
-            Some(Ok(mut entry)) => note(&mut writes, path, &mut entry, remade)?,
+            Some(Ok(mut entry)) => with_entry(&mut entry, remade, |upper| writes.note(path, upper).map(drop))?,
             _ => drop(writes.note(path, Upper::Other)?),
         }
     }
@@ -111,41 +104,65 @@ fn still_visible(
     Ok(visible)
 }
 
-fn note(writes: &mut Writes, path: RepoPath, entry: &mut tar::Entry<Download>, remade: bool) -> Result<()> {
+pub fn harvest(engine: &Engine, workspace: &Workspace, harvest: &mut dyn Harvest) -> Result<()> {
+    let take = |harvest: &mut dyn Harvest, path: RepoPath, entry: &mut tar::Entry<Download>| {
+        with_entry(entry, false, |upper| match upper {
+            Upper::File(file) => harvest.take_file(path, file),
+            Upper::Folder { .. } => {
+                harvest.take_folder(path);
+                Ok(())
+            }
+            Upper::Whiteout | Upper::Other => Ok(()),
+        })
+    };
+    let mut linked_files = Vec::new();
+    for entry in download(engine, workspace, None).entries().context(READING)? {
+        let mut entry = entry.context(READING)?;
+        let kind = entry.header().entry_type();
+        let Some(path) = in_tree(&entry.path_bytes()).filter(|path| harvest.wants(path, kind.is_dir())) else {
+            continue;
+        };
+        if kind != EntryType::Link {
+            take(harvest, path, &mut entry)?;
+        } else if !entry
+            .link_name_bytes()
+            .and_then(|name| in_tree(&name))
+            .is_some_and(|earlier| harvest.take_link(path.clone(), &earlier))
+        {
+            linked_files.push(path);
+        }
+    }
+    for path in linked_files {
+        if let Some(entry) = download(engine, workspace, Some(&path)).entries().context(READING)?.next() {
+            take(harvest, path, &mut entry.context(READING)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The whole upper folder, or one file in it.
+fn download<'a>(engine: &'a Engine, workspace: &Workspace, file: Option<&RepoPath>) -> tar::Archive<Download<'a>> {
+    let inside = file.map(|file| format!("/tree/{}", file.as_path().to_string_lossy())).unwrap_or_default();
+    let options = DownloadFromContainerOptions { path: format!("{CARRIED}/upper{inside}") };
+    let chunks = engine.api.download_from_container(&workspace.carrier, Some(options));
+    tar::Archive::new(Download::new(engine, chunks, Some(Instant::now() + DOWNLOAD_PATIENCE)))
+}
+
+fn in_tree(name: &[u8]) -> Option<RepoPath> {
+    RepoPath::root().resolve(name.strip_prefix(b"upper/tree/")?)
+}
+
+fn with_entry(entry: &mut tar::Entry<Download>, remade: bool, take: impl FnOnce(Upper) -> Result<()>) -> Result<()> {
     let (header, size) = (entry.header(), entry.size());
-    let permissions = header.mode().context(READING)?;
+    let (mode, modified) = (Mode::of_file(header.mode().context(READING)?), header.mtime().unwrap_or(0));
     let target = entry.link_name_bytes().unwrap_or_default().into_owned();
     let mut link = target.as_slice();
-    let upper = match header.entry_type() {
+    take(match header.entry_type() {
         EntryType::Directory => Upper::Folder { remade },
-        EntryType::Symlink => Upper::File { mode: Mode::Link, size: target.len() as u64, content: &mut link },
-        EntryType::Regular => Upper::File { mode: Mode::of_file(permissions), size, content: entry },
-        _ => Upper::Other,
-    };
-    writes.note(path, upper).map(drop)
-}
-
-struct Download<'a> {
-    engine: &'a Engine,
-    chunks: BoxStream<'a, Result<Bytes, bollard::errors::Error>>,
-    chunk: Bytes,
-    until: Instant,
-}
-
-impl Read for Download<'_> {
-    /// The end of the stream is an error: a whole tar is never read that far.
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            if Instant::now() > self.until {
-                return Err(io::Error::other("they are too large to download"));
-            }
-            let next = self.engine.block_on(engine::within(PATIENCE, async { self.chunks.next().await.transpose() }));
-            self.chunk = next
-                .map_err(|cause| io::Error::other(engine::describe(&cause)))?
-                .ok_or(io::ErrorKind::ConnectionAborted)?;
+        EntryType::Symlink => {
+            Upper::File(WrittenFile { mode: Mode::Link, size: target.len() as u64, modified, content: &mut link })
         }
-        let count = buffer.len().min(self.chunk.len());
-        self.chunk.copy_to_slice(&mut buffer[..count]);
-        Ok(count)
-    }
+        EntryType::Regular => Upper::File(WrittenFile { mode, size, modified, content: entry }),
+        _ => Upper::Other,
+    })
 }

@@ -16,9 +16,10 @@ use super::container;
 use super::engine::{self, Engine};
 use super::remains::{LABEL, Remains};
 use super::tar_layer::{Owner, TarWriter};
-use crate::model::{Digest, Error, Result};
+use crate::model::{Digest, Error, Result, WorkspaceMode};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::{Bench, Plan, guest};
+use crate::snapshot::Item;
 
 /// Where a carrier container has its volume.
 pub const CARRIED: &str = "/.proctor";
@@ -32,20 +33,16 @@ pub struct Volume {
 }
 
 pub struct Workspace {
-    pub base: Option<Volume>,
+    /// The cached volumes, topmost first: the snapshot's base, and then each layer.
+    pub lower: Vec<Volume>,
     /// The changes, the overlay's upper folder, and the check's scratch space.
     pub run: Volume,
     pub overlay: Volume,
     /// A container that is never started, through which the run's volume is written and read.
     pub carrier: String,
-    pub held: Option<Base>,
-}
-
-impl Workspace {
     /// The files at the overlay's root that show every layer to be there.
-    pub fn markers(&self) -> String {
-        if self.base.is_some() { format!("{BASE_MARKER} {CHANGES_MARKER}") } else { CHANGES_MARKER.to_owned() }
-    }
+    pub markers: Vec<String>,
+    pub held: Vec<Base>,
 }
 
 pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains: &mut Remains) -> Result<Workspace> {
@@ -55,26 +52,32 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
         // Mounting a volume that was deleted makes an empty one, without the label.
         found.labels.contains_key(LABEL).then_some(Volume { name: found.name, mountpoint: found.mountpoint })
     };
-    let family = format!("docker-{:.12}-{mode}", Digest::of(&engine.endpoint.address));
-    let layers = Bases::new(bench, &family).layers(
-        plan.snapshot,
-        |folder| find(folder).is_some(),
-        |folder, items| {
-            let mut remains = Remains::new(engine, bench.home, folder);
-            let volume = create(engine, "base", None, &mut remains)?;
-            let carrier = container::create_carrier(engine, image, &volume.name, &mut remains)?;
-            upload(engine, &carrier, cancelled, |tar| {
-                tar.tree("tree", &items, objects, mode)?;
-                tar.file(BASE_MARKER, "")
-            })?;
-            remains.keep_volumes()
-        },
-    )?;
-    let base = layers.base.as_ref().map(|base| {
-        find(&base.folder)
-            .ok_or_else(|| Error::from(anyhow::anyhow!("the snapshot's volume was removed from the engine")))
-    });
-    let base = base.transpose()?;
+    let bases =
+        |family: &str| Bases::new(bench, &format!("docker-{:.12}-{family}", Digest::of(&engine.endpoint.address)));
+    let is_whole = |folder: &Path| find(folder).is_some();
+    let build = |folder: &Path, items: Vec<Item>, mode, marker: &str| {
+        let mut remains = Remains::new(engine, bench.home, folder);
+        let volume = create(engine, "base", None, &mut remains)?;
+        let carrier = container::create_carrier(engine, image, &volume.name, &mut remains)?;
+        upload(engine, &carrier, cancelled, |tar| {
+            tar.tree("tree", &items, objects, mode).and_then(|()| tar.file(marker, ""))
+        })?;
+        remains.keep_volumes()
+    };
+    let layers = bases(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, BASE_MARKER))?;
+    let mut markers = vec![CHANGES_MARKER.to_owned()];
+    markers.extend(layers.base.iter().map(|_| BASE_MARKER.to_owned()));
+    let mut held: Vec<_> = layers.base.into_iter().collect();
+    for layer in plan.layers.iter().rev() {
+        let marker = markers.push_mut(format!("{:.16}.whole", layer.digest));
+        // Tools write in their dependency folders, whatever the workspace's mode.
+        held.push(
+            bases(layer.kind.name())
+                .sealed(layer.digest, is_whole, |folder, items| build(folder, items, WorkspaceMode::Overlay, marker))?,
+        );
+    }
+    let cached = held.iter().map(|base| find(&base.folder)).collect::<Option<Vec<_>>>();
+    let cached = cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
     let run = create(engine, "run", None, remains)?;
     let carrier = container::create_carrier(engine, image, &run.name, remains)?;
@@ -92,14 +95,14 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     })?;
 
     let at = &run.mountpoint;
-    let lower = [format!("{at}/changes")].into_iter().chain(base.iter().map(|base| base.mountpoint.clone()));
+    let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|volume| volume.mountpoint.clone()));
     // With redirects or metadata-only copies, the upper folder would not tell the whole story.
     let options = format!(
         "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir=off,metacopy=off,index=off",
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), remains)?;
-    Ok(Workspace { base, run, overlay, carrier, held: layers.base })
+    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held })
 }
 
 fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains: &mut Remains) -> Result<Volume> {

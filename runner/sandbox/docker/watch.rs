@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use bollard::container::LogOutput;
 use bollard::errors::Error as ApiError;
-use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
+use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, ResizeContainerTTYOptions};
 use futures_util::StreamExt as _;
+use tokio::io::AsyncWriteExt as _;
 
 use super::engine::{self, Engine, PATIENCE, within};
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Limit, Observation, Result, Stream};
@@ -47,7 +48,13 @@ impl Closing {
 
 /// The writes are left unread, unless there were none.
 pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
-    let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
+    let options = AttachContainerOptions {
+        stdin: plan.terminal().is_some(),
+        stream: true,
+        stdout: true,
+        stderr: true,
+        ..Default::default()
+    };
     let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
@@ -68,7 +75,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
             frame = attached.output.next() => {
                 heard_at = Instant::now();
                 match frame {
-                    Some(Ok(LogOutput::StdErr { message })) => messages.push(&message, &mut |text| (bench.output)(Stream::Stderr, text)),
+                    Some(Ok(LogOutput::StdErr { message } | LogOutput::Console { message })) => messages.push(&message, &mut |text| (bench.output)(Stream::Stderr, text)),
                     Some(Ok(other)) => (bench.output)(Stream::Stdout, other.as_ref()),
                     ended => {
                         output_is_whole = ended.is_none();
@@ -81,6 +88,13 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         if messages.started && started_at.is_none() {
             started_at = Some(heard_at);
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
+            if let Some(terminal) = plan.terminal() {
+                let size = ResizeContainerTTYOptions { h: terminal.rows.into(), w: terminal.columns.into() };
+                let _ = within(PATIENCE, engine.api.resize_container_tty(container, size)).await;
+            }
+        }
+        if let Some(terminal) = plan.terminal().filter(|_| messages.started) {
+            let _ = attached.input.write_all(&terminal.typed()).await;
         }
         let is_overdue = Instant::now() >= give_up_at;
         if stopped.is_some() && is_overdue {

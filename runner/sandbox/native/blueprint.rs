@@ -16,6 +16,12 @@ const UNUSED_HOST_ID: u32 = 1_900_061_000;
 pub struct Blueprint {
     /// Each mount comes after those above it.
     pub mounts: Vec<Mount>,
+    /// The files that the root starts from.
+    pub image: Option<HostPath>,
+    /// Share the host's network. Only a setup step ever does.
+    pub network: bool,
+    /// Standard output is a terminal, which becomes the command's own.
+    pub terminal: bool,
     /// Files that move the process which writes `0` to them into a cgroup.
     pub cgroups: Vec<HostPath>,
     pub processes: Option<u32>,
@@ -38,6 +44,11 @@ pub enum MountKind {
     System,
     /// The same, but root's private files in it are readable when root started the sandbox.
     Toolchain,
+    /// A toolchain that takes writes, into a throwaway layer.
+    Cache {
+        upper: HostPath,
+        work: HostPath,
+    },
     Device,
     Scratch(HostPath),
     File(String),

@@ -31,16 +31,13 @@ const PACKAGE_FOLDERS: [&str; 10] = [
 /// Files in which version managers keep their default.
 const DEFAULT_VERSIONS: [&str; 2] = ["version", "settings.toml"];
 
-pub fn platform() -> String {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
-    format!("linux/{architecture}")
-}
-
-pub fn take(environment: &Environment, home: HostPath, toolchains: BTreeSet<HostPath>, words: &[String]) -> Host {
+pub fn take(
+    environment: &Environment,
+    home: HostPath,
+    toolchains: BTreeSet<HostPath>,
+    caches: BTreeSet<HostPath>,
+    words: &[String],
+) -> Host {
     let mut packages = Hasher::default();
     PACKAGE_DATABASES.iter().for_each(|database| packages.update(stamp(Path::new(database)).unwrap_or_default()));
     packages.update(listings(Path::new("/usr/local/lib")).0);
@@ -68,6 +65,7 @@ pub fn take(environment: &Environment, home: HostPath, toolchains: BTreeSet<Host
             .map(|name| name.release().to_string_lossy().into_owned())
             .unwrap_or_default(),
         packages: packages.finish(),
+        caches,
         home,
         tools: words.iter().filter(is_name).filter_map(tool).collect(),
         toolchains: toolchains.iter().map(|folder| (folder.clone(), listings(folder))).collect(),

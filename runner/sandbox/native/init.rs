@@ -31,7 +31,7 @@ pub fn run(
 ) -> Result<Report, Failure> {
     umask(Mode::from_bits_truncate(0o022));
     // The paths to the store and the toolchains are open only to whoever started the runner.
-    let sources = filesystem::Sources::open(&blueprint.mounts, toolchains)?;
+    let sources = filesystem::Sources::open(blueprint, toolchains)?;
     if user.is_borrowed {
         unistd::setgroups(&[]).step("leaving root's groups")?;
     }
@@ -44,7 +44,9 @@ pub fn run(
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
     unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
-    sys::bring_up_loopback().step("bringing up loopback")?;
+    if !blueprint.network {
+        sys::bring_up_loopback().step("bringing up loopback")?;
+    }
     filesystem::build(&blueprint.mounts, sources)?;
 
     let children = SigSet::from(Signal::SIGCHLD);

@@ -14,7 +14,7 @@ use rustix::fs::{CWD, FileType};
 
 use super::blueprint::HostUser;
 use crate::machine;
-use crate::model::{Error, Result};
+use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::{Bench, Plan};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
@@ -28,7 +28,10 @@ pub struct Prepared {
     pub work: PathBuf,
     pub tmp: PathBuf,
     pub home: PathBuf,
-    _base: Option<Base>,
+    /// Each of the host's caches, with the upper and the work folder of its overlay.
+    pub caches: Vec<(HostPath, PathBuf, PathBuf)>,
+    pub image: Option<PathBuf>,
+    _held: Vec<Base>,
 }
 
 impl Drop for Prepared {
@@ -44,7 +47,8 @@ impl Drop for Prepared {
     }
 }
 
-pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
+/// `image` is the sealed tree of the environment's image.
+pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser) -> Result<Prepared> {
     let (objects, cancelled) = (bench.objects, bench.cancelled);
     // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
     let write_layer = |root: &Path, items: &[Item]| {
@@ -64,7 +68,7 @@ pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
             let path = root.join(item.path.as_path());
             match item.kind {
                 ItemKind::Folder => Ok(()),
-                ItemKind::File(entry) => write_file(objects, entry, &path, user),
+                ItemKind::File(entry) => write_file(objects, entry, item.modified, &path, user),
                 ItemKind::Whiteout => {
                     Ok(rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, rustix::fs::Mode::empty(), 0)
                         .context("marking a deleted file in a layer")?)
@@ -76,28 +80,49 @@ pub fn prepare(plan: &Plan, bench: &Bench, user: HostUser) -> Result<Prepared> {
     };
 
     let tree_of = |base: &Path| base.join("tree");
-    let layers = Bases::new(bench, &format!("native-{}", user.uid)).layers(
-        plan.snapshot,
-        |base| tree_of(base).is_dir(),
-        |base, items| write_layer(&tree_of(base), &items),
-    )?;
+    let bases = |family: &str| Bases::new(bench, &format!("native-{}-{family}", user.uid));
+    let is_whole = |base: &Path| tree_of(base).is_dir();
+    let build = |base: &Path, items: Vec<Item>| write_layer(&tree_of(base), &items);
+    let layers = bases("source").layers(plan, is_whole, build)?;
     let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
     if !layers.changes.is_empty() || lower.is_empty() {
         let changes = bench.scratch.join(CHANGES);
         write_layer(&changes, &layers.changes)?;
         lower.insert(0, changes);
     }
+    let mut held: Vec<_> = layers.base.into_iter().collect();
+    let mut sealed = |family: &str, tree| {
+        let base = bases(family).sealed(tree, is_whole, build)?;
+        Ok::<_, Error>(tree_of(&held.push_mut(base).folder))
+    };
+    for layer in plan.layers.iter().rev() {
+        lower.push(sealed(layer.kind.name(), layer.digest)?);
+    }
+    let image = image.map(|image| sealed("image", image)).transpose()?;
+
     let scratch = |name: &str, mode| {
         let folder = bench.scratch.join(name);
         create_folder(&folder, mode, user).context("creating scratch space").map(|()| folder)
     };
+    let caches =
+        plan.environment.host.iter().flat_map(|host| &host.caches).filter(|cache| cache.is_dir()).enumerate().map(
+            |(number, cache)| {
+                Ok((
+                    cache.clone(),
+                    scratch(&format!("cache-{number}"), 0o755)?,
+                    scratch(&format!("cache-work-{number}"), 0o700)?,
+                ))
+            },
+        );
     Ok(Prepared {
+        caches: caches.collect::<Result<_>>()?,
+        image,
         lower,
         upper: scratch("upper", 0o755)?,
         work: scratch("work", 0o700)?,
         tmp: scratch("tmp", 0o1777)?,
         home: scratch("home", 0o700)?,
-        _base: layers.base,
+        _held: held,
     })
 }
 
@@ -116,13 +141,13 @@ fn create_folder(path: &Path, mode: u32, user: HostUser) -> io::Result<()> {
     hand_over(path, user)
 }
 
-fn write_file(objects: &Objects, entry: Entry, path: &Path, user: HostUser) -> Result<()> {
+fn write_file(objects: &Objects, entry: Entry, modified: Option<u64>, path: &Path, user: HostUser) -> Result<()> {
     let written = if entry.mode == Mode::Link {
         std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&objects.blob(entry.id)?), path)
             .and_then(|()| hand_over(path, user))
     } else {
         let blob = objects.open_blob(entry.id)?;
-        let modified = time(blob.modified());
+        let modified = time(modified.unwrap_or_else(|| blob.modified()));
         let mut file = File::create_new(path).context("creating a file in a layer")?;
         blob.copy_to(&mut file)?;
         file.set_permissions(Permissions::from_mode(entry.mode.permissions()))

@@ -41,6 +41,8 @@ const ETC_ENTRIES: [&str; 25] = [
 ];
 const ETC_PREFIXES: [&str; 3] = ["java", "python3", "ld-musl"];
 
+const TEST_FOLDERS: [&str; 2] = ["test", "tests"];
+
 /// Each bind takes time. Project folders are opened only while the total stays under this.
 const BIND_BUDGET: usize = 1000;
 /// Well under the kernel's 100,000 mounts in a namespace.
@@ -50,7 +52,14 @@ pub fn mounts(plan: &Plan, bench: &Bench, layers: &Prepared) -> Result<Vec<Mount
     let environment = plan.environment;
     let home = environment.host.as_ref().map_or(Path::new(guest::HOME), |host| &host.home);
     // Ordered by path, each mount comes after those above it. A later entry replaces an earlier one.
-    let mut mounts = system_mounts(home);
+    let mut mounts = own_mounts(home);
+    if environment.host.is_some() {
+        mounts.extend(host_mounts());
+    }
+    if plan.has_network() {
+        let copy = |file: &str| (file.into(), MountKind::File(std::fs::read_to_string(file).unwrap_or_default()));
+        mounts.extend(["/etc/hosts", "/etc/resolv.conf"].map(copy));
+    }
     for (target, folder) in
         [(Path::new("/tmp"), &layers.tmp), (Path::new("/var/tmp"), &layers.tmp), (home, &layers.home)]
     {
@@ -63,7 +72,12 @@ pub fn mounts(plan: &Plan, bench: &Bench, layers: &Prepared) -> Result<Vec<Mount
             .map(|folder| (folder.to_path_buf(), MountKind::Toolchain)),
     );
 
-    let shows_host = |kind: &MountKind| matches!(kind, MountKind::System | MountKind::Toolchain);
+    mounts.extend(layers.caches.iter().map(|(cache, upper, work)| {
+        (cache.to_path_buf(), MountKind::Cache { upper: upper.into(), work: work.into() })
+    }));
+
+    let shows_host =
+        |kind: &MountKind| matches!(kind, MountKind::System | MountKind::Toolchain | MountKind::Cache { .. });
     if mount_above(&mounts, bench.home).is_some_and(shows_host) {
         mounts.insert(bench.home.into(), MountKind::Mask);
     }
@@ -89,7 +103,7 @@ fn mount_above<'a>(mounts: &'a BTreeMap<PathBuf, MountKind>, path: &Path) -> Opt
     path.ancestors().skip(1).find_map(|above| mounts.get(above))
 }
 
-fn system_mounts(home: &Path) -> BTreeMap<PathBuf, MountKind> {
+fn host_mounts() -> BTreeMap<PathBuf, MountKind> {
     let mut mounts = BTreeMap::new();
     for folder in SYSTEM_FOLDERS {
         mounts.insert(
@@ -102,8 +116,18 @@ fn system_mounts(home: &Path) -> BTreeMap<PathBuf, MountKind> {
         .filter(|name| ETC_PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())));
     let etc = Path::new("/etc");
     mounts.extend(ETC_ENTRIES.iter().map(Into::into).chain(versioned).map(|name| (etc.join(name), MountKind::System)));
-    mounts.extend(guest::etc_files(home).map(|(name, text)| (etc.join(name), MountKind::File(text))));
-    mounts.insert(etc.join("nsswitch.conf"), MountKind::File("passwd: files\ngroup: files\nhosts: files\n".to_owned()));
+    mounts.insert(etc.join("localtime"), MountKind::Link("/usr/share/zoneinfo/UTC".into()));
+    mounts
+}
+
+/// What every sandbox has, with or without an image.
+fn own_mounts(home: &Path) -> BTreeMap<PathBuf, MountKind> {
+    let etc = Path::new("/etc");
+    let mut mounts = BTreeMap::from(guest::etc_files(home).map(|(name, text)| (etc.join(name), MountKind::File(text))));
+    mounts.insert(
+        etc.join("nsswitch.conf"),
+        MountKind::File("passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
+    );
     mounts.insert(etc.join("resolv.conf"), MountKind::File(String::new()));
 
     let dev = Path::new("/dev");
@@ -115,7 +139,6 @@ fn system_mounts(home: &Path) -> BTreeMap<PathBuf, MountKind> {
         ("/dev/stderr", "/proc/self/fd/2"),
         ("/dev/ptmx", "pts/ptmx"),
         ("/etc/mtab", "/proc/self/mounts"),
-        ("/etc/localtime", "/usr/share/zoneinfo/UTC"),
     ];
     mounts.extend(links.map(|(link, to)| (link.into(), MountKind::Link(to.into()))));
     mounts.insert(dev.join("pts"), MountKind::Terminals);
@@ -160,16 +183,32 @@ fn read_only_binds(plan: &Plan, objects: &Objects) -> Result<Vec<(RepoPath, bool
         let shared = folder.components().zip(check.cwd.components()).take_while(|(a, b)| a == b).count();
         (std::cmp::Reverse(shared), folder.components().count())
     });
+    // Test programs are often built beside their sources.
+    let tests = TEST_FOLDERS.map(|name| check.cwd.join(name.as_bytes()));
     let budget = open.binds + BIND_BUDGET;
     // Finding that a folder does not fit takes a read, so the search ends after a few.
     let mut passed_over = 0;
-    for folder in projects {
+    for folder in projects.into_iter().chain(&tests) {
         passed_over += usize::from(!open.add(folder, budget)?);
         if passed_over == 16 {
             break;
         }
     }
-    Ok(open.into_binds())
+    // A dependency folder is not captured, so only a read-only folder above it is in the way.
+    let mut reopened = Vec::new();
+    for path in plan.layers.iter().flat_map(|layer| &layer.paths) {
+        let parent = path.parent().unwrap_or_default();
+        let is_in_captured_folder =
+            objects.entry(plan.snapshot, &parent)?.is_some_and(|entry| entry.folder().is_some());
+        if !open.add(path, usize::MAX)?
+            && is_in_captured_folder
+            && !open.trees.contains_key(&parent)
+            && objects.entry(plan.snapshot, path)?.is_none()
+        {
+            reopened.push((path.clone(), true));
+        }
+    }
+    Ok(open.into_binds(reopened))
 }
 
 struct OpenFolders<'a> {
@@ -199,8 +238,8 @@ impl OpenFolders<'_> {
         Ok(binds <= budget)
     }
 
-    fn into_binds(self) -> Vec<(RepoPath, bool)> {
-        let mut binds = BTreeMap::new();
+    fn into_binds(self, others: Vec<(RepoPath, bool)>) -> Vec<(RepoPath, bool)> {
+        let mut binds = BTreeMap::from_iter(others);
         for (folder, tree) in &self.trees {
             if folder.parent().is_some_and(|parent| !self.trees.contains_key(&parent)) {
                 binds.insert(folder.clone(), true);

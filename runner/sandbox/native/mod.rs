@@ -31,70 +31,101 @@ pub use cgroup::sweep;
 use process::Helper;
 pub use supervisor::{HELPER_NAME, supervise};
 
-use super::{Backend, Bench, Plan, Ran, guest, launcher};
-use crate::model::{BlockerCode, Ending, Enforced, Environment, Error, HostPath, Result, Wishes};
+use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};
+use crate::image::{Images, StoredImage};
+use crate::machine;
+use crate::model::{BlockerCode, Ending, Enforced, Environment, Error, HostPath, Image, Result, Wishes};
 
 const CGROUP_REMEDY: &str = "Run in a cgroup that is delegated to you, as with `systemd-run --user --scope proctor …`, or as \
     root, or use `--backend docker`.";
 
 pub struct Native {
     variables: BTreeMap<String, OsString>,
+    images: Images,
     /// A helper that has loaded, and waits for a blueprint.
     spare: Mutex<Option<Helper>>,
 }
 
 impl Native {
-    pub fn new(variables: &BTreeMap<String, OsString>) -> Self {
-        Self { variables: variables.clone(), spare: Mutex::default() }
+    pub fn new(home: &Path, variables: &BTreeMap<String, OsString>) -> Self {
+        Self { variables: variables.clone(), images: Images::new(home), spare: Mutex::default() }
+    }
+
+    fn image(&self, name: &str) -> Result<StoredImage> {
+        self.images.find(name).ok_or_else(|| {
+            Error::refused(
+                BlockerCode::ImageUnavailable,
+                format!("The image {name} is not in the store, where the native backend looks for it."),
+                format!("Import it with `proctor image import --from-engine {name}`, or from an archive."),
+            )
+        })
     }
 }
 
 impl Backend for Native {
     fn resolve(&self, wishes: &Wishes, tree: Option<&Path>, words: &[String]) -> Result<Environment> {
-        if let Some(image) = &wishes.image {
-            return Err(Error::refused(
-                BlockerCode::ImageUnavailable,
-                format!("The native backend runs on the host's toolchains, and cannot run the image {image}."),
-                "Leave out `--backend native` to run the image on Docker or Podman.",
-            ));
+        if let Some(reference) = &wishes.image {
+            let stored = self.image(reference)?;
+            let mut variables = guest::variables(guest::HOME.as_ref());
+            variables.insert("PATH".to_owned(), guest::PATH.to_owned());
+            let own = stored
+                .variables
+                .iter()
+                .filter_map(|variable| variable.split_once('='))
+                .filter(|(name, _)| *name != "HOME");
+            variables.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+            let image = Some(Image { reference: reference.clone(), ..stored.image });
+            return Ok(Environment {
+                image,
+                ..wishes.environment(stored.platform, guest::WORKSPACE.into(), variables)
+            });
         }
         let workspace = tree.unwrap_or(Path::new(guest::WORKSPACE));
-        let found = toolchains::find(&self.variables, workspace);
+        let found = toolchains::find(&self.variables, workspace, wishes);
         let mut variables = guest::variables(&found.home);
         variables.extend(found.variables);
-        let mut environment = wishes.environment(fingerprint::platform(), workspace.into(), variables);
-        environment.host = Some(fingerprint::take(&environment, found.home.into(), found.folders, words));
+        let mut environment = wishes.environment(machine::platform(), workspace.into(), variables);
+        environment.host = Some(fingerprint::take(&environment, found.home.into(), found.folders, found.caches, words));
         Ok(environment)
     }
 
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment> {
         let host = admitted.host.as_ref().map(|host| {
             let folders = host.toolchains.keys().filter(|folder| folder.exists()).cloned();
-            fingerprint::take(admitted, host.home.clone(), folders.collect(), words)
+            fingerprint::take(admitted, host.home.clone(), folders.collect(), host.caches.clone(), words)
         });
-        Ok(Environment { platform: fingerprint::platform(), host, ..admitted.clone() })
+        let image = admitted
+            .image
+            .as_ref()
+            .map(|image| Ok::<_, Error>(Image { digest: self.image(&image.reference)?.image.digest, ..image.clone() }));
+        Ok(Environment { platform: machine::platform(), host, image: image.transpose()?, ..admitted.clone() })
     }
 
     fn anticipate(&self) {
         if let Ok(mut spare) = self.spare.lock() {
-            *spare = HostUser::choose().and_then(Helper::spawn).ok();
+            *spare = HostUser::choose().and_then(|user| Helper::spawn(user, None)).ok();
         }
     }
 
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
         let user = HostUser::choose()?;
         let spare = self.spare.lock().ok().and_then(|mut spare| spare.take());
-        let mut helper = spare.map_or_else(|| Helper::spawn(user), Ok)?;
+        let mut helper =
+            spare.filter(|_| plan.terminal().is_none()).map_or_else(|| Helper::spawn(user, plan.terminal()), Ok)?;
         let limits = &plan.environment.limits;
         let cgroups = Cgroups::create(limits, bench.scratch)?;
         limits.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;
-        let layers = layers::prepare(plan, bench, user)?;
+        let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
+        let layers = layers::prepare(plan, image.map(|image| image.tree), bench, user)?;
         let mut argv = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"]
             .map(OsString::from)
             .to_vec();
         argv.extend(launcher::arguments(plan));
         let blueprint = Blueprint {
             mounts: layout::mounts(plan, bench, &layers)?,
+            image: layers.image.as_ref().map(Into::into),
+            network: plan.has_network(),
+            terminal: plan.terminal().is_some(),
             cgroups: cgroups.joins(),
             processes: limits.processes,
             timeout_ms: plan.check.timeout_ms,
@@ -105,14 +136,17 @@ impl Backend for Native {
             return Err(Error::Interrupted);
         }
 
-        let mut observation = helper.watch(&blueprint, plan.check, bench);
+        let (mut observation, mut harvested) = (helper.watch(&blueprint, plan, bench), Ok(()));
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             observation.enforced = Some(Enforced::isolated(plan.environment, cgroups.unenforced.clone()));
             observation.out_of_memory = cgroups.ran_out_of_memory();
             observation.peak_memory = cgroups.peak_memory().or(observation.peak_memory);
-            observation.writes =
-                upper::writes(&layers.upper, bench.objects, plan.snapshot).map_err(|fault| fault.to_string());
+            if matches!(plan.purpose, Purpose::Check) {
+                observation.writes =
+                    upper::writes(&layers.upper, bench.objects, plan.snapshot).map_err(|fault| fault.to_string());
+            }
+            harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| upper::harvest(&layers.upper, harvest));
         }
-        Ok(Ran { observation, remains: Box::new((helper, layers)) })
+        Ok(Ran { observation, harvested, remains: Box::new((helper, layers)) })
     }
 }

@@ -15,26 +15,32 @@ use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
 use super::filesystem::MOUNTING_OVERLAY;
 use super::supervisor::HELPER_NAME;
 use super::workload::STARTING_SHELL;
-use crate::model::{Blocker, BlockerCode, Check, Ending, Observation, Result, Stream};
-use crate::sandbox::Bench;
+use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
+use crate::sandbox::{Bench, Plan, Terminal};
+use std::fs::File;
 
 const CANCEL_POLL_MS: u8 = 20;
 
 pub struct Helper {
     process: Child,
     socket: UnixStream,
-    stdout: PipeReader,
+    /// A pipe, or a terminal's other end.
+    stdout: File,
     stderr: PipeReader,
 }
 
 impl Helper {
-    pub fn spawn(user: HostUser) -> Result<Self> {
+    pub fn spawn(user: HostUser, terminal: Option<&Terminal>) -> Result<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
-            let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
+            let (stderr, stderr_writer) = io::pipe()?;
+            let (stdout, stdout_writer) = match terminal {
+                Some(terminal) => open_terminal(terminal)?,
+                None => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
+            };
             // Opening /dev/stdout takes permission on the pipe itself.
-            for pipe in [&stdout, &stderr] {
+            for pipe in [stdout_writer.as_fd(), stderr.as_fd()] {
                 std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
             }
             let process = Command::new("/proc/self/exe")
@@ -46,16 +52,16 @@ impl Helper {
                 // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
                 .process_group(0)
                 .spawn()?;
-            io::Result::Ok(Self { process, socket, stdout, stderr })
+            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
 
-    pub fn watch(&mut self, blueprint: &Blueprint, check: &Check, bench: &mut Bench) -> Observation {
+    pub fn watch(&mut self, blueprint: &Blueprint, plan: &Plan, bench: &mut Bench) -> Observation {
         // If the helper has already failed, its report says why.
         let _ = self.socket.write_all(format!("{}\n", serde_json::json!(blueprint)).as_bytes());
         let mut messages = Messages::default();
-        let report = self.relay(&mut messages, bench);
+        let report = self.relay(&mut messages, plan.terminal(), bench);
         messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
         match report {
             Ok(Report::Failed(failure)) if !messages.started => {
@@ -66,7 +72,7 @@ impl Helper {
                     Some(Stop::Deadline) => Ending::TimedOut,
                     Some(Stop::Asked) => Ending::Cancelled,
                     None if messages.started => Ending::Exited(exit),
-                    None => return Observation::bare(Ending::NotStarted(messages.blocker(check))),
+                    None => return Observation::bare(Ending::NotStarted(messages.blocker(plan.check))),
                 };
                 let (duration, peak_memory) = (Some(Duration::from_micros(duration_us)), Some(peak_memory));
                 Observation { duration, peak_memory, ..Observation::bare(ending) }
@@ -78,12 +84,15 @@ impl Helper {
     }
 
     /// Returns the first report, once the output has ended too.
-    fn relay(&mut self, messages: &mut Messages, bench: &mut Bench) -> io::Result<Report> {
+    fn relay(&mut self, messages: &mut Messages, terminal: Option<&Terminal>, bench: &mut Bench) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
         let mut open = [true; 3];
         while open.contains(&true) {
             if bench.is_cancelled() {
                 let _ = self.socket.shutdown(Shutdown::Write);
+            }
+            if let Some(terminal) = terminal {
+                let _ = self.stdout.write_all(&terminal.typed());
             }
             let sources = [self.stdout.as_fd(), self.stderr.as_fd(), self.socket.as_fd()];
             let still_open: Vec<_> = (0..sources.len()).filter(|&at| open[at]).collect();
@@ -101,6 +110,8 @@ impl Helper {
                 .collect();
             for at in ready {
                 let count = match at {
+                    // A terminal ends with an error.
+                    0 if terminal.is_some() => self.stdout.read(&mut chunk).unwrap_or(0),
                     0 => self.stdout.read(&mut chunk)?,
                     1 => self.stderr.read(&mut chunk)?,
                     _ => self.socket.read(&mut chunk)?,
@@ -116,6 +127,12 @@ impl Helper {
         }
         Ok(serde_json::from_slice(said.split(|&b| b == b'\n').next().unwrap_or_default())?)
     }
+}
+
+fn open_terminal(terminal: &Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
+    let size = nix::pty::Winsize { ws_row: terminal.rows, ws_col: terminal.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let pair = nix::pty::openpty(&size, None)?;
+    Ok((pair.master, pair.slave))
 }
 
 impl Drop for Helper {

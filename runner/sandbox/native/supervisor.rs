@@ -44,9 +44,9 @@ fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
     let namespaces = CloneFlags::CLONE_NEWUSER
         | CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
-        | CloneFlags::CLONE_NEWNET
         | CloneFlags::CLONE_NEWIPC
-        | CloneFlags::CLONE_NEWUTS;
+        | CloneFlags::CLONE_NEWUTS
+        | if blueprint.network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
         drop(mapped);
         if mapped_reader.read_exact(&mut [0]).is_ok() {
@@ -75,7 +75,8 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
 /// file system can do it. Only real root may make one, so it cannot wait for `init`.
 fn open_toolchains(blueprint: &Blueprint, owners: Option<File>) -> Vec<Option<OwnedFd>> {
     let open = |mount: &Mount| {
-        let owners = owners.as_ref().filter(|_| matches!(mount.kind, MountKind::Toolchain))?;
+        let owners =
+            owners.as_ref().filter(|_| matches!(mount.kind, MountKind::Toolchain | MountKind::Cache { .. }))?;
         filesystem::clone_read_only(&mount.target, Some(owners.as_fd())).ok()
     };
     blueprint.mounts.iter().map(open).collect()

@@ -8,22 +8,35 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::SYSTEM_FOLDERS;
-use crate::model::HostPath;
+use crate::model::{HostPath, Wishes};
 use crate::sandbox::guest;
-
-const FALLBACK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// A folder that holds one of these is an installation and nothing else, so all of it is shown.
 const INSTALLATION_MARKERS: [&str; 5] = ["pyvenv.cfg", "conda-meta", "shims", "release", "go.env"];
 /// Beside any other `bin`, only these are shown: its parent may be `~/.local`, or someone's project.
 const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", "include"];
-/// What a Cargo home holds besides `bin`, its settings and its credentials.
-const CARGO_CACHES: [&str; 3] = ["registry", "git/db", "git/checkouts"];
 
 /// Variables that say where a toolchain is, or which version of it to use.
-const LOCATIONS: [&str; 7] =
-    ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"];
+const LOCATIONS: [&str; 14] = [
+    "GOPATH",
+    "GRADLE_USER_HOME",
+    "NUGET_PACKAGES",
+    "PNPM_HOME",
+    "COREPACK_HOME",
+    "UV_CACHE_DIR",
+    "UV_PYTHON_INSTALL_DIR",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "PYENV_ROOT",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "JAVA_HOME",
+    "GOROOT",
+];
 const VERSIONS: [&str; 2] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
+
+/// Lists of folders in which interpreters look for packages. Only folders that are shown anyway are kept.
+const SEARCH_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
 
 /// These hold sockets, devices and settings, whatever `PATH` says.
 const NEVER_SHOWN: [&str; 6] = ["/dev", "/etc", "/proc", "/run", "/sys", "/var/run"];
@@ -32,6 +45,7 @@ pub struct Found {
     pub home: PathBuf,
     pub variables: BTreeMap<String, String>,
     pub folders: BTreeSet<HostPath>,
+    pub caches: BTreeSet<HostPath>,
 }
 
 struct Search<'a> {
@@ -41,7 +55,7 @@ struct Search<'a> {
     visited: BTreeSet<PathBuf>,
 }
 
-pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path) -> Found {
+pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, wishes: &Wishes) -> Found {
     let real_path =
         |name: &str| Path::new(variables.get(name)?).canonicalize().ok().filter(|path| path.to_str().is_some());
     // Keeping the home folder's path lets tools find what they installed under it.
@@ -62,8 +76,8 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path) -> Found {
     };
 
     let mut path: Vec<String> = Vec::new();
-    for entry in std::env::split_paths(variables.get("PATH").unwrap_or(&FALLBACK_PATH.into()))
-        .filter(|entry| entry.is_absolute())
+    for entry in
+        std::env::split_paths(variables.get("PATH").unwrap_or(&guest::PATH.into())).filter(|entry| entry.is_absolute())
     {
         let Some(entry) = entry.canonicalize().ok().and_then(|entry| entry.into_os_string().into_string().ok()) else {
             continue;
@@ -77,24 +91,30 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path) -> Found {
     }
 
     let mut passed = BTreeMap::from([("PATH".to_owned(), path.join(":"))]);
-    if let Some(rustup) = path.iter().map(Path::new).find(|folder| folder.join("rustup").is_file()) {
-        let rustup_home = real_path("RUSTUP_HOME").or_else(|| search.home.join(".rustup").canonicalize().ok());
-        let cargo_home = real_path("CARGO_HOME").or_else(|| rustup.parent().map(Path::to_owned));
-        cargo_home
-            .iter()
-            .flat_map(|folder| CARGO_CACHES.map(|cache| folder.join(cache)))
-            .for_each(|cache| search.add(&cache));
-        if let Some(folder) = rustup_home {
-            search.add(&folder);
-            passed.insert("RUSTUP_HOME".to_owned(), folder.to_string_lossy().into_owned());
-        }
-        passed.insert("CARGO_NET_OFFLINE".to_owned(), "true".to_owned());
+    if path.iter().any(|folder| Path::new(folder).join("rustup").is_file())
+        && let Some(folder) = real_path("RUSTUP_HOME").or_else(|| search.home.join(".rustup").canonicalize().ok())
+    {
+        search.add(&folder);
+        passed.insert("RUSTUP_HOME".to_owned(), folder.to_string_lossy().into_owned());
     }
+    wishes.host_toolchains.iter().for_each(|folder| search.add(folder));
+    let is_fit =
+        |cache: &&HostPath| search.may_show(cache) && cache.canonicalize().is_ok_and(|real| search.may_show(&real));
+    let caches: BTreeSet<_> = wishes.host_caches.iter().filter(is_fit).cloned().collect();
     for name in LOCATIONS {
-        let is_shown = |folder: &PathBuf| search.shows(folder) || search.shows(&folder.join("bin"));
+        let is_shown = |folder: &PathBuf| {
+            search.shows(folder)
+                || search.shows(&folder.join("bin"))
+                || caches.iter().any(|cache| cache.starts_with(folder))
+        };
         passed.extend(
             real_path(name).filter(is_shown).map(|folder| (name.to_owned(), folder.to_string_lossy().into_owned())),
         );
+    }
+    for (name, list) in SEARCH_PATHS.into_iter().filter_map(|name| Some((name, variables.get(name)?.to_str()?))) {
+        let shown: Vec<_> =
+            list.split(':').filter(|folder| !folder.starts_with('/') || search.shows(Path::new(folder))).collect();
+        passed.extend((!shown.is_empty()).then(|| (name.to_owned(), shown.join(":"))));
     }
     passed.extend(
         VERSIONS.into_iter().filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
@@ -102,7 +122,7 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path) -> Found {
 
     let outermost =
         search.folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|above| search.folders.contains(above)));
-    Found { home: home.to_owned(), variables: passed, folders: outermost.map(Into::into).collect() }
+    Found { home: home.to_owned(), variables: passed, caches, folders: outermost.map(Into::into).collect() }
 }
 
 impl Search<'_> {

@@ -10,22 +10,38 @@ use anyhow::Context as _;
 
 use crate::model::{Change, Digest, RepoPath, Result};
 use crate::sandbox::writes::{Upper, Writes};
+use crate::sandbox::{Harvest, WrittenFile};
 use crate::snapshot::{Mode, Objects};
 
 const READING: &str = "reading the overlay's upper folder";
 
 pub fn writes(upper: &Path, objects: &Objects, snapshot: Digest) -> Result<Vec<(RepoPath, Change)>> {
-    unlock(upper, &fs::metadata(upper).context(READING)?, 0o500).context(READING)?;
-    if fs::read_dir(upper).context(READING)?.next().is_none() {
-        return Ok(Vec::new());
-    }
     let mut writes = Writes::new(objects, snapshot)?;
+    visit(upper, |path, entry| writes.note(path, entry))?;
+    Ok(writes.finish(&Default::default()))
+}
+
+pub fn harvest(upper: &Path, harvest: &mut dyn Harvest) -> Result<()> {
+    visit(upper, |path, entry| match entry {
+        Upper::Folder { .. } if harvest.wants(&path, true) => {
+            harvest.take_folder(path);
+            Ok(true)
+        }
+        Upper::File(file) if harvest.wants(&path, false) => harvest.take_file(path, file).map(|()| false),
+        _ => Ok(false),
+    })
+}
+
+/// `take` says whether to go into a folder. No link is followed.
+fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) -> Result<()> {
+    unlock(upper, &fs::metadata(upper).context(READING)?, 0o500).context(READING)?;
     let mut folders = vec![RepoPath::root()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(upper.join(folder.as_path())).context(READING)? {
             let entry = entry.context(READING)?;
             let (path, on_disk, found) =
                 (folder.join(entry.file_name().as_bytes()), entry.path(), entry.metadata().context(READING)?);
+            let (size, modified) = (found.len(), found.mtime().max(0).cast_unsigned());
             let mut content: Box<dyn Read>;
             let kind = if found.is_dir() {
                 unlock(&on_disk, &found, 0o500).context(READING)?;
@@ -38,22 +54,22 @@ pub fn writes(upper: &Path, objects: &Objects, snapshot: Digest) -> Result<Vec<(
                 let text = fs::read_link(&on_disk).context(READING)?.into_os_string().into_vec();
                 let size = text.len() as u64;
                 content = Box::new(io::Cursor::new(text));
-                Upper::File { mode: Mode::Link, size, content: &mut content }
+                Upper::File(WrittenFile { mode: Mode::Link, size, modified, content: &mut content })
             } else if found.is_file() {
                 content =
                     Box::new(unlock(&on_disk, &found, 0o400).and_then(|()| File::open(&on_disk)).context(READING)?);
-                Upper::File { mode: Mode::of_file(found.mode()), size: found.len(), content: &mut content }
+                Upper::File(WrittenFile { mode: Mode::of_file(found.mode()), size, modified, content: &mut content })
             } else if found.file_type().is_char_device() && found.rdev() == 0 {
                 Upper::Whiteout
             } else {
                 Upper::Other
             };
-            if writes.note(path.clone(), kind)? {
+            if take(path.clone(), kind)? {
                 folders.push(path);
             }
         }
     }
-    Ok(writes.finish(&Default::default()))
+    Ok(())
 }
 
 /// A check may have taken away its own user's access.

@@ -21,6 +21,9 @@ pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>) -> Result<Infalli
     cgroups.into_iter().try_for_each(|mut cgroup| cgroup.write_all(b"0")).step("joining the cgroups")?;
     unshare(CloneFlags::CLONE_NEWCGROUP).step("hiding the host's cgroups")?;
     unistd::setsid().step("starting a session")?;
+    if blueprint.terminal {
+        rustix::process::ioctl_tiocsctty(std::io::stdout()).step("taking the terminal")?;
+    }
     SigSet::empty().thread_set_mask().step("unblocking signals")?;
     File::open("/dev/null").and_then(|nothing| Ok(unistd::dup2_stdin(nothing)?)).step("emptying standard input")?;
     // When the machine runs out of memory, the kernel should pick a check before anything else.

@@ -1,0 +1,218 @@
+//! Reads an image archive: what `docker save` writes, or an OCI layout in a tar. Every part is checked
+//! against the digest that names it.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{StoredImage, unpack};
+use crate::model::{Digest, Error, Image, InputCode, RepoPath, Result, Size};
+use crate::snapshot::{self, Capture, Context, TreeBuilder};
+use crate::text_file::read_bounded;
+
+const LARGEST_DOCUMENT: Size = Size(16 << 20);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Saved {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Vec<String>,
+}
+
+/// An index or a manifest.
+#[derive(Deserialize)]
+struct Document {
+    #[serde(default)]
+    manifests: Vec<Descriptor>,
+    config: Option<Descriptor>,
+    #[serde(default)]
+    layers: Vec<Descriptor>,
+}
+
+#[derive(Deserialize)]
+struct Descriptor {
+    digest: String,
+    platform: Option<Platform>,
+    #[serde(default)]
+    annotations: HashMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Platform {
+    os: String,
+    architecture: String,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(flatten)]
+    platform: Platform,
+    config: Option<RunConfig>,
+    rootfs: RootFs,
+}
+
+#[derive(Deserialize)]
+struct RunConfig {
+    #[serde(rename = "Env")]
+    env: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct RootFs {
+    diff_ids: Vec<String>,
+}
+
+impl std::fmt::Display for Platform {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.os, self.architecture)
+    }
+}
+
+impl Descriptor {
+    fn member(&self) -> String {
+        format!("blobs/{}", self.digest.replace(':', "/"))
+    }
+}
+
+/// The archive's files, set aside under numbers, since they come in any order.
+struct Members<'a> {
+    archive: &'a str,
+    files: HashMap<RepoPath, (PathBuf, Digest)>,
+}
+
+/// `archive` names the source in messages. `reference` is the name to give the image, if not its own.
+pub fn read_archive(
+    source: impl Read,
+    archive: &str,
+    reference: Option<&str>,
+    scratch: &Path,
+    context: Context,
+) -> Result<(StoredImage, Capture)> {
+    let mut members = Members { archive, files: HashMap::new() };
+    members.set_aside(source, scratch, &context)?;
+    let saved = members.locate()?;
+    let config: Config = members.json(&saved.config)?;
+    let (platform, wanted) = (config.platform.to_string(), crate::machine::platform());
+    if platform != wanted {
+        return Err(members.invalid(format!("is for {platform}, and this machine is {wanted}")));
+    }
+    if config.rootfs.diff_ids.len() != saved.layers.len() {
+        return Err(members.invalid("has a manifest and a config that disagree on the number of layers"));
+    }
+    let own_name = saved.repo_tags.into_iter().flatten().next();
+    let reference = reference.map(str::to_owned).or(own_name).ok_or_else(|| {
+        Error::invalid(InputCode::Image, format!("The image {archive} has no name."), "Give it one with --name.")
+    })?;
+
+    let mut tree = TreeBuilder::new(context);
+    for (layer, diff_id) in saved.layers.iter().zip(&config.rootfs.diff_ids) {
+        let (file, _) = members.find(layer)?;
+        let open = || snapshot::decompressed(File::open(file)?);
+        // Nothing of a layer is believed until all of it has been checked.
+        let read = open()
+            .and_then(|mut source| unpack::digest_of(&mut source.by_ref().take(context.limits.size.0), io::sink()));
+        let (digest, _) =
+            read.map_err(|cause| members.invalid(format!("has a layer, {layer}, that cannot be read: {cause}")))?;
+        if format!("sha256:{digest}") != *diff_id {
+            return Err(members.invalid(format!("has a layer, {layer}, that does not have the digest {diff_id}")));
+        }
+        unpack::apply(&open, &mut tree).map_err(|fault| match fault {
+            Error::Fault(cause) => members.invalid(format!("has a layer, {layer}, that is damaged: {cause:#}")),
+            other => other,
+        })?;
+    }
+    let capture = tree.seal()?;
+    let image = Image { reference, digest: format!("sha256:{}", members.find(&saved.config)?.1) };
+    let variables = config.config.and_then(|config| config.env).unwrap_or_default();
+    Ok((StoredImage { image, tree: capture.snapshot.id, platform, variables, bytes: capture.snapshot.bytes }, capture))
+}
+
+impl Members<'_> {
+    fn invalid(&self, problem: impl std::fmt::Display) -> Error {
+        let message = format!("The image {} {problem}.", self.archive);
+        Error::invalid(InputCode::Image, message, "Export it again, with `docker save` or `podman save`.")
+    }
+
+    fn set_aside(&mut self, source: impl Read, scratch: &Path, context: &Context) -> Result<()> {
+        let source =
+            snapshot::decompressed(source).map_err(|cause| self.invalid(format!("cannot be read: {cause}")))?;
+        let mut archive = tar::Archive::new(source.take(context.limits.size.0));
+        let damaged = || "is damaged, cut off, too large or not a tar";
+        let mut links = Vec::new();
+        for (number, entry) in archive.entries().map_err(|_| self.invalid(damaged()))?.enumerate() {
+            let mut entry = entry.map_err(|_| self.invalid(damaged()))?;
+            let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else { continue };
+            // `docker save` stores a repeated layer as a link.
+            if let Some(target) = entry.link_name_bytes().filter(|_| entry.header().entry_type().is_symlink()) {
+                links.extend(path.parent().and_then(|folder| folder.resolve(&target)).map(|target| (path, target)));
+            } else if entry.header().entry_type().is_file() {
+                let file = scratch.join(number.to_string());
+                let copy = fs::File::create(&file).context("setting an image's part aside")?;
+                let (digest, size) = unpack::digest_of(&mut entry, copy)
+                    .map_err(|cause| self.invalid(format!("cannot be read at {path}: {cause}")))?;
+                if size != entry.size() {
+                    return Err(self.invalid(format!("is cut off in {path}")));
+                }
+                self.files.insert(path, (file, digest));
+            }
+        }
+        for (path, target) in links {
+            if let Some(member) = self.files.get(&target).cloned() {
+                self.files.insert(path, member);
+            }
+        }
+        Ok(())
+    }
+
+    /// A member that is named by a digest must have it.
+    fn find(&self, name: &str) -> Result<&(PathBuf, Digest)> {
+        let path = RepoPath::root().resolve(name.as_bytes()).unwrap_or_default();
+        let member = self.files.get(&path).ok_or_else(|| self.invalid(format!("has no {name}")))?;
+        let named = String::from_utf8_lossy(path.name()).trim_end_matches(".json").parse::<Digest>().ok();
+        if named.is_some_and(|named| named != member.1) || named.is_none() && name.starts_with("blobs/") {
+            return Err(self.invalid(format!("has a part, {name}, that does not have its digest")));
+        }
+        Ok(member)
+    }
+
+    fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let parsed =
+            read_bounded(&self.find(name)?.0, LARGEST_DOCUMENT).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+        parsed.map_err(|cause| self.invalid(format!("has a malformed {name}: {cause}")))
+    }
+
+    fn locate(&self) -> Result<Saved> {
+        if self.find("manifest.json").is_ok() {
+            let mut images: Vec<Saved> = self.json("manifest.json")?;
+            let only = images.pop().filter(|_| images.is_empty());
+            return only.ok_or_else(|| self.invalid("does not hold exactly one image"));
+        }
+        if self.find("index.json").is_err() {
+            return Err(self.invalid("has neither a manifest.json nor an index.json"));
+        }
+        let (mut document, mut name) = (self.json::<Document>("index.json")?, None);
+        // Each step follows a digest, so this cannot go in a circle.
+        while document.config.is_none() {
+            let fits = |entry: &&Descriptor| {
+                entry.platform.as_ref().is_none_or(|platform| platform.to_string() == crate::machine::platform())
+            };
+            let entry =
+                document.manifests.iter().find(fits).ok_or_else(|| self.invalid("has no image for this machine"))?;
+            let keys = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
+            name = name.or(keys.iter().find_map(|key| entry.annotations.get(*key).cloned()));
+            document = self.json(&entry.member())?;
+        }
+        let config = document.config.as_ref().map(Descriptor::member).unwrap_or_default();
+        Ok(Saved {
+            config,
+            repo_tags: name.map(|name| vec![name]),
+            layers: document.layers.iter().map(Descriptor::member).collect(),
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! OCI images that the store holds, for the native backend to run.
+
+mod archive;
+mod unpack;
+
+use std::fs;
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
+pub use archive::read_archive;
+use serde::{Deserialize, Serialize};
+
+use crate::machine;
+use crate::model::{Digest, Image, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredImage {
+    #[serde(flatten)]
+    pub image: Image,
+    /// The sealed tree of its files.
+    pub tree: Digest,
+    pub platform: String,
+    /// `NAME=value`.
+    pub variables: Vec<String>,
+    pub bytes: u64,
+}
+
+/// One small file for each name.
+pub struct Images(PathBuf);
+
+impl Images {
+    pub fn new(home: &Path) -> Self {
+        Self(home.join("images"))
+    }
+
+    fn file(&self, reference: &str) -> PathBuf {
+        self.0.join(format!("{}.json", Digest::of(reference.trim_end_matches(":latest"))))
+    }
+
+    /// In order of name.
+    pub fn list(&self) -> Vec<StoredImage> {
+        let files = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
+        let mut images: Vec<StoredImage> =
+            files.filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok()).collect();
+        images.sort_by(|a, b| a.image.reference.cmp(&b.image.reference));
+        images
+    }
+
+    /// By name or by digest.
+    pub fn find(&self, name: &str) -> Option<StoredImage> {
+        self.list().into_iter().find(|stored| stored.image.is_named(name))
+    }
+
+    /// Replaces an image of the same name, as a moved tag does.
+    pub fn add(&self, stored: &StoredImage) -> Result<()> {
+        machine::create_private_folder(&self.0)?;
+        let add = || {
+            let mut staged = tempfile::NamedTempFile::new_in(&self.0)?;
+            staged.write_all(&serde_json::to_vec(stored)?)?;
+            staged.as_file().sync_all()?;
+            anyhow::Ok(staged.persist(self.file(&stored.image.reference))?)
+        };
+        Ok(add().map(drop).context("recording the image")?)
+    }
+
+    pub fn remove(&self, stored: &StoredImage) -> Result<()> {
+        Ok(fs::remove_file(self.file(&stored.image.reference)).context("removing the image")?)
+    }
+}

@@ -1,0 +1,90 @@
+//! Tries each backend for real, and says what it can enforce.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::Service;
+use crate::model::{
+    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, Error, Exit, HostPath, Limits, Result, Size, Wishes,
+};
+
+const USUAL_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    schema: &'static str,
+    pub store: HostPath,
+    pub backends: Vec<BackendHealth>,
+}
+
+#[derive(Serialize)]
+pub struct BackendHealth {
+    pub backend: BackendKind,
+    pub usable: bool,
+    pub image: Option<String>,
+    pub enforced: Option<Enforced>,
+    /// What stops the backend, or else each limit that it cannot enforce.
+    pub problems: Vec<Blocker>,
+}
+
+impl Service {
+    /// `image` is the one to try an engine with.
+    pub fn doctor(&self, image: Option<&str>) -> Result<Diagnosis> {
+        let on_engine = |image: &str| self.examine(BackendKind::Docker, Some(image));
+        let docker = match image {
+            Some(image) => on_engine(image),
+            None => USUAL_IMAGES
+                .into_iter()
+                .map(on_engine)
+                .find(|health| health.usable)
+                .unwrap_or_else(|| on_engine(USUAL_IMAGES[0])),
+        };
+        let backends = vec![self.examine(BackendKind::Native, None), docker];
+        Ok(Diagnosis { schema: "proctor.doctor/1", store: self.store()?.home.clone().into(), backends })
+    }
+
+    fn examine(&self, backend: BackendKind, image: Option<&str>) -> BackendHealth {
+        let image = image.map(str::to_owned);
+        let limits = Limits {
+            memory: Some(Size(256 << 20)),
+            processes: Some(64),
+            cpus: Some(Cpus(1000)),
+            demanded: Default::default(),
+        };
+        let wishes = Wishes { limits, ..Wishes::plain(backend, image.clone()) };
+        let (enforced, problems) = match self.start_sandbox(&wishes) {
+            Err(blocker) => (None, vec![blocker]),
+            Ok(enforced) => {
+                // Demanding the limit draws the backend's own advice on how to get it.
+                let demanding = |&limit| Wishes {
+                    limits: Limits { demanded: [limit].into(), ..wishes.limits.clone() },
+                    ..wishes.clone()
+                };
+                let problems = enforced
+                    .not_enforced
+                    .iter()
+                    .filter_map(|limit| self.start_sandbox(&demanding(limit)).err())
+                    .collect();
+                (Some(enforced), problems)
+            }
+        };
+        BackendHealth { backend, usable: enforced.is_some(), image, enforced, problems }
+    }
+
+    fn start_sandbox(&self, wishes: &Wishes) -> Result<Enforced, Blocker> {
+        let backend = self.backend(wishes.backend).map_err(Error::into_blocker)?;
+        let environment = backend.resolve(wishes, None::<&Path>, &[]).map_err(Error::into_blocker)?;
+        let (observation, _) =
+            self.try_on_nothing(&*backend, &environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
+        match (observation.ending, observation.enforced) {
+            (Ending::Exited(Exit::Code(7)), Some(enforced)) => Ok(enforced),
+            (Ending::NotStarted(blocker), _) => Err(blocker),
+            _ => Err(Blocker::new(
+                BlockerCode::SandboxUnavailable,
+                "A trial command did not end as it should.",
+                "Run `proctor run true` to see more.",
+            )),
+        }
+    }
+}

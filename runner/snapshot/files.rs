@@ -1,0 +1,70 @@
+//! Reading a snapshot's files in the same way, whether or not it has been stored yet.
+
+use super::tree::{Entry, Mode, empty_tree};
+use super::{Capture, ItemKind, Objects, Staging, layer_between};
+use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result, Size};
+
+#[derive(Clone, Copy)]
+pub enum Files<'a> {
+    Staged(&'a Capture, &'a Staging),
+    Stored(&'a Objects, Digest),
+}
+
+impl Files<'_> {
+    /// A file or a link, with its size.
+    fn find(self, path: &RepoPath) -> Result<Option<(Entry, u64)>> {
+        match self {
+            Self::Staged(capture, _) => {
+                let file = capture.files.binary_search_by(|file| file.path.cmp(path)).ok().map(|at| &capture.files[at]);
+                Ok(file.and_then(|file| Some((Entry { mode: file.mode, id: *file.id()? }, file.size))))
+            }
+            Self::Stored(objects, snapshot) => {
+                let entry = objects.entry(snapshot, path)?.filter(|entry| entry.mode != Mode::Folder);
+                entry.map(|entry| Ok((entry, objects.size(entry.id)?))).transpose()
+            }
+        }
+    }
+
+    pub fn has(self, path: &RepoPath) -> bool {
+        self.find(path).is_ok_and(|found| found.is_some())
+    }
+
+    /// A file that proctor itself reads, such as `proctor.toml` or a manifest. `code` is for its faults.
+    pub fn read(self, path: &RepoPath, limit: Size, code: InputCode) -> Result<Option<Vec<u8>>> {
+        let Some((entry, size)) = self.find(path)? else { return Ok(None) };
+        if entry.mode == Mode::Link {
+            let message = format!("{path} is a symbolic link, and links are never followed.");
+            return Err(Error::invalid(code, message, "Replace it with the file itself."));
+        }
+        if size > limit.0 {
+            let message = format!("{path} has {size} bytes, and the limit is {limit}.");
+            return Err(Error::invalid(code, message, "Shorten it, or raise `limits.config` in a policy file."));
+        }
+        match self {
+            Self::Staged(_, staging) => staging.blob(entry.id).map(Some),
+            Self::Stored(objects, _) => objects.blob(entry.id).map(Some),
+        }
+    }
+
+    /// In order of path.
+    pub fn matching(self, patterns: &[String]) -> Result<Vec<(RepoPath, Entry)>> {
+        let patterns = PathPatterns::from_lines(patterns);
+        let mut found: Vec<_> = match self {
+            Self::Staged(capture, _) => capture
+                .listing()
+                .filter(|(path, _)| patterns.covers(path))
+                .map(|(path, entry)| (path.clone(), entry))
+                .collect(),
+            Self::Stored(objects, snapshot) => {
+                let items = layer_between(objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
+                let files = items.into_iter().filter_map(|item| match item.kind {
+                    ItemKind::File(entry) => Some((item.path, entry)),
+                    ItemKind::Folder | ItemKind::Whiteout => None,
+                });
+                files.filter(|(path, _)| patterns.covers(path)).collect()
+            }
+        };
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(found)
+    }
+}

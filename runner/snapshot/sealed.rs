@@ -1,0 +1,170 @@
+//! Layers and images are stored as trees, like snapshots. What a git tree cannot hold goes in a note at
+//! the root, which is therefore part of the digest: empty folders, and the times of Python sources,
+//! without which every compiled `.pyc` beside them would be void.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+
+use anyhow::Context as _;
+use serde::{Deserialize, Serialize};
+
+use super::intake::{Content, Listed, ReadFault};
+use super::layer::MODIFIED;
+use super::stat_cache::StatCache;
+use super::tree::{Entry, Mode, empty_tree};
+use super::{Capture, Context, Item, ItemKind, Objects, layer_between};
+use crate::model::{Digest, Error, Origin, RepoPath, Result};
+
+const NOTE: &[u8] = b".proctor-layer";
+/// A year before captured files, so that every source looks newer than anything that was built from one.
+const SEALED: u64 = MODIFIED - 365 * 86_400;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    times: BTreeMap<RepoPath, u64>,
+    empty_folders: BTreeSet<RepoPath>,
+}
+
+/// `files` are in order of path, and all have been read.
+pub(super) fn seal(
+    mut files: Vec<Listed>,
+    folders: BTreeSet<RepoPath>,
+    cache: Option<StatCache>,
+    context: &Context,
+) -> Result<Capture> {
+    files.retain(|file| file.path.as_bytes() != NOTE);
+    let is_empty = |folder: &RepoPath| {
+        let inside = folder.join(b"");
+        files
+            .get(files.partition_point(|file| file.path < inside))
+            .is_none_or(|file| !file.path.is_within(folder) || file.id().is_none())
+    };
+    let sources = files.iter().filter(|file| file.path.name().ends_with(b".py") && file.modified > 0);
+    let note = Note {
+        times: sources.map(|file| (file.path.clone(), file.modified)).collect(),
+        empty_folders: folders.into_iter().filter(|folder| !folder.is_root() && is_empty(folder)).collect(),
+    };
+    let note = serde_json::to_vec(&note).context("describing a layer")?;
+    let mut listed = Listed::new(RepoPath::root().join(NOTE), Mode::File, note.len() as u64);
+    listed.take_in(note.as_slice(), context).map_err(into_error)?;
+    files.insert(files.partition_point(|file| file.path < listed.path), listed);
+    Ok(Capture::assemble(files, Vec::new(), Origin::Tar, cache))
+}
+
+/// Everything in a sealed tree, each folder before its contents.
+pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
+    let mut items = layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default();
+    items.retain(|item| item.path.as_bytes() != NOTE);
+    let note = objects.tree(tree)?.get(NOTE).map(|entry| objects.blob(entry.id)).transpose()?;
+    let note: Note = note
+        .map(|bytes| serde_json::from_slice(&bytes))
+        .transpose()
+        .context("reading a layer's note")?
+        .unwrap_or_default();
+    let known: BTreeSet<_> = items.iter().map(|item| &item.path).collect();
+    let missing =
+        note.empty_folders.iter().flat_map(|folder| std::iter::successors(Some(folder.clone()), RepoPath::parent));
+    let missing: BTreeSet<_> = missing.filter(|folder| !folder.is_root() && !known.contains(folder)).collect();
+    items.extend(missing.into_iter().map(|path| Item::new(path, ItemKind::Folder)));
+    items.iter_mut().for_each(|item| item.modified = Some(note.times.get(&item.path).copied().unwrap_or(SEALED)));
+    Ok(items)
+}
+
+fn into_error(fault: ReadFault) -> Error {
+    match fault {
+        ReadFault::Other(error) => error,
+        ReadFault::Unreadable(cause) => anyhow::Error::new(cause).context("reading a file for a layer").into(),
+        ReadFault::WrongSize => anyhow::anyhow!("reading a file for a layer: it is cut off").into(),
+    }
+}
+
+/// Collects a tree from entries that come in any order. A later entry replaces whatever is in its way.
+pub struct TreeBuilder<'a> {
+    context: Context<'a>,
+    files: BTreeMap<RepoPath, Listed>,
+    folders: BTreeSet<RepoPath>,
+    bytes: u64,
+}
+
+impl<'a> TreeBuilder<'a> {
+    pub fn new(context: Context<'a>) -> Self {
+        Self { context, files: BTreeMap::new(), folders: BTreeSet::new(), bytes: 0 }
+    }
+
+    pub fn add_folder(&mut self, path: RepoPath) {
+        for folder in std::iter::successors(Some(path), RepoPath::parent) {
+            self.files.remove(&folder);
+            if !self.folders.insert(folder) {
+                break;
+            }
+        }
+    }
+
+    pub fn add_file(&mut self, path: RepoPath, mode: Mode, size: u64, modified: u64, content: impl Read) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(size);
+        let limits = self.context.limits;
+        limits.check_file(&path, size)?;
+        limits.check_depth(&path, path.components().count().saturating_sub(1))?;
+        limits.check_totals((self.files.len() + self.folders.len()) as u64, self.bytes, &[])?;
+        let mut file = Listed { modified, ..Listed::new(path, mode, size) };
+        file.take_in(content, &self.context).map_err(into_error)?;
+        self.insert(file);
+        Ok(())
+    }
+
+    /// Adds an object that is already stored.
+    pub fn add_stored(&mut self, path: RepoPath, entry: Entry) {
+        let content = Content::Hashed { id: entry.id, sha1: Default::default() };
+        self.insert(Listed { content, ..Listed::new(path, entry.mode, 0) });
+    }
+
+    /// Gives an earlier file a second name. Returns false if there is no such file.
+    pub fn add_link(&mut self, path: RepoPath, earlier: &RepoPath) -> bool {
+        let copy = self.files.get(earlier).map(|file| Listed {
+            content: file.content,
+            modified: file.modified,
+            ..Listed::new(path, file.mode, file.size)
+        });
+        copy.map(|copy| self.insert(copy)).is_some()
+    }
+
+    fn insert(&mut self, file: Listed) {
+        if let Some(parent) = file.path.parent() {
+            self.remove(&file.path);
+            self.add_folder(parent);
+            self.files.insert(file.path.clone(), file);
+        }
+    }
+
+    pub fn remove(&mut self, path: &RepoPath) {
+        self.files.remove(path);
+        if self.folders.remove(path) {
+            self.empty(path);
+        }
+    }
+
+    /// Removes what a folder holds.
+    pub fn empty(&mut self, folder: &RepoPath) {
+        let first = if folder.is_root() { RepoPath::root().join(b"\0") } else { folder.join(b"") };
+        let files: Vec<_> = self
+            .files
+            .range(&first..)
+            .map(|(path, _)| path)
+            .take_while(|path| path.is_within(folder))
+            .cloned()
+            .collect();
+        let folders: Vec<_> = self.folders.range(&first..).take_while(|path| path.is_within(folder)).cloned().collect();
+        files.iter().for_each(|path| drop(self.files.remove(path)));
+        self.folders.retain(|path| folders.binary_search(path).is_err());
+    }
+
+    /// As a layer or an image.
+    pub fn seal(self) -> Result<Capture> {
+        seal(self.files.into_values().collect(), self.folders, None, &self.context)
+    }
+
+    /// As a snapshot.
+    pub fn finish(self) -> Capture {
+        Capture::assemble(self.files.into_values().collect(), Vec::new(), Origin::Tar, None)
+    }
+}

@@ -1,0 +1,58 @@
+//! A quick proof that a tree has not changed since this process captured it: every file, every folder and
+//! every file that chose them still has its stamp. It lists no folder and builds no tree.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, OFlags};
+
+use super::intake::Listed;
+use super::stat_cache::Stamp;
+use super::{Context, walk, worktree};
+use crate::model::{Digest, RepoPath};
+
+pub(super) struct Watch {
+    pub root: PathBuf,
+    pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
+    /// Files outside the snapshot that had a say in it.
+    pub others: Vec<(PathBuf, Option<Stamp>)>,
+}
+
+pub(super) fn stamp_at(path: &Path) -> Option<Stamp> {
+    rustix::fs::stat(path).ok().map(|stat| walk::stamp_of(&stat))
+}
+
+impl Watch {
+    pub fn sees_no_change(&self, files: &[Listed], context: &Context) -> bool {
+        let Ok(root) = std::fs::File::open(&self.root).map(OwnedFd::from) else { return false };
+        let open = |folder: &RepoPath, flags| walk::open_at(root.as_fd(), folder.as_path(), OFlags::DIRECTORY | flags);
+        let has_stamp = |folder: &OwnedFd, name: &[u8], stamp: &Option<Stamp>| {
+            stamp.is_some()
+                && rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|stat| walk::stamp_of(&stat))
+                    == *stamp
+        };
+        let folder_is_same = |(path, stamp, names): &(RepoPath, Option<Stamp>, Digest)| {
+            has_stamp(&root, path.as_path().as_os_str().as_encoded_bytes(), stamp)
+                || open(path, OFlags::RDONLY).and_then(|folder| walk::names_in(folder.as_fd())) == Ok(*names)
+        };
+        let has_same_content = |file: &Listed| {
+            let mut now = Listed { tracked: file.tracked, ..Listed::new(file.path.clone(), file.mode, file.size) };
+            worktree::read(root.as_fd(), &mut now, context).is_ok()
+                && (now.mode, now.content) == (file.mode, file.content)
+        };
+        let files_are_same = |files: &[Listed]| {
+            files.chunk_by(|a, b| a.path.split().0 == b.path.split().0).all(|siblings| {
+                let folder = open(&siblings[0].path.parent().unwrap_or_default(), OFlags::PATH);
+                folder.is_ok_and(|folder| {
+                    siblings
+                        .iter()
+                        .all(|file| has_stamp(&folder, file.path.name(), &file.stamp) || has_same_content(file))
+                })
+            })
+        };
+        self.others.iter().all(|(path, stamp)| stamp_at(path) == *stamp)
+            && self.folders.par_iter().with_min_len(64).all(folder_is_same)
+            && files.par_chunks(256).all(files_are_same)
+    }
+}

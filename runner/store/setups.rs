@@ -1,0 +1,46 @@
+//! Which layer each setup step gave. Like the objects that they name, these notes are a cache.
+
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context as _;
+
+use super::{Store, to_json};
+use crate::machine;
+use crate::model::{Digest, Error, Layer, Result};
+
+impl Store {
+    fn setup_note(&self, key: Digest) -> PathBuf {
+        self.objects.vouchers().join(format!("setup-{key}"))
+    }
+
+    pub fn cached_layer(&self, key: Digest) -> Option<Layer> {
+        serde_json::from_slice(&fs::read(self.setup_note(key)).ok()?).ok()
+    }
+
+    pub fn cache_layer(&self, key: Digest, layer: Layer) -> Result<Layer> {
+        fs::write(self.setup_note(key), to_json(&layer)?).context("recording a layer")?;
+        Ok(layer)
+    }
+
+    /// Held while a step runs, so that requests which need the same layer share one run.
+    pub fn lock_setup(&self, key: Digest, interrupted: &AtomicBool) -> Result<File> {
+        machine::create_private_folder(self.objects.vouchers())?;
+        let note = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(self.setup_note(key))
+            .context("opening a layer's note")?;
+        while matches!(note.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            if interrupted.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(note)
+    }
+}
