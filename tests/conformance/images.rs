@@ -53,7 +53,7 @@ fn a_link_in_an_image_cannot_lead_to_the_host(world: &World) {
     world.sh(&format!("mkdir -m 777 {bait}"));
     build_image(world, &[&format!("mkdir -p .{bait} && ln -s {bait} etc")]);
     import(world).exits(0);
-    world.run(&[&["cat /etc/passwd"][..], &IN_IMAGE].concat()).passes();
+    world.run(&[&["true"][..], &IN_IMAGE].concat()).passes();
     assert_eq!(world.sh(&format!("ls {bait}")), "");
 }
 

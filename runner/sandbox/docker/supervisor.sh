@@ -34,8 +34,12 @@ _proctor_has() { case $_proctor_traits in *"$1"*) ;; *) false ;; esac }
 for _proctor_file in $1; do
     [ -f "/.proctor/layers/$_proctor_file" ] || _proctor_require the whole snapshot
 done
-# shellcheck disable=SC3013
-[ /workspace -ef /.proctor/layers/tree ] || _proctor_require the snapshot at /workspace
+# If the overlay was mounted too late, the bind shows an empty folder.
+for _proctor_file in /.proctor/layers/tree/* /.proctor/layers/tree/.[!.]*; do
+    [ -e "$_proctor_file" ] || continue
+    [ -e "/workspace/${_proctor_file##*/}" ] || _proctor_require the snapshot at /workspace
+    break
+done
 [ -w /workspace ] || _proctor_require a workspace that takes new entries
 # shellcheck disable=SC3067
 _proctor_has overlay || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
@@ -46,7 +50,12 @@ while read -r _proctor_name _proctor_value _proctor_rest; do
     Uid:61000 | CapBnd:0000000000000000 | NoNewPrivs:1 | Seccomp:2) _proctor_found=$_proctor_found$_proctor_name ;;
     esac
 done </proc/self/status
-[ "$_proctor_found" = Uid:CapBnd:NoNewPrivs:Seccomp: ] || _proctor_require an unprivileged user under a seccomp filter
+# gVisor answers system calls itself, and keeps its own filter out of sight.
+case $_proctor_found in
+Uid:CapBnd:NoNewPrivs:Seccomp:) ;;
+Uid:CapBnd:*) _proctor_has own-kernel || _proctor_require a seccomp filter and no new privileges ;;
+*) _proctor_require an unprivileged user ;;
+esac
 # With no route but loopback's, the file holds only its heading.
 _proctor_has online || { read -r _proctor_rest && ! read -r _proctor_rest; } </proc/net/route || _proctor_require an empty network
 
