@@ -35,6 +35,12 @@ fn remedy(message: &str, line: &str) -> String {
             None => "Use one of the names listed, or remove the line.".to_owned(),
         };
     }
+    if message.starts_with("missing field") {
+        return format!("Add `{}` to that table.", message.split('`').nth(1).unwrap_or_default());
+    }
+    if message.starts_with("invalid type") {
+        return "Numbers, true and false go without quotes, text in quotes, and a list in square brackets.".to_owned();
+    }
     if line.contains(['“', '”', '‘', '’']) {
         "Replace the curly quotes on that line with straight ones.".to_owned()
     } else if line.chars().any(|c| c.is_whitespace() && !c.is_ascii() || c == '\u{200b}') {

@@ -118,6 +118,10 @@ impl Messages {
                 format!("The folder {} is not in the snapshot.", check.cwd),
                 "Correct the check's folder. Empty and ignored folders are not captured.".to_owned(),
             ),
+            ("no_program", _) if program.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => (
+                format!("The program `{program}` was not found. Its name holds a space that is not an ordinary one."),
+                "Type the command again, instead of pasting it.".to_owned(),
+            ),
             ("no_program", _) => (
                 format!("The program `{program}` was not found in the sandbox."),
                 "Correct its name, or install it on the host or in the image. Ignored files are not captured."

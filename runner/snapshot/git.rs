@@ -49,7 +49,7 @@ pub(super) fn has_repository(folder: &Path) -> bool {
 
 pub(super) fn open(root: &Path) -> Result<gix::Repository> {
     let mut permissions = gix::open::Permissions::all();
-    // Finding git's own config would run git. GIT_DIR and its kin, set by a hook, describe another tree.
+    // Finding git's own config would run git.
     permissions.config.git_binary = false;
     permissions.attributes.git_binary = false;
     let options = gix::open::Options::default()

@@ -9,7 +9,7 @@ from pathlib import Path
 DEBIAN_SOURCES = (
     "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian bookworm main"
 )
-NODE_TEST_PACKAGES = "mocha,node-expect.js,node-browserify-lite"
+NODE_TEST_PACKAGES = "mocha,node-expect.js,node-uid-safe"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ def download_script(project: Project, cache: Path) -> str:
         f"-qq -o Dir::Etc::sourcelist={cache}/debian.list -o Dir::Etc::sourceparts=/dev/null"
         f" -o Dir::State::lists={apt} -o Dir::Cache={apt}"
     )
-    return f"apt-get {options} update; apt-get {options} source --download-only {name}"
+    # Of a source package's files, only the authors' own archive is wanted.
+    return f"""apt-get {options} update
+        apt-get {options} source --print-uris {name} | grep -F '.orig.tar' | grep -vF .asc | tr -d "'" | {{
+            read -r address file _ digest; /usr/lib/apt/apt-helper download-file "$address" "$PWD/$file" "$digest"; }}"""
 
 
 def unpack(archive: Path, tree: Path) -> None:
