@@ -12,6 +12,7 @@ macro_rules! tests {
     };
 }
 
+mod audit;
 mod commands;
 mod conformance;
 mod support;
@@ -24,7 +25,7 @@ type Test = (&'static str, &'static str, fn(&World));
 fn main() -> std::process::ExitCode {
     let must_run_all = std::env::var_os("PROCTOR_TEST_ALL").is_some();
     let mut trials = Vec::new();
-    for (targets, tests) in conformance::SUITES.iter().chain(commands::SUITES) {
+    for (targets, tests) in [conformance::SUITES, commands::SUITES, audit::SUITES].into_iter().flatten() {
         for (&target, &(module, name, test)) in
             targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))
         {

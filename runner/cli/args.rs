@@ -58,12 +58,6 @@ pub enum Command {
     /// Admit a request now, and run it later
     #[command(subcommand)]
     Request(RequestCommand),
-    /// List requests, latest first
-    List {
-        /// How many to list
-        #[arg(long, value_name = "N", default_value_t = 50)]
-        limit: u32,
-    },
     /// Show a request's result
     Show {
         id: String,
@@ -110,20 +104,12 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         check: Option<usize>,
     },
-    /// Export and verify signed receipts
-    #[command(subcommand)]
-    Receipt(ReceiptCommand),
-    /// The key that signs receipts
-    #[command(subcommand)]
-    Key(KeyCommand),
+    #[command(flatten)]
+    Audit(super::audit::AuditCommand),
     /// Write a first proctor.toml
     Init,
     /// Try each backend, and say what it can enforce
-    Doctor {
-        /// The image to try the engine with
-        #[arg(long, value_name = "REF")]
-        image: Option<String>,
-    },
+    Doctor(super::doctor::Doctor),
     /// Open a terminal in a request's environment; it makes no evidence
     Shell {
         /// [default: the latest request]
@@ -197,42 +183,6 @@ pub enum RequestCommand {
     Cancel { id: String },
     /// Permit a request that the policy holds back
     Approve { id: String },
-}
-
-#[derive(Subcommand)]
-pub enum ReceiptCommand {
-    /// Write a request's receipt, with all that verifying it needs
-    Export {
-        id: String,
-        #[arg(long, value_name = "DIR")]
-        out: PathBuf,
-    },
-    /// Check a receipt offline
-    #[command(
-        after_help = "Exit status: 0 authentic, matching and passing; 1 authentic and matching, but not passing; 8 otherwise."
-    )]
-    Verify {
-        #[arg(value_name = "DIR_OR_FILE")]
-        receipt: PathBuf,
-        /// A public key to trust
-        #[arg(long = "key", value_name = "PEM", required = true)]
-        keys: Vec<PathBuf>,
-        /// The folder that the receipt must be for
-        #[arg(long, value_name = "DIR")]
-        source: Option<PathBuf>,
-        /// The revision that the receipt must be for, in --source or here
-        #[arg(long, value_name = "REV")]
-        rev: Option<String>,
-        /// A proctor.toml whose checks the receipt must cover
-        #[arg(long, value_name = "FILE")]
-        checks_from: Option<PathBuf>,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum KeyCommand {
-    /// Print the public key, as PEM
-    Show,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

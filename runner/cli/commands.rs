@@ -3,11 +3,11 @@
 use clap::CommandFactory as _;
 use serde_json::json;
 
-use super::args::{Cli, Command, Format, ImageCommand, KeyCommand, ReceiptCommand, RequestCommand, Watching};
+use super::args::{Cli, Command, Format, ImageCommand, RequestCommand, Watching};
 use super::console::{Console, Tone, plain_line, plain_text};
 use super::{progress, summary, terminal, views};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::{Creation, ImageSource, LogQuery, Observer, Offer, Report, Service, Source, VerifyQuery};
+use crate::service::{Creation, ImageSource, LogQuery, Observer, Offer, Report, Service, Source};
 
 pub fn dispatch(command: Command, service: &Service, console: Console) -> Result<u8> {
     let print_report = |report: Report| {
@@ -41,23 +41,14 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
             return service.approve(&IdPrefix::parse(&id)?).map(print_report);
         }
         Command::Show { id, format: Format::Text } => return service.show(&IdPrefix::parse(&id)?).map(print_report),
-        Command::Receipt(ReceiptCommand::Verify { receipt, keys, source, rev, checks_from }) => {
-            let verification =
-                service.verify_receipt(&VerifyQuery { receipt, keys, source, revision: rev, checks_from })?;
-            console.print(&verification, views::verification);
-            return Ok(verification.exit_status());
-        }
+        Command::Audit(command) => return super::audit::dispatch(command, service, console),
         Command::Capture { rev, tar, include, policy } => {
             let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);
             console.print(&service.capture(&source, &include, policy.policy.as_deref())?, views::capture);
         }
-        Command::List { limit } => console.print(&service.list(limit)?, views::listing),
         Command::Diff { id, live } => console.print(&service.diff(&IdPrefix::parse(&id)?, live)?, views::diff),
         Command::Logs { id, check, setup, stream, grep, tail, follow } => {
             logs(service, &IdPrefix::parse(&id)?, &LogQuery { check, setup, stream, grep, tail, follow }, console)?;
-        }
-        Command::Receipt(ReceiptCommand::Export { id, out }) => {
-            console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out)?, views::exported);
         }
         Command::Artifacts { id, out, check } => {
             console.print(&service.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?, views::fetched)
@@ -65,15 +56,7 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
         Command::Init => console.print(&service.init()?, |made, _| {
             format!("Wrote {}:\n\n{}", plain_line(&made.path), plain_text(&made.text))
         }),
-        Command::Doctor { image } => {
-            let diagnosis = service.doctor(image.as_deref())?;
-            console.print(&diagnosis, views::diagnosis);
-            return Ok(if diagnosis.backends.iter().any(|health| health.usable) {
-                exit_status::PASS
-            } else {
-                exit_status::REFUSED
-            });
-        }
+        Command::Doctor(doctor) => return doctor.run(service, console),
         Command::Shell { id } => {
             return terminal::shell(service, id.as_deref().map(IdPrefix::parse).transpose()?.as_ref(), console);
         }
@@ -98,7 +81,6 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
                 String::from_utf8_lossy(&script).into_owned()
             });
         }
-        Command::Key(KeyCommand::Show) => console.print(&service.public_key()?, |key, _| key.pem.clone()),
     }
     Ok(exit_status::PASS)
 }

@@ -1,8 +1,10 @@
 //! The command line: arguments in, text or JSON and an exit status out.
 
 mod args;
+mod audit;
 mod commands;
 mod console;
+mod doctor;
 mod failure;
 mod progress;
 mod summary;
@@ -82,5 +84,12 @@ fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) ->
     for signal in [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP)) {
         signal_hook::flag::register(signal, interrupted.clone()).context("watching for signals")?;
     }
-    Ok(Surroundings { home, folder, variables, user: Identity { name, unauthenticated: true }, interrupted })
+    Ok(Surroundings {
+        keys: home.clone(),
+        home,
+        folder,
+        variables,
+        user: Identity { name, unauthenticated: true },
+        interrupted,
+    })
 }

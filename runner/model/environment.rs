@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Blocker, BlockerCode, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size, named_enum};
+use super::{
+    Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size, named_enum,
+};
 
 named_enum! {
     BackendKind {
@@ -55,6 +57,7 @@ pub struct Wishes {
     pub host_caches: Vec<HostPath>,
     /// Toolchains and settings on the host that `PATH` does not lead to.
     pub host_toolchains: Vec<HostPath>,
+    pub cluster: Cluster,
 }
 
 impl Wishes {
@@ -76,6 +79,7 @@ impl Wishes {
             programs: None,
             host_caches: Vec::new(),
             host_toolchains: Vec::new(),
+            cluster: Cluster::default(),
         }
     }
 

@@ -18,6 +18,10 @@ named_enum! {
         Image = "invalid_image",
         Manifest = "invalid_manifest",
         Id = "invalid_id",
+Bundle = "invalid_bundle",
+Checkpoint = "invalid_checkpoint",
+Criteria = "invalid_criteria",
+Review = "invalid_review",
         NotFound = "not_found",
     }
 }

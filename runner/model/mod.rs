@@ -2,6 +2,7 @@
 
 mod blocker;
 mod check;
+pub mod cluster;
 mod command;
 mod environment;
 mod error;
@@ -21,6 +22,7 @@ pub mod text;
 
 pub use blocker::{Blocker, BlockerCode};
 pub use check::{Check, CheckDraft};
+pub use cluster::Cluster;
 pub use command::Command;
 pub use environment::{
     BackendKind, Enforced, Environment, Host, Image, Limit, Limits, Wishes, WorkspaceMode, differences,

@@ -43,6 +43,11 @@ pub struct AdmittedPolicy {
 }
 
 impl Request {
+    /// Every stored tree that running or reading the request needs.
+    pub fn trees(&self) -> Vec<Digest> {
+        self.environment.layers.iter().map(|layer| layer.digest).chain([self.snapshot.id]).collect()
+    }
+
     /// Equal for requests that ask the same question, and so may share an answer.
     pub fn reuse_key(&self) -> Digest {
         Digest::of_json(&json!([

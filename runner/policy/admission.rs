@@ -157,6 +157,7 @@ impl Policy {
         }
         Ok(Wishes {
             may_pull: rules.pull,
+            cluster: self.settings.kubernetes.clone(),
             runtime: rules.runtime.clone(),
             workspace,
             variables: self.admit_variables(ask, project, host_variables, secrets)?,

@@ -4,8 +4,10 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BackendKind, Cpus, Size, Span, WorkspaceMode};
+use crate::model::{BackendKind, Cluster, Cpus, Size, Span, WorkspaceMode};
 use crate::{credentials, snapshot};
+
+const DAY: u64 = 86_400_000;
 
 /// Declares a section whose keys each have a default.
 macro_rules! section {
@@ -35,6 +37,7 @@ pub struct Settings {
     pub credentials: credentials::Rules,
     pub setup: Setup,
     pub retention: Retention,
+    pub kubernetes: Cluster,
 }
 
 section!(Admission {
@@ -73,7 +76,14 @@ section!(Variables {
 
 section!(Setup { network: SetupNetwork = SetupNetwork::Approval, timeout: Span = Span(1_800_000), warm_caches: bool = true, credentials: Vec<String> = Vec::new() });
 
-section!(Retention { unexecuted: Span = Span(7 * 86_400_000) });
+section!(Retention {
+    unexecuted: Span = Span(7 * DAY),
+    output: Span = Span(7 * DAY),
+    snapshots: Span = Span(7 * DAY),
+    gate_evidence: Span = Span(365 * DAY),
+    size: Option<Size> = None,
+    automatic: bool = true,
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

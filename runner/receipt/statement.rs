@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::{Command, Digest, KeptOutput, Record, RepoPath, Result, Selection, Verdict};
+use crate::model::{Digest, Record, Request, Result};
 
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub const PREDICATE_TYPE: &str = "urn:proctor:receipt:v1";
+pub const REMARK_TYPE: &str = "urn:proctor:remark:v1";
 
 #[derive(Serialize, Deserialize)]
 pub struct Statement<P = Value> {
@@ -91,43 +92,19 @@ impl Statement {
             "checks": checks.collect::<Vec<_>>(),
             "findings": record.findings().collect::<Vec<_>>(),
         });
-        let id = request.snapshot.id;
-        Ok(Self {
-            kind: STATEMENT_TYPE.to_owned(),
-            subject: vec![Subject { name: "snapshot".to_owned(), digest: SubjectDigest { sha256: id, git_tree: id } }],
-            predicate_type: PREDICATE_TYPE.to_owned(),
-            predicate,
-        })
+        Ok(Self::about(request, PREDICATE_TYPE, predicate))
     }
 }
 
-/// The parts of a predicate that a verifier reads. Codes stay text, so that a later release's still open.
-#[derive(Deserialize)]
-pub struct Claims {
-    pub request: String,
-    pub verdict: String,
-    pub snapshot: ClaimedSnapshot,
-    pub checks: Vec<ClaimedCheck>,
-}
-
-#[derive(Deserialize)]
-pub struct ClaimedSnapshot {
-    pub origin: Selection,
-}
-
-#[derive(Deserialize)]
-pub struct ClaimedCheck {
-    pub index: usize,
-    pub command: Command,
-    pub cwd: RepoPath,
-    pub expected_exit: u8,
-    pub outcome: String,
-    pub output: Option<KeptOutput>,
-}
-
-impl Claims {
-    pub fn is_passing(&self) -> bool {
-        let succeeded = |check: &ClaimedCheck| check.outcome == crate::model::Outcome::Succeeded.name();
-        self.verdict == Verdict::Pass.name() && !self.checks.is_empty() && self.checks.iter().all(succeeded)
+impl<P> Statement<P> {
+    /// A statement whose subject is the request's snapshot.
+    pub fn about(request: &Request, predicate_type: &str, predicate: P) -> Self {
+        let id = request.snapshot.id;
+        Self {
+            kind: STATEMENT_TYPE.to_owned(),
+            subject: vec![Subject { name: "snapshot".to_owned(), digest: SubjectDigest { sha256: id, git_tree: id } }],
+            predicate_type: predicate_type.to_owned(),
+            predicate,
+        }
     }
 }

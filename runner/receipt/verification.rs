@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::claims::Claims;
 use super::envelope::Opened;
-use super::statement::{Claims, PREDICATE_TYPE, STATEMENT_TYPE, Statement};
+use super::statement::{PREDICATE_TYPE, STATEMENT_TYPE, Statement};
 use super::{PublicKey, bundle};
 use crate::model::{
     CheckDraft, Digest, Error, InputCode, RepoPath, Result, Selection, Size, exit_status, named_enum, text,

@@ -1,6 +1,6 @@
 //! Sandboxes. A backend receives a plan, and returns what it observed and what it enforced.
 
-mod bases;
+pub mod bases;
 mod docker;
 mod guest;
 mod launcher;

@@ -107,8 +107,7 @@ impl Service {
             for (name, value) in &request.environment.variables {
                 admit::refuse_credential(value, &format!("The variable {name}"), &secrets)?;
             }
-            let trees = request.environment.layers.iter().map(|layer| layer.digest).chain([request.snapshot.id]);
-            for tree in trees {
+            for tree in request.trees() {
                 self.store()?.objects.refuse_protected_values(tree, &secrets)?;
             }
             self.refuse_moved_tree(request)?;

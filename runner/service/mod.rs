@@ -3,6 +3,7 @@
 mod admit;
 mod artifacts;
 mod attempt;
+pub mod audit;
 mod capture;
 mod deferred;
 mod diff;
@@ -13,7 +14,7 @@ mod init;
 mod logs;
 mod probe;
 mod read;
-mod receipts;
+
 mod report;
 mod requests;
 mod setup;
@@ -37,8 +38,7 @@ pub use doctor::Diagnosis;
 pub use execute::{Event, Observer};
 pub use images::{ImageList, ImageSource};
 pub use logs::LogQuery;
-pub use read::Listing;
-pub use receipts::{Exported, VerifyQuery};
+
 pub use report::{CheckReport, Report};
 pub use requests::Creation;
 
@@ -46,7 +46,7 @@ use crate::credentials::{Rules, Secrets};
 use crate::model::{BackendKind, Identity, Result};
 pub use crate::policy::Ask;
 use crate::receipt::SigningKey;
-pub use crate::receipt::{Status, Verification};
+
 use crate::store::{Runner, Store};
 use crate::{machine, sandbox};
 
@@ -57,6 +57,8 @@ const WORKER_STACK: usize = 64 << 20;
 pub struct Surroundings {
     /// The store's folder.
     pub home: PathBuf,
+    /// The folder of the signing keys. A server's teams each have a store, and share these.
+    pub keys: PathBuf,
     /// The folder that the user stands in.
     pub folder: PathBuf,
     pub variables: BTreeMap<String, OsString>,
@@ -99,10 +101,6 @@ impl Service {
 
     fn runner(&self) -> Result<&Runner> {
         get_or_try(&self.runner, || self.store()?.register_runner())
-    }
-
-    fn key(&self) -> Result<&SigningKey> {
-        get_or_try(&self.key, || SigningKey::load_or_create(&self.store()?.home.join("signing-key.pem")))
     }
 
     fn backend(&self, kind: BackendKind) -> Result<Box<dyn sandbox::Backend>> {

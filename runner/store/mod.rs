@@ -1,6 +1,7 @@
 //! proctor's state: a SQLite database, with objects, logs and scratch space as files beside it.
 //! Many processes use one store at once.
 
+mod judging;
 mod logs;
 mod requests;
 mod runners;

@@ -4,7 +4,7 @@ mod bad_input;
 mod detection;
 mod output;
 mod policies;
-mod receipts;
+
 mod requests;
 mod snapshot_ids;
 
@@ -16,7 +16,6 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, requests::TESTS),
     (Target::ANY, policies::TESTS),
     (Target::ANY, detection::TESTS),
-    (Target::ANY, receipts::TESTS),
     (Target::ANY, output::TESTS),
     (Target::ANY, bad_input::TESTS),
 ];

@@ -1,11 +1,13 @@
 //! The four places where checks run, and whether this machine has each.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, Mutex};
 
 pub const IMAGE: &str = "proctor/test";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     NativeRoot,
     NativeUser,
@@ -16,6 +18,13 @@ pub enum Target {
     OwnPodman,
     /// The native backend as whoever runs the tests, with their own Rust, Python and Node.js.
     Host,
+    /// The same, with the outside tools that the script `tests/tools/NAME` installs first on `PATH`.
+    Tools(&'static str),
+}
+
+/// Where `tests/tools/NAME` installs.
+pub fn tools_folder(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("PROCTOR_TEST_TOOLS").unwrap_or_else(|| "/opt/proctor-test-tools".into())).join(name)
 }
 
 impl std::fmt::Display for Target {
@@ -23,7 +32,7 @@ impl std::fmt::Display for Target {
         f.write_str(match self {
             Self::NativeRoot => "native_root",
             Self::NativeUser => "native_user",
-            Self::Host => "host",
+            Self::Host | Self::Tools(_) => "host",
             Self::Docker | Self::OwnDocker => "docker",
             Self::Podman | Self::OwnPodman => "podman",
         })
@@ -55,15 +64,15 @@ impl Target {
     pub fn engine(self) -> Option<String> {
         let address = |variable, usual: &str| Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()));
         match self {
-            Self::NativeRoot | Self::NativeUser | Self::Host => None,
+            Self::NativeRoot | Self::NativeUser | Self::Host | Self::Tools(_) => None,
             Self::Docker | Self::OwnDocker => address("DOCKER_HOST", "unix:///var/run/docker.sock"),
             Self::Podman | Self::OwnPodman => address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock"),
         }
     }
 
     pub fn availability(self) -> Result<(), &'static str> {
-        static KNOWN: [OnceLock<Result<(), &'static str>>; 7] = [const { OnceLock::new() }; 7];
-        *KNOWN[self as usize].get_or_init(|| self.find_out())
+        static KNOWN: LazyLock<Mutex<HashMap<Target, Result<(), &'static str>>>> = LazyLock::new(Mutex::default);
+        *KNOWN.lock().unwrap().entry(self).or_insert_with(|| self.find_out())
     }
 
     fn find_out(self) -> Result<(), &'static str> {
@@ -73,6 +82,9 @@ impl Target {
         }
         if self == Self::OwnDocker {
             require(succeeds(Command::new("runsc").arg("--version")), "needs dockerd and runsc")?;
+        }
+        if let Self::Tools(name) = self {
+            require(tools_folder(name).join("ready").exists(), "needs the tools that .ci/install provides")?;
         }
         if self == Self::Host {
             let tools = "cargo --version && npm --version && git --version && python3 -c 'import ensurepip' && /usr/bin/python3 -c 'import pytest, pytest_cov'";

@@ -10,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use super::private_engine::PrivateEngine;
-use super::target::{IMAGE, is_root};
+use super::target::{IMAGE, is_root, tools_folder};
 use super::{Ran, Target, eventually};
 
 /// Who root becomes, to test as an ordinary user.
@@ -58,12 +58,18 @@ impl World {
             world.set(&format!("GIT_AUTHOR_{name}"), value);
             world.set(&format!("GIT_COMMITTER_{name}"), value);
         }
-        if target == Target::Host {
+        if matches!(target, Target::Host | Target::Tools(_)) {
             let home = std::env::var("HOME").unwrap();
             world.set("PATH", &std::env::var("PATH").unwrap());
             for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
                 world.set(name, &std::env::var(name).unwrap_or_else(|_| format!("{home}/{usual}")));
             }
+        }
+        if let Target::Tools(name) = target {
+            world.set(
+                "PATH",
+                &format!("{}:{}", tools_folder(name).join("bin").display(), std::env::var("PATH").unwrap()),
+            );
         }
         // A native test must never find an engine by default.
         let engine = world.own_engine.as_ref().map(PrivateEngine::address).or_else(|| target.engine());

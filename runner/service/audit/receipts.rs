@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Service;
 use crate::model::{Digest, Error, HostPath, IdPrefix, InputCode, RequestId, Result, Selection, Size};
 use crate::policy::Project;
 use crate::receipt::{self, Bundle, Expectations, PublicKey, Verification};
+use crate::service::Service;
 use crate::snapshot::Location;
 use crate::text_file;
 

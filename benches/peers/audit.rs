@@ -1,0 +1,3 @@
+//! The cost of a long history.
+
+pub const CASES: &[crate::Case] = &[];

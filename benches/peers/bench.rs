@@ -1,0 +1,116 @@
+//! One case's folder, and the ways to measure in it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+pub const IMAGE: &str = "proctor/test";
+pub const PROCTOR: &str = env!("CARGO_BIN_EXE_proctor");
+const WARM_UP_ROUNDS: usize = 2;
+
+pub struct Bench {
+    pub tree: PathBuf,
+    pub folder: tempfile::TempDir,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("proctor-bench-").tempdir_in("/var/tmp").unwrap();
+        let tree = folder.path().join("tree");
+        fs::create_dir(&tree).unwrap();
+        Self { tree, folder }
+    }
+
+    /// Returns the milliseconds from start to exit.
+    pub fn time(&self, argv: &[&str]) -> f64 {
+        let mut command = Command::new(argv[0]);
+        command.args(&argv[1..]).current_dir(&self.tree).env("PROCTOR_HOME", self.folder.path().join("store"));
+        // cargo's own search path would slow every program's start.
+        command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null());
+        let started = Instant::now();
+        let output = command.output().unwrap();
+        let elapsed = started.elapsed();
+        let said = [output.stdout, output.stderr].concat();
+        assert!(output.status.success(), "{argv:?} failed:\n{}", String::from_utf8_lossy(&said));
+        elapsed.as_secs_f64() * 1000.0
+    }
+
+    pub fn sh(&self, script: &str) {
+        self.time(&["sh", "-ec", script]);
+    }
+
+    pub fn commit(&self) {
+        self.sh("git init -q && git config gc.auto 0 && git add -A && git -c user.name=Bench -c user.email=bench@example.invalid commit -qm all && sync");
+    }
+
+    /// Ten files at the top, and 990 of 4 KB in 45 folders two deep. Returns the file to edit.
+    pub fn small_repository(&self) -> PathBuf {
+        for number in 0..1000 {
+            let folder = if number < 10 {
+                self.tree.clone()
+            } else {
+                self.tree.join(format!("part{}/module{}", number % 5, number % 9))
+            };
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join(format!("file{number}.rs")), format!("// Line of file {number:03}\n").repeat(200))
+                .unwrap();
+        }
+        self.commit();
+        self.tree.join("part0/module1/file10.rs")
+    }
+
+    pub fn compare(
+        &self,
+        case: &str,
+        edited: &Path,
+        check: &[&str],
+        peer: &[&str],
+        rounds: usize,
+        target: f64,
+    ) -> bool {
+        let proctor = [&[PROCTOR, "run", "--again"], check].concat();
+        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..WARM_UP_ROUNDS + rounds)
+            .map(|round| {
+                append_line(edited, round);
+                (self.time(&proctor), self.time(peer))
+            })
+            .collect::<Vec<_>>()
+            .into_iter()
+            .skip(WARM_UP_ROUNDS)
+            .unzip();
+        let (ours, theirs) = (median(&mut ours), median(&mut theirs));
+        let ratio = ours / theirs;
+        println!(
+            "| {case} | {ours:.1} ms | {theirs:.1} ms | {ratio:.2} times | {target} | {} |",
+            yes_or_no(ratio <= target)
+        );
+        ratio <= target
+    }
+
+    /// The largest resident size of the runner, or of any process that it waited for.
+    pub fn peak_megabytes(&self, arguments: &[&str]) -> f64 {
+        let report = self.folder.path().join("peak");
+        let measure = ["/usr/bin/time", "-f", "%M", "-o", report.to_str().unwrap(), PROCTOR, "run", "--again"];
+        self.time(&[&measure, arguments].concat());
+        fs::read_to_string(&report).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+    }
+}
+
+pub fn append_line(file: &Path, round: usize) {
+    fs::write(file, fs::read_to_string(file).unwrap() + &format!("// Edit {round}\n")).unwrap();
+}
+
+pub fn median(times: &mut [f64]) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+pub fn memory_row(case: &str, megabytes: f64, target: f64) -> bool {
+    println!("| {case} | | | {megabytes:.0} MB | {target} MB | {} |", yes_or_no(megabytes <= target));
+    megabytes <= target
+}
+
+pub fn yes_or_no(met: bool) -> &'static str {
+    if met { "yes" } else { "NO" }
+}

@@ -1,0 +1,3 @@
+//! Checks on Kubernetes.
+
+pub const CASES: &[crate::Case] = &[];

@@ -1,0 +1,49 @@
+//! `proctor doctor`.
+
+use super::console::{Console, Style, Tone, plain_line};
+use super::summary::field;
+use super::views::joined;
+use crate::model::{Result, exit_status};
+use crate::service::{Diagnosis, Service};
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// The image to try the engine with
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
+}
+
+impl Doctor {
+    pub fn run(self, service: &Service, console: Console) -> Result<u8> {
+        let found = service.doctor(self.image.as_deref())?;
+        console.print(&found, diagnosis);
+        Ok(if found.backends.iter().any(|health| health.usable) { exit_status::PASS } else { exit_status::REFUSED })
+    }
+}
+
+fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
+    let mut lines = vec![field("store", plain_line(&diagnosis.store), style)];
+    for health in &diagnosis.backends {
+        let state = match &health.enforced {
+            None => style.paint("cannot run checks", Tone::Bad),
+            Some(enforced) => {
+                let limits = [
+                    ("memory", enforced.memory.is_some()),
+                    ("processes", enforced.processes.is_some()),
+                    ("CPU", enforced.cpus.is_some()),
+                ];
+                let limits: String =
+                    limits.iter().filter(|limit| limit.1).map(|limit| format!(", {}", limit.0)).collect();
+                format!("{}; it isolates checks, and limits time, output{limits}", style.paint("works", Tone::Good))
+            }
+        };
+        lines.push(field(health.backend.name(), state, style));
+        for problem in &health.problems {
+            lines.extend([
+                format!("  {}", plain_line(&problem.message)),
+                format!("  Remedy: {}", plain_line(&problem.remedy)),
+            ]);
+        }
+    }
+    joined(lines)
+}
