@@ -1,0 +1,251 @@
+//! JUnit XML, in the many dialects that runners write.
+
+use std::io::Read;
+
+use quick_xml::errors::Error;
+use quick_xml::escape::unescape;
+use quick_xml::events::{BytesStart, Event};
+
+use super::lines::without_escapes;
+use super::xml_source::XmlSource;
+use super::{Case, Counted, LONGEST_MESSAGE, LONGEST_NAME, Status, shortened};
+
+const DEEPEST_ELEMENT: usize = 100;
+const LONGEST_ELEMENT_NAME: usize = 200;
+/// Leaves room for the indentation, colours and entities that do not reach a message.
+const LONGEST_RAW_TEXT: usize = 8 * LONGEST_MESSAGE;
+
+struct Element {
+    tag: String,
+    line: usize,
+    role: Role,
+}
+
+enum Role {
+    Suite { name: String, declared_failures: u64, failures_before: u64 },
+    Test(Test),
+    Failure { message: String, text: String },
+    Other,
+}
+
+struct Test {
+    name: String,
+    status: Status,
+    message: String,
+    is_todo: bool,
+}
+
+struct Report {
+    counted: Counted,
+    open: Vec<Element>,
+    /// The failures that a suite's own numbers may include, among them those of tests still to do.
+    failures_seen: u64,
+    has_root: bool,
+}
+
+/// Streams, in bounded memory. The error is one clause with the line and the cause.
+pub fn read_junit(source: impl Read) -> Result<Counted, String> {
+    let mut parser = quick_xml::Reader::from_reader(XmlSource::new(source));
+    let config = parser.config_mut();
+    (config.expand_empty_elements, config.allow_dangling_amp) = (true, true);
+    // These are checked here, where the line of the start tag is known.
+    (config.check_end_names, config.allow_unmatched_ends) = (false, true);
+
+    let mut report = Report { counted: Counted::by("junit"), open: Vec::new(), failures_seen: 0, has_root: false };
+    let mut buffer = Vec::new();
+    loop {
+        buffer.clear();
+        let line = parser.get_mut().start_piece();
+        let step = match parser.read_event_into(&mut buffer) {
+            Ok(Event::Start(tag)) => report.start(&tag, line),
+            Ok(Event::End(tag)) => report.end(tag.local_name().as_ref()),
+            Ok(Event::Text(text)) => report.text(&text),
+            Ok(Event::CData(text)) => report.text(&text),
+            Ok(Event::GeneralRef(name)) => report.text(&resolved(&format!("&{};", &*name))),
+            Ok(Event::Eof) => return report.finish(),
+            Ok(_) => Ok(()),
+            Err(Error::Io(cause)) => Err(cause.to_string()),
+            Err(Error::Syntax(cause)) => Err(format!("the report is cut off or is not XML ({cause})")),
+            Err(cause) => Err(shortened(&cause.to_string(), LONGEST_NAME).to_owned()),
+        };
+        step.map_err(|cause| format!("line {line}: {cause}"))?;
+    }
+}
+
+impl Report {
+    fn start(&mut self, element: &BytesStart, line: usize) -> Result<(), String> {
+        if element.name().0.len() > LONGEST_ELEMENT_NAME {
+            return Err(format!("an element's name is longer than {LONGEST_ELEMENT_NAME} bytes"));
+        }
+        if self.open.len() == DEEPEST_ELEMENT {
+            return Err(format!("elements are nested more than {DEEPEST_ELEMENT} deep"));
+        }
+        let tag = element.local_name().as_ref().to_owned();
+        let attribute = |key| attribute(element, key);
+        let role = match (tag.as_str(), self.open.last_mut().map(|parent| &mut parent.role)) {
+            ("testsuites" | "testsuite", _) => {
+                let declared = declared(element, "failures")?.saturating_add(declared(element, "errors")?);
+                Role::Suite {
+                    name: attribute("name")?,
+                    declared_failures: declared,
+                    failures_before: self.failures_seen,
+                }
+            }
+            (_, None) => return Err(format!("the root element is {tag}, not testsuites or testsuite")),
+            ("testcase", _) => Role::Test(self.test(element)?),
+            // A test that passed when it was run again has flakyFailure or flakyError instead.
+            ("failure" | "error" | "rerunFailure" | "rerunError", Some(Role::Test(_) | Role::Suite { .. })) => {
+                Role::Failure { message: attribute("message")?, text: String::new() }
+            }
+            ("skipped", Some(Role::Test(test))) => {
+                test.is_todo |= attribute("type")? == "todo";
+                if test.status == Status::Passed {
+                    test.status = Status::Skipped;
+                }
+                Role::Other
+            }
+            _ => Role::Other,
+        };
+        self.has_root = true;
+        self.open.push(Element { tag, line, role });
+        Ok(())
+    }
+
+    fn test(&self, element: &BytesStart) -> Result<Test, String> {
+        let (class, title) = (attribute(element, "classname")?, attribute(element, "name")?);
+        let name = match class.as_str() {
+            // node gives every test the same class.
+            "" | "test" => {
+                let suites = self.open.iter().filter_map(|open| match &open.role {
+                    Role::Suite { name, .. } if open.tag == "testsuite" && !name.is_empty() => Some(name.as_str()),
+                    _ => None,
+                });
+                let titles = suites.chain([title.as_str()]).map(|title| shortened(title, LONGEST_NAME));
+                titles.collect::<Vec<_>>().join(" > ")
+            }
+            _ if class == title => title,
+            _ => format!("{class}.{title}"),
+        };
+        let status = match attribute(element, "status")?.to_ascii_lowercase().as_str() {
+            "fail" | "failed" | "failure" | "error" => Status::Failed,
+            "notrun" | "disabled" | "skipped" => Status::Skipped,
+            _ => Status::Passed,
+        };
+        Ok(Test { name, status, message: String::new(), is_todo: false })
+    }
+
+    fn text(&mut self, more: &str) -> Result<(), String> {
+        match self.open.last_mut().map(|element| &mut element.role) {
+            Some(Role::Failure { text, .. }) => text.push_str(shortened(more, LONGEST_RAW_TEXT - text.len())),
+            None if !more.trim_start_matches('\u{feff}').trim().is_empty() => {
+                return Err("there is text outside any element, so this is not an XML report".to_owned());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, tag: &str) -> Result<(), String> {
+        let tag = shortened(tag, LONGEST_ELEMENT_NAME);
+        let element = self.open.pop().ok_or_else(|| format!("the element {tag} is closed but was never opened"))?;
+        if element.tag != tag {
+            return Err(format!(
+                "{tag} is closed while the element {} from line {} is open",
+                element.tag, element.line
+            ));
+        }
+        match element.role {
+            Role::Failure { message, text } => self.end_failure(&explanation(&message, &text)),
+            Role::Test(test) => {
+                if test.status == Status::Failed {
+                    self.failures_seen = self.failures_seen.saturating_add(1);
+                }
+                let status = if test.is_todo { Status::Skipped } else { test.status };
+                self.counted.record(Case::new(&test.name, status).explained(&test.message));
+            }
+            Role::Suite { name, declared_failures, failures_before } => {
+                let unnamed = declared_failures.saturating_sub(self.failures_seen - failures_before);
+                if unnamed > 0 {
+                    self.failures_seen = self.failures_seen.saturating_add(unnamed);
+                    self.counted.count(Status::Failed, unnamed);
+                    let message = format!("the suite declares failures or errors that no test case shows: {unnamed}");
+                    self.counted.list(Case::failed(if name.is_empty() { tag } else { &name }, &message));
+                }
+            }
+            Role::Other => {}
+        }
+        Ok(())
+    }
+
+    fn end_failure(&mut self, message: &str) {
+        let Some(parent) = self.open.last_mut() else { return };
+        match &mut parent.role {
+            Role::Test(test) => {
+                test.status = Status::Failed;
+                if test.message.is_empty() {
+                    message.clone_into(&mut test.message);
+                }
+            }
+            Role::Suite { name, .. } => {
+                self.failures_seen = self.failures_seen.saturating_add(1);
+                self.counted.record(Case::failed(if name.is_empty() { &parent.tag } else { name }, message));
+            }
+            Role::Failure { .. } | Role::Other => {}
+        }
+    }
+
+    fn finish(mut self) -> Result<Counted, String> {
+        if let Some(element) = self.open.last() {
+            return Err(format!("line {}: the element {} is never closed", element.line, element.tag));
+        }
+        if !self.has_root {
+            return Err("line 1: the report is empty".to_owned());
+        }
+        self.counted.trim();
+        Ok(self.counted)
+    }
+}
+
+/// Empty if the attribute is absent.
+fn attribute(element: &BytesStart, key: &str) -> Result<String, String> {
+    // The check for repeated attributes would cost more than the rest of the parsing.
+    for attribute in element.attributes().with_checks(false) {
+        let attribute = attribute.map_err(|_| format!("the element {} has a malformed attribute", element.name().0))?;
+        if attribute.key.0 == key {
+            return Ok(printable(&resolved(shortened(&attribute.value, LONGEST_RAW_TEXT))));
+        }
+    }
+    Ok(String::new())
+}
+
+fn declared(suite: &BytesStart, key: &str) -> Result<u64, String> {
+    match attribute(suite, key)?.trim() {
+        "" => Ok(0),
+        value => value.parse().map_err(|_| format!("{key}=\"{}\" is not a count", shortened(value, 40))),
+    }
+}
+
+/// Resolves XML's own entities and character references. Any other stays as it is written.
+fn resolved(raw: &str) -> String {
+    let resolve = |piece: &str| {
+        let reference = piece.rfind('&').and_then(|start| piece.split_at_checked(start));
+        let resolved = reference.and_then(|(plain, reference)| Some(plain.to_owned() + &unescape(reference).ok()?));
+        resolved.unwrap_or_else(|| piece.to_owned())
+    };
+    raw.split_inclusive(';').map(resolve).collect()
+}
+
+fn printable(text: &str) -> String {
+    without_escapes(text).chars().filter(|letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+}
+
+/// Some runners put the cause in the attribute, some in the text, and some only its first words in the attribute.
+fn explanation(message: &str, text: &str) -> String {
+    let text = printable(text);
+    let is_vague = matches!(message, "Failed" | "collection failure");
+    if !text.trim().is_empty() && (is_vague || text.trim_start().starts_with(message)) {
+        text
+    } else {
+        message.to_owned()
+    }
+}
