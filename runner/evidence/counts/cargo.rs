@@ -61,9 +61,9 @@ pub fn read(run: &Run) -> Option<Counted> {
             status => mentions.note(Case::new(name, status.unwrap_or(Status::Passed))),
         }
     }
-    let outputs = captured_outputs(body);
+    let mut outputs = captured_outputs(body);
     for name in failures {
-        let output = outputs.get(name).copied().unwrap_or_default();
+        let output = outputs.remove(name).unwrap_or_default();
         mentions.note(Case::failed(name, &panic_message(output)));
     }
     Some(Counted {

@@ -33,12 +33,13 @@ struct Test {
     status: Status,
     message: String,
     is_todo: bool,
+    failures: u64,
 }
 
 struct Report {
     counted: Counted,
     open: Vec<Element>,
-    /// The failures that a suite's own numbers may include, among them those of tests still to do.
+    /// The failures that a suite's own numbers may include: several for one test, and those of tests still to do.
     failures_seen: u64,
     has_root: bool,
 }
@@ -131,7 +132,7 @@ impl Report {
             "notrun" | "disabled" | "skipped" => Status::Skipped,
             _ => Status::Passed,
         };
-        Ok(Test { name, status, message: String::new(), is_todo: false })
+        Ok(Test { name, status, message: String::new(), is_todo: false, failures: 0 })
     }
 
     fn text(&mut self, more: &str) -> Result<(), String> {
@@ -158,7 +159,7 @@ impl Report {
             Role::Failure { message, text } => self.end_failure(&explanation(&message, &text)),
             Role::Test(test) => {
                 if test.status == Status::Failed {
-                    self.failures_seen = self.failures_seen.saturating_add(1);
+                    self.failures_seen = self.failures_seen.saturating_add(test.failures.max(1));
                 }
                 let status = if test.is_todo { Status::Skipped } else { test.status };
                 self.counted.record(Case::new(&test.name, status).explained(&test.message));
@@ -182,6 +183,7 @@ impl Report {
         match &mut parent.role {
             Role::Test(test) => {
                 test.status = Status::Failed;
+                test.failures += 1;
                 if test.message.is_empty() {
                     message.clone_into(&mut test.message);
                 }
@@ -236,7 +238,8 @@ fn resolved(raw: &str) -> String {
 }
 
 fn printable(text: &str) -> String {
-    without_escapes(text).chars().filter(|letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+    let text = without_escapes(text).replace("\r\n", "\n").replace('\r', "\n");
+    text.chars().filter(|letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
 }
 
 /// Some runners put the cause in the attribute, some in the text, and some only its first words in the attribute.

@@ -1,5 +1,6 @@
 //! `cargo nextest run`: from `Starting 4 tests across 2 binaries` to `Summary`.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::cargo::panic_message;
@@ -26,27 +27,19 @@ pub fn find(lines: &[&str]) -> Vec<Range<usize>> {
 pub fn read(run: &Run) -> Option<Counted> {
     let tallies = summary(run.own.last()?)?;
     let mut mentions = Mentions::default();
+    // Only the list after the summary tells a last try from an earlier one.
+    let last_tries: HashSet<_> = run.after.iter().map_while(|line| labelled(line)).collect();
     for (line, following) in with_following(run.own) {
         let Some((label, name)) = labelled(line) else { continue };
-        // The counter, as in `(2/4)`, depends on the order in which tests end.
-        let name = name.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(name, |(_, name)| name);
-        match label {
+        let retried = label.strip_prefix("TRY ").and_then(|rest| rest.split_once(' '));
+        match retried.map_or(label, |(_, ending)| ending) {
             "PASS" | "LEAK" => mentions.note(Case::new(name, Status::Passed)),
             "SKIP" => mentions.note(Case::new(name, Status::Skipped)),
-            _ if label.starts_with("TRY ") && label.ends_with(" PASS") => {
-                mentions.note(Case::new(name, Status::Passed))
-            }
-            _ if is_failure(label) => {
+            ending if retried.map_or(is_failure(ending), |_| last_tries.contains(&(label, name))) => {
                 let output = following.split(|line| labelled(line).is_some()).next().unwrap_or_default();
                 mentions.note(Case::failed(name, &panic_message(output)));
             }
             _ => {}
-        }
-    }
-    // Only the list after the summary tells a last try from an earlier one.
-    for (label, name) in run.after.iter().map_while(|line| labelled(line)) {
-        if label.starts_with("TRY ") && label.split(' ').next_back().is_some_and(is_failure) {
-            mentions.note(Case::new(name.split_once(") ").map_or(name, |(_, name)| name), Status::Failed));
         }
     }
     Some(Counted {
@@ -67,6 +60,8 @@ fn is_failure(label: &str) -> bool {
 fn labelled(line: &str) -> Option<(&str, &str)> {
     let (label, rest) = line.split_at_checked(LABEL_WIDTH)?;
     let (duration, rest) = rest.strip_prefix(" [")?.split_once("] ")?;
+    // The counter, as in `(2/4)`, depends on the order in which tests end.
+    let rest = rest.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(rest, |(_, name)| name);
     (duration.trim().is_empty() || is_duration(duration.trim())).then_some((label.trim(), rest))
 }
 

@@ -25,6 +25,7 @@ fn a_test_ends_as_its_children_say() {
 fn a_suites_own_numbers_only_make_things_worse() {
     for (xml, expected) in [
         ("<testsuite tests='9'/>", (0, 0, 0)),
+        ("<testsuite failures='2'><testcase><failure/><failure/></testcase></testsuite>", (0, 1, 0)),
         ("<testsuite failures='0'><testcase><failure/></testcase></testsuite>", (0, 1, 0)),
         ("<testsuites errors='2'><testsuite errors='1' failures='1'><testcase/></testsuite></testsuites>", (1, 2, 0)),
         ("<testsuite errors='1'><error message='no database'/></testsuite>", (0, 1, 0)),
