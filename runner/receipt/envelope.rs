@@ -3,10 +3,12 @@
 use anyhow::Context as _;
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::statement::{STATEMENT_TYPE, Statement};
 use super::{PublicKey, SigningKey};
-use crate::model::Result;
+use crate::model::{Digest, Result};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
@@ -27,8 +29,11 @@ struct Signature {
     sig: String,
 }
 
-pub struct Opened {
-    pub payload: Vec<u8>,
+/// A statement about one snapshot. It means nothing until its `signer` has been found.
+pub struct Opened<P> {
+    pub snapshot: Digest,
+    pub predicate: P,
+    payload: Vec<u8>,
     signatures: Vec<Signature>,
 }
 
@@ -55,19 +60,32 @@ fn decode(text: &str) -> Option<Vec<u8>> {
     STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).ok()
 }
 
-impl Opened {
+impl<P: DeserializeOwned> Opened<P> {
     /// The error completes the sentence "receipt.json …".
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+    pub fn parse(bytes: &[u8], predicate_type: &str) -> Result<Self, String> {
         let text = crate::text_file::decode(bytes).map_err(|_| "is not text")?;
         let envelope: Envelope =
             serde_json::from_str(&text).map_err(|cause| format!("is not a DSSE envelope: {cause}"))?;
         if envelope.payload_type != PAYLOAD_TYPE {
             return Err(format!("does not have the payload type {PAYLOAD_TYPE}"));
         }
-        Ok(Self {
-            payload: decode(&envelope.payload).ok_or("has a payload that is not base64")?,
-            signatures: envelope.signatures,
-        })
+        let payload = decode(&envelope.payload).ok_or("has a payload that is not base64")?;
+        let is_not = format!("is not a statement of the type {predicate_type}");
+        let statement: Statement<P> = serde_json::from_slice(&payload).map_err(|cause| format!("{is_not}: {cause}"))?;
+        match statement.subject.as_slice() {
+            [subject] if statement.kind == STATEMENT_TYPE && statement.predicate_type == predicate_type => {
+                let (snapshot, signatures) = (subject.digest.sha256, envelope.signatures);
+                Ok(Self { snapshot, predicate: statement.predicate, payload, signatures })
+            }
+            _ => Err(format!("{is_not} about one snapshot")),
+        }
+    }
+
+    /// The same, for a statement that one of the keys must have signed.
+    pub fn authentic(bytes: &[u8], predicate_type: &str, keys: &[PublicKey]) -> Result<Self, String> {
+        let opened = Self::parse(bytes, predicate_type)?;
+        opened.signer(keys).ok_or("was altered, or signed by a key that is not trusted")?;
+        Ok(opened)
     }
 
     pub fn claimed_signers(&self) -> impl Iterator<Item = &str> {

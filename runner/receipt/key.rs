@@ -1,6 +1,5 @@
 //! Ed25519 keys, as PKCS #8 and SPKI PEM.
 
-use std::io::Write as _;
 use std::path::Path;
 
 use anyhow::Context as _;
@@ -10,29 +9,32 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{Signature, Signer as _, VerifyingKey};
 
-use crate::machine;
 use crate::model::{Digest, Error, InputCode, Result, Size};
+use crate::{machine, text_file};
 
 const LARGEST_KEY_FILE: Size = Size(1 << 20);
 
+#[derive(Clone)]
 pub struct SigningKey(ed25519_dalek::SigningKey);
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct PublicKey(VerifyingKey);
 
 impl SigningKey {
-    pub fn load_or_create(file: &Path) -> Result<Self> {
-        if !file.exists() {
-            create(file).with_context(|| format!("creating the signing key {}", file.display()))?;
-        }
-        let blocks = pem_blocks(file, "PRIVATE KEY");
-        let key = blocks.and_then(|blocks| ed25519_dalek::SigningKey::from_pkcs8_pem(blocks.first()?).ok());
-        key.map(Self).ok_or_else(|| {
-            Error::invalid(
-                InputCode::Key,
-                format!("The signing key {} cannot be read as an Ed25519 private key in PEM.", file.display()),
-                "Restore it from a backup, or move it away to have a new one made.",
-            )
+    pub fn generate_pem() -> Result<String> {
+        // OpenSSL cannot read the later form, which carries the public key too.
+        let pair = KeypairBytes { secret_key: machine::random()?, public_key: None };
+        Ok(pair.to_pkcs8_pem(LineEnding::LF).context("encoding a new key")?.to_string())
+    }
+
+    pub fn read(file: &Path, remedy: &str) -> Result<Self> {
+        let key = read_text(file).and_then(|text| {
+            let blocks = pem_blocks(&text, "PRIVATE KEY");
+            let key = blocks.and_then(|blocks| ed25519_dalek::SigningKey::from_pkcs8_pem(blocks.first()?).ok());
+            key.ok_or_else(|| "is not an unencrypted Ed25519 private key in PEM".to_owned())
+        });
+        key.map(Self).map_err(|problem| {
+            Error::invalid(InputCode::Key, format!("The signing key {} {problem}.", file.display()), remedy)
         })
     }
 
@@ -45,36 +47,34 @@ impl SigningKey {
     }
 }
 
-/// When two processes race, the first key stays and both use it.
-fn create(file: &Path) -> anyhow::Result<()> {
-    let secret_key = machine::random().map_err(|fault| anyhow::anyhow!("{fault}"))?;
-    // OpenSSL cannot read the later form, which carries the public key too.
-    let pem = KeypairBytes { secret_key, public_key: None }.to_pkcs8_pem(LineEnding::LF)?;
-    let folder = file.parent().unwrap_or(Path::new("."));
-    let mut staged = tempfile::NamedTempFile::new_in(folder)?;
-    staged.write_all(pem.as_bytes())?;
-    staged.as_file().sync_all()?;
-    match staged.persist_noclobber(file) {
-        Err(fault) if fault.error.kind() != std::io::ErrorKind::AlreadyExists => Err(fault.error.into()),
-        _ => Ok(std::fs::File::open(folder)?.sync_all()?),
-    }
-}
-
 impl PublicKey {
-    /// Every key in a file.
-    pub fn read_all(file: &Path) -> Result<Vec<Self>> {
-        let blocks = pem_blocks(file, "PUBLIC KEY").filter(|blocks| !blocks.is_empty());
-        let keys = blocks.and_then(|blocks| {
-            blocks.iter().map(|pem| VerifyingKey::from_public_key_pem(pem).ok().map(Self)).collect()
-        });
-        keys.ok_or_else(|| {
-            let problem = if file.exists() { "does not hold Ed25519 public keys in PEM" } else { "does not exist" };
-            Error::invalid(
-                InputCode::Key,
-                format!("The key file {} {problem}.", file.display()),
-                "Give the output of `proctor key show`, from the runner that signed the receipt.",
-            )
-        })
+    /// Every key in every file.
+    pub fn read_all(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Self>> {
+        let read = |file: &Path| {
+            let keys = read_text(file).and_then(|text| match Self::parse_all(&text) {
+                Some(keys) => Ok(keys),
+                None if text.contains("PRIVATE KEY") => Err("holds a private key, and not a public one".to_owned()),
+                None => Err("does not hold Ed25519 public keys in PEM".to_owned()),
+            });
+            keys.map_err(|problem| {
+                Error::invalid(
+                    InputCode::Key,
+                    format!("The key file {} {problem}.", file.display()),
+                    "Give the output of `proctor key show`, from the runner that signed.",
+                )
+            })
+        };
+        Ok(files.into_iter().map(|file| read(file.as_ref())).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Takes what `key show` printed, with `--json` or without.
+    pub fn parse_all(text: &str) -> Option<Vec<Self>> {
+        let blocks = pem_blocks(&text.replace("\\n", "\n"), "PUBLIC KEY").filter(|blocks| !blocks.is_empty())?;
+        blocks.iter().map(|pem| VerifyingKey::from_public_key_pem(pem).ok().map(Self)).collect()
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
     }
 
     pub fn pem(&self) -> Result<String> {
@@ -91,9 +91,13 @@ impl PublicKey {
     }
 }
 
+fn read_text(file: &Path) -> Result<String, String> {
+    let bytes = text_file::read_bounded(file, LARGEST_KEY_FILE).map_err(|cause| format!("cannot be read: {cause}"))?;
+    text_file::decode(&bytes).map_err(|_| "is not text, as a key in PEM is".to_owned())
+}
+
 /// Each block with this label, tidied of what editors, shells and mail add.
-fn pem_blocks(file: &Path, label: &str) -> Option<Vec<String>> {
-    let text = crate::text_file::decode(&crate::text_file::read_bounded(file, LARGEST_KEY_FILE).ok()?).ok()?;
+fn pem_blocks(text: &str, label: &str) -> Option<Vec<String>> {
     let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
     let blocks = text.split(&begin).skip(1).map(|rest| {
         let body: Vec<_> = rest.split_once(&end)?.0.split_whitespace().flat_map(str::chars).collect();

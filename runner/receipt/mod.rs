@@ -1,16 +1,22 @@
-//! Receipts: in-toto statements in DSSE envelopes, signed with Ed25519.
+//! Receipts: in-toto statements in DSSE envelopes, signed with Ed25519, and the ledger that lists them.
 
-mod bundle;
+pub mod bundle;
 mod claims;
 mod envelope;
 mod key;
+mod keyring;
+pub mod ledger;
 mod statement;
+mod test_result;
 mod verification;
 
 pub use bundle::Bundle;
+pub use claims::Claims;
+pub use envelope::Opened;
 pub use key::{PublicKey, SigningKey};
-pub use statement::Statement;
-pub use verification::{Expectations, Status, Verification, verify};
+pub use keyring::Keyring;
+pub use statement::{PREDICATE_TYPE, REMARK_TYPE, Statement};
+pub use verification::{Expectations, Folder, Held, Status, Verification, verify};
 
 use crate::model::{Record, Request, Result};
 
@@ -21,5 +27,5 @@ pub fn issue(record: &Record, key: &SigningKey) -> Result<Vec<u8>> {
 
 /// The envelope of something that was said about a request.
 pub fn issue_remark(request: &Request, remark: &impl serde::Serialize, key: &SigningKey) -> Result<Vec<u8>> {
-    envelope::seal(&Statement::about(request, statement::REMARK_TYPE, remark), key)
+    envelope::seal(&Statement::about(request, REMARK_TYPE, remark), key)
 }

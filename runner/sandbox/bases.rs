@@ -116,7 +116,7 @@ impl<'a> Bases<'a> {
         }
         for (rank, known) in self.known().into_iter().enumerate() {
             if rank + 1 >= BASES_KEPT || !known.is_of_this_boot || known.snapshot == tree {
-                self.evict(&known.folder);
+                evict(&known.folder, self.scratch);
             }
         }
         let (items, unique) = (items()?, hex::encode(machine::random::<4>()?));
@@ -171,14 +171,22 @@ impl<'a> Bases<'a> {
         known.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
         known.into_iter().map(|(_, known)| known).collect()
     }
+}
 
-    fn evict(&self, folder: &Path) {
-        if let Ok(lock) = File::open(folder)
-            && lock.try_lock().is_ok()
-        {
-            move_out(folder, self.scratch);
-        }
-    }
+/// Every cached base of every backend, with the tree that it holds and the time of its last use.
+pub fn cached(home: &Path) -> Vec<(PathBuf, Digest, SystemTime)> {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let describe = |entry: fs::DirEntry| {
+        let tree = entry.file_name().to_str()?.split('.').next()?.parse().ok()?;
+        Some((entry.path(), tree, entry.metadata().ok()?.modified().ok()?))
+    };
+    entries(home.join("bases")).flat_map(|family| entries(family.path())).filter_map(describe).collect()
+}
+
+/// Moves a base into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.
+pub fn evict(base: &Path, scratch: &Path) -> bool {
+    let lock = File::open(base).ok().filter(|lock| lock.try_lock().is_ok());
+    lock.inspect(|_| move_out(base, scratch)).is_some()
 }
 
 fn hold(folder: &Path) -> std::io::Result<File> {

@@ -22,7 +22,7 @@ use crate::store::Store;
 const MOST_ARTIFACTS: usize = 5000;
 
 fn file_of(store: &Store, digest: Digest) -> PathBuf {
-    store.home.join("artifacts").join(digest.to_string())
+    store.artifacts().join(digest.to_string())
 }
 
 pub(super) struct Keeper<'a> {
@@ -50,7 +50,7 @@ impl<'a> Keeper<'a> {
 
     /// `None` for a file that holds a credential, of which nothing is then written.
     fn keep(&self, path: &RepoPath, content: &mut dyn std::io::Read) -> anyhow::Result<Option<Digest>> {
-        let mut staged = tempfile::NamedTempFile::new_in(self.store.home.join("artifacts"))?;
+        let mut staged = tempfile::NamedTempFile::new_in(self.store.artifacts())?;
         let (mut scanner, mut hasher, mut chunk) =
             (FileScanner::new(self.secrets, path), Hasher::default(), Vec::new());
         while content.take(1 << 20).read_to_end(&mut chunk)? > 0 {
@@ -63,6 +63,8 @@ impl<'a> Keeper<'a> {
             chunk.clear();
         }
         let digest = hasher.finish();
+        // A prune may be about to remove an old file of this name.
+        let _pin = self.store.objects.pin().map_err(|fault| anyhow::anyhow!("{fault}"))?;
         staged.persist(file_of(self.store, digest))?;
         Ok(Some(digest))
     }
@@ -74,7 +76,7 @@ impl Harvest for Keeper<'_> {
     }
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
-        machine::create_private_folder(&self.store.home.join("artifacts"))?;
+        machine::create_private_folder(&self.store.artifacts())?;
         let reason = if file.mode == Mode::Link {
             "a link"
         } else if file.size > self.room || self.kept.len() == MOST_ARTIFACTS {

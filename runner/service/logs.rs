@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use regex::bytes::Regex;
 
 use super::Service;
-use crate::model::{Error, IdPrefix, InputCode, Record, Result, Stream};
+use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Record, Result, Stream};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(50);
 
@@ -43,6 +43,14 @@ impl Service {
             (1..=record.results.len()).filter(|number| !query.setup && query.check.is_none_or(|only| only == *number));
         for number in checks.chain(query.setup.then_some(super::setup::LOG)) {
             let log = self.store()?.log(record.request.id, number);
+            let kept = record.result(number).and_then(|result| result.output.as_ref());
+            if kept.is_some_and(|kept| kept.bytes > kept.dropped_bytes) && !log.path().exists() {
+                return Err(Error::refused(
+                    BlockerCode::EvidenceExpired,
+                    format!("The output of check {number} is no longer available: it was pruned (`retention.output`)."),
+                    "Run the check anew, with --again. Its receipt still verifies.",
+                ));
+            }
             let (mut offset, mut tail) = (0, query.tail);
             loop {
                 let is_last = !query.follow || record.result(number).is_none_or(|result| result.outcome.is_settled());

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::Service;
 use crate::model::{CheckResult, Digest, Outcome, Record, RequestId, Result, State};
 use crate::receipt;
+use crate::receipt::ledger::{Entry, Start};
 use crate::store::Transaction;
 
 impl Service {
@@ -18,6 +19,7 @@ impl Service {
     }
 
     /// The change that settles a request also signs its receipt, so neither is ever stored without the other.
+    /// Each start and each receipt reaches the ledger in the same way.
     pub(super) fn apply<T>(
         &self,
         transaction: &Transaction,
@@ -39,13 +41,26 @@ impl Service {
         }
         record.skip_ruled_out();
 
-        for (number, _) in (1..).zip(results.iter().zip(&record.results)).filter(|(_, (before, after))| before != after)
+        let request = &record.request;
+        for ((number, check, result), before) in record.checks().zip(&results).filter(|(row, before)| row.2 != *before)
         {
             transaction.save_result(&record, number)?;
+            if let (None, Some(at)) = (before.started_at, result.started_at) {
+                transaction.append(&Entry::Start(Start {
+                    request: request.id,
+                    check: number,
+                    snapshot: request.snapshot.id,
+                    attempt_key: request.attempt_key(check),
+                    executor: self.surroundings.user.name.clone(),
+                    at,
+                }))?;
+            }
         }
         if record.state() == State::Settled {
             let envelope = receipt::issue(&record, self.key()?)?;
-            record.receipt = Some(Digest::of(&envelope));
+            let digest = Digest::of(&envelope);
+            transaction.append(&Entry::Receipt { request: request.id, envelope: digest, at: Timestamp::now() })?;
+            record.receipt = Some(digest);
             transaction.save_progress(&record, Some(&envelope))?;
         } else if progress != (record.approval.clone(), record.cancel_requested) {
             transaction.save_progress(&record, None)?;

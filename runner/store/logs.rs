@@ -21,6 +21,14 @@ impl Store {
         let name = format!("{request}.{check}.log");
         LogFile(self.home.join("logs").join(&name[..2]).join(name))
     }
+
+    /// The numbers of all the logs that a request has, which may go beyond those of its checks.
+    pub fn log_numbers(&self, request: RequestId) -> Vec<usize> {
+        let (any, prefix) = (self.log(request, 0), format!("{request}."));
+        let entries = any.0.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+        let number_in = |name: &str| name.strip_prefix(&prefix)?.strip_suffix(".log")?.parse().ok();
+        entries.filter_map(|entry| number_in(entry.file_name().to_str()?)).collect()
+    }
 }
 
 impl LogFile {

@@ -1,11 +1,15 @@
 //! proctor's state: a SQLite database, with objects, logs and scratch space as files beside it.
 //! Many processes use one store at once.
 
+mod backup;
 mod judging;
+mod ledger;
 mod logs;
 mod requests;
+mod retention;
 mod runners;
 mod schema;
+mod search;
 mod setups;
 mod snapshots;
 
@@ -16,10 +20,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context as _;
+pub use ledger::LedgerRow;
 pub use logs::LogFile;
+pub use retention::{StoredFile, admitted_life, after, files_in};
 pub use runners::Runner;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
+pub use search::Filter;
 
 use crate::machine;
 use crate::model::{Error, InputCode, Result};

@@ -4,27 +4,39 @@ use std::str::FromStr;
 
 use rusqlite::{OptionalExtension as _, Row, params};
 
+use super::retention::{admitted_life, after};
 use super::{Transaction, from_json, only_match, to_json};
 use crate::model::{Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId};
 
 /// A receipt names this many earlier attempts, and counts the rest.
 const ATTEMPTS_LISTED: u32 = 100;
-const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
+pub(super) const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 
 fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
     Ok(text.parse().map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
 }
 
-fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
+pub(super) fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
     parse(&row.get::<_, String>(column)?)
 }
 
 impl Transaction<'_> {
     pub fn add_request(&self, record: &Record) -> Result<()> {
         let request = &record.request;
+        let life = admitted_life(request, "output").max(admitted_life(request, "snapshots"));
         self.0.execute(
-            "INSERT INTO requests (id, reuse_key, request) VALUES (?, ?, ?)",
-            params![request.id.to_string(), request.reuse_key().0, to_json(request)?],
+            "INSERT INTO requests (id, reuse_key, created_at, kept_until, requester, snapshot, commit_id, request)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                request.id.to_string(),
+                request.reuse_key().0,
+                request.created_at.as_microsecond(),
+                after(request.expires_at, life).as_microsecond(),
+                request.requester.name,
+                request.snapshot.id.to_string(),
+                request.snapshot.commit,
+                to_json(request)?,
+            ],
         )?;
         (1..=record.results.len()).try_for_each(|number| self.save_result(record, number))
     }
@@ -47,12 +59,13 @@ impl Transaction<'_> {
     /// Saves what belongs to the request as a whole. `envelope` is the receipt, once there is one.
     pub fn save_progress(&self, record: &Record, envelope: Option<&[u8]>) -> Result<()> {
         self.0.execute(
-            &format!("INSERT OR REPLACE INTO progress VALUES ({POSITION}, ?2, ?3, ?4, ?5)"),
+            &format!("INSERT OR REPLACE INTO progress VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"),
             params![
                 record.request.id.to_string(),
                 record.approval.as_ref().map(to_json).transpose()?,
                 record.cancel_requested,
                 record.receipt.map(|receipt| receipt.to_string()),
+                record.verdict().map(|verdict| verdict.name()),
                 envelope,
             ],
         )?;
@@ -104,6 +117,13 @@ impl Transaction<'_> {
         ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?.collect()
     }
 
+    /// The next requests after a position, oldest first, each with its own position. The first is after 0.
+    pub fn requests_after(&self, position: i64, most: u32) -> Result<Vec<(i64, RequestId)>> {
+        let mut rows =
+            self.0.prepare("SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?")?;
+        rows.query_and_then(params![position, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
+    }
+
     /// Each request that has a running check, with the process that runs it.
     pub fn running(&self) -> Result<Vec<(RequestId, RunnerId)>> {
         let mut rows = self.0.prepare(
@@ -144,6 +164,6 @@ impl Transaction<'_> {
 
     pub fn envelope(&self, id: RequestId) -> Result<Option<Vec<u8>>> {
         let query = format!("SELECT envelope FROM progress WHERE request = {POSITION}");
-        Ok(self.0.query_row(&query, [id.to_string()], |row| row.get(0)).optional()?.flatten())
+        Ok(self.0.prepare_cached(&query)?.query_row([id.to_string()], |row| row.get(0)).optional()?.flatten())
     }
 }

@@ -4,21 +4,30 @@ use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 
-use super::{Store, to_json};
+use super::{Store, StoredFile, files_in, to_json};
 use crate::machine;
 use crate::model::{Digest, Error, Layer, Result};
 
+const NOTE: &str = "setup-";
+
 impl Store {
     fn setup_note(&self, key: Digest) -> PathBuf {
-        self.objects.vouchers().join(format!("setup-{key}"))
+        self.objects.vouchers().join(format!("{NOTE}{key}"))
     }
 
     pub fn cached_layer(&self, key: Digest) -> Option<Layer> {
         serde_json::from_slice(&fs::read(self.setup_note(key)).ok()?).ok()
+    }
+
+    /// Each note, with its layer unless the step never gave one. A note's time is that of its last use.
+    pub fn setup_notes(&self) -> Vec<(StoredFile, Option<Layer>)> {
+        let notes = files_in(self.objects.vouchers()).into_iter().filter(|file| file.name().starts_with(NOTE));
+        let layer_of = |file: &StoredFile| serde_json::from_slice(&fs::read(&file.path).ok()?).ok();
+        notes.map(|file| (layer_of(&file), file)).map(|(layer, file)| (file, layer)).collect()
     }
 
     pub fn cache_layer(&self, key: Digest, layer: Layer) -> Result<Layer> {
@@ -26,8 +35,10 @@ impl Store {
         Ok(layer)
     }
 
-    /// Held while a step runs, so that requests which need the same layer share one run.
-    pub fn lock_setup(&self, key: Digest, interrupted: &AtomicBool) -> Result<File> {
+    /// Held while a step runs, so that requests which need the same layer share one run, and nothing that
+    /// the step stores is pruned before its note is written.
+    pub fn lock_setup(&self, key: Digest, interrupted: &AtomicBool) -> Result<(File, File)> {
+        let pin = self.objects.pin()?;
         machine::create_private_folder(self.objects.vouchers())?;
         let note = File::options()
             .append(true)
@@ -41,6 +52,7 @@ impl Store {
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        Ok(note)
+        let _ = note.set_modified(SystemTime::now());
+        Ok((note, pin))
     }
 }

@@ -2,22 +2,124 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand, ValueEnum};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
+
+use crate::cli::args::{PolicyChoice, Watching};
+use crate::model::{Outcome, Size, Span, Verdict};
+use crate::service::audit::{Filter, SourceChoice};
 
 #[derive(Subcommand)]
 pub enum AuditCommand {
     /// List requests, latest first
-    List {
-        /// How many to list
-        #[arg(long, value_name = "N", default_value_t = 50)]
-        limit: u32,
-    },
+    List(ListOptions),
     /// Export and verify signed receipts
     #[command(subcommand)]
     Receipt(ReceiptCommand),
     /// The key that signs receipts
     #[command(subcommand)]
     Key(KeyCommand),
+    /// The append-only log of starts, receipts and remarks
+    #[command(subcommand)]
+    Ledger(LedgerCommand),
+    /// Run a bundle's checks again, and compare the outcomes
+    #[command(
+        after_help = "Exit status: 0 every check ended as before, even if it failed; 1 one ended otherwise; 3, 5 or 6 one was blocked, lost or cancelled."
+    )]
+    Replay {
+        #[arg(value_name = "DIR")]
+        bundle: PathBuf,
+        /// A public key that must have signed the bundle
+        #[arg(long = "key", value_name = "PEM")]
+        keys: Vec<PathBuf>,
+        #[command(flatten)]
+        source: SourceOptions,
+        #[command(flatten)]
+        policy: PolicyChoice,
+        #[command(flatten)]
+        watching: Watching,
+    },
+    /// Remove old output, snapshots, layers and engine volumes; receipts stay
+    Prune {
+        /// Such as 12h, 30d or 0, in place of the policy's ages
+        #[arg(long, value_name = "AGE", value_parser = age)]
+        older_than: Option<Span>,
+        /// The total to keep at most, such as 10GiB
+        #[arg(long, value_name = "SIZE")]
+        max_size: Option<Size>,
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        policy: PolicyChoice,
+    },
+    /// Back the store up, or check it
+    #[command(subcommand)]
+    Store(StoreCommand),
+}
+
+#[derive(Args)]
+pub struct ListOptions {
+    /// Only requests that have a check with this outcome
+    #[arg(long)]
+    outcome: Option<Outcome>,
+    /// pass, fail or inconclusive
+    #[arg(long)]
+    verdict: Option<Verdict>,
+    /// Created at or after a date (2030-01-31, in UTC), a time (2030-01-31T09:00+01:00) or an age (2h)
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Created before then
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+    #[arg(long, value_name = "NAME")]
+    requester: Option<String>,
+    #[arg(long, value_name = "ID")]
+    snapshot: Option<String>,
+    /// The id of a commit that holds exactly the tested bytes
+    #[arg(long, value_name = "ID")]
+    commit: Option<String>,
+    /// Go on after this request, the last of the page before
+    #[arg(long, value_name = "ID")]
+    pub before: Option<String>,
+    /// How many to list [default: 50, or all as jsonl or csv]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
+    /// jsonl has a line for each request, and csv a row for each check
+    #[arg(long, value_enum, default_value_t = ListFormat::Text)]
+    pub format: ListFormat,
+}
+
+impl ListOptions {
+    pub fn filter(&self) -> Filter {
+        let Self { outcome, verdict, since, until, .. } = *self;
+        let (requester, snapshot, commit) = (self.requester.clone(), self.snapshot.clone(), self.commit.clone());
+        Filter { outcome, verdict, since, until, requester, snapshot, commit }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ListFormat {
+    Text,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Args)]
+pub struct SourceOptions {
+    /// The folder that must hold the tested bytes
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+    /// The revision that must hold them, in --source or here
+    #[arg(long, value_name = "REV")]
+    rev: Option<String>,
+}
+
+impl From<SourceOptions> for SourceChoice {
+    fn from(options: SourceOptions) -> Self {
+        Self { folder: options.source, revision: options.rev }
+    }
 }
 
 #[derive(Subcommand)]
@@ -27,6 +129,9 @@ pub enum ReceiptCommand {
         id: String,
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// Add the tested bytes, for `replay`
+        #[arg(long)]
+        with_source: bool,
     },
     /// Check a receipt offline
     #[command(
@@ -38,12 +143,8 @@ pub enum ReceiptCommand {
         /// A public key to trust
         #[arg(long = "key", value_name = "PEM", required = true)]
         keys: Vec<PathBuf>,
-        /// The folder that the receipt must be for
-        #[arg(long, value_name = "DIR")]
-        source: Option<PathBuf>,
-        /// The revision that the receipt must be for, in --source or here
-        #[arg(long, value_name = "REV")]
-        rev: Option<String>,
+        #[command(flatten)]
+        source: SourceOptions,
         /// A proctor.toml whose checks the receipt must cover
         #[arg(long, value_name = "FILE")]
         checks_from: Option<PathBuf>,
@@ -53,5 +154,64 @@ pub enum ReceiptCommand {
 #[derive(Subcommand)]
 pub enum KeyCommand {
     /// Print the public key, as PEM
-    Show,
+    Show {
+        /// Add every key that has signed before
+        #[arg(long)]
+        all: bool,
+    },
+    /// Sign with a new key from now on; old receipts still verify
+    Rotate,
+}
+
+#[derive(Subcommand)]
+pub enum LedgerCommand {
+    /// Print the ledger's size and root, signed, for an auditor to keep
+    Checkpoint,
+    /// Check every entry, and list the starts that have no receipt
+    #[command(after_help = "Exit status: 0 if the ledger is intact; 8 if it is not.")]
+    Verify {
+        /// A checkpoint that the ledger must still begin with
+        #[arg(long, value_name = "FILE")]
+        since: Option<PathBuf>,
+        /// Check only what `ledger prove` printed, without a store
+        #[arg(long, value_name = "FILE", requires_all = ["since", "keys"])]
+        proof: Option<PathBuf>,
+        /// A public key to trust, in place of the store's own
+        #[arg(long = "key", value_name = "PEM")]
+        keys: Vec<PathBuf>,
+    },
+    /// Print a new checkpoint, with the proof that it extends an earlier one
+    Prove {
+        #[arg(long, value_name = "FILE")]
+        since: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum StoreCommand {
+    /// Copy the store while it is in use; the copy works as PROCTOR_HOME
+    Backup {
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Check the database, the ledger, and every receipt, log, artifact and object
+    #[command(after_help = "Exit status: 0 if the store is sound; 8 if it is not.")]
+    Check,
+}
+
+/// Unlike a time limit, an age may be zero.
+fn age(text: &str) -> Result<Span, String> {
+    if ["0", "0ms", "0s", "0m", "0h", "0d"].contains(&text.trim()) { Ok(Span(0)) } else { text.parse() }
+}
+
+fn moment(text: &str) -> Result<Timestamp, String> {
+    let text = text.trim();
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    // A bare number could be a year, seconds ago, or seconds since 1970.
+    let span = age(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
+    let ago = || Timestamp::now().checked_sub(SignedDuration::from_millis(span?.0.try_into().ok()?)).ok();
+    text.parse().ok().or_else(in_utc).or_else(ago).ok_or_else(|| {
+        "write a date as 2030-01-31, a time as 2030-01-31T09:00 (in UTC, or with an offset), or an age as 2h or 7d"
+            .to_owned()
+    })
 }

@@ -1,29 +1,59 @@
 //! The commands for auditors and operators.
 
 mod args;
+mod listing;
 mod views;
 
 pub use args::AuditCommand;
-use args::{KeyCommand, ReceiptCommand};
+use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 
 use super::console::Console;
+use super::progress;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::Service;
-use crate::service::audit::VerifyQuery;
+use crate::service::audit::{LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
 
 pub fn dispatch(command: AuditCommand, service: &Service, console: Console) -> Result<u8> {
     match command {
-        AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, rev, checks_from }) => {
+        AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, checks_from }) => {
             let verification =
-                service.verify_receipt(&VerifyQuery { receipt, keys, source, revision: rev, checks_from })?;
+                service.verify_receipt(&VerifyQuery { receipt, keys, source: source.into(), checks_from })?;
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
         }
-        AuditCommand::List { limit } => console.print(&service.list(limit)?, views::listing),
-        AuditCommand::Receipt(ReceiptCommand::Export { id, out }) => {
-            console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out)?, views::exported);
+        AuditCommand::Ledger(LedgerCommand::Verify { since, proof, keys }) => {
+            let audit = service.verify_ledger(&LedgerQuery { since, proof, keys })?;
+            console.print(&audit, views::ledger);
+            return Ok(audit.problems.exit_status());
         }
-        AuditCommand::Key(KeyCommand::Show) => console.print(&service.public_key()?, |key, _| key.pem.clone()),
+        AuditCommand::Store(StoreCommand::Check) => {
+            let audit = service.check_store()?;
+            console.print(&audit, views::store);
+            return Ok(audit.problems.exit_status());
+        }
+        AuditCommand::Replay { bundle, keys, source, policy, watching } => {
+            let query = ReplayQuery { bundle, keys, source: source.into(), policy: policy.policy };
+            let replay = progress::show_during(console, watching, |observer| service.replay(&query, observer))?;
+            console.print(&replay, views::replay);
+            return Ok(replay.exit_status);
+        }
+        AuditCommand::List(options) => listing::list(&options, console, &|query| service.list(query))?,
+        AuditCommand::Receipt(ReceiptCommand::Export { id, out, with_source }) => {
+            console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out, with_source)?, views::exported);
+        }
+        AuditCommand::Key(KeyCommand::Show { all }) => {
+            console.print(&service.public_key(all)?, |key, _| key.pem.clone())
+        }
+        AuditCommand::Key(KeyCommand::Rotate) => console.print(&service.rotate_key()?, views::rotated),
+        AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
+            console.print(&service.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
+        }
+        AuditCommand::Ledger(LedgerCommand::Prove { since }) => console.print_json(&service.prove_since(&since)?),
+        AuditCommand::Prune { older_than, max_size, dry_run, policy } => {
+            let query = PruneQuery { policy: policy.policy, older_than, size: max_size, dry_run };
+            console.print(&service.prune(&query)?, views::pruned);
+        }
+        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&service.back_up(&out)?, views::backed_up),
     }
     Ok(exit_status::PASS)
 }

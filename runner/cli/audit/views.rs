@@ -1,43 +1,25 @@
 //! The answers for auditors and operators, as text.
 
-use crate::cli::console::{Style, Tone, plain_line, shortened};
-use crate::cli::summary::field;
+use crate::cli::console::{Style, Tone, plain_line};
+use crate::cli::summary::{field, of_report};
 use crate::cli::views::joined;
-use crate::model::text;
-use crate::service::audit::{Exported, Listing, Status, Verification};
-
-pub fn listing(listing: &Listing, style: Style) -> String {
-    if listing.requests.is_empty() {
-        return "There are no requests yet. Make one with `proctor run`.\n".to_owned();
-    }
-    let heading = style
-        .paint(format!("{:12}  {:20}  {:17}  {:12}  checks", "request", "created", "result", "snapshot"), Tone::Faint);
-    let rows = listing.requests.iter().map(|request| {
-        let result = request.verdict.map_or(request.state.name(), |verdict| verdict.name());
-        let result = style.paint(format!("{result:17}"), Tone::of_verdict(request.verdict));
-        let commands = request.checks.iter().map(|check| plain_line(&check.command)).collect::<Vec<_>>().join(", ");
-        format!(
-            "{:.12}  {:.0}  {result}  {:.12}  {}",
-            request.id,
-            request.created_at,
-            request.snapshot,
-            shortened(&commands, 60)
-        )
-    });
-    joined([heading].into_iter().chain(rows))
-}
+use crate::model::{Size, text};
+use crate::service::audit::{
+    Amount, BackedUp, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
+};
 
 pub fn exported(exported: &Exported, style: Style) -> String {
     let folder = plain_line(&exported.folder);
     let quoted = crate::model::Command::Argv(vec![folder.clone()]);
-    joined([
-        field("wrote", format!("{folder} ({})", text::some_of(&exported.files)), style),
-        field(
-            "next",
-            format!("proctor key show > /tmp/proctor.pem && proctor receipt verify {quoted} --key /tmp/proctor.pem"),
-            style,
-        ),
-    ])
+    let verify =
+        format!("proctor key show --all > /tmp/proctor.pem && proctor receipt verify {quoted} --key /tmp/proctor.pem");
+    let unavailable = format!("{} (pruned or damaged)", text::some_of(&exported.unavailable));
+    let lines = [
+        Some(field("wrote", format!("{folder} ({})", text::count(exported.files.len(), "file")), style)),
+        (!exported.unavailable.is_empty()).then(|| field("left out", unavailable, style)),
+        Some(field("next", verify, style)),
+    ];
+    joined(lines.into_iter().flatten())
 }
 
 pub fn verification(verification: &Verification, style: Style) -> String {
@@ -54,12 +36,24 @@ pub fn verification(verification: &Verification, style: Style) -> String {
             style,
         ));
     }
+    for mismatch in &verification.mismatches {
+        lines.push(field("differs", format!("{:11} {}", mismatch.cause, plain_line(&mismatch.path)), style));
+    }
     lines.push(String::new());
     for check in &verification.checks {
         let folder = if check.cwd.is_root() { String::new() } else { format!("  (in {})", check.cwd) };
         let expected =
             if check.expected_exit == 0 { String::new() } else { format!("  (expected exit {})", check.expected_exit) };
-        lines.push(plain_line(format!("{:9} {}  {}{folder}{expected}", check.outcome, check.index, check.command)));
+        let attempts = match (check.earlier_attempts, check.earlier_unsuccessful) {
+            (0, _) => String::new(),
+            (count, unsuccessful) => {
+                format!("  ({}, {unsuccessful} unsuccessful)", text::count(count, "earlier attempt"))
+            }
+        };
+        lines.push(plain_line(format!(
+            "{:9} {}  {}{folder}{expected}{attempts}",
+            check.outcome, check.index, check.command
+        )));
     }
     let verdict = plain_line(verification.verdict.as_deref().unwrap_or("none"));
     lines.push(match (verification.verified, verification.passing) {
@@ -70,4 +64,102 @@ pub fn verification(verification: &Verification, style: Style) -> String {
         }
     });
     joined(lines)
+}
+
+pub fn rotated(rotated: &Rotated, style: Style) -> String {
+    joined([
+        field("key", format!("{:.12} signs from now on", rotated.id), style),
+        field("retired", format!("{:.12} still verifies what it signed", rotated.retired), style),
+        field("next", "give auditors the output of `proctor key show --all`", style),
+    ])
+}
+
+/// Each problem, and a last line that says whether there was any.
+fn conclusion(problems: &Problems, [good, bad]: [&str; 2], style: Style) -> Vec<String> {
+    let omitted = (problems.problems_omitted > 0).then(|| format!("And {} more.", problems.problems_omitted));
+    let lines = problems.problems.iter().map(plain_line).chain(omitted).map(|line| field("problem", line, style));
+    let verdict =
+        if problems.problems.is_empty() { style.paint(good, Tone::Good) } else { style.paint(bad, Tone::Bad) };
+    lines.chain([field("result", verdict, style)]).collect()
+}
+
+pub fn ledger(audit: &LedgerAudit, style: Style) -> String {
+    let mut lines = vec![field(
+        "ledger",
+        plain_line(format!("{}, size {}, root {:.12}", audit.origin, audit.size, audit.root)),
+        style,
+    )];
+    if let Some(entries) = &audit.entries {
+        let counts = [(entries.starts, "start"), (entries.receipts, "receipt"), (entries.remarks, "remark")];
+        lines.push(field("entries", counts.map(|(count, kind)| text::count(count, kind)).join(", "), style));
+        lines.extend(entries.without_receipt.iter().map(|start| {
+            let by = plain_line(&start.executor);
+            let what =
+                format!("{:.12} check {}, by {by} at {:.0}, has no receipt", start.request, start.check, start.at);
+            field("started", style.paint(what, Tone::Warning), style)
+        }));
+    }
+    let intact = audit.since.map_or_else(
+        || "intact; only --since, with a checkpoint that you kept, can show that it was not rewritten".to_owned(),
+        |size| format!("intact, and it extends the checkpoint of size {size}"),
+    );
+    joined(lines.into_iter().chain(conclusion(&audit.problems, [&intact, "not verified"], style)))
+}
+
+pub fn store(audit: &StoreAudit, style: Style) -> String {
+    let (requests, objects) = (text::count(audit.requests, "request"), text::count(audit.objects, "object"));
+    let checked =
+        field("checked", format!("{requests}, {objects}, and a ledger of size {}", audit.ledger_entries), style);
+    joined([checked].into_iter().chain(conclusion(&audit.problems, ["sound", "damaged"], style)))
+}
+
+pub fn backed_up(backup: &BackedUp, style: Style) -> String {
+    let folder = plain_line(&backup.folder);
+    let quoted = crate::model::Command::Argv(vec![folder.clone()]);
+    joined([
+        field("wrote", format!("{folder} ({}); it holds the store's private keys", Size(backup.bytes)), style),
+        field("next", format!("PROCTOR_HOME={quoted} proctor store check"), style),
+    ])
+}
+
+pub fn replay(replay: &Replay, style: Style) -> String {
+    let mut lines = vec![of_report(&replay.result, style)];
+    if !replay.signer_trusted {
+        lines.push(field("signer", style.paint("not checked; give --key to require one", Tone::Warning), style));
+    }
+    lines.extend(replay.differences.iter().map(|difference| field("differs", plain_line(difference), style)));
+    for check in replay.checks.iter().filter(|check| check.was != check.now) {
+        lines.push(field("outcome", format!("check {}: was {}, now {}", check.index, check.was, check.now), style));
+    }
+    let (words, tone) = if replay.reproduced { ("reproduced", Tone::Good) } else { ("not reproduced", Tone::Bad) };
+    let place = if replay.differences.is_empty() { "the same" } else { "a different" };
+    let words = style.paint(words, tone);
+    lines.push(field(
+        "replay",
+        format!("{words}: the outcomes of {:.12}, in {place} environment", replay.original),
+        style,
+    ));
+    joined(lines)
+}
+
+pub fn pruned(pruned: &Pruned, style: Style) -> String {
+    let verb = if pruned.dry_run { "would go" } else { "removed" };
+    let amounts = [
+        ("the output of ", "request", &pruned.logs),
+        ("", "artifact", &pruned.artifacts),
+        ("", "snapshot", &pruned.snapshots),
+        ("", "cached layer", &pruned.cached_layers),
+    ];
+    let describe = |(lead, noun, Amount { count, bytes }): (&str, &str, &Amount)| {
+        (count + bytes > 0)
+            .then(|| field(verb, format!("{lead}{} ({})", text::count(count, noun), Size(*bytes)), style))
+    };
+    let mut lines: Vec<_> = amounts.into_iter().filter_map(describe).collect();
+    if pruned.expired_requests > 0 {
+        lines.push(field("expired", format!("{}, never run", text::count(pruned.expired_requests, "request")), style));
+    }
+    if pruned.deferred {
+        lines.push(field("deferred", "snapshots and artifacts, because a capture or a setup step is at work", style));
+    }
+    if lines.is_empty() { "There is nothing to prune.\n".to_owned() } else { joined(lines) }
 }

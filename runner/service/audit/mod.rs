@@ -1,10 +1,25 @@
 //! What auditors and operators ask of a store.
 
+mod checkpoints;
+mod export;
+mod holdings;
+mod ledger;
+mod prune;
 mod receipts;
+mod replay;
+mod replay_source;
 mod search;
 mod signing;
+mod upkeep;
 
-pub use receipts::{Exported, VerifyQuery};
-pub use search::Listing;
+pub use export::Exported;
+pub use ledger::{LedgerAudit, LedgerQuery, Problems};
+pub use prune::{Amount, PruneQuery, Pruned};
+pub use receipts::{SourceChoice, VerifyQuery};
+pub use replay::{Replay, ReplayQuery};
+pub use search::{ListQuery, Listed, Listing};
+pub use signing::Rotated;
+pub use upkeep::{BackedUp, StoreAudit};
 
 pub use crate::receipt::{Status, Verification};
+pub use crate::store::Filter;

@@ -1,19 +1,31 @@
 //! Listing requests.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, Identity, Outcome, RequestId, Result, State, Verdict};
+use crate::model::{Digest, IdPrefix, Identity, Outcome, Record, RepoPath, RequestId, Result, State, Verdict};
 use crate::service::Service;
+use crate::store::Filter;
 
-#[derive(Serialize)]
-pub struct Listing {
-    schema: &'static str,
-    /// Latest first.
-    pub requests: Vec<Listed>,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ListQuery {
+    #[serde(flatten)]
+    pub filter: Filter,
+    /// The `next` of the page before: a request's id, or the start of it.
+    pub before: Option<String>,
+    pub limit: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
+pub struct Listing {
+    schema: String,
+    /// Latest first.
+    pub requests: Vec<Listed>,
+    /// Set when there is another page.
+    pub next: Option<RequestId>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Listed {
     pub id: RequestId,
     pub created_at: Timestamp,
@@ -22,33 +34,65 @@ pub struct Listed {
     pub verdict: Option<Verdict>,
     pub snapshot: Digest,
     pub commit: Option<String>,
+    pub policy: String,
     pub receipt: Option<Digest>,
     pub checks: Vec<ListedCheck>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ListedCheck {
+    pub index: usize,
+    pub name: Option<String>,
     pub command: String,
+    pub purpose: Option<String>,
+    pub cwd: RepoPath,
     pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub duration_ms: Option<u64>,
+    pub attempt: u64,
 }
 
-impl Service {
-    pub fn list(&self, most: u32) -> Result<Listing> {
-        let records = self.store()?.read(|transaction| transaction.latest_requests(most))?;
-        let requests = records.into_iter().map(|record| Listed {
+impl From<Record> for Listed {
+    fn from(record: Record) -> Self {
+        let checks = record.checks().map(|(index, check, result)| ListedCheck {
+            index,
+            name: check.name.clone(),
+            command: check.command.to_string(),
+            purpose: check.purpose.clone(),
+            cwd: check.cwd.clone(),
+            outcome: result.outcome,
+            exit_code: result.exit_code,
+            duration_ms: result.duration_ms,
+            attempt: result.attempt(),
+        });
+        Self {
             state: record.state(),
             verdict: record.verdict(),
-            checks: record
-                .checks()
-                .map(|(_, check, result)| ListedCheck { command: check.command.to_string(), outcome: result.outcome })
-                .collect(),
+            checks: checks.collect(),
             id: record.request.id,
             created_at: record.request.created_at,
             requester: record.request.requester,
             snapshot: record.request.snapshot.id,
             commit: record.request.snapshot.commit,
+            policy: record.request.policy.name,
             receipt: record.receipt,
-        });
-        Ok(Listing { schema: "proctor.list/1", requests: requests.collect() })
+        }
+    }
+}
+
+impl Service {
+    pub fn list(&self, query: &ListQuery) -> Result<Listing> {
+        let before = query.before.as_deref().map(IdPrefix::parse).transpose()?;
+        let mut records = self.store()?.read(|transaction| {
+            let before = before.map(|before| transaction.find_request(&before)).transpose()?;
+            transaction.search(&query.filter, before, query.limit.saturating_add(1))
+        })?;
+        let has_more = records.len() > query.limit as usize;
+        records.truncate(query.limit as usize);
+        Ok(Listing {
+            schema: "proctor.list/1".to_owned(),
+            next: records.last().map(|last| last.request.id).filter(|_| has_more),
+            requests: records.into_iter().map(Listed::from).collect(),
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! The stored blobs and trees. Every read is checked against the id, so damage cannot reach a sandbox.
 
+mod upkeep;
+
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -8,6 +10,8 @@ use anyhow::Context as _;
 
 use super::tree::{self, Entry, Mode, Tree, blob_hasher, empty_tree};
 use crate::model::{BlockerCode, Digest, Error, RepoPath, Result};
+
+const STAT_CACHE: &str = "stat-";
 
 #[derive(Clone, Debug)]
 pub struct Objects {
@@ -31,7 +35,7 @@ impl Objects {
     }
 
     pub(super) fn stat_cache(&self, key: Digest) -> PathBuf {
-        self.vouchers.join(format!("stat-{key}"))
+        self.vouchers.join(format!("{STAT_CACHE}{key}"))
     }
 
     /// A power cut can leave an object short, which its size reveals.

@@ -1,0 +1,108 @@
+//! `list`, as a table, as JSON Lines and as CSV.
+
+use anyhow::Context as _;
+
+use super::args::{ListFormat, ListOptions};
+use crate::cli::console::{Console, Style, Tone, plain_line, shortened};
+use crate::cli::summary::field;
+use crate::cli::views::joined;
+use crate::model::{Error, InputCode, Result};
+use crate::service::audit::{ListQuery, Listed, Listing};
+
+const USUAL_LIMIT: u32 = 50;
+/// An export asks for this many at a time, so that its memory does not grow with the history.
+const PAGE: u32 = 500;
+const COLUMNS: &str = "request,created_at,requester,state,verdict,snapshot,commit,policy,receipt,check,name,command,\
+    purpose,cwd,outcome,exit_code,duration_ms,attempt\r\n";
+
+/// `fetch` gives one page.
+pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) -> Result<Listing>) -> Result<()> {
+    let mut query = ListQuery { filter: options.filter(), before: options.before.clone(), limit: 0 };
+    if options.format == ListFormat::Text {
+        console.print(&fetch(&ListQuery { limit: options.limit.unwrap_or(USUAL_LIMIT), ..query })?, table);
+        return Ok(());
+    }
+    if console.json {
+        return Err(Error::invalid(InputCode::Usage, "--json and --format each choose the output.", "Give only one."));
+    }
+    let is_csv = options.format == ListFormat::Csv;
+    let (mut left, mut heading) = (options.limit.unwrap_or(u32::MAX), is_csv.then_some(COLUMNS));
+    loop {
+        query.limit = left.min(PAGE);
+        let page = fetch(&query)?;
+        let rows = if is_csv { csv_rows(&page.requests) } else { json_lines(&page.requests) };
+        let text = [heading.take().unwrap_or_default().as_bytes(), &rows.context("writing the list")?].concat();
+        (left, query.before) = (left - query.limit, page.next.map(|next| next.to_string()));
+        if !console.write(&text) || left == 0 || query.before.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn table(listing: &Listing, style: Style) -> String {
+    if listing.requests.is_empty() {
+        return "There are no such requests. Make one with `proctor run`.\n".to_owned();
+    }
+    let heading =
+        format!("{:12}  {:20}  {:12}  {:17}  {:12}  checks", "request", "created", "by", "result", "snapshot");
+    let rows = listing.requests.iter().map(|request| {
+        let result = request.verdict.map_or(request.state.name(), |verdict| verdict.name());
+        let result = style.paint(format!("{result:17}"), Tone::of_verdict(request.verdict));
+        let commands = request.checks.iter().map(|check| plain_line(&check.command)).collect::<Vec<_>>().join(", ");
+        format!(
+            "{:.12}  {:.0}  {:12}  {result}  {:.12}  {}",
+            request.id,
+            request.created_at,
+            shortened(&plain_line(&request.requester.name), 12),
+            request.snapshot,
+            shortened(&commands, 60)
+        )
+    });
+    let more = listing.next.map(|next| field("more", format!("add --before {next:.12}"), style));
+    joined([style.paint(heading, Tone::Faint)].into_iter().chain(rows).chain(more))
+}
+
+fn json_lines(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
+    let mut lines = String::new();
+    for request in requests {
+        // JSON escapes only the first 32 control characters, and a terminal obeys more.
+        for character in serde_json::to_string(request)?.chars() {
+            if matches!(character, ' '..='~') || plain_line(character).starts_with(character) {
+                lines.push(character);
+            } else {
+                lines += &format!("\\u{:04x}", u32::from(character));
+            }
+        }
+        lines.push('\n');
+    }
+    Ok(lines.into_bytes())
+}
+
+fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
+    // Quotes keep a spreadsheet that splits at semicolons from starting a cell inside a command.
+    let mut builder = csv::WriterBuilder::new();
+    builder.has_headers(false).quote_style(csv::QuoteStyle::NonNumeric).terminator(csv::Terminator::CRLF);
+    let mut rows = builder.from_writer(Vec::new());
+    for (request, check) in requests.iter().flat_map(|request| request.checks.iter().map(move |check| (request, check)))
+    {
+        let (requester, policy) = (cell(&request.requester.name), cell(&request.policy));
+        let (name, purpose) = (check.name.as_ref().map(cell), check.purpose.as_ref().map(cell));
+        rows.serialize((
+            (request.id, request.created_at, requester, request.state, request.verdict),
+            (request.snapshot, &request.commit, policy, request.receipt),
+            (check.index, name, cell(&check.command), purpose, cell(&check.cwd)),
+            (check.outcome, check.exit_code, check.duration_ms, check.attempt),
+        ))?;
+    }
+    Ok(rows.into_inner()?)
+}
+
+/// A spreadsheet takes a cell for a formula by its first sign, and for text after an apostrophe.
+fn cell(text: impl std::fmt::Display) -> String {
+    let plain = plain_line(text);
+    if plain.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        format!("'{plain}")
+    } else {
+        plain
+    }
+}

@@ -1,0 +1,100 @@
+//! A ledger's size and root as a signed note: c2sp.org/tlog-checkpoint and c2sp.org/signed-note.
+
+use std::path::Path;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Digest, Error, InputCode, Result, Size};
+use crate::receipt::{PublicKey, SigningKey};
+use crate::text_file;
+
+const LARGEST_CHECKPOINT: Size = Size(1 << 20);
+const ED25519: u8 = 1;
+
+/// Only `note` is signed, so a reader that has not made the checkpoint must `open` that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub origin: String,
+    pub size: u64,
+    pub root: Digest,
+    pub note: String,
+    /// The signer's key, as other tools for signed notes take it.
+    pub verifier_key: String,
+}
+
+fn typed_key(key: &PublicKey) -> Vec<u8> {
+    [&[ED25519], key.as_bytes()].concat()
+}
+
+fn key_hint(origin: &str, key: &PublicKey) -> [u8; 4] {
+    let [a, b, c, d, ..] = Digest::of([origin.as_bytes(), b"\n", &typed_key(key)].concat()).0;
+    [a, b, c, d]
+}
+
+fn signed_text(origin: &str, size: u64, root: Digest) -> String {
+    format!("{origin}\n{size}\n{}\n", STANDARD.encode(root.0))
+}
+
+impl Checkpoint {
+    pub fn sign(origin: &str, size: u64, root: Digest, key: &SigningKey) -> Self {
+        Self::assemble(origin, size, root, &key.public(), &key.sign(signed_text(origin, size, root).as_bytes()))
+    }
+
+    fn assemble(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &[u8]) -> Self {
+        let hint = key_hint(origin, key);
+        let signature = STANDARD.encode([&hint, signature].concat());
+        Self {
+            origin: origin.to_owned(),
+            size,
+            root,
+            note: format!("{}\n— {origin} {signature}\n", signed_text(origin, size, root)),
+            verifier_key: format!("{origin}+{}+{}", hex::encode(hint), STANDARD.encode(typed_key(key))),
+        }
+    }
+
+    pub fn tree(&self) -> (u64, Digest) {
+        (self.size, self.root)
+    }
+
+    /// Takes a note that one of the keys signed. The error completes the sentence "The checkpoint …".
+    pub fn open(note: &str, keys: &[PublicKey]) -> Result<Self, String> {
+        let mut lines = note.lines().map(str::trim).filter(|line| !line.is_empty());
+        let origin = lines.next().ok_or("is empty")?;
+        let size = lines.next().and_then(|line| line.parse().ok()).ok_or("has no size in its second line")?;
+        let root = lines.next().and_then(|line| STANDARD.decode(line).ok()?.try_into().ok());
+        let root = Digest(root.ok_or("has no root hash in its third line")?);
+        // The dash that opens a signature is not signed, and rarely survives a change of encoding.
+        let signatures: Vec<_> = lines.filter_map(|line| STANDARD.decode(line.rsplit(' ').next()?).ok()).collect();
+        let text = signed_text(origin, size, root);
+        let mut problem = if signatures.is_empty() { "has no signature" } else { "is not signed by a trusted key" };
+        for key in keys {
+            let hint = key_hint(origin, key);
+            for signature in signatures.iter().filter_map(|signature| signature.strip_prefix(&hint)) {
+                if key.has_signed(text.as_bytes(), signature) {
+                    return Ok(Self::assemble(origin, size, root, key, signature));
+                }
+                problem = "does not fit its signature: it was altered";
+            }
+        }
+        Err(problem.to_owned())
+    }
+
+    /// Reads what `ledger checkpoint` printed, with `--json` or without.
+    pub fn read(file: &Path, keys: &[PublicKey]) -> Result<Self> {
+        let bytes =
+            text_file::read_bounded(file, LARGEST_CHECKPOINT).map_err(|cause| format!("cannot be read: {cause}"));
+        let opened = bytes.and_then(|bytes| {
+            let text = text_file::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+            Self::open(&serde_json::from_str(&text).map_or(text, |Self { note, .. }| note), keys)
+        });
+        opened.map_err(|problem| {
+            Error::invalid(
+                InputCode::Checkpoint,
+                format!("The checkpoint {} {problem}.", file.display()),
+                "Give what `proctor ledger checkpoint` printed for this store, and with --key the key that signed it.",
+            )
+        })
+    }
+}

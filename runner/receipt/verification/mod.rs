@@ -1,0 +1,228 @@
+//! Checks a receipt offline. It trusts only the keys that it is given, and answers each question apart.
+
+mod answer;
+mod folder;
+mod inclusion;
+mod source;
+
+use std::path::Path;
+
+pub use answer::Status;
+use answer::{Answer, failed, not_checked, ok};
+pub use folder::Folder;
+use serde::Serialize;
+pub use source::Held;
+use source::Mismatch;
+
+use super::claims::Claims;
+use super::{Opened, PREDICATE_TYPE, PublicKey, bundle};
+use crate::model::{CheckDraft, Digest, Error, InputCode, RepoPath, RequestId, Result, Selection, exit_status, text};
+
+#[derive(Serialize)]
+pub struct Verification {
+    schema: &'static str,
+    /// Authentic, and matching all that it was compared with.
+    pub verified: bool,
+    pub passing: bool,
+    pub request: Option<RequestId>,
+    pub snapshot: Option<Digest>,
+    /// What the receipt claims. It means nothing unless `verified` is true.
+    pub verdict: Option<String>,
+    pub signature: Answer,
+    pub signer: Answer,
+    pub subject: Answer,
+    pub inclusion: Answer,
+    pub logs: Answer,
+    pub policy: Answer,
+    pub remarks: Answer,
+    pub contents: Answer,
+    pub source: Answer,
+    /// The first paths at which the source is not what was tested.
+    pub mismatches: Vec<Mismatch>,
+    pub required_checks: Answer,
+    pub checks: Vec<CheckThatRan>,
+}
+
+#[derive(Serialize)]
+pub struct CheckThatRan {
+    pub index: usize,
+    pub command: String,
+    pub cwd: RepoPath,
+    pub expected_exit: u8,
+    pub outcome: String,
+    pub earlier_attempts: u64,
+    pub earlier_unsuccessful: u64,
+}
+
+/// Gives the source that the auditor holds, captured with the receipt's own patterns.
+pub type Measure<'a> = &'a dyn Fn(&Selection) -> Result<Held>;
+
+pub struct Expectations<'a> {
+    pub keys: &'a [PublicKey],
+    pub source: Option<Measure<'a>>,
+    pub checks: Option<&'a [CheckDraft]>,
+}
+
+impl Verification {
+    pub fn answers(&self) -> [(&'static str, &Answer); 10] {
+        [
+            ("signature", &self.signature),
+            ("signer", &self.signer),
+            ("subject", &self.subject),
+            ("inclusion", &self.inclusion),
+            ("logs", &self.logs),
+            ("policy", &self.policy),
+            ("remarks", &self.remarks),
+            ("contents", &self.contents),
+            ("source", &self.source),
+            ("required", &self.required_checks),
+        ]
+    }
+
+    pub fn first_fault(&self) -> Option<&str> {
+        let mut answers = self.answers().into_iter().map(|(_, answer)| answer);
+        answers.find(|answer| answer.status == Status::Failed).map(|answer| answer.detail.as_str())
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        match (self.verified, self.passing) {
+            (true, true) => exit_status::PASS,
+            (true, false) => exit_status::FAILED,
+            (false, _) => exit_status::UNVERIFIED,
+        }
+    }
+
+    fn unanswered(reason: &str) -> Self {
+        Self {
+            schema: "proctor.verification/1",
+            verified: false,
+            passing: false,
+            request: None,
+            snapshot: None,
+            verdict: None,
+            signature: not_checked(reason),
+            signer: not_checked(reason),
+            subject: not_checked(reason),
+            inclusion: not_checked(reason),
+            logs: not_checked(reason),
+            policy: not_checked(reason),
+            remarks: not_checked(reason),
+            contents: not_checked(reason),
+            source: not_checked(reason),
+            mismatches: Vec::new(),
+            required_checks: not_checked(reason),
+            checks: Vec::new(),
+        }
+    }
+}
+
+/// `path` is a bundle's folder, or a receipt on its own.
+pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
+    if !path.exists() {
+        let message = format!("{} does not exist.", path.display());
+        return Err(Error::invalid(
+            InputCode::Path,
+            message,
+            "Name a receipt, or a folder that `proctor receipt export` wrote.",
+        ));
+    }
+    let folder = path.is_dir().then_some(Folder(path));
+    let file = if folder.is_some() { path.join(bundle::RECEIPT) } else { path.to_owned() };
+    let bytes = match folder {
+        Some(folder) => folder.read(bundle::RECEIPT),
+        None => folder::read(&file).map_err(|cause| format!("{} cannot be read: {cause}.", file.display())),
+    };
+    let opened = bytes.and_then(|bytes| {
+        let opened = Opened::<Claims>::parse(&bytes, PREDICATE_TYPE);
+        Ok((opened.map_err(|problem| format!("{} {problem}.", file.display()))?, Digest::of(bytes)))
+    });
+    let (opened, receipt) = match opened {
+        Ok(opened) => opened,
+        Err(problem) => {
+            return Ok(Verification {
+                signature: failed(problem),
+                ..Verification::unanswered("The receipt could not be read.")
+            });
+        }
+    };
+    let (claims, snapshot, keys) = (&opened.predicate, opened.snapshot, expected.keys);
+    let (signature, signer) = check_signature(&opened, &file, keys)?;
+    let (source, mismatches) = match expected.source.map(|measure| measure(&claims.snapshot.origin)).transpose()? {
+        None => (not_checked("Give --source or --rev to tie the receipt to a tree."), Vec::new()),
+        Some(held) => source::compare(&held, snapshot, folder),
+    };
+    let checks = claims.checks.iter().map(|check| CheckThatRan {
+        index: check.index,
+        command: check.command.to_string(),
+        cwd: check.cwd.clone(),
+        expected_exit: check.expected_exit,
+        outcome: check.outcome.clone(),
+        earlier_attempts: check.earlier_attempts.count,
+        earlier_unsuccessful: check.earlier_attempts.unsuccessful,
+    });
+    let mut verification = Verification {
+        request: Some(claims.request),
+        snapshot: Some(snapshot),
+        verdict: Some(claims.verdict.clone()),
+        signature,
+        signer,
+        source,
+        mismatches,
+        required_checks: expected.checks.map_or_else(
+            || not_checked("Give --checks-from to require checks."),
+            |required| check_required(required, claims),
+        ),
+        checks: checks.collect(),
+        ..Verification::unanswered("Give the bundle's folder to check this.")
+    };
+    if let Some(folder) = folder {
+        verification.subject = folder.check_file(bundle::SUBJECT, snapshot).into();
+        verification.policy = folder.check_file(bundle::POLICY, claims.policy.digest).into();
+        verification.logs = folder.check_logs(claims).into();
+        verification.contents = folder.check_contents(receipt, keys).into();
+        (verification.inclusion, verification.remarks) = inclusion::check(folder, &opened, receipt, keys);
+    }
+    verification.verified = verification.signature.status == Status::Ok && verification.first_fault().is_none();
+    verification.passing = verification.verified && claims.is_passing();
+    Ok(verification)
+}
+
+fn check_signature(opened: &Opened<Claims>, file: &Path, keys: &[PublicKey]) -> Result<(Answer, Answer)> {
+    if let Some(key) = opened.signer(keys) {
+        return Ok((ok("The signature is valid."), ok(format!("Signed by the given key {:.12}.", key.id()?))));
+    }
+    let file = file.display();
+    let given = keys.iter().map(|key| Ok(key.id()?.to_string())).collect::<Result<Vec<_>>>()?;
+    Ok(match opened.claimed_signers().next() {
+        None => (failed(format!("{file} is not signed.")), failed("It names no signer.")),
+        Some(claimed) if given.iter().any(|id| id == claimed) => (
+            failed(format!("{file} does not fit its signature: it was altered.")),
+            not_checked("It only claims a given key."),
+        ),
+        Some(claimed) => (
+            failed(format!("No given key signed {file}.")),
+            failed(format!("It claims the key {claimed:.12}, which is not one of those given.")),
+        ),
+    })
+}
+
+fn check_required(required: &[CheckDraft], claims: &Claims) -> Answer {
+    let ran = |draft: &CheckDraft| {
+        let cwd = RepoPath::root().resolve(draft.cwd.as_deref().unwrap_or_default().as_bytes());
+        claims.checks.iter().any(|check| {
+            check.command == draft.command
+                && Some(&check.cwd) == cwd.as_ref()
+                && check.expected_exit == draft.expect_exit.unwrap_or(0)
+        })
+    };
+    let missing: Vec<_> =
+        required.iter().filter(|draft| !ran(draft)).map(|draft| format!("`{}`", draft.command)).collect();
+    match missing.as_slice() {
+        _ if required.is_empty() => failed("The file declares no check."),
+        [] => ok(format!("The receipt covers {}.", text::count(required.len(), "required check"))),
+        _ => failed(format!(
+            "The receipt does not cover {}, with the same folder and expected exit.",
+            text::some_of(missing)
+        )),
+    }
+}

@@ -1,0 +1,131 @@
+//! Where an auditor's source differs from the one that was tested, and the likely reason.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Folder;
+use super::answer::{Answer, failed, ok};
+use crate::model::{Digest, RepoPath, named_enum, text};
+use crate::receipt::bundle;
+use crate::snapshot::{Capture, Entry, Mode, Tree, blob_hasher, read_live_file};
+
+const MOST_NAMED: usize = 100;
+/// Trees that share their folders can list far more files than they take bytes.
+const MOST_FILES: usize = 4_000_000;
+const LARGEST_EXAMINED: u64 = 64 << 20;
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
+
+/// The source that an auditor holds, and the folder that it was read in.
+pub struct Held {
+    pub capture: Capture,
+    pub root: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Mismatch {
+    pub path: RepoPath,
+    pub cause: Cause,
+}
+
+named_enum! {
+    Cause {
+        Missing = "missing",
+        NotTested = "not_tested",
+        Mode = "mode",
+        LineEnds = "line_ends",
+        GitLfs = "git_lfs",
+        Content = "content",
+    }
+}
+
+pub fn compare(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {
+    let found = held.capture.snapshot.id;
+    if found == snapshot {
+        return (ok("The source holds exactly the bytes that were tested."), Vec::new());
+    }
+    let read = |name| folder.and_then(|folder| folder.read(name).ok()).unwrap_or_default();
+    let trees = parse_trees(&[read(bundle::SUBJECT), read(bundle::TREES)].concat());
+    let (mut tested, unlisted) = files_of(snapshot, &trees);
+    let mut pairs = Vec::new();
+    for (path, entry) in held.capture.listing().filter(|(path, _)| !unlisted.iter().any(|above| path.is_within(above)))
+    {
+        let before = tested.remove(path);
+        pairs.extend((before != Some(entry)).then(|| (path.clone(), before, Some(entry))));
+    }
+    pairs.extend(tested.into_iter().map(|(path, entry)| (path, Some(entry), None)));
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+
+    let mut detail = format!("The source is {found:.12}, and the receipt is for {snapshot:.12}.");
+    if !pairs.is_empty() {
+        detail += &format!(" They differ at {}.", text::some_of(pairs.iter().map(|(path, ..)| path)));
+    }
+    if folder.is_none() {
+        detail += " Give the bundle's folder to have the paths named.";
+    } else if !unlisted.is_empty() {
+        detail += &format!(" The bundle does not list the files in {}.", text::some_of(&unlisted));
+    }
+    let mismatches = pairs.into_iter().take(MOST_NAMED).map(|(path, tested, found)| {
+        let cause = match (tested, found) {
+            (None, _) => Cause::NotTested,
+            (_, None) => Cause::Missing,
+            (Some(tested), Some(found)) if tested.id == found.id => Cause::Mode,
+            (Some(tested), Some(found)) => conversion(&held.root, &path, [tested.id, found.id]),
+        };
+        Mismatch { path, cause }
+    });
+    (failed(detail), mismatches.collect())
+}
+
+/// Tree objects, each with its header, by their ids. So a tree that was altered is simply not found.
+fn parse_trees(mut bytes: &[u8]) -> HashMap<Digest, Tree> {
+    let next = || {
+        let body = bytes.iter().position(|&byte| byte == 0)? + 1;
+        let length: usize = std::str::from_utf8(bytes.get(..body - 1)?).ok()?.strip_prefix("tree ")?.parse().ok()?;
+        let object = bytes.split_off(..body.checked_add(length)?)?;
+        Some((Digest::of(object), Tree::parse(object.get(body..)?)?))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// The files that the trees list, and the folders whose trees are absent.
+fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPath, Entry>, Vec<RepoPath>) {
+    let (mut files, mut unlisted, mut seen) = (BTreeMap::new(), Vec::new(), 0);
+    let mut folders = vec![(RepoPath::root(), snapshot)];
+    while let Some((folder, id)) = folders.pop() {
+        let Some(tree) = trees.get(&id).filter(|_| seen < MOST_FILES) else {
+            unlisted.push(folder);
+            continue;
+        };
+        seen += tree.entries().len();
+        for (name, entry) in tree.entries() {
+            match entry.folder() {
+                Some(tree) => folders.push((folder.join(name), tree)),
+                None => drop(files.insert(folder.join(name), entry)),
+            }
+        }
+    }
+    (files, unlisted)
+}
+
+/// Whether both blobs are forms that git gives the file on disk, as it commits it or checks it out.
+fn conversion(root: &Path, path: &RepoPath, blobs: [Digest; 2]) -> Cause {
+    let Ok(bytes) = read_live_file(root, path, Mode::File, LARGEST_EXAMINED) else { return Cause::Content };
+    let id_of = |bytes: &[u8]| {
+        let mut hasher = blob_hasher(bytes.len() as u64);
+        hasher.update(bytes);
+        hasher.finish()
+    };
+    let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let lines: Vec<_> = lines.collect();
+    let forms = [id_of(&bytes), id_of(&lines.join(&b'\n')), id_of(&lines.join(&b"\r\n"[..]))];
+    let pointer = format!("{LFS_POINTER}oid sha256:{}\nsize {}\n", Digest::of(&bytes), bytes.len());
+    if blobs.iter().all(|blob| forms.contains(blob)) {
+        Cause::LineEnds
+    } else if bytes.starts_with(LFS_POINTER.as_bytes()) || blobs.contains(&id_of(pointer.as_bytes())) {
+        Cause::GitLfs
+    } else {
+        Cause::Content
+    }
+}

@@ -1,0 +1,183 @@
+//! Gathering all that an auditor needs of one request.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Context as _;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::Serialize;
+use tar::{EntryType, Header};
+
+use super::checkpoints::sign_checkpoint;
+use crate::model::{BlockerCode, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
+use crate::receipt::ledger::Proofs;
+use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
+use crate::service::Service;
+use crate::snapshot::{Files, MODIFIED, Mode, Objects};
+use crate::store::Store;
+
+#[derive(Serialize)]
+pub struct Exported {
+    pub request: RequestId,
+    pub receipt: Digest,
+    pub folder: HostPath,
+    pub files: Vec<RepoPath>,
+    pub unavailable: Vec<String>,
+}
+
+impl Exported {
+    pub fn write(bundle: Bundle, folder: &Path) -> Result<Self> {
+        bundle.write(folder)?;
+        let (request, receipt, files) = (bundle.request, bundle.receipt, bundle.names());
+        Ok(Self { request, receipt, folder: folder.into(), files, unavailable: bundle.unavailable })
+    }
+}
+
+impl Service {
+    pub fn export_receipt(&self, id: &IdPrefix, out: &Path, with_source: bool) -> Result<Exported> {
+        Exported::write(self.bundle(id, with_source)?, &self.surroundings.folder.join(out))
+    }
+
+    pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
+        let (store, record, current) = (self.store()?, self.find(id)?, self.key()?);
+        let (request, id, snapshot) = (&record.request, record.request.id, record.request.snapshot.id);
+        let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
+        let envelope = envelope.ok_or_else(|| {
+            Error::invalid(
+                InputCode::NotFound,
+                format!("The request {id:.12} is {}, and has no receipt until it is settled.", record.state()),
+                format!("Finish it with `proctor request run {id:.12}`, or cancel it."),
+            )
+        })?;
+        // What is signed from here on restates the receipt, so the database's word for it is not enough.
+        let keys = self.keyring().public_keys()?;
+        let opened =
+            Opened::<Claims>::parse(&envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(&record));
+        let (signer, opened) = opened.and_then(|opened| Some((opened.signer(&keys)?, opened))).ok_or_else(|| {
+            Error::invalid(
+                InputCode::Bundle,
+                format!("The request {id:.12} or its receipt was altered in the store, or its public key was removed."),
+                "See what is wrong with `proctor store check`, and restore the store from a backup.",
+            )
+        })?;
+        // With the receipt's own key, whoever trusted that one can still verify the whole bundle.
+        let key = &self.keyring().private_half(signer).unwrap_or_else(|| current.clone());
+
+        let mut bundle = Bundle::new(id, envelope);
+        store.write(|transaction| {
+            let checkpoint = sign_checkpoint(transaction, key)?;
+            let proofs = Proofs { entries: transaction.prove_entries(id, checkpoint.size)? };
+            bundle.add(bundle::PROOF, serde_json::to_string_pretty(&proofs).context("writing a proof")? + "\n");
+            bundle.add(bundle::CHECKPOINT, checkpoint.note);
+            bundle.add(bundle::SUBJECT, transaction.subject(snapshot)?);
+            for (number, envelope) in (1..).zip(transaction.remark_envelopes(id)?) {
+                bundle.add(&bundle::remark_name(number), envelope);
+            }
+            Ok(())
+        })?;
+        bundle.add(bundle::POLICY, request.policy.settings.to_string());
+        add_logs(&mut bundle, store, &record);
+
+        let _pin = store.objects.pin()?;
+        let trees = store.objects.holds(snapshot).then(|| trees_beneath(&store.objects, snapshot).ok()).flatten();
+        match trees {
+            Some(trees) => bundle.add(bundle::TREES, trees),
+            None if with_source => {
+                let message = format!("The snapshot {snapshot:.12} has been pruned (`retention.snapshots`).");
+                let remedy = "Leave out --with-source, or first capture the same bytes again.";
+                return Err(Error::refused(BlockerCode::EvidenceExpired, message, remedy));
+            }
+            None => bundle.unavailable.push(bundle::TREES.to_owned()),
+        }
+        if with_source {
+            let file = tempfile::tempfile_in(&store.home).context("making room for the source")?;
+            write_source(&store.objects, snapshot, &file)?;
+            bundle.add_file(bundle::SOURCE, file);
+        }
+        bundle.seal(request, &opened.predicate, keys.iter().map(PublicKey::pem).collect::<Result<_>>()?, key)?;
+        Ok(bundle)
+    }
+}
+
+fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
+    let signed = |number| record.result(number)?.output.as_ref().filter(|kept| kept.bytes > kept.dropped_bytes);
+    let mut numbers = store.log_numbers(record.request.id);
+    numbers.extend((1..=record.results.len()).filter(|&number| signed(number).is_some()));
+    numbers.sort_unstable();
+    numbers.dedup();
+    for number in numbers {
+        let is_sound =
+            |file: &File| signed(number).is_none_or(|kept| bundle::digest_of(file).ok() == Some(kept.sha256));
+        match File::open(store.log(record.request.id, number).path()).ok().filter(is_sound) {
+            Some(file) => bundle.add_file(&bundle::log_name(number), file),
+            None => bundle.unavailable.push(bundle::log_name(number)),
+        }
+    }
+}
+
+/// Each folder of a snapshot but its root, as git hashes it.
+fn trees_beneath(objects: &Objects, snapshot: Digest) -> Result<Vec<u8>> {
+    let (mut bytes, mut seen, mut to_visit) = (Vec::new(), HashSet::new(), vec![snapshot]);
+    while let Some(id) = to_visit.pop() {
+        for folder in objects.tree(id)?.entries().filter_map(|(_, entry)| entry.folder()).filter(|id| seen.insert(*id))
+        {
+            bytes.extend(objects.tree_with_header(folder)?);
+            to_visit.push(folder);
+        }
+    }
+    Ok(bytes)
+}
+
+/// The tar crate's builder tidies names and link targets, which would change the snapshot's id.
+fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<()> {
+    let mut tar = GzEncoder::new(BufWriter::new(file), Compression::fast());
+    for (path, entry) in Files::Stored(objects, snapshot).matching(&["*".to_owned()])? {
+        let blob = objects.open_blob(entry.id)?;
+        if entry.mode == Mode::Link {
+            write_header(&mut tar, &path, entry.mode, 0, &objects.blob(entry.id)?).context("writing the source")?;
+        } else {
+            let size = blob.size;
+            write_header(&mut tar, &path, entry.mode, size, b"").context("writing the source")?;
+            blob.copy_to(&mut tar)?;
+            pad(&mut tar, size).context("writing the source")?;
+        }
+    }
+    Ok(tar.write_all(&[0; 1024]).and_then(|()| tar.finish()?.flush()).context("writing the source")?)
+}
+
+fn pad(tar: &mut impl Write, size: u64) -> io::Result<()> {
+    io::copy(&mut io::Read::take(io::repeat(0), size.wrapping_neg() % 512), tar).map(drop)
+}
+
+fn write_header(tar: &mut impl Write, path: &RepoPath, mode: Mode, size: u64, target: &[u8]) -> io::Result<()> {
+    let header = |kind, name: &[u8], size, target: &[u8]| {
+        let mut header = Header::new_gnu();
+        let fields = header.as_old_mut();
+        fields
+            .name
+            .iter_mut()
+            .zip(name)
+            .chain(fields.linkname.iter_mut().zip(target))
+            .for_each(|(to, from)| *to = *from);
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_mode(mode.permissions());
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(MODIFIED);
+        header.set_cksum();
+        *header.as_bytes()
+    };
+    for (kind, text) in [(EntryType::GNULongName, path.as_bytes()), (EntryType::GNULongLink, target)] {
+        if text.len() >= 100 {
+            let length = text.len() as u64 + 1;
+            tar.write_all(&[&header(kind, b"././@LongLink", length, b""), text, b"\0"].concat())?;
+            pad(tar, length)?;
+        }
+    }
+    let kind = if mode == Mode::Link { EntryType::Symlink } else { EntryType::Regular };
+    tar.write_all(&header(kind, path.as_bytes(), size, target))
+}

@@ -1,0 +1,236 @@
+//! Running a bundle's checks again. A bundle only asks, as a requester does: the local policy decides.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::SourceChoice;
+use crate::model::{
+    Check, CheckDraft, Environment, Error, IdPrefix, InputCode, Layer, LayerKind, Limit, Outcome, Record, RepoPath,
+    Request, RequestId, Result, Snapshot, Span, State, differences, exit_status,
+};
+use crate::policy::Policy;
+use crate::project::Sources;
+use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
+use crate::service::admit::Admission;
+use crate::service::{Ask, Observer, Offer, Report, Service};
+use crate::snapshot::Files;
+
+pub struct ReplayQuery {
+    pub bundle: PathBuf,
+    pub keys: Vec<PathBuf>,
+    pub source: SourceChoice,
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Replay {
+    schema: &'static str,
+    /// Every check was seen to end as it did before, which may be a failure.
+    pub reproduced: bool,
+    pub original: RequestId,
+    /// Whether a given key, or one of this store's, signed the bundle.
+    pub signer_trusted: bool,
+    /// Of the environment and the policy.
+    pub differences: Vec<String>,
+    pub checks: Vec<Compared>,
+    pub result: Report,
+    #[serde(skip)]
+    pub exit_status: u8,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub index: usize,
+    pub command: String,
+    pub was: Outcome,
+    pub now: Outcome,
+}
+
+/// What a receipt says was asked.
+#[derive(Deserialize)]
+struct Original {
+    request: RequestId,
+    snapshot: Snapshot,
+    environment: OriginalEnvironment,
+    fail_fast: bool,
+    checks: Vec<OriginalCheck>,
+}
+
+#[derive(Deserialize)]
+struct OriginalEnvironment {
+    admitted: Environment,
+}
+
+#[derive(Deserialize)]
+struct OriginalCheck {
+    #[serde(flatten)]
+    check: Check,
+    outcome: Outcome,
+    layers: Vec<Layer>,
+}
+
+impl Service {
+    pub fn replay(&self, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {
+        let folder = &self.surroundings.folder.join(&query.bundle);
+        let (original, settings, signer_trusted) = self.open_bundle(folder, &query.keys)?;
+        let policy = Policy::load(query.policy.as_deref(), &self.surroundings.folder)?;
+        let request = self.request_again(&original, signer_trusted, folder, &query.source, &policy)?;
+        let (id, offer) = (IdPrefix::parse(&request.id.to_string())?, Offer { backend: None, image: None });
+        let result = self.run_request(&id, None, &offer, observer)?;
+
+        let made = |layers: Option<&Vec<Layer>>| {
+            let layers = layers.into_iter().flatten();
+            layers.map(|layer| (format!("{} {}", layer.name, layer.kind), json!(layer.digest))).collect::<Value>()
+        };
+        let was = made(original.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
+        let now = made(result.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
+        let mut differing = differences(&original.environment.admitted, &request.environment);
+        differing.extend(differences(
+            &json!({ "policy": settings, "setup_layers": was }),
+            &json!({ "policy": request.policy.settings, "setup_layers": now }),
+        ));
+        let checks: Vec<_> = (original.checks.iter().zip(&result.checks))
+            .map(|(was, now)| Compared {
+                index: now.index,
+                command: now.command.clone(),
+                was: was.outcome,
+                now: now.outcome,
+            })
+            .collect();
+        let is_unseen = |outcome: &Outcome| matches!(outcome, Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled);
+        let exit_status = match checks.iter().map(|check| check.now).filter(is_unseen).min() {
+            _ if result.state != State::Settled => result.exit_status,
+            Some(unseen) => Outcome::status_of([unseen], false),
+            None if checks.iter().all(|check| check.was == check.now) => exit_status::PASS,
+            None => exit_status::FAILED,
+        };
+        Ok(Replay {
+            schema: "proctor.replay/1",
+            reproduced: exit_status == exit_status::PASS,
+            original: original.request,
+            signer_trusted,
+            differences: differing,
+            checks,
+            result,
+            exit_status,
+        })
+    }
+
+    /// Gives what was asked, the policy's settings, and whether the signer is trusted. With no key given, the
+    /// keys that the bundle names are enough to show that it is undamaged.
+    fn open_bundle(&self, path: &Path, key_files: &[PathBuf]) -> Result<(Original, Value, bool)> {
+        let invalid = |problem: String| {
+            let message = format!("The bundle {} cannot be replayed. {problem}", path.display());
+            Error::invalid(InputCode::Bundle, message, "Name a folder just as `proctor receipt export` wrote it.")
+        };
+        let (folder, trusted) = (Folder(path), self.trusted_keys(key_files)?);
+        let keys = &if key_files.is_empty() { folder.claimed_signers().map_err(invalid)? } else { trusted.clone() };
+        if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
+            return Err(invalid(fault.to_owned()));
+        }
+        let opened =
+            Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
+        let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
+        if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
+            return Err(invalid(format!("{} has no check of its subject.", bundle::RECEIPT)));
+        }
+        let settings = serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
+        let is_trusted = opened.signer(&trusted).is_some();
+        Ok((opened.predicate, settings, is_trusted))
+    }
+
+    /// Admits and stores a request as like the original as this runner allows.
+    fn request_again(
+        &self,
+        original: &Original,
+        is_trusted: bool,
+        bundle: &Path,
+        source: &SourceChoice,
+        policy: &Policy,
+    ) -> Result<Request> {
+        let (store, secrets) = (self.store()?, &self.secrets(&policy.settings.credentials)?);
+        let _pin = store.objects.pin()?;
+        let (mut snapshot, staged) = self.find_source(&original.snapshot, bundle, source, policy, secrets)?;
+        let stored =
+            Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
+        let sources = staged.as_ref().map_or(stored, |staged| staged.sources(policy));
+        // Only a trusted signer may choose where the workspace is mounted, and which stored trees lie beneath it.
+        let dependencies = &original.snapshot.dependencies;
+        if is_trusted && dependencies.iter().all(|layer| store.objects.holds(layer.digest)) {
+            snapshot.dependencies.clone_from(dependencies);
+        }
+        let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
+        let (placed, here) = (&Snapshot { origin: origin.clone(), ..snapshot.clone() }, &RepoPath::root());
+        let admit = |ask: &Ask| {
+            let admission = Admission { ask, policy, secrets, snapshot: placed, sources, here, runs_at_once: false };
+            self.admit(admission, &mut Vec::new()).map(|(request, _)| request)
+        };
+        let ask = original.ask();
+        let request = admit(&original.with_choices(ask.clone(), &admit(&ask)?.environment))?;
+
+        let record = Record::new(Request { snapshot, allow_changed: true, ..request });
+        staged.iter().try_for_each(|staged| staged.capture.store(&staged.staging, false))?;
+        let subject = store.objects.tree_with_header(placed.id)?;
+        store.write(|transaction| {
+            if let Some(capture) = staged.as_ref().map(|staged| &staged.capture) {
+                transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders())?;
+            }
+            transaction.add_request(&record)
+        })?;
+        Ok(record.request)
+    }
+}
+
+impl Original {
+    fn ask(&self) -> Ask {
+        let (environment, limits) = (&self.environment.admitted, &self.environment.admitted.limits);
+        let demands = |limit| limits.demanded.contains(&limit);
+        let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
+        let text = |path: &RepoPath| path.as_path().to_string_lossy().into_owned();
+        let checks = self.checks.iter().map(|OriginalCheck { check, .. }| CheckDraft {
+            name: check.name.clone(),
+            purpose: check.purpose.clone(),
+            cwd: Some(text(&check.cwd)),
+            timeout: Some(Span(check.timeout_ms)),
+            expect_exit: Some(check.expected_exit),
+            outputs: check
+                .outputs
+                .iter()
+                .map(|path| "../".repeat(check.cwd.components().count()) + &text(path))
+                .collect(),
+            needs: check.needs.iter().filter_map(name_of).collect(),
+            ..CheckDraft::new(check.command.clone())
+        });
+        Ask {
+            checks: checks.collect(),
+            backend: Some(environment.backend),
+            image: environment.image.as_ref().map(|image| image.reference.clone()),
+            workspace: Some(environment.workspace),
+            memory: limits.memory.filter(|_| demands(Limit::Memory)),
+            processes: limits.processes.filter(|_| demands(Limit::Processes)).and_then(|most| most.try_into().ok()),
+            cpus: limits.cpus.filter(|_| demands(Limit::Cpus)),
+            fail_fast: self.fail_fast,
+            git: environment.setup.iter().any(|step| step.kind == LayerKind::Git),
+            ..Default::default()
+        }
+    }
+
+    /// Adds what the requester must have chosen, because the `plain` environment has it otherwise.
+    fn with_choices(&self, ask: Ask, plain: &Environment) -> Ask {
+        let original = &self.environment.admitted;
+        // Another host's folders, as on its PATH, lead nowhere on this one.
+        let is_chosen = |(name, value): &(&String, &String)| match plain.variables.get(*name) {
+            Some(usual) => usual != *value && (original.host.is_none() || !usual.starts_with('/')),
+            None => true,
+        };
+        let installs = |environment: &Environment| environment.setup.iter().any(|step| step.kind == LayerKind::Setup);
+        Ask {
+            env: original.variables.iter().filter(is_chosen).map(|(name, value)| format!("{name}={value}")).collect(),
+            require: original.requirements.keys().filter_map(|text| text.parse().ok()).collect(),
+            setup: Some(installs(original)).filter(|&did| did != installs(plain)),
+            ..ask
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Finding which objects are still needed or are damaged, and removing the rest.
+//!
+//! A capture counts on objects that nothing names yet, from its first look at the store until its request is
+//! stored. It holds a pin meanwhile, and objects are removed only while nobody does.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read as _;
+use std::os::unix::fs::OpenOptionsExt;
+
+use anyhow::Context as _;
+
+use super::{CHUNK, Objects, STAT_CACHE};
+use crate::model::{Digest, Hasher, Result};
+use crate::snapshot::tree::{self, Tree, empty_tree};
+
+impl Objects {
+    fn pin_file(&self) -> Result<File> {
+        let file = File::options().append(true).create(true).mode(0o600).open(self.folder.with_extension("lock"));
+        Ok(file.context("opening the objects' lock")?)
+    }
+
+    /// No object is removed until this is dropped.
+    pub fn pin(&self) -> Result<File> {
+        let file = self.pin_file()?;
+        file.lock_shared().context("pinning the objects")?;
+        Ok(file)
+    }
+
+    /// Keeps every pin waiting until it is dropped. `None` while there is a pin.
+    pub fn try_lock(&self) -> Result<Option<File>> {
+        Ok(Some(self.pin_file()?).filter(|file| file.try_lock().is_ok()))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Digest> {
+        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+        entries(self.folder.clone()).flat_map(move |shard| {
+            entries(shard.path()).filter_map(move |entry| {
+                format!("{}{}", shard.file_name().display(), entry.file_name().display()).parse().ok()
+            })
+        })
+    }
+
+    /// Zero for an object that is not there.
+    pub fn bytes_of(&self, id: Digest) -> u64 {
+        fs::metadata(self.path(id)).map_or(0, |found| found.len())
+    }
+
+    pub fn holds(&self, id: Digest) -> bool {
+        id == empty_tree() || self.path(id).exists()
+    }
+
+    /// Adds a tree and all beneath it to `reached`, and returns what was not there before. Nothing is
+    /// reached through a tree that is missing or damaged.
+    pub fn reach(&self, root: Digest, reached: &mut HashSet<Digest>) -> Result<Vec<Digest>> {
+        let (mut added, mut to_visit) = (Vec::new(), vec![(root, true)]);
+        while let Some((id, is_tree)) = to_visit.pop() {
+            if !reached.insert(id) {
+                continue;
+            }
+            added.push(id);
+            let body = match is_tree.then(|| fs::read(self.path(id))) {
+                Some(Ok(body)) => body,
+                Some(Err(cause)) if self.path(id).exists() => Err(cause).context("reading a tree")?,
+                _ => continue,
+            };
+            let tree = Tree::parse(&body).filter(|_| tree::tree_id(&body) == id).unwrap_or_default();
+            to_visit.extend(tree.entries().map(|(_, entry)| (entry.id, entry.folder().is_some())));
+        }
+        Ok(added)
+    }
+
+    /// Whether the object's bytes are the blob or the tree that its id names. It changes nothing.
+    pub fn is_sound(&self, id: Digest) -> bool {
+        let hashes_as = |kind: &str| {
+            let (mut file, mut hasher, mut chunk) = (File::open(self.path(id))?, Hasher::default(), Vec::new());
+            hasher.update(tree::header(kind, file.metadata()?.len()));
+            while file.by_ref().take(CHUNK as u64).read_to_end(&mut chunk)? > 0 {
+                hasher.update(std::mem::take(&mut chunk));
+            }
+            std::io::Result::Ok(hasher.finish() == id)
+        };
+        ["blob", "tree"].into_iter().any(|kind| hashes_as(kind).unwrap_or(false))
+    }
+
+    /// The caller holds the lock. The caches that vouch for objects go first, so a crash leaves no false promise.
+    pub fn remove(&self, ids: &[Digest]) -> Result<()> {
+        let caches = fs::read_dir(&self.vouchers).into_iter().flatten().flatten().filter(|_| !ids.is_empty());
+        for cache in caches.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(STAT_CACHE.as_bytes())) {
+            fs::remove_file(cache.path()).context("voiding a cache")?;
+        }
+        // One that stays is merely found again by the next prune.
+        ids.iter().for_each(|&id| drop(fs::remove_file(self.path(id))));
+        Ok(())
+    }
+}

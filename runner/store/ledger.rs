@@ -1,0 +1,89 @@
+//! The ledger's rows. An append is part of the transaction that it records, and reads one row on average.
+
+use rusqlite::{OptionalExtension as _, params};
+
+use super::requests::POSITION;
+use super::{Transaction, to_json};
+use crate::model::{Digest, RequestId, Result};
+use crate::receipt::ledger::{Entry, Included, merkle};
+
+/// A row as it is stored, which may not be as it was written.
+pub struct LedgerRow {
+    pub index: i64,
+    pub entry: Vec<u8>,
+    pub hashes: Vec<u8>,
+    /// The request under which the row is found.
+    pub request: Option<String>,
+}
+
+impl Transaction<'_> {
+    pub fn append(&self, entry: &Entry) -> Result<()> {
+        let (index, text) = (self.ledger_size()?, to_json(entry)?);
+        let hashes = merkle::completed_by(index, text.as_bytes(), &|height, last| self.subtree(height, last))?;
+        let hashes: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
+        let mut insert = self.0.prepare_cached(&format!("INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"))?;
+        insert.execute(params![entry.request().to_string(), index.cast_signed(), text, hashes])?;
+        Ok(())
+    }
+
+    pub fn ledger_size(&self) -> Result<u64> {
+        let mut last = self.0.prepare_cached("SELECT max(position) FROM ledger")?;
+        let last: Option<i64> = last.query_row([], |row| row.get(0))?;
+        Ok(last.and_then(|last| u64::try_from(last).ok()).map_or(0, |last| last + 1))
+    }
+
+    /// The hash of the perfect subtree of this height that ends at the leaf `last`.
+    pub fn subtree(&self, height: u32, last: u64) -> Result<Digest> {
+        let mut row = self.0.prepare_cached("SELECT hashes FROM ledger WHERE position = ?")?;
+        let hashes: Option<Vec<u8>> = row.query_row([last.cast_signed()], |row| row.get(0)).optional()?;
+        let hash = hashes.and_then(|hashes| hashes.as_chunks().0.get(height as usize).copied());
+        Ok(Digest(hash.ok_or_else(|| anyhow::anyhow!("reading the ledger: its entry {last} is missing or damaged"))?))
+    }
+
+    /// The ledger's name, and the size and root of the latest checkpoint that was signed.
+    pub fn ledger_head(&self) -> Result<(String, (u64, Digest))> {
+        let (origin, size, root): (_, i64, Option<_>) =
+            self.0.query_row("SELECT origin, size, root FROM ledger_head", [], |row| row.try_into())?;
+        Ok((origin, (size.cast_unsigned(), root.map_or_else(|| Digest::of([]), Digest))))
+    }
+
+    pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
+        self.0.execute(
+            "UPDATE ledger_head SET size = ?1, root = ?2 WHERE size < ?1",
+            params![size.cast_signed(), root.0],
+        )?;
+        Ok(())
+    }
+
+    /// Every entry about a request, each proved to be in the tree of this size.
+    pub fn prove_entries(&self, id: RequestId, size: u64) -> Result<Vec<Included>> {
+        let query = format!("SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position");
+        let mut rows = self.0.prepare(&query)?;
+        let proved = rows.query_and_then([id.to_string()], |row| {
+            let index = row.get::<_, i64>(0)?.cast_unsigned();
+            let hashes = merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;
+            Ok(Included { index, entry: row.get(1)?, hashes })
+        });
+        proved?.collect()
+    }
+
+    /// One row at a time, in order.
+    pub fn read_ledger(&self, mut take: impl FnMut(LedgerRow) -> Result<()>) -> Result<()> {
+        let mut query = self.0.prepare(
+            "SELECT ledger.position, CAST(entry AS BLOB), hashes, id
+             FROM ledger LEFT JOIN requests ON requests.position = ledger.request ORDER BY ledger.position",
+        )?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            take(LedgerRow { index: row.get(0)?, entry: row.get(1)?, hashes: row.get(2)?, request: row.get(3)? })?;
+        }
+        Ok(())
+    }
+
+    /// How many receipts, and how many remarks, the store holds.
+    pub fn count_envelopes(&self) -> Result<(u64, u64)> {
+        let query = "SELECT (SELECT count(*) FROM progress WHERE envelope IS NOT NULL), (SELECT count(*) FROM remarks)";
+        let (receipts, remarks): (i64, i64) = self.0.query_row(query, [], |row| row.try_into())?;
+        Ok((receipts.cast_unsigned(), remarks.cast_unsigned()))
+    }
+}
