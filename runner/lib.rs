@@ -5,6 +5,7 @@
 mod cli;
 mod credentials;
 mod evidence;
+mod formats;
 mod image;
 mod machine;
 mod model;

@@ -1,13 +1,16 @@
 //! The command line's grammar.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::judging::{Hook, JudgingCommand};
 use crate::model::{self, BackendKind, CheckDraft, Cpus, Requirement, Result, Size, Span, Stream, WorkspaceMode};
 use crate::service::Ask;
+use crate::service::judging::{read_criteria, read_spec};
 
+const JUDGING: &str = "Judging a change";
 const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 blocked or refused, 4 timed out, 5 unknown, \
     6 cancelled, 7 skipped, not run or lowered by a finding, 70 a fault of proctor's own.";
 
@@ -86,7 +89,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Show what has moved since a capture
+    /// Show the change against its base, or what has moved since a capture
     Diff {
         /// A request's id, or a snapshot's
         id: String,
@@ -105,6 +108,8 @@ pub enum Command {
         check: Option<usize>,
     },
     #[command(flatten)]
+    Judging(JudgingCommand),
+    #[command(flatten)]
     Audit(super::audit::AuditCommand),
     /// Write a first proctor.toml
     Init,
@@ -120,6 +125,12 @@ pub enum Command {
     Image(ImageCommand),
     /// Print a script that completes proctor's commands
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub fn hook(&self) -> Option<Hook> {
+        if let Self::Judging(JudgingCommand::Gate { hook, .. }) = self { *hook } else { None }
+    }
 }
 
 #[derive(Subcommand)]
@@ -188,6 +199,11 @@ pub enum RequestCommand {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Text,
+    /// For a pull request
+    Markdown,
+    /// A short, fixed block for agents
+    Report,
+    Junit,
 }
 
 #[derive(Args)]
@@ -218,7 +234,7 @@ pub struct Options {
     /// Run this check of proctor.toml, and what it needs
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
-    /// native, or docker for Docker and Podman
+    /// native, docker (for Podman too) or kubernetes
     #[arg(long)]
     backend: Option<BackendKind>,
     /// Run in this image
@@ -271,10 +287,34 @@ pub struct Options {
     /// Skip what has not started once a check does not succeed
     #[arg(long)]
     fail_fast: bool,
+    /// What the change started from: a revision, or an earlier snapshot's id
+    #[arg(long, value_name = "REV", help_heading = JUDGING)]
+    base: Option<String>,
+    /// Also run each check on the base with the change's tests, where it must fail
+    #[arg(long, help_heading = JUDGING)]
+    fails_on_base: bool,
+    /// Lower the verdict if nothing differs from the base
+    #[arg(long, help_heading = JUDGING)]
+    must_change: bool,
+    /// A JUnit report that checks write, or a folder of them
+    #[arg(long, value_name = "PATH", help_heading = JUDGING)]
+    junit: Option<String>,
+    /// Lower the verdict if fewer tests run
+    #[arg(long, value_name = "N", help_heading = JUDGING)]
+    min_tests: Option<u64>,
+    /// Acceptance criteria, in TOML or JSON
+    #[arg(long, value_name = "FILE", help_heading = JUDGING)]
+    criteria: Option<PathBuf>,
+    /// The specification, for reviewers
+    #[arg(long, value_name = "FILE", help_heading = JUDGING)]
+    spec: Option<PathBuf>,
+    /// Count the request against this task's budget of attempts
+    #[arg(long, value_name = "NAME", help_heading = JUDGING)]
+    task: Option<String>,
 }
 
 impl Options {
-    pub fn to_ask(&self) -> Result<Ask> {
+    pub fn to_ask(&self, folder: &Path) -> Result<Ask> {
         let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
         checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(model::Command::Argv(self.argv.clone()))));
         Ok(Ask {
@@ -296,6 +336,14 @@ impl Options {
             include: self.include.clone(),
             git: self.git,
             setup: (self.setup || self.no_setup).then_some(self.setup),
+            base: self.base.clone(),
+            fails_on_base: self.fails_on_base,
+            must_change: self.must_change,
+            junit: self.junit.clone(),
+            min_tests: self.min_tests,
+            criteria: self.criteria.as_ref().map(|file| read_criteria(folder, file)).transpose()?.unwrap_or_default(),
+            spec: self.spec.as_ref().map(|file| read_spec(folder, file)).transpose()?,
+            task: self.task.clone(),
         })
     }
 }

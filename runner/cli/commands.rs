@@ -6,6 +6,7 @@ use serde_json::json;
 use super::args::{Cli, Command, Format, ImageCommand, RequestCommand, Watching};
 use super::console::{Console, Tone, plain_line, plain_text};
 use super::{progress, summary, terminal, views};
+use crate::formats;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::{Creation, ImageSource, LogQuery, Observer, Offer, Report, Service, Source};
 
@@ -19,7 +20,7 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
     };
     match command {
         Command::Run { options, rev, again, watching } => {
-            let (ask, source) = (options.to_ask()?, rev.map_or(Source::Tree, Source::Revision));
+            let (ask, source) = (options.to_ask(service.folder())?, rev.map_or(Source::Tree, Source::Revision));
             return watch(watching, &|observer| {
                 service.run(&source, options.policy.policy.as_deref(), &ask, again, observer)
             });
@@ -31,7 +32,7 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
         Command::Request(RequestCommand::Create { snapshot, options, agent, allow_changed }) => {
             let creation = Creation { snapshot: IdPrefix::parse(&snapshot)?, agent, allow_changed };
             return service
-                .create_request(&creation, options.policy.policy.as_deref(), &options.to_ask()?)
+                .create_request(&creation, options.policy.policy.as_deref(), &options.to_ask(service.folder())?)
                 .map(print_report);
         }
         Command::Request(RequestCommand::Cancel { id }) => {
@@ -40,7 +41,15 @@ pub fn dispatch(command: Command, service: &Service, console: Console) -> Result
         Command::Request(RequestCommand::Approve { id }) => {
             return service.approve(&IdPrefix::parse(&id)?).map(print_report);
         }
-        Command::Show { id, format: Format::Text } => return service.show(&IdPrefix::parse(&id)?).map(print_report),
+        Command::Show { id, format } => {
+            console.print(&service.show(&IdPrefix::parse(&id)?)?, |report, style| match format {
+                Format::Text => summary::of_report(report, style),
+                Format::Markdown => formats::markdown(report),
+                Format::Report => formats::block(report),
+                Format::Junit => formats::junit(report),
+            })
+        }
+        Command::Judging(command) => return super::judging::dispatch(command, service, console),
         Command::Audit(command) => return super::audit::dispatch(command, service, console),
         Command::Capture { rev, tar, include, policy } => {
             let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);

@@ -65,10 +65,10 @@ pub fn report_usage(console: Console, usage: &clap::Error, variables: &BTreeMap<
 }
 
 /// A panic is a fault of proctor's own. Leaving at once makes the checks in flight `unknown`.
-pub fn report_panics(console: Console) {
+pub fn report_panics(console: Console, status: u8) {
     std::panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        let status = show(
+        show(
             console,
             exit_status::FAULT,
             "internal",

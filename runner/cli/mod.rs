@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod doctor;
 mod failure;
+mod judging;
 mod progress;
 mod summary;
 mod terminal;
@@ -33,7 +34,10 @@ pub fn main() -> u8 {
     let asks_for_json =
         || std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
     let console = Console::new(parsed.as_ref().map_or_else(|_| asks_for_json(), |cli| cli.json), &variables);
-    failure::report_panics(console);
+    // An agent's hook must say why on stderr, and must not let the agent stop because of a fault.
+    let fault_status = parsed.as_ref().ok().and_then(|cli| cli.command.hook()?.fault_status());
+    let console = Console { json: console.json && fault_status.is_none(), ..console };
+    failure::report_panics(console, fault_status.unwrap_or(exit_status::FAULT));
 
     let cli = match parsed {
         Ok(cli) => cli,
@@ -42,7 +46,10 @@ pub fn main() -> u8 {
     };
     let result = surroundings(cli.folder.as_deref(), variables.clone())
         .and_then(|surroundings| commands::dispatch(cli.command, &Service::new(surroundings), console));
-    result.unwrap_or_else(|error| failure::report(console, error, &variables))
+    result.unwrap_or_else(|error| {
+        let status = failure::report(console, error, &variables);
+        fault_status.unwrap_or(status)
+    })
 }
 
 fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<Surroundings> {
@@ -91,5 +98,6 @@ fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) ->
         variables,
         user: Identity { name, unauthenticated: true },
         interrupted,
+        hosting: None,
     })
 }

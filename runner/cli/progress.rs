@@ -35,11 +35,9 @@ impl Observer for Relay {
         let Some(messages) = &self.messages else { return };
         match event {
             Event::Changed(record) => {
-                let label =
-                    |check: &crate::model::Check| check.name.clone().unwrap_or_else(|| check.command.to_string());
                 let checks = record
                     .checks()
-                    .map(|(_, check, result)| (shortened(&plain_line(label(check)), 60), result.outcome));
+                    .map(|(_, check, result)| (shortened(&plain_line(check.label()), 60), result.outcome));
                 let _ = messages.send(Message::Checks(checks.collect()));
             }
             Event::Output { number, stream, bytes } if self.shows_output => {

@@ -1,7 +1,9 @@
 //! A request's result, for people.
 
 use super::console::{Style, Tone, plain_line, plain_text, shortened};
-use crate::model::{Applicability, Blocker, Change, Effect, Outcome, Size, Snapshot, Span, State, text};
+use super::judging::views::account_lines;
+use crate::formats;
+use crate::model::{Applicability, Blocker, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text};
 use crate::service::{CheckReport, Report};
 
 const TAIL_LINES: usize = 20;
@@ -13,7 +15,16 @@ pub fn of_report(report: &Report, style: Style) -> String {
         for check in &report.checks {
             check_lines(report, check, style, &mut lines);
         }
+        lines.extend(
+            report
+                .findings
+                .iter()
+                .filter(|finding| finding.check.is_none())
+                .map(|finding| finding_line(finding, style)),
+        );
         lines.push(String::new());
+        let account = account_lines(report, style);
+        lines.extend(account.iter().cloned().chain((!account.is_empty()).then(String::new)));
     }
     if let Some(blocker) = &report.blocker {
         lines.push(format!("{} {}", style.paint("blocked  ", Tone::Warning), blocker.code));
@@ -67,15 +78,26 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
         (!check.artifacts.is_empty())
             .then(|| style.paint(format!("kept {artifacts}, for `proctor artifacts`"), Tone::Faint)),
     );
-    for finding in report.findings.iter().filter(|finding| finding.check == Some(check.index)) {
-        let effect = if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warning" };
-        notes.push(format!(
-            "{}: {}",
-            style.paint(format!("{effect}, {}", finding.code), Tone::Warning),
-            plain_line(&finding.message)
-        ));
-    }
+    notes.extend(check.tests.iter().map(|tests| {
+        match text::some_of(tests.failures.iter().map(|failure| &failure.name)) {
+            names if names.is_empty() => format!("tests: {tests}"),
+            names => format!("tests: {tests} ({})", plain_line(names)),
+        }
+    }));
+    notes.extend(check.base.iter().map(|base| format!("on the base: {}", plain_line(base))));
+    notes.extend(
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.check == Some(check.index))
+            .map(|finding| finding_line(finding, style)),
+    );
     lines.extend(notes.into_iter().map(|note| format!("{INDENT}{note}")));
+}
+
+fn finding_line(finding: &Finding, style: Style) -> String {
+    let effect = if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warning" };
+    format!("{}: {}", style.paint(format!("{effect}, {}", finding.code), Tone::Warning), plain_line(&finding.message))
 }
 
 fn details(check: &CheckReport) -> String {
@@ -86,9 +108,7 @@ fn details(check: &CheckReport) -> String {
         (check.expected_exit != 0).then(|| format!("expected {}", check.expected_exit)),
         check.signal.map(|signal| format!("signal {signal}")),
         (check.outcome == Outcome::TimedOut).then(|| format!("limit {}", Span(check.timeout_ms))),
-        check
-            .duration_ms
-            .map(|ms| if ms < 1000 { format!("{ms} ms") } else { format!("{}.{} s", ms / 1000, ms % 1000 / 100) }),
+        check.duration_ms.map(formats::duration),
         check.peak_memory_bytes.map(|bytes| Size(bytes).to_string()),
         (check.attempt > 1).then(|| format!("attempt {}", check.attempt)),
     ];
@@ -110,14 +130,11 @@ pub fn snapshot_notes(snapshot: &Snapshot, style: Style) -> (String, Vec<String>
 }
 
 fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
-    let mut outcomes: Vec<_> = report.checks.iter().map(|check| check.outcome).collect();
-    outcomes.sort();
-    let counts: Vec<_> = outcomes.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0])).collect();
     let (name, word) = report.verdict.map_or(("state", report.state.name()), |verdict| ("verdict", verdict.name()));
     let reused = if report.reused { "; reused from an identical request, and --again runs it anew" } else { "" };
     lines.push(field(
         name,
-        format!("{} ({}{reused})", style.paint(word, Tone::of_verdict(report.verdict)), counts.join(", ")),
+        format!("{} ({}{reused})", style.paint(word, Tone::of_verdict(report.verdict)), formats::tally(report)),
         style,
     ));
 
@@ -133,6 +150,13 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
         lines.push(field("snapshot", format!("{:.12} ({contents}{moved})", snapshot.id), style));
         lines.extend(left_out);
     }
+    lines.extend(report.base.iter().map(|base| {
+        let commit = base.commit.as_ref().map(|commit| format!("commit {commit:.12}; ")).unwrap_or_default();
+        field("base", format!("{:.12} ({commit}{} changed)", base.id, text::count(base.files_changed, "file")), style)
+    }));
+    lines.extend(report.account.task.iter().map(|task| {
+        field("task", format!("{} (attempt {} of {})", plain_line(&task.name), task.attempt, task.budget), style)
+    }));
     if let Some(environment) = &report.environment {
         let image = environment.image.as_ref().map(|image| format!(" {}", plain_line(image))).unwrap_or_default();
         let policy = plain_line(&report.policy.name);

@@ -25,7 +25,8 @@ pub fn diff(diff: &Diff, style: Style) -> String {
     for file in &diff.changes {
         let mode = file
             .old_mode
-            .zip(file.new_mode)
+            .as_ref()
+            .zip(file.new_mode.as_ref())
             .filter(|(old, new)| old != new)
             .map(|(old, new)| format!(" (mode {old} to {new})"));
         let unshown = if file.patch.is_none() { " (binary or large)" } else { "" };

@@ -16,6 +16,7 @@ named_enum! {
         ImageUnavailable = "image_unavailable",
         CommandNotStarted = "command_not_started",
         SetupFailed = "setup_failed",
+BudgetExhausted = "budget_exhausted",
     }
 }
 

@@ -16,6 +16,13 @@ pub struct Check {
     pub outputs: Vec<RepoPath>,
     /// The numbers, from 1, of the checks that must succeed first.
     pub needs: Vec<usize>,
+    /// A JUnit report that the check writes, or a folder of them.
+    #[serde(default)]
+    pub junit: Option<RepoPath>,
+    #[serde(default)]
+    pub min_tests: Option<u64>,
+    #[serde(default)]
+    pub fails_on_base: bool,
 }
 
 impl Check {
@@ -30,18 +37,39 @@ impl Check {
             expected_exit: 0,
             outputs: Vec::new(),
             needs: Vec::new(),
+            junit: None,
+            min_tests: None,
+            fails_on_base: false,
         }
+    }
+
+    /// Its name, or else its command.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.command.to_string())
+    }
+
+    /// The check as a sandbox runs it: its report is one more output.
+    pub fn with_report_as_output(&self) -> Self {
+        Self { outputs: self.outputs.iter().chain(&self.junit).cloned().collect(), ..self.clone() }
     }
 
     /// The check with all its text left out, for showing one that holds a credential.
     pub fn withheld(&self) -> Self {
         let command = Command::Shell("[redacted]".to_owned());
-        Self { name: None, command, purpose: None, cwd: RepoPath::root(), outputs: Vec::new(), ..self.clone() }
+        Self {
+            name: None,
+            command,
+            purpose: None,
+            cwd: RepoPath::root(),
+            outputs: Vec::new(),
+            junit: None,
+            ..self.clone()
+        }
     }
 }
 
 /// A check as someone wrote it, on the command line or in `proctor.toml`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CheckDraft {
     #[serde(skip)]
@@ -55,6 +83,12 @@ pub struct CheckDraft {
     pub outputs: Vec<String>,
     #[serde(default)]
     pub needs: Vec<String>,
+    pub junit: Option<String>,
+    pub min_tests: Option<u64>,
+    #[serde(default)]
+    pub fails_on_base: bool,
+    /// False for a check that the gate does not ask for.
+    pub required: Option<bool>,
 }
 
 impl CheckDraft {
@@ -68,6 +102,10 @@ impl CheckDraft {
             expect_exit: None,
             outputs: Vec::new(),
             needs: Vec::new(),
+            junit: None,
+            min_tests: None,
+            fails_on_base: false,
+            required: None,
         }
     }
 

@@ -8,7 +8,13 @@ named_enum! {
     FindingCode {
         SourceModified = "source_modified",
         WritesUnknown = "writes_unknown",
-        CannotFail = "cannot_fail",
+        TooFewTests = "too_few_tests",
+ReportDisagrees = "report_disagrees",
+PassesOnBase = "passes_on_base",
+NothingChanged = "nothing_changed",
+ProtectedPathChanged = "protected_path_changed",
+BaseNotMeasured = "base_not_measured",
+CannotFail = "cannot_fail",
         CommandNotFound = "command_not_found",
         WriteRefused = "write_refused",
         OutOfMemory = "out_of_memory",
@@ -39,7 +45,11 @@ pub struct Finding {
 impl Finding {
     pub fn new(code: FindingCode, check: usize, message: impl Into<String>) -> Self {
         let effect = match code {
-            FindingCode::SourceModified | FindingCode::WritesUnknown => Effect::Lowers,
+            FindingCode::SourceModified
+            | FindingCode::WritesUnknown
+            | FindingCode::TooFewTests
+            | FindingCode::ReportDisagrees
+            | FindingCode::PassesOnBase => Effect::Lowers,
             _ => Effect::Warns,
         };
         Self { code, check: Some(check), effect, message: message.into() }

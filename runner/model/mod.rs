@@ -1,6 +1,7 @@
 //! Plain data and pure rules. Nothing here reads a file, a clock or the environment.
 
 mod blocker;
+mod change;
 mod check;
 pub mod cluster;
 mod command;
@@ -13,14 +14,18 @@ mod observation;
 mod outcome;
 mod path;
 mod pattern;
+pub mod plain;
 mod quantity;
 mod record;
+mod remark;
 mod request;
 mod requirement;
 mod snapshot;
+mod test_counts;
 pub mod text;
 
 pub use blocker::{Blocker, BlockerCode};
+pub use change::{Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Task};
 pub use check::{Check, CheckDraft};
 pub use cluster::Cluster;
 pub use command::Command;
@@ -37,9 +42,11 @@ pub use path::{HostPath, RepoPath};
 pub use pattern::{PathPatterns, matches_name};
 pub use quantity::{Cpus, Size, Span};
 pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, KeptOutput, Record, State};
+pub use remark::{BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said};
 pub use request::{AdmittedPolicy, Identity, Request};
 pub use requirement::Requirement;
 pub use snapshot::{Applicability, Origin, Selection, Snapshot};
+pub use test_counts::{BaseResult, BaseRun, RestsOn, TestCounts, TestFailure};
 
 /// Declares an enum whose variants have one permanent name, in JSON and in messages.
 macro_rules! named_enum {

@@ -1,6 +1,6 @@
 //! Outcomes, verdicts and exit statuses.
 
-use super::named_enum;
+use super::{Effect, Finding, named_enum};
 
 named_enum! {
     /// Ordered by precedence: the first that applies gives a request its exit status.
@@ -46,6 +46,20 @@ impl Outcome {
     /// Settled in any way but success.
     pub fn is_unsuccessful(self) -> bool {
         self.is_settled() && self != Self::Succeeded
+    }
+
+    /// The exit status of a request's checks, or of the one with that number.
+    pub fn status_among<'a>(
+        outcomes: impl Iterator<Item = Self>,
+        mut findings: impl Iterator<Item = &'a Finding>,
+        only: Option<usize>,
+    ) -> u8 {
+        let counts = |number: Option<usize>| only.is_none() || number.is_none() || number == only;
+        let lowered = findings.any(|finding| finding.effect == Effect::Lowers && counts(finding.check));
+        Self::status_of(
+            outcomes.zip(1..).filter(|(_, number)| counts(Some(*number))).map(|(outcome, _)| outcome),
+            lowered,
+        )
     }
 
     /// The exit status for these outcomes, given whether a finding lowers them.

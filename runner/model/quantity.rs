@@ -179,6 +179,16 @@ macro_rules! deserialize_quantity {
                 from.deserialize_any(NumberOrText)?.parse().map_err(de::Error::custom)
             }
         }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": ["string", "number"] })
+            }
+        }
     )+};
 }
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Layer, Outcome, RepoPath, Request, RequestId,
-    RunnerId, Verdict, Write, named_enum,
+    BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Layer, Outcome, RepoPath, Request, RequestId,
+    RunnerId, TestCounts, Verdict, Write, named_enum,
 };
 
 named_enum! {
@@ -59,6 +59,10 @@ pub struct CheckResult {
     pub layers: Vec<Layer>,
     pub findings: Vec<Finding>,
     pub earlier_attempts: Attempts,
+    #[serde(default)]
+    pub tests: Option<TestCounts>,
+    #[serde(default)]
+    pub base: Option<BaseRun>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,12 +121,27 @@ impl CheckResult {
             layers: Vec::new(),
             findings: Vec::new(),
             earlier_attempts: Attempts::default(),
+            tests: None,
+            base: None,
         }
     }
 
     /// The starts of this command on this snapshot, with this one if it has begun.
     pub fn attempt(&self) -> u64 {
         self.earlier_attempts.count + u64::from(self.started_at.is_some())
+    }
+
+    /// The outcome, with nothing that the change printed or named.
+    pub fn veiled(&self) -> Self {
+        let findings =
+            self.findings.iter().map(|finding| Finding { message: String::new(), ..finding.clone() }).collect();
+        let base = self.base.as_ref().map(|base| BaseRun::without_run(base.result, "The details are held back."));
+        Self { exit_code: self.exit_code, findings, base, ..Self::new(self.outcome) }
+    }
+
+    /// Succeeded, with nothing to lower it.
+    pub fn is_passing(&self) -> bool {
+        self.outcome == Outcome::Succeeded && !self.is_lowered()
     }
 
     pub fn is_lowered(&self) -> bool {
@@ -158,7 +177,7 @@ impl Record {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.results.iter().flat_map(|result| &result.findings)
+        self.request.judging.findings.iter().chain(self.results.iter().flat_map(|result| &result.findings))
     }
 
     pub fn state(&self) -> State {
@@ -174,14 +193,13 @@ impl Record {
     }
 
     pub fn verdict(&self) -> Option<Verdict> {
-        let lowered = self.results.iter().any(CheckResult::is_lowered);
+        let lowered = self.findings().any(|finding| finding.effect == Effect::Lowers);
         (self.state() == State::Settled).then(|| Verdict::of(self.outcomes(), lowered))
     }
 
     /// The exit status of the whole request, or of one check.
     pub fn exit_status(&self, only: Option<usize>) -> u8 {
-        let counted = || self.checks().filter(|(number, ..)| only.is_none_or(|only| only == *number)).map(|row| row.2);
-        Outcome::status_of(counted().map(|result| result.outcome), counted().any(CheckResult::is_lowered))
+        Outcome::status_among(self.outcomes(), self.findings(), only)
     }
 
     /// The blocker that stopped the whole request, if one did.
@@ -259,15 +277,6 @@ pub(super) mod tests {
     use crate::model::{Command, RepoPath};
 
     pub fn check(needs: &[usize]) -> Check {
-        Check {
-            name: None,
-            command: Command::Shell("make".into()),
-            purpose: None,
-            cwd: RepoPath::root(),
-            timeout_ms: 1000,
-            expected_exit: 0,
-            outputs: Vec::new(),
-            needs: needs.to_vec(),
-        }
+        Check { needs: needs.to_vec(), ..Check::internal(Command::Shell("make".into()), RepoPath::root(), 1000) }
     }
 }

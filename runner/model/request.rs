@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Check, Digest, Environment, HostPath, RequestId, Snapshot};
+use super::{Check, Digest, Environment, HostPath, Judging, RequestId, Snapshot};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -23,6 +23,8 @@ pub struct Request {
     pub fail_fast: bool,
     pub allow_changed: bool,
     pub needs_approval: bool,
+    #[serde(default)]
+    pub judging: Judging,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +47,8 @@ pub struct AdmittedPolicy {
 impl Request {
     /// Every stored tree that running or reading the request needs.
     pub fn trees(&self) -> Vec<Digest> {
-        self.environment.layers.iter().map(|layer| layer.digest).chain([self.snapshot.id]).collect()
+        let base = self.judging.base.as_ref().map(|base| base.id);
+        self.environment.layers.iter().map(|layer| layer.digest).chain([self.snapshot.id]).chain(base).collect()
     }
 
     /// Equal for requests that ask the same question, and so may share an answer.
@@ -58,6 +61,12 @@ impl Request {
             self.policy.digest,
             self.checks,
             self.fail_fast,
+            self.judging.base.as_ref().map(|base| base.id),
+            self.judging.spec,
+            self.judging.criteria,
+            self.judging.task.as_ref().map(|task| &task.name),
+            self.judging.findings,
+            self.judging.asked,
         ]))
     }
 

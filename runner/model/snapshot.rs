@@ -55,6 +55,10 @@ pub struct Selection {
 }
 
 impl Origin {
+    pub fn is_revision(&self) -> bool {
+        matches!(self, Self::Revision { .. })
+    }
+
     pub fn path(&self) -> Option<&HostPath> {
         match self {
             Self::Tree { path, .. } | Self::Revision { path } => Some(path),

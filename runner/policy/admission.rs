@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
 
-use super::{PROJECT_FILE, Policy, Project};
+use super::{CriterionDraft, PROJECT_FILE, Policy, Project, criteria};
 use crate::credentials::{Secrets, Source};
 use crate::model::{
-    BackendKind, Blocker, BlockerCode, Check, CheckDraft, Cpus, Error, InputCode, Limit, Limits, RepoPath, Requirement,
-    Result, Size, Span, Wishes, WorkspaceMode, matches_name, text,
+    Asked, BackendKind, Blocker, BlockerCode, Check, CheckDraft, Cpus, Criterion, Digest, Error, InputCode, Limit,
+    Limits, RepoPath, Requirement, Result, Size, Span, Wishes, WorkspaceMode, matches_name, text,
 };
 
 const DEFAULT_IMAGE: &str = "proctor/base";
@@ -37,6 +37,29 @@ pub struct Ask {
     pub git: bool,
     /// Whether to install missing dependencies. Left out, proctor decides.
     pub setup: Option<bool>,
+    /// A revision, or a stored snapshot's id.
+    pub base: Option<String>,
+    pub fails_on_base: bool,
+    pub must_change: bool,
+    pub junit: Option<String>,
+    pub min_tests: Option<u64>,
+    pub criteria: Vec<CriterionDraft>,
+    pub spec: Option<String>,
+    pub task: Option<String>,
+}
+
+impl Ask {
+    fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
+        // `--backend native` alone asks for the host, whatever image the project suggests.
+        let suggested = project.environment.image.clone().filter(|_| self.backend != Some(BackendKind::Native));
+        let image = self.image.clone().or(suggested);
+        let backend = self.backend.unwrap_or(if image.is_some() { BackendKind::Docker } else { BackendKind::Native });
+        (backend, image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned())))
+    }
+
+    fn workspace_mode(&self, project: &Project) -> WorkspaceMode {
+        self.workspace.or(project.environment.workspace).unwrap_or(WorkspaceMode::ReadOnly)
+    }
 }
 
 fn denied(message: String, remedy: impl Into<String>) -> Error {
@@ -45,9 +68,17 @@ fn denied(message: String, remedy: impl Into<String>) -> Error {
 
 impl Policy {
     /// `here` is the folder that the requester stands in. Checks from `proctor.toml` start from the root.
-    pub fn admit_checks(&self, ask: &Ask, project: &Project, here: &RepoPath) -> Result<Vec<Check>> {
-        let named = if ask.checks.is_empty() || !ask.only.is_empty() { project.select(&ask.only)? } else { Vec::new() };
-        let drafts: Vec<_> = named.iter().chain(&ask.checks).collect();
+    pub fn admit_checks(&self, ask: &Ask, project: &Project, here: &RepoPath) -> Result<(Vec<Check>, Vec<Criterion>)> {
+        let is_declared = |name: &&String| project.checks.iter().any(|check| check.name.as_ref() == Some(name));
+        let for_criteria = ask.criteria.iter().flat_map(CriterionDraft::named_checks).filter(is_declared);
+        let chosen: Vec<_> = ask.only.iter().chain(for_criteria).cloned().collect();
+        let named = match (ask.checks.is_empty() && ask.only.is_empty(), chosen.is_empty()) {
+            (true, _) => project.select(&[])?,
+            (false, true) => Vec::new(),
+            (false, false) => project.select(&chosen)?,
+        };
+        let own: Vec<_> = ask.criteria.iter().filter_map(CriterionDraft::own_check).collect();
+        let drafts: Vec<_> = named.iter().chain(&ask.checks).chain(&own).collect();
         if drafts.is_empty() {
             return Err(Error::invalid(
                 InputCode::Check,
@@ -65,13 +96,15 @@ impl Policy {
         let root = RepoPath::root();
         let number_of =
             |name: &String| drafts.iter().position(|draft| draft.name.as_ref() == Some(name)).map(|at| at + 1);
-        (1..)
+        let mut checks = (1..)
             .zip(&drafts)
             .map(|(number, draft)| {
                 let check = self.admit_check(number, draft, ask, if draft.name.is_some() { &root } else { here })?;
                 Ok(Check { needs: draft.needs.iter().filter_map(number_of).collect(), ..check })
             })
-            .collect()
+            .collect::<Result<Vec<_>>>()?;
+        let criteria = criteria::admit(&ask.criteria, &mut checks)?;
+        Ok((checks, criteria))
     }
 
     fn admit_check(&self, number: usize, draft: &CheckDraft, ask: &Ask, from: &RepoPath) -> Result<Check> {
@@ -103,8 +136,16 @@ impl Policy {
         };
         let cwd = draft.cwd.as_ref().map_or_else(|| Ok(from.clone()), |cwd| inside(from, cwd, "folder"))?;
         let outputs = draft.outputs.iter().chain(&ask.outputs).map(|output| inside(&cwd, output, "output"));
+        let junit = if draft.name.is_some() {
+            ask.junit.as_ref().or(draft.junit.as_ref())
+        } else {
+            draft.junit.as_ref().or(ask.junit.as_ref())
+        };
         Ok(Check {
             name: draft.name.clone(),
+            junit: junit.map(|junit| inside(&cwd, junit, "report")).transpose()?,
+            min_tests: ask.min_tests.or(draft.min_tests),
+            fails_on_base: ask.fails_on_base || draft.fails_on_base,
             command: draft.command.clone(),
             purpose: draft.purpose.clone(),
             outputs: outputs.collect::<Result<BTreeSet<_>>>()?.into_iter().collect(),
@@ -123,13 +164,8 @@ impl Policy {
         secrets: &Secrets,
     ) -> Result<Wishes> {
         let (rules, name) = (&self.settings.admission, &self.name);
-        // `--backend native` alone asks for the host, whatever image the project suggests.
-        let suggested = project.environment.image.clone().filter(|_| ask.backend != Some(BackendKind::Native));
-        let image = ask.image.clone().or(suggested);
-        let backend = ask.backend.unwrap_or(if image.is_some() { BackendKind::Docker } else { BackendKind::Native });
-        let image = image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned()));
-        let workspace = ask.workspace.or(project.environment.workspace).unwrap_or(WorkspaceMode::ReadOnly);
-
+        let (backend, image) = ask.backend_and_image(project);
+        let workspace = ask.workspace_mode(project);
         if !rules.backends.contains(&backend) {
             let remedy = format!("Use one that `admission.backends` lists: {}.", text::some_of(&rules.backends));
             return Err(denied(format!("The policy {name} does not allow the {backend} backend."), remedy));
@@ -164,6 +200,19 @@ impl Policy {
             limits: self.admit_limits(ask, project)?,
             require: project.environment.require.iter().chain(&ask.require).cloned().collect(),
             ..Wishes::plain(backend, image)
+        })
+    }
+
+    pub fn asked(&self, ask: &Ask, project: &Project) -> Result<Asked> {
+        let wanted = &project.environment;
+        Ok(Asked {
+            image: ask.backend_and_image(project).1,
+            workspace: Some(ask.workspace_mode(project)),
+            env: wanted.env.iter().chain(&ask.env).cloned().collect(),
+            limits: self.admit_limits(ask, project)?,
+            require: wanted.require.iter().chain(&ask.require).cloned().collect(),
+            git: ask.git || wanted.git,
+            setup: project.setup.as_ref().map(Digest::of_json),
         })
     }
 

@@ -1,17 +1,21 @@
 //! Policies, `proctor.toml`, and the admission of a request under them.
 
 mod admission;
+mod criteria;
 mod project;
 mod settings;
 mod toml_file;
+mod written;
 
 use std::path::{Path, PathBuf};
 
 pub use admission::Ask;
+pub use criteria::CriterionDraft;
 pub use project::{PROJECT_FILE, Project, ProjectSetup};
-pub use settings::SetupNetwork;
 use settings::{Approval, Settings};
+pub use settings::{Protection, SetupNetwork};
 pub use toml_file::parse as parse_toml;
+pub use written::{read_criteria, read_review, read_spec};
 
 use crate::model::{AdmittedPolicy, BlockerCode, Digest, Error, HostPath, InputCode, Result, Size, text};
 
@@ -83,6 +87,17 @@ impl Policy {
 
     pub fn needs_approval(&self) -> bool {
         self.settings.admission.approval == Approval::Always
+    }
+
+    /// The settings that a request was admitted under, so that editing the file cannot help it.
+    pub fn as_admitted(admitted: &AdmittedPolicy) -> Self {
+        let mut settings = admitted.settings.clone();
+        // Only the number of protected values was recorded.
+        if let Some(values) = settings.pointer_mut("/credentials/values") {
+            *values = serde_json::json!([]);
+        }
+        let settings = serde_json::from_value(settings).unwrap_or_else(|_| Settings::wary());
+        Self { name: admitted.name.clone(), file: admitted.file.clone(), settings }
     }
 
     pub fn admitted(&self) -> AdmittedPolicy {

@@ -1,11 +1,10 @@
 //! `proctor.toml`: what a project asks for. It has no authority of its own.
 
-use std::fmt;
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Serialize};
 
-use super::toml_file;
+use super::toml_file::{self, Named, named_tables};
 use crate::model::{CheckDraft, Cpus, Error, InputCode, Requirement, Result, Size, WorkspaceMode, text};
 
 pub const PROJECT_FILE: &str = "proctor.toml";
@@ -15,7 +14,7 @@ pub const PROJECT_FILE: &str = "proctor.toml";
 pub struct Project {
     pub environment: ProjectEnvironment,
     /// In the order of the file.
-    #[serde(deserialize_with = "named_checks")]
+    #[serde(deserialize_with = "named_tables")]
     pub checks: Vec<CheckDraft>,
     pub setup: Option<ProjectSetup>,
 }
@@ -38,7 +37,7 @@ pub struct ProjectEnvironment {
 }
 
 /// With no command, it asks for the setup that the project's ecosystems have.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProjectSetup {
     pub command: Option<String>,
@@ -95,6 +94,15 @@ impl Project {
         Ok(self.checks.iter().zip(chosen).filter(|(_, chosen)| *chosen).map(|(check, _)| check.clone()).collect())
     }
 
+    /// The names of the checks that the gate asks for.
+    pub fn required(&self) -> Vec<String> {
+        self.checks
+            .iter()
+            .filter(|check| check.required != Some(false))
+            .filter_map(|check| check.name.clone())
+            .collect()
+    }
+
     fn position(&self, name: &str, who_asks: &str) -> Result<usize> {
         self.checks.iter().position(|check| name_of(check) == name).ok_or_else(|| {
             let names = || self.checks.iter().map(name_of);
@@ -116,26 +124,12 @@ fn name_of(check: &CheckDraft) -> &str {
     check.name.as_deref().unwrap_or_default()
 }
 
-fn named_checks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<CheckDraft>, D::Error> {
-    struct InOrder;
+impl Named for CheckDraft {
+    const EXAMPLE: &str = "tables such as [checks.unit]";
 
-    impl<'de> de::Visitor<'de> for InOrder {
-        type Value = Vec<CheckDraft>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("tables such as [checks.unit]")
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let mut checks = Vec::new();
-            while let Some((name, check)) = map.next_entry::<String, CheckDraft>()? {
-                checks.push(CheckDraft { name: Some(name), ..check });
-            }
-            Ok(checks)
-        }
+    fn named(self, name: String) -> Self {
+        Self { name: Some(name), ..self }
     }
-
-    from.deserialize_map(InOrder)
 }
 
 #[cfg(test)]

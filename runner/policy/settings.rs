@@ -36,8 +36,21 @@ pub struct Settings {
     pub variables: Variables,
     pub credentials: credentials::Rules,
     pub setup: Setup,
+    pub judging: Judging,
+    pub gate: Gate,
     pub retention: Retention,
     pub kubernetes: Cluster,
+}
+
+impl Settings {
+    /// Stands in for settings that cannot be read.
+    pub(super) fn wary() -> Self {
+        Self {
+            admission: Admission { self_approval: false, ..Admission::default() },
+            judging: Judging { blind_review: true, ..Judging::default() },
+            ..Self::default()
+        }
+    }
 }
 
 section!(Admission {
@@ -58,6 +71,7 @@ section!(Limits {
     max_timeout: Span = Span(6 * 3_600_000),
     output: Size = Size(8 << 20),
     writes: usize = 1000,
+report: Size = Size(64 << 20),
     artifacts: Size = Size(256 << 20),
     config: Size = Size(1 << 20),
     processes: Option<NonZeroU32> = NonZeroU32::new(4096),
@@ -75,6 +89,24 @@ section!(Variables {
 });
 
 section!(Setup { network: SetupNetwork = SetupNetwork::Approval, timeout: Span = Span(1_800_000), warm_caches: bool = true, credentials: Vec<String> = Vec::new() });
+
+section!(Judging {
+    protected: Protection = Protection::Warn,
+    test_paths: Vec<String> = Vec::new(),
+    protected_paths: Vec<String> = Vec::new(),
+    attempts: u32 = 3,
+    approve_criteria: bool = false,
+    blind_review: bool = false,
+    challenge_files: usize = 20,
+    challenge_time: Span = Span(600_000),
+});
+
+section!(Gate {
+    trusted_ref: Option<String> = None,
+    allow_base: bool = true,
+    review: bool = false,
+    sign_off: bool = false, challenge: bool = false,
+});
 
 section!(Retention {
     unexecuted: Span = Span(7 * DAY),
@@ -98,4 +130,12 @@ pub enum SetupNetwork {
     Deny,
     Approval,
     Allow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protection {
+    Warn,
+    Lower,
+    Block,
 }

@@ -1,6 +1,9 @@
 //! Reading the TOML that people write, with errors that say where and what to do.
 
-use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+
+use serde::Deserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 
 use crate::model::{Error, InputCode, Result, text};
 use crate::text_file::decode;
@@ -16,6 +19,20 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], place: &str, code: InputCode) ->
         let whole_line = text.lines().nth(line - 1).unwrap_or_default();
         let problem = without_quoted_value(fault.message().trim_end());
         Error::invalid(code, format!("{place}, line {line}: {problem}."), remedy(fault.message(), whole_line))
+    })
+}
+
+/// The same for JSON.
+pub fn parse_json<T: DeserializeOwned>(text: &str, place: &str, code: InputCode) -> Result<T> {
+    serde_json::from_str(text).map_err(|fault| {
+        let whole = fault.to_string();
+        let problem = whole.rsplit_once(" at line ").map_or(whole.as_str(), |(problem, _)| problem);
+        let remedy = match fault.classify() {
+            serde_json::error::Category::Data => remedy(problem, "").replace("that table", "that object"),
+            _ => "Correct the JSON there. It takes straight double quotes, and no comments or trailing commas."
+                .to_owned(),
+        };
+        Error::invalid(code, format!("{place}, line {}: {}.", fault.line(), without_quoted_value(problem)), remedy)
     })
 }
 
@@ -48,4 +65,32 @@ fn remedy(message: &str, line: &str) -> String {
     } else {
         "Correct that line. Text goes in quotes, as in key = \"value\".".to_owned()
     }
+}
+
+/// A table that takes its name from its key.
+pub trait Named: DeserializeOwned {
+    const EXAMPLE: &str;
+
+    fn named(self, name: String) -> Self;
+}
+
+/// Reads such tables in the order of the file.
+pub fn named_tables<'de, D: Deserializer<'de>, T: Named>(from: D) -> Result<Vec<T>, D::Error> {
+    struct InOrder<T>(PhantomData<T>);
+    impl<'de, T: Named> Visitor<'de> for InOrder<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str(T::EXAMPLE)
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut tables = Vec::new();
+            while let Some((name, table)) = map.next_entry::<String, T>()? {
+                tables.push(table.named(name));
+            }
+            Ok(tables)
+        }
+    }
+    from.deserialize_map(InOrder(PhantomData))
 }

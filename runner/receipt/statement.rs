@@ -67,6 +67,11 @@ impl Statement {
                 "layers": result.layers,
                 "attempt": result.attempt(),
                 "earlier_attempts": result.earlier_attempts,
+                "junit": check.junit,
+                "min_tests": check.min_tests,
+                "fails_on_base": check.fails_on_base,
+                "tests": result.tests,
+                "base": result.base,
             })
         });
         let environment = &request.environment;
@@ -80,7 +85,10 @@ impl Statement {
             "settled_at": Timestamp::now(),
             "verdict": verdict,
             "snapshot": request.snapshot,
-            "base": null,
+            "base": request.judging.base,
+            "task": request.judging.task,
+            "spec": request.judging.spec.as_ref().map(|spec| json!({ "sha256": Digest::of(spec) })),
+            "criteria": request.judging.criteria,
             "policy": { "name": request.policy.name, "digest": request.policy.digest },
             "environment": {
                 "digest": environment.digest(),

@@ -5,13 +5,16 @@ use std::num::NonZeroUsize;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::judging::BaseSource;
 use super::{Ask, Service};
 use crate::credentials::Secrets;
 use crate::machine;
-use crate::model::{Check, RepoPath, Request, RequestId, Result, Snapshot, Wishes};
-use crate::policy::{Policy, SetupNetwork};
+use crate::model::{Check, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot, Wishes};
+use crate::policy::{Policy, Project, SetupNetwork};
 use crate::project::{Demands, Sources};
 use crate::sandbox::Backend;
+
+const LONGEST_TASK_NAME: usize = 200;
 
 pub(super) struct Admission<'a> {
     pub ask: &'a Ask,
@@ -21,18 +24,41 @@ pub(super) struct Admission<'a> {
     pub sources: Sources<'a>,
     pub here: &'a RepoPath,
     pub runs_at_once: bool,
+    pub base: Option<&'a BaseSource>,
 }
 
 impl Service {
     /// `checks` is filled in as soon as they are known, so that a refusal can list them.
     pub(super) fn admit(&self, admission: Admission, checks: &mut Vec<Check>) -> Result<(Request, Box<dyn Backend>)> {
-        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once } = admission;
+        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once, base } = admission;
         let project = super::capture::project_in(sources)?;
-        let is_detected = ask.checks.is_empty() && ask.only.is_empty() && project.checks.is_empty();
+        let ask = &*self.with_defaults(ask, &project);
+        let has_own_checks = ask.criteria.iter().any(|criterion| criterion.command.is_some());
+        let is_detected = ask.checks.is_empty() && ask.only.is_empty() && project.checks.is_empty() && !has_own_checks;
         let detected = if is_detected { sources.detect(here)? } else { None };
         let ask = &detected.map_or(Cow::Borrowed(ask), |check| Cow::Owned(Ask { checks: vec![check], ..ask.clone() }));
-        *checks = policy.admit_checks(ask, &project, here)?;
+        let criteria;
+        (*checks, criteria) = policy.admit_checks(ask, &project, here)?;
         refuse_credentials_in_checks(checks, secrets)?;
+        let mut judging =
+            Judging { criteria, spec: ask.spec.clone(), asked: policy.asked(ask, &project)?, ..Judging::default() };
+        check_judging(&judging, ask, secrets)?;
+        match base {
+            Some(base) => {
+                let (base, findings) =
+                    self.describe_change(base, (snapshot, sources.files), checks, ask.must_change, policy)?;
+                (judging.base, judging.findings) = (Some(base), findings);
+            }
+            None if ask.must_change || checks.iter().any(|check| check.fails_on_base) => {
+                let what = if ask.must_change { "--must-change" } else { "A check that must fail on the base" };
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    format!("{what} needs a base, and the request has none."),
+                    "Add --base REV, as in `--base HEAD` or `--base origin/main`.",
+                ));
+            }
+            None => {}
+        }
         let host_variables = &self.surroundings.variables;
         let mut wishes = policy.admit_environment(ask, &project, host_variables, secrets)?;
         let demands = Demands {
@@ -62,7 +88,7 @@ impl Service {
             policy.settings.setup.network == SetupNetwork::Approval && self.setup_needs_network(&environment)?;
         let created_at = Timestamp::now();
         let life = SignedDuration::from_millis(policy.settings.retention.unexecuted.0.cast_signed());
-        let request = Request {
+        let mut request = Request {
             id: RequestId(machine::random()?),
             created_at,
             expires_at: created_at.checked_add(life).unwrap_or(Timestamp::MAX),
@@ -78,10 +104,53 @@ impl Service {
             },
             fail_fast: ask.fail_fast,
             allow_changed: false,
-            needs_approval: policy.needs_approval() || asks_for_network,
+            needs_approval: policy.needs_approval() || asks_for_network || self.has_new_criteria(&judging, policy)?,
+            judging,
         };
+        request.judging.task = self.task_of(ask.task.as_deref(), &request)?;
         Ok((request, backend))
     }
+
+    /// A server may have an environment for requests that name none.
+    pub(super) fn with_defaults<'a>(&self, ask: &'a Ask, project: &Project) -> Cow<'a, Ask> {
+        match &self.surroundings.hosting {
+            Some(hosting) if ask.backend.is_none() => {
+                let image =
+                    ask.image.clone().or_else(|| project.environment.image.clone()).or_else(|| hosting.image.clone());
+                Cow::Owned(Ask { backend: hosting.backend, image, ..ask.clone() })
+            }
+            _ => Cow::Borrowed(ask),
+        }
+    }
+
+    /// Whether the policy wants criteria approved, and nobody has approved these.
+    fn has_new_criteria(&self, judging: &Judging, policy: &Policy) -> Result<bool> {
+        let Some(first) = judging.criteria.first().filter(|_| policy.settings.judging.approve_criteria) else {
+            return Ok(false);
+        };
+        let approved = self.store()?.read(|transaction| transaction.approved_requests_with(first.digest))?;
+        let policy = policy.admitted().digest;
+        Ok(!approved.iter().any(|record| {
+            record.request.policy.digest == policy
+                && record.request.judging.criteria_digest() == judging.criteria_digest()
+        }))
+    }
+}
+
+fn check_judging(judging: &Judging, ask: &Ask, secrets: &Secrets) -> Result<()> {
+    if ask.task.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > LONGEST_TASK_NAME) {
+        let message = format!("The task's name is empty, or longer than {LONGEST_TASK_NAME} bytes.");
+        return Err(Error::invalid(InputCode::Usage, message, "Give a short name, such as a ticket's."));
+    }
+    let criteria = judging
+        .criteria
+        .iter()
+        .flat_map(|criterion| [&criterion.id, &criterion.text])
+        .map(|text| (text, "A criterion"));
+    let others = [(&judging.spec, "The specification"), (&ask.task, "The task's name")]
+        .into_iter()
+        .filter_map(|(text, place)| Some((text.as_ref()?, place)));
+    criteria.chain(others).try_for_each(|(text, place)| refuse_credential(text, place, secrets))
 }
 
 /// The words that may name a tool.
@@ -100,7 +169,14 @@ pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) 
     for (number, check) in (1..).zip(checks) {
         // Quoting can hide a value in one form of the command, and not in the other.
         let command = format!("{}\n{}", check.command, check.command.words().join("\n"));
-        let paths = check.outputs.iter().chain([&check.cwd]).map(RepoPath::to_string).collect::<Vec<_>>().join("\n");
+        let paths = check
+            .outputs
+            .iter()
+            .chain([&check.cwd])
+            .chain(&check.junit)
+            .map(RepoPath::to_string)
+            .collect::<Vec<_>>()
+            .join("\n");
         let fields = [
             ("command", Some(&command)),
             ("purpose", check.purpose.as_ref()),

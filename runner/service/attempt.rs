@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::Service;
 use super::artifacts::Keeper;
-use super::execute::Execution;
+use super::execute::{Execution, Unobserved};
+use super::judging::{Collector, TestedBase};
 use super::trial::{Teardown, Trial, Tried};
-use crate::evidence::{Clues, judge};
-use crate::model::{Check, CheckResult, Outcome, PathPatterns, RepoPath, Request, Result};
+use crate::evidence::{Clues, Side, Tested, count_tests, judge};
+use crate::model::{Check, CheckResult, Digest, Outcome, PathPatterns, RepoPath, Request, Result};
 use crate::sandbox::{Harvest, Plan, Purpose};
 use crate::snapshot::Mode;
 use crate::store::Store;
@@ -25,24 +26,71 @@ pub(super) struct Attempt<'a> {
     pub cancelled: &'a AtomicBool,
 }
 
+/// What a check runs on.
+#[derive(Clone, Copy)]
+pub(super) struct Ground {
+    pub snapshot: Digest,
+    pub log: usize,
+    /// False for a run on a derived snapshot, which is not shown and keeps no artifacts.
+    pub is_evidence: bool,
+}
+
 impl Service {
-    pub(super) fn attempt(&self, store: &Store, execution: &Execution, attempt: Attempt) -> (CheckResult, Teardown) {
-        let Attempt { request, number, check, claimed, cancelled } = attempt;
-        let settings = &execution.policy.settings;
-        let layers = [&request.environment.layers[..], &claimed.layers].concat();
+    pub(super) fn attempt(
+        &self,
+        execution: &Execution,
+        attempt: &Attempt,
+        tested_base: &TestedBase,
+    ) -> (CheckResult, Option<Teardown>) {
+        let ground = Ground { snapshot: attempt.request.snapshot.id, log: attempt.number, is_evidence: true };
+        let (result, tested, teardown) = self.run_check(execution, attempt, ground);
+        if !attempt.check.fails_on_base {
+            return (result, teardown);
+        }
+        drop(teardown);
+        (self.add_base_run(execution, attempt, Side { result: &result, tested: &tested }, tested_base), None)
+    }
+
+    pub(super) fn run_check(
+        &self,
+        execution: &Execution,
+        attempt: &Attempt,
+        ground: Ground,
+    ) -> (CheckResult, Tested, Option<Teardown>) {
+        let (&Attempt { request, number, cancelled, .. }, settings) = (attempt, &execution.policy.settings);
+        let store = match self.store() {
+            Ok(store) => store,
+            Err(fault) => {
+                return (
+                    CheckResult { blocker: Some(fault.into_blocker()), ..CheckResult::new(Outcome::Blocked) },
+                    Tested::default(),
+                    None,
+                );
+            }
+        };
+        let (check, layers) = (
+            &attempt.check.with_report_as_output(),
+            [&request.environment.layers[..], &attempt.claimed.layers].concat(),
+        );
         let plan = Plan {
             environment: &request.environment,
-            snapshot: request.snapshot.id,
+            snapshot: ground.snapshot,
             project_folders: execution.project_folders,
             check,
             layers: &layers,
             purpose: Purpose::Check,
         };
-        let mut artifacts = Keeper::new(store, check, execution.secrets, settings.limits.artifacts);
-        let harvest = (!check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn Harvest);
+        let mut artifacts = Keeper::new(store, attempt.check, execution.secrets, settings.limits.artifacts);
+        let keeper =
+            (ground.is_evidence && !attempt.check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn Harvest);
+        let mut collector =
+            Collector::new(keeper, check.junit.as_ref(), (&store.objects, ground.snapshot), settings.limits.report);
+        let harvest = collector.wants_anything().then_some(&mut collector as &mut dyn Harvest);
         let trial = Trial { backend: execution.backend, plan: &plan, cancelled, harvest };
-        let (Tried { mut observation, harvested, teardown }, kept) =
-            self.try_logged(trial, execution, store.log(request.id, number), number);
+        let shown =
+            Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
+        let log = || store.log(request.id, ground.log);
+        let (Tried { mut observation, harvested, teardown }, kept) = self.try_logged(trial, &shown, log(), number);
 
         // A check chooses the names of the files that it writes.
         for (path, _) in observation
@@ -53,7 +101,9 @@ impl Service {
         {
             *path = execution.secrets.redact(&path.to_string()).parse().unwrap_or_default();
         }
-        let has_failed = observation.outcome(check) == Outcome::Failed;
+        let output = if kept.bytes > 0 { log().read_from(0).unwrap_or_default() } else { Vec::new() };
+        let mut tested = count_tests(collector.finish(&harvested), &output);
+        tested.redact(|text| execution.secrets.redact(text));
         let (artifacts, artifacts_omitted) = artifacts.finish(harvested);
         let clues = Clues {
             layers: &layers,
@@ -61,13 +111,20 @@ impl Service {
             request,
             number,
             check,
-            tail: &if has_failed { store.log(request.id, number).tail(CLUE_LENGTH) } else { String::new() },
+            tail: &String::from_utf8_lossy(&output[output.len().saturating_sub(CLUE_LENGTH)..]),
             exempt: &PathPatterns::from_lines(&settings.workspace.exempt),
             most_writes: settings.limits.writes,
             is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
         };
-        let claimed = CheckResult { finished_at: Some(Timestamp::now()), output: Some(kept), artifacts, ..claimed };
-        (judge(claimed, observation, &clues), teardown)
+        let claimed = CheckResult {
+            finished_at: Some(Timestamp::now()),
+            output: Some(kept),
+            artifacts,
+            ..attempt.claimed.clone()
+        };
+        let mut result = judge(claimed, observation, &clues);
+        tested.add_to(&mut result, number, check);
+        (result, tested, Some(teardown))
     }
 }
 

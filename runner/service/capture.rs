@@ -17,6 +17,8 @@ pub enum Source {
     /// The work tree or the folder that the user stands in.
     Tree,
     Revision(String),
+    /// A revision without the work tree's dependency folders.
+    Base(String),
     /// `-` is standard input.
     Tar(PathBuf),
 }
@@ -43,13 +45,17 @@ impl Service {
     pub fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot> {
         let policy = Policy::load(policy, &self.surroundings.folder)?;
         let secrets = self.secrets(&policy.settings.credentials)?;
-        let Staged { capture, staging } =
-            self.stage(&Location::of(&self.surroundings.folder)?, source, include, &policy, &secrets)?;
-        capture.store(&staging, true)?;
+        let staged = self.stage(&Location::of(&self.surroundings.folder)?, source, include, &policy, &secrets)?;
+        self.keep(&staged, true)?;
+        Ok(staged.capture.snapshot)
+    }
+
+    /// Stores a capture and records it. `durable` is for one that is not about to be used.
+    pub(super) fn keep(&self, Staged { capture, staging }: &Staged, durable: bool) -> Result<()> {
+        capture.store(staging, durable)?;
         let store = self.store()?;
         let subject = store.objects.tree_with_header(capture.snapshot.id)?;
-        store.write(|transaction| transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders()))?;
-        Ok(capture.snapshot)
+        store.write(|transaction| transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders()))
     }
 
     pub(super) fn stage(
@@ -63,7 +69,7 @@ impl Service {
         let (limits, interrupted) = (&policy.settings.snapshot, &*self.surroundings.interrupted);
         let mut selection =
             Selection { allowed: policy.settings.credentials.allow_paths.clone(), include: include.to_vec() };
-        let has_tree = !matches!(source, Source::Tar(_));
+        let has_tree = matches!(source, Source::Tree | Source::Revision(_));
         if has_tree {
             self.refuse_unfit_root(location)?;
             policy.refuse_if_within(&location.root)?;
@@ -93,6 +99,7 @@ impl Service {
         let context = Context { allowed: &allowed, is_package: false, ..self.context(policy, secrets, &staging)? };
         let capture = match (source, survey) {
             (Source::Tar(file), _) => self.capture_tar(file, &context)?,
+            (Source::Base(revision), _) => snapshot::capture_revision(location, revision, &context)?,
             (Source::Tree, Some(survey)) => survey.capture(&context)?,
             (Source::Revision(revision), Some(mut survey)) => {
                 let mut capture = snapshot::capture_revision(location, revision, &context)?;

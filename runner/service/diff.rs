@@ -1,45 +1,67 @@
-//! What has moved in a tree since it was captured.
+//! What a change consists of, and what has moved in a tree since it was captured.
 
-use std::path::Path;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Service;
-use crate::credentials::{Rules, Secrets};
-use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, RepoPath, Result, Snapshot};
+use crate::credentials::Secrets;
+use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot};
 use crate::policy::Policy;
-use crate::snapshot::{Difference, Location, Objects, compare_listing, read_live_file};
+use crate::snapshot::{Difference, Entry, Files, Location, Objects, compare, compare_listing, read_live_file};
 
+/// Files past this much text in all are listed without their patches.
+const MOST_PATCH_TEXT: usize = 32 << 20;
 const LARGEST_SHOWN: u64 = 1 << 20;
 const PATIENCE_FOR_A_FILE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Diff {
-    schema: &'static str,
+    schema: String,
     pub from: Digest,
     pub to: Digest,
     pub changes: Vec<FileChange>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct FileChange {
     pub path: RepoPath,
     pub change: Change,
-    pub old_mode: Option<&'static str>,
-    pub new_mode: Option<&'static str>,
+    pub old_mode: Option<String>,
+    pub new_mode: Option<String>,
     /// Unified hunks, redacted. `None` for a file that is binary or large.
     pub patch: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FileText {
+    pub path: RepoPath,
+    pub snapshot: Digest,
+    pub from_base: bool,
+    /// `None` for a file that is binary or large.
+    pub text: Option<String>,
 }
 
 impl Service {
     /// `id` is a request's or a snapshot's.
     pub fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
-        let (snapshot, rules) = self.find_snapshot(id)?;
+        let (snapshot, record) = self.find_snapshot(id)?;
+        let policy = record.as_ref().and_then(|record| Policy::reload(&record.request.policy).ok());
+        let (objects, secrets) = (
+            &self.store()?.objects,
+            self.secrets(&policy.map(|policy| policy.settings.credentials).unwrap_or_default())?,
+        );
+        record.iter().try_for_each(|record| self.refuse_unless_expected(record))?;
         if !live {
-            let remedy =
-                format!("Add --live to compare the tree with the capture: `proctor diff {} --live`.", id.as_str());
-            return Err(Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy));
+            let base = record.and_then(|record| record.request.judging.base).ok_or_else(|| {
+                let remedy = format!(
+                    "Run with --base, or compare the tree with the capture: `proctor diff {} --live`.",
+                    id.as_str()
+                );
+                Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy)
+            })?;
+            let differences = compare(Files::Stored(objects, base.id), Files::Stored(objects, snapshot.id))?;
+            return Diff::of((base.id, snapshot.id), differences, objects, &secrets, |_, entry| stored(objects, entry));
         }
         let (root, selection) = match &snapshot.origin {
             Origin::Tree { path, selection } => (path, selection),
@@ -49,59 +71,114 @@ impl Service {
                 return Err(Error::invalid(InputCode::Usage, message, "Use --live on the capture of a folder."));
             }
         };
-        let (objects, secrets) = (&self.store()?.objects, self.secrets(&rules)?);
         let now = self.measure(&Location::exactly(root)?, None, selection, Some(objects))?;
-        let changes = compare_listing(objects, snapshot.id, now.listing())?.into_iter().map(|difference| {
-            Ok(FileChange {
-                patch: patch(&difference, objects, root, &secrets)?,
-                change: difference.change(),
-                old_mode: difference.old.map(|entry| entry.mode.octal()),
-                new_mode: difference.new.map(|entry| entry.mode.octal()),
-                path: secrets.redact(&difference.path.to_string()).parse().unwrap_or_default(),
-            })
-        });
-        Ok(Diff {
-            schema: "proctor.diff/1",
-            from: snapshot.id,
-            to: now.snapshot.id,
-            changes: changes.collect::<Result<_>>()?,
+        let differences = compare_listing(objects, snapshot.id, now.listing())?;
+        let live = |path: &RepoPath, entry: Entry| Ok(read_live_file(root, path, entry.mode, LARGEST_SHOWN + 1).ok());
+        Diff::of((snapshot.id, now.snapshot.id), differences, objects, &secrets, live)
+    }
+
+    /// A file of a request's snapshot, or of its base, as redacted text. A folder gives its entries.
+    pub fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
+        let (record, objects) = (self.find(id)?, &self.store()?.objects);
+        let missing = |message: String| {
+            Error::invalid(InputCode::NotFound, message, "Give a path from the root of the tree. `.` lists the root.")
+        };
+        let from_base = from_base || self.is_held_to_the_base(&record)?;
+        let snapshot = match &record.request.judging.base {
+            Some(base) if from_base => base.id,
+            None if from_base => {
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    "The request has no base.",
+                    "Read the file from its snapshot.",
+                ));
+            }
+            _ => record.request.snapshot.id,
+        };
+        let entry = objects
+            .entry(snapshot, path)?
+            .ok_or_else(|| missing(format!("The {} has no {path}.", if from_base { "base" } else { "snapshot" })))?;
+        let bytes = match entry.folder() {
+            Some(tree) => {
+                let tree = objects.tree(tree)?;
+                Some(
+                    tree.entries()
+                        .flat_map(|(name, entry)| {
+                            [name, if entry.folder().is_some() { b"/\n" } else { b"\n" }].concat()
+                        })
+                        .collect(),
+                )
+            }
+            None => stored(objects, entry)?,
+        };
+        let rules =
+            Policy::reload(&record.request.policy).map(|policy| policy.settings.credentials).unwrap_or_default();
+        Ok(FileText {
+            path: path.clone(),
+            snapshot,
+            from_base,
+            text: bytes.and_then(|bytes| self.secrets(&rules).ok().and_then(|secrets| as_text(&bytes, &secrets))),
         })
     }
 
-    /// With the rules that say what to redact.
-    fn find_snapshot(&self, id: &IdPrefix) -> Result<(Snapshot, Rules)> {
+    fn find_snapshot(&self, id: &IdPrefix) -> Result<(Snapshot, Option<Record>)> {
         match self.find(id) {
-            Ok(record) => {
-                let rules = Policy::reload(&record.request.policy).map(|policy| policy.settings.credentials);
-                Ok((record.request.snapshot, rules.unwrap_or_default()))
-            }
+            Ok(record) => Ok((record.request.snapshot.clone(), Some(record))),
             Err(no_request @ Error::Invalid { code: InputCode::NotFound, .. }) => {
                 let mut captures = self.store()?.read(|transaction| transaction.find_captures(id)).unwrap_or_default();
                 captures.sort_by_key(|capture| {
                     !capture.origin.path().is_some_and(|root| self.surroundings.folder.starts_with(&**root))
                 });
-                Ok((captures.into_iter().next().ok_or(no_request)?, Rules::default()))
+                Ok((captures.into_iter().next().ok_or(no_request)?, None))
             }
             Err(other) => Err(other),
         }
     }
 }
 
-fn patch(difference: &Difference, objects: &Objects, root: &Path, secrets: &Secrets) -> Result<Option<String>> {
-    let old = match difference.old {
-        Some(entry) if objects.size(entry.id)? > LARGEST_SHOWN => return Ok(None),
-        Some(entry) => objects.blob(entry.id)?,
-        None => Vec::new(),
-    };
-    let new = difference
-        .new
-        .map_or(Ok(Vec::new()), |entry| read_live_file(root, &difference.path, entry.mode, LARGEST_SHOWN + 1));
-    let as_text = |bytes: Vec<u8>| {
-        let is_shown = bytes.len() as u64 <= LARGEST_SHOWN && !bytes.contains(&0);
-        // Before the lines are cut apart, while a value of several lines is still whole.
-        is_shown.then(|| secrets.redact(&String::from_utf8_lossy(&bytes)))
-    };
-    Ok(as_text(old).zip(new.ok().and_then(as_text)).map(|(old, new)| {
-        similar::TextDiff::configure().timeout(PATIENCE_FOR_A_FILE).diff_lines(&old, &new).unified_diff().to_string()
-    }))
+impl Diff {
+    /// `read_new` gives a file's new bytes, or nothing if it is too large to show.
+    fn of(
+        (from, to): (Digest, Digest),
+        differences: Vec<Difference>,
+        objects: &Objects,
+        secrets: &Secrets,
+        read_new: impl Fn(&RepoPath, Entry) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Self> {
+        let mut room = MOST_PATCH_TEXT;
+        let changes = differences.into_iter().map(|difference| {
+            let mut patch = None;
+            if room > 0 {
+                let old = difference.old.map_or(Ok(Some(Vec::new())), |entry| stored(objects, entry))?;
+                let new = difference.new.map_or(Ok(Some(Vec::new())), |entry| read_new(&difference.path, entry))?;
+                let [old, new] = [old, new].map(|bytes| as_text(&bytes?, secrets));
+                patch = old.zip(new).map(|(old, new)| {
+                    similar::TextDiff::configure()
+                        .timeout(PATIENCE_FOR_A_FILE)
+                        .diff_lines(&old, &new)
+                        .unified_diff()
+                        .to_string()
+                });
+                room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
+            }
+            Ok(FileChange {
+                patch,
+                change: difference.change(),
+                old_mode: difference.old.map(|entry| entry.mode.octal().to_owned()),
+                new_mode: difference.new.map(|entry| entry.mode.octal().to_owned()),
+                path: secrets.redact(&difference.path.to_string()).parse().unwrap_or_default(),
+            })
+        });
+        Ok(Self { schema: "proctor.diff/1".to_owned(), from, to, changes: changes.collect::<Result<_>>()? })
+    }
+}
+
+fn stored(objects: &Objects, entry: Entry) -> Result<Option<Vec<u8>>> {
+    (objects.size(entry.id)? <= LARGEST_SHOWN).then(|| objects.blob(entry.id)).transpose()
+}
+
+/// It is redacted before the lines are cut apart, while a value of several lines is still whole.
+fn as_text(bytes: &[u8], secrets: &Secrets) -> Option<String> {
+    (bytes.len() as u64 <= LARGEST_SHOWN && !bytes.contains(&0))
+        .then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::Service;
 use super::attempt::Attempt;
+use super::judging::TestedBase;
 use crate::credentials::Secrets;
 use crate::model::{Applicability, CheckResult, Error, Outcome, Record, RepoPath, Result, State, Stream};
 use crate::policy::Policy;
@@ -29,6 +30,12 @@ pub enum Event<'a> {
 pub trait Observer: Sync {
     /// Must not block for long: a check's output waits meanwhile.
     fn observe(&self, event: Event);
+}
+
+pub struct Unobserved;
+
+impl Observer for Unobserved {
+    fn observe(&self, _: Event) {}
 }
 
 pub(super) struct Execution<'a> {
@@ -56,7 +63,7 @@ impl Service {
         mut record: Record,
         mut claimed: Vec<usize>,
     ) -> Result<Executed> {
-        let (store, request, only) = (self.store()?, record.request.clone(), execution.only);
+        let (tested_base, request, only) = (&TestedBase::new(), record.request.clone(), execution.only);
         let (cancelled, request) = (&AtomicBool::new(false), &request);
         let mut layers = Vec::new();
         if claimed.is_empty() && record.has(Outcome::NotRun) && record.state() != State::AwaitingApproval {
@@ -93,7 +100,7 @@ impl Service {
                         finished.clone(),
                     );
                     scope.spawn(move || {
-                        let (result, _teardown) = self.attempt(store, execution, attempt);
+                        let (result, _teardown) = self.attempt(execution, &attempt, tested_base);
                         let _ = finished.send((number, result));
                     });
                     (running_here, took_part) = (running_here + 1, true);

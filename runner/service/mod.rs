@@ -11,6 +11,7 @@ mod doctor;
 mod execute;
 mod images;
 mod init;
+pub mod judging;
 mod logs;
 mod probe;
 mod read;
@@ -33,7 +34,7 @@ pub use crate::sandbox::Terminal;
 pub use artifacts::Fetched;
 pub use capture::Source;
 pub use deferred::Offer;
-pub use diff::Diff;
+pub use diff::{Diff, FileText};
 pub use doctor::Diagnosis;
 pub use execute::{Event, Observer};
 pub use images::{ImageList, ImageSource};
@@ -65,6 +66,16 @@ pub struct Surroundings {
     pub user: Identity,
     /// Set on Ctrl-C or SIGTERM.
     pub interrupted: Arc<AtomicBool>,
+    /// Set when the user is a member of a team on a server.
+    pub hosting: Option<Hosting>,
+}
+
+#[derive(Clone)]
+pub struct Hosting {
+    /// For requests that name no backend.
+    pub backend: Option<BackendKind>,
+    pub image: Option<String>,
+    pub is_reviewer: bool,
 }
 
 pub struct Service {
@@ -86,6 +97,11 @@ impl Service {
     pub fn new(surroundings: Surroundings) -> Self {
         let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).build_global();
         Self { surroundings, store: OnceLock::new(), runner: OnceLock::new(), key: OnceLock::new() }
+    }
+
+    /// The folder that the user stands in.
+    pub fn folder(&self) -> &Path {
+        &self.surroundings.folder
     }
 
     /// Opening the store also settles and clears up after runners that have died.

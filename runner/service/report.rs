@@ -1,27 +1,28 @@
 //! The result document, `proctor.result/1`. Fields may be added, and none is ever renamed or removed.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Service;
+use super::judging::Account;
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Blocker, BlockerCode, Check, CheckResult,
-    Digest, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep,
-    Snapshot, State, Verdict, WorkspaceMode, Write, exit_status, named_enum,
+    AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun, Blocker, BlockerCode,
+    Check, CheckResult, Digest, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath, RequestId,
+    Result, SetupStep, Snapshot, State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
 
 const TAIL_LENGTH: usize = 4096;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Report {
-    pub schema: &'static str,
+    pub schema: String,
     pub id: Option<RequestId>,
     pub state: State,
     pub verdict: Option<Verdict>,
     pub policy: PolicyReport,
-    pub base: Option<Digest>,
+    pub base: Option<Base>,
     pub receipt: Option<Digest>,
     pub snapshot: Option<Snapshot>,
     pub environment: Option<EnvironmentReport>,
@@ -35,17 +36,19 @@ pub struct Report {
     pub agent: Option<String>,
     pub approval: Option<Approval>,
     pub created_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub account: Account,
     #[serde(skip)]
     pub exit_status: u8,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct PolicyReport {
     pub name: String,
     pub digest: Digest,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct EnvironmentReport {
     pub backend: BackendKind,
     pub image: Option<String>,
@@ -66,7 +69,7 @@ pub struct EnvironmentReport {
     pub setup: Vec<SetupStep>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct CheckReport {
     pub index: usize,
     pub name: Option<String>,
@@ -94,8 +97,10 @@ pub struct CheckReport {
     pub layers: Vec<Layer>,
     pub attempt: u64,
     pub earlier_attempts: Vec<Attempt>,
-    pub tests: Option<Value>,
-    pub base: Option<Value>,
+    pub junit: Option<RepoPath>,
+    pub min_tests: Option<u64>,
+    pub tests: Option<TestCounts>,
+    pub base: Option<BaseRun>,
 }
 
 named_enum! {
@@ -106,7 +111,7 @@ named_enum! {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct OutputReport {
     pub state: OutputState,
     pub tail: String,
@@ -118,6 +123,27 @@ pub struct OutputReport {
 impl Service {
     /// Its exit status is that of a command which only reads or admits.
     pub(super) fn report(&self, record: &Record, applicability: Applicability) -> Result<Report> {
+        if self.is_held_to_the_base(record)? {
+            let mut veiled = Record::new(record.request.clone());
+            veiled.request.judging.findings.iter_mut().for_each(|finding| finding.message.clear());
+            veiled.request.judging.base.iter_mut().for_each(|base| base.protected.clear());
+            veiled.approval.clone_from(&record.approval);
+            veiled.results = record.results.iter().map(CheckResult::veiled).collect();
+            let mut report = self.report_in_full(&veiled, applicability)?;
+            report.receipt = record.receipt;
+            report.account = Account {
+                task: report.account.task,
+                spec: report.account.spec,
+                criteria: report.account.criteria,
+                ..Account::default()
+            };
+            report.account.criteria.iter_mut().for_each(|row| row.evidence.clear());
+            return Ok(report);
+        }
+        self.report_in_full(record, applicability)
+    }
+
+    fn report_in_full(&self, record: &Record, applicability: Applicability) -> Result<Report> {
         let (store, request) = (self.store()?, &record.request);
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
@@ -132,7 +158,8 @@ impl Service {
                 BlockerCode::ApprovalRequired,
                 match environment.setup.iter().find(|step| step.network) {
                     Some(step) => format!("The {} setup step needs the network, and someone's approval for that. `--no-setup` runs without it.", step.name),
-                    None => format!("The policy {} holds each request until someone approves it.", request.policy.name),
+                    None if !request.judging.criteria.is_empty() => format!("The policy {} holds the request until someone approves it and its criteria.", request.policy.name),
+None => format!("The policy {} holds each request until someone approves it.", request.policy.name),
                 },
                 format!(
                     "Have it approved with `proctor request approve {0:.12}`, then run `proctor request run {0:.12}`.",
@@ -177,6 +204,8 @@ impl Service {
             agent: request.agent.clone(),
             approval: record.approval.clone(),
             created_at: Some(request.created_at),
+            base: request.judging.base.clone(),
+            account: self.account(record)?,
             ..Report::empty(&request.policy)
         })
     }
@@ -185,7 +214,7 @@ impl Service {
 impl Report {
     fn empty(policy: &AdmittedPolicy) -> Self {
         Self {
-            schema: "proctor.result/1",
+            schema: "proctor.result/1".to_owned(),
             id: None,
             state: State::Settled,
             verdict: Some(Verdict::Inconclusive),
@@ -204,6 +233,7 @@ impl Report {
             agent: None,
             approval: None,
             created_at: None,
+            account: Account::default(),
             exit_status: exit_status::PASS,
         }
     }
@@ -275,8 +305,10 @@ impl CheckReport {
             layers: result.layers,
             writes_omitted: result.writes_omitted,
             earlier_attempts: result.earlier_attempts.listed,
-            tests: None,
-            base: None,
+            junit: check.junit,
+            min_tests: check.min_tests,
+            tests: result.tests,
+            base: result.base,
         }
     }
 }

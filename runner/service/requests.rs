@@ -11,12 +11,11 @@ use super::capture::Staged;
 use super::execute::{Execution, Observer};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
-use crate::model::{
-    Approval, Blocker, BlockerCode, Check, Error, IdPrefix, InputCode, Record, RepoPath, Request, Result, State,
-};
+use crate::model::{Approval, Check, Error, IdPrefix, InputCode, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
 use crate::project::Sources;
 use crate::snapshot::{Files, Location};
+use crate::store::Transaction;
 
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
@@ -42,28 +41,27 @@ impl Service {
             let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
             let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
-            let (request, backend) =
-                self.admit(Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true }, checks)?;
+            let base =
+                ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
+            let admission =
+                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true, base: base.as_ref() };
+            let (request, backend) = self.admit(admission, checks)?;
             if self.surroundings.interrupted.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
+            if request.judging.task.is_some() {
+                // A refusal must store nothing, so the budget is looked at before the objects are.
+                self.store()?
+                    .read(|transaction| self.reuse_or_charge(transaction, request.clone(), again, policy).map(drop))?;
+            }
+            self.store_base(base.as_ref())?;
             capture.store(staging, false)?;
             let (store, id, project_folders) = (self.store()?, request.id, capture.project_folders());
             let subject = store.objects.tree_with_header(snapshot.id)?;
 
             let (record, claimed) = store.write(|transaction| {
                 transaction.add_snapshot(snapshot, &subject, project_folders)?;
-                let is_reusable = |record: &Record| record.is_reusable(request.created_at);
-                let earlier =
-                    if again { None } else { transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? };
-                let record = match earlier {
-                    Some(earlier) => earlier,
-                    None => {
-                        let record = Record::new(request);
-                        transaction.add_request(&record)?;
-                        record
-                    }
-                };
+                let record = self.enter(transaction, request, again, policy)?;
                 // With nothing to set up first, the start is recorded in the same commit as the request.
                 let is_ready = record.request.environment.setup.is_empty();
                 self.apply(transaction, record, |record, transaction| {
@@ -78,6 +76,38 @@ impl Service {
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             Ok(report)
         })
+    }
+
+    /// An identical earlier request, unless `again`. Otherwise this one, numbered within its task.
+    fn reuse_or_charge(
+        &self,
+        transaction: &Transaction,
+        mut request: Request,
+        again: bool,
+        policy: &Policy,
+    ) -> Result<Record> {
+        let is_reusable = |record: &Record| record.is_reusable(request.created_at);
+        if !again && let Some(earlier) = transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? {
+            return Ok(earlier);
+        }
+        self.charge(transaction, &mut request, policy)?;
+        Ok(Record::new(request))
+    }
+
+    /// The same, and stores the request if it is new.
+    pub(super) fn enter(
+        &self,
+        transaction: &Transaction,
+        request: Request,
+        again: bool,
+        policy: &Policy,
+    ) -> Result<Record> {
+        let id = request.id;
+        let record = self.reuse_or_charge(transaction, request, again, policy)?;
+        if record.request.id == id {
+            transaction.add_request(&record)?;
+        }
+        Ok(record)
     }
 
     pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
@@ -107,20 +137,21 @@ impl Service {
             }
             let sources =
                 Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
-            let (request, _) =
-                self.admit(Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false }, checks)?;
-            let record = Record::new(Request {
-                agent: creation.agent.clone(),
-                allow_changed: creation.allow_changed,
-                ..request
-            });
-            store.write(|transaction| transaction.add_request(&record))?;
+            let base =
+                ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
+            let admission =
+                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false, base: base.as_ref() };
+            let (request, _) = self.admit(admission, checks)?;
+            let request = Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..request };
+            store.read(|transaction| self.reuse_or_charge(transaction, request.clone(), true, policy).map(drop))?;
+            self.store_base(base.as_ref())?;
+            let record = store.write(|transaction| self.enter(transaction, request, true, policy))?;
             self.report(&record, self.applicability(snapshot))
         })
     }
 
     /// Turns a refusal into the result of a request that was never stored, and keeps credentials out of errors.
-    fn admitting(
+    pub(super) fn admitting(
         &self,
         policy: Option<&Path>,
         ask: &Ask,
@@ -133,7 +164,7 @@ impl Service {
         match admit(&policy, &secrets, &mut checks) {
             Err(Error::Refused(blocker)) => {
                 if checks.is_empty() {
-                    checks = policy.admit_checks(ask, &Default::default(), here).unwrap_or_default();
+                    checks = policy.admit_checks(ask, &Default::default(), here).unwrap_or_default().0;
                 }
                 Ok(Report::refused(blocker, &policy.admitted(), &checks, &secrets))
             }
@@ -165,17 +196,10 @@ impl Service {
         let (found, approver) = (self.find(id)?, &self.surroundings.user);
         let request = &found.request;
         let report = |record: &Record| self.report(record, self.applicability(&request.snapshot));
-        // The policy as it was admitted decides, so that editing the file cannot help.
-        let may_approve_own = request.policy.settings["admission"]["self_approval"] == true;
-        if found.state() == State::AwaitingApproval && !may_approve_own && approver.name == request.requester.name {
-            return Ok(report(&found)?.held_back(Blocker::new(
-                BlockerCode::PolicyDenied,
-                format!(
-                    "The policy does not let {} approve their own request (`admission.self_approval`).",
-                    approver.name
-                ),
-                format!("Ask someone else to run `proctor request approve {:.12}`.", request.id),
-            )));
+        if found.state() == State::AwaitingApproval
+            && let Err(blocker) = self.refuse_own(&found, "approve")
+        {
+            return Ok(report(&found)?.held_back(blocker));
         }
         let (record, ()) = self.update(request.id, |record, _| {
             if record.state() == State::AwaitingApproval {

@@ -63,7 +63,7 @@ impl Context<'_> {
 pub struct Capture {
     pub snapshot: Snapshot,
     pub(super) files: Vec<Listed>,
-    trees: HashMap<Digest, Vec<u8>>,
+    pub(super) trees: HashMap<Digest, Vec<u8>>,
     cache: Option<StatCache>,
     /// The dependency folders, each ecosystem's as a capture of its own.
     pub(super) layers: Vec<Capture>,

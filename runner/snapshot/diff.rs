@@ -1,10 +1,10 @@
-//! Which files differ between a stored snapshot and another listing.
+//! Which files differ between two snapshots.
 
 use std::collections::BTreeMap;
 
 use super::{Files, Objects};
 
-use super::tree::Entry;
+use super::tree::{Entry, empty_tree};
 use crate::model::{Change, Digest, RepoPath, Result};
 
 pub struct Difference {
@@ -38,6 +38,29 @@ pub fn compare_listing<'a>(
         }
     }
     differences.extend(old.into_iter().map(|(path, entry)| Difference { path, old: Some(entry), new: None }));
+    differences.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(differences)
+}
+
+/// The same for two snapshots. Folders that are equal are never opened.
+pub fn compare(old: Files, new: Files) -> Result<Vec<Difference>> {
+    let mut differences = Vec::new();
+    let mut folders = vec![(RepoPath::root(), old.id(), new.id())];
+    while let Some((folder, old_id, new_id)) = folders.pop() {
+        let (old, new) = (old.tree(old_id)?, new.tree(new_id)?);
+        let only_old = old.entries().filter(|(name, _)| new.get(name).is_none());
+        for (name, _) in new.entries().chain(only_old).filter(|(name, _)| old.get(name) != new.get(name)) {
+            let (path, sides) = (folder.join(name), [old.get(name), new.get(name)]);
+            let [old_id, new_id] = sides.map(|entry| entry.and_then(Entry::folder).unwrap_or_else(empty_tree));
+            if old_id != new_id {
+                folders.push((path.clone(), old_id, new_id));
+            }
+            let [old, new] = sides.map(|entry| entry.filter(|entry| entry.folder().is_none()));
+            if old != new {
+                differences.push(Difference { path, old, new });
+            }
+        }
+    }
     differences.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(differences)
 }

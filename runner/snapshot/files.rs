@@ -1,6 +1,6 @@
 //! Reading a snapshot's files in the same way, whether or not it has been stored yet.
 
-use super::tree::{Entry, Mode, empty_tree};
+use super::tree::{Entry, Mode, Tree, empty_tree};
 use super::{Capture, ItemKind, Objects, Staging, layer_between};
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result, Size};
 
@@ -40,9 +40,34 @@ impl Files<'_> {
             let message = format!("{path} has {size} bytes, and the limit is {limit}.");
             return Err(Error::invalid(code, message, "Shorten it, or raise `limits.config` in a policy file."));
         }
+        self.blob(entry.id).map(Some)
+    }
+
+    fn blob(self, id: Digest) -> Result<Vec<u8>> {
         match self {
-            Self::Staged(_, staging) => staging.blob(entry.id).map(Some),
-            Self::Stored(objects, _) => objects.blob(entry.id).map(Some),
+            Self::Staged(_, staging) => staging.blob(id),
+            Self::Stored(objects, _) => objects.blob(id),
+        }
+    }
+
+    /// A file's bytes, or a link's text. `None` if it is absent, or larger than `limit`.
+    pub fn small_file(self, path: &RepoPath, limit: Size) -> Result<Option<Vec<u8>>> {
+        self.find(path)?.filter(|(_, size)| *size <= limit.0).map(|(entry, _)| self.blob(entry.id)).transpose()
+    }
+
+    pub fn id(self) -> Digest {
+        match self {
+            Self::Staged(capture, _) => capture.snapshot.id,
+            Self::Stored(_, id) => id,
+        }
+    }
+
+    pub(super) fn tree(self, id: Digest) -> Result<Tree> {
+        match self {
+            Self::Staged(capture, _) => {
+                Ok(capture.trees.get(&id).and_then(|body| Tree::parse(body)).unwrap_or_default())
+            }
+            Self::Stored(objects, _) => objects.tree(id),
         }
     }
 

@@ -1,14 +1,91 @@
-//! Remarks on requests, and the lookups that judging a change needs.
+//! Remarks on requests, and the lookups that judging a change needs. Each expression has an index.
 
-use super::Transaction;
-use crate::model::{RequestId, Result};
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::{Transaction, from_json, to_json};
+use crate::model::{Digest, Record, Remark, RequestId, Result};
+
+const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
+const TASK: &str = "request ->> '$.judging.task.name'";
+
+/// A request, and its place in the order of admission.
+pub type Placed = (i64, RequestId);
 
 impl Transaction<'_> {
+    pub fn add_remark(&self, remark: &Remark, snapshot: Digest, envelope: &[u8]) -> Result<()> {
+        self.0.execute(
+            &format!("INSERT INTO remarks (request, snapshot, remark, envelope) VALUES ({POSITION}, ?2, ?3, ?4)"),
+            params![remark.request.to_string(), snapshot.to_string(), to_json(remark)?, envelope],
+        )?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn remarks(&self, id: RequestId) -> Result<Vec<Remark>> {
+        let mut rows = self
+            .0
+            .prepare_cached(&format!("SELECT remark FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
+        rows.query_and_then([id.to_string()], |row| from_json(&row.get::<_, String>(0)?))?.collect()
+    }
+
     /// The signed remarks on a request, oldest first.
     pub fn remark_envelopes(&self, id: RequestId) -> Result<Vec<Vec<u8>>> {
-        let mut rows = self.0.prepare(
-            "SELECT envelope FROM remarks WHERE request = (SELECT position FROM requests WHERE id = ?) ORDER BY position",
-        )?;
+        let mut rows =
+            self.0.prepare(&format!("SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
         Ok(rows.query_map([id.to_string()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    fn placed(&self, condition: &str, value: &str) -> Result<Vec<Placed>> {
+        let mut rows = self.0.prepare_cached(&format!("SELECT position, id FROM requests WHERE {condition}"))?;
+        rows.query_and_then([value], |row| {
+            let id = row
+                .get::<_, String>(1)?
+                .parse()
+                .map_err(|problem| anyhow::anyhow!("reading a request's id: {problem}"))?;
+            Ok((row.get(0)?, id))
+        })?
+        .collect()
+    }
+
+    pub fn place_of(&self, id: RequestId) -> Result<Vec<Placed>> {
+        self.placed("id = ?", &id.to_string())
+    }
+
+    pub fn requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
+        self.placed("request ->> '$.snapshot.id' = ? ORDER BY position", &snapshot.to_string())
+    }
+
+    pub fn first_request_on(&self, snapshot: Digest) -> Result<Option<Record>> {
+        let first = self.placed("request ->> '$.snapshot.id' = ? ORDER BY position LIMIT 1", &snapshot.to_string())?;
+        first.first().map(|(_, id)| self.record(*id)).transpose()
+    }
+
+    pub fn remarked_requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
+        self.placed("position IN (SELECT request FROM remarks WHERE snapshot = ?)", &snapshot.to_string())
+    }
+
+    /// Oldest first.
+    pub fn requests_of_task(&self, name: &str) -> Result<Vec<Placed>> {
+        self.placed(&format!("{TASK} = ? ORDER BY position"), name)
+    }
+
+    /// The latest request that this requester made under any task.
+    pub fn latest_attempt_by(&self, requester: &str) -> Result<Option<Record>> {
+        let condition =
+            format!("request ->> '$.requester.name' = ? AND {TASK} IS NOT NULL ORDER BY position DESC LIMIT 1");
+        self.placed(&condition, requester)?.first().map(|(_, id)| self.record(*id)).transpose()
+    }
+
+    pub fn approved_requests_with(&self, first_criterion: Digest) -> Result<Vec<Record>> {
+        let condition = "request ->> '$.judging.criteria[0].digest' = ?
+            AND EXISTS (SELECT 1 FROM progress WHERE progress.request = position AND approval IS NOT NULL)";
+        self.placed(condition, &first_criterion.to_string())?.into_iter().map(|(_, id)| self.record(id)).collect()
+    }
+
+    /// Returns whether this is the first gate that the request has opened.
+    pub fn note_gate_evidence(&self, id: RequestId) -> Result<bool> {
+        let insert = format!("INSERT OR IGNORE INTO gate_evidence VALUES ({POSITION}, ?2)");
+        Ok(self.0.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])? > 0)
     }
 }

@@ -1,0 +1,8 @@
+"""What a cart costs, in cents."""
+
+COUPONS = {"TENOFF": 1000}
+
+
+def total(prices: list[int], coupon: str = "") -> int:
+    discount = COUPONS.get(coupon, 0)
+    return sum(max(price - discount, 0) for price in prices)

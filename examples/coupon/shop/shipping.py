@@ -1,0 +1,5 @@
+"""What delivery costs, in cents."""
+
+
+def fee(total: int) -> int:
+    return 0 if total >= 5000 else 495

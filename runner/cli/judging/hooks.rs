@@ -1,0 +1,82 @@
+//! The gate as a hook of git or of a coding agent.
+
+use std::io::{self, IsTerminal as _, Read as _};
+
+use super::views;
+use crate::cli::console::Console;
+use crate::model::{Error, InputCode, Result, exit_status};
+use crate::service::judging::Gate;
+
+/// Each of these agents goes on working at status 2 with a reason on stderr, and stops at any other.
+const KEEP_WORKING: u8 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Hook {
+    /// git's pre-push hook, which gates each pushed commit
+    PrePush,
+    /// The Stop hook of Claude Code
+    #[value(alias = "stop")]
+    ClaudeCode,
+    /// The Stop hook of Codex
+    Codex,
+    /// The AfterAgent hook of Gemini CLI
+    Gemini,
+}
+
+impl Hook {
+    /// The status for every fault, where the usual ones would let the agent stop.
+    pub fn fault_status(self) -> Option<u8> {
+        (self != Self::PrePush).then_some(KEEP_WORKING)
+    }
+
+    /// Hooks say nothing on stdout, which agents would read as JSON.
+    pub fn answer(
+        self,
+        revision: Option<String>,
+        gate: impl Fn(Option<String>) -> Result<Gate>,
+        console: Console,
+    ) -> Result<u8> {
+        let revisions = match self {
+            Self::PrePush if revision.is_none() => pushed_commits()?.into_iter().map(Some).collect(),
+            _ => vec![revision],
+        };
+        let mut status = exit_status::PASS;
+        for revision in revisions {
+            let gate = gate(revision)?;
+            if !gate.open {
+                console.eprint(&views::gate(&gate, console.err));
+                status = self.fault_status().unwrap_or(exit_status::FAILED);
+            }
+        }
+        Ok(status)
+    }
+}
+
+/// git gives one line for each ref: the local name and commit, then the remote's.
+fn pushed_commits() -> Result<Vec<String>> {
+    let unfit = || {
+        Error::invalid(
+            InputCode::Usage,
+            "Standard input is not what git gives a pre-push hook.",
+            "Call this from .git/hooks/pre-push, or use --rev.",
+        )
+    };
+    let mut input = Vec::new();
+    if io::stdin().is_terminal() || io::stdin().read_to_end(&mut input).is_err() {
+        return Err(unfit());
+    }
+    let mut commits = Vec::new();
+    for line in String::from_utf8_lossy(&input).lines() {
+        // The local name is whatever was typed, and may hold spaces.
+        let commit = line
+            .rsplit(' ')
+            .nth(2)
+            .filter(|id| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+            .ok_or_else(unfit)?;
+        let is_deletion = commit.bytes().all(|digit| digit == b'0');
+        if !is_deletion && !commits.iter().any(|known| known == commit) {
+            commits.push(commit.to_owned());
+        }
+    }
+    Ok(commits)
+}

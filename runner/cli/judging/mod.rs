@@ -1,0 +1,128 @@
+//! The commands that judge a change.
+
+mod hooks;
+pub mod views;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::Subcommand;
+pub use hooks::Hook;
+
+use super::args::PolicyChoice;
+use super::console::{Console, plain_line};
+use super::summary;
+use crate::model::{IdPrefix, Result, exit_status};
+use crate::service::Service;
+use crate::service::judging::{GateQuery, read_review, read_spec};
+
+#[derive(Subcommand)]
+pub enum JudgingCommand {
+    /// Say whether this exact tree has the evidence that its base asks for; it runs nothing
+    #[command(after_help = "Exit status: 0 open, 1 closed. With --hook, whatever that hook's protocol needs.")]
+    Gate {
+        /// Judge this revision instead of the work tree
+        #[arg(long, value_name = "REV")]
+        rev: Option<String>,
+        /// Take the required checks from here, and not from the merge base with the trusted ref
+        #[arg(long, value_name = "REV")]
+        base: Option<String>,
+        /// Act as this git or agent hook
+        #[arg(long, value_enum, value_name = "NAME")]
+        hook: Option<Hook>,
+        #[command(flatten)]
+        policy: PolicyChoice,
+    },
+    /// Record a review of a request
+    #[command(subcommand)]
+    Review(ReviewCommand),
+    /// Take the change back one file at a time, and list what no check notices
+    #[command(after_help = "Exit status: 0 every file was noticed, 1 some file was not, 7 some could not be tried.")]
+    Challenge {
+        id: String,
+        /// Try at most this many files [default: the policy's]
+        #[arg(long, value_name = "N")]
+        budget: Option<NonZeroUsize>,
+    },
+    /// Record a person's sign-off or waiver; it never changes a verdict
+    Accept {
+        id: String,
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        /// Also set aside the rejections and requests for changes made so far
+        #[arg(long)]
+        overrule: bool,
+    },
+    /// A task's budget of attempts
+    #[command(subcommand)]
+    Task(TaskCommand),
+}
+
+#[derive(Subcommand)]
+pub enum ReviewCommand {
+    /// Sign and store a review, written in TOML or JSON; - is standard input
+    Submit { id: String, file: PathBuf },
+    /// Record what you expect of the change, before you see it; - is standard input
+    Expect { id: String, file: PathBuf },
+    /// Take back your reviews of a request
+    Withdraw {
+        id: String,
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum TaskCommand {
+    /// Allow a task more attempts
+    Extend {
+        name: String,
+        /// How many more
+        #[arg(long, value_name = "N", default_value = "1")]
+        by: NonZeroU32,
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+pub fn dispatch(command: JudgingCommand, service: &Service, console: Console) -> Result<u8> {
+    let report = match command {
+        JudgingCommand::Gate { rev, base, hook, policy } => {
+            let gate = |revision| service.gate(&GateQuery { revision, base: base.clone() }, policy.policy.as_deref());
+            if let Some(hook) = hook {
+                return hook.answer(rev, gate, console);
+            }
+            let gate = gate(rev)?;
+            console.print(&gate, views::gate);
+            return Ok(gate.exit_status());
+        }
+        JudgingCommand::Challenge { id, budget } => {
+            let challenged = service.challenge(&IdPrefix::parse(&id)?, budget)?;
+            console.print(&challenged, views::challenge);
+            return Ok(challenged.challenge.exit_status());
+        }
+        JudgingCommand::Task(TaskCommand::Extend { name, by, reason }) => {
+            console.print(&service.extend_task(&name, by, reason)?, |budget, _| {
+                format!(
+                    "The task {} has used {} of its {} attempts.\n",
+                    plain_line(&budget.task),
+                    budget.used,
+                    budget.budget
+                )
+            });
+            return Ok(exit_status::PASS);
+        }
+        JudgingCommand::Review(ReviewCommand::Submit { id, file }) => {
+            service.submit_review(&IdPrefix::parse(&id)?, read_review(service.folder(), &file)?)?
+        }
+        JudgingCommand::Review(ReviewCommand::Expect { id, file }) => {
+            service.record_expectation(&IdPrefix::parse(&id)?, &read_spec(service.folder(), &file)?)?
+        }
+        JudgingCommand::Review(ReviewCommand::Withdraw { id, reason }) => {
+            service.withdraw_review(&IdPrefix::parse(&id)?, &reason)?
+        }
+        JudgingCommand::Accept { id, reason, overrule } => service.accept(&IdPrefix::parse(&id)?, &reason, overrule)?,
+    };
+    console.print(&report, summary::of_report);
+    Ok(exit_status::PASS)
+}

@@ -1,0 +1,78 @@
+//! Whether a check that passes on a change fails without it.
+
+use std::collections::HashSet;
+
+use super::Tested;
+use super::counts::Status;
+use crate::model::{BaseResult, BaseRun, CheckResult, Digest, FindingCode, Outcome, RestsOn};
+
+const MOST_NAMES: usize = 200;
+/// A runner names a whole file as failed when it cannot load it.
+const SOURCE_ENDINGS: [&str; 7] = [".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx"];
+
+/// One run of the check.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub result: &'a CheckResult,
+    pub tested: &'a Tested,
+}
+
+/// `snapshot` is the base with the change's tests.
+pub fn compare_with_base(change: Side, base: Side, snapshot: Digest) -> BaseRun {
+    let has = |code| base.result.findings.iter().any(|finding| finding.code == code);
+    let doubt = match (base.result.outcome, change.result.outcome) {
+        (Outcome::Succeeded, _) => None,
+        (Outcome::Failed, _) if has(FindingCode::OutOfMemory) => Some("On the base it ran out of memory.".to_owned()),
+        (Outcome::Failed, _) if matches!(base.result.exit_code, Some(126 | 127)) => {
+            Some("On the base, a program could not be started.".to_owned())
+        }
+        (Outcome::Failed, Outcome::Succeeded) => None,
+        (Outcome::Failed, _) => Some("It fails on the base, and on the change too.".to_owned()),
+        (outcome, _) => {
+            let cause = base.result.blocker.as_ref().map(|blocker| &blocker.message).or(base.result.reason.as_ref());
+            Some(
+                format!("Its outcome on the base was {outcome}. {}", cause.map_or("", String::as_str))
+                    .trim_end()
+                    .to_owned(),
+            )
+        }
+    };
+    let result = match (&doubt, base.result.outcome) {
+        (Some(_), _) => BaseResult::NotMeasured,
+        (None, Outcome::Succeeded) => BaseResult::AlreadyPassing,
+        (None, _) => BaseResult::Demonstrated,
+    };
+    let has_ended = matches!(base.result.outcome, Outcome::Succeeded | Outcome::Failed);
+    let (fixed, broken) = if has_ended { (turned(base, change), turned(change, base)) } else { Default::default() };
+    BaseRun {
+        rests_on: (result == BaseResult::Demonstrated).then_some(if fixed.is_empty() {
+            RestsOn::ExitCode
+        } else {
+            RestsOn::NamedTests
+        }),
+        result,
+        reason: doubt,
+        snapshot: Some(snapshot),
+        outcome: Some(base.result.outcome),
+        exit_code: base.result.exit_code,
+        output: base.result.output.clone(),
+        tests: base.result.tests.clone(),
+        fixed,
+        broken,
+    }
+}
+
+/// The tests that fail in one run, and pass in the other.
+fn turned(failing: Side, passing: Side) -> Vec<String> {
+    let (Some(there), Some(here)) = (&failing.result.tests, &passing.result.tests) else { return Vec::new() };
+    let [passed, failed] =
+        [Status::Passed, Status::Failed].map(|status| passing.tested.names(status).collect::<HashSet<_>>());
+    // Many runners name only failures. Both runs have the same test files, so equal totals mean the same tests.
+    let ran_the_same =
+        passed.is_empty() && !here.partial && here.ran() == there.ran() && here.failed == failed.len() as u64;
+    let passes = |name: &&str| {
+        let is_a_file = SOURCE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        !failed.contains(name) && (passed.contains(name) || ran_the_same && !is_a_file)
+    };
+    failing.tested.names(Status::Failed).filter(passes).take(MOST_NAMES).map(str::to_owned).collect()
+}

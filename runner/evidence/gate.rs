@@ -1,0 +1,337 @@
+//! The gate's rules. It trusts nothing that the author of the change chose.
+
+use serde::{Deserialize, Serialize};
+
+use super::criteria::is_proof;
+use super::{CriterionStatus, Entry, History, criterion_rows};
+use crate::model::{
+    Asked, Check, Digest, Effect, FindingCode, Notice, Outcome, ProtectedChange, Record, Remark, RequestId,
+    ReviewVerdict, Said, differences, exit_status, named_enum, text,
+};
+
+named_enum! {
+    ClosureCode {
+        NoBase = "no_base",
+        NoRequiredChecks = "no_required_checks",
+        NoEvidence = "no_evidence",
+        UnsuccessfulAttempt = "unsuccessful_attempt",
+        ProtectedPathChanged = "protected_path_changed",
+        CriterionUnverified = "criterion_unverified",
+        UnnoticedChange = "unnoticed_change",
+ChallengeRequired = "challenge_required",
+ReviewRequired = "review_required",
+        ChangesRequested = "changes_requested",
+        Rejected = "rejected",
+        SignOffRequired = "sign_off_required",
+    }
+}
+
+/// One reason why the gate is closed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Closure {
+    pub code: ClosureCode,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Closure {
+    pub fn new(code: ClosureCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { code, message: message.into(), remedy: remedy.into() }
+    }
+}
+
+/// The run that answers for one required check.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GateEvidence {
+    pub check: String,
+    pub request: RequestId,
+    pub index: usize,
+    pub receipt: Option<Digest>,
+}
+
+pub struct GateCase<'a> {
+    pub snapshot: Digest,
+    pub base: Digest,
+    /// The checks and the environment, as the base's `proctor.toml` has them.
+    pub required: &'a [Check],
+    pub asked: &'a Asked,
+    pub policy: Digest,
+    pub needs_review: bool,
+    pub needs_sign_off: bool,
+    pub needs_challenge: bool,
+    pub protected: &'a [ProtectedChange],
+    /// The requests on the snapshot, and the other attempts of their tasks.
+    pub history: &'a History,
+    /// The command that would make the missing evidence.
+    pub rerun: &'a str,
+}
+
+/// The gate is open if there is no closure.
+pub fn weigh(case: &GateCase) -> (Vec<GateEvidence>, Vec<Closure>) {
+    let (mut evidence, mut closures) = (Vec::new(), Vec::new());
+    if case.required.is_empty() {
+        closures.push(Closure::new(
+            ClosureCode::NoRequiredChecks,
+            "The base requires no check.",
+            "Commit a proctor.toml with at least one check to the trusted branch. `proctor init` starts one.",
+        ));
+    }
+    for check in case.required {
+        match case.evidence_for(check) {
+            Ok(found) => evidence.push(found),
+            Err(closure) => closures.push(closure),
+        }
+        closures.extend(case.unsuccessful_start(check));
+    }
+    let suspicious = text::some_of(case.protected.iter().filter(|change| change.suspicious));
+    if !suspicious.is_empty() && case.acceptances().next().is_none() {
+        closures.push(Closure::new(
+            ClosureCode::ProtectedPathChanged,
+            format!("The change alters its own evidence: {suspicious}."),
+            format!("Undo that, or {}", case.how_to_accept()),
+        ));
+    }
+    closures.extend(case.unmet_criteria());
+    closures.extend(case.open_challenge());
+    closures.extend(case.objections());
+    let is_approved = case
+        .history
+        .standing_reviews()
+        .any(|(entry, _, review)| case.is_on_snapshot(entry) && review.verdict == ReviewVerdict::Approve);
+    if case.needs_review && !is_approved {
+        closures.push(Closure::new(
+            ClosureCode::ReviewRequired,
+            "The policy asks for an approving review, and this tree has none.",
+            format!("Have someone else run `proctor review submit {} FILE`.", case.latest_id()),
+        ));
+    }
+    if case.needs_sign_off && case.acceptances().next().is_none() {
+        closures.push(Closure::new(
+            ClosureCode::SignOffRequired,
+            "The policy asks for a person's sign-off, and this tree has none.",
+            format!("Once the checks have run, {}", case.how_to_accept()),
+        ));
+    }
+    (evidence, closures)
+}
+
+impl GateCase<'_> {
+    fn is_on_snapshot(&self, entry: &Entry) -> bool {
+        entry.record.request.snapshot.id == self.snapshot
+    }
+
+    /// Latest first.
+    fn records(&self) -> impl Iterator<Item = &Record> {
+        self.history.0.iter().rev().filter(|entry| self.is_on_snapshot(entry)).map(|entry| &entry.record)
+    }
+
+    fn latest_id(&self) -> String {
+        self.records().next().map_or("ID".to_owned(), |record| format!("{:.12}", record.request.id))
+    }
+
+    fn how_to_accept(&self) -> String {
+        format!("have a person look at it and run `proctor accept {} --reason TEXT`.", self.latest_id())
+    }
+
+    fn acceptances(&self) -> impl Iterator<Item = &Remark> {
+        let on_snapshot =
+            self.history.remarks().filter(|(entry, _)| self.is_on_snapshot(entry)).map(|(_, remark)| remark);
+        on_snapshot.filter(|remark| matches!(remark.said, Said::Acceptance { .. }))
+    }
+
+    fn evidence_for(&self, required: &Check) -> Result<GateEvidence, Closure> {
+        let mut nearest_miss = None;
+        for record in self.records() {
+            for (index, check, _) in record.checks().filter(|(_, check, _)| check.command == required.command) {
+                let faults = self.faults_as_evidence(
+                    record,
+                    index,
+                    &Check { name: required.name.clone(), ..check.clone() },
+                    required,
+                );
+                if faults.is_empty() {
+                    return Ok(GateEvidence {
+                        check: required.label(),
+                        request: record.request.id,
+                        index,
+                        receipt: record.receipt,
+                    });
+                }
+                nearest_miss.get_or_insert_with(|| {
+                    format!(" Its run in {:.12} does not count: {}.", record.request.id, faults.join("; "))
+                });
+            }
+        }
+        let message = format!(
+            "The required check `{}` has no passing evidence on this tree.{}",
+            required.label(),
+            nearest_miss.unwrap_or_default()
+        );
+        Err(Closure::new(
+            ClosureCode::NoEvidence,
+            message,
+            format!("Run `{}`, with the base's proctor.toml unchanged.", self.rerun),
+        ))
+    }
+
+    fn faults_as_evidence(&self, record: &Record, number: usize, check: &Check, required: &Check) -> Vec<String> {
+        let (request, result) = (&record.request, &record.results[number - 1]);
+        // Asking more of a run than the base does can only have lowered it.
+        let comparable =
+            |check: &Check| Check { needs: Vec::new(), min_tests: None, fails_on_base: false, ..check.clone() };
+        let mut faults =
+            [differences(&comparable(required), &comparable(check)), differences(self.asked, &request.judging.asked)]
+                .concat();
+        let is_on_the_base = request.judging.base.as_ref().is_some_and(|base| base.id == self.base);
+        let lowering = record.findings().filter(|finding| {
+            finding.effect == Effect::Lowers
+                && finding.check.is_none_or(|check| check == number)
+                && finding.code != FindingCode::ProtectedPathChanged
+        });
+        faults.extend(lowering.map(|finding| finding.code.to_string()));
+        let others = [
+            (result.outcome != Outcome::Succeeded, format!("it is {}", result.outcome)),
+            (record.receipt.is_none(), "its request is not settled".to_owned()),
+            (request.policy.digest != self.policy, format!("it ran under another policy, {}", request.policy.name)),
+            (
+                check.min_tests < required.min_tests || check.min_tests == Some(0) && required.min_tests.is_none(),
+                "it asked for fewer tests".to_owned(),
+            ),
+            (
+                required.fails_on_base && !(is_on_the_base && check.fails_on_base && is_proof(check, result)),
+                "it was not shown to fail on this base".to_owned(),
+            ),
+        ];
+        faults.extend(others.into_iter().filter(|(applies, _)| *applies).map(|(_, fault)| fault));
+        faults
+    }
+
+    /// In any environment, so that retrying until green opens nothing. A waiver covers only what it could have seen.
+    fn unsuccessful_start(&self, required: &Check) -> Option<Closure> {
+        let waived_until = self.acceptances().map(|remark| remark.at).max();
+        self.records().find_map(|record| {
+            let key = record.request.attempt_key(required);
+            let (.., result) = record.checks().find(|(_, check, result)| {
+                let is_waived = waived_until.is_some() && result.finished_at.or(result.started_at) < waived_until;
+                result.started_at.is_some()
+                    && result.outcome.is_unsuccessful()
+                    && !is_waived
+                    && record.request.attempt_key(check) == key
+            })?;
+            Some(Closure::new(
+                ClosureCode::UnsuccessfulAttempt,
+                format!(
+                    "A start of the required check `{}` on this tree ended as {}, in {:.12}.",
+                    required.label(),
+                    result.outcome,
+                    record.request.id
+                ),
+                format!("Mend the code. If the check is unreliable, {}", self.how_to_accept()),
+            ))
+        })
+    }
+
+    /// The latest criteria are in force. Leaving them out of a later request does not lift them.
+    fn unmet_criteria(&self) -> Vec<Closure> {
+        let mut stated = self.history.0.iter().rev().map(|entry| &entry.record.request);
+        let Some((stated_in, digest)) =
+            stated.find_map(|request| Some((request.id, request.judging.criteria_digest()?)))
+        else {
+            return Vec::new();
+        };
+        let counts = |record: &&Record| {
+            let request = &record.request;
+            request.judging.criteria_digest() == Some(digest)
+                && request.policy.digest == self.policy
+                && request.judging.asked == *self.asked
+        };
+        let Some(record) = self.records().find(counts) else {
+            let message = format!(
+                "The criteria of {stated_in:.12} have no evidence on this tree, under this policy and in the base's environment."
+            );
+            return vec![Closure::new(
+                ClosureCode::CriterionUnverified,
+                message,
+                format!("Run `{} --criteria FILE`.", self.rerun),
+            )];
+        };
+        let is_on_the_base = record.request.judging.base.as_ref().is_some_and(|base| base.id == self.base);
+        let rows = criterion_rows(record, self.history, self.needs_review).into_iter().filter_map(|row| {
+            let mut checks = record.checks().filter(|(number, ..)| row.checks.contains(number));
+            let message = if row.status != CriterionStatus::Verified {
+                format!("The criterion `{}` is {}: {}.", row.id, row.status, row.evidence.join(". "))
+            } else if !is_on_the_base && checks.any(|(_, check, _)| check.fails_on_base) {
+                format!("The criterion `{}` was demonstrated on another base.", row.id)
+            } else {
+                return None;
+            };
+            Some(Closure::new(
+                ClosureCode::CriterionUnverified,
+                message,
+                format!(
+                    "See `proctor show {:.12}`. Give it a passing check, or an approving review.",
+                    record.request.id
+                ),
+            ))
+        });
+        rows.collect()
+    }
+
+    /// What a challenge has found stays found, until a person has looked at it.
+    fn open_challenge(&self) -> Option<Closure> {
+        let challenges =
+            self.history.remarks().filter(|(entry, _)| self.is_on_snapshot(entry)).filter_map(|(entry, remark)| {
+                match &remark.said {
+                    Said::Challenge { challenge } if entry.record.request.judging.base.as_ref()?.id == self.base => {
+                        Some(challenge)
+                    }
+                    _ => None,
+                }
+            });
+        let challenges: Vec<_> = challenges.collect();
+        let is_ever_noticed = |path: &_| {
+            challenges.iter().any(|challenge| challenge.paths(Notice::Noticed).any(|noticed| noticed == path))
+        };
+        let unnoticed: std::collections::BTreeSet<_> = challenges
+            .iter()
+            .flat_map(|challenge| challenge.paths(Notice::Unnoticed))
+            .filter(|path| !is_ever_noticed(path))
+            .collect();
+        let unnoticed = text::some_of(unnoticed);
+        if self.acceptances().next().is_some() {
+            None
+        } else if !unnoticed.is_empty() {
+            Some(Closure::new(
+                ClosureCode::UnnoticedChange,
+                format!("A challenge found that no check notices the change to {unnoticed}."),
+                format!("Test that part, leave it out, or {}", self.how_to_accept()),
+            ))
+        } else if self.needs_challenge
+            && !challenges.iter().any(|challenge| challenge.exit_status() == exit_status::PASS)
+        {
+            Some(Closure::new(
+                ClosureCode::ChallengeRequired,
+                "The policy asks for a complete challenge against this base.",
+                format!("Run the checks with --base, then `proctor challenge {}`.", self.latest_id()),
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// A request for changes binds the reviewed bytes. A rejection binds the whole task.
+    fn objections(&self) -> impl Iterator<Item = Closure> {
+        self.history.standing_reviews().filter_map(|(entry, remark, review)| {
+            let (code, verb) = match review.verdict {
+                ReviewVerdict::Reject => (ClosureCode::Rejected, "rejected"),
+                ReviewVerdict::RequestChanges if self.is_on_snapshot(entry) => (ClosureCode::ChangesRequested, "asked for changes to"),
+                _ => return None,
+            };
+            let remedy = format!(
+                "It stands until they run `proctor review withdraw {:.12} --reason TEXT`, or a person runs `proctor accept {} --overrule --reason TEXT`.",
+                remark.request, self.latest_id()
+            );
+            Some(Closure::new(code, format!("{} {verb} {:.12}: {}", remark.by.name, remark.request, crate::model::plain::shortened(&review.summary, 300)), remedy))
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! A result for a pull request.
+
+use super::{duration, remark, standing, tally};
+use crate::model::plain::{plain_line, plain_text, shortened};
+use crate::model::{Effect, Outcome};
+use crate::service::Report;
+
+/// Anyone's text, as text. A backslash does not stop a mention or a bare link, so those are broken up.
+fn escaped(text: impl std::fmt::Display) -> String {
+    let escape = |character: char| match character {
+        '@' | '#' | ':' => format!("\\{character}\u{2060}"),
+        '.' | ',' | '/' | '(' | ')' | '-' | ';' | '\'' | '"' => character.to_string(),
+        _ if character.is_ascii_punctuation() => format!("\\{character}"),
+        _ => character.to_string(),
+    };
+    shortened(&plain_line(text), 500).chars().map(escape).collect::<String>().replace("www.", "www\u{2060}.")
+}
+
+fn fenced(text: &str) -> String {
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", plain_text(text).trim_end())
+}
+
+fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Option<String> {
+    let rows: Vec<_> = rows.map(|row| format!("| {} |", row.join(" | "))).collect();
+    (!rows.is_empty()).then(|| format!("| {} |\n|{}\n{}", heading.join(" | "), "---|".repeat(N), rows.join("\n")))
+}
+
+fn list(heading: &str, items: impl Iterator<Item = String>) -> Option<String> {
+    let items: String = items.map(|item| format!("\n- {item}")).collect();
+    (!items.is_empty()).then(|| format!("**{heading}**\n{items}"))
+}
+
+pub fn markdown(report: &Report) -> String {
+    let account = &report.account;
+    let attempt =
+        account.task.as_ref().map(|task| format!(", attempt {} of {}", task.attempt, task.budget)).unwrap_or_default();
+    let checks = report.checks.iter().map(|check| {
+        [
+            check.index.to_string(),
+            escaped(check.name.as_ref().map_or(check.command.clone(), |name| format!("{name}: {}", check.command))),
+            check.outcome.to_string(),
+            check.tests.as_ref().map(ToString::to_string).unwrap_or_default(),
+            check.base.as_ref().map(escaped).unwrap_or_default(),
+            check.duration_ms.map(duration).unwrap_or_default(),
+        ]
+    });
+    let criteria = account.criteria.iter().map(|row| {
+        [
+            escaped(&row.id),
+            escaped(&row.text),
+            row.status.to_string(),
+            row.evidence.iter().map(escaped).collect::<Vec<_>>().join("<br>"),
+        ]
+    });
+    let findings = report.findings.iter().map(|finding| {
+        format!(
+            "`{}` {}: {}",
+            finding.code,
+            if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warns" },
+            escaped(&finding.message)
+        )
+    });
+    let blockers = report.checks.iter().filter_map(|check| check.blocker.as_ref()).chain(&report.blocker).take(1);
+    let protected = report.base.iter().flat_map(|base| &base.protected).map(escaped);
+    let matched = account.review_findings.iter().map(|matched| {
+        format!(
+            "`{}`, {}confirmed by this run: {}",
+            matched.status,
+            if matched.confirmed_by.is_empty() { "not " } else { "" },
+            escaped(&matched.finding.summary)
+        )
+    });
+    let tails = report
+        .checks
+        .iter()
+        .filter(|check| matches!(check.outcome, Outcome::Failed | Outcome::TimedOut) && !check.output.tail.is_empty());
+    let tails = tails.map(|check| {
+        Some(format!(
+            "<details><summary>The end of check {}</summary>\n\n{}\n\n</details>",
+            check.index,
+            fenced(&check.output.tail)
+        ))
+    });
+    let ids = [
+        report.id.map(|id| format!("Request `{id:.12}`")),
+        report.snapshot.as_ref().map(|snapshot| format!("snapshot `{:.12}`", snapshot.id)),
+        report.base.as_ref().map(|base| format!("base `{:.12}`", base.id)),
+        report.receipt.map(|receipt| format!("receipt `{receipt:.12}`")),
+    ];
+    let parts = [
+        Some(format!("### proctor: {} ({}{attempt})", standing(report), tally(report))),
+        table(["#", "Check", "Outcome", "Tests", "On the base", "Time"], checks),
+        table(["Criterion", "Text", "Status", "Evidence"], criteria),
+        list("Blocked", blockers.map(|blocker| format!("`{}`: {}", blocker.code, escaped(&blocker.message)))),
+        list("Findings", findings),
+        list("Tests and their configuration in the change", protected),
+        list("Reviewers' findings", matched),
+        list("Failures that no finding mentions", account.new_failures.iter().take(20).map(escaped)),
+        list("Remarks", account.remarks.iter().map(|said| escaped(remark(said)))),
+    ];
+    let closing = Some(ids.into_iter().flatten().collect::<Vec<_>>().join(", ") + ".");
+    parts.into_iter().chain(tails).chain([closing]).flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+}

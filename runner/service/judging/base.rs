@@ -1,0 +1,134 @@
+//! Binding a request to what its change started from.
+
+use crate::credentials::Secrets;
+use crate::evidence::Protected;
+use crate::model::{
+    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, IdPrefix, InputCode, ProtectedChange, Result,
+    Snapshot, text,
+};
+use crate::policy::{Policy, Protection};
+use crate::service::capture::Staged;
+use crate::service::{Service, Source};
+use crate::snapshot::{self, Difference, Files, Location};
+
+const MOST_PROTECTED_LISTED: usize = 200;
+
+pub(in crate::service) enum BaseSource {
+    Revision(Box<Staged>),
+    Stored(Box<Snapshot>),
+}
+
+impl BaseSource {
+    pub fn snapshot(&self) -> &Snapshot {
+        match self {
+            Self::Revision(staged) => &staged.capture.snapshot,
+            Self::Stored(snapshot) => snapshot,
+        }
+    }
+}
+
+impl Service {
+    /// `given` is a revision, or else a stored snapshot's id. A revision is stored only by `store_base`.
+    pub(in crate::service) fn find_base(
+        &self,
+        given: &str,
+        location: Option<&Location>,
+        policy: &Policy,
+        secrets: &Secrets,
+    ) -> Result<BaseSource> {
+        if let Some(location) = location.filter(|location| snapshot::is_revision(location, given)) {
+            return Ok(BaseSource::Revision(Box::new(self.stage_base(location, given, policy, secrets)?)));
+        }
+        let captures =
+            IdPrefix::parse(given).and_then(|id| self.store()?.read(|transaction| transaction.find_captures(&id)));
+        match captures.map(|captures| captures.into_iter().next()) {
+            Ok(Some(snapshot)) => {
+                self.store()?.objects.refuse_protected_values(snapshot.id, secrets)?;
+                Ok(BaseSource::Stored(Box::new(snapshot)))
+            }
+            Err(fault @ Error::Fault(_)) => Err(fault),
+            _ => Err(Error::invalid(
+                InputCode::Revision,
+                format!("The base `{given}` is neither a commit here nor the id of one stored snapshot."),
+                "Name a commit, branch or tag that `git log` knows, or an id that `proctor capture` printed.",
+            )),
+        }
+    }
+
+    fn stage_base(&self, location: &Location, revision: &str, policy: &Policy, secrets: &Secrets) -> Result<Staged> {
+        self.stage(location, &Source::Base(revision.to_owned()), &[], policy, secrets)
+    }
+
+    pub(in crate::service) fn files_of<'a>(&'a self, base: &'a BaseSource) -> Result<Files<'a>> {
+        Ok(match base {
+            BaseSource::Revision(staged) => Files::Staged(&staged.capture, &staged.staging),
+            BaseSource::Stored(snapshot) => Files::Stored(&self.store()?.objects, snapshot.id),
+        })
+    }
+
+    pub(in crate::service) fn store_base(&self, base: Option<&BaseSource>) -> Result<()> {
+        let Some(BaseSource::Revision(staged)) = base else { return Ok(()) };
+        self.keep(staged, false)
+    }
+
+    /// The base as a request records it, and the findings about the change as a whole.
+    pub(in crate::service) fn describe_change(
+        &self,
+        base: &BaseSource,
+        change: (&Snapshot, Files),
+        checks: &[Check],
+        must_change: bool,
+        policy: &Policy,
+    ) -> Result<(Base, Vec<Finding>)> {
+        let (files_changed, mut protected) = protected_changes(self.files_of(base)?, change, checks, policy)?;
+        let finding = |code, effect, message| Finding { code, check: None, effect, message };
+        let mut findings = Vec::new();
+        if must_change && files_changed == 0 {
+            findings.push(finding(
+                FindingCode::NothingChanged,
+                Effect::Lowers,
+                "No file differs from the base.".to_owned(),
+            ));
+        }
+        let suspicious = text::some_of(protected.iter().filter(|change| change.suspicious));
+        if !suspicious.is_empty() {
+            let message = format!("The change alters its own evidence: {suspicious}.");
+            let effect = match policy.settings.judging.protected {
+                Protection::Warn => Effect::Warns,
+                Protection::Lower => Effect::Lowers,
+                Protection::Block => {
+                    let remedy = "Undo that, or have it made as a change of its own. `judging.protected` in the policy blocks on protected_path_changed.";
+                    return Err(Error::refused(BlockerCode::PolicyDenied, message, remedy));
+                }
+            };
+            findings.push(finding(FindingCode::ProtectedPathChanged, effect, message));
+        }
+        let protected_omitted = protected.len().saturating_sub(MOST_PROTECTED_LISTED);
+        protected.sort_by_key(|change| !change.suspicious);
+        protected.truncate(MOST_PROTECTED_LISTED);
+        let Snapshot { id, commit, .. } = base.snapshot();
+        Ok((Base { id: *id, commit: commit.clone(), files_changed, protected, protected_omitted }, findings))
+    }
+}
+
+pub(super) fn protection(policy: &Policy, checks: &[Check]) -> Protected {
+    let settings = &policy.settings.judging;
+    Protected::new(&settings.test_paths, &settings.protected_paths, checks)
+}
+
+/// An ignored file that `--include` carried is in no commit, so its absence from the base is no part of the change.
+pub(super) fn is_carried(difference: &Difference, snapshot: &Snapshot) -> bool {
+    difference.old.is_none() && snapshot.included.iter().any(|included| difference.path.is_within(included))
+}
+
+/// How many files the change touches, and the protected ones among them.
+pub(super) fn protected_changes(
+    base: Files,
+    (snapshot, files): (&Snapshot, Files),
+    checks: &[Check],
+    policy: &Policy,
+) -> Result<(usize, Vec<ProtectedChange>)> {
+    let differences = snapshot::compare(base, files)?;
+    let changed = differences.iter().filter(|difference| !is_carried(difference, snapshot)).count();
+    Ok((changed, protection(policy, checks).changes(&differences, base, files)?))
+}

@@ -1,0 +1,137 @@
+//! Attacking the evidence: taking the change back one file at a time, to see whether any check notices.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::base::{is_carried, protection};
+use crate::model::{
+    Applicability, Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
+    Request, RequestId, Result, Said, State,
+};
+use crate::service::Service;
+use crate::service::attempt::{Attempt, Ground};
+use crate::service::execute::{Execution, Unobserved};
+use crate::snapshot::{Difference, Files, compare};
+
+#[derive(Serialize, Deserialize)]
+pub struct Challenged {
+    schema: String,
+    pub request: RequestId,
+    #[serde(flatten)]
+    pub challenge: Challenge,
+}
+
+impl Service {
+    /// `most` can lower the policy's budget of files.
+    pub fn challenge(&self, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
+        let record = self.find(id)?;
+        self.refuse_unless_expected(&record)?;
+        let unfit = |problem: &str, remedy: &str| {
+            Error::invalid(InputCode::Usage, format!("The request {:.12} {problem}.", record.request.id), remedy)
+        };
+        let base = record
+            .request
+            .judging
+            .base
+            .as_ref()
+            .ok_or_else(|| unfit("has no base, so it has no change to take back", "Run it with --base."))?;
+        if record.state() != State::Settled || !record.results.iter().any(|result| result.outcome == Outcome::Succeeded)
+        {
+            return Err(unfit(
+                "is not settled, or has no check that succeeded",
+                "Challenge a request whose checks have passed.",
+            ));
+        }
+        // The captured bytes are what is challenged, wherever the tree has gone since.
+        let request = &Request { allow_changed: true, expires_at: jiff::Timestamp::MAX, ..record.request.clone() };
+        let (policy, secrets, backend) = self.readmit(request, true)?;
+        let store = self.store()?;
+        let project_folders = &store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
+        let (backend, policy, secrets, applicability) = (&*backend, &policy, &secrets, &|| Applicability::NotChecked);
+        let execution =
+            &Execution { backend, policy, secrets, project_folders, observer: &Unobserved, only: None, applicability };
+
+        let mut differences =
+            compare(Files::Stored(&store.objects, base.id), Files::Stored(&store.objects, request.snapshot.id))?;
+        differences.retain(|difference| !is_carried(difference, &request.snapshot));
+        let (protected, settings) = (protection(policy, &request.checks), &policy.settings.judging);
+        let untried = |difference: &Difference| ChallengedFile {
+            path: difference.path.clone(),
+            change: difference.change(),
+            result: if protected.is_test_file(&difference.path) { Notice::Test } else { Notice::NotTried },
+            check: None,
+        };
+        let mut files: Vec<_> = differences.iter().map(untried).collect();
+        let budget = most.map_or(usize::MAX, NonZeroUsize::get).min(settings.challenge_files);
+        let chosen: Vec<_> = (0..files.len()).filter(|&at| files[at].result == Notice::NotTried).take(budget).collect();
+        let (started, next) = (Instant::now(), AtomicUsize::new(0));
+        let work = || {
+            let has_time = || {
+                started.elapsed() < Duration::from_millis(settings.challenge_time.0)
+                    && !self.surroundings.interrupted.load(Ordering::Relaxed)
+            };
+            let taken = std::iter::from_fn(|| chosen.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| has_time()));
+            taken
+                .map(|&at| Ok((at, self.try_without(&differences[at], &record, execution)?)))
+                .collect::<Result<Vec<_>>>()
+        };
+        let workers = if self.surroundings.hosting.is_some() {
+            1
+        } else {
+            std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+        };
+        let tried: Vec<_> = std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+            workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Result<_>>()
+        })?;
+        if self.surroundings.interrupted.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        for (at, notice) in tried.into_iter().flatten() {
+            (files[at].result, files[at].check) = notice;
+        }
+        let challenge = Challenge { files };
+        self.key()?;
+        store
+            .write(|transaction| self.remark(transaction, &record, Said::Challenge { challenge: challenge.clone() }))?;
+        Ok(Challenged { schema: "proctor.challenge/1".to_owned(), request: request.id, challenge })
+    }
+
+    /// Runs the checks that succeeded, until one notices.
+    fn try_without(
+        &self,
+        difference: &Difference,
+        record: &Record,
+        execution: &Execution,
+    ) -> Result<(Notice, Option<usize>)> {
+        let request = &record.request;
+        let snapshot =
+            self.derive(request.snapshot.id, [(difference.path.clone(), difference.old)].into(), execution)?;
+        let mut verdict = (Notice::Unnoticed, None);
+        for (number, check, before) in record.checks().filter(|(.., result)| result.outcome == Outcome::Succeeded) {
+            let claimed = CheckResult { layers: before.layers.clone(), ..CheckResult::new(Outcome::Running) };
+            let attempt = Attempt { request, number, check, claimed, cancelled: &self.surroundings.interrupted };
+            // Several challenges of one request may run at once, and none keeps its output.
+            let log = (1 << 32) + u32::from_le_bytes(crate::machine::random()?) as usize;
+            let (result, ..) = self.run_check(execution, &attempt, Ground { snapshot, log, is_evidence: false });
+            let log = self.store()?.log(request.id, log);
+            for file in [log.path().to_owned(), log.path().with_extension("streams")] {
+                let _ = std::fs::remove_file(file);
+            }
+            let is_newly_lowered = result.is_lowered()
+                && !before.findings.iter().any(|old| result.findings.iter().any(|new| new.code == old.code));
+            match result.outcome {
+                Outcome::Succeeded if !is_newly_lowered => {}
+                Outcome::Succeeded | Outcome::Failed => return Ok((Notice::Noticed, Some(number))),
+                _ => verdict = (Notice::NotMeasured, Some(number)),
+            }
+        }
+        Ok(verdict)
+    }
+}

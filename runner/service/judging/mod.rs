@@ -1,0 +1,22 @@
+//! Judging a change: its base, its criteria, its reviews, and the gate.
+
+mod account;
+mod base;
+mod challenge;
+mod fails_first;
+mod gate;
+mod reports;
+mod reviews;
+mod task;
+
+pub use account::Account;
+pub(super) use base::BaseSource;
+pub use challenge::Challenged;
+pub(super) use fails_first::TestedBase;
+
+pub use gate::{Gate, GateQuery};
+pub(super) use reports::Collector;
+pub use task::Budget;
+
+pub use crate::evidence::{CriterionStatus, FindingStatus};
+pub use crate::policy::{CriterionDraft, read_criteria, read_review, read_spec};

@@ -1,0 +1,87 @@
+//! Judging a change: bases, test counts, criteria, reviews, the gate and challenges.
+
+mod base;
+mod counts;
+mod criteria;
+mod example;
+mod gate;
+mod reviews;
+
+use serde_json::{Value, json};
+
+use crate::Suite;
+use crate::support::{Ran, Target, World};
+
+pub const SUITES: &[Suite] = &[
+    (Target::ANY, base::TESTS),
+    (Target::ALL, counts::ON_EVERY_BACKEND),
+    (Target::ANY, counts::TESTS),
+    (&[Target::Host], counts::WITH_REAL_RUNNERS),
+    (Target::ANY, criteria::TESTS),
+    (Target::ANY, reviews::TESTS),
+    (Target::ANY, gate::TESTS),
+    (&[Target::Host], example::TESTS),
+];
+
+/// Each `tests/NAME` holds a line that `src/a.txt` must have. It speaks TAP.
+const RUNNER: &str = r#"n=0 status=0
+for test in tests/*; do
+    n=$((n + 1))
+    if grep -qxf "$test" src/a.txt; then echo "ok $n - $test"; else echo "not ok $n - $test"; status=1; fi
+done
+echo "1..$n"
+exit $status
+"#;
+
+/// A project with one passing test, committed and pushed to a remote.
+pub fn project(world: &World) {
+    world.write("check.sh", RUNNER);
+    world.write("tests/one", "one\n");
+    world.write("proctor.toml", "[checks.unit]\ncommand = 'sh check.sh'\n");
+    publish(world);
+}
+
+pub fn publish(world: &World) {
+    world.commit();
+    world.sh("git init -q --bare ../origin && { git remote add origin ../origin 2>/dev/null || true; } && git push -q origin main");
+}
+
+/// A fix, with the test that shows it.
+pub fn fix(world: &World) {
+    world.sh("echo two >> src/a.txt && echo two > tests/two");
+}
+
+pub fn review(verdict: &str, criteria: &[(&str, bool)]) -> Value {
+    let criteria: Vec<_> =
+        criteria.iter().map(|(id, passed)| json!({ "id": id, "passed": passed, "evidence": "I read it." })).collect();
+    json!({
+        "verdict": verdict,
+        "summary": "Looked at all of it.",
+        "criteria": criteria,
+        "blocking_findings": [],
+        "risk": { "compatibility": "none", "performance": "low", "security": "none", "side_effects": "none" },
+        "checks_relied_on": [1],
+    })
+}
+
+fn as_user(world: &World, name: &str, arguments: &[&str]) -> Ran {
+    world.set("PROCTOR_USER", name);
+    let ran = world.proctor(arguments);
+    world.unset("PROCTOR_USER");
+    ran
+}
+
+fn submit(world: &World, name: &str, id: &str, review: &Value) -> Ran {
+    world.write("../review.json", review.to_string());
+    as_user(world, name, &["review", "submit", id, "../review.json"])
+}
+
+/// Asserts the gate's reasons. With none, it must be open.
+#[track_caller]
+pub fn gate_is(world: &World, arguments: &[&str], reasons: &[&str]) -> Ran {
+    let ran = world.proctor(&[&["gate"], arguments].concat());
+    let found: Vec<_> =
+        ran.json["reasons"].as_array().into_iter().flatten().map(|reason| reason["code"].as_str().unwrap()).collect();
+    assert_eq!(found, reasons, "{ran}");
+    ran.has("/open", reasons.is_empty()).exits(i32::from(!reasons.is_empty()))
+}
