@@ -4,7 +4,7 @@ use super::console::{Style, Tone, plain_line, plain_text, shortened};
 use super::judging::views::account_lines;
 use crate::formats;
 use crate::model::{Applicability, Blocker, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text};
-use crate::service::{CheckReport, Report};
+use crate::service::{CheckReport, OutputState, Report};
 
 const TAIL_LINES: usize = 20;
 const INDENT: &str = "    ";
@@ -63,6 +63,10 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
         }
     }
     notes.extend(check.reason.iter().map(plain_line));
+    notes.extend(
+        (check.output.state == OutputState::Pruned)
+            .then(|| "Its output is no longer available: it was pruned.".to_owned()),
+    );
     if let Some(blocker) = check.blocker.as_ref().filter(|blocker| Some(*blocker) != report.blocker.as_ref()) {
         let [message, remedy] = blocker_lines(blocker);
         notes.extend([format!("{}: {message}", style.paint(blocker.code, Tone::Warning)), remedy]);

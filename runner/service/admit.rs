@@ -82,6 +82,7 @@ impl Service {
         let required = wishes.require.iter().map(|requirement| requirement.tool.clone());
         let words: Vec<_> = words_of(checks).chain(required).collect();
         let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;
+        self.refuse_visible_key(&environment)?;
         environment.requirements = self.probe(&*backend, &environment, &wishes.require)?;
 
         let asks_for_network =

@@ -73,6 +73,7 @@ impl Service {
         if has_tree {
             self.refuse_unfit_root(location)?;
             policy.refuse_if_within(&location.root)?;
+            self.refuse_key_within(&location.root)?;
         }
         if matches!(source, Source::Tree) {
             // What the file includes must be known before the capture. Its faults are reported from the capture.
@@ -112,7 +113,7 @@ impl Service {
     }
 
     pub(super) fn staging(&self) -> Result<Staging> {
-        Ok(Staging::new(self.store()?.objects.clone(), self.runner()?.scratch_path()))
+        Staging::new(self.store()?.objects.clone(), self.runner()?.scratch_path())
     }
 
     /// For storing files that someone else published.

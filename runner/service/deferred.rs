@@ -103,6 +103,7 @@ impl Service {
                 "environment",
                 differences(&request.environment, &backend.refresh(&request.environment, &words)?),
             )?;
+            self.refuse_visible_key(&request.environment)?;
             admit::refuse_credentials_in_checks(&request.checks, &secrets)?;
             for (name, value) in &request.environment.variables {
                 admit::refuse_credential(value, &format!("The variable {name}"), &secrets)?;

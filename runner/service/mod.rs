@@ -40,7 +40,7 @@ pub use execute::{Event, Observer};
 pub use images::{ImageList, ImageSource};
 pub use logs::LogQuery;
 
-pub use report::{CheckReport, Report};
+pub use report::{CheckReport, OutputState, Report};
 pub use requests::Creation;
 
 use crate::credentials::{Rules, Secrets};

@@ -68,12 +68,15 @@ impl Service {
                     if is_ready { self.claim(record, None, transaction) } else { Ok(Vec::new()) }
                 })
             })?;
+            staging.unpin();
+            drop(base);
             let applicability = &|| self.applicability_of_capture(capture);
             let execution =
                 Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
             let executed = self.execute(&execution, record, claimed)?;
             let mut report = self.report(&executed.record, executed.applicability)?.with_status(&executed.record, None);
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
+            self.prune_if_due(policy);
             Ok(report)
         })
     }

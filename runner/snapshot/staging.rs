@@ -18,12 +18,18 @@ pub struct Staging {
     folder: PathBuf,
     next_name: AtomicU64,
     waiting: Mutex<HashMap<Digest, PathBuf>>,
+    pin: File,
 }
 
 impl Staging {
     /// `folder` is scratch space on the same file system as the objects. It is made on first use.
-    pub fn new(objects: Objects, folder: PathBuf) -> Self {
-        Self { objects, folder, next_name: AtomicU64::new(0), waiting: Mutex::default() }
+    pub fn new(objects: Objects, folder: PathBuf) -> Result<Self> {
+        Ok(Self { pin: objects.pin()?, objects, folder, next_name: AtomicU64::new(0), waiting: Mutex::default() })
+    }
+
+    /// Lets a prune go ahead, once a stored request names all that was captured.
+    pub fn unpin(&self) {
+        let _ = self.pin.unlock();
     }
 
     fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, PathBuf>> {

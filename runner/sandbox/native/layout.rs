@@ -99,6 +99,12 @@ pub fn mounts(plan: &Plan, bench: &Bench, layers: &Prepared) -> Result<Vec<Mount
     Ok(mounts.into_iter().map(|(target, kind)| Mount { target: target.into(), kind }).collect())
 }
 
+/// All that a sandbox without an image sees of the host.
+pub fn host_folders(host: &crate::model::Host) -> Vec<PathBuf> {
+    let system = host_mounts().into_iter().filter(|(_, kind)| matches!(kind, MountKind::System)).map(|(path, _)| path);
+    system.chain(host.toolchains.keys().chain(&host.caches).map(|folder| folder.to_path_buf())).collect()
+}
+
 fn mount_above<'a>(mounts: &'a BTreeMap<PathBuf, MountKind>, path: &Path) -> Option<&'a MountKind> {
     path.ancestors().skip(1).find_map(|above| mounts.get(above))
 }

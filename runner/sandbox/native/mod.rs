@@ -28,6 +28,7 @@ use std::sync::Mutex;
 use blueprint::{Blueprint, HostUser};
 use cgroup::Cgroups;
 pub use cgroup::sweep;
+pub use layout::host_folders;
 use process::Helper;
 pub use supervisor::{HELPER_NAME, supervise};
 

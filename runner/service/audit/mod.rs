@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod export;
+mod exposure;
 mod holdings;
 mod ledger;
 mod prune;
