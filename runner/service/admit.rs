@@ -24,13 +24,24 @@ pub(super) struct Admission<'a> {
     pub sources: Sources<'a>,
     pub here: &'a RepoPath,
     pub runs_at_once: bool,
-    pub base: Option<&'a BaseSource>,
 }
 
 impl Service {
     /// `checks` is filled in as soon as they are known, so that a refusal can list them.
     pub(super) fn admit(&self, admission: Admission, checks: &mut Vec<Check>) -> Result<(Request, Box<dyn Backend>)> {
-        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once, base } = admission;
+        let base =
+            admission.ask.base.as_ref().map(|base| self.find_base(base, None, admission.policy, admission.secrets));
+        self.admit_on(base.transpose()?.as_ref(), admission, checks)
+    }
+
+    /// The same, with a base that the caller has found. Only so can it be a revision.
+    pub(super) fn admit_on(
+        &self,
+        base: Option<&BaseSource>,
+        admission: Admission,
+        checks: &mut Vec<Check>,
+    ) -> Result<(Request, Box<dyn Backend>)> {
+        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once } = admission;
         let project = super::capture::project_in(sources)?;
         let ask = &*self.with_defaults(ask, &project);
         let has_own_checks = ask.criteria.iter().any(|criterion| criterion.command.is_some());

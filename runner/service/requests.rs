@@ -43,9 +43,8 @@ impl Service {
             let snapshot = &capture.snapshot;
             let base =
                 ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission =
-                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true, base: base.as_ref() };
-            let (request, backend) = self.admit(admission, checks)?;
+            let admission = Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true };
+            let (request, backend) = self.admit_on(base.as_ref(), admission, checks)?;
             if self.surroundings.interrupted.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
@@ -142,9 +141,8 @@ impl Service {
                 Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
             let base =
                 ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission =
-                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false, base: base.as_ref() };
-            let (request, _) = self.admit(admission, checks)?;
+            let admission = Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false };
+            let (request, _) = self.admit_on(base.as_ref(), admission, checks)?;
             let request = Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..request };
             store.read(|transaction| self.reuse_or_charge(transaction, request.clone(), true, policy).map(drop))?;
             self.store_base(base.as_ref())?;
