@@ -4,42 +4,25 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::support::{Ran, World};
+use super::{envelope, export, verify};
+use crate::support::World;
 
 tests![
     a_receipt_verifies_offline_and_with_openssl,
     a_true_record_of_anything_else_is_not_a_pass,
     an_altered_or_foreign_receipt_does_not_verify,
     a_receipt_is_tied_to_its_source_and_its_checks,
+    no_unsigned_self_signed_foreign_or_failing_receipt_passes,
     exporting_never_overwrites_another_receipt,
     the_store_is_private,
 ];
 
-/// Runs the check, and leaves `../bundle` and `../key.pem`.
-fn export(world: &World, check: &str) -> Ran {
-    let ran = world.run(&[check]);
-    world.sh("rm -rf ../bundle");
-    world.proctor(&["receipt", "export", &ran.id(), "--out", "../bundle"]).exits(0);
-    world.write("../key.pem", world.plain(&["key", "show"]).exits(0).stdout);
-    ran
-}
-
-fn verify(world: &World, arguments: &[&str]) -> Ran {
-    world.proctor(&[&["receipt", "verify", "../bundle", "--key", "../key.pem"], arguments].concat())
-}
-
-fn envelope(world: &World) -> (Value, Vec<u8>) {
-    let envelope: Value = serde_json::from_str(&world.sh("cat ../bundle/receipt.json")).unwrap();
-    let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
-    (envelope, payload)
-}
-
 fn a_receipt_verifies_offline_and_with_openssl(world: &World) {
-    let ran = export(world, "cat top.txt");
+    let ran = export(world, &["cat top.txt"]);
     let digests = world.sh("cd ../bundle && sha256sum subject receipt.json | cut -c1-64");
     assert_eq!(digests, format!("{}\n{}", ran.text("/snapshot/id"), ran.text("/receipt")));
 
-    let (envelope, payload) = envelope(world);
+    let (envelope, payload) = envelope(world, "receipt.json");
     let statement: Value = serde_json::from_slice(&payload).unwrap();
     assert_eq!(statement["predicateType"], "urn:proctor:receipt:v1");
     assert_eq!(
@@ -61,14 +44,14 @@ fn a_receipt_verifies_offline_and_with_openssl(world: &World) {
 
 fn a_true_record_of_anything_else_is_not_a_pass(world: &World) {
     for (check, verdict) in [("false", "fail"), ("no-such-program", "inconclusive")] {
-        export(world, check);
+        export(world, &[check]);
         verify(world, &[]).has("/verified", true).has("/verdict", verdict).has("/checks/0/command", check).exits(1);
     }
 }
 
 fn an_altered_or_foreign_receipt_does_not_verify(world: &World) {
-    export(world, "echo out; false");
-    let (honest, payload) = envelope(world);
+    export(world, &["echo out; false"]);
+    let (honest, payload) = envelope(world, "receipt.json");
     let with = |field: &str, value: Value| {
         let mut envelope = honest.clone();
         envelope[field] = value;
@@ -98,7 +81,7 @@ fn an_altered_or_foreign_receipt_does_not_verify(world: &World) {
 }
 
 fn a_receipt_is_tied_to_its_source_and_its_checks(world: &World) {
-    export(world, "test -f top.txt");
+    export(world, &["test -f top.txt"]);
     world.commit();
     verify(world, &["--source", "."]).has("/source/status", "ok").exits(0);
     world.write("top.txt", "edited");
@@ -110,9 +93,37 @@ fn a_receipt_is_tied_to_its_source_and_its_checks(world: &World) {
     }
 }
 
+fn no_unsigned_self_signed_foreign_or_failing_receipt_passes(world: &World) {
+    let answers = |arguments: &[&str], expected: [&str; 4], status| {
+        let ran = verify(world, &[&["--source", "."], arguments].concat()).has("/passing", false).exits(status);
+        let found = ["/signature/status", "/signer/status", "/source/status", "/verdict"].map(|at| ran.text(at));
+        assert_eq!(found, expected, "{ran}");
+    };
+    export(world, &["false"]);
+    answers(&[], ["ok", "ok", "ok", "fail"], 1);
+
+    export(world, &["test -e top.txt"]);
+    world.write("other.txt", "another tree");
+    answers(&[], ["ok", "ok", "failed", "pass"], 8);
+    world.sh("rm other.txt");
+
+    let (mut unsigned, _) = envelope(world, "receipt.json");
+    unsigned["signatures"] = json!([]);
+    world.write("../bundle/receipt.json", unsigned.to_string());
+    answers(&[], ["failed", "failed", "ok", "pass"], 8);
+
+    // The bundle of another runner is whole, and its manifest carries that runner's key.
+    world.set("PROCTOR_HOME", &world.path("other-store"));
+    world.sh("mv ../key.pem ../trusted.pem");
+    export(world, &["test -e top.txt"]);
+    world.sh("mv ../key.pem ../bundle/key.pem && mv ../trusted.pem ../key.pem");
+    answers(&[], ["failed", "failed", "ok", "pass"], 8);
+}
+
 fn exporting_never_overwrites_another_receipt(world: &World) {
-    let first = export(world, "true").id();
-    world.proctor(&["receipt", "export", &first, "--out", "../bundle"]).exits(0);
+    let first = export(world, &["true"]).id();
+    world.run(&["test -e top.txt"]).passes();
+    world.proctor(&["receipt", "export", &first, "--out", "../bundle", "--with-source"]).exits(0);
     world.proctor(&["receipt", "export", &world.run(&["false"]).id(), "--out", "../bundle"]).invalid("invalid_path");
     verify(world, &[]).exits(0);
     world

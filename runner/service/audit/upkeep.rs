@@ -67,7 +67,7 @@ impl Service {
 
     /// It reports, and mends nothing.
     pub fn check_store(&self) -> Result<StoreAudit> {
-        let (store, problems) = (self.store()?, Problems::default());
+        let problems = Problems::default();
         let mut audit = StoreAudit {
             schema: "proctor.store/1",
             sound: false,
@@ -76,14 +76,16 @@ impl Service {
             objects: 0,
             problems,
         };
-        match store.read(|transaction| transaction.database_faults()) {
+        match self.store().and_then(|store| store.read(|transaction| transaction.database_faults())) {
             Ok(faults) if faults.is_empty() => {}
+            Err(unfit @ Error::Invalid { .. }) => return Err(unfit),
             faults => {
                 let faults = faults.unwrap_or_else(|fault| vec![fault.to_string()]);
                 faults.iter().for_each(|fault| audit.problems.add(format!("The database is damaged: {fault}.")));
                 return Ok(audit);
             }
         }
+        let store = self.store()?;
         let ledger = self.verify_ledger(&LedgerQuery { since: None, proof: None, keys: Vec::new() })?;
         (audit.ledger_entries, audit.problems) = (ledger.size, ledger.problems);
 
