@@ -1,13 +1,16 @@
 //! What a bundle holds, and that no change to it goes unseen.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::{bundled, database, envelope, export, verify};
+use super::{bundled, database, envelope, export, export_request, verify};
 use crate::support::World;
 
 tests![
     every_change_to_every_file_is_detected_and_named,
     a_file_of_another_bundle_or_an_added_one_is_detected,
+    a_remark_that_was_altered_or_left_out_is_detected,
     the_test_result_says_passed_only_for_a_pass,
     a_mismatch_names_its_paths_and_their_causes,
     a_commit_with_converted_files_is_explained,
@@ -23,7 +26,8 @@ fn every_change_to_every_file_is_detected_and_named(world: &World) {
     );
     for name in names.lines() {
         let (path, honest) = (format!("../bundle/{name}"), bundled(world, name));
-        let mut changes = vec![Vec::new(), honest[..random.usize(1..honest.len() - 1)].to_vec(), [&honest[..], b"x"].concat()];
+        let mut changes =
+            vec![Vec::new(), honest[..random.usize(1..honest.len() - 1)].to_vec(), [&honest[..], b"x"].concat()];
         for _ in 0..12 {
             changes.push_mut(honest.clone())[random.usize(..honest.len())] ^= 1 << random.u8(..8);
         }
@@ -59,6 +63,34 @@ fn a_file_of_another_bundle_or_an_added_one_is_detected(world: &World) {
     }
 }
 
+fn a_remark_that_was_altered_or_left_out_is_detected(world: &World) {
+    let id = world.run(&["true"]).id();
+    for reason in ["looks right", "on second thoughts too"] {
+        world.proctor(&["accept", &id, "--reason", reason]).exits(0);
+    }
+    export_request(world, &id);
+    verify(world, &[]).says("2 remarks, signed and in the ledger").exits(0);
+    world.proctor(&["ledger", "verify"]).has("/entries/remarks", 2).exits(0);
+
+    let (mut forged, payload) = envelope(world, "remarks/1.json");
+    forged["payload"] = STANDARD.encode(String::from_utf8(payload).unwrap().replace("right", "wrong")).into();
+    for changed in [forged.to_string().into_bytes(), bundled(world, "remarks/2.json")] {
+        world.write("../bundle/remarks/1.json", changed);
+        verify(world, &[]).has("/remarks/status", "failed").says("remarks/1.json").exits(8);
+    }
+    export_request(world, &id);
+    let mut proofs: Value = serde_json::from_slice(&bundled(world, "proof.json")).unwrap();
+    proofs["entries"].as_array_mut().unwrap().pop();
+    world.write("../bundle/proof.json", proofs.to_string());
+    world.sh("rm ../bundle/remarks/2.json");
+    verify(world, &[]).has("/remarks/status", "ok").has("/contents/status", "failed").exits(8);
+
+    database(world).execute("UPDATE remarks SET remark = replace(remark, 'right', 'wrong')", []).unwrap();
+    world.proctor(&["store", "check"]).says("has a remark that is not the signed one").exits(8);
+    database(world).execute("DELETE FROM remarks WHERE position = 2", []).unwrap();
+    world.proctor(&["ledger", "verify"]).says("The remark of entry 3").exits(8);
+}
+
 fn the_test_result_says_passed_only_for_a_pass(world: &World) {
     let cases: [(&[&str], _, _); 4] = [
         (&["true"], "PASSED", json!([])),
@@ -79,7 +111,8 @@ fn the_test_result_says_passed_only_for_a_pass(world: &World) {
 fn a_mismatch_names_its_paths_and_their_causes(world: &World) {
     world.sh("mkdir -p src/deep && echo 1 | tee src/deep/{edited,gone,mode} > /dev/null");
     export(world, &["true"]);
-    world.sh("cd src/deep && echo 2 > edited && rm gone && chmod +x mode && touch new && printf 'one\\r\\n' > ../a.txt");
+    world
+        .sh("cd src/deep && echo 2 > edited && rm gone && chmod +x mode && touch new && printf 'one\\r\\n' > ../a.txt");
     let expected = [
         ("src/a.txt", "line_ends"),
         ("src/deep/edited", "content"),
@@ -89,7 +122,9 @@ fn a_mismatch_names_its_paths_and_their_causes(world: &World) {
     ];
     let expected = expected.map(|(path, cause)| json!({ "path": path, "cause": cause }));
     verify(world, &["--source", "."]).has("/mismatches", json!(expected)).exits(8);
-    world.plain(&["receipt", "verify", "../bundle", "--key", "../key.pem", "--source", "."]).says("line_ends   src/a.txt");
+    world
+        .plain(&["receipt", "verify", "../bundle", "--key", "../key.pem", "--source", "."])
+        .says("line_ends   src/a.txt");
 }
 
 fn a_commit_with_converted_files_is_explained(world: &World) {

@@ -42,7 +42,8 @@ fn supply_key(world: &World, file: &str) {
 
 fn an_operator_can_supply_the_key(world: &World) {
     supply_key(world, "home/first.pem");
-    export(world, &[&format!("test ! -e {} && test -z \"${{PROCTOR_SIGNING_KEY-}}\"", world.path("home/first.pem"))]).passes();
+    export(world, &[&format!("test ! -e {} && test -z \"${{PROCTOR_SIGNING_KEY-}}\"", world.path("home/first.pem"))])
+        .passes();
     world.sh("openssl pkey -in $PROCTOR_SIGNING_KEY -pubout > ../key.pem");
     verify(world, &[]).exits(0);
     world.proctor(&["key", "rotate"]).invalid("invalid_key");
@@ -56,8 +57,10 @@ fn an_operator_can_supply_the_key(world: &World) {
 fn a_key_that_a_check_could_read_is_refused(world: &World) {
     world.sh("mkdir -p ../../tools/{bin,lib}");
     world.set("PATH", &format!("{}:/usr/bin:/bin", world.path("tools/bin")));
-    let waiting = world.create(&["true"]).id();
     supply_key(world, "tools/lib/key.pem");
+    world.unset("PROCTOR_SIGNING_KEY");
+    let waiting = world.create(&["true"]).id();
+    world.set("PROCTOR_SIGNING_KEY", &world.path("tools/lib/key.pem"));
     world.run(&["true"]).refused("protected_credential").says("tools/lib");
     world.proctor(&["request", "run", &waiting]).blocked("protected_credential");
 

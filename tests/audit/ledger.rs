@@ -76,7 +76,9 @@ fn a_start_is_in_the_ledger_while_its_check_runs(world: &World) {
 type Row = (i64, String, Vec<u8>);
 
 fn replace_ledger(database: &Connection, rows: impl IntoIterator<Item = (i64, Row)>) {
-    database.execute_batch("PRAGMA synchronous = OFF; DELETE FROM ledger; UPDATE ledger_head SET size = 0, root = NULL").unwrap();
+    database
+        .execute_batch("PRAGMA synchronous = OFF; DELETE FROM ledger; UPDATE ledger_head SET size = 0, root = NULL")
+        .unwrap();
     for (position, (request, entry, hashes)) in rows {
         database.execute("INSERT INTO ledger VALUES (?, ?, ?, ?)", (position, request, entry, hashes)).unwrap();
     }
@@ -127,7 +129,12 @@ fn every_removed_swapped_or_edited_entry_is_detected(world: &World) {
     verify_since(world).says("Entry 4 was removed").exits(8);
     replace_ledger(&database, (0..).zip(honest));
     verify_since(world).has("/verified", true).exits(0);
-    database.execute("UPDATE progress SET envelope = (SELECT envelope FROM progress WHERE request = 3) WHERE request = 2", []).unwrap();
+    database
+        .execute(
+            "UPDATE progress SET envelope = (SELECT envelope FROM progress WHERE request = 3) WHERE request = 2",
+            [],
+        )
+        .unwrap();
     verify_since(world).says("was removed or altered").exits(8);
 }
 

@@ -11,11 +11,18 @@ tests![cosign_and_securesystemslib_accept_a_receipt_and_reject_an_altered_one, e
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn python(world: &World, arguments: &[&str]) -> Ran {
-    world.command("audit-python").arg(format!("{ROOT}/tests/audit/outside_tools.py")).args(arguments).output().unwrap().into()
+    world
+        .command("audit-python")
+        .arg(format!("{ROOT}/tests/audit/outside_tools.py"))
+        .args(arguments)
+        .output()
+        .unwrap()
+        .into()
 }
 
 fn cosign(world: &World, kind: &str, file: &str) -> Ran {
-    let flags = ["verify-blob-attestation", "--key", "../key.pem", "--insecure-ignore-tlog", "--new-bundle-format=false"];
+    let flags =
+        ["verify-blob-attestation", "--key", "../key.pem", "--insecure-ignore-tlog", "--new-bundle-format=false"];
     let files = ["--type", kind, "--signature", file, "../bundle/subject"];
     world.command("cosign").args(flags).args(files).output().unwrap().into()
 }
@@ -47,9 +54,41 @@ fn every_kind_of_receipt_fits_the_schema(world: &World) {
     world.write("proctor.toml", setup);
     world.commit();
     let checks = ["echo out > made :: a purpose", "no-such-program", "sleep 9 :: :: src :: 0.05", "false"];
+    let report = "echo '<testsuite><testcase name=\"a\"><failure/></testcase></testsuite>' > junit.xml";
+    world.write("../criteria.toml", "[criteria.c1]\ntext = 'It works.'\ncommand = 'test -e tests/new.sh'");
+    world.write("tests/new.sh", "true");
+    world.write("top.txt", "changed");
     let kinds = [
         &[&checks[..], &["--output", "made", "--require", "sh"]].concat()[..],
-        &["false", "true", "--fail-fast", "--jobs", "1", "--rev", "HEAD", "--workspace", "overlay", "--", "cat", "top.txt"],
+        &[
+            "false",
+            "true",
+            "--fail-fast",
+            "--jobs",
+            "1",
+            "--rev",
+            "HEAD",
+            "--workspace",
+            "overlay",
+            "--",
+            "cat",
+            "top.txt",
+        ],
+        &[
+            "false",
+            report,
+            "--junit",
+            "junit.xml",
+            "--base",
+            "HEAD",
+            "--fails-on-base",
+            "--task",
+            "t",
+            "--spec",
+            "top.txt",
+            "--criteria",
+            "../criteria.toml",
+        ],
     ];
     for arguments in kinds {
         export(world, arguments);

@@ -6,14 +6,17 @@ tests![every_released_store_and_bundle_still_opens];
 
 fn every_released_store_and_bundle_still_opens(world: &World) {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released")).unwrap();
-    let archives: Vec<_> = folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension() == Some("gz".as_ref())).collect();
+    let archives: Vec<_> =
+        folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension() == Some("gz".as_ref())).collect();
     assert!(!archives.is_empty());
     for archive in archives {
         world.write("../old.tar.gz", std::fs::read(archive).unwrap());
         world.sh("cd .. && rm -rf old again && mkdir old && tar -xf old.tar.gz -C old");
         world.set("PROCTOR_HOME", &world.path("work/old/store"));
         let verify = |bundle: &str, keys: &[&str]| {
-            world.proctor(&[&["receipt", "verify", bundle, "--key", "../old/keys.pem", "--source", "../old/tree"], keys].concat())
+            world.proctor(
+                &[&["receipt", "verify", bundle, "--key", "../old/keys.pem", "--source", "../old/tree"], keys].concat(),
+            )
         };
         let id = verify("../old/bundle", &[]).has("/inclusion/status", "ok").exits(0).text("/request").to_owned();
         world.proctor(&["store", "check"]).exits(0);

@@ -9,6 +9,7 @@ tests![
     a_replay_runs_the_same_checks_anew_in_the_same_environment,
     another_runner_replays_from_the_bundle_alone,
     another_outcome_is_reported_with_what_differs,
+    a_success_that_is_lowered_now_is_not_reproduced,
     the_source_must_be_the_tested_one,
     a_damaged_or_untrusted_bundle_runs_nothing,
 ];
@@ -26,11 +27,21 @@ fn a_replay_runs_the_same_checks_anew_in_the_same_environment(world: &World) {
         [checks.fails]\ncommand = ['false']\n[checks.after]\ncommand = 'true'\nneeds = ['fails']";
     world.write("proctor.toml", project);
     world.sh("mkdir -p node_modules/left && touch node_modules/left/index.js && echo '{}' > package.json && echo node_modules > .gitignore");
-    let first = export(world, &["--env", "WORD=hello", "--require", "sh"]).outcomes(&["succeeded", "failed", "skipped"]);
+    world.capture();
+    let first =
+        export(world, &["--env", "WORD=hello", "--require", "sh"]).outcomes(&["succeeded", "failed", "skipped"]);
     world.write("top.txt", "edited since");
-    let again = replay(world, &[]).has("/reproduced", true).has("/differences", json!([])).has("/signer_trusted", true).exits(0);
+    let again = replay(world, &[])
+        .has("/reproduced", true)
+        .has("/differences", json!([]))
+        .has("/signer_trusted", true)
+        .exits(0);
     for field in ["snapshot/id", "environment/digest", "checks/0/artifacts", "checks/0/timeout_ms", "checks/2/needs"] {
-        assert_eq!(again.json.pointer(&format!("/result/{field}")), first.json.pointer(&format!("/{field}")), "{field}");
+        assert_eq!(
+            again.json.pointer(&format!("/result/{field}")),
+            first.json.pointer(&format!("/{field}")),
+            "{field}"
+        );
     }
     again.has("/result/attempt", 2).has("/result/verdict", "fail");
     world.plain(&["replay", "../bundle"]).says("reproduced: the outcomes of").says("in the same environment");
@@ -39,7 +50,9 @@ fn a_replay_runs_the_same_checks_anew_in_the_same_environment(world: &World) {
 fn another_runner_replays_from_the_bundle_alone(world: &World) {
     let long = "long-name-".repeat(15);
     world.write("fixtures/key.pem", private_key());
-    world.sh(&format!("mkdir {long} && touch {long}/é $'odd\\xff' && ln -s .//{long}/../top.txt link && chmod +x top.txt"));
+    world.sh(&format!(
+        "mkdir {long} && touch {long}/é $'odd\\xff' && ln -s .//{long}/../top.txt link && chmod +x top.txt"
+    ));
     world.commit();
     export(world, &["test -x link && test -s fixtures/key.pem"]).passes();
     world.sh("rm -r * .git");
@@ -54,10 +67,32 @@ fn another_outcome_is_reported_with_what_differs(world: &World) {
     world.set("PATH", &format!("{}:/usr/bin:/bin", world.path("tools/bin")));
     export(world, &["tool"]).passes();
     world.sh("cp /bin/false ../../tools/bin/tool");
-    let differing = replay(world, &["--policy", &world.policy("[limits]\nchecks = 3")]).has("/reproduced", false).exits(1);
-    differing.has("/checks/0/was", "succeeded").has("/checks/0/now", "failed").says("host.tools.tool: was").says("policy.limits.checks: was 32, now 3");
+    let differing =
+        replay(world, &["--policy", &world.policy("[limits]\nchecks = 3")]).has("/reproduced", false).exits(1);
+    differing
+        .has("/checks/0/was", "succeeded")
+        .has("/checks/0/now", "failed")
+        .says("host.tools.tool: was")
+        .says("policy.limits.checks: was 32, now 3");
     world.sh("rm ../../tools/bin/tool");
     replay(world, &[]).has("/reproduced", false).has("/checks/0/now", "blocked").exits(3);
+}
+
+fn a_success_that_is_lowered_now_is_not_reproduced(world: &World) {
+    world.sh("mkdir -p ../../tools/bin");
+    world.set("PATH", &format!("{}:/usr/bin:/bin", world.path("tools/bin")));
+    world.write("../../tools/bin/report", "<testsuite><testcase name='a'/><testcase name='b'/></testsuite>");
+    export(
+        world,
+        &[&format!("cp {} junit.xml", world.path("tools/bin/report")), "--junit", "junit.xml", "--min-tests", "2"],
+    )
+    .passes();
+    replay(world, &[]).exits(0);
+    world.write("../../tools/bin/report", "<testsuite><testcase name='a'/></testsuite>");
+    replay(world, &[])
+        .has("/checks/0/now", "succeeded")
+        .has("/checks/0/now_lowered_by", json!(["too_few_tests"]))
+        .exits(1);
 }
 
 fn the_source_must_be_the_tested_one(world: &World) {

@@ -32,7 +32,10 @@ fn a_pruned_result_says_so_and_its_receipt_still_verifies(world: &World) {
     world.proctor(&["prune"]).has("/logs/count", 0).has("/snapshots/bytes", 0).exits(0);
     let foreseen = world.proctor(&["prune", "--older-than", "0", "--dry-run"]).has("/artifacts/bytes", 4);
     assert_eq!(files(), "6");
-    prune_all(world).has("/logs/count", 1).has("/snapshots/count", 1).has("/snapshots", foreseen.json["snapshots"].clone());
+    prune_all(world)
+        .has("/logs/count", 1)
+        .has("/snapshots/count", 1)
+        .has("/snapshots", foreseen.json["snapshots"].clone());
     assert_eq!((files(), output_of(world, &id)), ("0".to_owned(), "pruned".to_owned()));
 
     world.proctor(&["logs", &id]).blocked("evidence_expired").says("no longer available");
@@ -81,7 +84,10 @@ fn past_the_size_the_oldest_go_first(world: &World) {
     let policy = world.policy("[retention]\nsize = '450KB'");
     world.proctor(&["prune", "--policy", &policy]).has("/logs/count", 1).has("/snapshots/count", 1);
     assert_eq!(ids.map(|id| output_of(world, &id)), ["pruned", "available", "available"]);
-    assert!(world.sh("cd ../../store && find logs objects -type f -exec cat {} + | wc -c").parse::<u64>().unwrap() <= 450_000);
+    assert!(
+        world.sh("cd ../../store && find logs objects -type f -exec cat {} + | wc -c").parse::<u64>().unwrap()
+            <= 450_000
+    );
 }
 
 fn gate_evidence_and_a_longer_policy_keep_their_output(world: &World) {
@@ -133,7 +139,10 @@ fn pruning_happens_once_a_day_by_itself(world: &World) {
 fn layers_and_volumes_go_and_are_made_again(world: &World) {
     world.sh("mkdir many && cd many && touch $(seq 60)");
     let setup = "mkdir deps && cat /proc/sys/kernel/random/uuid > deps/id";
-    world.write("proctor.toml", format!("[setup]\ncommand = '{setup}'\ninputs = []\noutputs = ['deps']\nnetwork = false"));
+    world.write(
+        "proctor.toml",
+        format!("[setup]\ncommand = '{setup}'\ninputs = []\noutputs = ['deps']\nnetwork = false"),
+    );
     let layer = || world.run(&["cat deps/id many/60", "--again"]).passes().tail().to_owned();
     let first = layer();
     world.proctor(&["prune", "--max-size", "1GiB"]).has("/cached_layers/count", 0);

@@ -57,7 +57,9 @@ fn users_text_stays_text_in_every_format(world: &World) {
     let command = "=1+1 # \"é\",;\n\u{9b}\u{202e}";
     world.run(&[&format!("{command} :: -2+3"), "true"]);
     world.run(&["true"]);
-    let list = |format| world.plain(&["list", "--format", format]).never_says("\x1b").never_says("\u{9b}").never_says("\u{202e}").stdout;
+    let list = |format| {
+        world.plain(&["list", "--format", format]).never_says("\x1b").never_says("\u{9b}").never_says("\u{202e}").stdout
+    };
     assert!(list("text").contains("@ada\\u{1b}"));
 
     let lines: Vec<Value> = list("jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -67,7 +69,8 @@ fn users_text_stays_text_in_every_format(world: &World) {
     let text = list("csv");
     let rows: Vec<std::collections::BTreeMap<String, String>> =
         csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect();
-    let cells = ["requester", "command", "purpose", "check", "outcome", "exit_code"].map(|column| rows[1][column].as_str());
+    let cells =
+        ["requester", "command", "purpose", "check", "outcome", "exit_code"].map(|column| rows[1][column].as_str());
     assert_eq!(cells, ["'@ada\\u{1b}[2J", "'=1+1 # \"é\",;\\n\\u{9b}\\u{202e}", "'-2+3", "1", "failed", "127"]);
     assert_eq!((rows.len(), world.plain(&["list", "--format", "csv", "--limit", "1"]).stdout.lines().count()), (3, 2));
 }

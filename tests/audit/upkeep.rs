@@ -36,7 +36,10 @@ fn each_kind_of_damage_is_named(world: &World) {
         ("echo two > $(grep -rlx one objects)", "The object"),
         ("rm $(grep -rlx one objects)", "has lost its object"),
         ("rm keys/*.pub", "signed by a key that is not trusted"),
-        ("head -c 4096 /dev/zero | dd of=proctor.db bs=4096 seek=1 conv=notrunc status=none", "The database is damaged"),
+        (
+            "head -c 4096 /dev/zero | dd of=proctor.db bs=4096 seek=1 conv=notrunc status=none",
+            "The database is damaged",
+        ),
         ("echo 'not a database, but long enough' > proctor.db", "The database is damaged"),
     ];
     for (damage, fault) in faults {

@@ -6,7 +6,7 @@ use super::args::{ListFormat, ListOptions};
 use crate::cli::console::{Console, Style, Tone, plain_line, shortened};
 use crate::cli::summary::field;
 use crate::cli::views::joined;
-use crate::model::{Error, InputCode, Result};
+use crate::model::{Error, InputCode, Result, plain};
 use crate::service::audit::{ListQuery, Listed, Listing};
 
 const USUAL_LIMIT: u32 = 50;
@@ -67,10 +67,10 @@ fn json_lines(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
     for request in requests {
         // JSON escapes only the first 32 control characters, and a terminal obeys more.
         for character in serde_json::to_string(request)?.chars() {
-            if matches!(character, ' '..='~') || plain_line(character).starts_with(character) {
-                lines.push(character);
-            } else {
+            if plain::is_unsafe(character) {
                 lines += &format!("\\u{:04x}", u32::from(character));
+            } else {
+                lines.push(character);
             }
         }
         lines.push('\n');

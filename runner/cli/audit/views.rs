@@ -3,7 +3,7 @@
 use crate::cli::console::{Style, Tone, plain_line};
 use crate::cli::summary::{field, of_report};
 use crate::cli::views::joined;
-use crate::model::{Size, text};
+use crate::model::{FindingCode, Outcome, Size, text};
 use crate::service::audit::{
     Amount, BackedUp, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
 };
@@ -128,8 +128,13 @@ pub fn replay(replay: &Replay, style: Style) -> String {
         lines.push(field("signer", style.paint("not checked; give --key to require one", Tone::Warning), style));
     }
     lines.extend(replay.differences.iter().map(|difference| field("differs", plain_line(difference), style)));
-    for check in replay.checks.iter().filter(|check| check.was != check.now) {
-        lines.push(field("outcome", format!("check {}: was {}, now {}", check.index, check.was, check.now), style));
+    let ending = |outcome: Outcome, lowered_by: &[FindingCode]| match lowered_by {
+        [] => outcome.to_string(),
+        _ => format!("{outcome} with {}", text::some_of(lowered_by)),
+    };
+    for check in replay.checks.iter().filter(|check| !check.is_same()) {
+        let (was, now) = (ending(check.was, &check.was_lowered_by), ending(check.now, &check.now_lowered_by));
+        lines.push(field("outcome", format!("check {}: was {was}, now {now}", check.index), style));
     }
     let (words, tone) = if replay.reproduced { ("reproduced", Tone::Good) } else { ("not reproduced", Tone::Bad) };
     let place = if replay.differences.is_empty() { "the same" } else { "a different" };

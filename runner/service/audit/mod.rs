@@ -8,7 +8,6 @@ mod ledger;
 mod prune;
 mod receipts;
 mod replay;
-mod replay_source;
 mod search;
 mod signing;
 mod upkeep;

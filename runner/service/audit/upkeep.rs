@@ -9,11 +9,12 @@ use anyhow::Context as _;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
+use serde_json::json;
 
 use super::{LedgerQuery, Problems};
 use crate::image::Images;
-use crate::model::{Digest, Error, HostPath, InputCode, RequestId, Result};
-use crate::receipt::{Claims, Opened, PREDICATE_TYPE, bundle};
+use crate::model::{Digest, Error, HostPath, InputCode, Remark, RequestId, Result};
+use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, bundle};
 use crate::service::Service;
 use crate::store::{Store, Transaction, files_in};
 
@@ -127,6 +128,11 @@ fn request_fault(store: &Store, transaction: &Transaction, id: RequestId) -> Res
     }
     if Digest::of(transaction.subject(record.request.snapshot.id)?) != record.request.snapshot.id {
         return Ok(Some("has a damaged copy of its snapshot's root".to_owned()));
+    }
+    let signed = transaction.remark_envelopes(id)?.into_iter();
+    let signed = signed.map(|bytes| Opened::<Remark>::parse(&bytes, REMARK_TYPE).ok().map(|opened| opened.predicate));
+    if json!(signed.collect::<Vec<_>>()) != json!(transaction.remarks(id)?) {
+        return Ok(Some("has a remark that is not the signed one".to_owned()));
     }
     Ok(record.checks().find_map(|(number, _, result)| {
         let log = store.log(id, number);

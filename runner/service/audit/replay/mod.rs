@@ -1,14 +1,18 @@
 //! Running a bundle's checks again. A bundle only asks, as a requester does: the local policy decides.
 
+mod original;
+mod source;
+
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use original::Original;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::SourceChoice;
 use crate::model::{
-    Check, CheckDraft, Environment, Error, IdPrefix, InputCode, Layer, LayerKind, Limit, Outcome, Record, RepoPath,
-    Request, RequestId, Result, Snapshot, Span, State, differences, exit_status,
+    Effect, Error, Finding, FindingCode, IdPrefix, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result,
+    Snapshot, State, differences, exit_status,
 };
 use crate::policy::Policy;
 use crate::project::Sources;
@@ -46,29 +50,20 @@ pub struct Compared {
     pub command: String,
     pub was: Outcome,
     pub now: Outcome,
+    pub was_lowered_by: Vec<FindingCode>,
+    pub now_lowered_by: Vec<FindingCode>,
 }
 
-/// What a receipt says was asked.
-#[derive(Deserialize)]
-struct Original {
-    request: RequestId,
-    snapshot: Snapshot,
-    environment: OriginalEnvironment,
-    fail_fast: bool,
-    checks: Vec<OriginalCheck>,
+impl Compared {
+    pub fn is_same(&self) -> bool {
+        (self.was, &self.was_lowered_by) == (self.now, &self.now_lowered_by)
+    }
 }
 
-#[derive(Deserialize)]
-struct OriginalEnvironment {
-    admitted: Environment,
-}
-
-#[derive(Deserialize)]
-struct OriginalCheck {
-    #[serde(flatten)]
-    check: Check,
-    outcome: Outcome,
-    layers: Vec<Layer>,
+/// The base is not run again, so what was found there cannot be found again.
+fn lowering(findings: &[Finding], check: usize) -> Vec<FindingCode> {
+    let lowering = findings.iter().filter(|finding| finding.check == Some(check) && finding.effect == Effect::Lowers);
+    lowering.map(|finding| finding.code).filter(|code| *code != FindingCode::PassesOnBase).collect()
 }
 
 impl Service {
@@ -97,13 +92,15 @@ impl Service {
                 command: now.command.clone(),
                 was: was.outcome,
                 now: now.outcome,
+                was_lowered_by: lowering(&original.findings, now.index),
+                now_lowered_by: lowering(&result.findings, now.index),
             })
             .collect();
         let is_unseen = |outcome: &Outcome| matches!(outcome, Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled);
         let exit_status = match checks.iter().map(|check| check.now).filter(is_unseen).min() {
             _ if result.state != State::Settled => result.exit_status,
             Some(unseen) => Outcome::status_of([unseen], false),
-            None if checks.iter().all(|check| check.was == check.now) => exit_status::PASS,
+            None if checks.iter().all(Compared::is_same) => exit_status::PASS,
             None => exit_status::FAILED,
         };
         Ok(Replay {
@@ -170,67 +167,14 @@ impl Service {
         let ask = original.ask();
         let request = admit(&original.with_choices(ask.clone(), &admit(&ask)?.environment))?;
 
-        let record = Record::new(Request { snapshot, allow_changed: true, ..request });
+        let request = Request { snapshot, allow_changed: true, ..request };
         staged.iter().try_for_each(|staged| staged.capture.store(&staged.staging, false))?;
         let subject = store.objects.tree_with_header(placed.id)?;
         store.write(|transaction| {
             if let Some(capture) = staged.as_ref().map(|staged| &staged.capture) {
                 transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders())?;
             }
-            transaction.add_request(&record)
-        })?;
-        Ok(record.request)
-    }
-}
-
-impl Original {
-    fn ask(&self) -> Ask {
-        let (environment, limits) = (&self.environment.admitted, &self.environment.admitted.limits);
-        let demands = |limit| limits.demanded.contains(&limit);
-        let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
-        let text = |path: &RepoPath| path.as_path().to_string_lossy().into_owned();
-        let checks = self.checks.iter().map(|OriginalCheck { check, .. }| CheckDraft {
-            name: check.name.clone(),
-            purpose: check.purpose.clone(),
-            cwd: Some(text(&check.cwd)),
-            timeout: Some(Span(check.timeout_ms)),
-            expect_exit: Some(check.expected_exit),
-            outputs: check
-                .outputs
-                .iter()
-                .map(|path| "../".repeat(check.cwd.components().count()) + &text(path))
-                .collect(),
-            needs: check.needs.iter().filter_map(name_of).collect(),
-            ..CheckDraft::new(check.command.clone())
-        });
-        Ask {
-            checks: checks.collect(),
-            backend: Some(environment.backend),
-            image: environment.image.as_ref().map(|image| image.reference.clone()),
-            workspace: Some(environment.workspace),
-            memory: limits.memory.filter(|_| demands(Limit::Memory)),
-            processes: limits.processes.filter(|_| demands(Limit::Processes)).and_then(|most| most.try_into().ok()),
-            cpus: limits.cpus.filter(|_| demands(Limit::Cpus)),
-            fail_fast: self.fail_fast,
-            git: environment.setup.iter().any(|step| step.kind == LayerKind::Git),
-            ..Default::default()
-        }
-    }
-
-    /// Adds what the requester must have chosen, because the `plain` environment has it otherwise.
-    fn with_choices(&self, ask: Ask, plain: &Environment) -> Ask {
-        let original = &self.environment.admitted;
-        // Another host's folders, as on its PATH, lead nowhere on this one.
-        let is_chosen = |(name, value): &(&String, &String)| match plain.variables.get(*name) {
-            Some(usual) => usual != *value && (original.host.is_none() || !usual.starts_with('/')),
-            None => true,
-        };
-        let installs = |environment: &Environment| environment.setup.iter().any(|step| step.kind == LayerKind::Setup);
-        Ask {
-            env: original.variables.iter().filter(is_chosen).map(|(name, value)| format!("{name}={value}")).collect(),
-            require: original.requirements.keys().filter_map(|text| text.parse().ok()).collect(),
-            setup: Some(installs(original)).filter(|&did| did != installs(plain)),
-            ..ask
-        }
+            Ok(self.enter(transaction, request, true, policy)?.request)
+        })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::SourceChoice;
 use crate::credentials::Secrets;
 use crate::model::{BlockerCode, Error, IdPrefix, Origin, PathPatterns, Result, Snapshot};
 use crate::policy::Policy;
 use crate::receipt::bundle::SOURCE;
+use crate::service::audit::SourceChoice;
 use crate::service::capture::Staged;
 use crate::service::{Service, Source};
 
