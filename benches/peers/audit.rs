@@ -80,7 +80,7 @@ fn copy_first_request(home: &Path, receipts: u32) {
     let database = Connection::open(home.join("proctor.db")).unwrap();
     let tables = ["snapshots", "captures", "requests", "checks", "progress", "ledger"].map(|table| {
         let mut query = database.prepare(&format!("SELECT * FROM {table}")).unwrap();
-        let columns: Vec<_> = query.column_names().into_iter().map(str::to_owned).collect();
+        let columns: Vec<_> = query.column_names().map(str::to_owned).collect();
         let rows = query.query_map([], |row| (0..columns.len()).map(|at| row.get(at)).collect());
         let rows: Vec<Vec<Value>> = rows.unwrap().map(Result::unwrap).collect();
         (table, columns, rows)

@@ -34,6 +34,17 @@ pub fn remark_name(number: usize) -> String {
     format!("remarks/{number}.json")
 }
 
+/// The files in a folder that a reader would take for part of its bundle, beside those that every bundle has.
+pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
+    let inside = |name: &'static str| {
+        let entries = fs::read_dir(folder.join(name)).into_iter().flatten().flatten();
+        entries.map(move |entry| format!("{name}/{}", entry.file_name().display()))
+    };
+    let source = folder.join(SOURCE).symlink_metadata().is_ok().then(|| SOURCE.to_owned());
+    // File managers leave hidden files about.
+    inside("logs").chain(inside("remarks")).chain(source).filter(|name| !name.contains("/."))
+}
+
 pub fn digest_of(mut source: impl Read) -> io::Result<Digest> {
     let (mut hasher, mut chunk) = (Hasher::default(), Vec::new());
     while source.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
@@ -138,6 +149,9 @@ impl Bundle {
             if target.symlink_metadata().is_ok() && digest_at(&target) != content.open().and_then(digest_of).ok() {
                 return Err(invalid(format!("already holds another {name}")));
             }
+        }
+        if let Some(name) = evidence_in(folder).find(|name| !self.files.contains_key(&path_of(name))) {
+            return Err(invalid(format!("holds {name}, which this bundle lacks")));
         }
         for (name, content) in files {
             let target = folder.join(name.as_path());

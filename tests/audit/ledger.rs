@@ -143,9 +143,15 @@ fn an_attempt_that_was_hidden_from_a_receipt_is_detected(world: &World) {
     export(world, &["test $FLAKY = yes", "--env", "FLAKY=yes"]).passes();
     world.plain(&["receipt", "verify", "../bundle", "--key", "../key.pem"]).says("1 earlier attempt, 1 unsuccessful");
     world.proctor(&["ledger", "verify"]).exits(0);
+    database(world).execute("UPDATE checks SET outcome = 'succeeded'", []).unwrap();
+    world.run(&["test $FLAKY = yes", "--env", "FLAKY=yes", "--again"]).passes();
+    world
+        .proctor(&["ledger", "verify"])
+        .says("counts 0 unsuccessful attempts of check 1, and the ledger has 1")
+        .exits(8);
     database(world).execute("UPDATE checks SET attempt_key = NULL", []).unwrap();
     world.run(&["test $FLAKY = yes", "--env", "FLAKY=yes", "--again"]).has("/attempt", 1);
-    world.proctor(&["ledger", "verify"]).says("counts 0 earlier attempts of check 1, and the ledger has 2").exits(8);
+    world.proctor(&["ledger", "verify"]).says("counts 0 earlier attempts of check 1, and the ledger has 3").exits(8);
 }
 
 fn a_store_that_was_rolled_back_or_replaced_is_detected(world: &World) {

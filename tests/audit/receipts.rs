@@ -125,6 +125,7 @@ fn exporting_never_overwrites_another_receipt(world: &World) {
     world.run(&["test -e top.txt"]).passes();
     world.proctor(&["receipt", "export", &first, "--out", "../bundle", "--with-source"]).exits(0);
     world.proctor(&["receipt", "export", &world.run(&["false"]).id(), "--out", "../bundle"]).invalid("invalid_path");
+    world.proctor(&["receipt", "export", &first, "--out", "../bundle"]).invalid("invalid_path").says("source.tar.gz");
     verify(world, &[]).exits(0);
     world
         .proctor(&["receipt", "export", &world.create(&["true"]).id(), "--out", "../pending"])

@@ -1,9 +1,11 @@
 //! Pruning: what goes, what stays, and what still works afterwards.
 
+use std::io::Write as _;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{database, start_waiting, stop, verify};
-use crate::support::{Ran, World};
+use crate::support::{Ran, World, eventually};
 
 tests![
     a_pruned_result_says_so_and_its_receipt_still_verifies,
@@ -12,6 +14,7 @@ tests![
     past_the_size_the_oldest_go_first,
     gate_evidence_and_a_longer_policy_keep_their_output,
     pruning_beside_captures_breaks_no_run,
+    no_object_goes_while_a_capture_is_at_work,
     pruning_happens_once_a_day_by_itself,
 ];
 
@@ -123,6 +126,26 @@ fn pruning_beside_captures_breaks_no_run(world: &World) {
     });
     runs.into_iter().for_each(|ran| drop(ran.passes()));
     world.proctor(&["store", "check"]).exits(0);
+}
+
+fn no_object_goes_while_a_capture_is_at_work(world: &World) {
+    let brief = world.policy("[retention]\nsnapshots = '1ms'");
+    let old = world.run(&["true", "--policy", &brief]).text("/snapshot/id").to_owned();
+    world.sh("tar -cf ../old.tar . && echo new > top.txt");
+    let mut capture = world.command(&world.binary);
+    let mut capture =
+        capture.args(["capture", "--tar", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let is_at_work = || world.sh("flock --nonblock ../../store/objects.lock true || echo held") == "held";
+    eventually("the capture to begin", || is_at_work().then_some(()));
+    let prune_in_passing = || {
+        world.sh("touch -d '2 days ago' ../../store/pruned");
+        world.run(&["true", "--policy", &brief]).passes();
+        world.sh("grep -rlx top ../../store/objects | wc -l || true")
+    };
+    assert_eq!(prune_in_passing(), "1");
+    capture.stdin.take().unwrap().write_all(&std::fs::read(world.tree.join("../old.tar")).unwrap()).unwrap();
+    Ran::from(capture.wait_with_output().unwrap()).says(&old).exits(0);
+    assert_eq!(prune_in_passing(), "0");
 }
 
 fn pruning_happens_once_a_day_by_itself(world: &World) {

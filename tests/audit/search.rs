@@ -66,6 +66,7 @@ fn users_text_stays_text_in_every_format(world: &World) {
     assert_eq!((&lines[1]["checks"][0]["command"], lines.len()), (&command.into(), 2));
     assert_eq!(world.proctor(&["list"]).json["requests"], Value::Array(lines));
 
+    assert!(world.sh("! ../../proctor list --format csv 2>&1 > /dev/full").contains("No space left"));
     let text = list("csv");
     let rows: Vec<std::collections::BTreeMap<String, String>> =
         csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect();

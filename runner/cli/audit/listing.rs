@@ -1,5 +1,7 @@
 //! `list`, as a table, as JSON Lines and as CSV.
 
+use std::io::{self, Write as _};
+
 use anyhow::Context as _;
 
 use super::args::{ListFormat, ListOptions};
@@ -33,8 +35,15 @@ pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) 
         let rows = if is_csv { csv_rows(&page.requests) } else { json_lines(&page.requests) };
         let text = [heading.take().unwrap_or_default().as_bytes(), &rows.context("writing the list")?].concat();
         (left, query.before) = (left - query.limit, page.next.map(|next| next.to_string()));
-        if !console.write(&text) || left == 0 || query.before.is_none() {
-            return Ok(());
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(&text).and_then(|()| stdout.flush()) {
+            // An export that a full disk cut short must not pass for whole.
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                let message = format!("The list cannot be written: {cause}.");
+                return Err(Error::invalid(InputCode::Path, message, "Send it to a file that has room."));
+            }
+            Ok(()) if left > 0 && query.before.is_some() => {}
+            _ => return Ok(()),
         }
     }
 }

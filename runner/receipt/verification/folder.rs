@@ -82,14 +82,7 @@ impl Folder<'_> {
         if !files.contains(&(bundle::RECEIPT.to_owned(), receipt)) {
             return Err(format!("{MANIFEST} belongs to another receipt."));
         }
-        let inside = |folder: &'static str| {
-            let entries = std::fs::read_dir(self.0.join(folder)).into_iter().flatten().flatten();
-            entries.map(move |entry| format!("{folder}/{}", entry.file_name().display()))
-        };
-        let source = self.has(bundle::SOURCE).then(|| bundle::SOURCE.to_owned());
-        let mut evidence = inside("logs").chain(inside("remarks")).chain(source);
-        // File managers leave hidden files about.
-        match evidence.find(|name| !name.contains("/.") && files.iter().all(|(listed, _)| listed != name)) {
+        match bundle::evidence_in(self.0).find(|name| files.iter().all(|(listed, _)| listed != name)) {
             Some(name) => Err(format!("{name} is not part of the bundle that was signed.")),
             None => Ok(ok(format!("All {} of {MANIFEST} are as exported.", text::count(files.len(), "file")))),
         }

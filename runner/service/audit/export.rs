@@ -109,8 +109,15 @@ fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
     numbers.sort_unstable();
     numbers.dedup();
     for number in numbers {
-        let is_sound =
-            |file: &File| signed(number).is_none_or(|kept| bundle::digest_of(file).ok() == Some(kept.sha256));
+        let is_sound = |file: &File| {
+            let digest = bundle::digest_of(file).ok();
+            let mut on_base = record.results.iter().filter_map(|result| result.base.as_ref()?.output.as_ref());
+            match signed(number) {
+                Some(kept) => digest == Some(kept.sha256),
+                // No receipt has the digest of what a setup step or a lost check printed.
+                None => number <= record.results.len() || on_base.any(|kept| digest == Some(kept.sha256)),
+            }
+        };
         match File::open(store.log(record.request.id, number).path()).ok().filter(is_sound) {
             Some(file) => bundle.add_file(&bundle::log_name(number), file),
             None => bundle.unavailable.push(bundle::log_name(number)),

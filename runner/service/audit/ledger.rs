@@ -1,18 +1,17 @@
 //! Verifying the whole ledger. It trusts no stored hash, and reads one entry at a time.
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use serde::Serialize;
-use serde::de::IgnoredAny;
 
-use crate::model::{Digest, Error, InputCode, RequestId, Result, Size, exit_status, text};
+use super::entries::{Entries, Reader};
+use crate::model::{Digest, Error, InputCode, Result, Size, exit_status};
+use crate::receipt::PublicKey;
 use crate::receipt::ledger::merkle::{self, Frontier};
-use crate::receipt::ledger::{Checkpoint, Consistency, Entry, Start};
-use crate::receipt::{Claims, Opened, PREDICATE_TYPE, PublicKey, REMARK_TYPE};
+use crate::receipt::ledger::{Checkpoint, Consistency};
 use crate::service::Service;
-use crate::store::{LedgerRow, Transaction};
+use crate::store::Transaction;
 use crate::text_file;
 
 const MOST_PROBLEMS: usize = 50;
@@ -57,14 +56,6 @@ pub struct LedgerAudit {
     pub problems: Problems,
 }
 
-#[derive(Default, Serialize)]
-pub struct Entries {
-    pub starts: u64,
-    pub receipts: u64,
-    pub remarks: u64,
-    pub without_receipt: Vec<Start>,
-}
-
 impl LedgerAudit {
     fn new(
         origin: String,
@@ -95,8 +86,7 @@ impl Service {
         keys: &[PublicKey],
     ) -> Result<LedgerAudit> {
         let (origin, head) = transaction.ledger_head()?;
-        let (entries, problems, open, confirmed) = Default::default();
-        let mut reader = Reader { transaction, keys, entries, problems, open, confirmed };
+        let mut reader = Reader::new(transaction, keys);
         if let Some(other) = since.map(|since| &since.origin).filter(|other| **other != origin) {
             reader.problems.add(format!("The given checkpoint is of another ledger, {other}."));
         }
@@ -127,94 +117,6 @@ impl Service {
         let (entries, problems) = reader.finish()?;
         Ok(LedgerAudit::new(origin, (tree.size, tree.root()?), since.map(|since| since.size), Some(entries), problems))
     }
-}
-
-/// Holds the entries against the receipts and remarks that they name.
-struct Reader<'a> {
-    transaction: &'a Transaction<'a>,
-    keys: &'a [PublicKey],
-    entries: Entries,
-    problems: Problems,
-    /// The starts that have no receipt yet, each with the attempts that were confirmed before it.
-    open: BTreeMap<RequestId, Vec<(Start, u32)>>,
-    /// How many starts receipts have confirmed, by attempt key.
-    confirmed: HashMap<Digest, u32>,
-}
-
-impl Reader<'_> {
-    fn read(&mut self, row: &LedgerRow) -> Result<()> {
-        let index = row.index;
-        let entry: Entry = match serde_json::from_slice(&row.entry) {
-            Ok(entry) => entry,
-            Err(cause) => {
-                self.problems.add(format!("Entry {index} cannot be read: {cause}."));
-                return Ok(());
-            }
-        };
-        let request = entry.request();
-        if row.request != Some(request.to_string()) {
-            self.problems.add(format!("Entry {index} has lost its request, {request:.12}."));
-        }
-        let (kind, checked) = match entry {
-            Entry::Start(start) => {
-                self.entries.starts += 1;
-                let earlier = self.confirmed.get(&start.attempt_key).copied().unwrap_or(0);
-                self.open.entry(request).or_default().push((start, earlier));
-                return Ok(());
-            }
-            Entry::Receipt { envelope, .. } => {
-                self.entries.receipts += 1;
-                let stored = with_digest(self.transaction.envelope(request)?, envelope);
-                ("receipt", self.check_receipt(request, stored))
-            }
-            Entry::Remark { envelope, .. } => {
-                self.entries.remarks += 1;
-                let stored = with_digest(self.transaction.remark_envelopes(request)?, envelope);
-                let opened = stored.and_then(|bytes| Opened::<IgnoredAny>::authentic(&bytes, REMARK_TYPE, self.keys));
-                ("remark", opened.map(drop))
-            }
-        };
-        if let Err(problem) = checked {
-            self.problems.add(format!("The {kind} of entry {index}, for the request {request:.12}, {problem}."));
-        }
-        Ok(())
-    }
-
-    fn check_receipt(&mut self, request: RequestId, stored: Result<Vec<u8>, String>) -> Result<(), String> {
-        let starts = self.open.remove(&request).unwrap_or_default();
-        let claims = Opened::<Claims>::authentic(&stored?, PREDICATE_TYPE, self.keys)?.predicate;
-        if claims.request != request {
-            return Err("is another request's".to_owned());
-        }
-        for check in claims.started() {
-            let start = starts.iter().find(|(start, _)| start.check == check.index);
-            let (start, earlier) = start.ok_or_else(|| format!("follows no start of check {}", check.index))?;
-            *self.confirmed.entry(start.attempt_key).or_default() += 1;
-            if check.earlier_attempts.count < u64::from(*earlier) {
-                let counted = text::count(check.earlier_attempts.count, "earlier attempt");
-                return Err(format!("counts {counted} of check {}, and the ledger has {earlier}", check.index));
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<(Entries, Problems)> {
-        let (receipts, remarks) = self.transaction.count_envelopes()?;
-        for (kind, stored, entered) in
-            [("receipt", receipts, self.entries.receipts), ("remark", remarks, self.entries.remarks)]
-        {
-            if stored != entered {
-                self.problems.add(format!("The store holds {}, and the ledger {entered}.", text::count(stored, kind)));
-            }
-        }
-        self.entries.without_receipt = self.open.into_values().flatten().map(|(start, _)| start).collect();
-        self.entries.without_receipt.sort_by_key(|start| start.at);
-        Ok((self.entries, self.problems))
-    }
-}
-
-fn with_digest(envelopes: impl IntoIterator<Item = Vec<u8>>, digest: Digest) -> Result<Vec<u8>, String> {
-    envelopes.into_iter().find(|bytes| Digest::of(bytes) == digest).ok_or_else(|| "was removed or altered".to_owned())
 }
 
 fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<LedgerAudit> {

@@ -1,6 +1,7 @@
 //! What auditors and operators ask of a store.
 
 mod checkpoints;
+mod entries;
 mod export;
 mod exposure;
 mod holdings;

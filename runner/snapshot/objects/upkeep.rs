@@ -50,8 +50,8 @@ impl Objects {
         id == empty_tree() || self.path(id).exists()
     }
 
-    /// Adds a tree and all beneath it to `reached`, and returns what was not there before. Nothing is
-    /// reached through a tree that is missing or damaged.
+    /// Adds a tree and all beneath it to `reached`, and returns what was not there before. A missing
+    /// tree is returned and not added.
     pub fn reach(&self, root: Digest, reached: &mut HashSet<Digest>) -> Result<Vec<Digest>> {
         let (mut added, mut to_visit) = (Vec::new(), vec![(root, true)]);
         while let Some((id, is_tree)) = to_visit.pop() {
@@ -62,6 +62,11 @@ impl Objects {
             let body = match is_tree.then(|| fs::read(self.path(id))) {
                 Some(Ok(body)) => body,
                 Some(Err(cause)) if self.path(id).exists() => Err(cause).context("reading a tree")?,
+                // A capture may yet store it, and it must then be read.
+                Some(Err(_)) if id != empty_tree() => {
+                    reached.remove(&id);
+                    continue;
+                }
                 _ => continue,
             };
             let tree = Tree::parse(&body).filter(|_| tree::tree_id(&body) == id).unwrap_or_default();
@@ -92,5 +97,23 @@ impl Objects {
         // One that stays is merely found again by the next prune.
         ids.iter().for_each(|&id| drop(fs::remove_file(self.path(id))));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_that_is_stored_between_two_searches_is_reached_whole() {
+        let home = tempfile::tempdir().unwrap();
+        let (objects, blob, mut reached) = (Objects::new(home.path()), Digest::of("a blob"), HashSet::new());
+        let body = [b"100644 name\0", &blob.0[..]].concat();
+        let root = tree::tree_id(&body);
+        assert_eq!(objects.reach(root, &mut reached).unwrap(), [root]);
+        fs::create_dir_all(objects.path(root).parent().unwrap()).unwrap();
+        fs::write(objects.path(root), body).unwrap();
+        objects.reach(root, &mut reached).unwrap();
+        assert_eq!(reached, HashSet::from([root, blob]));
     }
 }
