@@ -40,13 +40,16 @@ fn history(bench: &Bench) -> bool {
     let case = format!("`ledger verify` of {long} receipts, in {:.1} s", verifying / 1000.0);
     let mut is_met = memory_row(&case, megabytes, 100.0);
 
-    let middle = &hex::encode(Sha256::digest("id 50"))[..12];
-    let commands: [&[&str]; 6] = [
-        &["show", middle],
+    let early = &hex::encode(Sha256::digest("id 50"))[..12];
+    let snapshot = &hex::encode(Sha256::digest("snapshot 50"))[..12];
+    let commands: [&[&str]; 8] = [
+        &["show", early],
         &["list"],
         &["list", "--outcome", "failed"],
         &["list", "--requester", "nobody"],
-        &["list", "--until", "2001-01-01"],
+        &["list", "--outcome", "succeeded", "--before", early],
+        &["list", "--since", "2001-01-01", "--before", early],
+        &["list", "--snapshot", snapshot],
         &["run", "true"],
     ];
     for command in commands {
@@ -63,7 +66,7 @@ fn history(bench: &Bench) -> bool {
             })
             .unzip();
         let (slow, quick) = (median(&mut slow), median(&mut quick));
-        let (name, ratio) = (command.join(" ").replace(middle, "ID"), slow / quick);
+        let (name, ratio) = (command.join(" ").replace(early, "ID").replace(snapshot, "ID"), slow / quick);
         println!(
             "| `{name}`, {long} receipts against {SHORT} | {slow:.1} ms | {quick:.1} ms | {ratio:.2} times | {TARGET} | {} |",
             yes_or_no(ratio <= TARGET)

@@ -63,7 +63,7 @@ impl Store {
         database.busy_timeout(LOCK_PATIENCE)?;
         // Folding the log in at every exit would cost more than the run. A short log is quick to open.
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        database.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 128;")?;
+        database.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200;")?;
         schema::migrate(&mut database, home)?;
         let home = home.canonicalize().context("finding the store")?;
         Ok(Self { objects: Objects::new(&home), home, database: Mutex::new(database) })

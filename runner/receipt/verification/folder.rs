@@ -63,7 +63,7 @@ impl Folder<'_> {
             }
         }
         Ok(match absent.as_slice() {
-            [] => ok(format!("{} with the signed digests.", text::count(matched, "log"))),
+            [] => ok(format!("{}, as signed.", text::count(matched, "log"))),
             _ => not_checked(format!("The bundle does not hold {}.", text::some_of(absent))),
         })
     }
