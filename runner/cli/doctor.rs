@@ -1,21 +1,29 @@
 //! `proctor doctor`.
 
+use std::path::PathBuf;
+
 use super::console::{Console, Style, Tone, plain_line};
 use super::summary::field;
 use super::views::joined;
-use crate::model::{Result, exit_status};
+use crate::model::{BackendKind, Result, exit_status};
 use crate::service::{Diagnosis, Service};
 
 #[derive(clap::Args)]
 pub struct Doctor {
-    /// The image to try the engine with
+    /// Try only this backend. A cluster is tried only when it is named
+    #[arg(long, value_name = "native|docker|kubernetes")]
+    backend: Option<BackendKind>,
+    /// The policy whose [kubernetes] section to try
+    #[arg(long, value_name = "NAME|FILE")]
+    policy: Option<PathBuf>,
+    /// The image to try the engine or the cluster with
     #[arg(long, value_name = "REF")]
     image: Option<String>,
 }
 
 impl Doctor {
     pub fn run(self, service: &Service, console: Console) -> Result<u8> {
-        let found = service.doctor(self.image.as_deref())?;
+        let found = service.doctor(self.backend, self.image.as_deref(), self.policy.as_deref())?;
         console.print(&found, diagnosis);
         Ok(if found.backends.iter().any(|health| health.usable) { exit_status::PASS } else { exit_status::REFUSED })
     }
@@ -34,7 +42,9 @@ fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
                 ];
                 let limits: String =
                     limits.iter().filter(|limit| limit.1).map(|limit| format!(", {}", limit.0)).collect();
-                format!("{}; it isolates checks, and limits time, output{limits}", style.paint("works", Tone::Good))
+                let network = if enforced.no_network { "" } else { " but not their network" };
+                let works = style.paint("works", Tone::Good);
+                format!("{works}; it isolates checks{network}, and limits time, output{limits}")
             }
         };
         lines.push(field(health.backend.name(), state, style));

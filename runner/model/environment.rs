@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::cluster::{Placement, PodRecord};
 use super::{
     Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size, named_enum,
 };
@@ -111,6 +112,7 @@ impl Wishes {
             runtime: self.runtime.clone(),
             layers: self.layers.clone(),
             setup: self.setup.clone(),
+            cluster: None,
         }
     }
 }
@@ -134,6 +136,8 @@ pub struct Environment {
     pub layers: Vec<Layer>,
     /// The steps that make further layers. Each check's result names the layers that they gave.
     pub setup: Vec<SetupStep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Box<Placement>>,
 }
 
 impl Environment {
@@ -228,10 +232,12 @@ pub struct Enforced {
     pub cpus: Option<Cpus>,
     /// Limits that were set and not demanded, and that the sandbox could not apply.
     pub not_enforced: BTreeSet<Limit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Box<PodRecord>>,
 }
 
 impl Enforced {
-    /// A sandbox that lacks any of the isolation never starts a check, so only the limits vary.
+    /// A sandbox that lacks any of the isolation never starts a check, unless the policy excuses a cluster's network.
     pub fn isolated(environment: &Environment, not_enforced: BTreeSet<Limit>) -> Self {
         let limits = &environment.limits;
         Self {
@@ -247,6 +253,7 @@ impl Enforced {
             processes: limits.processes.filter(|_| !not_enforced.contains(&Limit::Processes)),
             cpus: limits.cpus.filter(|_| !not_enforced.contains(&Limit::Cpus)),
             not_enforced,
+            pod: None,
         }
     }
 }

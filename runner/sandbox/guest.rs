@@ -21,6 +21,14 @@ pub fn variables(home: &Path) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// `own` are the image's variables, as `NAME=value`.
+pub fn variables_in_image(own: &[String]) -> BTreeMap<String, String> {
+    let kept = own.iter().filter_map(|variable| variable.split_once('=')).filter(|(name, _)| ["PATH", "LANG"].contains(name));
+    let mut variables = variables(HOME.as_ref());
+    variables.extend([("PATH", PATH)].into_iter().chain(kept).map(|(name, value)| (name.to_owned(), value.to_owned())));
+    variables
+}
+
 /// Names and contents of files in `/etc`.
 pub fn etc_files(home: &Path) -> [(&'static str, String); 3] {
     let home = home.display();

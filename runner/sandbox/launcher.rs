@@ -1,10 +1,11 @@
 //! The shell script that starts every check, and the reading of what it says.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::time::Instant;
 
 use super::Plan;
-use crate::model::{Blocker, BlockerCode, Check, Command};
+use crate::model::{Blocker, BlockerCode, Check, Command, Limit, RepoPath};
 
 pub const SHELL: &str = "/bin/sh";
 const SCRIPT: &str = include_str!("launcher.sh");
@@ -13,7 +14,11 @@ const LONGEST_MESSAGE: usize = 4096;
 
 /// The launcher and then `main`, without their comments, which would fill a check's `ps`.
 pub fn script(main: &str) -> String {
-    let lines = SCRIPT.lines().chain(main.lines()).map(str::trim_start);
+    without_comments(&[SCRIPT, main].concat())
+}
+
+pub fn without_comments(script: &str) -> String {
+    let lines = script.lines().map(str::trim_start);
     lines.filter(|line| !line.is_empty() && !line.starts_with("# ")).collect::<Vec<_>>().join("\n")
 }
 
@@ -28,6 +33,14 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
     };
     let first = [folder.into(), command.sole_program().unwrap_or_default().into(), kind.into()];
     first.into_iter().chain(words.iter().map(OsString::from)).collect()
+}
+
+/// As a format for `printf`, which is how a shell can be given any byte.
+pub fn path_for_printf(path: &RepoPath) -> String {
+    let escape = |&byte: &u8| {
+        if byte.is_ascii_alphanumeric() || byte == b'/' { char::from(byte).to_string() } else { format!("\\{byte:03o}") }
+    };
+    path.as_bytes().iter().map(escape).collect()
 }
 
 /// Separates the launcher's messages from the check's own stderr.
@@ -103,6 +116,11 @@ impl Messages {
     /// The rest of each message that begins with this word and came before the start.
     pub fn said<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
         self.said.iter().filter_map(move |message| message.strip_prefix(word)?.strip_prefix(' '))
+    }
+
+    /// The limits that a supervisor found missing.
+    pub fn unenforced(&self) -> BTreeSet<Limit> {
+        self.said("unenforced").filter_map(|name| name.parse().ok()).collect()
     }
 
     pub fn ending(&self) -> Option<&str> {

@@ -3,9 +3,13 @@
 pub mod bases;
 mod docker;
 mod guest;
+mod kubernetes;
 mod launcher;
 #[cfg(target_os = "linux")]
 pub mod native;
+mod reference;
+mod supervisor;
+mod tar_layer;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -18,7 +22,7 @@ use std::io::Read;
 use std::sync::{Mutex, mpsc};
 
 use crate::model::{
-    BackendKind, BlockerCode, Check, Digest, Ending, Environment, Error, Layer, Observation, RepoPath, Result, Stream,
+    BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream,
     Wishes,
 };
 use crate::snapshot::{Mode, Objects};
@@ -33,6 +37,9 @@ pub trait Backend: Send + Sync {
 
     /// Says that a check will probably run soon, so that slow preparations can begin.
     fn anticipate(&self) {}
+
+    /// Drops what it remembers of earlier trials, so that the next sandbox tries everything anew.
+    fn forget(&self) {}
 
     /// Runs one check, once, in a sandbox of its own. An error means that the command did not start;
     /// wherever it may have, the result is an observation.
@@ -145,10 +152,12 @@ pub fn backend(kind: BackendKind, home: &Path, variables: &BTreeMap<String, OsSt
         #[cfg(target_os = "linux")]
         BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),
         BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?)),
-        _ => Err(Error::refused(
-            BlockerCode::SandboxUnavailable,
-            format!("This version of proctor has no {kind} backend."),
-            "Use `--backend native` or `--backend docker`.",
+        BackendKind::Kubernetes => Ok(Box::new(kubernetes::Kubernetes::connect(home, variables, Default::default())?)),
+        #[cfg(not(target_os = "linux"))]
+        BackendKind::Native => Err(crate::model::Error::refused(
+            crate::model::BlockerCode::SandboxUnavailable,
+            "The native backend needs Linux.",
+            "Use `--backend docker` or `--backend kubernetes`.",
         )),
     }
 }
@@ -160,5 +169,5 @@ pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
     if !native::sweep(scratch) {
         return false;
     }
-    docker::sweep(scratch, abandoned)
+    docker::sweep(scratch, abandoned) && kubernetes::sweep(scratch, abandoned)
 }

@@ -8,6 +8,7 @@ use super::Service;
 use crate::model::{
     BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, Error, Exit, HostPath, Limits, Result, Size, Wishes,
 };
+use crate::policy::Policy;
 
 const USUAL_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
 
@@ -29,22 +30,28 @@ pub struct BackendHealth {
 }
 
 impl Service {
-    /// `image` is the one to try an engine with.
-    pub fn doctor(&self, image: Option<&str>) -> Result<Diagnosis> {
-        let on_engine = |image: &str| self.examine(BackendKind::Docker, Some(image));
-        let docker = match image {
-            Some(image) => on_engine(image),
-            None => USUAL_IMAGES
-                .into_iter()
-                .map(on_engine)
-                .find(|health| health.usable)
-                .unwrap_or_else(|| on_engine(USUAL_IMAGES[0])),
+    /// `image` is the one to try an engine or a cluster with. A cluster is tried only if it is asked for,
+    /// because that makes pods on whichever one the kubeconfig points at.
+    pub fn doctor(&self, only: Option<BackendKind>, image: Option<&str>, policy: Option<&Path>) -> Result<Diagnosis> {
+        let policy = &Policy::load(policy, &self.surroundings.folder)?;
+        let examine = |backend| {
+            let images = match image {
+                None if backend == BackendKind::Native => vec![None],
+                None => USUAL_IMAGES.map(Some).to_vec(),
+                Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
+                named => vec![named],
+            };
+            let mut tried = images.into_iter().map(|image| self.examine(backend, image, policy));
+            let first = tried.next()?;
+            let lacks_image = first.problems.iter().any(|problem| problem.code == BlockerCode::ImageUnavailable);
+            tried.take_while(|_| lacks_image).find(|health| health.usable).or(Some(first))
         };
-        let backends = vec![self.examine(BackendKind::Native, None), docker];
+        let chosen = only.map_or_else(|| vec![BackendKind::Native, BackendKind::Docker], |only| vec![only]);
+        let backends = chosen.into_iter().filter_map(examine).collect();
         Ok(Diagnosis { schema: "proctor.doctor/1", store: self.store()?.home.clone().into(), backends })
     }
 
-    fn examine(&self, backend: BackendKind, image: Option<&str>) -> BackendHealth {
+    fn examine(&self, backend: BackendKind, image: Option<&str>, policy: &Policy) -> BackendHealth {
         let image = image.map(str::to_owned);
         let limits = Limits {
             memory: Some(Size(256 << 20)),
@@ -52,7 +59,15 @@ impl Service {
             cpus: Some(Cpus(1000)),
             demanded: Default::default(),
         };
-        let wishes = Wishes { limits, ..Wishes::plain(backend, image.clone()) };
+        let plain = Wishes { limits, ..Wishes::plain(backend, image.clone()) };
+        let wishes = match backend {
+            BackendKind::Kubernetes => {
+                let (cluster, may_pull) = (policy.settings.kubernetes.clone(), policy.settings.admission.pull);
+                self.backend(backend).iter().for_each(|backend| backend.forget());
+                Wishes { cluster, may_pull, ..plain }
+            }
+            _ => plain,
+        };
         let (enforced, problems) = match self.start_sandbox(&wishes) {
             Err(blocker) => (None, vec![blocker]),
             Ok(enforced) => {

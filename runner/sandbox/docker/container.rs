@@ -7,12 +7,12 @@ use super::engine::Engine;
 use super::remains::Remains;
 use super::volumes::{CARRIED, Workspace};
 use crate::model::{BlockerCode, Error, Result};
+use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
 use crate::sandbox::{Plan, guest, launcher};
 
 /// Where a check's container has the whole overlay, read-only.
 const LAYERS: &str = "/.proctor/layers";
 const SUPERVISOR: &str = include_str!("supervisor.sh");
-const CPU_PERIOD_US: i64 = 100_000;
 
 fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
     ContainerCreateBody {
@@ -90,32 +90,23 @@ pub fn create(
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
     binds.extend(workspace.lower.iter().map(|volume| format!("{0}:/.proctor/held/{0}:ro,nocopy", volume.name)));
 
-    let limits = &plan.environment.limits;
-    let memory = limits.memory.map(|size| size.0.cast_signed());
-    // The count includes PID 1.
-    let processes = limits.processes.map(|count| i64::from(count) + 1);
-    let quota = limits.cpus.map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000);
+    let quotas = Quotas::of(plan);
     let host = HostConfig {
         binds: Some(binds),
         init: Some(false),
         runtime: plan.environment.runtime.clone(),
         network_mode: plan.has_network().then(|| "host".to_owned()),
-        memory,
-        memory_swap: memory,
-        pids_limit: processes,
-        cpu_quota: quota,
-        cpu_period: quota.map(|_| CPU_PERIOD_US),
+        memory: quotas.memory,
+        memory_swap: quotas.memory,
+        pids_limit: quotas.processes,
+        cpu_quota: quotas.cpu,
+        cpu_period: quotas.cpu.map(|_| CPU_PERIOD_US),
         shm_size: Some(1 << 30),
         ..Default::default()
     };
 
-    let demanded = limits.demanded.iter().map(|limit| limit.name()).collect::<Vec<_>>().join(" ");
-    let traits = [plan.has_network().then_some("online"), plan.environment.runtime.as_ref().map(|_| "own-kernel")];
-    let traits: Vec<_> = traits.into_iter().flatten().chain([plan.environment.workspace.name()]).collect();
-    let mut arguments = vec!["-c".to_owned(), launcher::script(SUPERVISOR), "proctor".to_owned()];
-    arguments.extend([workspace.markers.join(" "), traits.join(" ")]);
-    arguments.extend([memory, processes, quota].map(|limit| limit.map(|limit| limit.to_string()).unwrap_or_default()));
-    arguments.push(demanded);
+    let mut arguments = vec!["-c".to_owned(), supervisor::script(SUPERVISOR), "proctor".to_owned(), workspace.markers.join(" ")];
+    arguments.extend(quotas.arguments(plan));
     for argument in launcher::arguments(plan) {
         arguments.push(argument.into_string().map_err(|_| {
             Error::refused(

@@ -6,10 +6,8 @@ use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt as _;
 
 use super::engine::{self, Engine, PATIENCE};
-use crate::model::{BlockerCode, Error, Image, InputCode, Result};
-
-/// Built by `images/build`. A registry's image of the same name would be a stranger's.
-const LOCAL_ONLY: &str = "proctor/";
+use crate::model::{BlockerCode, Error, Image, Result};
+use crate::sandbox::reference::{self, LOCAL_ONLY};
 
 pub struct Found {
     pub image: Image,
@@ -19,7 +17,8 @@ pub struct Found {
 }
 
 pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
-    check_reference(reference)?;
+    // bollard puts the reference into a URL's path as it is.
+    reference::check(reference)?;
     let unavailable = |problem: String, remedy: &str| {
         Error::refused(BlockerCode::ImageUnavailable, format!("The image {reference} {problem}."), remedy)
     };
@@ -42,22 +41,6 @@ pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
         platform: format!("{}/{}", os.unwrap_or_default(), architecture.unwrap_or_default()),
         variables,
     })
-}
-
-/// bollard puts the reference into a URL's path as it is.
-fn check_reference(reference: &str) -> Result<()> {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c != '.' && c != '-')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    if reference.len() <= 512 && reference.split(['/', ':', '@']).all(is_part) {
-        return Ok(());
-    }
-    Err(Error::invalid(
-        InputCode::Usage,
-        format!("`{reference}` is not an image reference."),
-        "Write NAME, NAME:TAG or NAME@sha256:DIGEST.",
-    ))
 }
 
 fn inspect(engine: &Engine, reference: &str) -> Result<Option<ImageInspect>> {

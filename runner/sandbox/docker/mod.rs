@@ -8,7 +8,6 @@ mod endpoint;
 mod engine;
 mod image;
 mod remains;
-mod tar_layer;
 mod upper;
 mod volumes;
 mod watch;
@@ -21,7 +20,7 @@ use engine::{Download, Engine};
 use remains::Remains;
 pub use remains::sweep;
 
-use super::{Backend, Bench, Plan, Purpose, Ran, guest};
+use super::{Backend, Bench, Plan, Purpose, Ran, guest, tar_layer};
 use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
 use std::io::Read;
 
@@ -47,14 +46,7 @@ impl Docker {
 impl Backend for Docker {
     fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
         let found = image::find(&self.engine, wishes.image.as_deref().unwrap_or_default(), wishes.may_pull)?;
-        let mut variables = guest::variables(guest::HOME.as_ref());
-        variables.insert("PATH".to_owned(), guest::PATH.to_owned());
-        let own = found
-            .variables
-            .iter()
-            .filter_map(|variable| variable.split_once('='))
-            .filter(|(name, _)| ["PATH", "LANG"].contains(name));
-        variables.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let variables = guest::variables_in_image(&found.variables);
         let environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
         Ok(Environment { image: Some(found.image), ..environment })
     }

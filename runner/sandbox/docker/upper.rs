@@ -15,6 +15,7 @@ use super::engine::{Download, Engine};
 use super::remains::Remains;
 use super::volumes::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
+use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};
 use crate::sandbox::{Bench, Harvest, Plan, WrittenFile};
 use crate::snapshot::Mode;
@@ -81,14 +82,7 @@ fn still_visible(
 ) -> Result<BTreeSet<RepoPath>> {
     let mut visible = BTreeSet::new();
     for paths in paths.chunks(PATHS_PER_LOOK) {
-        let escape = |byte: &u8| {
-            if byte.is_ascii_alphanumeric() || *byte == b'/' {
-                char::from(*byte).to_string()
-            } else {
-                format!("\\{byte:03o}")
-            }
-        };
-        let arguments = paths.iter().map(|path| path.as_bytes().iter().map(escape).collect());
+        let arguments = paths.iter().map(path_for_printf);
         let inspector = container::create_inspector(engine, image, workspace, LOOK, arguments.collect(), remains)?;
         let answers = engine.call("listing the writes", async {
             let options = AttachContainerOptions { stream: true, stdout: true, ..Default::default() };

@@ -3,7 +3,6 @@
 //! Engines report 0 for containers that were removed, stopped or never started. So an exit counts only
 //! when the engine's status and the closing report of the container's PID 1 agree.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use bollard::container::LogOutput;
@@ -13,8 +12,9 @@ use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
 use super::engine::{self, Engine, PATIENCE, within};
-use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Limit, Observation, Result, Stream};
+use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
+use crate::sandbox::supervisor::Closing;
 use crate::sandbox::{Bench, Plan};
 
 const CANCEL_POLL: Duration = Duration::from_millis(20);
@@ -23,28 +23,6 @@ const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
 const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
-
-/// `ended STATUS WRITES OOM_KILLS [PEAK]`.
-struct Closing {
-    status: i64,
-    wrote_nothing: bool,
-    out_of_memory: bool,
-    peak_memory: Option<u64>,
-}
-
-impl Closing {
-    fn parse(text: &str) -> Option<Self> {
-        let mut words = text.split(' ');
-        let (status, wrote_nothing, out_of_memory) =
-            (words.next()?.parse().ok()?, words.next()? == "none", words.next()? != "0");
-        Some(Self {
-            status,
-            wrote_nothing,
-            out_of_memory,
-            peak_memory: words.next().and_then(|peak| peak.parse().ok()),
-        })
-    }
-}
 
 /// The writes are left unread, unless there were none.
 pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
@@ -126,7 +104,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
     }
 
     let status = wait(engine, container).await;
-    let unenforced: BTreeSet<Limit> = messages.said("unenforced").filter_map(|name| name.parse().ok()).collect();
+    let unenforced = messages.unenforced();
     if !messages.started && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128))) {
         plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
         return Err(messages.blocker(plan.check).into());

@@ -11,13 +11,13 @@ use crate::snapshot::{Item, ItemKind, MODIFIED, Mode, Objects};
 
 const BLOCK: usize = 512;
 const NAME_FIELD: usize = 100;
-const WRITING: &str = "sending a layer to the engine";
+const WRITING: &str = "sending a layer to the sandbox";
 
 #[derive(Clone, Copy)]
 pub struct Owner {
     uid: u32,
     gid: u32,
-    mode: u32,
+    pub mode: u32,
 }
 
 impl Owner {
@@ -29,7 +29,7 @@ impl Owner {
         Self { uid: guest::ID, gid: guest::ID, mode }
     }
 
-    fn of_captured_folder(workspace: WorkspaceMode) -> Self {
+    pub fn of_captured_folder(workspace: WorkspaceMode) -> Self {
         match workspace {
             // In a sticky folder the check can add entries, and cannot remove or rename root's.
             WorkspaceMode::ReadOnly => Self { uid: 0, gid: guest::ID, mode: 0o1775 },
@@ -52,16 +52,22 @@ impl<W: Write> TarWriter<W> {
         Ok(self.header(path.as_bytes(), EntryType::Directory, owner, 0, MODIFIED, b"").context(WRITING)?)
     }
 
-    pub fn file(&mut self, path: &str, text: &str) -> Result<()> {
+    pub fn file(&mut self, path: &str, text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
+        let text = text.as_ref();
         let header =
             self.header(path.as_bytes(), EntryType::Regular, Owner::root(0o644), text.len() as u64, MODIFIED, b"");
-        Ok(header.and_then(|()| self.padded(text.as_bytes())).context(WRITING)?)
+        Ok(header.and_then(|()| self.padded(text)).context(WRITING)?)
     }
 
     /// The items as the folder `root`.
     pub fn tree(&mut self, root: &str, items: &[Item], objects: &Objects, workspace: WorkspaceMode) -> Result<()> {
+        self.folder(root, Owner::of_captured_folder(workspace))?;
+        self.items(root, items, objects, workspace)
+    }
+
+    /// The same, for a `root` that is already there.
+    pub fn items(&mut self, root: &str, items: &[Item], objects: &Objects, workspace: WorkspaceMode) -> Result<()> {
         let folder_owner = Owner::of_captured_folder(workspace);
-        self.folder(root, folder_owner)?;
         for item in items {
             let path = [root.as_bytes(), b"/", item.path.as_bytes()].concat();
             let written = match item.kind {

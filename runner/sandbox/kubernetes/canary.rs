@@ -1,0 +1,71 @@
+//! Proves that checks have no network. A cluster accepts a NetworkPolicy even if nothing in it enforces one.
+//!
+//! Three pods listen: a listener and a control, which the policies leave open, and one that is labelled as
+//! a check. The control must reach the listener. The third must neither reach it nor be reached.
+
+use serde_json::json;
+
+use super::errand::Errands;
+use super::network_policy::Policies;
+use super::pod::{Pod, Site};
+use super::spec::{self, KEEPER, Network};
+use super::{image, memo};
+use crate::model::cluster::Placement;
+use crate::model::{Blocker, BlockerCode, Error, Image, Result};
+use crate::sandbox::{guest, launcher};
+
+const SCRIPT: &str = include_str!("canary.sh");
+/// A listener may take a moment to start, and a plugin to learn that a new pod is allowed.
+const PATIENT: &str = "10";
+const ONCE: &str = "1";
+
+/// Returns false, instead of blocking, only where the policy allows checks a network that is not enforced.
+pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
+    let (placement, policies) = (site.placement, Policies::of(site)?);
+    let is_excused = placement.settings.allow_unenforced_network;
+    let refuse = |gap: &str| {
+        let message = format!("network: checks would not be isolated in the namespace {}: {gap}.", placement.namespace.as_str());
+        let remedy = "Apply images/kubernetes/checks.yaml, on a cluster whose network plugin enforces NetworkPolicy. To run without isolation, set `kubernetes.allow_unenforced_network` in the policy.";
+        Error::Refused(Blocker::new(BlockerCode::EnvironmentMismatch, message, remedy))
+    };
+    let labels = spec::labels(site, Network::None).map(|(name, value)| (name.to_owned(), value));
+    if let Some(gap) = policies.gap(&labels.into()) {
+        return if is_excused { Ok(false) } else { Err(refuse(&gap)) };
+    }
+
+    // An image could lie about its own canary, so it never vouches for another.
+    let own = placement.settings.canary_image.as_ref();
+    let question = json!([image::question(placement, "canary", own.unwrap_or(&image.digest)), policies.version(), is_excused]);
+    let placement = &Placement { image: own.unwrap_or(&placement.image).clone(), ..placement.clone() };
+    memo::recall(site, &question, || match find_gap(&Site { placement, ..*site })? {
+        Some(gap) if !is_excused => Err(refuse(gap)),
+        gap => Ok(gap.is_none()),
+    })
+}
+
+fn find_gap(site: &Site) -> Result<Option<&'static str>> {
+    let listen = format!("PATH={}; set -- listen\n{}", guest::PATH, launcher::without_comments(SCRIPT));
+    let create = |network| Pod::create(site, spec::helper(site, "canary", network, Some(&listen)));
+    let (listener, control, sandboxed) = (&create(Network::Canary)?, &create(Network::Canary)?, &create(Network::None)?);
+    let address = |pod: &Pod| pod.wait_until_running(site).map(|running| running.address);
+    let (open, _, closed) = (&address(listener)?, address(control)?, &address(sandboxed)?);
+
+    let no_control = "the canary's control pod cannot reach its listener, so nothing can be proved";
+    let steps = [
+        (control, open.as_str(), PATIENT, "reached", no_control),
+        (sandboxed, "127.0.0.1", PATIENT, "reached", "the canary cannot reach itself, so nothing can be proved"),
+        (sandboxed, open, ONCE, "cut-off", "a canary reached another pod, so the cluster does not enforce NetworkPolicy"),
+        (control, closed, ONCE, "cut-off", "another pod reached a canary, so the cluster does not enforce NetworkPolicy"),
+        (control, open, ONCE, "reached", no_control),
+    ];
+    for (from, to, tries, expected, gap) in steps {
+        match Errands::new(from, KEEPER, Some(site.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {
+            "no-tool" => {
+                return Ok(Some("the image has no perl, python3 or busybox for the canary, and `kubernetes.canary_image` names none that has"));
+            }
+            answer if answer != expected => return Ok(Some(gap)),
+            _ => {}
+        }
+    }
+    Ok(None)
+}

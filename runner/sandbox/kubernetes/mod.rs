@@ -1,0 +1,160 @@
+//! Sandboxes on Kubernetes: one bare pod for each check.
+//!
+//! A pod's containers only wait. The snapshot, the check and its writes all travel through `exec`, which
+//! keeps the two streams whole and apart, and leaves no copy of them in the node's logs.
+
+mod api;
+mod canary;
+mod errand;
+mod exec;
+mod fill;
+mod image;
+mod listing;
+mod memo;
+mod network_policy;
+mod pod;
+mod remains;
+mod spec;
+mod status;
+mod watch;
+mod written;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Context as _;
+use api::ApiServer;
+use pod::{Pod, Site};
+pub use remains::sweep;
+
+use super::{Backend, Bench, Plan, Purpose, Ran, guest, reference};
+use crate::model::cluster::Placement;
+use crate::model::{
+    BlockerCode, Cluster, Cpus, Ending, Environment, Error, Image, Limit, Observation, Result, Size, Wishes,
+};
+
+/// A pod always has limits. These stand in for those that neither the policy nor the request sets.
+const USUAL_MEMORY: Size = Size(4 << 30);
+const USUAL_CPUS: Cpus = Cpus(2000);
+/// In the store: the notes of pods that are made at admission, when there is no scratch folder yet.
+const PROBES: &str = "probes";
+
+pub struct Kubernetes {
+    server: ApiServer,
+    home: PathBuf,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Kubernetes {
+    pub fn connect(home: &Path, variables: &BTreeMap<String, OsString>, interrupted: Arc<AtomicBool>) -> Result<Self> {
+        let server = ApiServer::connect(api::Access::discover(variables)?)?;
+        sweep(&home.join(PROBES), true);
+        Ok(Self { server, home: home.to_owned(), interrupted })
+    }
+
+    /// Completes an environment with what the cluster makes of its image.
+    fn place(&self, settings: &Cluster, reference: &str, may_pull: bool) -> Result<(Placement, image::Found)> {
+        reference::check(reference)?;
+        let placement = Placement {
+            server: self.server.address.clone(),
+            namespace: settings.namespace.clone().map_or_else(|| self.server.own_namespace(), Ok)?,
+            settings: settings.clone(),
+            may_pull,
+            image: reference.to_owned(),
+        };
+        let (home, notes) = (&self.home, &self.home.join(PROBES));
+        let site = Site { server: &self.server, placement: &placement, home, notes, cancelled: &self.interrupted };
+        let found = image::find(&site)?;
+        Ok((Placement { image: found.source.clone(), ..placement }, found))
+    }
+}
+
+impl Backend for Kubernetes {
+    fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+        let (settings, reference) = (&wishes.cluster, wishes.image.clone().unwrap_or_default());
+        if let (Some(runtime), None) = (&wishes.runtime, &settings.runtime_class) {
+            return Err(Error::refused(
+                BlockerCode::PolicyDenied,
+                format!("The policy requires the runtime {runtime} (`admission.runtime`), and names no class for it."),
+                "Set `kubernetes.runtime_class` to the cluster's RuntimeClass for that runtime.",
+            ));
+        }
+        settings.canary_image.as_deref().map_or(Ok(()), reference::check)?;
+        let (placement, found) = self.place(settings, &reference, wishes.may_pull)?;
+        let variables = guest::variables_in_image(&found.variables);
+        let mut environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
+        environment.limits.memory.get_or_insert(USUAL_MEMORY);
+        environment.limits.cpus.get_or_insert(USUAL_CPUS);
+        if settings.allow_unenforced_network {
+            "none-where-enforced".clone_into(&mut environment.network);
+        }
+        Ok(Environment {
+            image: Some(Image { reference, digest: found.digest }),
+            runtime: settings.runtime_class.clone(),
+            cluster: Some(Box::new(placement)),
+            ..environment
+        })
+    }
+
+    fn refresh(&self, admitted: &Environment, _words: &[String]) -> Result<Environment> {
+        let (was, image) = admitted_parts(admitted)?;
+        let (placement, found) = self.place(&was.settings, &image.reference, was.may_pull)?;
+        Ok(Environment {
+            platform: found.platform,
+            image: Some(Image { digest: found.digest, ..image.clone() }),
+            cluster: Some(Box::new(placement)),
+            ..admitted.clone()
+        })
+    }
+
+    fn forget(&self) {
+        memo::forget_all(&self.home);
+    }
+
+    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
+        let (placement, image) = admitted_parts(plan.environment)?;
+        plan.environment.limits.check_demands(
+            &[Limit::Processes].into(),
+            "A pod has no process limit of its own. Drop the demand, and set `podPidsLimit` on the nodes.",
+        )?;
+        let (home, notes, cancelled) = (bench.home, bench.scratch, bench.cancelled);
+        let site = &Site { server: &self.server, placement, home, notes, cancelled };
+        let is_isolated = !plan.has_network() && canary::confirm_isolation(site, image)?;
+
+        let pod = Pod::create(site, spec::check(site, plan))?;
+        let running = pod.wait_until_running(site)?;
+        image::confirm(site, image, &running.record)?;
+        let filled = fill::fill(&pod, plan, bench)?;
+        if bench.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+
+        let mut observation = watch::run(&pod, plan, bench)?;
+        if let Some(enforced) = &mut observation.enforced {
+            (enforced.no_network, enforced.pod) = (is_isolated, Some(Box::new(running.record)));
+        }
+        let is_wanted = matches!(plan.purpose, Purpose::Check) || bench.harvest.is_some();
+        let mut harvested = Ok(());
+        if is_wanted && !matches!(observation.ending, Ending::Lost(_)) {
+            harvested = written::read(&pod, filled, plan, bench, &mut observation.writes);
+        }
+        Ok(Ran { observation: unless_lost(&pod, observation), harvested, remains: Box::new(pod) })
+    }
+}
+
+fn admitted_parts(environment: &Environment) -> Result<(&Placement, &Image)> {
+    let parts = environment.cluster.as_deref().zip(environment.image.as_ref());
+    Ok(parts.context("the request was not admitted for a cluster")?)
+}
+
+/// A check that is ended with its pod has a status too, so an exit counts only if the pod outlived it.
+fn unless_lost(pod: &Pod, observation: Observation) -> Observation {
+    let was_cut_short = observation.writes.is_err() && !observation.out_of_memory;
+    match matches!(observation.ending, Ending::Exited(_)).then(|| pod.confirm_alive(was_cut_short)) {
+        Some(Err(reason)) => watch::lost(&reason, observation.enforced),
+        _ => observation,
+    }
+}

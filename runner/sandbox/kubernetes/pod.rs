@@ -1,0 +1,228 @@
+//! One pod, from its creation to its deletion, and whether it can still be relied on.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use futures_util::StreamExt as _;
+use kube::Api;
+use kube::api::{DynamicObject, PostParams, WatchEvent, WatchParams};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::api::{ApiServer, Fault, PATIENCE, within};
+use super::exec::Door;
+use super::remains::Remains;
+use super::spec::KEEPER;
+use super::status::{self, Progress, Running};
+use crate::machine;
+use crate::model::cluster::Placement;
+use crate::model::{Blocker, BlockerCode, Error, Result, Span};
+
+pub const POLL: Duration = Duration::from_millis(20);
+const RETRY: Duration = Duration::from_millis(500);
+/// A short wait for a node must not become a short wait for its image.
+const LEAST_START_PATIENCE: Duration = Duration::from_secs(300);
+/// How far a pod's status may lag behind what its node has done.
+const STATUS_LAG: Duration = Duration::from_secs(10);
+
+/// Where pods are made.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub server: &'a ApiServer,
+    pub placement: &'a Placement,
+    /// The store's folder.
+    pub home: &'a Path,
+    /// The folder in which pods are noted.
+    pub notes: &'a Path,
+    pub cancelled: &'a AtomicBool,
+}
+
+impl Site<'_> {
+    pub fn pause(&self, pause: Duration) -> Result<()> {
+        std::thread::sleep(pause);
+        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    fn schedule_patience(&self) -> Duration {
+        Duration::from_millis(self.placement.settings.schedule_timeout.0)
+    }
+
+    /// How long a node may take to start a pod that it has been given.
+    pub fn start_patience(&self) -> Duration {
+        self.schedule_patience().max(LEAST_START_PATIENCE)
+    }
+
+    fn no_room(&self, reason: &str) -> Error {
+        Error::refused(
+            BlockerCode::SandboxUnavailable,
+            format!("The cluster found no room for the pod in {}. {reason}.", self.placement.settings.schedule_timeout),
+            "Free or add capacity, check the requests, selector and tolerations under [kubernetes] in the policy, or raise its `schedule_timeout`.",
+        )
+    }
+}
+
+/// It is deleted when it is dropped.
+pub struct Pod {
+    pub door: Door,
+    pub node_patience: Duration,
+    asked_at: Instant,
+    seen: watch::Receiver<Result<Value, Fault>>,
+    /// When its node last answered, once the pod runs.
+    pulse: OnceLock<(watch::Receiver<Instant>, JoinSet<()>)>,
+    _follower: JoinSet<()>,
+    _remains: Remains,
+}
+
+impl Pod {
+    /// The name in `spec` gets a random ending. A full quota is waited for, like a full node.
+    pub fn create(site: &Site, mut spec: Value) -> Result<Self> {
+        let (server, namespace, asked_at) = (site.server, &site.placement.namespace, Instant::now());
+        let name = format!("{}-{}", spec["metadata"]["name"].as_str().unwrap_or_default(), hex::encode(machine::random::<10>()?));
+        spec["metadata"]["name"] = json!(name);
+        let object: DynamicObject = serde_json::from_value(spec).context("describing a pod")?;
+        let (pods, remains) = (server.pods(namespace), Remains::note(server, namespace, &name, site.notes)?);
+        while let Err(fault) = server.call(pods.create(&PostParams::default(), &object)) {
+            let is_busy = matches!(fault.status, Some(409 | 429)) || fault.message.contains("exceeded quota") || fault.message.contains("status unknown for quota");
+            if is_busy && asked_at.elapsed() < site.schedule_patience() {
+                site.pause(RETRY)?;
+                continue;
+            }
+            if fault.had_no_effect() {
+                remains.dismiss();
+            }
+            return Err(if is_busy { site.no_room(&fault.message) } else { server.failed("create a pod", &fault).into() });
+        }
+        let ((publisher, seen), mut follower) = (watch::channel(Ok(json!(object))), JoinSet::new());
+        follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
+        Ok(Self {
+            door: Door { server: server.clone(), namespace: namespace.clone(), pod: name },
+            node_patience: Duration::from_millis(site.placement.settings.node_timeout.0),
+            asked_at,
+            seen,
+            pulse: OnceLock::new(),
+            _follower: follower,
+            _remains: remains,
+        })
+    }
+
+    pub fn wait_until_running(&self, site: &Site) -> Result<Running> {
+        let (server, mut seen, mut scheduled_at) = (site.server, self.seen.clone(), None);
+        loop {
+            let progress = seen.borrow_and_update().as_ref().map(status::progress).map_err(|fault| server.failed("watch a pod", fault))?;
+            match progress {
+                Progress::Running(running) => {
+                    self.pulse.get_or_init(|| self.take_pulse());
+                    return Ok(running);
+                }
+                Progress::Stuck(blocker) => return Err(blocker.into()),
+                // The scheduler gets a moment to give its reason, however short the policy's wait.
+                Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience().max(RETRY) => {
+                    return Err(site.no_room(&reason));
+                }
+                Progress::Starting(reason) if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() => {
+                    return Err(Error::Refused(Blocker::new(
+                        BlockerCode::SandboxUnavailable,
+                        format!("The pod did not start within {} on {reason}.", Span::of(site.start_patience())),
+                        "See `kubectl get events` in the namespace. A slow pull needs a longer `kubernetes.schedule_timeout`.",
+                    )));
+                }
+                Progress::Unscheduled(_) | Progress::Starting(_) => {}
+            }
+            let _ = server.runtime.block_on(async { tokio::time::timeout(POLL * 5, seen.changed()).await });
+            site.pause(Duration::ZERO)?;
+        }
+    }
+
+    /// A stream from a node that is cut off just stays silent, like that of a quiet check.
+    fn take_pulse(&self) -> (watch::Receiver<Instant>, JoinSet<()>) {
+        let ((beats, heard_at), mut task) = (watch::channel(Instant::now()), JoinSet::new());
+        let (door, patience) = (self.door.clone(), self.node_patience);
+        let beat = async move {
+            loop {
+                tokio::time::sleep((patience / 4).max(RETRY)).await;
+                if door.knock(KEEPER, ":", patience / 2).await.is_answer() {
+                    beats.send_replace(Instant::now());
+                }
+            }
+        };
+        task.spawn_on(beat, &self.door.server.runtime);
+        (heard_at, task)
+    }
+
+    pub fn silence(&self) -> Option<String> {
+        let is_silent = self.pulse.get().is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_patience);
+        is_silent.then(|| format!("The pod's node, or the API server, has not answered for {} (`kubernetes.node_timeout`).", Span::of(self.node_patience)))
+    }
+
+    /// Why the pod is of no more use, as far as is known by now.
+    pub fn trouble(&self) -> Option<String> {
+        self.seen.borrow().as_ref().ok().and_then(status::removal).or_else(|| self.silence())
+    }
+
+    /// For a stream that broke: waits a little for the pod's status to say why. Returns that, and the pod.
+    pub fn await_loss(&self) -> Option<(String, Value)> {
+        let mut seen = self.seen.clone();
+        let lost = seen.wait_for(|pod| pod.as_ref().is_ok_and(|pod| status::loss(pod).is_some()));
+        let lag = STATUS_LAG.min(self.node_patience);
+        let pod = self.door.server.runtime.block_on(async { tokio::time::timeout(lag, lost).await }).ok()?.ok()?.clone().ok()?;
+        Some((status::loss(&pod)?, pod))
+    }
+
+    /// Asks the API server itself, and with `has_doubt` the node too.
+    pub fn confirm_alive(&self, has_doubt: bool) -> Result<(), String> {
+        let Door { server, namespace, pod: name } = &self.door;
+        let (pods, began) = (server.pods(namespace), Instant::now());
+        let pod = loop {
+            match server.call(pods.get_opt(name)) {
+                Ok(pod) => break json!(pod),
+                Err(_) if began.elapsed() < self.node_patience => std::thread::sleep(RETRY),
+                Err(fault) => return Err(format!("The API server did not confirm the check's end: {}.", fault.message)),
+            }
+        };
+        status::removal(&pod).or_else(|| self.silence()).map_or(Ok(()), Err)?;
+        if has_doubt && !server.runtime.block_on(self.door.knock(KEEPER, ":", self.node_patience)).is_success() {
+            return Err(self.await_loss().map_or_else(|| "The pod stopped answering as the check ended.".to_owned(), |(loss, _)| loss));
+        }
+        Ok(())
+    }
+}
+
+/// Publishes each state of the pod, until it is gone or we may not see it.
+async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Result<Value, Fault>>) {
+    let only_it = WatchParams::default().fields(&format!("metadata.name={name}"));
+    let last = loop {
+        let round = async {
+            // A watch that begins after the deletion would never tell of it.
+            let Some(pod) = within(PATIENCE, pods.get_opt(&name)).await? else { return Ok(true) };
+            let version = pod.metadata.resource_version.clone().unwrap_or_default();
+            let _ = seen.send(Ok(json!(pod)));
+            let mut events = within(PATIENCE, pods.watch(&only_it, &version)).await?.boxed();
+            while let Ok(Some(Ok(event))) = tokio::time::timeout(PATIENCE, events.next()).await {
+                match event {
+                    WatchEvent::Added(pod) | WatchEvent::Modified(pod) => drop(seen.send(Ok(json!(pod)))),
+                    WatchEvent::Deleted(_) => return Ok(true),
+                    WatchEvent::Bookmark(_) => {}
+                    WatchEvent::Error(_) => break,
+                }
+            }
+            Ok::<_, Fault>(false)
+        };
+        match round.await {
+            Ok(true) => break Ok(Value::Null),
+            Err(fault) if fault.status == Some(403) => break Err(fault),
+            _ => tokio::time::sleep(RETRY).await,
+        }
+    };
+    // An eviction says why before the pod goes.
+    seen.send_if_modified(|known| {
+        let is_news = !known.as_ref().is_ok_and(|pod| status::removal(pod).is_some());
+        if is_news {
+            *known = last;
+        }
+        is_news
+    });
+}

@@ -1,0 +1,148 @@
+//! What the cluster is asked to create. No text of a request is in it: not the command, nor a variable.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::errand::TRANSFER_PATIENCE;
+use super::pod::Site;
+use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
+use crate::sandbox::launcher::SHELL;
+use crate::sandbox::reference::LOCAL_ONLY;
+use crate::sandbox::{Plan, guest};
+
+/// The container that every pod has. In a check's pod it owns the captured files, and runs none of their code.
+pub const KEEPER: &str = "keeper";
+pub const CHECK: &str = "check";
+/// Where both have the pod's volume. Only the keeper can write to it there.
+pub const VOLUME: &str = "/.proctor";
+/// PID 1, which only reaps. It lets go of the node's log, which a check could otherwise reach through it.
+const IDLE: &str = "exec >/dev/null 2>&1; trap exit TERM; while :; do sleep 86400 & wait; done";
+/// How long a pod of our own may live once it has started.
+const HELPER_LIFE: Duration = Duration::from_secs(300);
+
+named_enum! {
+    /// The label by which the shipped NetworkPolicies know a pod.
+    Network {
+        None = "none",
+        Setup = "setup",
+        Canary = "canary",
+    }
+}
+
+pub fn labels(site: &Site, network: Network) -> [(&'static str, String); 3] {
+    [
+        ("app.kubernetes.io/managed-by", "proctor".to_owned()),
+        ("proctor/network", network.to_string()),
+        // A path does not fit in a label.
+        ("proctor/store", format!("{:.16}", Digest::of(site.home.as_os_str().as_encoded_bytes()))),
+    ]
+}
+
+/// A pod with a keeper alone. `background` is a script that it starts.
+pub fn helper(site: &Site, role: &str, network: Network, background: Option<&str>) -> Value {
+    let main = background.map_or_else(|| IDLE.to_owned(), |script| format!("({script}) & {IDLE}"));
+    pod(site, role, network, HELPER_LIFE, vec![keeper(site, guest::ID, &main)])
+}
+
+pub fn check(site: &Site, plan: &Plan) -> Value {
+    let (environment, settings) = (plan.environment, &site.placement.settings);
+    // In a sticky folder, a check cannot touch another user's files.
+    let owner = if environment.workspace == WorkspaceMode::ReadOnly { guest::ID + 1 } else { guest::ID };
+    let mut keeper = keeper(site, owner, IDLE);
+    keeper["volumeMounts"] = json!([{ "name": "work", "mountPath": VOLUME }]);
+    // The kubelet finishes this before it starts the next container. A folder that the kubelet had to make
+    // itself would belong to root, and could never be made sticky.
+    let files = guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts");
+    let files: String = files.map(|(name, text)| format!(" && printf '{text}' > {name}")).collect();
+    let prepare = format!("PATH={} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home tree{files}", guest::PATH);
+    keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare] } } });
+
+    let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
+    let (memory, cpus) = (memory.unwrap_or(super::USUAL_MEMORY), cpus.unwrap_or(super::USUAL_CPUS));
+    let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
+    let mut check = container(site, CHECK, guest::ID, IDLE, requests, (memory, cpus));
+    let part = |part: &str, path: &str| json!({ "name": "work", "subPath": part, "mountPath": path, "readOnly": path.starts_with("/etc") });
+    check["volumeMounts"] = json!([
+        { "name": "work", "mountPath": VOLUME, "readOnly": true },
+        { "name": "shm", "mountPath": "/dev/shm" },
+        part("tree", guest::WORKSPACE),
+        part("tmp", "/tmp"),
+        part("tmp", "/var/tmp"),
+        part("home", guest::HOME),
+        part("passwd", "/etc/passwd"),
+        part("group", "/etc/group"),
+    ]);
+
+    let network = if plan.has_network() { Network::Setup } else { Network::None };
+    let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_PATIENCE * 2;
+    let mut pod = pod(site, "check", network, life, vec![keeper, check]);
+    pod["spec"]["volumes"] = json!([
+        { "name": "work", "emptyDir": { "sizeLimit": settings.disk.0.to_string() } },
+        { "name": "shm", "emptyDir": { "medium": "Memory", "sizeLimit": "1Gi" } },
+    ]);
+    // One digest can name an image for several platforms.
+    pod["spec"]["nodeSelector"]["kubernetes.io/arch"] = json!(environment.platform.rsplit('/').next());
+    pod
+}
+
+fn keeper(site: &Site, user: u32, main: &str) -> Value {
+    container(site, KEEPER, user, main, (Size(16 << 20), Cpus(10)), (Size(512 << 20), Cpus(1000)))
+}
+
+fn container(site: &Site, name: &str, user: u32, main: &str, requests: (Size, Cpus), limits: (Size, Cpus)) -> Value {
+    let amounts = |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
+    json!({
+        "name": name,
+        "image": site.placement.image,
+        "imagePullPolicy": if may_pull(site) { "IfNotPresent" } else { "Never" },
+        "command": [SHELL, "-c", main],
+        "workingDir": "/",
+        "resources": { "requests": amounts(requests), "limits": amounts(limits) },
+        "securityContext": {
+            "runAsUser": user,
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": { "drop": ["ALL"] },
+        },
+    })
+}
+
+pub fn may_pull(site: &Site) -> bool {
+    site.placement.may_pull && !site.placement.image.starts_with(LOCAL_ONLY)
+}
+
+fn pod(site: &Site, role: &str, network: Network, life: Duration, containers: Vec<Value>) -> Value {
+    let settings = &site.placement.settings;
+    let mut pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": { "name": format!("proctor-{role}"), "labels": Value::from_iter(labels(site, network)) },
+        "spec": {
+            "containers": containers,
+            "restartPolicy": "Never",
+            // It counts from when a node takes the pod, so it has to cover the image's pull as well.
+            "activeDeadlineSeconds": (site.start_patience() + life).as_secs().min(i32::MAX.unsigned_abs().into()),
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "hostname": guest::HOSTNAME,
+            "nodeSelector": settings.node_selector,
+            "tolerations": settings.tolerations,
+            "runtimeClassName": settings.runtime_class,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": guest::ID,
+                "runAsGroup": guest::ID,
+                "seccompProfile": { "type": "RuntimeDefault" },
+            },
+        },
+    });
+    pod["spec"]["nodeSelector"]["kubernetes.io/os"] = json!("linux");
+    if network != Network::Setup {
+        // A look-up then fails at once, instead of waiting for a server that it may not reach.
+        pod["spec"]["dnsPolicy"] = json!("None");
+        pod["spec"]["dnsConfig"] = json!({ "nameservers": ["127.0.0.1"] });
+    }
+    pod
+}

@@ -1,0 +1,163 @@
+//! Starts the check in its pod and sees it to its end.
+//!
+//! An exit counts only when the node's status and the supervisor's closing report agree.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use kube::api::AttachParams;
+use tokio::task::JoinSet;
+
+use super::exec::{End, Exec, Heard};
+use super::pod::Pod;
+use super::spec::{CHECK, VOLUME};
+use super::{remains, status};
+use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
+use crate::sandbox::launcher::{self, Messages};
+use crate::sandbox::supervisor::{self, Closing, Quotas};
+use crate::sandbox::{Bench, Plan};
+
+pub const SCRIPT_NAME: &str = "launch";
+const MAIN: &str = include_str!("check.sh");
+const START_PATIENCE: Duration = Duration::from_secs(120);
+/// A closing report may be forged, so it earns only a moment for the node to confirm it.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+const KILLED: i32 = 137;
+const LIMIT_REMEDY: &str = "Give the nodes that cgroup controller, or drop the limit.";
+
+/// It travels with the snapshot, so that the command and the variables reach neither the pod's spec nor
+/// the API server's audit log.
+pub fn script(plan: &Plan) -> Vec<u8> {
+    // A node's own limit on processes is shared by the pod, and cannot be seen from inside.
+    let quotas = Quotas { processes: None, ..Quotas::of(plan) };
+    let variables = plan.environment.variables.iter().filter(|(name, _)| text::is_variable_name(name));
+    let variables = variables.map(|(name, value)| format!("{name}={value}").into());
+    [
+        b"_proctor_confirm_plan() {\n".to_vec(),
+        command("_proctor_confirm", quotas.arguments(plan).map(OsString::from)),
+        b"}\n_proctor_start() {\n".to_vec(),
+        command("export", variables),
+        command("_proctor_launch", launcher::arguments(plan)),
+        b"}\n".to_vec(),
+        supervisor::script(MAIN).into_bytes(),
+    ]
+    .concat()
+}
+
+fn command(name: &str, arguments: impl IntoIterator<Item = OsString>) -> Vec<u8> {
+    let mut line = name.as_bytes().to_vec();
+    for argument in arguments {
+        let pieces: Vec<_> = argument.as_encoded_bytes().split(|&byte| byte == b'\'').collect();
+        line.extend([b" '", pieces.join(br"'\''".as_slice()).as_slice(), b"'"].concat());
+    }
+    line.push(b'\n');
+    line
+}
+
+/// What was seen of the check's process.
+struct Seen {
+    messages: Messages,
+    started_at: Option<Instant>,
+    /// Why and when we ended it ourselves.
+    stopped: Option<(Ending, Instant)>,
+}
+
+/// The writes are left unread.
+pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
+    let streams = if plan.terminal().is_some() { AttachParams::interactive_tty() } else { AttachParams::default() };
+    let exec = match pod.door.open(&[&format!("{VOLUME}/{SCRIPT_NAME}")], streams.container(CHECK)) {
+        Ok(exec) => exec,
+        Err(fault) if fault.had_no_effect() => return Err(pod.door.server.failed("start the check", &fault).into()),
+        Err(fault) => return Ok(lost(&format!("The cluster did not confirm the start: {}.", fault.message), None)),
+    };
+    let mut seen = Seen { messages: Messages::with_ending(), started_at: None, stopped: None };
+    let end = seen.follow(exec, pod, plan, bench);
+    let Seen { mut messages, started_at, stopped } = seen;
+    messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+
+    let mut unenforced = messages.unenforced();
+    if !messages.started && (messages.said("refused").next().is_some() || matches!(end, Ok(End::Code(1..128)))) {
+        plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
+        return Err(messages.blocker(plan.check).into());
+    }
+    unenforced.extend(plan.environment.limits.processes.map(|_| Limit::Processes));
+    let enforced = messages.started.then(|| Enforced::isolated(plan.environment, unenforced));
+    let closing = messages.ending().and_then(Closing::parse);
+    let reported = closing.as_ref().and_then(|closing| i32::try_from(closing.status).ok());
+    let ended_at = stopped.as_ref().map(|(_, at)| *at).or(messages.ended_at).unwrap_or_else(Instant::now);
+    let mut out_of_memory = closing.as_ref().is_some_and(|closing| closing.out_of_memory);
+    let ending = match (stopped, end) {
+        (Some((Ending::Cancelled, _)), _) => Ending::Cancelled,
+        (_, Err(reason)) => return Ok(lost(&reason, enforced)),
+        (Some((ending, _)), Ok(End::Code(code))) if messages.started && (code == KILLED || Some(code) == reported) => ending,
+        (None, Ok(End::Code(code))) if Some(code) == reported => Ending::Exited(Exit::Code(code)),
+        (_, Ok(end)) => match pod.await_loss() {
+            Some((_, pod)) if messages.started && status::ran_out_of_memory(&pod, CHECK) => {
+                out_of_memory = true;
+                Ending::Exited(Exit::Code(KILLED))
+            }
+            Some((loss, _)) => return Ok(lost(&loss, enforced)),
+            None => return Ok(lost(&format!("The stream from the pod ended before the check's end was reported: {end}."), enforced)),
+        },
+    };
+    Ok(Observation {
+        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at)),
+        peak_memory: closing.and_then(|closing| closing.peak_memory),
+        out_of_memory,
+        enforced,
+        ..Observation::bare(ending)
+    })
+}
+
+impl Seen {
+    /// Passes the output on until the process ends. An error says why its end will not be seen.
+    fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<End, String> {
+        let (mut deadline, mut killer, mut typed) = (Instant::now() + START_PATIENCE, JoinSet::new(), Vec::new());
+        loop {
+            match exec.listen() {
+                // A terminal has one stream.
+                Heard::Output(stream, bytes) if stream == Stream::Stderr || plan.terminal().is_some() => {
+                    self.messages.push(bytes, &mut |text| (bench.output)(Stream::Stderr, text));
+                }
+                Heard::Output(stream, bytes) => (bench.output)(stream, bytes),
+                Heard::End(end) => return Ok(end),
+                Heard::Nothing => {}
+            }
+            let now = Instant::now();
+            if self.messages.started && self.started_at.is_none() {
+                (self.started_at, deadline) = (Some(now), now + Duration::from_millis(plan.check.timeout_ms));
+                plan.terminal().inspect(|terminal| exec.resize(terminal.rows, terminal.columns));
+            }
+            if let Some(terminal) = plan.terminal().filter(|_| self.messages.started) {
+                typed.extend(terminal.typed());
+                typed.drain(..exec.send(&typed));
+            }
+
+            if let Some((ending, at)) = &self.stopped {
+                let patience = if *ending == Ending::Cancelled { CANCEL_PATIENCE } else { pod.node_patience * 2 };
+                let unconfirmed = (now > *at + patience).then(|| "The node did not confirm that it ended the check.".to_owned());
+                pod.silence().or(unconfirmed).map_or(Ok(()), Err)?;
+                continue;
+            }
+            pod.trouble().map_or(Ok(()), Err)?;
+            let is_overdue = now >= deadline + self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_PATIENCE);
+            if is_overdue || bench.is_cancelled() {
+                self.stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, now));
+                let (door, patience) = (pod.door.clone(), pod.node_patience);
+                let kill = async move {
+                    // A check that has used up the pod's memory or processes leaves no room for this shell.
+                    if !door.knock(CHECK, "kill -9 -1", patience).await.is_success() {
+                        remains::delete(&door.server, &door.namespace, &door.pod).await;
+                    }
+                };
+                killer.spawn_on(kill, &pod.door.server.runtime);
+            }
+        }
+    }
+}
+
+pub fn lost(reason: &str, enforced: Option<Enforced>) -> Observation {
+    let writes = Err("the pod was lost".to_owned());
+    Observation { writes, enforced, ..Observation::bare(Ending::Lost(reason.to_owned())) }
+}

@@ -1,0 +1,140 @@
+//! Finds what a check wrote in its copy of the workspace, and fetches the files that are needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write as _};
+
+use anyhow::Context as _;
+
+use super::errand::Errands;
+use super::fill::Filled;
+use super::listing::{self, Stat};
+use super::pod::Pod;
+use crate::model::{Change, RepoPath, Result};
+use crate::sandbox::launcher::path_for_printf;
+use crate::sandbox::writes::{Upper, Writes};
+use crate::sandbox::{Bench, Harvest, Plan, Purpose, WrittenFile};
+use crate::snapshot::Mode;
+
+const READING: &str = "reading the writes from the pod";
+/// Takes the root, then a command; and on its input the names, in printf's escapes. It reads them all before
+/// it prints anything, because the connection carries only one direction at a time.
+const FETCH: &str = r#"cd "$1" && shift && names=$(cat) && printf "$names" | xargs -0 "$@""#;
+/// To skip more than this of a file, it is quicker to begin again after it.
+const LONGEST_SKIP: u64 = 8 << 20;
+
+/// As in an overlay's upper folder: all that changed, with the folders above it. `None` is a deletion.
+type Changes = BTreeMap<RepoPath, Option<Stat>>;
+
+/// Sets `writes`, and returns whether the harvest got all that it wanted.
+pub fn read(
+    pod: &Pod,
+    filled: Filled,
+    plan: &Plan,
+    bench: &mut Bench,
+    writes: &mut Result<Vec<(RepoPath, Change)>, String>,
+) -> Result<()> {
+    let copy = Workspace { errands: Errands::new(pod, filled.container, None), root: &filled.root };
+    let changes = copy.changes(&filled.entries, bench.harvest.as_deref());
+    *writes = match &changes {
+        Ok(changes) if matches!(plan.purpose, Purpose::Check) => {
+            copy.writes(changes, &filled.entries, plan, bench).map_err(|fault| fault.to_string())
+        }
+        Ok(_) => Ok(Vec::new()),
+        Err(fault) => Err(fault.to_string()),
+    };
+    bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| copy.harvest(&changes?, harvest))
+}
+
+struct Workspace<'a> {
+    errands: Errands<'a>,
+    root: &'a str,
+}
+
+impl Workspace<'_> {
+    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, harvest: Option<&dyn Harvest>) -> Result<Changes> {
+        let (mut changes, mut unseen) = (Changes::new(), before.keys().collect::<BTreeSet<_>>());
+        let listed = self.errands.start(listing::SCRIPT, &[self.root]).and_then(|output| {
+            listing::read(output, |path, stat| {
+                unseen.remove(&path);
+                // A new folder is one write, so what it holds matters only to a harvest.
+                let matters = path.parent().is_some_and(|parent| before.contains_key(&parent))
+                    || harvest.is_some_and(|harvest| harvest.wants(&path, stat.kind == Some(Mode::Folder)));
+                if matters && before.get(&path) != Some(&stat) {
+                    changes.insert(path, Some(stat));
+                }
+            })
+        });
+        listed.context(READING)?;
+        changes.extend(unseen.into_iter().map(|path| (path.clone(), None)));
+        let above: BTreeSet<_> = changes.keys().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
+        for (folder, stat) in above.iter().filter_map(|folder| before.get_key_value(folder)) {
+            changes.entry(folder.clone()).or_insert(Some(*stat));
+        }
+        changes.remove(&RepoPath::root());
+        Ok(changes)
+    }
+
+    fn writes(&self, changes: &Changes, before: &BTreeMap<RepoPath, Stat>, plan: &Plan, bench: &Bench) -> Result<Vec<(RepoPath, Change)>> {
+        let (mut writes, mut to_compare) = (Writes::new(bench.objects, plan.snapshot)?, Vec::new());
+        for (path, stat) in changes {
+            let upper = match stat {
+                None => Upper::Whiteout,
+                Some(Stat { kind: Some(Mode::Folder), .. }) => Upper::Folder { remade: false },
+                Some(now) if writes.is_captured(path) && before.get(path).is_some_and(|was| (was.kind, was.size) == (now.kind, now.size)) => {
+                    to_compare.push((path, now));
+                    continue;
+                }
+                Some(_) => Upper::Other,
+            };
+            writes.note(path.clone(), upper)?;
+        }
+        self.fetch(&to_compare, |path, file| writes.note(path, Upper::File(file)).map(drop))?;
+        Ok(writes.finish(&BTreeSet::new()))
+    }
+
+    fn harvest(&self, changes: &Changes, harvest: &mut dyn Harvest) -> Result<()> {
+        let mut files = Vec::new();
+        for (path, stat) in changes.iter().filter_map(|(path, stat)| Some((path, stat.as_ref()?))) {
+            match stat.kind {
+                Some(Mode::Folder) if harvest.wants(path, true) => harvest.take_folder(path.clone()),
+                Some(Mode::File | Mode::Executable | Mode::Link) if harvest.wants(path, false) => files.push((path, stat)),
+                _ => {}
+            }
+        }
+        self.fetch(&files, |path, file| harvest.take_file(path, file))
+    }
+
+    /// Nothing in the pod writes any more, so the listed sizes say where each file ends.
+    fn fetch(&self, entries: &[(&RepoPath, &Stat)], mut take: impl FnMut(RepoPath, WrittenFile) -> Result<()>) -> Result<()> {
+        let (links, files): (Vec<_>, Vec<_>) = entries.iter().partition(|(_, stat)| stat.kind == Some(Mode::Link));
+        for (entries, command) in [(files, &["cat"][..]), (links, &["-n", "1", "readlink", "-n"])] {
+            let mut left = entries.into_iter();
+            while left.len() > 0 {
+                let mut errand = self.errands.start(FETCH, &[&[self.root], command].concat()).context(READING)?;
+                let names: String = left.clone().map(|(path, _): (&RepoPath, &Stat)| format!("./{}\\000", path_for_printf(path))).collect();
+                errand.write_all(names.as_bytes()).context(READING)?;
+                for (path, &Stat { kind, size, modified, .. }) in left.by_ref() {
+                    let mut content = Exactly(Read::take(&mut errand, size));
+                    take(path.clone(), WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content })?;
+                    if content.0.limit() > LONGEST_SKIP {
+                        break;
+                    }
+                    io::copy(&mut content, &mut io::sink()).context(READING)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Fails where `Take` would end early.
+struct Exactly<R>(io::Take<R>);
+
+impl<R: Read> Read for Exactly<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if self.0.limit() > 0 && !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(count),
+        }
+    }
+}

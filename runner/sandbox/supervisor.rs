@@ -1,0 +1,62 @@
+//! The shell script that watches over a check in a container, on an engine or a cluster.
+
+use super::{Plan, launcher};
+
+pub const CPU_PERIOD_US: i64 = 100_000;
+const SCRIPT: &str = include_str!("supervisor.sh");
+
+/// The launcher, the supervisor and then `main`.
+pub fn script(main: &str) -> String {
+    launcher::script(&[SCRIPT, main].concat())
+}
+
+/// A plan's limits, as cgroups count them.
+pub struct Quotas {
+    pub memory: Option<i64>,
+    pub processes: Option<i64>,
+    pub cpu: Option<i64>,
+}
+
+impl Quotas {
+    pub fn of(plan: &Plan) -> Self {
+        let limits = &plan.environment.limits;
+        Self {
+            memory: limits.memory.map(|size| size.0.cast_signed()),
+            // The count includes PID 1.
+            processes: limits.processes.map(|count| i64::from(count) + 1),
+            cpu: limits.cpus.map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000),
+        }
+    }
+
+    /// The arguments of `_proctor_confirm`.
+    pub fn arguments(&self, plan: &Plan) -> [String; 5] {
+        let environment = plan.environment;
+        let traits = [plan.has_network().then_some("online"), environment.runtime.as_ref().map(|_| "own-kernel")];
+        let traits: Vec<_> = traits.into_iter().flatten().chain([environment.workspace.name()]).collect();
+        let demanded: Vec<_> = environment.limits.demanded.iter().map(|limit| limit.name()).collect();
+        let text = |limit: Option<i64>| limit.map(|limit| limit.to_string()).unwrap_or_default();
+        [traits.join(" "), text(self.memory), text(self.processes), text(self.cpu), demanded.join(" ")]
+    }
+}
+
+/// `ended STATUS WRITES OOM_KILLS [PEAK]`.
+pub struct Closing {
+    pub status: i64,
+    pub wrote_nothing: bool,
+    pub out_of_memory: bool,
+    pub peak_memory: Option<u64>,
+}
+
+impl Closing {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut words = text.split(' ');
+        let (status, wrote_nothing, out_of_memory) =
+            (words.next()?.parse().ok()?, words.next()? == "none", words.next()? != "0");
+        Some(Self {
+            status,
+            wrote_nothing,
+            out_of_memory,
+            peak_memory: words.next().and_then(|peak| peak.parse().ok()),
+        })
+    }
+}

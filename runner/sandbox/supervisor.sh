@@ -1,0 +1,84 @@
+# shellcheck shell=sh
+# Follows launcher.sh in a container. Engines and clusters drop settings without a word, so it looks at the
+# sandbox from inside before it starts the check. A container that is killed ends without its closing report.
+
+_proctor_require() { _proctor_refuse sandbox "the container lacks $*"; }
+
+_proctor_has() { case $_proctor_traits in *"$1"*) ;; *) false ;; esac }
+
+# Reads the first line of the first cgroup file that exists, for v2 and v1.
+_proctor_read() {
+    _proctor_value=
+    for _proctor_file; do
+        [ ! -r "/sys/fs/cgroup/$_proctor_file" ] || {
+            read -r _proctor_value _proctor_rest <"/sys/fs/cgroup/$_proctor_file"
+            return
+        }
+    done
+}
+
+_proctor_limit() {
+    _proctor_name=$1 _proctor_most=$2
+    shift 2
+    [ -n "$_proctor_most" ] || return 0
+    _proctor_read "$@"
+    if ! { [ "$_proctor_value" -ge 0 ] && [ "$_proctor_value" -le "$_proctor_most" ]; } 2>/dev/null; then
+        _proctor_say unenforced "$_proctor_name"
+        case $_proctor_demanded in *"$_proctor_name"*) _proctor_refuse limit ;; esac
+    fi
+}
+
+# Arguments: traits, memory, processes, CPU quota, demanded limits.
+_proctor_confirm() {
+    _proctor_traits=$1 _proctor_demanded=$5
+    [ -w /workspace ] || _proctor_require a workspace that takes new entries
+    # shellcheck disable=SC3067
+    _proctor_has overlay || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
+
+    _proctor_found=
+    while read -r _proctor_name _proctor_value _proctor_rest; do
+        case $_proctor_name$_proctor_value in
+        Uid:61000 | CapBnd:0000000000000000 | NoNewPrivs:1 | Seccomp:2) _proctor_found=$_proctor_found$_proctor_name ;;
+        esac
+    done </proc/self/status
+    # gVisor answers system calls itself, and keeps its own filter out of sight.
+    case $_proctor_found in
+    Uid:CapBnd:NoNewPrivs:Seccomp:) ;;
+    Uid:CapBnd:*) _proctor_has own-kernel || _proctor_require a seccomp filter and no new privileges ;;
+    *) _proctor_require an unprivileged user ;;
+    esac
+
+    _proctor_limit memory "$2" memory.max memory/memory.limit_in_bytes
+    _proctor_limit processes "$3" pids.max pids/pids.max
+    _proctor_limit cpus "$4" cpu.max cpu/cpu.cfs_quota_us
+}
+
+# Its arguments are a command that ends in _proctor_launch. It does not return.
+_proctor_supervise() {
+    # The shell would die of a check's `kill 0`, and would print "Killed" among the check's output.
+    trap : HUP INT QUIT TERM USR1 USR2
+    exec 3>&2 2>/dev/null
+    (
+        echo 1000 >/proc/self/oom_score_adj
+        # A core dump may be piped to a program on the host.
+        # shellcheck disable=SC3045
+        ulimit -c 0
+        exec 2>&3 3>&-
+        "$@"
+    )
+    _proctor_status=$?
+    kill -9 -1
+
+    _proctor_kills=0
+    for _proctor_file in memory.events memory/memory.oom_control; do
+        [ ! -r "/sys/fs/cgroup/$_proctor_file" ] || while read -r _proctor_name _proctor_value; do
+            [ "$_proctor_name" != oom_kill ] || _proctor_kills=$_proctor_value
+        done <"/sys/fs/cgroup/$_proctor_file"
+    done
+    _proctor_read memory.peak memory/memory.max_usage_in_bytes
+    # Where there is an overlay, any write copies the tree's own folder up first.
+    _proctor_writes=some
+    [ ! -d /.proctor/upper ] || [ -e /.proctor/upper/tree ] || _proctor_writes=none
+    _proctor_say ended "$_proctor_status" "$_proctor_writes" "$_proctor_kills" "$_proctor_value" 2>&3
+    exit "$_proctor_status"
+}
