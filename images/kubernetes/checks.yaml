@@ -20,6 +20,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
+  # To say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # To see that no policy opens the network to checks.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

@@ -23,7 +23,8 @@ pub fn variables(home: &Path) -> BTreeMap<String, String> {
 
 /// `own` are the image's variables, as `NAME=value`.
 pub fn variables_in_image(own: &[String]) -> BTreeMap<String, String> {
-    let kept = own.iter().filter_map(|variable| variable.split_once('=')).filter(|(name, _)| ["PATH", "LANG"].contains(name));
+    let kept =
+        own.iter().filter_map(|variable| variable.split_once('=')).filter(|(name, _)| ["PATH", "LANG"].contains(name));
     let mut variables = variables(HOME.as_ref());
     variables.extend([("PATH", PATH)].into_iter().chain(kept).map(|(name, value)| (name.to_owned(), value.to_owned())));
     variables

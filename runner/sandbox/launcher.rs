@@ -38,7 +38,11 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
 /// As a format for `printf`, which is how a shell can be given any byte.
 pub fn path_for_printf(path: &RepoPath) -> String {
     let escape = |&byte: &u8| {
-        if byte.is_ascii_alphanumeric() || byte == b'/' { char::from(byte).to_string() } else { format!("\\{byte:03o}") }
+        if byte.is_ascii_alphanumeric() || byte == b'/' {
+            char::from(byte).to_string()
+        } else {
+            format!("\\{byte:03o}")
+        }
     };
     path.as_bytes().iter().map(escape).collect()
 }

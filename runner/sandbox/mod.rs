@@ -22,8 +22,7 @@ use std::io::Read;
 use std::sync::{Mutex, mpsc};
 
 use crate::model::{
-    BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream,
-    Wishes,
+    BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream, Wishes,
 };
 use crate::snapshot::{Mode, Objects};
 

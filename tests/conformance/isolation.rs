@@ -1,6 +1,5 @@
 //! What a check can reach of the machine, of the store and of other checks.
 
-use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
@@ -18,7 +17,7 @@ tests![
 
 fn there_is_no_network_but_loopback(world: &World) {
     world.add_probe();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = world.listener();
     let name = format!("proctor-test-{}", fastrand::u64(..));
     let _abstract_listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     let connect =
@@ -26,7 +25,11 @@ fn there_is_no_network_but_loopback(world: &World) {
     connect.iter().for_each(|on_the_host| drop(world.sh(on_the_host)));
 
     let ran = world.run(&["tail -n +3 /proc/net/dev | cut -d: -f1", &connect[0], &connect[1]]);
-    assert_eq!(ran.tail().trim(), "lo");
+    // A pod keeps its interface, and a NetworkPolicy closes it.
+    assert_eq!(
+        ran.tail().split_whitespace().collect::<Vec<_>>().join(" "),
+        if world.is_on_cluster() { "lo eth0" } else { "lo" }
+    );
     ran.outcomes(&["succeeded", "failed", "failed"]).says("ConnectionRefused");
 }
 

@@ -31,8 +31,12 @@ fn a_child_killed_for_memory_is_reported(world: &World) {
 
 fn the_number_of_processes_is_limited(world: &World) {
     world.add_probe();
-    let ran = world.run(&["--processes", "10", "--", "./probe", "count-children", "40"]).passes();
-    assert_eq!(ran.has("/environment/enforced/processes", 10).tail(), "9\n");
+    let ran = world.run(&["--processes", "10", "--", "./probe", "count-children", "40"]);
+    if world.is_on_cluster() {
+        ran.blocked("sandbox_unavailable").outcomes(&["blocked"]).says("The processes limit is demanded");
+        return;
+    }
+    assert_eq!(ran.passes().has("/environment/enforced/processes", 10).tail(), "9\n");
 }
 
 fn the_share_of_cpu_is_limited(world: &World) {

@@ -1,6 +1,8 @@
 //! One suite for every backend. Restrictions are tested from inside real sandboxes.
 
 mod capturing;
+mod cluster;
+mod cluster_faults;
 mod credentials;
 mod engine_faults;
 mod engines;
@@ -22,6 +24,8 @@ use crate::support::Target;
 pub const SUITES: &[Suite] = &[
     (Target::OWN_ENGINES, engine_faults::TESTS),
     (&[Target::OwnDocker], gvisor::TESTS),
+    (&[Target::Kubernetes], cluster_faults::TESTS),
+    (&[Target::Kubernetes], cluster::TESTS),
     (Target::ALL, running::TESTS),
     (Target::ALL, workspace::TESTS),
     (Target::ALL, isolation::TESTS),

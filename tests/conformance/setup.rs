@@ -1,7 +1,5 @@
 //! Setup steps: their network, their cache, and their failures.
 
-use std::net::TcpListener;
-
 use crate::support::{SECRET, World, private_key};
 
 tests![
@@ -23,7 +21,7 @@ fn declare_setup(world: &World, command: &str, network: bool) {
 
 fn only_an_approved_setup_step_has_the_network(world: &World) {
     world.add_probe();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = world.listener();
     let connect = format!("./probe connect {}", listener.local_addr().unwrap());
     declare_setup(world, &format!("{connect} && mkdir deps && echo fetched > deps/file"), true);
     let checks = ["cat deps/file", &connect];

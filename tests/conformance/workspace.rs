@@ -141,5 +141,9 @@ fn each_edit_of_a_large_tree_reaches_the_sandbox(world: &World) {
         world.sh(&edit);
         assert_eq!(world.run(&[listing]).passes().tail().trim_end(), world.sh(listing));
     }
-    assert_eq!(world.sh("ls -d ../../store/bases/*/* | wc -l"), "1");
+    // A pod gets a whole copy.
+    assert_eq!(
+        world.sh("shopt -s nullglob; set -- ../../store/bases/*/*; echo $#"),
+        if world.is_on_cluster() { "0" } else { "1" }
+    );
 }

@@ -1,5 +1,6 @@
 //! A sealed place for each test, and ways to drive proctor in it.
 
+pub mod cluster;
 mod outcome;
 pub mod private_engine;
 mod target;

@@ -1,9 +1,11 @@
-//! The four places where checks run, and whether this machine has each.
+//! The places where checks run, and whether this machine has each.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
+
+use super::cluster;
 
 pub const IMAGE: &str = "proctor/test";
 
@@ -13,7 +15,9 @@ pub enum Target {
     NativeUser,
     Docker,
     Podman,
-    /// The same two, for tests that start an engine of their own, which takes root.
+    /// Under the shipped Role, in the cluster that `tests/test-cluster` starts.
+    Kubernetes,
+    /// The two engines again, for tests that start an engine of their own, which takes root.
     OwnDocker,
     OwnPodman,
     /// The native backend as whoever runs the tests, with their own Rust, Python and Node.js.
@@ -35,6 +39,7 @@ impl std::fmt::Display for Target {
             Self::Host | Self::Tools(_) => "host",
             Self::Docker | Self::OwnDocker => "docker",
             Self::Podman | Self::OwnPodman => "podman",
+            Self::Kubernetes => "kubernetes",
         })
     }
 }
@@ -53,7 +58,7 @@ pub fn is_root() -> bool {
 }
 
 impl Target {
-    pub const ALL: &[Self] = &[Self::NativeRoot, Self::NativeUser, Self::Docker, Self::Podman];
+    pub const ALL: &[Self] = &[Self::NativeRoot, Self::NativeUser, Self::Docker, Self::Podman, Self::Kubernetes];
     pub const NATIVE: &[Self] = &[Self::NativeRoot, Self::NativeUser];
     pub const ENGINES: &[Self] = &[Self::Docker, Self::Podman];
     pub const OWN_ENGINES: &[Self] = &[Self::OwnDocker, Self::OwnPodman];
@@ -64,7 +69,7 @@ impl Target {
     pub fn engine(self) -> Option<String> {
         let address = |variable, usual: &str| Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()));
         match self {
-            Self::NativeRoot | Self::NativeUser | Self::Host | Self::Tools(_) => None,
+            Self::NativeRoot | Self::NativeUser | Self::Host | Self::Tools(_) | Self::Kubernetes => None,
             Self::Docker | Self::OwnDocker => address("DOCKER_HOST", "unix:///var/run/docker.sock"),
             Self::Podman | Self::OwnPodman => address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock"),
         }
@@ -77,8 +82,13 @@ impl Target {
 
     fn find_out(self) -> Result<(), &'static str> {
         let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
-        if matches!(self, Self::NativeRoot | Self::OwnDocker | Self::OwnPodman) {
+        if matches!(self, Self::NativeRoot | Self::OwnDocker | Self::OwnPodman | Self::Kubernetes) {
             require(is_root(), "needs root")?;
+        }
+        if self == Self::Kubernetes {
+            let is_running = cluster::state().join("ready").exists()
+                && succeeds(Command::new(cluster::SCRIPT).args(["run", "true"]));
+            return require(is_running, "needs `tests/test-cluster up`");
         }
         if self == Self::OwnDocker {
             require(succeeds(Command::new("runsc").arg("--version")), "needs dockerd and runsc")?;

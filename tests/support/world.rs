@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use super::cluster::{self, Cluster};
 use super::private_engine::PrivateEngine;
 use super::target::{IMAGE, is_root, tools_folder};
 use super::{Ran, Target, eventually};
@@ -24,6 +26,7 @@ pub struct World {
     pub store: PathBuf,
     pub binary: PathBuf,
     pub own_engine: Option<PrivateEngine>,
+    cluster: Option<Cluster>,
     variables: RefCell<BTreeMap<String, String>>,
     images: RefCell<Vec<String>>,
     _folder: tempfile::TempDir,
@@ -48,8 +51,9 @@ impl World {
         if target == Target::NativeUser && is_root() {
             std::os::unix::fs::chown(&root, Some(ORDINARY_USER), Some(ORDINARY_USER)).unwrap();
         }
+        let cluster = (target == Target::Kubernetes).then(|| Cluster::enter(&store));
         let (variables, images) = Default::default();
-        let world = Self { target, root, tree, store, binary, own_engine, variables, images, _folder: folder };
+        let world = Self { target, root, tree, store, binary, own_engine, cluster, variables, images, _folder: folder };
         world.set("PATH", SEARCH_PATH);
         world.set("HOME", &world.path("home"));
         world.set("PROCTOR_HOME", &world.path("store"));
@@ -71,6 +75,9 @@ impl World {
                 &format!("{}:{}", tools_folder(name).join("bin").display(), std::env::var("PATH").unwrap()),
             );
         }
+        if world.is_on_cluster() {
+            world.set("KUBECONFIG", cluster::state().join("runner.json").to_str().unwrap());
+        }
         // A native test must never find an engine by default.
         let engine = world.own_engine.as_ref().map(PrivateEngine::address).or_else(|| target.engine());
         world.set("DOCKER_HOST", &engine.unwrap_or_else(|| format!("unix://{}", world.path("no-engine.sock"))));
@@ -90,7 +97,20 @@ impl World {
     }
 
     pub fn is_native(&self) -> bool {
-        self.target.engine().is_none()
+        self.target.engine().is_none() && !self.is_on_cluster()
+    }
+
+    pub fn is_on_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.cluster.as_ref().unwrap()
+    }
+
+    /// One that a sandbox could reach, if it had the network.
+    pub fn listener(&self) -> TcpListener {
+        TcpListener::bind((if self.is_on_cluster() { cluster::OWN_ADDRESS } else { "127.0.0.1" }, 0)).unwrap()
     }
 
     /// Sets a variable for every later command.
@@ -165,7 +185,11 @@ impl World {
 
     /// The flags that choose the target's backend.
     pub fn backend(&self) -> &'static [&'static str] {
-        if self.is_native() { &[] } else { &["--image", IMAGE] }
+        match self.target {
+            Target::Kubernetes => &["--backend", "kubernetes", "--image", IMAGE],
+            _ if self.is_native() => &[],
+            _ => &["--image", IMAGE],
+        }
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
@@ -224,6 +248,10 @@ impl World {
     /// Makes an image from the test image's files, after `edit` has run among them. Returns its name.
     pub fn derive_image(&self, edit: &str, change: &str) -> String {
         let name = format!("proctor/test-{}", self.root.file_name().unwrap().to_str().unwrap().to_lowercase());
+        if self.is_on_cluster() {
+            self.set("DOCKER_HOST", &Target::Docker.engine().unwrap());
+            self.set("PROCTOR_TEST_CLUSTER", cluster::state().to_str().unwrap());
+        }
         let id = self.sh(&format!(
             "mkdir -p ../../image && cd ../../image && from=$(docker create {IMAGE} true) && docker export $from | tar -x
              docker rm $from >/dev/null; {edit}; echo {} > unique
@@ -231,14 +259,19 @@ impl World {
             fastrand::u64(..)
         ));
         self.images.borrow_mut().push(id);
+        if self.is_on_cluster() {
+            self.sh(&format!("{} load {name}", cluster::SCRIPT));
+        }
         name
     }
 
-    /// Holds after every test: no scratch, no container, and no volume but the cached bases.
+    /// Holds after every test: no scratch, no pod, no container, and no volume but the cached bases.
     pub fn assert_nothing_is_left(&self) {
         let scratch: Vec<_> = fs::read_dir(self.store.join("runners")).into_iter().flatten().collect();
         assert!(scratch.is_empty(), "scratch is left: {scratch:?}");
-        if !self.is_native() {
+        if let Some(cluster) = &self.cluster {
+            assert_eq!(cluster.pods(), [(); 0].map(serde_json::Value::from));
+        } else if !self.is_native() {
             assert_eq!(self.on_engine("container"), [""; 0]);
             let volumes = self.on_engine("volume");
             assert!(volumes.iter().all(|name| name.starts_with("proctor-base-")), "volumes are left: {volumes:?}");
@@ -256,10 +289,11 @@ impl Drop for World {
                 let _ = self.command("docker").current_dir("/").args(arguments).args(names).output();
             }
         };
-        if std::thread::panicking() {
+        let has_failed_on_engine = std::thread::panicking() && !self.is_on_cluster();
+        if has_failed_on_engine {
             remove(&["rm", "--force"], &self.on_engine("container"));
         }
-        if std::thread::panicking() || self.store.join("bases").exists() {
+        if has_failed_on_engine || self.store.join("bases").exists() {
             remove(&["volume", "rm"], &self.on_engine("volume"));
         }
         remove(&["rmi", "--force"], &self.images.borrow());

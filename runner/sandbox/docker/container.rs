@@ -105,7 +105,8 @@ pub fn create(
         ..Default::default()
     };
 
-    let mut arguments = vec!["-c".to_owned(), supervisor::script(SUPERVISOR), "proctor".to_owned(), workspace.markers.join(" ")];
+    let mut arguments =
+        vec!["-c".to_owned(), supervisor::script(SUPERVISOR), "proctor".to_owned(), workspace.markers.join(" ")];
     arguments.extend(quotas.arguments(plan));
     for argument in launcher::arguments(plan) {
         arguments.push(argument.into_string().map_err(|_| {

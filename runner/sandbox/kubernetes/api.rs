@@ -58,7 +58,15 @@ impl Access {
         }
         *context = context.take().or(merged.current_context);
         merged.current_context = context.clone();
-        Config::try_from(merged).map_err(|cause| cause.to_string())
+        let has_proxy = merged
+            .clusters
+            .iter()
+            .filter_map(|named| named.cluster.as_ref())
+            .any(|cluster| cluster.proxy_url.is_some());
+        let mut config = Config::try_from(merged).map_err(|cause| cause.to_string())?;
+        // HTTPS_PROXY is the setup steps' way to a registry, and kube would take it whatever NO_PROXY says.
+        config.proxy_url.take_if(|_| !has_proxy);
+        Ok(config)
     }
 }
 

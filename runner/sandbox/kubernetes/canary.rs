@@ -24,7 +24,8 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
     let (placement, policies) = (site.placement, Policies::of(site)?);
     let is_excused = placement.settings.allow_unenforced_network;
     let refuse = |gap: &str| {
-        let message = format!("network: checks would not be isolated in the namespace {}: {gap}.", placement.namespace.as_str());
+        let message =
+            format!("network: checks would not be isolated in the namespace {}: {gap}.", placement.namespace.as_str());
         let remedy = "Apply images/kubernetes/checks.yaml, on a cluster whose network plugin enforces NetworkPolicy. To run without isolation, set `kubernetes.allow_unenforced_network` in the policy.";
         Error::Refused(Blocker::new(BlockerCode::EnvironmentMismatch, message, remedy))
     };
@@ -35,7 +36,8 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
 
     // An image could lie about its own canary, so it never vouches for another.
     let own = placement.settings.canary_image.as_ref();
-    let question = json!([image::question(placement, "canary", own.unwrap_or(&image.digest)), policies.version(), is_excused]);
+    let question =
+        json!([image::question(placement, "canary", own.unwrap_or(&image.digest)), policies.version(), is_excused]);
     let placement = &Placement { image: own.unwrap_or(&placement.image).clone(), ..placement.clone() };
     memo::recall(site, &question, || match find_gap(&Site { placement, ..*site })? {
         Some(gap) if !is_excused => Err(refuse(gap)),
@@ -46,7 +48,8 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
 fn find_gap(site: &Site) -> Result<Option<&'static str>> {
     let listen = format!("PATH={}; set -- listen\n{}", guest::PATH, launcher::without_comments(SCRIPT));
     let create = |network| Pod::create(site, spec::helper(site, "canary", network, Some(&listen)));
-    let (listener, control, sandboxed) = (&create(Network::Canary)?, &create(Network::Canary)?, &create(Network::None)?);
+    let (listener, control, sandboxed) =
+        (&create(Network::Canary)?, &create(Network::Canary)?, &create(Network::None)?);
     let address = |pod: &Pod| pod.wait_until_running(site).map(|running| running.address);
     let (open, _, closed) = (&address(listener)?, address(control)?, &address(sandboxed)?);
 
@@ -54,14 +57,28 @@ fn find_gap(site: &Site) -> Result<Option<&'static str>> {
     let steps = [
         (control, open.as_str(), PATIENT, "reached", no_control),
         (sandboxed, "127.0.0.1", PATIENT, "reached", "the canary cannot reach itself, so nothing can be proved"),
-        (sandboxed, open, ONCE, "cut-off", "a canary reached another pod, so the cluster does not enforce NetworkPolicy"),
-        (control, closed, ONCE, "cut-off", "another pod reached a canary, so the cluster does not enforce NetworkPolicy"),
+        (
+            sandboxed,
+            open,
+            ONCE,
+            "cut-off",
+            "a canary reached another pod, so the cluster does not enforce NetworkPolicy",
+        ),
+        (
+            control,
+            closed,
+            ONCE,
+            "cut-off",
+            "another pod reached a canary, so the cluster does not enforce NetworkPolicy",
+        ),
         (control, open, ONCE, "reached", no_control),
     ];
     for (from, to, tries, expected, gap) in steps {
         match Errands::new(from, KEEPER, Some(site.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {
             "no-tool" => {
-                return Ok(Some("the image has no perl, python3 or busybox for the canary, and `kubernetes.canary_image` names none that has"));
+                return Ok(Some(
+                    "the image has no perl, python3 or busybox for the canary, and `kubernetes.canary_image` names none that has",
+                ));
             }
             answer if answer != expected => return Ok(Some(gap)),
             _ => {}

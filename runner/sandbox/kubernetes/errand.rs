@@ -47,7 +47,8 @@ impl<'a> Errands<'a> {
     /// What a script prints, before any check has started.
     pub fn ask(self, script: &str, arguments: &[&str]) -> Result<String> {
         let mut answer = Vec::new();
-        let asked = self.start(script, arguments).and_then(|errand| errand.take(LONGEST_ANSWER).read_to_end(&mut answer));
+        let asked =
+            self.start(script, arguments).and_then(|errand| errand.take(LONGEST_ANSWER).read_to_end(&mut answer));
         asked.map_err(|cause| self.blocked("examined", &cause))?;
         Ok(String::from_utf8_lossy(&answer).into_owned())
     }

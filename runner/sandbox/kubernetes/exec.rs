@@ -138,7 +138,9 @@ impl Exec {
             }
         };
         match self.runtime.block_on(async { timeout(POLL, next).await }) {
-            Ok(Ok((stream, count))) => Heard::Output(stream, &self.chunks[usize::from(stream == Stream::Stderr)][..count]),
+            Ok(Ok((stream, count))) => {
+                Heard::Output(stream, &self.chunks[usize::from(stream == Stream::Stderr)][..count])
+            }
             Ok(Err(end)) => {
                 self.end = async { None }.boxed();
                 Heard::End(end.unwrap_or_else(|| End::of(None)))
@@ -161,7 +163,8 @@ impl Exec {
 
     pub fn resize(&mut self, height: u16, width: u16) {
         if let Some(mut sizes) = self.process.terminal_size() {
-            let _ = self.runtime.block_on(async { timeout(PATIENCE, sizes.send(TerminalSize { width, height })).await });
+            let _ =
+                self.runtime.block_on(async { timeout(PATIENCE, sizes.send(TerminalSize { width, height })).await });
         }
     }
 }

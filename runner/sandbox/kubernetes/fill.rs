@@ -48,7 +48,9 @@ pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {
     for (items, mode) in [(&captured, mode), (&provided, WorkspaceMode::Overlay)] {
         for item in items {
             if !has_arrived(item, mode, entries.get(&item.path), objects)? {
-                return Err(errands.blocked("given the whole snapshot", &format!("{} is missing or differs", item.path)));
+                return Err(
+                    errands.blocked("given the whole snapshot", &format!("{} is missing or differs", item.path))
+                );
             }
         }
     }
@@ -109,7 +111,9 @@ fn unpack(
 fn has_arrived(item: &Item, mode: WorkspaceMode, found: Option<&Stat>, objects: &Objects) -> Result<bool> {
     let Some(found) = found else { return Ok(false) };
     Ok(match item.kind {
-        ItemKind::Folder => found.kind == Some(Mode::Folder) && found.permissions & 0o1777 == Owner::of_captured_folder(mode).mode,
+        ItemKind::Folder => {
+            found.kind == Some(Mode::Folder) && found.permissions & 0o1777 == Owner::of_captured_folder(mode).mode
+        }
         ItemKind::File(entry) => {
             let is_guarded = entry.mode == Mode::Link || found.permissions == entry.mode.permissions();
             found.kind == Some(entry.mode) && is_guarded && found.size == objects.size(entry.id)?

@@ -45,13 +45,18 @@ pub fn find(site: &Site) -> Result<Found> {
         if !missing.is_empty() {
             return Err(Error::refused(
                 BlockerCode::ImageUnavailable,
-                format!("The image {reference} lacks tools that bring files into a pod and out: {}.", missing.trim_end()),
+                format!(
+                    "The image {reference} lacks tools that bring files into a pod and out: {}.",
+                    missing.trim_end()
+                ),
                 "Use an image with coreutils, findutils and tar; busybox is enough.",
             ));
         }
         let (digest, source) = match reference.split_once('@') {
             Some((_, digest)) => (digest.to_owned(), reference.clone()),
-            None if spec::may_pull(site) && is_of_repository(&running.image_id, reference) => (running.record.image_digest, running.image_id),
+            None if spec::may_pull(site) && is_of_repository(&running.image_id, reference) => {
+                (running.record.image_digest, running.image_id)
+            }
             None => (running.record.image_digest, reference.clone()),
         };
         let architecture = match processor {

@@ -37,7 +37,8 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
         match record.strip_suffix(RECORD_END).unwrap_or_default() {
             b"end" => return Ok(()),
             fields => {
-                let (path, stat) = parse(fields).ok_or_else(|| io::Error::other("the image's `stat` is not understood"))?;
+                let (path, stat) =
+                    parse(fields).ok_or_else(|| io::Error::other("the image's `stat` is not understood"))?;
                 take(path, stat);
             }
         }
@@ -48,7 +49,8 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
 fn parse(record: &[u8]) -> Option<(RepoPath, Stat)> {
     let mut fields = record.splitn(5, |&byte| byte == b'|');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let (mode, size, modified, stamp) = (u32::from_str_radix(text()?, 16).ok()?, text()?.parse().ok()?, text()?, text()?);
+    let (mode, size, modified, stamp) =
+        (u32::from_str_radix(text()?, 16).ok()?, text()?.parse().ok()?, text()?, text()?);
     let kind = match mode & 0o170_000 {
         0o040_000 => Some(Mode::Folder),
         0o100_000 => Some(Mode::of_file(mode)),
@@ -70,7 +72,8 @@ fn parse(record: &[u8]) -> Option<(RepoPath, Stat)> {
 mod tests {
     use super::*;
 
-    const LISTING: &[u8] = b"41ed|4096|5|1 2020-01-01 00:00:00.5|.//\n81ed|3|5|2 2020-01-01 00:00:00|./a|b\nend//\nend//\n";
+    const LISTING: &[u8] =
+        b"41ed|4096|5|1 2020-01-01 00:00:00.5|.//\n81ed|3|5|2 2020-01-01 00:00:00|./a|b\nend//\nend//\n";
 
     #[test]
     fn a_name_cannot_pass_for_a_field_or_for_the_end() {

@@ -17,7 +17,11 @@ const FOLDER: &str = "clusters";
 const LIFE: Duration = Duration::from_secs(300);
 
 /// `ask` runs only if there is no fresh answer. Callers that come together share it. Errors are not kept.
-pub fn recall<T: Serialize + DeserializeOwned>(site: &Site, question: &Value, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn recall<T: Serialize + DeserializeOwned>(
+    site: &Site,
+    question: &Value,
+    ask: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let file = file_of(site.home, question);
     if let Some(answer) = read(&file) {
         return Ok(answer);

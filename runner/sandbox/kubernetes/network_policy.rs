@@ -18,7 +18,8 @@ pub struct Policies(Vec<DynamicObject>);
 impl Policies {
     pub fn of(site: &Site) -> Result<Self> {
         let (server, kind) = (site.server, &ApiResource::erase::<NetworkPolicy>(&()));
-        let policies = Api::<DynamicObject>::namespaced_with(server.client.clone(), site.placement.namespace.as_str(), kind);
+        let policies =
+            Api::<DynamicObject>::namespaced_with(server.client.clone(), site.placement.namespace.as_str(), kind);
         let listed = server.call(policies.list(&ListParams::default()));
         Ok(Self(listed.map_err(|fault| server.failed("list the NetworkPolicies", &fault))?.items))
     }
@@ -36,7 +37,9 @@ impl Policies {
         };
         [("Egress", "egress"), ("Ingress", "ingress")].into_iter().find_map(|(kind, rules)| {
             let governs = |policy: &&DynamicObject| {
-                policy.data["spec"]["policyTypes"].as_array().is_some_and(|kinds| kinds.iter().any(|found| found == kind))
+                policy.data["spec"]["policyTypes"]
+                    .as_array()
+                    .is_some_and(|kinds| kinds.iter().any(|found| found == kind))
             };
             let governing: Vec<_> = self.0.iter().filter(selects).filter(governs).collect();
             match governing.iter().find(|policy| !policy.data["spec"][rules][0].is_null()) {

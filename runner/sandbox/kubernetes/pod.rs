@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use futures_util::StreamExt as _;
+use k8s_openapi::api::core::v1::Event;
 use kube::Api;
-use kube::api::{DynamicObject, PostParams, WatchEvent, WatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, PostParams, WatchEvent, WatchParams};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -81,12 +82,18 @@ impl Pod {
     /// The name in `spec` gets a random ending. A full quota is waited for, like a full node.
     pub fn create(site: &Site, mut spec: Value) -> Result<Self> {
         let (server, namespace, asked_at) = (site.server, &site.placement.namespace, Instant::now());
-        let name = format!("{}-{}", spec["metadata"]["name"].as_str().unwrap_or_default(), hex::encode(machine::random::<10>()?));
+        let name = format!(
+            "{}-{}",
+            spec["metadata"]["name"].as_str().unwrap_or_default(),
+            hex::encode(machine::random::<10>()?)
+        );
         spec["metadata"]["name"] = json!(name);
         let object: DynamicObject = serde_json::from_value(spec).context("describing a pod")?;
         let (pods, remains) = (server.pods(namespace), Remains::note(server, namespace, &name, site.notes)?);
         while let Err(fault) = server.call(pods.create(&PostParams::default(), &object)) {
-            let is_busy = matches!(fault.status, Some(409 | 429)) || fault.message.contains("exceeded quota") || fault.message.contains("status unknown for quota");
+            let is_busy = matches!(fault.status, Some(409 | 429))
+                || fault.message.contains("exceeded quota")
+                || fault.message.contains("status unknown for quota");
             if is_busy && asked_at.elapsed() < site.schedule_patience() {
                 site.pause(RETRY)?;
                 continue;
@@ -94,7 +101,11 @@ impl Pod {
             if fault.had_no_effect() {
                 remains.dismiss();
             }
-            return Err(if is_busy { site.no_room(&fault.message) } else { server.failed("create a pod", &fault).into() });
+            return Err(if is_busy {
+                site.no_room(&fault.message)
+            } else {
+                server.failed("create a pod", &fault).into()
+            });
         }
         let ((publisher, seen), mut follower) = (watch::channel(Ok(json!(object))), JoinSet::new());
         follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
@@ -112,7 +123,11 @@ impl Pod {
     pub fn wait_until_running(&self, site: &Site) -> Result<Running> {
         let (server, mut seen, mut scheduled_at) = (site.server, self.seen.clone(), None);
         loop {
-            let progress = seen.borrow_and_update().as_ref().map(status::progress).map_err(|fault| server.failed("watch a pod", fault))?;
+            let progress = seen
+                .borrow_and_update()
+                .as_ref()
+                .map(status::progress)
+                .map_err(|fault| server.failed("watch a pod", fault))?;
             match progress {
                 Progress::Running(running) => {
                     self.pulse.get_or_init(|| self.take_pulse());
@@ -123,10 +138,16 @@ impl Pod {
                 Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience().max(RETRY) => {
                     return Err(site.no_room(&reason));
                 }
-                Progress::Starting(reason) if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() => {
+                Progress::Starting(reason)
+                    if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() =>
+                {
                     return Err(Error::Refused(Blocker::new(
                         BlockerCode::SandboxUnavailable,
-                        format!("The pod did not start within {} on {reason}.", Span::of(site.start_patience())),
+                        format!(
+                            "The pod did not start within {} on {reason}.{}",
+                            Span::of(site.start_patience()),
+                            self.last_warning().unwrap_or_default()
+                        ),
                         "See `kubectl get events` in the namespace. A slow pull needs a longer `kubernetes.schedule_timeout`.",
                     )));
                 }
@@ -135,6 +156,18 @@ impl Pod {
             let _ = server.runtime.block_on(async { tokio::time::timeout(POLL * 5, seen.changed()).await });
             site.pause(Duration::ZERO)?;
         }
+    }
+
+    /// A pod whose network or volumes cannot be set up says so only in its events.
+    fn last_warning(&self) -> Option<String> {
+        let Door { server, namespace, pod } = &self.door;
+        let events = Api::<DynamicObject>::namespaced_with(
+            server.client.clone(),
+            namespace.as_str(),
+            &ApiResource::erase::<Event>(&()),
+        );
+        let warnings = ListParams::default().fields(&format!("involvedObject.name={pod},type=Warning"));
+        Some(format!(" {}", server.call(events.list(&warnings)).ok()?.items.pop()?.data["message"].as_str()?))
     }
 
     /// A stream from a node that is cut off just stays silent, like that of a quiet check.
@@ -155,7 +188,12 @@ impl Pod {
 
     pub fn silence(&self) -> Option<String> {
         let is_silent = self.pulse.get().is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_patience);
-        is_silent.then(|| format!("The pod's node, or the API server, has not answered for {} (`kubernetes.node_timeout`).", Span::of(self.node_patience)))
+        is_silent.then(|| {
+            format!(
+                "The pod's node, or the API server, has not answered for {} (`kubernetes.node_timeout`).",
+                Span::of(self.node_patience)
+            )
+        })
     }
 
     /// Why the pod is of no more use, as far as is known by now.
@@ -168,7 +206,15 @@ impl Pod {
         let mut seen = self.seen.clone();
         let lost = seen.wait_for(|pod| pod.as_ref().is_ok_and(|pod| status::loss(pod).is_some()));
         let lag = STATUS_LAG.min(self.node_patience);
-        let pod = self.door.server.runtime.block_on(async { tokio::time::timeout(lag, lost).await }).ok()?.ok()?.clone().ok()?;
+        let pod = self
+            .door
+            .server
+            .runtime
+            .block_on(async { tokio::time::timeout(lag, lost).await })
+            .ok()?
+            .ok()?
+            .clone()
+            .ok()?;
         Some((status::loss(&pod)?, pod))
     }
 
@@ -180,12 +226,16 @@ impl Pod {
             match server.call(pods.get_opt(name)) {
                 Ok(pod) => break json!(pod),
                 Err(_) if began.elapsed() < self.node_patience => std::thread::sleep(RETRY),
-                Err(fault) => return Err(format!("The API server did not confirm the check's end: {}.", fault.message)),
+                Err(fault) => {
+                    return Err(format!("The API server did not confirm the check's end: {}.", fault.message));
+                }
             }
         };
         status::removal(&pod).or_else(|| self.silence()).map_or(Ok(()), Err)?;
         if has_doubt && !server.runtime.block_on(self.door.knock(KEEPER, ":", self.node_patience)).is_success() {
-            return Err(self.await_loss().map_or_else(|| "The pod stopped answering as the check ended.".to_owned(), |(loss, _)| loss));
+            return Err(self
+                .await_loss()
+                .map_or_else(|| "The pod stopped answering as the check ended.".to_owned(), |(loss, _)| loss));
         }
         Ok(())
     }

@@ -61,7 +61,9 @@ impl Remains {
 
 impl Drop for Remains {
     fn drop(&mut self) {
-        if self.file.exists() && self.server.runtime.block_on(delete(&self.server, &self.note.namespace, &self.note.pod)) {
+        if self.file.exists()
+            && self.server.runtime.block_on(delete(&self.server, &self.note.namespace, &self.note.pod))
+        {
             let _ = fs::remove_file(&self.file);
         }
     }
@@ -69,7 +71,8 @@ impl Drop for Remains {
 
 /// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.
 pub async fn delete(server: &ApiServer, namespace: &Namespace, pod: &str) -> bool {
-    let deleted = within(REMOVAL_PATIENCE, server.pods(namespace).delete(pod, &DeleteParams::default().grace_period(0))).await;
+    let deleted =
+        within(REMOVAL_PATIENCE, server.pods(namespace).delete(pod, &DeleteParams::default().grace_period(0))).await;
     deleted.map_or_else(|fault| fault.status == Some(404), |_| true)
 }
 

@@ -9,6 +9,7 @@ use super::pod::Site;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
 use crate::sandbox::launcher::SHELL;
 use crate::sandbox::reference::LOCAL_ONLY;
+use crate::sandbox::tar_layer::Owner;
 use crate::sandbox::{Plan, guest};
 
 /// The container that every pod has. In a check's pod it owns the captured files, and runs none of their code.
@@ -55,7 +56,10 @@ pub fn check(site: &Site, plan: &Plan) -> Value {
     // itself would belong to root, and could never be made sticky.
     let files = guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts");
     let files: String = files.map(|(name, text)| format!(" && printf '{text}' > {name}")).collect();
-    let prepare = format!("PATH={} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home tree{files}", guest::PATH);
+    let (path, mode) = (guest::PATH, Owner::of_captured_folder(environment.workspace).mode);
+    let prepare = format!(
+        "PATH={path} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home && mkdir -m {mode:o} tree{files}"
+    );
     keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare] } } });
 
     let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
@@ -91,7 +95,8 @@ fn keeper(site: &Site, user: u32, main: &str) -> Value {
 }
 
 fn container(site: &Site, name: &str, user: u32, main: &str, requests: (Size, Cpus), limits: (Size, Cpus)) -> Value {
-    let amounts = |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
+    let amounts =
+        |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
     json!({
         "name": name,
         "image": site.placement.image,

@@ -41,8 +41,13 @@ fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
 }
 
 fn explain(state: &Value) -> String {
-    let parts: Vec<_> = [text(&state["reason"]), text(&state["message"])].into_iter().filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { "no reason was given".to_owned() } else { parts.join(": ").trim_end_matches([' ', '.', '\n']).to_owned() }
+    let parts: Vec<_> =
+        [text(&state["reason"]), text(&state["message"])].into_iter().filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() {
+        "no reason was given".to_owned()
+    } else {
+        parts.join(": ").trim_end_matches([' ', '.', '\n']).to_owned()
+    }
 }
 
 pub fn progress(pod: &Value) -> Progress {
@@ -53,10 +58,16 @@ pub fn progress(pod: &Value) -> Progress {
     }
     if let Some(loss) = loss(pod) {
         let remedy = "See `kubectl get events` in the namespace, then run the check again.";
-        return Progress::Stuck(Blocker::new(BlockerCode::SandboxUnavailable, format!("{loss} The check had not started."), remedy));
+        return Progress::Stuck(Blocker::new(
+            BlockerCode::SandboxUnavailable,
+            format!("{loss} The check had not started."),
+            remedy,
+        ));
     }
     if node.is_empty() {
-        return Progress::Unscheduled(condition(pod, "PodScheduled").map_or_else(|| "no scheduler has looked at it".to_owned(), explain));
+        return Progress::Unscheduled(
+            condition(pod, "PodScheduled").map_or_else(|| "no scheduler has looked at it".to_owned(), explain),
+        );
     }
     let ids: Vec<_> = containers(pod).map(|container| text(&container["imageID"])).collect();
     let address = text(&status["podIP"]);
@@ -72,12 +83,16 @@ pub fn progress(pod: &Value) -> Progress {
                 address: address.to_owned(),
             })
         }
-        _ => Progress::Starting(format!("the node {node}: {}", explain(waiting.map_or(status, |container| &container["state"]["waiting"])))),
+        _ => Progress::Starting(format!(
+            "the node {node}: {}",
+            explain(waiting.map_or(status, |container| &container["state"]["waiting"]))
+        )),
     }
 }
 
 fn image_fault(container: &Value, node: &str) -> Option<Blocker> {
-    let (image, waiting, ended) = (text(&container["image"]), &container["state"]["waiting"], &container["state"]["terminated"]);
+    let (image, waiting, ended) =
+        (text(&container["image"]), &container["state"]["waiting"], &container["state"]["terminated"]);
     // A node that has met its own limit on pulls tries again by itself.
     if IMAGE_FAULTS.contains(&text(&waiting["reason"])) && !text(&waiting["message"]).contains("QPS") {
         return Some(Blocker::new(
@@ -97,7 +112,11 @@ pub fn loss(pod: &Value) -> Option<String> {
     removal(pod).or_else(|| {
         let ended = containers(pod).find(|container| container["state"]["terminated"].is_object())?;
         // Its message is left out, because a check can write that.
-        Some(format!("The pod's {} container ended: {}.", text(&ended["name"]), text(&ended["state"]["terminated"]["reason"])))
+        Some(format!(
+            "The pod's {} container ended: {}.",
+            text(&ended["name"]),
+            text(&ended["state"]["terminated"]["reason"])
+        ))
     })
 }
 
@@ -110,7 +129,8 @@ pub fn removal(pod: &Value) -> Option<String> {
         return Some("The pod was deleted.".to_owned());
     }
     let status = &pod["status"];
-    (status["phase"] == "Failed" && status["reason"].is_string()).then(|| format!("The node ended the pod. {}.", explain(status)))
+    (status["phase"] == "Failed" && status["reason"].is_string())
+        .then(|| format!("The node ended the pod. {}.", explain(status)))
 }
 
 /// Under cgroup v2, running out of memory kills every process of the container, and so its supervisor.
@@ -132,7 +152,11 @@ mod tests {
 
     #[test]
     fn each_runtimes_image_id_gives_the_digest() {
-        let ids = [("sha256:ab", "sha256:ab"), ("host/a@sha256:ab", "host/a@sha256:ab"), ("docker-pullable://a@sha256:ab", "a@sha256:ab")];
+        let ids = [
+            ("sha256:ab", "sha256:ab"),
+            ("host/a@sha256:ab", "host/a@sha256:ab"),
+            ("docker-pullable://a@sha256:ab", "a@sha256:ab"),
+        ];
         for (reported, named) in ids {
             let pod = pod_with(json!({ "imageID": reported, "state": { "running": {} } }));
             let Progress::Running(running) = progress(&pod) else { panic!("{reported} is not running") };
@@ -142,8 +166,12 @@ mod tests {
 
     #[test]
     fn a_failed_pull_blocks_and_a_throttled_one_waits() {
-        let pulling = |message: &str| progress(&pod_with(json!({ "state": { "waiting": { "reason": "ErrImagePull", "message": message } } })));
-        assert!(matches!(pulling("429 Too Many Requests"), Progress::Stuck(blocker) if blocker.message.contains("429")));
+        let pulling = |message: &str| {
+            progress(&pod_with(json!({ "state": { "waiting": { "reason": "ErrImagePull", "message": message } } })))
+        };
+        assert!(
+            matches!(pulling("429 Too Many Requests"), Progress::Stuck(blocker) if blocker.message.contains("429"))
+        );
         assert!(matches!(pulling("pull QPS exceeded"), Progress::Starting(_)));
     }
 

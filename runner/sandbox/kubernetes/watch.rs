@@ -90,7 +90,9 @@ pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
     let ending = match (stopped, end) {
         (Some((Ending::Cancelled, _)), _) => Ending::Cancelled,
         (_, Err(reason)) => return Ok(lost(&reason, enforced)),
-        (Some((ending, _)), Ok(End::Code(code))) if messages.started && (code == KILLED || Some(code) == reported) => ending,
+        (Some((ending, _)), Ok(End::Code(code))) if messages.started && (code == KILLED || Some(code) == reported) => {
+            ending
+        }
         (None, Ok(End::Code(code))) if Some(code) == reported => Ending::Exited(Exit::Code(code)),
         (_, Ok(end)) => match pod.await_loss() {
             Some((_, pod)) if messages.started && status::ran_out_of_memory(&pod, CHECK) => {
@@ -98,7 +100,12 @@ pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
                 Ending::Exited(Exit::Code(KILLED))
             }
             Some((loss, _)) => return Ok(lost(&loss, enforced)),
-            None => return Ok(lost(&format!("The stream from the pod ended before the check's end was reported: {end}."), enforced)),
+            None => {
+                return Ok(lost(
+                    &format!("The stream from the pod ended before the check's end was reported: {end}."),
+                    enforced,
+                ));
+            }
         },
     };
     Ok(Observation {
@@ -136,7 +143,8 @@ impl Seen {
 
             if let Some((ending, at)) = &self.stopped {
                 let patience = if *ending == Ending::Cancelled { CANCEL_PATIENCE } else { pod.node_patience * 2 };
-                let unconfirmed = (now > *at + patience).then(|| "The node did not confirm that it ended the check.".to_owned());
+                let unconfirmed =
+                    (now > *at + patience).then(|| "The node did not confirm that it ended the check.".to_owned());
                 pod.silence().or(unconfirmed).map_or(Ok(()), Err)?;
                 continue;
             }

@@ -66,7 +66,8 @@ impl Workspace<'_> {
         });
         listed.context(READING)?;
         changes.extend(unseen.into_iter().map(|path| (path.clone(), None)));
-        let above: BTreeSet<_> = changes.keys().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
+        let above: BTreeSet<_> =
+            changes.keys().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
         for (folder, stat) in above.iter().filter_map(|folder| before.get_key_value(folder)) {
             changes.entry(folder.clone()).or_insert(Some(*stat));
         }
@@ -74,13 +75,22 @@ impl Workspace<'_> {
         Ok(changes)
     }
 
-    fn writes(&self, changes: &Changes, before: &BTreeMap<RepoPath, Stat>, plan: &Plan, bench: &Bench) -> Result<Vec<(RepoPath, Change)>> {
+    fn writes(
+        &self,
+        changes: &Changes,
+        before: &BTreeMap<RepoPath, Stat>,
+        plan: &Plan,
+        bench: &Bench,
+    ) -> Result<Vec<(RepoPath, Change)>> {
         let (mut writes, mut to_compare) = (Writes::new(bench.objects, plan.snapshot)?, Vec::new());
         for (path, stat) in changes {
             let upper = match stat {
                 None => Upper::Whiteout,
                 Some(Stat { kind: Some(Mode::Folder), .. }) => Upper::Folder { remade: false },
-                Some(now) if writes.is_captured(path) && before.get(path).is_some_and(|was| (was.kind, was.size) == (now.kind, now.size)) => {
+                Some(now)
+                    if writes.is_captured(path)
+                        && before.get(path).is_some_and(|was| (was.kind, was.size) == (now.kind, now.size)) =>
+                {
                     to_compare.push((path, now));
                     continue;
                 }
@@ -97,7 +107,9 @@ impl Workspace<'_> {
         for (path, stat) in changes.iter().filter_map(|(path, stat)| Some((path, stat.as_ref()?))) {
             match stat.kind {
                 Some(Mode::Folder) if harvest.wants(path, true) => harvest.take_folder(path.clone()),
-                Some(Mode::File | Mode::Executable | Mode::Link) if harvest.wants(path, false) => files.push((path, stat)),
+                Some(Mode::File | Mode::Executable | Mode::Link) if harvest.wants(path, false) => {
+                    files.push((path, stat))
+                }
                 _ => {}
             }
         }
@@ -105,17 +117,27 @@ impl Workspace<'_> {
     }
 
     /// Nothing in the pod writes any more, so the listed sizes say where each file ends.
-    fn fetch(&self, entries: &[(&RepoPath, &Stat)], mut take: impl FnMut(RepoPath, WrittenFile) -> Result<()>) -> Result<()> {
+    fn fetch(
+        &self,
+        entries: &[(&RepoPath, &Stat)],
+        mut take: impl FnMut(RepoPath, WrittenFile) -> Result<()>,
+    ) -> Result<()> {
         let (links, files): (Vec<_>, Vec<_>) = entries.iter().partition(|(_, stat)| stat.kind == Some(Mode::Link));
         for (entries, command) in [(files, &["cat"][..]), (links, &["-n", "1", "readlink", "-n"])] {
             let mut left = entries.into_iter();
             while left.len() > 0 {
                 let mut errand = self.errands.start(FETCH, &[&[self.root], command].concat()).context(READING)?;
-                let names: String = left.clone().map(|(path, _): (&RepoPath, &Stat)| format!("./{}\\000", path_for_printf(path))).collect();
+                let names: String = left
+                    .clone()
+                    .map(|(path, _): (&RepoPath, &Stat)| format!("./{}\\000", path_for_printf(path)))
+                    .collect();
                 errand.write_all(names.as_bytes()).context(READING)?;
                 for (path, &Stat { kind, size, modified, .. }) in left.by_ref() {
                     let mut content = Exactly(Read::take(&mut errand, size));
-                    take(path.clone(), WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content })?;
+                    take(
+                        path.clone(),
+                        WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content },
+                    )?;
                     if content.0.limit() > LONGEST_SKIP {
                         break;
                     }
