@@ -3,11 +3,14 @@
 //! Its interface is the command line. `docs/architecture.md` is the map of these modules.
 
 mod cli;
+mod client;
 mod credentials;
 mod evidence;
 mod formats;
+mod http;
 mod image;
 mod machine;
+mod mcp;
 mod model;
 mod policy;
 mod project;
@@ -17,6 +20,7 @@ mod service;
 mod snapshot;
 mod store;
 mod text_file;
+mod web;
 
 /// Runs the `proctor` command with this process's arguments.
 ///

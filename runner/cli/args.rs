@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::audit::AuditCommand;
+use super::hosting::HostingCommand;
 use super::judging::{Hook, JudgingCommand};
-use crate::model::{self, BackendKind, CheckDraft, Cpus, Requirement, Result, Size, Span, Stream, WorkspaceMode};
+use crate::model::{self, BackendKind, CheckDraft, Cpus, Requirement, Result, Size, Span, TeamName, WorkspaceMode};
 use crate::service::Ask;
 use crate::service::judging::{read_criteria, read_spec};
 
@@ -24,6 +26,19 @@ pub struct Cli {
     /// Print exactly one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
+    /// Ask this server, with the token in PROCTOR_TOKEN
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "PROCTOR_SERVER",
+        hide_env_values = true,
+        help_heading = "Global options"
+    )]
+    pub server: Option<String>,
+    /// On a server's own machine: this team's store, or its tokens
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
+    pub team: Option<TeamName>,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -68,27 +83,7 @@ pub enum Command {
         format: Format,
     },
     /// Print a request's stored output
-    Logs {
-        id: String,
-        /// Only this check, numbered from 1
-        #[arg(long, value_name = "N")]
-        check: Option<usize>,
-        /// The setup step's log, in place of the checks'
-        #[arg(long, conflicts_with = "check")]
-        setup: bool,
-        /// Only stdout, or only stderr
-        #[arg(long, conflicts_with = "follow")]
-        stream: Option<Stream>,
-        /// Only the lines that match
-        #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-        grep: Option<String>,
-        /// Only the last lines
-        #[arg(long, value_name = "N")]
-        tail: Option<usize>,
-        /// Keep printing until the checks have ended
-        #[arg(long, short)]
-        follow: bool,
-    },
+    Logs(super::logs::Logs),
     /// Show the change against its base, or what has moved since a capture
     Diff {
         /// A request's id, or a snapshot's
@@ -110,7 +105,9 @@ pub enum Command {
     #[command(flatten)]
     Judging(JudgingCommand),
     #[command(flatten)]
-    Audit(super::audit::AuditCommand),
+    Audit(AuditCommand),
+    #[command(flatten)]
+    Hosting(HostingCommand),
     /// Write a first proctor.toml
     Init,
     /// Try each backend, and say what it can enforce
@@ -128,6 +125,23 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it is about the server itself, and so belongs to no team's store.
+    pub fn is_the_operators(&self) -> bool {
+        matches!(self, Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)))
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.is_the_operators()
+            || matches!(self, Self::Init | Self::Doctor(_) | Self::Completions { .. })
+            || matches!(self, Self::Audit(command) if command.is_offline())
+    }
+
+    /// Whether it works on a store's own files, which a server does not offer.
+    pub fn needs_the_store(&self) -> bool {
+        matches!(self, Self::Shell { .. } | Self::Image(_))
+            || matches!(self, Self::Audit(command) if command.needs_the_store())
+    }
+
     pub fn hook(&self) -> Option<Hook> {
         if let Self::Judging(JudgingCommand::Gate { hook, .. }) = self { *hook } else { None }
     }

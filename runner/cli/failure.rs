@@ -6,27 +6,12 @@ use std::ffi::OsString;
 use serde_json::json;
 
 use super::console::{Console, Tone, plain_line, plain_text};
-use crate::model::{Error, InputCode, exit_status};
+use crate::model::{Error, InputCode, Problem, exit_status};
 use crate::service::redact;
 
-const FAULT_REMEDY: &str =
-    "Check that the store's disk has room and can be written. If it does, this is a bug in proctor: please report it.";
-
 pub fn report(console: Console, error: Error, variables: &BTreeMap<String, OsString>) -> u8 {
-    let (status, code, message, remedy) = match error {
-        Error::Invalid { code, message, remedy } => (exit_status::INVALID, code.name(), message, remedy),
-        Error::Refused(blocker) => (exit_status::REFUSED, blocker.code.name(), blocker.message, blocker.remedy),
-        Error::Interrupted => (
-            exit_status::CANCELLED,
-            "cancelled",
-            "Interrupted before any check started.".to_owned(),
-            "Run the command again.".to_owned(),
-        ),
-        Error::Fault(cause) => {
-            (exit_status::FAULT, "internal", format!("Failed while {cause:#}."), FAULT_REMEDY.to_owned())
-        }
-    };
-    show(console, status, code, &redact(&message, variables), &redact(&remedy, variables))
+    let Problem { code, message, remedy } = error.problem();
+    show(console, error.exit_status(), &code, &redact(&message, variables), &redact(&remedy, variables))
 }
 
 fn show(console: Console, status: u8, code: &str, message: &str, remedy: &str) -> u8 {

@@ -6,7 +6,9 @@ mod commands;
 mod console;
 mod doctor;
 mod failure;
+mod hosting;
 mod judging;
+mod logs;
 mod progress;
 mod summary;
 mod terminal;
@@ -24,8 +26,10 @@ use clap::Parser as _;
 use console::Console;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::client::Remote;
 use crate::model::{Error, Identity, InputCode, Result, exit_status};
-use crate::service::{Service, Surroundings};
+use crate::service::hosted::team_home;
+use crate::service::{Api, Service, Surroundings};
 
 pub fn main() -> u8 {
     let variables: BTreeMap<_, _> =
@@ -44,12 +48,45 @@ pub fn main() -> u8 {
         Err(help) if !help.use_stderr() => return help.print().map_or(exit_status::FAULT, |()| exit_status::PASS),
         Err(usage) => return failure::report_usage(console, &usage, &variables),
     };
-    let result = surroundings(cli.folder.as_deref(), variables.clone())
-        .and_then(|surroundings| commands::dispatch(cli.command, &Service::new(surroundings), console));
+    let result = execute(cli, &variables, console);
     result.unwrap_or_else(|error| {
         let status = failure::report(console, error, &variables);
         fault_status.unwrap_or(status)
     })
+}
+
+fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -> Result<u8> {
+    let mut surroundings = surroundings(cli.folder.as_deref(), variables.clone())?;
+    if let Some(team) = cli.team.as_ref().filter(|_| !cli.command.is_the_operators()) {
+        surroundings.home = team_home(&surroundings.home, team);
+        if !surroundings.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
+            return Err(Error::invalid(
+                InputCode::NotFound,
+                format!("This machine has no store of the team {team}."),
+                "Run this on the server, with its PROCTOR_HOME.",
+            ));
+        }
+    }
+    let service = Arc::new(Service::new(surroundings));
+    let api: Arc<dyn Api> =
+        match cli.server.filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline()) {
+            None => service.clone(),
+            Some(_) if cli.command.needs_the_store() => {
+                let remedy =
+                    "Run it on the server with --team NAME, or add `--server ''` for this machine's own store.";
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    "This command works on a store, and not through a server.",
+                    remedy,
+                ));
+            }
+            Some(url) => Arc::new(Remote::new(
+                service.clone(),
+                &url,
+                variables.get("PROCTOR_TOKEN").and_then(|token| token.to_str()),
+            )?),
+        };
+    commands::dispatch(cli.command, &service, api, cli.team.as_ref(), console)
 }
 
 fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<Surroundings> {

@@ -31,13 +31,15 @@ struct Relay {
 }
 
 impl Observer for Relay {
+    fn shows_output(&self) -> bool {
+        self.shows_output && self.messages.is_some()
+    }
+
     fn observe(&self, event: Event) {
         let Some(messages) = &self.messages else { return };
         match event {
-            Event::Changed(record) => {
-                let checks = record
-                    .checks()
-                    .map(|(_, check, result)| (shortened(&plain_line(check.label()), 60), result.outcome));
+            Event::Changed(checks) => {
+                let checks = checks.into_iter().map(|(label, outcome)| (shortened(&plain_line(label), 60), outcome));
                 let _ = messages.send(Message::Checks(checks.collect()));
             }
             Event::Output { number, stream, bytes } if self.shows_output => {

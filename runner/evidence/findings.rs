@@ -69,6 +69,12 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         }
     }
     findings.extend(clues.artifacts_omitted.clone().map(|reason| (FindingCode::ArtifactsOmitted, reason)));
+    if result.enforced.as_ref().is_some_and(|enforced| !enforced.no_network) {
+        findings.push((
+            FindingCode::NetworkUnenforced,
+            "The cluster does not enforce NetworkPolicy, so the check had a network.".to_owned(),
+        ));
+    }
     if observation.out_of_memory {
         let limit =
             clues.request.environment.limits.memory.map(|limit| format!(" The limit is {limit}; --memory sets it."));

@@ -69,7 +69,7 @@ impl Check {
 }
 
 /// A check as someone wrote it, on the command line or in `proctor.toml`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckDraft {
     #[serde(skip)]
@@ -131,6 +131,25 @@ impl CheckDraft {
             ..Self::new(Command::Shell(command.to_owned()))
         })
     }
+}
+
+/// A check in JSON: `command :: purpose :: cwd :: timeout`, or an object.
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes what `checks_from_json` reads")]
+pub enum WrittenCheck {
+    Text(String),
+    Object(CheckDraft),
+}
+
+pub fn checks_from_json<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<CheckDraft>, D::Error> {
+    let read = |check: serde_json::Value| match check.as_str() {
+        Some(text) => {
+            CheckDraft::parse(text).map_err(|fault| serde::de::Error::custom(fault.to_string().trim_end_matches('.')))
+        }
+        None => serde_json::from_value(check).map_err(serde::de::Error::custom),
+    };
+    Vec::deserialize(from)?.into_iter().map(read).collect()
 }
 
 /// Neighbouring separators share a space, so that `a :: :: dir` leaves the purpose empty.

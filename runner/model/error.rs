@@ -1,6 +1,9 @@
 //! Why a command stopped. A failing check is a value, and never one of these.
 
-use super::{Blocker, BlockerCode, named_enum};
+use super::{Blocker, BlockerCode, exit_status, named_enum};
+
+const FAULT_REMEDY: &str =
+    "Check that the store's disk has room and can be written. If it does, this is a bug in proctor: please report it.";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,7 +25,23 @@ Bundle = "invalid_bundle",
 Checkpoint = "invalid_checkpoint",
 Criteria = "invalid_criteria",
 Review = "invalid_review",
+Upload = "invalid_upload",
         NotFound = "not_found",
+    }
+}
+
+named_enum! {
+    /// Why a server did not take a call.
+    DeclineCode {
+        Unauthenticated = "unauthenticated",
+        Forbidden = "forbidden",
+        Conflict = "conflict",
+        MissingObjects = "missing_objects",
+        TooLarge = "too_large",
+        TooSlow = "too_slow",
+        /// A queue is full, or a rate was passed. Trying again later will help.
+        Overloaded = "overloaded",
+        ServerUnavailable = "server_unavailable",
     }
 }
 
@@ -34,6 +53,11 @@ pub enum Error {
         remedy: String,
     },
     Refused(Blocker),
+    Declined {
+        code: DeclineCode,
+        message: String,
+        remedy: String,
+    },
     /// Ctrl-C or SIGTERM arrived before there was a check to cancel.
     Interrupted,
     /// A fault of proctor's own, or of the machine beneath it.
@@ -47,6 +71,33 @@ impl Error {
 
     pub fn refused(code: BlockerCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Refused(Blocker::new(code, message, remedy))
+    }
+
+    pub fn declined(code: DeclineCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Declined { code, message: message.into(), remedy: remedy.into() }
+    }
+
+    /// The error object of the JSON interface.
+    pub fn problem(&self) -> Problem {
+        let (code, message, remedy) = match self {
+            Self::Invalid { code, message, remedy } => (code.name(), message.clone(), remedy.as_str()),
+            Self::Declined { code, message, remedy } => (code.name(), message.clone(), remedy.as_str()),
+            Self::Refused(Blocker { code, message, remedy }) => (code.name(), message.clone(), remedy.as_str()),
+            Self::Interrupted => {
+                ("cancelled", "Interrupted before any check started.".to_owned(), "Run the command again.")
+            }
+            Self::Fault(cause) => ("internal", format!("Failed while {cause:#}."), FAULT_REMEDY),
+        };
+        Problem { code: code.to_owned(), message, remedy: remedy.to_owned() }
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Invalid { .. } => exit_status::INVALID,
+            Self::Refused(_) | Self::Declined { .. } => exit_status::REFUSED,
+            Self::Interrupted => exit_status::CANCELLED,
+            Self::Fault(_) => exit_status::FAULT,
+        }
     }
 
     /// What this error means for a check that has not started: it could not run.
@@ -66,7 +117,9 @@ impl Error {
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Invalid { message, .. } | Self::Refused(Blocker { message, .. }) => f.write_str(message),
+            Self::Invalid { message, .. } | Self::Declined { message, .. } | Self::Refused(Blocker { message, .. }) => {
+                f.write_str(message)
+            }
             Self::Interrupted => f.write_str("interrupted"),
             Self::Fault(cause) => write!(f, "{cause:#}"),
         }
@@ -82,5 +135,25 @@ impl From<Blocker> for Error {
 impl From<anyhow::Error> for Error {
     fn from(cause: anyhow::Error) -> Self {
         Self::Fault(cause)
+    }
+}
+
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Problem {
+    pub code: String,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl From<Problem> for Error {
+    /// A code that this version does not know is a refusal.
+    fn from(Problem { code, message, remedy }: Problem) -> Self {
+        match (code.parse(), code.parse(), code.parse()) {
+            (Ok(code), ..) => Self::Invalid { code, message, remedy },
+            (_, Ok(code), _) => Self::refused(code, message, remedy),
+            (.., Ok(code)) => Self::Declined { code, message, remedy },
+            _ if code == "internal" => Self::Fault(anyhow::anyhow!("asking the server. {message}")),
+            _ => Self::declined(DeclineCode::ServerUnavailable, format!("{code}: {message}"), remedy),
+        }
     }
 }

@@ -95,3 +95,15 @@ impl IdPrefix {
         &self.0
     }
 }
+
+impl From<RequestId> for IdPrefix {
+    fn from(id: RequestId) -> Self {
+        Self(id.to_string())
+    }
+}
+
+impl From<Digest> for IdPrefix {
+    fn from(id: Digest) -> Self {
+        Self(id.to_string())
+    }
+}

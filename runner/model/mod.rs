@@ -10,6 +10,7 @@ mod error;
 mod finding;
 mod id;
 mod layer;
+mod member;
 mod observation;
 mod outcome;
 mod path;
@@ -26,16 +27,17 @@ pub mod text;
 
 pub use blocker::{Blocker, BlockerCode};
 pub use change::{Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Task};
-pub use check::{Check, CheckDraft};
+pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
 pub use cluster::Cluster;
 pub use command::Command;
 pub use environment::{
     BackendKind, Enforced, Environment, Host, Image, Limit, Limits, Wishes, WorkspaceMode, differences,
 };
-pub use error::{Error, InputCode, Result};
+pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
 pub use layer::{Layer, LayerKind, SetupStep};
+pub use member::{Action, Member, Role, TeamName};
 pub use observation::{Change, Ending, Exit, Observation, Stream, Write};
 pub use outcome::{Outcome, Verdict, exit_status};
 pub use path::{HostPath, RepoPath};

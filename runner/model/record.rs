@@ -197,11 +197,6 @@ impl Record {
         (self.state() == State::Settled).then(|| Verdict::of(self.outcomes(), lowered))
     }
 
-    /// The exit status of the whole request, or of one check.
-    pub fn exit_status(&self, only: Option<usize>) -> u8 {
-        Outcome::status_among(self.outcomes(), self.findings(), only)
-    }
-
     /// The blocker that stopped the whole request, if one did.
     pub fn blocker(&self) -> Option<&Blocker> {
         let stopped = self.outcomes().all(|outcome| matches!(outcome, Outcome::Blocked | Outcome::Skipped));

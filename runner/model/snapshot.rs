@@ -40,6 +40,11 @@ pub enum Origin {
         path: HostPath,
     },
     Tar,
+    /// A client sent it to a server, which has only the client's word for its commit.
+    Upload {
+        #[serde(flatten)]
+        selection: Selection,
+    },
 }
 
 /// Patterns that change which files are captured.
@@ -62,7 +67,7 @@ impl Origin {
     pub fn path(&self) -> Option<&HostPath> {
         match self {
             Self::Tree { path, .. } | Self::Revision { path } => Some(path),
-            Self::Tar => None,
+            Self::Tar | Self::Upload { .. } => None,
         }
     }
 }

@@ -2,65 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroU32;
 
-use super::{CriterionDraft, PROJECT_FILE, Policy, Project, criteria};
+use super::{Ask, CriterionDraft, PROJECT_FILE, Policy, Project, criteria};
 use crate::credentials::{Secrets, Source};
 use crate::model::{
-    Asked, BackendKind, Blocker, BlockerCode, Check, CheckDraft, Cpus, Criterion, Digest, Error, InputCode, Limit,
-    Limits, RepoPath, Requirement, Result, Size, Span, Wishes, WorkspaceMode, matches_name, text,
+    Asked, BackendKind, Blocker, BlockerCode, Check, CheckDraft, Criterion, Digest, Error, InputCode, Limit, Limits,
+    RepoPath, Result, Wishes, matches_name, text,
 };
 
-const DEFAULT_IMAGE: &str = "proctor/base";
 /// These make a shell skip or replace the command that it was given.
 const SHELL_CONTROLS: [&str; 3] = ["BASH_ENV", "BASHOPTS", "SHELLOPTS"];
-
-/// What a requester asks for, from any front end.
-#[derive(Clone, Debug, Default)]
-pub struct Ask {
-    pub checks: Vec<CheckDraft>,
-    pub only: Vec<String>,
-    pub backend: Option<BackendKind>,
-    pub image: Option<String>,
-    pub workspace: Option<WorkspaceMode>,
-    pub outputs: Vec<String>,
-    pub env: Vec<String>,
-    pub timeout: Option<Span>,
-    pub expect_exit: Option<u8>,
-    pub memory: Option<Size>,
-    pub processes: Option<NonZeroU32>,
-    pub cpus: Option<Cpus>,
-    pub require: Vec<Requirement>,
-    pub jobs: Option<NonZeroUsize>,
-    pub fail_fast: bool,
-    pub include: Vec<String>,
-    pub git: bool,
-    /// Whether to install missing dependencies. Left out, proctor decides.
-    pub setup: Option<bool>,
-    /// A revision, or a stored snapshot's id.
-    pub base: Option<String>,
-    pub fails_on_base: bool,
-    pub must_change: bool,
-    pub junit: Option<String>,
-    pub min_tests: Option<u64>,
-    pub criteria: Vec<CriterionDraft>,
-    pub spec: Option<String>,
-    pub task: Option<String>,
-}
-
-impl Ask {
-    fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
-        // `--backend native` alone asks for the host, whatever image the project suggests.
-        let suggested = project.environment.image.clone().filter(|_| self.backend != Some(BackendKind::Native));
-        let image = self.image.clone().or(suggested);
-        let backend = self.backend.unwrap_or(if image.is_some() { BackendKind::Docker } else { BackendKind::Native });
-        (backend, image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned())))
-    }
-
-    fn workspace_mode(&self, project: &Project) -> WorkspaceMode {
-        self.workspace.or(project.environment.workspace).unwrap_or(WorkspaceMode::ReadOnly)
-    }
-}
 
 fn denied(message: String, remedy: impl Into<String>) -> Error {
     Error::refused(BlockerCode::PolicyDenied, message, remedy)
@@ -216,7 +168,7 @@ impl Policy {
         })
     }
 
-    fn admit_variables(
+    pub fn admit_variables(
         &self,
         ask: &Ask,
         project: &Project,

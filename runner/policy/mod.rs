@@ -1,6 +1,7 @@
 //! Policies, `proctor.toml`, and the admission of a request under them.
 
 mod admission;
+mod ask;
 mod criteria;
 mod project;
 mod settings;
@@ -9,12 +10,12 @@ mod written;
 
 use std::path::{Path, PathBuf};
 
-pub use admission::Ask;
+pub use ask::Ask;
 pub use criteria::CriterionDraft;
 pub use project::{PROJECT_FILE, Project, ProjectSetup};
 use settings::{Approval, Settings};
 pub use settings::{Protection, SetupNetwork};
-pub use toml_file::parse as parse_toml;
+pub use toml_file::{parse as parse_toml, parse_json};
 pub use written::{read_criteria, read_review, read_spec};
 
 use crate::model::{AdmittedPolicy, BlockerCode, Digest, Error, HostPath, InputCode, Result, Size, text};

@@ -39,6 +39,7 @@ pub struct Settings {
     pub judging: Judging,
     pub gate: Gate,
     pub retention: Retention,
+    pub hosting: Hosting,
     pub kubernetes: Cluster,
 }
 
@@ -106,6 +107,13 @@ section!(Gate {
     allow_base: bool = true,
     review: bool = false,
     sign_off: bool = false, challenge: bool = false,
+});
+
+section!(Hosting {
+queued: usize = 1000,
+running: Option<NonZeroU32> = None,
+calls_per_second: u32 = 500,
+upload: Size = Size(2 << 30),
 });
 
 section!(Retention {

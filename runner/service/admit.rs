@@ -9,7 +9,9 @@ use super::judging::BaseSource;
 use super::{Ask, Service};
 use crate::credentials::Secrets;
 use crate::machine;
-use crate::model::{Check, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot, Wishes};
+use crate::model::{
+    BackendKind, Check, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot, Wishes,
+};
 use crate::policy::{Policy, Project, SetupNetwork};
 use crate::project::{Demands, Sources};
 use crate::sandbox::Backend;
@@ -94,6 +96,10 @@ impl Service {
         let words: Vec<_> = words_of(checks).chain(required).collect();
         let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;
         self.refuse_visible_key(&environment)?;
+        if !wishes.require.is_empty() {
+            // A required tool may be in a dependency folder, and a sandbox can be given only what is stored.
+            sources.files.store_dependencies()?;
+        }
         environment.requirements = self.probe(&*backend, &environment, &wishes.require)?;
 
         let asks_for_network =
@@ -112,6 +118,8 @@ impl Service {
             checks: checks.clone(),
             jobs: match (ask.jobs, checks.len()) {
                 (_, 1) => 1,
+                // The cluster does the scheduling.
+                (None, count) if wishes.backend == BackendKind::Kubernetes => count,
                 (jobs, _) => jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             },
             fail_fast: ask.fail_fast,

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::Service;
+use super::{Report, Service};
 use crate::credentials::{FileScanner, Secrets, Treatment};
 use crate::machine;
 use crate::model::{
-    Artifact, BlockerCode, Check, Digest, Error, Hasher, HostPath, IdPrefix, InputCode, RepoPath, Result, Size, text,
+    Applicability, Artifact, BlockerCode, Check, Digest, Error, Hasher, HostPath, IdPrefix, InputCode, RepoPath,
+    Result, Size, text,
 };
 use crate::sandbox::{Harvest, WrittenFile};
 use crate::snapshot::Mode;
@@ -95,6 +96,8 @@ impl Harvest for Keeper<'_> {
     }
 }
 
+pub type Download<'a> = &'a dyn Fn(Digest) -> Result<Box<dyn std::io::Read>>;
+
 #[derive(Serialize)]
 pub struct Fetched {
     pub folder: HostPath,
@@ -104,14 +107,46 @@ pub struct Fetched {
 impl Service {
     /// With several checks, each one's files go in a folder of their own.
     pub fn fetch_artifacts(&self, id: &IdPrefix, only: Option<usize>, out: &Path) -> Result<Fetched> {
-        let (store, record, folder) = (self.store()?, self.find(id)?, self.surroundings.folder.join(out));
-        only.map_or(Ok(()), |number| super::read::check_number(&record, number))?;
+        let record = self.find(id)?;
+        self.refuse_unless_expected(&record)?;
+        self.place_artifacts(&self.report(&record, Applicability::NotChecked)?, only, out, None)
+    }
+
+    /// Only an artifact of this request is given out.
+    pub fn open_artifact(&self, id: &IdPrefix, digest: Digest) -> Result<File> {
+        let record = self.find(id)?;
+        self.refuse_unless_expected(&record)?;
+        let is_its_own =
+            record.results.iter().flat_map(|result| &result.artifacts).any(|artifact| artifact.sha256 == digest);
+        let file = is_its_own.then_some(file_of(self.store()?, digest)).and_then(|file| File::open(file).ok());
+        file.ok_or_else(|| {
+            Error::invalid(
+                InputCode::NotFound,
+                format!("The request has no artifact {digest:.12}, or it was pruned."),
+                "Run the check again, with --again.",
+            )
+        })
+    }
+
+    /// `download` gets an artifact from a server.
+    pub fn place_artifacts(
+        &self,
+        report: &Report,
+        only: Option<usize>,
+        out: &Path,
+        download: Option<Download>,
+    ) -> Result<Fetched> {
+        let (store, folder) = (self.store()?, self.surroundings.folder.join(out));
+        only.map_or(Ok(()), |number| super::read::check_number_among(report.checks.len(), number))?;
         let mut files = Vec::new();
-        for (number, _, result) in record.checks().filter(|row| only.is_none_or(|only| only == row.0)) {
-            let is_alone = only.is_some() || record.results.len() == 1;
-            let top =
-                if is_alone { RepoPath::root() } else { RepoPath::root().join(format!("check-{number}").as_bytes()) };
-            files.extend(result.artifacts.iter().map(|artifact| (top.join(artifact.path.as_bytes()), artifact)));
+        for check in report.checks.iter().filter(|check| only.is_none_or(|only| only == check.index)) {
+            let is_alone = only.is_some() || report.checks.len() == 1;
+            let top = if is_alone {
+                RepoPath::root()
+            } else {
+                RepoPath::root().join(format!("check-{}", check.index).as_bytes())
+            };
+            files.extend(check.artifacts.iter().map(|artifact| (top.join(artifact.path.as_bytes()), artifact)));
         }
         let invalid = |path: &RepoPath, problem: &dyn std::fmt::Display| {
             let message = format!("{path} cannot be written in {}: {problem}.", folder.display());
@@ -120,6 +155,12 @@ impl Service {
         let has_digest =
             |file: &Path, artifact: &Artifact| fs::read(file).is_ok_and(|bytes| Digest::of(bytes) == artifact.sha256);
         for (path, artifact) in &files {
+            if let Some(download) = download.filter(|_| !has_digest(&file_of(store, artifact.sha256), artifact)) {
+                machine::create_private_folder(&store.artifacts())?;
+                let mut copy = File::create(file_of(store, artifact.sha256)).context("keeping an artifact")?;
+                std::io::copy(&mut download(artifact.sha256)?.take(artifact.bytes), &mut copy)
+                    .context("downloading an artifact")?;
+            }
             if !has_digest(&file_of(store, artifact.sha256), artifact) {
                 let message = format!("The artifact {} is no longer in the store, or is damaged.", artifact.path);
                 return Err(Error::refused(

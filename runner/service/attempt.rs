@@ -48,6 +48,8 @@ impl Service {
             return (result, teardown);
         }
         drop(teardown);
+        // No request names the snapshot that is derived from the base.
+        let _pin = self.store().and_then(|store| store.objects.pin());
         (self.add_base_run(execution, attempt, Side { result: &result, tested: &tested }, tested_base), None)
     }
 

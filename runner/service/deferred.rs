@@ -15,6 +15,7 @@ use crate::policy::Policy;
 use crate::sandbox::Backend;
 
 /// What a runner offers a request. Left out, it is the request's own.
+#[derive(Default)]
 pub struct Offer {
     pub backend: Option<BackendKind>,
     pub image: Option<String>,
@@ -33,7 +34,7 @@ impl Service {
         let request = &record.request;
         only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
         let as_it_stands =
-            |record: &Record| Ok(self.report(record, self.applicability(&request.snapshot))?.with_status(record, only));
+            |record: &Record| Ok(self.report(record, self.applicability(&request.snapshot))?.with_status(only));
         let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
         if let Some(blocker) = mismatch_with(offer, request) {
             return as_it_stands(&record).map(|report: Report| report.held_back(blocker));
@@ -59,7 +60,7 @@ impl Service {
         let execution =
             Execution { backend: &*backend, policy, secrets, project_folders, observer, only, applicability };
         let executed = self.execute(&execution, record.clone(), Vec::new())?;
-        Ok(self.report(&executed.record, executed.applicability)?.with_status(&executed.record, only))
+        Ok(self.report(&executed.record, executed.applicability)?.with_status(only))
     }
 
     /// Confirms that all which held at admission still holds. That matters only if a check `may_start`.
@@ -126,18 +127,11 @@ impl Service {
             Applicability::Changed => "has changed",
             Applicability::NotChecked => "has gone, or become unreadable,",
         };
-        Err(Error::refused(
-            BlockerCode::SourceChanged,
-            format!("The tree at {path} {what} since it was captured."),
-            format!(
-                "See what moved with `proctor diff {:.12} --live`. Then capture again, or create a request with --allow-changed to test the old bytes.",
-                request.id
-            ),
-        ))
+        Err(source_changed(request, &format!("The tree at {path} {what}")).into())
     }
 }
 
-fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
+pub(super) fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
     super::read::check_number(record, number)?;
     let is_waiting = |need: &&usize| record.result(**need).is_some_and(|result| result.outcome == Outcome::NotRun);
     match record.request.checks[number - 1].needs.iter().find(is_waiting) {
@@ -150,7 +144,7 @@ fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
     }
 }
 
-fn mismatch_with(offer: &Offer, request: &Request) -> Option<Blocker> {
+pub(super) fn mismatch_with(offer: &Offer, request: &Request) -> Option<Blocker> {
     let environment = &request.environment;
     let image = environment.image.as_ref();
     let (field, admitted, offered) = match (offer.backend, &offer.image) {
@@ -168,4 +162,13 @@ fn mismatch_with(offer: &Offer, request: &Request) -> Option<Blocker> {
             request.snapshot.id
         ),
     ))
+}
+
+/// `what` begins the sentence "… since it was captured".
+pub(super) fn source_changed(request: &Request, what: &str) -> Blocker {
+    let remedy = format!(
+        "See what moved with `proctor diff {:.12} --live`. Then capture again, or create a request with --allow-changed to test the old bytes.",
+        request.id
+    );
+    Blocker::new(BlockerCode::SourceChanged, format!("{what} since it was captured."), remedy)
 }

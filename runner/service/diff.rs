@@ -66,8 +66,8 @@ impl Service {
         let (root, selection) = match &snapshot.origin {
             Origin::Tree { path, selection } => (path, selection),
             Origin::Revision { path } => (path, &Default::default()),
-            Origin::Tar => {
-                let message = "The snapshot came from a tar, so it has no live tree.";
+            Origin::Tar | Origin::Upload { .. } => {
+                let message = "The snapshot came from a tar or an upload, so it has no live tree.";
                 return Err(Error::invalid(InputCode::Usage, message, "Use --live on the capture of a folder."));
             }
         };

@@ -19,8 +19,8 @@ use crate::sandbox::Backend;
 const POLL: Duration = Duration::from_millis(50);
 
 pub enum Event<'a> {
-    /// The request was admitted or found, or one of its checks has started or ended.
-    Changed(&'a Record),
+    /// Each check's label and outcome, whenever one has started or ended.
+    Changed(Vec<(String, Outcome)>),
     /// A setup step is starting. Its output has the number 0.
     SettingUp(&'a str),
     /// Redacted output.
@@ -30,6 +30,11 @@ pub enum Event<'a> {
 pub trait Observer: Sync {
     /// Must not block for long: a check's output waits meanwhile.
     fn observe(&self, event: Event);
+
+    /// Whether output is worth fetching from a server.
+    fn shows_output(&self) -> bool {
+        false
+    }
 }
 
 pub struct Unobserved;
@@ -85,7 +90,9 @@ impl Service {
             loop {
                 if !record.outcomes().eq(shown.iter().copied()) {
                     shown = record.outcomes().collect();
-                    execution.observer.observe(Event::Changed(&record));
+                    execution.observer.observe(Event::Changed(
+                        record.checks().map(|(_, check, result)| (check.label(), result.outcome)).collect(),
+                    ));
                 }
                 for number in claimed {
                     let (check, claimed) = (&request.checks[number - 1], record.results[number - 1].clone());

@@ -1,91 +1,121 @@
-//! Reading stored output.
-
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+//! Reading stored output, a page at a time.
 
 use anyhow::Context as _;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::Service;
-use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Record, Result, Stream};
+use super::judging::base_log;
+use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Result, State, Stream};
 
-const FOLLOW_POLL: Duration = Duration::from_millis(50);
+const USUAL_PAGE: usize = 64 << 10;
+const LARGEST_PAGE: usize = 1 << 20;
 
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LogQuery {
+    /// Left out, the first.
     pub check: Option<usize>,
-    /// The setup steps' log, in place of the checks'.
+    /// The setup steps' log, in place of a check's.
     pub setup: bool,
+    /// The check's run on the base.
+    pub base: bool,
     pub stream: Option<Stream>,
     pub grep: Option<String>,
-    /// Only the last lines, counted after `grep`.
+    /// With no `offset`, start at this many lines from the end, counted after `grep`.
     pub tail: Option<usize>,
-    /// Go on until the checks have ended.
-    pub follow: bool,
+    /// In bytes of the selected lines.
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
 }
 
-/// Takes the request, a check's number and some of its log. Returns whether it wants more.
-pub type LogSink<'a> = &'a mut dyn FnMut(&Record, usize, &[u8]) -> bool;
+#[derive(Serialize, Deserialize)]
+pub struct LogPage {
+    pub text: String,
+    /// The exact bytes, if they are not UTF-8.
+    base64: Option<String>,
+    pub offset: usize,
+    /// The offset of the next page.
+    pub next: usize,
+    /// The size of the selected lines so far.
+    pub total: usize,
+    /// Nothing more will be added to the log.
+    pub is_complete: bool,
+}
+
+impl LogPage {
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.base64.and_then(|exact| STANDARD.decode(exact).ok()).unwrap_or_else(|| self.text.into_bytes())
+    }
+}
 
 impl Service {
-    /// Each check's log goes to `sink` in turn, in one piece at least.
-    pub fn logs(&self, id: &IdPrefix, query: &LogQuery, sink: LogSink) -> Result<()> {
-        let pattern = query.grep.as_deref().map(Regex::new).transpose().map_err(|cause| {
-            let cause = cause.to_string();
-            let message = format!(
-                "--grep is not a regular expression: {}.",
-                cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
-            );
-            Error::invalid(InputCode::Usage, message, "Put a backslash before characters such as ( [ and *.")
-        })?;
-        let mut record = self.find(id)?;
-        query.check.map_or(Ok(()), |number| super::read::check_number(&record, number))?;
-        let checks =
-            (1..=record.results.len()).filter(|number| !query.setup && query.check.is_none_or(|only| only == *number));
-        for number in checks.chain(query.setup.then_some(super::setup::LOG)) {
-            let log = self.store()?.log(record.request.id, number);
-            let kept = record.result(number).and_then(|result| result.output.as_ref());
-            if kept.is_some_and(|kept| kept.bytes > kept.dropped_bytes) && !log.path().exists() {
-                return Err(Error::refused(
-                    BlockerCode::EvidenceExpired,
-                    format!("The output of check {number} is no longer available: it was pruned (`retention.output`)."),
-                    "Run the check anew, with --again. Its receipt still verifies.",
-                ));
-            }
-            let (mut offset, mut tail) = (0, query.tail);
-            loop {
-                let is_last = !query.follow || record.result(number).is_none_or(|result| result.outcome.is_settled());
-                let mut bytes = query
-                    .stream
-                    .map_or_else(|| log.read_from(offset), |stream| log.read_stream(stream))
-                    .context("reading a log")?;
-                if !is_last && pattern.is_some() {
-                    bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
-                }
-                offset += bytes.len() as u64;
-                if !sink(&record, number, &select_lines(bytes, pattern.as_ref(), tail.take())) {
-                    return Ok(());
-                }
-                if is_last {
-                    break;
-                }
-                if self.surroundings.interrupted.load(Ordering::Relaxed) {
-                    return Err(Error::Interrupted);
-                }
-                std::thread::sleep(FOLLOW_POLL);
-                self.settle_lost_checks()?;
-                record = self.find(id)?;
-            }
+    pub fn log_page(&self, id: &IdPrefix, query: &LogQuery) -> Result<LogPage> {
+        let pattern = pattern(query.grep.as_deref())?;
+        self.settle_lost_checks()?;
+        let (record, number) = (self.find(id)?, query.check.unwrap_or(1));
+        super::read::check_number(&record, number)?;
+        self.refuse_unless_expected(&record)?;
+        let result = &record.results[number - 1];
+        let (log, kept, is_complete) = match (query.setup, query.base) {
+            (true, _) => (super::setup::LOG, None, result.started_at.is_some() || record.state() == State::Settled),
+            (_, true) => (
+                base_log(number),
+                result.base.as_ref().and_then(|base| base.output.as_ref()),
+                result.outcome.is_settled(),
+            ),
+            _ => (number, result.output.as_ref(), result.outcome.is_settled()),
+        };
+        let log = self.store()?.log(record.request.id, log);
+        if kept.is_some_and(|kept| kept.bytes > kept.dropped_bytes) && !log.path().exists() {
+            return Err(Error::refused(
+                BlockerCode::EvidenceExpired,
+                format!("The output of check {number} is no longer available: it was pruned (`retention.output`)."),
+                "Run the check anew, with --again. Its receipt still verifies.",
+            ));
         }
-        Ok(())
+        let mut bytes =
+            query.stream.map_or_else(|| log.read_from(0), |stream| log.read_stream(stream)).context("reading a log")?;
+        if let Some(pattern) = pattern {
+            // An unfinished line may yet come to match, or cease to.
+            let matches = |line: &&[u8]| {
+                (is_complete || line.ends_with(b"\n")) && pattern.is_match(line.strip_suffix(b"\n").unwrap_or(line))
+            };
+            bytes = lines(&bytes).filter(matches).flatten().copied().collect();
+        }
+        let tail =
+            || query.tail.map(|count| bytes.len() - lines(&bytes).rev().take(count).map(<[u8]>::len).sum::<usize>());
+        let offset = query.offset.or_else(tail).unwrap_or(0).min(bytes.len());
+        let page = whole_characters(&bytes[offset..], query.limit.unwrap_or(USUAL_PAGE).clamp(16, LARGEST_PAGE));
+        Ok(LogPage {
+            text: String::from_utf8_lossy(page).into_owned(),
+            base64: std::str::from_utf8(page).is_err().then(|| STANDARD.encode(page)),
+            offset,
+            next: offset + page.len(),
+            total: bytes.len(),
+            is_complete,
+        })
     }
 }
 
-fn select_lines(bytes: Vec<u8>, pattern: Option<&Regex>, tail: Option<usize>) -> Vec<u8> {
-    if pattern.is_none() && tail.is_none() {
-        return bytes;
-    }
-    let is_wanted =
-        |line: &&[u8]| pattern.is_none_or(|pattern| pattern.is_match(line.strip_suffix(b"\n").unwrap_or(line)));
-    let lines: Vec<_> = bytes.split_inclusive(|&byte| byte == b'\n').filter(is_wanted).collect();
-    lines[lines.len().saturating_sub(tail.unwrap_or(usize::MAX))..].concat()
+fn lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n')
+}
+
+fn whole_characters(bytes: &[u8], most: usize) -> &[u8] {
+    let continues = |at: &usize| bytes.get(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
+    &bytes[..(most - 3..=most).rev().find(|at| !continues(at)).unwrap_or(most).min(bytes.len())]
+}
+
+pub fn pattern(grep: Option<&str>) -> Result<Option<Regex>> {
+    grep.map(Regex::new).transpose().map_err(|cause| {
+        let cause = cause.to_string();
+        let message = format!(
+            "--grep is not a regular expression: {}.",
+            cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
+        );
+        Error::invalid(InputCode::Usage, message, "Put a backslash before characters such as ( [ and *.")
+    })
 }

@@ -1,20 +1,25 @@
 //! The use cases. This is the only layer that joins the others; front ends add no rules to it.
 
 mod admit;
+mod api;
 mod artifacts;
 mod attempt;
 pub mod audit;
+mod background;
 mod capture;
 mod deferred;
 mod diff;
 mod doctor;
+mod entering;
 mod execute;
+pub mod hosted;
 mod images;
 mod init;
 pub mod judging;
 mod logs;
 mod probe;
 mod read;
+pub mod sending;
 
 mod report;
 mod requests;
@@ -31,21 +36,23 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 pub use crate::sandbox::Terminal;
+pub use api::Api;
 pub use artifacts::Fetched;
 pub use capture::Source;
 pub use deferred::Offer;
 pub use diff::{Diff, FileText};
 pub use doctor::Diagnosis;
+pub use entering::Repeat;
 pub use execute::{Event, Observer};
 pub use images::{ImageList, ImageSource};
-pub use logs::LogQuery;
+pub use logs::{LogPage, LogQuery, pattern as log_pattern};
 
 pub use report::{CheckReport, OutputState, Report};
 pub use requests::Creation;
 
 use crate::credentials::{Rules, Secrets};
 use crate::model::{BackendKind, Identity, Result};
-pub use crate::policy::Ask;
+pub use crate::policy::{Ask, parse_json};
 use crate::receipt::SigningKey;
 
 use crate::store::{Runner, Store};
@@ -55,6 +62,7 @@ use crate::{machine, sandbox};
 const WORKER_STACK: usize = 64 << 20;
 
 /// What the service knows of the process that it runs in.
+#[derive(Clone)]
 pub struct Surroundings {
     /// The store's folder.
     pub home: PathBuf,
@@ -81,8 +89,8 @@ pub struct Hosting {
 pub struct Service {
     surroundings: Surroundings,
     /// Each is made on first use, so that a command which is refused or only verifies makes none.
-    store: OnceLock<Store>,
-    runner: OnceLock<Runner>,
+    store: Arc<OnceLock<Store>>,
+    runner: Arc<OnceLock<Runner>>,
     key: OnceLock<SigningKey>,
 }
 
@@ -96,7 +104,17 @@ fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result
 impl Service {
     pub fn new(surroundings: Surroundings) -> Self {
         let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).build_global();
-        Self { surroundings, store: OnceLock::new(), runner: OnceLock::new(), key: OnceLock::new() }
+        Self { surroundings, store: Arc::default(), runner: Arc::default(), key: OnceLock::new() }
+    }
+
+    /// The same store, used for someone else.
+    fn acting_for(&self, user: Identity, hosting: Hosting) -> Self {
+        let surroundings = Surroundings { user, hosting: Some(hosting), ..self.surroundings.clone() };
+        Self { surroundings, store: self.store.clone(), runner: self.runner.clone(), key: OnceLock::new() }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.surroundings.interrupted.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// The folder that the user stands in.

@@ -15,8 +15,11 @@ impl Service {
 }
 
 pub(super) fn check_number(record: &Record, number: usize) -> Result<()> {
-    let count = record.results.len();
-    record.result(number).map(drop).ok_or_else(|| {
+    check_number_among(record.results.len(), number)
+}
+
+pub(super) fn check_number_among(count: usize, number: usize) -> Result<()> {
+    (1..=count).contains(&number).then_some(()).ok_or_else(|| {
         let message = format!("There is no check {number}: the request has {}.", text::count(count, "check"));
         Error::invalid(InputCode::Usage, message, format!("Give --check a number from 1 to {count}."))
     })

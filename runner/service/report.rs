@@ -9,8 +9,8 @@ use super::judging::Account;
 use crate::credentials::Secrets;
 use crate::model::{
     AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun, Blocker, BlockerCode,
-    Check, CheckResult, Digest, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath, RequestId,
-    Result, SetupStep, Snapshot, State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
+    Check, CheckResult, Digest, Enforced, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath,
+    RequestId, Result, SetupStep, Snapshot, State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
 
 const TAIL_LENGTH: usize = 4096;
@@ -97,6 +97,7 @@ pub struct CheckReport {
     pub layers: Vec<Layer>,
     pub attempt: u64,
     pub earlier_attempts: Vec<Attempt>,
+    pub enforced: Option<Enforced>,
     pub junit: Option<RepoPath>,
     pub min_tests: Option<u64>,
     pub tests: Option<TestCounts>,
@@ -253,9 +254,16 @@ impl Report {
     }
 
     /// Gives it the exit status of a command that executes.
-    pub(super) fn with_status(self, record: &Record, only: Option<usize>) -> Self {
-        let is_held = self.state == State::AwaitingApproval;
-        Self { exit_status: if is_held { exit_status::REFUSED } else { record.exit_status(only) }, ..self }
+    pub fn with_status(self, only: Option<usize>) -> Self {
+        let is_held = self.state == State::AwaitingApproval || self.id.is_none();
+        let status = Outcome::status_among(self.checks.iter().map(|check| check.outcome), self.findings.iter(), only);
+        Self { exit_status: if is_held { exit_status::REFUSED } else { status }, ..self }
+    }
+
+    /// Whether there is nothing to wait for, in the whole request or in one check.
+    pub fn is_at_rest(&self, only: Option<usize>) -> bool {
+        let is_done = |number| self.checks.iter().any(|check| check.index == number && check.outcome.is_settled());
+        matches!(self.state, State::Settled | State::AwaitingApproval) || only.is_some_and(is_done)
     }
 
     /// A refusal that leaves the request as it was.
@@ -305,6 +313,7 @@ impl CheckReport {
             layers: result.layers,
             writes_omitted: result.writes_omitted,
             earlier_attempts: result.earlier_attempts.listed,
+            enforced: result.enforced,
             junit: check.junit,
             min_tests: check.min_tests,
             tests: result.tests,

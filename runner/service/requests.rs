@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::admit::{self, Admission};
+use super::admit::Admission;
 use super::capture::Staged;
+use super::entering::{Repeat, Stored};
 use super::execute::{Execution, Observer};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
-use crate::model::{Approval, Check, Error, IdPrefix, InputCode, Record, RepoPath, Request, Result, State};
+use crate::model::{Approval, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
-use crate::project::Sources;
-use crate::snapshot::{Files, Location};
-use crate::store::Transaction;
+
+use crate::snapshot::Location;
 
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
@@ -36,6 +36,18 @@ impl Service {
         again: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
+        self.capture_and_admit(source, policy, ask, &Repeat { again, key: None }, Some(observer))
+    }
+
+    /// With no observer it runs nothing, and leaves a request that may run wherever the tree goes next.
+    pub(super) fn capture_and_admit(
+        &self,
+        source: &Source,
+        policy: Option<&Path>,
+        ask: &Ask,
+        repeat: &Repeat,
+        observer: Option<&dyn Observer>,
+    ) -> Result<Report> {
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
             let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
@@ -43,15 +55,17 @@ impl Service {
             let snapshot = &capture.snapshot;
             let base =
                 ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission = Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: true };
+            let admission =
+                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: observer.is_some() };
             let (request, backend) = self.admit_on(base.as_ref(), admission, checks)?;
             if self.surroundings.interrupted.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
-            if request.judging.task.is_some() {
+            let request = Request { allow_changed: observer.is_none(), ..request };
+            if request.judging.task.is_some() || repeat.key.is_some() {
                 // A refusal must store nothing, so the budget is looked at before the objects are.
                 self.store()?
-                    .read(|transaction| self.reuse_or_charge(transaction, request.clone(), again, policy).map(drop))?;
+                    .read(|transaction| self.reuse_or_charge(transaction, request.clone(), repeat, policy).map(drop))?;
             }
             self.store_base(base.as_ref())?;
             capture.store(staging, false)?;
@@ -60,56 +74,29 @@ impl Service {
 
             let (record, claimed) = store.write(|transaction| {
                 transaction.add_snapshot(snapshot, &subject, project_folders)?;
-                let record = self.enter(transaction, request, again, policy)?;
+                let record = self.enter(transaction, request, repeat, policy)?;
                 // With nothing to set up first, the start is recorded in the same commit as the request.
-                let is_ready = record.request.environment.setup.is_empty();
+                let is_ready = record.request.environment.setup.is_empty() && observer.is_some();
                 self.apply(transaction, record, |record, transaction| {
                     if is_ready { self.claim(record, None, transaction) } else { Ok(Vec::new()) }
                 })
             })?;
             staging.unpin();
             drop(base);
+            let Some(observer) = observer else {
+                let reused = record.request.id != id;
+                return Ok(Report { reused, ..self.report(&record, self.applicability_of_capture(capture))? }
+                    .with_status(None));
+            };
             let applicability = &|| self.applicability_of_capture(capture);
             let execution =
                 Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
             let executed = self.execute(&execution, record, claimed)?;
-            let mut report = self.report(&executed.record, executed.applicability)?.with_status(&executed.record, None);
+            let mut report = self.report(&executed.record, executed.applicability)?.with_status(None);
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             self.prune_if_due(policy);
             Ok(report)
         })
-    }
-
-    /// An identical earlier request, unless `again`. Otherwise this one, numbered within its task.
-    fn reuse_or_charge(
-        &self,
-        transaction: &Transaction,
-        mut request: Request,
-        again: bool,
-        policy: &Policy,
-    ) -> Result<Record> {
-        let is_reusable = |record: &Record| record.is_reusable(request.created_at);
-        if !again && let Some(earlier) = transaction.find_by_reuse_key(request.reuse_key(), is_reusable)? {
-            return Ok(earlier);
-        }
-        self.charge(transaction, &mut request, policy)?;
-        Ok(Record::new(request))
-    }
-
-    /// The same, and stores the request if it is new.
-    pub(super) fn enter(
-        &self,
-        transaction: &Transaction,
-        request: Request,
-        again: bool,
-        policy: &Policy,
-    ) -> Result<Record> {
-        let id = request.id;
-        let record = self.reuse_or_charge(transaction, request, again, policy)?;
-        if record.request.id == id {
-            transaction.add_request(&record)?;
-        }
-        Ok(record)
     }
 
     pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
@@ -125,30 +112,14 @@ impl Service {
             .nth(stands_in.unwrap_or(0))
             .ok_or_else(|| anyhow::anyhow!("the store has lost a capture"))?;
 
-        self.admitting(policy, ask, here, |policy, secrets, checks| {
-            snapshot.origin.path().map_or(Ok(()), |root| policy.refuse_if_within(root))?;
-            policy.settings.snapshot.check_snapshot(snapshot)?;
-            creation.agent.iter().try_for_each(|agent| admit::refuse_credential(agent, "The agent's name", secrets))?;
-            store.objects.refuse_protected_values(snapshot.id, secrets)?;
-            if !ask.include.is_empty() {
-                return Err(Error::invalid(
-                    InputCode::Usage,
-                    "--include cannot add to a snapshot that has been captured.",
-                    "Give it to `proctor capture`.",
-                ));
-            }
-            let sources =
-                Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
-            let base =
-                ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission = Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false };
-            let (request, _) = self.admit_on(base.as_ref(), admission, checks)?;
-            let request = Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..request };
-            store.read(|transaction| self.reuse_or_charge(transaction, request.clone(), true, policy).map(drop))?;
-            self.store_base(base.as_ref())?;
-            let record = store.write(|transaction| self.enter(transaction, request, true, policy))?;
-            self.report(&record, self.applicability(snapshot))
-        })
+        let stored = Stored {
+            snapshot,
+            here,
+            location: Some(&location),
+            agent: creation.agent.as_deref(),
+            allow_changed: creation.allow_changed,
+        };
+        self.admit_stored(&stored, policy, ask, &Repeat { again: true, key: None }, &mut |_, _, _| Ok(()))
     }
 
     /// Turns a refusal into the result of a request that was never stored, and keeps credentials out of errors.

@@ -55,6 +55,11 @@ impl Files<'_> {
         self.find(path)?.filter(|(_, size)| *size <= limit.0).map(|(entry, _)| self.blob(entry.id)).transpose()
     }
 
+    pub fn store_dependencies(self) -> Result<()> {
+        let Self::Staged(capture, staging) = self else { return Ok(()) };
+        capture.layers.iter().try_for_each(|layer| layer.store(staging, false))
+    }
+
     pub fn id(self) -> Digest {
         match self {
             Self::Staged(capture, _) => capture.snapshot.id,

@@ -64,7 +64,14 @@ pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
     let known: BTreeSet<_> = items.iter().map(|item| &item.path).collect();
     let missing =
         note.empty_folders.iter().flat_map(|folder| std::iter::successors(Some(folder.clone()), RepoPath::parent));
-    let missing: BTreeSet<_> = missing.filter(|folder| !folder.is_root() && !known.contains(folder)).collect();
+    // A note that came from a client could name a folder beneath a link.
+    let files: BTreeSet<_> =
+        items.iter().filter(|item| matches!(item.kind, ItemKind::File(_))).map(|item| &item.path).collect();
+    let is_beneath_a_file = |folder: &RepoPath| {
+        std::iter::successors(folder.parent(), RepoPath::parent).any(|above| files.contains(&above))
+    };
+    let missing: BTreeSet<_> =
+        missing.filter(|folder| !folder.is_root() && !known.contains(folder) && !is_beneath_a_file(folder)).collect();
     items.extend(missing.into_iter().map(|path| Item::new(path, ItemKind::Folder)));
     items.iter_mut().for_each(|item| item.modified = Some(note.times.get(&item.path).copied().unwrap_or(SEALED)));
     Ok(items)

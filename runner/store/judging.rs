@@ -53,11 +53,11 @@ impl Transaction<'_> {
     }
 
     pub fn requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
-        self.placed("request ->> '$.snapshot.id' = ? ORDER BY position", &snapshot.to_string())
+        self.placed("snapshot = ? ORDER BY position", &snapshot.to_string())
     }
 
     pub fn first_request_on(&self, snapshot: Digest) -> Result<Option<Record>> {
-        let first = self.placed("request ->> '$.snapshot.id' = ? ORDER BY position LIMIT 1", &snapshot.to_string())?;
+        let first = self.placed("snapshot = ? ORDER BY position LIMIT 1", &snapshot.to_string())?;
         first.first().map(|(_, id)| self.record(*id)).transpose()
     }
 

@@ -10,10 +10,32 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::console::Console;
 use super::progress;
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::Service;
-use crate::service::audit::{LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::audit::{Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::{Api, Service};
 
-pub fn dispatch(command: AuditCommand, service: &Service, console: Console) -> Result<u8> {
+impl AuditCommand {
+    pub fn needs_the_store(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(_)
+                | Self::Prune { .. }
+                | Self::Key(KeyCommand::Rotate)
+                | Self::Ledger(LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. })
+        )
+    }
+
+    /// Whether it uses no server, even where one is set.
+    pub fn is_offline(&self) -> bool {
+        matches!(
+            self,
+            Self::Receipt(ReceiptCommand::Verify { .. })
+                | Self::Replay { .. }
+                | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. })
+        )
+    }
+}
+
+pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console: Console) -> Result<u8> {
     match command {
         AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, checks_from }) => {
             let verification =
@@ -37,16 +59,17 @@ pub fn dispatch(command: AuditCommand, service: &Service, console: Console) -> R
             console.print(&replay, views::replay);
             return Ok(replay.exit_status);
         }
-        AuditCommand::List(options) => listing::list(&options, console, &|query| service.list(query))?,
+        AuditCommand::List(options) => listing::list(&options, console, &|query| api.list(query))?,
         AuditCommand::Receipt(ReceiptCommand::Export { id, out, with_source }) => {
-            console.print(&service.export_receipt(&IdPrefix::parse(&id)?, &out, with_source)?, views::exported);
+            console.print(
+                &Exported::write(api.bundle(&IdPrefix::parse(&id)?, with_source)?, &service.folder().join(out))?,
+                views::exported,
+            );
         }
-        AuditCommand::Key(KeyCommand::Show { all }) => {
-            console.print(&service.public_key(all)?, |key, _| key.pem.clone())
-        }
+        AuditCommand::Key(KeyCommand::Show { all }) => console.print(&api.public_key(all)?, |key, _| key.pem.clone()),
         AuditCommand::Key(KeyCommand::Rotate) => console.print(&service.rotate_key()?, views::rotated),
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
-            console.print(&service.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
+            console.print(&api.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
         }
         AuditCommand::Ledger(LedgerCommand::Prove { since }) => console.print_json(&service.prove_since(&since)?),
         AuditCommand::Prune { older_than, max_size, dry_run, policy } => {

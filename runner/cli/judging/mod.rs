@@ -13,8 +13,8 @@ use super::args::PolicyChoice;
 use super::console::{Console, plain_line};
 use super::summary;
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::Service;
 use crate::service::judging::{GateQuery, read_review, read_spec};
+use crate::service::{Api, Service};
 
 #[derive(Subcommand)]
 pub enum JudgingCommand {
@@ -85,10 +85,10 @@ pub enum TaskCommand {
     },
 }
 
-pub fn dispatch(command: JudgingCommand, service: &Service, console: Console) -> Result<u8> {
+pub fn dispatch(command: JudgingCommand, service: &Service, api: &dyn Api, console: Console) -> Result<u8> {
     let report = match command {
         JudgingCommand::Gate { rev, base, hook, policy } => {
-            let gate = |revision| service.gate(&GateQuery { revision, base: base.clone() }, policy.policy.as_deref());
+            let gate = |revision| api.gate(&GateQuery { revision, base: base.clone() }, policy.policy.as_deref());
             if let Some(hook) = hook {
                 return hook.answer(rev, gate, console);
             }
@@ -97,12 +97,12 @@ pub fn dispatch(command: JudgingCommand, service: &Service, console: Console) ->
             return Ok(gate.exit_status());
         }
         JudgingCommand::Challenge { id, budget } => {
-            let challenged = service.challenge(&IdPrefix::parse(&id)?, budget)?;
+            let challenged = api.challenge(&IdPrefix::parse(&id)?, budget)?;
             console.print(&challenged, views::challenge);
             return Ok(challenged.challenge.exit_status());
         }
         JudgingCommand::Task(TaskCommand::Extend { name, by, reason }) => {
-            console.print(&service.extend_task(&name, by, reason)?, |budget, _| {
+            console.print(&api.extend_task(&name, by, reason)?, |budget, _| {
                 format!(
                     "The task {} has used {} of its {} attempts.\n",
                     plain_line(&budget.task),
@@ -113,15 +113,15 @@ pub fn dispatch(command: JudgingCommand, service: &Service, console: Console) ->
             return Ok(exit_status::PASS);
         }
         JudgingCommand::Review(ReviewCommand::Submit { id, file }) => {
-            service.submit_review(&IdPrefix::parse(&id)?, read_review(service.folder(), &file)?)?
+            api.submit_review(&IdPrefix::parse(&id)?, read_review(service.folder(), &file)?)?
         }
         JudgingCommand::Review(ReviewCommand::Expect { id, file }) => {
-            service.record_expectation(&IdPrefix::parse(&id)?, &read_spec(service.folder(), &file)?)?
+            api.record_expectation(&IdPrefix::parse(&id)?, &read_spec(service.folder(), &file)?)?
         }
         JudgingCommand::Review(ReviewCommand::Withdraw { id, reason }) => {
-            service.withdraw_review(&IdPrefix::parse(&id)?, &reason)?
+            api.withdraw_review(&IdPrefix::parse(&id)?, &reason)?
         }
-        JudgingCommand::Accept { id, reason, overrule } => service.accept(&IdPrefix::parse(&id)?, &reason, overrule)?,
+        JudgingCommand::Accept { id, reason, overrule } => api.accept(&IdPrefix::parse(&id)?, &reason, overrule)?,
     };
     console.print(&report, summary::of_report);
     Ok(exit_status::PASS)

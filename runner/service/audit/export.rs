@@ -37,12 +37,34 @@ impl Exported {
 }
 
 impl Service {
-    pub fn export_receipt(&self, id: &IdPrefix, out: &Path, with_source: bool) -> Result<Exported> {
-        Exported::write(self.bundle(id, with_source)?, &self.surroundings.folder.join(out))
+    /// The id of the key that signed the request's receipt, if that is authentic and agrees with the store.
+    pub fn receipt_signer(&self, id: &IdPrefix) -> Result<Option<Digest>> {
+        let (record, keys) = (self.find(id)?, self.keyring().public_keys()?);
+        let envelope = self.store()?.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
+        let opened =
+            Opened::<Claims>::parse(&envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(&record));
+        opened.and_then(|opened| opened.signer(&keys)).map(PublicKey::id).transpose()
+    }
+
+    /// The bundle as a tar, in a nameless file.
+    pub fn bundle_archive(&self, id: &IdPrefix) -> Result<File> {
+        let (bundle, scratch) = (self.bundle(id, false)?, self.runner()?.scratch()?);
+        let pack = |file: File| {
+            let mut tar = tar::Builder::new(file);
+            tar.append_dir_all(format!("receipt-{:.12}", bundle.request), &scratch)?;
+            let mut file = tar.into_inner()?;
+            io::Seek::rewind(&mut file).map(|()| file)
+        };
+        let packed = bundle.write(&scratch).and_then(|()| {
+            Ok(tempfile::tempfile_in(&self.store()?.home).and_then(pack).context("packing a bundle")?)
+        });
+        let _ = crate::machine::remove_tree(&scratch);
+        packed
     }
 
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
         let (store, record, current) = (self.store()?, self.find(id)?, self.key()?);
+        self.refuse_unless_expected(&record)?;
         let (request, id, snapshot) = (&record.request, record.request.id, record.request.snapshot.id);
         let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
         let envelope = envelope.ok_or_else(|| {

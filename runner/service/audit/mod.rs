@@ -19,8 +19,9 @@ pub use prune::{Amount, PruneQuery, Pruned};
 pub use receipts::{SourceChoice, VerifyQuery};
 pub use replay::{Replay, ReplayQuery};
 pub use search::{ListQuery, Listed, Listing};
-pub use signing::Rotated;
+pub use signing::{KeyReport, Rotated};
 pub use upkeep::{BackedUp, StoreAudit};
 
-pub use crate::receipt::{Status, Verification};
+pub use crate::receipt::ledger::Checkpoint;
+pub use crate::receipt::{Bundle, Status, Verification};
 pub use crate::store::Filter;

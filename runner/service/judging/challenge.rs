@@ -49,6 +49,8 @@ impl Service {
         let request = &Request { allow_changed: true, expires_at: jiff::Timestamp::MAX, ..record.request.clone() };
         let (policy, secrets, backend) = self.readmit(request, true)?;
         let store = self.store()?;
+        // No request names the derived snapshots.
+        let _pin = store.objects.pin()?;
         let project_folders = &store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
         let (backend, policy, secrets, applicability) = (&*backend, &policy, &secrets, &|| Applicability::NotChecked);
         let execution =

@@ -67,7 +67,7 @@ impl Gate {
 }
 
 impl GateQuery {
-    pub(in crate::service) fn source(&self) -> Source {
+    pub fn source(&self) -> Source {
         self.revision.clone().map_or(Source::Tree, Source::Revision)
     }
 

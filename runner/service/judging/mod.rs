@@ -12,7 +12,7 @@ mod task;
 pub use account::Account;
 pub(super) use base::BaseSource;
 pub use challenge::Challenged;
-pub(super) use fails_first::TestedBase;
+pub(super) use fails_first::{TestedBase, base_log};
 
 pub use gate::{Gate, GateQuery};
 pub(super) use reports::Collector;

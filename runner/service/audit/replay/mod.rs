@@ -18,7 +18,7 @@ use crate::policy::Policy;
 use crate::project::Sources;
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
 use crate::service::admit::Admission;
-use crate::service::{Ask, Observer, Offer, Report, Service};
+use crate::service::{Ask, Observer, Offer, Repeat, Report, Service};
 use crate::snapshot::Files;
 
 pub struct ReplayQuery {
@@ -174,7 +174,7 @@ impl Service {
             if let Some(capture) = staged.as_ref().map(|staged| &staged.capture) {
                 transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders())?;
             }
-            Ok(self.enter(transaction, request, true, policy)?.request)
+            Ok(self.enter(transaction, request, &Repeat { again: true, key: None }, policy)?.request)
         })
     }
 }

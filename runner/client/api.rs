@@ -1,0 +1,224 @@
+//! Each thing that a front end can ask, as calls to the server.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::transport::Sent;
+use super::{Remote, USUAL_PATIENCE, submission};
+use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
+use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
+use crate::service::hosted::{GateAsk, RunOrder, Submission};
+use crate::service::judging::{Budget, Challenged, Gate, GateQuery};
+use crate::service::{
+    Api, Ask, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
+};
+
+fn at(id: &IdPrefix, rest: &str) -> String {
+    format!("requests/{}{rest}", id.as_str())
+}
+
+impl Remote {
+    fn say(&self, id: &IdPrefix, route: &str, body: Value) -> Result<Report> {
+        self.sender()?.refuse_credentials_in(&body)?;
+        Ok(self.with_applicability(self.post_for_result(&at(id, route), body, None)?))
+    }
+
+    /// Whoever may run only single checks runs them in turn.
+    fn run_one_by_one(
+        &self,
+        mut report: Report,
+        id: &IdPrefix,
+        only: Option<usize>,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let is_ready = |report: &Report, number: usize| {
+            let outcome = |number: usize| {
+                report.checks.iter().find(|check| check.index == number).map(|check| (check.outcome, &check.needs))
+            };
+            outcome(number).is_some_and(|(own, needs)| {
+                own == Outcome::NotRun
+                    && needs.iter().all(|&need| outcome(need).is_some_and(|need| need.0.is_settled()))
+            })
+        };
+        let mut next = only.or_else(|| (1..=report.checks.len()).find(|&number| is_ready(&report, number)));
+        while let Some(number) = next {
+            let queued = self.post_for_result(&at(id, &format!("/checks/{number}/run")), json!({}), None)?;
+            report = self.follow(queued, Some(number), false, observer)?;
+            let goes_on = only.is_none() && !report.is_at_rest(None) && !self.local.is_interrupted();
+            next = (1..=report.checks.len()).find(|&number| goes_on && is_ready(&report, number));
+        }
+        Ok(report.with_status(only))
+    }
+}
+
+impl Api for Remote {
+    fn capture(&self, source: &Source, include: &[String], _: Option<&Path>) -> Result<Snapshot> {
+        let sender = self.sender()?;
+        self.upload(&sender, &sender.capture(source, include)?)
+    }
+
+    fn run(
+        &self,
+        source: &Source,
+        policy: Option<&Path>,
+        ask: &Ask,
+        again: bool,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let report = self.submit(Some(source), Submission { again, ..submission(policy, ask) }, None)?;
+        let started = !report.reused;
+        self.follow(report, None, started, observer)
+    }
+
+    fn start(&self, policy: Option<&Path>, ask: &Ask, repeat: &Repeat) -> Result<Report> {
+        self.submit(
+            Some(&Source::Tree),
+            Submission { again: repeat.again, ..submission(policy, ask) },
+            repeat.key.as_deref(),
+        )
+    }
+
+    fn start_check(&self, id: &IdPrefix, number: usize) -> Result<()> {
+        self.post_for_result(&at(id, &format!("/checks/{number}/run")), json!({}), None).map(drop)
+    }
+
+    fn wait(&self, id: &IdPrefix, only: Option<usize>, patience: Duration) -> Result<Report> {
+        Ok(self.with_applicability(self.get(&at(id, ""), json!({ "wait": patience.as_secs(), "check": only }))?))
+    }
+
+    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
+        let Creation { snapshot, agent, allow_changed } = creation;
+        let (snapshot, agent, allow_changed) = (snapshot.as_str().to_owned(), agent.clone(), *allow_changed);
+        let report = self.submit(
+            None,
+            Submission { snapshot, agent, allow_changed, run: Some(false), ..submission(policy, ask) },
+            None,
+        )?;
+        Ok(self.with_applicability(report))
+    }
+
+    fn run_request(
+        &self,
+        id: &IdPrefix,
+        only: Option<usize>,
+        offer: &Offer,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let report = self.show(id)?;
+        let applicability = Some(report.applicability).filter(|known| *known != Applicability::NotChecked);
+        let order = RunOrder { check: only, backend: offer.backend, image: offer.image.clone(), applicability };
+        match self.post_for_result(&at(id, "/run"), json!(order), None) {
+            Err(Error::Declined { code: DeclineCode::Forbidden, .. })
+                if offer.backend.is_none() && offer.image.is_none() =>
+            {
+                self.run_one_by_one(report, id, only, observer)
+            }
+            queued => self.follow(queued?, only, true, observer),
+        }
+    }
+
+    fn cancel(&self, id: &IdPrefix) -> Result<Report> {
+        self.say(id, "/cancel", json!({}))
+    }
+
+    fn approve(&self, id: &IdPrefix) -> Result<Report> {
+        self.say(id, "/approve", json!({}))
+    }
+
+    fn show(&self, id: &IdPrefix) -> Result<Report> {
+        self.wait(id, None, Duration::ZERO)
+    }
+
+    fn list(&self, query: &ListQuery) -> Result<Listing> {
+        let mut listing: Listing = self.get("requests", json!(query))?;
+        // The server's pages have a limit of their own.
+        while let (Some(next), left @ 1..) =
+            (listing.next, query.limit.saturating_sub(listing.requests.len().try_into().unwrap_or(u32::MAX)))
+        {
+            let page: Listing = self
+                .get("requests", json!(ListQuery { before: Some(next.to_string()), limit: left, ..query.clone() }))?;
+            listing.requests.extend(page.requests);
+            listing.next = page.next;
+        }
+        Ok(listing)
+    }
+
+    fn log_page(&self, id: &IdPrefix, query: &LogQuery) -> Result<LogPage> {
+        self.get(&at(id, "/log"), json!(query))
+    }
+
+    fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
+        if !live {
+            return self.get(&at(id, "/diff"), Value::Null);
+        }
+        let snapshot = self.get::<Report>(&at(id, ""), Value::Null).ok().and_then(|report| report.snapshot);
+        self.local.diff(&snapshot.map_or_else(|| id.clone(), |snapshot| snapshot.id.into()), true)
+    }
+
+    fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
+        self.get(&at(id, "/file"), json!({ "path": path, "base": from_base }))
+    }
+
+    fn fetch_artifacts(&self, id: &IdPrefix, only: Option<usize>, out: &Path) -> Result<Fetched> {
+        let download = |digest| {
+            let path = format!("teams/{}/{}", self.standing()?.member.team, at(id, &format!("/artifacts/{digest}")));
+            self.persist(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, USUAL_PATIENCE)? {
+                answer if answer.status == 200 => Ok(answer.body),
+                answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
+            })
+        };
+        self.local.place_artifacts(&self.get(&at(id, ""), Value::Null)?, only, out, Some(&download))
+    }
+
+    fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
+        self.get(&at(id, "/bundle"), json!({ "with_source": with_source }))
+    }
+
+    fn public_key(&self, with_earlier: bool) -> Result<KeyReport> {
+        self.get("key", json!({ "all": with_earlier }))
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint> {
+        self.get("ledger/checkpoint", Value::Null)
+    }
+
+    fn gate(&self, query: &GateQuery, _: Option<&Path>) -> Result<Gate> {
+        let sender = self.sender()?;
+        let snapshot = sender.capture(&query.source(), &[])?;
+        match sender.gate_base(query, &snapshot)? {
+            Ok(base) => {
+                let (base, snapshot) =
+                    (self.upload_base(&sender, &base)?, self.upload(&sender, &snapshot)?.id.to_string());
+                self.post("gate", json!(GateAsk { snapshot, base, base_given: query.base.is_some() }))
+            }
+            Err(closed) => Ok(closed),
+        }
+    }
+
+    fn challenge(&self, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
+        self.post(&at(id, "/challenge"), json!({ "budget": most }))
+    }
+
+    fn submit_review(&self, id: &IdPrefix, review: Review) -> Result<Report> {
+        self.say(id, "/reviews", json!(review))
+    }
+
+    fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Report> {
+        self.say(id, "/expectation", json!({ "text": text }))
+    }
+
+    fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Report> {
+        self.say(id, "/withdrawal", json!({ "reason": reason }))
+    }
+
+    fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Report> {
+        self.say(id, "/accept", json!({ "reason": reason, "overrule": overrules }))
+    }
+
+    fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
+        self.post("tasks/extend", json!({ "task": name, "by": by, "reason": reason }))
+    }
+}

@@ -1,0 +1,157 @@
+//! Calls to a server, over HTTP or HTTPS.
+
+use std::fs::File;
+use std::io::{Read, Seek as _};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::model::{DeclineCode, Error, InputCode, Problem, Result};
+
+const LARGEST_ANSWER: u64 = 4 << 30;
+
+pub enum Sent<'a> {
+    Nothing,
+    /// With an idempotency key, if it has one.
+    Json(&'a Value, Option<&'a str>),
+    Upload(&'a File),
+}
+
+pub struct Transport {
+    agent: ureq::Agent,
+    url: String,
+    token: String,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub body: Box<dyn Read>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: Problem,
+}
+
+impl Transport {
+    pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
+        let parsed =
+            url.trim().parse::<ureq::http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let host = parsed
+            .as_ref()
+            .filter(|uri| uri.authority().is_some_and(|authority| !authority.as_str().contains('@')))
+            .and_then(|uri| uri.host());
+        let host = host.ok_or_else(|| {
+            Error::invalid(
+                InputCode::Usage,
+                "The server's address is not a plain http or https URL.",
+                "Write it as in https://proctor.example.com or http://127.0.0.1:7878.",
+            )
+        })?;
+        let token =
+            token.map(str::trim).filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
+        let token = token.ok_or_else(|| {
+            Error::declined(
+                DeclineCode::Unauthenticated,
+                "PROCTOR_TOKEN is not set, or is no token.",
+                "Set it to one from `proctor token create`.",
+            )
+        })?;
+        #[expect(
+            deprecated,
+            reason = "the engine and cluster clients bring ring, and a second provider would add a large C build"
+        )]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let is_loopback = host == "localhost"
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(if is_loopback { None } else { ureq::Proxy::try_from_env() })
+            .http_status_as_error(false)
+            // A redirect could take the token elsewhere.
+            .max_redirects(0)
+            .timeout_connect(Some(Duration::from_secs(10)))
+            // The server closes a connection that has been idle for ten.
+            .max_idle_age(Duration::from_secs(5));
+        Ok(Self {
+            agent: config.build().into(),
+            url: url.trim().trim_end_matches('/').to_owned(),
+            token: token.to_owned(),
+        })
+    }
+
+    /// `query` is an object, whose nulls are left out. `patience` is for the start of the answer.
+    pub fn send(&self, path: &str, query: &Value, sent: &Sent, patience: Duration) -> Result<Answer> {
+        let (url, bearer) = (format!("{}/api/v1/{path}", self.url), format!("Bearer {}", self.token));
+        let pairs = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let pairs = pairs.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        let post = |pairs| {
+            self.agent
+                .post(&url)
+                .query_pairs(pairs)
+                .header("authorization", &bearer)
+                .config()
+                .timeout_recv_response(Some(patience))
+                .build()
+        };
+        let response = match sent {
+            Sent::Nothing => self
+                .agent
+                .get(&url)
+                .query_pairs(pairs)
+                .header("authorization", &bearer)
+                .config()
+                .timeout_recv_response(Some(patience))
+                .build()
+                .call(),
+            Sent::Json(body, key) => key
+                .iter()
+                .fold(post(pairs), |post, key| post.header("idempotency-key", *key))
+                .content_type("application/json")
+                .send(body.to_string()),
+            Sent::Upload(file) => (&**file)
+                .rewind()
+                .map_err(Into::into)
+                .and_then(|()| post(pairs).content_type("application/octet-stream").send(*file)),
+        };
+        let response = response.map_err(|cause| self.unavailable(&format!("cannot be reached: {cause}")))?;
+        Ok(Answer {
+            status: response.status().as_u16(),
+            body: Box::new(response.into_body().into_reader().take(LARGEST_ANSWER)),
+        })
+    }
+
+    fn unavailable(&self, problem: &str) -> Error {
+        Error::declined(
+            DeclineCode::ServerUnavailable,
+            format!("The server {} {problem}.", self.url),
+            "Check PROCTOR_SERVER, and that the server is running. SSL_CERT_FILE names a private authority.",
+        )
+    }
+
+    /// The document in an answer, or the error that it holds. A result that was refused is still a result.
+    pub fn read<T: DeserializeOwned>(&self, mut answer: Answer) -> Result<T> {
+        let mut bytes = Vec::new();
+        answer
+            .body
+            .read_to_end(&mut bytes)
+            .map_err(|cause| self.unavailable(&format!("broke off its answer: {cause}")))?;
+        let is_refused_result =
+            || serde_json::from_slice::<Value>(&bytes).is_ok_and(|document| document.get("schema").is_some());
+        if answer.status < 300 || is_refused_result() {
+            return serde_json::from_slice(&bytes)
+                .map_err(|cause| self.unavailable(&format!("gave an answer that this client cannot read: {cause}")));
+        }
+        let failure = serde_json::from_slice::<Failure>(&bytes);
+        Err(failure.map_or_else(
+            |_| self.unavailable(&format!("answered with status {}", answer.status)),
+            |failure| failure.error.into(),
+        ))
+    }
+}

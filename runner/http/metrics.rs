@@ -1,0 +1,91 @@
+//! Prometheus metrics. They need no token, so none names a team or a member.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::Shared;
+use crate::service::hosted::News;
+
+type Labelled = Family<Vec<(&'static str, String)>, Counter>;
+
+pub struct Metrics {
+    registry: Registry,
+    calls: Labelled,
+    verdicts: Labelled,
+    call_seconds: Histogram,
+    in_flight: Gauge,
+    waiting: Gauge,
+    running: Gauge,
+}
+
+pub struct InFlight(Gauge);
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let (mut registry, call_seconds) =
+            (Registry::with_prefix("proctor"), Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let (calls, verdicts, in_flight, waiting, running): (Labelled, Labelled, Gauge, Gauge, Gauge) =
+            Default::default();
+        registry.register("calls", "HTTP calls, by route and status", calls.clone());
+        registry.register(
+            "call_seconds",
+            "The time to answer a call, with any wait that it asked for",
+            call_seconds.clone(),
+        );
+        registry.register("calls_in_flight", "HTTP calls being answered", in_flight.clone());
+        registry.register("verdicts", "Requests that the server ran to their end, by verdict", verdicts.clone());
+        registry.register("requests_waiting", "Requests in the queue", waiting.clone());
+        registry.register("slots_in_use", "Slots held by running requests", running.clone());
+        Self { registry, calls, verdicts, call_seconds, in_flight, waiting, running }
+    }
+
+    pub fn begin_call(&self) -> InFlight {
+        self.in_flight.inc();
+        InFlight(self.in_flight.clone())
+    }
+
+    pub fn end_call(&self, route: String, status: u16, took: Duration) {
+        self.calls.get_or_create(&vec![("route", route), ("status", status.to_string())]).inc();
+        self.call_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn calls_in_flight(&self) -> i64 {
+        self.in_flight.get()
+    }
+}
+
+pub async fn count_verdicts(server: Shared, mut news: Receiver<News>) {
+    loop {
+        match news.recv().await {
+            Ok(News { verdict: Some(verdict), .. }) => {
+                server.metrics.verdicts.get_or_create(&vec![("verdict", verdict.to_string())]).inc();
+            }
+            Err(RecvError::Closed) => return,
+            _ => {}
+        }
+    }
+}
+
+pub async fn show(State(server): State<Shared>) -> impl IntoResponse {
+    let (metrics, load, mut text) = (&server.metrics, server.host.load(), String::new());
+    metrics.waiting.set(load.waiting.try_into().unwrap_or(i64::MAX));
+    metrics.running.set(load.running.try_into().unwrap_or(i64::MAX));
+    let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

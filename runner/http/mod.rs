@@ -1,0 +1,124 @@
+//! The server's HTTP side. `routes` is the whole API, and the rest serves and describes that table.
+
+mod api;
+pub mod body;
+mod connections;
+mod events;
+mod guard;
+mod metrics;
+mod openapi;
+pub mod reply;
+mod routes;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use metrics::Metrics;
+use serde_json::json;
+
+use crate::model::{Error, InputCode, Result};
+use crate::service::hosted::Host;
+
+/// The calls that are worked on at once. More wait their turn, and a call that waits for a result takes none.
+const CALL_THREADS: usize = 16;
+
+pub struct Settings {
+    pub listen: SocketAddr,
+    /// The names by which clients may reach the server, beside localhost and addresses.
+    pub hosts: Vec<String>,
+    /// How long running checks get after SIGTERM.
+    pub drain: Duration,
+}
+
+pub struct Server {
+    pub host: Arc<Host>,
+    hosts: Vec<String>,
+    metrics: Metrics,
+}
+
+pub type Shared = Arc<Server>;
+
+/// The service blocks, so it runs apart from the connections.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("working on a call")?
+}
+
+/// Returns once the server has drained. `pages` are served beside the API.
+pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()> {
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_max_level(tracing::Level::INFO)
+        .with_writer(std::io::stderr)
+        .init();
+    // Each connection, and each layer of a sandbox, takes a descriptor.
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(16_384)));
+    let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, rustix::process::Rlimit { current, ..files });
+
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(CALL_THREADS).enable_all().build();
+    let runtime = runtime.context("starting the server")?;
+    let server = Arc::new(Server { host: Arc::new(host), hosts: settings.hosts, metrics: Metrics::new() });
+    let router = api::router()
+        .merge(pages)
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics::show))
+        .route("/api/v1/openapi.json", get(async || reply::json(StatusCode::OK, &openapi::document())))
+        .fallback(async || reply::problem(StatusCode::NOT_FOUND, "not_found", "There is nothing at this path."))
+        .method_not_allowed_fallback(async || {
+            reply::problem(StatusCode::METHOD_NOT_ALLOWED, "invalid_usage", "This path does not take that method.")
+        })
+        .layer(axum::middleware::from_fn_with_state(server.clone(), guard::guard))
+        .with_state(server.clone());
+    let served = runtime.block_on(async {
+        let listener = tokio::net::TcpListener::bind(settings.listen).await.map_err(|cause| {
+            Error::invalid(
+                InputCode::Usage,
+                format!("The server cannot listen on {}: {cause}.", settings.listen),
+                "Give --listen a free address of this machine.",
+            )
+        })?;
+        tracing::info!(address = %listener.local_addr().context("listening")?, "listening");
+        tokio::spawn(connections::accept(listener, router));
+        tokio::spawn(metrics::count_verdicts(server.clone(), server.host.news()));
+        work_until_drained(&server, settings.drain).await;
+        Ok(())
+    });
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    served
+}
+
+async fn work_until_drained(server: &Server, patience: Duration) {
+    let (host, tick) = (server.host.clone(), || tokio::time::sleep(Duration::from_millis(50)));
+    let workers = std::thread::spawn(move || host.work());
+    while !server.host.is_draining() {
+        tick().await;
+    }
+    tracing::info!(running = server.host.load().running, waiting = server.host.load().waiting, "draining");
+    let told = tokio::time::Instant::now();
+    while !workers.is_finished() || server.host.load().running > 0 {
+        if told.elapsed() > patience {
+            server.host.abandon_running_checks();
+        }
+        tick().await;
+    }
+    // Whoever waits for the last results should get them.
+    let drained = tokio::time::Instant::now();
+    while drained.elapsed() < Duration::from_secs(3) && {
+        tick().await;
+        server.metrics.calls_in_flight() > 0
+    } {}
+    tracing::info!("stopped");
+}
+
+async fn health(State(server): State<Shared>) -> axum::response::Response {
+    let (status, word) =
+        if server.host.is_draining() { (StatusCode::SERVICE_UNAVAILABLE, "draining") } else { (StatusCode::OK, "ok") };
+    reply::json(status, &json!({ "status": word }))
+}

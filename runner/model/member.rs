@@ -1,0 +1,96 @@
+//! The members of a team on a server, and what each role may do.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Identity, Request, named_enum, serde_as_text};
+
+/// Safe as the name of a folder, and in a URL.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TeamName(String);
+
+impl FromStr for TeamName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_fit = text.len() <= 64
+            && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && text.chars().all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character));
+        is_fit.then(|| Self(text.to_owned())).ok_or_else(|| "a team's name is up to 64 letters, digits, dots, dashes and underscores, and begins with a letter or a digit".to_owned())
+    }
+}
+
+impl fmt::Display for TeamName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+serde_as_text!(TeamName);
+
+named_enum! {
+    Role {
+        Requester = "requester",
+        Specialist = "specialist",
+        Reviewer = "reviewer",
+        Approver = "approver",
+        Auditor = "auditor",
+        Admin = "admin",
+    }
+}
+
+named_enum! {
+    Action {
+        /// One's own events, and the public key.
+        Look = "look",
+        /// Upload, make requests, and ask the gate.
+        Ask = "ask",
+        /// Everything stored about the team's requests.
+        Read = "read",
+        /// One request's result.
+        ReadResult = "read the result of",
+        RunOneCheck = "run a check of",
+        Run = "run",
+        Cancel = "cancel",
+        Challenge = "challenge",
+        Review = "review",
+        /// Approve, accept and extend.
+        Permit = "permit",
+    }
+}
+
+/// Whoever holds a valid token.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub team: TeamName,
+    pub name: String,
+    pub roles: BTreeSet<Role>,
+}
+
+impl Member {
+    pub fn identity(&self) -> Identity {
+        Identity { name: self.name.clone(), unauthenticated: false }
+    }
+
+    /// With no request, whether there is any on which they may. That nobody permits or reviews their own
+    /// request is the service's rule, and holds on top of this.
+    pub fn may(&self, action: Action, request: Option<&Request>) -> bool {
+        let is_own = request.is_none_or(|request| request.requester.name == self.name);
+        let is_addressed = request.is_none_or(|request| request.agent.as_ref() == Some(&self.name));
+        self.roles.iter().any(|role| match (role, action) {
+            (Role::Admin, _) | (_, Action::Look) => true,
+            (Role::Auditor, _) => matches!(action, Action::Read | Action::ReadResult),
+            (_, Action::ReadResult | Action::RunOneCheck) if is_addressed => true,
+            (Role::Specialist, _) => false,
+            (_, Action::Read | Action::ReadResult) => true,
+            (Role::Requester, Action::Ask) => true,
+            (Role::Requester, Action::Run | Action::RunOneCheck | Action::Cancel | Action::Challenge) => is_own,
+            (Role::Reviewer, Action::Review | Action::RunOneCheck | Action::Challenge) => true,
+            (Role::Approver, Action::Permit | Action::Cancel) => true,
+            _ => false,
+        })
+    }
+}

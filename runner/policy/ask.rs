@@ -1,0 +1,62 @@
+//! What a requester asks for, before any policy has had its say.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
+
+use super::{CriterionDraft, Project};
+use crate::model::{BackendKind, CheckDraft, Cpus, Requirement, Size, Span, WorkspaceMode};
+
+const DEFAULT_IMAGE: &str = "proctor/base";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+pub struct Ask {
+    #[serde(deserialize_with = "crate::model::checks_from_json")]
+    #[schemars(with = "Vec<crate::model::WrittenCheck>")]
+    pub checks: Vec<CheckDraft>,
+    pub only: Vec<String>,
+    #[schemars(with = "Option<String>", extend("enum" = ["native", "docker", "kubernetes", null]))]
+    pub backend: Option<BackendKind>,
+    pub image: Option<String>,
+    #[schemars(with = "Option<String>", extend("enum" = ["read-only", "overlay", null]))]
+    pub workspace: Option<WorkspaceMode>,
+    pub outputs: Vec<String>,
+    pub env: Vec<String>,
+    pub timeout: Option<Span>,
+    pub expect_exit: Option<u8>,
+    pub memory: Option<Size>,
+    pub processes: Option<NonZeroU32>,
+    pub cpus: Option<Cpus>,
+    #[schemars(with = "Vec<String>")]
+    pub require: Vec<Requirement>,
+    pub jobs: Option<NonZeroUsize>,
+    pub fail_fast: bool,
+    pub include: Vec<String>,
+    pub git: bool,
+    /// Whether to install missing dependencies. Left out, proctor decides.
+    pub setup: Option<bool>,
+    /// A revision, or a stored snapshot's id.
+    pub base: Option<String>,
+    pub fails_on_base: bool,
+    pub must_change: bool,
+    pub junit: Option<String>,
+    pub min_tests: Option<u64>,
+    pub criteria: Vec<CriterionDraft>,
+    pub spec: Option<String>,
+    pub task: Option<String>,
+}
+
+impl Ask {
+    pub(super) fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
+        // `--backend native` alone asks for the host, whatever image the project suggests.
+        let suggested = project.environment.image.clone().filter(|_| self.backend != Some(BackendKind::Native));
+        let image = self.image.clone().or(suggested);
+        let backend = self.backend.unwrap_or(if image.is_some() { BackendKind::Docker } else { BackendKind::Native });
+        (backend, image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned())))
+    }
+
+    pub(super) fn workspace_mode(&self, project: &Project) -> WorkspaceMode {
+        self.workspace.or(project.environment.workspace).unwrap_or(WorkspaceMode::ReadOnly)
+    }
+}

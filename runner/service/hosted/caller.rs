@@ -1,0 +1,303 @@
+//! One call by a member. A front end reaches the team's service only through the checks here.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Host;
+use super::queue::{Held, Job};
+use super::work::{job_for, team_limit};
+use crate::model::{
+    Action, Applicability, BackendKind, BlockerCode, DeclineCode, Error, IdPrefix, InputCode, Member, Outcome, Record,
+    RepoPath, Result, Role, Snapshot, State, text,
+};
+use crate::policy::Policy;
+use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
+use crate::service::entering::Stored;
+use crate::service::judging::{Challenged, Gate};
+use crate::service::sending::Standing;
+use crate::service::{Ask, Offer, Repeat, Report, Service};
+use crate::snapshot::Files;
+use crate::store::{EventKind, Queued, Transaction};
+
+pub struct Caller {
+    pub member: Member,
+    pub(super) host: Arc<Host>,
+    pub(super) service: Service,
+    pub(super) policy: Policy,
+    pub(super) policy_file: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Submission {
+    /// The id of an uploaded snapshot. A `base` is one too.
+    pub snapshot: String,
+    /// The folder that checks start from.
+    #[serde(default)]
+    #[schemars(with = "String")]
+    pub cwd: RepoPath,
+    /// Whether to queue it. By default it is queued, unless it is addressed to an agent.
+    pub run: Option<bool>,
+    #[serde(default)]
+    pub again: bool,
+    /// The member who is asked to run it.
+    pub agent: Option<String>,
+    #[serde(default)]
+    pub allow_changed: bool,
+    /// The team's policy applies. Naming another is refused.
+    pub policy: Option<String>,
+    #[serde(flatten)]
+    pub ask: Ask,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct RunOrder {
+    pub check: Option<usize>,
+    /// What the caller expects the request to run on.
+    #[schemars(with = "Option<String>")]
+    pub backend: Option<BackendKind>,
+    pub image: Option<String>,
+    /// Whether the caller's tree still holds the snapshot.
+    #[schemars(with = "Option<String>")]
+    pub applicability: Option<Applicability>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GateAsk {
+    /// The ids of two uploaded snapshots.
+    pub snapshot: String,
+    pub base: String,
+    /// The base is not the merge base with the trusted ref.
+    pub base_given: bool,
+}
+
+impl Caller {
+    fn forbidden(&self, action: Action, what: &str) -> Error {
+        let message =
+            format!("{}, as {}, may not {action} {what}.", self.member.name, text::some_of(&self.member.roles));
+        Error::declined(
+            DeclineCode::Forbidden,
+            message,
+            "Ask a member who may, or ask the server's operator for another role.",
+        )
+    }
+
+    /// Another team is just as absent as one that does not exist.
+    pub fn check_team(&self, name: &str) -> Result<()> {
+        let absent = || {
+            Error::invalid(
+                InputCode::NotFound,
+                "There is no such team.",
+                format!("This token is for the team {}.", self.member.team),
+            )
+        };
+        (self.member.team.to_string() == name).then_some(()).ok_or_else(absent)
+    }
+
+    pub fn allowed(&self, action: Action) -> Result<&Service> {
+        self.member.may(action, None).then_some(&self.service).ok_or_else(|| self.forbidden(action, "anything here"))
+    }
+
+    fn record_for(&self, action: Action, id: &IdPrefix) -> Result<Record> {
+        let record = self.allowed(action)?.find(id)?;
+        if self.member.may(action, Some(&record.request)) {
+            Ok(record)
+        } else {
+            Err(self.forbidden(action, "this request"))
+        }
+    }
+
+    pub fn may(&self, action: Action, id: &IdPrefix) -> bool {
+        self.record_for(action, id).is_ok()
+    }
+
+    /// Does something to one request, and tells whoever waits for it.
+    pub fn on<T>(
+        &self,
+        action: Action,
+        id: &IdPrefix,
+        work: impl FnOnce(&Service, &IdPrefix) -> Result<T>,
+    ) -> Result<T> {
+        let id = self.record_for(action, id)?.request.id;
+        let answer = work(&self.service, &id.into());
+        if !matches!(action, Action::Read | Action::ReadResult) {
+            self.host.announce(id, None);
+        }
+        answer
+    }
+
+    pub fn standing(&self) -> Standing {
+        let mut policy = self.policy.admitted();
+        policy.file = None;
+        Standing { member: self.member.clone(), policy }
+    }
+
+    fn snapshot(&self, id: &str) -> Result<Snapshot> {
+        let captures = self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
+        Ok(captures.into_iter().next().ok_or_else(|| anyhow::anyhow!("reading a snapshot that has no capture"))?)
+    }
+
+    pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
+        let service = self.allowed(Action::Ask)?;
+        self.check_submission(&submission)?;
+        let Submission { snapshot, cwd, run, again, agent, allow_changed, mut ask, .. } = submission;
+        let most = NonZeroUsize::new(team_limit(&self.policy))
+            .map_or(self.host.settings.jobs, |limit| limit.min(self.host.settings.jobs));
+        ask.jobs = Some(ask.jobs.map_or(most, |jobs| jobs.min(most)));
+        let runs = run.unwrap_or(agent.is_none());
+        let stored = Stored {
+            snapshot: &self.snapshot(&snapshot)?,
+            here: &cwd,
+            location: None,
+            agent: agent.as_deref(),
+            allow_changed,
+        };
+        let (repeat, mut placed) = (Repeat { again: again || !runs || agent.is_some(), key }, None);
+        let report = service.admit_stored(
+            &stored,
+            self.policy_file.as_deref(),
+            &ask,
+            &repeat,
+            &mut |transaction, record, is_new| {
+                if let Some(agent) = agent.as_ref().filter(|_| is_new) {
+                    transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
+                }
+                placed = if runs { self.promise(transaction, record, None)? } else { None };
+                Ok(())
+            },
+        );
+        // Even if the report could not be made, a promise that was stored must be kept.
+        if let Some((place, job)) =
+            placed.filter(|(_, job)| report.is_ok() || service.find(&job.queued.request.into()).is_ok())
+        {
+            place.fill(job);
+        }
+        report
+    }
+
+    fn check_submission(&self, submission: &Submission) -> Result<()> {
+        let invalid = |message: String, remedy: &str| Err(Error::invalid(InputCode::Usage, message, remedy));
+        if let Some(field) = submission.unknown.keys().next() {
+            return invalid(format!("A request has no field `{field}`."), "/api/v1/openapi.json lists the fields.");
+        }
+        if let Some(name) = submission.ask.env.iter().find(|entry| !entry.contains('=')) {
+            return invalid(
+                format!("The variable `{name}` has no value, and a server passes on none of its own."),
+                "Write NAME=value.",
+            );
+        }
+        if submission.policy.as_ref().is_some_and(|name| *name != self.policy.name) {
+            let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
+            return Err(Error::refused(
+                BlockerCode::PolicyDenied,
+                message,
+                "Leave out --policy, and unset PROCTOR_POLICY.",
+            ));
+        }
+        let Some(agent) = &submission.agent else { return Ok(()) };
+        let members = self.host.own.list_tokens(Some(&self.member.team))?.tokens;
+        if !members.iter().any(|token| {
+            token.is_valid()
+                && token.member.name == *agent
+                && token.member.roles.iter().any(|role| *role != Role::Auditor)
+        }) {
+            return invalid(
+                format!("The team has no member `{agent}` who may run a check."),
+                "Give --agent the name in their token.",
+            );
+        }
+        Ok(())
+    }
+
+    /// Stores the promise to run. The job goes in its place once that is committed.
+    fn promise(
+        &self,
+        transaction: &Transaction,
+        record: &Record,
+        only: Option<usize>,
+    ) -> Result<Option<(Held<'_>, Job)>> {
+        let is_waiting = record
+            .checks()
+            .any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number));
+        let queued = Queued { request: record.request.id, only, executor: self.member.name.clone() };
+        if !is_waiting || !transaction.enqueue(&queued)? || record.state() == State::AwaitingApproval {
+            return Ok(None);
+        }
+        if self.host.is_draining() {
+            return Err(Error::declined(
+                DeclineCode::ServerUnavailable,
+                "The server is stopping.",
+                "Try again once it is back.",
+            ));
+        }
+        let place = self.host.queue.reserve(&self.member.team, Some(self.policy.settings.hosting.queued))?;
+        Ok(Some((place, job_for(&self.member.team, queued, record, &self.policy))))
+    }
+
+    /// Queues what has not run. Only whoever may run the whole request has a say in how.
+    pub fn run(&self, action: Action, id: &IdPrefix, order: &RunOrder) -> Result<Report> {
+        let (record, service) = (self.record_for(action, id)?, &self.service);
+        let (request, id) = (&record.request, &record.request.id.into());
+        order.check.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
+        if let Some(blocker) = mismatch_with(&Offer { backend: order.backend, image: order.image.clone() }, request) {
+            return Ok(service.show(id)?.held_back(blocker));
+        }
+        if order.applicability == Some(Applicability::Changed)
+            && !request.allow_changed
+            && record.state() != State::AwaitingApproval
+        {
+            service.update(request.id, |record, _| {
+                record.block_waiting(source_changed(request, "The requester's tree has changed"));
+                Ok(())
+            })?;
+            self.host.announce(request.id, None);
+        } else if let Some((place, job)) = service
+            .store()?
+            .write(|transaction| self.promise(transaction, &transaction.record(request.id)?, order.check))?
+        {
+            place.fill(job);
+        }
+        service.show(id)
+    }
+
+    /// What was asked to run then does.
+    pub fn approve(&self, id: &IdPrefix) -> Result<Report> {
+        self.on(Action::Permit, id, |service, id| {
+            let record = service.find(id)?;
+            service.refuse_own(&record, "approve")?;
+            let report = service.approve(id)?;
+            if record.state() == State::AwaitingApproval {
+                self.host.take_up(&self.member.team, Some(record.request.id))?;
+            }
+            Ok(report)
+        })
+    }
+
+    pub fn challenge(&self, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
+        self.on(Action::Challenge, id, |service, id| {
+            let _slot = self.host.queue.slot_now(&self.member.team, team_limit(&self.policy))?;
+            service.challenge(id, most)
+        })
+    }
+
+    pub fn gate(&self, ask: &GateAsk) -> Result<Gate> {
+        let service = self.allowed(Action::Ask)?;
+        let (snapshot, secrets) = (self.snapshot(&ask.snapshot)?, service.secrets(&self.policy.settings.credentials)?);
+        let base = service.find_base(&ask.base, None, &self.policy, &secrets)?;
+        service.weigh(
+            (&snapshot, Files::Stored(&service.store()?.objects, snapshot.id)),
+            &base,
+            ask.base_given,
+            &self.policy,
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! Making, listing and revoking a server's tokens. This takes access to its store, and no role.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use crate::machine;
+use crate::model::plain::is_unsafe;
+use crate::model::{Digest, Error, IdPrefix, InputCode, Member, Result, Span, TeamName};
+use crate::service::Service;
+use crate::store::Token;
+
+#[derive(Serialize)]
+pub struct NewToken {
+    /// The secret. It is shown only now.
+    pub token: String,
+    #[serde(flatten)]
+    pub record: Token,
+}
+
+#[derive(Serialize)]
+pub struct TokenList {
+    pub tokens: Vec<Token>,
+}
+
+impl Service {
+    pub fn create_token(&self, member: Member, life: Span) -> Result<NewToken> {
+        let name = &member.name;
+        if name.is_empty() || name.len() > 100 || name.trim() != name || name.chars().any(is_unsafe) {
+            let message = "The member's name is empty or too long, or holds control characters or outer spaces.";
+            return Err(Error::invalid(InputCode::Usage, message, "Give --name up to 100 plain characters."));
+        }
+        let (token, created_at) = (format!("proctor_{}", hex::encode(machine::random::<32>()?)), Timestamp::now());
+        let expires_at =
+            created_at.checked_add(SignedDuration::from_millis(life.0.cast_signed())).unwrap_or(Timestamp::MAX);
+        let record = Token { id: Digest::of(&token), member, created_at, expires_at, revoked_at: None };
+        self.store()?.write(|transaction| transaction.save_token(&record))?;
+        Ok(NewToken { token, record })
+    }
+
+    pub fn list_tokens(&self, team: Option<&TeamName>) -> Result<TokenList> {
+        let mut tokens = self.store()?.read(|transaction| transaction.tokens())?;
+        tokens.retain(|token| team.is_none_or(|team| token.member.team == *team));
+        Ok(TokenList { tokens })
+    }
+
+    /// `which` is a token's id, the token itself, or the name of a member of `team`, who loses every token.
+    pub fn revoke_tokens(&self, which: &str, team: Option<&TeamName>) -> Result<TokenList> {
+        let (all, prefix) = (self.list_tokens(team)?.tokens, IdPrefix::parse(which).ok());
+        let named = |token: &&Token| token.id == Digest::of(which) || token.member.name == which;
+        let mut tokens: Vec<_> = all.iter().filter(named).cloned().collect();
+        let is_by_id = tokens.is_empty();
+        if is_by_id {
+            tokens.extend(all.into_iter().filter(|token| {
+                prefix.as_ref().is_some_and(|prefix| token.id.to_string().starts_with(prefix.as_str()))
+            }));
+        }
+        if tokens.is_empty() {
+            return Err(Error::invalid(
+                InputCode::NotFound,
+                "No token has that id or that name.",
+                "`proctor token list` shows them.",
+            ));
+        } else if is_by_id && tokens.len() > 1 || tokens.iter().any(|token| token.member.team != tokens[0].member.team)
+        {
+            return Err(Error::invalid(
+                InputCode::Id,
+                "That names several tokens.",
+                "Give more of the id, or add --team.",
+            ));
+        }
+        self.store()?.write(|transaction| {
+            tokens.iter_mut().try_for_each(|token| {
+                token.revoked_at.get_or_insert_with(Timestamp::now);
+                transaction.save_token(token)
+            })
+        })?;
+        Ok(TokenList { tokens })
+    }
+}

@@ -1,0 +1,102 @@
+//! Taking in a snapshot from a client. The team's policy applies, and nothing is kept unless all of it is sound.
+
+use std::fs::File;
+use std::io::{BufRead as _, BufReader, Read as _, Seek as _};
+
+use anyhow::Context as _;
+
+use super::Caller;
+use crate::model::{
+    Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection, Size, Snapshot,
+};
+use crate::service::admit::refuse_credential;
+use crate::service::capture::Staged;
+use crate::snapshot::{self, Context, Pack};
+
+/// The ids in one question.
+pub const MOST_IDS: usize = 20_000;
+const LARGEST_DESCRIPTION: u64 = 4 << 20;
+const MOST_LAYERS: usize = 16;
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(
+        InputCode::Upload,
+        format!("The upload {problem}."),
+        "Send it from a proctor client, or send a tar as application/x-tar.",
+    )
+}
+
+impl Caller {
+    pub fn missing_objects(&self, ids: Vec<Digest>) -> Result<Vec<Digest>> {
+        let objects = &self.allowed(Action::Ask)?.store()?.objects;
+        if ids.len() > MOST_IDS {
+            return Err(Error::invalid(
+                InputCode::Usage,
+                format!("There are more than {MOST_IDS} ids."),
+                "Ask in several calls.",
+            ));
+        }
+        Ok(ids.into_iter().filter(|&id| !objects.holds(id)).collect())
+    }
+
+    /// A nameless file to receive an upload in, and how much it may hold.
+    pub fn room_for_upload(&self) -> Result<(File, Size)> {
+        let file =
+            tempfile::tempfile_in(&self.allowed(Action::Ask)?.store()?.home).context("making room for an upload")?;
+        Ok((file, self.policy.settings.hosting.upload))
+    }
+
+    pub fn receive(&self, mut upload: File, is_tar: bool) -> Result<Snapshot> {
+        let (service, policy) = (self.allowed(Action::Ask)?, &self.policy);
+        upload.rewind().context("reading an upload")?;
+        let (secrets, staging, objects) =
+            (service.secrets(&policy.settings.credentials)?, service.staging()?, &service.store()?.objects);
+        let (allowed, for_packages) = (
+            PathPatterns::from_lines(&policy.settings.credentials.allow_paths),
+            service.context(policy, &secrets, &staging)?,
+        );
+        let context = &Context { allowed: &allowed, is_package: false, ..for_packages };
+        let capture = if is_tar {
+            snapshot::capture_tar(upload, "that was uploaded", context)?
+        } else {
+            let (mut upload, mut line) = (BufReader::new(upload), String::new());
+            upload
+                .by_ref()
+                .take(LARGEST_DESCRIPTION)
+                .read_line(&mut line)
+                .map_err(|_| invalid("does not begin with a line of text"))?;
+            let said: Snapshot = serde_json::from_str(&line)
+                .map_err(|cause| invalid(format!("does not begin with a snapshot's description: {cause}")))?;
+            refuse_credential(&line, "The snapshot's description", &secrets)?;
+            let is_commit = |commit: &String| {
+                [40, 64].contains(&commit.len()) && commit.bytes().all(|digit| digit.is_ascii_hexdigit())
+            };
+            if said.dependencies.len() > MOST_LAYERS || !said.commit.iter().all(is_commit) {
+                return Err(invalid("has too many dependency layers, or a commit that is no id"));
+            }
+            let mut pack = Pack::index(upload, policy.settings.snapshot.files.saturating_mul(4))?;
+            let include =
+                if let Origin::Upload { selection } = &said.origin { selection.include.clone() } else { Vec::new() };
+            let origin = Origin::Upload {
+                selection: Selection { allowed: policy.settings.credentials.allow_paths.clone(), include },
+            };
+            let mut capture = pack.capture(said.id, origin, objects, context)?;
+            let layers = said
+                .dependencies
+                .iter()
+                .map(|layer| pack.capture(layer.digest, Origin::Tar, objects, &for_packages))
+                .collect::<Result<Vec<_>>>()?;
+            layers.iter().try_for_each(|layer| layer.store(&staging, false))?;
+            // The rest is the client's word about files that it did not send.
+            let found = &mut capture.snapshot;
+            found.dependencies =
+                said.dependencies.into_iter().map(|layer| Layer { kind: LayerKind::Installed, ..layer }).collect();
+            (found.commit, found.withheld, found.skipped, found.included, found.ignored) =
+                (said.commit, said.withheld, said.skipped, said.included, said.ignored);
+            capture
+        };
+        let staged = Staged { capture, staging };
+        service.keep(&staged, true)?;
+        Ok(staged.capture.snapshot)
+    }
+}

@@ -1,0 +1,179 @@
+//! A client's side of working with a server. It captures into its own store, which is only a cache.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufWriter, Seek as _, Write as _};
+
+use anyhow::Context as _;
+use serde::{Deserialize, Serialize};
+
+use super::admit::{refuse_credential, refuse_credentials_in_checks};
+use super::judging::{Gate, GateQuery};
+use super::{Ask, Report, Service, Source};
+use crate::credentials::Secrets;
+use crate::model::{
+    AdmittedPolicy, Applicability, Check, Digest, Error, InputCode, Member, Origin, RepoPath, Result, Snapshot,
+};
+use crate::policy::Policy;
+use crate::snapshot::{Entry, Location, Mode, empty_tree, write_packed};
+
+/// A virtual environment names the paths and the Python of the machine that made it.
+const UNPORTABLE_LAYER: &str = "python";
+
+/// What a server tells a member about themselves.
+#[derive(Serialize, Deserialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub member: Member,
+    pub policy: AdmittedPolicy,
+}
+
+/// Says which of these objects the server lacks.
+pub type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
+
+/// The local side of one call, under the team's policy.
+pub struct Sender<'a> {
+    service: &'a Service,
+    admitted: &'a AdmittedPolicy,
+    policy: Policy,
+    secrets: Secrets,
+    location: Location,
+}
+
+impl Service {
+    pub fn sender<'a>(&'a self, admitted: &'a AdmittedPolicy) -> Result<Sender<'a>> {
+        let policy = Policy::as_admitted(admitted);
+        let (secrets, location) =
+            (self.secrets(&policy.settings.credentials)?, Location::of(&self.surroundings.folder)?);
+        Ok(Sender { service: self, admitted, policy, secrets, location })
+    }
+
+    /// Only a client that captured the snapshot knows which tree it came from.
+    pub fn applicability_here(&self, snapshot: Digest) -> Applicability {
+        let captures = self
+            .store()
+            .and_then(|store| store.read(|transaction| transaction.find_captures(&snapshot.into())))
+            .unwrap_or_default();
+        let stands_in = captures
+            .iter()
+            .find(|capture| capture.origin.path().is_some_and(|root| self.surroundings.folder.starts_with(&**root)));
+        stands_in.or(captures.first()).map_or(Applicability::NotChecked, |capture| self.applicability(capture))
+    }
+}
+
+impl Sender<'_> {
+    pub fn here(&self) -> &RepoPath {
+        &self.location.here
+    }
+
+    pub fn capture(&self, source: &Source, include: &[String]) -> Result<Snapshot> {
+        let staged = self.service.stage(&self.location, source, include, &self.policy, &self.secrets)?;
+        self.service.keep(&staged, false)?;
+        self.service.prune_if_due(&self.policy);
+        Ok(staged.capture.snapshot)
+    }
+
+    /// `None` if it is no revision here, and so may be a snapshot that the server has.
+    pub fn capture_base(&self, given: &str) -> Result<Option<Snapshot>> {
+        crate::snapshot::is_revision(&self.location, given)
+            .then(|| self.capture(&Source::Base(given.to_owned()), &[]))
+            .transpose()
+    }
+
+    /// The gate's base, or its answer if there is none.
+    pub fn gate_base(&self, query: &GateQuery, snapshot: &Snapshot) -> Result<Result<String, Gate>> {
+        let found = query.base_in(&self.location, self.policy.settings.gate.trusted_ref.as_deref())?;
+        Ok(found.map_err(|why| Gate::without_base(snapshot, &self.policy.name, why)))
+    }
+
+    /// Gives variables their values, and keeps this machine's credentials, which the server cannot know, from it.
+    pub fn outgoing(&self, ask: &Ask) -> Result<Ask> {
+        refuse_credentials_in_checks(&self.checks_of(ask), &self.secrets)?;
+        let variables = self.policy.admit_variables(
+            ask,
+            &Default::default(),
+            &self.service.surroundings.variables,
+            &self.secrets,
+        )?;
+        let ask =
+            Ask { env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(), ..ask.clone() };
+        self.refuse_credentials_in(&ask).map(|()| ask)
+    }
+
+    pub fn refuse_credentials_in(&self, sent: &impl Serialize) -> Result<()> {
+        let mut to_visit = vec![serde_json::json!(sent)];
+        while let Some(value) = to_visit.pop() {
+            match value {
+                serde_json::Value::String(text) => {
+                    refuse_credential(&text, "What would be sent to the server", &self.secrets)?
+                }
+                serde_json::Value::Array(items) => to_visit.extend(items),
+                serde_json::Value::Object(fields) => to_visit.extend(fields.into_iter().map(|(_, field)| field)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn checks_of(&self, ask: &Ask) -> Vec<Check> {
+        self.policy.admit_checks(ask, &Default::default(), self.here()).unwrap_or_default().0
+    }
+
+    /// A refusal on this side reads as one by the server would.
+    pub fn as_result(&self, ask: &Ask, outcome: Result<Report>) -> Result<Report> {
+        match outcome {
+            Err(Error::Refused(blocker)) => {
+                Ok(Report::refused(blocker, self.admitted, &self.checks_of(ask), &self.secrets))
+            }
+            other => other,
+        }
+    }
+
+    /// The snapshot's description, then the objects that the server lacks. A folder that it has stands for all
+    /// beneath it, unless `in_doubt`.
+    pub fn upload_of(&self, snapshot: &Snapshot, lacking: Lacking, in_doubt: bool) -> Result<File> {
+        let store = self.service.store()?;
+        let (objects, _pin) = (&store.objects, store.objects.pin()?);
+        let selection =
+            if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
+        let mut sent = Snapshot { origin: Origin::Upload { selection }, ..snapshot.clone() };
+        sent.dependencies.retain(|layer| layer.name != UNPORTABLE_LAYER);
+        let mut upload = BufWriter::new(tempfile::tempfile_in(&store.home).context("making room for an upload")?);
+        writeln!(upload, "{}", serde_json::json!(sent)).context("writing an upload")?;
+
+        let roots = sent.dependencies.iter().map(|layer| layer.digest).chain([sent.id]);
+        let mut level: Vec<_> = roots.map(|id| Entry { mode: Mode::Folder, id }).collect();
+        let mut seen = HashSet::from([empty_tree()]);
+        while !level.is_empty() {
+            level.retain(|entry| seen.insert(entry.id));
+            let ids: Vec<_> = level.iter().map(|entry| entry.id).collect();
+            let lacked: HashSet<_> = ids
+                .chunks(super::hosted::MOST_IDS)
+                .map(lacking)
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .flatten()
+                .collect();
+            for entry in std::mem::take(&mut level) {
+                if lacked.contains(&entry.id) {
+                    write_packed(objects, entry, &mut upload)?;
+                }
+                if entry.mode == Mode::Folder && (in_doubt || lacked.contains(&entry.id)) {
+                    level.extend(objects.tree(entry.id)?.entries().map(|(_, entry)| entry));
+                }
+            }
+        }
+        let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
+        let (size, limit) = (file.stream_position().context("writing an upload")?, self.policy.settings.hosting.upload);
+        if size > limit.0 {
+            let message = format!("The upload has {}, and the team's limit is {limit}.", crate::model::Size(size));
+            return Err(Error::invalid(
+                InputCode::Upload,
+                message,
+                "Ignore the large files, or have `hosting.upload` raised.",
+            ));
+        }
+        file.rewind().context("writing an upload")?;
+        Ok(file)
+    }
+}

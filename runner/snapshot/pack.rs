@@ -1,0 +1,135 @@
+//! Objects on their way to a server. Each is a line, `ID SIZE`, and then its bytes. No id is taken on trust.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead as _, BufReader, Read, Seek as _, SeekFrom, Write};
+
+use anyhow::Context as _;
+
+use super::intake::{Content, Listed, ReadFault};
+use super::tree::{self, Entry, Mode, Tree};
+use super::{Capture, Context, Objects};
+use crate::model::{DeclineCode, Digest, Error, InputCode, Origin, RepoPath, Result};
+
+const LARGEST_TREE: u64 = 64 << 20;
+const LONGEST_PATH: usize = 4000;
+
+pub fn write_packed(objects: &Objects, entry: Entry, to: &mut impl Write) -> Result<()> {
+    writeln!(to, "{} {}", entry.id, objects.size(entry.id)?).context("writing an upload")?;
+    match entry.mode {
+        Mode::Folder => {
+            let tree = objects.tree_with_header(entry.id)?;
+            Ok(to
+                .write_all(tree.splitn(2, |&byte| byte == 0).nth(1).unwrap_or_default())
+                .context("writing an upload")?)
+        }
+        _ => objects.open_blob(entry.id)?.copy_to(to),
+    }
+}
+
+pub struct Pack {
+    file: BufReader<File>,
+    /// Each object's offset and size.
+    places: HashMap<Digest, (u64, u64)>,
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(InputCode::Upload, format!("The upload {problem}."), "Send it again, from a proctor client.")
+}
+
+fn missing(id: Digest) -> Error {
+    Error::declined(
+        DeclineCode::MissingObjects,
+        format!("The object {id:.12} is neither in the upload nor on the server."),
+        "Upload every object that the server lacks.",
+    )
+}
+
+impl Pack {
+    /// Reads from the file's present position to its end.
+    pub fn index(mut file: BufReader<File>, most_objects: u64) -> Result<Self> {
+        let (end, mut places) = (file.get_ref().metadata().context("reading an upload")?.len(), HashMap::new());
+        loop {
+            let mut line = Vec::new();
+            if file.by_ref().take(128).read_until(b'\n', &mut line).context("reading an upload")? == 0 {
+                return Ok(Self { file, places });
+            }
+            let heading = std::str::from_utf8(&line).ok().and_then(|line| line.strip_suffix('\n')?.split_once(' '));
+            let heading = heading.and_then(|(id, size)| Some((id.parse().ok()?, size.parse::<u64>().ok()?)));
+            let (id, size) =
+                heading.ok_or_else(|| invalid(format!("has a damaged heading after {} objects", places.len())))?;
+            let offset = file.stream_position().context("reading an upload")?;
+            if size > end.saturating_sub(offset) || places.len() as u64 >= most_objects {
+                return Err(invalid("is cut off, or holds too many objects"));
+            }
+            places.insert(id, (offset, size));
+            file.seek_relative(size.cast_signed()).context("reading an upload")?;
+        }
+    }
+
+    fn open(&mut self, id: Digest) -> Result<Option<(impl Read, u64)>> {
+        let Some(&(offset, size)) = self.places.get(&id) else { return Ok(None) };
+        self.file.seek(SeekFrom::Start(offset)).context("reading an upload")?;
+        Ok(Some((self.file.by_ref().take(size), size)))
+    }
+
+    fn tree(&mut self, id: Digest, objects: &Objects) -> Result<Tree> {
+        let Some((source, _)) = self.open(id)? else {
+            return if objects.holds(id) { objects.tree(id).map_err(|_| missing(id)) } else { Err(missing(id)) };
+        };
+        let mut body = Vec::new();
+        source.take(LARGEST_TREE).read_to_end(&mut body).context("reading an upload")?;
+        Tree::parse(&body)
+            .filter(|_| tree::tree_id(&body) == id)
+            .ok_or_else(|| invalid(format!("has a folder that is not the tree {id:.12}")))
+    }
+
+    /// Captures the tree from the pack and the store together, under the same rules as a work tree's tracked files.
+    pub fn capture(&mut self, root: Digest, origin: Origin, objects: &Objects, context: &Context) -> Result<Capture> {
+        let (mut files, mut folders, mut bytes, mut entries) =
+            (Vec::new(), vec![(RepoPath::root(), root, 0)], 0u64, 0u64);
+        while let Some((folder, id, depth)) = folders.pop() {
+            context.limits.check_depth(&folder, depth)?;
+            for (name, entry) in self.tree(id, objects)?.entries() {
+                let path = folder.join(name);
+                if name == b".git" && !context.is_package || name.len() > 255 || path.as_bytes().len() > LONGEST_PATH {
+                    return Err(invalid(format!("holds the forbidden path {path}")));
+                }
+                // A few trees that name each other many times stand for any number of paths.
+                entries += 1;
+                context.limits.check_totals((files.len() as u64).max(entries / 2), bytes, &[])?;
+                if entry.mode == Mode::Folder {
+                    folders.push((path, entry.id, depth + 1));
+                } else {
+                    let file = self.file(path, entry, objects, context)?;
+                    bytes = bytes.saturating_add(file.size);
+                    files.push(file);
+                }
+            }
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        context.limits.check(&files)?;
+        let capture = Capture::assemble(files, Vec::new(), origin, None);
+        if capture.snapshot.id != root {
+            return Err(invalid(format!("is not the tree {root:.12} as git would write it")));
+        }
+        capture.refuse_protected_names(context)?;
+        Ok(capture)
+    }
+
+    fn file(&mut self, path: RepoPath, entry: Entry, objects: &Objects, context: &Context) -> Result<Listed> {
+        let Some((source, size)) = self.open(entry.id)? else {
+            let content = Content::Hashed { id: entry.id, sha1: Default::default() };
+            let size = objects.holds(entry.id).then(|| objects.bytes_of(entry.id)).ok_or_else(|| missing(entry.id))?;
+            return Ok(Listed { content, ..Listed::new(path, entry.mode, size) });
+        };
+        context.limits.check_file(&path, size)?;
+        let mut file =
+            Listed { tracked: Some((entry.mode, Default::default())), ..Listed::new(path, entry.mode, size) };
+        match file.take_in(source, context) {
+            Err(ReadFault::Other(error)) => Err(error),
+            Ok(()) if file.id() == Some(&entry.id) => Ok(file),
+            _ => Err(invalid(format!("has a file, {}, that does not have its digest, or is a credential", file.path))),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! A team's queue, its members' events, and idempotency keys.
+
+use rusqlite::{OptionalExtension as _, params};
+
+use super::Transaction;
+use super::requests::parsed;
+use crate::model::{Digest, RequestId, Result, named_enum};
+
+const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
+
+#[derive(Clone)]
+pub struct Queued {
+    pub request: RequestId,
+    pub only: Option<usize>,
+    pub executor: String,
+}
+
+named_enum! {
+    EventKind {
+        /// A request of the recipient's has its verdict.
+        Settled = "settled",
+        /// A request was addressed to the recipient.
+        Addressed = "addressed",
+    }
+}
+
+impl Queued {
+    fn number(&self) -> u32 {
+        u32::try_from(self.only.unwrap_or(0)).unwrap_or(u32::MAX)
+    }
+}
+
+impl Transaction<'_> {
+    /// Returns false if it was queued already.
+    pub fn enqueue(&self, queued: &Queued) -> Result<bool> {
+        let mut insert = self.0.prepare_cached(&format!("INSERT OR IGNORE INTO queue VALUES ({POSITION}, ?2, ?3)"))?;
+        Ok(insert.execute(params![queued.request.to_string(), queued.number(), queued.executor])? > 0)
+    }
+
+    pub fn dequeue(&self, queued: &Queued) -> Result<()> {
+        self.0.execute(
+            &format!("DELETE FROM queue WHERE request = {POSITION} AND number = ?2"),
+            params![queued.request.to_string(), queued.number()],
+        )?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn queued(&self) -> Result<Vec<Queued>> {
+        let mut rows = self.0.prepare("SELECT id, number, executor FROM queue JOIN requests ON position = queue.request ORDER BY position, number")?;
+        rows.query_and_then([], |row| {
+            Ok(Queued {
+                request: parsed(row, 0)?,
+                only: Some(row.get::<_, u32>(1)? as usize).filter(|&number| number > 0),
+                executor: row.get(2)?,
+            })
+        })?
+        .collect()
+    }
+
+    pub fn add_event(&self, recipient: &str, kind: EventKind, request: RequestId) -> Result<()> {
+        let insert = format!("INSERT INTO events (request, recipient, kind) VALUES ({POSITION}, ?2, ?3)");
+        self.0.execute(&insert, params![request.to_string(), recipient, kind.name()])?;
+        Ok(())
+    }
+
+    pub fn events(&self, recipient: &str, after: i64, most: u32) -> Result<Vec<(i64, EventKind, RequestId)>> {
+        let mut rows = self.0.prepare_cached(
+            "SELECT events.position, kind, id FROM events JOIN requests ON requests.position = events.request
+             WHERE recipient = ? AND events.position > ? ORDER BY events.position LIMIT ?",
+        )?;
+        rows.query_and_then(params![recipient, after, most], |row| Ok((row.get(0)?, parsed(row, 1)?, parsed(row, 2)?)))?
+            .collect()
+    }
+
+    /// The request that the key gave, and the reuse key of what was asked.
+    pub fn find_by_idempotency_key(&self, requester: &str, key: &str) -> Result<Option<(RequestId, Digest)>> {
+        let mut row =
+            self.0.prepare_cached("SELECT request, reuse_key FROM idempotency WHERE requester = ? AND key = ?")?;
+        let found = row.query_row([requester, key], |row| Ok((parsed(row, 0), row.get(1)?))).optional()?;
+        found.map(|(id, reuse_key)| Ok((id?, Digest(reuse_key)))).transpose()
+    }
+
+    pub fn add_idempotency_key(&self, requester: &str, key: &str, reuse_key: Digest, id: RequestId) -> Result<()> {
+        let mut insert = self.0.prepare_cached("INSERT OR IGNORE INTO idempotency VALUES (?, ?, ?, ?)")?;
+        insert.execute(params![requester, key, reuse_key.0, id.to_string()])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! A server's tokens. Only their digests are kept.
+
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension as _, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Transaction, from_json, to_json};
+use crate::model::{Digest, Member, Result};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Token {
+    /// The SHA-256 of the secret.
+    pub id: Digest,
+    #[serde(flatten)]
+    pub member: Member,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub revoked_at: Option<Timestamp>,
+}
+
+impl Token {
+    pub fn is_valid(&self) -> bool {
+        self.revoked_at.is_none() && Timestamp::now() < self.expires_at
+    }
+}
+
+impl Transaction<'_> {
+    pub fn save_token(&self, token: &Token) -> Result<()> {
+        self.0
+            .execute("INSERT OR REPLACE INTO tokens VALUES (?, ?)", params![token.id.to_string(), to_json(token)?])?;
+        Ok(())
+    }
+
+    pub fn token(&self, id: Digest) -> Result<Option<Token>> {
+        let mut row = self.0.prepare_cached("SELECT token FROM tokens WHERE digest = ?")?;
+        row.query_row([id.to_string()], |row| row.get::<_, String>(0)).optional()?.as_deref().map(from_json).transpose()
+    }
+
+    /// Oldest first.
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        let mut rows = self.0.prepare("SELECT token FROM tokens")?;
+        let mut tokens =
+            rows.query_and_then([], |row| from_json(&row.get::<_, String>(0)?))?.collect::<Result<Vec<Token>>>()?;
+        tokens.sort_by_key(|token| token.created_at);
+        Ok(tokens)
+    }
+}

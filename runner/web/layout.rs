@@ -1,0 +1,70 @@
+//! What all pages share.
+
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse as _, Response};
+use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, html};
+
+use crate::model::plain::plain_line;
+use crate::model::{Member, Problem};
+
+pub fn page(title: &str, member: Option<&Member>, content: Markup) -> Html<String> {
+    let markup = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · proctor" }
+                link rel="stylesheet" href="/style.css";
+                link rel="icon" href="/icon.svg";
+                script src="/live.js" defer {}
+            }
+            body {
+                a.skip href="#content" { "Skip to the content" }
+                header {
+                    a.brand href="/" { "proctor" }
+                    @if let Some(member) = member {
+                        a href={ "/teams/" (member.team) } { (member.team) }
+                        form.account method="post" action="/sign-out" { span.faint { (member.name) } button { "Sign out" } }
+                    }
+                }
+                main #content { (content) }
+            }
+        }
+    };
+    Html(markup.into_string())
+}
+
+pub fn problem(member: Option<&Member>, (status, problem): (StatusCode, Problem)) -> Response {
+    let title = status.canonical_reason().unwrap_or("Error");
+    (
+        status,
+        page(
+            title,
+            member,
+            html! { h1 { (title) } p { (plain_line(problem.message)) } p.faint { (plain_line(problem.remedy)) } },
+        ),
+    )
+        .into_response()
+}
+
+/// A verdict, outcome or status. The word carries the meaning, and the colour only repeats it.
+pub fn badge(word: &str) -> Markup {
+    let tone = match word {
+        "pass" | "succeeded" | "verified" | "resolved" => "good",
+        "fail" | "failed" | "invalid" | "broken_again" | "lowers" => "bad",
+        "pending" | "running" | "not_run" | "skipped" => "quiet",
+        _ => "warning",
+    };
+    html! { span.badge.(tone) { (word.replace('_', " ")) } }
+}
+
+pub fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(at) { (at.strftime("%Y-%m-%d %H:%M UTC")) } }
+}
+
+/// A command, name or path.
+pub fn code(text: impl std::fmt::Display) -> Markup {
+    html! { code { (plain_line(text)) } }
+}

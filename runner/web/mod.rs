@@ -1,0 +1,115 @@
+//! Pages for people, rendered on the server. All that a check printed or named is hostile text, which maud escapes.
+
+mod layout;
+mod list;
+mod request;
+mod sessions;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts as _, Path, Query, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse as _, Redirect, Response};
+use axum::routing::{MethodRouter, get, post};
+use axum::{Extension, Router};
+use sessions::Sessions;
+
+use crate::http::{Shared, blocking, reply};
+use crate::model::{Action, DeclineCode, Error, IdPrefix, Result};
+use crate::service::Service;
+use crate::service::hosted::Caller;
+
+/// A signed-in member's visit to one page.
+struct Visit {
+    caller: Caller,
+    path: HashMap<String, String>,
+    query: HashMap<String, String>,
+}
+
+impl Visit {
+    fn id(&self) -> Result<IdPrefix> {
+        IdPrefix::parse(self.path.get("id").map_or("", String::as_str))
+    }
+
+    /// A form sends its empty fields too.
+    fn given(&self, name: &str) -> Option<&str> {
+        self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn home(&self) -> String {
+        format!("/teams/{}", self.caller.member.team)
+    }
+
+    fn back_to_request(&self) -> Result<Response> {
+        Ok(Redirect::to(&format!("{}/requests/{}", self.home(), self.id()?.as_str())).into_response())
+    }
+}
+
+type Page = fn(&Visit) -> Result<Response>;
+
+pub fn pages() -> Router<Shared> {
+    let asset = |kind: &'static str, text: &'static str| -> MethodRouter<Shared> {
+        get(async move || ([(header::CONTENT_TYPE, kind)], text))
+    };
+    let page = |page: Page| {
+        async move |State(server): State<Shared>, Extension(sessions): Extension<Arc<Sessions>>, request: Request| {
+            visit(&server, &sessions, request, page).await
+        }
+    };
+    Router::new()
+        .route("/", get(page(|visit| Ok(Redirect::to(&visit.home()).into_response()))))
+        .route("/sign-in", post(sessions::sign_in))
+        .route("/sign-out", post(sessions::sign_out))
+        .route("/teams/{team}", get(page(list::page)))
+        .route("/teams/{team}/requests/{id}", get(page(request::page)))
+        .route("/teams/{team}/requests/{id}/receipt", get(page(download_receipt)))
+        .route(
+            "/teams/{team}/requests/{id}/cancel",
+            post(page(|visit| {
+                visit.caller.on(Action::Cancel, &visit.id()?, Service::cancel).and_then(|_| visit.back_to_request())
+            })),
+        )
+        .route(
+            "/teams/{team}/requests/{id}/approve",
+            post(page(|visit| visit.caller.approve(&visit.id()?).and_then(|_| visit.back_to_request()))),
+        )
+        .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
+        .route("/live.js", asset("text/javascript; charset=utf-8", include_str!("live.js")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
+        .layer(Extension(Arc::new(Sessions::default())))
+}
+
+async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Page) -> Response {
+    let (mut parts, _) = request.into_parts();
+    let path = Path::<HashMap<String, String>>::from_request_parts(&mut parts, &())
+        .await
+        .map(|path| path.0)
+        .unwrap_or_default();
+    let query = Query::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default();
+    let (host, token) = (server.host.clone(), sessions.token_of(&parts.headers));
+    let answered = blocking(move || {
+        let visit = Visit { caller: host.caller(token)?, path, query };
+        let answer =
+            visit.path.get("team").map_or(Ok(()), |team| visit.caller.check_team(team)).and_then(|()| page(&visit));
+        let mut response = answer.unwrap_or_else(|error| {
+            layout::problem(Some(&visit.caller.member), reply::status_and_problem(&error, &host))
+        });
+        response.extensions_mut().insert(visit.caller.member);
+        Ok(response)
+    });
+    match answered.await {
+        Ok(response) => response,
+        Err(Error::Declined { code: DeclineCode::Unauthenticated, .. }) => {
+            let status = if parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+            sessions::form(status, if parts.method.is_safe() { parts.uri.path() } else { "/" }, None)
+        }
+        Err(error) => layout::problem(None, reply::status_and_problem(&error, &server.host)),
+    }
+}
+
+fn download_receipt(visit: &Visit) -> Result<Response> {
+    let id = visit.id()?;
+    let archive = visit.caller.on(Action::Read, &id, Service::bundle_archive)?;
+    Ok(reply::download(archive, &format!("receipt-{:.12}.tar", id.as_str())))
+}
