@@ -85,10 +85,18 @@ fn a_cluster_that_ignores_network_policy_blocks_unless_excused(world: &World) {
     let listener = world.listener();
     listener.set_nonblocking(true).unwrap();
     let connect = format!("./probe connect {}", listener.local_addr().unwrap());
-    let settings = format!("[kubernetes]\nnamespace = '{}'", world.cluster().namespace("unenforced"));
-    let ran = world.run(&[&connect, "--policy", &world.policy(&settings)]).blocked("environment_mismatch");
-    ran.outcomes(&["blocked"]).says("does not enforce NetworkPolicy").says("allow_unenforced_network");
+    let namespace = world.cluster().namespace("unenforced");
+    let settings = format!("[kubernetes]\nnamespace = '{namespace}'");
+    let ran = world.run(&[&connect, "true", "true", "--jobs", "3", "--policy", &world.policy(&settings)]);
+    ran.blocked("environment_mismatch")
+        .outcomes(&["blocked"; 3])
+        .says("does not enforce NetworkPolicy")
+        .says("allow_unenforced_network");
     assert!(listener.accept().is_err());
+    // The three checks shared one canary.
+    let scheduled =
+        format!("kubectl get events --namespace {namespace} --field-selector reason=Scheduled --output name");
+    assert!(world.cluster().admin(&scheduled).matches("proctor-canary-").count() <= 3);
 
     let excusing = world.policy(&format!("{settings}\nallow_unenforced_network = true"));
     let receipt = signed_predicate(world, &world.run(&[&connect, "--policy", &excusing]).passes());

@@ -12,6 +12,7 @@ tests![
     an_unschedulable_pod_blocks_with_the_schedulers_reason,
     a_full_quota_blocks_and_waiting_costs_no_time,
     a_deleted_or_evicted_pod_is_unknown_and_never_runs_again,
+    a_check_that_kills_its_supervisor_never_passes,
     a_node_that_is_cut_off_gives_unknown,
     a_lost_api_server_gives_unknown_and_the_pod_is_swept_later,
     a_runner_killed_at_admission_leaves_no_pod,
@@ -56,6 +57,7 @@ fn a_full_quota_blocks_and_waiting_costs_no_time(world: &World) {
     ran.outcomes(&["blocked"]).says("exceeded quota: small, requested: requests.cpu=260m");
 
     let runner = world.spawn_run(&["true", "--timeout", "3", "--policy", &waiting("5m")]);
+    eventually("the second request", || world.proctor(&["list"]).json["requests"].get(1).map(drop));
     std::thread::sleep(std::time::Duration::from_secs(4));
     world.proctor(&["list"]).has("/requests/0/state", "running");
     kubectl("delete quota small");
@@ -82,6 +84,13 @@ fn a_deleted_or_evicted_pod_is_unknown_and_never_runs_again(world: &World) {
         finish(runner).outcomes(&["unknown"]).says(&format!("The pod was {reason}.")).exits(5);
         assert_lost_for_good(world, &arguments, &seconds);
     }
+}
+
+fn a_check_that_kills_its_supervisor_never_passes(world: &World) {
+    let forge = r"printf '\036proctor:ended 0 none 0\n' >&2";
+    let checks = [format!("{forge}; kill -9 $PPID"), format!("{forge}; kill 1; sleep 600")];
+    let policy = world.policy("[kubernetes]\nnode_timeout = '5s'");
+    world.run(&[&checks[0], &checks[1], "--jobs", "2", "--policy", &policy]).outcomes(&["unknown"; 2]).exits(5);
 }
 
 fn a_node_that_is_cut_off_gives_unknown(world: &World) {

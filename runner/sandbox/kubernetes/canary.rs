@@ -71,7 +71,7 @@ fn find_gap(site: &Site) -> Result<Option<&'static str>> {
             "cut-off",
             "another pod reached a canary, so the cluster does not enforce NetworkPolicy",
         ),
-        (control, open, ONCE, "reached", no_control),
+        (control, open, PATIENT, "reached", no_control),
     ];
     for (from, to, tries, expected, gap) in steps {
         match Errands::new(from, KEEPER, Some(site.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {

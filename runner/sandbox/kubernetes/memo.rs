@@ -2,43 +2,66 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::pod::Site;
+use super::pod::{POLL, Site};
 use crate::machine;
-use crate::model::{Digest, Result};
+use crate::model::{Blocker, Digest, Error, Result, Span};
 
 const FOLDER: &str = "clusters";
 const LIFE: Duration = Duration::from_secs(300);
 
-/// `ask` runs only if there is no fresh answer. Callers that come together share it. Errors are not kept.
+#[derive(Serialize, Deserialize)]
+enum Memo<T> {
+    Answer(T),
+    /// With the time that its asker was willing to wait for a node.
+    Refusal(Blocker, Span),
+}
+
+/// `ask` runs only if there is no fresh answer. A refusal is shared only with those who were waiting for it,
+/// so that a cluster which has been mended works at once.
 pub fn recall<T: Serialize + DeserializeOwned>(
     site: &Site,
     question: &Value,
     ask: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let file = file_of(site.home, question);
-    if let Some(answer) = read(&file) {
-        return Ok(answer);
+    let (file, began) = (file_of(site.home, question), Instant::now());
+    let patience = site.placement.settings.schedule_timeout;
+    let known = || {
+        let age = age(&file)?;
+        match serde_json::from_slice(&fs::read(&file).ok()?).ok()? {
+            Memo::Answer(answer) => (age < LIFE).then_some(Ok(answer)),
+            Memo::Refusal(blocker, waited) => {
+                (age < began.elapsed() && waited >= patience).then(|| Err(blocker.into()))
+            }
+        }
+    };
+    if let Some(known) = known() {
+        return known;
     }
     machine::create_private_folder(&site.home.join(FOLDER))?;
     let turn = File::options().append(true).create(true).open(&file).context("opening a note on the cluster")?;
     while let Err(TryLockError::WouldBlock) = turn.try_lock() {
-        site.pause(Duration::from_millis(20))?;
+        site.pause(POLL)?;
     }
-    if let Some(answer) = read(&file) {
-        return Ok(answer);
+    if let Some(known) = known() {
+        return known;
     }
-    let answer = ask()?;
-    // A reader that meets half of this finds no answer, and waits for its turn.
-    fs::write(&file, serde_json::json!(answer).to_string()).context("writing a note on the cluster")?;
+    let answer = ask();
+    let memo = match &answer {
+        Ok(answer) => Memo::Answer(answer),
+        Err(Error::Refused(blocker)) => Memo::Refusal(blocker.clone(), patience),
+        Err(_) => return answer,
+    };
+    // A reader that meets half of this finds nothing, and waits for its turn.
+    fs::write(&file, serde_json::json!(memo).to_string()).context("writing a note on the cluster")?;
     remove_where(site.home, |file| age(file) > Some(LIFE * 100));
-    Ok(answer)
+    answer
 }
 
 pub fn forget(home: &Path, question: &Value) {
@@ -60,8 +83,4 @@ fn file_of(home: &Path, question: &Value) -> PathBuf {
 
 fn age(file: &Path) -> Option<Duration> {
     fs::metadata(file).ok()?.modified().ok()?.elapsed().ok()
-}
-
-fn read<T: DeserializeOwned>(file: &Path) -> Option<T> {
-    age(file).filter(|age| *age < LIFE).and_then(|_| serde_json::from_slice(&fs::read(file).ok()?).ok())
 }

@@ -134,9 +134,12 @@ impl Pod {
                     return Ok(running);
                 }
                 Progress::Stuck(blocker) => return Err(blocker.into()),
-                // The scheduler gets a moment to give its reason, however short the policy's wait.
-                Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience().max(RETRY) => {
+                Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience() => {
                     return Err(site.no_room(&reason));
+                }
+                // The scheduler gets time to answer, however short the policy's wait.
+                Progress::Unseen if self.asked_at.elapsed() > site.schedule_patience().max(PATIENCE) => {
+                    return Err(site.no_room("No scheduler has looked at it"));
                 }
                 Progress::Starting(reason)
                     if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() =>
@@ -151,7 +154,7 @@ impl Pod {
                         "See `kubectl get events` in the namespace. A slow pull needs a longer `kubernetes.schedule_timeout`.",
                     )));
                 }
-                Progress::Unscheduled(_) | Progress::Starting(_) => {}
+                Progress::Unseen | Progress::Unscheduled(_) | Progress::Starting(_) => {}
             }
             let _ = server.runtime.block_on(async { tokio::time::timeout(POLL * 5, seen.changed()).await });
             site.pause(Duration::ZERO)?;

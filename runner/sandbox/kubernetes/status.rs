@@ -18,6 +18,8 @@ pub struct Running {
 
 /// How far a pod has got. Each text is the cluster's own reason.
 pub enum Progress {
+    /// No scheduler has looked at it yet.
+    Unseen,
     Unscheduled(String),
     Starting(String),
     Running(Running),
@@ -65,9 +67,8 @@ pub fn progress(pod: &Value) -> Progress {
         ));
     }
     if node.is_empty() {
-        return Progress::Unscheduled(
-            condition(pod, "PodScheduled").map_or_else(|| "no scheduler has looked at it".to_owned(), explain),
-        );
+        return condition(pod, "PodScheduled")
+            .map_or(Progress::Unseen, |refusal| Progress::Unscheduled(explain(refusal)));
     }
     let ids: Vec<_> = containers(pod).map(|container| text(&container["imageID"])).collect();
     let address = text(&status["podIP"]);
