@@ -1,0 +1,3 @@
+//! Crashes, exhausted resources and limits.
+
+pub const SUITES: &[crate::Suite] = &[];
