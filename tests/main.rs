@@ -16,6 +16,7 @@ mod audit;
 mod commands;
 mod conformance;
 mod faults;
+mod hosting;
 mod judging;
 mod support;
 
@@ -28,7 +29,9 @@ fn main() -> std::process::ExitCode {
     let must_run_all = std::env::var_os("PROCTOR_TEST_ALL").is_some();
     let mut trials = Vec::new();
     for (targets, tests) in
-        [conformance::SUITES, commands::SUITES, audit::SUITES, judging::SUITES, faults::SUITES].into_iter().flatten()
+        [conformance::SUITES, commands::SUITES, audit::SUITES, judging::SUITES, hosting::SUITES, faults::SUITES]
+            .into_iter()
+            .flatten()
     {
         for (&target, &(module, name, test)) in
             targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))

@@ -7,6 +7,7 @@
 mod audit;
 mod bench;
 mod cluster;
+mod hosting;
 mod judging;
 mod running;
 
@@ -20,7 +21,7 @@ type Case = (&'static str, fn(&Bench) -> bool);
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     println!("| Case | proctor | Peer | Result | Target | Met |\n|---|---|---|---|---|---|");
-    let cases = [running::CASES, judging::CASES, audit::CASES, cluster::CASES].concat();
+    let cases = [running::CASES, judging::CASES, audit::CASES, hosting::CASES, cluster::CASES].concat();
     let cases = cases.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
     let missed = cases.filter(|(_, case)| !case(&Bench::new())).count();
     ExitCode::from(u8::from(missed > 0))
