@@ -54,7 +54,7 @@ spec:
       serviceAccountName: proctor
       # A Service named proctor would otherwise set variables that begin with PROCTOR_.
       enableServiceLinks: false
-      # On SIGTERM the server lets running checks finish. Those that outlast this become unknown.
+      # Keep this above --drain, for which the server lets running checks finish after SIGTERM.
       terminationGracePeriodSeconds: 660
       securityContext:
         runAsNonRoot: true
@@ -77,6 +77,7 @@ spec:
             - --backend=kubernetes
             - --image=proctor/base
             - --jobs=32
+            - --drain=10m
           env:
             - {name: PROCTOR_HOME, value: /var/lib/proctor/store}
           ports:

@@ -4,8 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{self, OWN_ADDRESS};
-use crate::support::{Ran, World};
+use crate::support::{Ran, World, cluster};
 
 tests![
     a_pod_is_bare_bounded_and_placed_by_the_policy,
@@ -19,7 +18,6 @@ tests![
     a_huge_output_is_skipped_without_being_fetched,
     doctor_tries_a_cluster,
     bad_settings_are_refused_with_their_cause,
-    a_runner_inside_the_cluster_uses_its_own_account,
 ];
 
 fn signed_predicate(world: &World, ran: &Ran) -> Value {
@@ -214,35 +212,4 @@ fn bad_settings_are_refused_with_their_cause(world: &World) {
         .proctor(&["request", "run", &id])
         .blocked("environment_mismatch")
         .says("cluster.namespace: was proctor-checks");
-}
-
-fn a_runner_inside_the_cluster_uses_its_own_account(world: &World) {
-    // The shipped account, in a pod that borrows the binary and its libraries from the node.
-    let namespace = world.cluster().namespace("inside");
-    world.policy(&format!("[kubernetes]\nnamespace = '{namespace}'"));
-    let borrowed = [&world.path("")[..], "/lib", "/lib64", "/usr/lib"];
-    let volumes =
-        (0..).zip(borrowed).map(|(at, path)| json!({ "name": format!("v{at}"), "hostPath": { "path": path } }));
-    let mounts = (0..).zip(borrowed).map(|(at, path)| json!({ "name": format!("v{at}"), "mountPath": path }));
-    let variables =
-        [("KUBERNETES_SERVICE_HOST", OWN_ADDRESS), ("KUBERNETES_SERVICE_PORT", "6443"), ("PROCTOR_HOME", "/tmp/store")];
-    let command =
-        ["run", "cat top.txt", "--json", "--backend=kubernetes", "--image=proctor/test", "--policy=../../policy.toml"];
-    let pod = json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": namespace, "namespace": "default" },
-        "spec": { "restartPolicy": "Never", "volumes": Value::from_iter(volumes), "containers": [{
-            "name": "runner", "image": "proctor/test", "imagePullPolicy": "Never", "volumeMounts": Value::from_iter(mounts),
-            "command": [world.binary], "args": command, "workingDir": world.tree,
-            "env": variables.map(|(name, value)| json!({ "name": name, "value": value })),
-        }]},
-    });
-    let said = world.cluster().admin(&format!(
-        "kubectl create rolebinding inside --namespace {namespace} --role proctor-runner --serviceaccount default:default >&2
-        kubectl create --filename - <<<'{pod}' >&2
-        kubectl wait --namespace default pod/{namespace} --for 'jsonpath={{.status.containerStatuses[0].state.terminated.reason}}' --timeout 180s >&2
-        kubectl logs --namespace default {namespace}
-        kubectl delete --namespace default pod {namespace} --force >&2"
-    ));
-    let result: Value = serde_json::from_str(&said).unwrap_or_default();
-    assert_eq!([&result["verdict"], &result["checks"][0]["output"]["tail"]], ["pass", "top\n"], "{said}");
 }

@@ -3,6 +3,7 @@
 mod capturing;
 mod cluster;
 mod cluster_faults;
+mod cluster_runners;
 mod credentials;
 mod engine_faults;
 mod engines;
@@ -26,6 +27,7 @@ pub const SUITES: &[Suite] = &[
     (&[Target::OwnDocker], gvisor::TESTS),
     (&[Target::Kubernetes], cluster_faults::TESTS),
     (&[Target::Kubernetes], cluster::TESTS),
+    (&[Target::Kubernetes], cluster_runners::TESTS),
     (Target::ALL, running::TESTS),
     (Target::ALL, workspace::TESTS),
     (Target::ALL, isolation::TESTS),

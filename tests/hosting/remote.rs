@@ -25,7 +25,7 @@ fn commands_work_unchanged(world: &World) {
     let server = Server::start(world, &[]);
     let cli = |arguments: &[&str]| server.cli("ann", arguments);
     world.write("package.json", "{}");
-world.commit();
+    world.commit();
     world.write("node_modules/left/index.js", "dependency\n");
     world.set("GREETING", "hello");
     let run = [
