@@ -117,11 +117,16 @@ impl Command {
     /// Whether a shell without `pipefail` could hide a failure in this command.
     pub fn has_pipeline(&self) -> bool {
         let Self::Shell(script) = self else { return false };
+        let has_bar = |text: &str| text.replace("||", "").contains('|');
+        // Inside these, quotes and `#` follow other rules, which would mislead `tokens`.
+        if ["<<", "$(", "${", "$'", "`", "(("].iter().any(|opening| script.contains(opening)) && has_bar(script) {
+            return true;
+        }
         let tokens = tokens(script);
         let evaluates = tokens.iter().any(|token| matches!(token, Token::Word { text, .. } if text == "eval"));
         tokens.iter().any(|token| match token {
-            Token::Operator(op) => op == "|" || op == "|&",
-            Token::Word { text, literal } => (evaluates || !literal) && text.replace("||", "").contains('|'),
+            Token::Operator(op) => has_bar(op),
+            Token::Word { text, literal } => (evaluates || !literal) && has_bar(text),
         })
     }
 
@@ -262,6 +267,9 @@ mod tests {
     #[test]
     fn pipelines_are_found_wherever_the_shell_would_run_them() {
         for script in ["false | tail -1", "a|b", "x=\"$(a | b)\"", "x=`a|b`", "eval 'a | b'", "a |& b"] {
+            assert!(shell(script).has_pipeline(), "{script}");
+        }
+        for script in ["a |>log b", "a |<in b", "cat <<E\nit's\nE\na | b", "echo $(a)#1; b | c", "a ${b:- #} | c"] {
             assert!(shell(script).has_pipeline(), "{script}");
         }
         for script in ["a || b", "grep 'a|b' f", "grep \"a|b\" f", "a # b | c"] {

@@ -60,7 +60,7 @@ impl Span {
             total = total.checked_add(scale(number, unit)?)?;
             rest = after.trim_start();
         }
-        Some(total)
+        i64::try_from(total).is_ok().then_some(total)
     }
 }
 
