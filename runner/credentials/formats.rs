@@ -5,6 +5,8 @@ use std::ops::Range;
 pub const PRIVATE_KEY: &str = "a private key";
 /// No token runs longer, which bounds what a redactor holds back.
 pub const LONGEST_TOKEN: usize = 16 * 1024;
+/// A placeholder shows itself within this much of its start.
+const JUDGED_LENGTH: usize = 256;
 
 pub struct Format {
     pub name: &'static str,
@@ -50,12 +52,16 @@ pub static FORMATS: [Format; 21] = [
 impl Format {
     /// The token whose prefix begins at `start`, and whether it is long enough yet. A short one is
     /// returned only if it reaches the end of the text, where more may follow.
-    pub fn token_at(&self, text: &[u8], start: usize) -> Option<(Range<usize>, bool)> {
+    /// `read_to` is where this format's last token ended. Without it, a flood of prefixes is read again for each.
+    pub fn token_at(&self, text: &[u8], start: usize, read_to: &mut usize) -> Option<(Range<usize>, bool)> {
         if self.allows_only_capitals() && follows_word(text, start) {
             return None;
         }
         let body = start + self.prefix.len();
-        let length = text.get(body..)?.iter().take(LONGEST_TOKEN).take_while(|byte| (self.allows)(byte)).count();
+        let known = read_to.saturating_sub(body);
+        let more = text.get(body + known..)?.iter().take(LONGEST_TOKEN - known);
+        let length = known + more.take_while(|byte| (self.allows)(byte)).count();
+        *read_to = body + length;
         let complete = length >= self.shortest;
         (complete || body + length == text.len()).then_some((start..body + length, complete))
     }
@@ -63,11 +69,13 @@ impl Format {
     /// Whether a token in a file is more likely real than a placeholder, or an accident in encoded data.
     pub fn is_convincing(&self, text: &[u8], token: &Range<usize>) -> bool {
         let body = &text[token.start + self.prefix.len()..token.end];
-        let distinct = body.iter().collect::<std::collections::BTreeSet<_>>().len();
-        let is_example = body.windows(7).any(|window| window.eq_ignore_ascii_case(b"example"));
+        let judged = &body[..body.len().min(JUDGED_LENGTH)];
+        // A format allows only ASCII.
+        let distinct = judged.iter().fold(0u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones();
+        let is_example = || judged.windows(7).any(|window| window.eq_ignore_ascii_case(b"example"));
         let overruns = self.allows_only_capitals()
             && (body.len() > self.shortest || text.get(token.end).is_some_and(u8::is_ascii_alphanumeric));
-        distinct >= 10 && !is_example && !overruns && !follows_word(text, token.start)
+        distinct >= 10 && !is_example() && !overruns && !follows_word(text, token.start)
     }
 
     /// Such a prefix also occurs inside ordinary words and in base64.

@@ -6,7 +6,7 @@ mod formats;
 mod redactor;
 mod variables;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
@@ -158,6 +158,7 @@ impl Secrets {
 
     /// Every match from `start` on, in order of position. Matches may overlap.
     fn hits<'a>(&'a self, text: &'a [u8], mut start: usize) -> impl Iterator<Item = Hit<'a>> {
+        let mut read_to = BTreeMap::new();
         std::iter::from_fn(move || {
             loop {
                 let found = self.automaton.find(Input::new(text).range(start..))?;
@@ -171,7 +172,7 @@ impl Secrets {
                     matches!(other, Needle::Value(_)) && format.prefix.as_bytes().starts_with(pattern)
                 });
                 let shadowed = shadowed.max_by_key(|(pattern, _)| pattern.len());
-                match (format.token_at(text, found.start()), shadowed) {
+                match (format.token_at(text, found.start(), read_to.entry(format.prefix).or_default()), shadowed) {
                     (Some((range, true)), _) => return Some(Hit { range, needle, complete: true }),
                     (token, Some((pattern, needle))) => {
                         let range = token.map_or(found.start()..found.start() + pattern.len(), |(range, _)| range);
