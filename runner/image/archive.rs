@@ -10,12 +10,14 @@ use anyhow::Context as _;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{StoredImage, unpack};
-use crate::model::{Digest, Error, Image, InputCode, RepoPath, Result, Size};
-use crate::snapshot::{self, Capture, Context, TreeBuilder};
+use super::StoredImage;
+use super::unpack::{self, Layers};
+use crate::model::{Blocker, Digest, Error, Image, InputCode, RepoPath, Result, Size};
+use crate::snapshot::{self, Capture, Context, Limits};
 use crate::text_file::read_bounded;
 
 const LARGEST_DOCUMENT: Size = Size(16 << 20);
+const SETTING_ASIDE: &str = "setting an image's part aside";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -110,24 +112,25 @@ pub fn read_archive(
         Error::invalid(InputCode::Image, format!("The image {archive} has no name."), "Give it one with --name.")
     })?;
 
-    let mut tree = TreeBuilder::new(context);
+    let (mut layers, mut room) = (Layers::new(context), context.limits.size.0);
     for (layer, diff_id) in saved.layers.iter().zip(&config.rootfs.diff_ids) {
         let (file, _) = members.find(layer)?;
-        let open = || snapshot::decompressed(File::open(file)?);
+        let invalid = |problem| members.invalid(format!("has a layer, {layer}, that {problem}"));
         // Nothing of a layer is believed until all of it has been checked.
-        let read = open()
-            .and_then(|mut source| unpack::digest_of(&mut source.by_ref().take(context.limits.size.0), io::sink()));
-        let (digest, _) =
-            read.map_err(|cause| members.invalid(format!("has a layer, {layer}, that cannot be read: {cause}")))?;
-        if format!("sha256:{digest}") != *diff_id {
-            return Err(members.invalid(format!("has a layer, {layer}, that does not have the digest {diff_id}")));
-        }
-        unpack::apply(&open, &mut tree).map_err(|fault| match fault {
-            Error::Fault(cause) => members.invalid(format!("has a layer, {layer}, that is damaged: {cause:#}")),
-            other => other,
+        let read = File::open(file)
+            .and_then(snapshot::decompressed)
+            .and_then(|source| unpack::digest_of(&mut source.take(room.saturating_add(1)), io::sink()));
+        let (digest, size) = read.map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
+        room = room.checked_sub(size).ok_or_else(|| {
+            let message = format!("The image's layers are too large: the limit is {}.", context.limits.size);
+            Blocker::over_limit(message, unpack::ADVICE, "snapshot.size")
         })?;
+        if format!("sha256:{digest}") != *diff_id {
+            return Err(invalid(format!("does not have the digest {diff_id}")));
+        }
+        layers.apply(file, &invalid)?;
     }
-    let capture = tree.seal()?;
+    let capture = layers.tree.seal()?;
     let image = Image { reference, digest: format!("sha256:{}", members.find(&saved.config)?.1) };
     let variables = config.config.and_then(|config| config.env).unwrap_or_default();
     Ok((StoredImage { image, tree: capture.snapshot.id, platform, variables, bytes: capture.snapshot.bytes }, capture))
@@ -142,26 +145,31 @@ impl Members<'_> {
     fn set_aside(&mut self, source: impl Read, scratch: &Path, context: &Context) -> Result<()> {
         let source =
             snapshot::decompressed(source).map_err(|cause| self.invalid(format!("cannot be read: {cause}")))?;
-        let mut archive = tar::Archive::new(source.take(context.limits.size.0));
-        let damaged = || "is damaged, cut off, too large or not a tar";
-        let mut links = Vec::new();
-        for (number, entry) in archive.entries().map_err(|_| self.invalid(damaged()))?.enumerate() {
-            let mut entry = entry.map_err(|_| self.invalid(damaged()))?;
-            let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else { continue };
+        // A member is a whole layer.
+        let limits = &Limits { file_size: context.limits.size, ..context.limits.clone() };
+        let (mut links, mut files, mut names) = (Vec::new(), HashMap::new(), 0u64..);
+        source.each_sound_entry(&Context { limits, ..*context }, &|problem| self.invalid(problem), |entry| {
+            let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else { return Ok(()) };
             // `docker save` stores a repeated layer as a link.
             if let Some(target) = entry.link_name_bytes().filter(|_| entry.header().entry_type().is_symlink()) {
                 links.extend(path.parent().and_then(|folder| folder.resolve(&target)).map(|target| (path, target)));
             } else if entry.header().entry_type().is_file() {
-                let file = scratch.join(number.to_string());
-                let copy = fs::File::create(&file).context("setting an image's part aside")?;
-                let (digest, size) = unpack::digest_of(&mut entry, copy)
-                    .map_err(|cause| self.invalid(format!("cannot be read at {path}: {cause}")))?;
+                let file = scratch.join(names.next().unwrap_or_default().to_string());
+                let copy = fs::File::create(&file).context(SETTING_ASIDE)?;
+                let (digest, size) = unpack::digest_of(entry, copy).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                        anyhow::Error::new(cause).context(SETTING_ASIDE).into()
+                    }
+                    _ => self.invalid(format!("cannot be read at {path}: {cause}")),
+                })?;
                 if size != entry.size() {
                     return Err(self.invalid(format!("is cut off in {path}")));
                 }
-                self.files.insert(path, (file, digest));
+                files.insert(path, (file, digest));
             }
-        }
+            Ok(())
+        })?;
+        self.files = files;
         for (path, target) in links {
             if let Some(member) = self.files.get(&target).cloned() {
                 self.files.insert(path, member);

@@ -1,16 +1,20 @@
-//! Lays one image layer over those before it. Nothing is written by its path, so no entry can reach outside.
+//! Lays each image layer over those before it. Nothing is written by its path, so no entry can reach outside.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::path::Path;
 
-use anyhow::{Context as _, anyhow};
+use anyhow::Context as _;
 use tar::EntryType;
 
-use crate::model::{Digest, Hasher, RepoPath, Result};
-use crate::snapshot::{Mode, TreeBuilder};
+use crate::model::{Blocker, Digest, Error, Hasher, RepoPath, Result};
+use crate::snapshot::{self, Context, Mode, TreeBuilder};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
-const READING: &str = "reading its entries";
+const READING: &str = "reading an image's layer";
+pub const ADVICE: &str = "Use a smaller image";
 
 /// Copies all of `source`, and returns its digest and its size.
 pub fn digest_of(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Digest, u64)> {
@@ -27,42 +31,61 @@ pub fn digest_of(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Di
     }
 }
 
-pub fn apply<R: Read>(open: &impl Fn() -> io::Result<R>, tree: &mut TreeBuilder) -> Result<()> {
-    // A whiteout hides only what earlier layers hold, wherever in this one it stands.
-    for entry in tar::Archive::new(open().context(READING)?).entries().context(READING)? {
-        let path = path_of(&entry.context(READING)?.path_bytes())?;
-        let folder = path.parent().unwrap_or_default();
-        match path.name().strip_prefix(WHITEOUT) {
-            _ if path.name() == OPAQUE => tree.empty(&folder),
-            Some(hidden) => tree.remove(&folder.join(hidden)),
-            None => {}
-        }
-    }
-    for entry in tar::Archive::new(open().context(READING)?).entries().context(READING)? {
-        let mut entry = entry.context(READING)?;
-        let path = path_of(&entry.path_bytes())?;
-        let (header, size) = (entry.header(), entry.size());
-        let (mode, modified) = (Mode::of_file(header.mode().context(READING)?), header.mtime().unwrap_or(0));
-        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
-        match header.entry_type() {
-            _ if path.components().any(|name| name.starts_with(WHITEOUT)) => {}
-            EntryType::Directory => tree.add_folder(path),
-            EntryType::Symlink => tree.add_file(path, Mode::Link, target.len() as u64, modified, target.as_slice())?,
-            EntryType::Link if tree.add_link(path.clone(), &path_of(&target)?) => {}
-            EntryType::Link => return Err(anyhow!("{path} is a hard link to no earlier file").into()),
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                tree.add_file(path, mode, size, modified, &mut entry)?
-            }
-            // A sandbox makes its own devices.
-            _ => {}
-        }
-    }
-    Ok(())
+pub struct Layers<'a> {
+    pub tree: TreeBuilder<'a>,
+    context: Context<'a>,
+    /// Every path so far, with the folders that it implies. Folders and hard links take memory as files do.
+    paths: HashSet<Digest>,
 }
 
-fn path_of(name: &[u8]) -> Result<RepoPath> {
-    let relative = &name[name.iter().take_while(|&&byte| byte == b'/').count()..];
-    Ok(RepoPath::root()
-        .resolve(relative)
-        .ok_or_else(|| anyhow!("{} leads out of the image", String::from_utf8_lossy(name)))?)
+impl<'a> Layers<'a> {
+    pub fn new(context: Context<'a>) -> Self {
+        Self { tree: TreeBuilder::new(context), context, paths: HashSet::new() }
+    }
+
+    /// `invalid` completes the sentence "The layer …".
+    pub fn apply(&mut self, layer: &Path, invalid: &dyn Fn(String) -> Error) -> Result<()> {
+        let open = || File::open(layer).and_then(snapshot::decompressed).context(READING);
+        let (most, Self { tree, context, paths }) = (self.context.limits.files, self);
+        // A whiteout hides only what earlier layers hold, wherever in this one it stands.
+        open()?.each_sound_entry(context, invalid, |entry| {
+            let path = path_of(&entry.path_bytes());
+            let mut implied = std::iter::successors(Some(path.clone()), RepoPath::parent);
+            while implied.next().is_some_and(|path| !path.is_root() && paths.insert(Digest::of(path.as_bytes()))) {}
+            if paths.len() as u64 > most {
+                let message = format!("The image holds more files than the limit of {most}.");
+                return Err(Blocker::over_limit(message, ADVICE, "snapshot.files").into());
+            }
+            let folder = path.parent().unwrap_or_default();
+            match path.name().strip_prefix(WHITEOUT) {
+                _ if path.name() == OPAQUE => tree.empty(&folder),
+                Some(b"") | None => {}
+                Some(hidden) => tree.remove(&folder.join(hidden)),
+            }
+            Ok(())
+        })?;
+        open()?.each_sound_entry(context, invalid, |entry| {
+            let (path, header, size) = (path_of(&entry.path_bytes()), entry.header(), entry.size());
+            let (mode, modified) = (Mode::of_file(header.mode().context(READING)?), header.mtime().unwrap_or(0));
+            let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+            match header.entry_type() {
+                _ if path.components().any(|name| name.starts_with(WHITEOUT)) => {}
+                EntryType::Directory => tree.add_folder(path),
+                EntryType::Symlink => tree.add_file(path, Mode::Link, target.len() as u64, modified, &*target)?,
+                EntryType::Link if tree.add_link(path.clone(), &path_of(&target)) => {}
+                EntryType::Link => return Err(invalid(format!("has a hard link, {path}, to no earlier file"))),
+                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                    tree.add_file(path, mode, size, modified, entry)?
+                }
+                // A sandbox makes its own devices.
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The root, which no file is, for a name that leads out of the image.
+fn path_of(name: &[u8]) -> RepoPath {
+    RepoPath::root().resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]).unwrap_or_default()
 }

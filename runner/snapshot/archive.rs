@@ -15,7 +15,7 @@ use crate::model::{Error, InputCode, Origin, RepoPath, Result};
 /// The tar crate reads long names and extended headers into memory, whatever size they claim.
 const LARGEST_HEADER: u64 = 1 << 20;
 const LONGEST_NAME: usize = 255;
-const LONGEST_PATH: usize = 4000;
+pub(super) const LONGEST_PATH: usize = 4000;
 
 /// `name` is the archive's name in messages.
 pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<Capture> {
@@ -27,28 +27,9 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
         )
     };
     let source = decompressed(source).map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
-    let (allowance, ran_dry) = (Cell::new(LARGEST_HEADER), Cell::new(false));
-    let mut archive = tar::Archive::new(Watched { source, allowance: &allowance, ran_dry: &ran_dry });
     let mut contents =
         Contents { context, files: Vec::new(), positions: BTreeMap::new(), skipped: Vec::new(), bytes: 0 };
-
-    let mut place = "at its start".to_owned();
-    for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
-        context.check_interrupt()?;
-        // The crate's own message may quote the damaged header's bytes.
-        let mut entry = entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
-        let shown = RepoPath::root().join(&entry.path_bytes());
-        allowance.set(entry.size().saturating_add(LARGEST_HEADER));
-        contents.add(&mut entry).map_err(|fault| match fault {
-            EntryFault::Invalid(problem) => invalid(format!("has an entry, `{shown}`, that {problem}")),
-            EntryFault::Other(error) => error,
-        })?;
-        allowance.set(LARGEST_HEADER);
-        place = format!("after the entry `{shown}`");
-    }
-    // A whole tar ends in blocks of zeros, and a whole gzip in a checksum.
-    let cut_short = ran_dry.get();
-    if cut_short || io::copy(&mut archive.into_inner().source.take(64 * LARGEST_HEADER), &mut io::sink()).is_err() {
+    if let Some(place) = source.each_entry(context, &invalid, |entry| contents.add(entry))? {
         return Err(invalid(format!("is cut off {place}")));
     }
     for path in contents.positions.keys() {
@@ -64,15 +45,96 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
 }
 
 /// Unpacks gzip, and passes anything else through.
-pub fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Stream<'a>> {
     let mut source = BufReader::with_capacity(64 * 1024, source);
-    Ok(match source.fill_buf()? {
+    Ok(Stream(match source.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             return Err(io::Error::other("it is compressed with zstd, and only gzip is supported"));
         }
         _ => Box::new(source),
-    })
+    }))
+}
+
+/// The bytes of a tar that nobody vouches for.
+pub struct Stream<'a>(Box<dyn Read + 'a>);
+
+impl Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Stream<'_> {
+    /// For an image and its layers, which need not end in blocks of zeros. An entry reaches `take` only if it is
+    /// within the limits, and a file system could hold it. `invalid` completes the sentence "The tar …".
+    pub fn each_sound_entry(
+        self,
+        context: &Context,
+        invalid: &dyn Fn(String) -> Error,
+        mut take: impl FnMut(&mut tar::Entry<Watched>) -> Result<()>,
+    ) -> Result<()> {
+        let (limits, mut count, mut bytes) = (context.limits, 0, 0u64);
+        let read = self.each_entry(context, invalid, |entry| {
+            let name = entry.path_bytes();
+            check_length(&name)?;
+            let path = RepoPath::root().resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]);
+            let path = path.ok_or(EntryFault::Invalid("leads out of the image"))?;
+            (count, bytes) = (count + 1, bytes.saturating_add(entry.size()));
+            limits.check_file(&path, entry.size())?;
+            limits.check_totals(count, bytes, &[])?;
+            limits.check_depth(&path, path.components().count().saturating_sub(1))?;
+            entry.header().mode().map_err(|_| EntryFault::Invalid("has a damaged header"))?;
+            if entry.header().entry_type().is_symlink() && !is_link_target(&entry.link_name_bytes().unwrap_or_default())
+            {
+                return Err(EntryFault::Invalid("is a link with no usable target"));
+            }
+            take(entry)?;
+            io::copy(entry, &mut io::sink()).map(drop).map_err(|_| EntryFault::Invalid("is cut off"))
+        });
+        read.map(drop)
+    }
+
+    /// `take` must read each entry to its end. Returns where the tar stops, if it has no proper end.
+    fn each_entry(
+        self,
+        context: &Context,
+        invalid: &dyn Fn(String) -> Error,
+        mut take: impl FnMut(&mut tar::Entry<Watched>) -> Result<(), EntryFault>,
+    ) -> Result<Option<String>> {
+        let (allowance, ran_dry) = (Cell::new(LARGEST_HEADER), Cell::new(false));
+        let mut archive = tar::Archive::new(Watched { source: self.0, allowance: &allowance, ran_dry: &ran_dry });
+        let mut place = "at its start".to_owned();
+        for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
+            context.check_interrupt()?;
+            // The crate's own message may quote the damaged header's bytes.
+            let mut entry = entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
+            let name = entry.path_bytes();
+            let shown = RepoPath::root().join(&name[..name.len().min(LONGEST_PATH)]);
+            allowance.set(entry.size().saturating_add(LARGEST_HEADER));
+            take(&mut entry).map_err(|fault| match fault {
+                EntryFault::Invalid(problem) => invalid(format!("has an entry, `{shown}`, that {problem}")),
+                EntryFault::Other(error) => error,
+            })?;
+            allowance.set(LARGEST_HEADER);
+            place = format!("after the entry `{shown}`");
+        }
+        // A whole tar ends in blocks of zeros, and a whole gzip in a checksum.
+        let is_cut_off = ran_dry.get()
+            || io::copy(&mut archive.into_inner().source.take(64 * LARGEST_HEADER), &mut io::sink()).is_err();
+        Ok(is_cut_off.then_some(place))
+    }
+}
+
+pub(super) fn is_link_target(target: &[u8]) -> bool {
+    (1..=LONGEST_PATH).contains(&target.len()) && !target.contains(&0)
+}
+
+fn check_length(name: &[u8]) -> Result<(), EntryFault> {
+    if name.len() > LONGEST_PATH || name.split(|&b| b == b'/').any(|part| part.len() > LONGEST_NAME) {
+        return Err(EntryFault::Invalid("has a longer name than a file system takes"));
+    }
+    Ok(())
 }
 
 enum EntryFault {
@@ -137,7 +199,7 @@ impl Contents<'_> {
         let mut file = Listed { content: Content::Withheld, ..Listed::new(path, mode, entry.size()) };
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let taken = match entry.header().entry_type() {
-            EntryType::Symlink if target.is_empty() || target.contains(&0) || target.len() > LONGEST_PATH => {
+            EntryType::Symlink if !is_link_target(&target) => {
                 return Err(EntryFault::Invalid("is a link with no usable target"));
             }
             EntryType::Symlink => {
@@ -165,18 +227,15 @@ impl Contents<'_> {
 }
 
 fn safe_path(name: &[u8]) -> Result<RepoPath, EntryFault> {
-    let parts = || name.split(|&b| b == b'/');
-    if parts().any(|part| part == b"..") {
+    if name.split(|&b| b == b'/').any(|part| part == b"..") {
         return Err(EntryFault::Invalid("leads out of the tree with `..`"));
     }
-    if name.len() > LONGEST_PATH || parts().any(|part| part.len() > LONGEST_NAME) {
-        return Err(EntryFault::Invalid("has a longer name than a file system takes"));
-    }
+    check_length(name)?;
     RepoPath::root().resolve(name).ok_or(EntryFault::Invalid("has an absolute name"))
 }
 
 /// Bounds what the tar crate may read, and notices the end of the input, which the crate takes as a proper end.
-struct Watched<'a> {
+pub struct Watched<'a> {
     source: Box<dyn Read + 'a>,
     allowance: &'a Cell<u64>,
     ran_dry: &'a Cell<bool>,

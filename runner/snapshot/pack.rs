@@ -6,13 +6,13 @@ use std::io::{BufRead as _, BufReader, Read, Seek as _, SeekFrom, Write};
 
 use anyhow::Context as _;
 
+use super::archive::{LONGEST_PATH, is_link_target};
 use super::intake::{Content, Listed, ReadFault};
 use super::tree::{self, Entry, Mode, Tree};
 use super::{Capture, Context, Objects};
 use crate::model::{DeclineCode, Digest, Error, InputCode, Origin, RepoPath, Result};
 
 const LARGEST_TREE: u64 = 64 << 20;
-const LONGEST_PATH: usize = 4000;
 
 pub fn write_packed(objects: &Objects, entry: Entry, to: &mut impl Write) -> Result<()> {
     writeln!(to, "{} {}", entry.id, objects.size(entry.id)?).context("writing an upload")?;
@@ -117,7 +117,21 @@ impl Pack {
         Ok(capture)
     }
 
+    /// Enough of a blob to tell whether it can be a link's target.
+    fn start_of(&mut self, id: Digest, objects: &Objects) -> Result<Vec<u8>> {
+        let Some((source, _)) = self.open(id)? else {
+            let is_short = objects.bytes_of(id) <= LONGEST_PATH as u64;
+            return if is_short { objects.blob(id).map_err(|_| missing(id)) } else { Ok(Vec::new()) };
+        };
+        let mut start = Vec::new();
+        source.take(LONGEST_PATH as u64 + 1).read_to_end(&mut start).context("reading an upload")?;
+        Ok(start)
+    }
+
     fn file(&mut self, path: RepoPath, entry: Entry, objects: &Objects, context: &Context) -> Result<Listed> {
+        if entry.mode == Mode::Link && !is_link_target(&self.start_of(entry.id, objects)?) {
+            return Err(invalid(format!("has a link, {path}, with no usable target")));
+        }
         let Some((source, size)) = self.open(entry.id)? else {
             let content = Content::Hashed { id: entry.id, sha1: Default::default() };
             let size = objects.holds(entry.id).then(|| objects.bytes_of(entry.id)).ok_or_else(|| missing(entry.id))?;
