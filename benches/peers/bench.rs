@@ -79,22 +79,34 @@ impl Bench {
             .into_iter()
             .skip(WARM_UP_ROUNDS)
             .unzip();
-        let (ours, theirs) = (median(&mut ours), median(&mut theirs));
-        let ratio = ours / theirs;
-        println!(
-            "| {case} | {ours:.1} ms | {theirs:.1} ms | {ratio:.2} times | {target} | {} |",
-            yes_or_no(ratio <= target)
-        );
-        ratio <= target
+        ratio_row(case, median(&mut ours), median(&mut theirs), "ms", target)
     }
 
     /// The largest resident size of the runner, or of any process that it waited for.
     pub fn peak_megabytes(&self, arguments: &[&str]) -> f64 {
+        self.cost(arguments).megabytes
+    }
+
+    /// Of one `proctor run --again`.
+    pub fn cost(&self, arguments: &[&str]) -> Cost {
         let report = self.folder.path().join("peak");
         let measure = ["/usr/bin/time", "-f", "%M", "-o", report.to_str().unwrap(), PROCTOR, "run", "--again"];
-        self.time(&[&measure, arguments].concat());
-        fs::read_to_string(&report).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+        let milliseconds = self.time(&[&measure, arguments].concat());
+        let megabytes = fs::read_to_string(&report).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
+        Cost { milliseconds, megabytes }
     }
+}
+
+pub struct Cost {
+    pub milliseconds: f64,
+    pub megabytes: f64,
+}
+
+pub fn ratio_row(case: &str, ours: f64, theirs: f64, unit: &str, target: f64) -> bool {
+    let (ratio, digits) = (ours / theirs, if target < 0.1 { 3 } else { 2 });
+    let met = yes_or_no(ratio <= target);
+    println!("| {case} | {ours:.1} {unit} | {theirs:.1} {unit} | {ratio:.digits$} times | {target} | {met} |");
+    ratio <= target
 }
 
 pub fn append_line(file: &Path, round: usize) {

@@ -1,42 +1,96 @@
 //! The cost of one run.
 
-use crate::bench::{Bench, IMAGE, append_line, memory_row};
+mod scaling;
+
+use std::fs;
+use std::path::Path;
+
+use crate::bench::{Bench, IMAGE, PROCTOR, append_line, median, memory_row, ratio_row, yes_or_no};
 
 const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 const SUITE: &str = "more-itertools==10.2.0";
 
-pub const CASES: &[crate::Case] =
-    &[("native", native), ("docker", docker), ("linux", linux), ("output", output), ("suite", suite)];
+pub const CASES: &[crate::Case] = &[
+    ("native", native),
+    ("docker", docker),
+    ("linux", linux),
+    ("output", output),
+    ("suite", suite),
+    ("scaling", scaling::tenfold),
+];
 
 fn native(bench: &Bench) -> bool {
     let edited = bench.small_repository();
     let bubblewrap =
         ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "sh", "-c", "true"];
-    bench.compare("1,000 files, native", &edited, &["true"], &bubblewrap, 200, 4.0)
+    bench.compare("1,000 files, native", &edited, &["true"], &bubblewrap, 200, 2.5)
 }
 
 fn docker(bench: &Bench) -> bool {
     let edited = bench.small_repository();
     let cli = ["docker", "run", "--rm", "--network", "none", "--read-only", IMAGE, "sh", "-c", "true"];
-    let met = bench.compare("1,000 files, Docker", &edited, &["true", "--image", IMAGE], &cli, 30, 1.25);
-    bench.sh(r#"docker volume ls --quiet --filter "label=proctor.store=$PROCTOR_HOME" | xargs -r docker volume rm"#);
+    let met = bench.compare("1,000 files, Docker", &edited, &["true", "--image", IMAGE], &cli, 30, 0.8);
+    remove_volumes(bench);
     met
+}
+
+fn remove_volumes(bench: &Bench) {
+    bench.sh(r#"docker volume ls --quiet --filter "label=proctor.store=$PROCTOR_HOME" | xargs -r docker volume rm"#);
 }
 
 fn linux(bench: &Bench) -> bool {
     // Debian's copy ignores the whole top level.
     bench.sh(&format!("tar -xf {LINUX} --strip-components=1 && sed -i '/^\\/\\*$/d' .gitignore"));
+    bench.sh("git init -q && sync");
+    let first_add = bench.time(&["git", "add", "-A"]);
     bench.commit();
+    let first = bench.cost(&["true"]);
+    bench.sh("sync");
     let edited = bench.tree.join("kernel/fork.c");
     let git = ["sh", "-c", "git add -A && git write-tree"];
-    let first = bench.peak_megabytes(&["true"]);
-    bench.sh("sync");
-    let is_fast = bench.compare("Linux 6.1, native", &edited, &["true"], &git, 20, 1.5);
+    let is_fast = bench.compare("Linux 6.1, native", &edited, &["true"], &git, 20, 1.0);
     append_line(&edited, 0);
     let later = bench.peak_megabytes(&["true"]);
     is_fast
+        & ratio_row("Linux 6.1, first capture and run", first.milliseconds, first_add, "ms", 0.6)
         & memory_row("Linux 6.1, memory", later, 150.0)
-        & memory_row("Linux 6.1, memory of the first run", first, 150.0)
+        & memory_row("Linux 6.1, memory of the first run", first.megabytes, 150.0)
+        & second_run_on_docker(bench, &edited)
+        & store_growth(bench, &edited)
+}
+
+fn second_run_on_docker(bench: &Bench, edited: &Path) -> bool {
+    let run = |round| {
+        append_line(edited, round);
+        bench.cost(&["true", "--image", IMAGE]).milliseconds
+    };
+    run(0);
+    bench.sh("sync");
+    let ours = median(&mut [1, 2, 3, 4, 5].map(run));
+    remove_volumes(bench);
+    // The peer copies the same files, so not the repository, and into a volume too.
+    bench.sh(&format!("mv .git ../git && docker create --cidfile ../container --volume /tree {IMAGE} true && sync"));
+    let theirs = bench.time(&["sh", "-c", r#"docker cp . "$(cat ../container):/tree""#]);
+    bench.sh(r#"mv ../git .git && docker rm --volumes "$(cat ../container)" && sync"#);
+    ratio_row("Linux 6.1, Docker, second run", ours, theirs, "ms", 0.05)
+}
+
+fn store_growth(bench: &Bench, edited: &Path) -> bool {
+    let megabytes = || {
+        bench.sh(r#"du --summarize --block-size=1 "$PROCTOR_HOME" | cut -f1 > ../size"#);
+        fs::read_to_string(bench.folder.path().join("size")).unwrap().trim().parse::<f64>().unwrap() / 1e6
+    };
+    let before = megabytes();
+    for round in 0..100 {
+        append_line(edited, round);
+        bench.time(&[PROCTOR, "capture"]);
+    }
+    let each = (megabytes() - before) / 100.0;
+    println!(
+        "| Linux 6.1, the store's growth for each of 100 captures | | | {each:.2} MB | 1 MB | {} |",
+        yes_or_no(each <= 1.0)
+    );
+    each <= 1.0
 }
 
 fn output(bench: &Bench) -> bool {
