@@ -12,9 +12,8 @@ use super::entering::{Repeat, Stored};
 use super::execute::{Execution, Observer};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
-use crate::model::{Approval, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
+use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
-
 use crate::snapshot::Location;
 
 /// How long `cancel` waits for running checks to stop.
@@ -50,7 +49,16 @@ impl Service {
     ) -> Result<Report> {
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
-            let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
+            #[cfg(target_os = "linux")]
+            let spare = crate::sandbox::native::Spare::default();
+            let staged = rayon::in_place_scope(|scope| {
+                // Only the capture can tell for certain, and an unused helper costs little.
+                #[cfg(target_os = "linux")]
+                if observer.is_some() && ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native) {
+                    scope.spawn(|_| spare.start());
+                }
+                self.stage(&location, source, &ask.include, policy, secrets)
+            })?;
             let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
             let base =
@@ -91,10 +99,15 @@ impl Service {
             let applicability = &|| self.applicability_of_capture(capture);
             let execution =
                 Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
-            let executed = self.execute(&execution, record, claimed)?;
+            let executed = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| staging.discard());
+                self.execute(&execution, record, claimed)
+            })?;
             let mut report = self.report(&executed.record, executed.applicability)?.with_status(None);
             report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             self.prune_if_due(policy);
+            // Freeing a large listing takes a while, and a process that is about to exit need not wait for it.
+            rayon::spawn(move || drop(staged.capture));
             Ok(report)
         })
     }

@@ -32,6 +32,11 @@ impl Staging {
         let _ = self.pin.unlock();
     }
 
+    /// Removes what has not been published, as dropping it does.
+    pub fn discard(&self) {
+        let _ = crate::machine::remove_tree(&self.folder);
+    }
+
     fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, PathBuf>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -87,7 +92,7 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let _ = crate::machine::remove_tree(&self.folder);
+        self.discard();
     }
 }
 

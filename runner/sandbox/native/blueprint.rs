@@ -18,8 +18,6 @@ pub struct Blueprint {
     pub mounts: Vec<Mount>,
     /// The files that the root starts from.
     pub image: Option<HostPath>,
-    /// Share the host's network. Only a setup step ever does.
-    pub network: bool,
     /// Standard output is a terminal, which becomes the command's own.
     pub terminal: bool,
     /// Files that move the process which writes `0` to them into a cgroup.
@@ -97,7 +95,7 @@ pub struct Failure {
 impl Report {
     pub fn send(&self, mut socket: &UnixStream) {
         // If the runner has gone, there is nobody to tell.
-        let _ = socket.write_all(format!("{}\n", serde_json::json!(self)).as_bytes());
+        let _ = serde_json::to_string(self).map(|line| socket.write_all((line + "\n").as_bytes()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -17,19 +17,35 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Pid, Uid};
 use rustix::process::{WaitOptions, wait};
 
-use super::blueprint::{Blueprint, Failure, HostUser, Report, Step as _, Stop};
+use super::blueprint::{Failure, HostUser, Report, Step as _, Stop};
+use super::briefing::{self, Briefing};
 use super::{filesystem, sys, workload};
 use crate::model::Exit;
 use crate::sandbox::guest;
 
+/// `None` if no blueprint came.
 pub fn run(
-    blueprint: &Blueprint,
     user: HostUser,
-    toolchains: Vec<Option<OwnedFd>>,
-    cgroups: Vec<File>,
+    shares_network: bool,
+    supervisor: UnixStream,
     socket: &UnixStream,
-) -> Result<Report, Failure> {
+) -> Result<Option<Report>, Failure> {
     umask(Mode::from_bits_truncate(0o022));
+    unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
+    if !shares_network {
+        sys::bring_up_loopback().step("bringing up loopback")?;
+    }
+    // It comes only once the user is mapped.
+    let briefing = match briefing::receive(&supervisor) {
+        Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+        received => received.step("receiving the plan")?,
+    };
+    drop(supervisor);
+    build_and_run(briefing, user, socket).map(Some)
+}
+
+fn build_and_run(briefing: Briefing, user: HostUser, socket: &UnixStream) -> Result<Report, Failure> {
+    let (blueprint, toolchains, cgroups) = (&briefing.blueprint, briefing.toolchains, briefing.cgroups);
     // The paths to the store and the toolchains are open only to whoever started the runner.
     let sources = filesystem::Sources::open(blueprint, toolchains)?;
     if user.is_borrowed {
@@ -43,10 +59,6 @@ pub fn run(
     prctl::set_pdeathsig(Signal::SIGKILL).step("tying the sandbox to its supervisor")?;
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
-    unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
-    if !blueprint.network {
-        sys::bring_up_loopback().step("bringing up loopback")?;
-    }
     filesystem::build(&blueprint.mounts, sources)?;
 
     let children = SigSet::from(Signal::SIGCHLD);

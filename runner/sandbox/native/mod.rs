@@ -5,6 +5,7 @@
 //! end; `workload` gives up every privilege and becomes the check.
 
 mod blueprint;
+mod briefing;
 mod cgroup;
 mod filesystem;
 mod fingerprint;
@@ -13,6 +14,7 @@ mod layers;
 mod layout;
 mod process;
 mod seccomp;
+mod spare;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
@@ -23,13 +25,14 @@ mod workload;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use blueprint::{Blueprint, HostUser};
 use cgroup::Cgroups;
 pub use cgroup::sweep;
 pub use layout::host_folders;
 use process::Helper;
+pub use spare::Spare;
 pub use supervisor::{HELPER_NAME, supervise};
 
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};
@@ -43,13 +46,12 @@ const CGROUP_REMEDY: &str = "Run in a cgroup that is delegated to you, as with `
 pub struct Native {
     variables: BTreeMap<String, OsString>,
     images: Images,
-    /// A helper that has loaded, and waits for a blueprint.
-    spare: Mutex<Option<Helper>>,
+    spare: OnceLock<Spare>,
 }
 
 impl Native {
     pub fn new(home: &Path, variables: &BTreeMap<String, OsString>) -> Self {
-        Self { variables: variables.clone(), images: Images::new(home), spare: Mutex::default() }
+        Self { variables: variables.clone(), images: Images::new(home), spare: OnceLock::new() }
     }
 
     fn image(&self, name: &str) -> Result<StoredImage> {
@@ -103,16 +105,13 @@ impl Backend for Native {
     }
 
     fn anticipate(&self) {
-        if let Ok(mut spare) = self.spare.lock() {
-            *spare = HostUser::choose().and_then(|user| Helper::spawn(user, None)).ok();
-        }
+        self.spare.get_or_init(Spare::default).start();
     }
 
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
         let user = HostUser::choose()?;
-        let spare = self.spare.lock().ok().and_then(|mut spare| spare.take());
-        let mut helper =
-            spare.filter(|_| plan.terminal().is_none()).map_or_else(|| Helper::spawn(user, plan.terminal()), Ok)?;
+        let spare = (plan.terminal().is_none() && !plan.has_network()).then(spare::take).flatten();
+        let mut helper = spare.map_or_else(|| Helper::spawn(user, plan.terminal(), plan.has_network()), Ok)?;
         let limits = &plan.environment.limits;
         let cgroups = Cgroups::create(limits, bench.scratch)?;
         limits.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;
@@ -125,7 +124,6 @@ impl Backend for Native {
         let blueprint = Blueprint {
             mounts: layout::mounts(plan, bench, &layers)?,
             image: layers.image.as_ref().map(Into::into),
-            network: plan.has_network(),
             terminal: plan.terminal().is_some(),
             cgroups: cgroups.joins(),
             processes: limits.processes,

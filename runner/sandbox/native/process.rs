@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
 use super::filesystem::MOUNTING_OVERLAY;
-use super::supervisor::HELPER_NAME;
+use super::supervisor::{HELPER_NAME, SHARE_NETWORK};
 use super::workload::STARTING_SHELL;
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
@@ -31,7 +31,7 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(user: HostUser, terminal: Option<&Terminal>) -> Result<Self> {
+    pub fn spawn(user: HostUser, terminal: Option<&Terminal>, shares_network: bool) -> Result<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             let (stderr, stderr_writer) = io::pipe()?;
@@ -45,6 +45,7 @@ impl Helper {
             }
             let process = Command::new("/proc/self/exe")
                 .arg0(HELPER_NAME)
+                .args(shares_network.then_some(SHARE_NETWORK))
                 .env_clear()
                 .stdin(OwnedFd::from(theirs))
                 .stdout(stdout_writer)
@@ -57,9 +58,14 @@ impl Helper {
         Ok(spawn().context("starting the sandbox's helper")?)
     }
 
+    pub fn if_alive(mut self) -> Option<Self> {
+        matches!(self.process.try_wait(), Ok(None)).then_some(self)
+    }
+
     pub fn watch(&mut self, blueprint: &Blueprint, plan: &Plan, bench: &mut Bench) -> Observation {
         // If the helper has already failed, its report says why.
-        let _ = self.socket.write_all(format!("{}\n", serde_json::json!(blueprint)).as_bytes());
+        let line = serde_json::to_string(blueprint).unwrap_or_default() + "\n";
+        let _ = self.socket.write_all(line.as_bytes());
         let mut messages = Messages::default();
         let report = self.relay(&mut messages, plan.terminal(), bench);
         messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));

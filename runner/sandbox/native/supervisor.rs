@@ -1,8 +1,8 @@
 //! The first process of a sandbox. It stays outside the namespaces, and holds what privilege the runner has.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead as _, BufReader, Read as _, Write as _};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, BufRead as _, BufReader, Read as _};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use nix::sched::CloneFlags;
@@ -10,12 +10,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use super::blueprint::{Blueprint, Failure, HostUser, Mount, MountKind, Report, Step as _};
-use super::{filesystem, init, sys};
+use super::blueprint::{Failure, HostUser, Report, Step as _};
+use super::{briefing, init, sys};
 use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
 pub const HELPER_NAME: &str = "proctor-sandbox";
+/// The argument that leaves a sandbox on the host's network. Only a setup step ever gets it.
+pub const SHARE_NETWORK: &str = "--share-network";
 
 /// Standard input is the socket to the runner. Standard output and error are the check's.
 pub fn supervise() -> ! {
@@ -28,39 +30,38 @@ pub fn supervise() -> ! {
     sys::exit(0)
 }
 
+/// The namespaces are made first, while the runner is still drawing up the blueprint.
 fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
     let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
-    // Made while the runner is still drawing up the blueprint.
-    let owners = user.is_borrowed.then(|| root_as(user).ok()).flatten();
-    let mut line = String::new();
-    BufReader::new(socket).read_line(&mut line).step("reading the plan")?;
-    let blueprint: Blueprint = serde_json::from_str(&line).step("reading the plan")?;
-    let toolchains = open_toolchains(&blueprint, owners);
-    // The kernel judges a move between cgroups by who opened the file.
-    let cgroups = blueprint.cgroups.iter().map(|file| File::options().write(true).open(&**file));
-    let cgroups = cgroups.collect::<io::Result<Vec<_>>>().step("opening the cgroups")?;
-
-    let (mut mapped_reader, mut mapped) = io::pipe().step("creating a pipe")?;
+    let shares_network = std::env::args_os().nth(1).is_some_and(|argument| argument == SHARE_NETWORK);
+    let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
     let namespaces = CloneFlags::CLONE_NEWUSER
         | CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS
-        | if blueprint.network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
+        | if shares_network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
-        drop(mapped);
-        if mapped_reader.read_exact(&mut [0]).is_ok() {
-            drop(mapped_reader);
-            init::run(&blueprint, user, toolchains, cgroups, socket).unwrap_or_else(Report::Failed).send(socket);
+        drop(to_init);
+        if let Some(report) = init::run(user, shares_network, to_supervisor, socket).transpose() {
+            report.unwrap_or_else(Report::Failed).send(socket);
         }
         sys::exit(0)
     };
-    let result = map_ids(init, guest::ID, user).and_then(|()| mapped.write_all(&[0])).step("mapping the user");
-    drop((mapped, toolchains, cgroups));
+    drop(to_supervisor);
+    let result = brief(init, user, to_init, socket);
     // The runner reads the check's output until nobody holds it open.
     let _ = init::release_output();
     let _ = waitpid(init, None);
     result
+}
+
+fn brief(init: Pid, user: HostUser, to_init: UnixStream, socket: &UnixStream) -> Result<(), Failure> {
+    map_ids(init, guest::ID, user).step("mapping the user")?;
+    let owners = user.is_borrowed.then(|| root_as(user).ok()).flatten();
+    let mut line = Vec::new();
+    BufReader::new(socket).read_until(b'\n', &mut line).step("reading the plan")?;
+    briefing::send(&line, owners, &to_init)
 }
 
 fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
@@ -69,17 +70,6 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
     }
     fs::write(format!("/proc/{process}/uid_map"), format!("{inside} {} 1", user.uid))?;
     fs::write(format!("/proc/{process}/gid_map"), format!("{inside} {} 1", user.gid))
-}
-
-/// For each mount, a copy in which root's files belong to the check's user, where that is needed and the
-/// file system can do it. Only real root may make one, so it cannot wait for `init`.
-fn open_toolchains(blueprint: &Blueprint, owners: Option<File>) -> Vec<Option<OwnedFd>> {
-    let open = |mount: &Mount| {
-        let owners =
-            owners.as_ref().filter(|_| matches!(mount.kind, MountKind::Toolchain | MountKind::Cache { .. }))?;
-        filesystem::clone_read_only(&mount.target, Some(owners.as_fd())).ok()
-    };
-    blueprint.mounts.iter().map(open).collect()
 }
 
 /// A user namespace that maps root to the user.

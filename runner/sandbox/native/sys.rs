@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;
@@ -63,6 +64,55 @@ pub fn set_mount_flags(mount: BorrowedFd, flags: u64, recursive: bool, owners: O
         )
     };
     checked(result).map(drop)
+}
+
+/// A control message with room for one descriptor.
+#[repr(C)]
+struct Rights {
+    header: libc::cmsghdr,
+    file: libc::c_int,
+}
+
+/// Calls `transfer` with a message of one byte. Returns the count of bytes, and the control message after the call.
+fn with_message(
+    file: Option<libc::c_int>,
+    transfer: impl FnOnce(&mut libc::msghdr) -> isize,
+) -> io::Result<(usize, Rights)> {
+    // SAFETY: both are C structures of integers and raw pointers, for which zero is a valid value.
+    let (mut rights, mut message): (Rights, libc::msghdr) = unsafe { std::mem::zeroed() };
+    let mut byte = 0u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+    if let Some(file) = file {
+        rights.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<libc::c_int>()) as _;
+        (rights.header.cmsg_level, rights.header.cmsg_type, rights.file) = (libc::SOL_SOCKET, libc::SCM_RIGHTS, file);
+        (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>() as _);
+    }
+    let count = usize::try_from(transfer(&mut message)).map_err(|_| io::Error::last_os_error())?;
+    Ok((count, rights))
+}
+
+/// Sends one byte, and the file with it.
+pub fn send_file(socket: &UnixStream, file: Option<BorrowedFd>) -> io::Result<()> {
+    with_message(file.map(|file| file.as_raw_fd()), |message| {
+        // SAFETY: the message points only at buffers that outlive the call, and gives their own sizes.
+        unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) }
+    })
+    .map(drop)
+}
+
+/// The other end of `send_file`.
+pub fn receive_file(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let (count, rights) = with_message(Some(-1), |message| {
+        // SAFETY: the message points only at buffers that outlive the call, and gives their own sizes.
+        unsafe { libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC) }
+    })?;
+    if count == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    // SAFETY: the socket carries no other kind of control message, so the kernel overwrites the -1 only with a
+    // descriptor that it has just opened, and that nothing else owns.
+    Ok((rights.file >= 0).then(|| unsafe { OwnedFd::from_raw_fd(rights.file) }))
 }
 
 pub fn bring_up_loopback() -> io::Result<()> {
