@@ -5,8 +5,8 @@
 //! is void after a reboot too, when objects that were never synced may have been lost.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io::{self, Write as _};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write as _};
 use std::path::PathBuf;
 
 use super::intake::{Content, Listed};
@@ -16,15 +16,16 @@ use crate::machine;
 use crate::model::Digest;
 
 const MAGIC: &[u8] = b"proctor stat cache 1\n";
+const BUFFER: usize = 32 * 1024;
 
 pub type Stamp = [u8; 48];
 
 pub struct StatCache {
     path: Option<PathBuf>,
     searched_for: BTreeSet<Digest>,
-    bytes: Vec<u8>,
-    /// Where the entries begin, if the cache can be trusted.
-    entries_at: Option<usize>,
+    /// The entries of a cache that can be trusted, until they are recalled. They are never all in memory.
+    entries: Option<BufReader<File>>,
+    is_cold: bool,
     worth_saving: bool,
 }
 
@@ -33,30 +34,33 @@ impl StatCache {
     pub fn load(key: &[u8], context: &Context) -> Self {
         let path = context.objects.map(|objects| objects.stat_cache(Digest::of(key)));
         let searched_for = context.secrets.fingerprints(machine::boot_id());
-        let bytes = path.as_ref().and_then(|path| fs::read(path).ok()).unwrap_or_default();
-        let entries_at = (|| {
-            let (count, rest) = bytes.strip_prefix(MAGIC)?.strip_prefix(machine::boot_id())?.split_first_chunk()?;
-            let (known, entries) = rest.split_at_checked((u32::from_le_bytes(*count) as usize).checked_mul(32)?)?;
-            let covered = searched_for.iter().all(|value| known.as_chunks().0.contains(&value.0));
-            (covered || context.staging.is_none()).then_some(bytes.len() - entries.len())
+        let entries = (|| {
+            let mut file = BufReader::with_capacity(BUFFER, File::open(path.as_ref()?).ok()?);
+            let expected = [MAGIC, machine::boot_id()].concat();
+            let mut head = vec![0; expected.len()];
+            file.read_exact(&mut head).ok().filter(|()| head == expected)?;
+            let count = u32::from_le_bytes(next(&mut file)?);
+            let known = (0..count).map(|_| next(&mut file).map(Digest)).collect::<Option<BTreeSet<_>>>()?;
+            (searched_for.is_subset(&known) || context.staging.is_none()).then_some(file)
         })();
-        Self { path, searched_for, bytes, entries_at, worth_saving: false }
+        Self { path, searched_for, is_cold: entries.is_none(), entries, worth_saving: false }
     }
 
     pub fn is_cold(&self) -> bool {
-        self.entries_at.is_none()
+        self.is_cold
     }
 
     /// Fills in the content of each file whose stamp is unchanged. Both lists are in order of path.
     pub fn recall(&mut self, files: &mut [Listed]) {
-        let bytes = std::mem::take(&mut self.bytes);
-        let mut rest = self.entries_at.and_then(|at| bytes.get(at..)).unwrap_or_default();
-        let mut entries = std::iter::from_fn(|| next_entry(&mut rest)).peekable();
+        let (mut entries, mut path) = (self.entries.take(), Vec::new());
+        let mut entry = entries.as_mut().and_then(|entries| next_entry(entries, &mut path));
         let mut cost_of_misses = 0;
         for file in files.iter_mut() {
-            while entries.next_if(|(path, ..)| *path < file.path.as_bytes()).is_some() {}
-            match (entries.peek(), &file.stamp) {
-                (Some((path, known, content)), Some(stamp)) if *path == file.path.as_bytes() && *known == stamp => {
+            while entry.is_some() && *path < *file.path.as_bytes() {
+                entry = entries.as_mut().and_then(|entries| next_entry(entries, &mut path));
+            }
+            match (&entry, &file.stamp) {
+                (Some((known, content)), Some(stamp)) if path == file.path.as_bytes() && known == stamp => {
                     file.content = *content;
                 }
                 (_, Some(_)) => cost_of_misses += file.size + 16 * 1024,
@@ -70,7 +74,7 @@ impl StatCache {
     pub fn save(&self, files: &[Listed], staging: &Staging) -> io::Result<()> {
         let Some(path) = self.path.as_ref().filter(|_| self.worth_saving) else { return Ok(()) };
         let (file, staged) = staging.create()?;
-        let mut out = io::BufWriter::with_capacity(256 * 1024, file);
+        let mut out = io::BufWriter::with_capacity(BUFFER, file);
         let count = u32::try_from(self.searched_for.len()).map_err(io::Error::other)?;
         out.write_all(&[MAGIC, machine::boot_id(), &count.to_le_bytes()].concat())?;
         self.searched_for.iter().try_for_each(|value| out.write_all(&value.0))?;
@@ -88,12 +92,14 @@ impl StatCache {
     }
 }
 
-fn next_entry<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a Stamp, Content)> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    let (path, rest) = rest.split_at_checked(u16::from_le_bytes(*length).into())?;
-    let (stamp, rest) = rest.split_first_chunk()?;
-    let (id, rest) = rest.split_first_chunk()?;
-    let (sha1, rest) = rest.split_first_chunk()?;
-    *bytes = rest;
-    Some((path, stamp, Content::Hashed { id: Digest(*id), sha1: *sha1 }))
+fn next<const LENGTH: usize>(from: &mut impl Read) -> Option<[u8; LENGTH]> {
+    let mut bytes = [0; LENGTH];
+    from.read_exact(&mut bytes).ok().map(|()| bytes)
+}
+
+/// Leaves the entry's path in `path`.
+fn next_entry(from: &mut impl Read, path: &mut Vec<u8>) -> Option<(Stamp, Content)> {
+    path.resize(u16::from_le_bytes(next(from)?).into(), 0);
+    from.read_exact(path).ok()?;
+    Some((next(from)?, Content::Hashed { id: Digest(next(from)?), sha1: next(from)? }))
 }
