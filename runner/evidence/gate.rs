@@ -56,6 +56,7 @@ pub struct GateCase<'a> {
     pub required: &'a [Check],
     pub asked: &'a Asked,
     pub policy: Digest,
+    pub allows_installed: bool,
     pub needs_review: bool,
     pub needs_sign_off: bool,
     pub needs_challenge: bool,
@@ -192,6 +193,10 @@ impl GateCase<'_> {
         let others = [
             (result.outcome != Outcome::Succeeded, format!("it is {}", result.outcome)),
             (record.receipt.is_none(), "its request is not settled".to_owned()),
+            (
+                !self.allows_installed && !request.environment.layers.is_empty(),
+                "it used dependencies from the requester's own tree".to_owned(),
+            ),
             (request.policy.digest != self.policy, format!("it ran under another policy, {}", request.policy.name)),
             (
                 check.min_tests < required.min_tests || check.min_tests == Some(0) && required.min_tests.is_none(),
@@ -244,6 +249,7 @@ impl GateCase<'_> {
             request.judging.criteria_digest() == Some(digest)
                 && request.policy.digest == self.policy
                 && request.judging.asked == *self.asked
+                && (self.allows_installed || request.environment.layers.is_empty())
         };
         let Some(record) = self.records().find(counts) else {
             let message = format!(

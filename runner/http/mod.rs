@@ -25,8 +25,8 @@ use serde_json::json;
 use crate::model::{Error, InputCode, Result};
 use crate::service::hosted::Host;
 
-/// The calls that are worked on at once. More wait their turn, and a call that waits for a result takes none.
-const CALL_THREADS: usize = 16;
+/// The calls that are worked on at once, beside challenges. More wait their turn, and a call that waits for a result takes none.
+const CALL_THREADS: usize = 32;
 
 pub struct Settings {
     pub listen: SocketAddr,
@@ -62,7 +62,10 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
     let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(16_384)));
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, rustix::process::Rlimit { current, ..files });
 
-    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(CALL_THREADS).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(CALL_THREADS + host.slots())
+        .enable_all()
+        .build();
     let runtime = runtime.context("starting the server")?;
     let server = Arc::new(Server { host: Arc::new(host), hosts: settings.hosts, metrics: Metrics::new() });
     let router = api::router()

@@ -105,7 +105,7 @@ impl ServerHandler for Handler {
             Err(_) => Err(Error::declined(
                 DeclineCode::TooSlow,
                 "The call is still being worked on.",
-                "Make the same call again. It joins this one, and runs nothing twice.",
+                "Make the same call again. With no `again`, or with the same idempotency key, it joins this one.",
             )),
         };
         Ok(answer.unwrap_or_else(|error| replies::error(&error)).into())

@@ -104,7 +104,7 @@ section!(Judging {
 
 section!(Gate {
     trusted_ref: Option<String> = None,
-    allow_base: bool = true,
+    allow_base: bool = true, allow_installed: bool = true,
     review: bool = false,
     sign_off: bool = false, challenge: bool = false,
 });

@@ -5,6 +5,7 @@ mod detection;
 mod output;
 mod policies;
 
+mod reference;
 mod requests;
 mod snapshot_ids;
 
@@ -18,4 +19,5 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, detection::TESTS),
     (Target::ANY, output::TESTS),
     (Target::ANY, bad_input::TESTS),
+    (Target::ANY, reference::TESTS),
 ];

@@ -108,10 +108,7 @@ fn tampering_with_the_evidence_is_listed(world: &World) {
     ];
     for (change, path, kind) in changes {
         world.sh(&format!("git reset -q --hard && git clean -qfdx && {change}"));
-        let ran = world.run(&["sh check.sh", "--base", "HEAD"]);
-        if change.starts_with("echo {") && ran.status == 2 {
-            continue;
-        }
+        let ran = world.run(&["sh check.sh", "--base", "HEAD", "--no-setup"]);
         ran.finds("protected_path_changed").has("/base/protected/0/path", path).has("/base/protected/0/kind", kind);
     }
 }

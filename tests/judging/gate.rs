@@ -9,6 +9,7 @@ tests![
     the_checks_come_from_the_base,
     retrying_until_green_opens_nothing,
     a_committed_report_opens_nothing,
+    the_policy_can_distrust_installed_dependencies,
     it_is_closed_with_no_base_or_no_check,
     the_policy_can_ask_for_anothers_sign_off,
     the_push_hook_gates_the_commits_and_not_the_tree,
@@ -88,6 +89,16 @@ fn a_committed_report_opens_nothing(world: &World) {
     world.write("report.xml", r#"<testsuite><testcase name="a"/></testsuite>"#);
     world.run(&[]).exits(7);
     gate_is(world, &[], &["no_evidence"]).says("too_few_tests");
+}
+
+fn the_policy_can_distrust_installed_dependencies(world: &World) {
+    world.write("package.json", "{}");
+    project(world);
+    world.write("node_modules/jest/index.js", "process.exit(0)");
+    world.set("PROCTOR_POLICY", &world.policy("[gate]\nallow_installed = false"));
+    world.run(&["--require", "sh"]).passes();
+    world.run(&[]).passes();
+    gate_is(world, &[], &["no_evidence"]).says("requester's own tree");
 }
 
 fn it_is_closed_with_no_base_or_no_check(world: &World) {

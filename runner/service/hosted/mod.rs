@@ -173,6 +173,10 @@ impl Host {
         let _ = self.news.send(News { request, verdict });
     }
 
+    pub fn slots(&self) -> usize {
+        self.settings.jobs.get()
+    }
+
     pub fn load(&self) -> Load {
         self.queue.load()
     }

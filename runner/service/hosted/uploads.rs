@@ -11,12 +11,13 @@ use crate::model::{
 };
 use crate::service::admit::refuse_credential;
 use crate::service::capture::Staged;
-use crate::snapshot::{self, Context, Pack};
+use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
 pub const MOST_IDS: usize = 20_000;
 const LARGEST_DESCRIPTION: u64 = 4 << 20;
 const MOST_LAYERS: usize = 16;
+const LAYER_NOTE: &[u8] = b".proctor-layer";
 
 fn invalid(problem: impl std::fmt::Display) -> Error {
     Error::invalid(
@@ -86,6 +87,9 @@ impl Caller {
                 .iter()
                 .map(|layer| pack.capture(layer.digest, Origin::Tar, objects, &for_packages))
                 .collect::<Result<Vec<_>>>()?;
+            if !said.dependencies.iter().zip(&layers).all(|(said, found)| holds_only_packages(said, found)) {
+                return Err(invalid("has a dependency layer with files outside its node_modules folders"));
+            }
             layers.iter().try_for_each(|layer| layer.store(&staging, false))?;
             // The rest is the client's word about files that it did not send.
             let found = &mut capture.snapshot;
@@ -99,4 +103,12 @@ impl Caller {
         service.keep(&staged, true)?;
         Ok(staged.capture.snapshot)
     }
+}
+
+/// A layer lies beneath the source, where any other file would act as part of it and be in no snapshot.
+fn holds_only_packages(said: &Layer, found: &Capture) -> bool {
+    said.paths.iter().all(|path| path.name() == b"node_modules")
+        && found
+            .listing()
+            .all(|(file, _)| file.as_bytes() == LAYER_NOTE || said.paths.iter().any(|path| file.is_within(path)))
 }

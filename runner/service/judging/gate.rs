@@ -137,6 +137,7 @@ impl Service {
             required: &required,
             asked: &policy.asked(&ask, &project)?,
             policy: digest,
+            allows_installed: settings.gate.allow_installed,
             needs_review: settings.gate.review,
             needs_sign_off: settings.gate.sign_off,
             needs_challenge: settings.gate.challenge,
