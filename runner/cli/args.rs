@@ -44,6 +44,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Capture the source, run checks on it, and sign a receipt
     #[command(after_help = EXIT_STATUSES)]

@@ -16,6 +16,7 @@ use crate::service::{Api, Service};
 use crate::{http, mcp, web};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum HostingCommand {
     /// Host verification for teams: an API, a queue and a web page
     Serve {

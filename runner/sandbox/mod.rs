@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use docker::Docker;
 use std::io::Read;
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use crate::model::{
     BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream, Wishes,
@@ -146,12 +146,12 @@ impl Ran {
 }
 
 /// `variables` are the runner's own, which say where its engine and its toolchains are.
-pub fn backend(kind: BackendKind, home: &Path, variables: &BTreeMap<String, OsString>) -> Result<Box<dyn Backend>> {
+pub fn backend(kind: BackendKind, home: &Path, variables: &BTreeMap<String, OsString>, interrupted: &Arc<AtomicBool>) -> Result<Box<dyn Backend>> {
     match kind {
         #[cfg(target_os = "linux")]
         BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),
         BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?)),
-        BackendKind::Kubernetes => Ok(Box::new(kubernetes::Kubernetes::connect(home, variables, Default::default())?)),
+        BackendKind::Kubernetes => Ok(Box::new(kubernetes::Kubernetes::connect(home, variables, interrupted.clone())?)),
         #[cfg(not(target_os = "linux"))]
         BackendKind::Native => Err(crate::model::Error::refused(
             crate::model::BlockerCode::SandboxUnavailable,

@@ -138,7 +138,7 @@ impl Service {
     }
 
     fn backend(&self, kind: BackendKind) -> Result<Box<dyn sandbox::Backend>> {
-        sandbox::backend(kind, &self.store()?.home, &self.surroundings.variables)
+        sandbox::backend(kind, &self.store()?.home, &self.surroundings.variables, &self.surroundings.interrupted)
     }
 
     fn secrets(&self, rules: &Rules) -> Result<Secrets> {

@@ -10,6 +10,7 @@ use crate::support::{Ran, World, eventually, processes_with_argument, unique_sle
 
 tests![
     an_unschedulable_pod_blocks_with_the_schedulers_reason,
+ctrl_c_at_admission_ends_the_wait_for_a_node,
     a_full_quota_blocks_and_waiting_costs_no_time,
     a_deleted_or_evicted_pod_is_unknown_and_never_runs_again,
     a_check_that_kills_its_supervisor_never_passes,
@@ -152,4 +153,12 @@ fn a_runner_killed_at_admission_leaves_no_pod(world: &World) {
     runner.wait().unwrap();
     assert_eq!(world.cluster().pods().len(), 1);
     world.create(&["true"]).exits(0);
+}
+
+fn ctrl_c_at_admission_ends_the_wait_for_a_node(world: &World) {
+    let nowhere = world.policy(&format!("[kubernetes]\nnode_selector = {{ pool = 'none-{}' }}", fastrand::u32(..)));
+    let runner = world.spawn_run(&["true", "--policy", &nowhere]);
+    eventually("the probe's pod", || world.cluster().pods().pop());
+    world.sh(&format!("kill -INT {}", runner.id()));
+    finish(runner).exits(6);
 }

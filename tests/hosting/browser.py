@@ -48,7 +48,9 @@ def sign_in(member):
 def look(name, width, height, scheme):
     metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+    browser.execute_cdp_cmd(
+        "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+    )
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width, name
     if "SCREENSHOTS" in os.environ:
         browser.save_screenshot(f"{os.environ['SCREENSHOTS']}/{name}.png")
@@ -58,7 +60,9 @@ def look(name, width, height, scheme):
 def a_judged_change_shows_its_evidence():
     for change in ["new-test/test_coupon.py", "half-fix/cart.py"]:
         shutil.copy(EXAMPLE / "changes" / change, ".")
-    id = proctor("run", "--base", "HEAD", "--criteria", EXAMPLE / "criteria.toml", "--task", "coupon-applies-twice")["id"]
+    id = proctor("run", "--base", "HEAD", "--criteria", EXAMPLE / "criteria.toml", "--task", "coupon-applies-twice")[
+        "id"
+    ]
     visit(id)
     sign_in("nobody")
     shows("[role=alert]", "unknown")
@@ -120,7 +124,12 @@ def the_list_filters_and_works_by_keyboard():
 
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
-flags = ["headless", "no-sandbox", "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+flags = [
+    "headless",
+    "no-sandbox",
+    "disable-background-networking",
+    "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 for flag in flags:
     options.add_argument(f"--{flag}")
 options.add_experimental_option("prefs", {"download.default_directory": str(DOWNLOADS)})

@@ -71,7 +71,9 @@ async def as_requester():
 async def modes():
     await as_requester()
     checks = ["sh check.sh", "date +%N"]
-    id = proctor("request", "create", "--snapshot", proctor("capture")["id"], *checks, "--agent", "sue", "--base", "HEAD")["id"]
+    id = proctor(
+        "request", "create", "--snapshot", proctor("capture")["id"], *checks, "--agent", "sue", "--base", "HEAD"
+    )["id"]
 
     async with connect("sue", SPECIALIST, "--specialist", id) as call:
         assert "check 2, not_run: date +%N" in (await call("read_request"))[0]
@@ -82,7 +84,9 @@ async def modes():
         assert first["checks"] == second["checks"]
 
     risk = dict.fromkeys(["compatibility", "performance", "security", "side_effects"], "none")
-    review = dict(verdict="approve", summary="Good.", criteria=[], blocking_findings=[], risk=risk, checks_relied_on=[2])
+    review = dict(
+        verdict="approve", summary="Good.", criteria=[], blocking_findings=[], risk=risk, checks_relied_on=[2]
+    )
     async with connect("rae", REVIEWER, "--reviewer", id) as call:
         assert (await call("read_file", path="src/a.txt"))[0].endswith("\none\n")
         assert "`expectation`" in (await call("read_diff", fails=True))[0]

@@ -11,6 +11,7 @@ use crate::model::{Outcome, Size, Span, Verdict};
 use crate::service::audit::{Filter, SourceChoice};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum AuditCommand {
     /// List requests, latest first
     List(ListOptions),

@@ -17,6 +17,7 @@ use crate::service::judging::{GateQuery, read_review, read_spec};
 use crate::service::{Api, Service};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum JudgingCommand {
     /// Say whether this exact tree has the evidence that its base asks for; it runs nothing
     #[command(after_help = "Exit status: 0 open, 1 closed. With --hook, whatever that hook's protocol needs.")]
