@@ -45,7 +45,7 @@ fn bare_pod(bench: &Bench, name: &str) -> f64 {
 
 fn one_check(bench: &Bench) -> bool {
     bench.time(&[CLUSTER, "up"]);
-let edited = bench.small_repository();
+    let edited = bench.small_repository();
     let first = bench.time(&proctor(&["true"]));
     let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..ROUNDS)
         .map(|round| {
@@ -67,7 +67,7 @@ let edited = bench.small_repository();
 }
 
 fn many_checks(bench: &Bench) -> bool {
-bench.time(&[CLUSTER, "up"]);
+    bench.time(&[CLUSTER, "up"]);
     bench.small_repository();
     fs::write(bench.folder.path().join("many.toml"), format!("[limits]\nchecks = {CHECKS}")).unwrap();
     let (jobs, checks) = (CHECKS.to_string(), (1..=CHECKS).map(|number| format!("echo {number}")).collect::<Vec<_>>());

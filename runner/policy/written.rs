@@ -62,9 +62,16 @@ fn read_text(folder: &Path, file: &Path, code: InputCode) -> Result<String> {
 /// JSON or TOML, told apart by the first character, which in TOML cannot be a brace.
 fn read_structured<T: DeserializeOwned>(folder: &Path, file: &Path, code: InputCode) -> Result<T> {
     let (text, place) = (read_text(folder, file, code)?, file.display().to_string());
+    let text = without_fence(&text);
     if text.trim_start().starts_with('{') {
-        toml_file::parse_json(&text, &place, code)
+        toml_file::parse_json(text, &place, code)
     } else {
         toml_file::parse(text.as_bytes(), &place, code)
     }
+}
+
+/// Agents often write a file as a Markdown code block. The first line end stays, so that lines keep their numbers.
+fn without_fence(text: &str) -> &str {
+    let inside = text.strip_prefix("```").and_then(|rest| rest.get(rest.find('\n')?..)?.trim_end().strip_suffix("```"));
+    inside.unwrap_or(text)
 }

@@ -146,7 +146,12 @@ impl Ran {
 }
 
 /// `variables` are the runner's own, which say where its engine and its toolchains are.
-pub fn backend(kind: BackendKind, home: &Path, variables: &BTreeMap<String, OsString>, interrupted: &Arc<AtomicBool>) -> Result<Box<dyn Backend>> {
+pub fn backend(
+    kind: BackendKind,
+    home: &Path,
+    variables: &BTreeMap<String, OsString>,
+    interrupted: &Arc<AtomicBool>,
+) -> Result<Box<dyn Backend>> {
     match kind {
         #[cfg(target_os = "linux")]
         BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),

@@ -10,7 +10,7 @@ use crate::support::{Ran, World, eventually, processes_with_argument, unique_sle
 
 tests![
     an_unschedulable_pod_blocks_with_the_schedulers_reason,
-ctrl_c_at_admission_ends_the_wait_for_a_node,
+    ctrl_c_at_admission_ends_the_wait_for_a_node,
     a_full_quota_blocks_and_waiting_costs_no_time,
     a_deleted_or_evicted_pod_is_unknown_and_never_runs_again,
     a_check_that_kills_its_supervisor_never_passes,

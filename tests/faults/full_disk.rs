@@ -5,10 +5,7 @@ use super::witness::Witness;
 use super::{Pause, borrowed, finish, grow_tree, rounds, seeded};
 use crate::support::{World, eventually};
 
-tests![
-    a_disk_that_fills_at_any_step_gives_no_false_outcome,
-    an_image_that_does_not_fit_is_not_called_damaged,
-];
+tests![a_disk_that_fills_at_any_step_gives_no_false_outcome, an_image_that_does_not_fit_is_not_called_damaged,];
 
 fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     grow_tree(world);

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 from selenium import webdriver
@@ -21,7 +20,9 @@ HOSTILE = "<img src=x onerror=alert(1)><script>alert(1)<"
 
 
 def proctor(*arguments):
-    return json.loads(subprocess.run([os.environ["PROCTOR"], "--json", *arguments], capture_output=True).stdout)
+    return json.loads(
+        subprocess.run([os.environ["PROCTOR"], "--json", *arguments], capture_output=True, check=False).stdout
+    )
 
 
 def find(selector):
@@ -75,7 +76,7 @@ def a_judged_change_shows_its_evidence():
 
     find("#download").send_keys(Keys.ENTER)
     archive = until(lambda: next(DOWNLOADS.glob("receipt-*.tar"), None))
-    tarfile.open(archive).extractall(DOWNLOADS)
+    shutil.unpack_archive(archive, DOWNLOADS)
     (DOWNLOADS / "key.pem").write_text(proctor("key", "show")["pem"])
     assert proctor("receipt", "verify", archive.with_suffix(""), "--key", DOWNLOADS / "key.pem")["verified"]
 

@@ -18,7 +18,9 @@ def variables(member):
 
 
 def proctor(*arguments):
-    ran = subprocess.run([os.environ["PROCTOR"], "--json", *arguments], env=variables("ann"), capture_output=True)
+    ran = subprocess.run(
+        [os.environ["PROCTOR"], "--json", *arguments], env=variables("ann"), capture_output=True, check=False
+    )
     return json.loads(ran.stdout)
 
 
@@ -84,9 +86,14 @@ async def modes():
         assert first["checks"] == second["checks"]
 
     risk = dict.fromkeys(["compatibility", "performance", "security", "side_effects"], "none")
-    review = dict(
-        verdict="approve", summary="Good.", criteria=[], blocking_findings=[], risk=risk, checks_relied_on=[2]
-    )
+    review = {
+        "verdict": "approve",
+        "summary": "Good.",
+        "criteria": [],
+        "blocking_findings": [],
+        "risk": risk,
+        "checks_relied_on": [2],
+    }
     async with connect("rae", REVIEWER, "--reviewer", id) as call:
         assert (await call("read_file", path="src/a.txt"))[0].endswith("\none\n")
         assert "`expectation`" in (await call("read_diff", fails=True))[0]
@@ -114,7 +121,7 @@ async def patience():
     # The detached runner clears up just after it has stored the result.
     while os.listdir(os.path.join(os.environ["PROCTOR_HOME"], "runners")):
         assert time.monotonic() - started < 200
-        time.sleep(0.05)
+        await asyncio.sleep(0.05)
 
 
 asyncio.run({"modes": modes, "patience": patience}[sys.argv[1]]())

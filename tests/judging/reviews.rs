@@ -74,7 +74,7 @@ fn a_hostile_review_file_gets_a_message(world: &World) {
     }
     let toml = "verdict = 'approve'\r\nsummary = 'Fine.'\r\ncriteria = []\r\nblocking_findings = []\r\nchecks_relied_on = [1]\r\n\
         [risk]\r\ncompatibility = 'none'\r\nperformance = 'none'\r\nsecurity = 'high'\r\nside_effects = 'none'\r\n";
-    world.write("../review", format!("\u{feff}{toml}"));
+    world.write("../review", format!("\u{feff}```toml\r\n{toml}```\r\n"));
     as_user(world, "rae", &["review", "submit", &id, "../review"])
         .exits(0)
         .has("/remarks/0/review/risk/security", "high");
