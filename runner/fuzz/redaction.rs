@@ -34,7 +34,7 @@ fn no_value_survives_however_the_stream_is_split() {
     });
 }
 
-/// Each prefix begins a token that takes in the next thousands, so reading each anew would take hours.
+/// Each prefix begins a token that takes in the next thousands, so reading each anew would take minutes.
 #[test]
 fn a_flood_of_prefixes_is_read_once() {
     let (secrets, flood, path) = (secrets_of(&[]), "glpat-".repeat(50_000), RepoPath::root().join(b"file"));
