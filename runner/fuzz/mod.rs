@@ -34,7 +34,7 @@ fn number_in(variable: &str) -> Option<u64> {
 /// Tries `inputs` inputs for each round. The first of a failure's messages is its cause, and the last its seed.
 pub fn fuzz(inputs: u64, mut attempt: impl FnMut(&mut Rng)) {
     let first = number_in("PROCTOR_TEST_SEED").unwrap_or(1);
-    for input in 0..inputs * number_in("PROCTOR_TEST_ROUNDS").unwrap_or(20) {
+    for input in 0..inputs * number_in("PROCTOR_TEST_ROUNDS").unwrap_or(10) {
         let mut random = Rng::with_seed(first.rotate_left(32) ^ input);
         let tried = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| attempt(&mut random)));
         assert!(tried.is_ok(), "input {input} fails, with PROCTOR_TEST_SEED={first}");

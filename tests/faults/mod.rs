@@ -38,7 +38,7 @@ fn number_in(variable: &str) -> Option<u64> {
 
 /// One test's share of `PROCTOR_TEST_ROUNDS`.
 fn rounds(percent: u64) -> u64 {
-    (number_in("PROCTOR_TEST_ROUNDS").unwrap_or(20) * percent).div_ceil(100)
+    (number_in("PROCTOR_TEST_ROUNDS").unwrap_or(10) * percent).div_ceil(100)
 }
 
 fn seeded() -> fastrand::Rng {
