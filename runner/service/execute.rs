@@ -62,12 +62,18 @@ pub(super) struct Executed {
 
 impl Service {
     /// `claimed` are the checks that this process has already claimed in `record`.
-    pub(super) fn execute(
+    pub(super) fn execute(&self, execution: &Execution, record: Record, claimed: Vec<usize>) -> Result<Executed> {
+        self.execute_then(execution, record, claimed, Ok)
+    }
+
+    /// `finish` runs while the last sandboxes are still being taken down.
+    pub(super) fn execute_then<T>(
         &self,
         execution: &Execution,
         mut record: Record,
         mut claimed: Vec<usize>,
-    ) -> Result<Executed> {
+        finish: impl FnOnce(Executed) -> Result<T>,
+    ) -> Result<T> {
         let (tested_base, request, only) = (&TestedBase::new(), record.request.clone(), execution.only);
         let (cancelled, request) = (&AtomicBool::new(false), &request);
         let mut layers = Vec::new();
@@ -145,7 +151,7 @@ impl Service {
                 (record, claimed) = updated?;
             }
             let applicability = rescan.and_then(|rescan| rescan.join().ok()).unwrap_or_else(execution.applicability);
-            Ok(Executed { record, took_part, applicability })
+            finish(Executed { record, took_part, applicability })
         })
     }
 }

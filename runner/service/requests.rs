@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::admit::Admission;
 use super::capture::Staged;
 use super::entering::{Repeat, Stored};
-use super::execute::{Execution, Observer};
+use super::execute::{Executed, Execution, Observer};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
@@ -99,12 +99,14 @@ impl Service {
             let applicability = &|| self.applicability_of_capture(capture);
             let execution =
                 Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
-            let executed = rayon::in_place_scope(|scope| {
+            let report = rayon::in_place_scope(|scope| {
                 scope.spawn(|_| staging.discard());
-                self.execute(&execution, record, claimed)
+                self.execute_then(&execution, record, claimed, |Executed { record, took_part, applicability }| {
+                    let report = self.report(&record, applicability)?.with_status(None);
+                    let reused = record.request.id != id && !took_part && report.state == State::Settled;
+                    Ok(Report { reused, ..report })
+                })
             })?;
-            let mut report = self.report(&executed.record, executed.applicability)?.with_status(None);
-            report.reused = executed.record.request.id != id && !executed.took_part && report.state == State::Settled;
             self.prune_if_due(policy);
             // Freeing a large listing takes a while, and a process that is about to exit need not wait for it.
             rayon::spawn(move || drop(staged.capture));

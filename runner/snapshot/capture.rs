@@ -84,13 +84,14 @@ impl Capture {
         let mut trees = HashMap::new();
         let listing =
             files.iter().filter_map(|file| Some((file.path.as_bytes(), file.mode.octal(), &file.id()?.0[..])));
-        let id = Digest(tree::build(listing, |body| {
+        let seal = |body: Vec<u8>| {
             let id = tree::tree_id(&body);
             trees.insert(id, body);
             id.0
-        }));
+        };
+        let (id, (manifests, project_folders)) =
+            rayon::join(|| Digest(tree::build(listing, seal)), || manifests_in(&files));
         let bytes = files.iter().map(|file| file.size).sum();
-        let (manifests, project_folders) = manifests_in(&files);
         let (included, ignored, dependencies) = Default::default();
         let snapshot = Snapshot {
             id,

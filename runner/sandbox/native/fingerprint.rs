@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use crate::model::{Digest, Environment, Hasher, Host, HostPath};
 
 const PACKAGE_DATABASES: [&str; 5] = [
@@ -68,7 +70,7 @@ pub fn take(
         caches,
         home,
         tools: words.iter().filter(is_name).filter_map(tool).collect(),
-        toolchains: toolchains.iter().map(|folder| (folder.clone(), listings(folder))).collect(),
+        toolchains: toolchains.par_iter().map(|folder| (folder.clone(), listings(folder))).collect(),
     }
 }
 
@@ -82,7 +84,7 @@ fn listings(toolchain: &Path) -> Digest {
     let top = names_in(toolchain);
     top.iter().for_each(|name| hasher.update([name.as_bytes(), b"\0"].concat()));
     for pattern in PACKAGE_FOLDERS {
-        hash_matches(toolchain, &top, pattern, &mut hasher);
+        hasher.update(list_matches(toolchain, &top, pattern));
     }
     for name in top.iter().filter(|name| DEFAULT_VERSIONS.contains(&name.as_str())) {
         hasher.update(stamp(&toolchain.join(name)).unwrap_or_default());
@@ -91,10 +93,10 @@ fn listings(toolchain: &Path) -> Digest {
 }
 
 /// `names` are the entries of `folder`.
-fn hash_matches(folder: &Path, names: &[String], pattern: &str, hasher: &mut Hasher) {
+fn list_matches(folder: &Path, names: &[String], pattern: &str) -> String {
     let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
     let matches = |name: &&String| first.strip_suffix('*').map_or(*name == first, |prefix| name.starts_with(prefix));
-    for name in names.iter().filter(matches) {
+    let list = |name: &String| {
         let (mut folder, mut rest) = (folder.join(name), rest);
         // A plain name needs no listing to be found.
         while let Some((plain, after)) =
@@ -104,12 +106,10 @@ fn hash_matches(folder: &Path, names: &[String], pattern: &str, hasher: &mut Has
             rest = after;
         }
         let inner = names_in(&folder);
-        if rest.is_empty() {
-            hasher.update(format!("{name}/{}\n", inner.join("\0")));
-        } else {
-            hash_matches(&folder, &inner, rest, hasher);
-        }
-    }
+        if rest.is_empty() { format!("{name}/{}\n", inner.join("\0")) } else { list_matches(&folder, &inner, rest) }
+    };
+    let found: Vec<_> = names.iter().filter(matches).collect();
+    found.into_par_iter().map(list).collect()
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

@@ -19,6 +19,7 @@ use rustix::process::{WaitOptions, wait};
 
 use super::blueprint::{Failure, HostUser, Report, Step as _, Stop};
 use super::briefing::{self, Briefing};
+use super::seccomp::Filter;
 use super::{filesystem, sys, workload};
 use crate::model::Exit;
 use crate::sandbox::guest;
@@ -35,16 +36,17 @@ pub fn run(
     if !shares_network {
         sys::bring_up_loopback().step("bringing up loopback")?;
     }
+    let filter = Filter::compile().step("compiling the seccomp filter")?;
     // It comes only once the user is mapped.
     let briefing = match briefing::receive(&supervisor) {
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         received => received.step("receiving the plan")?,
     };
     drop(supervisor);
-    build_and_run(briefing, user, socket).map(Some)
+    build_and_run(briefing, user, &filter, socket).map(Some)
 }
 
-fn build_and_run(briefing: Briefing, user: HostUser, socket: &UnixStream) -> Result<Report, Failure> {
+fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &UnixStream) -> Result<Report, Failure> {
     let (blueprint, toolchains, cgroups) = (&briefing.blueprint, briefing.toolchains, briefing.cgroups);
     // The paths to the store and the toolchains are open only to whoever started the runner.
     let sources = filesystem::Sources::open(blueprint, toolchains)?;
@@ -67,7 +69,7 @@ fn build_and_run(briefing: Briefing, user: HostUser, socket: &UnixStream) -> Res
         .step("watching for children")?;
     let started = Instant::now();
     let Some(check) = sys::fork_into(CloneFlags::empty()).step("starting the check")? else {
-        let Err(failure) = workload::become_check(blueprint, cgroups);
+        let Err(failure) = workload::become_check(blueprint, cgroups, filter);
         Report::Failed(failure).send(socket);
         sys::exit(1)
     };

@@ -52,9 +52,16 @@ const DENIED: &[libc::c_long] = &[
 /// x32 calls carry this bit under x86-64's own architecture id, so they would pass a list of numbers.
 const X32_BIT: u32 = 0x4000_0000;
 
-pub fn apply() -> io::Result<()> {
-    let program = program().map_err(io::Error::other)?;
-    seccompiler::apply_filter(&program).map_err(io::Error::other)
+pub struct Filter(BpfProgram);
+
+impl Filter {
+    pub fn compile() -> io::Result<Self> {
+        program().map(Self).map_err(io::Error::other)
+    }
+
+    pub fn apply(&self) -> io::Result<()> {
+        seccompiler::apply_filter(&self.0).map_err(io::Error::other)
+    }
 }
 
 fn program() -> Result<BpfProgram, seccompiler::BackendError> {

@@ -13,11 +13,12 @@ use nix::unistd;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use super::blueprint::{Blueprint, Failure, Step as _};
-use super::{seccomp, sys};
+use super::seccomp::Filter;
+use super::sys;
 
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
-pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>) -> Result<Infallible, Failure> {
+pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>, filter: &Filter) -> Result<Infallible, Failure> {
     cgroups.into_iter().try_for_each(|mut cgroup| cgroup.write_all(b"0")).step("joining the cgroups")?;
     unshare(CloneFlags::CLONE_NEWCGROUP).step("hiding the host's cgroups")?;
     unistd::setsid().step("starting a session")?;
@@ -44,7 +45,7 @@ pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>) -> Result<Infalli
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
         .step("dropping capabilities")?;
     prctl::set_no_new_privs().step("forbidding new privileges")?;
-    seccomp::apply().step("installing the seccomp filter")?;
+    filter.apply().step("installing the seccomp filter")?;
 
     let argv = blueprint.argv.iter().map(|word| CString::new(word.as_os_str().as_encoded_bytes()));
     let argv = argv.collect::<Result<Vec<_>, _>>().step("passing the command")?;
