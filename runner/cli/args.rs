@@ -50,7 +50,7 @@ pub enum Command {
     #[command(after_help = EXIT_STATUSES)]
     Run {
         #[command(flatten)]
-        options: Options,
+        options: Box<Options>,
         /// Capture this revision instead of the work tree
         #[arg(long, value_name = "REV")]
         rev: Option<String>,
