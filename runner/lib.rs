@@ -7,6 +7,8 @@ mod client;
 mod credentials;
 mod evidence;
 mod formats;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod image;
 mod machine;

@@ -1,9 +1,5 @@
 //! Reading a text file that a person saved, however their editor or shell saved it.
 
-#[cfg(test)]
-#[path = "fuzz/mod.rs"]
-pub mod fuzz;
-
 use std::io::{self, Read as _};
 use std::path::Path;
 

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Service;
 use super::attempt::Attempt;
@@ -17,6 +17,8 @@ use crate::sandbox::Backend;
 
 /// How often the store is asked about cancellation and about other runners.
 const POLL: Duration = Duration::from_millis(50);
+/// How long results wait for a store that cannot be written, after the last check here has ended.
+const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum Event<'a> {
     /// Each check's label and outcome, whenever one has started or ended.
@@ -93,6 +95,7 @@ impl Service {
         let (finished, results) = mpsc::channel::<(usize, CheckResult)>();
         std::thread::scope(|scope| {
             let (mut running_here, mut took_part, mut shown, mut rescan) = (0, false, Vec::new(), None);
+            let (mut unsaved, mut last_busy) = (Vec::new(), Instant::now());
             loop {
                 if !record.outcomes().eq(shown.iter().copied()) {
                     shown = record.outcomes().collect();
@@ -127,18 +130,24 @@ impl Service {
                 }
 
                 let ended: Vec<_> = results.recv_timeout(POLL).into_iter().chain(results.try_iter()).collect();
+                if running_here > 0 {
+                    last_busy = Instant::now();
+                }
                 running_here -= ended.len();
-                if record.outcomes().filter(|outcome| !outcome.is_settled()).count() == ended.len() {
+                unsaved.extend(ended);
+                if rescan.is_none()
+                    && record.outcomes().filter(|outcome| !outcome.is_settled()).count() == unsaved.len()
+                {
                     rescan = Some(scope.spawn(execution.applicability));
                 }
                 let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
                 let updated = self.update(request.id, |record, transaction| {
-                    for (number, result) in ended {
+                    for (number, result) in &unsaved {
                         // A settled result is final, even one that another process gave up for lost.
                         if let Some(stored) =
-                            record.result_mut(number).filter(|stored| stored.outcome == Outcome::Running)
+                            record.result_mut(*number).filter(|stored| stored.outcome == Outcome::Running)
                         {
-                            *stored = result;
+                            stored.clone_from(result);
                         }
                     }
                     if interrupted && took_part && only.is_none() {
@@ -146,6 +155,12 @@ impl Service {
                     }
                     if interrupted { Ok(Vec::new()) } else { self.claim(record, only, transaction) }
                 });
+                // A check that has filled the disk frees it when it ends, and must not take its neighbours with it.
+                if matches!(updated, Err(Error::Fault(_))) && !interrupted && last_busy.elapsed() < WRITE_PATIENCE {
+                    claimed = Vec::new();
+                    continue;
+                }
+                unsaved.clear();
                 let must_stop = updated.as_ref().map_or(true, |(record, _)| record.cancel_requested);
                 cancelled.store(must_stop || interrupted, Ordering::Relaxed);
                 (record, claimed) = updated?;

@@ -162,7 +162,7 @@ impl<'a> TreeBuilder<'a> {
             .collect();
         let folders: Vec<_> = self.folders.range(&first..).take_while(|path| path.is_within(folder)).cloned().collect();
         files.iter().for_each(|path| drop(self.files.remove(path)));
-        self.folders.retain(|path| folders.binary_search(path).is_err());
+        folders.iter().for_each(|path| _ = self.folders.remove(path));
     }
 
     /// As a layer or an image.

@@ -5,7 +5,11 @@ use super::witness::Witness;
 use super::{Pause, borrowed, finish, grow_tree, rounds, seeded};
 use crate::support::{World, eventually};
 
-tests![a_disk_that_fills_at_any_step_gives_no_false_outcome, an_image_that_does_not_fit_is_not_called_damaged,];
+tests![
+    a_disk_that_fills_at_any_step_gives_no_false_outcome,
+    a_disk_filler_fails_and_its_neighbours_finish,
+    an_image_that_does_not_fit_is_not_called_damaged,
+];
 
 fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     grow_tree(world);

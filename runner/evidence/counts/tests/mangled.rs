@@ -1,6 +1,6 @@
 use super::super::{LONGEST_MESSAGE, LONGEST_NAME};
 use super::*;
-use crate::text_file::fuzz::{fuzz, mutate, pick};
+use crate::fuzz::{fuzz, mutate, pick};
 
 #[test]
 fn mangled_input_never_panics_or_passes_the_bounds() {
