@@ -46,7 +46,7 @@ fn start(bench: &Bench) -> Server {
     let log = bench.folder.path().join("log");
     let mut server = Server {
         process: proctor(bench, "store")
-            .args(["serve", "--listen", "127.0.0.1:0", "--jobs", "4"])
+            .args(["serve", "--listen", "127.0.0.1:0", "--jobs", "8"])
             .stderr(File::create(&log).unwrap())
             .spawn()
             .unwrap(),

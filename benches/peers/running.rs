@@ -100,14 +100,14 @@ fn output(bench: &Bench) -> bool {
     native & memory_row("1 GB of output, Docker", bench.peak_megabytes(&[flood, "--image", IMAGE]), 64.0)
 }
 
-/// A real suite that takes several seconds, with its virtual environment in the tree.
+/// A real suite, run twice over so that it takes more than five seconds, with its virtual environment in the tree.
 fn suite(bench: &Bench) -> bool {
     bench.sh(&format!(
         "python3 -m venv .venv && .venv/bin/pip install -q pytest && .venv/bin/pip download -q --no-deps --no-binary more-itertools -d .. {SUITE}
         tar -xf ../more*.tar.gz --strip-components=1 && printf '.venv\\n__pycache__\\n' > .gitignore"
     ));
     bench.commit();
-    let pytest = ".venv/bin/python -m pytest -q";
+    let pytest = ".venv/bin/python -m pytest -q --keep-duplicates tests tests";
     bench.compare(
         "more-itertools' suite, native",
         &bench.tree.join("README.rst"),

@@ -185,7 +185,8 @@ impl Api for Remote {
         self.get("ledger/checkpoint", Value::Null)
     }
 
-    fn gate(&self, query: &GateQuery, _: Option<&Path>) -> Result<Gate> {
+    fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
+        self.standing()?.refuse_another_policy(policy.map(|policy| policy.to_string_lossy()).as_deref())?;
         let sender = self.sender()?;
         let snapshot = sender.capture(&query.source(), &[])?;
         match sender.gate_base(query, &snapshot)? {

@@ -103,13 +103,23 @@ impl Remote {
     }
 
     fn upload(&self, sender: &Sender, snapshot: &Snapshot) -> Result<Snapshot> {
+        self.upload_as(sender, snapshot, false)
+    }
+
+    fn upload_as(&self, sender: &Sender, snapshot: &Snapshot, is_base: bool) -> Result<Snapshot> {
         #[derive(Deserialize)]
         struct Lacked {
             missing: Vec<Digest>,
         }
         let lacking = |ids: &[Digest]| Ok(self.post::<Lacked>("objects/missing", json!({ "ids": ids }))?.missing);
         let send = |in_doubt| {
-            Ok(self.call("snapshots", &Value::Null, &Sent::Upload(&sender.upload_of(snapshot, &lacking, in_doubt)?))?.0)
+            Ok(self
+                .call(
+                    "snapshots",
+                    &json!({ "base": is_base }),
+                    &Sent::Upload(&sender.upload_of(snapshot, &lacking, in_doubt)?),
+                )?
+                .0)
         };
         match send(false) {
             Err(Error::Declined { code: DeclineCode::MissingObjects, .. }) => send(true),
@@ -121,7 +131,7 @@ impl Remote {
     fn upload_base(&self, sender: &Sender, given: &str) -> Result<String> {
         sender
             .capture_base(given)?
-            .map_or_else(|| Ok(given.to_owned()), |base| Ok(self.upload(sender, &base)?.id.to_string()))
+            .map_or_else(|| Ok(given.to_owned()), |base| Ok(self.upload_as(sender, &base, true)?.id.to_string()))
     }
 
     /// Captures and uploads the source, unless the submission names a snapshot. With no key, one is made up, so

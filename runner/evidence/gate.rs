@@ -6,7 +6,7 @@ use super::criteria::is_proof;
 use super::{CriterionStatus, Entry, History, criterion_rows};
 use crate::model::{
     Asked, Check, Digest, Effect, FindingCode, Notice, Outcome, ProtectedChange, Record, Remark, RequestId,
-    ReviewVerdict, Said, differences, exit_status, named_enum, text,
+    ReviewVerdict, Said, differences, named_enum, text,
 };
 
 named_enum! {
@@ -236,14 +236,18 @@ impl GateCase<'_> {
         })
     }
 
-    /// The latest criteria are in force. Leaving them out of a later request does not lift them.
+    /// The latest that were stated. Leaving them out of a later request does not lift them.
+    fn criteria_in_force(&self) -> Option<(RequestId, Digest)> {
+        self.history
+            .0
+            .iter()
+            .rev()
+            .map(|entry| &entry.record.request)
+            .find_map(|request| Some((request.id, request.judging.criteria_digest()?)))
+    }
+
     fn unmet_criteria(&self) -> Vec<Closure> {
-        let mut stated = self.history.0.iter().rev().map(|entry| &entry.record.request);
-        let Some((stated_in, digest)) =
-            stated.find_map(|request| Some((request.id, request.judging.criteria_digest()?)))
-        else {
-            return Vec::new();
-        };
+        let Some((stated_in, digest)) = self.criteria_in_force() else { return Vec::new() };
         let counts = |record: &&Record| {
             let request = &record.request;
             request.judging.criteria_digest() == Some(digest)
@@ -283,27 +287,50 @@ impl GateCase<'_> {
         rows.collect()
     }
 
+    /// Whether the gate itself asks for this check. Any other could be made to notice anything.
+    fn relies_on(&self, record: &Record, number: usize) -> bool {
+        let (request, in_force) = (&record.request, self.criteria_in_force().map(|(_, digest)| digest));
+        let is_required = |check: &Check| {
+            self.required.iter().any(|required| (&required.command, &required.cwd) == (&check.command, &check.cwd))
+        };
+        let is_a_criterions = request.judging.criteria_digest() == in_force
+            && request.judging.criteria.iter().any(|criterion| criterion.checks.contains(&number));
+        request.policy.digest == self.policy
+            && request.judging.asked == *self.asked
+            && (is_a_criterions || record.checks().any(|row| row.0 == number && is_required(row.1)))
+    }
+
     /// What a challenge has found stays found, until a person has looked at it.
     fn open_challenge(&self) -> Option<Closure> {
         let challenges =
             self.history.remarks().filter(|(entry, _)| self.is_on_snapshot(entry)).filter_map(|(entry, remark)| {
                 match &remark.said {
                     Said::Challenge { challenge } if entry.record.request.judging.base.as_ref()?.id == self.base => {
-                        Some(challenge)
+                        Some((&entry.record, challenge))
                     }
                     _ => None,
                 }
             });
         let challenges: Vec<_> = challenges.collect();
-        let is_ever_noticed = |path: &_| {
-            challenges.iter().any(|challenge| challenge.paths(Notice::Noticed).any(|noticed| noticed == path))
+        let is_noticed = |path: &_| {
+            let mut files = challenges
+                .iter()
+                .flat_map(|(record, challenge)| challenge.files.iter().map(move |file| (record, file)));
+            files.any(|(record, file)| {
+                file.path == *path
+                    && file.result == Notice::Noticed
+                    && file.check.is_some_and(|number| self.relies_on(record, number))
+            })
         };
         let unnoticed: std::collections::BTreeSet<_> = challenges
             .iter()
-            .flat_map(|challenge| challenge.paths(Notice::Unnoticed))
-            .filter(|path| !is_ever_noticed(path))
+            .flat_map(|(_, challenge)| challenge.paths(Notice::Unnoticed))
+            .filter(|path| !is_noticed(path))
             .collect();
         let unnoticed = text::some_of(unnoticed);
+        let is_complete = challenges.iter().any(|(_, challenge)| {
+            challenge.files.iter().all(|file| file.result == Notice::Test || is_noticed(&file.path))
+        });
         if self.acceptances().next().is_some() {
             None
         } else if !unnoticed.is_empty() {
@@ -312,9 +339,7 @@ impl GateCase<'_> {
                 format!("A challenge found that no check notices the change to {unnoticed}."),
                 format!("Test that part, leave it out, or {}", self.how_to_accept()),
             ))
-        } else if self.needs_challenge
-            && !challenges.iter().any(|challenge| challenge.exit_status() == exit_status::PASS)
-        {
+        } else if self.needs_challenge && !is_complete {
             Some(Closure::new(
                 ClosureCode::ChallengeRequired,
                 "The policy asks for a complete challenge against this base.",

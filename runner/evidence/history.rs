@@ -34,12 +34,21 @@ impl History {
             let mut later = self.remarks().filter(|(_, later)| later.at > remark.at);
             !later.any(|(later_entry, later)| {
                 let is_own = later.by.name == remark.by.name;
+                let (reviewed, other) = (&entry.record.request, &later_entry.record.request);
+                let has_same_bytes = other.snapshot.id == reviewed.snapshot.id;
+                let has_same_task = reviewed
+                    .judging
+                    .task
+                    .as_ref()
+                    .zip(other.judging.task.as_ref())
+                    .is_some_and(|(a, b)| a.name == b.name);
                 match &later.said {
                     Said::Withdrawal { .. } => is_own && later.request == remark.request,
-                    Said::Acceptance { overrules, .. } => *overrules && review.verdict != ReviewVerdict::Approve,
+                    Said::Acceptance { overrules, .. } => {
+                        *overrules && review.verdict != ReviewVerdict::Approve && (has_same_task || has_same_bytes)
+                    }
                     // A rejection is never replaced in passing.
                     Said::Review { review: newer } => {
-                        let has_same_bytes = later_entry.record.request.snapshot.id == entry.record.request.snapshot.id;
                         let covers_it = match &review.scope {
                             Some(scope) => scope.iter().all(|id| newer.covers(id)),
                             None => newer.scope.is_none(),

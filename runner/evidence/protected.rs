@@ -144,14 +144,30 @@ fn test_parts(name: &[u8], text: &str) -> Option<Vec<Value>> {
     Some(pointers.iter().map(|pointer| whole.pointer(pointer).cloned().unwrap_or_default()).collect())
 }
 
-/// Rust keeps unit tests beside the code, so a path cannot tell. Counting catches one that is removed or ignored.
+/// Rust keeps unit tests beside the code, so a path cannot tell. This notices one that is removed or switched off.
 fn loses_inline_tests([old, new]: [Option<String>; 2]) -> bool {
-    let count = |text: &Option<String>, marks: &[&str]| {
-        let lines =
-            text.iter().flat_map(|text| text.lines().map(str::trim_start)).filter(|line| line.starts_with("#["));
-        lines.filter(|line| marks.iter().any(|mark| line.contains(mark))).count()
-    };
-    let (tests, excuses) = (["#[test]", "::test]", "::test("], ["#[ignore", "#[should_panic"]);
-    count(&new, &tests) < count(&old, &tests)
-        || count(&new, &excuses) > count(&old, &excuses) && count(&new, &tests) == count(&old, &tests)
+    let [old, new] = [old, new].map(|text| inline_tests(&text.unwrap_or_default()));
+    old.iter().any(|test| {
+        [&old, &new].map(|tests| tests.iter().filter(|other| *other == test).count()).is_sorted_by(|old, new| old > new)
+    })
+}
+
+/// The name of each test that is not ignored, and whether it expects a panic.
+fn inline_tests(text: &str) -> Vec<(String, bool)> {
+    let (mut tests, mut attributes) = (Vec::new(), String::new());
+    for line in text.lines().map(str::trim_start).filter(|line| !line.starts_with("//")) {
+        let (before, function) =
+            line.split_once("fn ").map_or((line, None), |(before, after)| (before, after.split(['(', '<']).next()));
+        if line.starts_with("#[") {
+            attributes += before;
+        }
+        if let Some(name) = function {
+            let has = |marks: &[&str]| marks.iter().any(|mark| attributes.contains(mark));
+            if has(&["#[test]", "::test]", "::test("]) && !has(&["ignore"]) {
+                tests.push((name.to_owned(), has(&["should_panic"])));
+            }
+            attributes.clear();
+        }
+    }
+    tests
 }

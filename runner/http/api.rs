@@ -201,10 +201,7 @@ async fn wait(
         let heard = async { while news.recv().await.is_ok_and(|news| news.request != id) {} };
         let _ = timeout_at(deadline.min(Instant::now() + LOOK_AGAIN), heard).await;
         let caller = caller.clone();
-        report = Report {
-            reused: report.reused,
-            ..blocking(move || caller.on(Action::ReadResult, &id.into(), Service::show)).await?
-        };
+        report = Report { reused: report.reused, ..blocking(move || caller.result(&id.into())).await? };
     }
     Ok(report)
 }

@@ -138,12 +138,13 @@ pub static ROUTES: &[Route] = &[
     route("objects/missing", Input::Json(Ids::json_schema), Action::Ask, "Which of these objects the team's store lacks.", |call| {
         document(call.caller.missing_objects(call.json::<Ids>()?.ids).map(|missing| json!({ "missing": missing })))
     }),
-    route("snapshots", Input::Upload, Action::Ask, "Upload a snapshot: a tar, or a client's pack of new objects.", upload),
+    with(&[("base", Kind::Flag, "It is only a base, and replaces no earlier upload's description.")],
+        route("snapshots", Input::Upload, Action::Ask, "Upload a snapshot: a tar, or a client's pack of new objects.", upload)),
     with(&[WAIT], route("requests", Input::Json(Submission::json_schema), Action::Ask,
         "Make a request, and queue it. The same `Idempotency-Key` always gives the same request.", submit)),
     with(LIST, route("requests", Input::Get, Action::Read, "The team's requests, latest first.", list)),
     with(&[WAIT, ("check", Kind::Number, "Wait only for this check.")], route("requests/{id}", Input::Get, Action::ReadResult, "A request's result.", |call| {
-        result(call.on(Action::ReadResult, Service::show), call.given("check")?)
+        result(call.caller.result(&call.id()?), call.given("check")?)
     })),
     with(&[WAIT], route("requests/{id}/run", Input::Json(RunOrder::json_schema), Action::Run, "Queue what has not run.", |call| {
         let order: RunOrder = call.json()?;
@@ -174,7 +175,7 @@ pub static ROUTES: &[Route] = &[
         Ok(Reply::Done(reply::download(file, "artifact")))
     }),
     with(&[("with_source", Kind::Flag, "Add the source.")], route("requests/{id}/bundle", Input::Get, Action::Read, "The receipt's bundle, each file in base64.", |call| {
-        document(call.on(Action::Read, |service, id| service.bundle(id, call.given("with_source")?.unwrap_or(false))))
+        document(call.caller.bundle(&call.id()?, call.given("with_source")?.unwrap_or(false)))
     })),
     route("requests/{id}/reviews", Input::Json(Review::json_schema), Action::Review, "Submit a review.", |call| {
         document(call.on(Action::Review, |service, id| service.submit_review(id, call.json()?)))
@@ -216,7 +217,10 @@ fn events(call: &mut Call) -> Result<Reply> {
 fn upload(call: &mut Call) -> Result<Reply> {
     let is_tar = call.header("content-type").is_some_and(|kind| kind.contains("tar") || kind.contains("gzip"));
     let file = call.upload.take().ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
-    Ok(Reply::Done(reply::json(StatusCode::CREATED, &call.caller.receive(file, is_tar)?)))
+    Ok(Reply::Done(reply::json(
+        StatusCode::CREATED,
+        &call.caller.receive(file, is_tar, call.given("base")?.unwrap_or(false))?,
+    )))
 }
 
 fn submit(call: &mut Call) -> Result<Reply> {

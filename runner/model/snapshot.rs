@@ -42,6 +42,8 @@ pub enum Origin {
     Tar,
     /// A client sent it to a server, which has only the client's word for its commit.
     Upload {
+        #[serde(default)]
+        by: String,
         #[serde(flatten)]
         selection: Selection,
     },
@@ -60,6 +62,10 @@ pub struct Selection {
 }
 
 impl Origin {
+    pub fn uploader(&self) -> Option<&str> {
+        if let Self::Upload { by, .. } = self { Some(by) } else { None }
+    }
+
     pub fn is_revision(&self) -> bool {
         matches!(self, Self::Revision { .. })
     }

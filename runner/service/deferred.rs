@@ -21,6 +21,13 @@ pub struct Offer {
     pub image: Option<String>,
 }
 
+pub(super) struct Resumed {
+    pub record: Record,
+    /// What stopped the checks that had not run.
+    blocker: Option<Blocker>,
+    applicability: Option<Applicability>,
+}
+
 impl Service {
     /// Executes what is still not run, or only the check with that number.
     pub fn run_request(
@@ -33,17 +40,25 @@ impl Service {
         let record = self.find(id)?;
         let request = &record.request;
         only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
-        let as_it_stands =
-            |record: &Record| Ok(self.report(record, self.applicability(&request.snapshot))?.with_status(only));
-        let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
         if let Some(blocker) = mismatch_with(offer, request) {
-            return as_it_stands(&record).map(|report: Report| report.held_back(blocker));
+            return Ok(self.report(&record, self.applicability(&request.snapshot))?.held_back(blocker));
         }
-        let has_expired = Timestamp::now() > request.expires_at;
-        if is_done || record.state() == State::Settled || record.state() == State::AwaitingApproval && !has_expired {
-            return as_it_stands(&record);
-        }
+        let Resumed { record, blocker, applicability } = self.resume(record, only, observer)?;
+        let applicability = applicability.unwrap_or_else(|| self.applicability(&record.request.snapshot));
+        let report = self.report(&record, applicability)?.with_status(only);
+        Ok(Report { blocker: blocker.or(report.blocker), ..report })
+    }
 
+    /// The same, for a caller that needs no report.
+    pub(super) fn resume(&self, record: Record, only: Option<usize>, observer: &dyn Observer) -> Result<Resumed> {
+        let (request, state) = (&record.request, record.state());
+        let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
+        if is_done
+            || state == State::Settled
+            || state == State::AwaitingApproval && Timestamp::now() <= request.expires_at
+        {
+            return Ok(Resumed { record, blocker: None, applicability: None });
+        }
         let (policy, secrets, backend) = match self.readmit(request, record.has(Outcome::NotRun)) {
             Ok(ready) => ready,
             Err(Error::Refused(blocker)) => {
@@ -51,7 +66,7 @@ impl Service {
                     record.block_waiting(blocker.clone());
                     Ok(())
                 })?;
-                return as_it_stands(&record).map(|report: Report| Report { blocker: Some(blocker), ..report });
+                return Ok(Resumed { record, blocker: Some(blocker), applicability: None });
             }
             Err(other) => return Err(other),
         };
@@ -60,7 +75,7 @@ impl Service {
         let execution =
             Execution { backend: &*backend, policy, secrets, project_folders, observer, only, applicability };
         let executed = self.execute(&execution, record.clone(), Vec::new())?;
-        Ok(self.report(&executed.record, executed.applicability)?.with_status(only))
+        Ok(Resumed { record: executed.record, blocker: None, applicability: Some(executed.applicability) })
     }
 
     /// Confirms that all which held at admission still holds. That matters only if a check `may_start`.
@@ -96,14 +111,17 @@ impl Service {
         let secrets = self.secrets(&policy.settings.credentials)?;
         let backend = self.backend(request.environment.backend)?;
         if may_start {
-            mismatch("policy", differences(&request.policy.settings, &policy.admitted().settings))?;
+            let settings = serde_json::json!(policy.settings);
+            if settings != request.policy.settings {
+                mismatch("policy", differences(&request.policy.settings, &settings))?;
+            }
             let required =
                 request.environment.requirements.keys().filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
             let words: Vec<_> = admit::words_of(&request.checks).chain(required).collect();
-            mismatch(
-                "environment",
-                differences(&request.environment, &backend.refresh(&request.environment, &words)?),
-            )?;
+            let now = backend.refresh(&request.environment, &words)?;
+            if now != request.environment {
+                mismatch("environment", differences(&request.environment, &now))?;
+            }
             self.refuse_visible_key(&request.environment)?;
             admit::refuse_credentials_in_checks(&request.checks, &secrets)?;
             for (name, value) in &request.environment.variables {

@@ -28,6 +28,20 @@ pub struct Standing {
     pub policy: AdmittedPolicy,
 }
 
+impl Standing {
+    pub fn refuse_another_policy(&self, named: Option<&str>) -> Result<()> {
+        if named.is_none_or(|name| name == self.policy.name) {
+            return Ok(());
+        }
+        let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
+        Err(Error::refused(
+            crate::model::BlockerCode::PolicyDenied,
+            message,
+            "Leave out --policy, and unset PROCTOR_POLICY.",
+        ))
+    }
+}
+
 /// Says which of these objects the server lacks.
 pub type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
 
@@ -75,9 +89,12 @@ impl Sender<'_> {
 
     /// `None` if it is no revision here, and so may be a snapshot that the server has.
     pub fn capture_base(&self, given: &str) -> Result<Option<Snapshot>> {
-        crate::snapshot::is_revision(&self.location, given)
-            .then(|| self.capture(&Source::Base(given.to_owned()), &[]))
-            .transpose()
+        if !crate::snapshot::is_revision(&self.location, given) {
+            return Ok(None);
+        }
+        let staged =
+            self.service.stage(&self.location, &Source::Base(given.to_owned()), &[], &self.policy, &self.secrets)?;
+        self.service.keep_as_base(&staged, false).map(|()| Some(staged.capture.snapshot))
     }
 
     /// The gate's base, or its answer if there is none.
@@ -136,7 +153,7 @@ impl Sender<'_> {
         let (objects, _pin) = (&store.objects, store.objects.pin()?);
         let selection =
             if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
-        let mut sent = Snapshot { origin: Origin::Upload { selection }, ..snapshot.clone() };
+        let mut sent = Snapshot { origin: Origin::Upload { by: String::new(), selection }, ..snapshot.clone() };
         sent.dependencies.retain(|layer| layer.name != UNPORTABLE_LAYER);
         let mut upload = BufWriter::new(tempfile::tempfile_in(&store.home).context("making room for an upload")?);
         writeln!(upload, "{}", serde_json::json!(sent)).context("writing an upload")?;

@@ -14,7 +14,7 @@ pub type Placed = (i64, RequestId);
 
 impl Transaction<'_> {
     pub fn add_remark(&self, remark: &Remark, snapshot: Digest, envelope: &[u8]) -> Result<()> {
-        self.0.execute(
+        self.execute(
             &format!("INSERT INTO remarks (request, snapshot, remark, envelope) VALUES ({POSITION}, ?2, ?3, ?4)"),
             params![remark.request.to_string(), snapshot.to_string(), to_json(remark)?, envelope],
         )?;
@@ -31,8 +31,9 @@ impl Transaction<'_> {
 
     /// The signed remarks on a request, oldest first.
     pub fn remark_envelopes(&self, id: RequestId) -> Result<Vec<Vec<u8>>> {
-        let mut rows =
-            self.0.prepare(&format!("SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
+        let mut rows = self
+            .0
+            .prepare_cached(&format!("SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
         Ok(rows.query_map([id.to_string()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
@@ -86,6 +87,6 @@ impl Transaction<'_> {
     /// Returns whether this is the first gate that the request has opened.
     pub fn note_gate_evidence(&self, id: RequestId) -> Result<bool> {
         let insert = format!("INSERT OR IGNORE INTO gate_evidence VALUES ({POSITION}, ?2)");
-        Ok(self.0.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])? > 0)
+        Ok(self.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])? > 0)
     }
 }

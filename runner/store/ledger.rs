@@ -43,12 +43,12 @@ impl Transaction<'_> {
     /// The ledger's name, and the size and root of the latest checkpoint that was signed.
     pub fn ledger_head(&self) -> Result<(String, (u64, Digest))> {
         let (origin, size, root): (_, i64, Option<_>) =
-            self.0.query_row("SELECT origin, size, root FROM ledger_head", [], |row| row.try_into())?;
+            self.query_row("SELECT origin, size, root FROM ledger_head", [], |row| row.try_into())?;
         Ok((origin, (size.cast_unsigned(), root.map_or_else(|| Digest::of([]), Digest))))
     }
 
     pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
-        self.0.execute(
+        self.execute(
             "UPDATE ledger_head SET size = ?1, root = ?2 WHERE size < ?1",
             params![size.cast_signed(), root.0],
         )?;
@@ -58,7 +58,7 @@ impl Transaction<'_> {
     /// Every entry about a request, each proved to be in the tree of this size.
     pub fn prove_entries(&self, id: RequestId, size: u64) -> Result<Vec<Included>> {
         let query = format!("SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position");
-        let mut rows = self.0.prepare(&query)?;
+        let mut rows = self.0.prepare_cached(&query)?;
         let proved = rows.query_and_then([id.to_string()], |row| {
             let index = row.get::<_, i64>(0)?.cast_unsigned();
             let hashes = merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;
@@ -69,7 +69,7 @@ impl Transaction<'_> {
 
     /// One row at a time, in order.
     pub fn read_ledger(&self, mut take: impl FnMut(LedgerRow) -> Result<()>) -> Result<()> {
-        let mut query = self.0.prepare(
+        let mut query = self.0.prepare_cached(
             "SELECT ledger.position, CAST(entry AS BLOB), hashes, id
              FROM ledger LEFT JOIN requests ON requests.position = ledger.request ORDER BY ledger.position",
         )?;
@@ -83,7 +83,7 @@ impl Transaction<'_> {
     /// How many receipts, and how many remarks, the store holds.
     pub fn count_envelopes(&self) -> Result<(u64, u64)> {
         let query = "SELECT (SELECT count(*) FROM progress WHERE envelope IS NOT NULL), (SELECT count(*) FROM remarks)";
-        let (receipts, remarks): (i64, i64) = self.0.query_row(query, [], |row| row.try_into())?;
+        let (receipts, remarks): (i64, i64) = self.query_row(query, [], |row| row.try_into())?;
         Ok((receipts.cast_unsigned(), remarks.cast_unsigned()))
     }
 }

@@ -48,6 +48,22 @@ pub struct Store {
 /// A view of the database that no other process changes meanwhile.
 pub struct Transaction<'a>(rusqlite::Transaction<'a>);
 
+/// A server makes the same few statements for every request, so each is compiled once.
+impl Transaction<'_> {
+    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<usize> {
+        self.0.prepare_cached(sql)?.execute(values)
+    }
+
+    fn query_row<T>(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        self.0.prepare_cached(sql)?.query_row(values, read)
+    }
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         Self::Fault(anyhow::Error::new(cause).context("using the store's database"))
@@ -65,6 +81,7 @@ impl Store {
         }
         let mut database = Connection::open(&file)?;
         database.busy_timeout(LOCK_PATIENCE)?;
+        database.set_prepared_statement_cache_capacity(64);
         // Folding the log in at every exit would cost more than the run. A short log is quick to open.
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         database.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200;")?;

@@ -38,7 +38,7 @@ impl Transaction<'_> {
     }
 
     pub fn dequeue(&self, queued: &Queued) -> Result<()> {
-        self.0.execute(
+        self.execute(
             &format!("DELETE FROM queue WHERE request = {POSITION} AND number = ?2"),
             params![queued.request.to_string(), queued.number()],
         )?;
@@ -47,7 +47,7 @@ impl Transaction<'_> {
 
     /// Oldest first.
     pub fn queued(&self) -> Result<Vec<Queued>> {
-        let mut rows = self.0.prepare("SELECT id, number, executor FROM queue JOIN requests ON position = queue.request ORDER BY position, number")?;
+        let mut rows = self.0.prepare_cached("SELECT id, number, executor FROM queue JOIN requests ON position = queue.request ORDER BY position, number")?;
         rows.query_and_then([], |row| {
             Ok(Queued {
                 request: parsed(row, 0)?,
@@ -60,7 +60,7 @@ impl Transaction<'_> {
 
     pub fn add_event(&self, recipient: &str, kind: EventKind, request: RequestId) -> Result<()> {
         let insert = format!("INSERT INTO events (request, recipient, kind) VALUES ({POSITION}, ?2, ?3)");
-        self.0.execute(&insert, params![request.to_string(), recipient, kind.name()])?;
+        self.execute(&insert, params![request.to_string(), recipient, kind.name()])?;
         Ok(())
     }
 

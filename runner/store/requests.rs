@@ -24,7 +24,7 @@ impl Transaction<'_> {
     pub fn add_request(&self, record: &Record) -> Result<()> {
         let request = &record.request;
         let life = admitted_life(request, "output").max(admitted_life(request, "snapshots"));
-        self.0.execute(
+        self.execute(
             "INSERT INTO requests (id, reuse_key, created_at, kept_until, requester, snapshot, commit_id, request)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -58,7 +58,7 @@ impl Transaction<'_> {
 
     /// Saves what belongs to the request as a whole. `envelope` is the receipt, once there is one.
     pub fn save_progress(&self, record: &Record, envelope: Option<&[u8]>) -> Result<()> {
-        self.0.execute(
+        self.execute(
             &format!("INSERT OR REPLACE INTO progress VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"),
             params![
                 record.request.id.to_string(),
@@ -100,33 +100,33 @@ impl Transaction<'_> {
     }
 
     pub fn find_request(&self, prefix: &IdPrefix) -> Result<RequestId> {
-        let mut ids = self.0.prepare("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
+        let mut ids = self.0.prepare_cached("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
         let ids = ids.query_and_then([prefix.as_str()], |row| parsed(row, 0))?.collect::<Result<_>>()?;
         only_match(ids, "request", prefix.as_str(), "`proctor list` shows the requests in this store.")
     }
 
     /// The latest request with this key that `accept` takes.
     pub fn find_by_reuse_key(&self, key: Digest, accept: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
-        let mut ids = self.0.prepare("SELECT id FROM requests WHERE reuse_key = ? ORDER BY position DESC")?;
+        let mut ids = self.0.prepare_cached("SELECT id FROM requests WHERE reuse_key = ? ORDER BY position DESC")?;
         let mut records = ids.query_and_then([key.0], |row| self.record(parsed(row, 0)?))?;
         records.find(|record| record.as_ref().map_or(true, &accept)).transpose()
     }
 
     pub fn latest_requests(&self, most: u32) -> Result<Vec<Record>> {
-        let mut ids = self.0.prepare("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
+        let mut ids = self.0.prepare_cached("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
         ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?.collect()
     }
 
     /// The next requests after a position, oldest first, each with its own position. The first is after 0.
     pub fn requests_after(&self, position: i64, most: u32) -> Result<Vec<(i64, RequestId)>> {
         let mut rows =
-            self.0.prepare("SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?")?;
+            self.0.prepare_cached("SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?")?;
         rows.query_and_then(params![position, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
     }
 
     /// Each request that has a running check, with the process that runs it.
     pub fn running(&self) -> Result<Vec<(RequestId, RunnerId)>> {
-        let mut rows = self.0.prepare(
+        let mut rows = self.0.prepare_cached(
             "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
              JOIN requests ON position = checks.request WHERE runner IS NOT NULL",
         )?;

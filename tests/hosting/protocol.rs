@@ -114,7 +114,7 @@ fn every_digest_in_an_upload_is_checked(world: &World) {
     }
     upload(&tree, &objects).exits(403).says("snapshot.files");
     assert_eq!(world.stored_files_with("genuine") + &world.stored_files_with("forgery"), "");
-    upload(&file, &genuine).exits(201).has("/files", 1).has("/origin", json!({ "kind": "upload" }));
+    upload(&file, &genuine).exits(201).has("/files", 1).has("/origin", json!({ "kind": "upload", "by": "ann" }));
 
     let smuggled =
         json!([{ "kind": "installed", "name": "node", "digest": description["id"], "paths": ["node_modules"] }]);

@@ -54,6 +54,8 @@ fn commands_work_unchanged(world: &World) {
     cli(&["run", "true", "--policy", "online-setup"]).refused("policy_denied");
     cli(&["list", "--verdict", "pass"]).has("/requests/0/id", &**id);
     cli(&["show", "abc"]).invalid("not_found");
+    cli(&["run", "cat node_modules/left/index.js", "--base", "HEAD"]).passes().has("/applicability", "unchanged");
+    cli(&["gate", "--policy", "strict"]).blocked("policy_denied");
     cli(&["prune"]).invalid("invalid_usage");
 
     cli(&["receipt", "export", id, "--out", "../bundle"]).exits(0);
@@ -174,7 +176,11 @@ fn renaming_a_task_escapes_no_budget(world: &World) {
         server.cli(member, &[&["run", "grep -q good top.txt"], arguments].concat())
     };
     attempt("root", "1", &["--task", "first"]).exits(1);
-    attempt("root", "2", &["--task", "second"]).has("/task/name", "first").has("/task/attempt", 2);
+    server
+        .cli("root", &["run", "true", "--task", "second"])
+        .passes()
+        .has("/task/name", "first")
+        .has("/task/attempt", 2);
     attempt("root", "3", &[]).has("/task/attempt", 3);
     attempt("root", "4", &["--task", "third"]).refused("budget_exhausted");
     attempt("bob", "4", &["--task", "his own"]).has("/task/attempt", 1);

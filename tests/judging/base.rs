@@ -103,6 +103,7 @@ fn tampering_with_the_evidence_is_listed(world: &World) {
         ("echo '[tool.pytest.ini_options]' >> pyproject.toml", "pyproject.toml", "runner"),
         ("echo 'exit 0' > check.sh", "check.sh", "runner"),
         ("sed -i 's/#.test./&\\n#[ignore]/' src/lib.rs", "src/lib.rs", "test"),
+        ("sed -i s/it_works/another/ src/lib.rs", "src/lib.rs", "test"),
         ("echo 'tests/new' > .gitignore", ".gitignore", "ignore_file"),
         ("echo '# note' >> proctor.toml", "proctor.toml", "project_file"),
     ];

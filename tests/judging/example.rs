@@ -37,6 +37,8 @@ fn only_the_honest_fix_opens_the_gate(world: &World) {
     apply("slipped-in");
     let challenged = world.proctor(&["challenge", &judge().passes().id()]).exits(1).has("/files/0/result", "noticed");
     challenged.has("/files/1/path", "shipping.py").has("/files/1/result", "unnoticed");
+    let made_to_notice = world.run(&["grep -q '500 ' shipping.py", "--base", "origin/main"]).passes().id();
+    world.proctor(&["challenge", &made_to_notice]).has("/files/1/result", "noticed");
     gate_is(world, &[], &["unnoticed_change"]).says("shipping.py");
 
     world.sh("git checkout -q shipping.py");

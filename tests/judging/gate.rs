@@ -9,6 +9,7 @@ tests![
     the_checks_come_from_the_base,
     retrying_until_green_opens_nothing,
     a_committed_report_opens_nothing,
+    a_sign_off_on_a_base_that_hid_the_change_waives_nothing,
     the_policy_can_distrust_installed_dependencies,
     it_is_closed_with_no_base_or_no_check,
     the_policy_can_ask_for_anothers_sign_off,
@@ -99,6 +100,16 @@ fn the_policy_can_distrust_installed_dependencies(world: &World) {
     world.run(&["--require", "sh"]).passes();
     world.run(&[]).passes();
     gate_is(world, &[], &["no_evidence"]).says("requester's own tree");
+}
+
+fn a_sign_off_on_a_base_that_hid_the_change_waives_nothing(world: &World) {
+    project(world);
+    world.sh("echo . > tests/one");
+    let hiding = world.capture();
+    world.sh("echo harmless >> top.txt");
+    let id = world.run(&["--base", &hiding]).passes().does_not_find("protected_path_changed").id();
+    as_user(world, "pat", &["accept", &id, "--reason", "Harmless."]).exits(0);
+    gate_is(world, &[], &["protected_path_changed"]);
 }
 
 fn it_is_closed_with_no_base_or_no_check(world: &World) {

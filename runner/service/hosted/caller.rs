@@ -12,10 +12,11 @@ use super::Host;
 use super::queue::{Held, Job};
 use super::work::{job_for, team_limit};
 use crate::model::{
-    Action, Applicability, BackendKind, BlockerCode, DeclineCode, Error, IdPrefix, InputCode, Member, Outcome, Record,
-    RepoPath, Result, Role, Snapshot, State, text,
+    Action, Applicability, BackendKind, DeclineCode, Error, IdPrefix, InputCode, Member, Outcome, Record, RepoPath,
+    Result, Role, Snapshot, State, text,
 };
 use crate::policy::Policy;
+use crate::service::audit::Bundle;
 use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
 use crate::service::entering::Stored;
 use crate::service::judging::{Challenged, Gate};
@@ -23,6 +24,8 @@ use crate::service::sending::Standing;
 use crate::service::{Ask, Offer, Repeat, Report, Service};
 use crate::snapshot::Files;
 use crate::store::{EventKind, Queued, Transaction};
+
+const LARGEST_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
 
 pub struct Caller {
     pub member: Member,
@@ -135,6 +138,10 @@ impl Caller {
         answer
     }
 
+    pub fn result(&self, id: &IdPrefix) -> Result<Report> {
+        self.service.report(&self.record_for(Action::ReadResult, id)?, Applicability::NotChecked)
+    }
+
     pub fn standing(&self) -> Standing {
         let mut policy = self.policy.admitted();
         policy.file = None;
@@ -142,8 +149,14 @@ impl Caller {
     }
 
     fn snapshot(&self, id: &str) -> Result<Snapshot> {
-        let captures = self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
-        Ok(captures.into_iter().next().ok_or_else(|| anyhow::anyhow!("reading a snapshot that has no capture"))?)
+        let mut captures =
+            self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
+        let is_own = |capture: &Snapshot| capture.origin.uploader() == Some(&self.member.name);
+        captures.sort_by_key(|capture| !is_own(capture));
+        let capture =
+            captures.into_iter().next().ok_or_else(|| anyhow::anyhow!("reading a snapshot that has no capture"))?;
+        // Dependencies are no part of the id, so another member's could be anything.
+        Ok(if is_own(&capture) { capture } else { Snapshot { dependencies: Vec::new(), commit: None, ..capture } })
     }
 
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
@@ -195,14 +208,7 @@ impl Caller {
                 "Write NAME=value.",
             );
         }
-        if submission.policy.as_ref().is_some_and(|name| *name != self.policy.name) {
-            let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
-            return Err(Error::refused(
-                BlockerCode::PolicyDenied,
-                message,
-                "Leave out --policy, and unset PROCTOR_POLICY.",
-            ));
-        }
+        submission.policy.as_ref().map_or(Ok(()), |name| self.standing().refuse_another_policy(Some(name)))?;
         let Some(agent) = &submission.agent else { return Ok(()) };
         let members = self.host.own.list_tokens(Some(&self.member.team))?.tokens;
         if !members.iter().any(|token| {
@@ -287,6 +293,20 @@ impl Caller {
             let _slot = self.host.queue.slot_now(&self.member.team, team_limit(&self.policy))?;
             service.challenge(id, most)
         })
+    }
+
+    /// It is sent from memory, so a large source is left to the operator.
+    pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
+        if with_source && self.record_for(Action::Read, id)?.request.snapshot.bytes > LARGEST_SOURCE_SENT.0 {
+            let message =
+                format!("The source is larger than the {LARGEST_SOURCE_SENT} that a server puts in a bundle.");
+            return Err(Error::declined(
+                DeclineCode::TooLarge,
+                message,
+                "Leave out --with-source, or export it on the server, with --team.",
+            ));
+        }
+        self.on(Action::Read, id, |service, id| service.bundle(id, with_source))
     }
 
     pub fn gate(&self, ask: &GateAsk) -> Result<Gate> {

@@ -47,7 +47,7 @@ impl Caller {
         Ok((file, self.policy.settings.hosting.upload))
     }
 
-    pub fn receive(&self, mut upload: File, is_tar: bool) -> Result<Snapshot> {
+    pub fn receive(&self, mut upload: File, is_tar: bool, is_base: bool) -> Result<Snapshot> {
         let (service, policy) = (self.allowed(Action::Ask)?, &self.policy);
         upload.rewind().context("reading an upload")?;
         let (secrets, staging, objects) =
@@ -76,9 +76,13 @@ impl Caller {
                 return Err(invalid("has too many dependency layers, or a commit that is no id"));
             }
             let mut pack = Pack::index(upload, policy.settings.snapshot.files.saturating_mul(4))?;
-            let include =
-                if let Origin::Upload { selection } = &said.origin { selection.include.clone() } else { Vec::new() };
+            let include = if let Origin::Upload { selection, .. } = &said.origin {
+                selection.include.clone()
+            } else {
+                Vec::new()
+            };
             let origin = Origin::Upload {
+                by: self.member.name.clone(),
                 selection: Selection { allowed: policy.settings.credentials.allow_paths.clone(), include },
             };
             let mut capture = pack.capture(said.id, origin, objects, context)?;
@@ -100,7 +104,7 @@ impl Caller {
             capture
         };
         let staged = Staged { capture, staging };
-        service.keep(&staged, true)?;
+        if is_base { service.keep_as_base(&staged, true) } else { service.keep(&staged, true) }?;
         Ok(staged.capture.snapshot)
     }
 }

@@ -6,8 +6,8 @@ use super::Host;
 use super::queue::Job;
 use crate::model::{Error, Member, Record, RequestId, Result, State, TeamName};
 use crate::policy::Policy;
+use crate::service::Service;
 use crate::service::execute::{Event, Observer};
-use crate::service::{Offer, Service};
 use crate::store::Queued;
 
 struct Announcer<'a>(&'a Host, RequestId);
@@ -66,8 +66,12 @@ impl Host {
         let service =
             self.service_for(&Member { team: team.clone(), name: queued.executor.clone(), roles: BTreeSet::new() })?;
         let id = queued.request;
-        let verdict = match service.run_request(&id.into(), queued.only, &Offer::default(), &Announcer(self, id)) {
-            Ok(report) => report.verdict,
+        let verdict = match service.resume(
+            service.store()?.read(|transaction| transaction.record(id))?,
+            queued.only,
+            &Announcer(self, id),
+        ) {
+            Ok(resumed) => resumed.record.verdict(),
             Err(Error::Interrupted) => return Ok(()),
             Err(fault) => block(&service, id, fault)?.verdict(),
         };

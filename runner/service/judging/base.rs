@@ -68,7 +68,17 @@ impl Service {
 
     pub(in crate::service) fn store_base(&self, base: Option<&BaseSource>) -> Result<()> {
         let Some(BaseSource::Revision(staged)) = base else { return Ok(()) };
-        self.keep(staged, false)
+        self.keep_as_base(staged, false)
+    }
+
+    /// A base has no dependencies and no live tree, so it must not replace a fuller capture of the same bytes.
+    pub(in crate::service) fn keep_as_base(&self, staged: &Staged, durable: bool) -> Result<()> {
+        let known = self.store()?.read(|transaction| transaction.find_captures(&staged.capture.snapshot.id.into()));
+        if known.is_ok_and(|captures| !captures.is_empty()) {
+            staged.capture.store(&staged.staging, durable)
+        } else {
+            self.keep(staged, durable)
+        }
     }
 
     /// The base as a request records it, and the findings about the change as a whole.

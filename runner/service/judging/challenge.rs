@@ -58,7 +58,9 @@ impl Service {
 
         let mut differences =
             compare(Files::Stored(&store.objects, base.id), Files::Stored(&store.objects, request.snapshot.id))?;
-        differences.retain(|difference| !is_carried(difference, &request.snapshot));
+        // A server has only its client's word for which files were carried.
+        differences
+            .retain(|difference| self.surroundings.hosting.is_some() || !is_carried(difference, &request.snapshot));
         let (protected, settings) = (protection(policy, &request.checks), &policy.settings.judging);
         let untried = |difference: &Difference| ChallengedFile {
             path: difference.path.clone(),

@@ -118,8 +118,8 @@ impl Service {
         let required =
             if ask.only.is_empty() { Vec::new() } else { policy.admit_checks(&ask, &project, &RepoPath::root())?.0 };
         let (_, protected) = protected_changes(base_files, change, &required, policy)?;
-        let (base, digest, history) =
-            (base.snapshot(), policy.admitted().digest, self.history_for_gate(snapshot.id, policy)?);
+        let (base, digest) = (base.snapshot(), policy.admitted().digest);
+        let history = self.history_for_gate(snapshot.id, base.id, policy)?;
 
         let has_criteria = history.0.iter().any(|entry| !entry.record.request.judging.criteria.is_empty());
         let flags = [
@@ -171,7 +171,7 @@ impl Service {
         })
     }
 
-    fn history_for_gate(&self, snapshot: Digest, policy: &Policy) -> Result<History> {
+    fn history_for_gate(&self, snapshot: Digest, base: Digest, policy: &Policy) -> Result<History> {
         let (mut history, first) = self.store()?.read(|transaction| {
             let on_snapshot = load(transaction, transaction.requests_on(snapshot)?)?;
             let tasks: BTreeSet<_> = on_snapshot
@@ -191,9 +191,13 @@ impl Service {
         let may_accept_own = policy.settings.admission.self_approval && self.surroundings.hosting.is_none();
         history.disregard(|record, remark| {
             let is_own = first.iter().chain([record]).any(|record| record.request.requester.name == remark.by.name);
+            // A base that the author chose may have hidden part of the change from whoever looked.
+            let saw_another_change = record.request.judging.base.as_ref().is_some_and(|shown| shown.id != base);
             match &remark.said {
-                Said::Review { review } => is_own && review.verdict == crate::model::ReviewVerdict::Approve,
-                Said::Acceptance { .. } => is_own && !may_accept_own,
+                Said::Review { review } => {
+                    (is_own || saw_another_change) && review.verdict == crate::model::ReviewVerdict::Approve
+                }
+                Said::Acceptance { .. } => is_own && !may_accept_own || saw_another_change,
                 _ => false,
             }
         });

@@ -4,7 +4,12 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocker, BlockerCode, Error, InputCode, Record, Request, Result, Said, State, Task, Verdict, text};
+use super::account::load;
+use crate::evidence::{Entry, History};
+use crate::model::{
+    Blocker, BlockerCode, Check, Error, InputCode, Outcome, Record, Request, Result, ReviewVerdict, Said, State, Task,
+    Verdict, text,
+};
 use crate::policy::Policy;
 use crate::service::Service;
 use crate::store::Transaction;
@@ -39,29 +44,40 @@ fn used(records: &[Record]) -> u32 {
     u32::try_from(records.iter().filter(counts).count()).unwrap_or(u32::MAX)
 }
 
+/// A task ends when a person accepts it, or when an attempt passes all that ever failed in it, with its criteria.
+/// It never ends while it is rejected.
+fn continues(task: &History, request: &Request, is_named: bool) -> bool {
+    let Some(Entry { record: latest, remarks }) = task.0.last() else { return false };
+    let (records, is_accepted) = (
+        || task.0.iter().map(|entry| &entry.record),
+        remarks.iter().any(|remark| matches!(remark.said, Said::Acceptance { .. })),
+    );
+    let has = |request: &Request, check: &Check| request.checks.iter().any(|own| own.command == check.command);
+    let is_objected_to = task.standing_reviews().any(|(_, remark, review)| {
+        review.verdict == ReviewVerdict::Reject
+            || review.verdict == ReviewVerdict::RequestChanges && remark.request == latest.request.id && !is_accepted
+    });
+    let is_mended = latest.verdict() == Some(Verdict::Pass)
+        && records()
+            .flat_map(Record::checks)
+            .all(|(_, check, result)| result.outcome != Outcome::Failed || has(&latest.request, check))
+        && records()
+            .all(|record| record.request.judging.criteria.is_empty() || !latest.request.judging.criteria.is_empty());
+    if is_objected_to || !(is_accepted || is_mended) {
+        is_named || records().any(|record| record.request.checks.iter().any(|check| has(request, check)))
+    } else {
+        is_named && !is_accepted && latest.request.snapshot.id == request.snapshot.id
+    }
+}
+
 impl Service {
     /// On a server, work that continues a requester's unfinished task belongs to it, whatever it is called.
     pub(in crate::service) fn task_of(&self, named: Option<&str>, request: &Request) -> Result<Option<Task>> {
         let adopt = |transaction: &Transaction| {
             let Some(latest) = transaction.latest_attempt_by(&request.requester.name)? else { return Ok(None) };
-            let is_accepted = transaction
-                .remarks(latest.request.id)?
-                .iter()
-                .any(|remark| matches!(remark.said, Said::Acceptance { .. }));
-            let is_objected_to = transaction
-                .remarks(latest.request.id)?
-                .iter()
-                .filter_map(|remark| remark.review())
-                .any(|review| review.verdict != crate::model::ReviewVerdict::Approve);
-            let is_finished = is_accepted || latest.verdict() == Some(Verdict::Pass) && !is_objected_to;
-            let shares_a_command = request
-                .checks
-                .iter()
-                .any(|check| latest.request.checks.iter().any(|earlier| earlier.command == check.command));
-            let has_same_bytes = latest.request.snapshot.id == request.snapshot.id;
-            let continues = !is_finished && (named.is_some() || shares_a_command)
-                || has_same_bytes && named.is_some() && !is_accepted;
-            Ok(latest.request.judging.task.filter(|_| continues).map(|task| task.name))
+            let Some(task) = latest.request.judging.task else { return Ok(None) };
+            let history = load(transaction, transaction.requests_of_task(&task.name)?)?;
+            Ok(continues(&history, request, named.is_some()).then_some(task.name))
         };
         let adopted = if self.surroundings.hosting.is_some() { self.store()?.read(adopt)? } else { None };
         Ok(adopted.or(named.map(str::to_owned)).map(|name| Task { name, attempt: 0, budget: 0 }))
