@@ -104,7 +104,7 @@ fn the_policy_can_distrust_installed_dependencies(world: &World) {
 
 fn a_sign_off_on_a_base_that_hid_the_change_waives_nothing(world: &World) {
     project(world);
-    world.sh("echo . > tests/one");
+    world.sh("echo ... > tests/one");
     let hiding = world.capture();
     world.sh("echo harmless >> top.txt");
     let id = world.run(&["--base", &hiding]).passes().does_not_find("protected_path_changed").id();
