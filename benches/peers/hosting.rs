@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, PROCTOR, memory_row, yes_or_no};
 
-pub const CASES: &[crate::Case] = &[("server", server)];
+pub const CASES: &[crate::Case] =
+    &[("server", |bench| server(bench, 1000)), ("server-tiny", |bench| server(bench, 10))];
 
 const CLIENTS: usize = 64;
 const BUBBLEWRAP: [&str; 12] =
@@ -121,9 +122,17 @@ impl Load<'_> {
     }
 }
 
-fn server(bench: &Bench) -> bool {
+/// A tree of 1,000 files is a cached base. One of ten is written out for each check.
+fn server(bench: &Bench, files: usize) -> bool {
+    if files == 1000 {
+        bench.small_repository();
+    } else {
+        bench.sh(&format!("seq {files} | xargs touch"));
+    }
     let checks = std::env::var("PROCTOR_BENCH_CHECKS").map_or(5000, |count| count.parse().unwrap());
-    bench.sh("seq 10 | xargs touch && mkdir -p ../store/policies && printf '[hosting]\\ncalls_per_second = 100000' > ../store/policies/bench.toml");
+    bench.sh(
+        "mkdir -p ../store/policies && printf '[hosting]\\ncalls_per_second = 100000' > ../store/policies/bench.toml",
+    );
     let token = json_of(proctor(bench, "store").args([
         "token",
         "create",
@@ -160,7 +169,7 @@ fn server(bench: &Bench) -> bool {
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap();
     let is_fast = ours / theirs >= 1.0 / 3.0;
     println!(
-        "| Server, {checks} checks from {CLIENTS} clients | {ours:.0} a second | {theirs:.0} a second | {:.2} times | 0.33 or more | {} |",
+        "| Server, {files} files, {checks} checks from {CLIENTS} clients | {ours:.0} a second | {theirs:.0} a second | {:.2} times | 0.33 or more | {} |",
         ours / theirs,
         yes_or_no(is_fast)
     );
