@@ -6,7 +6,8 @@ use std::time::Duration;
 use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::io::AsyncWriteExt as _;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 const MOST_CONNECTIONS: usize = 2048;
@@ -14,12 +15,14 @@ const MOST_CONNECTIONS: usize = 2048;
 const HEADER_PATIENCE: Duration = Duration::from_secs(10);
 /// For a client that has stopped reading.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+/// For a client that is still sending a body which was refused.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 const LARGEST_HEADERS: usize = 32 << 10;
 
 pub async fn accept(listener: TcpListener, router: Router) {
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let stream = match listener.accept().await {
+        let mut stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(cause) => {
                 tracing::warn!(%cause, "a connection could not be accepted");
@@ -34,8 +37,15 @@ pub async fn accept(listener: TcpListener, router: Router) {
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(LARGEST_HEADERS);
-            let _ = http.serve_connection(TokioIo::new(stream), service).await;
+            let _ = http.serve_connection(TokioIo::new(&mut stream), service).await;
+            let _ = tokio::time::timeout(CLOSING_PATIENCE, close(stream)).await;
             drop(place);
         });
     }
+}
+
+/// Closing on unread bytes resets the connection, and the client would never see why it was refused.
+async fn close(mut stream: TcpStream) -> std::io::Result<u64> {
+    let _ = stream.shutdown().await;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
+use axum::body::HttpBody as _;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -27,12 +28,17 @@ pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -
     let (started, method, _in_flight) = (Instant::now(), request.method().clone(), server.metrics.begin_call());
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let is_form = method == Method::POST && !route.starts_with("/api/") && route != "other";
+    let has_body = !request.body().is_end_stream();
     let mut response = match objection(request.headers(), is_form, &server.hosts).filter(|_| route != "/healthz") {
         Some(message) => reply::problem(StatusCode::FORBIDDEN, "forbidden", message),
         None => next.run(request).await,
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    // hyper drops a connection whose body was left unread, and a client that is not told would use it again.
+    if has_body && !(method == Method::POST && response.status().is_success()) {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     let (status, member) = (response.status().as_u16(), response.extensions().get::<Member>());
     if route != "/healthz" && route != "/metrics" {

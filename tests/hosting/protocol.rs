@@ -11,6 +11,7 @@ use crate::support::World;
 
 tests![
     slow_clients_are_dropped_and_hold_nobody_up,
+    a_refusal_arrives_before_an_unread_body_closes_the_connection,
     a_bad_request_gets_the_error_object_and_stores_nothing,
     every_digest_in_an_upload_is_checked,
     other_hosts_and_origins_are_refused,
@@ -39,6 +40,20 @@ fn slow_clients_are_dropped_and_hold_nobody_up(world: &World) {
         assert_eq!(answer(idle), "");
         assert!(!answer(in_headers).contains("200 OK") && answer(in_body).contains("too_slow"));
     }
+}
+
+fn a_refusal_arrives_before_an_unread_body_closes_the_connection(world: &World) {
+    let server = Server::start(world, &[]);
+    // More than the sockets' buffers hold.
+    let body = vec![b' '; 32 << 20];
+    for (member, call, status) in
+        [(Some("sue"), "POST requests", 403), (None, "POST snapshots", 401), (Some("ann"), "POST nowhere", 404)]
+    {
+        let refused = server.send(member, call, &[], &body).exits(status);
+        assert!(refused.stderr.contains(r#""connection": "close""#), "{refused}");
+    }
+    let accepted = server.post("ann", "objects/missing", json!({ "ids": [] })).exits(200);
+    assert!(!accepted.stderr.contains("close"), "{accepted}");
 }
 
 fn a_bad_request_gets_the_error_object_and_stores_nothing(world: &World) {
