@@ -18,6 +18,7 @@ const REFUSED_WRITE_SIGNS: [&str; 8] = [
 ];
 const MISSING_DEPENDENCY_SIGNS: [&str; 4] =
     ["no module named", "cannot find module", "no matching package named", "--offline was specified"];
+const FULL_DISK_SIGNS: [&str; 3] = ["no space left on device", "enospc", "disk quota exceeded"];
 /// How shells show a stray carriage return.
 const CRLF_SIGNS: [&str; 5] = ["$'\\r'", "^M", "\r: ", "\\r’", "\\r'"];
 
@@ -83,6 +84,11 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
             format!("A process was killed for lack of memory.{}", limit.unwrap_or_default()),
         ));
     }
+    if observation.out_of_disk {
+        let message =
+            "The check was killed, because it had nearly filled the store's disk. Make room there, or write less.";
+        findings.push((FindingCode::OutOfDisk, message.to_owned()));
+    }
     if clues.check.expected_exit == 0 && clues.check.command.cannot_fail() {
         findings.push((FindingCode::CannotFail, "The command ends with status 0 whatever the code does.".to_owned()));
     }
@@ -93,7 +99,7 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
             format!("{earlier} of this command on this snapshot did not succeed."),
         ));
     }
-    if result.outcome == Outcome::Failed {
+    if result.outcome == Outcome::Failed && !observation.out_of_disk {
         findings.extend(likely_causes(result.exit_code, clues));
     }
     result.findings = findings.into_iter().map(|(code, message)| Finding::new(code, clues.number, message)).collect();
@@ -164,6 +170,11 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         causes.push((FindingCode::WriteRefused, message.to_owned()));
+    }
+    if FULL_DISK_SIGNS.iter().any(|sign| tail.contains(sign)) {
+        let message =
+            "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
+        causes.push((FindingCode::OutOfDisk, message.to_owned()));
     }
     if MISSING_DEPENDENCY_SIGNS.iter().any(|sign| tail.contains(sign)) {
         let message =

@@ -52,6 +52,8 @@ pub struct Observation {
     pub duration: Option<Duration>,
     pub peak_memory: Option<u64>,
     pub out_of_memory: bool,
+    /// It was killed for filling the disk.
+    pub out_of_disk: bool,
     pub enforced: Option<Enforced>,
     /// The check's writes against the capture, or why they could not be read.
     pub writes: Result<Vec<(RepoPath, Change)>, String>,
@@ -60,7 +62,15 @@ pub struct Observation {
 impl Observation {
     /// An ending with nothing measured.
     pub fn bare(ending: Ending) -> Self {
-        Self { ending, duration: None, peak_memory: None, out_of_memory: false, enforced: None, writes: Ok(Vec::new()) }
+        Self {
+            ending,
+            duration: None,
+            peak_memory: None,
+            out_of_memory: false,
+            out_of_disk: false,
+            enforced: None,
+            writes: Ok(Vec::new()),
+        }
     }
 
     pub fn outcome(&self, check: &Check) -> Outcome {

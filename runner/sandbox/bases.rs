@@ -8,7 +8,7 @@ use anyhow::Context as _;
 
 use super::{Bench, Plan};
 use crate::machine;
-use crate::model::{Digest, Result};
+use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
 
 const BASES_KEPT: usize = 8;
@@ -39,8 +39,6 @@ pub struct Bases<'a> {
     objects: &'a Objects,
     scratch: &'a Path,
     folder: PathBuf,
-    /// Bases are never synced, so those of an earlier boot are not trusted.
-    boot: String,
 }
 
 struct Known {
@@ -52,8 +50,7 @@ struct Known {
 
 impl<'a> Bases<'a> {
     pub fn new(bench: &Bench<'a>, family: &str) -> Self {
-        let (folder, boot) = (bench.home.join("bases").join(family), format!("{:.8}", Digest::of(machine::boot_id())));
-        Self { objects: bench.objects, scratch: bench.scratch, folder, boot }
+        Self { objects: bench.objects, scratch: bench.scratch, folder: bench.home.join("bases").join(family) }
     }
 
     /// `is_whole` says whether a base can still be used. `build` makes one in a folder, from every item
@@ -120,7 +117,7 @@ impl<'a> Bases<'a> {
             }
         }
         let (items, unique) = (items()?, hex::encode(machine::random::<4>()?));
-        let folder = self.folder.join(format!("{tree}.{}.{}.{unique}", items.len(), self.boot));
+        let folder = self.folder.join(format!("{tree}.{}.{}.{unique}", items.len(), boot()));
         let building = self.scratch.join("base");
         machine::create_private_folder(&building)?;
         build(&building, items)?;
@@ -163,7 +160,7 @@ impl<'a> Bases<'a> {
             let name = entry.file_name().into_string().ok()?;
             let mut parts = name.split('.');
             let (snapshot, items) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-            let known = Known { folder: entry.path(), snapshot, items, is_of_this_boot: parts.next()? == self.boot };
+            let known = Known { folder: entry.path(), snapshot, items, is_of_this_boot: parts.next()? == boot() };
             Some((entry.metadata().ok()?.modified().ok()?, known))
         };
         let mut known: Vec<_> =
@@ -171,6 +168,23 @@ impl<'a> Bases<'a> {
         known.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
         known.into_iter().map(|(_, known)| known).collect()
     }
+}
+
+/// Bases are never synced, so those of an earlier boot are not trusted.
+fn boot() -> String {
+    format!("{:.8}", Digest::of(machine::boot_id()))
+}
+
+/// Each base on this machine that would be used although its bytes are wrong, with one such file.
+pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)>> {
+    let mut damaged = Vec::new();
+    #[cfg(target_os = "linux")]
+    for (folder, tree, _) in cached(home) {
+        if folder.file_name().is_some_and(|name| name.to_string_lossy().split('.').nth(2) == Some(&boot())) {
+            damaged.extend(super::native::rotten_file(&folder, tree, objects)?.map(|file| (folder, file)));
+        }
+    }
+    Ok(damaged)
 }
 
 /// Every cached base of every backend, with the tree that it holds and the time of its last use.

@@ -1,13 +1,13 @@
 //! Turns the contents of an overlay's upper folder into writes against the capture.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
+use std::io::Read;
 
 use anyhow::Context as _;
 
 use super::WrittenFile;
 use crate::model::{Change, Digest, RepoPath, Result};
-use crate::snapshot::{Entry, Mode, Objects, Tree, blob_hasher};
+use crate::snapshot::{Entry, Mode, Objects, Tree, blob_id};
 
 /// One entry of the upper folder.
 pub enum Upper<'a> {
@@ -86,15 +86,7 @@ impl<'a> Writes<'a> {
         if mode != captured.mode || size != self.objects.size(captured.id)? {
             return Ok(false);
         }
-        let (mut hasher, mut chunk) = (blob_hasher(size), vec![0; 64 * 1024]);
-        loop {
-            match content.read(&mut chunk) {
-                Ok(0) => return Ok(hasher.finish() == captured.id),
-                Ok(count) => hasher.update(&chunk[..count]),
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => Err(cause).context("reading a file that the check wrote")?,
-            }
-        }
+        Ok(blob_id(size, content).context("reading a file that the check wrote")? == captured.id)
     }
 
     /// The captured entries that each remade folder has no entry of its own for. They share one fate.

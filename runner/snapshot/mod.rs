@@ -33,5 +33,5 @@ pub use pack::{Pack, write_packed};
 pub use revision::capture_revision;
 pub use sealed::{TreeBuilder, sealed_items};
 pub use staging::Staging;
-pub use tree::{Entry, Mode, Tree, blob_hasher, empty_tree};
+pub use tree::{Entry, Mode, Tree, blob_hasher, blob_id, empty_tree};
 pub use worktree::{Survey, read_live_file};

@@ -1,5 +1,7 @@
 //! Git's object format, with SHA-256 ids.
 
+use std::io::{self, Read};
+
 use crate::model::{Digest, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +89,18 @@ pub fn blob_hasher(size: u64) -> Hasher {
     let mut hasher = Hasher::default();
     hasher.update(header("blob", size));
     hasher
+}
+
+pub fn blob_id(size: u64, mut content: impl Read) -> io::Result<Digest> {
+    let (mut hasher, mut chunk) = (blob_hasher(size), vec![0; 64 * 1024]);
+    loop {
+        match content.read(&mut chunk) {
+            Ok(0) => return Ok(hasher.finish()),
+            Ok(count) => hasher.update(&chunk[..count]),
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
 }
 
 pub fn tree_id(body: &[u8]) -> Digest {

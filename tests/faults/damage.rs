@@ -1,4 +1,4 @@
-//! Objects that rot between a capture and a run.
+//! Objects that rot between a capture and a run, and cached copies that rot between two runs.
 
 use std::fs;
 
@@ -6,7 +6,41 @@ use super::witness::{Witness, within};
 use super::{borrowed, grow_tree, rounds, seeded};
 use crate::support::World;
 
-tests![any_damaged_object_blocks_until_the_source_is_captured_again];
+tests![
+    any_damaged_object_blocks_until_the_source_is_captured_again,
+    a_cached_base_that_was_changed_is_never_tested,
+    a_store_check_finds_rot_in_a_cached_base,
+];
+
+fn a_cached_base_that_was_changed_is_never_tested(world: &World) {
+    grow_tree(world);
+    let run = || world.run(&["--again", "cat many/7 && ls many | wc -l && test ! -x top.txt"]).passes();
+    let expected = run().tail().to_owned();
+    for harm in [
+        "cp -p many/7 ../old && echo 8 > many/7 && touch -r ../old many/7",
+        "rm many/8",
+        "touch many/61",
+        "chmod +x top.txt",
+        "echo 8 > many/7 && truncate -s 0 ../stamps",
+        "echo 8 > many/7 && head -zn 3 ../stamps > ../cut && mv ../cut ../stamps",
+    ] {
+        world.sh(&format!(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && {harm}"#));
+        assert_eq!(run().tail(), expected, "after {harm}");
+    }
+}
+
+fn a_store_check_finds_rot_in_a_cached_base(world: &World) {
+    grow_tree(world);
+    world.run(&["true"]).passes();
+    world.proctor(&["store", "check"]).exits(0);
+    // A disk's own damage leaves the stamps true.
+    world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 > many/7
+        sed -zi "s,^.*many/7$,$(printf %016x "$(stat -c %.9Z many/7 | tr -d .)")many/7," ../stamps"#);
+    world.proctor(&["store", "check"]).says("The cached copy of many/7 is damaged").exits(8);
+    world.sh(r#"rm -r "$PROCTOR_HOME"/bases/*/*"#);
+    world.proctor(&["store", "check"]).exits(0);
+    world.run(&["cat many/7"]).has("/checks/0/output/tail", "7\n");
+}
 
 fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
     grow_tree(world);

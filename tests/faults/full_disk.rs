@@ -7,7 +7,8 @@ use crate::support::{World, eventually};
 
 tests![
     a_disk_that_fills_at_any_step_gives_no_false_outcome,
-    a_disk_filler_fails_and_its_neighbours_finish,
+    a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room,
+    a_result_waits_while_the_disk_is_full,
     an_image_that_does_not_fit_is_not_called_damaged,
 ];
 
@@ -34,10 +35,25 @@ fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     witness.assert_it_still_works();
 }
 
-fn a_disk_filler_fails_and_its_neighbours_finish(world: &World) {
+fn a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room(world: &World) {
+    let (_disk, after) = (SmallDisk::mount(world), Pause::new());
+    let filler = "while :; do head -c 262144 /dev/zero >> /tmp/fill; sleep 0.03; done :: :: :: 60s";
+    let writer = "(while echo more >> ~/log && head -c 99999 /dev/zero > /tmp/own; do sleep 0.01; done; kill $$) &";
+    let runner = world.spawn_run(&[filler, &format!("{writer} {}", after.then("true")), "--jobs=2"]);
+    after.when_reached();
+    eventually("the filler to end", || {
+        let id = world.proctor(&["list"]).json.pointer("/requests/0/id")?.as_str()?.to_owned();
+        (world.proctor(&["show", &id]).text("/checks/0/outcome") != "running").then_some(())
+    });
+    after.end();
+    finish(runner).outcomes(&["failed", "succeeded"]).has("/checks/0/signal", 9).finds("out_of_disk");
+}
+
+fn a_result_waits_while_the_disk_is_full(world: &World) {
     let (disk, [start, hold, during, after]) = (SmallDisk::mount(world), [(); 4].map(|()| Pause::new()));
+    // A file without a name is not counted, so this filler is not stopped.
     let fill = format!(
-        "head -c {} /dev/zero > /tmp/fill; status=$?; sync /tmp/fill; head -c 9999999 /dev/zero >> /tmp/fill",
+        "exec 3> /tmp/fill; rm /tmp/fill; head -c {} /dev/zero >&3; status=$?; sync /dev/fd/3; head -c 9999999 /dev/zero >&3",
         2 * SIZE
     );
     let filler = start.then(&format!("{fill}; {}", hold.then("exit $status")));

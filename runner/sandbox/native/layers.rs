@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use rustix::fs::{CWD, FileType};
 
 use super::blueprint::HostUser;
+use super::stamps::{self, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::bases::{Base, Bases};
@@ -51,7 +52,7 @@ impl Drop for Prepared {
 pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser) -> Result<Prepared> {
     let (objects, cancelled) = (bench.objects, bench.cancelled);
     // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
-    let write_layer = |root: &Path, items: &[Item]| {
+    let write_layer = |root: &Path, items: &[Item]| -> Result<()> {
         let folders = items
             .iter()
             .filter(|item| matches!(item.kind, ItemKind::Folder))
@@ -79,10 +80,12 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
         Ok(dated.context("dating a layer's folders")?)
     };
 
-    let tree_of = |base: &Path| base.join("tree");
     let bases = |family: &str| Bases::new(bench, &format!("native-{}-{family}", user.uid));
-    let is_whole = |base: &Path| tree_of(base).is_dir();
-    let build = |base: &Path, items: Vec<Item>| write_layer(&tree_of(base), &items);
+    let is_whole = stamps::are_unchanged;
+    let build = |base: &Path, items: Vec<Item>| {
+        write_layer(&tree_of(base), &items)?;
+        Ok(stamps::record(base, &items).context("stamping a layer")?)
+    };
     let layers = bases("source").layers(plan, is_whole, build)?;
     let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
     if !layers.changes.is_empty() || lower.is_empty() {
@@ -124,6 +127,12 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
         home: scratch("home", 0o700)?,
         _held: held,
     })
+}
+
+/// Whether a check can write to this folder of its scratch space.
+pub fn takes_writes(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().as_bytes();
+    matches!(name, b"upper" | b"tmp" | b"home") || name.starts_with(b"cache-")
 }
 
 fn time(seconds: u64) -> SystemTime {

@@ -7,6 +7,7 @@
 mod blueprint;
 mod briefing;
 mod cgroup;
+mod disk;
 mod filesystem;
 mod fingerprint;
 mod init;
@@ -15,6 +16,7 @@ mod layout;
 mod process;
 mod seccomp;
 mod spare;
+mod stamps;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
@@ -33,6 +35,7 @@ pub use cgroup::sweep;
 pub use layout::host_folders;
 use process::Helper;
 pub use spare::Spare;
+pub use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};

@@ -1,5 +1,6 @@
 //! The runner's side of a sandbox: starts the helper, relays the output, and hears how it ended.
 
+use std::fs::File;
 use std::io::{self, PipeReader, Read as _, Write as _};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,13 +13,13 @@ use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
+use super::disk::DiskWatch;
 use super::filesystem::MOUNTING_OVERLAY;
 use super::supervisor::{HELPER_NAME, SHARE_NETWORK};
 use super::workload::STARTING_SHELL;
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::{Bench, Plan, Terminal};
-use std::fs::File;
 
 const CANCEL_POLL_MS: u8 = 20;
 
@@ -28,6 +29,7 @@ pub struct Helper {
     /// A pipe, or a terminal's other end.
     stdout: File,
     stderr: PipeReader,
+    filled_the_disk: bool,
 }
 
 impl Helper {
@@ -53,7 +55,7 @@ impl Helper {
                 // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
                 .process_group(0)
                 .spawn()?;
-            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr })
+            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, filled_the_disk: false })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
@@ -76,12 +78,14 @@ impl Helper {
             Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {
                 let ending = match stopped {
                     Some(Stop::Deadline) => Ending::TimedOut,
+                    Some(Stop::Asked) if self.filled_the_disk && messages.started => Ending::Exited(exit),
                     Some(Stop::Asked) => Ending::Cancelled,
                     None if messages.started => Ending::Exited(exit),
                     None => return Observation::bare(Ending::NotStarted(messages.blocker(plan.check))),
                 };
                 let (duration, peak_memory) = (Some(Duration::from_micros(duration_us)), Some(peak_memory));
-                Observation { duration, peak_memory, ..Observation::bare(ending) }
+                let out_of_disk = self.filled_the_disk && stopped.is_some();
+                Observation { duration, peak_memory, out_of_disk, ..Observation::bare(ending) }
             }
             Ok(Report::Failed(_)) | Err(_) => Observation::bare(Ending::Lost(
                 "The sandbox was ended from outside before it reported the check's end.".to_owned(),
@@ -92,9 +96,10 @@ impl Helper {
     /// Returns the first report, once the output has ended too.
     fn relay(&mut self, messages: &mut Messages, terminal: Option<&Terminal>, bench: &mut Bench) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
-        let mut open = [true; 3];
+        let (mut open, mut disk) = ([true; 3], DiskWatch::new(bench.scratch));
         while open.contains(&true) {
-            if bench.is_cancelled() {
+            self.filled_the_disk = self.filled_the_disk || !bench.is_cancelled() && disk.must_stop();
+            if bench.is_cancelled() || self.filled_the_disk {
                 let _ = self.socket.shutdown(Shutdown::Write);
             }
             if let Some(terminal) = terminal {

@@ -15,6 +15,7 @@ use super::{LedgerQuery, Problems};
 use crate::image::Images;
 use crate::model::{Digest, Error, HostPath, InputCode, Remark, RequestId, Result};
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, bundle};
+use crate::sandbox::bases;
 use crate::service::Service;
 use crate::store::{Store, Transaction, files_in};
 
@@ -156,6 +157,12 @@ fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
     for (kind, tree) in trees {
         if let Some(lost) = objects.reach(tree, &mut reached)?.into_iter().find(|&id| !objects.holds(id)) {
             problems.add(format!("The {kind} {tree:.12} has lost its object {lost:.12}."));
+        }
+    }
+    // Only sound objects can say what a base should hold.
+    if problems.problems.is_empty() {
+        for (base, file) in bases::damaged(&store.home, objects)? {
+            problems.add(format!("The cached copy of {file} is damaged. Delete {}, which is rebuilt.", base.display()));
         }
     }
     Ok(ids.len())
