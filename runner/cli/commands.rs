@@ -6,9 +6,10 @@ use clap::CommandFactory as _;
 use serde_json::json;
 
 use super::args::{Cli, Command, Format, ImageCommand, RequestCommand, Watching};
-use super::console::{Console, plain_line, plain_text};
-use super::{progress, summary, terminal, views};
+use super::console::Console;
+use super::{audit, hosting, judging, progress, summary, terminal, views};
 use crate::formats;
+use crate::model::plain::{plain_line, plain_text};
 use crate::model::{IdPrefix, Result, TeamName, exit_status};
 use crate::service::{Api, Creation, ImageSource, Observer, Offer, Report, Service, Source};
 
@@ -58,15 +59,15 @@ pub fn dispatch(
                 Format::Junit => formats::junit(report),
             })
         }
-        Command::Judging(command) => return super::judging::dispatch(command, service, api, console),
-        Command::Audit(command) => return super::audit::dispatch(command, service, api, console),
+        Command::Judging(command) => return judging::dispatch(command, service, api, console),
+        Command::Audit(command) => return audit::dispatch(command, service, api, console),
         Command::Capture { rev, tar, include, policy } => {
             let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);
             console.print(&api.capture(&source, &include, policy.policy.as_deref())?, views::capture);
         }
         Command::Diff { id, live } => console.print(&api.diff(&IdPrefix::parse(&id)?, live)?, views::diff),
         Command::Logs(logs) => logs.print(service, api, console)?,
-        Command::Hosting(command) => return super::hosting::dispatch(command, service, shared_api, team, console),
+        Command::Hosting(command) => return hosting::dispatch(command, service, shared_api, team, console),
         Command::Artifacts { id, out, check } => {
             console.print(&api.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?, views::fetched)
         }

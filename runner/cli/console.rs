@@ -1,11 +1,10 @@
-//! The two output streams, their colour, and keeping other people's text from driving a terminal.
+//! The two output streams, their colour, and the shape of a line.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write as _};
 
 use crate::model::plain::is_unsafe;
-pub use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Outcome, Verdict};
 
 #[derive(Clone, Copy)]
@@ -84,17 +83,7 @@ impl Console {
     }
 
     pub fn print_json(self, document: &impl serde::Serialize) {
-        let mut text = String::new();
-        // JSON escapes only the first 32 control characters, and a terminal obeys more.
-        for character in serde_json::to_string_pretty(document).unwrap_or_default().chars() {
-            if character != '\n' && is_unsafe(character) {
-                text += &format!("\\u{:04x}", u32::from(character));
-            } else {
-                text.push(character);
-            }
-        }
-        text.push('\n');
-        self.write(text.as_bytes());
+        self.write(safe_json(&serde_json::to_string_pretty(document).unwrap_or_default()).as_bytes());
     }
 
     /// Prints the document, or with no `--json` the text made from it.
@@ -105,4 +94,26 @@ impl Console {
             self.write(as_text(document, self.out).as_bytes());
         }
     }
+}
+
+/// With a line end. JSON escapes only the first 32 control characters, and a terminal obeys more.
+pub fn safe_json(json: &str) -> String {
+    let mut text = String::new();
+    for character in json.chars() {
+        if character != '\n' && is_unsafe(character) {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    text + "\n"
+}
+
+/// A line with its label in a column of its own.
+pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
+    format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))
+}
+
+pub fn joined(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| line + "\n").collect()
 }

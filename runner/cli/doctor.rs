@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::console::{Console, Style, Tone, plain_line};
-use super::summary::field;
-use super::views::joined;
+use super::console::{Console, Style, Tone, field, joined};
+use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Result, exit_status};
 use crate::service::{Diagnosis, Service};
 

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::console::{Console, Tone, plain_line, plain_text};
+use super::console::{Console, Tone};
+use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Error, InputCode, Problem, exit_status};
 use crate::service::redact;
 

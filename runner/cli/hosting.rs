@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::args::PolicyChoice;
-use super::console::{Console, Style, Tone, plain_line};
-use super::views::joined;
+use super::console::{Console, Style, Tone, joined};
+use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};
 use crate::service::hosted::{Host, HostSettings, TokenList};
 use crate::service::{Api, Service};

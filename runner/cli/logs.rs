@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::console::{Console, Tone, plain_line, plain_text};
+use super::console::{Console, Tone};
+use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Error, IdPrefix, Result, Stream};
 use crate::service::{Api, LogQuery, Service, log_pattern};
 

@@ -7,7 +7,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use super::args::Watching;
-use super::console::{Console, Tone, plain_line, plain_text, shortened};
+use super::console::{Console, Tone};
+use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Outcome, Size, Stream};
 use crate::service::{Event, Observer};
 
@@ -62,7 +63,7 @@ pub fn show_during<T>(console: Console, watching: Watching, work: impl FnOnce(&d
     let (sender, messages) = mpsc::sync_channel(BACKLOG);
     relay.messages = Some(sender);
     let result = std::thread::scope(|scope| {
-        scope.spawn(move || Display::new(console).run(&messages));
+        scope.spawn(move || Screen::new(console).run(&messages));
         let result = work(&relay);
         relay.messages = None;
         result
@@ -75,7 +76,7 @@ pub fn show_during<T>(console: Console, watching: Watching, work: impl FnOnce(&d
     result
 }
 
-struct Display {
+struct Screen {
     console: Console,
     started: Instant,
     checks: Vec<(String, Outcome)>,
@@ -85,7 +86,7 @@ struct Display {
     has_status_line: bool,
 }
 
-impl Display {
+impl Screen {
     fn new(console: Console) -> Self {
         let (checks, unfinished_lines, ready, has_status_line) = Default::default();
         Self { console, started: Instant::now(), checks, unfinished_lines, ready, has_status_line }

@@ -1,9 +1,10 @@
 //! A request's result, for people.
 
-use super::console::{Style, Tone, plain_line, plain_text, shortened};
-use super::judging::views::account_lines;
+use super::console::{Style, Tone, field};
 use crate::formats;
+use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Applicability, Blocker, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text};
+use crate::service::judging::{CriterionStatus, FindingStatus};
 use crate::service::{CheckReport, OutputState, Report};
 
 const TAIL_LINES: usize = 20;
@@ -37,6 +38,11 @@ pub fn of_report(report: &Report, style: Style) -> String {
     lines.join("\n") + "\n"
 }
 
+/// It started, and its output may say what happened.
+fn went_wrong(check: &CheckReport) -> bool {
+    matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown)
+}
+
 fn blocker_lines(blocker: &Blocker) -> [String; 2] {
     [plain_line(&blocker.message), format!("Remedy: {}", plain_line(&blocker.remedy))]
 }
@@ -51,9 +57,7 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
 
     let mut notes = Vec::new();
     // A failed setup step lends its output to every check, and once is enough.
-    if matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown)
-        || check.outcome == Outcome::Blocked && check.index == 1
-    {
+    if went_wrong(check) || check.outcome == Outcome::Blocked && check.index == 1 {
         let tail = plain_text(check.output.tail.trim_end());
         let tail: Vec<_> = tail.lines().collect();
         for line in &tail[tail.len().saturating_sub(TAIL_LINES)..] {
@@ -99,6 +103,44 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
     lines.extend(notes.into_iter().map(|note| format!("{INDENT}{note}")));
 }
 
+/// The criteria, the reviewers' findings and the remarks, for the summary of a result.
+fn account_lines(report: &Report, style: Style) -> Vec<String> {
+    let (account, mut lines) = (&report.account, Vec::new());
+    let line = |text: &str| shortened(&plain_line(text), 300);
+    for row in &account.criteria {
+        let tone = match row.status {
+            CriterionStatus::Verified => Tone::Good,
+            CriterionStatus::Unverified => Tone::Warning,
+            CriterionStatus::Failed | CriterionStatus::Invalid => Tone::Bad,
+        };
+        lines.push(format!(
+            "{} {}: {}",
+            style.paint(format!("{:10}", row.status), tone),
+            line(&row.id),
+            line(&row.text)
+        ));
+        lines.extend(row.evidence.iter().map(|evidence| format!("    {}", style.paint(line(evidence), Tone::Faint))));
+    }
+    for matched in &account.review_findings {
+        let tone = if matched.status == FindingStatus::Resolved { Tone::Good } else { Tone::Warning };
+        let confirmed = match text::some_of(&matched.confirmed_by) {
+            names if names.is_empty() => "this run does not confirm it".to_owned(),
+            names => format!("confirmed by {}", line(&names)),
+        };
+        lines.push(format!(
+            "{} {}'s finding: {} ({confirmed})",
+            style.paint(format!("{:10}", matched.status), tone),
+            line(&matched.reviewer),
+            line(&matched.finding.summary)
+        ));
+    }
+    if !account.review_findings.is_empty() && !account.new_failures.is_empty() {
+        lines.push(format!("No finding mentions {}.", line(&text::some_of(&account.new_failures))));
+    }
+    lines.extend(account.remarks.iter().map(|remark| line(&formats::remark(remark))));
+    lines
+}
+
 fn finding_line(finding: &Finding, style: Style) -> String {
     let effect = if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warning" };
     format!("{}: {}", style.paint(format!("{effect}, {}", finding.code), Tone::Warning), plain_line(&finding.message))
@@ -119,10 +161,6 @@ fn details(check: &CheckReport) -> String {
     details.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
-    format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))
-}
-
 /// What a snapshot holds, and a line for each kind of path that it leaves out.
 pub fn snapshot_notes(snapshot: &Snapshot, style: Style) -> (String, Vec<String>) {
     let commit = snapshot.commit.as_ref().map(|commit| format!(", commit {commit:.12}")).unwrap_or_default();
@@ -134,7 +172,8 @@ pub fn snapshot_notes(snapshot: &Snapshot, style: Style) -> (String, Vec<String>
 }
 
 fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
-    let (name, word) = report.verdict.map_or(("state", report.state.name()), |verdict| ("verdict", verdict.name()));
+    let name = if report.verdict.is_some() { "verdict" } else { "state" };
+    let word = formats::verdict_or_state(report.verdict, report.state);
     let reused = if report.reused { "; reused from an identical request, and --again runs it anew" } else { "" };
     lines.push(field(
         name,
@@ -179,10 +218,7 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
     lines.extend((!layers.is_empty()).then(|| field("layers", plain_line(layers), style)));
     lines.extend(report.receipt.map(|receipt| field("receipt", format!("{receipt:.12}"), style)));
 
-    let troubled = report
-        .checks
-        .iter()
-        .find(|check| matches!(check.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Unknown));
+    let troubled = report.checks.iter().find(|check| went_wrong(check));
     let next = match (report.state, troubled) {
         (State::AwaitingApproval, _) => format!("request approve {id}"),
         (State::Pending, _) => format!("request run {id}"),

@@ -1,13 +1,11 @@
 //! The other commands' answers, for people.
 
-use super::console::{Style, Tone, plain_line};
-use super::summary::{field, snapshot_notes};
+use super::console::{Style, Tone, field, joined};
+use super::summary::snapshot_notes;
+use crate::formats::patch_line;
+use crate::model::plain::plain_line;
 use crate::model::{Size, Snapshot, text};
 use crate::service::{Diff, Fetched, ImageList};
-
-pub fn joined(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| line + "\n").collect()
-}
 
 pub fn capture(snapshot: &Snapshot, style: Style) -> String {
     let (contents, left_out) = snapshot_notes(snapshot, style);
@@ -33,7 +31,7 @@ pub fn diff(diff: &Diff, style: Style) -> String {
         let change = style.paint(format!("{:9}", file.change), Tone::Warning);
         lines.push(format!("{change} {}{}{unshown}", plain_line(&file.path), mode.unwrap_or_default()));
         for line in file.patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
-            let line = line.split('\t').map(plain_line).collect::<Vec<_>>().join("\t");
+            let line = patch_line(line);
             lines.push(match line.chars().next() {
                 Some('+') => style.paint(line, Tone::Good),
                 Some('-') => style.paint(line, Tone::Bad),

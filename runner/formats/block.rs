@@ -1,8 +1,8 @@
 //! The short, fixed block for agents. Its lines always come in this order, each with its label.
 
-use super::{label, standing, tally};
+use super::{label, tally, verdict_or_state};
 use crate::model::plain::{plain_line, shortened};
-use crate::model::{Effect, Outcome, text};
+use crate::model::{Effect, Outcome, TestCounts, text};
 use crate::service::Report;
 
 const LONGEST_LINE: usize = 600;
@@ -10,9 +10,7 @@ const LONGEST_LINE: usize = 600;
 pub fn block(report: &Report) -> String {
     let account = &report.account;
     let counts: Vec<_> = report.checks.iter().filter_map(|check| check.tests.as_ref()).collect();
-    let sum = |field: fn(&crate::model::TestCounts) -> u64| {
-        counts.iter().map(|tests| field(tests)).fold(0, u64::saturating_add)
-    };
+    let sum = |field: fn(&TestCounts) -> u64| counts.iter().map(|tests| field(tests)).fold(0, u64::saturating_add);
     let tests = match counts.len() {
         0 => "not reported".to_owned(),
         _ => format!(
@@ -43,7 +41,7 @@ pub fn block(report: &Report) -> String {
         report.reused.then(|| "reused".to_owned()),
     ];
     let lines = [
-        ("verdict", standing(report).to_owned()),
+        ("verdict", verdict_or_state(report.verdict, report.state).to_owned()),
         ("checks", if unfinished.is_empty() { tally(report) } else { format!("{} ({unfinished})", tally(report)) }),
         ("tests", tests),
         (

@@ -8,7 +8,8 @@ pub use block::block;
 pub use junit::junit;
 pub use markdown::markdown;
 
-use crate::model::{Remark, Said, text};
+use crate::model::plain::plain_line;
+use crate::model::{Notice, Remark, Said, State, Verdict, text};
 use crate::service::{CheckReport, Report};
 
 /// `1 failed, 2 succeeded`.
@@ -19,8 +20,13 @@ pub fn tally(report: &Report) -> String {
 }
 
 /// The verdict, or the state until there is one.
-pub fn standing(report: &Report) -> &'static str {
-    report.verdict.map_or(report.state.name(), |verdict| verdict.name())
+pub fn verdict_or_state(verdict: Option<Verdict>, state: State) -> &'static str {
+    verdict.map_or(state.name(), Verdict::name)
+}
+
+/// A line of a diff, which keeps its tabs.
+pub fn patch_line(line: &str) -> String {
+    line.split('\t').map(plain_line).collect::<Vec<_>>().join("\t")
 }
 
 pub fn label(check: &CheckReport) -> &str {
@@ -43,7 +49,7 @@ pub fn remark(remark: &Remark) -> String {
         Said::Acceptance { reason, overrules: false } => format!("accepted it: {reason}"),
         Said::Acceptance { reason, overrules: true } => format!("accepted it, and overruled the reviews: {reason}"),
         Said::Extension { attempts, .. } => format!("allowed the task {}", text::count(attempts, "more attempt")),
-        Said::Challenge { challenge } => match text::some_of(challenge.paths(crate::model::Notice::Unnoticed)) {
+        Said::Challenge { challenge } => match text::some_of(challenge.paths(Notice::Unnoticed)) {
             paths if paths.is_empty() => "challenged it, and found nothing unnoticed".to_owned(),
             paths => format!("challenged it, and no check noticed {paths}"),
         },

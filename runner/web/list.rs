@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::Visit;
 use super::layout::{self, badge, code, time};
+use crate::formats::verdict_or_state;
 use crate::model::plain::shortened;
 use crate::model::{Action, Error, InputCode, Result};
 use crate::service::audit::{Filter, ListQuery, Listed};
@@ -61,7 +62,7 @@ pub fn row(request: &Listed, home: &str) -> Markup {
     let labels: Vec<_> = request.checks.iter().map(|check| check.name.as_deref().unwrap_or(&check.command)).collect();
     html! {
         li { a href={ (home) "/requests/" (request.id) } {
-            (badge(request.verdict.map_or(request.state.name(), |verdict| verdict.name())))
+            (badge(verdict_or_state(request.verdict, request.state)))
             span.what { (code(shortened(&labels.join(", "), 100))) }
             span.faint.who {
                 (request.requester.name) " · "

@@ -11,7 +11,8 @@ use axum::response::{IntoResponse as _, Redirect, Response};
 use maud::html;
 
 use super::layout;
-use crate::http::{Shared, blocking, body};
+use crate::http::{Shared, blocking, body, reply};
+use crate::machine;
 use crate::model::{Digest, Size};
 
 const COOKIE: &str = "proctor_session";
@@ -79,7 +80,7 @@ pub async fn sign_in(
     };
     let next = fields.get("next").filter(is_a_page).map_or("/", String::as_str);
     let (host, token) = (server.host.clone(), Digest::of(fields.get("token").map_or("", |token| token.trim())));
-    match blocking(move || host.caller(Some(token)).and_then(|_| crate::machine::random::<32>())).await {
+    match blocking(move || host.caller(Some(token)).and_then(|_| machine::random::<32>())).await {
         Ok(name) => {
             let name = hex::encode(name);
             sessions.begin(&name, token);
@@ -90,7 +91,7 @@ pub async fn sign_in(
             ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
         }
         Err(error) => {
-            let (status, problem) = crate::http::reply::status_and_problem(&error, &server.host);
+            let (status, problem) = reply::status_and_problem(&error, &server.host);
             form(status, next, Some(&problem.message))
         }
     }

@@ -5,10 +5,10 @@ use std::io::{self, Write as _};
 use anyhow::Context as _;
 
 use super::args::{ListFormat, ListOptions};
-use crate::cli::console::{Console, Style, Tone, plain_line, shortened};
-use crate::cli::summary::field;
-use crate::cli::views::joined;
-use crate::model::{Error, InputCode, Result, plain};
+use crate::cli::console::{Console, Style, Tone, field, joined, safe_json};
+use crate::formats::verdict_or_state;
+use crate::model::plain::{plain_line, shortened};
+use crate::model::{Error, InputCode, Result};
 use crate::service::audit::{ListQuery, Listed, Listing};
 
 const USUAL_LIMIT: u32 = 50;
@@ -55,7 +55,7 @@ fn table(listing: &Listing, style: Style) -> String {
     let heading =
         format!("{:12}  {:20}  {:12}  {:17}  {:12}  checks", "request", "created", "by", "result", "snapshot");
     let rows = listing.requests.iter().map(|request| {
-        let result = request.verdict.map_or(request.state.name(), |verdict| verdict.name());
+        let result = verdict_or_state(request.verdict, request.state);
         let result = style.paint(format!("{result:17}"), Tone::of_verdict(request.verdict));
         let commands = request.checks.iter().map(|check| plain_line(&check.command)).collect::<Vec<_>>().join(", ");
         format!(
@@ -72,19 +72,8 @@ fn table(listing: &Listing, style: Style) -> String {
 }
 
 fn json_lines(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
-    let mut lines = String::new();
-    for request in requests {
-        // JSON escapes only the first 32 control characters, and a terminal obeys more.
-        for character in serde_json::to_string(request)?.chars() {
-            if plain::is_unsafe(character) {
-                lines += &format!("\\u{:04x}", u32::from(character));
-            } else {
-                lines.push(character);
-            }
-        }
-        lines.push('\n');
-    }
-    Ok(lines.into_bytes())
+    let lines = requests.iter().map(|request| serde_json::to_string(request).map(|json| safe_json(&json)));
+    Ok(lines.collect::<Result<String, _>>()?.into_bytes())
 }
 
 fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {

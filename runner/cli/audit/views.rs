@@ -1,16 +1,16 @@
 //! The answers for auditors and operators, as text.
 
-use crate::cli::console::{Style, Tone, plain_line};
-use crate::cli::summary::{field, of_report};
-use crate::cli::views::joined;
-use crate::model::{FindingCode, Outcome, Size, text};
+use crate::cli::console::{Style, Tone, field, joined};
+use crate::cli::summary::of_report;
+use crate::model::plain::plain_line;
+use crate::model::{Command, FindingCode, Outcome, Size, text};
 use crate::service::audit::{
     Amount, BackedUp, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
 };
 
 pub fn exported(exported: &Exported, style: Style) -> String {
     let folder = plain_line(&exported.folder);
-    let quoted = crate::model::Command::Argv(vec![folder.clone()]);
+    let quoted = Command::Argv(vec![folder.clone()]);
     let verify =
         format!("proctor key show --all > /tmp/proctor.pem && proctor receipt verify {quoted} --key /tmp/proctor.pem");
     let unavailable = format!("{} (pruned or damaged)", text::some_of(&exported.unavailable));
@@ -115,7 +115,7 @@ pub fn store(audit: &StoreAudit, style: Style) -> String {
 
 pub fn backed_up(backup: &BackedUp, style: Style) -> String {
     let folder = plain_line(&backup.folder);
-    let quoted = crate::model::Command::Argv(vec![folder.clone()]);
+    let quoted = Command::Argv(vec![folder.clone()]);
     joined([
         field("wrote", format!("{folder} ({}); it holds the store's private keys", Size(backup.bytes)), style),
         field("next", format!("PROCTOR_HOME={quoted} proctor store check"), style),

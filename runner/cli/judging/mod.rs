@@ -1,17 +1,19 @@
 //! The commands that judge a change.
 
 mod hooks;
-pub mod views;
+mod views;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Subcommand;
+
 pub use hooks::Hook;
 
 use super::args::PolicyChoice;
-use super::console::{Console, plain_line};
+use super::console::Console;
 use super::summary;
+use crate::model::plain::plain_line;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::judging::{GateQuery, read_review, read_spec};
 use crate::service::{Api, Service};

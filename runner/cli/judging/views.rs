@@ -1,12 +1,9 @@
 //! The judgement of a change, as text.
 
-use crate::cli::console::{Style, Tone, plain_line, shortened};
-use crate::cli::summary::field;
-use crate::cli::views::joined;
-use crate::formats;
+use crate::cli::console::{Style, Tone, field, joined};
+use crate::model::plain::plain_line;
 use crate::model::{Notice, text};
-use crate::service::Report;
-use crate::service::judging::{Challenged, CriterionStatus, FindingStatus, Gate};
+use crate::service::judging::{Challenged, Gate};
 
 pub fn gate(gate: &Gate, style: Style) -> String {
     let mut lines = Vec::new();
@@ -79,42 +76,4 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
         ),
     };
     joined(rows.chain([String::new(), closing]))
-}
-
-/// The criteria, the reviewers' findings and the remarks, for the summary of a result.
-pub fn account_lines(report: &Report, style: Style) -> Vec<String> {
-    let (account, mut lines) = (&report.account, Vec::new());
-    let line = |text: &str| shortened(&plain_line(text), 300);
-    for row in &account.criteria {
-        let tone = match row.status {
-            CriterionStatus::Verified => Tone::Good,
-            CriterionStatus::Unverified => Tone::Warning,
-            CriterionStatus::Failed | CriterionStatus::Invalid => Tone::Bad,
-        };
-        lines.push(format!(
-            "{} {}: {}",
-            style.paint(format!("{:10}", row.status), tone),
-            line(&row.id),
-            line(&row.text)
-        ));
-        lines.extend(row.evidence.iter().map(|evidence| format!("    {}", style.paint(line(evidence), Tone::Faint))));
-    }
-    for matched in &account.review_findings {
-        let tone = if matched.status == FindingStatus::Resolved { Tone::Good } else { Tone::Warning };
-        let confirmed = match text::some_of(&matched.confirmed_by) {
-            names if names.is_empty() => "this run does not confirm it".to_owned(),
-            names => format!("confirmed by {}", line(&names)),
-        };
-        lines.push(format!(
-            "{} {}'s finding: {} ({confirmed})",
-            style.paint(format!("{:10}", matched.status), tone),
-            line(&matched.reviewer),
-            line(&matched.finding.summary)
-        ));
-    }
-    if !account.review_findings.is_empty() && !account.new_failures.is_empty() {
-        lines.push(format!("No finding mentions {}.", line(&text::some_of(&account.new_failures))));
-    }
-    lines.extend(account.remarks.iter().map(|remark| line(&formats::remark(remark))));
-    lines
 }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::model::plain::plain_line;
+use crate::formats::patch_line;
 use crate::model::{Action, IdPrefix, text};
 use crate::service::Report;
 use crate::web::Visit;
@@ -43,7 +43,7 @@ fn lines(patch: &str) -> Markup {
         _ => "",
     };
     html! { pre.diff tabindex="0" {
-        @for line in patch.split_terminator('\n').take(LINES_SHOWN) { span class=(tone(line)) { (line.split('\t').map(plain_line).collect::<Vec<_>>().join("\t")) "\n" } }
+        @for line in patch.split_terminator('\n').take(LINES_SHOWN) { span class=(tone(line)) { (patch_line(line)) "\n" } }
         @if patch.lines().count() > LINES_SHOWN { span.faint { "proctor diff shows the rest." } }
     } }
 }

@@ -6,8 +6,8 @@ mod checks;
 use axum::response::{IntoResponse as _, Response};
 use maud::{Markup, html};
 
-use super::Visit;
 use super::layout::{self, badge, code, time};
+use super::{Visit, list};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Action, Digest, Result, State, text};
@@ -19,6 +19,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let report = &caller.on(Action::ReadResult, &id, Service::show)?;
     let id = report.id.map_or(id, Into::into);
     let (here, is_live) = (format!("{}/requests/{}", visit.home(), id.as_str()), report.state != State::Settled);
+    let heading = formats::verdict_or_state(report.verdict, report.state);
     let may = |action| caller.may(action, &id);
     let is_own = report.requester.as_ref().is_some_and(|requester| requester.name == caller.member.name);
     let signer =
@@ -26,7 +27,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let content = html! {
         div #summary data-live[is_live] {
             div.title {
-                h1 { (badge(formats::standing(report))) " " (formats::tally(report)) }
+                h1 { (badge(heading)) " " (formats::tally(report)) }
                 @if report.state == State::AwaitingApproval && may(Action::Permit) && !is_own {
                     form method="post" action={ (here) "/approve" } { button.primary #approve { "Approve" } }
                 }
@@ -62,8 +63,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
         }
         (environment(report))
     };
-    Ok(layout::page(&format!("{} {:.12}", formats::standing(report), id.as_str()), Some(&caller.member), content)
-        .into_response())
+    Ok(layout::page(&format!("{} {:.12}", heading, id.as_str()), Some(&caller.member), content).into_response())
 }
 
 fn criteria(report: &Report) -> Markup {
@@ -104,7 +104,7 @@ fn attempts(visit: &Visit, report: &Report) -> Markup {
         .and_then(|service| service.list(&ListQuery { filter, before: None, limit: 20 }));
     let others: Vec<_> =
         listed.into_iter().flat_map(|listing| listing.requests).filter(|other| Some(other.id) != report.id).collect();
-    html! { @if !others.is_empty() { h2 { "Other attempts on this snapshot" } ol.card.rows { @for other in &others { (super::list::row(other, &visit.home())) } } } }
+    html! { @if !others.is_empty() { h2 { "Other attempts on this snapshot" } ol.card.rows { @for other in &others { (list::row(other, &visit.home())) } } } }
 }
 
 fn receipt(report: &Report, signer: Option<Digest>, here: Option<&String>) -> Markup {
