@@ -14,6 +14,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt as _};
+
 use tools::Tool;
 
 use crate::model::{DeclineCode, Error, IdPrefix, Result};

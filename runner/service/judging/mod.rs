@@ -2,15 +2,17 @@
 
 mod account;
 mod base;
+mod blind_review;
 mod challenge;
 mod fails_first;
 mod gate;
+mod remarks;
 mod reports;
-mod reviews;
 mod task;
 
 pub use account::Account;
 pub(super) use base::BaseSource;
+pub use blind_review::asks_for_expectation;
 pub use challenge::Challenged;
 pub(super) use fails_first::{TestedBase, base_log};
 
