@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::submit::submission;
 use super::transport::Sent;
-use super::{Remote, USUAL_PATIENCE, submission};
+use super::{Remote, USUAL_PATIENCE};
 use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
 use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
 use crate::service::hosted::{GateAsk, RunOrder, Submission};
@@ -16,14 +17,18 @@ use crate::service::{
     Api, Ask, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
 };
 
-fn at(id: &IdPrefix, rest: &str) -> String {
+fn request_path(id: &IdPrefix, rest: &str) -> String {
     format!("requests/{}{rest}", id.as_str())
 }
 
 impl Remote {
-    fn say(&self, id: &IdPrefix, route: &str, body: Value) -> Result<Report> {
+    fn act_on(&self, id: &IdPrefix, route: &str, body: Value) -> Result<Report> {
         self.sender()?.refuse_credentials_in(&body)?;
-        Ok(self.with_applicability(self.post_for_result(&at(id, route), body, None)?))
+        Ok(self.with_applicability(self.post_for_result(&request_path(id, route), body, None)?))
+    }
+
+    fn queue_check(&self, id: &IdPrefix, number: usize) -> Result<Report> {
+        self.post_for_result(&request_path(id, &format!("/checks/{number}/run")), json!({}), None)
     }
 
     /// Whoever may run only single checks runs them in turn.
@@ -45,7 +50,7 @@ impl Remote {
         };
         let mut next = only.or_else(|| (1..=report.checks.len()).find(|&number| is_ready(&report, number)));
         while let Some(number) = next {
-            let queued = self.post_for_result(&at(id, &format!("/checks/{number}/run")), json!({}), None)?;
+            let queued = self.queue_check(id, number)?;
             report = self.follow(queued, Some(number), false, observer)?;
             let goes_on = only.is_none() && !report.is_at_rest(None) && !self.local.is_interrupted();
             next = (1..=report.checks.len()).find(|&number| goes_on && is_ready(&report, number));
@@ -57,7 +62,7 @@ impl Remote {
 impl Api for Remote {
     fn capture(&self, source: &Source, include: &[String], _: Option<&Path>) -> Result<Snapshot> {
         let sender = self.sender()?;
-        self.upload(&sender, &sender.capture(source, include)?)
+        self.upload(&sender, &sender.capture(source, include)?, false)
     }
 
     fn run(
@@ -82,11 +87,12 @@ impl Api for Remote {
     }
 
     fn start_check(&self, id: &IdPrefix, number: usize) -> Result<()> {
-        self.post_for_result(&at(id, &format!("/checks/{number}/run")), json!({}), None).map(drop)
+        self.queue_check(id, number).map(drop)
     }
 
     fn wait(&self, id: &IdPrefix, only: Option<usize>, patience: Duration) -> Result<Report> {
-        Ok(self.with_applicability(self.get(&at(id, ""), json!({ "wait": patience.as_secs(), "check": only }))?))
+        Ok(self
+            .with_applicability(self.get(&request_path(id, ""), json!({ "wait": patience.as_secs(), "check": only }))?))
     }
 
     fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
@@ -110,7 +116,7 @@ impl Api for Remote {
         let report = self.show(id)?;
         let applicability = Some(report.applicability).filter(|known| *known != Applicability::NotChecked);
         let order = RunOrder { check: only, backend: offer.backend, image: offer.image.clone(), applicability };
-        match self.post_for_result(&at(id, "/run"), json!(order), None) {
+        match self.post_for_result(&request_path(id, "/run"), json!(order), None) {
             Err(Error::Declined { code: DeclineCode::Forbidden, .. })
                 if offer.backend.is_none() && offer.image.is_none() =>
             {
@@ -121,11 +127,11 @@ impl Api for Remote {
     }
 
     fn cancel(&self, id: &IdPrefix) -> Result<Report> {
-        self.say(id, "/cancel", json!({}))
+        self.act_on(id, "/cancel", json!({}))
     }
 
     fn approve(&self, id: &IdPrefix) -> Result<Report> {
-        self.say(id, "/approve", json!({}))
+        self.act_on(id, "/approve", json!({}))
     }
 
     fn show(&self, id: &IdPrefix) -> Result<Report> {
@@ -147,34 +153,35 @@ impl Api for Remote {
     }
 
     fn log_page(&self, id: &IdPrefix, query: &LogQuery) -> Result<LogPage> {
-        self.get(&at(id, "/log"), json!(query))
+        self.get(&request_path(id, "/log"), json!(query))
     }
 
     fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
         if !live {
-            return self.get(&at(id, "/diff"), Value::Null);
+            return self.get(&request_path(id, "/diff"), Value::Null);
         }
-        let snapshot = self.get::<Report>(&at(id, ""), Value::Null).ok().and_then(|report| report.snapshot);
+        let snapshot = self.get::<Report>(&request_path(id, ""), Value::Null).ok().and_then(|report| report.snapshot);
         self.local.diff(&snapshot.map_or_else(|| id.clone(), |snapshot| snapshot.id.into()), true)
     }
 
     fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
-        self.get(&at(id, "/file"), json!({ "path": path, "base": from_base }))
+        self.get(&request_path(id, "/file"), json!({ "path": path, "base": from_base }))
     }
 
     fn fetch_artifacts(&self, id: &IdPrefix, only: Option<usize>, out: &Path) -> Result<Fetched> {
         let download = |digest| {
-            let path = format!("teams/{}/{}", self.standing()?.member.team, at(id, &format!("/artifacts/{digest}")));
+            let path =
+                format!("teams/{}/{}", self.standing()?.member.team, request_path(id, &format!("/artifacts/{digest}")));
             self.persist(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, USUAL_PATIENCE)? {
                 answer if answer.status == 200 => Ok(answer.body),
                 answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
             })
         };
-        self.local.place_artifacts(&self.get(&at(id, ""), Value::Null)?, only, out, Some(&download))
+        self.local.place_artifacts(&self.get(&request_path(id, ""), Value::Null)?, only, out, Some(&download))
     }
 
     fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
-        self.get(&at(id, "/bundle"), json!({ "with_source": with_source }))
+        self.get(&request_path(id, "/bundle"), json!({ "with_source": with_source }))
     }
 
     fn public_key(&self, with_earlier: bool) -> Result<KeyReport> {
@@ -192,7 +199,7 @@ impl Api for Remote {
         match sender.gate_base(query, &snapshot)? {
             Ok(base) => {
                 let (base, snapshot) =
-                    (self.upload_base(&sender, &base)?, self.upload(&sender, &snapshot)?.id.to_string());
+                    (self.upload_base(&sender, &base)?, self.upload(&sender, &snapshot, false)?.id.to_string());
                 self.post("gate", json!(GateAsk { snapshot, base, base_given: query.base.is_some() }))
             }
             Err(closed) => Ok(closed),
@@ -200,23 +207,23 @@ impl Api for Remote {
     }
 
     fn challenge(&self, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
-        self.post(&at(id, "/challenge"), json!({ "budget": most }))
+        self.post(&request_path(id, "/challenge"), json!({ "budget": most }))
     }
 
     fn submit_review(&self, id: &IdPrefix, review: Review) -> Result<Report> {
-        self.say(id, "/reviews", json!(review))
+        self.act_on(id, "/reviews", json!(review))
     }
 
     fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Report> {
-        self.say(id, "/expectation", json!({ "text": text }))
+        self.act_on(id, "/expectation", json!({ "text": text }))
     }
 
     fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Report> {
-        self.say(id, "/withdrawal", json!({ "reason": reason }))
+        self.act_on(id, "/withdrawal", json!({ "reason": reason }))
     }
 
     fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Report> {
-        self.say(id, "/accept", json!({ "reason": reason, "overrule": overrules }))
+        self.act_on(id, "/accept", json!({ "reason": reason, "overrule": overrules }))
     }
 
     fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {

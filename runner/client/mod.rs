@@ -2,20 +2,20 @@
 
 mod api;
 mod follow;
+mod submit;
 mod transport;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
+
 use transport::{Sent, Transport};
 
-use crate::model::{DeclineCode, Digest, Error, Result, Snapshot, exit_status};
-use crate::service::hosted::Submission;
+use crate::model::{DeclineCode, Error, Result, exit_status};
 use crate::service::sending::{Sender, Standing};
-use crate::service::{Ask, Report, Service, Source};
+use crate::service::{Report, Service};
 
 /// How long a full queue, or a server that is restarting, is waited for.
 const PERSISTENCE: Duration = Duration::from_secs(60);
@@ -101,60 +101,4 @@ impl Remote {
             .map_or(report.applicability, |snapshot| self.local.applicability_here(snapshot.id));
         Report { applicability, ..report }
     }
-
-    fn upload(&self, sender: &Sender, snapshot: &Snapshot) -> Result<Snapshot> {
-        self.upload_as(sender, snapshot, false)
-    }
-
-    fn upload_as(&self, sender: &Sender, snapshot: &Snapshot, is_base: bool) -> Result<Snapshot> {
-        #[derive(Deserialize)]
-        struct Lacked {
-            missing: Vec<Digest>,
-        }
-        let lacking = |ids: &[Digest]| Ok(self.post::<Lacked>("objects/missing", json!({ "ids": ids }))?.missing);
-        let send = |in_doubt| {
-            Ok(self
-                .call(
-                    "snapshots",
-                    &json!({ "base": is_base }),
-                    &Sent::Upload(&sender.upload_of(snapshot, &lacking, in_doubt)?),
-                )?
-                .0)
-        };
-        match send(false) {
-            Err(Error::Declined { code: DeclineCode::MissingObjects, .. }) => send(true),
-            sent => sent,
-        }
-    }
-
-    /// The id by which the server knows a base.
-    fn upload_base(&self, sender: &Sender, given: &str) -> Result<String> {
-        sender
-            .capture_base(given)?
-            .map_or_else(|| Ok(given.to_owned()), |base| Ok(self.upload_as(sender, &base, true)?.id.to_string()))
-    }
-
-    /// Captures and uploads the source, unless the submission names a snapshot. With no key, one is made up, so
-    /// that the call can be repeated if the connection breaks.
-    fn submit(&self, source: Option<&Source>, submission: Submission, key: Option<&str>) -> Result<Report> {
-        let (sender, asked) = (self.sender()?, submission.ask.clone());
-        let submit = || {
-            let mut submission = Submission { ask: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
-            if let Some(source) = source {
-                submission.snapshot = self
-                    .upload(&sender, &sender.capture(source, &std::mem::take(&mut submission.ask.include))?)?
-                    .id
-                    .to_string();
-            }
-            submission.ask.base = asked.base.as_ref().map(|base| self.upload_base(&sender, base)).transpose()?;
-            // A header cannot hold every text.
-            let key = key.map_or_else(|| crate::machine::random::<32>().map(Digest), |key| Ok(Digest::of(key)))?;
-            self.post_for_result("requests", json!(submission), Some(&key.to_string()))
-        };
-        sender.as_result(&asked, submit())
-    }
-}
-
-fn submission(policy: Option<&std::path::Path>, ask: &Ask) -> Submission {
-    Submission { ask: ask.clone(), policy: policy.map(|policy| policy.display().to_string()), ..Submission::default() }
 }

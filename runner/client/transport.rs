@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use ureq::RequestBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::model::{DeclineCode, Error, InputCode, Problem, Result};
@@ -88,43 +89,32 @@ impl Transport {
 
     /// `query` is an object, whose nulls are left out. `patience` is for the start of the answer.
     pub fn send(&self, path: &str, query: &Value, sent: &Sent, patience: Duration) -> Result<Answer> {
-        let (url, bearer) = (format!("{}/api/v1/{path}", self.url), format!("Bearer {}", self.token));
-        let pairs = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let pairs = pairs.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
-        let post = |pairs| {
-            self.agent
-                .post(&url)
-                .query_pairs(pairs)
-                .header("authorization", &bearer)
-                .config()
-                .timeout_recv_response(Some(patience))
-                .build()
-        };
+        let url = format!("{}/api/v1/{path}", self.url);
+        let post = || self.prepare(self.agent.post(&url), query, patience);
         let response = match sent {
-            Sent::Nothing => self
-                .agent
-                .get(&url)
-                .query_pairs(pairs)
-                .header("authorization", &bearer)
-                .config()
-                .timeout_recv_response(Some(patience))
-                .build()
-                .call(),
+            Sent::Nothing => self.prepare(self.agent.get(&url), query, patience).call(),
             Sent::Json(body, key) => key
                 .iter()
-                .fold(post(pairs), |post, key| post.header("idempotency-key", *key))
+                .fold(post(), |post, key| post.header("idempotency-key", *key))
                 .content_type("application/json")
                 .send(body.to_string()),
             Sent::Upload(file) => (&**file)
                 .rewind()
                 .map_err(Into::into)
-                .and_then(|()| post(pairs).content_type("application/octet-stream").send(*file)),
+                .and_then(|()| post().content_type("application/octet-stream").send(*file)),
         };
         let response = response.map_err(|cause| self.unavailable(&format!("cannot be reached: {cause}")))?;
         Ok(Answer {
             status: response.status().as_u16(),
             body: Box::new(response.into_body().into_reader().take(LARGEST_ANSWER)),
         })
+    }
+
+    fn prepare<B>(&self, request: RequestBuilder<B>, query: &Value, patience: Duration) -> RequestBuilder<B> {
+        let pairs = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let pairs = pairs.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        let request = request.query_pairs(pairs).header("authorization", format!("Bearer {}", self.token));
+        request.config().timeout_recv_response(Some(patience)).build()
     }
 
     fn unavailable(&self, problem: &str) -> Error {

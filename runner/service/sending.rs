@@ -8,14 +8,16 @@ use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 use super::admit::{refuse_credential, refuse_credentials_in_checks};
+use super::hosted::MOST_IDS;
 use super::judging::{Gate, GateQuery};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, Check, Digest, Error, InputCode, Member, Origin, RepoPath, Result, Snapshot,
+    AdmittedPolicy, Applicability, BlockerCode, Check, Digest, Error, InputCode, Member, Origin, RepoPath, Result,
+    Size, Snapshot,
 };
 use crate::policy::Policy;
-use crate::snapshot::{Entry, Location, Mode, empty_tree, write_packed};
+use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
 
 /// A virtual environment names the paths and the Python of the machine that made it.
 const UNPORTABLE_LAYER: &str = "python";
@@ -34,16 +36,12 @@ impl Standing {
             return Ok(());
         }
         let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
-        Err(Error::refused(
-            crate::model::BlockerCode::PolicyDenied,
-            message,
-            "Leave out --policy, and unset PROCTOR_POLICY.",
-        ))
+        Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --policy, and unset PROCTOR_POLICY."))
     }
 }
 
 /// Says which of these objects the server lacks.
-pub type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
+type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
 
 /// The local side of one call, under the team's policy.
 pub struct Sender<'a> {
@@ -89,11 +87,10 @@ impl Sender<'_> {
 
     /// `None` if it is no revision here, and so may be a snapshot that the server has.
     pub fn capture_base(&self, given: &str) -> Result<Option<Snapshot>> {
-        if !crate::snapshot::is_revision(&self.location, given) {
+        if !is_revision(&self.location, given) {
             return Ok(None);
         }
-        let staged =
-            self.service.stage(&self.location, &Source::Base(given.to_owned()), &[], &self.policy, &self.secrets)?;
+        let staged = self.service.stage_base(&self.location, given, &self.policy, &self.secrets)?;
         self.service.keep_as_base(&staged, false).map(|()| Some(staged.capture.snapshot))
     }
 
@@ -164,13 +161,8 @@ impl Sender<'_> {
         while !level.is_empty() {
             level.retain(|entry| seen.insert(entry.id));
             let ids: Vec<_> = level.iter().map(|entry| entry.id).collect();
-            let lacked: HashSet<_> = ids
-                .chunks(super::hosted::MOST_IDS)
-                .map(lacking)
-                .collect::<Result<Vec<_>>>()?
-                .into_iter()
-                .flatten()
-                .collect();
+            let lacked: HashSet<_> =
+                ids.chunks(MOST_IDS).map(lacking).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
             for entry in std::mem::take(&mut level) {
                 if lacked.contains(&entry.id) {
                     write_packed(objects, entry, &mut upload)?;
@@ -183,7 +175,7 @@ impl Sender<'_> {
         let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
         let (size, limit) = (file.stream_position().context("writing an upload")?, self.policy.settings.hosting.upload);
         if size > limit.0 {
-            let message = format!("The upload has {}, and the team's limit is {limit}.", crate::model::Size(size));
+            let message = format!("The upload has {}, and the team's limit is {limit}.", Size(size));
             return Err(Error::invalid(
                 InputCode::Upload,
                 message,

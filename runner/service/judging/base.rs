@@ -55,7 +55,13 @@ impl Service {
         }
     }
 
-    fn stage_base(&self, location: &Location, revision: &str, policy: &Policy, secrets: &Secrets) -> Result<Staged> {
+    pub(in crate::service) fn stage_base(
+        &self,
+        location: &Location,
+        revision: &str,
+        policy: &Policy,
+        secrets: &Secrets,
+    ) -> Result<Staged> {
         self.stage(location, &Source::Base(revision.to_owned()), &[], policy, secrets)
     }
 
