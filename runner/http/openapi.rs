@@ -4,7 +4,7 @@ use schemars::JsonSchema as _;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::routes::{Input, Kind, ROUTES, Route};
+use super::routes::{Input, Kind, Output, ROUTES, Route};
 use crate::model::{Member, Problem, Role};
 
 const ROLES: [Role; 6] =
@@ -70,13 +70,10 @@ fn operation(route: &Route) -> Value {
     let key = is_submission.then(
         || json!({ "name": "Idempotency-Key", "in": "header", "schema": { "type": "string", "maxLength": 255 } }),
     );
-    let last = route.path.rsplit('/').next().unwrap_or_default();
-    let is_result = is_submission
-        || ["{id}", "run", "cancel", "approve", "reviews", "expectation", "withdrawal", "accept"].contains(&last);
-    let content = match last {
-        "{sha256}" => json!({ "application/octet-stream": {} }),
-        _ if is_result => json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Result" } } }),
-        _ => json!({ "application/json": { "schema": { "type": "object" } } }),
+    let content = match route.output {
+        Output::Document => json!({ "application/json": { "schema": { "type": "object" } } }),
+        Output::Result => json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Result" } } }),
+        Output::Bytes => json!({ "application/octet-stream": {} }),
     };
     let may = |role: &Role| {
         "any"

@@ -20,6 +20,7 @@ pub struct Route {
     /// Beneath the team, unless it begins with a slash.
     pub path: &'static str,
     pub input: Input,
+    pub output: Output,
     pub summary: &'static str,
     /// What the caller must be allowed to do. A request may narrow that further.
     pub action: Action,
@@ -34,8 +35,15 @@ pub enum Input {
     Upload,
 }
 
+pub enum Output {
+    Document,
+    /// A request's result.
+    Result,
+    Bytes,
+}
+
 /// A name, a type and a description.
-pub type Parameter = (&'static str, Kind, &'static str);
+type Parameter = (&'static str, Kind, &'static str);
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -45,6 +53,14 @@ pub enum Kind {
 }
 
 impl Route {
+    const fn with(self, parameters: &'static [Parameter]) -> Self {
+        Self { parameters, ..self }
+    }
+
+    const fn giving(self, output: Output) -> Self {
+        Self { output, ..self }
+    }
+
     pub fn full_path(&self) -> String {
         if self.path.starts_with('/') {
             format!("/api/v1{}", self.path)
@@ -95,11 +111,7 @@ const fn route(
     summary: &'static str,
     answer: fn(&mut Call) -> Result<Reply>,
 ) -> Route {
-    Route { path, input, summary, action, parameters: &[], answer }
-}
-
-const fn with(parameters: &'static [Parameter], route: Route) -> Route {
-    Route { parameters, ..route }
+    Route { path, input, output: Output::Document, summary, action, parameters: &[], answer }
 }
 
 const LIST: &[Parameter] = &[
@@ -130,76 +142,121 @@ pub static ROUTES: &[Route] = &[
     route("/me", Input::Get, Action::Look, "The token's team, name and roles, and the team's policy.", |call| {
         document(Ok(call.caller.standing()))
     }),
-    with(&[("all", Kind::Flag, "Earlier keys too.")], route("key", Input::Get, Action::Look, "The public key.", |call| {
+
+    route("key", Input::Get, Action::Look, "The public key.", |call| {
         document(call.caller.allowed(Action::Look)?.public_key(call.given("all")?.unwrap_or(false)))
-    })),
-    with(&[("after", Kind::Number, "The id of the last event seen."), WAIT], route("events", Input::Get, Action::Look,
-        "The caller's own events. With `Accept: text/event-stream` it is a stream, which `Last-Event-ID` resumes.", events)),
+    })
+    .with(&[("all", Kind::Flag, "Earlier keys too.")]),
+
+    route("events", Input::Get, Action::Look,
+        "The caller's own events. With `Accept: text/event-stream` it is a stream, which `Last-Event-ID` resumes.", events)
+    .with(&[("after", Kind::Number, "The id of the last event seen."), WAIT]),
+
     route("objects/missing", Input::Json(Ids::json_schema), Action::Ask, "Which of these objects the team's store lacks.", |call| {
         document(call.caller.missing_objects(call.json::<Ids>()?.ids).map(|missing| json!({ "missing": missing })))
     }),
-    with(&[("base", Kind::Flag, "It is only a base, and replaces no earlier upload's description.")],
-        route("snapshots", Input::Upload, Action::Ask, "Upload a snapshot: a tar, or a client's pack of new objects.", upload)),
-    with(&[WAIT], route("requests", Input::Json(Submission::json_schema), Action::Ask,
-        "Make a request, and queue it. The same `Idempotency-Key` always gives the same request.", submit)),
-    with(LIST, route("requests", Input::Get, Action::Read, "The team's requests, latest first.", list)),
-    with(&[WAIT, ("check", Kind::Number, "Wait only for this check.")], route("requests/{id}", Input::Get, Action::ReadResult, "A request's result.", |call| {
+
+    route("snapshots", Input::Upload, Action::Ask, "Upload a snapshot: a tar, or a client's pack of new objects.", upload)
+    .with(&[("base", Kind::Flag, "It is only a base, and replaces no earlier upload's description.")]),
+
+    route("requests", Input::Json(Submission::json_schema), Action::Ask,
+        "Make a request, and queue it. The same `Idempotency-Key` always gives the same request.", submit)
+    .with(&[WAIT])
+    .giving(Output::Result),
+
+    route("requests", Input::Get, Action::Read, "The team's requests, latest first.", list)
+    .with(LIST),
+
+    route("requests/{id}", Input::Get, Action::ReadResult, "A request's result.", |call| {
         result(call.caller.result(&call.id()?), call.given("check")?)
-    })),
-    with(&[WAIT], route("requests/{id}/run", Input::Json(RunOrder::json_schema), Action::Run, "Queue what has not run.", |call| {
+    })
+    .with(&[WAIT, ("check", Kind::Number, "Wait only for this check.")])
+    .giving(Output::Result),
+
+    route("requests/{id}/run", Input::Json(RunOrder::json_schema), Action::Run, "Queue what has not run.", |call| {
         let order: RunOrder = call.json()?;
         result(call.caller.run(Action::Run, &call.id()?, &order), order.check)
-    })),
-    with(&[WAIT], route("requests/{id}/checks/{index}/run", Input::Nothing, Action::RunOneCheck, "Queue one declared check, unless it has started.", |call| {
+    })
+    .with(&[WAIT])
+    .giving(Output::Result),
+
+    route("requests/{id}/checks/{index}/run", Input::Nothing, Action::RunOneCheck, "Queue one declared check, unless it has started.", |call| {
         let order = RunOrder { check: Some(call.path("index")?), ..RunOrder::default() };
         result(call.caller.run(Action::RunOneCheck, &call.id()?, &order), order.check)
-    })),
+    })
+    .with(&[WAIT])
+    .giving(Output::Result),
+
     route("requests/{id}/cancel", Input::Nothing, Action::Cancel, "Stop the running checks, and cancel the rest.", |call| {
         document(call.on(Action::Cancel, Service::cancel))
-    }),
+    })
+    .giving(Output::Result),
+
     route("requests/{id}/approve", Input::Nothing, Action::Permit, "Permit a request that the policy holds back.", |call| {
         document(call.caller.approve(&call.id()?))
-    }),
-    with(LOG, route("requests/{id}/log", Input::Get, Action::Read, "A page of a check's output.", |call| {
+    })
+    .giving(Output::Result),
+
+    route("requests/{id}/log", Input::Get, Action::Read, "A page of a check's output.", |call| {
         document(call.on(Action::Read, |service, id| service.log_page(id, &call.query()?)))
-    })),
+    })
+    .with(LOG),
+
     route("requests/{id}/diff", Input::Get, Action::Read, "The change against its base.", |call| {
         document(call.on(Action::Read, |service, id| service.diff(id, false)))
     }),
-    with(&[("path", Kind::Text, "From the root of the tree."), ("base", Kind::Flag, "As the base has it.")], route("requests/{id}/file", Input::Get, Action::Read, "A file's text, or a folder's entries.", |call| {
+
+    route("requests/{id}/file", Input::Get, Action::Read, "A file's text, or a folder's entries.", |call| {
         let (path, from_base) = (call.given("path")?.unwrap_or_default(), call.given("base")?.unwrap_or(false));
         document(call.on(Action::Read, |service, id| service.read_file(id, &path, from_base)))
-    })),
+    })
+    .with(&[("path", Kind::Text, "From the root of the tree."), ("base", Kind::Flag, "As the base has it.")]),
+
     route("requests/{id}/artifacts/{sha256}", Input::Get, Action::Read, "An artifact's bytes.", |call| {
         let file = call.on(Action::Read, |service, id| service.open_artifact(id, call.path("sha256")?))?;
         Ok(Reply::Done(reply::download(file, "artifact")))
-    }),
-    with(&[("with_source", Kind::Flag, "Add the source.")], route("requests/{id}/bundle", Input::Get, Action::Read, "The receipt's bundle, each file in base64.", |call| {
+    })
+    .giving(Output::Bytes),
+
+    route("requests/{id}/bundle", Input::Get, Action::Read, "The receipt's bundle, each file in base64.", |call| {
         document(call.caller.bundle(&call.id()?, call.given("with_source")?.unwrap_or(false)))
-    })),
+    })
+    .with(&[("with_source", Kind::Flag, "Add the source.")]),
+
     route("requests/{id}/reviews", Input::Json(Review::json_schema), Action::Review, "Submit a review.", |call| {
         document(call.on(Action::Review, |service, id| service.submit_review(id, call.json()?)))
-    }),
+    })
+    .giving(Output::Result),
+
     route("requests/{id}/expectation", Input::Json(Expectation::json_schema), Action::Review, "Record what a reviewer expects.", |call| {
         document(call.on(Action::Review, |service, id| service.record_expectation(id, &call.json::<Expectation>()?.text)))
-    }),
+    })
+    .giving(Output::Result),
+
     route("requests/{id}/withdrawal", Input::Json(Withdrawal::json_schema), Action::Review, "Take back one's own reviews.", |call| {
         document(call.on(Action::Review, |service, id| service.withdraw_review(id, &call.json::<Withdrawal>()?.reason)))
-    }),
+    })
+    .giving(Output::Result),
+
     route("requests/{id}/accept", Input::Json(Acceptance::json_schema), Action::Permit, "Record a sign-off or a waiver.", |call| {
         let Acceptance { reason, overrule } = call.json()?;
         document(call.on(Action::Permit, |service, id| service.accept(id, &reason, overrule)))
-    }),
+    })
+    .giving(Output::Result),
+
     route("requests/{id}/challenge", Input::Json(Challenge::json_schema), Action::Challenge, "List what no check notices. It answers when it is done.", |call| {
         document(call.caller.challenge(&call.id()?, call.json::<Challenge>()?.budget))
     }),
+
     route("tasks/extend", Input::Json(Extension::json_schema), Action::Permit, "Allow a task more attempts.", |call| {
         let Extension { task, by, reason } = call.json()?;
         document(call.caller.allowed(Action::Permit)?.extend_task(&task, by.unwrap_or(NonZeroU32::MIN), reason))
     }),
+
     route("gate", Input::Json(GateAsk::json_schema), Action::Ask, "Whether a snapshot has the evidence that its base asks for.", |call| {
         document(call.caller.gate(&call.json()?))
     }),
+
     route("ledger/checkpoint", Input::Get, Action::Read, "A signed checkpoint of the team's ledger.", |call| {
         document(call.caller.allowed(Action::Read)?.checkpoint())
     }),
