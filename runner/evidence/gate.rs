@@ -1,16 +1,19 @@
 //! The gate's rules. It trusts nothing that the author of the change chose.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::criteria::is_proof;
 use super::{CriterionStatus, Entry, History, criterion_rows};
+use crate::model::plain::shortened;
 use crate::model::{
-    Asked, Check, Digest, Effect, FindingCode, Notice, Outcome, ProtectedChange, Record, Remark, RequestId,
+    Asked, Check, Digest, Effect, FindingCode, Notice, Outcome, ProtectedChange, Record, Remark, Request, RequestId,
     ReviewVerdict, Said, differences, named_enum, text,
 };
 
 named_enum! {
-    ClosureCode {
+    GateCode {
         NoBase = "no_base",
         NoRequiredChecks = "no_required_checks",
         NoEvidence = "no_evidence",
@@ -18,8 +21,8 @@ named_enum! {
         ProtectedPathChanged = "protected_path_changed",
         CriterionUnverified = "criterion_unverified",
         UnnoticedChange = "unnoticed_change",
-ChallengeRequired = "challenge_required",
-ReviewRequired = "review_required",
+        ChallengeRequired = "challenge_required",
+        ReviewRequired = "review_required",
         ChangesRequested = "changes_requested",
         Rejected = "rejected",
         SignOffRequired = "sign_off_required",
@@ -28,14 +31,14 @@ ReviewRequired = "review_required",
 
 /// One reason why the gate is closed.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Closure {
-    pub code: ClosureCode,
+pub struct GateReason {
+    pub code: GateCode,
     pub message: String,
     pub remedy: String,
 }
 
-impl Closure {
-    pub fn new(code: ClosureCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+impl GateReason {
+    pub fn new(code: GateCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { code, message: message.into(), remedy: remedy.into() }
     }
 }
@@ -67,12 +70,12 @@ pub struct GateCase<'a> {
     pub rerun: &'a str,
 }
 
-/// The gate is open if there is no closure.
-pub fn weigh(case: &GateCase) -> (Vec<GateEvidence>, Vec<Closure>) {
-    let (mut evidence, mut closures) = (Vec::new(), Vec::new());
+/// The gate is open if there is no reason to close it.
+pub fn weigh(case: &GateCase) -> (Vec<GateEvidence>, Vec<GateReason>) {
+    let (mut evidence, mut reasons) = (Vec::new(), Vec::new());
     if case.required.is_empty() {
-        closures.push(Closure::new(
-            ClosureCode::NoRequiredChecks,
+        reasons.push(GateReason::new(
+            GateCode::NoRequiredChecks,
             "The base requires no check.",
             "Commit a proctor.toml with at least one check to the trusted branch. `proctor init` starts one.",
         ));
@@ -80,45 +83,58 @@ pub fn weigh(case: &GateCase) -> (Vec<GateEvidence>, Vec<Closure>) {
     for check in case.required {
         match case.evidence_for(check) {
             Ok(found) => evidence.push(found),
-            Err(closure) => closures.push(closure),
+            Err(reason) => reasons.push(reason),
         }
-        closures.extend(case.unsuccessful_start(check));
+        reasons.extend(case.unsuccessful_start(check));
     }
     let suspicious = text::some_of(case.protected.iter().filter(|change| change.suspicious));
-    if !suspicious.is_empty() && case.acceptances().next().is_none() {
-        closures.push(Closure::new(
-            ClosureCode::ProtectedPathChanged,
+    if !suspicious.is_empty() && !case.is_accepted() {
+        reasons.push(GateReason::new(
+            GateCode::ProtectedPathChanged,
             format!("The change alters its own evidence: {suspicious}."),
             format!("Undo that, or {}", case.how_to_accept()),
         ));
     }
-    closures.extend(case.unmet_criteria());
-    closures.extend(case.open_challenge());
-    closures.extend(case.objections());
+    reasons.extend(case.unmet_criteria());
+    reasons.extend(case.open_challenge());
+    reasons.extend(case.objections());
     let is_approved = case
         .history
         .standing_reviews()
         .any(|(entry, _, review)| case.is_on_snapshot(entry) && review.verdict == ReviewVerdict::Approve);
     if case.needs_review && !is_approved {
-        closures.push(Closure::new(
-            ClosureCode::ReviewRequired,
+        reasons.push(GateReason::new(
+            GateCode::ReviewRequired,
             "The policy asks for an approving review, and this tree has none.",
             format!("Have someone else run `proctor review submit {} FILE`.", case.latest_id()),
         ));
     }
-    if case.needs_sign_off && case.acceptances().next().is_none() {
-        closures.push(Closure::new(
-            ClosureCode::SignOffRequired,
+    if case.needs_sign_off && !case.is_accepted() {
+        reasons.push(GateReason::new(
+            GateCode::SignOffRequired,
             "The policy asks for a person's sign-off, and this tree has none.",
             format!("Once the checks have run, {}", case.how_to_accept()),
         ));
     }
-    (evidence, closures)
+    (evidence, reasons)
 }
 
 impl GateCase<'_> {
     fn is_on_snapshot(&self, entry: &Entry) -> bool {
         entry.record.request.snapshot.id == self.snapshot
+    }
+
+    fn is_on_base(&self, request: &Request) -> bool {
+        request.judging.base.as_ref().is_some_and(|base| base.id == self.base)
+    }
+
+    /// Under this policy, and in the environment that the base asks for.
+    fn is_as_asked(&self, request: &Request) -> bool {
+        request.policy.digest == self.policy && request.judging.asked == *self.asked
+    }
+
+    fn is_accepted(&self) -> bool {
+        self.acceptances().next().is_some()
     }
 
     /// Latest first.
@@ -140,7 +156,7 @@ impl GateCase<'_> {
         on_snapshot.filter(|remark| matches!(remark.said, Said::Acceptance { .. }))
     }
 
-    fn evidence_for(&self, required: &Check) -> Result<GateEvidence, Closure> {
+    fn evidence_for(&self, required: &Check) -> Result<GateEvidence, GateReason> {
         let mut nearest_miss = None;
         for record in self.records() {
             for (index, check, _) in record.checks().filter(|(_, check, _)| check.command == required.command) {
@@ -168,8 +184,8 @@ impl GateCase<'_> {
             required.label(),
             nearest_miss.unwrap_or_default()
         );
-        Err(Closure::new(
-            ClosureCode::NoEvidence,
+        Err(GateReason::new(
+            GateCode::NoEvidence,
             message,
             format!("Run `{}`, with the base's proctor.toml unchanged.", self.rerun),
         ))
@@ -183,7 +199,6 @@ impl GateCase<'_> {
         let mut faults =
             [differences(&comparable(required), &comparable(check)), differences(self.asked, &request.judging.asked)]
                 .concat();
-        let is_on_the_base = request.judging.base.as_ref().is_some_and(|base| base.id == self.base);
         let lowering = record.findings().filter(|finding| {
             finding.effect == Effect::Lowers
                 && finding.check.is_none_or(|check| check == number)
@@ -203,7 +218,7 @@ impl GateCase<'_> {
                 "it asked for fewer tests".to_owned(),
             ),
             (
-                required.fails_on_base && !(is_on_the_base && check.fails_on_base && is_proof(check, result)),
+                required.fails_on_base && !(self.is_on_base(request) && check.fails_on_base && is_proof(check, result)),
                 "it was not shown to fail on this base".to_owned(),
             ),
         ];
@@ -212,7 +227,7 @@ impl GateCase<'_> {
     }
 
     /// In any environment, so that retrying until green opens nothing. A waiver covers only what it could have seen.
-    fn unsuccessful_start(&self, required: &Check) -> Option<Closure> {
+    fn unsuccessful_start(&self, required: &Check) -> Option<GateReason> {
         let waived_until = self.acceptances().map(|remark| remark.at).max();
         self.records().find_map(|record| {
             let key = record.request.attempt_key(required);
@@ -223,8 +238,8 @@ impl GateCase<'_> {
                     && !is_waived
                     && record.request.attempt_key(check) == key
             })?;
-            Some(Closure::new(
-                ClosureCode::UnsuccessfulAttempt,
+            Some(GateReason::new(
+                GateCode::UnsuccessfulAttempt,
                 format!(
                     "A start of the required check `{}` on this tree ended as {}, in {:.12}.",
                     required.label(),
@@ -246,37 +261,35 @@ impl GateCase<'_> {
             .find_map(|request| Some((request.id, request.judging.criteria_digest()?)))
     }
 
-    fn unmet_criteria(&self) -> Vec<Closure> {
+    fn unmet_criteria(&self) -> Vec<GateReason> {
         let Some((stated_in, digest)) = self.criteria_in_force() else { return Vec::new() };
         let counts = |record: &&Record| {
             let request = &record.request;
             request.judging.criteria_digest() == Some(digest)
-                && request.policy.digest == self.policy
-                && request.judging.asked == *self.asked
+                && self.is_as_asked(request)
                 && (self.allows_installed || request.environment.layers.is_empty())
         };
         let Some(record) = self.records().find(counts) else {
             let message = format!(
                 "The criteria of {stated_in:.12} have no evidence on this tree, under this policy and in the base's environment."
             );
-            return vec![Closure::new(
-                ClosureCode::CriterionUnverified,
+            return vec![GateReason::new(
+                GateCode::CriterionUnverified,
                 message,
                 format!("Run `{} --criteria FILE`.", self.rerun),
             )];
         };
-        let is_on_the_base = record.request.judging.base.as_ref().is_some_and(|base| base.id == self.base);
         let rows = criterion_rows(record, self.history, self.needs_review).into_iter().filter_map(|row| {
             let mut checks = record.checks().filter(|(number, ..)| row.checks.contains(number));
             let message = if row.status != CriterionStatus::Verified {
                 format!("The criterion `{}` is {}: {}.", row.id, row.status, row.evidence.join(". "))
-            } else if !is_on_the_base && checks.any(|(_, check, _)| check.fails_on_base) {
+            } else if !self.is_on_base(&record.request) && checks.any(|(_, check, _)| check.fails_on_base) {
                 format!("The criterion `{}` was demonstrated on another base.", row.id)
             } else {
                 return None;
             };
-            Some(Closure::new(
-                ClosureCode::CriterionUnverified,
+            Some(GateReason::new(
+                GateCode::CriterionUnverified,
                 message,
                 format!(
                     "See `proctor show {:.12}`. Give it a passing check, or an approving review.",
@@ -295,17 +308,16 @@ impl GateCase<'_> {
         };
         let is_a_criterions = request.judging.criteria_digest() == in_force
             && request.judging.criteria.iter().any(|criterion| criterion.checks.contains(&number));
-        request.policy.digest == self.policy
-            && request.judging.asked == *self.asked
+        self.is_as_asked(request)
             && (is_a_criterions || record.checks().any(|row| row.0 == number && is_required(row.1)))
     }
 
     /// What a challenge has found stays found, until a person has looked at it.
-    fn open_challenge(&self) -> Option<Closure> {
+    fn open_challenge(&self) -> Option<GateReason> {
         let challenges =
             self.history.remarks().filter(|(entry, _)| self.is_on_snapshot(entry)).filter_map(|(entry, remark)| {
                 match &remark.said {
-                    Said::Challenge { challenge } if entry.record.request.judging.base.as_ref()?.id == self.base => {
+                    Said::Challenge { challenge } if self.is_on_base(&entry.record.request) => {
                         Some((&entry.record, challenge))
                     }
                     _ => None,
@@ -322,7 +334,7 @@ impl GateCase<'_> {
                     && file.check.is_some_and(|number| self.relies_on(record, number))
             })
         };
-        let unnoticed: std::collections::BTreeSet<_> = challenges
+        let unnoticed: BTreeSet<_> = challenges
             .iter()
             .flat_map(|(_, challenge)| challenge.paths(Notice::Unnoticed))
             .filter(|path| !is_noticed(path))
@@ -331,17 +343,17 @@ impl GateCase<'_> {
         let is_complete = challenges.iter().any(|(_, challenge)| {
             challenge.files.iter().all(|file| file.result == Notice::Test || is_noticed(&file.path))
         });
-        if self.acceptances().next().is_some() {
+        if self.is_accepted() {
             None
         } else if !unnoticed.is_empty() {
-            Some(Closure::new(
-                ClosureCode::UnnoticedChange,
+            Some(GateReason::new(
+                GateCode::UnnoticedChange,
                 format!("A challenge found that no check notices the change to {unnoticed}."),
                 format!("Test that part, leave it out, or {}", self.how_to_accept()),
             ))
         } else if self.needs_challenge && !is_complete {
-            Some(Closure::new(
-                ClosureCode::ChallengeRequired,
+            Some(GateReason::new(
+                GateCode::ChallengeRequired,
                 "The policy asks for a complete challenge against this base.",
                 format!("Run the checks with --base, then `proctor challenge {}`.", self.latest_id()),
             ))
@@ -351,18 +363,19 @@ impl GateCase<'_> {
     }
 
     /// A request for changes binds the reviewed bytes. A rejection binds the whole task.
-    fn objections(&self) -> impl Iterator<Item = Closure> {
+    fn objections(&self) -> impl Iterator<Item = GateReason> {
         self.history.standing_reviews().filter_map(|(entry, remark, review)| {
             let (code, verb) = match review.verdict {
-                ReviewVerdict::Reject => (ClosureCode::Rejected, "rejected"),
-                ReviewVerdict::RequestChanges if self.is_on_snapshot(entry) => (ClosureCode::ChangesRequested, "asked for changes to"),
+                ReviewVerdict::Reject => (GateCode::Rejected, "rejected"),
+                ReviewVerdict::RequestChanges if self.is_on_snapshot(entry) => (GateCode::ChangesRequested, "asked for changes to"),
                 _ => return None,
             };
             let remedy = format!(
                 "It stands until they run `proctor review withdraw {:.12} --reason TEXT`, or a person runs `proctor accept {} --overrule --reason TEXT`.",
                 remark.request, self.latest_id()
             );
-            Some(Closure::new(code, format!("{} {verb} {:.12}: {}", remark.by.name, remark.request, crate::model::plain::shortened(&review.summary, 300)), remedy))
+            let summary = shortened(&review.summary, 300);
+            Some(GateReason::new(code, format!("{} {verb} {:.12}: {summary}", remark.by.name, remark.request), remedy))
         })
     }
 }

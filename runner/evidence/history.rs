@@ -30,41 +30,34 @@ impl History {
     /// The reviews that have not been withdrawn, overruled or replaced.
     pub fn standing_reviews(&self) -> impl Iterator<Item = (&Entry, &Remark, &Review)> {
         let reviews = self.remarks().filter_map(|(entry, remark)| Some((entry, remark, remark.review()?)));
-        reviews.filter(|(entry, remark, review)| {
-            let mut later = self.remarks().filter(|(_, later)| later.at > remark.at);
-            !later.any(|(later_entry, later)| {
-                let is_own = later.by.name == remark.by.name;
-                let (reviewed, other) = (&entry.record.request, &later_entry.record.request);
-                let has_same_bytes = other.snapshot.id == reviewed.snapshot.id;
-                let has_same_task = reviewed
-                    .judging
-                    .task
-                    .as_ref()
-                    .zip(other.judging.task.as_ref())
-                    .is_some_and(|(a, b)| a.name == b.name);
-                match &later.said {
-                    Said::Withdrawal { .. } => is_own && later.request == remark.request,
-                    Said::Acceptance { overrules, .. } => {
-                        *overrules && review.verdict != ReviewVerdict::Approve && (has_same_task || has_same_bytes)
-                    }
-                    // A rejection is never replaced in passing.
-                    Said::Review { review: newer } => {
-                        let covers_it = match &review.scope {
-                            Some(scope) => scope.iter().all(|id| newer.covers(id)),
-                            None => newer.scope.is_none(),
-                        };
-                        is_own
-                            && has_same_bytes
-                            && covers_it
-                            && match review.verdict {
-                                ReviewVerdict::Approve => later.request == remark.request,
-                                ReviewVerdict::RequestChanges => true,
-                                ReviewVerdict::Reject => false,
-                            }
-                    }
-                    _ => false,
-                }
-            })
-        })
+        reviews.filter(|&review| !self.remarks().any(|later| sets_aside(later, review)))
+    }
+}
+
+fn sets_aside((later_entry, later): (&Entry, &Remark), (entry, remark, review): (&Entry, &Remark, &Review)) -> bool {
+    let (reviewed, other) = (&entry.record.request, &later_entry.record.request);
+    let (is_own, has_same_bytes) = (later.by.name == remark.by.name, other.snapshot.id == reviewed.snapshot.id);
+    match &later.said {
+        _ if later.at <= remark.at => false,
+        Said::Withdrawal { .. } => is_own && later.request == remark.request,
+        Said::Acceptance { overrules, .. } => {
+            let tasks = reviewed.judging.task.as_ref().zip(other.judging.task.as_ref());
+            let has_same_task = tasks.is_some_and(|(a, b)| a.name == b.name);
+            *overrules && review.verdict != ReviewVerdict::Approve && (has_same_task || has_same_bytes)
+        }
+        Said::Review { review: newer } => {
+            let covers_it = match &review.scope {
+                Some(scope) => scope.iter().all(|id| newer.covers(id)),
+                None => newer.scope.is_none(),
+            };
+            let can_be_replaced = match review.verdict {
+                ReviewVerdict::Approve => later.request == remark.request,
+                ReviewVerdict::RequestChanges => true,
+                // A rejection is never replaced in passing.
+                ReviewVerdict::Reject => false,
+            };
+            is_own && has_same_bytes && covers_it && can_be_replaced
+        }
+        _ => false,
     }
 }

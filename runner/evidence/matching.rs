@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, History};
-use crate::model::{BlockingFinding, Outcome, Record, Remark, RequestId, ReviewVerdict, Said, TestFailure, named_enum};
+use crate::model::{
+    BlockingFinding, Check, CheckResult, Outcome, Record, Remark, RequestId, ReviewVerdict, Said, TestFailure,
+    named_enum,
+};
 
 named_enum! {
     FindingStatus {
@@ -80,7 +83,7 @@ fn status_after(finding: &BlockingFinding, made: &Remark, attempts: &[Entry]) ->
 fn repeats_in_full(record: &Record, earlier: &Record) -> bool {
     earlier.checks().filter(|(.., result)| result.outcome == Outcome::Failed).all(|(_, failed, before)| {
         record.checks().any(|(_, check, result)| {
-            let ran = |result: &crate::model::CheckResult| result.tests.as_ref().map_or(0, |tests| tests.ran());
+            let ran = |result: &CheckResult| result.tests.as_ref().map_or(0, |tests| tests.ran());
             check.command == failed.command
                 && (result.is_passing() || result.outcome == Outcome::Failed)
                 && ran(result) >= ran(before)
@@ -90,7 +93,7 @@ fn repeats_in_full(record: &Record, earlier: &Record) -> bool {
 
 /// The failed tests. A failed check that names none stands for itself.
 fn failures(record: &Record) -> Vec<TestFailure> {
-    let of_check = |(_, check, result): (_, &crate::model::Check, &crate::model::CheckResult)| match result
+    let of_check = |(_, check, result): (_, &Check, &CheckResult)| match result
         .tests
         .as_ref()
         .filter(|tests| !tests.failures.is_empty())

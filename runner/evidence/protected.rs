@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::model::{Change, Check, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size};
+use crate::model::{Change, Check, Error, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size};
+use crate::policy::PROJECT_FILE;
 use crate::snapshot::{Difference, Files};
+use crate::text_file;
 
 const TESTS: &str = "test/ tests/ __tests__/ spec/ testdata/ __snapshots__/ __mocks__/ *.Tests/ test_*.* *_test.* *_tests.* \
     *.test.* *.spec.* *_spec.* test.* tests.* *Test.java *Tests.java *Test.kt *Tests.cs *.bats *.snap";
@@ -89,7 +91,7 @@ impl Protected {
         let (path, name) = (&difference.path, difference.path.name());
         let texts = || -> Result<[Option<String>; 2]> {
             let text = |files: Files, is_there: bool| match files.small_file(path, LARGEST_READ)? {
-                Some(bytes) => Ok::<_, crate::model::Error>(crate::text_file::decode(&bytes).ok()),
+                Some(bytes) => Ok::<_, Error>(text_file::decode(&bytes).ok()),
                 None => Ok((!is_there).then(String::new)),
             };
             Ok([text(base, difference.old.is_some())?, text(change, difference.new.is_some())?])
@@ -103,7 +105,7 @@ impl Protected {
                     let parts = |text: Option<String>| test_parts(name, &text?);
                     parts(old).zip(parts(new)).is_none_or(|(old, new)| old != new)
                 })?;
-        Ok(if path.as_bytes() == b"proctor.toml" {
+        Ok(if path.as_bytes() == PROJECT_FILE.as_bytes() {
             Some(ProtectedKind::ProjectFile)
         } else if self.listed.covers(path) {
             Some(ProtectedKind::Listed)

@@ -127,7 +127,7 @@ impl Service {
     }
 }
 
-pub(super) fn protection(policy: &Policy, checks: &[Check]) -> Protected {
+pub(super) fn protected_paths(policy: &Policy, checks: &[Check]) -> Protected {
     let settings = &policy.settings.judging;
     Protected::new(&settings.test_paths, &settings.protected_paths, checks)
 }
@@ -146,5 +146,5 @@ pub(super) fn protected_changes(
 ) -> Result<(usize, Vec<ProtectedChange>)> {
     let differences = snapshot::compare(base, files)?;
     let changed = differences.iter().filter(|difference| !is_carried(difference, snapshot)).count();
-    Ok((changed, protection(policy, checks).changes(&differences, base, files)?))
+    Ok((changed, protected_paths(policy, checks).changes(&differences, base, files)?))
 }

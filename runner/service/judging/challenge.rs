@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::base::{is_carried, protection};
+use super::base::{is_carried, protected_paths};
+use crate::machine;
 use crate::model::{
     Applicability, Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
     Request, RequestId, Result, Said, State,
@@ -61,7 +62,7 @@ impl Service {
         // A server has only its client's word for which files were carried.
         differences
             .retain(|difference| self.surroundings.hosting.is_some() || !is_carried(difference, &request.snapshot));
-        let (protected, settings) = (protection(policy, &request.checks), &policy.settings.judging);
+        let (protected, settings) = (protected_paths(policy, &request.checks), &policy.settings.judging);
         let untried = |difference: &Difference| ChallengedFile {
             path: difference.path.clone(),
             change: difference.change(),
@@ -73,10 +74,8 @@ impl Service {
         let chosen: Vec<_> = (0..files.len()).filter(|&at| files[at].result == Notice::NotTried).take(budget).collect();
         let (started, next) = (Instant::now(), AtomicUsize::new(0));
         let work = || {
-            let has_time = || {
-                started.elapsed() < Duration::from_millis(settings.challenge_time.0)
-                    && !self.surroundings.interrupted.load(Ordering::Relaxed)
-            };
+            let has_time =
+                || started.elapsed() < Duration::from_millis(settings.challenge_time.0) && !self.is_interrupted();
             let taken = std::iter::from_fn(|| chosen.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| has_time()));
             taken
                 .map(|&at| Ok((at, self.try_without(&differences[at], &record, execution)?)))
@@ -94,7 +93,7 @@ impl Service {
                 .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect::<Result<_>>()
         })?;
-        if self.surroundings.interrupted.load(Ordering::Relaxed) {
+        if self.is_interrupted() {
             return Err(Error::Interrupted);
         }
         for (at, notice) in tried.into_iter().flatten() {
@@ -122,7 +121,7 @@ impl Service {
             let claimed = CheckResult { layers: before.layers.clone(), ..CheckResult::new(Outcome::Running) };
             let attempt = Attempt { request, number, check, claimed, cancelled: &self.surroundings.interrupted };
             // Several challenges of one request may run at once, and none keeps its output.
-            let log = (1 << 32) + u32::from_le_bytes(crate::machine::random()?) as usize;
+            let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
             let (result, ..) = self.run_check(execution, &attempt, Ground { snapshot, log, is_evidence: false });
             let log = self.store()?.log(request.id, log);
             for file in [log.path().to_owned(), log.path().with_extension("streams")] {

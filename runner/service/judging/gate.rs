@@ -1,13 +1,11 @@
 //! Whether an exact tree has the evidence that its base and the policy ask for. Nothing is run.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::account::load;
 use super::base::{BaseSource, protected_changes};
-use crate::evidence::{Closure, ClosureCode, GateCase, GateEvidence, History, weigh};
+use crate::evidence::{GateCase, GateCode, GateEvidence, GateReason, weigh};
 use crate::model::{BlockerCode, Digest, Error, ProtectedChange, RepoPath, Result, Said, Snapshot, exit_status};
 use crate::policy::Policy;
 use crate::project::Sources;
@@ -31,7 +29,7 @@ pub struct Gate {
     pub policy: String,
     pub evidence: Vec<GateEvidence>,
     pub protected: Vec<ProtectedChange>,
-    pub reasons: Vec<Closure>,
+    pub reasons: Vec<GateReason>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,8 +48,8 @@ impl Gate {
     pub(in crate::service) fn without_base(snapshot: &Snapshot, policy: &str, why: String) -> Self {
         let remedy = "Fetch the remote's default branch, set `gate.trusted_ref` in the policy, or give --base.";
         Self {
-            reasons: vec![Closure::new(
-                ClosureCode::NoBase,
+            reasons: vec![GateReason::new(
+                GateCode::NoBase,
                 format!("There is no base to take the required checks from. {why}"),
                 remedy,
             )],
@@ -169,38 +167,5 @@ impl Service {
             reasons,
             ..Gate::closed(snapshot, &policy.name)
         })
-    }
-
-    fn history_for_gate(&self, snapshot: Digest, base: Digest, policy: &Policy) -> Result<History> {
-        let (mut history, first) = self.store()?.read(|transaction| {
-            let on_snapshot = load(transaction, transaction.requests_on(snapshot)?)?;
-            let tasks: BTreeSet<_> = on_snapshot
-                .0
-                .iter()
-                .filter_map(|entry| Some(&entry.record.request.judging.task.as_ref()?.name))
-                .collect();
-            let first = transaction.first_request_on(snapshot)?;
-            if tasks.is_empty() {
-                return Ok((on_snapshot, first));
-            }
-            let attempts =
-                tasks.into_iter().map(|task| transaction.requests_of_task(task)).collect::<Result<Vec<_>>>()?;
-            Ok((load(transaction, attempts.concat().into_iter().chain(transaction.requests_on(snapshot)?))?, first))
-        })?;
-        // The author could have made the request under a laxer policy, or had another make it.
-        let may_accept_own = policy.settings.admission.self_approval && self.surroundings.hosting.is_none();
-        history.disregard(|record, remark| {
-            let is_own = first.iter().chain([record]).any(|record| record.request.requester.name == remark.by.name);
-            // A base that the author chose may have hidden part of the change from whoever looked.
-            let saw_another_change = record.request.judging.base.as_ref().is_some_and(|shown| shown.id != base);
-            match &remark.said {
-                Said::Review { review } => {
-                    (is_own || saw_another_change) && review.verdict == crate::model::ReviewVerdict::Approve
-                }
-                Said::Acceptance { .. } => is_own && !may_accept_own || saw_another_change,
-                _ => false,
-            }
-        });
-        Ok(history)
     }
 }

@@ -2,22 +2,22 @@
 
 mod account;
 mod base;
+mod base_run;
 mod blind_review;
 mod challenge;
-mod fails_first;
+mod collector;
 mod gate;
+mod history;
 mod remarks;
-mod reports;
 mod task;
 
 pub use account::Account;
 pub(super) use base::BaseSource;
+pub(super) use base_run::{TestedBase, base_log};
 pub use blind_review::asks_for_expectation;
 pub use challenge::Challenged;
-pub(super) use fails_first::{TestedBase, base_log};
-
+pub(super) use collector::Collector;
 pub use gate::{Gate, GateQuery};
-pub(super) use reports::Collector;
 pub use task::Budget;
 
 pub use crate::evidence::{CriterionStatus, FindingStatus};

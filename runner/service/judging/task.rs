@@ -4,10 +4,10 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::account::load;
+use super::history::load_history;
 use crate::evidence::{Entry, History};
 use crate::model::{
-    Blocker, BlockerCode, Check, Error, InputCode, Outcome, Record, Request, Result, ReviewVerdict, Said, State, Task,
+    BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Request, Result, ReviewVerdict, Said, State, Task,
     Verdict, text,
 };
 use crate::policy::Policy;
@@ -76,7 +76,7 @@ impl Service {
         let adopt = |transaction: &Transaction| {
             let Some(latest) = transaction.latest_attempt_by(&request.requester.name)? else { return Ok(None) };
             let Some(task) = latest.request.judging.task else { return Ok(None) };
-            let history = load(transaction, transaction.requests_of_task(&task.name)?)?;
+            let history = load_history(transaction, transaction.requests_of_task(&task.name)?)?;
             Ok(continues(&history, request, named.is_some()).then_some(task.name))
         };
         let adopted = if self.surroundings.hosting.is_some() { self.store()?.read(adopt)? } else { None };
@@ -97,7 +97,7 @@ impl Service {
         if task.attempt <= task.budget {
             return Ok(());
         }
-        let quoted = crate::model::Command::Argv(vec![task.name.clone()]);
+        let quoted = Command::Argv(vec![task.name.clone()]);
         Err(Error::refused(
             BlockerCode::BudgetExhausted,
             format!("The task `{}` has used its {}.", task.name, text::count(task.budget, "attempt")),
@@ -116,9 +116,9 @@ impl Service {
                     "Give the name that --task was given.",
                 )
             })?;
-            records.iter().try_for_each(|record| {
-                self.refuse_own(record, "extend the budget of").map_err(<Blocker as Into<Error>>::into)
-            })?;
+            records
+                .iter()
+                .try_for_each(|record| self.refuse_own(record, "extend the budget of").map_err(Error::Refused))?;
             self.remark(transaction, latest, Said::Extension { task: name.to_owned(), attempts: by.get(), reason })?;
             let usual = Policy::as_admitted(&latest.request.policy).settings.judging.attempts;
             let budget = usual.saturating_add(granted).saturating_add(by.get());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::base::{is_carried, protection};
+use super::base::{is_carried, protected_paths};
 use crate::evidence::{Side, compare_with_base};
 use crate::model::{
     BaseResult, BaseRun, CheckResult, Digest, Finding, FindingCode, Outcome, RepoPath, Request, Result,
@@ -75,7 +75,7 @@ impl Service {
 
     fn base_with_tests(&self, request: &Request, execution: &Execution) -> Result<Digest> {
         let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
-        let (objects, protected) = (&self.store()?.objects, protection(execution.policy, &request.checks));
+        let (objects, protected) = (&self.store()?.objects, protected_paths(execution.policy, &request.checks));
         let differences = compare(Files::Stored(objects, base), Files::Stored(objects, request.snapshot.id))?;
         let laid_over = differences
             .into_iter()
