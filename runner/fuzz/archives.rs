@@ -10,6 +10,8 @@ use tar::EntryType;
 
 use super::{compose, fuzz, mutate, pick};
 use crate::credentials::{Rules, Secrets};
+use crate::image::read_archive;
+use crate::machine;
 use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Size};
 use crate::snapshot::{self, Capture, Context, ItemKind, Limits, Mode, Objects, Pack, Staging};
 
@@ -68,7 +70,7 @@ impl Bench {
 
     fn image(&self, archive: &[u8]) -> Result<(), String> {
         let scratch = tempfile::tempdir_in(&self.home).unwrap();
-        self.read(|context| Ok(crate::image::read_archive(archive, "it", None, scratch.path(), context)?.1))
+        self.read(|context| Ok(read_archive(archive, "it", None, scratch.path(), context)?.1))
     }
 }
 
@@ -127,7 +129,7 @@ fn gzipped(bytes: &[u8]) -> Vec<u8> {
 
 /// `alter` is given each document.
 fn image_of(layers: &[Vec<u8>], mut alter: impl FnMut(Vec<u8>) -> Vec<u8>) -> Vec<u8> {
-    let platform = crate::machine::platform();
+    let platform = machine::platform();
     let digests: Vec<_> = layers.iter().map(|layer| format!("sha256:{}", Digest::of(layer))).collect();
     let config =
         json!({ "os": "linux", "architecture": platform.split('/').nth(1), "rootfs": { "diff_ids": digests } });

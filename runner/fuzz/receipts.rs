@@ -10,6 +10,7 @@ use super::{fuzz, mutate, pick};
 use crate::model::Digest;
 use crate::receipt::ledger::{Checkpoint, merkle};
 use crate::receipt::{Expectations, PublicKey, verify};
+use crate::text_file;
 
 /// A released bundle, in `bundle`, and its keys.
 fn released() -> (tempfile::TempDir, Vec<PublicKey>) {
@@ -21,7 +22,7 @@ fn released() -> (tempfile::TempDir, Vec<PublicKey>) {
 }
 
 fn payload_of(envelope: &[u8]) -> Option<Vec<u8>> {
-    let text = crate::text_file::decode(envelope).ok()?;
+    let text = text_file::decode(envelope).ok()?;
     STANDARD.decode(serde_json::from_str::<Value>(&text).ok()?["payload"].as_str()?).ok()
 }
 

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::StoredImage;
 use super::unpack::{self, Layers};
+use crate::machine;
 use crate::model::{Blocker, Digest, Error, Image, InputCode, RepoPath, Result, Size};
 use crate::snapshot::{self, Capture, Context, Limits};
 use crate::text_file::read_bounded;
@@ -100,7 +101,7 @@ pub fn read_archive(
     members.set_aside(source, scratch, &context)?;
     let saved = members.locate()?;
     let config: Config = members.json(&saved.config)?;
-    let (platform, wanted) = (config.platform.to_string(), crate::machine::platform());
+    let (platform, wanted) = (config.platform.to_string(), machine::platform());
     if platform != wanted {
         return Err(members.invalid(format!("is for {platform}, and this machine is {wanted}")));
     }
@@ -119,7 +120,7 @@ pub fn read_archive(
         // Nothing of a layer is believed until all of it has been checked.
         let read = File::open(file)
             .and_then(snapshot::decompressed)
-            .and_then(|source| unpack::digest_of(&mut source.take(room.saturating_add(1)), io::sink()));
+            .and_then(|source| unpack::copy_and_hash(&mut source.take(room.saturating_add(1)), io::sink()));
         let (digest, size) = read.map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
         room = room.checked_sub(size).ok_or_else(|| {
             let message = format!("The image's layers are too large: the limit is {}.", context.limits.size);
@@ -156,7 +157,7 @@ impl Members<'_> {
             } else if entry.header().entry_type().is_file() {
                 let file = scratch.join(names.next().unwrap_or_default().to_string());
                 let copy = fs::File::create(&file).context(SETTING_ASIDE)?;
-                let (digest, size) = unpack::digest_of(entry, copy).map_err(|cause| match cause.kind() {
+                let (digest, size) = unpack::copy_and_hash(entry, copy).map_err(|cause| match cause.kind() {
                     io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                         anyhow::Error::new(cause).context(SETTING_ASIDE).into()
                     }
@@ -208,7 +209,7 @@ impl Members<'_> {
         // Each step follows a digest, so this cannot go in a circle.
         while document.config.is_none() {
             let fits = |entry: &&Descriptor| {
-                entry.platform.as_ref().is_none_or(|platform| platform.to_string() == crate::machine::platform())
+                entry.platform.as_ref().is_none_or(|platform| platform.to_string() == machine::platform())
             };
             let entry =
                 document.manifests.iter().find(fits).ok_or_else(|| self.invalid("has no image for this machine"))?;

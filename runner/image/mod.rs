@@ -8,8 +8,9 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-pub use archive::read_archive;
 use serde::{Deserialize, Serialize};
+
+pub use archive::read_archive;
 
 use crate::machine;
 use crate::model::{Digest, Image, Result};

@@ -17,7 +17,7 @@ const READING: &str = "reading an image's layer";
 pub const ADVICE: &str = "Use a smaller image";
 
 /// Copies all of `source`, and returns its digest and its size.
-pub fn digest_of(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Digest, u64)> {
+pub fn copy_and_hash(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Digest, u64)> {
     let (mut hasher, mut size, mut chunk) = (Hasher::default(), 0, vec![0; 256 * 1024]);
     loop {
         match source.read(&mut chunk)? {

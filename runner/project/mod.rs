@@ -10,6 +10,7 @@ pub use outfit::Demands;
 
 use crate::model::{InputCode, RepoPath, Result, Size};
 use crate::snapshot::Files;
+use crate::text_file;
 
 /// A snapshot, read as a project.
 #[derive(Clone, Copy)]
@@ -26,8 +27,7 @@ impl Sources<'_> {
 
     fn text(self, folder: &RepoPath, name: &str) -> Result<Option<String>> {
         let bytes = self.files.read(&folder.join(name.as_bytes()), self.limit, InputCode::Manifest)?;
-        Ok(bytes.map(|bytes| {
-            crate::text_file::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned())
-        }))
+        Ok(bytes
+            .map(|bytes| text_file::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned())))
     }
 }

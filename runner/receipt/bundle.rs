@@ -10,8 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::claims::Claims;
-use super::{SigningKey, Statement, envelope, test_result};
+use super::{Claims, SigningKey, Statement, envelope, test_result};
 use crate::model::{Digest, Error, Hasher, InputCode, RepoPath, Request, RequestId, Result};
 
 pub const RECEIPT: &str = "receipt.json";

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::statement::{STATEMENT_TYPE, Statement};
 use super::{PublicKey, SigningKey};
 use crate::model::{Digest, Result};
+use crate::text_file;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
@@ -63,7 +64,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 impl<P: DeserializeOwned> Opened<P> {
     /// The error completes the sentence "receipt.json …".
     pub fn parse(bytes: &[u8], predicate_type: &str) -> Result<Self, String> {
-        let text = crate::text_file::decode(bytes).map_err(|_| "is not text")?;
+        let text = text_file::decode(bytes).map_err(|_| "is not text")?;
         let envelope: Envelope =
             serde_json::from_str(&text).map_err(|cause| format!("is not a DSSE envelope: {cause}"))?;
         if envelope.payload_type != PAYLOAD_TYPE {

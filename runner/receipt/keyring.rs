@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 
 use super::{PublicKey, SigningKey};
-use crate::machine;
 use crate::model::Result;
+use crate::{machine, text_file};
 
 pub struct Keyring<'a>(pub &'a Path);
 
@@ -59,7 +59,7 @@ impl Keyring<'_> {
         let _turn = File::open(self.0).and_then(|folder| folder.lock().map(|()| folder)).context("locking the keys")?;
         let retired = self.current()?.public();
         self.remember(&retired)?;
-        let pem = crate::text_file::decode(&fs::read(self.current_file()).context("reading the key")?);
+        let pem = text_file::decode(&fs::read(self.current_file()).context("reading the key")?);
         save(&self.file_of(&retired, "key")?, &pem.unwrap_or_default(), true)?;
         save(&self.current_file(), &SigningKey::generate_pem()?, true)?;
         let current = self.current()?.public();

@@ -15,7 +15,8 @@ pub use claims::Claims;
 pub use envelope::Opened;
 pub use key::{PublicKey, SigningKey};
 pub use keyring::Keyring;
-pub use statement::{PREDICATE_TYPE, REMARK_TYPE, Statement};
+use statement::Statement;
+pub use statement::{PREDICATE_TYPE, REMARK_TYPE};
 pub use verification::{Expectations, Folder, Held, Status, Verification, verify};
 
 use crate::model::{Record, Request, Result};

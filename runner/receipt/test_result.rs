@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::claims::Claims;
-use super::{Statement, bundle};
+use super::{Claims, Statement, bundle};
 use crate::model::{Digest, Outcome, Request};
 
 const TEST_RESULT_TYPE: &str = "https://in-toto.io/attestation/test-result/v0.1";

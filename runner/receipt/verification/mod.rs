@@ -7,15 +7,15 @@ mod source;
 
 use std::path::Path;
 
+use serde::Serialize;
+
 pub use answer::Status;
 use answer::{Answer, failed, not_checked, ok};
 pub use folder::Folder;
-use serde::Serialize;
 pub use source::Held;
 use source::Mismatch;
 
-use super::claims::Claims;
-use super::{Opened, PREDICATE_TYPE, PublicKey, bundle};
+use super::{Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
 use crate::model::{CheckDraft, Digest, Error, InputCode, RepoPath, RequestId, Result, Selection, exit_status, text};
 
 #[derive(Serialize)]
@@ -39,7 +39,7 @@ pub struct Verification {
     pub source: Answer,
     /// The first paths at which the source is not what was tested.
     pub mismatches: Vec<Mismatch>,
-    pub required_checks: Answer,
+    required_checks: Answer,
     pub checks: Vec<CheckThatRan>,
 }
 
@@ -55,7 +55,7 @@ pub struct CheckThatRan {
 }
 
 /// Gives the source that the auditor holds, captured with the receipt's own patterns.
-pub type Measure<'a> = &'a dyn Fn(&Selection) -> Result<Held>;
+type Measure<'a> = &'a dyn Fn(&Selection) -> Result<Held>;
 
 pub struct Expectations<'a> {
     pub keys: &'a [PublicKey],

@@ -2,21 +2,20 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::Seek as _;
 use std::path::Path;
 
 use anyhow::Context as _;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde::Serialize;
-use tar::{EntryType, Header};
 
 use super::checkpoints::sign_checkpoint;
+use super::source_tar::write_source;
+use crate::machine;
 use crate::model::{BlockerCode, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
 use crate::receipt::ledger::Proofs;
 use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
 use crate::service::Service;
-use crate::snapshot::{Files, MODIFIED, Mode, Objects};
+use crate::snapshot::Objects;
 use crate::store::Store;
 
 #[derive(Serialize)]
@@ -41,9 +40,7 @@ impl Service {
     pub fn receipt_signer(&self, id: &IdPrefix) -> Result<Option<Digest>> {
         let (record, keys) = (self.find(id)?, self.keyring().public_keys()?);
         let envelope = self.store()?.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
-        let opened =
-            Opened::<Claims>::parse(&envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(&record));
-        opened.and_then(|opened| opened.signer(&keys)).map(PublicKey::id).transpose()
+        open_receipt(&envelope, &record, &keys).map(|(signer, _)| signer.id()).transpose()
     }
 
     /// The bundle as a tar, in a nameless file.
@@ -53,12 +50,12 @@ impl Service {
             let mut tar = tar::Builder::new(file);
             tar.append_dir_all(format!("receipt-{:.12}", bundle.request), &scratch)?;
             let mut file = tar.into_inner()?;
-            io::Seek::rewind(&mut file).map(|()| file)
+            file.rewind().map(|()| file)
         };
         let packed = bundle.write(&scratch).and_then(|()| {
             Ok(tempfile::tempfile_in(&self.store()?.home).and_then(pack).context("packing a bundle")?)
         });
-        let _ = crate::machine::remove_tree(&scratch);
+        let _ = machine::remove_tree(&scratch);
         packed
     }
 
@@ -76,9 +73,7 @@ impl Service {
         })?;
         // What is signed from here on restates the receipt, so the database's word for it is not enough.
         let keys = self.keyring().public_keys()?;
-        let opened =
-            Opened::<Claims>::parse(&envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(&record));
-        let (signer, opened) = opened.and_then(|opened| Some((opened.signer(&keys)?, opened))).ok_or_else(|| {
+        let (signer, claims) = open_receipt(&envelope, &record, &keys).ok_or_else(|| {
             Error::invalid(
                 InputCode::Bundle,
                 format!("The request {id:.12} or its receipt was altered in the store, or its public key was removed."),
@@ -119,9 +114,15 @@ impl Service {
             write_source(&store.objects, snapshot, &file)?;
             bundle.add_file(bundle::SOURCE, file);
         }
-        bundle.seal(request, &opened.predicate, keys.iter().map(PublicKey::pem).collect::<Result<_>>()?, key)?;
+        bundle.seal(request, &claims, keys.iter().map(PublicKey::pem).collect::<Result<_>>()?, key)?;
         Ok(bundle)
     }
+}
+
+/// `None` unless one of the keys signed it, and it says what the store does.
+fn open_receipt<'a>(envelope: &[u8], record: &Record, keys: &'a [PublicKey]) -> Option<(&'a PublicKey, Claims)> {
+    let opened = Opened::<Claims>::parse(envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(record))?;
+    Some((opened.signer(keys)?, opened.predicate))
 }
 
 fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
@@ -158,55 +159,4 @@ fn trees_beneath(objects: &Objects, snapshot: Digest) -> Result<Vec<u8>> {
         }
     }
     Ok(bytes)
-}
-
-/// The tar crate's builder tidies names and link targets, which would change the snapshot's id.
-fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<()> {
-    let mut tar = GzEncoder::new(BufWriter::new(file), Compression::fast());
-    for (path, entry) in Files::Stored(objects, snapshot).matching(&["*".to_owned()])? {
-        let blob = objects.open_blob(entry.id)?;
-        if entry.mode == Mode::Link {
-            write_header(&mut tar, &path, entry.mode, 0, &objects.blob(entry.id)?).context("writing the source")?;
-        } else {
-            let size = blob.size;
-            write_header(&mut tar, &path, entry.mode, size, b"").context("writing the source")?;
-            blob.copy_to(&mut tar)?;
-            pad(&mut tar, size).context("writing the source")?;
-        }
-    }
-    Ok(tar.write_all(&[0; 1024]).and_then(|()| tar.finish()?.flush()).context("writing the source")?)
-}
-
-fn pad(tar: &mut impl Write, size: u64) -> io::Result<()> {
-    io::copy(&mut io::Read::take(io::repeat(0), size.wrapping_neg() % 512), tar).map(drop)
-}
-
-fn write_header(tar: &mut impl Write, path: &RepoPath, mode: Mode, size: u64, target: &[u8]) -> io::Result<()> {
-    let header = |kind, name: &[u8], size, target: &[u8]| {
-        let mut header = Header::new_gnu();
-        let fields = header.as_old_mut();
-        fields
-            .name
-            .iter_mut()
-            .zip(name)
-            .chain(fields.linkname.iter_mut().zip(target))
-            .for_each(|(to, from)| *to = *from);
-        header.set_entry_type(kind);
-        header.set_size(size);
-        header.set_mode(mode.permissions());
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(MODIFIED);
-        header.set_cksum();
-        *header.as_bytes()
-    };
-    for (kind, text) in [(EntryType::GNULongName, path.as_bytes()), (EntryType::GNULongLink, target)] {
-        if text.len() >= 100 {
-            let length = text.len() as u64 + 1;
-            tar.write_all(&[&header(kind, b"././@LongLink", length, b""), text, b"\0"].concat())?;
-            pad(tar, length)?;
-        }
-    }
-    let kind = if mode == Mode::Link { EntryType::Symlink } else { EntryType::Regular };
-    tar.write_all(&header(kind, path.as_bytes(), size, target))
 }

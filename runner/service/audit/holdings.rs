@@ -31,7 +31,7 @@ pub enum Reason {
     Recent,
     /// A copy that can be made again from the objects.
     Cache,
-    None,
+    Unwanted,
 }
 
 pub enum Thing {
@@ -43,7 +43,7 @@ pub enum Thing {
 }
 
 /// The greater the key, the sooner the thing goes.
-pub type Rank = (Reason, Reverse<Timestamp>);
+type Rank = (Reason, Reverse<Timestamp>);
 
 fn before(time: Timestamp, span: Span) -> Timestamp {
     time.checked_sub(SignedDuration::from_millis(span.0.try_into().unwrap_or(i64::MAX))).unwrap_or(Timestamp::MIN)
@@ -145,7 +145,7 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
 
     let rank = |held: Option<&(Reason, Span)>, used: Timestamp| {
         let (reason, life) = held.copied().unwrap_or((Reason::Recent, lives.output));
-        (if after(used, life) > now { reason } else { Reason::None }, Reverse(used))
+        (if after(used, life) > now { reason } else { Reason::Unwanted }, Reverse(used))
     };
     let mut things: Vec<_> = reasons.trees.iter().map(|(tree, rank)| (*rank, Thing::Tree(*tree))).collect();
     things.extend(logs.into_iter().map(|(request, files)| {
@@ -160,7 +160,7 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
     }));
     things.extend(bases::cached(&store.home).into_iter().map(|(folder, tree, used)| {
         let used = used.try_into().unwrap_or(now);
-        ((if used > oldest { Reason::Cache } else { Reason::None }, Reverse(used)), Thing::Base(folder, tree))
+        ((if used > oldest { Reason::Cache } else { Reason::Unwanted }, Reverse(used)), Thing::Base(folder, tree))
     }));
     things.sort_by_key(|(rank, _)| *rank);
     Ok(things)

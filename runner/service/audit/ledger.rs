@@ -1,7 +1,6 @@
 //! Verifying the whole ledger. It trusts no stored hash, and reads one entry at a time.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use serde::Serialize;
 
@@ -95,7 +94,7 @@ impl Service {
 
         let (mut tree, mut is_intact) = (Frontier::default(), true);
         transaction.read_ledger(|row| {
-            if self.surroundings.interrupted.load(Ordering::Relaxed) {
+            if self.is_interrupted() {
                 return Err(Error::Interrupted);
             }
             let (index, hashes) = (tree.size, tree.push(&row.entry)?);

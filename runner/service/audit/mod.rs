@@ -11,6 +11,7 @@ mod receipts;
 mod replay;
 mod search;
 mod signing;
+mod source_tar;
 mod upkeep;
 
 pub use export::Exported;

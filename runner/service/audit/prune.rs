@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context as _;
@@ -68,7 +67,7 @@ impl Service {
     }
 
     /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.
-    pub fn prune_if_due(&self, policy: &Policy) {
+    pub(in crate::service) fn prune_if_due(&self, policy: &Policy) {
         let marker = self.surroundings.home.join("pruned");
         let mark = |time| File::options().append(true).create(true).mode(0o600).open(&marker)?.set_modified(time);
         let (now, last) = (SystemTime::now(), fs::metadata(&marker).and_then(|found| found.modified()));
@@ -168,7 +167,7 @@ impl Service {
     fn lock_objects(&self, store: &Store, patience: Duration) -> Result<Option<File>> {
         let asked = Instant::now();
         loop {
-            if self.surroundings.interrupted.load(Ordering::Relaxed) {
+            if self.is_interrupted() {
                 return Err(Error::Interrupted);
             }
             match store.objects.try_lock()? {
@@ -184,7 +183,7 @@ fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> R
     let (objects, mut kept, mut doomed, mut total) = (&store.objects, HashSet::new(), Vec::new(), 0);
     let is_over = |total| size.is_some_and(|size| total > size.0);
     for ((reason, _), thing) in holdings::ranked(store, lives, now)? {
-        if reason == Reason::None || reason != Reason::Needed && is_over(total) {
+        if reason == Reason::Unwanted || reason != Reason::Needed && is_over(total) {
             doomed.push(thing);
             continue;
         }

@@ -5,14 +5,15 @@ mod source;
 
 use std::path::{Path, PathBuf};
 
-use original::Original;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use original::Original;
+
 use super::SourceChoice;
 use crate::model::{
-    Effect, Error, Finding, FindingCode, IdPrefix, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result,
-    Snapshot, State, differences, exit_status,
+    Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result, Snapshot,
+    State, differences, exit_status,
 };
 use crate::policy::Policy;
 use crate::project::Sources;
@@ -72,8 +73,7 @@ impl Service {
         let (original, settings, signer_trusted) = self.open_bundle(folder, &query.keys)?;
         let policy = Policy::load(query.policy.as_deref(), &self.surroundings.folder)?;
         let request = self.request_again(&original, signer_trusted, folder, &query.source, &policy)?;
-        let (id, offer) = (IdPrefix::parse(&request.id.to_string())?, Offer { backend: None, image: None });
-        let result = self.run_request(&id, None, &offer, observer)?;
+        let result = self.run_request(&request.id.into(), None, &Offer::default(), observer)?;
 
         let made = |layers: Option<&Vec<Layer>>| {
             let layers = layers.into_iter().flatten();

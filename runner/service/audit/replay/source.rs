@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::credentials::Secrets;
-use crate::model::{BlockerCode, Error, IdPrefix, Origin, PathPatterns, Result, Snapshot};
+use crate::model::{BlockerCode, Error, Origin, PathPatterns, Result, Snapshot};
 use crate::policy::Policy;
 use crate::receipt::bundle::SOURCE;
 use crate::service::audit::SourceChoice;
@@ -23,7 +23,6 @@ impl Service {
     ) -> Result<(Snapshot, Option<Staged>)> {
         let (store, location, archive) =
             (self.store()?, choice.locate(&self.surroundings.folder)?, bundle.join(SOURCE));
-        let prefix = IdPrefix::parse(&tested.id.to_string())?;
         let staged = if !choice.is_given() && archive.is_file() {
             let source = Source::Tar(archive);
             let staged = self.stage(&location, &source, &[], policy, secrets)?;
@@ -37,7 +36,7 @@ impl Service {
                 }
             }
         } else if !choice.is_given()
-            && let Ok(captures) = store.read(|transaction| transaction.find_captures(&prefix))
+            && let Ok(captures) = store.read(|transaction| transaction.find_captures(&tested.id.into()))
             && let Some(snapshot) = captures.into_iter().next()
         {
             return Ok((snapshot, None));
