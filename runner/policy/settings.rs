@@ -72,7 +72,7 @@ section!(Limits {
     max_timeout: Span = Span(6 * 3_600_000),
     output: Size = Size(8 << 20),
     writes: usize = 1000,
-report: Size = Size(64 << 20),
+    report: Size = Size(64 << 20),
     artifacts: Size = Size(256 << 20),
     config: Size = Size(1 << 20),
     processes: Option<NonZeroU32> = NonZeroU32::new(4096),
@@ -89,7 +89,12 @@ section!(Variables {
     pass: Vec<String> = ["LANG", "LC_*", "TZ"].map(str::to_owned).into(),
 });
 
-section!(Setup { network: SetupNetwork = SetupNetwork::Approval, timeout: Span = Span(1_800_000), warm_caches: bool = true, credentials: Vec<String> = Vec::new() });
+section!(Setup {
+    network: SetupNetwork = SetupNetwork::Approval,
+    timeout: Span = Span(1_800_000),
+    warm_caches: bool = true,
+    credentials: Vec<String> = Vec::new(),
+});
 
 section!(Judging {
     protected: Protection = Protection::Warn,
@@ -104,16 +109,18 @@ section!(Judging {
 
 section!(Gate {
     trusted_ref: Option<String> = None,
-    allow_base: bool = true, allow_installed: bool = true,
+    allow_base: bool = true,
+    allow_installed: bool = true,
     review: bool = false,
-    sign_off: bool = false, challenge: bool = false,
+    sign_off: bool = false,
+    challenge: bool = false,
 });
 
 section!(Hosting {
-queued: usize = 1000,
-running: Option<NonZeroU32> = None,
-calls_per_second: u32 = 500,
-upload: Size = Size(2 << 30),
+    queued: usize = 1000,
+    running: Option<NonZeroU32> = None,
+    calls_per_second: u32 = 500,
+    upload: Size = Size(2 << 30),
 });
 
 section!(Retention {

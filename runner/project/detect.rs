@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Sources;
 use super::profiles::{PROFILES, Rule, Test};
 use crate::model::{CheckDraft, Command, Error, InputCode, PathPatterns, RepoPath, Result};
+use crate::policy::parse_toml;
 
 /// What `npm init` writes.
 const PLACEHOLDER_SCRIPT: &str = "no test specified";
@@ -50,7 +51,7 @@ impl Sources<'_> {
                     .as_str()
                     .is_some_and(|script| !script.contains(PLACEHOLDER_SCRIPT)),
                 Test::ValidToml => {
-                    crate::policy::parse_toml::<toml::Table>(text()?.as_bytes(), &file.to_string(), InputCode::Manifest)
+                    parse_toml::<toml::Table>(text()?.as_bytes(), &file.to_string(), InputCode::Manifest)
                         .map(|_| true)?
                 }
                 Test::MakeTarget(target) => text()?.lines().filter(|line| !line.starts_with(['\t', '#'])).any(|line| {

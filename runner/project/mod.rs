@@ -1,12 +1,13 @@
 //! What proctor knows of each ecosystem: its command, its caches, and how to install its dependencies.
 
+mod cargo;
 mod detect;
 mod init;
 mod outfit;
 mod profiles;
 
 pub use init::starter_file;
-pub use outfit::Demands;
+pub use outfit::{Demands, is_portable};
 
 use crate::model::{InputCode, RepoPath, Result, Size};
 use crate::snapshot::Files;

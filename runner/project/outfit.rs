@@ -5,16 +5,18 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Sources;
-use super::profiles::{CARGO_INPUTS, HostFolder, Installer, Output, PROFILES, Profile};
+use super::profiles::{CARGO, HostFolder, Installer, NODE, Output, PROFILES, PYTHON, Profile};
 use crate::model::{
-    Check, Digest, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Size, Snapshot, Wishes,
+    Check, Digest, HostPath, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot, Wishes,
 };
 use crate::policy::{ProjectSetup, SetupNetwork};
 
-/// Flags that change how a crate's dependencies are compiled.
-const CARGO_FLAGS: [&str; 5] = ["--workspace", "--all", "--all-features", "--no-default-features", "--release"];
-const CARGO_FLAGS_WITH_VALUES: [&str; 6] = ["--features", "-F", "--package", "-p", "--profile", "--target"];
 const USUAL_VIRTUAL_ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
+
+/// A virtual environment is tied to the host's interpreter and to its own path.
+pub fn is_portable(layer: &Layer) -> bool {
+    layer.name != PYTHON
+}
 
 pub struct Demands<'a> {
     pub snapshot: &'a Snapshot,
@@ -44,9 +46,8 @@ impl Demands<'_> {
 
 impl Sources<'_> {
     pub fn outfit(self, wishes: &mut Wishes, demands: &Demands) -> Result<()> {
-        // A virtual environment is tied to the host's interpreter and to its own path.
         let installed =
-            demands.snapshot.dependencies.iter().filter(|layer| wishes.image.is_none() || layer.name != "python");
+            demands.snapshot.dependencies.iter().filter(|layer| wishes.image.is_none() || is_portable(layer));
         wishes.layers = installed.cloned().collect();
         if wishes.image.is_none() && !demands.host_variables.contains_key("VIRTUAL_ENV") {
             activate_usual_virtual_environment(wishes, demands);
@@ -87,8 +88,8 @@ impl Sources<'_> {
             {
                 self.add_installer(profile, installer, &folder, wishes, demands)?;
             }
-            if let Some(check) = user.filter(|_| profile.name == "cargo" && demands.warm_caches) {
-                wishes.setup.extend(self.warm_cargo(check)?);
+            if let Some(check) = user.filter(|_| profile.name == CARGO && demands.warm_caches) {
+                wishes.setup.extend(self.warm_cargo(profile, check)?);
             }
         }
         if demands.git {
@@ -106,7 +107,7 @@ impl Sources<'_> {
     }
 
     /// A workspace's lock file is above its members, so the outermost folder that has a file wins.
-    fn installer(self, profile: &'static Profile, cwd: &RepoPath) -> Option<(RepoPath, &'static Installer)> {
+    pub(super) fn installer(self, profile: &'static Profile, cwd: &RepoPath) -> Option<(RepoPath, &'static Installer)> {
         let folders: Vec<_> = std::iter::successors(Some(cwd.clone()), RepoPath::parent).collect();
         profile.installers.iter().find_map(|installer| {
             Some((folders.iter().rfind(|folder| self.has(folder, installer.file))?.clone(), installer))
@@ -129,7 +130,7 @@ impl Sources<'_> {
             return Ok(false);
         }
         let (has_dependencies, is_locked) = match profile.name {
-            "node" => {
+            NODE => {
                 let package = self.package_json(folder)?;
                 let declares = |key: &&str| {
                     package[*key].as_object().is_some_and(|entries| !entries.is_empty()) || package[*key].is_array()
@@ -139,7 +140,7 @@ impl Sources<'_> {
                 // Yarn's Plug'n'Play installs without node_modules.
                 (is_declared && !self.has(folder, ".pnp.cjs"), installer.file != "package.json")
             }
-            "cargo" => (self.has_crates(folder)?, false),
+            CARGO => (self.has_crates(folder)?, false),
             _ => (true, false),
         };
         let is_bare = is_locked || wishes.image.is_some() && demands.is_detected;
@@ -172,54 +173,12 @@ impl Sources<'_> {
             vec![output],
         )?;
         // Cargo reads no manifest whose targets are missing.
-        let stubs = if profile.name == "cargo" { strings(&["*.rs"]) } else { Vec::new() };
+        let stubs = if profile.name == CARGO { strings(&["*.rs"]) } else { Vec::new() };
         wishes.setup.push(SetupStep { network: demands.network != SetupNetwork::Deny, stubs, ..step });
         Ok(())
     }
 
-    /// Whether anything comes from a registry or from git, as far as can be told without resolving.
-    fn has_crates(self, folder: &RepoPath) -> Result<bool> {
-        let sources = Self { limit: Size(self.limit.0.max(16 << 20)), ..self };
-        Ok(match sources.text(folder, "Cargo.lock").unwrap_or_default() {
-            Some(lock) => lock.contains("\nsource = "),
-            None => {
-                let manifest = sources.text(folder, "Cargo.toml").unwrap_or_default().unwrap_or_default();
-                let mut sections = manifest.split("\n[").map(|section| section.split_once(']').unwrap_or_default());
-                sections.any(|(name, body)| {
-                    name.contains("dependencies") && body.contains('=')
-                        || name == "workspace" && body.contains("members")
-                })
-            }
-        })
-    }
-
-    fn warm_cargo(self, check: &Check) -> Result<Option<SetupStep>> {
-        let words = check.command.words();
-        let Some((folder, _)) = self.installer(&PROFILES[0], &check.cwd) else { return Ok(None) };
-        let compiles = words
-            .windows(2)
-            .any(|pair| pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str()));
-        if !compiles || !self.has_crates(&folder)? {
-            return Ok(None);
-        }
-        let mut flags = vec!["set".to_owned(), "--".to_owned()];
-        let mut words = words.into_iter().take_while(|word| word != "--");
-        while let Some(word) = words.next() {
-            let name = word.split('=').next().unwrap_or_default();
-            let takes_next = CARGO_FLAGS_WITH_VALUES.contains(&word.as_str());
-            if CARGO_FLAGS.contains(&name) || CARGO_FLAGS_WITH_VALUES.contains(&name) {
-                flags.push(word);
-                flags.extend(takes_next.then(|| words.next()).flatten());
-            }
-        }
-        let command = format!("{}\n{}", crate::model::Command::Argv(flags), include_str!("scripts/cargo.sh"));
-        let target = PathPatterns::exactly(&folder.join(b"target"));
-        let step =
-            self.step(LayerKind::WarmCache, "cargo", &command, &check.cwd, strings(CARGO_INPUTS), vec![target])?;
-        Ok(Some(SetupStep { stubs: strings(&["*.rs"]), ..step }))
-    }
-
-    fn step(
+    pub(super) fn step(
         self,
         kind: LayerKind,
         name: &str,
@@ -240,7 +199,7 @@ impl Sources<'_> {
     }
 }
 
-fn strings(texts: &[&str]) -> Vec<String> {
+pub(super) fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| (*text).to_owned()).collect()
 }
 
@@ -252,7 +211,7 @@ fn activate(wishes: &mut Wishes, environment: RepoPath) -> RepoPath {
 
 fn activate_usual_virtual_environment(wishes: &mut Wishes, demands: &Demands) {
     let captured: Vec<_> =
-        wishes.layers.iter().filter(|layer| layer.name == "python").flat_map(|layer| &layer.paths).collect();
+        wishes.layers.iter().filter(|layer| layer.name == PYTHON).flat_map(|layer| &layer.paths).collect();
     let folders = std::iter::successors(demands.checks.first().map(|check| check.cwd.clone()), RepoPath::parent);
     let mut candidates = folders.flat_map(|folder| USUAL_VIRTUAL_ENVIRONMENTS.map(|name| folder.join(name.as_bytes())));
     if let Some(environment) = candidates.find(|candidate| captured.contains(&candidate)) {

@@ -94,6 +94,11 @@ const fn python_installer(file: &'static str) -> Installer {
     Installer { file, command: include_str!("scripts/python.sh"), inputs, output: Output::VirtualEnvironment(".venv") }
 }
 
+/// The profiles that have rules beyond this table. A dependency layer bears its profile's name.
+pub const CARGO: &str = "cargo";
+pub const NODE: &str = "node";
+pub const PYTHON: &str = "python";
+
 pub const CARGO_INPUTS: &[&str] = &["Cargo.toml", "Cargo.lock", ".cargo/", "rust-toolchain", "rust-toolchain.toml"];
 const PYTEST: &str = "python3 -m pytest";
 
@@ -111,7 +116,7 @@ const NONE: Profile = Profile {
 /// In the order in which a command is looked for. Make is last, because so many projects also have one.
 pub static PROFILES: [Profile; 8] = [
     Profile {
-        name: "cargo",
+        name: CARGO,
         manifests: &["Cargo.toml"],
         tools: &["cargo"],
         commands: &[rule("Cargo.toml", Test::ValidToml, "cargo test")],
@@ -127,7 +132,7 @@ pub static PROFILES: [Profile; 8] = [
         }],
     },
     Profile {
-        name: "node",
+        name: NODE,
         manifests: &["package.json"],
         tools: &["npm", "npx", "pnpm", "yarn", "node", "jest", "vitest", "mocha"],
         commands: &[
@@ -156,7 +161,7 @@ pub static PROFILES: [Profile; 8] = [
         ],
     },
     Profile {
-        name: "python",
+        name: PYTHON,
         manifests: &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"],
         tools: &["python", "python3", "pytest", "uv"],
         commands: &[

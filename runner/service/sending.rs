@@ -17,10 +17,8 @@ use crate::model::{
     Size, Snapshot,
 };
 use crate::policy::Policy;
+use crate::project::is_portable;
 use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
-
-/// A virtual environment names the paths and the Python of the machine that made it.
-const UNPORTABLE_LAYER: &str = "python";
 
 /// What a server tells a member about themselves.
 #[derive(Serialize, Deserialize)]
@@ -151,7 +149,7 @@ impl Sender<'_> {
         let selection =
             if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
         let mut sent = Snapshot { origin: Origin::Upload { by: String::new(), selection }, ..snapshot.clone() };
-        sent.dependencies.retain(|layer| layer.name != UNPORTABLE_LAYER);
+        sent.dependencies.retain(is_portable);
         let mut upload = BufWriter::new(tempfile::tempfile_in(&store.home).context("making room for an upload")?);
         writeln!(upload, "{}", serde_json::json!(sent)).context("writing an upload")?;
 

@@ -1,0 +1,4 @@
+//! Turning what was asked into what the policy allows, or refusing it.
+
+mod checks;
+mod environment;
