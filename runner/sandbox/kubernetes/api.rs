@@ -11,7 +11,7 @@ use hyper_util::client::legacy::Error as ClientError;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::config::Kubeconfig;
-use kube::{Api, Client, Config};
+use kube::{Api, Client, Config, Resource};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -19,6 +19,7 @@ use crate::model::cluster::Namespace;
 use crate::model::{Blocker, BlockerCode, HostPath, Result};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const POLL: Duration = Duration::from_millis(20);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How to find the credentials again. It holds none of them.
@@ -95,9 +96,13 @@ impl ApiServer {
         Ok(self.client.default_namespace().to_owned().try_into().map_err(|cause: String| unconfigured(&cause))?)
     }
 
-    /// Pods as plain JSON, of which only a few fields are ever read.
+    /// Objects of one kind as plain JSON, of which only a few fields are ever read.
+    pub fn objects<K: Resource<DynamicType = ()>>(&self, namespace: &Namespace) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace.as_str(), &ApiResource::erase::<K>(&()))
+    }
+
     pub fn pods(&self, namespace: &Namespace) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), namespace.as_str(), &ApiResource::erase::<Pod>(&()))
+        self.objects::<Pod>(namespace)
     }
 
     pub fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {

@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::errand::Errands;
 use super::network_policy::Policies;
-use super::pod::{Pod, Site};
+use super::pod::Pod;
+use super::site::Site;
 use super::spec::{self, KEEPER, Network};
 use super::{image, memo};
 use crate::model::cluster::Placement;
-use crate::model::{Blocker, BlockerCode, Error, Image, Result};
+use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::{guest, launcher};
 
 const SCRIPT: &str = include_str!("canary.sh");
@@ -27,7 +28,7 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
         let message =
             format!("network: checks would not be isolated in the namespace {}: {gap}.", placement.namespace.as_str());
         let remedy = "Apply images/kubernetes/checks.yaml, on a cluster whose network plugin enforces NetworkPolicy. To run without isolation, set `kubernetes.allow_unenforced_network` in the policy.";
-        Error::Refused(Blocker::new(BlockerCode::EnvironmentMismatch, message, remedy))
+        Error::refused(BlockerCode::EnvironmentMismatch, message, remedy)
     };
     let labels = spec::labels(site, Network::None).map(|(name, value)| (name.to_owned(), value));
     if let Some(gap) = policies.gap(&labels.into()) {

@@ -31,7 +31,7 @@ impl<'a> Errands<'a> {
         Self { pod, container, cancelled, began: Instant::now() }
     }
 
-    pub fn within(self, container: &'static str) -> Self {
+    pub fn in_container(self, container: &'static str) -> Self {
         Self { container, ..self }
     }
 

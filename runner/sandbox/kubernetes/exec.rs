@@ -12,8 +12,7 @@ use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, ReadHalf, SimplexStream, 
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::api::{ApiServer, Fault, PATIENCE, within};
-use super::pod::POLL;
+use super::api::{ApiServer, Fault, PATIENCE, POLL, within};
 use crate::model::Stream;
 use crate::model::cluster::Namespace;
 use crate::sandbox::launcher::SHELL;

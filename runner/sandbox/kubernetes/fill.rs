@@ -40,7 +40,7 @@ pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {
         tar.items("tree", if is_split { &[] } else { &provided }, objects, mode)
     })?;
     if is_split {
-        entries = unpack(errands.within(CHECK), guest::WORKSPACE, Some(guest::WORKSPACE), |tar| {
+        entries = unpack(errands.in_container(CHECK), guest::WORKSPACE, Some(guest::WORKSPACE), |tar| {
             tar.items(".", &provided, objects, WorkspaceMode::Overlay)
         })?;
     }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::errand::Errands;
 use super::memo;
-use super::pod::{Pod, Site};
+use super::pod::Pod;
+use super::site::Site;
 use super::spec::{self, KEEPER, Network};
 use crate::model::cluster::{Placement, PodRecord};
 use crate::model::{BlockerCode, Error, Image, Result};

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::pod::{POLL, Site};
+use super::api::POLL;
+use super::site::Site;
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Result, Span};
 

@@ -14,6 +14,7 @@ mod memo;
 mod network_policy;
 mod pod;
 mod remains;
+mod site;
 mod spec;
 mod status;
 mod watch;
@@ -26,9 +27,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Context as _;
+
 use api::ApiServer;
-use pod::{Pod, Site};
+use pod::Pod;
 pub use remains::sweep;
+use site::Site;
 
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, reference};
 use crate::model::cluster::Placement;

@@ -5,21 +5,20 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::ResourceExt as _;
+use kube::api::{DynamicObject, ListParams};
 use kube::core::{Selector, SelectorExt as _};
-use kube::{Api, ResourceExt as _};
 use serde_json::Value;
 
-use super::pod::Site;
+use super::site::Site;
 use crate::model::Result;
 
 pub struct Policies(Vec<DynamicObject>);
 
 impl Policies {
     pub fn of(site: &Site) -> Result<Self> {
-        let (server, kind) = (site.server, &ApiResource::erase::<NetworkPolicy>(&()));
-        let policies =
-            Api::<DynamicObject>::namespaced_with(server.client.clone(), site.placement.namespace.as_str(), kind);
+        let server = site.server;
+        let policies = server.objects::<NetworkPolicy>(&site.placement.namespace);
         let listed = server.call(policies.list(&ListParams::default()));
         Ok(Self(listed.map_err(|fault| server.failed("list the NetworkPolicies", &fault))?.items))
     }

@@ -1,70 +1,29 @@
 //! One pod, from its creation to its deletion, and whether it can still be relied on.
 
-use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use futures_util::StreamExt as _;
 use k8s_openapi::api::core::v1::Event;
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject, ListParams, PostParams, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, PostParams, WatchEvent, WatchParams};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::api::{ApiServer, Fault, PATIENCE, within};
+use super::api::{Fault, PATIENCE, POLL, within};
 use super::exec::Door;
 use super::remains::Remains;
+use super::site::Site;
 use super::spec::KEEPER;
 use super::status::{self, Progress, Running};
 use crate::machine;
-use crate::model::cluster::Placement;
-use crate::model::{Blocker, BlockerCode, Error, Result, Span};
+use crate::model::{BlockerCode, Error, Result, Span};
 
-pub const POLL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(500);
-/// A short wait for a node must not become a short wait for its image.
-const LEAST_START_PATIENCE: Duration = Duration::from_secs(300);
 /// How far a pod's status may lag behind what its node has done.
 const STATUS_LAG: Duration = Duration::from_secs(10);
-
-/// Where pods are made.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub server: &'a ApiServer,
-    pub placement: &'a Placement,
-    /// The store's folder.
-    pub home: &'a Path,
-    /// The folder in which pods are noted.
-    pub notes: &'a Path,
-    pub cancelled: &'a AtomicBool,
-}
-
-impl Site<'_> {
-    pub fn pause(&self, pause: Duration) -> Result<()> {
-        std::thread::sleep(pause);
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
-    }
-
-    fn schedule_patience(&self) -> Duration {
-        Duration::from_millis(self.placement.settings.schedule_timeout.0)
-    }
-
-    /// How long a node may take to start a pod that it has been given.
-    pub fn start_patience(&self) -> Duration {
-        self.schedule_patience().max(LEAST_START_PATIENCE)
-    }
-
-    fn no_room(&self, reason: &str) -> Error {
-        Error::refused(
-            BlockerCode::SandboxUnavailable,
-            format!("The cluster found no room for the pod in {}. {reason}.", self.placement.settings.schedule_timeout),
-            "Free or add capacity, check the requests, selector and tolerations under [kubernetes] in the policy, or raise its `schedule_timeout`.",
-        )
-    }
-}
 
 /// It is deleted when it is dropped.
 pub struct Pod {
@@ -144,7 +103,7 @@ impl Pod {
                 Progress::Starting(reason)
                     if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() =>
                 {
-                    return Err(Error::Refused(Blocker::new(
+                    return Err(Error::refused(
                         BlockerCode::SandboxUnavailable,
                         format!(
                             "The pod did not start within {} on {reason}.{}",
@@ -152,7 +111,7 @@ impl Pod {
                             self.last_warning().unwrap_or_default()
                         ),
                         "See `kubectl get events` in the namespace. A slow pull needs a longer `kubernetes.schedule_timeout`.",
-                    )));
+                    ));
                 }
                 Progress::Unseen | Progress::Unscheduled(_) | Progress::Starting(_) => {}
             }
@@ -164,11 +123,7 @@ impl Pod {
     /// A pod whose network or volumes cannot be set up says so only in its events.
     fn last_warning(&self) -> Option<String> {
         let Door { server, namespace, pod } = &self.door;
-        let events = Api::<DynamicObject>::namespaced_with(
-            server.client.clone(),
-            namespace.as_str(),
-            &ApiResource::erase::<Event>(&()),
-        );
+        let events = server.objects::<Event>(namespace);
         let warnings = ListParams::default().fields(&format!("involvedObject.name={pod},type=Warning"));
         Some(format!(" {}", server.call(events.list(&warnings)).ok()?.items.pop()?.data["message"].as_str()?))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::errand::TRANSFER_PATIENCE;
-use super::pod::Site;
+use super::site::Site;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
 use crate::sandbox::launcher::SHELL;
 use crate::sandbox::reference::LOCAL_ONLY;

@@ -33,16 +33,16 @@ pub fn read(
     bench: &mut Bench,
     writes: &mut Result<Vec<(RepoPath, Change)>, String>,
 ) -> Result<()> {
-    let copy = Workspace { errands: Errands::new(pod, filled.container, None), root: &filled.root };
-    let changes = copy.changes(&filled.entries, bench.harvest.as_deref());
+    let workspace = Workspace { errands: Errands::new(pod, filled.container, None), root: &filled.root };
+    let changes = workspace.changes(&filled.entries, bench.harvest.as_deref());
     *writes = match &changes {
         Ok(changes) if matches!(plan.purpose, Purpose::Check) => {
-            copy.writes(changes, &filled.entries, plan, bench).map_err(|fault| fault.to_string())
+            workspace.writes(changes, &filled.entries, plan, bench).map_err(|fault| fault.to_string())
         }
         Ok(_) => Ok(Vec::new()),
         Err(fault) => Err(fault.to_string()),
     };
-    bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| copy.harvest(&changes?, harvest))
+    bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| workspace.harvest(&changes?, harvest))
 }
 
 struct Workspace<'a> {
