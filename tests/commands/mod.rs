@@ -4,7 +4,6 @@ mod bad_input;
 mod detection;
 mod output;
 mod policies;
-
 mod reference;
 mod requests;
 mod snapshot_ids;

@@ -13,6 +13,7 @@ use crate::support::{Ran, SECRET, World, eventually};
 tests![
     commands_work_unchanged,
     only_what_the_server_lacks_is_uploaded,
+    a_large_source_is_exported_only_on_the_server,
     a_moved_tree_blocks_and_ctrl_c_cancels,
     neither_sides_credentials_cross,
     a_change_is_judged_by_the_team,
@@ -77,6 +78,24 @@ fn only_what_the_server_lacks_is_uploaded(world: &World) {
     server.cli("bob", &["run", "wc -c src/large"]).passes().says("60000");
     world.sh("echo >> src/large");
     server.cli("ann", &["capture"]).invalid("invalid_upload").says("hosting.upload");
+}
+
+fn a_large_source_is_exported_only_on_the_server(world: &World) {
+    let server = Server::start(world, &[]);
+    let run = || server.cli("ann", &["run", "cat top.txt"]).passes().id();
+    server.cli("ann", &["receipt", "export", &run(), "--out", "../small", "--with-source"]).exits(0);
+    world.sh("test -s ../small/source.tar.gz");
+
+    // The other files take it just past the limit.
+    world.sh("truncate -s 32M large");
+    let id = &run();
+    let export = ["receipt", "export", id, "--out", "../large"];
+    server.cli("ann", &[&export[..], &["--with-source"]].concat()).blocked("too_large").says("--team");
+    server.get("ann", &format!("requests/{id}/bundle?with_source=true")).exits(413);
+    world.sh("test ! -e ../large");
+    server.cli("ann", &export).exits(0).never_says("source.tar.gz");
+    world.proctor(&[&export[..], &["--with-source", "--team", "a"]].concat()).exits(0);
+    world.sh("test -s ../large/source.tar.gz");
 }
 
 fn a_moved_tree_blocks_and_ctrl_c_cancels(world: &World) {

@@ -10,6 +10,7 @@ tests![
     a_hostile_review_file_gets_a_message,
     scoped_reviews_must_cover_every_criterion,
     a_rejection_stands_until_it_is_withdrawn_or_overruled,
+    an_overrule_sets_aside_only_earlier_objections_to_its_task_or_its_bytes,
     a_reviewer_is_held_to_the_base_until_it_has_said_what_it_expects,
     findings_are_open_resolved_or_broken_again,
 ];
@@ -117,6 +118,28 @@ fn a_rejection_stands_until_it_is_withdrawn_or_overruled(world: &World) {
     gate_is(world, &[], &["rejected"]);
     as_user(world, "pat", &["accept", &second, "--overrule", "--reason", "We ship."]).exits(0).has("/verdict", "pass");
     gate_is(world, &[], &[]);
+}
+
+fn an_overrule_sets_aside_only_earlier_objections_to_its_task_or_its_bytes(world: &World) {
+    project(world);
+    fix(world);
+    world.set("PROCTOR_POLICY", &world.policy("[gate]\nreview = true"));
+    let attempt = |task: &str| world.run(&["--task", task]).passes().id();
+    let overrule = |id: &str| as_user(world, "pat", &["accept", id, "--overrule", "--reason", "We ship."]).exits(0);
+    submit(world, "rae", &attempt("t"), &review("reject", &[])).exits(0);
+    world.sh("echo >> top.txt");
+    let (second, of_another_task) = (attempt("t"), attempt("u"));
+    submit(world, "sam", &second, &review("request-changes", &[])).exits(0);
+    submit(world, "kit", &second, &review("approve", &[])).exits(0);
+    gate_is(world, &[], &["rejected", "changes_requested"]);
+    // It has the bytes that sam saw, and neither the bytes nor the task that rae did.
+    overrule(&of_another_task);
+    gate_is(world, &[], &["rejected"]);
+    // The gate still needs kit's approval.
+    overrule(&second);
+    gate_is(world, &[], &[]);
+    submit(world, "rae", &second, &review("reject", &[])).exits(0);
+    gate_is(world, &[], &["rejected"]);
 }
 
 fn a_reviewer_is_held_to_the_base_until_it_has_said_what_it_expects(world: &World) {
