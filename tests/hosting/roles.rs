@@ -8,7 +8,12 @@ use super::server::Server;
 use crate::judging::{fix, project, review};
 use crate::support::{World, eventually};
 
-tests![every_route_answers_every_role_as_it_should, nothing_crosses_teams, tokens_expire_and_can_be_revoked];
+tests![
+    every_route_answers_every_role_as_it_should,
+    nothing_crosses_teams,
+    one_members_layers_and_commit_never_serve_another,
+    tokens_expire_and_can_be_revoked
+];
 
 const EVERYONE: &str = "ann bob sue rae pat aud root";
 const READERS: &str = "ann bob rae pat aud root";
@@ -123,6 +128,35 @@ fn nothing_crosses_teams(world: &World) {
         .says(r#"proctor_verdicts_total{verdict="pass"}"#)
         .never_says("ann")
         .never_says("teams/a");
+}
+
+fn one_members_layers_and_commit_never_serve_another(world: &World) {
+    let server = Server::start(world, &[]);
+    world.write("package.json", "{}");
+    let anns_commit = world.commit();
+    world.write("node_modules/left/index.js", "ann's\n");
+    let snapshot = &server.capture("ann");
+    // The same bytes are the source and the base, which each have a commit.
+    let run = |member: &str, commit: Value| {
+        let checks = ["cat node_modules/left/index.js"];
+        let asked = json!({ "snapshot": snapshot, "base": snapshot, "checks": checks, "again": true });
+        let id = server.post(member, "requests", asked).exits(201).id();
+        server.settled(&id).has("/snapshot/commit", commit.clone()).has("/base/commit", commit)
+    };
+    run("bob", Value::Null).outcomes(&["failed"]).has("/environment/layers", json!([]));
+
+    let bobs_commit = world.sh("git commit -q --amend -m reworded && git rev-parse HEAD");
+    world.write("node_modules/left/index.js", "bob's own\n");
+    assert_eq!(&server.capture("bob"), snapshot);
+    run("ann", json!(anns_commit)).has("/checks/0/output/tail", "ann's\n");
+    run("bob", json!(bobs_commit)).has("/checks/0/output/tail", "bob's own\n");
+
+    // A base that others have uploaded still gets its sender's commit.
+    let roots_commit = world.sh("git commit -q --amend -m again && echo edited > top.txt && git rev-parse HEAD");
+    server
+        .cli("root", &["run", "cat top.txt", "--base", "HEAD"])
+        .has("/base/id", &**snapshot)
+        .has("/base/commit", roots_commit);
 }
 
 fn tokens_expire_and_can_be_revoked(world: &World) {

@@ -41,7 +41,7 @@ impl Service {
         }
         let captures =
             IdPrefix::parse(given).and_then(|id| self.store()?.read(|transaction| transaction.find_captures(&id)));
-        match captures.map(|captures| captures.into_iter().next()) {
+        match captures.map(|captures| self.base_among(captures)) {
             Ok(Some(snapshot)) => {
                 self.store()?.objects.refuse_protected_values(snapshot.id, secrets)?;
                 Ok(BaseSource::Stored(Box::new(snapshot)))
@@ -53,6 +53,15 @@ impl Service {
                 "Name a commit, branch or tag that `git log` knows, or an id that `proctor capture` printed.",
             )),
         }
+    }
+
+    /// The user's own upload, or else the latest capture. Another member's commit is only their word.
+    fn base_among(&self, mut captures: Vec<Snapshot>) -> Option<Snapshot> {
+        let user = self.surroundings.user.name.as_str();
+        captures.sort_by_key(|capture| capture.origin.uploader() != Some(user));
+        let capture = captures.into_iter().next()?;
+        let is_anothers = capture.origin.uploader().is_some_and(|uploader| uploader != user);
+        Some(if is_anothers { Snapshot { commit: None, ..capture } } else { capture })
     }
 
     pub(in crate::service) fn stage_base(
@@ -78,9 +87,11 @@ impl Service {
     }
 
     /// A base has no dependencies and no live tree, so it must not replace a fuller capture of the same bytes.
+    /// Each member has a capture of their own.
     pub(in crate::service) fn keep_as_base(&self, staged: &Staged, durable: bool) -> Result<()> {
-        let known = self.store()?.read(|transaction| transaction.find_captures(&staged.capture.snapshot.id.into()));
-        if known.is_ok_and(|captures| !captures.is_empty()) {
+        let Snapshot { id, origin, .. } = &staged.capture.snapshot;
+        let known = self.store()?.read(|transaction| transaction.find_captures(&(*id).into()));
+        if known.is_ok_and(|captures| captures.iter().any(|capture| capture.origin.uploader() == origin.uploader())) {
             staged.capture.store(&staged.staging, durable)
         } else {
             self.keep(staged, durable)
