@@ -83,13 +83,10 @@ spec:
           ports:
             - {name: http, containerPort: 7878}
           readinessProbe:
-            httpGet: &health
-              path: /healthz
-              port: http
-              httpHeaders: [{name: Host, value: proctor.proctor.svc}]
+            httpGet: {path: /healthz, port: http}
           # A restart loses the running checks, so it waits long.
           livenessProbe:
-            httpGet: *health
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 10
             failureThreshold: 12
           resources:
