@@ -11,6 +11,7 @@ use crate::machine;
 use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
 
+const FOLDER: &str = "bases";
 const BASES_KEPT: usize = 8;
 /// Past either bound, copying the changes for every check costs more than making a new base.
 const FEWEST_CHANGES_FOR_A_NEW_BASE: usize = 48;
@@ -46,11 +47,12 @@ struct Known {
     snapshot: Digest,
     items: usize,
     is_of_this_boot: bool,
+    used: SystemTime,
 }
 
 impl<'a> Bases<'a> {
     pub fn new(bench: &Bench<'a>, family: &str) -> Self {
-        Self { objects: bench.objects, scratch: bench.scratch, folder: bench.home.join("bases").join(family) }
+        Self { objects: bench.objects, scratch: bench.scratch, folder: bench.home.join(FOLDER).join(family) }
     }
 
     /// `is_whole` says whether a base can still be used. `build` makes one in a folder, from every item
@@ -111,7 +113,7 @@ impl<'a> Bases<'a> {
         if let Some(found) = find() {
             return Ok(found);
         }
-        for (rank, known) in self.known().into_iter().enumerate() {
+        for (rank, known) in known_in(&self.folder).into_iter().enumerate() {
             if rank + 1 >= BASES_KEPT || !known.is_of_this_boot || known.snapshot == tree {
                 evict(&known.folder, self.scratch);
             }
@@ -132,7 +134,7 @@ impl<'a> Bases<'a> {
         changes_from: impl Fn(&Known) -> Option<Vec<Item>>,
         is_whole: impl Fn(&Path) -> bool,
     ) -> Option<(Base, Vec<Item>)> {
-        self.known().into_iter().filter(|known| known.is_of_this_boot).find_map(|known| {
+        known_in(&self.folder).into_iter().filter(|known| known.is_of_this_boot).find_map(|known| {
             let changes = changes_from(&known)?;
             let lock = hold(&known.folder).ok()?;
             // It may have been evicted just before the lock was taken.
@@ -153,21 +155,31 @@ impl<'a> Bases<'a> {
         }
         Ok((bytes <= LARGEST_CHANGES).then_some(items))
     }
+}
 
-    /// Most recently used first.
-    fn known(&self) -> Vec<Known> {
-        let describe = |entry: fs::DirEntry| {
-            let name = entry.file_name().into_string().ok()?;
-            let mut parts = name.split('.');
-            let (snapshot, items) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-            let known = Known { folder: entry.path(), snapshot, items, is_of_this_boot: parts.next()? == boot() };
-            Some((entry.metadata().ok()?.modified().ok()?, known))
-        };
-        let mut known: Vec<_> =
-            fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(describe).collect();
-        known.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
-        known.into_iter().map(|(_, known)| known).collect()
-    }
+/// Most recently used first.
+fn known_in(family: &Path) -> Vec<Known> {
+    let describe = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let mut parts = name.split('.');
+        let (snapshot, items) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let (is_of_this_boot, used) = (parts.next()? == boot(), entry.metadata().ok()?.modified().ok()?);
+        Some(Known { folder: entry.path(), snapshot, items, is_of_this_boot, used })
+    };
+    let mut known: Vec<_> = fs::read_dir(family).into_iter().flatten().flatten().filter_map(describe).collect();
+    known.sort_by_key(|known| std::cmp::Reverse(known.used));
+    known
+}
+
+fn all_known(home: &Path) -> impl Iterator<Item = Known> {
+    fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().flat_map(|family| known_in(&family.path()))
+}
+
+/// The base that a tree of this many files will probably get, before its snapshot is known.
+pub fn likely(home: &Path, family: &str, files: usize) -> Option<PathBuf> {
+    // The items include the folders.
+    let is_alike = |known: &Known| known.is_of_this_boot && (files - files / 100..2 * files).contains(&known.items);
+    known_in(&home.join(FOLDER).join(family)).into_iter().find(is_alike).map(|known| known.folder)
 }
 
 /// Bases are never synced, so those of an earlier boot are not trusted.
@@ -179,22 +191,15 @@ fn boot() -> String {
 pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)>> {
     let mut damaged = Vec::new();
     #[cfg(target_os = "linux")]
-    for (folder, tree, _) in cached(home) {
-        if folder.file_name().is_some_and(|name| name.to_string_lossy().split('.').nth(2) == Some(&boot())) {
-            damaged.extend(super::native::rotten_file(&folder, tree, objects)?.map(|file| (folder, file)));
-        }
+    for Known { folder, snapshot, .. } in all_known(home).filter(|known| known.is_of_this_boot) {
+        damaged.extend(super::native::rotten_file(&folder, snapshot, objects)?.map(|file| (folder, file)));
     }
     Ok(damaged)
 }
 
 /// Every cached base of every backend, with the tree that it holds and the time of its last use.
 pub fn cached(home: &Path) -> Vec<(PathBuf, Digest, SystemTime)> {
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let describe = |entry: fs::DirEntry| {
-        let tree = entry.file_name().to_str()?.split('.').next()?.parse().ok()?;
-        Some((entry.path(), tree, entry.metadata().ok()?.modified().ok()?))
-    };
-    entries(home.join("bases")).flat_map(|family| entries(family.path())).filter_map(describe).collect()
+    all_known(home).map(|known| (known.folder, known.snapshot, known.used)).collect()
 }
 
 /// Moves a base into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.

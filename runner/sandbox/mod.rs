@@ -3,6 +3,7 @@
 pub mod bases;
 mod docker;
 mod guest;
+mod head_start;
 mod kubernetes;
 mod launcher;
 #[cfg(target_os = "linux")]
@@ -14,12 +15,13 @@ mod writes;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 
 pub use docker::Docker;
-use std::io::Read;
-use std::sync::{Arc, Mutex, mpsc};
+pub use head_start::HeadStart;
 
 use crate::model::{
     BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream, Wishes,

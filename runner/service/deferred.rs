@@ -1,7 +1,5 @@
 //! Running a request some time after it was admitted, when the world may have moved.
 
-use std::sync::atomic::Ordering;
-
 use jiff::Timestamp;
 
 use super::execute::{Execution, Observer};
@@ -141,7 +139,7 @@ impl Service {
         };
         let what = match self.applicability(&request.snapshot) {
             Applicability::Unchanged => return Ok(()),
-            _ if self.surroundings.interrupted.load(Ordering::Relaxed) => return Err(Error::Interrupted),
+            _ if self.is_interrupted() => return Err(Error::Interrupted),
             Applicability::Changed => "has changed",
             Applicability::NotChecked => "has gone, or become unreadable,",
         };

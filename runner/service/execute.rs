@@ -121,7 +121,7 @@ impl Service {
                     });
                     (running_here, took_part) = (running_here + 1, true);
                 }
-                let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
+                let interrupted = self.is_interrupted();
                 let is_done =
                     only.and_then(|only| record.result(only)).is_some_and(|result| result.outcome.is_settled());
                 // Someone who only waits for another's run leaves it running.
@@ -140,7 +140,7 @@ impl Service {
                 {
                     rescan = Some(scope.spawn(execution.applicability));
                 }
-                let interrupted = self.surroundings.interrupted.load(Ordering::Relaxed);
+                let interrupted = self.is_interrupted();
                 let updated = self.update(request.id, |record, transaction| {
                     for (number, result) in &unsaved {
                         // A settled result is final, even one that another process gave up for lost.

@@ -1,7 +1,6 @@
 //! Making, cancelling and approving requests.
 
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
+use crate::sandbox::HeadStart;
 use crate::snapshot::Location;
 
 /// How long `cancel` waits for running checks to stop.
@@ -47,18 +47,12 @@ impl Service {
         repeat: &Repeat,
         observer: Option<&dyn Observer>,
     ) -> Result<Report> {
+        // Only the capture can tell the backend for certain.
+        let may_be_native = ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native);
+        let head_start = (observer.is_some() && may_be_native).then(HeadStart::begin);
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
-            #[cfg(target_os = "linux")]
-            let spare = crate::sandbox::native::Spare::default();
-            let staged = rayon::in_place_scope(|scope| {
-                // Only the capture can tell for certain, and an unused helper costs little.
-                #[cfg(target_os = "linux")]
-                if observer.is_some() && ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native) {
-                    scope.spawn(|_| spare.start());
-                }
-                self.stage(&location, source, &ask.include, policy, secrets)
-            })?;
+            let staged = self.stage_with(head_start.as_ref(), &location, source, &ask.include, policy, secrets)?;
             let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
             let base =
@@ -66,7 +60,7 @@ impl Service {
             let admission =
                 Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: observer.is_some() };
             let (request, backend) = self.admit_on(base.as_ref(), admission, checks)?;
-            if self.surroundings.interrupted.load(Ordering::Relaxed) {
+            if self.is_interrupted() {
                 return Err(Error::Interrupted);
             }
             let request = Request { allow_changed: observer.is_none(), ..request };
@@ -169,10 +163,7 @@ impl Service {
                 record.cancel();
                 Ok(())
             })?;
-            if record.state() == State::Settled
-                || asked.elapsed() > CANCEL_PATIENCE
-                || self.surroundings.interrupted.load(Ordering::Relaxed)
-            {
+            if record.state() == State::Settled || asked.elapsed() > CANCEL_PATIENCE || self.is_interrupted() {
                 return self.report(&record, self.applicability(&record.request.snapshot));
             }
             std::thread::sleep(Duration::from_millis(25));

@@ -16,11 +16,12 @@ use super::blueprint::HostUser;
 use super::stamps::{self, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
-use crate::sandbox::bases::{Base, Bases};
+use crate::sandbox::bases::{self, Base, Bases};
 use crate::sandbox::{Bench, Plan};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
 const CHANGES: &str = "changes";
+const SOURCE: &str = "source";
 
 pub struct Prepared {
     /// Topmost first.
@@ -36,15 +37,10 @@ pub struct Prepared {
 }
 
 impl Drop for Prepared {
-    /// Removing a folder mostly waits for the disk, so these go side by side.
     fn drop(&mut self) {
-        let changes = self.upper.with_file_name(CHANGES);
-        std::thread::scope(|scope| {
-            for folders in [[&self.home, &self.upper], [&changes, &self.tmp]] {
-                scope.spawn(move || folders.map(|folder| machine::remove_tree(folder)));
-            }
-            let _ = machine::remove_tree(&self.work);
-        });
+        for folder in [&self.upper.with_file_name(CHANGES), &self.tmp, &self.upper, &self.work, &self.home] {
+            let _ = machine::remove_tree(folder);
+        }
     }
 }
 
@@ -80,13 +76,13 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
         Ok(dated.context("dating a layer's folders")?)
     };
 
-    let bases = |family: &str| Bases::new(bench, &format!("native-{}-{family}", user.uid));
+    let bases = |kind: &str| Bases::new(bench, &family_of(user, kind));
     let is_whole = stamps::are_unchanged;
     let build = |base: &Path, items: Vec<Item>| {
         write_layer(&tree_of(base), &items)?;
         Ok(stamps::record(base, &items).context("stamping a layer")?)
     };
-    let layers = bases("source").layers(plan, is_whole, build)?;
+    let layers = bases(SOURCE).layers(plan, is_whole, build)?;
     let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
     if !layers.changes.is_empty() || lower.is_empty() {
         let changes = bench.scratch.join(CHANGES);
@@ -127,6 +123,16 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
         home: scratch("home", 0o700)?,
         _held: held,
     })
+}
+
+fn family_of(user: HostUser, kind: &str) -> String {
+    format!("native-{}-{kind}", user.uid)
+}
+
+/// Looks at the base that a tree will probably get, so that `prepare` need not.
+pub fn look_ahead(home: &Path, files: usize) {
+    let base = HostUser::choose().ok().and_then(|user| bases::likely(home, &family_of(user, SOURCE), files));
+    base.inspect(|base| _ = stamps::are_unchanged(base));
 }
 
 /// Whether a check can write to this folder of its scratch space.

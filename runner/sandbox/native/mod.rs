@@ -15,6 +15,7 @@ mod layers;
 mod layout;
 mod process;
 mod seccomp;
+mod shortcut;
 mod spare;
 mod stamps;
 mod supervisor;
@@ -32,8 +33,10 @@ use std::sync::OnceLock;
 use blueprint::{Blueprint, HostUser};
 use cgroup::Cgroups;
 pub use cgroup::sweep;
+pub use layers::look_ahead;
 pub use layout::host_folders;
 use process::Helper;
+use shortcut::Shortcut;
 pub use spare::Spare;
 pub use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
@@ -124,7 +127,10 @@ impl Backend for Native {
             .map(OsString::from)
             .to_vec();
         argv.extend(launcher::arguments(plan));
+        // In an image or a cgroup, it takes the launcher to show that a shell can run at all.
+        let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && cgroups.joins().is_empty());
         let blueprint = Blueprint {
+            shortcut,
             mounts: layout::mounts(plan, bench, &layers)?,
             image: layers.image.as_ref().map(Into::into),
             terminal: plan.terminal().is_some(),
@@ -149,6 +155,9 @@ impl Backend for Native {
             }
             harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| upper::harvest(&layers.upper, harvest));
         }
-        Ok(Ran { observation, harvested, remains: Box::new((helper, layers)) })
+        // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.
+        let remains: Box<dyn Send> =
+            if observation.duration.is_some() { Box::new((layers, helper)) } else { Box::new((helper, layers)) };
+        Ok(Ran { observation, harvested, remains })
     }
 }

@@ -22,7 +22,7 @@ use crate::snapshot::{Entry, Item, ItemKind, Objects, blob_id, empty_tree, layer
 const LIST: &str = "stamps";
 const DIGITS: usize = 16;
 const ROOT: &[u8] = b".";
-const RECORDS_PER_TASK: usize = 256;
+const RECORDS_PER_THREAD: usize = 2000;
 /// Checks that one process starts together share one look.
 const LOOK_HOLDS: Duration = Duration::from_secs(1);
 
@@ -63,10 +63,16 @@ fn look(layer: &Path) -> io::Result<bool> {
         };
         folder.is_ok_and(|folder| siblings.iter().all(|record| is_same(folder.as_fd(), record)))
     };
+    let is_same = |share: &[(&[u8], &[u8])]| share.chunk_by(|a, b| split(a.1).0 == split(b.1).0).all(are_same);
+    // Not on rayon's threads, which the capture needs meanwhile.
+    let threads = (1 + records.len() / RECORDS_PER_THREAD).min(rayon::current_num_threads());
+    let mut shares = records.chunks(records.len().div_ceil(threads));
+    let own = shares.next().unwrap_or_default();
     Ok(records.last().is_some_and(|(_, path)| *path == ROOT)
-        && records
-            .par_chunks(RECORDS_PER_TASK)
-            .all(|run| run.chunk_by(|a, b| split(a.1).0 == split(b.1).0).all(are_same)))
+        && std::thread::scope(|scope| {
+            let others: Vec<_> = shares.map(|share| scope.spawn(move || is_same(share))).collect();
+            is_same(own) && others.into_iter().all(|other| other.join().unwrap_or(false))
+        }))
 }
 
 fn split(path: &[u8]) -> (&[u8], &[u8]) {

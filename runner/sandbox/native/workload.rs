@@ -15,6 +15,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use super::blueprint::{Blueprint, Failure, Step as _};
 use super::seccomp::Filter;
 use super::sys;
+use crate::sandbox::launcher;
 
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
@@ -47,8 +48,15 @@ pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>, filter: &Filter) 
     prctl::set_no_new_privs().step("forbidding new privileges")?;
     filter.apply().step("installing the seccomp filter")?;
 
-    let argv = blueprint.argv.iter().map(|word| CString::new(word.as_os_str().as_encoded_bytes()));
-    let argv = argv.collect::<Result<Vec<_>, _>>().step("passing the command")?;
+    let search_path = blueprint.variables.get("PATH").map_or("", String::as_str);
+    let argv = match blueprint.shortcut.as_ref().and_then(|shortcut| shortcut.enter(search_path)) {
+        Some(argv) => {
+            unistd::write(std::io::stderr(), &launcher::started()).step("announcing the start")?;
+            argv.map(str::as_bytes).to_vec()
+        }
+        None => blueprint.argv.iter().map(|word| word.as_os_str().as_encoded_bytes()).collect(),
+    };
+    let argv = argv.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>().step("passing the command")?;
     let variables = blueprint.variables.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
     let variables = variables.collect::<Result<Vec<_>, _>>().step("passing the variables")?;
     unistd::execve(argv.first().map_or(c"", CString::as_c_str), &argv, &variables).step(STARTING_SHELL)

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::Path;
-use std::sync::atomic::Ordering;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
@@ -93,7 +92,7 @@ impl Service {
 
         let mut position = 0;
         while let page @ [.., (last, _)] = &store.read(|transaction| transaction.requests_after(position, PAGE))?[..] {
-            if self.surroundings.interrupted.load(Ordering::Relaxed) {
+            if self.is_interrupted() {
                 return Err(Error::Interrupted);
             }
             for (_, id) in page {
