@@ -36,9 +36,6 @@ pub trait Backend: Send + Sync {
     /// What an admitted environment has become by now. The caller compares the two.
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment>;
 
-    /// Says that a check will probably run soon, so that slow preparations can begin.
-    fn anticipate(&self) {}
-
     /// Drops what it remembers of earlier trials, so that the next sandbox tries everything anew.
     fn forget(&self) {}
 

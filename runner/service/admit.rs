@@ -25,7 +25,6 @@ pub(super) struct Admission<'a> {
     pub snapshot: &'a Snapshot,
     pub sources: Sources<'a>,
     pub here: &'a RepoPath,
-    pub runs_at_once: bool,
 }
 
 impl Service {
@@ -43,7 +42,7 @@ impl Service {
         admission: Admission,
         checks: &mut Vec<Check>,
     ) -> Result<(Request, Box<dyn Backend>)> {
-        let Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once } = admission;
+        let Admission { ask, policy, secrets, snapshot, sources, here } = admission;
         let project = super::capture::project_in(sources)?;
         let ask = &*self.with_defaults(ask, &project);
         let has_own_checks = ask.criteria.iter().any(|criterion| criterion.command.is_some());
@@ -89,9 +88,6 @@ impl Service {
         refuse_credentials_in_wishes(&wishes, secrets)?;
 
         let backend = self.backend(wishes.backend)?;
-        if runs_at_once {
-            backend.anticipate();
-        }
         let required = wishes.require.iter().map(|requirement| requirement.tool.clone());
         let words: Vec<_> = words_of(checks).chain(required).collect();
         let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;

@@ -111,7 +111,7 @@ impl Service {
         });
         let (survey, staging, allowed) = (survey?, opened?, PathPatterns::from_lines(&selection.allowed));
         if let (Some(head_start), Some(survey)) = (head_start, &survey) {
-            head_start.expect_tree(&self.store()?.home, survey.files());
+            head_start.begin(&self.store()?.home, survey.files());
         }
         let context = Context { allowed: &allowed, is_package: false, ..self.context(policy, secrets, &staging)? };
         let capture = match (source, survey) {

@@ -124,7 +124,7 @@ impl Service {
             let sources =
                 Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
             let base = ask.base.as_ref().map(|base| self.find_base(base, location, policy, secrets)).transpose()?;
-            let admission = Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: false };
+            let admission = Admission { ask, policy, secrets, snapshot, sources, here };
             let (request, _) = self.admit_on(base.as_ref(), admission, checks)?;
             let (id, request) = (request.id, Request { agent: agent.map(str::to_owned), allow_changed, ..request });
             if base.is_some() {

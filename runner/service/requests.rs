@@ -49,7 +49,7 @@ impl Service {
     ) -> Result<Report> {
         // Only the capture can tell the backend for certain.
         let may_be_native = ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native);
-        let head_start = (observer.is_some() && may_be_native).then(HeadStart::begin);
+        let head_start = (observer.is_some() && may_be_native).then(HeadStart::default);
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
             let staged = self.stage_with(head_start.as_ref(), &location, source, &ask.include, policy, secrets)?;
@@ -57,8 +57,7 @@ impl Service {
             let snapshot = &capture.snapshot;
             let base =
                 ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission =
-                Admission { ask, policy, secrets, snapshot, sources, here, runs_at_once: observer.is_some() };
+            let admission = Admission { ask, policy, secrets, snapshot, sources, here };
             let (request, backend) = self.admit_on(base.as_ref(), admission, checks)?;
             if self.is_interrupted() {
                 return Err(Error::Interrupted);

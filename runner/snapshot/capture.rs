@@ -37,6 +37,8 @@ const MANIFESTS: [&str; 18] = [
 ];
 const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
 const MOST_PROJECT_FOLDERS: usize = 2000;
+/// For fewer files, waking a thread takes longer than the work.
+const WORTH_TWO_THREADS: usize = 5000;
 
 /// What reading a source needs.
 #[derive(Clone, Copy)]
@@ -89,8 +91,9 @@ impl Capture {
             trees.insert(id, body);
             id.0
         };
+        let (build, search) = (|| Digest(tree::build(listing, seal)), || manifests_in(&files));
         let (id, (manifests, project_folders)) =
-            rayon::join(|| Digest(tree::build(listing, seal)), || manifests_in(&files));
+            if files.len() < WORTH_TWO_THREADS { (build(), search()) } else { rayon::join(build, search) };
         let bytes = files.iter().map(|file| file.size).sum();
         let (included, ignored, dependencies) = Default::default();
         let snapshot = Snapshot {

@@ -5,8 +5,6 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rayon::prelude::*;
-
 use crate::model::{Digest, Environment, Hasher, Host, HostPath};
 
 const PACKAGE_DATABASES: [&str; 5] = [
@@ -70,7 +68,7 @@ pub fn take(
         caches,
         home,
         tools: words.iter().filter(is_name).filter_map(tool).collect(),
-        toolchains: toolchains.par_iter().map(|folder| (folder.clone(), listings(folder))).collect(),
+        toolchains: toolchains.iter().map(|folder| (folder.clone(), listings(folder))).collect(),
     }
 }
 
@@ -108,8 +106,7 @@ fn list_matches(folder: &Path, names: &[String], pattern: &str) -> String {
         let inner = names_in(&folder);
         if rest.is_empty() { format!("{name}/{}\n", inner.join("\0")) } else { list_matches(&folder, &inner, rest) }
     };
-    let found: Vec<_> = names.iter().filter(matches).collect();
-    found.into_par_iter().map(list).collect()
+    names.iter().filter(matches).map(list).collect()
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

@@ -37,10 +37,13 @@ pub struct Prepared {
 }
 
 impl Drop for Prepared {
+    /// Removing a folder mostly waits for the disk, so these go side by side.
     fn drop(&mut self) {
-        for folder in [&self.upper.with_file_name(CHANGES), &self.tmp, &self.upper, &self.work, &self.home] {
-            let _ = machine::remove_tree(folder);
-        }
+        let changes = self.upper.with_file_name(CHANGES);
+        std::thread::scope(|scope| {
+            scope.spawn(|| [&self.home, &self.tmp].map(|folder| machine::remove_tree(folder)));
+            let _ = [&self.work, &changes, &self.upper].map(|folder| machine::remove_tree(folder));
+        });
     }
 }
 

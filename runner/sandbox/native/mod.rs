@@ -28,7 +28,6 @@ mod workload;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use blueprint::{Blueprint, HostUser};
 use cgroup::Cgroups;
@@ -52,12 +51,11 @@ const CGROUP_REMEDY: &str = "Run in a cgroup that is delegated to you, as with `
 pub struct Native {
     variables: BTreeMap<String, OsString>,
     images: Images,
-    spare: OnceLock<Spare>,
 }
 
 impl Native {
     pub fn new(home: &Path, variables: &BTreeMap<String, OsString>) -> Self {
-        Self { variables: variables.clone(), images: Images::new(home), spare: OnceLock::new() }
+        Self { variables: variables.clone(), images: Images::new(home) }
     }
 
     fn image(&self, name: &str) -> Result<StoredImage> {
@@ -108,10 +106,6 @@ impl Backend for Native {
             .as_ref()
             .map(|image| Ok::<_, Error>(Image { digest: self.image(&image.reference)?.image.digest, ..image.clone() }));
         Ok(Environment { platform: machine::platform(), host, image: image.transpose()?, ..admitted.clone() })
-    }
-
-    fn anticipate(&self) {
-        self.spare.get_or_init(Spare::default).start();
     }
 
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {

@@ -161,7 +161,7 @@ impl Service {
         let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
         let (placed, here) = (&Snapshot { origin: origin.clone(), ..snapshot.clone() }, &RepoPath::root());
         let admit = |ask: &Ask| {
-            let admission = Admission { ask, policy, secrets, snapshot: placed, sources, here, runs_at_once: false };
+            let admission = Admission { ask, policy, secrets, snapshot: placed, sources, here };
             self.admit(admission, &mut Vec::new()).map(|(request, _)| request)
         };
         let ask = original.ask();
