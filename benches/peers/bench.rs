@@ -69,11 +69,22 @@ impl Bench {
         rounds: usize,
         target: f64,
     ) -> bool {
-        let proctor = [&[PROCTOR, "run", "--again"], check].concat();
+        self.compare_programs(case, edited, &[&[PROCTOR, "run", "--again"], check].concat(), peer, rounds, target)
+    }
+
+    pub fn compare_programs(
+        &self,
+        case: &str,
+        edited: &Path,
+        proctor: &[&str],
+        peer: &[&str],
+        rounds: usize,
+        target: f64,
+    ) -> bool {
         let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..WARM_UP_ROUNDS + rounds)
             .map(|round| {
                 append_line(edited, round);
-                (self.time(&proctor), self.time(peer))
+                (self.time(proctor), self.time(peer))
             })
             .collect::<Vec<_>>()
             .into_iter()

@@ -30,8 +30,11 @@ fn docker(bench: &Bench) -> bool {
     let edited = bench.small_repository();
     let cli = ["docker", "run", "--rm", "--network", "none", "--read-only", IMAGE, "sh", "-c", "true"];
     let met = bench.compare("1,000 files, Docker", &edited, &["true", "--image", IMAGE], &cli, 30, 0.8);
+    // As for anyone but root, and for an engine elsewhere.
+    let by_upload = ["env", "PROCTOR_ENGINE_UPLOAD=1", PROCTOR, "run", "--again", "true", "--image", IMAGE];
+    let is_upload_met = bench.compare_programs("1,000 files, Docker, by upload", &edited, &by_upload, &cli, 30, 1.25);
     remove_volumes(bench);
-    met
+    met & is_upload_met
 }
 
 fn remove_volumes(bench: &Bench) {

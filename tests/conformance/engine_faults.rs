@@ -22,6 +22,7 @@ fn a_killed_engine_gives_unknown(world: &World) {
 }
 
 fn the_engine_need_not_see_the_store(world: &World) {
+    world.set("PROCTOR_ENGINE_UPLOAD", "1");
     let script = r#"mkdir "$PROCTOR_HOME" && mount -t tmpfs none "$PROCTOR_HOME" && mount -t tmpfs none "$PWD" && cd "$PWD" &&
         touch $(seq 100) && echo hidden > file && exec "$0" --json run --image proctor/test 'cat file; ls | wc -l'"#;
     let ran =

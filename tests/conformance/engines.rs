@@ -1,8 +1,12 @@
 //! Images, and the ways in which an engine misleads.
 
-use crate::support::{Ran, World};
+use super::workspace;
+use crate::support::{Ran, Target, World, is_root};
 
 tests![
+    each_edit_reaches_the_sandbox_by_the_other_route,
+    no_captured_file_can_be_changed_by_the_other_route,
+    a_volume_is_filled_in_place_unless_an_upload_is_asked_for,
     an_images_entrypoint_is_ignored_and_its_path_is_kept,
     a_pipeline_is_blocked_where_no_shell_has_pipefail,
     an_image_without_a_shell_is_blocked,
@@ -138,4 +142,30 @@ fn doctor_tries_each_backend(world: &World) {
         .has("/backends/1/usable", true);
     ran.has("/backends/1/enforced/memory", 256 << 20).exits(0);
     world.plain(&["doctor", "--image", "proctor/never-built"]).says("cannot run checks").says("images/build");
+}
+
+fn take_the_other_route(world: &World) {
+    world.set("PROCTOR_ENGINE_UPLOAD", if world.target == Target::Podman { "" } else { "1" });
+}
+
+fn each_edit_reaches_the_sandbox_by_the_other_route(world: &World) {
+    take_the_other_route(world);
+    workspace::each_edit_of_a_large_tree_reaches_the_sandbox(world);
+}
+
+fn no_captured_file_can_be_changed_by_the_other_route(world: &World) {
+    take_the_other_route(world);
+    workspace::no_captured_file_can_be_changed_replaced_or_removed(world);
+}
+
+fn a_volume_is_filled_in_place_unless_an_upload_is_asked_for(world: &World) {
+    for (upload, carriers) in [("", usize::from(!is_root())), ("1", 1)] {
+        world.set("PROCTOR_ENGINE_UPLOAD", upload);
+        let runner = world.spawn_run(&["--again", "echo ready; sleep 60"]);
+        let id = world.when_ready();
+        let containers = world.on_engine("container");
+        world.proctor(&["request", "cancel", &id]).exits(0);
+        Ran::from(runner.wait_with_output().unwrap()).outcomes(&["cancelled"]);
+        assert_eq!(containers.iter().filter(|name| name.contains("carrier")).count(), carriers);
+    }
 }

@@ -29,7 +29,7 @@ fn the_captured_bytes_are_the_tested_bytes(world: &World) {
     assert_eq!(world.sh("git status --short"), " M src/a.txt\n?? late.txt");
 }
 
-fn no_captured_file_can_be_changed_replaced_or_removed(world: &World) {
+pub fn no_captured_file_can_be_changed_replaced_or_removed(world: &World) {
     world.add_probe();
     world.sh("ln -s top.txt link && mkdir -p packages/p && echo {} > packages/p/package.json");
     let script = r#"
@@ -126,7 +126,7 @@ fn unreadable_and_deep_scratch_is_still_removed(world: &World) {
 }
 
 /// Such a tree is a cached base and a layer of changes.
-fn each_edit_of_a_large_tree_reaches_the_sandbox(world: &World) {
+pub fn each_edit_of_a_large_tree_reaches_the_sandbox(world: &World) {
     world.sh("for d in a b c d; do mkdir -p $d/in; for f in $(seq 20); do echo $d$f > $d/in/$f; done; done; ln -s a/in/1 link");
     let listing = "find . -type f | LC_ALL=C sort | xargs sha256sum | sha256sum; find . -type f -perm -100; find . -type d | wc -l; readlink link";
     let long = "n".repeat(120);

@@ -78,6 +78,10 @@ impl World {
         if world.is_on_cluster() {
             world.set("KUBECONFIG", cluster::state().join("runner.json").to_str().unwrap());
         }
+        // Docker's volumes are filled in place, so that the suite takes both routes.
+        if target == Target::Podman {
+            world.set("PROCTOR_ENGINE_UPLOAD", "1");
+        }
         // A native test must never find an engine by default.
         let engine = world.own_engine.as_ref().map(PrivateEngine::address).or_else(|| target.engine());
         world.set("DOCKER_HOST", &engine.unwrap_or_else(|| format!("unix://{}", world.path("no-engine.sock"))));

@@ -14,16 +14,24 @@ pub struct Endpoint {
     pub address: String,
     /// The folder that holds `ca.pem`, `cert.pem` and `key.pem`.
     pub certificates: Option<HostPath>,
+    #[serde(skip)]
+    pub may_fill_in_place: bool,
 }
 
 pub fn discover(variables: &BTreeMap<String, OsString>) -> Result<Endpoint> {
+    let (address, certificates) = address_and_certificates(variables)?;
+    let must_upload = variables.get("PROCTOR_ENGINE_UPLOAD").is_some_and(|value| !value.is_empty());
+    Ok(Endpoint { may_fill_in_place: address.starts_with("unix://") && !must_upload, address, certificates })
+}
+
+fn address_and_certificates(variables: &BTreeMap<String, OsString>) -> Result<(String, Option<HostPath>)> {
     let variable = |name: &str| variables.get(name).and_then(|value| value.to_str()).filter(|value| !value.is_empty());
     let config = variable("DOCKER_CONFIG")
         .map_or_else(|| Path::new(variable("HOME").unwrap_or("/")).join(".docker"), PathBuf::from);
     if let Some(address) = variable("DOCKER_HOST") {
         let certificates =
             variable("DOCKER_TLS_VERIFY").map(|_| variable("DOCKER_CERT_PATH").map_or(config.into(), HostPath::from));
-        return Ok(Endpoint { address: address.to_owned(), certificates });
+        return Ok((address.to_owned(), certificates));
     }
 
     let current = || Some(read_json(&config.join("config.json"))?["currentContext"].as_str()?.to_owned());
@@ -39,10 +47,7 @@ pub fn discover(variables: &BTreeMap<String, OsString>) -> Result<Endpoint> {
             )
         })?;
         let certificates = config.join("contexts/tls").join(folder).join("docker");
-        return Ok(Endpoint {
-            address: address.to_owned(),
-            certificates: certificates.is_dir().then(|| certificates.into()),
-        });
+        return Ok((address.to_owned(), certificates.is_dir().then(|| certificates.into())));
     }
 
     let usual = "/var/run/docker.sock".to_owned();
@@ -51,7 +56,7 @@ pub fn discover(variables: &BTreeMap<String, OsString>) -> Result<Endpoint> {
         .flat_map(|run| [format!("{run}/docker.sock"), format!("{run}/podman/podman.sock")]);
     let mut sockets = [usual.clone()].into_iter().chain(rootless).chain(["/run/podman/podman.sock".to_owned()]);
     let socket = sockets.find(|socket| Path::new(socket).exists()).unwrap_or(usual);
-    Ok(Endpoint { address: format!("unix://{socket}"), certificates: None })
+    Ok((format!("unix://{socket}"), None))
 }
 
 fn read_json(file: &Path) -> Option<Value> {

@@ -1,12 +1,13 @@
 //! Sandboxes on Docker, or on Podman's Docker-compatible socket.
 //!
-//! Nothing is shared with the engine through the file system: the snapshot is uploaded into volumes, and
+//! The engine need not share a file system with the runner: the snapshot can be uploaded into volumes, and
 //! the writes are downloaded. So an engine in a virtual machine, or on another host, works the same.
 
 mod container;
 mod endpoint;
 mod engine;
 mod image;
+mod in_place;
 mod remains;
 mod upper;
 mod volumes;
@@ -14,15 +15,15 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::Path;
 
 use engine::{Download, Engine};
 use remains::Remains;
 pub use remains::sweep;
 
-use super::{Backend, Bench, Plan, Purpose, Ran, guest, tar_layer};
+use super::{Backend, Bench, Plan, Purpose, Ran, guest};
 use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
-use std::io::Read;
 
 /// What `supervisor.sh` says when a layer's marker is missing.
 const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
@@ -62,7 +63,7 @@ impl Backend for Docker {
             Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
         })?;
         let mut remains = Remains::new(&self.engine, bench.home, bench.scratch);
-        let workspace = volumes::prepare(&self.engine, image, plan, bench, &mut remains)?;
+        let mut workspace = volumes::prepare(&self.engine, image, plan, bench, &mut remains)?;
         let container = container::create(&self.engine, image, plan, &workspace, &mut remains)?;
         if bench.is_cancelled() {
             return Err(Error::Interrupted);
@@ -75,13 +76,12 @@ impl Backend for Docker {
         let mut harvested = Ok(());
         if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                let writes = upper::writes(&self.engine, image, &workspace, plan, bench, &mut remains);
+                let writes = upper::writes(&self.engine, image, &mut workspace, plan, bench, &mut remains);
                 observation.writes = writes.map_err(|fault| fault.to_string());
             }
-            harvested = bench
-                .harvest
-                .as_deref_mut()
-                .map_or(Ok(()), |harvest| upper::harvest(&self.engine, &workspace, harvest));
+            harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| {
+                upper::harvest(&self.engine, &workspace.carrier(&self.engine, image, &mut remains)?, harvest)
+            });
         }
         Ok(Ran { observation, harvested, remains: Box::new((remains, workspace)) })
     }

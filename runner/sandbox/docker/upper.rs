@@ -1,12 +1,10 @@
 //! Reads the overlay's upper folder back from the engine, as a tar.
 
 use std::collections::{BTreeSet, HashSet};
-
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOptions};
-
 use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
@@ -34,16 +32,17 @@ done"#;
 pub fn writes(
     engine: &Engine,
     image: &str,
-    workspace: &Workspace,
+    workspace: &mut Workspace,
     plan: &Plan,
     bench: &Bench,
     remains: &mut Remains,
 ) -> Result<Vec<(RepoPath, Change)>> {
-    let mut writes = Writes::new(bench.objects, plan.snapshot)?;
+    let (mut writes, carrier) =
+        (Writes::new(bench.objects, plan.snapshot)?, &workspace.carrier(engine, image, remains)?);
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
     let (mut whiteouts, mut linked_files) = (HashSet::new(), Vec::new());
-    for entry in download(engine, workspace, None).entries().context(READING)? {
+    for entry in download(engine, carrier, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
         let (name, target) = (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default());
         let kind = entry.header().entry_type();
@@ -62,7 +61,7 @@ pub fn writes(
     }
     // A file with a second name came without its bytes. Asked for alone, it has them.
     for path in linked_files {
-        let mut archive = download(engine, workspace, Some(&path));
+        let mut archive = download(engine, carrier, Some(&path));
         match archive.entries().context(READING)?.next() {
             Some(Ok(mut entry)) => with_entry(&mut entry, remade, |upper| writes.note(path, upper).map(drop))?,
             _ => drop(writes.note(path, Upper::Other)?),
@@ -98,7 +97,7 @@ fn still_visible(
     Ok(visible)
 }
 
-pub fn harvest(engine: &Engine, workspace: &Workspace, harvest: &mut dyn Harvest) -> Result<()> {
+pub fn harvest(engine: &Engine, carrier: &str, harvest: &mut dyn Harvest) -> Result<()> {
     let take = |harvest: &mut dyn Harvest, path: RepoPath, entry: &mut tar::Entry<Download>| {
         with_entry(entry, false, |upper| match upper {
             Upper::File(file) => harvest.take_file(path, file),
@@ -110,7 +109,7 @@ pub fn harvest(engine: &Engine, workspace: &Workspace, harvest: &mut dyn Harvest
         })
     };
     let mut linked_files = Vec::new();
-    for entry in download(engine, workspace, None).entries().context(READING)? {
+    for entry in download(engine, carrier, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
         let kind = entry.header().entry_type();
         let Some(path) = in_tree(&entry.path_bytes()).filter(|path| harvest.wants(path, kind.is_dir())) else {
@@ -127,7 +126,7 @@ pub fn harvest(engine: &Engine, workspace: &Workspace, harvest: &mut dyn Harvest
         }
     }
     for path in linked_files {
-        if let Some(entry) = download(engine, workspace, Some(&path)).entries().context(READING)?.next() {
+        if let Some(entry) = download(engine, carrier, Some(&path)).entries().context(READING)?.next() {
             take(harvest, path, &mut entry.context(READING)?)?;
         }
     }
@@ -135,10 +134,10 @@ pub fn harvest(engine: &Engine, workspace: &Workspace, harvest: &mut dyn Harvest
 }
 
 /// The whole upper folder, or one file in it.
-fn download<'a>(engine: &'a Engine, workspace: &Workspace, file: Option<&RepoPath>) -> tar::Archive<Download<'a>> {
+fn download<'a>(engine: &'a Engine, carrier: &str, file: Option<&RepoPath>) -> tar::Archive<Download<'a>> {
     let inside = file.map(|file| format!("/tree/{}", file.as_path().to_string_lossy())).unwrap_or_default();
     let options = DownloadFromContainerOptions { path: format!("{CARRIED}/upper{inside}") };
-    let chunks = engine.api.download_from_container(&workspace.carrier, Some(options));
+    let chunks = engine.api.download_from_container(carrier, Some(options));
     tar::Archive::new(Download::new(engine, chunks, Some(Instant::now() + DOWNLOAD_PATIENCE)))
 }
 

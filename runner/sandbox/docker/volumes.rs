@@ -7,19 +7,20 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use anyhow::Context as _;
 use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::UploadToContainerOptions;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::container;
 use super::engine::{self, Engine};
 use super::remains::{LABEL, Remains};
-use super::tar_layer::{Owner, TarWriter};
+use super::{container, in_place};
 use crate::model::{Digest, Error, Result, WorkspaceMode};
 use crate::sandbox::bases::{Base, Bases};
+use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Bench, Plan, guest};
-use crate::snapshot::Item;
+use crate::snapshot::{Item, Objects};
 
 /// Where a carrier container has its volume.
 pub const CARRIED: &str = "/.proctor";
@@ -39,10 +40,20 @@ pub struct Workspace {
     pub run: Volume,
     pub overlay: Volume,
     /// A container that is never started, through which the run's volume is written and read.
-    pub carrier: String,
+    carrier: Option<String>,
     /// The files at the overlay's root that show every layer to be there.
     pub markers: Vec<String>,
     pub held: Vec<Base>,
+}
+
+impl Workspace {
+    pub fn carrier(&mut self, engine: &Engine, image: &str, remains: &mut Remains) -> Result<String> {
+        let carrier = self
+            .carrier
+            .take()
+            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, remains), Ok)?;
+        Ok(self.carrier.insert(carrier).clone())
+    }
 }
 
 pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains: &mut Remains) -> Result<Workspace> {
@@ -80,19 +91,16 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     let cached = cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
     let run = create(engine, "run", None, remains)?;
-    let carrier = container::create_carrier(engine, image, &run.name, remains)?;
-    upload(engine, &carrier, cancelled, |tar| {
-        for folder in ["etc", "work", "upper", "changes"] {
-            tar.folder(folder, Owner::root(0o755))?;
-        }
-        tar.folder("tmp", Owner::guest(0o1777))?;
-        tar.folder("home", Owner::guest(0o700))?;
-        for (name, text) in guest::etc_files(guest::HOME.as_ref()) {
-            tar.file(&format!("etc/{name}"), &text)?;
-        }
-        tar.tree("changes/tree", &layers.changes, objects, mode)?;
-        tar.file(&format!("changes/{CHANGES_MARKER}"), "")
-    })?;
+    let carrier = if engine.endpoint.may_fill_in_place && in_place::can_fill(&run) {
+        let mut tar = TarWriter(Vec::new());
+        write_run(&mut tar, &layers.changes, objects, mode)?;
+        in_place::fill(&run, &tar.0).context("filling a volume")?;
+        None
+    } else {
+        let carrier = container::create_carrier(engine, image, &run.name, remains)?;
+        upload(engine, &carrier, cancelled, |tar| write_run(tar, &layers.changes, objects, mode))?;
+        Some(carrier)
+    };
 
     let at = &run.mountpoint;
     let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|volume| volume.mountpoint.clone()));
@@ -103,6 +111,19 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     );
     let overlay = create(engine, "workspace", Some(options), remains)?;
     Ok(Workspace { lower: cached, run, overlay, carrier, markers, held })
+}
+
+fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Objects, mode: WorkspaceMode) -> Result<()> {
+    for folder in ["etc", "work", "upper", "changes"] {
+        tar.folder(folder, Owner::root(0o755))?;
+    }
+    tar.folder("tmp", Owner::guest(0o1777))?;
+    tar.folder("home", Owner::guest(0o700))?;
+    for (name, text) in guest::etc_files(guest::HOME.as_ref()) {
+        tar.file(&format!("etc/{name}"), &text)?;
+    }
+    tar.tree("changes/tree", changes, objects, mode)?;
+    tar.file(&format!("changes/{CHANGES_MARKER}"), "")
 }
 
 fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains: &mut Remains) -> Result<Volume> {

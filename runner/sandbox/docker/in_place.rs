@@ -1,0 +1,45 @@
+//! Fills a new volume through the file system, where the engine is on this machine and the runner is root.
+//! That spares a container and an upload, which take a third of a short run.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use nix::sys::stat::{Mode, SFlag, mknod};
+use tar::EntryType;
+
+use super::volumes::Volume;
+
+/// The volume's random name shows that the folder is the engine's. Its owner shows that the engine shifts no ids.
+pub fn can_fill(volume: &Volume) -> bool {
+    let folder = Path::new(&volume.mountpoint);
+    nix::unistd::geteuid().is_root()
+        && fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+        && folder.ends_with(Path::new(&volume.name).join("_data"))
+        && folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == 0)
+}
+
+/// `tar` is our own, so each folder comes before its contents, and no path leads through a link.
+pub fn fill(volume: &Volume, tar: &[u8]) -> io::Result<()> {
+    let mut dated = Vec::new();
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let (path, header) = (Path::new(&volume.mountpoint).join(entry.path()?), entry.header().clone());
+        let kind = header.entry_type();
+        match kind {
+            EntryType::Directory => fs::create_dir(&path)?,
+            EntryType::Symlink => symlink(entry.link_name()?.unwrap_or_default(), &path)?,
+            EntryType::Char => mknod(&path, SFlag::S_IFCHR, Mode::empty(), 0)?,
+            _ => drop(io::copy(&mut entry, &mut File::create_new(&path)?)?),
+        }
+        let id = |id: u64| u32::try_from(id).map(Some).map_err(io::Error::other);
+        lchown(&path, id(header.uid()?)?, id(header.gid()?)?)?;
+        if kind.is_dir() || kind.is_file() {
+            fs::set_permissions(&path, Permissions::from_mode(header.mode()?))?;
+            dated.push((path, SystemTime::UNIX_EPOCH + Duration::from_secs(header.mtime()?)));
+        }
+    }
+    dated.into_iter().try_for_each(|(path, time)| File::open(path)?.set_modified(time))
+}
