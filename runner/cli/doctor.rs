@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::console::{Console, Style, Tone, field, joined};
 use crate::model::plain::plain_line;
-use crate::model::{BackendKind, Result, exit_status};
+use crate::model::{BackendKind, Result};
 use crate::service::{Diagnosis, Service};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ impl Doctor {
     pub fn run(self, service: &Service, console: Console) -> Result<u8> {
         let found = service.doctor(self.backend, self.image.as_deref(), self.policy.as_deref())?;
         console.print(&found, diagnosis);
-        Ok(if found.backends.iter().any(|health| health.usable) { exit_status::PASS } else { exit_status::REFUSED })
+        Ok(found.exit_status())
     }
 }
 

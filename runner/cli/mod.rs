@@ -27,6 +27,7 @@ use console::Console;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::client::Remote;
+use crate::model::plain::plain_line;
 use crate::model::{Error, Identity, InputCode, Result, exit_status};
 use crate::service::hosted::team_home;
 use crate::service::{Api, Service, Surroundings};
@@ -66,6 +67,12 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
                 "Run this on the server, with its PROCTOR_HOME.",
             ));
         }
+    }
+    if cli.command.is_about_tokens() && cli.server.as_ref().is_some_and(|url| !url.is_empty()) {
+        let home = plain_line(surroundings.home.display());
+        console.eprint(&format!(
+            "No server is asked about tokens. These are in {home}, for a server that runs on that store.\n"
+        ));
     }
     let service = Arc::new(Service::new(surroundings));
     let api: Arc<dyn Api> =

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use transport::{Sent, Transport};
 
-use crate::model::{DeclineCode, Error, Result, exit_status};
-use crate::service::sending::{Sender, Standing};
+use crate::model::{DeclineCode, Error, Result, Standing, exit_status};
+use crate::service::sending::Sender;
 use crate::service::{Report, Service};
 
 /// How long a full queue, or a server that is restarting, is waited for.

@@ -103,7 +103,12 @@ impl Transport {
                 .map_err(Into::into)
                 .and_then(|()| post().content_type("application/octet-stream").send(*file)),
         };
-        let response = response.map_err(|cause| self.unavailable(&format!("cannot be reached: {cause}")))?;
+        let response = response.map_err(|cause| match cause.to_string() {
+            cause if cause.contains("CaUsedAsEndEntity") => {
+                self.unavailable("shows an authority's certificate as its own; it needs one with CA:FALSE")
+            }
+            cause => self.unavailable(&format!("cannot be reached: {cause}")),
+        })?;
         Ok(Answer {
             status: response.status().as_u16(),
             body: Box::new(response.into_body().into_reader().take(LARGEST_ANSWER)),

@@ -124,8 +124,9 @@ impl GateCase<'_> {
         entry.record.request.snapshot.id == self.snapshot
     }
 
+    /// Once a change has been merged, it is its own base, and what it was shown against before still stands.
     fn is_on_base(&self, request: &Request) -> bool {
-        request.judging.base.as_ref().is_some_and(|base| base.id == self.base)
+        request.judging.base.as_ref().is_some_and(|base| base.id == self.base || self.snapshot == self.base)
     }
 
     /// Under this policy, and in the environment that the base asks for.

@@ -1,5 +1,6 @@
 //! Why a check never started.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::named_enum;
@@ -16,7 +17,7 @@ named_enum! {
         ImageUnavailable = "image_unavailable",
         CommandNotStarted = "command_not_started",
         SetupFailed = "setup_failed",
-BudgetExhausted = "budget_exhausted",
+        BudgetExhausted = "budget_exhausted",
     }
 }
 
@@ -30,6 +31,16 @@ pub struct Blocker {
 impl Blocker {
     pub fn new(code: BlockerCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { code, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub fn request_expired(at: Timestamp) -> Self {
+        let message = format!("The request was not run by {at:.0}, when it expired (`retention.unexecuted`).");
+        Self::new(BlockerCode::EvidenceExpired, message, "Capture the source again, and make a new request.")
+    }
+
+    pub fn snapshot_pruned(id: impl std::fmt::Display, remedy: &str) -> Self {
+        let message = format!("The snapshot {id:.12} has been pruned (`retention.snapshots`).");
+        Self::new(BlockerCode::EvidenceExpired, message, remedy)
     }
 
     /// A refusal that names the limit and the policy setting that moves it.

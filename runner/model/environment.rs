@@ -209,7 +209,7 @@ impl Limits {
             None => Ok(()),
             Some(limit) => Err(Blocker::new(
                 BlockerCode::SandboxUnavailable,
-                format!("The {limit} limit is demanded, and this sandbox cannot enforce it."),
+                format!("This sandbox cannot enforce the {limit} limit, so a check that demands it is blocked."),
                 remedy,
             )),
         }

@@ -21,11 +21,11 @@ named_enum! {
         Image = "invalid_image",
         Manifest = "invalid_manifest",
         Id = "invalid_id",
-Bundle = "invalid_bundle",
-Checkpoint = "invalid_checkpoint",
-Criteria = "invalid_criteria",
-Review = "invalid_review",
-Upload = "invalid_upload",
+        Bundle = "invalid_bundle",
+        Checkpoint = "invalid_checkpoint",
+        Criteria = "invalid_criteria",
+        Review = "invalid_review",
+        Upload = "invalid_upload",
         NotFound = "not_found",
     }
 }

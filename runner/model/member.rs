@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Request, named_enum, serde_as_text};
+use super::{AdmittedPolicy, BlockerCode, Error, Identity, Request, Result, named_enum, serde_as_text};
 
 /// Safe as the name of a folder, and in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,5 +92,23 @@ impl Member {
             (Role::Approver, Action::Permit | Action::Cancel) => true,
             _ => false,
         })
+    }
+}
+
+/// What a server tells a member about themselves.
+#[derive(Serialize, Deserialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub member: Member,
+    pub policy: AdmittedPolicy,
+}
+
+impl Standing {
+    pub fn refuse_another_policy(&self, named: Option<&str>) -> Result<()> {
+        if named.is_none_or(|name| name == self.policy.name) {
+            return Ok(());
+        }
+        let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
+        Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --policy, and unset PROCTOR_POLICY."))
     }
 }

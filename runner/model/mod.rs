@@ -37,7 +37,7 @@ pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
 pub use layer::{Layer, LayerKind, SetupStep};
-pub use member::{Action, Member, Role, TeamName};
+pub use member::{Action, Member, Role, Standing, TeamName};
 pub use observation::{Change, Ending, Exit, Observation, Stream, Write};
 pub use outcome::{Outcome, Verdict, exit_status};
 pub use path::{HostPath, RepoPath};

@@ -61,6 +61,20 @@ pub struct Selection {
     pub include: Vec<String>,
 }
 
+impl Snapshot {
+    /// The member's own upload of these bytes, or else the first capture. What another member said about the
+    /// bytes is no part of their id, and could be anything.
+    pub fn for_member(mut captures: Vec<Self>, member: &str) -> Option<Self> {
+        captures.sort_by_key(|capture| capture.origin.uploader() != Some(member));
+        let capture = captures.into_iter().next()?;
+        if capture.origin.uploader().is_none_or(|uploader| uploader == member) {
+            return Some(capture);
+        }
+        let (commit, withheld, skipped, included, ignored, dependencies) = Default::default();
+        Some(Self { commit, withheld, skipped, included, ignored, dependencies, ..capture })
+    }
+}
+
 impl Origin {
     pub fn uploader(&self) -> Option<&str> {
         if let Self::Upload { by, .. } = self { Some(by) } else { None }

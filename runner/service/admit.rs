@@ -12,7 +12,7 @@ use crate::machine;
 use crate::model::{
     BackendKind, Check, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot, Wishes,
 };
-use crate::policy::{Policy, Project, SetupNetwork};
+use crate::policy::{PROJECT_FILE, Policy, Project, SetupNetwork};
 use crate::project::{Demands, Sources};
 use crate::sandbox::Backend;
 
@@ -47,6 +47,14 @@ impl Service {
         let ask = &*self.with_defaults(ask, &project);
         let has_own_checks = ask.criteria.iter().any(|criterion| criterion.command.is_some());
         let is_detected = ask.checks.is_empty() && ask.only.is_empty() && project.checks.is_empty() && !has_own_checks;
+        let unread = here.join(PROJECT_FILE.as_bytes());
+        if is_detected && !here.is_root() && sources.files.has(&unread) {
+            return Err(Error::invalid(
+                InputCode::Config,
+                format!("{unread} is not read, because only the tree's root may hold one."),
+                "Move it to the root and give its checks a `cwd`, or name a command.",
+            ));
+        }
         let detected = if is_detected { sources.detect(here)? } else { None };
         let ask = &detected.map_or(Cow::Borrowed(ask), |check| Cow::Owned(Ask { checks: vec![check], ..ask.clone() }));
         let criteria;

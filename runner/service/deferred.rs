@@ -89,15 +89,7 @@ impl Service {
             )),
         };
         if may_start && Timestamp::now() > request.expires_at {
-            let message = format!(
-                "The request was not run by {:.0}, when it expired (`retention.unexecuted`).",
-                request.expires_at
-            );
-            return Err(Error::refused(
-                BlockerCode::EvidenceExpired,
-                message,
-                "Capture the source again, and make a new request.",
-            ));
+            return Err(Blocker::request_expired(request.expires_at).into());
         }
         let policy = Policy::reload(&request.policy).map_err(|cause| {
             Error::refused(

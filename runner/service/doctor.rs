@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Service;
 use crate::model::{
     BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, Error, Exit, HostPath, Limits, Result, Size, Wishes,
+    exit_status,
 };
 use crate::policy::Policy;
 
@@ -17,6 +18,12 @@ pub struct Diagnosis {
     schema: &'static str,
     pub store: HostPath,
     pub backends: Vec<BackendHealth>,
+}
+
+impl Diagnosis {
+    pub fn exit_status(&self) -> u8 {
+        if self.backends.iter().any(|health| health.usable) { exit_status::PASS } else { exit_status::REFUSED }
+    }
 }
 
 #[derive(Serialize)]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::admit::{Admission, refuse_credential};
 use super::{Ask, Report, Service};
-use crate::model::{BlockerCode, DeclineCode, Error, InputCode, Record, RepoPath, Request, Result, Snapshot};
+use crate::model::{Blocker, DeclineCode, Error, InputCode, Record, RepoPath, Request, Result, Snapshot};
 use crate::policy::Policy;
 use crate::project::Sources;
 use crate::snapshot::{Files, Location};
@@ -107,8 +107,7 @@ impl Service {
         self.admitting(policy, ask, here, |policy, secrets, checks| {
             let _pin = store.objects.pin()?;
             if !store.objects.holds(snapshot.id) {
-                let message = format!("The snapshot {:.12} has been pruned (`retention.snapshots`).", snapshot.id);
-                return Err(Error::refused(BlockerCode::EvidenceExpired, message, "Capture the source again."));
+                return Err(Blocker::snapshot_pruned(snapshot.id, "Capture the source again.").into());
             }
             snapshot.origin.path().map_or(Ok(()), |root| policy.refuse_if_within(root))?;
             policy.settings.snapshot.check_snapshot(snapshot)?;

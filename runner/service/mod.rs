@@ -19,10 +19,9 @@ pub mod judging;
 mod logs;
 mod probe;
 mod read;
-pub mod sending;
-
 mod report;
 mod requests;
+pub mod sending;
 mod setup;
 mod setup_network;
 mod shell;
@@ -46,7 +45,6 @@ pub use entering::Repeat;
 pub use execute::{Event, Observer};
 pub use images::{ImageList, ImageSource};
 pub use logs::{LogPage, LogQuery, pattern as log_pattern};
-
 pub use report::{CheckReport, OutputState, Report};
 pub use requests::Creation;
 
@@ -54,7 +52,6 @@ use crate::credentials::{Rules, Secrets};
 use crate::model::{BackendKind, Identity, Result};
 pub use crate::policy::{Ask, parse_json};
 use crate::receipt::SigningKey;
-
 use crate::store::{Runner, Store};
 use crate::{machine, sandbox};
 

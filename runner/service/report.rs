@@ -160,7 +160,7 @@ impl Service {
                 match environment.setup.iter().find(|step| step.network) {
                     Some(step) => format!("The {} setup step needs the network, and someone's approval for that. `--no-setup` runs without it.", step.name),
                     None if !request.judging.criteria.is_empty() => format!("The policy {} holds the request until someone approves it and its criteria.", request.policy.name),
-None => format!("The policy {} holds each request until someone approves it.", request.policy.name),
+                    None => format!("The policy {} holds each request until someone approves it.", request.policy.name),
                 },
                 format!(
                     "Have it approved with `proctor request approve {0:.12}`, then run `proctor request run {0:.12}`.",

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufWriter, Seek as _, Write as _};
 
 use anyhow::Context as _;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::admit::{refuse_credential, refuse_credentials_in_checks};
 use super::hosted::MOST_IDS;
@@ -13,30 +13,11 @@ use super::judging::{Gate, GateQuery};
 use super::{Ask, Report, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, BlockerCode, Check, Digest, Error, InputCode, Member, Origin, RepoPath, Result,
-    Size, Snapshot,
+    AdmittedPolicy, Applicability, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
 };
 use crate::policy::Policy;
 use crate::project::is_portable;
 use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
-
-/// What a server tells a member about themselves.
-#[derive(Serialize, Deserialize)]
-pub struct Standing {
-    #[serde(flatten)]
-    pub member: Member,
-    pub policy: AdmittedPolicy,
-}
-
-impl Standing {
-    pub fn refuse_another_policy(&self, named: Option<&str>) -> Result<()> {
-        if named.is_none_or(|name| name == self.policy.name) {
-            return Ok(());
-        }
-        let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
-        Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --policy, and unset PROCTOR_POLICY."))
-    }
-}
 
 /// Says which of these objects the server lacks.
 type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension as _, params};
 
 use super::{Transaction, from_json, only_match, to_json};
-use crate::model::{BlockerCode, Digest, Error, IdPrefix, RepoPath, Result, Snapshot};
+use crate::model::{Blocker, Digest, IdPrefix, RepoPath, Result, Snapshot};
 
 impl Transaction<'_> {
     pub fn add_snapshot(&self, snapshot: &Snapshot, subject: &[u8], project_folders: &[RepoPath]) -> Result<()> {
@@ -33,13 +33,9 @@ impl Transaction<'_> {
         let mut captures =
             self.0.prepare_cached("SELECT description FROM captures WHERE snapshot = ? ORDER BY captured_at DESC")?;
         let captures = captures.query_and_then([&id], |row| from_json(&row.get::<_, String>(0)?))?;
-        Some(captures.collect::<Result<Vec<_>>>()?).filter(|captures| !captures.is_empty()).ok_or_else(|| {
-            Error::refused(
-                BlockerCode::EvidenceExpired,
-                format!("The snapshot {id:.12} has been pruned (`retention.snapshots`)."),
-                "Capture the source again, with `proctor capture`.",
-            )
-        })
+        Some(captures.collect::<Result<Vec<_>>>()?)
+            .filter(|captures| !captures.is_empty())
+            .ok_or_else(|| Blocker::snapshot_pruned(id, "Capture the source again, with `proctor capture`.").into())
     }
 
     pub fn subject(&self, snapshot: Digest) -> Result<Vec<u8>> {

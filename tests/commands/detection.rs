@@ -9,6 +9,7 @@ use crate::support::World;
 tests![
     each_ecosystems_command_is_found_with_its_source,
     the_nearest_project_is_the_one_meant,
+    a_project_file_in_a_subfolder_is_not_silently_passed_over,
     a_malformed_manifest_is_named_and_stores_nothing,
     init_declares_what_it_detects_and_offers_the_rest,
     the_schema_has_exactly_the_keys_that_are_read,
@@ -101,4 +102,12 @@ fn completions_are_a_working_script(world: &World) {
     world.write("../completions", world.plain(&["completions", "bash"]).exits(0).stdout);
     let complete = "set +u; source ../completions; COMP_WORDS=(proctor run --fail); COMP_CWORD=2; _proctor proctor --fail run; echo $COMPREPLY";
     assert_eq!(world.sh(complete), "--fail-fast");
+}
+
+fn a_project_file_in_a_subfolder_is_not_silently_passed_over(world: &World) {
+    world.write("Makefile", "test:\n\ttrue\n");
+    world.write("src/proctor.toml", "[checks.unit]\ncommand = 'false'\n");
+    world.commit();
+    world.proctor(&["-C", "src", "run"]).exits(2).says("src/proctor.toml is not read");
+    world.proctor(&["-C", "src", "run", "cat a.txt"]).passes();
 }

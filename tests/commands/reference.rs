@@ -14,7 +14,7 @@ fn describe(world: &World, command: &[&str], page: &mut String) {
             help.trim_end().split("\n\n").filter(|part| command.is_empty() || !part.starts_with("Global options:"));
         let lines = parts
             .flat_map(|part| part.lines().chain([""]))
-            .filter(|line| !line.starts_with("  -h, --help") && *line != "Options:");
+            .filter(|line| !line.starts_with("  -h, --help") && !["Options:", "Print help"].contains(&line.trim()));
         let text = lines.map(str::trim_end).collect::<Vec<_>>().join("\n").replace("\n\n\n", "\n\n");
         *page += &format!("\n## {}\n\n```text\n{}\n```\n", [&["proctor"], command].concat().join(" "), text.trim_end());
     }

@@ -14,7 +14,7 @@ fn enforced_or_blocked(world: &World, ran: Ran, limit: &str) -> Option<Ran> {
     if world.target != Target::NativeUser || ran.status != 3 {
         return Some(ran);
     }
-    ran.blocked("sandbox_unavailable").outcomes(&["blocked"]).says(&format!("The {limit} limit is demanded"));
+    ran.blocked("sandbox_unavailable").outcomes(&["blocked"]).says(&format!("cannot enforce the {limit} limit"));
     None
 }
 
@@ -33,7 +33,7 @@ fn the_number_of_processes_is_limited(world: &World) {
     world.add_probe();
     let ran = world.run(&["--processes", "10", "--", "./probe", "count-children", "40"]);
     if world.is_on_cluster() {
-        ran.blocked("sandbox_unavailable").outcomes(&["blocked"]).says("The processes limit is demanded");
+        ran.blocked("sandbox_unavailable").outcomes(&["blocked"]).says("cannot enforce the processes limit");
         return;
     }
     assert_eq!(ran.passes().has("/environment/enforced/processes", 10).tail(), "9\n");

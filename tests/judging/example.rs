@@ -46,4 +46,6 @@ fn only_the_honest_fix_opens_the_gate(world: &World) {
     let id = honest.has("/checks/1/base/fixed", json!(["test_coupon.py::test_a_coupon_applies_once"])).id();
     world.proctor(&["challenge", &id]).exits(0);
     gate_is(world, &[], &[]);
+    publish(world);
+    gate_is(world, &[], &[]);
 }

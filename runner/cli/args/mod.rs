@@ -133,6 +133,10 @@ impl Command {
         matches!(self, Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)))
     }
 
+    pub fn is_about_tokens(&self) -> bool {
+        matches!(self, Self::Hosting(HostingCommand::Token(_)))
+    }
+
     pub fn is_offline(&self) -> bool {
         self.is_the_operators()
             || matches!(self, Self::Init | Self::Doctor(_) | Self::Completions { .. })

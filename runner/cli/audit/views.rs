@@ -156,8 +156,9 @@ pub fn pruned(pruned: &Pruned, style: Style) -> String {
         ("", "cached layer", &pruned.cached_layers),
     ];
     let describe = |(lead, noun, Amount { count, bytes }): (&str, &str, &Amount)| {
-        (count + bytes > 0)
-            .then(|| field(verb, format!("{lead}{} ({})", text::count(count, noun), Size(*bytes)), style))
+        let what =
+            if *count == 0 { format!("what no {noun} uses") } else { format!("{lead}{}", text::count(count, noun)) };
+        (count + bytes > 0).then(|| field(verb, format!("{what} ({})", Size(*bytes)), style))
     };
     let mut lines: Vec<_> = amounts.into_iter().filter_map(describe).collect();
     if pruned.expired_requests > 0 {

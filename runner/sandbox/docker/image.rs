@@ -31,9 +31,12 @@ pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
         found = inspect(engine, reference)?;
     }
     let Some(ImageInspect { id: Some(digest), os, architecture, config, .. }) = found else {
-        let remedy =
-            if reference.starts_with(LOCAL_ONLY) { "Build it with `images/build`." } else { "Pull, load or build it." };
-        return Err(unavailable("is not on the engine".to_owned(), remedy));
+        let recipe = reference.strip_prefix(LOCAL_ONLY).and_then(|name| name.split([':', '@']).next());
+        let remedy = recipe.map(|recipe| format!("Build it with `images/build {recipe}`."));
+        return Err(unavailable(
+            "is not on the engine".to_owned(),
+            remedy.as_deref().unwrap_or("Pull, load or build it."),
+        ));
     };
     let variables = config.and_then(|config| config.env).unwrap_or_default();
     Ok(Found {

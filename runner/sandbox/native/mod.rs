@@ -111,7 +111,10 @@ impl Backend for Native {
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
         let user = HostUser::choose()?;
         let spare = (plan.terminal().is_none() && !plan.has_network()).then(spare::take).flatten();
-        let mut helper = spare.map_or_else(|| Helper::spawn(user, plan.terminal(), plan.has_network()), Ok)?;
+        let mut helper = spare.map_or_else(
+            || Helper::spawn(user, plan.terminal(), plan.has_network().then_some(supervisor::SHARE_NETWORK)),
+            Ok,
+        )?;
         let limits = &plan.environment.limits;
         let cgroups = Cgroups::create(limits, bench.scratch)?;
         limits.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;

@@ -15,7 +15,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
 use super::disk::DiskWatch;
 use super::filesystem::MOUNTING_OVERLAY;
-use super::supervisor::{HELPER_NAME, SHARE_NETWORK};
+use super::supervisor::HELPER_NAME;
 use super::workload::STARTING_SHELL;
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
@@ -33,7 +33,7 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(user: HostUser, terminal: Option<&Terminal>, shares_network: bool) -> Result<Self> {
+    pub fn spawn(user: HostUser, terminal: Option<&Terminal>, argument: Option<&str>) -> Result<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             let (stderr, stderr_writer) = io::pipe()?;
@@ -47,7 +47,7 @@ impl Helper {
             }
             let process = Command::new("/proc/self/exe")
                 .arg0(HELPER_NAME)
-                .args(shares_network.then_some(SHARE_NETWORK))
+                .args(argument)
                 .env_clear()
                 .stdin(OwnedFd::from(theirs))
                 .stdout(stdout_writer)

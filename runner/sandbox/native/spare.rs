@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::blueprint::HostUser;
 use super::process::Helper;
+use super::supervisor::AHEAD;
 
 static SPARE: Mutex<Option<Receiver<Helper>>> = Mutex::new(None);
 
@@ -24,7 +25,9 @@ impl Spare {
 
     /// A helper that cannot be started is left for the check to report.
     pub fn start(self) -> Started {
-        let _ = HostUser::choose().and_then(|user| Helper::spawn(user, None, false)).map(|helper| self.0.send(helper));
+        let _ = HostUser::choose()
+            .and_then(|user| Helper::spawn(user, None, Some(AHEAD)))
+            .map(|helper| self.0.send(helper));
         Started(())
     }
 }

@@ -1,5 +1,6 @@
 //! The first process of a sandbox. It stays outside the namespaces, and holds what privilege the runner has.
 
+use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io::{self, BufRead as _, BufReader, Read as _};
 use std::os::fd::AsFd;
@@ -18,6 +19,8 @@ use crate::sandbox::guest;
 pub const HELPER_NAME: &str = "proctor-sandbox";
 /// The argument that leaves a sandbox on the host's network. Only a setup step ever gets it.
 pub const SHARE_NETWORK: &str = "--share-network";
+/// The argument of a spare, which has time to make what only some blueprints need.
+pub const AHEAD: &str = "--ahead";
 
 /// Standard input is the socket to the runner. Standard output and error are the check's.
 pub fn supervise() -> ! {
@@ -33,7 +36,7 @@ pub fn supervise() -> ! {
 /// The namespaces are made first, while the runner is still drawing up the blueprint.
 fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
     let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
-    let shares_network = std::env::args_os().nth(1).is_some_and(|argument| argument == SHARE_NETWORK);
+    let shares_network = has_argument(SHARE_NETWORK);
     let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
     let namespaces = CloneFlags::CLONE_NEWUSER
         | CloneFlags::CLONE_NEWNS
@@ -58,10 +61,17 @@ fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
 
 fn brief(init: Pid, user: HostUser, to_init: UnixStream, socket: &UnixStream) -> Result<(), Failure> {
     map_ids(init, guest::ID, user).step("mapping the user")?;
-    let owners = user.is_borrowed.then(|| root_as(user).ok()).flatten();
+    let owners = LazyCell::new(|| user.is_borrowed.then(|| root_as(user).ok()).flatten());
+    if has_argument(AHEAD) {
+        LazyCell::force(&owners);
+    }
     let mut line = Vec::new();
     BufReader::new(socket).read_until(b'\n', &mut line).step("reading the plan")?;
-    briefing::send(&line, owners, &to_init)
+    briefing::send(&line, || owners.as_ref(), &to_init)
+}
+
+fn has_argument(name: &str) -> bool {
+    std::env::args_os().nth(1).is_some_and(|argument| argument == name)
 }
 
 fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {

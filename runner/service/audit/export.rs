@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::checkpoints::sign_checkpoint;
 use super::source_tar::write_source;
 use crate::machine;
-use crate::model::{BlockerCode, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
+use crate::model::{Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
 use crate::receipt::ledger::Proofs;
 use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
 use crate::service::Service;
@@ -103,9 +103,8 @@ impl Service {
         match trees {
             Some(trees) => bundle.add(bundle::TREES, trees),
             None if with_source => {
-                let message = format!("The snapshot {snapshot:.12} has been pruned (`retention.snapshots`).");
                 let remedy = "Leave out --with-source, or first capture the same bytes again.";
-                return Err(Error::refused(BlockerCode::EvidenceExpired, message, remedy));
+                return Err(Blocker::snapshot_pruned(snapshot, remedy).into());
             }
             None => bundle.unavailable.push(bundle::TREES.to_owned()),
         }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::holdings::{self, Lives, Reason, Thing};
-use crate::model::{Blocker, BlockerCode, Digest, Error, Outcome, Result, Size, Span};
+use crate::model::{Blocker, Digest, Error, Outcome, Result, Size, Span};
 use crate::policy::Policy;
 use crate::sandbox::bases;
 use crate::service::{Service, discard};
@@ -151,12 +151,9 @@ impl Service {
                 continue;
             }
             count += 1;
-            let message =
-                format!("The request was not run by {expires_at:.0}, when it expired (`retention.unexecuted`).");
-            let remedy = "Capture the source again, and make a new request.";
             if !dry_run {
                 self.update(id, |record, _| {
-                    record.block_waiting(Blocker::new(BlockerCode::EvidenceExpired, message, remedy));
+                    record.block_waiting(Blocker::request_expired(expires_at));
                     Ok(())
                 })?;
             }

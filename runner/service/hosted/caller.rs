@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,14 +14,13 @@ use super::queue::{Held, Job};
 use super::work::{job_for, team_limit};
 use crate::model::{
     Action, Applicability, BackendKind, DeclineCode, Error, IdPrefix, InputCode, Member, Outcome, Record, RepoPath,
-    Result, Role, Snapshot, State, text,
+    Result, Role, Snapshot, Standing, State, text,
 };
 use crate::policy::Policy;
 use crate::service::audit::Bundle;
 use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
 use crate::service::entering::Stored;
 use crate::service::judging::{Challenged, Gate};
-use crate::service::sending::Standing;
 use crate::service::{Ask, Offer, Repeat, Report, Service};
 use crate::snapshot::Files;
 use crate::store::{EventKind, Queued, Transaction};
@@ -123,6 +123,10 @@ impl Caller {
         self.record_for(action, id).is_ok()
     }
 
+    pub fn may_approve(&self, id: &IdPrefix) -> bool {
+        self.record_for(Action::Permit, id).is_ok_and(|record| self.service.refuse_own(&record, "approve").is_ok())
+    }
+
     /// Does something to one request, and tells whoever waits for it.
     pub fn on<T>(
         &self,
@@ -149,14 +153,8 @@ impl Caller {
     }
 
     fn snapshot(&self, id: &str) -> Result<Snapshot> {
-        let mut captures =
-            self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
-        let is_own = |capture: &Snapshot| capture.origin.uploader() == Some(&self.member.name);
-        captures.sort_by_key(|capture| !is_own(capture));
-        let capture =
-            captures.into_iter().next().ok_or_else(|| anyhow::anyhow!("reading a snapshot that has no capture"))?;
-        // Dependencies are no part of the id, so another member's could be anything.
-        Ok(if is_own(&capture) { capture } else { Snapshot { dependencies: Vec::new(), commit: None, ..capture } })
+        let captures = self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
+        Ok(Snapshot::for_member(captures, &self.member.name).context("reading a snapshot that has no capture")?)
     }
 
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {

@@ -41,7 +41,7 @@ impl Service {
         }
         let captures =
             IdPrefix::parse(given).and_then(|id| self.store()?.read(|transaction| transaction.find_captures(&id)));
-        match captures.map(|captures| self.base_among(captures)) {
+        match captures.map(|captures| Snapshot::for_member(captures, &self.surroundings.user.name)) {
             Ok(Some(snapshot)) => {
                 self.store()?.objects.refuse_protected_values(snapshot.id, secrets)?;
                 Ok(BaseSource::Stored(Box::new(snapshot)))
@@ -53,15 +53,6 @@ impl Service {
                 "Name a commit, branch or tag that `git log` knows, or an id that `proctor capture` printed.",
             )),
         }
-    }
-
-    /// The user's own upload, or else the latest capture. Another member's commit is only their word.
-    fn base_among(&self, mut captures: Vec<Snapshot>) -> Option<Snapshot> {
-        let user = self.surroundings.user.name.as_str();
-        captures.sort_by_key(|capture| capture.origin.uploader() != Some(user));
-        let capture = captures.into_iter().next()?;
-        let is_anothers = capture.origin.uploader().is_some_and(|uploader| uploader != user);
-        Some(if is_anothers { Snapshot { commit: None, ..capture } } else { capture })
     }
 
     pub(in crate::service) fn stage_base(

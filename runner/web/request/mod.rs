@@ -21,14 +21,13 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let (here, is_live) = (format!("{}/requests/{}", visit.home(), id.as_str()), report.state != State::Settled);
     let heading = formats::verdict_or_state(report.verdict, report.state);
     let may = |action| caller.may(action, &id);
-    let is_own = report.requester.as_ref().is_some_and(|requester| requester.name == caller.member.name);
     let signer =
         report.receipt.map(|_| caller.on(Action::ReadResult, &id, Service::receipt_signer)).transpose()?.flatten();
     let content = html! {
         div #summary data-live[is_live] {
             div.title {
                 h1 { (badge(heading)) " " (formats::tally(report)) }
-                @if report.state == State::AwaitingApproval && may(Action::Permit) && !is_own {
+                @if report.state == State::AwaitingApproval && caller.may_approve(&id) {
                     form method="post" action={ (here) "/approve" } { button.primary #approve { "Approve" } }
                 }
                 @if is_live && may(Action::Cancel) { form method="post" action={ (here) "/cancel" } { button #cancel { "Cancel" } } }
