@@ -1,7 +1,7 @@
 //! Images, and the ways in which an engine misleads.
 
 use super::workspace;
-use crate::support::{Ran, Target, World, is_root};
+use crate::support::{Ran, Target, World, eventually, is_root};
 
 tests![
     each_edit_reaches_the_sandbox_by_the_other_route,
@@ -161,10 +161,11 @@ fn no_captured_file_can_be_changed_by_the_other_route(world: &World) {
 fn a_volume_is_filled_in_place_unless_an_upload_is_asked_for(world: &World) {
     for (upload, carriers) in [("", usize::from(!is_root())), ("1", 1)] {
         world.set("PROCTOR_ENGINE_UPLOAD", upload);
-        let runner = world.spawn_run(&["--again", "echo ready; sleep 60"]);
-        let id = world.when_ready();
-        let containers = world.on_engine("container");
-        world.proctor(&["request", "cancel", &id]).exits(0);
+        let runner = world.spawn_run(&["sleep 60"]);
+        let containers = eventually("the check's container", || {
+            Some(world.on_engine("container")).filter(|names| names.iter().any(|name| name.contains("check")))
+        });
+        world.sh(&format!("kill {}", runner.id()));
         Ran::from(runner.wait_with_output().unwrap()).outcomes(&["cancelled"]);
         assert_eq!(containers.iter().filter(|name| name.contains("carrier")).count(), carriers);
     }
