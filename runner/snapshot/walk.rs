@@ -102,9 +102,7 @@ impl<'a> Walk<'a> {
             ignored: false,
         };
         let runs = self.visit(folder, place, None)?;
-        let mut files = Vec::with_capacity(runs.iter().map(Vec::len).sum());
-        runs.into_iter().for_each(|run| files.extend(run));
-        Ok(files)
+        Ok(joined(runs))
     }
 
     pub fn notes(&self) -> MutexGuard<'_, Notes> {
@@ -160,7 +158,7 @@ impl<'a> Walk<'a> {
 
     fn enter(&self, parent: BorrowedFd, child: &Child, place: Place) -> Result<Runs> {
         let path = place.path.join(child.name.as_bytes());
-        let submodule = place.index_entry(&path).filter(|entry| entry.mode.is_submodule());
+        let submodule = { place }.pass(&path).filter(|entry| entry.mode.is_submodule());
         let tracked = place.tracked_beneath(&path);
         let mut ignored = submodule.is_none() && place.ignores(&path, true);
         let mut may_include = self.include.is_some_and(|include| include.may_reach(&path));
@@ -190,9 +188,10 @@ impl<'a> Walk<'a> {
 
     fn list_files(&self, folder: BorrowedFd, children: &[Child], place: Place) -> Result<Vec<Listed>> {
         let mut files = Vec::with_capacity(children.len());
+        let mut unpassed = place;
         for child in children {
             let path = place.path.join(child.name.as_bytes());
-            let tracked = place.index_entry(&path).map(Repository::tracked);
+            let tracked = unpassed.pass(&path).map(Repository::tracked);
             if tracked.is_none() && place.ignores(&path, false) {
                 let is_included = self.include.is_some_and(|include| include.covers(&path));
                 let mut notes = self.notes();
@@ -228,10 +227,15 @@ impl<'a> Walk<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn index_entry(&self, path: &RepoPath) -> Option<&'a gix::index::Entry> {
+    /// Finds a path in the index, and drops the entries up to it. The next file is then usually the first.
+    fn pass(&mut self, path: &RepoPath) -> Option<&'a gix::index::Entry> {
         let (index, wanted) = (&self.repository?.index, &path.as_bytes()[self.repository_at..]);
-        let at = self.tracked.binary_search_by(|entry| (**entry.path(index)).cmp(wanted)).ok()?;
-        self.tracked.get(at)
+        if **self.tracked.first()?.path(index) < *wanted {
+            self.tracked = &self.tracked[self.tracked.partition_point(|entry| **entry.path(index) < *wanted)..];
+        }
+        let (entry, rest) = self.tracked.split_first().filter(|(entry, _)| **entry.path(index) == *wanted)?;
+        self.tracked = rest;
+        Some(entry)
     }
 
     fn tracked_beneath(&self, folder: &RepoPath) -> &'a [gix::index::Entry] {
@@ -267,6 +271,14 @@ impl Ignores<'_> {
             PathPatterns::parse(&text)
         })
     }
+}
+
+/// Touching fresh memory takes most of the time, so every thread does a share of that first.
+fn joined(runs: Runs) -> Vec<Listed> {
+    let places = (0..runs.iter().map(Vec::len).sum()).into_par_iter().with_min_len(4096);
+    let mut files: Vec<_> = places.map(|_: usize| Listed::new(RepoPath::root(), Mode::File, 0)).collect();
+    files.iter_mut().zip(runs.into_iter().flatten()).for_each(|(place, file)| *place = file);
+    files
 }
 
 /// Which ecosystem installed this folder, if one did.

@@ -42,13 +42,16 @@ impl Watch {
                 && (now.mode, now.content) == (file.mode, file.content)
         };
         let files_are_same = |files: &[Listed]| {
-            files.chunk_by(|a, b| a.path.split().0 == b.path.split().0).all(|siblings| {
-                let folder = open(&siblings[0].path.parent().unwrap_or_default(), OFlags::PATH);
-                folder.is_ok_and(|folder| {
-                    siblings
-                        .iter()
-                        .all(|file| has_stamp(&folder, file.path.name(), &file.stamp) || has_same_content(file))
-                })
+            // Files come back to a folder after each of its subfolders, so those above stay open.
+            let mut opened: Vec<(&[u8], OwnedFd)> = Vec::new();
+            files.iter().all(|file| {
+                let (parent, name) = file.path.split();
+                while opened.pop_if(|(folder, _)| !parent.starts_with(folder)).is_some() {}
+                if opened.last().is_none_or(|(folder, _)| *folder != parent) {
+                    let Ok(folder) = open(&file.path.parent().unwrap_or_default(), OFlags::PATH) else { return false };
+                    opened.push((parent, folder));
+                }
+                opened.last().is_some_and(|(_, folder)| has_stamp(folder, name, &file.stamp)) || has_same_content(file)
             })
         };
         self.others.iter().all(|(path, stamp)| stamp_at(path) == *stamp)

@@ -9,6 +9,7 @@ use crate::support::World;
 tests![
     any_damaged_object_blocks_until_the_source_is_captured_again,
     a_cached_base_that_was_changed_is_never_tested,
+    a_large_base_has_its_folders_looked_at_for_each_run_and_its_files_after_a_while,
     a_store_check_finds_rot_in_a_cached_base,
 ];
 
@@ -26,6 +27,16 @@ fn a_cached_base_that_was_changed_is_never_tested(world: &World) {
     ] {
         world.sh(&format!(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && {harm}"#));
         assert_eq!(run().tail(), expected, "after {harm}");
+    }
+}
+
+fn a_large_base_has_its_folders_looked_at_for_each_run_and_its_files_after_a_while(world: &World) {
+    world.sh("mkdir many && cd many && seq 20001 | xargs touch");
+    let run = || world.run(&["--again", "test -f many/7 && test ! -s many/7"]).passes();
+    run();
+    for harm in ["rm many/7", "echo 8 > many/7 && touch -d '31 seconds ago' ../folder-stamps"] {
+        world.sh(&format!(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && test -f ../folder-stamps && {harm}"#));
+        run();
     }
 }
 
