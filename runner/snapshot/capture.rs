@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
-use super::tree::{self, Entry, Tree};
+use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
 use super::{ItemKind, Limits, Objects, Staging, layer_between};
 use crate::credentials::{FileScanner, Secrets, Treatment};
@@ -65,7 +65,7 @@ impl Context<'_> {
 pub struct Capture {
     pub snapshot: Snapshot,
     pub(super) files: Vec<Listed>,
-    pub(super) trees: HashMap<Digest, Vec<u8>>,
+    pub(super) trees: Trees,
     cache: Option<StatCache>,
     /// The dependency folders, each ecosystem's as a capture of its own.
     pub(super) layers: Vec<Capture>,
@@ -83,17 +83,11 @@ impl Capture {
     ) -> Self {
         let withheld = files.extract_if(.., |file| file.content == Content::Withheld).map(|file| file.path).collect();
         skipped.sort();
-        let mut trees = HashMap::new();
-        let listing =
-            files.iter().filter_map(|file| Some((file.path.as_bytes(), file.mode.octal(), &file.id()?.0[..])));
-        let seal = |body: Vec<u8>| {
-            let id = tree::tree_id(&body);
-            trees.insert(id, body);
-            id.0
+        let ((id, trees), (manifests, project_folders)) = if files.len() < WORTH_TWO_THREADS {
+            (trees_of(&files, 0), manifests_in(&files))
+        } else {
+            rayon::join(|| trees_by_top_folder(&files), || manifests_in(&files))
         };
-        let (build, search) = (|| Digest(tree::build(listing, seal)), || manifests_in(&files));
-        let (id, (manifests, project_folders)) =
-            if files.len() < WORTH_TWO_THREADS { (build(), search()) } else { rayon::join(build, search) };
         let bytes = files.iter().map(|file| file.size).sum();
         let (included, ignored, dependencies) = Default::default();
         let snapshot = Snapshot {
@@ -189,6 +183,38 @@ impl Objects {
             }
         })
     }
+}
+
+type Trees = HashMap<Digest, Vec<u8>>;
+
+fn built<'a>(listing: impl Iterator<Item = (&'a [u8], &'static str, &'a [u8])>) -> (Digest, Trees) {
+    let mut trees = Trees::new();
+    let seal = |body: Vec<u8>| {
+        let id = tree::tree_id(&body);
+        trees.insert(id, body);
+        id.0
+    };
+    (Digest(tree::build(listing, seal)), trees)
+}
+
+/// The first `shared` bytes of each path are the folder whose tree this is.
+fn trees_of(files: &[Listed], shared: usize) -> (Digest, Trees) {
+    built(files.iter().filter_map(|file| Some((&file.path.as_bytes()[shared..], file.mode.octal(), &file.id()?.0[..]))))
+}
+
+/// The same for the root, on several threads.
+fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
+    fn top(file: &Listed) -> &[u8] {
+        file.path.components().next().unwrap_or_default()
+    }
+    let entries = files.par_chunk_by(|a, b| top(a) == top(b)).filter_map(|files| match files {
+        [file] if top(file) == file.path.as_bytes() => Some((top(file), file.mode, (*file.id()?, Trees::new()))),
+        _ => Some((top(&files[0]), Mode::Folder, trees_of(files, top(&files[0]).len() + 1))),
+    });
+    let entries: Vec<_> = entries.collect();
+    let (id, mut trees) = built(entries.iter().map(|(name, mode, (id, _))| (*name, mode.octal(), &id.0[..])));
+    trees.extend(entries.into_iter().flat_map(|(.., (_, inner))| inner));
+    (id, trees)
 }
 
 /// The names of the manifests, and the folders that hold one.

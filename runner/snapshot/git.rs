@@ -47,6 +47,11 @@ pub(super) fn has_repository(folder: &Path) -> bool {
     marker.metadata().is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
 }
 
+/// Whether reading the index takes long enough to do other work meanwhile.
+pub(super) fn has_large_index(root: &Path) -> bool {
+    root.join(".git/index").metadata().is_ok_and(|index| index.len() > 1 << 20)
+}
+
 pub(super) fn open(root: &Path) -> Result<gix::Repository> {
     let mut permissions = gix::open::Permissions::all();
     // Finding git's own config would run git.

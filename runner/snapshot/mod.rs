@@ -2,6 +2,7 @@
 
 mod archive;
 mod capture;
+mod children;
 mod diff;
 mod files;
 mod git;

@@ -1,6 +1,6 @@
 //! Lists a tree's files as git would choose them, in parallel, without opening any but `.gitignore`.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::io::Read as _;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -9,15 +9,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType, OFlags, RawDir, Stat};
+use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::Limits;
+use super::children::{Child, ReadAhead, children_of, names_digest};
 use super::git::{self, Repository};
 use super::intake::{GitId, Listed};
 use super::stat_cache::Stamp;
 use super::tree::Mode;
-use crate::model::{Digest, Error, Hasher, InputCode, PathPatterns, RepoPath, Result};
+use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
 const IGNORED_NOTED: usize = 100;
@@ -32,6 +33,7 @@ pub(super) struct Walk<'a> {
     started: Duration,
     listed: AtomicU64,
     notes: Mutex<Notes>,
+    pub ahead: ReadAhead,
 }
 
 /// What a walk saw besides its files.
@@ -71,11 +73,6 @@ struct Ignores<'a> {
     outer: Option<&'a Ignores<'a>>,
 }
 
-struct Child {
-    name: CString,
-    is_folder: bool,
-}
-
 /// Runs of files. Joined in order, they are in order of path.
 type Runs = Vec<Vec<Listed>>;
 
@@ -86,8 +83,8 @@ impl<'a> Walk<'a> {
         interrupted: &'a AtomicBool,
         include: Option<&'a PathPatterns>,
     ) -> Self {
-        let (listed, notes) = Default::default();
-        Self { root, limits, interrupted, include, started: now(), listed, notes }
+        let (listed, notes, ahead) = Default::default();
+        Self { root, limits, interrupted, include, started: now(), listed, notes, ahead }
     }
 
     /// Lists the folder at `path`, which is open as `folder`.
@@ -116,9 +113,10 @@ impl<'a> Walk<'a> {
         if self.listed.load(Ordering::Relaxed) > self.limits.files {
             return Ok(Runs::new());
         }
-        let stamp =
-            rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, self.started)).map(|stat| stamp_of(&stat));
-        let mut children = children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
+        let stamp = settled_stamp(folder, self.started);
+        let children =
+            stamp.and_then(|stamp| self.ahead.take(place.path, stamp)).map_or_else(|| children_of(folder), Ok);
+        let mut children = children.map_err(|cause| unreadable(place.path, cause.into()))?;
         let names = names_digest(&children);
         self.notes().folders.push((place.path.clone(), stamp, names));
         let has_git = children.extract_if(.., |child| child.name.as_bytes() == b".git").count() > 0;
@@ -296,45 +294,6 @@ fn is_tool_cache(folder: &RepoPath) -> bool {
     parent.ends_with(b"node_modules") && [&b".cache"[..], b".vite", b".vite-temp"].contains(&name)
 }
 
-pub(super) fn names_in(folder: BorrowedFd) -> rustix::io::Result<Digest> {
-    children_of(folder).map(|children| names_digest(&children))
-}
-
-fn names_digest(children: &[Child]) -> Digest {
-    let mut hasher = Hasher::default();
-    for child in children {
-        hasher.update(child.name.as_bytes());
-        hasher.update(if child.is_folder { "/" } else { "\0" });
-    }
-    hasher.finish()
-}
-
-/// In git's order, where a folder sorts as if its name ended in a slash.
-fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
-    let mut buffer = Vec::with_capacity(32 * 1024);
-    let mut entries = RawDir::new(folder, buffer.spare_capacity_mut());
-    let mut children = Vec::new();
-    while let Some(entry) = entries.next() {
-        let entry = entry?;
-        let name = entry.file_name();
-        if name == c"." || name == c".." {
-            continue;
-        }
-        let file_type = match entry.file_type() {
-            FileType::Unknown => rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
-                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
-            known => known,
-        };
-        children.push(Child { name: name.to_owned(), is_folder: file_type.is_dir() });
-    }
-    children.sort_unstable_by(|a, b| {
-        let shared = a.name.as_bytes().len().min(b.name.as_bytes().len());
-        let next = |child: &Child| child.name.as_bytes().get(shared).copied().or(child.is_folder.then_some(b'/'));
-        a.name.as_bytes()[..shared].cmp(&b.name.as_bytes()[..shared]).then_with(|| next(a).cmp(&next(b)))
-    });
-    Ok(children)
-}
-
 pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())
 }
@@ -362,6 +321,10 @@ pub(super) fn stamp_of(stat: &Stat) -> Stamp {
     let mut stamp = [0; 48];
     stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
     stamp
+}
+
+pub(super) fn settled_stamp(folder: BorrowedFd, now: Duration) -> Option<Stamp> {
+    rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, now)).map(|stat| stamp_of(&stat))
 }
 
 pub(super) fn now() -> Duration {

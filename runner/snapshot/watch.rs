@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, OFlags};
 
 use super::intake::Listed;
 use super::stat_cache::Stamp;
-use super::{Context, walk, worktree};
+use super::{Context, children, walk, worktree};
 use crate::model::{Digest, RepoPath};
 
 pub(super) struct Watch {
@@ -34,7 +34,7 @@ impl Watch {
         };
         let folder_is_same = |(path, stamp, names): &(RepoPath, Option<Stamp>, Digest)| {
             has_stamp(&root, path.as_path().as_os_str().as_encoded_bytes(), stamp)
-                || open(path, OFlags::RDONLY).and_then(|folder| walk::names_in(folder.as_fd())) == Ok(*names)
+                || open(path, OFlags::RDONLY).and_then(|folder| children::names_in(folder.as_fd())) == Ok(*names)
         };
         let has_same_content = |file: &Listed| {
             let mut now = Listed { tracked: file.tracked, ..Listed::new(file.path.clone(), file.mode, file.size) };

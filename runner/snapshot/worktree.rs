@@ -5,7 +5,7 @@ use std::io::{self, Read as _};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -43,9 +43,22 @@ impl Survey {
     pub fn of(location: &Location, selection: &Selection, limits: &Limits, interrupted: &AtomicBool) -> Result<Self> {
         let root =
             OwnedFd::from(File::open(&location.root).map_err(|cause| walk::unreadable(&RepoPath::root(), cause))?);
-        let repository = location.is_git.then(|| Repository::read(&location.root)).transpose()?;
         let include = PathPatterns::from_lines(&selection.include);
         let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
+        let has_index = AtomicBool::new(false);
+        let repository = rayon::in_place_scope(|scope| {
+            if git::has_large_index(&location.root) {
+                // A descriptor of its own, because listing a folder moves its position.
+                scope.spawn(|_| {
+                    File::open(&location.root)
+                        .iter()
+                        .for_each(|root| walk.ahead.read(root.as_fd(), RepoPath::root(), &has_index))
+                });
+            }
+            let repository = location.is_git.then(|| Repository::read(&location.root)).transpose();
+            has_index.store(true, Ordering::Relaxed);
+            repository
+        })?;
         let files = walk.list(root.as_fd(), &RepoPath::root(), repository.as_ref())?;
         let notes = std::mem::take(&mut *walk.notes());
         limits.check(&files)?;

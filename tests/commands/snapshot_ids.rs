@@ -7,7 +7,12 @@ use std::path::PathBuf;
 
 use crate::support::World;
 
-tests![ids_equal_gits_on_random_trees, an_ordinary_repository_gives_the_same_id, a_small_edit_stores_little];
+tests![
+    ids_equal_gits_on_random_trees,
+    ids_equal_gits_on_a_large_tree,
+    an_ordinary_repository_gives_the_same_id,
+    a_small_edit_stores_little,
+];
 
 /// Neighbours in byte order around the slash, which is where git's order of entries is surprising.
 const NAMES: [&[u8]; 14] =
@@ -43,6 +48,18 @@ fn mutate(world: &World, random: &mut fastrand::Rng) {
             let mode = random.choice([0o644, 0o600, 0o755, 0o700, 0o655]).unwrap();
             std::fs::set_permissions(&path, std::fs::Permissions::from_mode(mode)).unwrap();
         }
+    }
+}
+
+/// It has enough files for its trees to be built side by side, and an index that is worth reading folders ahead of.
+fn ids_equal_gits_on_a_large_tree(world: &World) {
+    world.sh("git init -q --object-format=sha256 && for n in $(seq 60); do mkdir -p ab/$n && (cd ab/$n && seq -f %0200g 100 | xargs touch); done");
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..4 {
+        assert_eq!(world.capture(), world.sh("git add -A 2>/dev/null && git write-tree"), "round {round}");
+        world.sh("test $(stat -c %s .git/index) -gt 1100000 && mv ab ../kept");
+        (0..30).for_each(|_| mutate(world, &mut random));
+        world.sh(&format!("rm -rf ab .gitignore && mv ../kept ab && touch ab/7/new{round} && sleep 0.1"));
     }
 }
 

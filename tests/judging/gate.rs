@@ -10,6 +10,7 @@ tests![
     retrying_until_green_opens_nothing,
     a_committed_report_opens_nothing,
     a_sign_off_on_a_base_that_hid_the_change_waives_nothing,
+    a_sign_off_still_stands_once_the_change_is_merged,
     the_policy_can_distrust_installed_dependencies,
     it_is_closed_with_no_base_or_no_check,
     the_policy_can_ask_for_anothers_sign_off,
@@ -110,6 +111,16 @@ fn a_sign_off_on_a_base_that_hid_the_change_waives_nothing(world: &World) {
     let id = world.run(&["--base", &hiding]).passes().does_not_find("protected_path_changed").id();
     as_user(world, "pat", &["accept", &id, "--reason", "Harmless."]).exits(0);
     gate_is(world, &[], &["protected_path_changed"]);
+}
+
+fn a_sign_off_still_stands_once_the_change_is_merged(world: &World) {
+    project(world);
+    fix(world);
+    world.set("PROCTOR_POLICY", &world.policy("[gate]\nsign_off = true"));
+    let id = world.run(&["--base", "origin/main"]).passes().id();
+    as_user(world, "pat", &["accept", &id, "--reason", "Good."]).exits(0);
+    publish(world);
+    gate_is(world, &[], &[]);
 }
 
 fn it_is_closed_with_no_base_or_no_check(world: &World) {

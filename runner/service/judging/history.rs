@@ -59,7 +59,9 @@ impl Service {
         history.disregard(|record, remark| {
             let is_own = first.iter().chain([record]).any(|record| record.request.requester.name == remark.by.name);
             // A base that the author chose may have hidden part of the change from whoever looked.
-            let saw_another_change = record.request.judging.base.as_ref().is_some_and(|shown| shown.id != base);
+            // Once it is merged, no change is left to hide.
+            let saw_another_change =
+                snapshot != base && record.request.judging.base.as_ref().is_some_and(|shown| shown.id != base);
             match &remark.said {
                 Said::Review { review } => (is_own || saw_another_change) && review.verdict == ReviewVerdict::Approve,
                 Said::Acceptance { .. } => is_own && !may_accept_own || saw_another_change,
