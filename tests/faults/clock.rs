@@ -5,12 +5,14 @@ use std::fs;
 use jiff::Timestamp;
 
 use super::{Pause, finish};
+use crate::judging::{gate_is, project};
 use crate::support::World;
 
 tests![
     a_jump_during_a_check_changes_neither_its_outcome_nor_its_duration,
     a_jump_back_hides_no_attempt_and_no_edit,
     each_life_ends_just_past_seven_days,
+    evidence_that_opened_a_gate_lives_just_a_year,
 ];
 
 const WEEK: i64 = 7 * 86_400;
@@ -82,4 +84,15 @@ fn each_life_ends_just_past_seven_days(world: &World) {
     prune();
     world.proctor(&["show", &done]).has("/checks/0/output/state", "pruned").has("/verdict", "pass");
     world.proctor(&["ledger", "verify"]).exits(0);
+}
+
+fn evidence_that_opened_a_gate_lives_just_a_year(world: &World) {
+    project(world);
+    let id = world.run(&[]).passes().id();
+    gate_is(world, &[], &[]);
+    for (ahead, state) in [(-600, "available"), (60, "pruned")] {
+        set_clock(world, 365 * 86_400 + ahead);
+        world.proctor(&["prune"]).exits(0);
+        world.proctor(&["show", &id]).has("/checks/0/output/state", state);
+    }
 }
