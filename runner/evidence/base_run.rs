@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Tested;
 use super::counts::Status;
-use crate::model::{BaseResult, BaseRun, CheckResult, Digest, FindingCode, Outcome, RestsOn};
+use crate::model::{BaseResult, BaseRun, CheckResult, Digest, Outcome, RestsOn};
 
 const MOST_NAMES: usize = 200;
 /// A runner names a whole file as failed when it cannot load it.
@@ -19,10 +19,10 @@ pub struct Side<'a> {
 
 /// `snapshot` is the base with the change's tests.
 pub fn compare_with_base(change: Side, base: Side, snapshot: Digest) -> BaseRun {
-    let has = |code| base.result.findings.iter().any(|finding| finding.code == code);
+    let shortage = base.result.shortage().map(|lacking| format!("On the base it ran out of {lacking}."));
     let doubt = match (base.result.outcome, change.result.outcome) {
         (Outcome::Succeeded, _) => None,
-        (Outcome::Failed, _) if has(FindingCode::OutOfMemory) => Some("On the base it ran out of memory.".to_owned()),
+        (Outcome::Failed, _) if shortage.is_some() => shortage,
         (Outcome::Failed, _) if matches!(base.result.exit_code, Some(126 | 127)) => {
             Some("On the base, a program could not be started.".to_owned())
         }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, Identity, Layer, Outcome, RepoPath, Request, RequestId,
-    RunnerId, TestCounts, Verdict, Write, named_enum,
+    BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, FindingCode, Identity, Layer, Outcome, RepoPath,
+    Request, RequestId, RunnerId, TestCounts, Verdict, Write, named_enum,
 };
 
 named_enum! {
@@ -146,6 +146,15 @@ impl CheckResult {
 
     pub fn is_lowered(&self) -> bool {
         self.findings.iter().any(|finding| finding.effect == Effect::Lowers)
+    }
+
+    /// What it ran out of. A failure then says nothing about the code.
+    pub fn shortage(&self) -> Option<&'static str> {
+        self.findings.iter().find_map(|finding| match finding.code {
+            FindingCode::OutOfMemory => Some("memory"),
+            FindingCode::OutOfDisk => Some("disk space"),
+            _ => None,
+        })
     }
 }
 

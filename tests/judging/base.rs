@@ -16,7 +16,10 @@ tests![
     the_policy_says_what_a_protected_change_does,
     a_task_has_three_attempts_until_it_is_extended,
     a_challenge_stays_within_its_budget,
+    a_check_that_runs_out_of_disk_notices_nothing,
 ];
+
+const DISK_IS_FULL_WITHOUT_THE_TOOL: &str = "test -e tool || echo scratch > /dev/full";
 
 fn diff_shows_the_change_and_pending_work_is_none(world: &World) {
     project(world);
@@ -69,7 +72,7 @@ fn a_check_that_passes_without_the_change_is_lowered(world: &World) {
 fn a_base_that_could_not_run_demonstrates_nothing(world: &World) {
     project(world);
     world.sh("printf '#!/bin/sh\\n' > tool && chmod +x tool");
-    for check in ["./tool", "./tool && ./tool", "test -e tool || sleep 600 :: :: :: 2"] {
+    for check in ["./tool", "./tool && ./tool", "test -e tool || sleep 600 :: :: :: 2", DISK_IS_FULL_WITHOUT_THE_TOOL] {
         let ran = world
             .run(&[check, "--base", "HEAD", "--fails-on-base"])
             .outcomes(&["succeeded"])
@@ -176,4 +179,11 @@ fn a_challenge_stays_within_its_budget(world: &World) {
         .has("/files/2", json!({ "path": "top.txt", "change": "deleted", "result": "unnoticed", "check": null }));
     world.proctor(&["show", &id]).has("/verdict", "pass").has("/remarks/1/kind", "challenge");
     world.run(&["--base", "HEAD", "--again"]).passes().has("/attempt", 2).does_not_find("earlier_attempt_failed");
+}
+
+fn a_check_that_runs_out_of_disk_notices_nothing(world: &World) {
+    project(world);
+    world.write("tool", "");
+    let id = world.run(&[DISK_IS_FULL_WITHOUT_THE_TOOL, "--base", "HEAD"]).passes().id();
+    world.proctor(&["challenge", &id]).has("/files/0/result", "not_measured").exits(7);
 }

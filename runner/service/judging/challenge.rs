@@ -131,6 +131,7 @@ impl Service {
                 && !before.findings.iter().any(|old| result.findings.iter().any(|new| new.code == old.code));
             match result.outcome {
                 Outcome::Succeeded if !is_newly_lowered => {}
+                Outcome::Failed if result.shortage().is_some() => verdict = (Notice::NotMeasured, Some(number)),
                 Outcome::Succeeded | Outcome::Failed => return Ok((Notice::Noticed, Some(number))),
                 _ => verdict = (Notice::NotMeasured, Some(number)),
             }
