@@ -54,7 +54,8 @@ pub struct GateEvidence {
 
 pub struct GateCase<'a> {
     pub snapshot: Digest,
-    pub base: Digest,
+    /// As `History::bases_of` gives them.
+    pub bases: &'a [Digest],
     /// The checks and the environment, as the base's `proctor.toml` has them.
     pub required: &'a [Check],
     pub asked: &'a Asked,
@@ -124,9 +125,8 @@ impl GateCase<'_> {
         entry.record.request.snapshot.id == self.snapshot
     }
 
-    /// Once a change has been merged, it is its own base, and what it was shown against before still stands.
     fn is_on_base(&self, request: &Request) -> bool {
-        request.judging.base.as_ref().is_some_and(|base| base.id == self.base || self.snapshot == self.base)
+        request.judging.base.as_ref().is_some_and(|base| self.bases.contains(&base.id))
     }
 
     /// Under this policy, and in the environment that the base asks for.

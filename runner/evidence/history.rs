@@ -1,6 +1,6 @@
 //! The requests that bear on one change, with what was said about them, and which of that still stands.
 
-use crate::model::{Record, Remark, RequestId, Review, ReviewVerdict, Said};
+use crate::model::{Digest, Record, Remark, RequestId, Review, ReviewVerdict, Said};
 
 pub struct Entry {
     pub record: Record,
@@ -25,6 +25,20 @@ impl History {
 
     pub fn remarks(&self) -> impl Iterator<Item = (&Entry, &Remark)> {
         self.0.iter().flat_map(|entry| entry.remarks.iter().map(move |remark| (entry, remark)))
+    }
+
+    /// The bases that a snapshot's evidence may rest on. A merged change is its own base, and keeps those on which
+    /// a gate opened for it, unless the caller chose them.
+    pub fn bases_of(&self, snapshot: Digest, base: Digest, policy: Digest) -> Vec<Digest> {
+        let before_the_merge = self.remarks().filter_map(|(entry, remark)| match remark.said {
+            Said::GateOpened { base: earlier, base_given: false, policy: used }
+                if snapshot == base && entry.record.request.snapshot.id == snapshot && used == policy =>
+            {
+                Some(earlier)
+            }
+            _ => None,
+        });
+        before_the_merge.chain([base]).collect()
     }
 
     /// The reviews that have not been withdrawn, overruled or replaced.

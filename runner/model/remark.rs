@@ -16,7 +16,7 @@ pub struct Remark {
     pub said: Said,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Said {
     Review {
@@ -70,7 +70,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Review {
     pub verdict: ReviewVerdict,
@@ -84,7 +84,7 @@ pub struct Review {
     pub checks_relied_on: Vec<usize>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CriterionReview {
     pub id: String,
@@ -106,7 +106,7 @@ pub struct BlockingFinding {
     pub files: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Risks {
     pub compatibility: Risk,
@@ -132,12 +132,12 @@ impl Review {
 }
 
 /// What the checks made of each part of a change being taken back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Challenge {
     pub files: Vec<ChallengedFile>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChallengedFile {
     pub path: RepoPath,
     pub change: Change,

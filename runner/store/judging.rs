@@ -84,9 +84,10 @@ impl Transaction<'_> {
         self.placed(condition, &first_criterion.to_string())?.into_iter().map(|(_, id)| self.record(id)).collect()
     }
 
-    /// Returns whether this is the first gate that the request has opened.
-    pub fn note_gate_evidence(&self, id: RequestId) -> Result<bool> {
+    /// It keeps the time of the first gate that the request opened.
+    pub fn note_gate_evidence(&self, id: RequestId) -> Result<()> {
         let insert = format!("INSERT OR IGNORE INTO gate_evidence VALUES ({POSITION}, ?2)");
-        Ok(self.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])? > 0)
+        self.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])?;
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ tests![
     a_committed_report_opens_nothing,
     a_sign_off_on_a_base_that_hid_the_change_waives_nothing,
     a_sign_off_still_stands_once_the_change_is_merged,
+    a_sign_off_on_a_decoy_base_does_not_count_once_the_change_is_pushed,
     the_policy_can_distrust_installed_dependencies,
     it_is_closed_with_no_base_or_no_check,
     the_policy_can_ask_for_anothers_sign_off,
@@ -119,8 +120,24 @@ fn a_sign_off_still_stands_once_the_change_is_merged(world: &World) {
     world.set("PROCTOR_POLICY", &world.policy("[gate]\nsign_off = true"));
     let id = world.run(&["--base", "origin/main"]).passes().id();
     as_user(world, "pat", &["accept", &id, "--reason", "Good."]).exits(0);
+    gate_is(world, &["--base", "origin/main"], &[]);
+    gate_is(world, &[], &[]);
     publish(world);
     gate_is(world, &[], &[]);
+}
+
+fn a_sign_off_on_a_decoy_base_does_not_count_once_the_change_is_pushed(world: &World) {
+    project(world);
+    fix(world);
+    world.set("PROCTOR_POLICY", &world.policy("[gate]\nsign_off = true"));
+    let decoy = world.capture();
+    world.sh("echo harmless >> top.txt");
+    let id = world.run(&["--base", &decoy]).passes().id();
+    as_user(world, "pat", &["accept", &id, "--reason", "Harmless."]).exits(0);
+    gate_is(world, &["--base", &decoy], &[]);
+    publish(world);
+    gate_is(world, &[], &["sign_off_required"]);
+    gate_is(world, &["--base", "HEAD"], &["sign_off_required"]);
 }
 
 fn it_is_closed_with_no_base_or_no_check(world: &World) {

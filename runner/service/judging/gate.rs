@@ -131,7 +131,7 @@ impl Service {
         ];
         let (evidence, reasons) = weigh(&GateCase {
             snapshot: snapshot.id,
-            base: base.id,
+            bases: &history.bases_of(snapshot.id, base.id, digest),
             required: &required,
             asked: &policy.asked(&ask, &project)?,
             policy: digest,
@@ -147,12 +147,11 @@ impl Service {
             self.key()?;
             self.store()?.write(|transaction| {
                 for entry in evidence.iter().filter_map(|evidence| history.entry(evidence.request)) {
-                    if transaction.note_gate_evidence(entry.record.request.id)? {
-                        self.remark(
-                            transaction,
-                            &entry.record,
-                            Said::GateOpened { base: base.id, base_given, policy: digest },
-                        )?;
+                    let (id, said) =
+                        (entry.record.request.id, Said::GateOpened { base: base.id, base_given, policy: digest });
+                    transaction.note_gate_evidence(id)?;
+                    if !transaction.remarks(id)?.iter().any(|remark| remark.said == said) {
+                        self.remark(transaction, &entry.record, said)?;
                     }
                 }
                 Ok(())

@@ -56,12 +56,12 @@ impl Service {
         })?;
         // The author could have made the request under a laxer policy, or had another make it.
         let may_accept_own = policy.settings.admission.self_approval && self.surroundings.hosting.is_none();
+        let bases = history.bases_of(snapshot, base, policy.admitted().digest);
         history.disregard(|record, remark| {
             let is_own = first.iter().chain([record]).any(|record| record.request.requester.name == remark.by.name);
             // A base that the author chose may have hidden part of the change from whoever looked.
-            // Once it is merged, no change is left to hide.
             let saw_another_change =
-                snapshot != base && record.request.judging.base.as_ref().is_some_and(|shown| shown.id != base);
+                record.request.judging.base.as_ref().is_some_and(|shown| !bases.contains(&shown.id));
             match &remark.said {
                 Said::Review { review } => (is_own || saw_another_change) && review.verdict == ReviewVerdict::Approve,
                 Said::Acceptance { .. } => is_own && !may_accept_own || saw_another_change,
