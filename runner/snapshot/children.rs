@@ -28,7 +28,7 @@ impl ReadAhead {
     /// It knows no ignore rule, so it stays on one file system, where no folder can keep it waiting.
     pub fn read(&self, folder: BorrowedFd, path: RepoPath, must_stop: &AtomicBool) {
         let (stamp, depth) = (settled_stamp(folder, now()), path.components().count());
-        let Ok(children) = children_of(folder) else { return };
+        let Ok(children) = list(folder, must_stop) else { return };
         let inner = children.iter().filter(|child| child.is_folder && !child.name.as_bytes().starts_with(b"."));
         for child in inner.take_while(|_| depth < DEEPEST_READ_AHEAD && !must_stop.load(Ordering::Relaxed)) {
             let (flags, resolve) =
@@ -61,10 +61,17 @@ pub(super) fn names_digest(children: &[Child]) -> Digest {
 
 /// In git's order, where a folder sorts as if its name ended in a slash.
 pub(super) fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
+    list(folder, &AtomicBool::new(false))
+}
+
+fn list(folder: BorrowedFd, must_stop: &AtomicBool) -> rustix::io::Result<Vec<Child>> {
     let mut buffer = Vec::with_capacity(32 * 1024);
     let mut entries = RawDir::new(folder, buffer.spare_capacity_mut());
     let mut children = Vec::new();
     while let Some(entry) = entries.next() {
+        if must_stop.load(Ordering::Relaxed) {
+            return Err(rustix::io::Errno::CANCELED);
+        }
         let entry = entry?;
         let name = entry.file_name();
         if name == c"." || name == c".." {

@@ -11,6 +11,7 @@ tests![
     a_sandbox_killed_from_outside_is_unknown,
     denied_user_namespaces_block_with_a_remedy,
     a_limit_that_is_not_demanded_is_reported_if_unenforced,
+    a_variable_too_long_for_the_kernel_blocks,
 ];
 
 fn install_tool(world: &World) {
@@ -112,4 +113,9 @@ fn a_limit_that_is_not_demanded_is_reported_if_unenforced(world: &World) {
     } else {
         demanded.passes()
     };
+}
+
+fn a_variable_too_long_for_the_kernel_blocks(world: &World) {
+    world.write("proctor.toml", &format!("[environment]\nenv = ['LONG={}']", "x".repeat(140_000)));
+    world.run(&["cat top.txt"]).blocked("sandbox_unavailable").outcomes(&["blocked"]).says("128 KiB");
 }

@@ -8,6 +8,7 @@ use crate::support::{World, eventually};
 tests![
     a_disk_that_fills_at_any_step_gives_no_false_outcome,
     a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room,
+    a_file_with_many_names_counts_once,
     a_result_waits_while_the_disk_is_full,
     an_image_that_does_not_fit_is_not_called_damaged,
 ];
@@ -47,6 +48,13 @@ fn a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room(world: &World)
     });
     after.end();
     finish(runner).outcomes(&["failed", "succeeded"]).has("/checks/0/signal", 9).finds("out_of_disk");
+}
+
+fn a_file_with_many_names_counts_once(world: &World) {
+    let disk = SmallDisk::mount(world);
+    world.run(&["cat top.txt"]).passes();
+    disk.fill_but_for(SIZE / 5);
+    world.run(&["cd /tmp && head -c 999999 /dev/zero > 0 && for n in $(seq 20); do ln 0 $n; done; sleep 0.5"]).passes();
 }
 
 fn a_result_waits_while_the_disk_is_full(world: &World) {

@@ -72,7 +72,8 @@ impl Helper {
         let report = self.relay(&mut messages, plan.terminal(), bench);
         messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
         match report {
-            Ok(Report::Failed(failure)) if !messages.started => {
+            // Without the launcher, the start is announced just before the shell is executed.
+            Ok(Report::Failed(failure)) if !messages.started || failure.step == STARTING_SHELL => {
                 Observation::bare(Ending::NotStarted(blocker(&failure)))
             }
             Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {
@@ -96,9 +97,9 @@ impl Helper {
     /// Returns the first report, once the output has ended too.
     fn relay(&mut self, messages: &mut Messages, terminal: Option<&Terminal>, bench: &mut Bench) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
-        let (mut open, mut disk) = ([true; 3], DiskWatch::new(bench.scratch));
+        let (mut open, mut disk) = ([true; 3], DiskWatch::new(bench.scratch, bench.cancelled));
         while open.contains(&true) {
-            self.filled_the_disk = self.filled_the_disk || !bench.is_cancelled() && disk.must_stop();
+            self.filled_the_disk = self.filled_the_disk || disk.must_stop();
             if bench.is_cancelled() || self.filled_the_disk {
                 let _ = self.socket.shutdown(Shutdown::Write);
             }
@@ -159,7 +160,9 @@ fn blocker(Failure { step, cause }: &Failure) -> Blocker {
         MOUNTING_OVERLAY => {
             "Set PROCTOR_HOME to a folder on a local ext4, xfs or btrfs file system, on Linux 5.14 or later; or use `--backend docker`."
         }
-        STARTING_SHELL => "Check that the host has /bin/sh, and that the limits leave room to start it.",
+        STARTING_SHELL => {
+            "Check that the host has /bin/sh, that no variable is longer than 128 KiB, and that the limits leave room to start it."
+        }
         _ => {
             "The native backend needs user namespaces. On Ubuntu, install proctor's AppArmor profile (docs/sandboxes.md). \
              Elsewhere, set the sysctl user.max_user_namespaces above 0. In a container, which usually denies them, use \
