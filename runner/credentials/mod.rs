@@ -8,6 +8,7 @@ mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use anyhow::Context as _;
@@ -89,6 +90,23 @@ pub struct Secrets {
     variables: BTreeSet<String>,
 }
 
+/// The last one is kept, because a server asks for the same twice in each request.
+fn automaton_for(patterns: &[Vec<u8>]) -> Result<AhoCorasick> {
+    static LAST: Mutex<Option<(Vec<Vec<u8>>, AhoCorasick)>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, automaton)) = last.as_ref().filter(|(known, _)| known == patterns) {
+        return Ok(automaton.clone());
+    }
+    let automaton = AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostLongest)
+        // A DFA takes longer to build than most runs spend searching.
+        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .build(patterns)
+        .context("indexing the protected values")?;
+    *last = Some((patterns.to_vec(), automaton.clone()));
+    Ok(automaton)
+}
+
 impl Secrets {
     pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a [u8])>, rules: &Rules) -> Result<Self> {
         let mut protected: Vec<(Source, &[u8])> = Vec::new();
@@ -118,12 +136,7 @@ impl Secrets {
             })
             .chain(FORMATS.iter().map(|format| (format.prefix.as_bytes().to_vec(), Needle::Format(format))))
             .unzip();
-        let automaton = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            // A DFA takes longer to build than most runs spend searching.
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(&patterns)
-            .context("indexing the protected values")?;
+        let automaton = automaton_for(&patterns)?;
         let longest = automaton.max_pattern_len();
         Ok(Self { patterns, needles, automaton, longest, values, variables: names })
     }

@@ -3,11 +3,12 @@
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::net::TcpStream;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use super::server::Server;
-use crate::support::{World, eventually};
+use crate::support::{World, eventually, processes_with_argument};
 
 tests![
     a_full_queue_answers_429_and_stores_nothing,
@@ -16,6 +17,7 @@ tests![
     sigterm_drains,
     after_a_crash_queued_work_runs_and_work_in_flight_is_unknown,
     the_event_stream_resumes,
+    a_forked_sandbox_inherits_nothing_and_outlives_its_nursery,
 ];
 
 const LONG: &str = "echo ready; sleep 600";
@@ -131,4 +133,31 @@ fn the_event_stream_resumes(world: &World) {
     drop(events);
     let second = server.settled(&server.submit("ann", &snapshot, "true").id()).id();
     assert_eq!(listen("Last-Event-ID: 2\r\n").next().unwrap()["request"], second);
+}
+
+fn a_forked_sandbox_inherits_nothing_and_outlives_its_nursery(world: &World) {
+    let server = Server::start(world, &["--jobs", "2"]);
+    let snapshot = server.capture("ann");
+    let running = occupy(&server, &snapshot);
+    let looks_clean = || {
+        // The C library keeps two signals for itself, above the ordinary ones.
+        let look = "ls /proc/self/fd; grep -q 'SigIgn:.*0000000$' /proc/self/status";
+        let ran = server.cli("ann", &["run", "--again", look]).passes();
+        assert_eq!(ran.tail(), "0\n1\n2\n3\n");
+    };
+    let has_ended = |id| (!processes_with_argument("--nursery").contains(&id)).then_some(());
+    looks_clean();
+
+    let first = server.nursery().unwrap();
+    kill(Pid::from_raw(first), Signal::SIGKILL).unwrap();
+    eventually("the nursery to die", || {
+        std::fs::read_to_string(format!("/proc/{first}/stat")).unwrap().contains(") Z ").then_some(())
+    });
+    looks_clean();
+    looks_clean();
+    server.cli("ann", &["request", "cancel", &running]).outcomes(&["cancelled"]);
+
+    let second = server.nursery().unwrap();
+    server.signal(Signal::SIGKILL);
+    eventually("the nursery to end with its server", || has_ended(second));
 }

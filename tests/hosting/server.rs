@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{Ran, World, eventually};
+use crate::support::{Ran, World, eventually, processes_with_argument};
 
 /// The members of the team `a`. `other` is the admin of the team `b`.
 const MEMBERS: [(&str, &str); 7] = [
@@ -73,6 +73,13 @@ impl<'a> Server<'a> {
             .borrow()
             .iter()
             .for_each(|process| kill(Pid::from_raw(process.id().cast_signed()), signal).unwrap());
+    }
+
+    /// The child that forks its sandboxes' helpers.
+    pub fn nursery(&self) -> Option<i32> {
+        let parent = format!("PPid:\t{}\n", self.process.borrow().as_ref()?.id());
+        let is_own = |id: &i32| fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent));
+        processes_with_argument("--nursery").into_iter().find(is_own)
     }
 
     /// Returns whether it exited with 0.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags};
 
 use super::layers::takes_writes;
 
@@ -67,13 +67,13 @@ impl<'a> DiskWatch<'a> {
             && let (Some(Ok(entry)), Ok(folder)) = (listing.read(), listing.fd())
         {
             let name = entry.file_name();
-            let found = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
+            let found = rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BASIC_STATS);
             let Some(found) = found.ok().filter(|_| name != c"." && name != c"..") else { continue };
-            let own = found.st_blocks.cast_unsigned() * 512;
-            bytes += match FileType::from_raw_mode(found.st_mode) {
+            let own = found.stx_blocks * 512;
+            bytes += match FileType::from_raw_mode(found.stx_mode.into()) {
                 FileType::Directory if levels > 0 => own + self.bytes_in(folder, name, levels - 1),
                 // Each of a file's names counts for its share.
-                _ => own / (found.st_nlink as u64).max(1),
+                _ => own / u64::from(found.stx_nlink.max(1)),
             };
         }
         bytes

@@ -1,7 +1,11 @@
 //! Decides what a sandbox's file system holds. `filesystem` carries it out.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::blueprint::{Mount, MountKind, Workspace};
 use super::layers::Prepared;
@@ -117,13 +121,35 @@ fn host_mounts() -> BTreeMap<PathBuf, MountKind> {
             std::fs::read_link(folder).map_or(MountKind::System, |to| MountKind::Link(to.into())),
         );
     }
-    let versioned = std::fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let versioned = versioned
-        .filter(|name| ETC_PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())));
     let etc = Path::new("/etc");
-    mounts.extend(ETC_ENTRIES.iter().map(Into::into).chain(versioned).map(|name| (etc.join(name), MountKind::System)));
+    mounts.extend(
+        ETC_ENTRIES
+            .iter()
+            .map(Into::into)
+            .chain(versioned_etc_entries())
+            .map(|name| (etc.join(name), MountKind::System)),
+    );
     mounts.insert(etc.join("localtime"), MountKind::Link("/usr/share/zoneinfo/UTC".into()));
     mounts
+}
+
+/// A server asks three times for each check, so the answer is kept while the folder keeps its change time.
+fn versioned_etc_entries() -> Vec<OsString> {
+    static KNOWN: Mutex<Option<(Duration, Vec<OsString>)>> = Mutex::new(None);
+    let changed = std::fs::metadata("/etc")
+        .ok()
+        .and_then(|etc| Some(Duration::new(etc.ctime().try_into().ok()?, etc.ctime_nsec().try_into().ok()?)));
+    // A second change within the same tick of the clock would not show.
+    let settled = changed.filter(|&changed| (UNIX_EPOCH + changed).elapsed().is_ok_and(|since| since.as_secs() > 1));
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, names)) = known.as_ref().filter(|(stamp, _)| Some(*stamp) == settled) {
+        return names.clone();
+    }
+    let Ok(entries) = std::fs::read_dir("/etc") else { return Vec::new() };
+    let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+    names.retain(|name| ETC_PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())));
+    *known = settled.map(|stamp| (stamp, names.clone()));
+    names
 }
 
 /// What every sandbox has, with or without an image.

@@ -5,8 +5,7 @@ use std::io::{self, PipeReader, Read as _, Write as _};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -15,8 +14,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
 use super::disk::DiskWatch;
 use super::filesystem::MOUNTING_OVERLAY;
-use super::supervisor::HELPER_NAME;
 use super::workload::STARTING_SHELL;
+use super::{nursery, supervisor};
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::{Bench, Plan, Terminal};
@@ -24,7 +23,8 @@ use crate::sandbox::{Bench, Plan, Terminal};
 const CANCEL_POLL_MS: u8 = 20;
 
 pub struct Helper {
-    process: Child,
+    /// `None` if the nursery forked it.
+    process: Option<Child>,
     socket: UnixStream,
     /// A pipe, or a terminal's other end.
     stdout: File,
@@ -45,23 +45,21 @@ impl Helper {
             for pipe in [stdout_writer.as_fd(), stderr.as_fd()] {
                 std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
             }
-            let process = Command::new("/proc/self/exe")
-                .arg0(HELPER_NAME)
-                .args(argument)
-                .env_clear()
-                .stdin(OwnedFd::from(theirs))
-                .stdout(stdout_writer)
-                .stderr(stderr_writer)
-                // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
-                .process_group(0)
-                .spawn()?;
+            let is_plain = terminal.is_none() && argument.is_none();
+            let process = if is_plain && nursery::order([theirs.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()])
+            {
+                None
+            } else {
+                let mut command = supervisor::command(argument);
+                Some(command.stdin(OwnedFd::from(theirs)).stdout(stdout_writer).stderr(stderr_writer).spawn()?)
+            };
             io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, filled_the_disk: false })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
 
     pub fn if_alive(mut self) -> Option<Self> {
-        matches!(self.process.try_wait(), Ok(None)).then_some(self)
+        self.process.as_mut().is_none_or(|process| matches!(process.try_wait(), Ok(None))).then_some(self)
     }
 
     pub fn watch(&mut self, blueprint: &Blueprint, plan: &Plan, bench: &mut Bench) -> Observation {
@@ -148,10 +146,13 @@ fn open_terminal(terminal: &Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 impl Drop for Helper {
-    /// Closing the socket stops a sandbox that is still running.
+    /// Closing the socket stops a sandbox that is still running. The helper keeps its own end open until that has gone.
     fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Both);
-        let _ = self.process.wait();
+        let _ = self.socket.shutdown(Shutdown::Write);
+        let _ = match &mut self.process {
+            Some(process) => process.wait().map(drop),
+            None => io::copy(&mut self.socket, &mut io::sink()).map(drop),
+        };
     }
 }
 

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead as _, BufReader, Read as _};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
@@ -12,7 +14,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use super::blueprint::{Failure, HostUser, Report, Step as _};
-use super::{briefing, init, sys};
+use super::{briefing, init, nursery, sys};
 use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
@@ -22,11 +24,23 @@ pub const SHARE_NETWORK: &str = "--share-network";
 /// The argument of a spare, which has time to make what only some blueprints need.
 pub const AHEAD: &str = "--ahead";
 
+/// The argument of the process that forks helpers.
+pub const NURSERY: &str = "--nursery";
+
+pub fn command(argument: Option<&str>) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
+    command.arg0(HELPER_NAME).args(argument).env_clear().process_group(0);
+    command
+}
+
 /// Standard input is the socket to the runner. Standard output and error are the check's.
 pub fn supervise() -> ! {
-    sys::reset_signals();
-    let socket = sys::close_inherited().and_then(|()| io::stdin().as_fd().try_clone_to_owned());
+    let socket = sys::close_inherited()
+        .and_then(|()| if has_argument(NURSERY) { nursery::fork_helpers() } else { Ok(()) })
+        .and_then(|()| io::stdin().as_fd().try_clone_to_owned());
     let Ok(socket) = socket.map(UnixStream::from) else { sys::exit(1) };
+    sys::reset_signals();
     if let Err(failure) = start_and_wait(&socket) {
         Report::Failed(failure).send(&socket);
     }

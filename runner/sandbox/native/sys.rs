@@ -1,6 +1,6 @@
 //! The system calls that have no safe wrapper. This is the only module that may use `unsafe`.
 //!
-//! All of it runs in the helper process, which never starts a thread.
+//! All but `send_file` runs in the helper process, which never starts a thread.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -40,6 +40,12 @@ pub fn reset_signals() {
         // SAFETY: the default disposition runs no code of ours. Signals that cannot be set give an error.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
+}
+
+/// Children that end leave no zombie, and cannot be waited for.
+pub fn disown_children() {
+    // SAFETY: ignoring a signal runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }
 
 /// Sets flags on a mount and on all beneath it. With `owners`, ids on disk are mapped through that namespace.

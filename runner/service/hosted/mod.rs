@@ -83,6 +83,8 @@ impl Host {
             let message = format!("Another server is using the store {}.", home.display());
             return Err(Error::invalid(InputCode::Path, message, "Stop it, or set PROCTOR_HOME to another folder."));
         }
+        #[cfg(target_os = "linux")]
+        crate::sandbox::native::use_nursery();
         let known: Vec<TeamName> = std::fs::read_dir(home.join("teams"))
             .into_iter()
             .flatten()
