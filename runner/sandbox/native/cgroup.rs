@@ -1,5 +1,6 @@
 //! Limits on memory and CPU, through cgroups v2 or v1. A check without either limit needs no cgroup.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write as _};
@@ -36,10 +37,12 @@ impl Cgroups {
         let name = format!("proctor-{}", hex::encode(machine::random::<8>()?));
         let own = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let mut note = fs::File::create(scratch.join(NOTE)).context("noting the cgroups")?;
+        let controllers: Vec<_> = wanted.iter().map(|(_, controller)| *controller).collect();
+        let v2 = v2_parent(Path::new(MOUNT), &own, &controllers);
         for (limit, controller) in wanted {
             let v1 = v1_parent(Path::new(MOUNT), &own, controller);
             let is_v1 = v1.is_some();
-            let folder = v1.or_else(|| v2_parent(Path::new(MOUNT), &own)).map(|parent| parent.join(&name));
+            let folder = v1.or_else(|| v2.clone()).map(|parent| parent.join(&name));
             if let Some(folder) = &folder {
                 writeln!(note, "{}", HostPath::from(folder)).context("noting the cgroups")?;
             }
@@ -106,16 +109,21 @@ fn v1_parent(mount: &Path, own: &str, controller: &str) -> Option<PathBuf> {
     })
 }
 
-/// A v2 cgroup that holds processes cannot give controllers to children, so the check's cgroup goes
-/// under the nearest ancestor that does, and that this user may write.
-fn v2_parent(mount: &Path, own: &str) -> Option<PathBuf> {
+/// A v2 cgroup that holds processes cannot give controllers to children, so the check's cgroup goes under an ancestor
+/// that this user may write. A process is in one cgroup only, so it is the nearest that gives the most of `wanted`.
+fn v2_parent(mount: &Path, own: &str, wanted: &[&str]) -> Option<PathBuf> {
     let own = mount.join(own.lines().find_map(|line| line.strip_prefix("0::/"))?);
-    let is_usable = |folder: &&Path| {
-        fs::read_to_string(folder.join("cgroup.subtree_control"))
-            .is_ok_and(|controllers| controllers.contains("memory"))
-            && rustix::fs::access(folder.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok()
+    let count_given = |folder: &Path| {
+        let controllers = fs::read_to_string(folder.join("cgroup.subtree_control")).unwrap_or_default();
+        controllers.split_whitespace().filter(|controller| wanted.contains(controller)).count()
     };
-    own.ancestors().take_while(|folder| folder.starts_with(mount)).find(is_usable).map(Path::to_owned)
+    own.ancestors()
+        .take_while(|folder| folder.starts_with(mount))
+        .filter(|folder| rustix::fs::access(folder.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok())
+        .map(|folder| (count_given(folder), folder))
+        .filter(|(given, _)| *given > 0)
+        .min_by_key(|(given, _)| Reverse(*given))
+        .map(|(_, folder)| folder.to_owned())
 }
 
 /// Removes the cgroups that a scratch folder lists. Returns false if one is still in use.
@@ -140,7 +148,8 @@ mod tests {
     #[test]
     fn a_v2_cgroup_goes_under_the_nearest_ancestor_with_controllers() {
         let mount = tempfile::tempdir().unwrap();
-        for (folder, controllers) in [("", "cpu memory"), ("app.slice", "memory pids"), ("app.slice/shell.scope", "")] {
+        for (folder, controllers) in [("", "cpu memory"), ("app.slice", "cpuset memory"), ("app.slice/shell.scope", "")]
+        {
             let folder = mount.path().join(folder);
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join("cgroup.subtree_control"), controllers).unwrap();
@@ -148,6 +157,10 @@ mod tests {
         }
         let own = "0::/app.slice/shell.scope\n";
         assert_eq!(v1_parent(mount.path(), own, "memory"), None);
-        assert_eq!(v2_parent(mount.path(), own), Some(mount.path().join("app.slice")));
+        let parent = |wanted: &[&str]| v2_parent(mount.path(), own, wanted);
+        assert_eq!(parent(&["memory"]), Some(mount.path().join("app.slice")));
+        assert_eq!(parent(&["cpu"]).as_deref(), Some(mount.path()));
+        assert_eq!(parent(&["memory", "cpu"]).as_deref(), Some(mount.path()));
+        assert_eq!(parent(&["io"]), None);
     }
 }
