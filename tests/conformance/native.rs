@@ -116,6 +116,6 @@ fn a_limit_that_is_not_demanded_is_reported_if_unenforced(world: &World) {
 }
 
 fn a_variable_too_long_for_the_kernel_blocks(world: &World) {
-    world.write("proctor.toml", &format!("[environment]\nenv = ['LONG={}']", "x".repeat(140_000)));
+    world.write("proctor.toml", format!("[environment]\nenv = ['LONG={}']", "x".repeat(140_000)));
     world.run(&["cat top.txt"]).blocked("sandbox_unavailable").outcomes(&["blocked"]).says("128 KiB");
 }
