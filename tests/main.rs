@@ -1,7 +1,7 @@
 //! End-to-end tests: the built binary, real sandboxes and real engines.
 //!
 //! A test that this machine cannot run is reported as ignored, by name and with the reason.
-//! With `PROCTOR_TEST_ALL=1` it fails instead.
+//! With `PROCTOR_TEST_ALL=1` it fails instead. `PROCTOR_TEST_BINARY` names another build of proctor to test.
 
 #![allow(clippy::unwrap_used)]
 
@@ -13,11 +13,15 @@ macro_rules! tests {
 }
 
 mod audit;
+mod checkouts;
 mod commands;
 mod conformance;
+mod engines;
 mod faults;
 mod hosting;
 mod judging;
+mod limits;
+mod runners;
 mod support;
 
 use libtest_mimic::{Arguments, Trial};
@@ -25,14 +29,23 @@ use support::{Target, World};
 
 type Test = (&'static str, &'static str, fn(&World));
 
+const SUITES: [&[Suite]; 10] = [
+    conformance::SUITES,
+    engines::SUITES,
+    limits::SUITES,
+    commands::SUITES,
+    checkouts::SUITES,
+    runners::SUITES,
+    audit::SUITES,
+    judging::SUITES,
+    hosting::SUITES,
+    faults::SUITES,
+];
+
 fn main() -> std::process::ExitCode {
     let must_run_all = std::env::var_os("PROCTOR_TEST_ALL").is_some();
     let mut trials = Vec::new();
-    for (targets, tests) in
-        [conformance::SUITES, commands::SUITES, audit::SUITES, judging::SUITES, hosting::SUITES, faults::SUITES]
-            .into_iter()
-            .flatten()
-    {
+    for (targets, tests) in SUITES.into_iter().flatten() {
         for (&target, &(module, name, test)) in
             targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))
         {

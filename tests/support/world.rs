@@ -44,8 +44,8 @@ impl World {
         let own_engine = Target::OWN_ENGINES.contains(&target).then(|| PrivateEngine::start(target, &root));
         let (tree, store, binary) = (root.join("work/tree"), root.join("store"), root.join("proctor"));
         // An ordinary user may not be able to reach the target folder.
-        let built = env!("CARGO_BIN_EXE_proctor");
-        if fs::hard_link(built, &binary).is_err() {
+        let built = std::env::var_os("PROCTOR_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_proctor").into());
+        if fs::hard_link(&built, &binary).is_err() {
             assert!(Command::new("cp").arg(built).arg(&binary).status().unwrap().success());
         }
         if target == Target::NativeUser && is_root() {

@@ -1,0 +1,5 @@
+//! Memory and disk under the default policy, cgroups and systemd.
+
+use crate::Suite;
+
+pub const SUITES: &[Suite] = &[];
