@@ -10,6 +10,8 @@ named_enum! {
         WritesUnknown = "writes_unknown",
         TooFewTests = "too_few_tests",
         ReportDisagrees = "report_disagrees",
+        RunnerUnfinished = "runner_unfinished",
+        FlakyTests = "flaky_tests",
         PassesOnBase = "passes_on_base",
         NothingChanged = "nothing_changed",
         ProtectedPathChanged = "protected_path_changed",
@@ -24,6 +26,8 @@ named_enum! {
         CrlfLineEnds = "crlf_line_ends",
         FilesWithheld = "files_withheld",
         IgnoredFiles = "ignored_files",
+        EmptyFolders = "empty_folders",
+        CrossDevice = "cross_device",
         DependenciesMissing = "dependencies_missing",
         ArtifactsOmitted = "artifacts_omitted",
     }
@@ -51,6 +55,7 @@ impl Finding {
             | FindingCode::WritesUnknown
             | FindingCode::TooFewTests
             | FindingCode::ReportDisagrees
+            | FindingCode::RunnerUnfinished
             | FindingCode::PassesOnBase => Effect::Lowers,
             _ => Effect::Warns,
         };
