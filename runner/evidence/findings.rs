@@ -77,8 +77,8 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         ));
     }
     if observation.out_of_memory {
-        let limit =
-            clues.request.environment.limits.memory.map(|limit| format!(" The limit is {limit}; --memory sets it."));
+        let limit = result.enforced.as_ref().and_then(|enforced| enforced.memory);
+        let limit = limit.map(|limit| format!(" The limit is {limit}; --memory sets it."));
         findings.push((
             FindingCode::OutOfMemory,
             format!("A process was killed for lack of memory.{}", limit.unwrap_or_default()),

@@ -4,6 +4,8 @@ pub mod bases;
 mod docker;
 mod guest;
 mod head_start;
+#[allow(dead_code)]
+mod headroom;
 mod kubernetes;
 mod launcher;
 #[cfg(target_os = "linux")]
