@@ -15,6 +15,45 @@ pub struct Judging {
     /// What admission found, about the change as a whole.
     pub findings: Vec<Finding>,
     pub asked: Asked,
+    /// Known for a request that names a task, or that a client sent to a server.
+    pub repository: Option<Repository>,
+}
+
+/// Tells repositories apart, so that their tasks do not mix. It holds digests, since a URL may hold a password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Repository {
+    #[schemars(with = "Option<String>")]
+    pub remote: Option<Digest>,
+    #[schemars(with = "String")]
+    pub folder: Digest,
+}
+
+impl Repository {
+    /// `folder` is absolute, and so is a `remote` that is a path.
+    pub fn new(remote: Option<&str>, folder: &str) -> Self {
+        Self { remote: remote.map(|url| Digest::of(address(url))), folder: Digest::of(address(folder)) }
+    }
+
+    /// One that is unknown could be any.
+    pub fn may_be_same(one: Option<Self>, other: Option<Self>) -> bool {
+        let Some((one, other)) = one.zip(other) else { return true };
+        let is_clone = one.remote == Some(other.folder) || other.remote == Some(one.folder);
+        is_clone || one.remote.zip(other.remote).map_or(one.folder == other.folder, |(one, other)| one == other)
+    }
+}
+
+/// The host and the path, whichever protocol, user and port lead there.
+fn address(url: &str) -> String {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None if url.starts_with('/') => ("", url),
+        None => url.split_once(':').unwrap_or(("", url)),
+    };
+    let host = authority.rsplit('@').next().unwrap_or_default().split(':').next().unwrap_or_default();
+    let path = path.trim_matches('/');
+    let address = format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/'));
+    // Forges ignore case, and file systems do not.
+    if host.is_empty() { address } else { address.to_lowercase() }
 }
 
 /// What a change started from.
@@ -73,6 +112,21 @@ pub struct Task {
     pub attempt: u32,
     /// The attempts that the task was allowed when this one was admitted.
     pub budget: u32,
+    /// Set when a server counted the request against an unfinished task that it did not name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adoption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adoption {
+    pub given_name: Option<String>,
+}
+
+impl Task {
+    /// What the requester called it.
+    pub fn given_name(&self) -> Option<&str> {
+        self.adopted.as_ref().map_or(Some(&self.name), |adoption| adoption.given_name.as_deref())
+    }
 }
 
 /// The environment as flags and `proctor.toml` asked for it. The gate compares it with what the base asks for.
@@ -95,5 +149,29 @@ impl Judging {
     pub fn criteria_digest(&self) -> Option<Digest> {
         let digests: Vec<_> = self.criteria.iter().map(|criterion| criterion.digest).collect();
         (!digests.is_empty()).then(|| Digest::of_json(&(digests, &self.spec)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clones_of_one_repository_are_the_same_however_they_reach_it() {
+        let same = |one, other| Repository::may_be_same(Some(one), Some(other));
+        let clone = |url| Repository::new(Some(url), "/build/.git");
+        let first = Repository::new(Some("https://forge.example/acme/shop"), "/home/ann/shop/.git");
+        for url in [
+            "git@forge.example:acme/shop.git",
+            "ssh://git@forge.example:2222/acme/shop.git",
+            "https://ci:password@Forge.example/Acme/shop/",
+            "/home/ann/shop",
+            "file:///home/ann/shop/.git",
+        ] {
+            assert!(same(first, clone(url)), "{url}");
+        }
+        assert!(!same(clone("https://forge.example/acme/shop"), clone("https://forge.example/acme/till")));
+        assert!(same(first, Repository::new(None, "/home/ann/shop/.git")));
+        assert!(!same(first, Repository::new(None, "/home/ann/till/.git")));
     }
 }

@@ -9,6 +9,7 @@ mod environment;
 mod error;
 mod finding;
 mod id;
+pub mod identity;
 mod layer;
 mod member;
 mod observation;
@@ -26,7 +27,7 @@ mod test_counts;
 pub mod text;
 
 pub use blocker::{Blocker, BlockerCode};
-pub use change::{Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Task};
+pub use change::{Adoption, Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Repository, Task};
 pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
 pub use cluster::Cluster;
 pub use command::Command;
@@ -47,7 +48,7 @@ pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, KeptOutput,
 pub use remark::{BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said};
 pub use request::{AdmittedPolicy, Identity, Request};
 pub use requirement::Requirement;
-pub use snapshot::{Applicability, Origin, Selection, Snapshot};
+pub use snapshot::*;
 pub use test_counts::{BaseResult, BaseRun, RestsOn, TestCounts, TestFailure};
 
 /// Declares an enum whose variants have one permanent name, in JSON and in messages.

@@ -152,6 +152,8 @@ named_enum! {
         Unnoticed = "unnoticed",
         /// A check was blocked, lost or out of time.
         NotMeasured = "not_measured",
+        /// The tree did not build without it, so no test had a say.
+        BrokenBuild = "broken_build",
         /// The budget ran out first.
         NotTried = "not_tried",
         /// Tests are the evidence, and are left in place.
@@ -168,7 +170,7 @@ impl Challenge {
         let has = |result| self.paths(result).next().is_some();
         if has(Notice::Unnoticed) {
             super::exit_status::FAILED
-        } else if has(Notice::NotMeasured) || has(Notice::NotTried) {
+        } else if has(Notice::NotMeasured) || has(Notice::BrokenBuild) || has(Notice::NotTried) {
             super::exit_status::INCOMPLETE
         } else {
             super::exit_status::PASS

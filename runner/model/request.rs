@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Check, Digest, Environment, HostPath, Judging, RequestId, Snapshot};
 
@@ -49,29 +48,5 @@ impl Request {
     pub fn trees(&self) -> Vec<Digest> {
         let base = self.judging.base.as_ref().map(|base| base.id);
         self.environment.layers.iter().map(|layer| layer.digest).chain([self.snapshot.id]).chain(base).collect()
-    }
-
-    /// Equal for requests that ask the same question, and so may share an answer.
-    pub fn reuse_key(&self) -> Digest {
-        Digest::of_json(&json!([
-            self.requester,
-            self.agent,
-            self.snapshot.id,
-            self.environment,
-            self.policy.digest,
-            self.checks,
-            self.fail_fast,
-            self.judging.base.as_ref().map(|base| base.id),
-            self.judging.spec,
-            self.judging.criteria,
-            self.judging.task.as_ref().map(|task| &task.name),
-            self.judging.findings,
-            self.judging.asked,
-        ]))
-    }
-
-    /// Equal for every start of one command in one folder of one snapshot, whatever the environment.
-    pub fn attempt_key(&self, check: &Check) -> Digest {
-        Digest::of_json(&json!([self.snapshot.id, check.command.to_string(), check.cwd]))
     }
 }

@@ -117,9 +117,7 @@ pub(super) fn admit(drafts: &[CriterionDraft], checks: &mut [Check]) -> Result<V
         tied.push(numbers);
     }
     let criteria = drafts.iter().zip(tied).map(|(draft, numbers)| {
-        // Numbers shift when another check is added, which changes nothing about this criterion.
-        let definitions: Vec<_> =
-            numbers.iter().map(|number| Check { needs: Vec::new(), ..checks[number - 1].clone() }).collect();
+        let definitions: Vec<_> = numbers.iter().map(|number| checks[number - 1].definition()).collect();
         Criterion {
             digest: Digest::of_json(&(&draft.id, &draft.text, draft.review, definitions)),
             id: draft.id.clone(),

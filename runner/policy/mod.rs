@@ -3,6 +3,7 @@
 mod admission;
 mod ask;
 mod criteria;
+mod floor;
 mod project;
 mod settings;
 mod toml_file;
@@ -99,6 +100,12 @@ impl Policy {
         }
         let settings = serde_json::from_value(settings).unwrap_or_else(|_| Settings::wary());
         Self { name: admitted.name.clone(), file: admitted.file.clone(), settings }
+    }
+
+    /// A request runs under the quotas that its receipt will name, whatever they have become since.
+    pub fn with_settings_of(self, admitted: &AdmittedPolicy) -> Self {
+        let credentials = self.settings.credentials.clone();
+        Self { settings: Settings { credentials, ..Self::as_admitted(admitted).settings }, ..self }
     }
 
     pub fn admitted(&self) -> AdmittedPolicy {

@@ -2,10 +2,11 @@
 
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::toml_file::{self, Named, named_tables};
-use crate::model::{CheckDraft, Cpus, Error, InputCode, Requirement, Result, Size, WorkspaceMode, text};
+use crate::model::{CheckDraft, Cpus, Digest, Error, InputCode, Requirement, Result, Size, WorkspaceMode, text};
 
 pub const PROJECT_FILE: &str = "proctor.toml";
 
@@ -37,13 +38,21 @@ pub struct ProjectEnvironment {
 }
 
 /// With no command, it asks for the setup that the project's ecosystems have.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProjectSetup {
     pub command: Option<String>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub network: Option<bool>,
+}
+
+impl ProjectSetup {
+    /// Stored requests hold it, so a later key joins it only when that is set.
+    pub fn key(&self) -> Digest {
+        let Self { command, inputs, outputs, network } = self;
+        Digest::of_json(&json!({ "command": command, "inputs": inputs, "outputs": outputs, "network": network }))
+    }
 }
 
 impl Project {

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use super::execute::{Execution, Observer};
 use super::{Report, Service, admit};
 use crate::credentials::Secrets;
+use crate::model::identity::run_settings;
 use crate::model::{
-    Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode, Origin, Outcome, Record, Request,
-    Requirement, Result, State, differences,
+    AdmittedPolicy, Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode, Origin, Outcome,
+    Record, Request, Requirement, Result, State, differences,
 };
 use crate::policy::Policy;
 use crate::sandbox::Backend;
@@ -101,15 +102,13 @@ impl Service {
         let secrets = self.secrets(&policy.settings.credentials)?;
         let backend = self.backend(request.environment.backend)?;
         if may_start {
-            let settings = serde_json::json!(policy.settings);
-            if settings != request.policy.settings {
-                mismatch("policy", differences(&request.policy.settings, &settings))?;
-            }
+            let bearing = |policy: &AdmittedPolicy| run_settings(&policy.settings, request.environment.backend);
+            mismatch("policy", differences(&bearing(&request.policy), &bearing(&policy.admitted())))?;
             let required =
                 request.environment.requirements.keys().filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
             let words: Vec<_> = admit::words_of(&request.checks).chain(required).collect();
             let now = backend.refresh(&request.environment, &words)?;
-            if now != request.environment {
+            if now.key() != request.environment.key() {
                 mismatch("environment", differences(&request.environment, &now))?;
             }
             self.refuse_visible_key(&request.environment)?;
@@ -122,7 +121,7 @@ impl Service {
             }
             self.refuse_moved_tree(request)?;
         }
-        Ok((policy, secrets, backend))
+        Ok((policy.with_settings_of(&request.policy), secrets, backend))
     }
 
     fn refuse_moved_tree(&self, request: &Request) -> Result<()> {

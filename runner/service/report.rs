@@ -45,7 +45,11 @@ pub struct Report {
 #[derive(Serialize, Deserialize)]
 pub struct PolicyReport {
     pub name: String,
+    /// Of all its settings.
     pub digest: Digest,
+    /// Of those that bear on this run.
+    #[serde(default)]
+    pub key: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +58,8 @@ pub struct EnvironmentReport {
     pub image: Option<String>,
     pub image_digest: Option<String>,
     pub digest: Digest,
+    #[serde(default)]
+    pub key: Option<Digest>,
     /// Empty until a check has run.
     pub enforced: Value,
     pub platform: String,
@@ -172,10 +178,16 @@ impl Service {
             id: Some(request.id),
             state: record.state(),
             verdict: record.verdict(),
+            policy: PolicyReport {
+                name: request.policy.name.clone(),
+                digest: request.policy.digest,
+                key: Some(request.policy.key(environment.backend)),
+            },
             receipt: record.receipt,
             snapshot: Some(request.snapshot.clone()),
             environment: Some(EnvironmentReport {
                 digest: environment.digest(),
+                key: Some(environment.key()),
                 enforced: record
                     .results
                     .iter()
@@ -219,7 +231,7 @@ impl Report {
             id: None,
             state: State::Settled,
             verdict: Some(Verdict::Inconclusive),
-            policy: PolicyReport { name: policy.name.clone(), digest: policy.digest },
+            policy: PolicyReport { name: policy.name.clone(), digest: policy.digest, key: None },
             base: None,
             receipt: None,
             snapshot: None,

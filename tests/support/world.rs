@@ -167,6 +167,9 @@ impl World {
     pub fn add_probe(&self) {
         static PROBE: OnceLock<Vec<u8>> = OnceLock::new();
         let probe = PROBE.get_or_init(|| {
+            if let Some(built) = std::env::var_os("PROCTOR_TEST_PROBE") {
+                return fs::read(built).unwrap();
+            }
             let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
             let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/probe.rs");
             let flags =

@@ -50,7 +50,7 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
         let tone = match file.result {
             Notice::Noticed => Tone::Good,
             Notice::Unnoticed => Tone::Bad,
-            Notice::NotMeasured | Notice::NotTried => Tone::Warning,
+            Notice::NotMeasured | Notice::BrokenBuild | Notice::NotTried => Tone::Warning,
             Notice::Test => Tone::Faint,
         };
         let check = file.check.map(|check| format!(", check {check}")).unwrap_or_default();
@@ -64,12 +64,12 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
     let count = |result| challenged.challenge.paths(result).count();
     let closing = match (
         count(Notice::Unnoticed),
-        count(Notice::NotMeasured) + count(Notice::NotTried),
+        count(Notice::NotMeasured) + count(Notice::BrokenBuild) + count(Notice::NotTried),
         count(Notice::Noticed),
     ) {
         (0, 0, 0) => "The change has nothing but tests to take back.".to_owned(),
         (0, 0, _) => "A check noticed each part of the change.".to_owned(),
-        (0, untried, _) => format!("{} could not be tried.", text::count(untried, "file")),
+        (0, untried, _) => format!("No test had a say on {}.", text::count(untried, "file")),
         (unnoticed, ..) => format!(
             "No check notices when {} is taken back. Test that part, or leave it out.",
             if unnoticed == 1 { "that file" } else { "one of those files" }

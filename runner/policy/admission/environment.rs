@@ -6,10 +6,9 @@ use std::num::NonZeroU32;
 
 use crate::credentials::{Secrets, Source};
 use crate::model::{
-    Asked, BackendKind, Blocker, BlockerCode, Digest, Error, InputCode, Limit, Limits, Result, Wishes, matches_name,
-    text,
+    Asked, BackendKind, Blocker, BlockerCode, Error, InputCode, Limit, Limits, Result, Wishes, matches_name, text,
 };
-use crate::policy::{Ask, PROJECT_FILE, Policy, Project};
+use crate::policy::{Ask, PROJECT_FILE, Policy, Project, ProjectSetup};
 
 /// These make a shell skip or replace the command that it was given.
 const SHELL_CONTROLS: [&str; 3] = ["BASH_ENV", "BASHOPTS", "SHELLOPTS"];
@@ -75,7 +74,7 @@ impl Policy {
             limits: self.admit_limits(ask, project)?,
             require: wanted.require.iter().chain(&ask.require).cloned().collect(),
             git: ask.git || wanted.git,
-            setup: project.setup.as_ref().map(Digest::of_json),
+            setup: project.setup.as_ref().filter(|_| ask.setup != Some(false)).map(ProjectSetup::key),
         })
     }
 

@@ -80,7 +80,7 @@ impl Service {
             Ok(continues(&history, request, named.is_some()).then_some(task.name))
         };
         let adopted = if self.surroundings.hosting.is_some() { self.store()?.read(adopt)? } else { None };
-        Ok(adopted.or(named.map(str::to_owned)).map(|name| Task { name, attempt: 0, budget: 0 }))
+        Ok(adopted.or(named.map(str::to_owned)).map(|name| Task { name, attempt: 0, budget: 0, adopted: None }))
     }
 
     /// Numbers the request within its task, or refuses it.

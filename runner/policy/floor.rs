@@ -1,0 +1,1 @@
+//! A server's policy as a floor, which a team's can only tighten.
