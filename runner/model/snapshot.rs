@@ -1,5 +1,7 @@
 //! The description of a captured tree.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, HostPath, Layer, RepoPath, named_enum};
@@ -10,8 +12,11 @@ pub struct Snapshot {
     pub id: Digest,
     pub files: u64,
     pub bytes: u64,
-    /// A commit that holds exactly these bytes.
+    /// A commit of which these bytes are a checkout.
     pub commit: Option<String>,
+    /// `None` if git would store these very bytes.
+    #[serde(default)]
+    pub view: Option<View>,
     /// Untracked files that look like credentials, and were left out.
     pub withheld: Vec<RepoPath>,
     /// Pipes, sockets, devices and absent submodules, which have no bytes to capture.
@@ -20,11 +25,46 @@ pub struct Snapshot {
     pub included: Vec<RepoPath>,
     /// A few of the small ignored files that were left out, in case a check misses one.
     pub ignored: Vec<RepoPath>,
+    /// A few of the folders that hold nothing to capture, in case a check misses one.
+    #[serde(default)]
+    pub empty_folders: Vec<RepoPath>,
     /// The dependency folders in the tree. They are no part of the snapshot's id.
     pub dependencies: Vec<Layer>,
     /// The names of the project manifests that it holds, in any folder.
     pub manifests: Vec<String>,
     pub origin: Origin,
+    /// It came from a git repository, so its checks get a made-up one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_git: bool,
+    /// The files that the change touched, in groups, oldest first. Each group is dated later than the one before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Vec<RepoPath>>,
+}
+
+/// Git's view of a snapshot: the tree that it would store for those bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// In the same format as a snapshot's id. It rests only on conversions that proctor worked out itself.
+    pub id: Digest,
+    /// How many files each conversion changes.
+    pub converted: BTreeMap<Conversion, usize>,
+    /// Files under a filter that proctor does not know. Only git's index says that they are the commit's.
+    pub unverified: Vec<RepoPath>,
+    /// Files that hold git's blob, because what their filter makes of it was not at hand.
+    pub unfiltered: Vec<RepoPath>,
+    /// The converted files, by their places in order of path. Only an upload carries them.
+    #[serde(default, skip_serializing)]
+    pub positions: BTreeMap<Conversion, Vec<usize>>,
+}
+
+named_enum! {
+    /// What git does to a file between the work tree and a commit.
+    Conversion {
+        Lfs = "git_lfs",
+        Encoding = "encoding",
+        LineEnds = "line_ends",
+        Ident = "ident",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +102,20 @@ pub struct Selection {
 }
 
 impl Snapshot {
+    /// The id of the tree that git would store. Checkouts of one commit share it, whatever their conversions.
+    pub fn view_id(&self) -> Digest {
+        self.view.as_ref().map_or(self.id, |view| view.id)
+    }
+
+    /// With what a server needs to work the view out again.
+    pub fn description_for_upload(&self) -> serde_json::Value {
+        let mut description = serde_json::json!(self);
+        if let Some(view) = &self.view {
+            description["view"]["positions"] = serde_json::json!(view.positions);
+        }
+        description
+    }
+
     /// The member's own upload of these bytes, or else the first capture. What another member said about the
     /// bytes is no part of their id, and could be anything.
     pub fn for_member(mut captures: Vec<Self>, member: &str) -> Option<Self> {
@@ -70,8 +124,17 @@ impl Snapshot {
         if capture.origin.uploader().is_none_or(|uploader| uploader == member) {
             return Some(capture);
         }
-        let (commit, withheld, skipped, included, ignored, dependencies) = Default::default();
-        Some(Self { commit, withheld, skipped, included, ignored, dependencies, ..capture })
+        Some(Self {
+            commit: None,
+            view: None,
+            withheld: Vec::new(),
+            skipped: Vec::new(),
+            included: Vec::new(),
+            ignored: Vec::new(),
+            empty_folders: Vec::new(),
+            dependencies: Vec::new(),
+            ..capture
+        })
     }
 }
 

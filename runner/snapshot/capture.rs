@@ -89,7 +89,6 @@ impl Capture {
             rayon::join(|| trees_by_top_folder(&files), || manifests_in(&files))
         };
         let bytes = files.iter().map(|file| file.size).sum();
-        let (included, ignored, dependencies) = Default::default();
         let snapshot = Snapshot {
             id,
             files: files.len() as u64,
@@ -97,13 +96,22 @@ impl Capture {
             commit: None,
             withheld,
             skipped,
-            included,
-            ignored,
-            dependencies,
+            view: None,
+            included: Vec::new(),
+            ignored: Vec::new(),
+            empty_folders: Vec::new(),
+            dependencies: Vec::new(),
             manifests,
             origin,
+            is_git: false,
+            edits: Vec::new(),
         };
         Self { snapshot, files, trees, cache, layers: Vec::new(), watch: None, project_folders }
+    }
+
+    /// They are stored when this capture is.
+    pub fn add_layers(&mut self, layers: Vec<Self>) {
+        self.layers.extend(layers);
     }
 
     /// Each captured file, in order of path.

@@ -6,6 +6,7 @@ use gix::index::entry::Mode as IndexMode;
 use sha1::Digest as _;
 
 use super::intake::GitId;
+use super::refs;
 use super::stat_cache::Stamp;
 use super::tree::{self, Mode};
 use super::watch::stamp_at;
@@ -74,6 +75,37 @@ pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
     )
 }
 
+pub(super) fn find_commit<'a>(repository: &'a gix::Repository, root: &Path, revision: &str) -> Result<gix::Commit<'a>> {
+    refs::commit_of(repository, revision).ok_or_else(|| {
+        let message = format!("`{revision}` is not a commit in the repository at {}.", root.display());
+        Error::invalid(InputCode::Revision, message, "Name a commit, branch or tag that `git log` knows.")
+    })
+}
+
+/// For an object of `commit` that cannot be read. A partial clone leaves objects on the remote until git needs them.
+pub(super) fn absent_object(
+    repository: &gix::Repository,
+    root: &Path,
+    commit: gix::ObjectId,
+    cause: &dyn std::fmt::Display,
+) -> Error {
+    let config = repository.config_snapshot();
+    let is_promisor = |remote: gix::bstr::BString| config.boolean(format!("remote.{remote}.promisor").as_str());
+    let is_partial = config.string("extensions.partialClone").is_some()
+        || repository.remote_names().into_iter().any(|remote| is_promisor(remote.to_vec().into()) == Some(true));
+    if !is_partial {
+        return unreadable(root, cause);
+    }
+    let folder = root.display().to_string().replace('\'', r"'\''");
+    let nothing = gix::ObjectId::empty_tree(repository.object_hash());
+    Error::invalid(
+        InputCode::Revision,
+        format!("{} is a partial clone, and lacks files of the commit {}.", root.display(), commit.to_hex_with_len(12)),
+        // A diff asks the remote for all of them in one request.
+        format!("Fetch them with `git -C '{folder}' diff --shortstat {nothing} {commit}`."),
+    )
+}
+
 pub(super) fn short_id(id: &gix::oid) -> GitId {
     id.as_bytes().first_chunk().copied().unwrap_or_default()
 }
@@ -135,7 +167,7 @@ impl Repository {
     /// The commit at HEAD, if the index holds exactly its tree.
     pub fn head_if_unstaged(&self) -> Option<gix::ObjectId> {
         let repository = open(&self.root).ok()?;
-        let head = repository.head_commit().ok()?;
+        let head = refs::commit_of(&repository, "HEAD")?;
         let listing = self.index.entries().iter().map(|entry| {
             let octal = if entry.mode.is_submodule() { "160000" } else { Self::tracked(entry).0.octal() };
             (&**entry.path(&self.index), octal, entry.id.as_bytes())

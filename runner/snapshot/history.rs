@@ -1,36 +1,77 @@
 //! Finding where a change started, in a repository's history.
 
-use super::git::{self, Location};
-use crate::model::Result;
+use std::path::PathBuf;
 
-fn commit_of(repository: &gix::Repository, revision: &str) -> Option<gix::ObjectId> {
-    Some(repository.rev_parse_single(revision).ok()?.object().ok()?.peel_to_commit().ok()?.id)
+use super::git::{self, Location};
+use super::refs::{commit_of, default_remote};
+use crate::model::{Error, InputCode, RepoPath, Result, Size};
+
+/// Where a revision left the trusted ref.
+pub struct Fork {
+    pub base: String,
+    /// The trusted ref's own commit.
+    pub tip: String,
+    pub trusted_ref: String,
 }
 
 pub fn is_revision(location: &Location, text: &str) -> bool {
     location.is_git && git::open(&location.root).is_ok_and(|repository| commit_of(&repository, text).is_some())
 }
 
+pub fn merge_base(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<String, String>> {
+    Ok(fork_point(location, revision, trusted)?.map(|fork| fork.base))
+}
+
 /// The merge base of `revision` with `trusted`, which by default is the remote's default branch. The inner
 /// error says in a sentence why there is none.
-pub fn merge_base(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<String, String>> {
+pub fn fork_point(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<Fork, String>> {
     if !location.is_git {
         return Ok(Err("This is not a git repository.".to_owned()));
     }
     let repository = git::open(&location.root)?;
-    let remote = repository
-        .remote_default_name(gix::remote::Direction::Fetch)
-        .map_or("origin".to_owned(), |name| name.to_string());
+    let remote = default_remote(&repository);
     // Only a clone records the remote's HEAD.
     let usual = ["HEAD", "main", "master"].map(|branch| format!("refs/remotes/{remote}/{branch}"));
     let candidates = trusted.map_or_else(|| usual.to_vec(), |trusted| vec![trusted.to_owned()]);
-    let Some((name, tip)) = candidates.iter().find_map(|name| Some((name, commit_of(&repository, name)?))) else {
+    let Some((name, tip)) = candidates.iter().find_map(|name| Some((name, commit_of(&repository, name)?.id))) else {
         return Ok(Err(trusted.map_or_else(
             || "The repository has no remote with a default branch.".to_owned(),
             |trusted| format!("The trusted ref {trusted} is not in the repository."),
         )));
     };
-    let found = commit_of(&repository, revision)
-        .and_then(|own| repository.merge_bases_many(own, &[tip]).ok()?.first().map(ToString::to_string));
-    Ok(found.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?")))
+    let base = commit_of(&repository, revision)
+        .and_then(|own| repository.merge_bases_many(own.id, &[tip]).ok()?.first().map(ToString::to_string));
+    let fork = base.map(|base| Fork { base, tip: tip.to_string(), trusted_ref: name.clone() });
+    Ok(fork.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?")))
+}
+
+/// One file of a commit, as git stores it. `None` if the commit has no such file.
+pub fn read_committed(location: &Location, commit: &str, path: &RepoPath, limit: Size) -> Result<Option<Vec<u8>>> {
+    let repository = git::open(&location.root)?;
+    let found = git::find_commit(&repository, &location.root, commit)?;
+    let absent = |cause: &dyn std::fmt::Display| git::absent_object(&repository, &location.root, found.id, cause);
+    let tree = found.tree().map_err(|cause| absent(&cause))?;
+    let entry = tree.lookup_entry(path.components()).map_err(|cause| absent(&cause))?;
+    let Some(entry) = entry.filter(|entry| entry.mode().is_blob_or_symlink()) else { return Ok(None) };
+    let size = repository.find_header(entry.object_id()).map_err(|cause| absent(&cause))?.size();
+    if entry.mode().is_link() || size > limit.0 {
+        let message = format!("In the commit {commit:.12}, {path} is a symbolic link or is larger than {limit}.");
+        let remedy = "Commit the file itself, and shorten it or raise `limits.config` in a policy file.";
+        return Err(Error::invalid(InputCode::Config, message, remedy));
+    }
+    Ok(Some(repository.find_blob(entry.object_id()).map_err(|cause| absent(&cause))?.take_data()))
+}
+
+/// The URL of the remote that `git fetch` would use, and the git directory that all work trees share.
+pub fn repository_names(location: &Location) -> Result<(Option<String>, PathBuf)> {
+    if !location.is_git {
+        return Ok((None, location.root.clone()));
+    }
+    let repository = git::open(&location.root)?;
+    let url = repository.config_snapshot().string(format!("remote.{}.url", default_remote(&repository)).as_str());
+    let git_dir = repository.common_dir().canonicalize().map_err(|cause| git::unreadable(&location.root, &cause))?;
+    // A remote may be a path, relative to the work tree.
+    let url = url.map(|url| url.to_string());
+    let url = url.map(|url| location.root.join(&url).canonicalize().map_or(url, |path| path.display().to_string()));
+    Ok((url, git_dir))
 }

@@ -23,10 +23,7 @@ pub fn capture_revision(location: &Location, revision: &str, context: &Context) 
         ));
     }
     let repository = git::open(root)?;
-    let commit =
-        (|| repository.rev_parse_single(revision).ok()?.object().ok()?.peel_to_commit().ok())().ok_or_else(|| {
-            invalid("is not a commit in the repository", "Name a commit, branch or tag that `git log` knows.")
-        })?;
+    let commit = git::find_commit(&repository, root, revision)?;
     let tree = commit.tree_id().map_err(|cause| git::unreadable(root, &cause))?.detach();
 
     let mut reader =
@@ -49,6 +46,7 @@ pub fn capture_revision(location: &Location, revision: &str, context: &Context) 
     }
     let mut capture = Capture::assemble(files, reader.skipped, Origin::Revision { path: root.into() }, Some(cache));
     capture.snapshot.commit = Some(commit.id.to_string());
+    capture.snapshot.is_git = true;
     capture.refuse_protected_names(context)?;
     Ok(capture)
 }

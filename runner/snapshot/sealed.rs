@@ -48,7 +48,9 @@ pub(super) fn seal(
     let mut listed = Listed::new(RepoPath::root().join(NOTE), Mode::File, note.len() as u64);
     listed.take_in(note.as_slice(), context).map_err(into_error)?;
     files.insert(files.partition_point(|file| file.path < listed.path), listed);
-    Ok(Capture::assemble(files, Vec::new(), Origin::Tar, cache))
+    let capture = Capture::assemble(files, Vec::new(), Origin::Tar, cache);
+    capture.refuse_protected_names(context)?;
+    Ok(capture)
 }
 
 /// Everything in a sealed tree, each folder before its contents.

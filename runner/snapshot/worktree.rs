@@ -110,6 +110,7 @@ impl Survey {
         capture.snapshot.ignored = notes.ignored.into_iter().filter(is_nameable).take(IGNORED_NAMED).collect();
         capture.snapshot.included = notes.included;
         capture.snapshot.commit = commit;
+        capture.snapshot.is_git = self.repository.is_some();
         capture.watch = Some(Watch { root, folders: notes.folders, others });
         Ok(capture)
     }

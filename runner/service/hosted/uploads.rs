@@ -47,8 +47,17 @@ impl Caller {
         Ok((file, self.policy.settings.hosting.upload))
     }
 
-    pub fn receive(&self, mut upload: File, is_tar: bool, is_base: bool) -> Result<Snapshot> {
-        let (service, policy) = (self.allowed(Action::Ask)?, &self.policy);
+    pub fn receive(&self, upload: File, is_tar: bool, is_base: bool) -> Result<Snapshot> {
+        let service = self.allowed(Action::Ask)?;
+        let staged = self.stage_upload(upload, is_tar)?;
+        if is_base { service.keep_as_base(&staged, true) } else { service.keep(&staged, true) }?;
+        Ok(staged.capture.snapshot)
+    }
+
+    /// Checks no role, and stores nothing.
+    pub(super) fn stage_upload(&self, mut upload: File, is_tar: bool) -> Result<Staged> {
+        let service = &self.service;
+        let policy = &self.policy;
         upload.rewind().context("reading an upload")?;
         let (secrets, staging, objects) =
             (service.secrets(&policy.settings.credentials)?, service.staging()?, &service.store()?.objects);
@@ -94,18 +103,22 @@ impl Caller {
             if !said.dependencies.iter().zip(&layers).all(|(said, found)| holds_only_packages(said, found)) {
                 return Err(invalid("has a dependency layer with files outside its node_modules folders"));
             }
-            layers.iter().try_for_each(|layer| layer.store(&staging, false))?;
+            capture.add_layers(layers);
             // The rest is the client's word about files that it did not send.
             let found = &mut capture.snapshot;
             found.dependencies =
                 said.dependencies.into_iter().map(|layer| Layer { kind: LayerKind::Installed, ..layer }).collect();
-            (found.commit, found.withheld, found.skipped, found.included, found.ignored) =
-                (said.commit, said.withheld, said.skipped, said.included, said.ignored);
+            found.commit = said.commit;
+            found.withheld = said.withheld;
+            found.skipped = said.skipped;
+            found.included = said.included;
+            found.ignored = said.ignored;
+            found.empty_folders = said.empty_folders;
+            found.is_git = said.is_git;
+            found.edits = said.edits;
             capture
         };
-        let staged = Staged { capture, staging };
-        if is_base { service.keep_as_base(&staged, true) } else { service.keep(&staged, true) }?;
-        Ok(staged.capture.snapshot)
+        Ok(Staged { capture, staging })
     }
 }
 

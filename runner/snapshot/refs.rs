@@ -1,0 +1,81 @@
+//! Resolving a revision, however the repository keeps its refs.
+
+use super::reftable::{self, Refs, Target};
+
+/// Git's own bound on a chain of symbolic refs.
+const MAX_SYMBOLIC_DEPTH: usize = 5;
+/// In a linked work tree these are its own, as are names such as `HEAD`.
+const PRIVATE_PREFIXES: [&str; 3] = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"];
+
+pub(super) fn commit_of<'a>(repository: &'a gix::Repository, revision: &str) -> Option<gix::Commit<'a>> {
+    let resolved = uses_reftable(repository).then(|| Reftables::of(repository)?.with_id(revision)).flatten();
+    repository.rev_parse_single(resolved.as_deref().unwrap_or(revision)).ok()?.object().ok()?.peel_to_commit().ok()
+}
+
+/// The remote that `git fetch` would use.
+pub(super) fn default_remote(repository: &gix::Repository) -> String {
+    let name = repository.remote_default_name(gix::remote::Direction::Fetch);
+    name.map_or("origin".to_owned(), |name| name.to_string())
+}
+
+fn uses_reftable(repository: &gix::Repository) -> bool {
+    repository.config_snapshot().string("extensions.refStorage").is_some_and(|storage| storage == "reftable")
+}
+
+struct Reftables<'a> {
+    repository: &'a gix::Repository,
+    refs: Refs,
+}
+
+impl<'a> Reftables<'a> {
+    fn of(repository: &'a gix::Repository) -> Option<Self> {
+        let mut refs = reftable::read(repository.common_dir()).ok()?;
+        if repository.git_dir() != repository.common_dir() {
+            let is_private = |name: &[u8]| PRIVATE_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+            refs.retain(|name, _| name.starts_with(b"refs/") && !is_private(name));
+            refs.extend(reftable::read(repository.git_dir()).ok()?);
+        }
+        Some(Self { repository, refs })
+    }
+
+    /// The revision with its leading name replaced by an id, which leaves gix only the objects to follow.
+    fn with_id(&self, revision: &str) -> Option<String> {
+        let (name, steps) = revision.split_at(revision.find(['~', '^']).unwrap_or(revision.len()));
+        let name = match name.split_once("@{") {
+            Some((branch, "u}" | "upstream}")) => self.upstream_of(branch)?,
+            Some(_) => return None,
+            None if name == "@" => "HEAD".to_owned(),
+            None => name.to_owned(),
+        };
+        let in_order_of_precedence = [
+            name.clone(),
+            format!("refs/{name}"),
+            format!("refs/tags/{name}"),
+            format!("refs/heads/{name}"),
+            format!("refs/remotes/{name}"),
+            format!("refs/remotes/{name}/HEAD"),
+        ];
+        let id = in_order_of_precedence.iter().find_map(|name| self.follow(name.as_bytes()))?;
+        Some(format!("{id}{steps}"))
+    }
+
+    fn follow<'b>(&'b self, mut name: &'b [u8]) -> Option<gix::ObjectId> {
+        for _ in 0..MAX_SYMBOLIC_DEPTH {
+            match self.refs.get(name)? {
+                Target::Object(id) => return Some(*id),
+                Target::Symbolic(next) => name = next,
+            }
+        }
+        None
+    }
+
+    fn upstream_of(&self, branch: &str) -> Option<String> {
+        let branch = match (branch, self.refs.get(&b"HEAD"[..])?) {
+            ("" | "HEAD", Target::Symbolic(name)) => name.clone(),
+            _ => format!("refs/heads/{branch}").into_bytes(),
+        };
+        let branch = gix::refs::FullName::try_from(gix::bstr::BString::from(branch)).ok()?;
+        let upstream = self.repository.branch_remote_tracking_ref_name(branch.as_ref(), gix::remote::Direction::Fetch);
+        Some(upstream?.ok()?.as_bstr().to_string())
+    }
+}
