@@ -19,6 +19,7 @@ const REFUSED_WRITE_SIGNS: [&str; 8] = [
 const MISSING_DEPENDENCY_SIGNS: [&str; 4] =
     ["no module named", "cannot find module", "no matching package named", "--offline was specified"];
 const FULL_DISK_SIGNS: [&str; 3] = ["no space left on device", "enospc", "disk quota exceeded"];
+const CROSS_DEVICE_SIGNS: [&str; 4] = ["cross-device", "cross device", "crossesdevices", "exdev"];
 /// How shells show a stray carriage return.
 const CRLF_SIGNS: [&str; 5] = ["$'\\r'", "^M", "\r: ", "\\r’", "\\r'"];
 
@@ -85,8 +86,7 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         ));
     }
     if observation.out_of_disk {
-        let message =
-            "The check was killed, because it had nearly filled the store's disk. Make room there, or write less.";
+        let message = "The check was killed, because the store's disk was nearly full. Make room there, or write less.";
         findings.push((FindingCode::OutOfDisk, message.to_owned()));
     }
     if clues.check.expected_exit == 0 && clues.check.command.cannot_fail() {
@@ -171,6 +171,9 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         causes.push((FindingCode::WriteRefused, message.to_owned()));
     }
+    if CROSS_DEVICE_SIGNS.iter().any(|sign| tail.contains(sign)) {
+        causes.push((FindingCode::CrossDevice, cross_device(clues.request.environment.workspace)));
+    }
     if FULL_DISK_SIGNS.iter().any(|sign| tail.contains(sign)) {
         let message =
             "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
@@ -187,6 +190,14 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
             format!("These ignored files were not captured, and `--include` adds one: {}.", text::some_of(ignored));
         causes.push((FindingCode::IgnoredFiles, message));
     }
+    let empty = &clues.request.snapshot.empty_folders;
+    if !empty.is_empty() {
+        let message = format!(
+            "These folders hold no file to capture, so they were left out: {}. Put a .gitkeep in one, or have the check make it.",
+            text::some_of(empty)
+        );
+        causes.push((FindingCode::EmptyFolders, message));
+    }
     let withheld = &clues.request.snapshot.withheld;
     if !withheld.is_empty() {
         let message = format!(
@@ -196,4 +207,16 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
         causes.push((FindingCode::FilesWithheld, message));
     }
     causes
+}
+
+fn cross_device(workspace: WorkspaceMode) -> String {
+    let captured = match workspace {
+        WorkspaceMode::ReadOnly => " A captured file can be linked only with `--workspace overlay`.",
+        WorkspaceMode::Overlay => "",
+    };
+    format!(
+        "The output suggests a link or a rename between mounts (EXDEV), which may be no fault of the code. The \
+         workspace, /tmp and $HOME are separate mounts, and a captured or installed folder cannot be renamed. Copy \
+         instead, as `mv` does, or make the temporary file beside its target.{captured}"
+    )
 }
