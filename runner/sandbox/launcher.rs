@@ -65,6 +65,8 @@ pub struct Messages {
     /// The last such report. The check can write one too, so it is never evidence on its own.
     ending: Option<String>,
     pub ended_at: Option<Instant>,
+    /// What else the supervisor has said since the start, until its reader takes it.
+    pub replies: Vec<String>,
     held: Vec<u8>,
 }
 
@@ -116,6 +118,7 @@ impl Messages {
     fn hear(&mut self, message: String) {
         // A terminal turns each line end into CRLF.
         match message.trim_end_matches('\r') {
+            line if self.started && !line.starts_with("ended ") => self.replies.push(line.to_owned()),
             line if self.started => (self.ending, self.ended_at) = (Some(line.to_owned()), Some(Instant::now())),
             "started" => self.started = true,
             _ => self.said.push(message),
