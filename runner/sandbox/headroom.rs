@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_DISK_RESERVE: u64 = 512 << 20;
 const MAX_INODE_RESERVE: u64 = 32_768;
+const MAX_EXHAUSTED: u64 = 16 << 20;
 const USUAL_MEMORY_RESERVE: u64 = 1 << 30;
 /// Time for the guard of a check that can be measured to end the shortage first.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(250);
@@ -24,7 +25,7 @@ fn memory_reserve(total: u64) -> u64 {
 }
 
 /// Bytes or inodes.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Supply {
     pub total: u64,
     pub free: u64,
@@ -89,7 +90,7 @@ impl Guard {
 
     /// So little is left that a request for more may be refused.
     pub fn is_exhausted(&self, free: u64) -> bool {
-        free < self.reserve / 8
+        free < (self.reserve / 8).min(MAX_EXHAUSTED)
     }
 
     pub fn blame(&self, free: u64, held: u64) -> Blame {

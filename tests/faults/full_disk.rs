@@ -1,13 +1,12 @@
-//! The store's disk is full, or a check fills it.
+//! The store's disk is full. The checks that fill it are in `limits::disk`.
 
 use super::small_disk::{SIZE, SmallDisk};
 use super::witness::Witness;
 use super::{Pause, borrowed, finish, grow_tree, rounds, seeded};
-use crate::support::{World, eventually};
+use crate::support::World;
 
 tests![
     a_disk_that_fills_at_any_step_gives_no_false_outcome,
-    a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room,
     a_file_with_many_names_counts_once,
     a_result_waits_while_the_disk_is_full,
     an_image_that_does_not_fit_is_not_called_damaged,
@@ -36,20 +35,6 @@ fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     witness.assert_it_still_works();
 }
 
-fn a_disk_filler_is_stopped_before_its_neighbour_runs_out_of_room(world: &World) {
-    let (_disk, after) = (SmallDisk::mount(world), Pause::new());
-    let filler = "while :; do head -c 262144 /dev/zero >> /tmp/fill; sleep 0.03; done :: :: :: 60s";
-    let writer = "(while echo more >> ~/log && head -c 99999 /dev/zero > /tmp/own; do sleep 0.01; done; kill $$) &";
-    let runner = world.spawn_run(&[filler, &format!("{writer} {}", after.then("true")), "--jobs=2"]);
-    after.when_reached();
-    eventually("the filler to end", || {
-        let id = world.proctor(&["list"]).json.pointer("/requests/0/id")?.as_str()?.to_owned();
-        (world.proctor(&["show", &id]).text("/checks/0/outcome") != "running").then_some(())
-    });
-    after.end();
-    finish(runner).outcomes(&["failed", "succeeded"]).has("/checks/0/signal", 9).finds("out_of_disk");
-}
-
 fn a_file_with_many_names_counts_once(world: &World) {
     let disk = SmallDisk::mount(world);
     world.run(&["cat top.txt"]).passes();
@@ -58,27 +43,18 @@ fn a_file_with_many_names_counts_once(world: &World) {
 }
 
 fn a_result_waits_while_the_disk_is_full(world: &World) {
-    let (disk, [start, hold, during, after]) = (SmallDisk::mount(world), [(); 4].map(|()| Pause::new()));
-    // A file without a name is not counted, so this filler is not stopped.
-    let fill = format!(
-        "exec 3> /tmp/fill; rm /tmp/fill; head -c {} /dev/zero >&3; status=$?; sync /dev/fd/3; head -c 9999999 /dev/zero >&3",
-        2 * SIZE
-    );
-    let filler = start.then(&format!("{fill}; {}", hold.then("exit $status")));
-    let runner = world.spawn_run(&[&filler, &during.then("cat top.txt"), &after.then("cat top.txt"), "--jobs=3"]);
-    for pause in [&during, &after] {
-        pause.when_reached();
-    }
-    start.end();
-    hold.when_reached();
-    assert!(disk.room() < 1 << 20);
+    let disk = SmallDisk::mount(world);
+    let (during, after) = (Pause::new(), Pause::new());
+    let runner = world.spawn_run(&[&during.then("cat top.txt"), &after.then("cat top.txt"), "--jobs=2"]);
+    during.when_reached();
+    after.when_reached();
+    disk.fill_but_for(0);
     during.end();
     // Long enough for the runner to find that it cannot store this result yet.
     std::thread::sleep(std::time::Duration::from_millis(500));
-    hold.end();
-    eventually("the filler's scratch to go", || (disk.room() > SIZE / 2).then_some(()));
+    disk.make_room();
     after.end();
-    finish(runner).outcomes(&["failed", "succeeded", "succeeded"]).has("/checks/2/output/tail", "top\n").exits(1);
+    finish(runner).outcomes(&["succeeded", "succeeded"]).has("/checks/1/output/tail", "top\n").exits(0);
     world.proctor(&["store", "check"]).exits(0);
     world.assert_nothing_is_left();
 }

@@ -7,7 +7,7 @@ mod edges;
 mod full_disk;
 mod neighbours;
 mod server;
-mod small_disk;
+pub mod small_disk;
 mod witness;
 
 use std::process::Child;
@@ -45,27 +45,27 @@ fn seeded() -> fastrand::Rng {
     fastrand::Rng::with_seed(number_in("PROCTOR_TEST_SEED").unwrap_or(1))
 }
 
-fn finish(process: Child) -> Ran {
+pub fn finish(process: Child) -> Ran {
     process.wait_with_output().unwrap().into()
 }
 
 /// A check that stands still until the test lets it go on.
-struct Pause(String);
+pub struct Pause(String);
 
 impl Pause {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(crate::support::unique_sleep())
     }
 
-    fn then(&self, rest: &str) -> String {
+    pub fn then(&self, rest: &str) -> String {
         format!("(sleep {}; true) 2>/dev/null; {rest}", self.0)
     }
 
-    fn when_reached(&self) -> i32 {
+    pub fn when_reached(&self) -> i32 {
         eventually("the check to pause", || processes_with_argument(&self.0).pop())
     }
 
-    fn end(&self) {
+    pub fn end(&self) {
         kill(Pid::from_raw(self.when_reached()), Signal::SIGKILL).unwrap();
     }
 }

@@ -1,4 +1,4 @@
-//! Checks that take all that they can, beside one that does not. The disk filler is with the full disks.
+//! Checks that take all that they can, beside one that does not. The disk filler is in `limits::disk`.
 
 use super::{Pause, finish};
 use crate::support::{Target, World, eventually, processes_with_argument, unique_sleep};

@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::io::Write as _;
 use std::path::PathBuf;
+use std::process::Command;
 
 use nix::sched::{CloneFlags, setns, unshare};
 
-use crate::support::World;
+use crate::support::{Ran, World};
 
 pub const SIZE: u64 = 32 << 20;
 
@@ -22,10 +23,11 @@ impl SmallDisk {
         let (earlier_mounts, earlier_folder) = (earlier_mounts.unwrap(), earlier_folder.unwrap());
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
         let disk = Self { folder: world.store.clone(), earlier_mounts, earlier_folder };
-        world.sh(&format!(
-            r#"mount --make-rslave / && mkdir "$PROCTOR_HOME" && truncate -s {SIZE} ../disk
-               mkfs.ext4 -q -m 0 -b 4096 ../disk && mount -o loop ../disk "$PROCTOR_HOME""#
-        ));
+        let script = format!(
+            "mount --make-rslave / && mkdir store && truncate -s {SIZE} disk && mkfs.ext4 -q -m 0 -b 4096 disk &&
+             mount -o loop disk store && rmdir store/lost+found && chown --reference . store"
+        );
+        Ran::from(Command::new("sh").args(["-c", &script]).current_dir(&world.root).output().unwrap()).exits(0);
         assert!(disk.room() < SIZE);
         disk
     }

@@ -19,6 +19,7 @@ use rustix::process::{WaitOptions, wait};
 
 use super::blueprint::{Failure, HostUser, Report, Step as _, Stop};
 use super::briefing::{self, Briefing};
+use super::limits::View;
 use super::seccomp::Filter;
 use super::{filesystem, sys, workload};
 use crate::model::Exit;
@@ -42,11 +43,16 @@ pub fn run(
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         received => received.step("receiving the plan")?,
     };
-    drop(supervisor);
-    build_and_run(briefing, user, &filter, socket).map(Some)
+    build_and_run(briefing, user, &filter, &supervisor, socket).map(Some)
 }
 
-fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &UnixStream) -> Result<Report, Failure> {
+fn build_and_run(
+    briefing: Briefing,
+    user: HostUser,
+    filter: &Filter,
+    supervisor: &UnixStream,
+    socket: &UnixStream,
+) -> Result<Report, Failure> {
     let (blueprint, toolchains, cgroups) = (&briefing.blueprint, briefing.toolchains, briefing.cgroups);
     // The paths to the store and the toolchains are open only to whoever started the runner.
     let sources = filesystem::Sources::open(blueprint, toolchains)?;
@@ -62,6 +68,7 @@ fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &U
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
     filesystem::build(&blueprint.mounts, sources)?;
+    View::send(supervisor).step("showing the sandbox to its supervisor")?;
 
     let children = SigSet::from(Signal::SIGCHLD);
     children.thread_block().step("watching for children")?;
@@ -69,7 +76,7 @@ fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &U
         .step("watching for children")?;
     let started = Instant::now();
     let Some(check) = sys::fork_into(CloneFlags::empty()).step("starting the check")? else {
-        let Err(failure) = workload::become_check(blueprint, cgroups, filter);
+        let Err(failure) = workload::become_check(blueprint, user, cgroups, filter);
         Report::Failed(failure).send(socket);
         sys::exit(1)
     };
@@ -77,7 +84,7 @@ fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &U
     let _ = release_output();
 
     let deadline = started + Duration::from_millis(blueprint.timeout_ms);
-    let ending = wait_for(check, deadline, &children, socket);
+    let ending = wait_for(check, deadline, &children, socket, supervisor);
     let duration_us = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
     // Nothing may still be writing when the runner lists the writes.
     loop {
@@ -94,7 +101,13 @@ fn build_and_run(briefing: Briefing, user: HostUser, filter: &Filter, socket: &U
 }
 
 /// Reaps orphans until the check itself ends or must be stopped. `None` if waiting failed.
-fn wait_for(check: Pid, deadline: Instant, children: &SignalFd, socket: &UnixStream) -> Option<Result<Exit, Stop>> {
+fn wait_for(
+    check: Pid,
+    deadline: Instant,
+    children: &SignalFd,
+    socket: &UnixStream,
+    supervisor: &UnixStream,
+) -> Option<Result<Exit, Stop>> {
     loop {
         while let Some((child, status)) = wait(WaitOptions::NOHANG).ok()? {
             if child.as_raw_nonzero().get() == check.as_raw() {
@@ -102,10 +115,11 @@ fn wait_for(check: Pid, deadline: Instant, children: &SignalFd, socket: &UnixStr
             }
         }
         let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Some(Err(Stop::Deadline)) };
+        // The runner and the supervisor each ask for a stop by closing their end.
         let mut watched =
-            [PollFd::new(socket.as_fd(), PollFlags::POLLIN), PollFd::new(children.as_fd(), PollFlags::POLLIN)];
+            [socket.as_fd(), supervisor.as_fd(), children.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
         match poll(&mut watched, PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)) {
-            Ok(_) if watched[0].any() == Some(true) => return Some(Err(Stop::Asked)),
+            Ok(_) if watched[..2].iter().any(|asker| asker.any() == Some(true)) => return Some(Err(Stop::Asked)),
             Ok(_) | Err(Errno::EINTR) => drop(children.read_signal()),
             Err(_) => return None,
         }

@@ -6,13 +6,12 @@
 
 mod blueprint;
 mod briefing;
-mod cgroup;
-mod disk;
 mod filesystem;
 mod fingerprint;
 mod init;
 mod layers;
 mod layout;
+mod limits;
 mod nursery;
 mod process;
 mod seccomp;
@@ -31,12 +30,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use blueprint::{Blueprint, HostUser};
-use cgroup::Cgroups;
-pub use cgroup::sweep;
 pub use layers::look_ahead;
 pub use layout::host_folders;
+use limits::Confinement;
+pub use limits::sweep;
 pub use nursery::use_nursery;
-use process::Helper;
 use shortcut::Shortcut;
 pub use spare::Spare;
 pub use stamps::rotten_file;
@@ -45,10 +43,7 @@ pub use supervisor::{HELPER_NAME, supervise};
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};
 use crate::image::{Images, StoredImage};
 use crate::machine;
-use crate::model::{BlockerCode, Ending, Enforced, Environment, Error, HostPath, Image, Result, Wishes};
-
-const CGROUP_REMEDY: &str = "Run in a cgroup that is delegated to you, as with `systemd-run --user --scope proctor …`, or as \
-    root, or use `--backend docker`.";
+use crate::model::{BlockerCode, Ending, Environment, Error, HostPath, Image, Result, Wishes};
 
 pub struct Native {
     variables: BTreeMap<String, OsString>,
@@ -112,29 +107,22 @@ impl Backend for Native {
 
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
         let user = HostUser::choose()?;
-        let spare = (plan.terminal().is_none() && !plan.has_network()).then(spare::take).flatten();
-        let mut helper = spare.map_or_else(
-            || Helper::spawn(user, plan.terminal(), plan.has_network().then_some(supervisor::SHARE_NETWORK)),
-            Ok,
-        )?;
-        let limits = &plan.environment.limits;
-        let cgroups = Cgroups::create(limits, bench.scratch)?;
-        limits.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;
+        let (confinement, mut helper) = Confinement::prepare(user, plan, bench.scratch)?;
         let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
         let layers = layers::prepare(plan, image.map(|image| image.tree), bench, user)?;
         let mut argv = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"]
             .map(OsString::from)
             .to_vec();
         argv.extend(launcher::arguments(plan));
-        // In an image or a cgroup, it takes the launcher to show that a shell can run at all.
-        let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && cgroups.joins().is_empty());
+        // In an image or with little memory, it takes the launcher to show that a shell can run at all.
+        let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && !confinement.may_be_tight());
         let blueprint = Blueprint {
             shortcut,
             mounts: layout::mounts(plan, bench, &layers)?,
             image: layers.image.as_ref().map(Into::into),
             terminal: plan.terminal().is_some(),
-            cgroups: cgroups.joins(),
-            processes: limits.processes,
+            cgroups: confinement.joins(),
+            processes: plan.environment.limits.processes,
             timeout_ms: plan.check.timeout_ms,
             variables: plan.environment.variables.clone(),
             argv: argv.into_iter().map(HostPath::from).collect(),
@@ -143,11 +131,8 @@ impl Backend for Native {
             return Err(Error::Interrupted);
         }
 
-        let (mut observation, mut harvested) = (helper.watch(&blueprint, plan, bench), Ok(()));
+        let (mut observation, mut harvested) = (helper.watch(&blueprint, &confinement, plan, bench), Ok(()));
         if !matches!(observation.ending, Ending::NotStarted(_)) {
-            observation.enforced = Some(Enforced::isolated(plan.environment, cgroups.unenforced.clone()));
-            observation.out_of_memory = cgroups.ran_out_of_memory();
-            observation.peak_memory = cgroups.peak_memory().or(observation.peak_memory);
             if matches!(plan.purpose, Purpose::Check) {
                 observation.writes =
                     upper::writes(&layers.upper, bench.objects, plan.snapshot).map_err(|fault| fault.to_string());

@@ -47,7 +47,7 @@ pub(super) fn order(streams: [BorrowedFd; 3]) -> bool {
 
 fn start() -> io::Result<Nursery> {
     let (socket, theirs) = UnixStream::pair()?;
-    let mut command = supervisor::command(Some(NURSERY));
+    let mut command = supervisor::command(&[NURSERY]);
     let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     Ok(Nursery { process, socket })
 }

@@ -12,8 +12,8 @@ use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
-use super::disk::DiskWatch;
 use super::filesystem::MOUNTING_OVERLAY;
+use super::limits::{Alert, Confinement};
 use super::workload::STARTING_SHELL;
 use super::{nursery, supervisor};
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
@@ -29,11 +29,11 @@ pub struct Helper {
     /// A pipe, or a terminal's other end.
     stdout: File,
     stderr: PipeReader,
-    filled_the_disk: bool,
+    alerts: Vec<Alert>,
 }
 
 impl Helper {
-    pub fn spawn(user: HostUser, terminal: Option<&Terminal>, argument: Option<&str>) -> Result<Self> {
+    pub fn spawn(user: HostUser, terminal: Option<&Terminal>, arguments: &[&str]) -> Result<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             let (stderr, stderr_writer) = io::pipe()?;
@@ -45,15 +45,15 @@ impl Helper {
             for pipe in [stdout_writer.as_fd(), stderr.as_fd()] {
                 std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
             }
-            let is_plain = terminal.is_none() && argument.is_none();
+            let is_plain = terminal.is_none() && arguments.is_empty();
             let process = if is_plain && nursery::order([theirs.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()])
             {
                 None
             } else {
-                let mut command = supervisor::command(argument);
+                let mut command = supervisor::command(arguments);
                 Some(command.stdin(OwnedFd::from(theirs)).stdout(stdout_writer).stderr(stderr_writer).spawn()?)
             };
-            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, filled_the_disk: false })
+            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, alerts: Vec::new() })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
@@ -62,10 +62,34 @@ impl Helper {
         self.process.as_mut().is_none_or(|process| matches!(process.try_wait(), Ok(None))).then_some(self)
     }
 
-    pub fn watch(&mut self, blueprint: &Blueprint, plan: &Plan, bench: &mut Bench) -> Observation {
+    pub fn id(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
+    /// For a helper that was started with `IN_SCOPE`.
+    pub fn let_start(&self) {
+        let _ = (&self.socket).write_all(&[0]);
+    }
+
+    pub fn watch(
+        &mut self,
+        blueprint: &Blueprint,
+        limits: &Confinement,
+        plan: &Plan,
+        bench: &mut Bench,
+    ) -> Observation {
+        let lines = [serde_json::to_string(blueprint), serde_json::to_string(limits.orders())];
+        let text = lines.map(|line| line.unwrap_or_default() + "\n").concat();
         // If the helper has already failed, its report says why.
-        let line = serde_json::to_string(blueprint).unwrap_or_default() + "\n";
-        let _ = self.socket.write_all(line.as_bytes());
+        let _ = self.socket.write_all(text.as_bytes());
+        let mut observation = self.observe(plan, bench);
+        if !matches!(observation.ending, Ending::NotStarted(_)) {
+            limits.conclude(&mut observation, &self.alerts, plan);
+        }
+        observation
+    }
+
+    fn observe(&mut self, plan: &Plan, bench: &mut Bench) -> Observation {
         let mut messages = Messages::default();
         let report = self.relay(&mut messages, plan.terminal(), bench);
         messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
@@ -75,16 +99,16 @@ impl Helper {
                 Observation::bare(Ending::NotStarted(blocker(&failure)))
             }
             Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {
+                let ran_short = self.alerts.iter().any(|alert| matches!(alert, Alert::Stopped(..)));
                 let ending = match stopped {
                     Some(Stop::Deadline) => Ending::TimedOut,
-                    Some(Stop::Asked) if self.filled_the_disk && messages.started => Ending::Exited(exit),
+                    Some(Stop::Asked) if ran_short && messages.started => Ending::Exited(exit),
                     Some(Stop::Asked) => Ending::Cancelled,
                     None if messages.started => Ending::Exited(exit),
                     None => return Observation::bare(Ending::NotStarted(messages.blocker(plan.check))),
                 };
                 let (duration, peak_memory) = (Some(Duration::from_micros(duration_us)), Some(peak_memory));
-                let out_of_disk = self.filled_the_disk && stopped.is_some();
-                Observation { duration, peak_memory, out_of_disk, ..Observation::bare(ending) }
+                Observation { duration, peak_memory, ..Observation::bare(ending) }
             }
             Ok(Report::Failed(_)) | Err(_) => Observation::bare(Ending::Lost(
                 "The sandbox was ended from outside before it reported the check's end.".to_owned(),
@@ -95,10 +119,9 @@ impl Helper {
     /// Returns the first report, once the output has ended too.
     fn relay(&mut self, messages: &mut Messages, terminal: Option<&Terminal>, bench: &mut Bench) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
-        let (mut open, mut disk) = ([true; 3], DiskWatch::new(bench.scratch, bench.cancelled));
+        let mut open = [true; 3];
         while open.contains(&true) {
-            self.filled_the_disk = self.filled_the_disk || disk.must_stop();
-            if bench.is_cancelled() || self.filled_the_disk {
+            if bench.is_cancelled() {
                 let _ = self.socket.shutdown(Shutdown::Write);
             }
             if let Some(terminal) = terminal {
@@ -130,12 +153,25 @@ impl Helper {
                 match at {
                     0 => (bench.output)(Stream::Stdout, bytes),
                     1 => messages.push(bytes, &mut |text| (bench.output)(Stream::Stderr, text)),
-                    _ => said.extend_from_slice(bytes),
+                    _ => {
+                        said.extend_from_slice(bytes);
+                        self.take_alerts(&mut said);
+                    }
                 }
                 open[at] = count > 0 && !(at == 2 && said.contains(&b'\n'));
             }
         }
         Ok(serde_json::from_slice(said.split(|&b| b == b'\n').next().unwrap_or_default())?)
+    }
+
+    /// Removes the alerts that `said` begins with.
+    fn take_alerts(&mut self, said: &mut Vec<u8>) {
+        while let Some(end) = said.iter().position(|&byte| byte == b'\n')
+            && let Ok(alert) = serde_json::from_slice(&said[..end])
+        {
+            self.alerts.push(alert);
+            said.drain(..=end);
+        }
     }
 }
 

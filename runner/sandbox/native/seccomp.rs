@@ -59,9 +59,30 @@ impl Filter {
         program().map(Self).map_err(io::Error::other)
     }
 
+    /// Answers as a full disk would, when one call asks for more than `most_bytes`.
+    pub fn for_allocations(most_bytes: u64) -> io::Result<Self> {
+        allocation_program(most_bytes).map(Self).map_err(io::Error::other)
+    }
+
     pub fn apply(&self) -> io::Result<()> {
         seccompiler::apply_filter(&self.0).map_err(io::Error::other)
     }
+}
+
+fn allocation_program(most_bytes: u64) -> Result<BpfProgram, seccompiler::BackendError> {
+    let takes_no_room = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE;
+    let too_large = SeccompRule::new(vec![
+        SeccompCondition::new(
+            1,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(takes_no_room.cast_unsigned().into()),
+            0,
+        )?,
+        SeccompCondition::new(3, SeccompCmpArgLen::Qword, SeccompCmpOp::Gt, most_bytes)?,
+    ])?;
+    let rules = BTreeMap::from([(libc::SYS_fallocate, vec![too_large])]);
+    let denial = SeccompAction::Errno(libc::ENOSPC.cast_unsigned());
+    SeccompFilter::new(rules, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?.try_into()
 }
 
 fn program() -> Result<BpfProgram, seccompiler::BackendError> {

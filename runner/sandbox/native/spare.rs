@@ -25,9 +25,8 @@ impl Spare {
 
     /// A helper that cannot be started is left for the check to report.
     pub fn start(self) -> Started {
-        let _ = HostUser::choose()
-            .and_then(|user| Helper::spawn(user, None, Some(AHEAD)))
-            .map(|helper| self.0.send(helper));
+        let _ =
+            HostUser::choose().and_then(|user| Helper::spawn(user, None, &[AHEAD])).map(|helper| self.0.send(helper));
         Started(())
     }
 }

@@ -1,4 +1,5 @@
-//! The first process of a sandbox. It stays outside the namespaces, and holds what privilege the runner has.
+//! The first process of a sandbox. It stays out of the check's sight, holds what privilege the runner has, and watches
+//! the check's memory and disk.
 
 use std::cell::LazyCell;
 use std::fs::{self, File};
@@ -8,12 +9,13 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::sched::CloneFlags;
+use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::blueprint::{Failure, HostUser, Report, Step as _};
+use super::limits::{self, Orders};
 use super::{briefing, init, nursery, sys};
 use crate::sandbox::guest;
 
@@ -24,13 +26,18 @@ pub const SHARE_NETWORK: &str = "--share-network";
 /// The argument of a spare, which has time to make what only some blueprints need.
 pub const AHEAD: &str = "--ahead";
 
+/// The argument of a helper that the runner moves to a scope of systemd's. It starts when it is sent a byte, and keeps
+/// the scope alive until the runner has read its counters.
+pub const IN_SCOPE: &str = "--in-scope";
 /// The argument of the process that forks helpers.
 pub const NURSERY: &str = "--nursery";
 
-pub fn command(argument: Option<&str>) -> Command {
+const WATCHING: &str = "watching memory and disk";
+
+pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new("/proc/self/exe");
     // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
-    command.arg0(HELPER_NAME).args(argument).env_clear().process_group(0);
+    command.arg0(HELPER_NAME).args(arguments).env_clear().process_group(0);
     command
 }
 
@@ -41,14 +48,26 @@ pub fn supervise() -> ! {
         .and_then(|()| io::stdin().as_fd().try_clone_to_owned());
     let Ok(socket) = socket.map(UnixStream::from) else { sys::exit(1) };
     sys::reset_signals();
-    if let Err(failure) = start_and_wait(&socket) {
-        Report::Failed(failure).send(&socket);
+    let is_in_scope = has_argument(IN_SCOPE);
+    if is_in_scope && (&socket).read_exact(&mut [0]).is_err() {
+        sys::exit(0)
+    }
+    match start_and_wait(&socket) {
+        Ok(Ended::ByItself) if is_in_scope => drop(io::copy(&mut &socket, &mut io::sink())),
+        Ok(_) => {}
+        Err(failure) => Report::Failed(failure).send(&socket),
     }
     sys::exit(0)
 }
 
+/// Whether `init` lived to send its report.
+enum Ended {
+    ByItself,
+    Otherwise,
+}
+
 /// The namespaces are made first, while the runner is still drawing up the blueprint.
-fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
+fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
     let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
     let shares_network = has_argument(SHARE_NETWORK);
     let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
@@ -66,26 +85,41 @@ fn start_and_wait(socket: &UnixStream) -> Result<(), Failure> {
         sys::exit(0)
     };
     drop(to_supervisor);
-    let result = brief(init, user, to_init, socket);
+    let orders = brief(init, user, &to_init, socket);
     // The runner reads the check's output until nobody holds it open.
     let _ = init::release_output();
-    let _ = waitpid(init, None);
-    result
+    let watched = orders.and_then(|orders| limits::watch(&orders, &to_init, socket).step(WATCHING));
+    if let Err(failure) = &watched
+        && failure.step == WATCHING
+    {
+        let _ = kill(init, Signal::SIGKILL);
+    }
+    drop(to_init);
+    let status = waitpid(init, None);
+    watched.map(|()| if matches!(status, Ok(WaitStatus::Exited(_, 0))) { Ended::ByItself } else { Ended::Otherwise })
 }
 
-fn brief(init: Pid, user: HostUser, to_init: UnixStream, socket: &UnixStream) -> Result<(), Failure> {
+fn brief(init: Pid, user: HostUser, to_init: &UnixStream, socket: &UnixStream) -> Result<Orders, Failure> {
     map_ids(init, guest::ID, user).step("mapping the user")?;
+    if !user.is_borrowed {
+        // Capabilities there let the watch into folders that the check has made unreadable. It copes without them.
+        let _ =
+            File::open(format!("/proc/{init}/ns/user")).map(|namespace| setns(namespace, CloneFlags::CLONE_NEWUSER));
+    }
     let owners = LazyCell::new(|| user.is_borrowed.then(|| root_as(user).ok()).flatten());
     if has_argument(AHEAD) {
         LazyCell::force(&owners);
     }
-    let mut line = Vec::new();
-    BufReader::new(socket).read_until(b'\n', &mut line).step("reading the plan")?;
-    briefing::send(&line, || owners.as_ref(), &to_init)
+    let mut lines = BufReader::new(socket).split(b'\n');
+    let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())).step("reading the plan");
+    let blueprint = next_line()?;
+    // Whatever is left unread on the socket would look to `init` like a request to stop.
+    let orders = serde_json::from_slice(&next_line()?).step("reading the plan")?;
+    briefing::send(&blueprint, || owners.as_ref(), to_init).map(|()| orders)
 }
 
 fn has_argument(name: &str) -> bool {
-    std::env::args_os().nth(1).is_some_and(|argument| argument == name)
+    std::env::args_os().skip(1).any(|argument| argument == name)
 }
 
 fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {

@@ -12,14 +12,19 @@ use nix::sys::signal::SigSet;
 use nix::unistd;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use super::blueprint::{Blueprint, Failure, Step as _};
+use super::blueprint::{Blueprint, Failure, HostUser, Step as _};
 use super::seccomp::Filter;
-use super::sys;
+use super::{limits, sys};
 use crate::sandbox::launcher;
 
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
-pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>, filter: &Filter) -> Result<Infallible, Failure> {
+pub fn become_check(
+    blueprint: &Blueprint,
+    user: HostUser,
+    cgroups: Vec<File>,
+    filter: &Filter,
+) -> Result<Infallible, Failure> {
     cgroups.into_iter().try_for_each(|mut cgroup| cgroup.write_all(b"0")).step("joining the cgroups")?;
     unshare(CloneFlags::CLONE_NEWCGROUP).step("hiding the host's cgroups")?;
     unistd::setsid().step("starting a session")?;
@@ -35,9 +40,10 @@ pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>, filter: &Filter) 
     // A core dump may be piped to a program on the host.
     setrlimit(Resource::RLIMIT_CORE, 0, 0).step("turning off core dumps")?;
     if let Some(processes) = blueprint.processes {
-        // The count is per user namespace, and includes PID 1.
+        // The count is per user namespace, and includes PID 1, and an ordinary user's supervisor.
+        let helpers = if user.is_borrowed { 1 } else { 2 };
         let (_, highest) = getrlimit(Resource::RLIMIT_NPROC).step("limiting processes")?;
-        let limit = highest.min(u64::from(processes) + 1);
+        let limit = highest.min(u64::from(processes) + helpers);
         setrlimit(Resource::RLIMIT_NPROC, limit, limit).step("limiting processes")?;
     }
 
@@ -47,6 +53,9 @@ pub fn become_check(blueprint: &Blueprint, cgroups: Vec<File>, filter: &Filter) 
         .step("dropping capabilities")?;
     prctl::set_no_new_privs().step("forbidding new privileges")?;
     filter.apply().step("installing the seccomp filter")?;
+    limits::largest_allocation("/tmp".as_ref())
+        .and_then(|bytes| Filter::for_allocations(bytes)?.apply())
+        .step("limiting what one call may take of the disk")?;
 
     let search_path = blueprint.variables.get("PATH").map_or("", String::as_str);
     let argv = match blueprint.shortcut.as_ref().and_then(|shortcut| shortcut.enter(search_path)) {

@@ -1,0 +1,141 @@
+//! How much memory the runner's checks can draw on, and the watch on one check's part of it.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::cgroup::{MOUNT, Membership};
+use super::disk;
+use super::view::View;
+use super::watch::Orders;
+use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
+
+/// The check is compared with its limit again when the free memory has moved by this much.
+const LIMIT_STEP: u64 = 8 << 20;
+
+/// The machine's memory, and each limit that the process is under.
+pub struct Pool {
+    machine: u64,
+    cgroups: Vec<(PathBuf, u64)>,
+}
+
+impl Pool {
+    pub fn of(own: &Membership) -> io::Result<Self> {
+        let machine =
+            field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:").ok_or(io::ErrorKind::InvalidData)? << 10;
+        let (own, files) = match own.v1("memory") {
+            Some(own) => (Some(own), &["memory.limit_in_bytes"][..]),
+            // Past `memory.high` a process is slowed until it all but stands still.
+            None => (own.v2(), &["memory.max", "memory.high"][..]),
+        };
+        let limited = |folder: &Path| {
+            let limit = files.iter().filter_map(|file| number_in(&folder.join(file))).min()?;
+            (limit < machine).then(|| (folder.to_owned(), limit))
+        };
+        let above = own.iter().flat_map(|own| own.ancestors()).take_while(|folder| folder.starts_with(MOUNT));
+        Ok(Self { machine, cgroups: above.filter_map(limited).collect() })
+    }
+
+    pub fn total(&self) -> u64 {
+        self.cgroups.iter().map(|(_, limit)| *limit).fold(self.machine, u64::min)
+    }
+
+    /// Caches that the kernel would give up count as free.
+    fn free(&self) -> u64 {
+        let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        let machine = field(&meminfo, "MemAvailable:").map_or(self.machine, |free| (free << 10) + zfs_cache());
+        let in_cgroups = self.cgroups.iter().filter_map(|(folder, limit)| Some(limit.saturating_sub(held_by(folder)?)));
+        in_cgroups.fold(machine.min(self.total()), u64::min)
+    }
+}
+
+/// ZFS keeps a cache of its own, which it gives up on demand and `MemAvailable` leaves out.
+fn zfs_cache() -> u64 {
+    let statistics = fs::read_to_string("/proc/spl/kstat/zfs/arcstats").unwrap_or_default();
+    let value = |name| {
+        let line = statistics.lines().find(|line| line.split_whitespace().next() == Some(name))?;
+        line.split_whitespace().last()?.parse::<u64>().ok()
+    };
+    value("size").zip(value("c_min")).map_or(0, |(size, least)| size.saturating_sub(least))
+}
+
+/// What a cgroup holds that the kernel cannot take back.
+fn held_by(cgroup: &Path) -> Option<u64> {
+    let statistics = fs::read_to_string(cgroup.join("memory.stat")).ok()?;
+    let sum = |names: &[&str]| names.iter().filter_map(|name| field(&statistics, name)).sum();
+    Some(match number_in(&cgroup.join("memory.current")) {
+        Some(current) => current.saturating_sub(sum(&["active_file", "inactive_file", "slab_reclaimable"])),
+        None => sum(&["total_rss", "total_shmem"]),
+    })
+}
+
+/// How many processes the kernel has killed for memory since the boot.
+pub fn kills() -> Option<u64> {
+    field(&fs::read_to_string("/proc/vmstat").ok()?, "oom_kill")
+}
+
+/// The number after `name`, in a file with one name to a line.
+pub fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next()? == name).then(|| words.next()?.parse().ok())?
+    })
+}
+
+fn number_in(file: &Path) -> Option<u64> {
+    fs::read_to_string(file).ok()?.trim().parse().ok()
+}
+
+pub struct MemoryWatch<'a> {
+    orders: &'a Orders,
+    pool: Pool,
+    guard: Guard,
+    free: u64,
+    free_when_compared: u64,
+}
+
+impl<'a> MemoryWatch<'a> {
+    pub fn new(orders: &'a Orders) -> io::Result<Self> {
+        let pool = Pool::of(&Membership::own())?;
+        let free = pool.free();
+        let guard = Guard::of_memory(Supply { total: pool.total(), free });
+        Ok(Self { orders, pool, guard, free, free_when_compared: free })
+    }
+
+    /// The bytes that could be taken before the reserve is touched, as of the last look.
+    pub fn slack(&self) -> u64 {
+        self.free.saturating_sub(self.guard.reserve())
+    }
+
+    pub fn look(&mut self, view: &View) -> Option<Blame> {
+        let orders = self.orders;
+        self.free = self.pool.free();
+        let in_use = self.pool.total() - self.free;
+        let measure = || {
+            let held = holding(orders, view);
+            // Processes that share their memory may have been counted twice.
+            Holding { amount: held.amount.min(in_use), ..held }
+        };
+        if let Some(limit) = orders.memory_limit
+            && in_use > limit
+            && self.free.abs_diff(self.free_when_compared) > LIMIT_STEP
+        {
+            self.free_when_compared = self.free;
+            if measure().amount > limit {
+                return Some(Blame::Check);
+            }
+        }
+        self.guard.look(self.free, measure)
+    }
+}
+
+fn holding(orders: &Orders, view: &View) -> Holding {
+    if let Some(amount) = orders.cgroup.as_deref().and_then(held_by) {
+        return Holding { amount, is_partial: false };
+    }
+    let mut held = view.memory();
+    if rustix::fs::statfs(&*orders.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
+        held.amount += disk::usage(&orders.scratch, Some(view), &mut || true).bytes;
+    }
+    held
+}

@@ -1,0 +1,172 @@
+//! Keeps a check within its limits, and from taking the machine's memory or disk.
+//!
+//! The runner puts the check in cgroups where it can. The sandbox's supervisor watches in every case, because a limit
+//! for each check does not bound their sum, and because most users have no cgroup to write to.
+
+mod cgroup;
+mod delegation;
+mod disk;
+mod memory;
+mod scope;
+mod view;
+mod watch;
+
+use std::path::Path;
+
+use anyhow::Context as _;
+pub use cgroup::sweep;
+pub use disk::largest_allocation;
+pub use view::View;
+pub use watch::{Alert, Orders, watch};
+
+use self::cgroup::{Cgroups, Membership};
+use self::disk::DiskWatch;
+use self::memory::Pool;
+use self::watch::Resource;
+use super::blueprint::HostUser;
+use super::process::Helper;
+use super::{spare, supervisor};
+use crate::model::{Ending, Enforced, Exit, HostPath, Limits, Observation, Outcome, Result, Size};
+use crate::sandbox::Plan;
+use crate::sandbox::headroom::{self, Blame};
+
+const CGROUP_REMEDY: &str = "Run proctor in a login session of systemd, in a service with `Delegate=yes`, or as root; or use \
+    `--backend docker`.";
+
+pub struct Confinement {
+    cgroups: Cgroups,
+    orders: Orders,
+    disk: DiskWatch,
+    /// The limit on memory, where the environment sets none.
+    default_memory: Option<Size>,
+    /// What the check could have had, with the machine to itself.
+    most_memory: u64,
+    /// How many processes the kernel had killed for memory on the whole machine, where no cgroup counts them.
+    earlier_kills: Option<u64>,
+}
+
+impl Confinement {
+    /// Also starts the helper, which may have to be born in a cgroup of its own.
+    pub fn prepare(user: HostUser, plan: &Plan, scratch: &Path) -> Result<(Self, Helper)> {
+        let asked = &plan.environment.limits;
+        let own = Membership::own();
+        let total = Pool::of(&own).context("reading the size of the machine's memory")?.total();
+        let default_memory = asked.memory.is_none().then(|| Size(headroom::default_memory(total)));
+        let mut limits = Limits { memory: asked.memory.or(default_memory), ..asked.clone() };
+        // Only a limit that somebody asked for is worth a call to systemd, which takes longer than a plain run.
+        let is_asked = asked.memory.is_some() || asked.cpus.is_some();
+
+        let mut parent = delegation::parent(&own, is_asked);
+        let mut arguments = Vec::from_iter(plan.has_network().then_some(supervisor::SHARE_NETWORK));
+        let helper = if parent.is_none() && is_asked && scope::is_possible(&own) {
+            arguments.push(supervisor::IN_SCOPE);
+            let helper = Helper::spawn(user, plan.terminal(), &arguments)?;
+            let scope = helper.id().and_then(|process| scope::start(process, &own));
+            parent = scope.and_then(|scope| delegation::claim(&scope, &scope));
+            // The scope lies outside the runner's own cgroup, and must be no way round that one's limit.
+            limits.memory = limits.memory.min(Some(Size(total)));
+            helper.let_start();
+            helper
+        } else {
+            let spare = (plan.terminal().is_none() && arguments.is_empty()).then(spare::take).flatten();
+            spare.map_or_else(|| Helper::spawn(user, plan.terminal(), &arguments), Ok)?
+        };
+
+        let mut cgroups = Cgroups::create(&limits, &own, parent.as_deref(), scratch)?;
+        cgroups.unenforced.retain(|&limit| asked.is_set(limit));
+        asked.check_demands(&cgroups.unenforced, CGROUP_REMEDY)?;
+        let has_cgroup = cgroups.memory.is_some();
+        let orders = Orders {
+            scratch: scratch.into(),
+            cgroup: cgroups.memory.as_ref().map(Into::into),
+            memory_limit: default_memory.filter(|_| !has_cgroup).map(|limit| limit.0),
+        };
+        let confinement = Self {
+            cgroups,
+            orders,
+            disk: DiskWatch::new(scratch).context("reading the size of the store's disk")?,
+            default_memory,
+            most_memory: limits.memory.map_or(total, |limit| limit.0.min(total)),
+            earlier_kills: if has_cgroup { None } else { memory::kills() },
+        };
+        Ok((confinement, helper))
+    }
+
+    pub fn joins(&self) -> Vec<HostPath> {
+        self.cgroups.joins()
+    }
+
+    pub fn orders(&self) -> &Orders {
+        &self.orders
+    }
+
+    /// Whether the limit on memory may be too small for a shell to start.
+    pub fn may_be_tight(&self) -> bool {
+        self.default_memory.is_none() && self.cgroups.memory.is_some()
+    }
+
+    /// Adds what the limits did to a check that has ended.
+    pub fn conclude(&self, observation: &mut Observation, alerts: &[Alert], plan: &Plan) {
+        let mut enforced = Enforced::isolated(plan.environment, self.cgroups.unenforced.clone());
+        enforced.memory = enforced.memory.or(self.default_memory);
+        observation.enforced = Some(enforced);
+
+        let peak = self.cgroups.peak_memory().or(observation.peak_memory);
+        // A cgroup's peak includes the file cache, which matters only to someone who is choosing a limit.
+        if self.default_memory.is_none() {
+            observation.peak_memory = peak;
+        }
+        let was_killed = matches!(observation.ending, Ending::Exited(Exit::Signal(libc::SIGKILL) | Exit::Code(137)));
+        observation.out_of_memory = match self.earlier_kills {
+            Some(earlier) => was_killed && memory::kills() > Some(earlier),
+            None => self.cgroups.ran_out_of_memory(),
+        };
+        if observation.outcome(plan.check) != Outcome::Failed {
+            return;
+        }
+
+        let stopped = alerts.iter().find_map(|alert| match *alert {
+            Alert::Stopped(resource, blame) => Some((resource, blame)),
+            Alert::DiskWasFull(_) => None,
+        });
+        let (resource, blame) = match stopped {
+            Some((resource, blame)) => {
+                observation.out_of_memory |= resource == Resource::Memory;
+                observation.out_of_disk = resource == Resource::Disk;
+                (resource, Some(blame))
+            }
+            None if observation.out_of_memory => {
+                let was_small = peak.is_some_and(|peak| peak < self.most_memory / 3);
+                (Resource::Memory, was_small.then_some(Blame::Others))
+            }
+            None => (Resource::Disk, self.blame_for_full_disk(alerts)),
+        };
+        if blame == Some(Blame::Others) {
+            observation.ending = Ending::Lost(excuse(resource).to_owned());
+        }
+    }
+
+    /// `None` if the disk was never seen full.
+    fn blame_for_full_disk(&self, alerts: &[Alert]) -> Option<Blame> {
+        let meanwhile = alerts.iter().find_map(|alert| match *alert {
+            Alert::DiskWasFull(blame) => Some(blame),
+            Alert::Stopped(..) => None,
+        });
+        match meanwhile {
+            Some(Blame::Check) => meanwhile,
+            Some(Blame::Others) | None => self.disk.blame_if_full(None, &mut || true).or(meanwhile),
+        }
+    }
+}
+
+fn excuse(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Memory => {
+            "The machine ran out of memory, and this check was not seen to hold much of it. Run it --again with fewer \
+             --jobs, or when more is free."
+        }
+        Resource::Disk => {
+            "The store's disk filled up, and this check was not seen to hold much of it. Make room there, and run it --again."
+        }
+    }
+}
