@@ -31,16 +31,25 @@ pub fn variables_in_image(own: &[String]) -> BTreeMap<String, String> {
 }
 
 /// Names and contents of files in `/etc`.
-pub fn etc_files(home: &Path) -> [(&'static str, String); 3] {
+pub fn etc_files(home: &Path) -> [(&'static str, String); 4] {
     let home = home.display();
     [
         (
             "passwd",
             format!(
-                "root:x:0:0::/root:/bin/false\n{NAME}:x:{ID}:{ID}::{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
+                "root:x:0:0::/root:/bin/false\n{NAME}:x:{ID}:{ID}:{NAME}:{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
             ),
         ),
         ("group", format!("root:x:0:\n{NAME}:x:{ID}:\nnogroup:x:65534:\n")),
-        ("hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n")),
+        // Where git reads no settings, it makes an identity of the user's full name and the host's, if that has a dot.
+        (
+            "hosts",
+            format!(
+                "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n\
+                 127.0.0.1 {HOSTNAME}.localhost {HOSTNAME}\n::1 {HOSTNAME}.localhost {HOSTNAME}\n"
+            ),
+        ),
+        // On an engine, a read-only workspace belongs to another user.
+        ("gitconfig", format!("[user]\nname = {NAME}\nemail = {NAME}@localhost\n[safe]\ndirectory = *\n")),
     ]
 }

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;
+use socket2::{Domain, Socket, Type};
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -121,18 +122,36 @@ pub fn receive_file(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
     Ok((rights.file >= 0).then(|| unsafe { OwnedFd::from_raw_fd(rights.file) }))
 }
 
+/// Loopback also gets a second address of each family. With only the usual ones, the C library takes the family
+/// to be absent, and `AI_ADDRCONFIG` then resolves no name in it, not even `localhost`.
 pub fn bring_up_loopback() -> io::Result<()> {
-    // SAFETY: socket takes no pointer.
-    let socket = unsafe { libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0) };
-    checked(socket.into())?;
-    // SAFETY: the descriptor was just opened, and nothing else owns it.
-    let socket = unsafe { OwnedFd::from_raw_fd(socket) };
-    let mut name = [0; libc::IFNAMSIZ];
-    name.iter_mut().zip(b"lo").for_each(|(to, from)| *to = libc::c_char::from_ne_bytes([*from]));
-    let flags = i16::try_from(libc::IFF_UP | libc::IFF_RUNNING).map_err(io::Error::other)?;
-    let request = libc::ifreq { ifr_name: name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: flags } };
-    // SAFETY: SIOCSIFFLAGS reads one ifreq, of which it uses the name and the flags.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }.into()).map(drop)
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    let configure = |operation, label: &[u8], ifr_ifru| {
+        let mut ifr_name = [0; libc::IFNAMSIZ];
+        ifr_name.iter_mut().zip(label).for_each(|(to, from)| *to = libc::c_char::from_ne_bytes([*from]));
+        let request = libc::ifreq { ifr_name, ifr_ifru };
+        // SAFETY: both operations read one ifreq, of which they use the name and the member that is set.
+        checked(unsafe { libc::ioctl(socket.as_raw_fd(), operation, &raw const request) }.into())
+    };
+    let ifru_flags = i16::try_from(libc::IFF_UP | libc::IFF_RUNNING).map_err(io::Error::other)?;
+    configure(libc::SIOCSIFFLAGS as _, b"lo", libc::__c_anonymous_ifr_ifru { ifru_flags })?;
+
+    // After the family come the port's two bytes, and then the address.
+    let sa_data = [0, 0, 127, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0];
+    let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET.try_into().map_err(io::Error::other)?, sa_data };
+    configure(libc::SIOCSIFADDR as _, b"lo:1", libc::__c_anonymous_ifr_ifru { ifru_addr })?;
+    // The kernel may have no IPv6.
+    let _ = add_link_local_address();
+    Ok(())
+}
+
+fn add_link_local_address() -> io::Result<()> {
+    const LOOPBACK_INDEX: libc::c_int = 1;
+    let socket = Socket::new(Domain::IPV6, Type::DGRAM, None)?;
+    let ifr6_addr = libc::in6_addr { s6_addr: std::net::Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1).octets() };
+    let request = libc::in6_ifreq { ifr6_addr, ifr6_prefixlen: 128, ifr6_ifindex: LOOPBACK_INDEX };
+    // SAFETY: on an IPv6 socket, SIOCSIFADDR reads one in6_ifreq.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &raw const request) }.into()).map(drop)
 }
 
 /// Removes every capability from the bounding set, whichever ones this kernel has.
