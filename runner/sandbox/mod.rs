@@ -1,11 +1,13 @@
 //! Sandboxes. A backend receives a plan, and returns what it observed and what it enforced.
 
 pub mod bases;
+mod dates;
 mod docker;
 mod guest;
 mod head_start;
 #[allow(dead_code)]
 mod headroom;
+mod history;
 mod kubernetes;
 mod launcher;
 #[cfg(target_os = "linux")]
@@ -24,6 +26,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 pub use docker::Docker;
 pub use head_start::HeadStart;
+pub use history::History;
 
 use crate::model::{
     BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream, Wishes,

@@ -1,0 +1,33 @@
+//! What a check sees of the past of its snapshot.
+
+use super::dates::Dates;
+use crate::model::{Digest, RepoPath, Result, Snapshot};
+use crate::snapshot::{Files, Objects, compare};
+
+/// The default is for a tree that has none: no repository, and one date for all files.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub(super) is_git: bool,
+    pub(super) dates: Dates,
+}
+
+impl History {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        Self { is_git: snapshot.is_git, dates: Dates::of(&snapshot.edits) }
+    }
+
+    /// For the base with some of the change's files. Only those keep their dates.
+    pub fn of_base(snapshot: &Snapshot, derived: Digest, objects: &Objects) -> Result<Self> {
+        let differences = compare(Files::Stored(objects, snapshot.id), Files::Stored(objects, derived))?;
+        let mut history = Self::of(snapshot);
+        history.dates.reset(differences.into_iter().map(|difference| difference.path));
+        Ok(history)
+    }
+
+    /// For the change with some files taken back, which is then its latest edit.
+    pub fn of_reverted(snapshot: &Snapshot, reverted: impl IntoIterator<Item = RepoPath>) -> Self {
+        let mut history = Self::of(snapshot);
+        history.dates.touch(reverted);
+        history
+    }
+}
