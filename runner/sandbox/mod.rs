@@ -52,6 +52,7 @@ pub trait Backend: Send + Sync {
 pub struct Plan<'a> {
     pub environment: &'a Environment,
     pub snapshot: Digest,
+    pub history: &'a History,
     /// The folders that hold a project's manifest.
     pub project_folders: &'a [RepoPath],
     pub check: &'a Check,

@@ -11,7 +11,7 @@ use super::judging::{Collector, TestedBase};
 use super::trial::{Teardown, Trial, Tried};
 use crate::evidence::{Clues, Side, Tested, count_tests, judge};
 use crate::model::{Check, CheckResult, Digest, Outcome, PathPatterns, RepoPath, Request, Result};
-use crate::sandbox::{Harvest, Plan, Purpose};
+use crate::sandbox::{Harvest, History, Plan, Purpose};
 use crate::snapshot::Mode;
 use crate::store::Store;
 
@@ -28,8 +28,9 @@ pub(super) struct Attempt<'a> {
 
 /// What a check runs on.
 #[derive(Clone, Copy)]
-pub(super) struct Ground {
+pub(super) struct Ground<'a> {
     pub snapshot: Digest,
+    pub history: &'a History,
     pub log: usize,
     /// False for a run on a derived snapshot, which is not shown and keeps no artifacts.
     pub is_evidence: bool,
@@ -42,7 +43,8 @@ impl Service {
         attempt: &Attempt,
         tested_base: &TestedBase,
     ) -> (CheckResult, Option<Teardown>) {
-        let ground = Ground { snapshot: attempt.request.snapshot.id, log: attempt.number, is_evidence: true };
+        let history = &History::of(&attempt.request.snapshot);
+        let ground = Ground { snapshot: attempt.request.snapshot.id, history, log: attempt.number, is_evidence: true };
         let (result, tested, teardown) = self.run_check(execution, attempt, ground);
         if !attempt.check.fails_on_base {
             return (result, teardown);
@@ -77,6 +79,7 @@ impl Service {
         let plan = Plan {
             environment: &request.environment,
             snapshot: ground.snapshot,
+            history: ground.history,
             project_folders: execution.project_folders,
             check,
             layers: &layers,

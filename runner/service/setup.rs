@@ -12,7 +12,7 @@ use crate::model::{
     Record, RepoPath, Request, Result, SetupStep, WorkspaceMode,
 };
 use crate::policy::SetupNetwork;
-use crate::sandbox::{Harvest, Plan, Purpose, WrittenFile};
+use crate::sandbox::{Harvest, History, Plan, Purpose, WrittenFile};
 use crate::snapshot::{Files, Mode, TreeBuilder};
 
 /// The number of the log that setup steps write to. Checks are numbered from 1.
@@ -64,6 +64,7 @@ impl Service {
         let plan = &Plan {
             environment: &environment,
             snapshot,
+            history: &History::default(),
             project_folders: &[],
             check,
             layers,

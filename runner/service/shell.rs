@@ -6,7 +6,7 @@ use super::trial::Trial;
 use crate::model::{
     Applicability, Check, Command, Ending, Error, Exit, IdPrefix, InputCode, Request, Result, State, exit_status,
 };
-use crate::sandbox::{Plan, Purpose, Terminal};
+use crate::sandbox::{History, Plan, Purpose, Terminal};
 
 const SESSION_MS: u64 = 24 * 3_600_000;
 const START: &str = r#"exec 0<&1 2>&1
@@ -58,6 +58,7 @@ impl Service {
         let plan = &Plan {
             environment,
             snapshot: request.snapshot.id,
+            history: &History::of(&request.snapshot),
             project_folders,
             check,
             layers,

@@ -7,7 +7,7 @@ use super::execute::{Event, Execution};
 use super::{Service, discard};
 use crate::credentials::Redactor;
 use crate::model::{Check, Command, Ending, Environment, Error, KeptOutput, Observation, RepoPath, Result, Stream};
-use crate::sandbox::{Backend, Bench, Harvest, Plan, Purpose, Ran};
+use crate::sandbox::{Backend, Bench, Harvest, History, Plan, Purpose, Ran};
 use crate::snapshot::empty_tree;
 use crate::store::LogFile;
 
@@ -102,6 +102,7 @@ impl Service {
         let plan = &Plan {
             environment,
             snapshot,
+            history: &History::default(),
             project_folders: &[],
             check,
             layers,

@@ -8,13 +8,14 @@ use crate::evidence::{Side, compare_with_base};
 use crate::model::{
     BaseResult, BaseRun, CheckResult, Digest, Finding, FindingCode, Outcome, RepoPath, Request, Result,
 };
+use crate::sandbox::History;
 use crate::service::Service;
 use crate::service::attempt::{Attempt, Ground};
 use crate::service::execute::Execution;
 use crate::snapshot::{Entry, Files, TreeBuilder, compare};
 
 /// The base with the change's tests, or why it could not be made. A request's checks share it.
-pub(in crate::service) type TestedBase = OnceLock<Result<Digest, String>>;
+pub(in crate::service) type TestedBase = OnceLock<Result<(Digest, History), String>>;
 
 /// The number of the log of a check's run on the base.
 pub fn base_log(check: usize) -> usize {
@@ -43,12 +44,12 @@ impl Service {
                 BaseRun::without_run(BaseResult::NotMeasured, format!("The base could not be prepared: {cause}"))
             }
             // Running it again would be a hidden second attempt on the same bytes.
-            Some(Ok(snapshot)) if *snapshot == request.snapshot.id => BaseRun::without_run(
+            Some(Ok((snapshot, _))) if *snapshot == request.snapshot.id => BaseRun::without_run(
                 if has_succeeded { BaseResult::AlreadyPassing } else { BaseResult::NotMeasured },
                 "Nothing but tests differs from the base.",
             ),
-            Some(Ok(snapshot)) => {
-                let ground = Ground { snapshot: *snapshot, log: base_log(attempt.number), is_evidence: false };
+            Some(Ok((snapshot, history))) => {
+                let ground = Ground { snapshot: *snapshot, history, log: base_log(attempt.number), is_evidence: false };
                 let (base, tested, _teardown) = self.run_check(execution, attempt, ground);
                 compare_with_base(change, Side { result: &base, tested: &tested }, *snapshot)
             }
@@ -73,14 +74,16 @@ impl Service {
         CheckResult { base: Some(run), ..result }
     }
 
-    fn base_with_tests(&self, request: &Request, execution: &Execution) -> Result<Digest> {
+    fn base_with_tests(&self, request: &Request, execution: &Execution) -> Result<(Digest, History)> {
         let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
         let (objects, protected) = (&self.store()?.objects, protected_paths(execution.policy, &request.checks));
         let differences = compare(Files::Stored(objects, base), Files::Stored(objects, request.snapshot.id))?;
         let laid_over = differences
             .into_iter()
             .filter(|difference| protected.is_test_file(&difference.path) || is_carried(difference, &request.snapshot));
-        self.derive(base, laid_over.map(|difference| (difference.path, difference.new)).collect(), execution)
+        let derived =
+            self.derive(base, laid_over.map(|difference| (difference.path, difference.new)).collect(), execution)?;
+        Ok((derived, History::of_base(&request.snapshot, derived, objects)?))
     }
 
     /// Stores a snapshot like `from`, with other entries at some paths, or none.

@@ -12,6 +12,7 @@ use crate::model::{
     Applicability, Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
     Request, RequestId, Result, Said, State,
 };
+use crate::sandbox::History;
 use crate::service::Service;
 use crate::service::attempt::{Attempt, Ground};
 use crate::service::execute::{Execution, Unobserved};
@@ -116,13 +117,15 @@ impl Service {
         let request = &record.request;
         let snapshot =
             self.derive(request.snapshot.id, [(difference.path.clone(), difference.old)].into(), execution)?;
+        let history = &History::of_reverted(&request.snapshot, [difference.path.clone()]);
         let mut verdict = (Notice::Unnoticed, None);
         for (number, check, before) in record.checks().filter(|(.., result)| result.outcome == Outcome::Succeeded) {
             let claimed = CheckResult { layers: before.layers.clone(), ..CheckResult::new(Outcome::Running) };
             let attempt = Attempt { request, number, check, claimed, cancelled: &self.surroundings.interrupted };
             // Several challenges of one request may run at once, and none keeps its output.
             let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
-            let (result, ..) = self.run_check(execution, &attempt, Ground { snapshot, log, is_evidence: false });
+            let (result, ..) =
+                self.run_check(execution, &attempt, Ground { snapshot, history, log, is_evidence: false });
             let log = self.store()?.log(request.id, log);
             for file in [log.path().to_owned(), log.path().with_extension("streams")] {
                 let _ = std::fs::remove_file(file);
