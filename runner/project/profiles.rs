@@ -8,7 +8,8 @@ pub struct Profile {
     pub tools: &'static [&'static str],
     /// The first rule whose file is there, and passes its test, gives the command.
     pub commands: &'static [Rule],
-    /// These tell its tools that there is no network. A setup step that has one goes without them.
+    /// Default variables, most of which tell its tools that there is no network. A setup step that has one goes
+    /// without them.
     pub offline: &'static [(&'static str, &'static str)],
     /// Package caches on the host, shown copy-on-write.
     pub caches: &'static [HostFolder],
@@ -192,7 +193,8 @@ pub static PROFILES: [Profile; 8] = [
         manifests: &["go.mod"],
         tools: &["go"],
         commands: &[rule("go.mod", Test::Exists, "go test ./...")],
-        offline: &[("GOPROXY", "off")],
+        // Only a verbose test program names its tests, which is how they are counted.
+        offline: &[("GOPROXY", "off"), ("GOFLAGS", "-test.v")],
         caches: &[folder("GOPATH", "go", "pkg/mod")],
         ..NONE
     },
