@@ -62,6 +62,7 @@ pub struct Guard {
     /// The last sample from before the shortage.
     baseline: Sample,
     latest: Sample,
+    held_as_shortage_began: Option<u64>,
     critical_since: Option<Instant>,
 }
 
@@ -81,7 +82,7 @@ impl Guard {
 
     fn new(reserve: u64, capacity: u64, free: u64) -> Self {
         let start = Sample { free, held: Holding::default() };
-        Self { reserve, capacity, baseline: start, latest: start, critical_since: None }
+        Self { reserve, capacity, baseline: start, latest: start, held_as_shortage_began: None, critical_since: None }
     }
 
     pub fn reserve(&self) -> u64 {
@@ -105,14 +106,16 @@ impl Guard {
         let is_critical = free < self.reserve / 2;
         self.critical_since = is_critical.then(|| self.critical_since.unwrap_or_else(Instant::now));
         let step = if is_short { self.reserve / 32 } else { (self.reserve / 2).max(free / 4) };
-        let earlier = self.latest;
-        if free.abs_diff(earlier.free) > step {
+        if free.abs_diff(self.latest.free) > step {
             self.latest = Sample { free, held: measure() };
-            if !is_short {
+            if is_short {
+                self.held_as_shortage_began.get_or_insert(self.latest.held.amount);
+            } else {
                 self.baseline = self.latest;
             }
         }
         if !is_short {
+            self.held_as_shortage_began = None;
             return None;
         }
 
@@ -120,18 +123,18 @@ impl Guard {
         let held = self.latest.held;
         let lost = self.baseline.free.saturating_sub(free);
         let taken = held.amount.saturating_sub(self.baseline.held.amount);
-        let took_much = taken > self.reserve / 8 && held.amount > free;
-        let took_most = taken >= lost / 3;
-        let is_still_taking = earlier.free < self.reserve && held.amount > earlier.held.amount + self.reserve / 64;
+        let is_large = held.amount > free.max(self.reserve / 8);
+        if is_large && taken > self.reserve / 8 && taken >= lost / 3 {
+            let blame = self.blame(free, held.amount);
+            // One that is not to blame gives way only if no other has by now.
+            return (blame == Blame::Check || is_critical).then_some(blame);
+        }
+        // Where many take at once, none has taken most.
+        let is_still_taking = self.held_as_shortage_began.is_some_and(|then| held.amount > then + self.reserve / 64);
         let may_be_hiding_it = held.is_partial
             && lost > self.reserve / 4
             && self.critical_since.is_some_and(|since| since.elapsed() > BENEFIT_OF_DOUBT);
-
-        let blame = self.blame(free, held.amount);
-        let must_stop = (took_much && took_most && blame == Blame::Check)
-            || (took_much && is_critical && (took_most || is_still_taking))
-            || may_be_hiding_it;
-        must_stop.then_some(blame)
+        ((is_critical && is_large && is_still_taking) || may_be_hiding_it).then_some(Blame::Others)
     }
 }
 
@@ -190,7 +193,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..30 {
             let mut checks = vec![(random.u64(1..20) * MIB, random.u64(..120) * MIB)];
-            checks.extend((0..random.u8(1..7)).map(|_| (random.u64(4..20) * MIB, u64::MAX)));
+            checks.extend((0..random.u8(1..17)).map(|_| (random.u64(2..10) * MIB, u64::MAX)));
             let (stopped, least) = share(random.u64(8..32) * GIB, random.u64(..4) * GIB, &checks);
             assert!(least > 0 && stopped[0].is_none() && stopped[1..].iter().all(Option::is_some), "{checks:?}");
         }

@@ -17,6 +17,8 @@ use crate::sandbox::native::sys;
 const PF_FORKNOEXEC: u64 = 0x40;
 /// The kernel memory behind a file in a tmpfs.
 const BYTES_PER_INODE: u64 = 1024;
+/// Pipes and sockets hold kernel memory that only a cgroup counts. This many may hold tens of mebibytes.
+const MANY_BUFFERS: usize = 256;
 const DELETED: &str = " (deleted)";
 
 /// The supervisor's handles on the inside of its sandbox.
@@ -33,6 +35,7 @@ struct Nameless {
     /// Bytes, by device and inode.
     on_disk: BTreeMap<(u64, u64), u64>,
     in_memory: BTreeMap<(u64, u64), u64>,
+    buffers: usize,
     may_be_more_on_disk: bool,
     may_be_more_in_memory: bool,
 }
@@ -60,8 +63,9 @@ impl View {
         }
         let nameless = self.nameless();
         let files = self.shm_bytes() + self.segment_bytes() + nameless.in_memory.values().sum::<u64>();
+        let is_partial = nameless.may_be_more_in_memory || nameless.buffers > MANY_BUFFERS;
         // What is mapped is mostly those same files.
-        Holding { amount: private + files.max(mapped), is_partial: nameless.may_be_more_in_memory }
+        Holding { amount: private + files.max(mapped), is_partial }
     }
 
     pub(super) fn unlinked_files(&self) -> Usage {
@@ -124,6 +128,7 @@ impl Nameless {
         };
         for file in files.flatten() {
             let Ok(found) = fs::metadata(file.path()) else { continue };
+            self.buffers += usize::from(found.file_type().is_socket() || found.file_type().is_fifo());
             if found.file_type().is_socket() {
                 // Descriptors that were sent and not yet received belong to no process.
                 let details = fs::read_to_string(process.join("fdinfo").join(file.file_name())).unwrap_or_default();
