@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::StoredImage;
+use super::choice::{self, Listed};
 use super::unpack::{self, Layers};
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Image, InputCode, RepoPath, Result, Size};
@@ -81,6 +82,18 @@ impl Descriptor {
     fn member(&self) -> String {
         format!("blobs/{}", self.digest.replace(':', "/"))
     }
+
+    fn fits_this_machine(&self) -> bool {
+        self.platform.as_ref().is_none_or(|platform| platform.to_string() == machine::platform())
+    }
+
+    fn listed(&self) -> Listed {
+        let keys = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
+        let names: Vec<_> = keys.iter().filter_map(|key| self.annotations.get(*key).cloned()).collect();
+        // The builds of one image for several variants of a processor differ only in their platform.
+        let key = if self.platform.is_some() { names.join(" ") } else { self.digest.clone() };
+        Listed { names, key }
+    }
 }
 
 /// The archive's files, set aside under numbers, since they come in any order.
@@ -89,7 +102,8 @@ struct Members<'a> {
     files: HashMap<RepoPath, (PathBuf, Digest)>,
 }
 
-/// `archive` names the source in messages. `reference` is the name to give the image, if not its own.
+/// `archive` names the source in messages. `reference` is the name to give the image, if not its own, and
+/// chooses among several.
 pub fn read_archive(
     source: impl Read,
     archive: &str,
@@ -99,7 +113,7 @@ pub fn read_archive(
 ) -> Result<(StoredImage, Capture)> {
     let mut members = Members { archive, files: HashMap::new() };
     members.set_aside(source, scratch, &context)?;
-    let saved = members.locate()?;
+    let saved = members.locate(reference)?;
     let config: Config = members.json(&saved.config)?;
     let (platform, wanted) = (config.platform.to_string(), machine::platform());
     if platform != wanted {
@@ -196,32 +210,37 @@ impl Members<'_> {
         parsed.map_err(|cause| self.invalid(format!("has a malformed {name}: {cause}")))
     }
 
-    fn locate(&self) -> Result<Saved> {
+    fn choose(&self, images: &[Listed], wanted: Option<&str>) -> Result<usize> {
+        choice::choose(images, wanted).map_err(|problem| {
+            let remedy = "Choose one of its images with --name, or export only the one that you want.";
+            Error::invalid(InputCode::Image, format!("The archive {} {problem}.", self.archive), remedy)
+        })
+    }
+
+    fn locate(&self, wanted: Option<&str>) -> Result<Saved> {
         if self.find("manifest.json").is_ok() {
             let mut images: Vec<Saved> = self.json("manifest.json")?;
-            let only = images.pop().filter(|_| images.is_empty());
-            return only.ok_or_else(|| self.invalid("does not hold exactly one image"));
+            let listed = |image: &Saved| Listed {
+                names: image.repo_tags.clone().unwrap_or_default(),
+                key: image.config.clone(),
+            };
+            let at = self.choose(&images.iter().map(listed).collect::<Vec<_>>(), wanted)?;
+            return Ok(images.swap_remove(at));
         }
         if self.find("index.json").is_err() {
             return Err(self.invalid("has neither a manifest.json nor an index.json"));
         }
-        let (mut document, mut name) = (self.json::<Document>("index.json")?, None);
+        let mut document: Document = self.json("index.json")?;
+        let mut names = Vec::new();
         // Each step follows a digest, so this cannot go in a circle.
         while document.config.is_none() {
-            let fits = |entry: &&Descriptor| {
-                entry.platform.as_ref().is_none_or(|platform| platform.to_string() == machine::platform())
-            };
-            let entry =
-                document.manifests.iter().find(fits).ok_or_else(|| self.invalid("has no image for this machine"))?;
-            let keys = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
-            name = name.or(keys.iter().find_map(|key| entry.annotations.get(*key).cloned()));
-            document = self.json(&entry.member())?;
+            document.manifests.retain(Descriptor::fits_this_machine);
+            let listed: Vec<_> = document.manifests.iter().map(Descriptor::listed).collect();
+            let at = self.choose(&listed, wanted)?;
+            names.extend(listed[at].names.iter().cloned());
+            document = self.json(&document.manifests[at].member())?;
         }
         let config = document.config.as_ref().map(Descriptor::member).unwrap_or_default();
-        Ok(Saved {
-            config,
-            repo_tags: name.map(|name| vec![name]),
-            layers: document.layers.iter().map(Descriptor::member).collect(),
-        })
+        Ok(Saved { config, repo_tags: Some(names), layers: document.layers.iter().map(Descriptor::member).collect() })
     }
 }

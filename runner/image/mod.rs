@@ -1,6 +1,7 @@
 //! OCI images that the store holds, for the native backend to run.
 
 mod archive;
+mod choice;
 mod unpack;
 
 use std::fs;
@@ -14,6 +15,16 @@ pub use archive::read_archive;
 
 use crate::machine;
 use crate::model::{Digest, Image, Result};
+
+/// By these, an image would make a shell run other code than the check's, or none, or in another folder. Like its
+/// entrypoint, they are ignored.
+pub const SHELL_STARTUP_VARIABLES: [&str; 6] = ["BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE"];
+
+/// `variable` is `NAME=value`. bash takes functions from its environment too.
+fn is_shell_startup(variable: &str) -> bool {
+    let name = variable.split_once('=').map_or(variable, |(name, _)| name);
+    SHELL_STARTUP_VARIABLES.contains(&name) || name.starts_with("BASH_FUNC_")
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredImage {
@@ -49,9 +60,11 @@ impl Images {
         images
     }
 
-    /// By name or by digest.
+    /// By name or by digest, and with only the variables that a check gets.
     pub fn find(&self, name: &str) -> Option<StoredImage> {
-        self.list().into_iter().find(|stored| stored.image.is_named(name))
+        let mut stored = self.list().into_iter().find(|stored| stored.image.is_named(name))?;
+        stored.variables.retain(|variable| !is_shell_startup(variable));
+        Some(stored)
     }
 
     /// Replaces an image of the same name, as a moved tag does.

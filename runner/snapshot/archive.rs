@@ -1,4 +1,6 @@
-//! Capturing a tar, plain or gzipped. Nothing is unpacked, so no entry can reach outside.
+//! Capturing a tar, plain or compressed. Nothing is unpacked, so no entry can reach outside.
+
+mod zstd;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -44,14 +46,12 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
     Ok(capture)
 }
 
-/// Unpacks gzip, and passes anything else through.
+/// Unpacks gzip and zstd, and passes anything else through.
 pub fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Stream<'a>> {
     let mut source = BufReader::with_capacity(64 * 1024, source);
     Ok(Stream(match source.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            return Err(io::Error::other("it is compressed with zstd, and only gzip is supported"));
-        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(source)),
         _ => Box::new(source),
     }))
 }
