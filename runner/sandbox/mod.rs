@@ -13,6 +13,7 @@ mod launcher;
 #[cfg(target_os = "linux")]
 pub mod native;
 mod reference;
+mod repository;
 mod supervisor;
 mod tar_layer;
 mod writes;
@@ -160,7 +161,7 @@ pub fn backend(
     match kind {
         #[cfg(target_os = "linux")]
         BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),
-        BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?)),
+        BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?.with_store(home))),
         BackendKind::Kubernetes => Ok(Box::new(kubernetes::Kubernetes::connect(home, variables, interrupted.clone())?)),
         #[cfg(not(target_os = "linux"))]
         BackendKind::Native => Err(crate::model::Error::refused(

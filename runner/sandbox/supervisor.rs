@@ -1,13 +1,39 @@
 //! The shell script that watches over a check in a container, on an engine or a cluster.
 
-use super::{Plan, launcher};
+mod gauge;
+mod link;
+pub mod watchdog;
+
+pub use gauge::own_memory;
+
+use super::launcher::{self, Messages};
+use super::{Plan, guest};
+use crate::image::SHELL_STARTUP_VARIABLES;
+use crate::model::{Blocker, BlockerCode};
 
 pub const CPU_PERIOD_US: i64 = 100_000;
 const SCRIPT: &str = include_str!("supervisor.sh");
+const WATCHDOG: &str = include_str!("supervisor/watchdog.sh");
+/// PID 1 and the watchdog.
+const OWN_PROCESSES: i64 = 2;
 
 /// The launcher, the supervisor and then `main`.
 pub fn script(main: &str) -> String {
-    launcher::script(&[SCRIPT, main].concat())
+    let blanked = SHELL_STARTUP_VARIABLES.join(" ");
+    let constants = format!("_proctor_path={} _proctor_blanked='{blanked}'\n", guest::PATH);
+    launcher::script(&[&constants, SCRIPT, WATCHDOG, main].concat())
+}
+
+/// Why a supervisor that has ended never started the check.
+pub fn blocker(messages: &Messages, plan: &Plan) -> Blocker {
+    if messages.said("refused").next() != Some("covered") {
+        return messages.blocker(plan.check);
+    }
+    Blocker::new(
+        BlockerCode::ImageUnavailable,
+        "Something is mounted over the workspace or inside it, so the check would not see the captured files.",
+        "Use an image in which none of /tmp, /var/tmp, /home, /etc and /.proctor is a link that leads to /workspace.",
+    )
 }
 
 /// A plan's limits, as cgroups count them.
@@ -22,8 +48,7 @@ impl Quotas {
         let limits = &plan.environment.limits;
         Self {
             memory: limits.memory.map(|size| size.0.cast_signed()),
-            // The count includes PID 1.
-            processes: limits.processes.map(|count| i64::from(count) + 1),
+            processes: limits.processes.map(|count| i64::from(count) + OWN_PROCESSES),
             cpu: limits.cpus.map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000),
         }
     }
@@ -31,7 +56,12 @@ impl Quotas {
     /// The arguments of `_proctor_confirm`.
     pub fn arguments(&self, plan: &Plan) -> [String; 5] {
         let environment = plan.environment;
-        let traits = [plan.has_network().then_some("online"), environment.runtime.as_ref().map(|_| "own-kernel")];
+        let traits = [
+            plan.has_network().then_some("online"),
+            environment.runtime.as_ref().map(|_| "own-kernel"),
+            // The watchdog needs the input to itself.
+            plan.terminal().is_none().then_some("watched"),
+        ];
         let traits: Vec<_> = traits.into_iter().flatten().chain([environment.workspace.name()]).collect();
         let demanded: Vec<_> = environment.limits.demanded.iter().map(|limit| limit.name()).collect();
         let text = |limit: Option<i64>| limit.map(|limit| limit.to_string()).unwrap_or_default();

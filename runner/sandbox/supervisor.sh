@@ -1,6 +1,18 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # Follows launcher.sh in a container. Engines and clusters drop settings without a word, so it looks at the
 # sandbox from inside before it starts the check. A container that is killed ends without its closing report.
+
+# The image has no say in how shells start. A container's spec can only blank its variables, so they are removed here.
+# shellcheck disable=SC3028,SC3044,SC3045
+if [ -n "${BASH_VERSINFO-}" ]; then
+    export -n SHELLOPTS BASHOPTS
+    for _proctor_name in $(compgen -A function); do
+        case $_proctor_name in _proctor_*) ;; *) unset -f "$_proctor_name" ;; esac
+    done
+fi
+for _proctor_name in $_proctor_blanked; do
+    eval "[ -n \"\${$_proctor_name-}\" ] || unset $_proctor_name"
+done
 
 _proctor_require() { _proctor_refuse sandbox "the container lacks $*"; }
 
@@ -28,9 +40,28 @@ _proctor_limit() {
     fi
 }
 
+# The workspace must be the folder $_proctor_tree, with nothing mounted inside it. This also tells the runner which
+# kernel and which disk the container is on.
+_proctor_confirm_mounts() {
+    cd -P /workspace || _proctor_require a workspace
+    _proctor_parents=' ' _proctor_top=none _proctor_device=
+    while read -r _proctor_id _proctor_parent _proctor_value _proctor_rest _proctor_file _proctor_rest; do
+        _proctor_parents="$_proctor_parents$_proctor_parent "
+        [ "$_proctor_file" != "$PWD" ] || _proctor_top=$_proctor_id
+        [ "$_proctor_file" != /tmp ] || _proctor_device=$_proctor_value
+    done </proc/self/mountinfo
+    case $_proctor_parents in *" $_proctor_top "*) _proctor_refuse covered ;; esac
+    # gVisor gives each mount device numbers of its own.
+    # shellcheck disable=SC3013
+    _proctor_has own-kernel || [ . -ef "$_proctor_tree" ] || _proctor_refuse covered
+    cd /
+    read -r _proctor_value 2>/dev/null </proc/sys/kernel/random/boot_id && _proctor_say place "$_proctor_value" "$_proctor_device"
+}
+
 # Arguments: traits, memory, processes, CPU quota, demanded limits.
 _proctor_confirm() {
     _proctor_traits=$1 _proctor_demanded=$5
+    _proctor_confirm_mounts
     [ -w /workspace ] || _proctor_require a workspace that takes new entries
     # shellcheck disable=SC3067
     _proctor_has overlay || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
@@ -58,6 +89,7 @@ _proctor_supervise() {
     # The shell would die of a check's `kill 0`, and would print "Killed" among the check's output.
     trap : HUP INT QUIT TERM USR1 USR2
     exec 3>&2 2>/dev/null
+    _proctor_start_watchdog
     (
         echo 1000 >/proc/self/oom_score_adj
         # A core dump may be piped to a program on the host.
@@ -68,6 +100,7 @@ _proctor_supervise() {
     )
     _proctor_status=$?
     kill -9 -1
+    [ "$_proctor_status" = 0 ] || _proctor_last_look
 
     _proctor_kills=0
     for _proctor_file in memory.events memory/memory.oom_control; do

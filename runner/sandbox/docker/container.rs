@@ -1,29 +1,46 @@
 //! What the engine is asked to create.
 
+use std::collections::BTreeMap;
+
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::CreateContainerOptions;
 
 use super::engine::Engine;
 use super::remains::Remains;
-use super::volumes::{CARRIED, Workspace};
+use super::volumes::{CARRIED, Volume, Workspace};
+use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
 use crate::sandbox::{Plan, guest, launcher};
 
 /// Where a check's container has the whole overlay, read-only.
 const LAYERS: &str = "/.proctor/layers";
+/// Where a container has each cached volume, read-only and under its name.
+pub const HELD: &str = "/.proctor/held";
 const SUPERVISOR: &str = include_str!("supervisor.sh");
 
-fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
+/// What all of a run's containers are made from. The helpers run the image's programs too, so they get the check's runtime.
+pub struct Template {
+    /// The engine's own id, so that a tag which moves now changes nothing.
+    pub image: String,
+    pub runtime: Option<String>,
+}
+
+fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
     ContainerCreateBody {
-        image: Some(image.to_owned()),
-        // The image's own entrypoint and health check never run.
+        image: Some(image.image.clone()),
+        // Of the image's settings, only its ordinary variables count.
+        env: Some(environment(&BTreeMap::new())),
+        working_dir: Some("/".to_owned()),
+        stop_signal: Some("SIGKILL".to_owned()),
         entrypoint: Some(vec![launcher::SHELL.to_owned()]),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
         // This halves Docker's start. Podman ignores it, and needs the mode as well.
         network_disabled: Some(host.network_mode.is_none()),
         host_config: Some(HostConfig {
             network_mode: host.network_mode.clone().or_else(|| Some("none".to_owned())),
+            runtime: image.runtime.clone(),
+            init: Some(false),
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".to_owned()]),
             security_opt: Some(vec!["no-new-privileges".to_owned()]),
@@ -35,13 +52,24 @@ fn locked_down(image: &str, host: HostConfig) -> ContainerCreateBody {
     }
 }
 
+/// The engine adds the image's variables, except those that are named here.
+fn environment(variables: &BTreeMap<String, String>) -> Vec<String> {
+    let blanked = SHELL_STARTUP_VARIABLES.iter().filter(|&&name| !variables.contains_key(name));
+    let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
+    variables.chain(blanked.map(|name| format!("{name}="))).collect()
+}
+
+fn held(volume: &Volume) -> String {
+    format!("{0}:{HELD}/{0}:ro,nocopy", volume.name)
+}
+
 fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, remains: &mut Remains) -> Result<String> {
     let (name, body) = (remains.name_container(role)?, ContainerCreateBody { labels: Some(remains.labels()), ..body });
     let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
     engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
 }
 
-pub fn create_carrier(engine: &Engine, image: &str, volume: &str, remains: &mut Remains) -> Result<String> {
+pub fn create_carrier(engine: &Engine, image: &Template, volume: &str, remains: &mut Remains) -> Result<String> {
     let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
     let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
     submit(engine, "carrier", body, remains)
@@ -50,7 +78,7 @@ pub fn create_carrier(engine: &Engine, image: &str, volume: &str, remains: &mut 
 /// A container that runs one of our own scripts on the overlay, and can read what a check has locked.
 pub fn create_inspector(
     engine: &Engine,
-    image: &str,
+    image: &Template,
     workspace: &Workspace,
     script: &str,
     arguments: Vec<String>,
@@ -67,9 +95,29 @@ pub fn create_inspector(
     submit(engine, "inspector", body, remains)
 }
 
+/// A container that runs one of our own scripts on cached volumes, and talks with it.
+pub fn create_reader(
+    engine: &Engine,
+    image: &Template,
+    volumes: &[Volume],
+    script: &str,
+    remains: &mut Remains,
+) -> Result<String> {
+    let host = HostConfig { binds: Some(volumes.iter().map(held).collect()), ..Default::default() };
+    let body = ContainerCreateBody {
+        user: Some("0:0".to_owned()),
+        cmd: Some(vec!["-c".to_owned(), script.to_owned()]),
+        open_stdin: Some(true),
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        ..locked_down(image, host)
+    };
+    submit(engine, "reader", body, remains)
+}
+
 pub fn create(
     engine: &Engine,
-    image: &str,
+    image: &Template,
     plan: &Plan,
     workspace: &Workspace,
     remains: &mut Remains,
@@ -88,13 +136,11 @@ pub fn create(
         guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts" || !plan.has_network());
     binds.extend(files.map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
-    binds.extend(workspace.lower.iter().map(|volume| format!("{0}:/.proctor/held/{0}:ro,nocopy", volume.name)));
+    binds.extend(workspace.lower.iter().map(|layer| held(&layer.volume)));
 
     let quotas = Quotas::of(plan);
     let host = HostConfig {
         binds: Some(binds),
-        init: Some(false),
-        runtime: plan.environment.runtime.clone(),
         network_mode: plan.has_network().then(|| "host".to_owned()),
         memory: quotas.memory,
         memory_swap: quotas.memory,
@@ -119,13 +165,12 @@ pub fn create(
     }
     let body = ContainerCreateBody {
         cmd: Some(arguments),
-        env: Some(plan.environment.variables.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        env: Some(environment(&plan.environment.variables)),
         user: Some(format!("{0}:{0}", guest::ID)),
         hostname: (!plan.has_network()).then(|| guest::HOSTNAME.to_owned()),
         tty: Some(plan.terminal().is_some()),
-        open_stdin: Some(plan.terminal().is_some()),
-        attach_stdin: Some(plan.terminal().is_some()),
-        working_dir: Some("/".to_owned()),
+        open_stdin: Some(true),
+        attach_stdin: Some(true),
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         ..locked_down(image, host)

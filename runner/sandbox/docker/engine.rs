@@ -1,27 +1,33 @@
 //! A connection to an engine, for callers that are not async.
 
-use std::io::{self, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use bollard::errors::Error as ApiError;
+use bollard::models::SystemInfo;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use bytes::{Buf as _, Bytes};
 use futures_util::stream::{BoxStream, Stream, StreamExt as _};
+use tokio::sync::{OnceCell, mpsc};
 
 use super::endpoint::Endpoint;
-use crate::model::{Blocker, BlockerCode, Result};
+use super::version::{self, Greeting};
+use crate::model::{Blocker, BlockerCode, Error, Result};
+use crate::sandbox::supervisor;
 
 /// bollard's own limit also covers uploads, so it is set long, and each short call gets ours.
 const UPLOAD_PATIENCE_S: u64 = 6 * 3600;
-const PING_PATIENCE: Duration = Duration::from_secs(10);
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Engine {
     pub api: Docker,
     pub endpoint: Endpoint,
+    is_podman: bool,
+    info: Arc<OnceCell<SystemInfo>>,
     runtime: Arc<tokio::runtime::Runtime>,
 }
 
@@ -47,8 +53,66 @@ impl Engine {
             _ => return Err(unreachable(address, "only unix:// and tcp:// addresses are supported").into()),
         };
         let api = api.map_err(|cause| unreachable(address, &describe(&cause)))?;
-        runtime.block_on(within(PING_PATIENCE, api.ping())).map_err(|cause| unreachable(address, &describe(&cause)))?;
-        Ok(Self { api, endpoint, runtime })
+        let greeting = runtime.block_on(Greeting::ask(&api, address)).map_err(|cause| unreachable(address, &cause))?;
+        let api = version::pin(api, greeting.version);
+        Ok(Self { api, endpoint, is_podman: greeting.is_podman, info: Arc::default(), runtime })
+    }
+
+    async fn info(&self) -> Result<&SystemInfo, ApiError> {
+        self.info.get_or_try_init(|| self.api.info()).await
+    }
+
+    /// Podman takes half a second to describe itself, so it is asked only if it is on another machine.
+    fn is_local_podman(&self) -> bool {
+        self.is_podman && self.endpoint.address.starts_with("unix://")
+    }
+
+    /// Asks now for what `memory` will need.
+    pub fn prefetch_info(&self) {
+        let (api, info) = (self.api.clone(), self.info.clone());
+        if !self.is_local_podman() {
+            self.runtime.spawn(async move { info.get_or_try_init(|| api.info()).await.is_ok() });
+        }
+    }
+
+    /// All the memory of the engine's machine.
+    pub fn memory(&self) -> Result<Option<u64>> {
+        if self.is_local_podman() {
+            return Ok(supervisor::own_memory().map(|memory| memory.total));
+        }
+        let total = self.call("describing itself", self.info())?.mem_total;
+        Ok(total.and_then(|total| u64::try_from(total).ok()).filter(|&total| total > 0))
+    }
+
+    pub fn has_containerd_store(&self) -> Result<bool> {
+        if self.is_podman {
+            return Ok(false);
+        }
+        let status = &self.call("describing itself", self.info())?.driver_status;
+        Ok(status.iter().flatten().flatten().any(|word| word.starts_with("io.containerd.snapshotter")))
+    }
+
+    /// Streams what `write` writes as the body of a call.
+    pub fn upload<F: Future<Output = Result<(), ApiError>>>(
+        &self,
+        doing: &str,
+        cancelled: &AtomicBool,
+        call: impl FnOnce(BoxStream<'static, io::Result<Bytes>>) -> F + Send,
+        write: impl FnOnce(BufWriter<Upload>) -> Result<()>,
+    ) -> Result<()> {
+        let (chunks, mut receiver) = mpsc::channel(4);
+        let body = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed();
+        let (written, uploaded) = std::thread::scope(|scope| {
+            let uploaded = scope.spawn(|| self.block_on(call(body)));
+            (write(BufWriter::with_capacity(256 * 1024, Upload { chunks, cancelled })), uploaded.join())
+        });
+        match (written, uploaded) {
+            _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
+            (Err(damaged @ Error::Refused(_)), _) => Err(damaged),
+            (_, Ok(Err(cause))) => Err(failed(doing, &cause).into()),
+            (written, Ok(Ok(()))) => written,
+            (_, Err(panic)) => std::panic::resume_unwind(panic),
+        }
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
@@ -99,6 +163,24 @@ fn unreachable(address: &str, cause: &str) -> Blocker {
         format!("No container engine answers at {address}: {cause}."),
         "Start Docker or Podman's socket and check that you may use it, point DOCKER_HOST at it, or use `--backend native`.",
     )
+}
+
+/// A call's body, for callers that are not async.
+pub struct Upload<'a> {
+    chunks: mpsc::Sender<Bytes>,
+    cancelled: &'a AtomicBool,
+}
+
+impl Write for Upload<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_wanted = !self.cancelled.load(Ordering::Relaxed);
+        let sent = is_wanted && self.chunks.blocking_send(Bytes::copy_from_slice(bytes)).is_ok();
+        if sent { Ok(bytes.len()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// An answer's body, for callers that are not async.

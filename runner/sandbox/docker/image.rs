@@ -1,4 +1,4 @@
-//! Pins an image's reference to a digest, pulling the image if that is allowed.
+//! Finds an image on the engine, pulling it if that is allowed.
 
 use bollard::errors::Error as ApiError;
 use bollard::models::ImageInspect;
@@ -6,23 +6,51 @@ use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt as _;
 
 use super::engine::{self, Engine, PATIENCE};
+use super::identity::Identities;
 use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::reference::{self, LOCAL_ONLY};
 
+/// An image as the engine describes it.
 pub struct Found {
-    pub image: Image,
-    pub platform: String,
+    /// What the engine knows it by, which depends on its image store.
+    pub id: String,
+    /// Only the containerd store has one, and only from API 1.48.
+    pub has_descriptor: bool,
+    pub os: String,
+    pub architecture: String,
     /// `NAME=value`.
     pub variables: Vec<String>,
+    pub has_volumes: bool,
+    /// The digests of its uncompressed layers.
+    pub layers: Vec<String>,
 }
 
-pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
+impl Found {
+    fn of(image: ImageInspect) -> Option<Self> {
+        let config = image.config.unwrap_or_default();
+        Some(Self {
+            id: image.id?,
+            has_descriptor: image.descriptor.is_some(),
+            os: image.os.unwrap_or_default(),
+            architecture: image.architecture.unwrap_or_default(),
+            variables: config.env.unwrap_or_default(),
+            has_volumes: config.volumes.is_some_and(|volumes| !volumes.is_empty()),
+            layers: image.root_fs.and_then(|root| root.layers).unwrap_or_default(),
+        })
+    }
+
+    pub fn platform(&self) -> String {
+        format!("{}/{}", self.os, self.architecture)
+    }
+}
+
+pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull: bool) -> Result<Found> {
     // bollard puts the reference into a URL's path as it is.
     reference::check(reference)?;
     let unavailable = |problem: String, remedy: &str| {
         Error::refused(BlockerCode::ImageUnavailable, format!("The image {reference} {problem}."), remedy)
     };
-    let mut found = inspect(engine, reference)?;
+    let mut found = inspect_any(engine, identities, reference)?;
     if found.is_none() && may_pull && !reference.starts_with(LOCAL_ONLY) {
         engine.block_on(pull(engine, reference)).map_err(|cause| {
             let remedy = "Check its name, or pull it yourself with `docker pull`, which can log in and retry.";
@@ -30,26 +58,45 @@ pub fn find(engine: &Engine, reference: &str, may_pull: bool) -> Result<Found> {
         })?;
         found = inspect(engine, reference)?;
     }
-    let Some(ImageInspect { id: Some(digest), os, architecture, config, .. }) = found else {
+    found.ok_or_else(|| {
         let recipe = reference.strip_prefix(LOCAL_ONLY).and_then(|name| name.split([':', '@']).next());
         let remedy = recipe.map(|recipe| format!("Build it with `images/build {recipe}`."));
-        return Err(unavailable(
-            "is not on the engine".to_owned(),
-            remedy.as_deref().unwrap_or("Pull, load or build it."),
-        ));
-    };
-    let variables = config.and_then(|config| config.env).unwrap_or_default();
-    Ok(Found {
-        image: Image { reference: reference.to_owned(), digest },
-        platform: format!("{}/{}", os.unwrap_or_default(), architecture.unwrap_or_default()),
-        variables,
+        unavailable("is not on the engine".to_owned(), remedy.as_deref().unwrap_or("Pull, load or build it."))
     })
 }
 
-fn inspect(engine: &Engine, reference: &str) -> Result<Option<ImageInspect>> {
-    match engine.block_on(engine::within(PATIENCE, engine.api.inspect_image(reference))) {
-        Ok(found) => Ok(Some(found)),
-        Err(cause) if matches!(engine::status_of(&cause), Some(400 | 404)) => Ok(None),
+/// The image with the admitted digest, whatever its reference has come to name since.
+pub fn find_admitted(engine: &Engine, identities: &Identities, admitted: &Image) -> Result<Found> {
+    if let Some(found) = inspect_any(engine, identities, &admitted.digest)? {
+        return Ok(found);
+    }
+    let found = find(engine, identities, &admitted.reference, false)?;
+    if identities.of(engine, &found)? == admitted.digest {
+        return Ok(found);
+    }
+    Err(Error::refused(
+        BlockerCode::ImageUnavailable,
+        format!("The image that was admitted as {} is no longer on the engine.", admitted.reference),
+        "Make a new request.",
+    ))
+}
+
+/// The containerd store cannot find an image by the digest that proctor records.
+fn inspect_any(engine: &Engine, identities: &Identities, name: &str) -> Result<Option<Found>> {
+    let names = std::iter::once(name.to_owned()).chain(identities.ids_with(name));
+    names.map(|name| inspect(engine, &name)).find_map(Result::transpose).transpose()
+}
+
+pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
+    match engine.block_on(engine::within(PATIENCE, engine.api.inspect_image(name))) {
+        Ok(image) => Ok(Found::of(image)),
+        // An engine that has dropped our version of its API answers 400 too.
+        Err(cause)
+            if matches!(engine::status_of(&cause), Some(400 | 404))
+                && !engine::describe(&cause).contains("client version") =>
+        {
+            Ok(None)
+        }
         Err(cause) => Err(engine::failed("looking for the image", &cause).into()),
     }
 }

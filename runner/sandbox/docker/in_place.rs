@@ -10,12 +10,14 @@ use std::time::{Duration, SystemTime};
 use nix::sys::stat::{Mode, SFlag, mknod};
 use tar::EntryType;
 
+use super::engine::Engine;
 use super::volumes::Volume;
 
 /// The volume's random name shows that the folder is the engine's. Its owner shows that the engine shifts no ids.
-pub fn can_fill(volume: &Volume) -> bool {
+pub fn is_reachable(engine: &Engine, volume: &Volume) -> bool {
     let folder = Path::new(&volume.mountpoint);
-    nix::unistd::geteuid().is_root()
+    engine.endpoint.may_fill_in_place
+        && nix::unistd::geteuid().is_root()
         && fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
         && folder.ends_with(Path::new(&volume.name).join("_data"))
         && folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == 0)

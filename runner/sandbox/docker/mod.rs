@@ -6,83 +6,154 @@
 mod container;
 mod endpoint;
 mod engine;
+mod identity;
 mod image;
 mod in_place;
 mod remains;
+mod seal;
 mod upper;
+mod version;
 mod volumes;
 mod watch;
+mod without_volumes;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 
+use anyhow::Context as _;
+
+use container::Template;
 use engine::{Download, Engine};
+use identity::Identities;
 use remains::Remains;
 pub use remains::sweep;
+use volumes::Workspace;
 
-use super::{Backend, Bench, Plan, Purpose, Ran, guest};
-use crate::model::{BlockerCode, Ending, Environment, Error, Result, Wishes};
+use super::supervisor::watchdog;
+use super::{Backend, Bench, Plan, Purpose, Ran, guest, headroom};
+use crate::model::{BlockerCode, Ending, Environment, Error, Image, Observation, Result, Size, Wishes};
 
 /// What `supervisor.sh` says when a layer's marker is missing.
 const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
+const CHANGED_LAYER: &str = "A cached layer's volume was changed on the engine, so the check may not have seen the captured \
+    files. The layer has been dropped: run the check again, with --again.";
 
 pub struct Docker {
     engine: Engine,
+    identities: Identities,
 }
 
 impl Docker {
     pub fn connect(variables: &BTreeMap<String, OsString>) -> Result<Self> {
-        Ok(Self { engine: Engine::connect(endpoint::discover(variables)?)? })
+        Ok(Self { engine: Engine::connect(endpoint::discover(variables)?)?, identities: Identities::default() })
+    }
+
+    /// Keeps what it learns of images in the store's folder.
+    pub fn with_store(self, home: &Path) -> Self {
+        self.engine.prefetch_info();
+        Self { identities: Identities::in_store(home), ..self }
     }
 
     /// The image as an archive.
     pub fn export(&self, reference: &str) -> Result<impl Read> {
-        image::find(&self.engine, reference, false)?;
+        image::find(&self.engine, &self.identities, reference, false)?;
         Ok(Download::new(&self.engine, self.engine.api.export_image(reference), None))
+    }
+
+    /// The default depends on the engine's machine, so it is no part of what was admitted.
+    fn with_memory_limit(&self, admitted: &Environment) -> Result<Environment> {
+        let mut environment = admitted.clone();
+        if environment.limits.memory.is_none() {
+            environment.limits.memory = self.engine.memory()?.map(|total| Size(headroom::default_memory(total)));
+        }
+        Ok(environment)
+    }
+
+    fn template(&self, plan: &Plan, bench: &Bench) -> Result<Template> {
+        let admitted = plan.environment.image.as_ref().ok_or_else(|| {
+            Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
+        })?;
+        let found = image::find_admitted(&self.engine, &self.identities, admitted)?;
+        let image = without_volumes::image_for(&self.engine, found, bench)?;
+        Ok(Template { image, runtime: plan.environment.runtime.clone() })
+    }
+
+    fn start_and_watch(
+        &self,
+        image: &Template,
+        workspace: &Workspace,
+        plan: &Plan,
+        bench: &mut Bench,
+        remains: &mut Remains,
+    ) -> Result<Observation> {
+        let environment = &self.with_memory_limit(plan.environment)?;
+        let plan = &Plan { environment, ..*plan };
+        let container = container::create(&self.engine, image, plan, workspace, remains)?;
+        if bench.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+        self.engine.block_on(watch::run(&self.engine, &container, plan, bench))
     }
 }
 
 impl Backend for Docker {
     fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
-        let found = image::find(&self.engine, wishes.image.as_deref().unwrap_or_default(), wishes.may_pull)?;
+        let reference = wishes.image.clone().unwrap_or_default();
+        let found = image::find(&self.engine, &self.identities, &reference, wishes.may_pull)?;
+        let digest = self.identities.of(&self.engine, &found)?;
         let variables = guest::variables_in_image(&found.variables);
-        let environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
-        Ok(Environment { image: Some(found.image), ..environment })
+        let environment = wishes.environment(found.platform(), guest::WORKSPACE.into(), variables);
+        Ok(Environment { image: Some(Image { reference, digest }), ..environment })
     }
 
     fn refresh(&self, admitted: &Environment, _words: &[String]) -> Result<Environment> {
-        let found = image::find(&self.engine, admitted.image.as_ref().map_or("", |image| &image.reference), false)?;
-        Ok(Environment { platform: found.platform, image: Some(found.image), ..admitted.clone() })
+        let mut image = admitted.image.clone().context("the request was not admitted for an engine")?;
+        let found = image::find(&self.engine, &self.identities, &image.reference, false)?;
+        // The engine's own id pins the same image, and older requests hold that.
+        if found.id != image.digest {
+            image.digest = self.identities.of(&self.engine, &found)?;
+        }
+        Ok(Environment { platform: found.platform(), image: Some(image), ..admitted.clone() })
     }
 
     fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
-        // By digest, so that a tag which moves now changes nothing.
-        let image = plan.environment.image.as_ref().map(|image| image.digest.as_str()).ok_or_else(|| {
-            Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
-        })?;
-        let mut remains = Remains::new(&self.engine, bench.home, bench.scratch);
-        let mut workspace = volumes::prepare(&self.engine, image, plan, bench, &mut remains)?;
-        let container = container::create(&self.engine, image, plan, &workspace, &mut remains)?;
-        if bench.is_cancelled() {
-            return Err(Error::Interrupted);
-        }
-        let watched = self.engine.block_on(watch::run(&self.engine, &container, plan, bench));
-        if watched.as_ref().is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT)) {
-            workspace.held.iter().for_each(|base| base.abandon(bench.scratch));
+        let engine = &self.engine;
+        let image = &self.template(plan, bench)?;
+        let mut reader_remains = Remains::new(engine, bench.home, &bench.scratch.join(remains::INSPECTOR));
+        let mut remains = Remains::new(engine, bench.home, bench.scratch);
+        let mut workspace = volumes::prepare(engine, image, plan, bench, &mut remains)?;
+        let (watched, changed_layers) =
+            seal::confirm_around(engine, image, &workspace.lower, &mut reader_remains, || {
+                self.start_and_watch(image, &workspace, plan, bench, &mut remains)
+            });
+        let is_partial = watched.as_ref().is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT));
+        for (at, base) in workspace.held.iter().enumerate() {
+            if is_partial || changed_layers.as_ref().is_ok_and(|changed| changed.contains(&at)) {
+                base.abandon(bench.scratch);
+            }
         }
         let mut observation = watched?;
+        if !matches!(observation.ending, Ending::Lost(_) | Ending::Cancelled) {
+            match changed_layers {
+                Ok(changed) if changed.is_empty() => {}
+                Ok(_) => observation = watch::lost(CHANGED_LAYER),
+                Err(cause) => observation = watch::lost(&format!("The cached layers could not be confirmed. {cause}")),
+            }
+        }
         let mut harvested = Ok(());
-        if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
+        if observation.out_of_disk {
+            observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
+        } else if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                let writes = upper::writes(&self.engine, image, &mut workspace, plan, bench, &mut remains);
+                let writes = upper::writes(engine, image, &mut workspace, plan, bench, &mut remains);
                 observation.writes = writes.map_err(|fault| fault.to_string());
             }
             harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| {
-                upper::harvest(&self.engine, &workspace.carrier(&self.engine, image, &mut remains)?, harvest)
+                upper::harvest(engine, &workspace.carrier(engine, image, &mut remains)?, harvest)
             });
         }
-        Ok(Ran { observation, harvested, remains: Box::new((remains, workspace)) })
+        Ok(Ran { observation, harvested, remains: Box::new((remains, reader_remains, workspace)) })
     }
 }

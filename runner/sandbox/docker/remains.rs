@@ -18,6 +18,8 @@ use crate::model::{HostPath, Result};
 
 /// Lets an operator find what a store has made, even after the store is gone.
 pub const LABEL: &str = "proctor.store";
+/// In a scratch folder: where the container that confirms the layers is noted, by a thread of its own.
+pub const INSPECTOR: &str = "inspector";
 const NOTE: &str = "engine.json";
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a dead runner's last call may still be at work in the engine.
@@ -62,8 +64,10 @@ impl Remains {
 
     fn save(&self) -> Result<()> {
         let staged = self.file.with_extension("new");
-        let saved =
-            fs::write(&staged, serde_json::json!(self.note).to_string()).and_then(|()| fs::rename(staged, &self.file));
+        let saved = self.file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
+            fs::write(&staged, serde_json::json!(self.note).to_string())?;
+            fs::rename(staged, &self.file)
+        });
         Ok(saved.context("noting what the engine is asked to create")?)
     }
 
@@ -124,7 +128,7 @@ fn remove(engine: &Engine, note: &Note) -> bool {
 pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
     let inner = fs::read_dir(scratch).into_iter().flatten().flatten().filter(|entry| {
         let name = entry.file_name();
-        name == "base" || name.as_encoded_bytes().starts_with(b"evicted-")
+        name == "base" || name == INSPECTOR || name.as_encoded_bytes().starts_with(b"evicted-")
     });
     let folders = [scratch.to_owned()].into_iter().chain(inner.map(|entry| entry.path()));
     let unswept = folders.filter_map(|folder| read(&folder)).filter(|note| {

@@ -2,6 +2,8 @@
 # PID 1 of a check's container, after the shared supervisor.sh. So it never passes on a `docker stop`.
 # Arguments: markers, the five of _proctor_confirm, then the launcher's.
 
+_proctor_tree=/.proctor/layers/tree _proctor_written=/.proctor/upper/tree
+
 for _proctor_file in $1; do
     [ -f "/.proctor/layers/$_proctor_file" ] || _proctor_require the whole snapshot
 done

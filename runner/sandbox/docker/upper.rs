@@ -8,7 +8,7 @@ use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOpt
 use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
-use super::container;
+use super::container::{self, Template};
 use super::engine::{Download, Engine};
 use super::remains::Remains;
 use super::volumes::{CARRIED, Workspace};
@@ -31,7 +31,7 @@ done"#;
 
 pub fn writes(
     engine: &Engine,
-    image: &str,
+    image: &Template,
     workspace: &mut Workspace,
     plan: &Plan,
     bench: &Bench,
@@ -74,7 +74,7 @@ pub fn writes(
 /// Looks for paths in the overlay, from a fresh container that holds none of the check's code.
 fn still_visible(
     engine: &Engine,
-    image: &str,
+    image: &Template,
     workspace: &Workspace,
     paths: Vec<RepoPath>,
     remains: &mut Remains,

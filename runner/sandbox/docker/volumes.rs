@@ -4,19 +4,20 @@
 //! root, and beside it a marker that is uploaded last, because both engines accept a tar that stops short.
 
 use std::collections::HashMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Context as _;
 use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::UploadToContainerOptions;
-use bytes::Bytes;
-use tokio::sync::mpsc;
 
-use super::engine::{self, Engine};
+use super::container::Template;
+use super::engine::{Engine, Upload};
 use super::remains::{LABEL, Remains};
+use super::seal::{self, Inspector, Sealed};
 use super::{container, in_place};
-use crate::model::{Digest, Error, Result, WorkspaceMode};
+use crate::model::{Digest, Result, WorkspaceMode};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Bench, Plan, guest};
@@ -27,6 +28,7 @@ pub const CARRIED: &str = "/.proctor";
 const BASE_MARKER: &str = "base.whole";
 const CHANGES_MARKER: &str = "changes.whole";
 
+#[derive(Clone)]
 pub struct Volume {
     pub name: String,
     /// Its path on the engine's own machine.
@@ -35,7 +37,7 @@ pub struct Volume {
 
 pub struct Workspace {
     /// The cached volumes, topmost first: the snapshot's base, and then each layer.
-    pub lower: Vec<Volume>,
+    pub lower: Vec<Sealed>,
     /// The changes, the overlay's upper folder, and the check's scratch space.
     pub run: Volume,
     pub overlay: Volume,
@@ -47,7 +49,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn carrier(&mut self, engine: &Engine, image: &str, remains: &mut Remains) -> Result<String> {
+    pub fn carrier(&mut self, engine: &Engine, image: &Template, remains: &mut Remains) -> Result<String> {
         let carrier = self
             .carrier
             .take()
@@ -56,16 +58,23 @@ impl Workspace {
     }
 }
 
-pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains: &mut Remains) -> Result<Workspace> {
+pub fn prepare(
+    engine: &Engine,
+    image: &Template,
+    plan: &Plan,
+    bench: &Bench,
+    remains: &mut Remains,
+) -> Result<Workspace> {
     let (objects, cancelled, mode) = (bench.objects, bench.cancelled, plan.environment.workspace);
     let find = |folder: &Path| {
         let found = engine.call("finding a volume", engine.api.inspect_volume(&Remains::kept_volume(folder)?)).ok()?;
         // Mounting a volume that was deleted makes an empty one, without the label.
-        found.labels.contains_key(LABEL).then_some(Volume { name: found.name, mountpoint: found.mountpoint })
+        let volume = Volume { name: found.name, mountpoint: found.mountpoint };
+        found.labels.contains_key(LABEL).then(|| Sealed::open(folder, volume))?
     };
     let bases =
         |family: &str| Bases::new(bench, &format!("docker-{:.12}-{family}", Digest::of(&engine.endpoint.address)));
-    let is_whole = |folder: &Path| find(folder).is_some();
+    let is_whole = |folder: &Path| find(folder).is_some_and(|layer| !layer.is_plainly_changed(engine));
     let build = |folder: &Path, items: Vec<Item>, mode, marker: &str| {
         let mut remains = Remains::new(engine, bench.home, folder);
         let volume = create(engine, "base", None, &mut remains)?;
@@ -73,6 +82,8 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
         upload(engine, &carrier, cancelled, |tar| {
             tar.tree("tree", &items, objects, mode).and_then(|()| tar.file(marker, ""))
         })?;
+        let volumes = [volume];
+        seal::write(folder, &volumes[0], &items, &mut Inspector::new(engine, image, &volumes, &mut remains))?;
         remains.keep_volumes()
     };
     let layers = bases(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, BASE_MARKER))?;
@@ -91,7 +102,7 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     let cached = cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
     let run = create(engine, "run", None, remains)?;
-    let carrier = if engine.endpoint.may_fill_in_place && in_place::can_fill(&run) {
+    let carrier = if in_place::is_reachable(engine, &run) {
         let mut tar = TarWriter(Vec::new());
         write_run(&mut tar, &layers.changes, objects, mode)?;
         in_place::fill(&run, &tar.0).context("filling a volume")?;
@@ -103,7 +114,7 @@ pub fn prepare(engine: &Engine, image: &str, plan: &Plan, bench: &Bench, remains
     };
 
     let at = &run.mountpoint;
-    let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|volume| volume.mountpoint.clone()));
+    let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|layer| layer.volume.mountpoint.clone()));
     // With redirects or metadata-only copies, the upper folder would not tell the whole story.
     let options = format!(
         "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir=off,metacopy=off,index=off",
@@ -142,52 +153,22 @@ fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains:
     Ok(Volume { name: created.name, mountpoint: created.mountpoint })
 }
 
-struct Body<'a> {
-    chunks: mpsc::Sender<Bytes>,
-    cancelled: &'a std::sync::atomic::AtomicBool,
-}
-
-impl Write for Body<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let is_wanted = !self.cancelled.load(std::sync::atomic::Ordering::Relaxed);
-        let sent = is_wanted && self.chunks.blocking_send(Bytes::copy_from_slice(bytes)).is_ok();
-        if sent { Ok(bytes.len()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// Streams a tar into the carrier's volume as it is written.
 fn upload(
     engine: &Engine,
     carrier: &str,
-    cancelled: &std::sync::atomic::AtomicBool,
-    write: impl FnOnce(&mut TarWriter<BufWriter<Body>>) -> Result<()>,
+    cancelled: &AtomicBool,
+    write: impl FnOnce(&mut TarWriter<BufWriter<Upload>>) -> Result<()>,
 ) -> Result<()> {
-    let (chunks, mut receiver) = mpsc::channel(4);
-    let body = bollard::body_try_stream(futures_util::stream::poll_fn(move |context| {
-        receiver.poll_recv(context).map(|chunk| chunk.map(Ok))
-    }));
     // Podman gives every entry to the container's user unless this is spelt out.
     let options = UploadToContainerOptions {
         path: CARRIED.to_owned(),
         copy_uidgid: Some("false".to_owned()),
         ..Default::default()
     };
-    let (written, uploaded) = std::thread::scope(|scope| {
-        let uploaded = scope.spawn(|| engine.block_on(engine.api.upload_to_container(carrier, Some(options), body)));
-        let mut tar = TarWriter(BufWriter::with_capacity(256 * 1024, Body { chunks, cancelled }));
-        let written = write(&mut tar).and_then(|()| tar.finish());
-        drop(tar);
-        (written, uploaded.join())
-    });
-    match (written, uploaded) {
-        _ if cancelled.load(std::sync::atomic::Ordering::Relaxed) => Err(Error::Interrupted),
-        (Err(damaged @ Error::Refused(_)), _) => Err(damaged),
-        (_, Ok(Err(cause))) => Err(engine::failed("receiving the snapshot", &cause).into()),
-        (written, Ok(Ok(()))) => written,
-        (_, Err(panic)) => std::panic::resume_unwind(panic),
-    }
+    let call = |body| engine.api.upload_to_container(carrier, Some(options), bollard::body_try_stream(body));
+    engine.upload("receiving the snapshot", cancelled, call, |body| {
+        let mut tar = TarWriter(body);
+        write(&mut tar).and_then(|()| tar.finish())
+    })
 }

@@ -14,25 +14,22 @@ use tokio::io::AsyncWriteExt as _;
 use super::engine::{self, Engine, PATIENCE, within};
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::supervisor::Closing;
+use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
+use crate::sandbox::supervisor::{self, Closing};
 use crate::sandbox::{Bench, Plan};
 
 const CANCEL_POLL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
 const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
 /// The writes are left unread, unless there were none.
 pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
-    let options = AttachContainerOptions {
-        stdin: plan.terminal().is_some(),
-        stream: true,
-        stdout: true,
-        stderr: true,
-        ..Default::default()
-    };
+    let options =
+        AttachContainerOptions { stdin: true, stream: true, stdout: true, stderr: true, ..Default::default() };
     let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
@@ -41,6 +38,10 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
     let (mut started_at, mut heard_at) = (None, Instant::now());
     let mut give_up_at = Instant::now() + PATIENCE;
     let (mut stopped, mut output_is_whole) = (None, false);
+    // gVisor shows the sandbox's memory as the machine's.
+    let mut watchdog =
+        Watchdog::new(Settings { watches_memory: plan.environment.runtime.is_none(), ..Settings::default() });
+    let mut is_condemned = false;
 
     loop {
         tokio::select! {
@@ -61,8 +62,13 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
                     }
                 }
             }
+            Some(task) = watchdog.next_task() => match task {
+                Task::Send(order) => drop(tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(&order)).await),
+                Task::Kill => is_condemned = true,
+            },
             () = tokio::time::sleep(CANCEL_POLL) => {}
         }
+        watchdog.hear(&mut messages);
         if messages.started && started_at.is_none() {
             started_at = Some(heard_at);
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
@@ -74,13 +80,15 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         if let Some(terminal) = plan.terminal().filter(|_| messages.started) {
             let _ = attached.input.write_all(&terminal.typed()).await;
         }
-        let is_overdue = Instant::now() >= give_up_at;
+        let deadline = give_up_at + watchdog.paused();
+        let is_overdue = Instant::now() >= deadline;
         if stopped.is_some() && is_overdue {
             break;
         }
         // A closing report may be forged, so it earns only a moment for the engine to confirm it.
-        let is_closing = messages.ending().is_some() && Instant::now() < give_up_at + Duration::from_secs(2);
-        if stopped.is_none() && start_result.is_some() && (is_overdue && !is_closing || bench.is_cancelled()) {
+        let is_closing = messages.ending().is_some() && Instant::now() < deadline + Duration::from_secs(2);
+        let must_stop = is_overdue && !is_closing || is_condemned || bench.is_cancelled();
+        if stopped.is_none() && start_result.is_some() && must_stop {
             stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, Instant::now()));
             let kill =
                 engine.api.kill_container(container, Some(KillContainerOptions { signal: "SIGKILL".to_owned() }));
@@ -90,6 +98,8 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         }
     }
     messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+    let paused = watchdog.paused();
+    let shortage = watchdog.finish().filter(|_| !bench.is_cancelled());
     let start_result = match start_result {
         Some(result) => result,
         None => start.await,
@@ -107,11 +117,12 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
     let unenforced = messages.unenforced();
     if !messages.started && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128))) {
         plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
-        return Err(messages.blocker(plan.check).into());
+        return Err(supervisor::blocker(&messages, plan).into());
     }
     let closing = messages.ending().and_then(Closing::parse).filter(|_| output_is_whole);
     let ended_at = stopped.as_ref().map_or(messages.ended_at.unwrap_or(heard_at), |(_, at)| *at);
     let ending = match (stopped, status, &closing) {
+        _ if shortage.is_some_and(|shortage| shortage.is_fatal) => watchdog::KILLED,
         (Some((Ending::Cancelled, _)), ..) => Ending::Cancelled,
         (_, Err(cause), _) => return Ok(lost(&format!("The engine did not report the check's end: {cause}."))),
         (Some((ending, _)), Ok(_), _) if messages.started => ending,
@@ -120,15 +131,19 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         }
         _ => return Ok(lost("The container was stopped or removed before it reported the check's end.")),
     };
-    let wrote_nothing =
-        matches!(ending, Ending::Exited(_)) && closing.as_ref().is_some_and(|closing| closing.wrote_nothing);
-    Ok(Observation {
+    let wrote_nothing = matches!(ending, Ending::Exited(Exit::Code(_)))
+        && closing.as_ref().is_some_and(|closing| closing.wrote_nothing);
+    let observation = Observation {
         writes: if wrote_nothing { Ok(Vec::new()) } else { Err(NOT_READ.to_owned()) },
-        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at)),
+        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at).saturating_sub(paused)),
         peak_memory: closing.as_ref().and_then(|closing| closing.peak_memory),
         out_of_memory: closing.is_some_and(|closing| closing.out_of_memory),
         enforced: messages.started.then(|| Enforced::isolated(plan.environment, unenforced)),
         ..Observation::bare(ending)
+    };
+    Ok(match shortage {
+        Some(shortage) => shortage.explain(observation, plan.check),
+        None => observation,
     })
 }
 
@@ -147,7 +162,7 @@ async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
     }
 }
 
-fn lost(reason: &str) -> Observation {
+pub fn lost(reason: &str) -> Observation {
     Observation { writes: Err(NOT_READ.to_owned()), ..Observation::bare(Ending::Lost(reason.to_owned())) }
 }
 

@@ -2,6 +2,8 @@
 # Starts the check in a pod, after the shared supervisor.sh. The runner defines _proctor_confirm_plan and
 # _proctor_start before it.
 
+_proctor_tree=/.proctor/tree _proctor_written=/.proctor/tree
+
 [ ! -e /var/run/secrets/kubernetes.io/serviceaccount/token ] || _proctor_refuse sandbox the pod was given a token
 _proctor_confirm_plan
 

@@ -9,13 +9,15 @@ use super::listing::{self, Stat};
 use super::pod::Pod;
 use super::spec::{CHECK, KEEPER, VOLUME};
 use super::watch;
-use crate::model::{Error, RepoPath, Result, WorkspaceMode};
+use crate::model::{Error, RepoPath, Result, Size, WorkspaceMode};
+use crate::sandbox::supervisor::watchdog::Settings;
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Bench, Plan, guest};
 use crate::snapshot::{Item, ItemKind, Mode, Objects, empty_tree, layer_between, sealed_items};
 
 /// Takes the folder to list afterwards, if any, and the folder to unpack in.
 const UNPACK: &str = "umask 0 && cd \"$2\" && tar -xpof - || exit\n[ -n \"$1\" ] || exit 0\n";
+const USUAL_BLOCK_BYTES: u64 = 4096;
 
 type Tar<'a, 'b> = TarWriter<BufWriter<&'a mut Errand<'b>>>;
 
@@ -25,6 +27,18 @@ pub struct Filled {
     /// A container that runs as the check's user, and where it has the workspace.
     pub container: &'static str,
     pub root: String,
+}
+
+impl Filled {
+    /// A pod always has a memory limit, and its node keeps a reserve of its own.
+    pub fn watch_settings(&self, quota: Size) -> Settings {
+        Settings {
+            watches_memory: false,
+            quota: Some(quota.0),
+            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(USUAL_BLOCK_BYTES)).sum(),
+            inodes_at_start: self.entries.len() as u64,
+        }
+    }
 }
 
 pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {

@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::errand::Errands;
-use super::memo;
 use super::pod::Pod;
 use super::site::Site;
 use super::spec::{self, KEEPER, Network};
+use super::{image_volumes, memo};
 use crate::model::cluster::{Placement, PodRecord};
 use crate::model::{BlockerCode, Error, Image, Result};
 
-const PROBE: &str = r#"for tool in cat chmod find mkdir readlink sleep stat tar uname xargs; do
+const PROBE: &str = r#"for tool in cat chmod find ln mkdir readlink sleep stat tar uname xargs; do
     command -v $tool >/dev/null || printf '%s ' $tool
 done
-printf '\0%s\0PATH=%s\0%s\0end' "$(uname -m)" "$image_path" "${LANG:+LANG=$LANG}""#;
+printf '\0%s\0PATH=%s\0%s\0%s\0end' "$(uname -m)" "$image_path" "${LANG:+LANG=$LANG}" "$(cat /proc/self/mountinfo)""#;
 
 #[derive(Serialize, Deserialize)]
 pub struct Found {
@@ -24,6 +24,8 @@ pub struct Found {
     pub platform: String,
     /// `NAME=value`.
     pub variables: Vec<String>,
+    /// Where a node mounts something because the image asks for it.
+    pub volumes: Vec<String>,
 }
 
 /// Only what decides the nodes that are asked, and what they may do.
@@ -40,7 +42,7 @@ pub fn find(site: &Site) -> Result<Found> {
         let running = pod.wait_until_running(site)?;
         let errands = Errands::new(&pod, KEEPER, Some(site.cancelled));
         let answer = errands.ask(PROBE, &[])?;
-        let [missing, processor, path, language, "end"] = answer.split('\0').collect::<Vec<_>>()[..] else {
+        let [missing, processor, path, language, mounts, "end"] = answer.split('\0').collect::<Vec<_>>()[..] else {
             return Err(errands.blocked("examined", &"its answer was cut short"));
         };
         if !missing.is_empty() {
@@ -67,8 +69,16 @@ pub fn find(site: &Site) -> Result<Found> {
             other => other,
         };
         let variables = vec![path.to_owned(), language.to_owned()];
-        Ok(Found { digest, source, platform: format!("linux/{architecture}"), variables })
+        let volumes = image_volumes::find(mounts, reference)?;
+        Ok(Found { digest, source, platform: format!("linux/{architecture}"), variables, volumes })
     })
+}
+
+/// The admitted image's volumes. Admission has usually just asked, by the image's reference.
+pub fn volumes(site: &Site, admitted: &Image) -> Result<Vec<String>> {
+    let placement = &Placement { image: admitted.reference.clone(), ..site.placement.clone() };
+    let found = find(&Site { placement, ..*site })?;
+    Ok(if found.digest == admitted.digest { found.volumes } else { find(site)?.volumes })
 }
 
 /// An image that was loaded onto a node has no repository, or a made-up one from which none could pull.

@@ -9,6 +9,7 @@ mod errand;
 mod exec;
 mod fill;
 mod image;
+mod image_volumes;
 mod listing;
 mod memo;
 mod network_policy;
@@ -33,6 +34,7 @@ use pod::Pod;
 pub use remains::sweep;
 use site::Site;
 
+use super::supervisor::watchdog;
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, reference};
 use crate::model::cluster::Placement;
 use crate::model::{
@@ -127,7 +129,7 @@ impl Backend for Kubernetes {
         let site = &Site { server: &self.server, placement, home, notes, cancelled };
         let is_isolated = !plan.has_network() && canary::confirm_isolation(site, image)?;
 
-        let pod = Pod::create(site, spec::check(site, plan))?;
+        let pod = Pod::create(site, spec::check(site, plan, &image::volumes(site, image)?))?;
         let running = pod.wait_until_running(site)?;
         image::confirm(site, image, &running.record)?;
         let filled = fill::fill(&pod, plan, bench)?;
@@ -135,13 +137,15 @@ impl Backend for Kubernetes {
             return Err(Error::Interrupted);
         }
 
-        let mut observation = watch::run(&pod, plan, bench)?;
+        let mut observation = watch::run(&pod, filled.watch_settings(placement.settings.disk), plan, bench)?;
         if let Some(enforced) = &mut observation.enforced {
             (enforced.no_network, enforced.pod) = (is_isolated, Some(Box::new(running.record)));
         }
         let is_wanted = matches!(plan.purpose, Purpose::Check) || bench.harvest.is_some();
         let mut harvested = Ok(());
-        if is_wanted && !matches!(observation.ending, Ending::Lost(_)) {
+        if observation.out_of_disk {
+            observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
+        } else if is_wanted && !matches!(observation.ending, Ending::Lost(_)) {
             harvested = written::read(&pod, filled, plan, bench, &mut observation.writes);
         }
         Ok(Ran { observation: unless_lost(&pod, observation), harvested, remains: Box::new(pod) })
@@ -156,7 +160,8 @@ fn admitted_parts(environment: &Environment) -> Result<(&Placement, &Image)> {
 /// A check that is ended with its pod has a status too, so an exit counts only if the pod outlived it.
 fn unless_lost(pod: &Pod, observation: Observation) -> Observation {
     let was_cut_short = observation.writes.is_err() && !observation.out_of_memory;
-    match matches!(observation.ending, Ending::Exited(_)).then(|| pod.confirm_alive(was_cut_short)) {
+    let needs_pod = matches!(observation.ending, Ending::Exited(_)) && !observation.out_of_disk;
+    match needs_pod.then(|| pod.confirm_alive(was_cut_short)) {
         Some(Err(reason)) => watch::lost(&reason, observation.enforced),
         _ => observation,
     }

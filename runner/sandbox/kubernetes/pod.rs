@@ -24,6 +24,8 @@ use crate::model::{BlockerCode, Error, Result, Span};
 const RETRY: Duration = Duration::from_millis(500);
 /// How far a pod's status may lag behind what its node has done.
 const STATUS_LAG: Duration = Duration::from_secs(10);
+/// Time for a node's next two pulls, in case the image was only just pushed.
+const REFUSED_PULL_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// It is deleted when it is dropped.
 pub struct Pod {
@@ -81,6 +83,7 @@ impl Pod {
 
     pub fn wait_until_running(&self, site: &Site) -> Result<Running> {
         let (server, mut seen, mut scheduled_at) = (site.server, self.seen.clone(), None);
+        let mut first_failed_pull = None;
         loop {
             let progress = seen
                 .borrow_and_update()
@@ -93,6 +96,14 @@ impl Pod {
                     return Ok(running);
                 }
                 Progress::Stuck(blocker) => return Err(blocker.into()),
+                Progress::PullFailed(fault) => {
+                    // While a node waits to try again, its status may no longer give the cause.
+                    let (failed_at, first) = first_failed_pull.get_or_insert((Instant::now(), fault));
+                    let timeout = if first.was_refused { REFUSED_PULL_TIMEOUT } else { Duration::MAX };
+                    if failed_at.elapsed() > timeout.min(site.schedule_patience()) {
+                        return Err(first.blocker.clone().into());
+                    }
+                }
                 Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience() => {
                     return Err(site.no_room(&reason));
                 }
@@ -157,6 +168,10 @@ impl Pod {
     /// Why the pod is of no more use, as far as is known by now.
     pub fn trouble(&self) -> Option<String> {
         self.seen.borrow().as_ref().ok().and_then(status::removal).or_else(|| self.silence())
+    }
+
+    pub fn has_outgrown_its_disk(&self) -> bool {
+        self.seen.borrow().as_ref().is_ok_and(status::ran_out_of_disk)
     }
 
     /// For a stream that broke: waits a little for the pod's status to say why. Returns that, and the pod.

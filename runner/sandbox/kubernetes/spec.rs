@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::errand::TRANSFER_PATIENCE;
+use super::image_volumes::{self, Part};
 use super::site::Site;
+use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
 use crate::sandbox::launcher::SHELL;
 use crate::sandbox::reference::LOCAL_ONLY;
@@ -46,7 +48,7 @@ pub fn helper(site: &Site, role: &str, network: Network, background: Option<&str
     pod(site, role, network, HELPER_LIFE, vec![keeper(site, guest::ID, &main)])
 }
 
-pub fn check(site: &Site, plan: &Plan) -> Value {
+pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
     let (environment, settings) = (plan.environment, &site.placement.settings);
     // In a sticky folder, a check cannot touch another user's files.
     let owner = if environment.workspace == WorkspaceMode::ReadOnly { guest::ID + 1 } else { guest::ID };
@@ -55,28 +57,43 @@ pub fn check(site: &Site, plan: &Plan) -> Value {
     // The kubelet finishes this before it starts the next container. A folder that the kubelet had to make
     // itself would belong to root, and could never be made sticky.
     let files = guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts");
-    let files: String = files.map(|(name, text)| format!(" && printf '{text}' > {name}")).collect();
-    let (path, mode) = (guest::PATH, Owner::of_captured_folder(environment.workspace).mode);
-    let prepare = format!(
-        "PATH={path} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home && mkdir -m {mode:o} tree{files}"
-    );
-    keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare] } } });
+    let mode = Owner::of_captured_folder(environment.workspace).mode;
+    let mut prepare = vec![format!(
+        "PATH={} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home && mkdir -m {mode:o} tree",
+        guest::PATH
+    )];
+    prepare.extend(files.map(|(name, text)| format!("printf '{text}' > {name}")));
+    let parts = [
+        ("tree", guest::WORKSPACE),
+        ("tmp", "/tmp"),
+        ("tmp", "/var/tmp"),
+        ("home", guest::HOME),
+        ("passwd", "/etc/passwd"),
+        ("group", "/etc/group"),
+    ];
+    let parts = parts.map(|(name, path)| Part {
+        name: name.to_owned(),
+        path: path.to_owned(),
+        is_read_only: path.starts_with("/etc"),
+    });
+    let mut mounts = vec![
+        json!({ "name": "work", "mountPath": VOLUME, "readOnly": true }),
+        json!({ "name": "shm", "mountPath": "/dev/shm" }),
+    ];
+    if image_volumes.is_empty() {
+        mounts.extend(parts.iter().map(|part| part.mount_at(&part.path)));
+    } else {
+        let (covering, commands) = image_volumes::cover(image_volumes, &parts);
+        mounts.extend(covering);
+        prepare.extend(commands);
+    }
+    keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
     let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
     let (memory, cpus) = (memory.unwrap_or(super::USUAL_MEMORY), cpus.unwrap_or(super::USUAL_CPUS));
     let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
     let mut check = container(site, CHECK, guest::ID, IDLE, requests, (memory, cpus));
-    let part = |part: &str, path: &str| json!({ "name": "work", "subPath": part, "mountPath": path, "readOnly": path.starts_with("/etc") });
-    check["volumeMounts"] = json!([
-        { "name": "work", "mountPath": VOLUME, "readOnly": true },
-        { "name": "shm", "mountPath": "/dev/shm" },
-        part("tree", guest::WORKSPACE),
-        part("tmp", "/tmp"),
-        part("tmp", "/var/tmp"),
-        part("home", guest::HOME),
-        part("passwd", "/etc/passwd"),
-        part("group", "/etc/group"),
-    ]);
+    check["volumeMounts"] = json!(mounts);
 
     let network = if plan.has_network() { Network::Setup } else { Network::None };
     let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_PATIENCE * 2;
@@ -103,6 +120,7 @@ fn container(site: &Site, name: &str, user: u32, main: &str, requests: (Size, Cp
         "imagePullPolicy": if may_pull(site) { "IfNotPresent" } else { "Never" },
         "command": [SHELL, "-c", main],
         "workingDir": "/",
+        "env": SHELL_STARTUP_VARIABLES.map(|name| json!({ "name": name, "value": "" })),
         "resources": { "requests": amounts(requests), "limits": amounts(limits) },
         "securityContext": {
             "runAsUser": user,

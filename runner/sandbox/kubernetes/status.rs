@@ -2,12 +2,16 @@
 
 use serde_json::Value;
 
+use super::spec::{CHECK, KEEPER};
 use crate::model::cluster::PodRecord;
 use crate::model::{Blocker, BlockerCode};
 use crate::sandbox::launcher::SHELL;
 
-const IMAGE_FAULTS: [&str; 5] =
-    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "SignatureValidationFailed"];
+/// After these, the node tries again by itself.
+const PULL_FAULTS: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "RegistryUnavailable"];
+const FINAL_IMAGE_FAULTS: [&str; 3] = ["ErrImageNeverPull", "InvalidImageName", "SignatureValidationFailed"];
+/// How runtimes word a registry's answer that it has no such image for us.
+const REGISTRY_REFUSALS: [&str; 5] = ["not found", "manifest unknown", "access denied", "unauthorized", "forbidden"];
 
 pub struct Running {
     pub record: PodRecord,
@@ -22,8 +26,16 @@ pub enum Progress {
     Unseen,
     Unscheduled(String),
     Starting(String),
+    PullFailed(PullFault),
     Running(Running),
     Stuck(Blocker),
+}
+
+pub struct PullFault {
+    /// What to report if no later pull succeeds.
+    pub blocker: Blocker,
+    /// The registry answered no, which another try seldom changes.
+    pub was_refused: bool,
 }
 
 fn text(value: &Value) -> &str {
@@ -34,8 +46,18 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+fn is_ours(container: &Value) -> bool {
+    [KEEPER, CHECK].contains(&text(&container["name"]))
+}
+
+/// Our own. A cluster may add sidecars, whose images and ends say nothing about the check.
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    each(&pod["status"]["containerStatuses"])
+    each(&pod["status"]["containerStatuses"]).filter(|container| is_ours(container))
+}
+
+/// The cluster's own, which ours wait for.
+fn init_containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    each(&pod["status"]["initContainerStatuses"])
 }
 
 fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
@@ -55,7 +77,8 @@ fn explain(state: &Value) -> String {
 pub fn progress(pod: &Value) -> Progress {
     let (status, node) = (&pod["status"], text(&pod["spec"]["nodeName"]));
     let waiting = containers(pod).find(|container| container["state"]["waiting"].is_object());
-    if let Some(blocker) = containers(pod).find_map(|container| image_fault(container, node)) {
+    let image_fault = init_containers(pod).chain(containers(pod)).find_map(|container| image_fault(container, node));
+    if let Some(Progress::Stuck(blocker)) = image_fault {
         return Progress::Stuck(blocker);
     }
     if let Some(loss) = loss(pod) {
@@ -70,20 +93,23 @@ pub fn progress(pod: &Value) -> Progress {
         return condition(pod, "PodScheduled")
             .map_or(Progress::Unseen, |refusal| Progress::Unscheduled(explain(refusal)));
     }
-    let ids: Vec<_> = containers(pod).map(|container| text(&container["imageID"])).collect();
+    if let Some(pull_failed) = image_fault {
+        return pull_failed;
+    }
+    let is_up =
+        |container: &Value| container["state"]["running"].is_object() && !text(&container["imageID"]).is_empty();
+    let named = |name: &str| containers(pod).find(|container| container["name"] == name);
     let address = text(&status["podIP"]);
-    match ids.first() {
-        Some(id) if waiting.is_none() && status["phase"] == "Running" && !ids.contains(&"") && !address.is_empty() => {
-            Progress::Running(Running {
-                record: PodRecord {
-                    name: text(&pod["metadata"]["name"]).to_owned(),
-                    node: node.to_owned(),
-                    image_digest: id.rsplit(['@', '/']).next().unwrap_or_default().to_owned(),
-                },
-                image_id: id.rsplit("://").next().unwrap_or_default().to_owned(),
-                address: address.to_owned(),
-            })
-        }
+    match named(CHECK).or_else(|| named(KEEPER)).map(|container| text(&container["imageID"])) {
+        Some(id) if containers(pod).all(is_up) && !address.is_empty() => Progress::Running(Running {
+            record: PodRecord {
+                name: text(&pod["metadata"]["name"]).to_owned(),
+                node: node.to_owned(),
+                image_digest: id.rsplit(['@', '/']).next().unwrap_or_default().to_owned(),
+            },
+            image_id: id.rsplit("://").next().unwrap_or_default().to_owned(),
+            address: address.to_owned(),
+        }),
         _ => Progress::Starting(format!(
             "the node {node}: {}",
             explain(waiting.map_or(status, |container| &container["state"]["waiting"]))
@@ -91,27 +117,41 @@ pub fn progress(pod: &Value) -> Progress {
     }
 }
 
-fn image_fault(container: &Value, node: &str) -> Option<Blocker> {
+fn image_fault(container: &Value, node: &str) -> Option<Progress> {
     let (image, waiting, ended) =
         (text(&container["image"]), &container["state"]["waiting"], &container["state"]["terminated"]);
-    // A node that has met its own limit on pulls tries again by itself.
-    if IMAGE_FAULTS.contains(&text(&waiting["reason"])) && !text(&waiting["message"]).contains("QPS") {
-        return Some(Blocker::new(
+    let reason = text(&waiting["reason"]);
+    let cause = text(&waiting["message"]).to_lowercase();
+    let is_final = FINAL_IMAGE_FAULTS.contains(&reason);
+    // A node that has met its own limit on pulls has not tried yet.
+    if is_final || PULL_FAULTS.contains(&reason) && !cause.contains("qps") {
+        let blocker = Blocker::new(
             BlockerCode::ImageUnavailable,
             format!("The node {node} cannot get the image {image}. {}.", explain(waiting)),
             "Check its name, and push it to a registry that the nodes can pull from. A name under proctor/ is never pulled, nor is any if `admission.pull` is false.",
-        ));
+        );
+        let was_refused = REGISTRY_REFUSALS.iter().any(|refusal| cause.contains(refusal));
+        return Some(if is_final {
+            Progress::Stuck(blocker)
+        } else {
+            Progress::PullFailed(PullFault { blocker, was_refused })
+        });
     }
     [waiting, ended].iter().any(|state| text(&state["message"]).contains(&format!("stat {SHELL}"))).then(|| {
         let message = format!("The image {image} has no {SHELL}, which proctor needs to see a check start and end.");
-        Blocker::new(BlockerCode::ImageUnavailable, message, "Use an image with a POSIX shell; busybox is enough.")
+        let remedy = "Use an image with a POSIX shell; busybox is enough.";
+        Progress::Stuck(Blocker::new(BlockerCode::ImageUnavailable, message, remedy))
     })
 }
 
 /// Why the pod can no longer be relied on.
 pub fn loss(pod: &Value) -> Option<String> {
     removal(pod).or_else(|| {
-        let ended = containers(pod).find(|container| container["state"]["terminated"].is_object())?;
+        let has_failed =
+            |container: &&Value| container["state"]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+        let failed_init = || init_containers(pod).find(has_failed).filter(|_| pod["status"]["phase"] == "Failed");
+        let ended =
+            containers(pod).find(|container| container["state"]["terminated"].is_object()).or_else(failed_init)?;
         // Its message is left out, because a check can write that.
         Some(format!(
             "The pod's {} container ended: {}.",
@@ -140,6 +180,12 @@ pub fn ran_out_of_memory(pod: &Value, container: &str) -> bool {
     removal(pod).is_none() && containers(pod).any(is_killed)
 }
 
+/// The node evicts a pod whose volume has outgrown its limit.
+pub fn ran_out_of_disk(pod: &Value) -> bool {
+    pod["status"]["reason"] == "Evicted"
+        && text(&pod["status"]["message"]).contains("Usage of EmptyDir volume \"work\"")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -159,20 +205,21 @@ mod tests {
             ("docker-pullable://a@sha256:ab", "a@sha256:ab"),
         ];
         for (reported, named) in ids {
-            let pod = pod_with(json!({ "imageID": reported, "state": { "running": {} } }));
+            let pod = pod_with(json!({ "name": "keeper", "imageID": reported, "state": { "running": {} } }));
             let Progress::Running(running) = progress(&pod) else { panic!("{reported} is not running") };
             assert_eq!((running.record.image_digest.as_str(), running.image_id.as_str()), ("sha256:ab", named));
         }
     }
 
     #[test]
-    fn a_failed_pull_blocks_and_a_throttled_one_waits() {
+    fn a_failed_pull_is_told_from_a_refused_and_a_throttled_one() {
         let pulling = |message: &str| {
-            progress(&pod_with(json!({ "state": { "waiting": { "reason": "ErrImagePull", "message": message } } })))
+            progress(&pod_with(
+                json!({ "name": "keeper", "state": { "waiting": { "reason": "ErrImagePull", "message": message } } }),
+            ))
         };
-        assert!(
-            matches!(pulling("429 Too Many Requests"), Progress::Stuck(blocker) if blocker.message.contains("429"))
-        );
+        assert!(matches!(pulling("429 Too Many Requests"), Progress::PullFailed(fault) if !fault.was_refused));
+        assert!(matches!(pulling("a:1: not found"), Progress::PullFailed(fault) if fault.was_refused));
         assert!(matches!(pulling("pull QPS exceeded"), Progress::Starting(_)));
     }
 

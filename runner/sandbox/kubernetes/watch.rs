@@ -14,6 +14,7 @@ use super::spec::{CHECK, VOLUME};
 use super::{remains, status};
 use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
 use crate::sandbox::launcher::{self, Messages};
+use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing, Quotas};
 use crate::sandbox::{Bench, Plan};
 
@@ -58,28 +59,33 @@ fn command(name: &str, arguments: impl IntoIterator<Item = OsString>) -> Vec<u8>
 /// What was seen of the check's process.
 struct Seen {
     messages: Messages,
+    watchdog: Watchdog,
     started_at: Option<Instant>,
     /// Why and when we ended it ourselves.
     stopped: Option<(Ending, Instant)>,
 }
 
 /// The writes are left unread.
-pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
-    let streams = if plan.terminal().is_some() { AttachParams::interactive_tty() } else { AttachParams::default() };
+pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
+    let streams =
+        if plan.terminal().is_some() { AttachParams::interactive_tty() } else { AttachParams::default().stdin(true) };
     let exec = match pod.door.open(&[&format!("{VOLUME}/{SCRIPT_NAME}")], streams.container(CHECK)) {
         Ok(exec) => exec,
         Err(fault) if fault.had_no_effect() => return Err(pod.door.server.failed("start the check", &fault).into()),
         Err(fault) => return Ok(lost(&format!("The cluster did not confirm the start: {}.", fault.message), None)),
     };
-    let mut seen = Seen { messages: Messages::with_ending(), started_at: None, stopped: None };
+    let mut seen =
+        Seen { messages: Messages::with_ending(), watchdog: Watchdog::new(settings), started_at: None, stopped: None };
     let end = seen.follow(exec, pod, plan, bench);
-    let Seen { mut messages, started_at, stopped } = seen;
+    let Seen { mut messages, watchdog, started_at, stopped } = seen;
+    let paused = watchdog.paused();
+    let shortage = watchdog.finish().filter(|_| !bench.is_cancelled());
     messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
 
     let mut unenforced = messages.unenforced();
     if !messages.started && (messages.said("refused").next().is_some() || matches!(end, Ok(End::Code(1..128)))) {
         plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
-        return Err(messages.blocker(plan.check).into());
+        return Err(supervisor::blocker(&messages, plan).into());
     }
     unenforced.extend(plan.environment.limits.processes.map(|_| Limit::Processes));
     let enforced = messages.started.then(|| Enforced::isolated(plan.environment, unenforced));
@@ -87,8 +93,14 @@ pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
     let reported = closing.as_ref().and_then(|closing| i32::try_from(closing.status).ok());
     let ended_at = stopped.as_ref().map(|(_, at)| *at).or(messages.ended_at).unwrap_or_else(Instant::now);
     let mut out_of_memory = closing.as_ref().is_some_and(|closing| closing.out_of_memory);
+    let mut out_of_disk = false;
     let ending = match (stopped, end) {
+        _ if shortage.is_some_and(|shortage| shortage.is_fatal) => watchdog::KILLED,
         (Some((Ending::Cancelled, _)), _) => Ending::Cancelled,
+        (_, Err(_)) if messages.started && pod.has_outgrown_its_disk() => {
+            out_of_disk = true;
+            watchdog::KILLED
+        }
         (_, Err(reason)) => return Ok(lost(&reason, enforced)),
         (Some((ending, _)), Ok(End::Code(code))) if messages.started && (code == KILLED || Some(code) == reported) => {
             ending
@@ -99,6 +111,10 @@ pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
                 out_of_memory = true;
                 Ending::Exited(Exit::Code(KILLED))
             }
+            Some((_, pod)) if messages.started && status::ran_out_of_disk(&pod) => {
+                out_of_disk = true;
+                watchdog::KILLED
+            }
             Some((loss, _)) => return Ok(lost(&loss, enforced)),
             None => {
                 return Ok(lost(
@@ -108,19 +124,25 @@ pub fn run(pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
             }
         },
     };
-    Ok(Observation {
-        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at)),
+    let observation = Observation {
+        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at).saturating_sub(paused)),
         peak_memory: closing.and_then(|closing| closing.peak_memory),
         out_of_memory,
+        out_of_disk,
         enforced,
         ..Observation::bare(ending)
+    };
+    Ok(match shortage {
+        Some(shortage) => shortage.explain(observation, plan.check),
+        None => observation,
     })
 }
 
 impl Seen {
     /// Passes the output on until the process ends. An error says why its end will not be seen.
     fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<End, String> {
-        let (mut deadline, mut killer, mut typed) = (Instant::now() + START_PATIENCE, JoinSet::new(), Vec::new());
+        let (mut deadline, mut killer, mut input) = (Instant::now() + START_PATIENCE, JoinSet::new(), Vec::new());
+        let mut is_condemned = false;
         loop {
             match exec.listen() {
                 // A terminal has one stream.
@@ -137,8 +159,17 @@ impl Seen {
                 plan.terminal().inspect(|terminal| exec.resize(terminal.rows, terminal.columns));
             }
             if let Some(terminal) = plan.terminal().filter(|_| self.messages.started) {
-                typed.extend(terminal.typed());
-                typed.drain(..exec.send(&typed));
+                input.extend(terminal.typed());
+            }
+            self.watchdog.hear(&mut self.messages);
+            while let Some(task) = self.watchdog.pending_task() {
+                match task {
+                    Task::Send(order) => input.extend(order),
+                    Task::Kill => is_condemned = true,
+                }
+            }
+            if !input.is_empty() {
+                input.drain(..exec.send(&input));
             }
 
             if let Some((ending, at)) = &self.stopped {
@@ -149,8 +180,9 @@ impl Seen {
                 continue;
             }
             pod.trouble().map_or(Ok(()), Err)?;
-            let is_overdue = now >= deadline + self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_PATIENCE);
-            if is_overdue || bench.is_cancelled() {
+            let grace = self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_PATIENCE);
+            let is_overdue = now >= deadline + self.watchdog.paused() + grace;
+            if is_overdue || is_condemned || bench.is_cancelled() {
                 self.stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, now));
                 let (door, patience) = (pod.door.clone(), pod.node_patience);
                 let kill = async move {
