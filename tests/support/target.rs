@@ -96,6 +96,9 @@ impl Target {
         if let Self::Tools(name) = self {
             require(tools_folder(name).join("ready").exists(), "needs the tools that .ci/install provides")?;
         }
+        if self == Self::Tools("engines") {
+            return Self::OwnDocker.find_out();
+        }
         if self == Self::Host {
             let tools = "cargo --version && npm --version && git --version && python3 -c 'import ensurepip' && /usr/bin/python3 -c 'import pytest, pytest_cov'";
             require(
