@@ -181,6 +181,10 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
         style,
     ));
 
+    for objection in &report.account.objections {
+        lines.push(field("objection", style.paint(plain_line(objection), Tone::Bad), style));
+    }
+
     let id = format!("{:.12}", report.id.map(|id| id.to_string()).unwrap_or_default());
     lines.push(field("request", &id, style));
     if let Some(snapshot) = &report.snapshot {

@@ -2,10 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::History;
-use crate::model::{
-    BaseResult, Check, CheckResult, Criterion, Digest, Effect, Outcome, Record, ReviewVerdict, named_enum,
-};
+use super::{History, Run};
+use crate::model::{BaseResult, Check, CheckResult, Criterion, Digest, Effect, Outcome, ReviewVerdict, named_enum};
 
 named_enum! {
     /// The first that applies gives a criterion its status.
@@ -31,19 +29,15 @@ pub struct CriterionRow {
 }
 
 /// With `all_need_review`, checks alone verify nothing.
-pub fn criterion_rows(record: &Record, history: &History, all_need_review: bool) -> Vec<CriterionRow> {
-    let request = &record.request;
-    let reviews: Vec<_> = history
-        .standing_reviews()
-        .filter(|(entry, ..)| entry.record.request.snapshot.id == request.snapshot.id)
-        .collect();
+pub fn criterion_rows(run: &Run, history: &History, all_need_review: bool) -> Vec<CriterionRow> {
+    let reviews: Vec<_> =
+        history.standing_reviews().filter(|(reviewed, ..)| reviewed.snapshot == run.snapshot).collect();
     let row = |criterion: &Criterion| {
-        let checks = record.checks().filter(|(number, ..)| criterion.checks.contains(number));
+        let checks = run.checks().filter(|(number, ..)| criterion.checks.contains(number));
         let mut evidence: Vec<_> = checks.map(|(number, check, result)| of_check(number, check, result)).collect();
         let mut is_approved = false;
-        for (entry, remark, review) in &reviews {
-            let is_the_same =
-                entry.record.request.judging.criteria.iter().any(|reviewed| reviewed.digest == criterion.digest);
+        for (reviewed, remark, review) in &reviews {
+            let is_the_same = reviewed.criteria.iter().any(|stated| stated.digest == criterion.digest);
             let Some(judged) = review.of(&criterion.id).filter(|_| is_the_same) else { continue };
             let (status, word) = match (judged.invalid, judged.passed) {
                 (true, _) => (CriterionStatus::Invalid, "finds it invalid"),
@@ -68,7 +62,7 @@ pub fn criterion_rows(record: &Record, history: &History, all_need_review: bool)
             evidence: evidence.into_iter().map(|(_, line)| line).collect(),
         }
     };
-    request.judging.criteria.iter().map(row).collect()
+    run.criteria.iter().map(row).collect()
 }
 
 /// Whether the check passed, and showed all that it was asked to.

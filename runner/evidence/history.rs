@@ -1,63 +1,77 @@
-//! The requests that bear on one change, with what was said about them, and which of that still stands.
+//! The requests that bear on one change, and which of the reviews on them still stand.
 
-use crate::model::{Digest, Record, Remark, RequestId, Review, ReviewVerdict, Said};
+use serde::{Deserialize, Serialize};
 
-pub struct Entry {
-    pub record: Record,
-    /// Oldest first.
-    pub remarks: Vec<Remark>,
-}
+use super::{GateCode, Run};
+use crate::model::plain::shortened;
+use crate::model::{Digest, Remark, RequestId, Review, ReviewVerdict, Said};
 
 /// Oldest first.
-pub struct History(pub Vec<Entry>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History(pub Vec<Run>);
+
+/// A rejection, or a request for changes, that stands against a snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Objection {
+    /// `rejected` or `changes_requested`.
+    pub code: GateCode,
+    pub reviewer: String,
+    /// The request that was reviewed.
+    pub request: RequestId,
+    pub summary: String,
+}
+
+impl std::fmt::Display for Objection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let verb = if self.code == GateCode::Rejected { "rejected" } else { "asked for changes to" };
+        write!(f, "{} {verb} {:.12}: {}", self.reviewer, self.request, self.summary)
+    }
+}
 
 impl History {
-    pub fn entry(&self, id: RequestId) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.record.request.id == id)
+    pub fn run(&self, id: RequestId) -> Option<&Run> {
+        self.0.iter().find(|run| run.id == id)
     }
 
-    /// Forgets remarks, such as those that a requester made on their own work.
-    pub fn disregard(&mut self, is_void: impl Fn(&Record, &Remark) -> bool) {
-        for Entry { record, remarks } in &mut self.0 {
-            remarks.retain(|remark| !is_void(record, remark));
-        }
+    pub fn on(&self, snapshot: Digest) -> impl DoubleEndedIterator<Item = &Run> {
+        self.0.iter().filter(move |run| run.snapshot == snapshot)
     }
 
-    pub fn remarks(&self) -> impl Iterator<Item = (&Entry, &Remark)> {
-        self.0.iter().flat_map(|entry| entry.remarks.iter().map(move |remark| (entry, remark)))
-    }
-
-    /// The bases that a snapshot's evidence may rest on. A merged change is its own base, and keeps those on which
-    /// a gate opened for it, unless the caller chose them.
-    pub fn bases_of(&self, snapshot: Digest, base: Digest, policy: Digest) -> Vec<Digest> {
-        let before_the_merge = self.remarks().filter_map(|(entry, remark)| match remark.said {
-            Said::GateOpened { base: earlier, base_given: false, policy: used }
-                if snapshot == base && entry.record.request.snapshot.id == snapshot && used == policy =>
-            {
-                Some(earlier)
-            }
-            _ => None,
-        });
-        before_the_merge.chain([base]).collect()
+    pub fn remarks(&self) -> impl Iterator<Item = (&Run, &Remark)> {
+        self.0.iter().flat_map(|run| run.remarks.iter().map(move |remark| (run, remark)))
     }
 
     /// The reviews that have not been withdrawn, overruled or replaced.
-    pub fn standing_reviews(&self) -> impl Iterator<Item = (&Entry, &Remark, &Review)> {
-        let reviews = self.remarks().filter_map(|(entry, remark)| Some((entry, remark, remark.review()?)));
+    pub fn standing_reviews(&self) -> impl Iterator<Item = (&Run, &Remark, &Review)> {
+        let reviews = self.remarks().filter_map(|(run, remark)| Some((run, remark, remark.review()?)));
         reviews.filter(|&review| !self.remarks().any(|later| sets_aside(later, review)))
+    }
+
+    /// A request for changes binds the reviewed bytes. A rejection binds the whole change.
+    pub fn objections(&self, snapshot: Digest) -> Vec<Objection> {
+        let is_same_change = |run: &Run| run.is_carried || self.on(snapshot).any(|own| own.shares_task_with(run));
+        let objections = self.standing_reviews().filter_map(|(run, remark, review)| {
+            let code = match review.verdict {
+                ReviewVerdict::Reject if run.snapshot == snapshot || is_same_change(run) => GateCode::Rejected,
+                ReviewVerdict::RequestChanges if run.snapshot == snapshot => GateCode::ChangesRequested,
+                ReviewVerdict::Reject | ReviewVerdict::RequestChanges | ReviewVerdict::Approve => return None,
+            };
+            let summary = shortened(&review.summary, 300);
+            Some(Objection { code, reviewer: remark.by.name.clone(), request: run.id, summary })
+        });
+        objections.collect()
     }
 }
 
-fn sets_aside((later_entry, later): (&Entry, &Remark), (entry, remark, review): (&Entry, &Remark, &Review)) -> bool {
-    let (reviewed, other) = (&entry.record.request, &later_entry.record.request);
-    let (is_own, has_same_bytes) = (later.by.name == remark.by.name, other.snapshot.id == reviewed.snapshot.id);
+fn sets_aside((later_run, later): (&Run, &Remark), (run, remark, review): (&Run, &Remark, &Review)) -> bool {
+    let is_own = later.by.name == remark.by.name;
+    let has_same_bytes = later_run.snapshot == run.snapshot;
     match &later.said {
         _ if later.at <= remark.at => false,
         Said::Withdrawal { .. } => is_own && later.request == remark.request,
         Said::Acceptance { overrules, .. } => {
-            let tasks = reviewed.judging.task.as_ref().zip(other.judging.task.as_ref());
-            let has_same_task = tasks.is_some_and(|(a, b)| a.name == b.name);
-            *overrules && review.verdict != ReviewVerdict::Approve && (has_same_task || has_same_bytes)
+            let is_same_change = has_same_bytes || run.shares_task_with(later_run) || run.is_carried;
+            *overrules && review.verdict != ReviewVerdict::Approve && is_same_change
         }
         Said::Review { review: newer } => {
             let covers_it = match &review.scope {
@@ -72,6 +86,6 @@ fn sets_aside((later_entry, later): (&Entry, &Remark), (entry, remark, review): 
             };
             is_own && has_same_bytes && covers_it && can_be_replaced
         }
-        _ => false,
+        Said::Expectation { .. } | Said::Extension { .. } | Said::Challenge { .. } | Said::GateOpened { .. } => false,
     }
 }

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, History};
+use super::{History, Run};
 use crate::model::{
-    BlockingFinding, Check, CheckResult, Outcome, Record, Remark, RequestId, ReviewVerdict, Said, TestFailure,
-    named_enum,
+    BlockingFinding, Check, CheckResult, Outcome, Remark, RequestId, ReviewVerdict, Said, TestFailure, named_enum,
 };
 
 named_enum! {
@@ -29,23 +28,23 @@ pub struct MatchedFinding {
 }
 
 /// The findings made on this request and on earlier ones, and this request's failures that none of them mentions.
-pub fn match_findings(record: &Record, history: &History) -> (Vec<MatchedFinding>, Vec<String>) {
-    let end = history.0.iter().position(|entry| entry.record.request.id == record.request.id).map_or(0, |at| at + 1);
+pub fn match_findings(run: &Run, history: &History) -> (Vec<MatchedFinding>, Vec<String>) {
+    let end = history.0.iter().position(|attempt| attempt.id == run.id).map_or(0, |at| at + 1);
     let (attempts, mut matched) = (&history.0[..end], Vec::<MatchedFinding>::new());
-    for (at, entry) in attempts.iter().enumerate() {
+    for (at, attempt) in attempts.iter().enumerate() {
         let is_withdrawn = |remark: &Remark| {
-            entry.remarks.iter().any(|later| {
+            attempt.remarks.iter().any(|later| {
                 matches!(later.said, Said::Withdrawal { .. }) && later.by == remark.by && later.at > remark.at
             })
         };
-        for remark in entry.remarks.iter().filter(|remark| !is_withdrawn(remark)) {
+        for remark in attempt.remarks.iter().filter(|remark| !is_withdrawn(remark)) {
             for finding in remark.review().into_iter().flat_map(|review| &review.blocking_findings) {
                 if !matched.iter().any(|known| known.finding == *finding) {
                     matched.push(MatchedFinding {
                         finding: finding.clone(),
                         reviewer: remark.by.name.clone(),
                         request: remark.request,
-                        confirmed_by: confirming(finding, record),
+                        confirmed_by: confirming(finding, run),
                         status: status_after(finding, remark, &attempts[at..]),
                     });
                 }
@@ -54,23 +53,26 @@ pub fn match_findings(record: &Record, history: &History) -> (Vec<MatchedFinding
     }
     let is_mentioned = |name: &String| matched.iter().any(|finding| finding.confirmed_by.contains(name));
     let unmentioned =
-        failures(record).into_iter().map(|failure| failure.name).filter(|name| !is_mentioned(name)).collect();
+        failures(run).into_iter().map(|failure| failure.name).filter(|name| !is_mentioned(name)).collect();
     (matched, unmentioned)
 }
 
 /// A finding is resolved only on positive evidence: its reviewer approves a later attempt, or the failure that
 /// confirmed it has gone from a run of no fewer tests.
-fn status_after(finding: &BlockingFinding, made: &Remark, attempts: &[Entry]) -> FindingStatus {
-    let (mut status, mut confirmed_in) = (FindingStatus::Open, None::<&Record>);
-    for Entry { record, remarks } in attempts {
+fn status_after(finding: &BlockingFinding, made: &Remark, attempts: &[Run]) -> FindingStatus {
+    let (mut status, mut confirmed_in) = (FindingStatus::Open, None::<&Run>);
+    for run in attempts {
         let later_reviews = || {
-            remarks.iter().filter(|remark| remark.at > made.at).filter_map(|remark| Some((remark, remark.review()?)))
+            run.remarks
+                .iter()
+                .filter(|remark| remark.at > made.at)
+                .filter_map(|remark| Some((remark, remark.review()?)))
         };
-        let is_confirmed = !confirming(finding, record).is_empty();
+        let is_confirmed = !confirming(finding, run).is_empty();
         if is_confirmed || later_reviews().any(|(_, review)| review.blocking_findings.contains(finding)) {
-            confirmed_in = is_confirmed.then_some(record).or(confirmed_in);
+            confirmed_in = is_confirmed.then_some(run).or(confirmed_in);
             status = if status == FindingStatus::Open { status } else { FindingStatus::BrokenAgain };
-        } else if confirmed_in.is_some_and(|earlier| repeats_in_full(record, earlier))
+        } else if confirmed_in.is_some_and(|earlier| repeats_in_full(run, earlier))
             || later_reviews().any(|(remark, review)| remark.by == made.by && review.verdict == ReviewVerdict::Approve)
         {
             status = FindingStatus::Resolved;
@@ -80,9 +82,9 @@ fn status_after(finding: &BlockingFinding, made: &Remark, attempts: &[Entry]) ->
 }
 
 /// Whether each command that failed earlier has run to its end again, with at least as many tests.
-fn repeats_in_full(record: &Record, earlier: &Record) -> bool {
+fn repeats_in_full(run: &Run, earlier: &Run) -> bool {
     earlier.checks().filter(|(.., result)| result.outcome == Outcome::Failed).all(|(_, failed, before)| {
-        record.checks().any(|(_, check, result)| {
+        run.checks().any(|(_, check, result)| {
             let ran = |result: &CheckResult| result.tests.as_ref().map_or(0, |tests| tests.ran());
             check.command == failed.command
                 && (result.is_passing() || result.outcome == Outcome::Failed)
@@ -92,7 +94,7 @@ fn repeats_in_full(record: &Record, earlier: &Record) -> bool {
 }
 
 /// The failed tests. A failed check that names none stands for itself.
-fn failures(record: &Record) -> Vec<TestFailure> {
+fn failures(run: &Run) -> Vec<TestFailure> {
     let of_check = |(_, check, result): (_, &Check, &CheckResult)| match result
         .tests
         .as_ref()
@@ -102,10 +104,10 @@ fn failures(record: &Record) -> Vec<TestFailure> {
         None if result.outcome == Outcome::Failed => vec![TestFailure { name: check.label(), message: None }],
         None => Vec::new(),
     };
-    record.checks().flat_map(of_check).collect()
+    run.checks().flat_map(of_check).collect()
 }
 
-fn confirming(finding: &BlockingFinding, record: &Record) -> Vec<String> {
+fn confirming(finding: &BlockingFinding, run: &Run) -> Vec<String> {
     let is_named = |failure: &TestFailure| {
         // Reports write a test's file as a module, and pytest's node ids with dots.
         let as_module = |name: &str| name.replace(".py::", ".").replace("::", ".").replace('/', ".");
@@ -122,7 +124,7 @@ fn confirming(finding: &BlockingFinding, record: &Record) -> Vec<String> {
         };
         finding.tests.iter().any(names_test) || finding.files.iter().any(names_file)
     };
-    failures(record).into_iter().filter(is_named).map(|failure| failure.name).collect()
+    failures(run).into_iter().filter(is_named).map(|failure| failure.name).collect()
 }
 
 /// `test_a` is not in `test_ab`.

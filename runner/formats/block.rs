@@ -25,9 +25,10 @@ pub fn block(report: &Report) -> String {
         unfinished.map(|check| format!("{} {} `{}`", check.index, check.outcome, shortened(label(check), 60))),
     );
     let blocker = report.blocker.as_ref().or_else(|| report.checks.iter().find_map(|check| check.blocker.as_ref()));
-    let findings = |effect| {
-        text::some_of(report.findings.iter().filter(|finding| finding.effect == effect).map(|finding| finding.code))
-    };
+    let lowering =
+        report.findings.iter().filter(|finding| finding.effect == Effect::Lowers).map(|finding| finding.code);
+    let warnings =
+        report.findings.iter().filter(|finding| finding.effect == Effect::Warns).map(|finding| finding.code.name());
     let matched = account.review_findings.iter().map(|matched| {
         let confirmed = if matched.confirmed_by.is_empty() { "not confirmed" } else { "confirmed" };
         format!("{} ({}, {confirmed})", shortened(&matched.finding.summary, 80), matched.status)
@@ -50,8 +51,8 @@ pub fn block(report: &Report) -> String {
                 .map(|blocker| format!("{}: {} {}", blocker.code, blocker.message, blocker.remedy))
                 .unwrap_or_default(),
         ),
-        ("lowered by", findings(Effect::Lowers)),
-        ("warnings", findings(Effect::Warns)),
+        ("lowered by", text::some_of(lowering)),
+        ("warnings", text::some_of(account.objections.iter().map(|objection| objection.code.name()).chain(warnings))),
         ("on the base", text::some_of(on_base)),
         ("criteria", text::some_of(sorted_criteria(report))),
         ("findings matched", text::some_of(matched)),

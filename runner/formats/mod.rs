@@ -4,12 +4,15 @@ mod block;
 mod junit;
 mod markdown;
 
+use std::collections::BTreeSet;
+
 pub use block::block;
 pub use junit::junit;
 pub use markdown::markdown;
 
 use crate::model::plain::plain_line;
 use crate::model::{Notice, Remark, Said, State, Verdict, text};
+use crate::service::judging::Objection;
 use crate::service::{CheckReport, Report};
 
 /// `1 failed, 2 succeeded`.
@@ -22,6 +25,12 @@ pub fn tally(report: &Report) -> String {
 /// The verdict, or the state until there is one.
 pub fn verdict_or_state(verdict: Option<Verdict>, state: State) -> &'static str {
     verdict.map_or(state.name(), Verdict::name)
+}
+
+/// The verdict or the state, and beside it the kinds of objection that stand: `pass, rejected`.
+pub fn standing(verdict: Option<Verdict>, state: State, objections: &[Objection]) -> String {
+    let codes: BTreeSet<_> = objections.iter().map(|objection| objection.code.name()).collect();
+    [verdict_or_state(verdict, state)].into_iter().chain(codes).collect::<Vec<_>>().join(", ")
 }
 
 /// A line of a diff, which keeps its tabs.

@@ -17,6 +17,8 @@ pub struct Judging {
     pub asked: Asked,
     /// Known for a request that names a task, or that a client sent to a server.
     pub repository: Option<Repository>,
+    /// The image that the server gave to requests which name none.
+    pub usual_image: Option<String>,
 }
 
 /// Tells repositories apart, so that their tasks do not mix. It holds digests, since a URL may hold a password.

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request, SetupStep};
+use super::{
+    AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request, SetupStep, Snapshot,
+};
 
 /// What a policy's setting has a say in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,6 +162,13 @@ fn step_identity(step: &SetupStep) -> Value {
     json!([kind, name, command, cwd, inputs, inputs_digest, stubs, outputs, network])
 }
 
+impl Snapshot {
+    /// Whether the dates of its files may decide what a check does.
+    pub fn is_built_by_date(&self) -> bool {
+        self.manifests.iter().any(|name| ["Makefile", "makefile", "GNUmakefile"].contains(&name.as_str()))
+    }
+}
+
 impl Check {
     /// What a criterion's digest covers of it. `needs` is left empty, since numbers shift when a check is added.
     pub fn definition(&self) -> Value {
@@ -192,6 +201,9 @@ impl Request {
             "requester": [self.requester.name, self.requester.unauthenticated],
             "agent": self.agent,
             "snapshot": self.snapshot.id,
+            "repository": self.snapshot.is_git,
+            // Committing a change regroups its edits, which is no reason to run a check again unless make sees them.
+            "dates": self.snapshot.is_built_by_date().then_some(&self.snapshot.edits),
             "environment": self.environment.key(),
             "policy": self.policy.key(self.environment.backend),
             "result_settings": select(&self.policy.settings, |bearing| bearing == Bearing::Result),

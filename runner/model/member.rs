@@ -46,8 +46,9 @@ named_enum! {
     Action {
         /// One's own events, and the public key.
         Look = "look",
-        /// Upload, make requests, and ask the gate.
+        /// Upload, and make requests.
         Ask = "ask",
+        Gate = "ask the gate about",
         /// Everything stored about the team's requests.
         Read = "read",
         /// One request's result.
@@ -82,11 +83,11 @@ impl Member {
         let is_addressed = request.is_none_or(|request| request.agent.as_ref() == Some(&self.name));
         self.roles.iter().any(|role| match (role, action) {
             (Role::Admin, _) | (_, Action::Look) => true,
-            (Role::Auditor, _) => matches!(action, Action::Read | Action::ReadResult),
+            (Role::Auditor, _) => matches!(action, Action::Read | Action::ReadResult | Action::Gate),
             (_, Action::ReadResult | Action::RunOneCheck) if is_addressed => true,
             (Role::Specialist, _) => false,
             (_, Action::Read | Action::ReadResult) => true,
-            (Role::Requester, Action::Ask) => true,
+            (Role::Requester, Action::Ask | Action::Gate) => true,
             (Role::Requester, Action::Run | Action::RunOneCheck | Action::Cancel | Action::Challenge) => is_own,
             (Role::Reviewer, Action::Review | Action::RunOneCheck | Action::Challenge) => true,
             (Role::Approver, Action::Permit | Action::Cancel) => true,

@@ -97,6 +97,15 @@ pub struct Attempt {
     pub request: RequestId,
     pub check: usize,
     pub outcome: Outcome,
+    /// The findings that lowered it, but for `passes_on_base`, which is no fault of the start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lowered_by: Vec<FindingCode>,
+}
+
+impl Attempt {
+    pub fn is_unsuccessful(&self) -> bool {
+        self.outcome.is_unsuccessful() || !self.lowered_by.is_empty()
+    }
 }
 
 impl CheckResult {

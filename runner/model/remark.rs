@@ -48,6 +48,9 @@ pub enum Said {
         base: Digest,
         base_given: bool,
         policy: Digest,
+        /// The policy's `gate.trusted_ref`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        trusted_ref: Option<String>,
     },
 }
 

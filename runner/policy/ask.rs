@@ -5,7 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use serde::{Deserialize, Serialize};
 
 use super::{CriterionDraft, Project};
-use crate::model::{BackendKind, CheckDraft, Cpus, Requirement, Size, Span, WorkspaceMode};
+use crate::model::{BackendKind, CheckDraft, Cpus, Repository, Requirement, Size, Span, WorkspaceMode};
 
 const DEFAULT_IMAGE: &str = "proctor/base";
 
@@ -45,9 +45,16 @@ pub struct Ask {
     pub criteria: Vec<CriterionDraft>,
     pub spec: Option<String>,
     pub task: Option<String>,
+    /// A client's word for where the snapshot comes from. It keeps apart the tasks of different repositories.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<Repository>,
 }
 
 impl Ask {
+    pub fn image(&self, project: &Project) -> Option<String> {
+        self.backend_and_image(project).1
+    }
+
     pub(super) fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
         // `--backend native` alone asks for the host, whatever image the project suggests.
         let suggested = project.environment.image.clone().filter(|_| self.backend != Some(BackendKind::Native));

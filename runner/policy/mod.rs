@@ -35,12 +35,22 @@ pub struct Policy {
     pub settings: Settings,
 }
 
+impl Default for Policy {
+    fn default() -> Self {
+        Self { name: "default".to_owned(), file: None, settings: Settings::default() }
+    }
+}
+
 impl Policy {
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        BUILT_IN.iter().filter_map(|(name, text)| Self::parse(name, None, text.as_bytes()).ok())
+    }
+
     /// A built-in policy by name, or else a file relative to `folder`.
     pub fn load(choice: Option<&Path>, folder: &Path) -> Result<Self> {
         let choice = choice.unwrap_or(Path::new("default"));
         match BUILT_IN.iter().find(|(name, _)| choice == Path::new(name)) {
-            Some(("default", _)) => Ok(Self { name: "default".to_owned(), file: None, settings: Settings::default() }),
+            Some(("default", _)) => Ok(Self::default()),
             Some((name, text)) => Self::parse(name, None, text.as_bytes()),
             None => Self::read(folder.join(choice), choice),
         }

@@ -17,6 +17,7 @@ pub const RECEIPT: &str = "receipt.json";
 pub const SUBJECT: &str = "subject";
 pub const TREES: &str = "trees";
 pub const POLICY: &str = "policy.json";
+pub const HISTORY: &str = "history.json";
 pub const PROOF: &str = "proof.json";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const SOURCE: &str = "source.tar.gz";
@@ -39,9 +40,9 @@ pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
         let entries = fs::read_dir(folder.join(name)).into_iter().flatten().flatten();
         entries.map(move |entry| format!("{name}/{}", entry.file_name().display()))
     };
-    let source = folder.join(SOURCE).symlink_metadata().is_ok().then(|| SOURCE.to_owned());
+    let optional = [SOURCE, HISTORY].into_iter().filter(|name| folder.join(name).symlink_metadata().is_ok());
     // File managers leave hidden files about.
-    inside("logs").chain(inside("remarks")).chain(source).filter(|name| !name.contains("/."))
+    inside("logs").chain(inside("remarks")).chain(optional.map(str::to_owned)).filter(|name| !name.contains("/."))
 }
 
 pub fn digest_of(mut source: impl Read) -> io::Result<Digest> {

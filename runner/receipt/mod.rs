@@ -6,6 +6,7 @@ mod envelope;
 mod key;
 mod keyring;
 pub mod ledger;
+mod run;
 mod statement;
 mod test_result;
 mod verification;

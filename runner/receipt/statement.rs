@@ -95,6 +95,7 @@ impl Statement {
                 "digest": environment.digest(),
                 "key": environment.key(),
                 "asked": request.judging.asked,
+                "usual_image": request.judging.usual_image,
                 "identity": if environment.image.is_some() { "pinned" } else { "fingerprinted" },
                 "admitted": environment,
             },

@@ -8,6 +8,7 @@ use crate::model::{Digest, Record, Remark, RequestId, Result};
 
 const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 const TASK: &str = "request ->> '$.judging.task.name'";
+const MAX_ATTEMPTS_SEARCHED: u32 = 200;
 
 /// A request, and its place in the order of admission.
 pub type Placed = (i64, RequestId);
@@ -57,13 +58,25 @@ impl Transaction<'_> {
         self.placed("snapshot = ? ORDER BY position", &snapshot.to_string())
     }
 
-    pub fn first_request_on(&self, snapshot: Digest) -> Result<Option<Record>> {
-        let first = self.placed("snapshot = ? ORDER BY position LIMIT 1", &snapshot.to_string())?;
-        first.first().map(|(_, id)| self.record(*id)).transpose()
+    /// Those that a review rejected, whether or not it still stands.
+    pub fn rejected_requests_by(&self, requester: &str) -> Result<Vec<Placed>> {
+        let is_rejected = "SELECT 1 FROM remarks
+            WHERE remarks.request = requests.position AND remark ->> '$.review.verdict' = 'reject'";
+        self.placed(&format!("requester = ? AND EXISTS ({is_rejected})"), requester)
     }
 
     pub fn remarked_requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
         self.placed("position IN (SELECT request FROM remarks WHERE snapshot = ?)", &snapshot.to_string())
+    }
+
+    /// Whether anyone has remarked on the snapshot, or reviewed an attempt at the task.
+    pub fn has_reviews_near(&self, snapshot: Digest, task: Option<&str>) -> Result<bool> {
+        let mut query = self.0.prepare_cached(&format!(
+            "SELECT EXISTS (SELECT 1 FROM remarks WHERE snapshot = ?1) OR EXISTS (
+                 SELECT 1 FROM remarks WHERE remark ->> '$.kind' = 'review'
+                 AND request IN (SELECT position FROM requests WHERE {TASK} = ?2))"
+        ))?;
+        Ok(query.query_row(params![snapshot.to_string(), task], |row| row.get(0))?)
     }
 
     /// Oldest first.
@@ -71,11 +84,13 @@ impl Transaction<'_> {
         self.placed(&format!("{TASK} = ? ORDER BY position"), name)
     }
 
-    /// The latest request that this requester made under any task.
-    pub fn latest_attempt_by(&self, requester: &str) -> Result<Option<Record>> {
-        let condition =
-            format!("request ->> '$.requester.name' = ? AND {TASK} IS NOT NULL ORDER BY position DESC LIMIT 1");
-        self.placed(&condition, requester)?.first().map(|(_, id)| self.record(*id)).transpose()
+    /// The latest request that this requester made under any task, of those that `accept` takes.
+    pub fn latest_attempt_by(&self, requester: &str, accept: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
+        let condition = format!(
+            "request ->> '$.requester.name' = ? AND {TASK} IS NOT NULL ORDER BY position DESC LIMIT {MAX_ATTEMPTS_SEARCHED}"
+        );
+        let mut records = self.placed(&condition, requester)?.into_iter().map(|(_, id)| self.record(id));
+        records.find(|record| record.as_ref().map_or(true, &accept)).transpose()
     }
 
     pub fn approved_requests_with(&self, first_criterion: Digest) -> Result<Vec<Record>> {

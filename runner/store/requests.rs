@@ -136,7 +136,9 @@ impl Transaction<'_> {
     /// The starts with this key by requests other than `id`.
     pub fn attempts(&self, id: RequestId, key: Digest) -> Result<Attempts> {
         let others = format!("attempt_key = ?2 AND checks.request != {POSITION}");
-        let unsuccessful = "outcome NOT IN ('succeeded', 'running')";
+        let lowered_by = "(SELECT json_group_array(value ->> 'code') FROM json_each(result, '$.findings')
+            WHERE value ->> 'effect' = 'lowers' AND value ->> 'code' != 'passes_on_base')";
+        let unsuccessful = format!("(outcome NOT IN ('succeeded', 'running') OR {lowered_by} != '[]')");
         let mut counts = self.0.prepare_cached(&format!(
             "SELECT count(*), count(*) FILTER (WHERE {unsuccessful}) FROM checks WHERE {others}"
         ))?;
@@ -146,8 +148,9 @@ impl Transaction<'_> {
             Attempts { count: count.into(), unsuccessful: unsuccessful_count.into(), listed: Vec::new() };
         if count > 0 {
             let mut listed = self.0.prepare_cached(&format!(
-                "SELECT id, number, outcome FROM (
-                     SELECT request, number, outcome FROM checks WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
+                "SELECT id, number, outcome, lowered_by FROM (
+                     SELECT request, number, outcome, {lowered_by} AS lowered_by FROM checks
+                     WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
                  ) AS chosen JOIN requests ON position = chosen.request ORDER BY position, number"
             ))?;
             let rows = listed.query_and_then(params![id.to_string(), key.0, ATTEMPTS_LISTED], |row| {
@@ -155,6 +158,7 @@ impl Transaction<'_> {
                     request: parsed(row, 0)?,
                     check: row.get::<_, u32>(1)? as usize,
                     outcome: parsed(row, 2)?,
+                    lowered_by: from_json(&row.get::<_, String>(3)?)?,
                 })
             })?;
             attempts.listed = rows.collect::<Result<_>>()?;

@@ -1,12 +1,15 @@
 //! What all pages share.
 
+use std::collections::BTreeSet;
+
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse as _, Response};
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
 use crate::model::plain::plain_line;
-use crate::model::{Member, Problem};
+use crate::model::{Member, Problem, Verdict};
+use crate::service::judging::Objection;
 
 pub fn page(title: &str, member: Option<&Member>, content: Markup) -> Html<String> {
     let markup = html! {
@@ -49,11 +52,20 @@ pub fn problem(member: Option<&Member>, (status, problem): (StatusCode, Problem)
         .into_response()
 }
 
+/// A verdict with the objections that stand beside it. A pass that is objected to is not green.
+pub fn standing(word: &str, objections: &[Objection]) -> Markup {
+    let codes: BTreeSet<_> = objections.iter().map(|objection| objection.code.name()).collect();
+    html! {
+        @if word == Verdict::Pass.name() && !codes.is_empty() { span.badge.quiet { (word) } } @else { (badge(word)) }
+        @for code in codes { " " (badge(code)) }
+    }
+}
+
 /// A verdict, outcome or status. The word carries the meaning, and the colour only repeats it.
 pub fn badge(word: &str) -> Markup {
     let tone = match word {
         "pass" | "succeeded" | "verified" | "resolved" => "good",
-        "fail" | "failed" | "invalid" | "broken_again" | "lowers" => "bad",
+        "fail" | "failed" | "invalid" | "broken_again" | "lowers" | "rejected" | "changes_requested" => "bad",
         "pending" | "running" | "not_run" | "skipped" => "quiet",
         _ => "warning",
     };

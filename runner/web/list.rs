@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
 use super::Visit;
-use super::layout::{self, badge, code, time};
+use super::layout::{self, code, standing, time};
 use crate::formats::verdict_or_state;
 use crate::model::plain::shortened;
 use crate::model::{Action, Error, InputCode, Result};
@@ -62,7 +62,7 @@ pub fn row(request: &Listed, home: &str) -> Markup {
     let labels: Vec<_> = request.checks.iter().map(|check| check.name.as_deref().unwrap_or(&check.command)).collect();
     html! {
         li { a href={ (home) "/requests/" (request.id) } {
-            (badge(verdict_or_state(request.verdict, request.state)))
+            (standing(verdict_or_state(request.verdict, request.state), &request.objections))
             span.what { (code(shortened(&labels.join(", "), 100))) }
             span.faint.who {
                 (request.requester.name) " · "

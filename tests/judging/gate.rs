@@ -60,7 +60,7 @@ fn the_checks_come_from_the_base(world: &World) {
     project(world);
     world.sh("echo broken > src/a.txt && sed -i 's/sh check.sh/cat top.txt/' proctor.toml");
     world.commit();
-    let id = world.run(&[]).passes().id();
+    let id = world.run(&["--base", "origin/main"]).passes().id();
     gate_is(world, &[], &["no_evidence", "protected_path_changed"]);
     world.proctor(&["accept", &id, "--reason", "Trust me."]).exits(0);
     gate_is(world, &[], &["no_evidence"]);

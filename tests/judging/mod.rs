@@ -3,9 +3,14 @@
 mod base;
 mod counts;
 mod criteria;
+mod evidence;
 mod example;
 mod gate;
+mod hosted;
+mod objections;
 mod reviews;
+mod verify;
+mod waivers;
 
 use serde_json::{Value, json};
 
@@ -20,6 +25,11 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, criteria::TESTS),
     (Target::ANY, reviews::TESTS),
     (Target::ANY, gate::TESTS),
+    (Target::ANY, evidence::TESTS),
+    (Target::ANY, waivers::TESTS),
+    (Target::ANY, objections::TESTS),
+    (Target::ANY, verify::TESTS),
+    (Target::ANY, hosted::TESTS),
     (&[Target::Host], example::TESTS),
 ];
 
@@ -79,9 +89,21 @@ fn submit(world: &World, name: &str, id: &str, review: &Value) -> Ran {
 /// Asserts the gate's reasons. With none, it must be open.
 #[track_caller]
 pub fn gate_is(world: &World, arguments: &[&str], reasons: &[&str]) -> Ran {
-    let ran = world.proctor(&[&["gate"], arguments].concat());
+    has_reasons(world.proctor(&[&["gate"], arguments].concat()), reasons)
+}
+
+#[track_caller]
+fn has_reasons(ran: Ran, reasons: &[&str]) -> Ran {
     let found: Vec<_> =
         ran.json["reasons"].as_array().into_iter().flatten().map(|reason| reason["code"].as_str().unwrap()).collect();
     assert_eq!(found, reasons, "{ran}");
     ran.has("/open", reasons.is_empty()).exits(i32::from(!reasons.is_empty()))
+}
+
+/// Runs the first `proctor …` command in the remedy of the gate's first reason, as it is printed.
+#[track_caller]
+fn follow_remedy(world: &World, gate: &Ran) -> Ran {
+    let remedy = gate.text("/reasons/0/remedy");
+    let command = remedy.split('`').find_map(|part| part.strip_prefix("proctor ")).unwrap();
+    world.proctor(&command.split(' ').collect::<Vec<_>>())
 }

@@ -107,6 +107,7 @@ impl AskOptions {
         let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
         checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(Command::Argv(self.argv.clone()))));
         Ok(Ask {
+            repository: None,
             checks,
             only: self.only.clone(),
             backend: self.backend,

@@ -6,7 +6,7 @@ use anyhow::Context as _;
 
 use super::args::{ListFormat, ListOptions};
 use crate::cli::console::{Console, Style, Tone, field, joined, safe_json};
-use crate::formats::verdict_or_state;
+use crate::formats::standing;
 use crate::model::plain::{plain_line, shortened};
 use crate::model::{Error, InputCode, Result};
 use crate::service::audit::{ListQuery, Listed, Listing};
@@ -55,8 +55,9 @@ fn table(listing: &Listing, style: Style) -> String {
     let heading =
         format!("{:12}  {:20}  {:12}  {:17}  {:12}  checks", "request", "created", "by", "result", "snapshot");
     let rows = listing.requests.iter().map(|request| {
-        let result = verdict_or_state(request.verdict, request.state);
-        let result = style.paint(format!("{result:17}"), Tone::of_verdict(request.verdict));
+        let result = standing(request.verdict, request.state, &request.objections);
+        let tone = if request.objections.is_empty() { Tone::of_verdict(request.verdict) } else { Tone::Bad };
+        let result = style.paint(format!("{result:17}"), tone);
         let commands = request.checks.iter().map(|check| plain_line(&check.command)).collect::<Vec<_>>().join(", ");
         format!(
             "{:.12}  {:.0}  {:12}  {result}  {:.12}  {}",

@@ -55,10 +55,25 @@ pub fn verification(verification: &Verification, style: Style) -> String {
             check.outcome, check.index, check.command
         )));
     }
+    if verification.reasons.is_empty() {
+        lines.extend(verification.objections.iter().map(|objection| field("objection", plain_line(objection), style)));
+    }
+    for reason in &verification.reasons {
+        lines.push(field("against", format!("{}: {}", reason.code, plain_line(&reason.message)), style));
+    }
+    let against = text::some_of(
+        verification
+            .objections
+            .iter()
+            .map(|objection| objection.code)
+            .chain(verification.reasons.iter().map(|reason| reason.code))
+            .collect::<std::collections::BTreeSet<_>>(),
+    );
+    let against = if against.is_empty() { against } else { format!(", but {against}") };
     let verdict = plain_line(verification.verdict.as_deref().unwrap_or("none"));
     lines.push(match (verification.verified, verification.passing) {
         (true, true) => field("verdict", style.paint("pass, verified", Tone::Good), style),
-        (true, false) => field("verdict", style.paint(format!("{verdict}, verified"), Tone::Bad), style),
+        (true, false) => field("verdict", style.paint(format!("{verdict}, verified{against}"), Tone::Bad), style),
         (false, _) => {
             field("verdict", style.paint(format!("not verified (the receipt claims: {verdict})"), Tone::Bad), style)
         }

@@ -3,6 +3,7 @@
 mod answer;
 mod folder;
 mod inclusion;
+mod rule;
 mod source;
 
 use std::path::Path;
@@ -16,7 +17,9 @@ pub use source::Held;
 use source::Mismatch;
 
 use super::{Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
-use crate::model::{CheckDraft, Digest, Error, InputCode, RepoPath, RequestId, Result, Selection, exit_status, text};
+use crate::evidence::{GateReason, Objection};
+use crate::model::{Digest, Error, InputCode, RepoPath, RequestId, Result, Selection, exit_status};
+use crate::policy::Project;
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -40,6 +43,10 @@ pub struct Verification {
     /// The first paths at which the source is not what was tested.
     pub mismatches: Vec<Mismatch>,
     required_checks: Answer,
+    /// The reviews that stood against these bytes when the bundle was exported.
+    pub objections: Vec<Objection>,
+    /// With required checks, all that a gate would hold against the receipt.
+    pub reasons: Vec<GateReason>,
     pub checks: Vec<CheckThatRan>,
 }
 
@@ -60,7 +67,8 @@ type Measure<'a> = &'a dyn Fn(&Selection) -> Result<Held>;
 pub struct Expectations<'a> {
     pub keys: &'a [PublicKey],
     pub source: Option<Measure<'a>>,
-    pub checks: Option<&'a [CheckDraft]>,
+    /// Says which checks are required.
+    pub checks: Option<&'a Project>,
 }
 
 impl Verification {
@@ -111,6 +119,8 @@ impl Verification {
             source: not_checked(reason),
             mismatches: Vec::new(),
             required_checks: not_checked(reason),
+            objections: Vec::new(),
+            reasons: Vec::new(),
             checks: Vec::new(),
         }
     }
@@ -134,9 +144,9 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     };
     let opened = bytes.and_then(|bytes| {
         let opened = Opened::<Claims>::parse(&bytes, PREDICATE_TYPE);
-        Ok((opened.map_err(|problem| format!("{} {problem}.", file.display()))?, Digest::of(bytes)))
+        Ok((opened.map_err(|problem| format!("{} {problem}.", file.display()))?, bytes))
     });
-    let (opened, receipt) = match opened {
+    let (opened, envelope) = match opened {
         Ok(opened) => opened,
         Err(problem) => {
             return Ok(Verification {
@@ -151,6 +161,9 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         None => (not_checked("Give --source or --rev to tie the receipt to a tree."), Vec::new()),
         Some(held) => source::compare(&held, snapshot, folder),
     };
+    let receipt = Digest::of(&envelope);
+    let ruling = rule::apply(&envelope, claims, folder, expected.checks)?;
+    let is_unopposed = ruling.is_unopposed();
     let checks = claims.checks.iter().map(|check| CheckThatRan {
         index: check.index,
         command: check.command.to_string(),
@@ -168,10 +181,9 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         signer,
         source,
         mismatches,
-        required_checks: expected.checks.map_or_else(
-            || not_checked("Give --checks-from to require checks."),
-            |required| check_required(required, claims),
-        ),
+        required_checks: ruling.required_checks,
+        objections: ruling.objections,
+        reasons: ruling.reasons,
         checks: checks.collect(),
         ..Verification::unanswered("Give the bundle's folder to check this.")
     };
@@ -183,7 +195,7 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         (verification.inclusion, verification.remarks) = inclusion::check(folder, &opened, receipt, keys);
     }
     verification.verified = verification.signature.status == Status::Ok && verification.first_fault().is_none();
-    verification.passing = verification.verified && claims.is_passing();
+    verification.passing = verification.verified && claims.is_passing() && is_unopposed;
     Ok(verification)
 }
 
@@ -204,25 +216,4 @@ fn check_signature(opened: &Opened<Claims>, file: &Path, keys: &[PublicKey]) -> 
             failed(format!("It claims the key {claimed:.12}, which is not one of those given.")),
         ),
     })
-}
-
-fn check_required(required: &[CheckDraft], claims: &Claims) -> Answer {
-    let ran = |draft: &CheckDraft| {
-        let cwd = RepoPath::root().resolve(draft.cwd.as_deref().unwrap_or_default().as_bytes());
-        claims.checks.iter().any(|check| {
-            check.command == draft.command
-                && Some(&check.cwd) == cwd.as_ref()
-                && check.expected_exit == draft.expect_exit.unwrap_or(0)
-        })
-    };
-    let missing: Vec<_> =
-        required.iter().filter(|draft| !ran(draft)).map(|draft| format!("`{}`", draft.command)).collect();
-    match missing.as_slice() {
-        _ if required.is_empty() => failed("The file declares no check."),
-        [] => ok(format!("The receipt covers {}.", text::count(required.len(), "required check"))),
-        _ => failed(format!(
-            "The receipt does not cover {}, with the same folder and expected exit.",
-            text::some_of(missing)
-        )),
-    }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::checkpoints::sign_checkpoint;
 use super::source_tar::write_source;
+use crate::evidence::{History, Run};
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
 use crate::receipt::ledger::Proofs;
@@ -59,6 +60,21 @@ impl Service {
         packed
     }
 
+    /// The request in its place among those that could speak against it: the others on its bytes or at its change
+    /// that went wrong or that anyone remarked on.
+    fn history_to_export(&self, record: &Record) -> Result<History> {
+        let History(runs) = self.history_around(record)?;
+        let snapshot = record.request.snapshot.id;
+        let first = runs.iter().find(|run| run.snapshot == snapshot).map(|run| run.id);
+        let bears_on_it = |run: &Run| {
+            let went_wrong = run.checks().any(|(_, check, result)| !result.is_passing() || check.expected_exit != 0);
+            [Some(record.request.id), first].contains(&Some(run.id))
+                || !run.remarks.is_empty()
+                || run.snapshot == snapshot && (went_wrong || run.task.is_some())
+        };
+        Ok(History(runs.into_iter().filter(bears_on_it).map(Run::for_export).collect()))
+    }
+
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
         let (store, record, current) = (self.store()?, self.find(id)?, self.key()?);
         self.refuse_unless_expected(&record)?;
@@ -96,6 +112,8 @@ impl Service {
             Ok(())
         })?;
         bundle.add(bundle::POLICY, request.policy.settings.to_string());
+        bundle
+            .add(bundle::HISTORY, serde_json::to_vec(&self.history_to_export(&record)?).context("writing a history")?);
         add_logs(&mut bundle, store, &record);
 
         let _pin = store.objects.pin()?;

@@ -60,11 +60,8 @@ impl Service {
             let capture = self.measure(&location, query.source.revision.as_deref(), selection, None)?;
             Ok(Held { capture, root: location.root })
         };
-        let expected = Expectations {
-            keys: &keys,
-            source: query.source.is_given().then_some(&measure),
-            checks: project.as_ref().map(|project| project.checks.as_slice()),
-        };
+        let expected =
+            Expectations { keys: &keys, source: query.source.is_given().then_some(&measure), checks: project.as_ref() };
         receipt::verify(&folder.join(&query.receipt), &expected)
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, IdPrefix, Identity, Outcome, Record, RepoPath, RequestId, Result, State, Verdict};
 use crate::service::Service;
+use crate::service::judging::{Objection, objections_to};
 use crate::store::Filter;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +38,9 @@ pub struct Listed {
     pub policy: String,
     pub receipt: Option<Digest>,
     pub checks: Vec<ListedCheck>,
+    /// The reviews that stand against its bytes, whatever the verdict.
+    #[serde(default)]
+    pub objections: Vec<Objection>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,8 +56,8 @@ pub struct ListedCheck {
     pub attempt: u64,
 }
 
-impl From<Record> for Listed {
-    fn from(record: Record) -> Self {
+impl Listed {
+    fn new(record: Record, objections: Vec<Objection>) -> Self {
         let checks = record.checks().map(|(index, check, result)| ListedCheck {
             index,
             name: check.name.clone(),
@@ -76,6 +80,7 @@ impl From<Record> for Listed {
             commit: record.request.snapshot.commit,
             policy: record.request.policy.name,
             receipt: record.receipt,
+            objections,
         }
     }
 }
@@ -83,16 +88,17 @@ impl From<Record> for Listed {
 impl Service {
     pub fn list(&self, query: &ListQuery) -> Result<Listing> {
         let before = query.before.as_deref().map(IdPrefix::parse).transpose()?;
-        let mut records = self.store()?.read(|transaction| {
+        self.store()?.read(|transaction| {
             let before = before.map(|before| transaction.find_request(&before)).transpose()?;
-            transaction.search(&query.filter, before, query.limit.saturating_add(1))
-        })?;
-        let has_more = records.len() > query.limit as usize;
-        records.truncate(query.limit as usize);
-        Ok(Listing {
-            schema: "proctor.list/1".to_owned(),
-            next: records.last().map(|last| last.request.id).filter(|_| has_more),
-            requests: records.into_iter().map(Listed::from).collect(),
+            let mut records = transaction.search(&query.filter, before, query.limit.saturating_add(1))?;
+            let has_more = records.len() > query.limit as usize;
+            records.truncate(query.limit as usize);
+            let next = records.last().map(|last| last.request.id).filter(|_| has_more);
+            let requests = records.into_iter().map(|record| {
+                let objections = objections_to(transaction, &record)?;
+                Ok(Listed::new(record, objections))
+            });
+            Ok(Listing { schema: "proctor.list/1".to_owned(), next, requests: requests.collect::<Result<_>>()? })
         })
     }
 }

@@ -1,5 +1,7 @@
 //! One call by a member. A front end reaches the team's service only through the checks here.
 
+mod gate;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -22,7 +24,6 @@ use crate::service::deferred::{check_can_run_alone, mismatch_with, source_change
 use crate::service::entering::Stored;
 use crate::service::judging::{Challenged, Gate};
 use crate::service::{Ask, Offer, Repeat, Report, Service};
-use crate::snapshot::Files;
 use crate::store::{EventKind, Queued, Transaction};
 
 const LARGEST_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
@@ -308,14 +309,11 @@ impl Caller {
     }
 
     pub fn gate(&self, ask: &GateAsk) -> Result<Gate> {
-        let service = self.allowed(Action::Ask)?;
-        let (snapshot, secrets) = (self.snapshot(&ask.snapshot)?, service.secrets(&self.policy.settings.credentials)?);
-        let base = service.find_base(&ask.base, None, &self.policy, &secrets)?;
-        service.weigh(
-            (&snapshot, Files::Stored(&service.store()?.objects, snapshot.id)),
-            &base,
-            ask.base_given,
-            &self.policy,
-        )
+        let terms = crate::service::judging::GateTerms { base_given: ask.base_given, trusted: None };
+        self.gate_on_stored(&crate::service::judging::GateQuestion {
+            snapshot: ask.snapshot.clone(),
+            base: ask.base.clone(),
+            terms,
+        })
     }
 }

@@ -2,8 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::{CriterionRow, MatchedFinding, criterion_rows, match_findings};
-use crate::model::{Record, Remark, Result, Task};
+use super::history::history_of;
+use crate::evidence::{
+    CriterionRow, GateCase, GateReason, GateRules, MatchedFinding, Objection, Run, criterion_rows, match_findings,
+    weigh,
+};
+use crate::model::{IdPrefix, Record, Remark, Result, Task};
 use crate::policy::Policy;
 use crate::service::Service;
 
@@ -18,22 +22,38 @@ pub struct Account {
     pub review_findings: Vec<MatchedFinding>,
     /// The failures that none of them mentions.
     pub new_failures: Vec<String>,
+    /// The reviews that stand against these bytes, on this request or another. They close the gate whatever the verdict.
+    #[serde(default)]
+    pub objections: Vec<Objection>,
 }
 
 impl Service {
     pub(in crate::service) fn account(&self, record: &Record) -> Result<Account> {
-        let (judging, history) =
-            (&record.request.judging, self.store()?.read(|transaction| self.history(transaction, record))?);
-        let (review_findings, new_failures) = match_findings(record, &history);
+        let history = self.store()?.read(|transaction| history_of(transaction, record))?;
+        let remarks = history.run(record.request.id).map(|run| run.remarks.clone()).unwrap_or_default();
+        let run = Run::new(record.clone(), remarks);
+        let (review_findings, new_failures) = match_findings(&run, &history);
         let all_need_review =
-            !judging.criteria.is_empty() && Policy::as_admitted(&record.request.policy).settings.gate.review;
+            !run.criteria.is_empty() && Policy::as_admitted(&record.request.policy).settings.gate.review;
         Ok(Account {
-            task: judging.task.clone(),
-            spec: judging.spec.clone(),
-            criteria: criterion_rows(record, &history, all_need_review),
-            remarks: history.entry(record.request.id).map(|entry| entry.remarks.clone()).unwrap_or_default(),
+            criteria: criterion_rows(&run, &history, all_need_review),
+            objections: history.objections(run.snapshot),
+            task: run.task,
+            spec: record.request.judging.spec.clone(),
+            remarks: run.remarks,
             review_findings,
             new_failures,
         })
+    }
+
+    /// What a gate would hold against the request, even if it required just the request's checks.
+    pub fn reservations(&self, id: &IdPrefix) -> Result<Vec<GateReason>> {
+        let record = self.find(id)?;
+        if self.is_held_to_the_base(&record)? {
+            return Ok(Vec::new());
+        }
+        let history = self.history_around(&record)?;
+        let rules = GateRules::of(&Policy::as_admitted(&record.request.policy));
+        Ok(weigh(GateCase::of_run(&Run::new(record, Vec::new()), history, rules)).reasons)
     }
 }

@@ -1,170 +1,141 @@
-//! Whether an exact tree has the evidence that its base and the policy ask for. Nothing is run.
+//! Gathering the facts about an exact tree, for the one rule to weigh. Nothing is run.
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use super::base::{BaseSource, protected_changes};
-use crate::evidence::{GateCase, GateCode, GateEvidence, GateReason, weigh};
-use crate::model::{BlockerCode, Digest, Error, ProtectedChange, RepoPath, Result, Said, Snapshot, exit_status};
-use crate::policy::Policy;
+use super::base::{BaseSource, is_carried, protected_changes};
+use super::gate_query::{Gate, GateBase, GateQuery, GateTerms};
+use crate::evidence::{GateCase, GateRules, Required, Weighed, weigh};
+use crate::model::{BlockerCode, Error, Remark, Result, Said, Snapshot};
+use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
 use crate::service::capture::project_in;
-use crate::service::{Ask, Service, Source};
+use crate::service::{Ask, Service};
 use crate::snapshot::{self, Files, Location};
 
-pub struct GateQuery {
-    /// Left out, the work tree.
-    pub revision: Option<String>,
-    pub base: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Gate {
-    schema: String,
-    pub open: bool,
-    pub snapshot: Digest,
-    pub commit: Option<String>,
-    pub base: Option<GateBase>,
-    pub policy: String,
-    pub evidence: Vec<GateEvidence>,
-    pub protected: Vec<ProtectedChange>,
-    pub reasons: Vec<GateReason>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct GateBase {
-    pub id: Digest,
-    pub commit: Option<String>,
-    /// The caller chose it.
-    pub given: bool,
-}
-
-impl Gate {
-    pub fn exit_status(&self) -> u8 {
-        if self.open { exit_status::PASS } else { exit_status::FAILED }
-    }
-
-    pub(in crate::service) fn without_base(snapshot: &Snapshot, policy: &str, why: String) -> Self {
-        let remedy = "Fetch the remote's default branch, set `gate.trusted_ref` in the policy, or give --base.";
-        Self {
-            reasons: vec![GateReason::new(
-                GateCode::NoBase,
-                format!("There is no base to take the required checks from. {why}"),
-                remedy,
-            )],
-            ..Self::closed(snapshot, policy)
-        }
-    }
-
-    fn closed(snapshot: &Snapshot, policy: &str) -> Self {
-        let (base, evidence, protected, reasons) = Default::default();
-        let (schema, commit, policy) = ("proctor.gate/1".to_owned(), snapshot.commit.clone(), policy.to_owned());
-        Self { schema, open: false, snapshot: snapshot.id, commit, base, policy, evidence, protected, reasons }
-    }
-}
-
-impl GateQuery {
-    pub fn source(&self) -> Source {
-        self.revision.clone().map_or(Source::Tree, Source::Revision)
-    }
-
-    /// The base's name, or why there is none.
-    pub(in crate::service) fn base_in(
-        &self,
-        location: &Location,
-        trusted_ref: Option<&str>,
-    ) -> Result<Result<String, String>> {
-        match &self.base {
-            Some(given) => Ok(Ok(given.clone())),
-            None => snapshot::merge_base(location, self.revision.as_deref().unwrap_or("HEAD"), trusted_ref),
-        }
-    }
+/// A snapshot and its base, as the gate is asked about them.
+pub(in crate::service) struct GatedChange<'a> {
+    pub snapshot: &'a Snapshot,
+    pub files: Files<'a>,
+    pub base: &'a BaseSource,
+    pub terms: &'a GateTerms,
 }
 
 impl Service {
     pub fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
-        let (policy, location) =
-            (Policy::load(policy, &self.surroundings.folder)?, Location::of(&self.surroundings.folder)?);
+        let policy = Policy::load(policy, &self.surroundings.folder)?;
+        let location = Location::of(&self.surroundings.folder)?;
         let secrets = self.secrets(&policy.settings.credentials)?;
         let staged = self.stage(&location, &query.source(), &[], &policy, &secrets)?;
         let snapshot = &staged.capture.snapshot;
-        match query.base_in(&location, policy.settings.gate.trusted_ref.as_deref())? {
-            Ok(base) => {
-                let base = self.find_base(&base, Some(&location), &policy, &secrets)?;
-                self.weigh((snapshot, staged.sources(&policy).files), &base, query.base.is_some(), &policy)
-            }
-            Err(why) => Ok(Gate::without_base(snapshot, &policy.name, why)),
-        }
+        let (base, terms) = match query.resolve(&location, &policy)? {
+            Ok(found) => found,
+            Err(why) => return Ok(Gate::without_base(snapshot, &policy.name, why)),
+        };
+        let base = self.find_base(&base, Some(&location), &policy, &secrets)?;
+        let change = GatedChange { snapshot, files: staged.sources(&policy).files, base: &base, terms: &terms };
+        let gate = self.judge_at_gate(&change, &policy)?;
+        self.record_opening(&gate, &policy)?;
+        Ok(gate)
     }
 
-    pub(in crate::service) fn weigh(
-        &self,
-        change: (&Snapshot, Files),
-        base: &BaseSource,
-        base_given: bool,
-        policy: &Policy,
-    ) -> Result<Gate> {
-        let (snapshot, settings, base_files) = (change.0, &policy.settings, self.files_of(base)?);
-        if base_given && !settings.gate.allow_base {
+    /// Stores nothing.
+    pub(in crate::service) fn judge_at_gate(&self, change: &GatedChange, policy: &Policy) -> Result<Gate> {
+        if change.terms.base_given && !policy.settings.gate.allow_base {
             let message =
                 format!("The policy {} does not let the caller choose the base (`gate.allow_base`).", policy.name);
             return Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --base."));
         }
-        let project = project_in(Sources { files: base_files, limit: settings.limits.config })?;
-        let ask = self.with_defaults(&Ask { only: project.required(), ..Ask::default() }, &project).into_owned();
-        let required =
-            if ask.only.is_empty() { Vec::new() } else { policy.admit_checks(&ask, &project, &RepoPath::root())?.0 };
-        let (_, protected) = protected_changes(base_files, change, &required, policy)?;
-        let (base, digest) = (base.snapshot(), policy.admitted().digest);
-        let history = self.history_for_gate(snapshot.id, base.id, policy)?;
-
-        let has_criteria = history.0.iter().any(|entry| !entry.record.request.judging.criteria.is_empty());
-        let flags = [
-            snapshot
-                .commit
-                .as_ref()
-                .filter(|_| snapshot.origin.is_revision())
-                .map(|commit| format!(" --rev {commit:.12}")),
-            (has_criteria || required.iter().any(|check| check.fails_on_base))
-                .then(|| format!(" --base {:.12}", base.commit.clone().unwrap_or_else(|| base.id.to_string()))),
-        ];
-        let (evidence, reasons) = weigh(&GateCase {
-            snapshot: snapshot.id,
-            bases: &history.bases_of(snapshot.id, base.id, digest),
-            required: &required,
-            asked: &policy.asked(&ask, &project)?,
-            policy: digest,
-            allows_installed: settings.gate.allow_installed,
-            needs_review: settings.gate.review,
-            needs_sign_off: settings.gate.sign_off,
-            needs_challenge: settings.gate.challenge,
-            protected: &protected,
-            history: &history,
-            rerun: &flags.into_iter().flatten().fold("proctor run".to_owned(), |command, flag| command + &flag),
-        });
-        if reasons.is_empty() {
-            self.key()?;
-            self.store()?.write(|transaction| {
-                for entry in evidence.iter().filter_map(|evidence| history.entry(evidence.request)) {
-                    let (id, said) =
-                        (entry.record.request.id, Said::GateOpened { base: base.id, base_given, policy: digest });
-                    transaction.note_gate_evidence(id)?;
-                    if !transaction.remarks(id)?.iter().any(|remark| remark.said == said) {
-                        self.remark(transaction, &entry.record, said)?;
-                    }
-                }
-                Ok(())
-            })?;
-        }
-        let base = Some(GateBase { id: base.id, commit: base.commit.clone(), given: base_given });
+        let case = self.gather(change, policy)?;
+        let protected = case.protected.clone();
+        let Weighed { evidence, reasons } = weigh(case);
+        let base = change.base.snapshot();
         Ok(Gate {
             open: reasons.is_empty(),
-            base,
+            base: Some(GateBase { id: base.id, commit: base.commit.clone(), given: change.terms.base_given }),
             evidence,
             protected,
             reasons,
-            ..Gate::closed(snapshot, &policy.name)
+            ..Gate::closed(change.snapshot, &policy.name)
+        })
+    }
+
+    fn gather(&self, change: &GatedChange, policy: &Policy) -> Result<GateCase> {
+        let &GatedChange { snapshot, files, base, terms } = change;
+        let base_files = self.files_of(base)?;
+        let base = base.snapshot();
+        let required_by =
+            |project: Project| Required::of(&project, policy, &self.with_defaults(&Ask::default(), &project));
+        let of_base =
+            project_in(Sources { files: base_files, limit: policy.settings.limits.config }).and_then(required_by);
+        let checks_of_base = of_base.as_ref().map(|required| required.checks.clone()).unwrap_or_default();
+        let required = match &terms.trusted {
+            Some(tip) => required_by(Project::parse(tip.project.as_bytes(), &format!("{}:{PROJECT_FILE}", tip.name))?)?,
+            None => of_base?,
+        };
+        let (_, protected) = protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
+
+        let mut judged = snapshot.id;
+        let mut history = self.history_on(judged, files, Some(base_files))?;
+        // A commit may have been tested as git stores it, without this checkout's conversions.
+        if history.0.is_empty() && snapshot.commit.is_some() && snapshot.view_id() != snapshot.id {
+            judged = snapshot.view_id();
+            history = self.history_on(judged, files, Some(base_files))?;
+        }
+        let mut dated_later = Vec::new();
+        if snapshot.is_built_by_date() {
+            let differences = snapshot::compare(base_files, files)?.into_iter();
+            let edited = differences.filter(|difference| difference.new.is_some() && !is_carried(difference, snapshot));
+            dated_later.extend(edited.map(|difference| difference.path));
+        }
+
+        let mut rerun = "proctor run".to_owned();
+        if let Some(commit) = snapshot.commit.as_ref().filter(|_| snapshot.origin.is_revision()) {
+            rerun += &format!(" --rev {commit:.12}");
+        }
+        let needs_base = history.0.iter().any(|run| !run.criteria.is_empty())
+            || required.checks.iter().any(|check| check.fails_on_base)
+            || protected.iter().any(|change| change.suspicious)
+            || policy.settings.gate.challenge
+            || !dated_later.is_empty() && !history.0.is_empty();
+        if needs_base {
+            rerun += &format!(" --base {:.12}", base.commit.clone().unwrap_or_else(|| base.id.to_string()));
+        }
+        Ok(GateCase {
+            snapshot: judged,
+            bases: vec![base.id, base.view_id()],
+            required,
+            checks_of_base,
+            rules: GateRules::of(policy),
+            protected,
+            dated_later,
+            history,
+            asker: Some(self.surroundings.user.name.clone()),
+            rerun,
+            moved_on: terms.trusted.as_ref().map(|tip| tip.name.clone()),
+        })
+    }
+
+    /// Signs that the evidence opened a gate, and keeps it longer.
+    pub(in crate::service) fn record_opening(&self, gate: &Gate, policy: &Policy) -> Result<()> {
+        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else { return Ok(()) };
+        let said = Said::GateOpened {
+            base: base.id,
+            base_given: base.given,
+            policy: policy.admitted().digest,
+            trusted_ref: policy.settings.gate.trusted_ref.clone(),
+        };
+        self.key()?;
+        self.store()?.write(|transaction| {
+            for evidence in &gate.evidence {
+                transaction.note_gate_evidence(evidence.request)?;
+                let is_repeated = |remark: &Remark| {
+                    remark.said == said && (remark.by.unauthenticated || remark.by == self.surroundings.user)
+                };
+                if !transaction.remarks(evidence.request)?.iter().any(is_repeated) {
+                    self.remark(transaction, &transaction.record(evidence.request)?, said.clone())?;
+                }
+            }
+            Ok(())
         })
     }
 }

@@ -1,73 +1,145 @@
 //! Gathering the requests and remarks that bear on a change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::evidence::{Entry, History};
-use crate::model::{Digest, Record, RequestId, Result, ReviewVerdict, Said};
-use crate::policy::Policy;
+use crate::evidence::{Edits, GateCode, History, Objection, Run};
+use crate::model::{Digest, Record, Repository, RequestId, Result};
 use crate::service::Service;
+use crate::snapshot::Files;
 use crate::store::Transaction;
 
-pub(super) fn load_history(
-    transaction: &Transaction,
-    placed: impl IntoIterator<Item = (i64, RequestId)>,
-) -> Result<History> {
-    let in_order: BTreeMap<_, _> = placed.into_iter().collect();
-    let entries = in_order
-        .into_values()
-        .map(|id| Ok(Entry { record: transaction.record(id)?, remarks: transaction.remarks(id)? }));
-    Ok(History(entries.collect::<Result<_>>()?))
+/// Runs by their place in the order of admission.
+#[derive(Default)]
+pub(super) struct Gathered(BTreeMap<i64, Run>);
+
+impl Gathered {
+    fn add(&mut self, transaction: &Transaction, placed: Vec<(i64, RequestId)>) -> Result<()> {
+        for (place, id) in placed {
+            if !self.0.contains_key(&place) {
+                self.0.insert(place, Run::new(transaction.record(id)?, transaction.remarks(id)?));
+            }
+        }
+        Ok(())
+    }
+
+    /// Another repository's task of the same name is another task.
+    pub fn add_task(&mut self, transaction: &Transaction, name: &str, repository: Option<Repository>) -> Result<()> {
+        let mut task = Self::default();
+        task.add(transaction, transaction.requests_of_task(name)?)?;
+        self.0.extend(task.0.into_iter().filter(|(_, run)| Repository::may_be_same(run.repository, repository)));
+        Ok(())
+    }
+
+    /// Adds the other attempts of each task that is here.
+    fn with_tasks(mut self, transaction: &Transaction) -> Result<Self> {
+        let mut tasks = Vec::new();
+        for task in self.0.values().filter_map(|run| Some((run.task.as_ref()?.name.clone(), run.repository))) {
+            if !tasks.contains(&task) {
+                tasks.push(task);
+            }
+        }
+        for (name, repository) in tasks {
+            self.add_task(transaction, &name, repository)?;
+        }
+        Ok(self)
+    }
+
+    pub fn into_history(self) -> History {
+        History(self.0.into_values().collect())
+    }
+}
+
+/// The request, those on its snapshot that anyone remarked on, and the other attempts of their tasks. It is empty
+/// if there is nothing but the request itself, so that a plain run pays for one look-up.
+pub(super) fn history_of(transaction: &Transaction, record: &Record) -> Result<History> {
+    let request = &record.request;
+    let remarked = transaction.remarked_requests_on(request.snapshot.id)?;
+    if remarked.is_empty() && request.judging.task.is_none() {
+        return Ok(History::default());
+    }
+    let mut gathered = Gathered::default();
+    gathered.add(transaction, [remarked, transaction.place_of(request.id)?].concat())?;
+    Ok(gathered.with_tasks(transaction)?.into_history())
+}
+
+pub(in crate::service) fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<Objection>> {
+    let request = &record.request;
+    // A list asks this of every row, and most have no review anywhere near them.
+    if !transaction
+        .has_reviews_near(request.snapshot.id, request.judging.task.as_ref().map(|task| task.name.as_str()))?
+    {
+        return Ok(Vec::new());
+    }
+    Ok(history_of(transaction, record)?.objections(request.snapshot.id))
 }
 
 impl Service {
-    /// The request, the other attempts of its task, and the requests on its snapshot that anyone remarked on.
-    /// It is empty if there is nothing but the request itself.
-    pub(super) fn history(&self, transaction: &Transaction, record: &Record) -> Result<History> {
-        let request = &record.request;
-        let mut placed = transaction.remarked_requests_on(request.snapshot.id)?;
-        if let Some(task) = &request.judging.task {
-            placed.extend(transaction.requests_of_task(&task.name)?);
+    /// Every request on the snapshot, and the other attempts at its change. `base` is what that started from.
+    pub(in crate::service) fn history_on(
+        &self,
+        snapshot: Digest,
+        change: Files,
+        base: Option<Files>,
+    ) -> Result<History> {
+        let mut gathered = self.store()?.read(|transaction| {
+            let mut gathered = Gathered::default();
+            gathered.add(transaction, transaction.requests_on(snapshot)?)?;
+            gathered.with_tasks(transaction)
+        })?;
+        if let Some(base) = base.filter(|_| self.surroundings.hosting.is_some()) {
+            self.add_carried_rejections(&mut gathered, snapshot, change, base)?;
         }
-        if !placed.is_empty() {
-            placed.extend(transaction.place_of(request.id)?);
-        }
-        load_history(transaction, placed)
+        Ok(gathered.into_history())
     }
 
-    /// The requests on the snapshot and the other attempts of their tasks, without the remarks that cannot count.
-    pub(super) fn history_for_gate(&self, snapshot: Digest, base: Digest, policy: &Policy) -> Result<History> {
-        let (mut history, first) = self.store()?.read(|transaction| {
-            let on_snapshot = load_history(transaction, transaction.requests_on(snapshot)?)?;
-            let tasks: BTreeSet<_> = on_snapshot
-                .0
-                .iter()
-                .filter_map(|entry| Some(&entry.record.request.judging.task.as_ref()?.name))
-                .collect();
-            let first = transaction.first_request_on(snapshot)?;
-            if tasks.is_empty() {
-                return Ok((on_snapshot, first));
+    /// On a server, a member's rejected change stays rejected under a new task name, and their other work does not.
+    fn add_carried_rejections(
+        &self,
+        gathered: &mut Gathered,
+        snapshot: Digest,
+        change: Files,
+        base: Files,
+    ) -> Result<()> {
+        let store = self.store()?;
+        let own: Vec<_> = gathered.0.values().filter(|run| run.snapshot == snapshot).cloned().collect();
+        let mut requesters: Vec<_> = own.iter().map(|run| &run.requester).collect();
+        requesters.sort();
+        requesters.dedup();
+        let mut edits = None;
+        for requester in requesters {
+            for (place, id) in store.read(|transaction| transaction.rejected_requests_by(requester))? {
+                let history = store.read(|transaction| history_of(transaction, &transaction.record(id)?))?;
+                let Some(rejected) = history.run(id).filter(|run| run.snapshot != snapshot) else { continue };
+                let mut objections = history.objections(rejected.snapshot).into_iter();
+                if !objections.any(|objection| objection.request == id && objection.code == GateCode::Rejected)
+                    || !own.iter().any(|run| Repository::may_be_same(run.repository, rejected.repository))
+                {
+                    continue;
+                }
+                if own.iter().any(|run| run.shares_task_with(rejected)) {
+                    gathered.0.entry(place).or_insert_with(|| Run { is_carried: true, ..rejected.clone() });
+                } else if store.objects.holds(rejected.snapshot) {
+                    let its_base = rejected.base.as_ref().filter(|base| store.objects.holds(base.id));
+                    let its_base = its_base.map_or(base, |base| Files::Stored(&store.objects, base.id));
+                    let its_edits = Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
+                    if edits.is_none() {
+                        edits = Some(Edits::between(base, change)?);
+                    }
+                    if edits.as_ref().is_some_and(|edits| edits.overlap(&its_edits)) {
+                        gathered.0.entry(place).or_insert_with(|| rejected.clone()).is_carried = true;
+                    }
+                }
             }
-            let attempts =
-                tasks.into_iter().map(|task| transaction.requests_of_task(task)).collect::<Result<Vec<_>>>()?;
-            Ok((
-                load_history(transaction, attempts.concat().into_iter().chain(transaction.requests_on(snapshot)?))?,
-                first,
-            ))
-        })?;
-        // The author could have made the request under a laxer policy, or had another make it.
-        let may_accept_own = policy.settings.admission.self_approval && self.surroundings.hosting.is_none();
-        let bases = history.bases_of(snapshot, base, policy.admitted().digest);
-        history.disregard(|record, remark| {
-            let is_own = first.iter().chain([record]).any(|record| record.request.requester.name == remark.by.name);
-            // A base that the author chose may have hidden part of the change from whoever looked.
-            let saw_another_change =
-                record.request.judging.base.as_ref().is_some_and(|shown| !bases.contains(&shown.id));
-            match &remark.said {
-                Said::Review { review } => (is_own || saw_another_change) && review.verdict == ReviewVerdict::Approve,
-                Said::Acceptance { .. } => is_own && !may_accept_own || saw_another_change,
-                _ => false,
-            }
-        });
-        Ok(history)
+        }
+        Ok(())
+    }
+
+    /// The same for a stored request, on its own base if it has one.
+    pub(in crate::service) fn history_around(&self, record: &Record) -> Result<History> {
+        let objects = &self.store()?.objects;
+        let snapshot = record.request.snapshot.id;
+        let base =
+            record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
+        self.history_on(snapshot, Files::Stored(objects, snapshot), base.map(|base| Files::Stored(objects, base.id)))
     }
 }

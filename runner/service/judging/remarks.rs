@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::history::history_of;
 use crate::evidence::check_review;
 use crate::model::{
     Blocker, BlockerCode, Error, IdPrefix, InputCode, Record, Remark, Result, Review, Said, Size, State,
@@ -25,10 +26,21 @@ impl Service {
                 "Shorten it.",
             ));
         }
-        let rules = Policy::reload(&request.policy).map(|policy| policy.settings.credentials).unwrap_or_default();
-        refuse_credential(&text, "The text", &self.secrets(&rules)?)?;
+        // An opening holds only ids, and the gate may have another policy than the request had.
+        if !matches!(said, Said::GateOpened { .. }) {
+            let policy = Policy::reload(&request.policy).map_err(|cause| {
+                Error::refused(
+                    BlockerCode::EnvironmentMismatch,
+                    format!(
+                        "The text cannot be searched for the credentials that the request's policy protects. {cause}"
+                    ),
+                    "Put the policy back where it was, or run the checks --again under the policy in its new place.",
+                )
+            })?;
+            refuse_credential(&text, "The text", &self.secrets(&policy.settings.credentials)?)?;
+        }
         // What stands depends on the order of remarks, which must survive a clock that is set back.
-        let latest = self.history(transaction, record)?.remarks().map(|(_, remark)| remark.at).max();
+        let latest = history_of(transaction, record)?.remarks().map(|(_, remark)| remark.at).max();
         let at =
             Timestamp::now().max(latest.map_or(Timestamp::MIN, |latest| latest + jiff::SignedDuration::from_nanos(1)));
         let remark =

@@ -4,14 +4,15 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::load_history;
-use crate::evidence::{Entry, History};
+use super::history::Gathered;
+use crate::evidence::{History, Run};
 use crate::model::{
-    BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Request, Result, ReviewVerdict, Said, State, Task,
-    Verdict, text,
+    Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request, Result,
+    ReviewVerdict, Said, Task, Verdict, text,
 };
-use crate::policy::Policy;
+use crate::policy::{Ask, Policy, Project};
 use crate::service::Service;
+use crate::snapshot::{self, Location};
 use crate::store::Transaction;
 
 #[derive(Serialize, Deserialize)]
@@ -22,65 +23,79 @@ pub struct Budget {
     pub budget: u32,
 }
 
-/// The task's attempts, oldest first, and how many more it has been granted.
-fn attempts(transaction: &Transaction, name: &str) -> Result<(Vec<Record>, u32)> {
-    let (mut records, mut granted) = (Vec::new(), 0u32);
-    for (_, id) in transaction.requests_of_task(name)? {
-        for remark in transaction.remarks(id)? {
-            if let Said::Extension { attempts, .. } = remark.said {
-                granted = granted.saturating_add(attempts);
-            }
-        }
-        records.push(transaction.record(id)?);
-    }
-    Ok((records, granted))
+fn attempts(transaction: &Transaction, name: &str, repository: Option<Repository>) -> Result<History> {
+    let mut gathered = Gathered::default();
+    gathered.add_task(transaction, name, repository)?;
+    Ok(gathered.into_history())
+}
+
+/// How many more attempts the task has been allowed.
+fn granted(task: &History) -> u32 {
+    let extensions = task.remarks().filter_map(|(_, remark)| match remark.said {
+        Said::Extension { attempts, .. } => Some(attempts),
+        _ => None,
+    });
+    extensions.fold(0, u32::saturating_add)
 }
 
 /// A request in which nothing could run costs nothing.
-fn used(records: &[Record]) -> u32 {
-    let counts = |record: &&Record| {
-        record.state() != State::Settled || record.results.iter().any(|result| result.started_at.is_some())
-    };
-    u32::try_from(records.iter().filter(counts).count()).unwrap_or(u32::MAX)
+fn used(task: &History) -> u32 {
+    let counts = |run: &&Run| run.verdict.is_none() || run.results.iter().any(|result| result.started_at.is_some());
+    u32::try_from(task.0.iter().filter(counts).count()).unwrap_or(u32::MAX)
 }
 
 /// A task ends when a person accepts it, or when an attempt passes all that ever failed in it, with its criteria.
-/// It never ends while it is rejected.
+/// A rejection does not keep it open: that would swallow all of the member's later work. The gate follows it instead.
 fn continues(task: &History, request: &Request, is_named: bool) -> bool {
-    let Some(Entry { record: latest, remarks }) = task.0.last() else { return false };
-    let (records, is_accepted) = (
-        || task.0.iter().map(|entry| &entry.record),
-        remarks.iter().any(|remark| matches!(remark.said, Said::Acceptance { .. })),
-    );
-    let has = |request: &Request, check: &Check| request.checks.iter().any(|own| own.command == check.command);
-    let is_objected_to = task.standing_reviews().any(|(_, remark, review)| {
-        review.verdict == ReviewVerdict::Reject
-            || review.verdict == ReviewVerdict::RequestChanges && remark.request == latest.request.id && !is_accepted
-    });
-    let is_mended = latest.verdict() == Some(Verdict::Pass)
-        && records()
-            .flat_map(Record::checks)
-            .all(|(_, check, result)| result.outcome != Outcome::Failed || has(&latest.request, check))
-        && records()
-            .all(|record| record.request.judging.criteria.is_empty() || !latest.request.judging.criteria.is_empty());
-    if is_objected_to || !(is_accepted || is_mended) {
-        is_named || records().any(|record| record.request.checks.iter().any(|check| has(request, check)))
+    let Some(latest) = task.0.last() else { return false };
+    let is_accepted = latest.remarks.iter().any(|remark| matches!(remark.said, Said::Acceptance { .. }));
+    let has = |checks: &[Check], check: &Check| checks.iter().any(|own| own.command == check.command);
+    let needs_changes = task
+        .standing_reviews()
+        .any(|(run, _, review)| review.verdict == ReviewVerdict::RequestChanges && run.id == latest.id);
+    let mut failed = task.0.iter().flat_map(Run::checks).filter(|(.., result)| result.outcome == Outcome::Failed);
+    let is_mended = latest.verdict == Some(Verdict::Pass)
+        && failed.all(|(_, check, _)| has(&latest.checks, check))
+        && task.0.iter().all(|run| run.criteria.is_empty() || !latest.criteria.is_empty());
+    if !is_accepted && (needs_changes || !is_mended) {
+        is_named || task.0.iter().flat_map(|run| &run.checks).any(|check| has(&request.checks, check))
     } else {
-        is_named && !is_accepted && latest.request.snapshot.id == request.snapshot.id
+        is_named && !is_accepted && latest.snapshot == request.snapshot.id
     }
 }
 
+pub(in crate::service) fn repository_at(location: &Location) -> Result<Repository> {
+    let (remote, folder) = snapshot::repository_names(location)?;
+    Ok(Repository::new(remote.as_deref(), &folder.to_string_lossy()))
+}
+
 impl Service {
-    /// On a server, work that continues a requester's unfinished task belongs to it, whatever it is called.
-    pub(in crate::service) fn task_of(&self, named: Option<&str>, request: &Request) -> Result<Option<Task>> {
-        let adopt = |transaction: &Transaction| {
-            let Some(latest) = transaction.latest_attempt_by(&request.requester.name)? else { return Ok(None) };
-            let Some(task) = latest.request.judging.task else { return Ok(None) };
-            let history = load_history(transaction, transaction.requests_of_task(&task.name)?)?;
-            Ok(continues(&history, request, named.is_some()).then_some(task.name))
+    /// Says which repository and which task a request belongs to.
+    pub(in crate::service) fn assign_task(&self, ask: &Ask, request: &mut Request) -> Result<()> {
+        let named = ask.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
+        if self.surroundings.hosting.is_none() {
+            let tree = request.snapshot.origin.path().filter(|_| named.is_some());
+            request.judging.repository = tree.and_then(|tree| repository_at(&Location::exactly(tree).ok()?).ok());
+            request.judging.task = named;
+            return Ok(());
+        }
+        request.judging.repository = ask.repository;
+        request.judging.usual_image =
+            self.with_defaults(&Ask::default(), &Project::default()).image(&Project::default());
+        let unfinished = self.store()?.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
+        request.judging.task = match unfinished.filter(|name| ask.task.as_ref() != Some(name)) {
+            Some(name) => {
+                Some(Task { name, attempt: 0, budget: 0, adopted: Some(Adoption { given_name: ask.task.clone() }) })
+            }
+            None => named,
         };
-        let adopted = if self.surroundings.hosting.is_some() { self.store()?.read(adopt)? } else { None };
-        Ok(adopted.or(named.map(str::to_owned)).map(|name| Task { name, attempt: 0, budget: 0, adopted: None }))
+        Ok(())
+    }
+
+    pub(in crate::service) fn task_of(&self, named: Option<&str>, request: &Request) -> Result<Option<Task>> {
+        let mut request = request.clone();
+        self.assign_task(&Ask { task: named.map(str::to_owned), ..Ask::default() }, &mut request)?;
+        Ok(request.judging.task)
     }
 
     /// Numbers the request within its task, or refuses it.
@@ -91,9 +106,9 @@ impl Service {
         policy: &Policy,
     ) -> Result<()> {
         let Some(task) = &mut request.judging.task else { return Ok(()) };
-        let (records, granted) = attempts(transaction, &task.name)?;
-        (task.attempt, task.budget) =
-            (used(&records).saturating_add(1), policy.settings.judging.attempts.saturating_add(granted));
+        let earlier = attempts(transaction, &task.name, request.judging.repository)?;
+        task.attempt = used(&earlier).saturating_add(1);
+        task.budget = policy.settings.judging.attempts.saturating_add(granted(&earlier));
         if task.attempt <= task.budget {
             return Ok(());
         }
@@ -105,24 +120,38 @@ impl Service {
         ))
     }
 
+    /// Where several repositories have a task of that name, it is the one with the fewest attempts left.
     pub fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
         self.key()?;
         self.store()?.write(|transaction| {
-            let (records, granted) = attempts(transaction, name)?;
-            let latest = records.last().ok_or_else(|| {
-                Error::invalid(
-                    InputCode::NotFound,
-                    format!("There is no task `{name}`."),
-                    "Give the name that --task was given.",
-                )
-            })?;
-            records
-                .iter()
-                .try_for_each(|record| self.refuse_own(record, "extend the budget of").map_err(Error::Refused))?;
+            let everywhere = attempts(transaction, name, None)?;
+            let mut repositories: Vec<_> = everywhere.0.iter().rev().map(|run| run.repository).collect();
+            repositories.dedup();
+            let tasks = repositories.into_iter().map(|repository| attempts(transaction, name, repository));
+            let tasks = tasks.collect::<Result<Vec<_>>>()?;
+            let task = tasks.iter().min_by_key(|task| i64::from(granted(task)) - i64::from(used(task)));
+            let records = task.iter().flat_map(|task| &task.0).map(|run| transaction.record(run.id));
+            let records = records.collect::<Result<Vec<_>>>()?;
+            let Some((task, latest)) = task.zip(records.last()) else {
+                let message = format!("There is no task `{name}`.");
+                return Err(Error::invalid(InputCode::NotFound, message, "Give the name that --task was given."));
+            };
+            for record in &records {
+                self.refuse_own(record, "extend the budget of")?;
+            }
             self.remark(transaction, latest, Said::Extension { task: name.to_owned(), attempts: by.get(), reason })?;
             let usual = Policy::as_admitted(&latest.request.policy).settings.judging.attempts;
-            let budget = usual.saturating_add(granted).saturating_add(by.get());
-            Ok(Budget { schema: "proctor.task/1".to_owned(), task: name.to_owned(), used: used(&records), budget })
+            let budget = usual.saturating_add(granted(task)).saturating_add(by.get());
+            Ok(Budget { schema: "proctor.task/1".to_owned(), task: name.to_owned(), used: used(task), budget })
         })
     }
+}
+
+/// On a server, work that continues a member's unfinished task in a repository belongs to it, whatever it is called.
+fn unfinished_task(transaction: &Transaction, request: &Request, is_named: bool) -> Result<Option<String>> {
+    let repository = request.judging.repository;
+    let is_here = |record: &Record| Repository::may_be_same(record.request.judging.repository, repository);
+    let latest = transaction.latest_attempt_by(&request.requester.name, is_here)?;
+    let Some(task) = latest.and_then(|latest| latest.request.judging.task) else { return Ok(None) };
+    Ok(continues(&attempts(transaction, &task.name, repository)?, request, is_named).then_some(task.name))
 }

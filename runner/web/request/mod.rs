@@ -6,12 +6,13 @@ mod checks;
 use axum::response::{IntoResponse as _, Response};
 use maud::{Markup, html};
 
-use super::layout::{self, badge, code, time};
+use super::layout::{self, badge, code, standing, time};
 use super::{Visit, list};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
-use crate::model::{Action, Digest, Result, State, text};
+use crate::model::{Action, Digest, Result, State, Verdict, text};
 use crate::service::audit::{Filter, ListQuery};
+use crate::service::judging::GateReason;
 use crate::service::{Report, Service};
 
 pub fn page(visit: &Visit) -> Result<Response> {
@@ -23,10 +24,14 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let may = |action| caller.may(action, &id);
     let signer =
         report.receipt.map(|_| caller.on(Action::ReadResult, &id, Service::receipt_signer)).transpose()?.flatten();
+    // Other requests are named in it, and a verdict that is no pass says enough.
+    let is_weighed =
+        may(Action::Read) && (report.verdict == Some(Verdict::Pass) || !report.account.objections.is_empty());
+    let against = if is_weighed { caller.on(Action::Read, &id, Service::reservations)? } else { Vec::new() };
     let content = html! {
         div #summary data-live[is_live] {
             div.title {
-                h1 { (badge(heading)) " " (formats::tally(report)) }
+                h1 { (standing(heading, &report.account.objections)) " " (formats::tally(report)) }
                 @if report.state == State::AwaitingApproval && caller.may_approve(&id) {
                     form method="post" action={ (here) "/approve" } { button.primary #approve { "Approve" } }
                 }
@@ -43,6 +48,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
             }
             @if let Some(blocker) = &report.blocker { p.card.note { (badge(blocker.code.name())) " " (plain_line(&blocker.message)) br; span.faint { (plain_line(&blocker.remedy)) } } }
             @for finding in report.findings.iter().filter(|finding| finding.check.is_none()) { p.card.note { (checks::finding(finding)) } }
+            (reservations(&against))
             (criteria(report))
         }
         h2 { "Checks" }
@@ -63,6 +69,16 @@ pub fn page(visit: &Visit) -> Result<Response> {
         (environment(report))
     };
     Ok(layout::page(&format!("{} {:.12}", heading, id.as_str()), Some(&caller.member), content).into_response())
+}
+
+fn reservations(reasons: &[GateReason]) -> Markup {
+    html! { @if !reasons.is_empty() {
+        h2 { "What keeps the gate closed" }
+        ul #reservations .card.rows { @for reason in reasons { li { div {
+            (badge(reason.code.name()))
+            span.what { (plain_line(&reason.message)) br; span.faint { (plain_line(&reason.remedy)) } }
+        } } } }
+    } }
 }
 
 fn criteria(report: &Report) -> Markup {

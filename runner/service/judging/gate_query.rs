@@ -1,0 +1,152 @@
+//! What the gate is asked, and what it answers.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::evidence::{GateCode, GateEvidence, GateReason};
+use crate::model::{Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status};
+use crate::policy::{PROJECT_FILE, Policy};
+use crate::service::Source;
+use crate::snapshot::{self, Location};
+use crate::text_file;
+
+pub struct GateQuery {
+    /// Left out, the work tree.
+    pub revision: Option<String>,
+    pub base: Option<String>,
+}
+
+/// How the base was found.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GateTerms {
+    /// The base is not the merge base with the trusted ref.
+    pub base_given: bool,
+    /// Set when the trusted ref has another `proctor.toml` than the base. That one says what is required.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<TrustedTip>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TrustedTip {
+    /// The ref's name.
+    pub name: String,
+    /// The text of its `proctor.toml`.
+    pub project: String,
+}
+
+/// What a client asks a server's gate.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GateQuestion {
+    /// The ids of two uploaded snapshots.
+    pub snapshot: String,
+    pub base: String,
+    #[serde(flatten)]
+    pub terms: GateTerms,
+}
+
+/// The first line of an upload that holds a question and its trees, of which the server keeps nothing.
+#[derive(Serialize, Deserialize)]
+pub struct EnclosedQuestion {
+    #[serde(flatten)]
+    pub terms: GateTerms,
+    /// The length of the snapshot's pack, which follows this line.
+    pub snapshot_bytes: u64,
+    /// The id of a base that the server has. Left out, the base's pack follows the snapshot's.
+    pub base: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Gate {
+    pub(super) schema: String,
+    pub open: bool,
+    pub snapshot: Digest,
+    pub commit: Option<String>,
+    pub base: Option<GateBase>,
+    pub policy: String,
+    pub evidence: Vec<GateEvidence>,
+    pub protected: Vec<ProtectedChange>,
+    pub reasons: Vec<GateReason>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GateBase {
+    pub id: Digest,
+    pub commit: Option<String>,
+    /// The caller chose it.
+    pub given: bool,
+}
+
+impl Gate {
+    pub fn exit_status(&self) -> u8 {
+        if self.open { exit_status::PASS } else { exit_status::FAILED }
+    }
+
+    pub(in crate::service) fn without_base(snapshot: &Snapshot, policy: &str, why: String) -> Self {
+        let remedy = "Fetch the remote's default branch, set `gate.trusted_ref` in the policy, or give --base.";
+        Self {
+            reasons: vec![GateReason::new(
+                GateCode::NoBase,
+                format!("There is no base to take the required checks from. {why}"),
+                remedy,
+            )],
+            ..Self::closed(snapshot, policy)
+        }
+    }
+
+    pub(super) fn closed(snapshot: &Snapshot, policy: &str) -> Self {
+        let (base, evidence, protected, reasons) = Default::default();
+        let (schema, commit, policy) = ("proctor.gate/1".to_owned(), snapshot.commit.clone(), policy.to_owned());
+        Self { schema, open: false, snapshot: snapshot.id, commit, base, policy, evidence, protected, reasons }
+    }
+}
+
+impl GateQuery {
+    pub fn source(&self) -> Source {
+        self.revision.clone().map_or(Source::Tree, Source::Revision)
+    }
+
+    pub(in crate::service) fn base_in(
+        &self,
+        location: &Location,
+        trusted_ref: Option<&str>,
+    ) -> Result<Result<String, String>> {
+        match &self.base {
+            Some(given) => Ok(Ok(given.clone())),
+            None => snapshot::merge_base(location, self.revision.as_deref().unwrap_or("HEAD"), trusted_ref),
+        }
+    }
+
+    /// The base's name and the terms that come with it, or why there is no base.
+    pub(in crate::service) fn resolve(
+        &self,
+        location: &Location,
+        policy: &Policy,
+    ) -> Result<Result<(String, GateTerms), String>> {
+        if let Some(given) = &self.base {
+            return Ok(Ok((given.clone(), GateTerms { base_given: true, trusted: None })));
+        }
+        let revision = self.revision.as_deref().unwrap_or("HEAD");
+        let fork = match snapshot::fork_point(location, revision, policy.settings.gate.trusted_ref.as_deref())? {
+            Ok(fork) => fork,
+            Err(why) => return Ok(Err(why)),
+        };
+        let project_file = RepoPath::root().join(PROJECT_FILE.as_bytes());
+        let read = |commit| snapshot::read_committed(location, commit, &project_file, policy.settings.limits.config);
+        let mut trusted = None;
+        if fork.tip != fork.base
+            && let now = read(&fork.tip)?
+            && now != read(&fork.base)?
+        {
+            let name =
+                fork.trusted_ref.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/").to_owned();
+            let project = text_file::decode(&now.unwrap_or_default()).map_err(|line| {
+                let message = format!("{name}:{PROJECT_FILE}, line {line}: this is not UTF-8 text.");
+                Error::invalid(InputCode::Config, message, "Save the file as UTF-8.")
+            })?;
+            trusted = Some(TrustedTip { name, project });
+        }
+        Ok(Ok((fork.base, GateTerms { base_given: false, trusted })))
+    }
+}

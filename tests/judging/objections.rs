@@ -1,0 +1,37 @@
+//! An objection stays with its change, and is shown wherever that change's verdict is.
+
+use super::{as_user, fix, gate_is, project, review, submit};
+use crate::support::World;
+
+tests![a_task_of_the_same_name_in_another_repository_is_another_task, an_objection_is_shown_beside_the_verdict];
+
+fn a_task_of_the_same_name_in_another_repository_is_another_task(world: &World) {
+    project(world);
+    fix(world);
+    world.write("../criteria.toml", "[criteria.pretty]\ntext = 'It is pretty.'");
+    let id = world.run(&["--task", "fix", "--criteria", "../criteria.toml"]).id();
+    submit(world, "rae", &id, &review("reject", &[("pretty", false)])).exits(0);
+    world.sh("git clone -q -b main ../origin ../clone && git clone -q --bare ../origin ../till.git
+              git clone -q -b main ../till.git ../till && echo a >> ../till/top.txt && echo b >> ../clone/top.txt");
+
+    world.proctor(&["-C", "../till", "run", "--task", "fix"]).passes().has("/task/attempt", 1);
+    gate_is(world, &["-C", "../till"], &[]);
+    world.proctor(&["-C", "../clone", "run", "--task", "fix"]).passes().has("/task/attempt", 2);
+    gate_is(world, &["-C", "../clone"], &["criterion_unverified", "rejected"]);
+    world.proctor(&["task", "extend", "fix"]).has("/used", 2).has("/budget", 4);
+}
+
+fn an_objection_is_shown_beside_the_verdict(world: &World) {
+    project(world);
+    let first = world.run(&["--task", "t"]).passes().id();
+    submit(world, "rae", &first, &review("reject", &[])).exits(0);
+    fix(world);
+    let second =
+        world.run(&["--task", "t"]).has("/objections/0/code", "rejected").has("/objections/0/request", &*first).id();
+    world.plain(&["show", &second]).says("objection").says("rae rejected");
+    world.plain(&["show", &second, "--format", "report"]).says("warnings: rejected");
+    world.plain(&["list"]).says("pass, rejected");
+    world.proctor(&["list"]).has("/requests/0/objections/0/reviewer", "rae");
+    as_user(world, "rae", &["review", "withdraw", &first, "--reason", "I misread it."]).exits(0);
+    world.plain(&["list"]).never_says("rejected");
+}
