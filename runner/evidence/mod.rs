@@ -13,8 +13,8 @@ mod review;
 mod run;
 mod tested;
 
-pub use base_run::{Side, compare_with_base};
-pub use counts::{Counted, read_junit};
+pub use base_run::*;
+pub use counts::*;
 pub use criteria::{CriterionRow, CriterionStatus, criterion_rows};
 pub use findings::{Clues, judge};
 pub use gate::{GateCase, GateCode, GateEvidence, GateReason, GateRules, Required, Weighed, weigh};
@@ -24,4 +24,4 @@ pub use matching::{FindingStatus, MatchedFinding, match_findings};
 pub use protected::Protected;
 pub use review::check_review;
 pub use run::{Run, RunPolicy, has_project_setup};
-pub use tested::{Tested, count_tests};
+pub use tested::*;
