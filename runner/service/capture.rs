@@ -11,7 +11,9 @@ use crate::model::{
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
 use crate::sandbox::HeadStart;
-use crate::snapshot::{self, Capture, Context, Files, Limits, Location, Objects, Staging, Survey};
+use crate::snapshot::{
+    self, Capture, CommittedEdits, Context, Files, Layout, Limits, Location, Objects, Staging, Survey,
+};
 use crate::text_file;
 
 pub enum Source {
@@ -20,6 +22,8 @@ pub enum Source {
     Revision(String),
     /// A revision without the work tree's dependency folders.
     Base(String),
+    /// A revision as git stores it, without the checkout's conversions.
+    Blobs(String),
     /// `-` is standard input.
     Tar(PathBuf),
 }
@@ -40,6 +44,43 @@ pub(super) fn project_in(sources: Sources) -> Result<Project> {
     let bytes =
         sources.files.read(&RepoPath::root().join(PROJECT_FILE.as_bytes()), sources.limit, InputCode::Config)?;
     Ok(bytes.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default())
+}
+
+/// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored
+/// one. They would be those of the project around it.
+#[allow(dead_code)]
+pub(super) fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
+    let Some(root) = snapshot.origin.path() else { return Ok(()) };
+    for folder in std::iter::successors(Some(here.clone()), RepoPath::parent).filter(|folder| !folder.is_root()) {
+        let entries = std::fs::read_dir(root.join(folder.as_path())).into_iter().flatten().flatten();
+        let manifests: Vec<_> = entries
+            .map(|entry| folder.join(entry.file_name().as_encoded_bytes()))
+            .filter(|path| path.name() == PROJECT_FILE.as_bytes() || snapshot::manifest_named(path.name()).is_some())
+            .collect();
+        if manifests.iter().any(|path| files.has(path)) {
+            break;
+        }
+        let Some(manifest) = manifests.iter().min() else { continue };
+        let (why, remedy) = match snapshot.origin.is_revision() {
+            true => ("the revision does not hold", "Commit it, or leave out --rev.".to_owned()),
+            false => (
+                "git ignores",
+                format!("Add `--include '{}'`, or run `git init` in it.", PathPatterns::exactly(&folder)),
+            ),
+        };
+        return Err(Error::refused(
+            BlockerCode::CommandNotStarted,
+            format!(
+                "The folder {folder} was not captured: {why} {manifest}. Only the project around it could be tested."
+            ),
+            format!("{remedy} To test the outer project, run proctor in {}.", root.display()),
+        ));
+    }
+    Ok(())
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Service {
@@ -82,7 +123,7 @@ impl Service {
         let (limits, interrupted) = (&policy.settings.snapshot, &*self.surroundings.interrupted);
         let mut selection =
             Selection { allowed: policy.settings.credentials.allow_paths.clone(), include: include.to_vec() };
-        let has_tree = matches!(source, Source::Tree | Source::Revision(_));
+        let has_tree = matches!(source, Source::Tree | Source::Revision(_) | Source::Blobs(_));
         if has_tree {
             self.refuse_unfit_root(location)?;
             policy.refuse_if_within(&location.root)?;
@@ -102,29 +143,42 @@ impl Service {
                 "Leave out --include.",
             ));
         }
-        let (survey, opened) = std::thread::scope(|scope| {
+        let tip = match source {
+            Source::Tree => Some("HEAD"),
+            Source::Revision(revision) | Source::Blobs(revision) => Some(revision.as_str()),
+            Source::Base(_) | Source::Tar(_) => None,
+        };
+        let trusted = policy.settings.gate.trusted_ref.as_deref();
+        let (survey, opened, committed) = std::thread::scope(|scope| {
+            let committed =
+                tip.filter(|_| location.is_git).map(|tip| scope.spawn(|| CommittedEdits::of(location, tip, trusted)));
             let opened = scope.spawn(|| self.staging().and_then(|staging| self.key().map(|_| staging)));
             // A revision needs only the dependency folders, so the tree's size is no reason to refuse it.
             let limits = if matches!(source, Source::Tree) { limits } else { &Limits::for_measuring() };
             let survey = has_tree.then(|| Survey::of(location, &selection, limits, interrupted));
-            (survey.transpose(), opened.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (survey.transpose(), joined(opened), committed.map(joined))
         });
         let (survey, staging, allowed) = (survey?, opened?, PathPatterns::from_lines(&selection.allowed));
         if let (Some(head_start), Some(survey)) = (head_start, &survey) {
             head_start.begin(&self.store()?.home, survey.files());
         }
         let context = Context { allowed: &allowed, is_package: false, ..self.context(policy, secrets, &staging)? };
-        let capture = match (source, survey) {
+        let mut capture = match (source, survey) {
             (Source::Tar(file), _) => self.capture_tar(file, &context)?,
-            (Source::Base(revision), _) => snapshot::capture_revision(location, revision, &context)?,
+            (Source::Base(revision), _) => snapshot::capture_revision(location, revision, Layout::Checkout, &context)?,
             (Source::Tree, Some(survey)) => survey.capture(&context)?,
-            (Source::Revision(revision), Some(mut survey)) => {
-                let mut capture = snapshot::capture_revision(location, revision, &context)?;
+            (Source::Revision(revision) | Source::Blobs(revision), Some(mut survey)) => {
+                let layout = if matches!(source, Source::Blobs(_)) { Layout::Blobs } else { Layout::Checkout };
+                let mut capture = snapshot::capture_revision(location, revision, layout, &context)?;
                 survey.add_dependencies(&mut capture, &context)?;
                 capture
             }
             (_, None) => return Err(anyhow::anyhow!("capturing a tree that was not listed").into()),
         };
+        if let Some(committed) = committed {
+            let uncommitted = std::mem::take(&mut capture.snapshot.edits).concat();
+            capture.snapshot.edits = committed.followed_by(uncommitted, Files::Staged(&capture, &staging))?;
+        }
         Ok(Staged { capture, staging })
     }
 
@@ -166,7 +220,7 @@ impl Service {
         snapshot::capture_tar(opened, &file.display().to_string(), context)
     }
 
-    fn refuse_unfit_root(&self, location: &Location) -> Result<()> {
+    pub(super) fn refuse_unfit_root(&self, location: &Location) -> Result<()> {
         let root = &location.root;
         let user_home = self.surroundings.variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
         if root.parent().is_none() || !location.is_git && user_home.is_some_and(|home| home.starts_with(root)) {
@@ -202,7 +256,7 @@ impl Service {
         objects: Option<&Objects>,
     ) -> Result<Capture> {
         self.measuring(selection, objects, |context| match revision {
-            Some(revision) => snapshot::capture_revision(location, revision, context),
+            Some(revision) => snapshot::capture_revision(location, revision, Layout::Checkout, context),
             None => Survey::of(location, selection, context.limits, context.interrupted)?.capture(context),
         })
     }

@@ -8,7 +8,9 @@ use super::Service;
 use crate::credentials::Secrets;
 use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot};
 use crate::policy::Policy;
-use crate::snapshot::{Difference, Entry, Files, Location, Objects, compare, compare_listing, read_live_file};
+use crate::snapshot::{
+    Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing, read_live_file,
+};
 
 /// Files past this much text in all are listed without their patches.
 const MOST_PATCH_TEXT: usize = 32 << 20;
@@ -46,11 +48,9 @@ impl Service {
     /// `id` is a request's or a snapshot's.
     pub fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
         let (snapshot, record) = self.find_snapshot(id)?;
-        let policy = record.as_ref().and_then(|record| Policy::reload(&record.request.policy).ok());
-        let (objects, secrets) = (
-            &self.store()?.objects,
-            self.secrets(&policy.map(|policy| policy.settings.credentials).unwrap_or_default())?,
-        );
+        let policy = record.as_ref().map(|record| Policy::reload(&record.request.policy)).transpose()?;
+        let objects = &self.store()?.objects;
+        let secrets = self.secrets(&policy.map(|policy| policy.settings.credentials).unwrap_or_default())?;
         record.iter().try_for_each(|record| self.refuse_unless_expected(record))?;
         if !live {
             let base = record.and_then(|record| record.request.judging.base).ok_or_else(|| {
@@ -61,7 +61,9 @@ impl Service {
                 Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy)
             })?;
             let differences = compare(Files::Stored(objects, base.id), Files::Stored(objects, snapshot.id))?;
-            return Diff::of((base.id, snapshot.id), differences, objects, &secrets, |_, entry| stored(objects, entry));
+            return Diff::of((base.id, snapshot.id), &snapshot, differences, objects, &secrets, |_, entry| {
+                stored(objects, entry)
+            });
         }
         let (root, selection) = match &snapshot.origin {
             Origin::Tree { path, selection } => (path, selection),
@@ -74,7 +76,7 @@ impl Service {
         let now = self.measure(&Location::exactly(root)?, None, selection, Some(objects))?;
         let differences = compare_listing(objects, snapshot.id, now.listing())?;
         let live = |path: &RepoPath, entry: Entry| Ok(read_live_file(root, path, entry.mode, LARGEST_SHOWN + 1).ok());
-        Diff::of((snapshot.id, now.snapshot.id), differences, objects, &secrets, live)
+        Diff::of((snapshot.id, now.snapshot.id), &snapshot, differences, objects, &secrets, live)
     }
 
     /// A file of a request's snapshot, or of its base, as redacted text. A folder gives its entries.
@@ -111,13 +113,12 @@ impl Service {
             }
             None => stored(objects, entry)?,
         };
-        let rules =
-            Policy::reload(&record.request.policy).map(|policy| policy.settings.credentials).unwrap_or_default();
+        let secrets = self.secrets(&Policy::reload(&record.request.policy)?.settings.credentials)?;
         Ok(FileText {
             path: path.clone(),
             snapshot,
             from_base,
-            text: bytes.and_then(|bytes| self.secrets(&rules).ok().and_then(|secrets| as_text(&bytes, &secrets))),
+            text: bytes.and_then(|bytes| as_text(&bytes, &secrets)),
         })
     }
 
@@ -137,21 +138,25 @@ impl Service {
 }
 
 impl Diff {
-    /// `read_new` gives a file's new bytes, or nothing if it is too large to show.
+    /// Text is shown as git stores it, going by the attributes in `captured`. `read_new` gives a file's new bytes, or nothing if it is too large to show.
     fn of(
         (from, to): (Digest, Digest),
+        captured: &Snapshot,
         differences: Vec<Difference>,
         objects: &Objects,
         secrets: &Secrets,
         read_new: impl Fn(&RepoPath, Entry) -> Result<Option<Vec<u8>>>,
     ) -> Result<Self> {
+        let paths = differences.iter().map(|difference| &difference.path);
+        let as_stored = TextAsStored::new(captured, Files::Stored(objects, captured.id), paths)?;
         let mut room = MOST_PATCH_TEXT;
         let changes = differences.into_iter().map(|difference| {
             let mut patch = None;
             if room > 0 {
                 let old = difference.old.map_or(Ok(Some(Vec::new())), |entry| stored(objects, entry))?;
                 let new = difference.new.map_or(Ok(Some(Vec::new())), |entry| read_new(&difference.path, entry))?;
-                let [old, new] = [old, new].map(|bytes| as_text(&bytes?, secrets));
+                let versions = old.zip(new).map(|versions| as_stored.convert(&difference.path, versions.into()));
+                let [old, new] = versions.map_or([None, None], |both| both.map(|bytes| as_text(&bytes, secrets)));
                 patch = old.zip(new).map(|(old, new)| {
                     similar::TextDiff::configure()
                         .timeout(PATIENCE_FOR_A_FILE)

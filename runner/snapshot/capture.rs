@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Context as _;
 use rayon::prelude::*;
 
+use super::forms::FormCache;
 use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
 use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
-use super::{ItemKind, Limits, Objects, Staging, layer_between};
+use super::{ItemKind, Limits, Objects, Staging, layer_between, view};
 use crate::credentials::{FileScanner, Secrets, Treatment};
 use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Snapshot};
 
@@ -67,6 +68,7 @@ pub struct Capture {
     pub(super) files: Vec<Listed>,
     pub(super) trees: Trees,
     cache: Option<StatCache>,
+    forms: Option<FormCache>,
     /// The dependency folders, each ecosystem's as a capture of its own.
     pub(super) layers: Vec<Capture>,
     pub(super) watch: Option<Watch>,
@@ -106,7 +108,13 @@ impl Capture {
             is_git: false,
             edits: Vec::new(),
         };
-        Self { snapshot, files, trees, cache, layers: Vec::new(), watch: None, project_folders }
+        Self { snapshot, files, trees, cache, forms: None, layers: Vec::new(), watch: None, project_folders }
+    }
+
+    /// Takes git's view from the forms that the files have been given.
+    pub(super) fn add_view(&mut self, forms: FormCache) {
+        self.snapshot.view = view::view_of(&self.files);
+        self.forms = Some(forms);
     }
 
     /// They are stored when this capture is.
@@ -168,6 +176,7 @@ impl Capture {
             if durable {
                 staging.sync()?;
             }
+            self.forms.iter().try_for_each(|forms| forms.save(staging))?;
             self.cache.iter().try_for_each(|cache| cache.save(&self.files, staging))
         };
         Ok(store().context("storing the snapshot")?)
@@ -225,15 +234,18 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
     (id, trees)
 }
 
+/// The kind of project manifest that has this name.
+pub fn manifest_named(name: &[u8]) -> Option<&'static str> {
+    let known = MANIFESTS.iter().find(|known| known.as_bytes() == name);
+    known.or_else(|| MANIFEST_ENDINGS.iter().find(|ending| name.ends_with(ending.as_bytes()))).copied()
+}
+
 /// The names of the manifests, and the folders that hold one.
 fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
     let (mut names, mut folders) = (BTreeSet::new(), Vec::new());
     for file in files {
-        let name = file.path.name();
-        let known = MANIFESTS.iter().find(|known| known.as_bytes() == name);
-        if let Some(known) = known.or_else(|| MANIFEST_ENDINGS.iter().find(|ending| name.ends_with(ending.as_bytes())))
-        {
-            names.insert(*known);
+        if let Some(known) = manifest_named(file.path.name()) {
+            names.insert(known);
             folders.extend(file.path.parent());
         }
     }

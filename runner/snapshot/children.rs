@@ -1,7 +1,7 @@
 //! The entries of one folder.
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
 
 use super::stat_cache::Stamp;
-use super::walk::{now, settled_stamp};
+use super::walk::{now, open_at, settled_stamp};
 use crate::model::{Digest, Hasher, RepoPath};
 
 /// Below this, reading ahead could run out of descriptors.
@@ -44,6 +44,14 @@ impl ReadAhead {
         let (known, children) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(path)?;
         (known == stamp).then_some(children)
     }
+}
+
+/// Reads no more than the first entries.
+pub(super) fn is_empty(parent: BorrowedFd, name: &CStr) -> bool {
+    let entries = open_at(parent, name, OFlags::DIRECTORY).and_then(rustix::fs::Dir::new);
+    entries.is_ok_and(|mut entries| {
+        entries.all(|entry| entry.is_ok_and(|entry| [c".", c".."].contains(&entry.file_name())))
+    })
 }
 
 pub(super) fn names_in(folder: BorrowedFd) -> rustix::io::Result<Digest> {

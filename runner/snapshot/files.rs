@@ -11,6 +11,14 @@ pub enum Files<'a> {
 }
 
 impl Files<'_> {
+    /// A tree with no files.
+    pub fn emptied(self) -> Self {
+        match self {
+            Self::Staged(_, staging) => Self::Stored(&staging.objects, empty_tree()),
+            Self::Stored(objects, _) => Self::Stored(objects, empty_tree()),
+        }
+    }
+
     /// A file or a link, with its size.
     fn find(self, path: &RepoPath) -> Result<Option<(Entry, u64)>> {
         match self {
@@ -23,6 +31,10 @@ impl Files<'_> {
                 entry.map(|entry| Ok((entry, objects.size(entry.id)?))).transpose()
             }
         }
+    }
+
+    pub fn entry(self, path: &RepoPath) -> Result<Option<Entry>> {
+        Ok(self.find(path)?.map(|(entry, _)| entry))
     }
 
     pub fn has(self, path: &RepoPath) -> bool {

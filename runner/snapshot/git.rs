@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use gix::index::entry::Mode as IndexMode;
+use gix::index::entry::stat::Options as StatOptions;
+use gix::index::entry::{Flags, Mode as IndexMode};
 use sha1::Digest as _;
 
+use super::git_config::Config;
 use super::intake::GitId;
 use super::refs;
 use super::stat_cache::Stamp;
@@ -54,6 +56,10 @@ pub(super) fn has_large_index(root: &Path) -> bool {
 }
 
 pub(super) fn open(root: &Path) -> Result<gix::Repository> {
+    open_git_dir(&root.join(".git")).map_err(|cause| unreadable(root, &cause))
+}
+
+pub(super) fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
     let mut permissions = gix::open::Permissions::all();
     // Finding git's own config would run git.
     permissions.config.git_binary = false;
@@ -64,7 +70,7 @@ pub(super) fn open(root: &Path) -> Result<gix::Repository> {
         .open_path_as_is(true)
         .lossy_config(true)
         .config_overrides(["core.useReplaceRefs=false"]);
-    gix::open_opts(root.join(".git"), options).map_err(|cause| unreadable(root, &cause))
+    gix::open_opts(git_dir, options)
 }
 
 pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
@@ -112,23 +118,32 @@ pub(super) fn short_id(id: &gix::oid) -> GitId {
 
 /// What decides which of a repository's files are captured.
 pub(super) struct Repository {
-    root: PathBuf,
+    pub root: PathBuf,
+    git_dir: PathBuf,
+    /// A sparse index has its folders opened out.
     pub index: gix::index::State,
+    pub config: Config,
     /// `core.excludesFile` and then `info/exclude`.
     pub excludes: PathPatterns,
-    pub fold_case: bool,
     /// The files that the above were read from, as they were just before.
     pub sources: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl Repository {
     pub fn read(root: &Path) -> Result<Self> {
-        let repository = open(root)?;
+        Self::of(&open(root)?, root)
+    }
+
+    pub fn of(repository: &gix::Repository, root: &Path) -> Result<Self> {
         let index_file = repository.git_dir().join("index");
         let stamped = |file: &Path| (file.to_owned(), stamp_at(file));
         let mut sources = vec![stamped(&index_file), stamped(&repository.common_dir().join("config"))];
         let index = gix::index::File::at_or_default(index_file, repository.object_hash(), true, Default::default())
             .map_err(|cause| unreadable(root, &cause))?;
+        let mut index = gix::index::State::from(index);
+        if index.is_sparse() {
+            expand_folders(&mut index, repository);
+        }
         let config = repository.config_snapshot();
         let personal = config.trusted_path("core.excludesFile").ok().flatten().map(|path| root.join(path));
         let personal = personal.or_else(|| gix::path::env::xdg_config("ignore", &mut gix::path::env::var));
@@ -144,10 +159,36 @@ impl Repository {
         Ok(Self {
             sources,
             root: root.to_owned(),
-            index: index.into(),
+            git_dir: repository.git_dir().to_owned(),
+            index,
+            config: Config::of(repository, root),
             excludes: PathPatterns::parse(&lines),
-            fold_case: config.boolean("core.ignoreCase").unwrap_or(false),
         })
+    }
+
+    /// Gix's handle cannot be shared between threads, so it is not kept.
+    pub fn open(&self) -> Result<gix::Repository> {
+        open_git_dir(&self.git_dir).map_err(|cause| unreadable(&self.root, &cause))
+    }
+
+    /// Each submodule in the index, with its commit.
+    pub fn submodules(&self) -> impl Iterator<Item = (&[u8], gix::ObjectId)> {
+        let submodules = self.index.entries().iter().filter(|entry| entry.mode.is_submodule());
+        submodules.map(|entry| (&**entry.path(&self.index), entry.id))
+    }
+
+    /// Whether the file is untouched since git last compared it with the entry. The bits and settings that make
+    /// git look less closely count for nothing.
+    pub fn is_fresh(&self, entry: &gix::index::Entry, stamp: &Stamp) -> bool {
+        let fields = stamp.as_chunks().0.iter().map(|field| u64::from_le_bytes(*field));
+        let nanoseconds =
+            |time: gix::index::entry::stat::Time| u64::from(time.secs) * 1_000_000_000 + u64::from(time.nsecs);
+        let stat = entry.stat;
+        let recorded = [stat.size.into(), nanoseconds(stat.mtime), nanoseconds(stat.ctime), stat.ino.into()];
+        // The index keeps the low half of a size and of an inode's number.
+        let kept = [u32::MAX.into(), u64::MAX, u64::MAX, u32::MAX.into()];
+        let is_racy = stat.is_racy(self.index.timestamp(), StatOptions { use_nsec: true, ..Default::default() });
+        !is_racy && fields.zip(kept).map(|(field, kept)| field & kept).eq(recorded)
     }
 
     pub fn tracked(entry: &gix::index::Entry) -> (Mode, GitId) {
@@ -165,9 +206,8 @@ impl Repository {
     }
 
     /// The commit at HEAD, if the index holds exactly its tree.
-    pub fn head_if_unstaged(&self) -> Option<gix::ObjectId> {
-        let repository = open(&self.root).ok()?;
-        let head = refs::commit_of(&repository, "HEAD")?;
+    pub fn head_if_unstaged(&self, repository: &gix::Repository) -> Option<gix::ObjectId> {
+        let head = refs::commit_of(repository, "HEAD")?;
         let listing = self.index.entries().iter().map(|entry| {
             let octal = if entry.mode.is_submodule() { "160000" } else { Self::tracked(entry).0.octal() };
             (&**entry.path(&self.index), octal, entry.id.as_bytes())
@@ -181,4 +221,31 @@ impl Repository {
         });
         (head.tree_id().ok()?.as_bytes() == staged).then_some(head.id)
     }
+}
+
+/// A sparse index holds one entry for each folder outside the checkout. One whose tree is absent stays so.
+fn expand_folders(index: &mut gix::index::State, repository: &gix::Repository) {
+    let mut folders = Vec::new();
+    index.remove_entries(|_, path, entry| {
+        folders.extend(entry.mode.is_sparse().then(|| (path.to_vec(), entry.id)));
+        entry.mode.is_sparse()
+    });
+    let mut add = |path: &[u8], mode, id| {
+        index.dangerously_push_entry(Default::default(), id, Flags::SKIP_WORKTREE, mode, path.into());
+    };
+    while let Some((folder, id)) = folders.pop() {
+        let tree = repository.find_tree(id).ok();
+        let Some(tree) = tree.as_ref().and_then(|tree| tree.decode().ok()) else {
+            add(&folder, IndexMode::DIR, id);
+            continue;
+        };
+        for entry in tree.entries {
+            let path = [&folder, &**entry.filename].concat();
+            match entry.mode.is_tree() {
+                true => folders.push(([&path, &b"/"[..]].concat(), entry.oid.to_owned())),
+                false => add(&path, entry.mode.into(), entry.oid.to_owned()),
+            }
+        }
+    }
+    index.sort_entries();
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write as _};
 use sha1::Digest as _;
 
 use super::Context;
+use super::forms::Form;
 use super::stat_cache::Stamp;
 use super::tree::{self, Mode, blob_hasher};
 use crate::credentials::{FileScanner, Treatment};
@@ -27,6 +28,19 @@ pub struct Listed {
     /// Stands for the content in the next capture. `None` where that would not be safe.
     pub stamp: Option<Stamp>,
     pub content: Content,
+    pub on_disk: OnDisk,
+    /// Only for a file that git may store otherwise than as these bytes.
+    pub form: Option<Box<Form>>,
+}
+
+/// How a work tree holds a captured file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDisk {
+    AsListed,
+    /// Git disregards this mode, and the index gave another.
+    WithMode(Mode),
+    /// It lies outside a sparse checkout.
+    Absent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +63,25 @@ pub enum ReadFault {
 
 impl Listed {
     pub fn new(path: RepoPath, mode: Mode, size: u64) -> Self {
-        Self { path, mode, size, modified: 0, tracked: None, stamp: None, content: Content::Unread }
+        Self {
+            path,
+            mode,
+            size,
+            modified: 0,
+            tracked: None,
+            stamp: None,
+            content: Content::Unread,
+            on_disk: OnDisk::AsListed,
+            form: None,
+        }
+    }
+
+    /// Whether its bytes are the very blob that git records for it.
+    pub fn is_as_tracked(&self) -> bool {
+        match (self.content, self.tracked) {
+            (Content::Hashed { id, sha1 }, Some((_, tracked))) => tracked == sha1 || id.0.starts_with(&tracked),
+            _ => false,
+        }
     }
 
     pub fn id(&self) -> Option<&Digest> {

@@ -75,6 +75,11 @@ impl Staging {
         }
     }
 
+    /// The caller checks the bytes against the id.
+    pub(super) fn open(&self, id: Digest) -> io::Result<File> {
+        File::open(self.waiting().get(&id).cloned().unwrap_or_else(|| self.objects.path(id)))
+    }
+
     /// Moves what is waiting into the store.
     pub(super) fn publish(&self) -> io::Result<()> {
         for (id, staged) in std::mem::take(&mut *self.waiting()) {

@@ -103,6 +103,12 @@ pub fn blob_id(size: u64, mut content: impl Read) -> io::Result<Digest> {
     }
 }
 
+pub fn id_of_blob(bytes: &[u8]) -> Digest {
+    let mut hasher = blob_hasher(bytes.len() as u64);
+    hasher.update(bytes);
+    hasher.finish()
+}
+
 pub fn tree_id(body: &[u8]) -> Digest {
     let mut hasher = Hasher::default();
     hasher.update(header("tree", body.len() as u64));

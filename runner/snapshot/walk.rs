@@ -13,9 +13,9 @@ use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::Limits;
-use super::children::{Child, ReadAhead, children_of, names_digest};
+use super::children::{Child, ReadAhead, children_of, is_empty, names_digest};
 use super::git::{self, Repository};
-use super::intake::{GitId, Listed};
+use super::intake::Listed;
 use super::stat_cache::Stamp;
 use super::tree::Mode;
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
@@ -44,10 +44,17 @@ pub(super) struct Notes {
     pub ignored: Vec<RepoPath>,
     /// Each dependency folder, with its ecosystem.
     pub dependencies: Vec<(&'static str, RepoPath)>,
-    /// Each repository beneath the top one, with the commit that its parent records for it.
-    pub nested: Vec<(Arc<Repository>, Option<GitId>)>,
+    pub nested: Vec<Nested>,
+    /// The folders that hold nothing to capture, without those above them.
+    pub empty: Vec<RepoPath>,
     /// Each folder that was listed, with the digest of its entries' names.
     pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
+}
+
+/// A repository beneath the top one.
+pub(super) struct Nested {
+    pub folder: RepoPath,
+    pub repository: Arc<Repository>,
 }
 
 /// One folder, with what its ancestors say about it.
@@ -98,7 +105,7 @@ impl<'a> Walk<'a> {
             ignores: None,
             ignored: false,
         };
-        let runs = self.visit(folder, place, None)?;
+        let runs = self.visit(folder, place)?;
         Ok(joined(runs))
     }
 
@@ -106,7 +113,7 @@ impl<'a> Walk<'a> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn visit(&self, folder: BorrowedFd, place: Place, recorded_commit: Option<GitId>) -> Result<Runs> {
+    fn visit(&self, folder: BorrowedFd, place: Place) -> Result<Runs> {
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
         }
@@ -134,7 +141,7 @@ impl<'a> Walk<'a> {
             // A gitfile that leads nowhere leaves an ordinary folder.
             if let Ok(repository) = Repository::read(&on_disk()) {
                 nested = Arc::new(repository);
-                self.notes().nested.push((nested.clone(), recorded_commit));
+                self.notes().nested.push(Nested { folder: place.path.clone(), repository: nested.clone() });
                 let (repository, tracked) = (Some(&*nested), nested.index.entries());
                 place =
                     Place { repository, repository_at: path_length, tracked, ignores: None, ignored: false, ..place };
@@ -171,16 +178,30 @@ impl<'a> Walk<'a> {
             (ignored, may_include) = (true, false);
         }
         if ignored && tracked.is_empty() && !may_include {
+            if !place.ignored && is_empty(parent, &child.name) {
+                self.note_empty(path);
+            }
             return Ok(Runs::new());
         }
         self.limits.check_depth(&path, place.depth + 1)?;
         match open_at(parent, &child.name, OFlags::DIRECTORY) {
             Ok(folder) => {
                 let place = Place { path: &path, depth: place.depth + 1, tracked, ignored, ..place };
-                self.visit(folder.as_fd(), place, submodule.map(|entry| git::short_id(&entry.id)))
+                let runs = self.visit(folder.as_fd(), place)?;
+                if submodule.is_none() && runs.iter().all(Vec::is_empty) {
+                    self.note_empty(path);
+                }
+                Ok(runs)
             }
             Err(Errno::NOENT) => Ok(Runs::new()),
             Err(cause) => Err(unreadable(&path, cause.into())),
+        }
+    }
+
+    fn note_empty(&self, folder: RepoPath) {
+        let empty = &mut self.notes().empty;
+        if empty.len() < IGNORED_NOTED && !empty.iter().any(|inner| inner.is_within(&folder)) {
+            empty.push(folder);
         }
     }
 
@@ -244,7 +265,7 @@ impl<'a> Place<'a> {
     }
 
     fn ignores(&self, path: &RepoPath, is_folder: bool) -> bool {
-        let fold_case = self.repository.is_some_and(|repository| repository.fold_case);
+        let fold_case = self.repository.is_some_and(|repository| repository.config.fold_case);
         let decide =
             |patterns: &PathPatterns, from: usize| patterns.decide(&path.as_bytes()[from..], is_folder, fold_case);
         self.ignored

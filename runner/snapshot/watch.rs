@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, OFlags};
 
-use super::intake::Listed;
+use super::intake::{Listed, OnDisk};
 use super::stat_cache::Stamp;
 use super::{Context, children, walk, worktree};
 use crate::model::{Digest, RepoPath};
@@ -37,14 +37,14 @@ impl Watch {
                 || open(path, OFlags::RDONLY).and_then(|folder| children::names_in(folder.as_fd())) == Ok(*names)
         };
         let has_same_content = |file: &Listed| {
-            let mut now = Listed { tracked: file.tracked, ..Listed::new(file.path.clone(), file.mode, file.size) };
-            worktree::read(root.as_fd(), &mut now, context).is_ok()
-                && (now.mode, now.content) == (file.mode, file.content)
+            let mode = if let OnDisk::WithMode(mode) = file.on_disk { mode } else { file.mode };
+            let mut now = Listed { tracked: file.tracked, ..Listed::new(file.path.clone(), mode, file.size) };
+            worktree::read(root.as_fd(), &mut now, context).is_ok() && (now.mode, now.content) == (mode, file.content)
         };
         let files_are_same = |files: &[Listed]| {
             // Files come back to a folder after each of its subfolders, so those above stay open.
             let mut opened: Vec<(&[u8], OwnedFd)> = Vec::new();
-            files.iter().all(|file| {
+            files.iter().filter(|file| file.on_disk != OnDisk::Absent).all(|file| {
                 let (parent, name) = file.path.split();
                 while opened.pop_if(|(folder, _)| !parent.starts_with(folder)).is_some() {}
                 if opened.last().is_none_or(|(folder, _)| *folder != parent) {

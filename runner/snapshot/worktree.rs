@@ -1,19 +1,20 @@
-//! Capturing a git work tree or a plain folder, as it is on disk.
+//! Capturing a git work tree or a plain folder, as it is on disk, with what a sparse checkout leaves out.
 
 use std::fs::File;
 use std::io::{self, Read as _};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rayon::prelude::*;
 use rustix::fs::{OFlags, Stat};
 
+use super::forms::FormCache;
 use super::git::{self, Location, Repository};
-use super::intake::{Content, GitId, Listed, ReadFault};
+use super::intake::{Content, Listed, OnDisk, ReadFault};
 use super::stat_cache::StatCache;
+use super::status::Status;
 use super::tree::Mode;
 use super::walk::{self, Notes, Walk};
 use super::watch::{self, Watch};
@@ -75,16 +76,28 @@ impl Survey {
 
     /// Reads the files that have changed since the last capture.
     pub fn capture(mut self, context: &Context) -> Result<Capture> {
-        let mut cache = StatCache::load(self.location.root.as_os_str().as_encoded_bytes(), context);
-        read_changed(self.root.as_fd(), &mut self.files, &mut cache, context)?;
-        let commit = context.staging.and_then(|_| self.commit());
+        let key = self.location.root.as_os_str().as_encoded_bytes();
+        let mut cache = StatCache::load(key, context);
+        let mut forms = FormCache::new(key, context);
+        let mut files = std::mem::take(&mut self.files);
+        let mut skipped = std::mem::take(&mut self.notes.skipped);
+        self.notes.included.sort();
+
+        let mut status = Status::new(self.root.as_fd(), self.repository.as_ref(), &self.notes.nested, &files);
+        let sparse = status.add_sparse(&mut files)?;
+        context.limits.check(&files)?;
+        read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
+        status.lay_out(&sparse, &mut files, &mut forms, context)?;
+        status.convert(&mut files, &mut forms, context)?;
+        skipped.extend(sparse.absent.into_iter().chain(status.absent_submodules()));
+        let commit = context.staging.and_then(|_| status.commit(&files));
+        let has_edits = context.staging.is_some() && self.repository.is_some() && commit.is_none();
+        let edited = if has_edits { status.edited(&files, &self.notes.included) } else { Vec::new() };
+        drop(status);
+
         let origin = Origin::Tree { path: self.location.root.clone().into(), selection: self.selection.clone() };
-        let mut capture = Capture::assemble(
-            std::mem::take(&mut self.files),
-            std::mem::take(&mut self.notes.skipped),
-            origin,
-            Some(cache),
-        );
+        let mut capture = Capture::assemble(files, skipped, origin, Some(cache));
+        capture.add_view(forms);
         if context.staging.is_none() {
             return Ok(capture);
         }
@@ -92,13 +105,15 @@ impl Survey {
         self.add_dependencies(&mut capture, context)?;
 
         let (root, mut notes) = (self.location.root, self.notes);
-        let repositories = self.repository.iter().chain(notes.nested.iter().map(|(nested, _)| &**nested));
+        let repositories = self.repository.iter().chain(notes.nested.iter().map(|nested| &*nested.repository));
         let ignore_files = notes.ignored.iter().filter(|path| path.name() == b".gitignore");
         let deciding = ignore_files.chain(&capture.snapshot.withheld).map(|path| root.join(path.as_path()));
         let others = deciding.map(|path| (watch::stamp_at(&path), path)).map(|(stamp, path)| (path, stamp));
         let others = others.chain(repositories.flat_map(|repository| repository.sources.clone())).collect();
 
-        notes.included.sort();
+        notes.empty.sort();
+        notes.empty.retain(|path| context.secrets.find(path.as_bytes()).is_none());
+        notes.empty.truncate(IGNORED_NAMED);
         notes.ignored.sort();
         notes
             .ignored
@@ -109,6 +124,8 @@ impl Survey {
         let is_nameable = |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
         capture.snapshot.ignored = notes.ignored.into_iter().filter(is_nameable).take(IGNORED_NAMED).collect();
         capture.snapshot.included = notes.included;
+        capture.snapshot.empty_folders = notes.empty;
+        capture.snapshot.edits.extend((!edited.is_empty()).then_some(edited));
         capture.snapshot.commit = commit;
         capture.snapshot.is_git = self.repository.is_some();
         capture.watch = Some(Watch { root, folders: notes.folders, others });
@@ -150,33 +167,12 @@ impl Survey {
         }
         Ok(())
     }
-
-    /// HEAD, if the captured bytes are exactly what it and its submodules' commits hold.
-    fn commit(&self) -> Option<String> {
-        let repository = self.repository.as_ref()?;
-        let mut count = 0;
-        for file in &self.files {
-            let Content::Hashed { id, sha1 } = file.content else { continue };
-            let (mode, indexed) = file.tracked?;
-            if mode != file.mode || indexed != sha1 && !id.0.starts_with(&indexed) {
-                return None;
-            }
-            count += 1;
-        }
-        let tracked = repository.tracked_files()
-            + self.notes.nested.iter().map(|(nested, _)| nested.tracked_files()).sum::<usize>();
-        let is_at_recorded_commit = |(nested, recorded): &(Arc<Repository>, Option<GitId>)| {
-            recorded.is_some() && nested.head_if_unstaged().map(|head| git::short_id(&head)) == *recorded
-        };
-        let is_clean = count == tracked && self.notes.nested.iter().all(is_at_recorded_commit);
-        is_clean.then(|| repository.head_if_unstaged())?.map(|head| head.to_string())
-    }
 }
 
 fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache, context: &Context) -> Result<()> {
     cache.recall(files);
     let mut unread = Vec::new();
-    for file in files.iter_mut() {
+    for file in files.iter_mut().filter(|file| file.on_disk != OnDisk::Absent) {
         let untracked = file.tracked.is_none() && file.mode != Mode::Link;
         if untracked && is_withheld_by_name(&file.path) && !context.allowed.covers(&file.path) {
             file.content = Content::Withheld;
@@ -186,7 +182,7 @@ fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache
     }
     unread.into_par_iter().with_min_len(8).try_for_each(|file| read(root, file, context))?;
     // What is still unread was deleted after it was listed.
-    files.retain(|file| file.content != Content::Unread);
+    files.retain(|file| file.content != Content::Unread || file.on_disk == OnDisk::Absent);
     Ok(())
 }
 
@@ -240,7 +236,7 @@ fn link_text(link: &File) -> io::Result<Vec<u8>> {
 }
 
 /// Opens a file, or a link itself, without following a link at any step.
-fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
+pub(super) fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
     let flags = if mode == Mode::Link { OFlags::PATH } else { OFlags::NONBLOCK | OFlags::NOCTTY };
     let resolve = rustix::fs::ResolveFlags::BENEATH | rustix::fs::ResolveFlags::NO_SYMLINKS;
     let all_flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -251,7 +247,11 @@ fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(Fi
 
 /// The start of a live file or the text of a live link, for showing what has changed.
 pub fn read_live_file(root: &Path, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
-    let (handle, _) = open_beneath(File::open(root)?.as_fd(), path, mode)?;
+    read_beneath(File::open(root)?.as_fd(), path, mode, limit)
+}
+
+pub(super) fn read_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
+    let (handle, _) = open_beneath(root, path, mode)?;
     if mode == Mode::Link {
         return link_text(&handle);
     }

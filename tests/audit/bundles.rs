@@ -135,7 +135,7 @@ fn a_commit_with_converted_files_is_explained(world: &World) {
         git init -q -b main && git config core.autocrlf input");
     world.commit();
     world.write("large.bin", "data");
-    let expected = json!([{ "path": "large.bin", "cause": "git_lfs" }, { "path": "notes.txt", "cause": "line_ends" }]);
+    let expected = json!([{ "path": "large.bin", "cause": "git_lfs" }]);
     verify(world, &["--rev", "HEAD"]).has("/mismatches", expected).exits(8);
     verify(world, &["--source", "."]).exits(0);
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Folder;
 use super::answer::{Answer, failed, ok};
-use crate::model::{Digest, RepoPath, named_enum, text};
+use crate::model::{Conversion, Digest, RepoPath, View, named_enum, text};
 use crate::receipt::bundle;
 use crate::snapshot::{Capture, Entry, Mode, Tree, blob_hasher, read_live_file};
 
@@ -38,6 +38,29 @@ named_enum! {
         GitLfs = "git_lfs",
         Content = "content",
     }
+}
+
+/// Two checkouts of one commit may differ in their bytes, so the source also matches where git's views of both do.
+pub fn compare_checkouts(
+    held: &Held,
+    snapshot: Digest,
+    view: Option<&View>,
+    folder: Option<Folder>,
+) -> (Answer, Vec<Mismatch>) {
+    let found = &held.capture.snapshot;
+    let lfs_files = |view: Option<&View>| view.and_then(|view| view.converted.get(&Conversion::Lfs)).copied();
+    // A run that saw only pointers says nothing about a folder that holds their content.
+    let has_untested_content = !found.origin.is_revision() && lfs_files(found.view.as_ref()) > lfs_files(view);
+    if found.id == snapshot || has_untested_content || found.view_id() != view.map_or(snapshot, |view| view.id) {
+        return compare(held, snapshot, folder);
+    }
+    let converted = view.into_iter().flat_map(|view| &view.converted);
+    let converted = converted.map(|(conversion, files)| format!("{conversion} in {}", text::count(files, "file")));
+    let tested = match converted.collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => "as git stores it".to_owned(),
+        converted => format!("in a checkout that converts {converted}"),
+    };
+    (ok(format!("To git, the source is the tree that was tested. That was {tested}.")), Vec::new())
 }
 
 pub fn compare(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {

@@ -15,7 +15,7 @@ use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
 pub const MOST_IDS: usize = 20_000;
-const LARGEST_DESCRIPTION: u64 = 4 << 20;
+const LARGEST_DESCRIPTION: u64 = 32 << 20;
 const MOST_LAYERS: usize = 16;
 const LAYER_NOTE: &[u8] = b".proctor-layer";
 
@@ -104,6 +104,7 @@ impl Caller {
                 return Err(invalid("has a dependency layer with files outside its node_modules folders"));
             }
             capture.add_layers(layers);
+            said.view.iter().try_for_each(|claimed| capture.rebuild_view(claimed, &staging, context))?;
             // The rest is the client's word about files that it did not send.
             let found = &mut capture.snapshot;
             found.dependencies =

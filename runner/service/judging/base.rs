@@ -1,10 +1,12 @@
 //! Binding a request to what its change started from.
 
+use std::collections::BTreeSet;
+
 use crate::credentials::Secrets;
 use crate::evidence::Protected;
 use crate::model::{
-    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, IdPrefix, InputCode, ProtectedChange, Result,
-    Snapshot, text,
+    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, IdPrefix, InputCode, ProtectedChange, ProtectedKind,
+    RepoPath, Request, Result, Snapshot, text,
 };
 use crate::policy::{Policy, Protection};
 use crate::service::capture::Staged;
@@ -89,6 +91,25 @@ impl Service {
         }
     }
 
+    /// What the base could not be given, and the change has: a submodule, an LFS object or a filter's output. A
+    /// check may fail there for want of it alone.
+    #[allow(dead_code)]
+    pub(in crate::service) fn missing_from_base(&self, request: &Request, policy: &Policy) -> Result<Vec<RepoPath>> {
+        let Some(base) = &request.judging.base else { return Ok(Vec::new()) };
+        let store = self.store()?;
+        let protected = protected_paths(policy, &request.checks);
+        let mut missing = BTreeSet::new();
+        for capture in store.read(|transaction| transaction.find_captures(&base.id.into()))? {
+            missing.extend(capture.skipped.into_iter().filter(|path| !request.snapshot.skipped.contains(path)));
+            for path in capture.view.into_iter().flat_map(|view| view.unfiltered) {
+                let differs =
+                    store.objects.entry(base.id, &path)? != store.objects.entry(request.snapshot.id, &path)?;
+                missing.extend((differs && !protected.is_test_file(&path)).then_some(path));
+            }
+        }
+        Ok(missing.into_iter().collect())
+    }
+
     /// The base as a request records it, and the findings about the change as a whole.
     pub(in crate::service) fn describe_change(
         &self,
@@ -148,5 +169,43 @@ pub(super) fn protected_changes(
 ) -> Result<(usize, Vec<ProtectedChange>)> {
     let differences = snapshot::compare(base, files)?;
     let changed = differences.iter().filter(|difference| !is_carried(difference, snapshot)).count();
-    Ok((changed, protected_paths(policy, checks).changes(&differences, base, files)?))
+    let protected = protected_paths(policy, checks);
+    let mut changes = protected.changes(&differences, base, files)?;
+    let unverified = snapshot.view.as_ref().map_or(&[][..], |view| &view.unverified);
+    if !unverified.is_empty() {
+        changes.extend(hidden_by_filters(unverified, &differences, &protected, files)?);
+        changes.sort_by(|a, b| a.path.cmp(&b.path).then(b.suspicious.cmp(&a.suspicious)));
+        changes.dedup_by(|a, b| a.path == b.path);
+    }
+    Ok((changed, changes))
+}
+
+/// A filter that proctor does not know can make git call any bytes clean. So a protected file under one counts as
+/// modified, and so do the attributes that put a file under one.
+fn hidden_by_filters(
+    unverified: &[RepoPath],
+    differences: &[Difference],
+    protected: &Protected,
+    files: Files,
+) -> Result<Vec<ProtectedChange>> {
+    let mut doubted = Vec::new();
+    for path in unverified.iter().filter(|path| differences.binary_search_by(|known| known.path.cmp(path)).is_err()) {
+        doubted.extend(files.entry(path)?.map(|entry| Difference {
+            path: path.clone(),
+            old: Some(entry),
+            new: Some(entry),
+        }));
+    }
+    let mut changes = protected.changes(&doubted, files.emptied(), files)?;
+    let attributes = differences.iter().filter(|difference| {
+        let folder = difference.path.parent().unwrap_or_default();
+        difference.path.name() == b".gitattributes" && unverified.iter().any(|path| path.is_within(&folder))
+    });
+    changes.extend(attributes.map(|difference| ProtectedChange {
+        path: difference.path.clone(),
+        change: difference.change(),
+        kind: ProtectedKind::IgnoreFile,
+        suspicious: true,
+    }));
+    Ok(changes)
 }

@@ -41,7 +41,13 @@ impl Service {
         {
             return Ok((snapshot, None));
         } else if let Some(revision) = &choice.revision {
-            self.stage(&location, &Source::Revision(revision.clone()), &[], policy, secrets)?
+            let staged = self.stage(&location, &Source::Revision(revision.clone()), &[], policy, secrets)?;
+            // It was tested in a checkout that converts nothing.
+            if staged.capture.snapshot.id != tested.id && staged.capture.snapshot.view_id() == tested.id {
+                self.stage(&location, &Source::Blobs(revision.clone()), &[], policy, secrets)?
+            } else {
+                staged
+            }
         } else {
             let include =
                 if let Origin::Tree { selection, .. } = &tested.origin { &selection.include[..] } else { &[] };
