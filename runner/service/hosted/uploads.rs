@@ -29,7 +29,7 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
 
 impl Caller {
     pub fn missing_objects(&self, ids: Vec<Digest>) -> Result<Vec<Digest>> {
-        let objects = &self.allowed(Action::Ask)?.store()?.objects;
+        let objects = &self.allowed(Action::Gate)?.store()?.objects;
         if ids.len() > MOST_IDS {
             return Err(Error::invalid(
                 InputCode::Usage,
@@ -43,7 +43,7 @@ impl Caller {
     /// A nameless file to receive an upload in, and how much it may hold.
     pub fn room_for_upload(&self) -> Result<(File, Size)> {
         let file =
-            tempfile::tempfile_in(&self.allowed(Action::Ask)?.store()?.home).context("making room for an upload")?;
+            tempfile::tempfile_in(&self.allowed(Action::Gate)?.store()?.home).context("making room for an upload")?;
         Ok((file, self.policy.settings.hosting.upload))
     }
 
