@@ -111,24 +111,24 @@ impl Confinement {
         enforced.memory = enforced.memory.or(self.default_memory);
         observation.enforced = Some(enforced);
 
-        let peak = self.cgroups.peak_memory().or(observation.peak_memory);
+        let peak = if self.cgroups.memory.is_some() { self.cgroups.peak_memory() } else { observation.peak_memory };
         // A cgroup's peak includes the file cache, which matters only to someone who is choosing a limit.
         if self.default_memory.is_none() {
-            observation.peak_memory = peak;
+            observation.peak_memory = peak.or(observation.peak_memory);
         }
+        let stopped = alerts.iter().find_map(|alert| match *alert {
+            Alert::Stopped(resource, blame) => Some((resource, blame)),
+            Alert::DiskWasFull(_) => None,
+        });
         let was_killed = matches!(observation.ending, Ending::Exited(Exit::Signal(libc::SIGKILL) | Exit::Code(137)));
         observation.out_of_memory = match self.earlier_kills {
-            Some(earlier) => was_killed && memory::kills() > Some(earlier),
+            Some(earlier) => was_killed && stopped.is_none() && memory::kills() > Some(earlier),
             None => self.cgroups.ran_out_of_memory(),
         };
         if observation.outcome(plan.check) != Outcome::Failed {
             return;
         }
 
-        let stopped = alerts.iter().find_map(|alert| match *alert {
-            Alert::Stopped(resource, blame) => Some((resource, blame)),
-            Alert::DiskWasFull(_) => None,
-        });
         let (resource, blame) = match stopped {
             Some((resource, blame)) => {
                 observation.out_of_memory |= resource == Resource::Memory;
