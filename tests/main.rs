@@ -23,13 +23,14 @@ mod judging;
 mod limits;
 mod runners;
 mod support;
+mod upgrading;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Target, World};
 
 type Test = (&'static str, &'static str, fn(&World));
 
-const SUITES: [&[Suite]; 10] = [
+const SUITES: [&[Suite]; 11] = [
     conformance::SUITES,
     engines::SUITES,
     limits::SUITES,
@@ -40,6 +41,7 @@ const SUITES: [&[Suite]; 10] = [
     judging::SUITES,
     hosting::SUITES,
     faults::SUITES,
+    upgrading::SUITES,
 ];
 
 fn main() -> std::process::ExitCode {
@@ -50,7 +52,10 @@ fn main() -> std::process::ExitCode {
             targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))
         {
             let name = format!("{}::{name}::{target}", module.split_once("::").unwrap().1);
-            trials.push(match target.availability() {
+            // The last release takes minutes to build, so its tests have a command of their own.
+            let lacks_release = module.ends_with("::upgrading") && std::env::var_os(upgrading::RELEASE).is_none();
+            let availability = if lacks_release { Err("run by `tests/upgrade`") } else { target.availability() };
+            trials.push(match availability {
                 Ok(()) => Trial::test(name, move || {
                     let world = World::new(target);
                     test(&world);
@@ -58,7 +63,7 @@ fn main() -> std::process::ExitCode {
                     Ok(())
                 }),
                 Err(reason) => Trial::test(format!("{name} (skipped: {reason})"), move || Err(reason.into()))
-                    .with_ignored_flag(!must_run_all),
+                    .with_ignored_flag(!must_run_all || lacks_release),
             });
         }
     }

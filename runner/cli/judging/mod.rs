@@ -27,7 +27,7 @@ pub enum JudgingCommand {
         /// Judge this revision instead of the work tree
         #[arg(long, value_name = "REV")]
         rev: Option<String>,
-        /// Take the required checks from here, and not from the merge base with the trusted ref
+        /// Take the base and the required checks from here, and not from the trusted ref
         #[arg(long, value_name = "REV")]
         base: Option<String>,
         /// Act as this git or agent hook
@@ -47,7 +47,7 @@ pub enum JudgingCommand {
         #[arg(long, value_name = "N")]
         budget: Option<NonZeroUsize>,
     },
-    /// Record a person's sign-off or waiver; it never changes a verdict
+    /// Record a person's sign-off, and waive what the request shows; it never changes a verdict
     Accept {
         id: String,
         #[arg(long, value_name = "TEXT")]
