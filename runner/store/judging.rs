@@ -65,6 +65,14 @@ impl Transaction<'_> {
         self.placed(&format!("requester = ? AND EXISTS ({is_rejected})"), requester)
     }
 
+    /// The requests with an objection whose snapshots git would store as this tree.
+    pub fn objected_requests_with_view(&self, view: Digest) -> Result<Vec<Placed>> {
+        let objected = "SELECT request FROM remarks WHERE remark ->> '$.review.verdict' != 'approve'";
+        let condition =
+            format!("position IN ({objected}) AND coalesce(request ->> '$.snapshot.view.id', snapshot) = ?");
+        self.placed(&condition, &view.to_string())
+    }
+
     pub fn remarked_requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
         self.placed("position IN (SELECT request FROM remarks WHERE snapshot = ?)", &snapshot.to_string())
     }

@@ -1,9 +1,13 @@
 //! An objection stays with its change, and is shown wherever that change's verdict is.
 
-use super::{as_user, fix, gate_is, project, review, submit};
+use super::{as_user, fix, gate_is, project, publish, review, submit};
 use crate::support::World;
 
-tests![a_task_of_the_same_name_in_another_repository_is_another_task, an_objection_is_shown_beside_the_verdict];
+tests![
+    a_task_of_the_same_name_in_another_repository_is_another_task,
+    an_objection_is_shown_beside_the_verdict,
+    other_line_ends_shed_no_objection
+];
 
 fn a_task_of_the_same_name_in_another_repository_is_another_task(world: &World) {
     project(world);
@@ -34,4 +38,21 @@ fn an_objection_is_shown_beside_the_verdict(world: &World) {
     world.proctor(&["list"]).has("/requests/0/objections/0/reviewer", "rae");
     as_user(world, "rae", &["review", "withdraw", &first, "--reason", "I misread it."]).exits(0);
     world.plain(&["list"]).never_says("rejected");
+}
+
+fn other_line_ends_shed_no_objection(world: &World) {
+    world.write("proctor.toml", "[checks.unit]\ncommand = 'cat top.txt'");
+    publish(world);
+    let check_out = |autocrlf: bool| {
+        world.sh(&format!("git config core.autocrlf {autocrlf} && rm top.txt && git checkout -q top.txt"));
+        world.run(&[]).passes().id()
+    };
+    for reviewed_with_crlf in [false, true] {
+        let id = check_out(reviewed_with_crlf);
+        submit(world, "rae", &id, &review("request-changes", &[])).exits(0);
+        assert_ne!(check_out(!reviewed_with_crlf), id);
+        gate_is(world, &[], &["changes_requested"]);
+        as_user(world, "rae", &["review", "withdraw", &id, "--reason", "I misread it."]).exits(0);
+        gate_is(world, &[], &[]);
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
-use crate::model::{Digest, Record, Repository, RequestId, Result};
+use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
 use crate::service::Service;
 use crate::snapshot::Files;
 use crate::store::Transaction;
@@ -42,6 +42,30 @@ impl Gathered {
             self.add_task(transaction, &name, repository)?;
         }
         Ok(self)
+    }
+
+    /// Other line ends make other bytes, and no other change. Such a run brings its objections and nothing else.
+    fn add_objections_to_other_checkouts(&mut self, transaction: &Transaction, snapshot: Digest) -> Result<()> {
+        let Some(latest) = self.0.values().rfind(|run| run.snapshot == snapshot) else { return Ok(()) };
+        let view = transaction.record(latest.id)?.request.snapshot.view_id();
+        for (place, id) in transaction.objected_requests_with_view(view)? {
+            let history = history_of(transaction, &transaction.record(id)?)?;
+            let Some(other) = history.run(id).filter(|other| other.snapshot != snapshot) else { continue };
+            let standing = history
+                .standing_reviews()
+                .filter(|(run, _, review)| run.id == id && review.verdict != ReviewVerdict::Approve);
+            let remarks = standing.map(|(_, remark, _)| remark.clone()).collect();
+            let run = Run {
+                snapshot,
+                remarks,
+                checks: Vec::new(),
+                results: Vec::new(),
+                criteria: Vec::new(),
+                ..other.clone()
+            };
+            self.0.entry(place).or_insert(run);
+        }
+        Ok(())
     }
 
     pub fn into_history(self) -> History {
@@ -84,7 +108,9 @@ impl Service {
         let mut gathered = self.store()?.read(|transaction| {
             let mut gathered = Gathered::default();
             gathered.add(transaction, transaction.requests_on(snapshot)?)?;
-            gathered.with_tasks(transaction)
+            let mut gathered = gathered.with_tasks(transaction)?;
+            gathered.add_objections_to_other_checkouts(transaction, snapshot)?;
+            Ok(gathered)
         })?;
         if let Some(base) = base.filter(|_| self.surroundings.hosting.is_some()) {
             self.add_carried_rejections(&mut gathered, snapshot, change, base)?;
