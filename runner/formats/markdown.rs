@@ -5,21 +5,63 @@ use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Effect, Outcome};
 use crate::service::Report;
 
-/// Anyone's text, as text. A backslash does not stop a mention or a bare link, so those are broken up.
+const LONGEST_TEXT: usize = 500;
+
+/// Anyone's text, as text. A forge finds mentions, references and links after it has taken out the backslashes, and
+/// passes over only code, so a word that could be one becomes code.
 fn escaped(text: impl std::fmt::Display) -> String {
-    let escape = |character: char| match character {
-        '@' | '#' | ':' => format!("\\{character}\u{2060}"),
-        '.' | ',' | '/' | '(' | ')' | '-' | ';' | '\'' | '"' => character.to_string(),
-        _ if character.is_ascii_punctuation() => format!("\\{character}"),
-        _ => character.to_string(),
-    };
-    shortened(&plain_line(text), 500).chars().map(escape).collect::<String>().replace("www.", "www\u{2060}.")
+    let text = shortened(&plain_line(text), LONGEST_TEXT);
+    let mut markdown = String::new();
+    for piece in text.split_inclusive([' ', '|', '`']) {
+        let word = piece.trim_end_matches([' ', '|', '`']);
+        let is_code = could_be_linked(word);
+        if is_code {
+            markdown += &format!("`{word}`");
+        }
+        for character in piece[if is_code { word.len() } else { 0 }..].chars() {
+            // Only at the start can these begin a list or a rule.
+            let is_harmless = ".,/()-;:'\"".contains(character) && !markdown.bytes().all(|byte| byte.is_ascii_digit());
+            match character {
+                // A renderer drops it there, or takes it for an indent.
+                ' ' if markdown.is_empty() => markdown += "&#32;",
+                _ if character.is_ascii_punctuation() && !is_harmless => markdown.extend(['\\', character]),
+                _ => markdown.push(character),
+            }
+        }
+    }
+    markdown.strip_suffix(' ').map_or_else(|| markdown.clone(), |rest| format!("{rest}&#32;"))
+}
+
+/// As a mention, an address, an issue, an emoji or a formula.
+fn could_be_linked(word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    word.contains(['@', '#', '$'])
+        || word.matches(':').count() > 1
+        || ["://", "www.", "gh-"].iter().any(|mark| word.contains(mark))
+}
+
+/// A command in a table's cell, as code, which keeps its spaces.
+fn command(text: &str) -> String {
+    let text = shortened(&plain_line(text), LONGEST_TEXT);
+    // Renderers disagree on whether the backslash before an escaped pipe is itself an escape.
+    if text.trim().is_empty() || text.contains("\\|") {
+        return escaped(text);
+    }
+    let ticks = "`".repeat(longest_run_of_backticks(&text) + 1);
+    // One space at each end is taken off again.
+    let padding = if text.starts_with([' ', '`']) || text.ends_with([' ', '`']) { " " } else { "" };
+    format!("{ticks}{padding}{}{padding}{ticks}", text.replace('|', "\\|"))
+}
+
+fn longest_run_of_backticks(text: &str) -> usize {
+    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
 }
 
 fn fenced(text: &str) -> String {
-    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}text\n{}\n{fence}", plain_text(text).trim_end())
+    // Taking out colours can join two runs of backticks.
+    let text = plain_text(text);
+    let fence = "`".repeat(longest_run_of_backticks(&text).max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", text.trim_end())
 }
 
 fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Option<String> {
@@ -39,9 +81,10 @@ pub fn markdown(report: &Report) -> String {
     let checks = report.checks.iter().map(|check| {
         [
             check.index.to_string(),
-            escaped(check.name.as_ref().map_or(check.command.clone(), |name| format!("{name}: {}", check.command))),
+            check.name.as_ref().map(|name| format!("{}: ", escaped(name))).unwrap_or_default()
+                + &command(&check.command),
             check.outcome.to_string(),
-            check.tests.as_ref().map(ToString::to_string).unwrap_or_default(),
+            check.tests.as_ref().map(escaped).unwrap_or_default(),
             check.base.as_ref().map(escaped).unwrap_or_default(),
             check.duration_ms.map(duration).unwrap_or_default(),
         ]
