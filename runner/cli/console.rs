@@ -1,11 +1,14 @@
 //! The two output streams, their colour, and the shape of a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write as _};
 
+use serde_json::Value;
+
 use crate::model::plain::is_unsafe;
 use crate::model::{Outcome, Verdict};
+use crate::service::remedies;
 
 #[derive(Clone, Copy)]
 pub struct Console {
@@ -20,6 +23,8 @@ pub struct Style {
     /// A terminal that can redraw a line.
     pub can_redraw: bool,
     has_colour: bool,
+    /// The flag that chose the store or the server.
+    place: Option<&'static str>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +55,11 @@ impl Tone {
 }
 
 impl Style {
+    /// Advice of proctor's own, with its commands made to reach the same store or server as this one.
+    pub fn placed(self, advice: &str) -> String {
+        self.place.map_or_else(|| advice.to_owned(), |flag| remedies::with_flag(advice, flag))
+    }
+
     pub fn paint(self, text: impl std::fmt::Display, tone: Tone) -> String {
         let code = match tone {
             Tone::Good => "32",
@@ -67,9 +77,14 @@ impl Console {
         let wants_colour = variables.get("NO_COLOR").is_none_or(|value| value.is_empty());
         let style = |is_terminal: bool| {
             let can_redraw = is_terminal && !is_dumb;
-            Style { is_terminal, can_redraw, has_colour: can_redraw && wants_colour }
+            Style { is_terminal, can_redraw, has_colour: can_redraw && wants_colour, place: None }
         };
         Self { json, out: style(io::stdout().is_terminal()), err: style(io::stderr().is_terminal()) }
+    }
+
+    pub fn with_place(self, flag: Option<String>) -> Self {
+        let place = flag.map(|flag| &*flag.leak());
+        Self { out: Style { place, ..self.out }, err: Style { place, ..self.err }, ..self }
     }
 
     /// Returns whether anyone is still reading. A closed pipe must not change the exit status.
@@ -83,16 +98,39 @@ impl Console {
     }
 
     pub fn print_json(self, document: &impl serde::Serialize) {
-        self.write(safe_json(&serde_json::to_string_pretty(document).unwrap_or_default()).as_bytes());
+        let mut json = serde_json::to_string_pretty(document).unwrap_or_default();
+        for remedy in self.remedies_to_place(document) {
+            json = json.replace(&Value::from(&*remedy).to_string(), &Value::from(self.out.placed(&remedy)).to_string());
+        }
+        self.write(safe_json(&json).as_bytes());
     }
 
     /// Prints the document, or with no `--json` the text made from it.
     pub fn print<T: serde::Serialize>(self, document: &T, as_text: impl FnOnce(&T, Style) -> String) {
         if self.json {
-            self.print_json(document);
-        } else {
-            self.write(as_text(document, self.out).as_bytes());
+            return self.print_json(document);
         }
+        let mut text = as_text(document, self.out);
+        for remedy in self.remedies_to_place(document) {
+            text = text.replace(&remedy, &self.out.placed(&remedy));
+        }
+        self.write(text.as_bytes());
+    }
+
+    fn remedies_to_place(self, document: &impl serde::Serialize) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let mut to_visit = Vec::from_iter(self.out.place.and_then(|_| serde_json::to_value(document).ok()));
+        while let Some(value) = to_visit.pop() {
+            match value {
+                Value::Array(items) => to_visit.extend(items),
+                Value::Object(fields) => {
+                    found.extend(fields.get("remedy").and_then(Value::as_str).map(str::to_owned));
+                    to_visit.extend(fields.into_values());
+                }
+                _ => {}
+            }
+        }
+        found
     }
 }
 
@@ -111,6 +149,10 @@ pub fn safe_json(json: &str) -> String {
 
 /// A line with its label in a column of its own.
 pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
+    let mut value = value.to_string();
+    if let (Some(flag), "next", Some(command)) = (style.place, name, value.strip_prefix("proctor ")) {
+        value = format!("proctor {flag} {command}");
+    }
     format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))
 }
 

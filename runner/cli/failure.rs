@@ -27,6 +27,7 @@ fn show(console: Console, status: u8, code: &str, message: &str, remedy: &str) -
     } else {
         let (label, tone) = if is_refusal { ("blocked  ", Tone::Warning) } else { ("error    ", Tone::Bad) };
         let label = console.err.paint(label, tone);
+        let remedy = console.out.placed(remedy);
         console.eprint(&format!("{label} {code}\n  {}\n  Remedy: {}\n", plain_line(message), plain_line(remedy)));
     }
     status
@@ -62,5 +63,13 @@ pub fn report_panics(console: Console, status: u8) {
             "This is a bug: please report it.",
         );
         std::process::exit(status.into());
+    }));
+}
+
+/// For a process that answers many calls, of which a panic ends only one.
+pub fn survive_panics(console: Console) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        console.eprint(&format!("proctor panicked at {place}. This is a bug: please report it.\n"));
     }));
 }

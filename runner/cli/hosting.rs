@@ -1,4 +1,4 @@
-//! The commands that host proctor for others: `serve`, `token` and `mcp`.
+//! The commands that host proctor for others: `serve`, `token`, `team` and `mcp`.
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -9,6 +9,7 @@ use clap::Subcommand;
 
 use super::args::PolicyChoice;
 use super::console::{Console, Style, Tone, joined};
+use super::teams::{self, TeamCommand};
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};
 use crate::service::hosted::{Host, HostSettings, TokenList};
@@ -46,6 +47,9 @@ pub enum HostingCommand {
     /// The tokens that a server takes
     #[command(subcommand)]
     Token(TokenCommand),
+    /// The policy that holds for a server's team
+    #[command(subcommand)]
+    Team(TeamCommand),
     /// Speak MCP on standard input and output
     Mcp {
         /// Offer only the reading of this request, and the running of its checks
@@ -103,12 +107,14 @@ pub fn dispatch(
                 web::pages(),
             )?;
         }
+        HostingCommand::Team(command) => teams::dispatch(&command, service, team, console)?,
         HostingCommand::Mcp { specialist, reviewer, policy } => {
             let mode = match (specialist, reviewer) {
                 (Some(id), _) => mcp::Mode::Specialist(IdPrefix::parse(&id)?),
                 (_, Some(id)) => mcp::Mode::Reviewer(IdPrefix::parse(&id)?),
                 _ => mcp::Mode::Requester { policy: policy.policy },
             };
+            super::failure::survive_panics(console);
             mcp::serve(api, mode, || service.is_interrupted())?;
         }
         HostingCommand::Token(TokenCommand::Create { name, roles, expires }) => {
@@ -133,7 +139,8 @@ pub fn dispatch(
 
 fn tokens(list: &TokenList, style: Style) -> String {
     if list.tokens.is_empty() {
-        return "There are no tokens yet. Make one with `proctor token create`.\n".to_owned();
+        return "There are no tokens yet. Make one with `proctor token create --team TEAM --name NAME --role ROLE`.\n"
+            .to_owned();
     }
     joined(list.tokens.iter().map(|token| {
         let state = match (token.revoked_at, token.is_valid()) {
@@ -142,12 +149,15 @@ fn tokens(list: &TokenList, style: Style) -> String {
             (None, true) => format!("until {:.0}", token.expires_at),
         };
         let member = &token.member;
+        let restored = token.restored_from.filter(|_| token.is_valid());
+        let restored = restored.map(|at| style.paint(format!("  from the backup of {at:.0}"), Tone::Warning));
         format!(
-            "{:.12}  {state}  {}  {}  ({})",
+            "{:.12}  {state}  {}  {}  ({}){}",
             token.id,
             member.team,
             plain_line(&member.name),
-            text::some_of(&member.roles)
+            text::some_of(&member.roles),
+            restored.unwrap_or_default()
         )
     }))
 }

@@ -11,6 +11,7 @@ mod judging;
 mod logs;
 mod progress;
 mod summary;
+mod teams;
 mod terminal;
 mod views;
 
@@ -19,6 +20,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use args::Cli;
@@ -26,11 +28,15 @@ use clap::Parser as _;
 use console::Console;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::client::Remote;
+use crate::client::{Remote, Retry};
 use crate::model::plain::plain_line;
-use crate::model::{Error, Identity, InputCode, Result, exit_status};
-use crate::service::hosted::team_home;
+use crate::model::{Command, Error, Identity, InputCode, Result, exit_status};
 use crate::service::{Api, Service, Surroundings};
+
+/// How long a full queue, or a server that is restarting, is waited for.
+const RETRY_TIME: Duration = Duration::from_secs(60);
+/// An agent's host gives up on a hook or a tool after a minute, and a hook that it gave up on holds nothing back.
+const AGENTS_RETRY_TIME: Duration = Duration::from_secs(20);
 
 pub fn main() -> u8 {
     let variables: BTreeMap<_, _> =
@@ -49,6 +55,7 @@ pub fn main() -> u8 {
         Err(help) if !help.use_stderr() => return help.print().map_or(exit_status::FAULT, |()| exit_status::PASS),
         Err(usage) => return failure::report_usage(console, &usage, &variables),
     };
+    let console = console.with_place(place_flag(&cli, &variables));
     let result = execute(cli, &variables, console);
     result.unwrap_or_else(|error| {
         let status = failure::report(console, error, &variables);
@@ -56,10 +63,24 @@ pub fn main() -> u8 {
     })
 }
 
+/// The flag that chose the store or the server, which every suggested command needs as well.
+fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<String> {
+    let usual = variables.get("PROCTOR_SERVER").and_then(|url| url.to_str()).unwrap_or_default();
+    match (&cli.team, &cli.server) {
+        _ if cli.command.is_the_operators() => None,
+        (Some(team), _) => Some(format!("--team {team}")),
+        // An address with a login in it is refused, and never shown.
+        (None, Some(url)) if url != usual && !url.contains('@') => {
+            Some(Command::Argv(vec!["--server".to_owned(), plain_line(url)]).to_string())
+        }
+        (None, _) => None,
+    }
+}
+
 fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -> Result<u8> {
     let mut surroundings = surroundings(cli.folder.as_deref(), variables.clone())?;
     if let Some(team) = cli.team.as_ref().filter(|_| !cli.command.is_the_operators()) {
-        surroundings.home = team_home(&surroundings.home, team);
+        surroundings = surroundings.of_team(team);
         if !surroundings.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
             return Err(Error::invalid(
                 InputCode::NotFound,
@@ -75,25 +96,29 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
         ));
     }
     let service = Arc::new(Service::new(surroundings));
-    let api: Arc<dyn Api> =
-        match cli.server.filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline()) {
-            None => service.clone(),
-            Some(_) if cli.command.needs_the_store() => {
-                let remedy =
-                    "Run it on the server with --team NAME, or add `--server ''` for this machine's own store.";
-                return Err(Error::invalid(
-                    InputCode::Usage,
-                    "This command works on a store, and not through a server.",
-                    remedy,
-                ));
-            }
-            Some(url) => Arc::new(Remote::new(
-                service.clone(),
-                &url,
-                variables.get("PROCTOR_TOKEN").and_then(|token| token.to_str()),
-            )?),
-        };
-    commands::dispatch(cli.command, &service, api, cli.team.as_ref(), console)
+    let server = cli.server.filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline());
+    let is_remote = server.is_some();
+    let api: Arc<dyn Api> = match server {
+        None => service.clone(),
+        Some(_) if cli.command.needs_the_store() => {
+            let remedy = "Run it on the server with --team NAME, or add `--server ''` for this machine's own store.";
+            return Err(Error::invalid(
+                InputCode::Usage,
+                "This command works on a store, and not through a server.",
+                remedy,
+            ));
+        }
+        Some(url) => {
+            let within = if cli.command.is_for_an_agent() { AGENTS_RETRY_TIME } else { RETRY_TIME };
+            let announce = Box::new(move |error: &Error| {
+                console.eprint(&format!("{} Trying again for up to {} s.\n", plain_line(error), within.as_secs()));
+            });
+            let token = variables.get("PROCTOR_TOKEN").and_then(|token| token.to_str());
+            Arc::new(Remote::new(service.clone(), &url, token, Retry { within, announce })?)
+        }
+    };
+    let done = commands::dispatch(cli.command, &service, api, cli.team.as_ref(), console);
+    if is_remote { done.map_err(Error::under_a_teams_policy) } else { done }
 }
 
 fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<Surroundings> {
@@ -137,6 +162,7 @@ fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) ->
     }
     Ok(Surroundings {
         keys: home.clone(),
+        team: None,
         home,
         folder,
         variables,

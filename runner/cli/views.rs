@@ -50,9 +50,9 @@ pub fn fetched(fetched: &Fetched, style: Style) -> String {
     joined([field("wrote", plain_line(format!("{} ({})", fetched.folder, text::some_of(&fetched.files))), style)])
 }
 
-pub fn images(list: &ImageList, _: Style) -> String {
+pub fn images(list: &ImageList, style: Style) -> String {
     if list.images.is_empty() {
-        return "There are no images yet. Add one with `proctor image import`.\n".to_owned();
+        return style.placed("There are no images yet. Add one with `proctor image import`.\n");
     }
     joined(list.images.iter().map(|stored| {
         format!(

@@ -14,7 +14,7 @@ use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
 use crate::service::hosted::{GateAsk, RunOrder, Submission};
 use crate::service::judging::{Budget, Challenged, Gate, GateQuery};
 use crate::service::{
-    Api, Ask, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
+    Api, Ask, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
 };
 
 fn request_path(id: &IdPrefix, rest: &str) -> String {
@@ -23,12 +23,11 @@ fn request_path(id: &IdPrefix, rest: &str) -> String {
 
 impl Remote {
     fn act_on(&self, id: &IdPrefix, route: &str, body: Value) -> Result<Report> {
-        self.sender()?.refuse_credentials_in(&body)?;
-        Ok(self.with_applicability(self.post_for_result(&request_path(id, route), body, None)?))
+        Ok(self.with_applicability(self.post_for_result(&request_path(id, route), body)?))
     }
 
     fn queue_check(&self, id: &IdPrefix, number: usize) -> Result<Report> {
-        self.post_for_result(&request_path(id, &format!("/checks/{number}/run")), json!({}), None)
+        self.post_for_result(&request_path(id, &format!("/checks/{number}/run")), json!({}))
     }
 
     /// Whoever may run only single checks runs them in turn.
@@ -61,7 +60,7 @@ impl Remote {
 
 impl Api for Remote {
     fn capture(&self, source: &Source, include: &[String], _: Option<&Path>) -> Result<Snapshot> {
-        let sender = self.sender()?;
+        let sender = self.sender(Change::of_source(source))?;
         self.upload(&sender, &sender.capture(source, include)?, false)
     }
 
@@ -116,7 +115,7 @@ impl Api for Remote {
         let report = self.show(id)?;
         let applicability = Some(report.applicability).filter(|known| *known != Applicability::NotChecked);
         let order = RunOrder { check: only, backend: offer.backend, image: offer.image.clone(), applicability };
-        match self.post_for_result(&request_path(id, "/run"), json!(order), None) {
+        match self.post_for_result(&request_path(id, "/run"), json!(order)) {
             Err(Error::Declined { code: DeclineCode::Forbidden, .. })
                 if offer.backend.is_none() && offer.image.is_none() =>
             {
@@ -194,8 +193,9 @@ impl Api for Remote {
 
     fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
         self.standing()?.refuse_another_policy(policy.map(|policy| policy.to_string_lossy()).as_deref())?;
-        let sender = self.sender()?;
-        let snapshot = sender.capture(&query.source(), &[])?;
+        let source = query.source();
+        let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
+        let snapshot = sender.capture(&source, &[])?;
         match sender.gate_base(query, &snapshot)? {
             Ok(base) => {
                 let (base, snapshot) =

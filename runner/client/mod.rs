@@ -11,69 +11,100 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use transport::{Sent, Transport};
+use transport::{Failure, Sent, Transport};
 
 use crate::model::{DeclineCode, Error, Result, Standing, exit_status};
 use crate::service::sending::Sender;
-use crate::service::{Report, Service};
+use crate::service::{Change, Report, Service};
 
-/// How long a full queue, or a server that is restarting, is waited for.
-const PERSISTENCE: Duration = Duration::from_secs(60);
+/// Sending one of these twice does no more than sending it once, though it has no key.
+const IDEMPOTENT_POSTS: [&str; 5] = ["/objects/missing", "/gate", "/run", "/cancel", "/approve"];
 const USUAL_PATIENCE: Duration = Duration::from_secs(120);
 /// For an upload to be checked, and for a challenge.
 const LONG_PATIENCE: Duration = Duration::from_secs(7200);
 
+/// What to do about a full queue, or a server that is restarting.
+pub struct Retry {
+    pub within: Duration,
+    /// Told once for each call, when the wait begins.
+    pub announce: Box<dyn Fn(&Error) + Send + Sync>,
+}
+
 pub struct Remote {
     local: Arc<Service>,
     transport: Transport,
+    retry: Retry,
     standing: OnceLock<Standing>,
 }
 
 impl Remote {
-    pub fn new(local: Arc<Service>, url: &str, token: Option<&str>) -> Result<Self> {
-        Ok(Self { local, transport: Transport::new(url, token)?, standing: OnceLock::new() })
+    pub fn new(local: Arc<Service>, url: &str, token: Option<&str>, retry: Retry) -> Result<Self> {
+        Ok(Self { local, transport: Transport::new(url, token)?, retry, standing: OnceLock::new() })
     }
 
     fn standing(&self) -> Result<&Standing> {
         if let Some(standing) = self.standing.get() {
             return Ok(standing);
         }
-        let standing = self.persist(false, || {
-            self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, USUAL_PATIENCE)?)
+        let standing = self.persist(true, || {
+            match self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, USUAL_PATIENCE)?) {
+                // A server that is stopping still answers this call. So no policy holds, which takes a person to mend.
+                Err(Failure::Answered(error @ Error::Declined { code: DeclineCode::ServerUnavailable, .. })) => {
+                    Err(Failure::Lasting(error))
+                }
+                answer => answer,
+            }
         })?;
         Ok(self.standing.get_or_init(|| standing))
     }
 
-    fn sender(&self) -> Result<Sender<'_>> {
-        self.local.sender(&self.standing()?.policy)
+    fn sender(&self, change: Change) -> Result<Sender<'_>> {
+        self.local.sender(&self.standing()?.policy, change)
     }
 
-    /// An overloaded server did nothing. One that went away may have, so only what is `repeatable` is sent again.
-    fn persist<T>(&self, repeatable: bool, call: impl Fn() -> Result<T>) -> Result<T> {
+    /// A server that went away may have acted on the call, so then only what is `repeatable` is sent again.
+    fn persist<T>(&self, repeatable: bool, call: impl Fn() -> Result<T, Failure>) -> Result<T> {
         let started = Instant::now();
+        let mut is_first = true;
         loop {
-            match call() {
-                Err(Error::Declined { code, .. })
-                    if (code == DeclineCode::Overloaded || repeatable && code == DeclineCode::ServerUnavailable)
-                        && started.elapsed() < PERSISTENCE
-                        && !self.local.is_interrupted() =>
-                {
-                    std::thread::sleep(Duration::from_secs(1));
-                }
-                answer => return answer,
+            let error = match call() {
+                Ok(answer) => return Ok(answer),
+                Err(Failure::Lost(error)) if repeatable => error,
+                Err(
+                    Failure::Unsent(error)
+                    | Failure::Answered(
+                        error @ Error::Declined {
+                            code: DeclineCode::Overloaded | DeclineCode::ServerUnavailable, ..
+                        },
+                    ),
+                ) => error,
+                Err(failure) => return Err(failure.into()),
+            };
+            if started.elapsed() >= self.retry.within || self.local.is_interrupted() {
+                return Err(error);
+            } else if std::mem::take(&mut is_first) {
+                (self.retry.announce)(&error);
             }
+            std::thread::sleep(Duration::from_secs(1));
         }
     }
 
-    /// `path` is beneath the team. The status comes back too.
-    fn call<T: DeserializeOwned>(&self, path: &str, query: &Value, sent: &Sent) -> Result<(T, u16)> {
+    /// `path` is beneath the team. The status comes back too. Every query and body is searched for this machine's
+    /// credentials here, and an upload when it is packed.
+    fn call<T: DeserializeOwned>(&self, sender: &Sender, path: &str, query: &Value, sent: &Sent) -> Result<(T, u16)> {
+        sender.refuse_credentials_in(query)?;
+        if let Sent::Json(body, _) = sent {
+            sender.refuse_credentials_in(body)?;
+        }
         let path = format!("teams/{}/{path}", self.standing()?.member.team);
         let patience = if matches!(sent, Sent::Upload(_)) || path.ends_with("/challenge") {
             LONG_PATIENCE
         } else {
             USUAL_PATIENCE
         };
-        self.persist(!matches!(sent, Sent::Json(_, None)), || {
+        let repeatable =
+            !matches!(sent, Sent::Json(_, None)) || IDEMPOTENT_POSTS.iter().any(|ending| path.ends_with(ending));
+        self.persist(repeatable, || {
             let answer = self.transport.send(&path, query, sent, patience)?;
             let status = answer.status;
             Ok((self.transport.read(answer)?, status))
@@ -81,15 +112,19 @@ impl Remote {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str, query: Value) -> Result<T> {
-        Ok(self.call(path, &query, &Sent::Nothing)?.0)
+        Ok(self.call(&self.sender(Change::default())?, path, &query, &Sent::Nothing)?.0)
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(self.call(path, &Value::Null, &Sent::Json(&body, None))?.0)
+        Ok(self.call(&self.sender(Change::default())?, path, &Value::Null, &Sent::Json(&body, None))?.0)
     }
 
-    fn post_for_result(&self, path: &str, body: Value, key: Option<&str>) -> Result<Report> {
-        let (report, status): (Report, _) = self.call(path, &Value::Null, &Sent::Json(&body, key))?;
+    fn post_for_result(&self, path: &str, body: Value) -> Result<Report> {
+        self.send_for_result(&self.sender(Change::default())?, path, &Sent::Json(&body, None))
+    }
+
+    fn send_for_result(&self, sender: &Sender, path: &str, sent: &Sent) -> Result<Report> {
+        let (report, status): (Report, _) = self.call(sender, path, &Value::Null, sent)?;
         Ok(Report { exit_status: if status < 300 { exit_status::PASS } else { exit_status::REFUSED }, ..report })
     }
 

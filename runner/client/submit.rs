@@ -11,7 +11,7 @@ use crate::machine;
 use crate::model::{DeclineCode, Digest, Error, Result, Snapshot};
 use crate::service::hosted::Submission;
 use crate::service::sending::Sender;
-use crate::service::{Ask, Report, Source};
+use crate::service::{Ask, Change, Report, Source};
 
 impl Remote {
     pub(super) fn upload(&self, sender: &Sender, snapshot: &Snapshot, is_base: bool) -> Result<Snapshot> {
@@ -23,6 +23,7 @@ impl Remote {
         let send = |in_doubt| {
             Ok(self
                 .call(
+                    sender,
                     "snapshots",
                     &json!({ "base": is_base }),
                     &Sent::Upload(&sender.upload_of(snapshot, &lacking, in_doubt)?),
@@ -45,7 +46,8 @@ impl Remote {
     /// Captures and uploads the source, unless the submission names a snapshot. With no key, one is made up, so
     /// that the call can be repeated if the connection breaks.
     pub(super) fn submit(&self, source: Option<&Source>, submission: Submission, key: Option<&str>) -> Result<Report> {
-        let (sender, asked) = (self.sender()?, submission.ask.clone());
+        let asked = submission.ask.clone();
+        let sender = self.sender(source.map(Change::of_source).unwrap_or_default().on(asked.base.as_deref()))?;
         let submit = || {
             let mut submission = Submission { ask: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
             if let Some(source) = source {
@@ -57,7 +59,7 @@ impl Remote {
             submission.ask.base = asked.base.as_ref().map(|base| self.upload_base(&sender, base)).transpose()?;
             // A header cannot hold every text.
             let key = key.map_or_else(|| machine::random::<32>().map(Digest), |key| Ok(Digest::of(key)))?;
-            self.post_for_result("requests", json!(submission), Some(&key.to_string()))
+            self.send_for_result(&sender, "requests", &Sent::Json(&json!(submission), Some(&key.to_string())))
         };
         sender.as_result(&asked, submit())
     }

@@ -1,7 +1,7 @@
 //! Calls to a server, over HTTP or HTTPS.
 
 use std::fs::File;
-use std::io::{Read, Seek as _};
+use std::io::{ErrorKind, Read, Seek as _};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +33,28 @@ pub struct Answer {
     pub body: Box<dyn Read>,
 }
 
+/// Why a call gave no document, which decides whether it may be sent again.
+pub enum Failure {
+    /// It never reached the server.
+    Unsent(Error),
+    /// The server may have acted on it.
+    Lost(Error),
+    /// The server's own answer.
+    Answered(Error),
+    /// Waiting would not help.
+    Lasting(Error),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let (Failure::Unsent(error) | Failure::Lost(error) | Failure::Answered(error) | Failure::Lasting(error)) =
+            failure;
+        error
+    }
+}
+
 #[derive(Deserialize)]
-struct Failure {
+struct Refusal {
     error: Problem,
 }
 
@@ -59,7 +79,7 @@ impl Transport {
             Error::declined(
                 DeclineCode::Unauthenticated,
                 "PROCTOR_TOKEN is not set, or is no token.",
-                "Set it to one from `proctor token create`.",
+                "Set it to one from the server's operator. They make one there with `proctor token create --team TEAM --name NAME --role ROLE`.",
             )
         })?;
         #[expect(
@@ -88,7 +108,7 @@ impl Transport {
     }
 
     /// `query` is an object, whose nulls are left out. `patience` is for the start of the answer.
-    pub fn send(&self, path: &str, query: &Value, sent: &Sent, patience: Duration) -> Result<Answer> {
+    pub fn send(&self, path: &str, query: &Value, sent: &Sent, patience: Duration) -> Result<Answer, Failure> {
         let url = format!("{}/api/v1/{path}", self.url);
         let post = || self.prepare(self.agent.post(&url), query, patience);
         let response = match sent {
@@ -103,16 +123,33 @@ impl Transport {
                 .map_err(Into::into)
                 .and_then(|()| post().content_type("application/octet-stream").send(*file)),
         };
-        let response = response.map_err(|cause| match cause.to_string() {
-            cause if cause.contains("CaUsedAsEndEntity") => {
-                self.unavailable("shows an authority's certificate as its own; it needs one with CA:FALSE")
-            }
-            cause => self.unavailable(&format!("cannot be reached: {cause}")),
-        })?;
+        let response = response.map_err(|cause| self.failure(&cause))?;
         Ok(Answer {
             status: response.status().as_u16(),
             body: Box::new(response.into_body().into_reader().take(LARGEST_ANSWER)),
         })
+    }
+
+    fn failure(&self, cause: &ureq::Error) -> Failure {
+        let error = match cause.to_string() {
+            cause if cause.contains("CaUsedAsEndEntity") => {
+                self.unavailable("shows an authority's certificate as its own; it needs one with CA:FALSE")
+            }
+            cause => self.unavailable(&format!("cannot be reached: {cause}")),
+        };
+        match cause {
+            ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => Failure::Unsent(error),
+            ureq::Error::HostNotFound | ureq::Error::Timeout(ureq::Timeout::Resolve | ureq::Timeout::Connect) => {
+                Failure::Unsent(error)
+            }
+            // So rustls reports a certificate that is not trusted, and a server that speaks no TLS.
+            ureq::Error::Io(cause) if cause.kind() == ErrorKind::InvalidData => Failure::Lasting(error),
+            ureq::Error::Io(_)
+            | ureq::Error::Timeout(_)
+            | ureq::Error::ConnectionFailed
+            | ureq::Error::ConnectProxyFailed(_) => Failure::Lost(error),
+            _ => Failure::Lasting(error),
+        }
     }
 
     fn prepare<B>(&self, request: RequestBuilder<B>, query: &Value, patience: Duration) -> RequestBuilder<B> {
@@ -131,22 +168,24 @@ impl Transport {
     }
 
     /// The document in an answer, or the error that it holds. A result that was refused is still a result.
-    pub fn read<T: DeserializeOwned>(&self, mut answer: Answer) -> Result<T> {
+    pub fn read<T: DeserializeOwned>(&self, mut answer: Answer) -> Result<T, Failure> {
         let mut bytes = Vec::new();
         answer
             .body
             .read_to_end(&mut bytes)
-            .map_err(|cause| self.unavailable(&format!("broke off its answer: {cause}")))?;
+            .map_err(|cause| Failure::Lost(self.unavailable(&format!("broke off its answer: {cause}"))))?;
         let is_refused_result =
             || serde_json::from_slice::<Value>(&bytes).is_ok_and(|document| document.get("schema").is_some());
         if answer.status < 300 || is_refused_result() {
-            return serde_json::from_slice(&bytes)
-                .map_err(|cause| self.unavailable(&format!("gave an answer that this client cannot read: {cause}")));
+            return serde_json::from_slice(&bytes).map_err(|cause| {
+                Failure::Lasting(self.unavailable(&format!("gave an answer that this client cannot read: {cause}")))
+            });
         }
-        let failure = serde_json::from_slice::<Failure>(&bytes);
-        Err(failure.map_or_else(
-            |_| self.unavailable(&format!("answered with status {}", answer.status)),
-            |failure| failure.error.into(),
-        ))
+        if let Ok(refusal) = serde_json::from_slice::<Refusal>(&bytes) {
+            return Err(Failure::Answered(refusal.error.into()));
+        }
+        // It comes from a proxy, or from something that is not proctor.
+        let error = self.unavailable(&format!("answered with status {}", answer.status));
+        Err(if matches!(answer.status, 429 | 502..=504) { Failure::Lost(error) } else { Failure::Lasting(error) })
     }
 }

@@ -9,6 +9,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD
 const SHORTEST_FORM: usize = 8;
 const SHORTEST_LINE: usize = 24;
 
+/// The value itself is not among them.
 pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let mut forms = BTreeSet::from([hex::encode(value).into_bytes(), hex::encode_upper(value).into_bytes()]);
     for space in ["%20", "+"] {
@@ -33,8 +34,15 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let is_opaque = |line: &&[u8]| line.len() >= SHORTEST_LINE && !line.contains(&b' ');
     forms.extend(value.split(|&b| b == b'\n').map(<[u8]>::trim_ascii).filter(is_opaque).map(<[u8]>::to_vec));
     forms.insert(alone);
-    forms.retain(|form| form.len() >= SHORTEST_FORM);
-    forms.insert(value.to_vec());
+    if let Ok(text) = std::str::from_utf8(value) {
+        let in_json = serde_json::Value::from(text).to_string();
+        let in_json = &in_json[1..in_json.len() - 1];
+        forms.extend([in_json.into(), in_json.replace('/', "\\/").into()]);
+        // Without its last byte, the little-endian form of ASCII is found in big-endian text too.
+        let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        forms.insert(utf16[..utf16.len().saturating_sub(1)].to_vec());
+    }
+    forms.retain(|form| form.len() >= SHORTEST_FORM && form != value);
     forms
 }
 

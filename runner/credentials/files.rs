@@ -1,7 +1,7 @@
 //! Whether a file is captured, withheld, or a reason to refuse the capture.
 
 use super::formats::PRIVATE_KEY;
-use super::{Needle, Secrets, Source};
+use super::{Match, Needle, Secrets, Source};
 use crate::model::{Blocker, RepoPath};
 
 const CREDENTIAL_NAMES: [&str; 5] = [".env", ".netrc", "_netrc", ".git-credentials", ".pgpass"];
@@ -26,6 +26,8 @@ pub struct Marks {
     /// The file is itself a key or a login, and not source code that quotes one.
     is_credential: bool,
     is_login: bool,
+    /// It holds a value that would be protected on another base.
+    holds_committed: bool,
 }
 
 pub enum Treatment {
@@ -44,9 +46,9 @@ pub fn is_withheld_by_name(path: &RepoPath) -> bool {
 }
 
 impl Marks {
-    /// Such a file is captured whatever its name, and whether or not it is tracked.
+    /// Such a file is captured whatever its name, whatever the base, and whether or not it is tracked.
     pub fn is_plain(&self) -> bool {
-        self.value.is_none() && self.token.is_none() && !self.holds_key && !self.is_credential
+        self.value.is_none() && self.token.is_none() && !self.holds_key && !self.is_credential && !self.holds_committed
     }
 
     /// For a file that someone else published. Packages are full of test keys and sample tokens.
@@ -83,7 +85,7 @@ fn is_fixture(path: &RepoPath) -> bool {
 /// Searches one file, in chunks, so that none of it need be written before it has been searched.
 pub struct FileScanner<'a> {
     secrets: &'a Secrets,
-    name: &'a [u8],
+    path: &'a RepoPath,
     /// The end of the last chunk, for matches that span two.
     overlap: Vec<u8>,
     starts_as_key: bool,
@@ -92,22 +94,30 @@ pub struct FileScanner<'a> {
 
 impl<'a> FileScanner<'a> {
     pub fn new(secrets: &'a Secrets, path: &'a RepoPath) -> Self {
-        Self { secrets, name: path.name(), overlap: Vec::new(), starts_as_key: false, marks: Marks::default() }
+        Self { secrets, path, overlap: Vec::new(), starts_as_key: false, marks: Marks::default() }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
         let joined;
         let text = if self.overlap.is_empty() {
             self.starts_as_key = chunk.trim_ascii_start().starts_with(b"-----BEGIN")
-                || [".pem", ".key", ".json"].iter().any(|ending| self.name.ends_with(ending.as_bytes()));
-            self.marks.is_login = holds_login(self.name, chunk);
+                || [".pem", ".key", ".json"].iter().any(|ending| self.path.name().ends_with(ending.as_bytes()));
+            self.marks.is_login = holds_login(self.path.name(), chunk);
             self.marks.is_credential = self.marks.is_login;
             chunk
         } else {
             joined = [&self.overlap, chunk].concat();
             &joined
         };
-        for hit in self.secrets.hits(text, 0).filter(|hit| hit.complete) {
+        for found in self.secrets.matches(text, 0, Some(self.path)) {
+            let hit = match found {
+                Match::Protected(hit) if hit.complete => hit,
+                Match::Protected(_) => continue,
+                Match::Committed => {
+                    self.marks.holds_committed = true;
+                    continue;
+                }
+            };
             match hit.needle {
                 Needle::Value(source) => self.marks.value = Some(source.clone()),
                 Needle::Format(format) if format.name == PRIVATE_KEY => self.marks.holds_key = true,

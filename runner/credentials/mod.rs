@@ -1,5 +1,6 @@
 //! Finding protected credentials in requests and files, and redacting them from output.
 
+mod committed;
 mod encodings;
 mod files;
 mod formats;
@@ -14,11 +15,13 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
+pub use committed::Baseline;
+use committed::{Committed, Guess};
 pub use files::{FileScanner, Treatment, is_withheld_by_name};
 use formats::{FORMATS, Format};
 pub use redactor::Redactor;
 
-use crate::model::{Blocker, BlockerCode, Digest, Result, matches_name};
+use crate::model::{Blocker, BlockerCode, Digest, RepoPath, Result, matches_name};
 
 /// The `[credentials]` section of a policy.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,6 +83,12 @@ struct Hit<'a> {
     complete: bool,
 }
 
+enum Match<'a> {
+    Protected(Hit<'a>),
+    /// A guessed value that the project has committed.
+    Committed,
+}
+
 /// Everything that must never be stored, shown or handed to a sandbox.
 pub struct Secrets {
     patterns: Vec<Vec<u8>>,
@@ -87,7 +96,10 @@ pub struct Secrets {
     automaton: AhoCorasick,
     longest: usize,
     values: BTreeSet<Vec<u8>>,
-    variables: BTreeSet<String>,
+    /// Each protected variable, with the number of the pattern that is its value.
+    variables: BTreeMap<String, usize>,
+    guesses: Vec<Guess>,
+    committed: Option<Committed>,
 }
 
 /// The last one is kept, because a server asks for the same twice in each request.
@@ -110,7 +122,6 @@ fn automaton_for(patterns: &[Vec<u8>]) -> Result<AhoCorasick> {
 impl Secrets {
     pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a [u8])>, rules: &Rules) -> Result<Self> {
         let mut protected: Vec<(Source, &[u8])> = Vec::new();
-        let mut names = BTreeSet::new();
         for (name, value) in variables {
             let secret = if matches_name(&rules.protect, name) {
                 Some(value.trim_ascii())
@@ -119,26 +130,43 @@ impl Secrets {
             } else {
                 variables::secret_in(name, value)
             };
-            if let Some(secret) = secret.filter(|secret| !secret.is_empty()) {
-                names.insert(name.to_owned());
-                protected.push((Source::Variable(name.to_owned()), secret));
+            protected.extend(secret.map(|secret| (Source::Variable(name.to_owned()), secret)));
+        }
+        protected.extend(rules.values.iter().map(|value| (Source::Policy, value.as_bytes())));
+        protected.retain(|(_, value)| !value.is_empty());
+
+        let mut patterns = Vec::new();
+        let mut needles = Vec::new();
+        let mut variables = BTreeMap::new();
+        let mut guesses = Vec::new();
+        for (source, value) in &protected {
+            let first = patterns.len();
+            patterns.push(value.to_vec());
+            patterns.extend(encodings::forms(value));
+            needles.resize_with(patterns.len(), || Needle::Value(source.clone()));
+            if let Source::Variable(name) = source {
+                variables.insert(name.clone(), first);
+                if !matches_name(&rules.protect, name) {
+                    guesses.push(Guess { forms: first..patterns.len() });
+                }
             }
         }
-        let values = protected.iter().map(|(_, value)| value.to_vec());
-        let listed = rules.values.iter().filter(|value| !value.is_empty());
-        let values = values.chain(listed.clone().map(|value| value.as_bytes().to_vec())).collect();
-        protected.extend(listed.map(|value| (Source::Policy, value.as_bytes())));
-
-        let (patterns, needles): (Vec<_>, Vec<_>) = protected
-            .iter()
-            .flat_map(|(source, value)| {
-                encodings::forms(value).into_iter().map(|form| (form, Needle::Value(source.clone())))
-            })
-            .chain(FORMATS.iter().map(|format| (format.prefix.as_bytes().to_vec(), Needle::Format(format))))
-            .unzip();
+        patterns.extend(FORMATS.iter().map(|format| format.prefix.as_bytes().to_vec()));
+        needles.extend(FORMATS.iter().map(Needle::Format));
         let automaton = automaton_for(&patterns)?;
         let longest = automaton.max_pattern_len();
-        Ok(Self { patterns, needles, automaton, longest, values, variables: names })
+        let values = protected.iter().map(|(_, value)| value.to_vec()).collect();
+        Ok(Self { patterns, needles, automaton, longest, values, variables, guesses, committed: None })
+    }
+
+    /// A value that `baseline` holds is the project's, and no secret of this machine's. What the policy names stays
+    /// protected, and so does whatever has the form of a token.
+    pub fn except_in(self, baseline: impl Baseline + 'static) -> Self {
+        Self { committed: Some(Committed::new(Box::new(baseline))), ..self }
+    }
+
+    fn is_committed(&self, pattern: usize, seen: Option<&RepoPath>) -> bool {
+        self.committed.as_ref().is_some_and(|committed| committed.holds(pattern, seen, &self.guesses, &self.patterns))
     }
 
     pub fn has_values(&self) -> bool {
@@ -146,7 +174,7 @@ impl Secrets {
     }
 
     pub fn protects_variable(&self, name: &str) -> bool {
-        self.variables.contains(name)
+        self.variables.get(name).is_some_and(|&value| !self.is_committed(value, None))
     }
 
     /// A salted digest of each protected value, so that a cache can tell what its files were searched for.
@@ -169,30 +197,58 @@ impl Secrets {
         String::from_utf8_lossy(&safe).into_owned()
     }
 
-    /// Every match from `start` on, in order of position. Matches may overlap.
-    fn hits<'a>(&'a self, text: &'a [u8], mut start: usize) -> impl Iterator<Item = Hit<'a>> {
+    /// Every protected match from `start` on, in order of position. Matches may overlap.
+    fn hits<'a>(&'a self, text: &'a [u8], start: usize) -> impl Iterator<Item = Hit<'a>> {
+        self.matches(text, start, None).filter_map(|found| match found {
+            Match::Protected(hit) => Some(hit),
+            Match::Committed => None,
+        })
+    }
+
+    /// The longest pattern that begins the text and is not committed.
+    fn protected_at(&self, text: &[u8], file: Option<&RepoPath>) -> Option<usize> {
+        let matching = (0..self.patterns.len()).filter(|&number| text.starts_with(&self.patterns[number]));
+        matching.filter(|&number| !self.is_committed(number, file)).max_by_key(|&number| self.patterns[number].len())
+    }
+
+    /// `file` is where the text comes from.
+    fn matches<'a>(
+        &'a self,
+        text: &'a [u8],
+        mut start: usize,
+        file: Option<&'a RepoPath>,
+    ) -> impl Iterator<Item = Match<'a>> {
         let mut read_to = BTreeMap::new();
         std::iter::from_fn(move || {
             loop {
                 let found = self.automaton.find(Input::new(text).range(start..))?;
-                start = found.start() + 1;
-                let needle = self.needles.get(found.pattern().as_usize())?;
+                let at = found.start();
+                start = at + 1;
+                let mut number = found.pattern().as_usize();
+                if self.is_committed(number, file) {
+                    match self.protected_at(&text[at..], file) {
+                        Some(shorter) => number = shorter,
+                        None => return Some(Match::Committed),
+                    }
+                }
+                let hit = |range, needle, complete| Some(Match::Protected(Hit { range, needle, complete }));
+                let needle = self.needles.get(number)?;
                 let Needle::Format(format) = needle else {
-                    return Some(Hit { range: found.range(), needle, complete: true });
+                    return hit(at..at + self.patterns[number].len(), needle, true);
                 };
                 // A protected value may be shorter than the token prefix that begins with it.
                 let shadowed = self.patterns.iter().zip(&self.needles).filter(|(pattern, other)| {
                     matches!(other, Needle::Value(_)) && format.prefix.as_bytes().starts_with(pattern)
                 });
                 let shadowed = shadowed.max_by_key(|(pattern, _)| pattern.len());
-                match (format.token_at(text, found.start(), read_to.entry(format.prefix).or_default()), shadowed) {
-                    (Some((range, true)), _) => return Some(Hit { range, needle, complete: true }),
+                match (format.token_at(text, at, read_to.entry(format.prefix).or_default()), shadowed) {
+                    (Some((range, true)), _) => return hit(range, needle, true),
                     (token, Some((pattern, needle))) => {
-                        let range = token.map_or(found.start()..found.start() + pattern.len(), |(range, _)| range);
-                        return Some(Hit { range, needle, complete: true });
+                        return hit(token.map_or(at..at + pattern.len(), |(range, _)| range), needle, true);
                     }
-                    (Some((range, false)), None) => return Some(Hit { range, needle, complete: false }),
-                    (None, None) => {}
+                    (Some((range, false)), None) => return hit(range, needle, false),
+                    (None, None) if number == found.pattern().as_usize() => {}
+                    (None, None) => return Some(Match::Committed),
                 }
             }
         })

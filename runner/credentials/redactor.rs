@@ -98,6 +98,9 @@ mod tests {
             assert!(secrets.redact(&encoded).contains("[redacted]"), "{login}");
         }
         assert_eq!(secrets.redact("x=p%40ss%2Fword+1234"), "x=[redacted]");
+        assert_eq!(secrets.redact(r#"{"x":"p@ss\/word 1234"}"#), r#"{"x":"[redacted]"}"#);
+        let big_endian: Vec<_> = "p@ss/word 1234".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        assert!(secrets.find(&big_endian).is_some());
         assert_eq!(secrets.redact(&hex::encode("p@ss/word 1234")), "[redacted]");
     }
 

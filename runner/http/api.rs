@@ -106,12 +106,21 @@ pub fn router() -> Router<Shared> {
         let handler = async move |State(server): State<Shared>, request: Request| {
             let mut member = None;
             let answered = answer(&server, route, request, &mut member).await;
-            let mut response = answered.unwrap_or_else(|error| reply::error(&error, &server.host));
+            let mut response = answered.unwrap_or_else(|error| match &member {
+                Some(member) => reply::error(&error.on_server(&member.team), &server.host),
+                None => reply::error(&error, &server.host),
+            });
             member.map(|member| response.extensions_mut().insert(member));
             response
         };
         router.route(&route.full_path(), if route.is_post() { post(handler) } else { get(handler) })
     })
+}
+
+/// The digest of the caller's token.
+pub fn bearer_token(headers: &HeaderMap) -> Option<Digest> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| Digest::of(token.trim()))
 }
 
 /// Nothing of the body is read before the caller is known to be allowed.
@@ -122,9 +131,7 @@ async fn answer(
     member: &mut Option<crate::model::Member>,
 ) -> Result<Response> {
     let (mut parts, sent) = request.into_parts();
-    let bearer = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token =
-        bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| Digest::of(token.trim()));
+    let token = bearer_token(&parts.headers);
     let host = server.host.clone();
     let caller = Arc::new(blocking(move || host.caller(token)).await?);
     *member = Some(caller.member.clone());

@@ -1,6 +1,7 @@
 //! What every request passes through: checks of Host and Origin, protective headers, the log and the metrics.
 
 use std::net::IpAddr;
+use std::panic::AssertUnwindSafe;
 use std::time::Instant;
 
 use axum::body::HttpBody as _;
@@ -9,9 +10,10 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use futures_util::FutureExt as _;
 
 use super::{Shared, reply};
-use crate::model::Member;
+use crate::model::{Error, Member};
 
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -31,7 +33,9 @@ pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -
     let has_body = !request.body().is_end_stream();
     let mut response = match objection(request.headers(), is_form, &server.hosts).filter(|_| route != "/healthz") {
         Some(message) => reply::problem(StatusCode::FORBIDDEN, "forbidden", message),
-        None => next.run(request).await,
+        None => AssertUnwindSafe(next.run(request)).catch_unwind().await.unwrap_or_else(|_| {
+            reply::error(&Error::Fault(anyhow::anyhow!("answering a call, which panicked")), &server.host)
+        }),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -1,10 +1,10 @@
-//! Prometheus metrics. They need no token, so none names a team or a member.
+//! Prometheus metrics. An auditor of any team may read them, so none names a team or a member.
 
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::header;
-use axum::response::IntoResponse;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse as _, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,7 +13,8 @@ use prometheus_client::registry::Registry;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::Shared;
+use super::api::bearer_token;
+use super::{Shared, blocking, reply};
 use crate::service::hosted::News;
 
 type Labelled = Family<Vec<(&'static str, String)>, Counter>;
@@ -82,10 +83,14 @@ pub async fn count_verdicts(server: Shared, mut news: Receiver<News>) {
     }
 }
 
-pub async fn show(State(server): State<Shared>) -> impl IntoResponse {
+pub async fn show(State(server): State<Shared>, headers: HeaderMap) -> Response {
+    let host = server.host.clone();
+    if let Err(refusal) = blocking(move || host.allow_metrics(bearer_token(&headers))).await {
+        return reply::error(&refusal, &server.host);
+    }
     let (metrics, load, mut text) = (&server.metrics, server.host.load(), String::new());
     metrics.waiting.set(load.waiting.try_into().unwrap_or(i64::MAX));
     metrics.running.set(load.running.try_into().unwrap_or(i64::MAX));
     let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
 }

@@ -46,7 +46,8 @@ pub type Shared = Arc<Server>;
 
 /// The service blocks, so it runs apart from the connections.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("working on a call")?
+    // A panic's message may quote anyone's text. The hook has said where it was.
+    tokio::task::spawn_blocking(work).await.ok().context("working on a call, which panicked")?
 }
 
 /// Returns once the server has drained. `pages` are served beside the API.
@@ -56,7 +57,12 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
         .flatten_event(true)
         .with_max_level(tracing::Level::INFO)
         .with_writer(std::io::stderr)
+        // It would report a log that cannot be written with `eprintln!`, which then panics.
+        .log_internal_errors(false)
         .init();
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(place = panic.location().map(ToString::to_string), "proctor panicked; please report this bug");
+    }));
     // Each connection, and each layer of a sandbox, takes a descriptor.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(16_384)));
@@ -88,6 +94,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
             )
         })?;
         tracing::info!(address = %listener.local_addr().context("listening")?, "listening");
+        server.host.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         tokio::spawn(connections::accept(listener, router));
         tokio::spawn(metrics::count_verdicts(server.clone(), server.host.news()));
         work_until_drained(&server, settings.drain).await;

@@ -102,7 +102,7 @@ impl ServerHandler for Handler {
         let (session, arguments) = (self.0.clone(), request.arguments.unwrap_or_default());
         let work = tokio::task::spawn_blocking(move || (tool.call)(&session, arguments.into()));
         let answer = match tokio::time::timeout(LONGEST_CALL, work).await {
-            Ok(done) => done.unwrap_or_else(|cause| Err(anyhow::Error::new(cause).context("answering a call").into())),
+            Ok(done) => done.unwrap_or_else(|_| Err(anyhow::anyhow!("answering a call, which panicked").into())),
             Err(_) => Err(Error::declined(
                 DeclineCode::TooSlow,
                 "The call is still being worked on.",

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::admit::{Admission, refuse_credential};
-use super::{Ask, Report, Service};
+use super::{Ask, Change, Report, Service};
 use crate::model::{Blocker, DeclineCode, Error, InputCode, Record, RepoPath, Request, Result, Snapshot};
 use crate::policy::Policy;
 use crate::project::Sources;
@@ -85,6 +85,7 @@ impl Service {
             transaction.add_request(&record)?;
         }
         if let Some(key) = &repeat.key {
+            self.fail_point(key.as_bytes());
             transaction.add_idempotency_key(
                 &request.requester.name,
                 &crate::model::Digest::of(key).to_string(),
@@ -104,7 +105,7 @@ impl Service {
         also: Also,
     ) -> Result<Report> {
         let (store, &Stored { snapshot, here, location, agent, allow_changed }) = (self.store()?, stored);
-        self.admitting(policy, ask, here, |policy, secrets, checks| {
+        self.admitting(policy, ask, Change::of_snapshot(snapshot), here, |policy, secrets, checks| {
             let _pin = store.objects.pin()?;
             if !store.objects.holds(snapshot.id) {
                 return Err(Blocker::snapshot_pruned(snapshot.id, "Capture the source again.").into());

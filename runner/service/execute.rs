@@ -3,6 +3,7 @@
 //! The store is the only coordinator. Any number of processes may execute one request: each runs the
 //! checks that it claimed, and waits for the others'.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -62,6 +63,23 @@ pub(super) struct Executed {
     pub applicability: Applicability,
 }
 
+/// A scope waits for its threads, even while its own is unwinding.
+struct CancelOnPanic<'a>(&'a AtomicBool);
+
+impl Drop for CancelOnPanic<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_or(std::thread::panicking(), Ordering::Relaxed);
+    }
+}
+
+impl CheckResult {
+    /// For a claimed check whose end a fault of proctor's own has hidden.
+    pub(super) fn lost(&self) -> Self {
+        let reason = Some("A fault in proctor hid how the check ended. The server's log has more.".to_owned());
+        Self { outcome: Outcome::Unknown, runner: None, reason, ..self.clone() }
+    }
+}
+
 impl Service {
     /// `claimed` are the checks that this process has already claimed in `record`.
     pub(super) fn execute(&self, execution: &Execution, record: Record, claimed: Vec<usize>) -> Result<Executed> {
@@ -94,6 +112,7 @@ impl Service {
         let layers = &layers;
         let (finished, results) = mpsc::channel::<(usize, CheckResult)>();
         std::thread::scope(|scope| {
+            let _on_panic = CancelOnPanic(cancelled);
             let (mut running_here, mut took_part, mut shown, mut rescan) = (0, false, Vec::new(), None);
             let (mut unsaved, mut last_busy) = (Vec::new(), Instant::now());
             loop {
@@ -116,7 +135,8 @@ impl Service {
                         finished.clone(),
                     );
                     scope.spawn(move || {
-                        let (result, _teardown) = self.attempt(execution, &attempt, tested_base);
+                        let ran = catch_unwind(AssertUnwindSafe(|| self.attempt(execution, &attempt, tested_base)));
+                        let (result, _teardown) = ran.unwrap_or_else(|_| (attempt.claimed.lost(), None));
                         let _ = finished.send((number, result));
                     });
                     (running_here, took_part) = (running_here + 1, true);

@@ -10,7 +10,6 @@ use super::Service;
 use crate::image::{self, Images, StoredImage};
 use crate::machine;
 use crate::model::{Error, InputCode, Result};
-use crate::policy::Policy;
 use crate::sandbox::Docker;
 
 pub enum ImageSource {
@@ -26,7 +25,7 @@ pub struct ImageList {
 
 impl Service {
     pub fn import_image(&self, source: &ImageSource, name: Option<&str>, policy: Option<&Path>) -> Result<StoredImage> {
-        let policy = Policy::load(policy, &self.surroundings.folder)?;
+        let policy = self.policy(policy)?;
         let (secrets, staging) = (self.secrets(&policy.settings.credentials)?, self.staging()?);
         let engine;
         let (archive, label, name): (Box<dyn Read>, _, _) = match source {

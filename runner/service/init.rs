@@ -22,7 +22,7 @@ impl Service {
         let location = Location::of(&self.surroundings.folder)?;
         let policy = Policy::load(None, &location.root)?;
         let staged =
-            self.stage(&location, &Source::Tree, &[], &policy, &self.secrets(&policy.settings.credentials)?)?;
+            self.stage(&location, &Source::Tree, &[], &policy, &self.secrets_for(&policy, super::Change::default())?)?;
         let (path, text) = (location.root.join(PROJECT_FILE), project::starter_file(staged.sources(&policy))?);
         File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| {
             let message = format!("{} cannot be created: {cause}.", path.display());

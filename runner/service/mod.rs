@@ -19,8 +19,10 @@ pub mod judging;
 mod logs;
 mod probe;
 mod read;
+pub mod remedies;
 mod report;
 mod requests;
+mod secrets;
 pub mod sending;
 mod setup;
 mod setup_network;
@@ -47,9 +49,11 @@ pub use images::{ImageList, ImageSource};
 pub use logs::{LogPage, LogQuery, pattern as log_pattern};
 pub use report::{CheckReport, OutputState, Report};
 pub use requests::Creation;
+pub use secrets::Change;
 
 use crate::credentials::{Rules, Secrets};
-use crate::model::{BackendKind, Identity, Result};
+use crate::model::{BackendKind, Identity, Result, TeamName};
+use crate::policy::Policy;
 pub use crate::policy::{Ask, parse_json};
 use crate::receipt::SigningKey;
 use crate::store::{Runner, Store};
@@ -63,8 +67,10 @@ const WORKER_STACK: usize = 64 << 20;
 pub struct Surroundings {
     /// The store's folder.
     pub home: PathBuf,
-    /// The folder of the signing keys. A server's teams each have a store, and share these.
+    /// The folder of the signing keys. For a team, that is the server's own store.
     pub keys: PathBuf,
+    /// Set when the store is a team's.
+    pub team: Option<TeamName>,
     /// The folder that the user stands in.
     pub folder: PathBuf,
     pub variables: BTreeMap<String, OsString>,
@@ -81,6 +87,8 @@ pub struct Hosting {
     pub backend: Option<BackendKind>,
     pub image: Option<String>,
     pub is_reviewer: bool,
+    /// The team's, as it read when the call or the job began.
+    pub policy: Arc<Policy>,
 }
 
 pub struct Service {
@@ -100,7 +108,8 @@ fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result
 
 impl Service {
     pub fn new(surroundings: Surroundings) -> Self {
-        let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).build_global();
+        // The panic hook has reported it by then, and with no handler a server would abort.
+        let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).panic_handler(drop).build_global();
         Self { surroundings, store: Arc::default(), runner: Arc::default(), key: OnceLock::new() }
     }
 
@@ -108,6 +117,21 @@ impl Service {
     fn acting_for(&self, user: Identity, hosting: Hosting) -> Self {
         let surroundings = Surroundings { user, hosting: Some(hosting), ..self.surroundings.clone() };
         Self { surroundings, store: self.store.clone(), runner: self.runner.clone(), key: OnceLock::new() }
+    }
+
+    /// The team, when the user is a member of one on a server.
+    fn members_team(&self) -> Option<&TeamName> {
+        self.surroundings.hosting.as_ref().and(self.surroundings.team.as_ref())
+    }
+
+    /// In a debug build, panics at a text that holds the value of `PROCTOR_TEST_PANIC`. No input is known to cause a
+    /// panic, and tests need one.
+    fn fail_point(&self, text: &[u8]) {
+        if cfg!(debug_assertions)
+            && let Some(word) = self.surroundings.variables.get("PROCTOR_TEST_PANIC").and_then(|word| word.to_str())
+        {
+            assert!(!String::from_utf8_lossy(text).contains(word), "a test asked for a panic");
+        }
     }
 
     pub fn is_interrupted(&self) -> bool {

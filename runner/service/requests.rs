@@ -9,7 +9,7 @@ use super::admit::Admission;
 use super::capture::Staged;
 use super::entering::{Repeat, Stored};
 use super::execute::{Executed, Execution, Observer};
-use super::{Ask, Report, Service, Source};
+use super::{Ask, Change, Report, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
@@ -51,7 +51,7 @@ impl Service {
         let may_be_native = ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native);
         let head_start = (observer.is_some() && may_be_native).then(HeadStart::default);
         let location = Location::of(&self.surroundings.folder)?;
-        self.admitting(policy, ask, &location.here, |policy, secrets, checks| {
+        self.admitting(policy, ask, Change::of_source(source), &location.here, |policy, secrets, checks| {
             let staged = self.stage_with(head_start.as_ref(), &location, source, &ask.include, policy, secrets)?;
             let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
@@ -135,14 +135,18 @@ impl Service {
         &self,
         policy: Option<&Path>,
         ask: &Ask,
+        change: Change,
         here: &RepoPath,
         admit: impl FnOnce(&Policy, &Secrets, &mut Vec<Check>) -> Result<Report>,
     ) -> Result<Report> {
-        let policy = Policy::load(policy, &self.surroundings.folder)?;
-        let secrets = self.secrets(&policy.settings.credentials)?;
+        let policy = self.policy(policy)?;
+        let secrets = self.secrets_for(&policy, change.on(ask.base.as_deref()))?;
         let mut checks = Vec::new();
         match admit(&policy, &secrets, &mut checks) {
-            Err(Error::Refused(blocker)) => {
+            Err(Error::Refused(mut blocker)) => {
+                if let Some(team) = self.members_team() {
+                    blocker = blocker.on_server(team);
+                }
                 if checks.is_empty() {
                     checks = policy.admit_checks(ask, &Default::default(), here).unwrap_or_default().0;
                 }

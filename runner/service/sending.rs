@@ -10,10 +10,10 @@ use serde::Serialize;
 use super::admit::{refuse_credential, refuse_credentials_in_checks};
 use super::hosted::MOST_IDS;
 use super::judging::{Gate, GateQuery};
-use super::{Ask, Report, Service, Source};
+use super::{Ask, Change, Report, Service, Source, remedies};
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
+    AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
 };
 use crate::policy::Policy;
 use crate::project::is_portable;
@@ -32,10 +32,10 @@ pub struct Sender<'a> {
 }
 
 impl Service {
-    pub fn sender<'a>(&'a self, admitted: &'a AdmittedPolicy) -> Result<Sender<'a>> {
+    pub fn sender<'a>(&'a self, admitted: &'a AdmittedPolicy, change: Change) -> Result<Sender<'a>> {
         let policy = Policy::as_admitted(admitted);
-        let (secrets, location) =
-            (self.secrets(&policy.settings.credentials)?, Location::of(&self.surroundings.folder)?);
+        let secrets = self.secrets_for(&policy, change)?;
+        let location = Location::of(&self.surroundings.folder)?;
         Ok(Sender { service: self, admitted, policy, secrets, location })
     }
 
@@ -101,11 +101,19 @@ impl Sender<'_> {
                     refuse_credential(&text, "What would be sent to the server", &self.secrets)?
                 }
                 serde_json::Value::Array(items) => to_visit.extend(items),
-                serde_json::Value::Object(fields) => to_visit.extend(fields.into_iter().map(|(_, field)| field)),
+                serde_json::Value::Object(fields) => {
+                    to_visit.extend(fields.into_iter().flat_map(|(name, field)| [name.into(), field]));
+                }
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// A capture searches each file's bytes, and only those names that are new to this store.
+    fn refuse_credential_in_path(&self, path: &RepoPath) -> Result<()> {
+        let Some(source) = self.secrets.find(path.as_bytes()) else { return Ok(()) };
+        Err(source.refusal(&format!("The path {}", self.secrets.redact(&path.to_string())), "Or rename it.").into())
     }
 
     fn checks_of(&self, ask: &Ask) -> Vec<Check> {
@@ -116,6 +124,7 @@ impl Sender<'_> {
     pub fn as_result(&self, ask: &Ask, outcome: Result<Report>) -> Result<Report> {
         match outcome {
             Err(Error::Refused(blocker)) => {
+                let blocker = Blocker { remedy: remedies::under_a_teams_policy(&blocker.remedy), ..blocker };
                 Ok(Report::refused(blocker, self.admitted, &self.checks_of(ask), &self.secrets))
             }
             other => other,
@@ -131,23 +140,29 @@ impl Sender<'_> {
             if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
         let mut sent = Snapshot { origin: Origin::Upload { by: String::new(), selection }, ..snapshot.clone() };
         sent.dependencies.retain(is_portable);
+        // It names files that are not sent. A commit's id is no secret, though a cache's key is often one.
+        self.refuse_credentials_in(&Snapshot { commit: None, ..sent.clone() })?;
         let mut upload = BufWriter::new(tempfile::tempfile_in(&store.home).context("making room for an upload")?);
-        writeln!(upload, "{}", serde_json::json!(sent)).context("writing an upload")?;
+        writeln!(upload, "{}", sent.description_for_upload()).context("writing an upload")?;
 
         let roots = sent.dependencies.iter().map(|layer| layer.digest).chain([sent.id]);
-        let mut level: Vec<_> = roots.map(|id| Entry { mode: Mode::Folder, id }).collect();
+        let mut level: Vec<_> = roots.map(|id| (RepoPath::root(), Entry { mode: Mode::Folder, id })).collect();
         let mut seen = HashSet::from([empty_tree()]);
         while !level.is_empty() {
-            level.retain(|entry| seen.insert(entry.id));
-            let ids: Vec<_> = level.iter().map(|entry| entry.id).collect();
+            level.retain(|(_, entry)| seen.insert(entry.id));
+            let ids: Vec<_> = level.iter().map(|(_, entry)| entry.id).collect();
             let lacked: HashSet<_> =
                 ids.chunks(MOST_IDS).map(lacking).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-            for entry in std::mem::take(&mut level) {
+            for (path, entry) in std::mem::take(&mut level) {
                 if lacked.contains(&entry.id) {
                     write_packed(objects, entry, &mut upload)?;
                 }
                 if entry.mode == Mode::Folder && (in_doubt || lacked.contains(&entry.id)) {
-                    level.extend(objects.tree(entry.id)?.entries().map(|(_, entry)| entry));
+                    for (name, entry) in objects.tree(entry.id)?.entries() {
+                        let path = path.join(name);
+                        self.refuse_credential_in_path(&path)?;
+                        level.push((path, entry));
+                    }
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::Service;
 use crate::model::{CheckResult, Digest, Outcome, Record, RequestId, Result, State};
 use crate::receipt;
 use crate::receipt::ledger::{Entry, Start};
-use crate::store::Transaction;
+use crate::store::{Manifest, Transaction};
 
 impl Service {
     pub(super) fn update<T>(
@@ -40,6 +40,11 @@ impl Service {
             return Ok((record, value));
         }
         record.skip_ruled_out();
+        if let Some(team) = self.members_team() {
+            for (result, _) in record.results.iter_mut().zip(&results).filter(|(_, before)| before.blocker.is_none()) {
+                result.blocker = result.blocker.take().map(|blocker| blocker.on_server(team));
+            }
+        }
 
         let request = &record.request;
         for ((number, check, result), before) in record.checks().zip(&results).filter(|(row, before)| row.2 != *before)
@@ -93,10 +98,15 @@ impl Service {
     pub(super) fn settle_lost_checks(&self) -> Result<()> {
         let store = self.store()?;
         for (id, runner) in store.read(|transaction| transaction.running())? {
-            if !store.is_alive(runner) {
+            if !store.is_alive(runner) && !self.is_teams_backup()? {
                 self.update(id, |_, _| Ok(()))?;
             }
         }
         Ok(())
+    }
+
+    /// That has no key which its server would trust, so its receipts wait until it is restored.
+    fn is_teams_backup(&self) -> Result<bool> {
+        Ok(Manifest::read(&self.surroundings.keys)?.is_some_and(|manifest| manifest.team.is_some()))
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use anyhow::Context as _;
@@ -16,8 +16,9 @@ use crate::model::Result;
 const FOLDERS: [&str; 4] = ["images", "logs", "artifacts", "objects"];
 
 impl Store {
-    /// `others` are further files and folders to copy into `to`, which is empty. Returns the bytes written.
-    pub fn back_up(&self, to: &Path, others: &[&Path]) -> Result<u64> {
+    /// `others` are further files and folders to copy into `to`, which is empty. Returns the bytes written,
+    /// which are not yet synced.
+    pub fn back_up(&self, to: &Path, others: &[PathBuf]) -> Result<u64> {
         // A file is stored before the row that names it, so those copied after the database cover it.
         let _pin = self.objects.pin()?;
         let copy = to.join(DATABASE);
@@ -27,14 +28,14 @@ impl Store {
         drop(database);
         Connection::open(&copy)?.pragma_update(None, "journal_mode", "WAL")?;
 
-        let mut bytes = copy.metadata().context("measuring the copy")?.len();
-        let folders = FOLDERS.map(|name| self.home.join(name));
-        for from in folders.iter().map(|folder| folder.as_path()).chain(others.iter().copied()) {
-            bytes += copy_into(from, to).with_context(|| format!("copying {}", from.display()))?;
-        }
-        File::open(to).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).context("syncing the copy")?;
-        Ok(bytes)
+        let bytes = copy.metadata().context("measuring the copy")?.len();
+        Ok(bytes + copy_all_into(&FOLDERS.map(|name| self.home.join(name)), to)? + copy_all_into(others, to)?)
     }
+}
+
+/// Returns the bytes written. A link is copied as what it leads to.
+pub fn copy_all_into(paths: &[PathBuf], folder: &Path) -> Result<u64> {
+    paths.iter().map(|from| Ok(copy_into(from, folder).with_context(|| format!("copying {}", from.display()))?)).sum()
 }
 
 /// What has gone in the meantime, such as a file that was being staged, is passed over.

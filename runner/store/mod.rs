@@ -5,6 +5,7 @@ mod backup;
 mod judging;
 mod ledger;
 mod logs;
+mod manifest;
 mod queue;
 mod requests;
 mod retention;
@@ -22,15 +23,17 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context as _;
+pub use backup::copy_all_into;
 pub use ledger::LedgerRow;
 pub use logs::LogFile;
+pub use manifest::Manifest;
 pub use queue::{EventKind, Queued};
 pub use retention::{StoredFile, admitted_life, after, files_in};
 pub use runners::Runner;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 pub use search::Filter;
-pub use tokens::Token;
+pub use tokens::{TeamStore, Token};
 
 use crate::machine;
 use crate::model::{Error, InputCode, Result};
@@ -71,6 +74,10 @@ impl From<rusqlite::Error> for Error {
 }
 
 impl Store {
+    pub fn exists(home: &Path) -> bool {
+        home.join(DATABASE).exists()
+    }
+
     pub fn open(home: &Path) -> Result<Self> {
         let file = home.join(DATABASE);
         if !file.exists() {

@@ -58,6 +58,12 @@ impl Transaction<'_> {
         .collect()
     }
 
+    /// Whether any request was admitted under a policy file whose path has this ending.
+    pub fn has_used_policy_file(&self, ending: &str) -> Result<bool> {
+        let any = "SELECT EXISTS (SELECT 1 FROM requests WHERE substr(request ->> '$.policy.file', -length(?1)) = ?1)";
+        Ok(self.query_row(any, [ending], |row| row.get(0))?)
+    }
+
     pub fn add_event(&self, recipient: &str, kind: EventKind, request: RequestId) -> Result<()> {
         let insert = format!("INSERT INTO events (request, recipient, kind) VALUES ({POSITION}, ?2, ?3)");
         self.execute(&insert, params![request.to_string(), recipient, kind.name()])?;

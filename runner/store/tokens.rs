@@ -1,4 +1,4 @@
-//! A server's tokens. Only their digests are kept.
+//! A server's tokens. Only their digests are kept. A team's store keeps a copy of those that were revoked.
 
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension as _, params};
@@ -16,6 +16,21 @@ pub struct Token {
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
     pub revoked_at: Option<Timestamp>,
+    /// `None` where that was never recorded.
+    #[serde(default)]
+    pub store: Option<TeamStore>,
+    /// When the backup that it came back from was taken.
+    #[serde(default)]
+    pub restored_from: Option<Timestamp>,
+}
+
+/// What a token knows of its team's store, so that losing that is noticed.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TeamStore {
+    Unmade,
+    /// By its ledger's name.
+    Ledger(String),
 }
 
 impl Token {
@@ -28,6 +43,16 @@ impl Transaction<'_> {
     pub fn save_token(&self, token: &Token) -> Result<()> {
         self.0
             .execute("INSERT OR REPLACE INTO tokens VALUES (?, ?)", params![token.id.to_string(), to_json(token)?])?;
+        Ok(())
+    }
+
+    /// Saves those of the tokens that are revoked, unless this store knows that they are.
+    pub fn keep_revocations(&self, tokens: &[Token]) -> Result<()> {
+        for token in tokens.iter().filter(|token| token.revoked_at.is_some()) {
+            if self.token(token.id)?.is_none_or(|known| known.revoked_at.is_none()) {
+                self.save_token(token)?;
+            }
+        }
         Ok(())
     }
 

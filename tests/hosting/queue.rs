@@ -39,7 +39,7 @@ fn a_full_queue_answers_429_and_stores_nothing(world: &World) {
     server.submit("other", &snapshot, "true").exits(201);
     server.submit("other", &snapshot, "echo unqueued").exits(429).has("/error/code", "overloaded");
     server.get("ann", "requests").never_says("unqueued");
-    server.send(None, "GET /metrics", &[], b"").says("proctor_requests_waiting 3\n").says("proctor_slots_in_use 1\n");
+    server.get("aud", "/metrics").says("proctor_requests_waiting 3\n").says("proctor_slots_in_use 1\n");
     server.cli("ann", &["request", "cancel", &running]).outcomes(&["cancelled"]);
     for id in waiting {
         server.settled(&id).has("/verdict", "pass");

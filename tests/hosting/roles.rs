@@ -124,7 +124,7 @@ fn nothing_crosses_teams(world: &World) {
     assert_eq!(server.get("other", "requests").stdout, server.get("other", "/api/v1/teams/nobody/requests").stdout);
     server.cli("other", &["run", "cat top.txt"]).passes().has("/reused", false).has("/attempt", 1);
     server
-        .send(None, "GET /metrics", &[], b"")
+        .get("other", "/metrics")
         .says(r#"proctor_verdicts_total{verdict="pass"}"#)
         .never_says("ann")
         .never_says("teams/a");

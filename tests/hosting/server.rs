@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -85,6 +85,41 @@ impl<'a> Server<'a> {
     /// Returns whether it exited with 0.
     pub fn ended(&self) -> bool {
         self.process.take().is_some_and(|mut process| process.wait().unwrap().success())
+    }
+
+    /// Returns whether it was running, and exited with 0.
+    pub fn stop(&self) -> bool {
+        self.signal(Signal::SIGTERM);
+        self.ended()
+    }
+
+    /// Takes a server that the test started in its own way, on the same address.
+    pub fn adopt(&self, process: Child) {
+        *self.process.borrow_mut() = Some(process);
+    }
+
+    #[track_caller]
+    pub fn refuses_to_start(&self) -> Ran {
+        let mut command = self.world.command(&self.world.binary);
+        command.args(["--json", "serve", "--listen", &self.address]).args(&self.arguments);
+        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        eventually("the server to start or not", || {
+            (process.try_wait().unwrap().is_some() || std::net::TcpStream::connect(&self.address).is_ok()).then_some(())
+        });
+        process.kill().unwrap();
+        Ran::from(process.wait_with_output().unwrap()).exits(2)
+    }
+
+    /// Leaves a request of ann's queued in the store of a server with one slot, which is then dead.
+    pub fn queue_and_crash(&self, mut submission: Value) -> String {
+        let snapshot = self.capture("ann");
+        self.when_running(&self.submit("ann", &snapshot, "echo ready; sleep 600").exits(201).id());
+        submission["snapshot"] = snapshot.into();
+        submission["again"] = true.into();
+        let id = self.post("ann", "requests", submission).exits(201).id();
+        self.signal(Signal::SIGKILL);
+        self.ended();
+        id
     }
 
     pub fn set_policy(&self, text: &str) {

@@ -9,7 +9,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use outcome::Ran;
-pub use target::{Target, is_root};
+pub use target::{IMAGE, Target, is_root};
 pub use world::World;
 
 /// Waits for something that another process is about to do.

@@ -131,6 +131,11 @@ impl Command {
     /// Whether it is about the server itself, and so belongs to no team's store.
     pub fn is_the_operators(&self) -> bool {
         matches!(self, Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)))
+            || matches!(self, Self::Audit(command) if command.is_the_operators())
+    }
+
+    pub fn is_for_an_agent(&self) -> bool {
+        self.hook().is_some() || matches!(self, Self::Hosting(HostingCommand::Mcp { .. }))
     }
 
     pub fn is_about_tokens(&self) -> bool {
@@ -145,7 +150,7 @@ impl Command {
 
     /// Whether it works on a store's own files, which a server does not offer.
     pub fn needs_the_store(&self) -> bool {
-        matches!(self, Self::Shell { .. } | Self::Image(_))
+        matches!(self, Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_)))
             || matches!(self, Self::Audit(command) if command.needs_the_store())
     }
 

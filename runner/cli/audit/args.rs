@@ -190,7 +190,7 @@ pub enum LedgerCommand {
 
 #[derive(Subcommand)]
 pub enum StoreCommand {
-    /// Copy the store while it is in use; the copy works as PROCTOR_HOME
+    /// Copy the store while it is in use, with all of a server's teams; the copy works as PROCTOR_HOME
     Backup {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
@@ -198,6 +198,8 @@ pub enum StoreCommand {
     /// Check the database, the ledger, and every receipt, log, artifact and object
     #[command(after_help = "Exit status: 0 if the store is sound; 8 if it is not.")]
     Check,
+    /// Let a server start on a partial restore, revoking each token that may have been revoked since
+    Reconcile,
 }
 
 /// Unlike a time limit, an age may be zero.

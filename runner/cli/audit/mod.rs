@@ -8,7 +8,7 @@ pub use args::AuditCommand;
 use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 
 use super::console::Console;
-use super::progress;
+use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::audit::{Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
 use crate::service::{Api, Service};
@@ -22,6 +22,10 @@ impl AuditCommand {
                 | Self::Key(KeyCommand::Rotate)
                 | Self::Ledger(LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. })
         )
+    }
+
+    pub fn is_the_operators(&self) -> bool {
+        matches!(self, Self::Store(StoreCommand::Reconcile))
     }
 
     /// Whether it uses no server, even where one is set.
@@ -76,7 +80,8 @@ pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console
             let query = PruneQuery { policy: policy.policy, older_than, size: max_size, dry_run };
             console.print(&service.prune(&query)?, views::pruned);
         }
-        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&service.back_up(&out)?, views::backed_up),
+        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&service.back_up(&out)?, teams::backed_up),
+        AuditCommand::Store(StoreCommand::Reconcile) => console.print(&service.reconcile()?, teams::reconciled),
     }
     Ok(exit_status::PASS)
 }

@@ -63,7 +63,7 @@ impl Amount {
 
 impl Service {
     pub fn prune(&self, query: &PruneQuery) -> Result<Pruned> {
-        self.prune_under(&Policy::load(query.policy.as_deref(), &self.surroundings.folder)?, query, PATIENCE)
+        self.prune_under(&self.policy(query.policy.as_deref())?, query, PATIENCE)
     }
 
     /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.

@@ -1,10 +1,9 @@
-//! Backing a store up, and checking that all in it is as it was written.
+//! Checking that all in a store is as it was written.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
-use anyhow::Context as _;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -12,19 +11,14 @@ use serde_json::json;
 
 use super::{LedgerQuery, Problems};
 use crate::image::Images;
-use crate::model::{Digest, Error, HostPath, InputCode, Remark, RequestId, Result};
+use crate::model::{Digest, Error, Remark, RequestId, Result};
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, bundle};
 use crate::sandbox::bases;
 use crate::service::Service;
+use crate::service::hosted::Gap;
 use crate::store::{Store, Transaction, files_in};
 
 const PAGE: u32 = 500;
-
-#[derive(Serialize)]
-pub struct BackedUp {
-    pub folder: HostPath,
-    pub bytes: u64,
-}
 
 #[derive(Serialize)]
 pub struct StoreAudit {
@@ -38,36 +32,34 @@ pub struct StoreAudit {
 }
 
 impl Service {
-    /// The copy is a store in its own right, and gets its name only once it is whole.
-    pub fn back_up(&self, out: &Path) -> Result<BackedUp> {
-        let (store, folder) = (self.store()?, self.surroundings.folder.join(out));
-        let invalid = |problem: &dyn std::fmt::Display| {
-            let message = format!("The backup cannot be written to {}: {problem}.", folder.display());
-            Error::invalid(InputCode::Path, message, "Give --out a new or empty folder, outside the store.")
-        };
-        if folder
-            .ancestors()
-            .find_map(|above| above.canonicalize().ok())
-            .is_some_and(|real| real.starts_with(&store.home))
-        {
-            return Err(invalid(&"it lies in the store"));
+    /// It reports, and mends nothing. A server's store is checked with all of its teams'.
+    pub fn check_store(&self) -> Result<StoreAudit> {
+        let mut audit = self.check_one_store()?;
+        if self.surroundings.team.is_some() {
+            return Ok(audit);
         }
-        if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(invalid(&"it is not empty"));
+        for team in self.stored_teams() {
+            let teams = self.for_team(&team).check_one_store()?;
+            audit.requests += teams.requests;
+            audit.ledger_entries += teams.ledger_entries;
+            audit.objects += teams.objects;
+            audit.problems.problems_omitted += teams.problems.problems_omitted;
+            teams.problems.problems.iter().for_each(|problem| audit.problems.add(format!("Team {team}: {problem}")));
         }
-        let real = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|cause| invalid(&cause))?;
-        let parent = real.parent().unwrap_or(&real);
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let staged = tempfile::Builder::new().prefix(".proctor-backup-").permissions(private).tempdir_in(parent);
-        let (staged, keyring) = (staged.map_err(|cause| invalid(&cause))?, self.keyring());
-        let bytes = store.back_up(staged.path(), &[&keyring.current_file(), &keyring.history()])?;
-        fs::rename(staged.path(), &real).map_err(|cause| invalid(&cause))?;
-        File::open(parent).and_then(|parent| parent.sync_all()).context("syncing the backup")?;
-        Ok(BackedUp { folder: real.into(), bytes })
+        match self.gaps() {
+            Ok(gaps) => {
+                for gap in gaps.iter().filter(|gap| !matches!(gap, Gap::OnlyATeam(_))) {
+                    audit.problems.add(format!("The server is not whole: {gap}."));
+                }
+            }
+            Err(fault) if audit.problems.problems.is_empty() => return Err(fault),
+            // A damaged database has been named.
+            Err(_) => {}
+        }
+        Ok(StoreAudit { sound: audit.problems.problems.is_empty(), ..audit })
     }
 
-    /// It reports, and mends nothing.
-    pub fn check_store(&self) -> Result<StoreAudit> {
+    fn check_one_store(&self) -> Result<StoreAudit> {
         let problems = Problems::default();
         let mut audit = StoreAudit {
             schema: "proctor.store/1",

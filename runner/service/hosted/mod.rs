@@ -2,7 +2,9 @@
 
 mod caller;
 mod events;
+mod policies;
 mod queue;
+mod restore;
 mod tokens;
 mod uploads;
 mod work;
@@ -18,8 +20,11 @@ use std::time::Instant;
 use anyhow::Context as _;
 pub use caller::{Caller, GateAsk, RunOrder, Submission};
 pub use events::Event;
+use policies::NoPolicy;
+pub use policies::TeamPolicy;
 pub use queue::Load;
 use queue::Queue;
+pub use restore::{Gap, Reconciled};
 pub use tokens::TokenList;
 use tokio::sync::broadcast;
 pub use uploads::MOST_IDS;
@@ -31,8 +36,14 @@ use crate::model::{
 use crate::policy::Policy;
 pub use crate::store::Token;
 
+const TEAMS: &str = "teams";
+const SERVER_LOCK: &str = "server.lock";
+/// What a server's store and a team's hold beyond any other, and cannot make again.
+pub(super) const SERVER_FILES: [&str; 2] = [policies::POLICIES, policies::FLOOR];
+pub(super) const TEAM_FILES: [&str; 2] = [policies::HAS_OWN, policies::INHERITS];
+
 pub struct HostSettings {
-    /// For teams that have none of their own.
+    /// It holds for teams that have none of their own, and is a floor for the others'.
     pub policy: Option<PathBuf>,
     pub backend: Option<BackendKind>,
     pub image: Option<String>,
@@ -60,6 +71,8 @@ pub struct Host {
     allowances: Mutex<HashMap<(TeamName, String), (f64, Instant)>>,
     /// Cancels the running checks. A first signal only drains.
     abandoned: Arc<AtomicBool>,
+    /// What the operator should hear at the start.
+    pub warnings: Vec<String>,
     _only_server: File,
 }
 
@@ -68,7 +81,30 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub fn team_home(home: &Path, team: &TeamName) -> PathBuf {
-    home.join("teams").join(team.to_string())
+    home.join(TEAMS).join(team.to_string())
+}
+
+impl Surroundings {
+    /// The store of one of this server's teams.
+    pub fn of_team(self, team: &TeamName) -> Self {
+        Self { home: team_home(&self.home, team), team: Some(team.clone()), ..self }
+    }
+}
+
+impl Service {
+    pub(super) fn for_team(&self, team: &TeamName) -> Self {
+        Self::new(self.surroundings.clone().of_team(team))
+    }
+
+    fn lock_server(&self) -> Result<File> {
+        let home = &self.store()?.home;
+        let lock = File::create(home.join(SERVER_LOCK)).context("creating the server's lock")?;
+        if lock.try_lock().is_err() {
+            let message = format!("Another server is using the store {}.", home.display());
+            return Err(Error::invalid(InputCode::Path, message, "Stop it, or set PROCTOR_HOME to another folder."));
+        }
+        Ok(lock)
+    }
 }
 
 impl Host {
@@ -76,25 +112,31 @@ impl Host {
     pub fn open(service: &Service, settings: HostSettings) -> Result<Self> {
         let own = Service::new(service.surroundings.clone());
         Policy::load(settings.policy.as_deref(), own.folder())?;
+        // Before anything is made that would hide what a restore left out.
+        own.refuse_gaps()?;
+        let only_server = own.lock_server()?;
         own.key()?;
-        let home = &own.store()?.home;
-        let only_server = File::create(home.join("server.lock")).context("creating the server's lock")?;
-        if only_server.try_lock().is_err() {
-            let message = format!("Another server is using the store {}.", home.display());
-            return Err(Error::invalid(InputCode::Path, message, "Stop it, or set PROCTOR_HOME to another folder."));
-        }
+        own.note_floor(settings.policy.as_deref())?;
         #[cfg(target_os = "linux")]
         crate::sandbox::native::use_nursery();
-        let known: Vec<TeamName> = std::fs::read_dir(home.join("teams"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .collect();
-        let (teams, allowances, abandoned) = Default::default();
-        let (queue, news) = (Queue::new(settings.jobs.get(), settings.queue), broadcast::Sender::new(1024));
-        let host = Self { own, settings, teams, queue, news, allowances, abandoned, _only_server: only_server };
-        known.iter().try_for_each(|team| host.take_up(team, None))?;
+        let mut host = Self {
+            warnings: own.end_restore()?,
+            own,
+            queue: Queue::new(settings.jobs.get(), settings.queue),
+            settings,
+            teams: Mutex::default(),
+            news: broadcast::Sender::new(1024),
+            allowances: Mutex::default(),
+            abandoned: Arc::default(),
+            _only_server: only_server,
+        };
+        for team in host.own.teams()? {
+            host.take_up(&team, None)?;
+            if let Err(none) = host.policy_of(&team) {
+                let problem = none.for_operator(&host.own, &team).problem();
+                host.warnings.push(format!("The team {team} is refused. {} {}", problem.message, problem.remedy));
+            }
+        }
         Ok(host)
     }
 
@@ -103,50 +145,65 @@ impl Host {
         if let Some(team) = teams.get(name) {
             return Ok(team.clone());
         }
-        let own = &self.own.surroundings;
-        let team = Service::new(Surroundings {
-            home: team_home(&own.home, name),
-            interrupted: self.abandoned.clone(),
-            ..own.clone()
-        });
+        let own = self.own.surroundings.clone();
+        let team = Service::new(Surroundings { interrupted: self.abandoned.clone(), ..own }.of_team(name));
         team.runner()?;
+        self.own.bind_tokens(name, team.store()?)?;
         Ok(teams.entry(name.clone()).or_insert(Arc::new(team)).clone())
     }
 
-    fn service_for(&self, member: &Member) -> Result<Service> {
-        let is_reviewer = member.roles.contains(&Role::Reviewer);
-        let hosting = Hosting { backend: self.settings.backend, image: self.settings.image.clone(), is_reviewer };
+    fn service_for(&self, member: &Member, policy: &Policy) -> Result<Service> {
+        let hosting = Hosting {
+            backend: self.settings.backend,
+            image: self.settings.image.clone(),
+            is_reviewer: member.roles.contains(&Role::Reviewer),
+            policy: Arc::new(policy.clone()),
+        };
         Ok(self.team(&member.team)?.acting_for(member.identity(), hosting))
     }
 
-    /// It is read for every call, so an edit needs no restart.
-    fn policy_of(&self, team: &TeamName) -> Result<(Option<PathBuf>, Policy)> {
-        let own = self.own.surroundings.home.join("policies").join(format!("{team}.toml"));
-        let choice = if own.exists() { Some(own) } else { self.settings.policy.clone() };
-        let policy = Policy::load(choice.as_deref(), self.own.folder()).map_err(|fault| {
-            tracing::error!(%team, %fault, "the team's policy cannot be read");
-            Error::declined(
-                DeclineCode::ServerUnavailable,
-                "The team's policy cannot be read.",
-                "Ask the server's operator to look at its log.",
-            )
-        })?;
-        Ok((choice, policy))
+    /// It is read for every call and every job, so an edit needs no restart.
+    fn policy_of(&self, team: &TeamName) -> Result<Policy, NoPolicy> {
+        self.team(team)?.team_policy(team, self.settings.policy.as_deref())
     }
 
     /// `token` is the digest of the secret. It is looked up for every call, so a revocation holds at once.
-    pub fn caller(self: &Arc<Self>, token: Option<Digest>) -> Result<Caller> {
+    fn member(&self, token: Option<Digest>) -> Result<Member> {
         let found = token.map(|id| self.own.store()?.read(|transaction| transaction.token(id))).transpose()?;
-        let member = found.flatten().filter(Token::is_valid).map(|token| token.member).ok_or_else(|| {
+        found.flatten().filter(Token::is_valid).map(|token| token.member).ok_or_else(|| {
             Error::declined(
                 DeclineCode::Unauthenticated,
                 "The token is missing, unknown, expired or revoked.",
-                "Set PROCTOR_TOKEN to one from `proctor token create`, or send it as a bearer token.",
+                "Set PROCTOR_TOKEN to one from the server's operator, or send it as a bearer token. They make one there with `proctor token create --team TEAM --name NAME --role ROLE`.",
             )
+        })
+    }
+
+    pub fn caller(self: &Arc<Self>, token: Option<Digest>) -> Result<Caller> {
+        let member = self.member(token)?;
+        let team = &member.team;
+        let policy = self.policy_of(team).map_err(|none| {
+            let refusal = none.for_member(team);
+            let fault = self.redact(&none.for_operator(&self.own, team).to_string());
+            tracing::error!(%team, fault, "no policy holds for the team");
+            refusal
         })?;
-        let (policy_file, policy) = self.policy_of(&member.team)?;
         self.spend_call(&member, policy.settings.hosting.calls_per_second)?;
-        Ok(Caller { host: self.clone(), service: self.service_for(&member)?, member, policy, policy_file })
+        let service = self.service_for(&member, &policy)?;
+        Ok(Caller { host: self.clone(), service, member, policy, policy_file: None })
+    }
+
+    /// The metrics are of all teams together, and so do not depend on one's policy.
+    pub fn allow_metrics(&self, token: Option<Digest>) -> Result<()> {
+        let member = self.member(token)?;
+        if [Role::Auditor, Role::Admin].iter().any(|role| member.roles.contains(role)) {
+            return Ok(());
+        }
+        let remedy = format!(
+            "Use an auditor's token. The server's operator makes one with `proctor token create --team {} --name prometheus --role auditor`.",
+            member.team
+        );
+        Err(Error::declined(DeclineCode::Forbidden, format!("{} may not read the metrics.", member.name), remedy))
     }
 
     fn spend_call(&self, member: &Member, per_second: u32) -> Result<()> {

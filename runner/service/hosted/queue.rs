@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::locked;
 use crate::model::{DeclineCode, Error, Result, TeamName};
 use crate::store::Queued;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Job {
     pub team: TeamName,
@@ -31,6 +32,8 @@ struct Lane {
     /// Includes the places that are held for jobs on their way to the store.
     load: Load,
     last_turn: u64,
+    /// Set while its first job cannot start, for a reason that is the team's alone.
+    paused_until: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -115,11 +118,21 @@ impl Queue {
         }
     }
 
+    /// Puts a job back at the front of its team's, all of which wait a moment.
+    pub fn postpone(&self, job: Job) {
+        let mut lanes = locked(&self.lanes);
+        lanes.hold(self, &job.team, Load { waiting: 1, running: 0 }).load = Load::default();
+        let lane = lanes.by_team.entry(job.team.clone()).or_default();
+        lane.paused_until = Some(Instant::now() + PAUSE);
+        lane.jobs.push_front(job);
+    }
+
     /// One slot, for work that its caller waits for. It never jumps the queue.
     pub fn slot_now(&self, team: &TeamName, team_limit: usize) -> Result<Held<'_>> {
         let mut lanes = locked(&self.lanes);
         let own = lanes.by_team.get(team).map_or(0, |lane| lane.load.running);
-        if lanes.load.waiting > 0 || lanes.load.running >= self.slots || own >= team_limit {
+        let is_anyone_waiting = lanes.by_team.values().any(|lane| lane.load.waiting > 0 && lane.paused_until.is_none());
+        if is_anyone_waiting || lanes.load.running >= self.slots || own >= team_limit {
             return Err(overloaded("The server has no free slot.".to_owned()));
         }
         Ok(lanes.hold(self, team, Load { waiting: 0, running: 1 }))
@@ -132,9 +145,11 @@ impl Queue {
         while !must_stop() {
             let lanes = &mut *guard;
             let has_room = |lane: &&mut Lane| {
-                lane.jobs
-                    .front()
-                    .is_some_and(|job| lane.load.running == 0 || lane.load.running + job.weight <= job.team_limit)
+                lane.paused_until.is_none_or(|until| until <= Instant::now())
+                    && lane
+                        .jobs
+                        .front()
+                        .is_some_and(|job| lane.load.running == 0 || lane.load.running + job.weight <= job.team_limit)
             };
             let lane =
                 lanes.by_team.values_mut().filter(has_room).min_by_key(|lane| (lane.load.running, lane.last_turn));
@@ -142,6 +157,7 @@ impl Queue {
             if let Some((job, lane)) = lane.and_then(|lane| Some((lane.jobs.pop_front_if(fits)?, lane))) {
                 lanes.turns += 1;
                 lane.last_turn = lanes.turns;
+                lane.paused_until = None;
                 lanes.release(&job.team, Load { waiting: 1, running: 0 });
                 let held = lanes.hold(self, &job.team, Load { waiting: 0, running: job.weight.min(self.slots) });
                 return Some((job, held));

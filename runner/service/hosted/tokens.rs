@@ -7,7 +7,7 @@ use crate::machine;
 use crate::model::plain::is_unsafe;
 use crate::model::{Digest, Error, IdPrefix, InputCode, Member, Result, Span, TeamName};
 use crate::service::Service;
-use crate::store::Token;
+use crate::store::{Store, TeamStore, Token};
 
 #[derive(Serialize)]
 pub struct NewToken {
@@ -32,7 +32,12 @@ impl Service {
         let (token, created_at) = (format!("proctor_{}", hex::encode(machine::random::<32>()?)), Timestamp::now());
         let expires_at =
             created_at.checked_add(SignedDuration::from_millis(life.0.cast_signed())).unwrap_or(Timestamp::MAX);
-        let record = Token { id: Digest::of(&token), member, created_at, expires_at, revoked_at: None };
+        // The server makes a team's store, so that it is the server's own whoever runs this.
+        let has_store = Store::exists(&super::team_home(&self.surroundings.home, &member.team));
+        let latest = self.list_tokens(Some(&member.team))?.tokens.pop().filter(|_| has_store);
+        let store = latest.and_then(|latest| latest.store).or(Some(TeamStore::Unmade));
+        let id = Digest::of(&token);
+        let record = Token { id, member, created_at, expires_at, revoked_at: None, store, restored_from: None };
         self.store()?.write(|transaction| transaction.save_token(&record))?;
         Ok(NewToken { token, record })
     }
@@ -68,12 +73,6 @@ impl Service {
                 "Give more of the id, or add --team.",
             ));
         }
-        self.store()?.write(|transaction| {
-            tokens.iter_mut().try_for_each(|token| {
-                token.revoked_at.get_or_insert_with(Timestamp::now);
-                transaction.save_token(token)
-            })
-        })?;
-        Ok(TokenList { tokens })
+        Ok(TokenList { tokens: self.revoke(tokens)? })
     }
 }

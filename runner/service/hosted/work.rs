@@ -1,10 +1,12 @@
 //! Running what is queued.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Host;
+use super::policies::load_floor;
 use super::queue::Job;
-use crate::model::{Error, Member, Record, RequestId, Result, State, TeamName};
+use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, State, TeamName};
 use crate::policy::Policy;
 use crate::service::Service;
 use crate::service::execute::{Event, Observer};
@@ -14,12 +16,21 @@ struct Announcer<'a>(&'a Host, RequestId);
 
 impl Observer for Announcer<'_> {
     fn observe(&self, event: Event) {
-        if let Event::Changed(checks) = event
-            && checks.len() > 1
-        {
-            self.0.announce(self.1, None);
+        match event {
+            Event::Changed(checks) if checks.len() > 1 => {
+                let settled = checks.iter().filter(|(_, outcome)| outcome.is_settled());
+                settled.for_each(|(label, _)| self.0.own.fail_point(label.as_bytes()));
+                self.0.announce(self.1, None);
+            }
+            Event::Output { bytes, .. } => self.0.own.fail_point(bytes),
+            Event::Changed(_) | Event::SettingUp(_) => {}
         }
     }
+}
+
+/// The panic hook has said where it was.
+fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow::anyhow!("proctor panicked").into()))
 }
 
 pub(super) fn team_limit(policy: &Policy) -> usize {
@@ -53,8 +64,10 @@ impl Host {
             for _ in 0..self.settings.jobs.get() {
                 scope.spawn(|| {
                     while let Some((job, _slots)) = self.queue.next(|| self.is_draining()) {
-                        if let Err(fault) = self.run(&job) {
-                            tracing::error!(team = %job.team, request = %job.queued.request, fault = self.redact(&fault.to_string()), "a request could not be run");
+                        let team = job.team.clone();
+                        let request = job.queued.request;
+                        if let Err(fault) = contained(|| self.run(job)) {
+                            self.log_fault(&team, request, &fault);
                         }
                     }
                 });
@@ -62,33 +75,71 @@ impl Host {
         });
     }
 
-    fn run(&self, Job { team, queued, .. }: &Job) -> Result<()> {
-        let service =
-            self.service_for(&Member { team: team.clone(), name: queued.executor.clone(), roles: BTreeSet::new() })?;
+    fn log_fault(&self, team: &TeamName, request: RequestId, fault: &Error) {
+        tracing::error!(%team, %request, fault = self.redact(&fault.to_string()), "a request could not be run");
+    }
+
+    /// A request runs under the settings that it was admitted with, and the floor may have risen since.
+    fn held_to_floor(&self, service: &Service, id: RequestId) -> Result<Record> {
+        let record = service.store()?.read(|transaction| transaction.record(id))?;
+        let Some(floor) = &self.settings.policy else { return Ok(record) };
+        let lines = Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, self.own.folder())?);
+        if lines.is_empty() {
+            return Ok(record);
+        }
+        let message = format!("The server's policy is stricter than the one that was admitted. {}.", lines.join("; "));
+        let (record, ()) = service.update(id, |record, _| {
+            record.block_waiting(Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."));
+            Ok(())
+        })?;
+        Ok(record)
+    }
+
+    /// While no policy holds for a team, what it was promised waits.
+    fn run(&self, job: Job) -> Result<()> {
+        let Ok(policy) = self.policy_of(&job.team) else {
+            self.queue.postpone(job);
+            return Ok(());
+        };
+        let Job { team, queued, .. } = &job;
+        let executor = Member { team: team.clone(), name: queued.executor.clone(), roles: BTreeSet::new() };
+        let service = self.service_for(&executor, &policy)?;
         let id = queued.request;
-        let verdict = match service.resume(
-            service.store()?.read(|transaction| transaction.record(id))?,
-            queued.only,
-            &Announcer(self, id),
-        ) {
+        let resumed = contained(|| {
+            let record = self.held_to_floor(&service, id)?;
+            service.resume(record, queued.only, &Announcer(self, id))
+        });
+        let verdict = match resumed {
             Ok(resumed) => resumed.record.verdict(),
             Err(Error::Interrupted) => return Ok(()),
-            Err(fault) => block(&service, id, fault)?.verdict(),
+            Err(fault) => {
+                self.log_fault(team, id, &fault);
+                give_up(&service, queued, fault)?.verdict()
+            }
         };
         if verdict.is_none() {
             service.store()?.write(|transaction| transaction.dequeue(queued))?;
         }
         self.announce(id, verdict);
         tracing::info!(%team, request = %id, verdict = verdict.map(|verdict| verdict.name()), "ran");
-        service.prune_if_due(&self.policy_of(team)?.1);
+        service.prune_if_due(&policy);
         Ok(())
     }
 }
 
-/// Whoever waits for the request must hear that it could not run.
-fn block(service: &Service, id: RequestId, fault: Error) -> Result<Record> {
+/// Whoever waits for the request must hear of it. The server lives on, so nobody else would settle what the job claimed.
+fn give_up(service: &Service, queued: &Queued, fault: Error) -> Result<Record> {
     let blocker = fault.into_blocker();
-    let (record, ()) = service.update(id, |record, _| {
+    let own = Some(service.runner()?.id);
+    let (record, ()) = service.update(queued.request, |record, _| {
+        for (number, result) in (1..).zip(&mut record.results) {
+            if result.outcome == Outcome::Running
+                && result.runner == own
+                && queued.only.is_none_or(|only| only == number)
+            {
+                *result = result.lost();
+            }
+        }
         record.block_waiting(blocker);
         Ok(())
     })?;

@@ -19,7 +19,7 @@ use crate::policy::Policy;
 use crate::project::Sources;
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
 use crate::service::admit::Admission;
-use crate::service::{Ask, Observer, Offer, Repeat, Report, Service};
+use crate::service::{Ask, Change, Observer, Offer, Repeat, Report, Service};
 use crate::snapshot::Files;
 
 pub struct ReplayQuery {
@@ -147,12 +147,16 @@ impl Service {
         source: &SourceChoice,
         policy: &Policy,
     ) -> Result<Request> {
-        let (store, secrets) = (self.store()?, &self.secrets(&policy.settings.credentials)?);
+        let store = self.store()?;
+        let location = source.locate(&self.surroundings.folder)?;
+        let secrets = &self.secrets_for(policy, Change::at(&location.root, source.revision.as_deref()))?;
         let _pin = store.objects.pin()?;
         let (mut snapshot, staged) = self.find_source(&original.snapshot, bundle, source, policy, secrets)?;
         let stored =
             Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
         let sources = staged.as_ref().map_or(stored, |staged| staged.sources(policy));
+        snapshot.is_git = original.snapshot.is_git;
+        snapshot.edits.clone_from(&original.snapshot.edits);
         // Only a trusted signer may choose where the workspace is mounted, and which stored trees lie beneath it.
         let dependencies = &original.snapshot.dependencies;
         if is_trusted && dependencies.iter().all(|layer| store.objects.holds(layer.digest)) {

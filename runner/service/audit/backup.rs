@@ -1,0 +1,99 @@
+//! Backing up a store, a whole server, or one of its teams.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::Context as _;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::machine;
+use crate::model::{Error, HostPath, InputCode, Result, TeamName};
+use crate::receipt::Keyring;
+use crate::service::Service;
+use crate::service::hosted::{SERVER_FILES, TEAM_FILES, team_home};
+use crate::store::Manifest;
+
+#[derive(Serialize)]
+pub struct BackedUp {
+    pub folder: HostPath,
+    pub bytes: u64,
+    pub teams: Vec<TeamName>,
+    pub has_private_keys: bool,
+}
+
+impl Service {
+    /// The copy is a store in its own right, and gets its name only once it is whole.
+    pub fn back_up(&self, out: &Path) -> Result<BackedUp> {
+        let folder = self.surroundings.folder.join(out);
+        let invalid = |problem: &dyn std::fmt::Display| {
+            let message = format!("The backup cannot be written to {}: {problem}.", folder.display());
+            Error::invalid(InputCode::Path, message, "Give --out a new or empty folder, outside the store.")
+        };
+        let homes = [self.store()?.home.clone(), self.surroundings.keys.canonicalize().context("finding the store")?];
+        let above = folder.ancestors().find_map(|above| above.canonicalize().ok());
+        if above.is_some_and(|real| homes.iter().any(|home| real.starts_with(home))) {
+            return Err(invalid(&"it lies in the store"));
+        }
+        if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(invalid(&"it is not empty"));
+        }
+        let team = self.surroundings.team.as_ref();
+        if team.is_none() {
+            self.refuse_gaps()?;
+        }
+        let real = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|cause| invalid(&cause))?;
+        let parent = real.parent().unwrap_or(&real);
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let staged = tempfile::Builder::new().prefix(".proctor-backup-").permissions(private).tempdir_in(parent);
+        let staged = staged.map_err(|cause| invalid(&cause))?;
+        let (bytes, teams) = match team {
+            Some(team) => (self.copy_team(team, staged.path(), Timestamp::now())?, vec![team.clone()]),
+            None => self.copy_all(staged.path())?,
+        };
+        File::open(staged.path()).and_then(|copy| Ok(rustix::fs::syncfs(copy)?)).context("syncing the backup")?;
+        fs::rename(staged.path(), &real).map_err(|cause| invalid(&cause))?;
+        File::open(parent).and_then(|parent| parent.sync_all()).context("syncing the backup")?;
+        Ok(BackedUp { folder: real.into(), bytes, teams, has_private_keys: team.is_none() })
+    }
+
+    /// Returns the bytes written, and the teams among them.
+    fn copy_all(&self, to: &Path) -> Result<(u64, Vec<TeamName>)> {
+        let taken_at = Timestamp::now();
+        let store = self.store()?;
+        let keyring = self.keyring();
+        // A team's store is made before a token names it, so those listed after the tokens were copied cover them.
+        let mut bytes = store.back_up(to, &SERVER_FILES.map(|name| store.home.join(name)))?;
+        let teams = self.stored_teams();
+        let mut parts = Vec::new();
+        for team in &teams {
+            let folder = team_home(to, team);
+            machine::create_private_folder(&folder)?;
+            bytes += self.for_team(team).copy_team(team, &folder, taken_at)?;
+            parts.extend(Manifest::parts_of(&folder, to));
+        }
+        // Last, so that a key which is rotated in meanwhile is there for all that it signed.
+        bytes += crate::store::copy_all_into(&[keyring.current_file(), keyring.history()], to)?;
+        let is_server = !teams.is_empty() || !self.list_tokens(None)?.tokens.is_empty();
+        if is_server {
+            parts.extend(Manifest::parts_of(to, to));
+            Manifest { taken_at, team: None, parts }.write(to)?;
+        }
+        // A revocation that came meanwhile may be in a team's copy, and must then be in the tokens' too.
+        let revoked = self.list_tokens(None)?.tokens;
+        if is_server {
+            crate::store::Store::open(to)?.write(|transaction| transaction.keep_revocations(&revoked))?;
+        }
+        Ok((bytes, teams))
+    }
+
+    /// Of the server's keys it gets the public halves, so that it can be checked by itself.
+    fn copy_team(&self, team: &TeamName, to: &Path, taken_at: Timestamp) -> Result<u64> {
+        let store = self.store()?;
+        self.note_policy(team);
+        let bytes = store.back_up(to, &TEAM_FILES.map(|name| store.home.join(name)))?;
+        self.keyring().public_keys()?.iter().try_for_each(|key| Keyring(to).remember(key))?;
+        Manifest { taken_at, team: Some(team.clone()), parts: Vec::new() }.write(to)?;
+        Ok(bytes)
+    }
+}
