@@ -11,7 +11,7 @@ use super::transport::Sent;
 use super::{Remote, USUAL_PATIENCE};
 use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
 use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
-use crate::service::hosted::{GateAsk, RunOrder, Submission};
+use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::{Budget, Challenged, Gate, GateQuery};
 use crate::service::{
     Api, Ask, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
@@ -197,11 +197,7 @@ impl Api for Remote {
         let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
         let snapshot = sender.capture(&source, &[])?;
         match sender.gate_base(query, &snapshot)? {
-            Ok(base) => {
-                let (base, snapshot) =
-                    (self.upload_base(&sender, &base)?, self.upload(&sender, &snapshot, false)?.id.to_string());
-                self.post("gate", json!(GateAsk { snapshot, base, base_given: query.base.is_some() }))
-            }
+            Ok(found) => self.ask_gate(&sender, &snapshot, found),
             Err(closed) => Ok(closed),
         }
     }

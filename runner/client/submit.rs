@@ -1,43 +1,67 @@
 //! Sending snapshots and requests to the server.
 
+use std::fs::File;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::Remote;
 use super::transport::Sent;
 use crate::machine;
-use crate::model::{DeclineCode, Digest, Error, Result, Snapshot};
+use crate::model::{Action, DeclineCode, Digest, Error, Result, Snapshot};
 use crate::service::hosted::Submission;
+use crate::service::judging::{Gate, GateQuestion, GateTerms};
 use crate::service::sending::Sender;
 use crate::service::{Ask, Change, Report, Source};
 
 impl Remote {
-    pub(super) fn upload(&self, sender: &Sender, snapshot: &Snapshot, is_base: bool) -> Result<Snapshot> {
+    fn lacking(&self, ids: &[Digest]) -> Result<Vec<Digest>> {
         #[derive(Deserialize)]
         struct Lacked {
             missing: Vec<Digest>,
         }
-        let lacking = |ids: &[Digest]| Ok(self.post::<Lacked>("objects/missing", json!({ "ids": ids }))?.missing);
-        let send = |in_doubt| {
-            Ok(self
-                .call(
-                    sender,
-                    "snapshots",
-                    &json!({ "base": is_base }),
-                    &Sent::Upload(&sender.upload_of(snapshot, &lacking, in_doubt)?),
-                )?
-                .0)
-        };
+        Ok(self.post::<Lacked>("objects/missing", json!({ "ids": ids }))?.missing)
+    }
+
+    /// `pack` is told whether to doubt that a folder which the server has is whole.
+    fn send_pack<T: DeserializeOwned>(
+        &self,
+        sender: &Sender,
+        path: &str,
+        query: &Value,
+        pack: impl Fn(bool) -> Result<File>,
+    ) -> Result<T> {
+        let send = |in_doubt| Ok(self.call(sender, path, query, &Sent::Upload(&pack(in_doubt)?))?.0);
         match send(false) {
             Err(Error::Declined { code: DeclineCode::MissingObjects, .. }) => send(true),
             sent => sent,
         }
     }
 
+    pub(super) fn upload(&self, sender: &Sender, snapshot: &Snapshot, is_base: bool) -> Result<Snapshot> {
+        self.send_pack(sender, "snapshots", &json!({ "base": is_base }), |in_doubt| {
+            sender.upload_of(snapshot, &|ids| self.lacking(ids), in_doubt)
+        })
+    }
+
+    /// Whoever may make no request sends the trees with the question, and the server keeps neither.
+    pub(super) fn ask_gate(&self, sender: &Sender, snapshot: &Snapshot, found: (String, GateTerms)) -> Result<Gate> {
+        if !self.standing()?.member.may(Action::Ask, None) {
+            let base = sender.capture_base(&found.0)?;
+            return self.send_pack(sender, "gate/enclosed", &Value::Null, |in_doubt| {
+                sender.enclose(&found, snapshot, base.as_ref(), &|ids| self.lacking(ids), in_doubt)
+            });
+        }
+        let (base, terms) = found;
+        let base = self.upload_base(sender, &base)?;
+        let question = GateQuestion { snapshot: self.upload(sender, snapshot, false)?.id.to_string(), base, terms };
+        Ok(self.call(sender, "gate", &Value::Null, &Sent::Json(&json!(question), None))?.0)
+    }
+
     /// The id by which the server knows a base.
-    pub(super) fn upload_base(&self, sender: &Sender, given: &str) -> Result<String> {
+    fn upload_base(&self, sender: &Sender, given: &str) -> Result<String> {
         sender
             .capture_base(given)?
             .map_or_else(|| Ok(given.to_owned()), |base| Ok(self.upload(sender, &base, true)?.id.to_string()))

@@ -1,6 +1,6 @@
 //! A result for a pull request.
 
-use super::{duration, remark, tally, verdict_or_state};
+use super::{duration, remark, standing, tally};
 use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Effect, Outcome};
 use crate::service::Report;
@@ -133,7 +133,12 @@ pub fn markdown(report: &Report) -> String {
         report.receipt.map(|receipt| format!("receipt `{receipt:.12}`")),
     ];
     let parts = [
-        Some(format!("### proctor: {} ({}{attempt})", verdict_or_state(report.verdict, report.state), tally(report))),
+        Some(format!(
+            "### proctor: {} ({}{attempt})",
+            standing(report.verdict, report.state, &account.objections),
+            tally(report)
+        )),
+        list("Objections", account.objections.iter().map(escaped)),
         table(["#", "Check", "Outcome", "Tests", "On the base", "Time"], checks),
         table(["Criterion", "Text", "Status", "Evidence"], criteria),
         list("Blocked", blockers.map(|blocker| format!("`{}`: {}", blocker.code, escaped(&blocker.message)))),

@@ -11,7 +11,8 @@ use super::api::{Call, Reply};
 use super::reply;
 use crate::model::{Action, Digest, Error, InputCode, Result, Review};
 use crate::service::audit::ListQuery;
-use crate::service::hosted::{GateAsk, RunOrder, Submission};
+use crate::service::hosted::{RunOrder, Submission};
+use crate::service::judging::GateQuestion;
 use crate::service::{Report, Service};
 
 const LONGEST_LIST: u32 = 1000;
@@ -152,7 +153,7 @@ pub static ROUTES: &[Route] = &[
         "The caller's own events. With `Accept: text/event-stream` it is a stream, which `Last-Event-ID` resumes.", events)
     .with(&[("after", Kind::Number, "The id of the last event seen."), WAIT]),
 
-    route("objects/missing", Input::Json(Ids::json_schema), Action::Ask, "Which of these objects the team's store lacks.", |call| {
+    route("objects/missing", Input::Json(Ids::json_schema), Action::Gate, "Which of these objects the team's store lacks.", |call| {
         document(call.caller.missing_objects(call.json::<Ids>()?.ids).map(|missing| json!({ "missing": missing })))
     }),
 
@@ -253,8 +254,13 @@ pub static ROUTES: &[Route] = &[
         document(call.caller.allowed(Action::Permit)?.extend_task(&task, by.unwrap_or(NonZeroU32::MIN), reason))
     }),
 
-    route("gate", Input::Json(GateAsk::json_schema), Action::Ask, "Whether a snapshot has the evidence that its base asks for.", |call| {
-        document(call.caller.gate(&call.json()?))
+    route("gate", Input::Json(GateQuestion::json_schema), Action::Gate, "Whether a snapshot has the evidence that its base asks for.", |call| {
+        document(call.caller.gate_on_stored(&call.json()?))
+    }),
+
+    route("gate/enclosed", Input::Upload, Action::Gate, "The same, for two trees that are sent along and not kept.", |call| {
+        let file = call.upload.take().ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
+        document(call.caller.gate_on_enclosed(file))
     }),
 
     route("ledger/checkpoint", Input::Get, Action::Read, "A signed checkpoint of the team's ledger.", |call| {

@@ -45,6 +45,9 @@ pub fn result(report: &Report, to_wait: &str) -> CallToolResult {
             quoted(tail.lines().skip(tail.lines().count().saturating_sub(TAIL_LINES)))
         );
     }
+    for objection in report.account.objections.iter().take(5) {
+        said += &format!("\nobjection: {}", shortened(&plain_line(objection), 300));
+    }
     for finding in report.findings.iter().take(5).filter(|finding| !finding.message.is_empty()) {
         said += &format!("\n{}: {}", finding.code, shortened(&plain_line(&finding.message), 300));
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::execute::{Execution, Observer};
-use super::{Report, Service, admit};
+use super::{Change, Report, Service, admit};
 use crate::credentials::Secrets;
 use crate::model::identity::run_settings;
 use crate::model::{
@@ -92,14 +92,14 @@ impl Service {
         if may_start && Timestamp::now() > request.expires_at {
             return Err(Blocker::request_expired(request.expires_at).into());
         }
-        let policy = Policy::reload(&request.policy).map_err(|cause| {
+        let policy = self.current_policy(request).map_err(|cause| {
             Error::refused(
                 BlockerCode::EnvironmentMismatch,
                 format!("The policy is not the one that was admitted. {cause}"),
                 &anew,
             )
         })?;
-        let secrets = self.secrets(&policy.settings.credentials)?;
+        let secrets = self.secrets_for(&policy, Change::of_request(request))?;
         let backend = self.backend(request.environment.backend)?;
         if may_start {
             let bearing = |policy: &AdmittedPolicy| run_settings(&policy.settings, request.environment.backend);

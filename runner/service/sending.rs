@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::admit::{refuse_credential, refuse_credentials_in_checks};
 use super::hosted::MOST_IDS;
-use super::judging::{Gate, GateQuery};
+use super::judging::{EnclosedQuestion, Gate, GateQuery, GateTerms, repository_at};
 use super::{Ask, Change, Report, Service, Source, remedies};
 use crate::credentials::Secrets;
 use crate::model::{
@@ -74,8 +74,8 @@ impl Sender<'_> {
     }
 
     /// The gate's base, or its answer if there is none.
-    pub fn gate_base(&self, query: &GateQuery, snapshot: &Snapshot) -> Result<Result<String, Gate>> {
-        let found = query.base_in(&self.location, self.policy.settings.gate.trusted_ref.as_deref())?;
+    pub fn gate_base(&self, query: &GateQuery, snapshot: &Snapshot) -> Result<Result<(String, GateTerms), Gate>> {
+        let found = query.resolve(&self.location, &self.policy)?;
         Ok(found.map_err(|why| Gate::without_base(snapshot, &self.policy.name, why)))
     }
 
@@ -88,8 +88,11 @@ impl Sender<'_> {
             &self.service.surroundings.variables,
             &self.secrets,
         )?;
-        let ask =
-            Ask { env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(), ..ask.clone() };
+        let ask = Ask {
+            env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(),
+            repository: Some(repository_at(&self.location)?),
+            ..ask.clone()
+        };
         self.refuse_credentials_in(&ask).map(|()| ask)
     }
 
@@ -129,6 +132,33 @@ impl Sender<'_> {
             }
             other => other,
         }
+    }
+
+    /// A question for the gate with its trees, for a member who may upload nothing to keep. `base` is the id of one
+    /// that the server has, unless it is `captured`.
+    pub fn enclose(
+        &self,
+        (base, terms): &(String, GateTerms),
+        snapshot: &Snapshot,
+        captured: Option<&Snapshot>,
+        lacking: Lacking,
+        in_doubt: bool,
+    ) -> Result<File> {
+        let packs =
+            [Some(snapshot), captured].into_iter().flatten().map(|tree| self.upload_of(tree, lacking, in_doubt));
+        let packs = packs.collect::<Result<Vec<_>>>()?;
+        let question = EnclosedQuestion {
+            terms: terms.clone(),
+            snapshot_bytes: packs[0].metadata().context("writing an upload")?.len(),
+            base: captured.is_none().then(|| base.clone()),
+        };
+        self.refuse_credentials_in(&question)?;
+        let mut file = tempfile::tempfile_in(&self.service.store()?.home).context("making room for an upload")?;
+        writeln!(file, "{}", serde_json::json!(question)).context("writing an upload")?;
+        for mut pack in packs {
+            std::io::copy(&mut pack, &mut file).context("writing an upload")?;
+        }
+        Ok(file)
     }
 
     /// The snapshot's description, then the objects that the server lacks. A folder that it has stands for all

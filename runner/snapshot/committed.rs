@@ -8,12 +8,12 @@ use std::sync::{Arc, OnceLock};
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
+use super::fork_point;
 use super::git::{self, Location};
-use super::merge_base;
 use crate::credentials::Baseline;
 use crate::model::RepoPath;
 
-/// The given base, and the merge base with the trusted ref. Where there is neither, the revision itself.
+/// The given base, the trusted ref and the merge base with it. Where there is none of these, the revision itself.
 pub struct Bases {
     /// Any folder of the work tree.
     pub folder: PathBuf,
@@ -30,8 +30,10 @@ impl Bases {
         let location = Location::of(&self.folder).ok().filter(|location| location.is_git)?;
         let repository = git::open(&location.root).ok()?;
         let tree_of = |name: &String| Some(super::refs::commit_of(&repository, name)?.tree_id().ok()?.detach());
-        let merged = merge_base(&location, &self.revision, self.trusted_ref.as_deref()).ok().and_then(Result::ok);
-        let mut trees: Vec<_> = self.given.iter().chain(&merged).filter_map(tree_of).collect();
+        let fork = fork_point(&location, &self.revision, self.trusted_ref.as_deref()).ok().and_then(Result::ok);
+        let trusted = fork.iter().flat_map(|fork| [&fork.base, &fork.tip]);
+        let mut trees: Vec<_> = self.given.iter().chain(trusted).filter_map(tree_of).collect();
+        trees.dedup();
         if trees.is_empty() {
             trees.extend(tree_of(&self.revision));
         }

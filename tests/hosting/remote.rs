@@ -90,12 +90,12 @@ fn a_large_source_is_exported_only_on_the_server(world: &World) {
     world.sh("truncate -s 32M large");
     let id = &run();
     let export = ["receipt", "export", id, "--out", "../large"];
-    server.cli("ann", &[&export[..], &["--with-source"]].concat()).blocked("too_large").says("--team");
+    let refused = server.cli("ann", &[&export[..], &["--with-source"]].concat()).blocked("too_large");
     server.get("ann", &format!("requests/{id}/bundle?with_source=true")).exits(413);
     world.sh("test ! -e ../large");
     server.cli("ann", &export).exits(0).never_says("source.tar.gz");
-    world.proctor(&[&export[..], &["--with-source", "--team", "a"]].concat()).exits(0);
-    world.sh("test -s ../large/source.tar.gz");
+    super::follow(world, refused.text("/error/remedy")).exits(0);
+    world.sh("test -s bundle/source.tar.gz");
 }
 
 fn a_moved_tree_blocks_and_ctrl_c_cancels(world: &World) {

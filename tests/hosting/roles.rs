@@ -18,6 +18,7 @@ tests![
 const EVERYONE: &str = "ann bob sue rae pat aud root";
 const READERS: &str = "ann bob rae pat aud root";
 const ASKERS: &str = "ann bob root";
+const GATEKEEPERS: &str = "ann bob aud root";
 
 fn every_route_answers_every_role_as_it_should(world: &World) {
     let server = Server::start(world, &[]);
@@ -50,7 +51,7 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
         ("GET /api/v1/me", Value::Null, EVERYONE),
         ("GET key", Value::Null, EVERYONE),
         ("GET events", Value::Null, EVERYONE),
-        ("POST objects/missing", json!({ "ids": [snapshot] }), ASKERS),
+        ("POST objects/missing", json!({ "ids": [snapshot] }), GATEKEEPERS),
         ("POST snapshots", Value::Null, ASKERS),
         ("POST requests", json!({ "snapshot": snapshot, "checks": ["true"], "run": false }), ASKERS),
         ("GET requests", Value::Null, READERS),
@@ -70,7 +71,8 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
         ("POST requests/{id}/accept", reason, "pat root"),
         ("POST requests/{id}/challenge", nothing, "ann rae root"),
         ("POST tasks/extend", json!({ "task": "t" }), "pat root"),
-        ("POST gate", json!({ "snapshot": snapshot, "base": base, "base_given": false }), ASKERS),
+        ("POST gate", json!({ "snapshot": snapshot, "base": base, "base_given": false }), GATEKEEPERS),
+        ("POST gate/enclosed", Value::Null, GATEKEEPERS),
         ("GET ledger/checkpoint", Value::Null, READERS),
     ];
     let described = server.send(None, "GET /api/v1/openapi.json", &[], b"").exits(200).json;
@@ -90,6 +92,10 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
             .replace("{sha256}", ran.text("/checks/0/artifacts/0/sha256"));
         let (kind, body) = if *route == "POST snapshots" {
             ("application/x-tar", tar.clone())
+        } else if *route == "POST gate/enclosed" {
+            let tree = format!("{}\n", server.get("ann", &format!("requests/{}", ran.id())).json["snapshot"]);
+            let question = json!({ "base_given": false, "snapshot_bytes": tree.len(), "base": base });
+            ("application/octet-stream", format!("{question}\n{tree}").into_bytes())
         } else {
             ("application/json", body.to_string().into_bytes())
         };

@@ -5,7 +5,7 @@ use crate::cli::summary::of_report;
 use crate::model::plain::plain_line;
 use crate::model::{Command, FindingCode, Outcome, Size, text};
 use crate::service::audit::{
-    Amount, BackedUp, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
+    Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
 };
 
 pub fn exported(exported: &Exported, style: Style) -> String {
@@ -126,15 +126,6 @@ pub fn store(audit: &StoreAudit, style: Style) -> String {
     let checked =
         field("checked", format!("{requests}, {objects}, and a ledger of size {}", audit.ledger_entries), style);
     joined([checked].into_iter().chain(conclusion(&audit.problems, ["sound", "damaged"], style)))
-}
-
-pub fn backed_up(backup: &BackedUp, style: Style) -> String {
-    let folder = plain_line(&backup.folder);
-    let quoted = Command::Argv(vec![folder.clone()]);
-    joined([
-        field("wrote", format!("{folder} ({}); it holds the store's private keys", Size(backup.bytes)), style),
-        field("next", format!("PROCTOR_HOME={quoted} proctor store check"), style),
-    ])
 }
 
 pub fn replay(replay: &Replay, style: Style) -> String {

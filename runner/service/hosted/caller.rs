@@ -4,7 +4,6 @@ mod gate;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -22,7 +21,7 @@ use crate::policy::Policy;
 use crate::service::audit::Bundle;
 use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
 use crate::service::entering::Stored;
-use crate::service::judging::{Challenged, Gate};
+use crate::service::judging::Challenged;
 use crate::service::{Ask, Offer, Repeat, Report, Service};
 use crate::store::{EventKind, Queued, Transaction};
 
@@ -33,7 +32,6 @@ pub struct Caller {
     pub(super) host: Arc<Host>,
     pub(super) service: Service,
     pub(super) policy: Policy,
-    pub(super) policy_file: Option<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -72,16 +70,6 @@ pub struct RunOrder {
     /// Whether the caller's tree still holds the snapshot.
     #[schemars(with = "Option<String>")]
     pub applicability: Option<Applicability>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GateAsk {
-    /// The ids of two uploaded snapshots.
-    pub snapshot: String,
-    pub base: String,
-    /// The base is not the merge base with the trusted ref.
-    pub base_given: bool,
 }
 
 impl Caller {
@@ -174,19 +162,13 @@ impl Caller {
             allow_changed,
         };
         let (repeat, mut placed) = (Repeat { again: again || !runs || agent.is_some(), key }, None);
-        let report = service.admit_stored(
-            &stored,
-            self.policy_file.as_deref(),
-            &ask,
-            &repeat,
-            &mut |transaction, record, is_new| {
-                if let Some(agent) = agent.as_ref().filter(|_| is_new) {
-                    transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
-                }
-                placed = if runs { self.promise(transaction, record, None)? } else { None };
-                Ok(())
-            },
-        );
+        let report = service.admit_stored(&stored, None, &ask, &repeat, &mut |transaction, record, is_new| {
+            if let Some(agent) = agent.as_ref().filter(|_| is_new) {
+                transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
+            }
+            placed = if runs { self.promise(transaction, record, None)? } else { None };
+            Ok(())
+        });
         // Even if the report could not be made, a promise that was stored must be kept.
         if let Some((place, job)) =
             placed.filter(|(_, job)| report.is_ok() || service.find(&job.queued.request.into()).is_ok())
@@ -302,18 +284,13 @@ impl Caller {
             return Err(Error::declined(
                 DeclineCode::TooLarge,
                 message,
-                "Leave out --with-source, or export it on the server, with --team.",
+                format!(
+                    "Leave out --with-source, or have the server's operator run `proctor receipt export {} --with-source --out bundle --team {}` there.",
+                    id.as_str(),
+                    self.member.team
+                ),
             ));
         }
         self.on(Action::Read, id, |service, id| service.bundle(id, with_source))
-    }
-
-    pub fn gate(&self, ask: &GateAsk) -> Result<Gate> {
-        let terms = crate::service::judging::GateTerms { base_given: ask.base_given, trusted: None };
-        self.gate_on_stored(&crate::service::judging::GateQuestion {
-            snapshot: ask.snapshot.clone(),
-            base: ask.base.clone(),
-            terms,
-        })
     }
 }

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anyhow::Context as _;
-pub use caller::{Caller, GateAsk, RunOrder, Submission};
+pub use caller::{Caller, RunOrder, Submission};
 pub use events::Event;
 use policies::NoPolicy;
 pub use policies::TeamPolicy;
@@ -190,7 +190,7 @@ impl Host {
         })?;
         self.spend_call(&member, policy.settings.hosting.calls_per_second)?;
         let service = self.service_for(&member, &policy)?;
-        Ok(Caller { host: self.clone(), service, member, policy, policy_file: None })
+        Ok(Caller { host: self.clone(), service, member, policy })
     }
 
     /// The metrics are of all teams together, and so do not depend on one's policy.

@@ -9,7 +9,7 @@ use crate::model::{BlockerCode, Error, Remark, Result, Said, Snapshot};
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
 use crate::service::capture::project_in;
-use crate::service::{Ask, Service};
+use crate::service::{Ask, Change, Service};
 use crate::snapshot::{self, Files, Location};
 
 /// A snapshot and its base, as the gate is asked about them.
@@ -22,10 +22,11 @@ pub(in crate::service) struct GatedChange<'a> {
 
 impl Service {
     pub fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
-        let policy = Policy::load(policy, &self.surroundings.folder)?;
+        let policy = self.policy(policy)?;
         let location = Location::of(&self.surroundings.folder)?;
-        let secrets = self.secrets(&policy.settings.credentials)?;
-        let staged = self.stage(&location, &query.source(), &[], &policy, &secrets)?;
+        let source = query.source();
+        let secrets = self.secrets_for(&policy, Change::of_source(&source).on(query.base.as_deref()))?;
+        let staged = self.stage(&location, &source, &[], &policy, &secrets)?;
         let snapshot = &staged.capture.snapshot;
         let (base, terms) = match query.resolve(&location, &policy)? {
             Ok(found) => found,

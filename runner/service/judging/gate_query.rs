@@ -17,7 +17,7 @@ pub struct GateQuery {
 }
 
 /// How the base was found.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GateTerms {
     /// The base is not the merge base with the trusted ref.
     pub base_given: bool,
@@ -26,7 +26,7 @@ pub struct GateTerms {
     pub trusted: Option<TrustedTip>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TrustedTip {
     /// The ref's name.
@@ -105,17 +105,6 @@ impl Gate {
 impl GateQuery {
     pub fn source(&self) -> Source {
         self.revision.clone().map_or(Source::Tree, Source::Revision)
-    }
-
-    pub(in crate::service) fn base_in(
-        &self,
-        location: &Location,
-        trusted_ref: Option<&str>,
-    ) -> Result<Result<String, String>> {
-        match &self.base {
-            Some(given) => Ok(Ok(given.clone())),
-            None => snapshot::merge_base(location, self.revision.as_deref().unwrap_or("HEAD"), trusted_ref),
-        }
     }
 
     /// The base's name and the terms that come with it, or why there is no base.

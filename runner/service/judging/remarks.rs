@@ -8,6 +8,7 @@ use crate::model::{
     Blocker, BlockerCode, Error, IdPrefix, InputCode, Record, Remark, Result, Review, Said, Size, State,
 };
 use crate::policy::Policy;
+use crate::service::Change;
 use crate::service::admit::refuse_credential;
 use crate::service::{Report, Service};
 use crate::store::Transaction;
@@ -28,7 +29,7 @@ impl Service {
         }
         // An opening holds only ids, and the gate may have another policy than the request had.
         if !matches!(said, Said::GateOpened { .. }) {
-            let policy = Policy::reload(&request.policy).map_err(|cause| {
+            let policy = self.current_policy(request).map_err(|cause| {
                 Error::refused(
                     BlockerCode::EnvironmentMismatch,
                     format!(
@@ -37,7 +38,7 @@ impl Service {
                     "Put the policy back where it was, or run the checks --again under the policy in its new place.",
                 )
             })?;
-            refuse_credential(&text, "The text", &self.secrets(&policy.settings.credentials)?)?;
+            refuse_credential(&text, "The text", &self.secrets_for(&policy, Change::of_request(request))?)?;
         }
         // What stands depends on the order of remarks, which must survive a clock that is set back.
         let latest = history_of(transaction, record)?.remarks().map(|(_, remark)| remark.at).max();
