@@ -1,5 +1,7 @@
 //! What a verifier reads of a receipt.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -19,6 +21,13 @@ pub struct Claims {
 #[derive(Deserialize)]
 pub struct ClaimedSnapshot {
     pub origin: Selection,
+    pub view: Option<ClaimedView>,
+}
+
+#[derive(Deserialize)]
+pub struct ClaimedView {
+    pub id: Digest,
+    pub converted: BTreeMap<String, usize>,
 }
 
 #[derive(Deserialize)]

@@ -48,7 +48,6 @@ pub(super) fn project_in(sources: Sources) -> Result<Project> {
 
 /// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored
 /// one. They would be those of the project around it.
-#[allow(dead_code)]
 pub(super) fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
     let Some(root) = snapshot.origin.path() else { return Ok(()) };
     for folder in std::iter::successors(Some(here.clone()), RepoPath::parent).filter(|folder| !folder.is_root()) {

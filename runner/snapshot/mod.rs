@@ -47,6 +47,6 @@ pub use pack::{Pack, write_packed};
 pub use revision::{Layout, capture_revision};
 pub use sealed::{TreeBuilder, sealed_items};
 pub use staging::Staging;
-pub use tree::{Entry, Mode, Tree, blob_hasher, blob_id, empty_tree};
+pub use tree::{Entry, Mode, Tree, blob_hasher, blob_id, empty_tree, id_of_blob};
 pub use view::TextAsStored;
 pub use worktree::{Survey, read_live_file};

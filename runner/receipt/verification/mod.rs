@@ -159,7 +159,7 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     let (signature, signer) = check_signature(&opened, &file, keys)?;
     let (source, mismatches) = match expected.source.map(|measure| measure(&claims.snapshot.origin)).transpose()? {
         None => (not_checked("Give --source or --rev to tie the receipt to a tree."), Vec::new()),
-        Some(held) => source::compare(&held, snapshot, folder),
+        Some(held) => source::compare(&held, snapshot, claims.snapshot.view.as_ref(), folder),
     };
     let receipt = Digest::of(&envelope);
     let ruling = rule::apply(&envelope, claims, folder, expected.checks)?;

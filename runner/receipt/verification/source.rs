@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::Folder;
 use super::answer::{Answer, failed, ok};
-use crate::model::{Conversion, Digest, RepoPath, View, named_enum, text};
+use crate::model::{Conversion, Digest, RepoPath, named_enum, text};
 use crate::receipt::bundle;
-use crate::snapshot::{Capture, Entry, Mode, Tree, blob_hasher, read_live_file};
+use crate::receipt::claims::ClaimedView;
+use crate::snapshot::{Capture, Entry, Mode, Tree, id_of_blob, read_live_file};
 
 const MOST_NAMED: usize = 100;
 /// Trees that share their folders can list far more files than they take bytes.
@@ -41,18 +42,19 @@ named_enum! {
 }
 
 /// Two checkouts of one commit may differ in their bytes, so the source also matches where git's views of both do.
-pub fn compare_checkouts(
+pub fn compare(
     held: &Held,
     snapshot: Digest,
-    view: Option<&View>,
+    view: Option<&ClaimedView>,
     folder: Option<Folder>,
 ) -> (Answer, Vec<Mismatch>) {
     let found = &held.capture.snapshot;
-    let lfs_files = |view: Option<&View>| view.and_then(|view| view.converted.get(&Conversion::Lfs)).copied();
+    let held_lfs_files = found.view.as_ref().and_then(|view| view.converted.get(&Conversion::Lfs));
+    let tested_lfs_files = view.and_then(|view| view.converted.get(Conversion::Lfs.name()));
     // A run that saw only pointers says nothing about a folder that holds their content.
-    let has_untested_content = !found.origin.is_revision() && lfs_files(found.view.as_ref()) > lfs_files(view);
+    let has_untested_content = !found.origin.is_revision() && held_lfs_files > tested_lfs_files;
     if found.id == snapshot || has_untested_content || found.view_id() != view.map_or(snapshot, |view| view.id) {
-        return compare(held, snapshot, folder);
+        return compare_files(held, snapshot, folder);
     }
     let converted = view.into_iter().flat_map(|view| &view.converted);
     let converted = converted.map(|(conversion, files)| format!("{conversion} in {}", text::count(files, "file")));
@@ -63,7 +65,7 @@ pub fn compare_checkouts(
     (ok(format!("To git, the source is the tree that was tested. That was {tested}.")), Vec::new())
 }
 
-pub fn compare(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {
+fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {
     let found = held.capture.snapshot.id;
     if found == snapshot {
         return (ok("The source holds exactly the bytes that were tested."), Vec::new());
@@ -135,18 +137,13 @@ fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPa
 /// Whether both blobs are forms that git gives the file on disk, as it commits it or checks it out.
 fn conversion(root: &Path, path: &RepoPath, blobs: [Digest; 2]) -> Cause {
     let Ok(bytes) = read_live_file(root, path, Mode::File, LARGEST_EXAMINED) else { return Cause::Content };
-    let id_of = |bytes: &[u8]| {
-        let mut hasher = blob_hasher(bytes.len() as u64);
-        hasher.update(bytes);
-        hasher.finish()
-    };
     let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     let lines: Vec<_> = lines.collect();
-    let forms = [id_of(&bytes), id_of(&lines.join(&b'\n')), id_of(&lines.join(&b"\r\n"[..]))];
+    let forms = [id_of_blob(&bytes), id_of_blob(&lines.join(&b'\n')), id_of_blob(&lines.join(&b"\r\n"[..]))];
     let pointer = format!("{LFS_POINTER}oid sha256:{}\nsize {}\n", Digest::of(&bytes), bytes.len());
     if blobs.iter().all(|blob| forms.contains(blob)) {
         Cause::LineEnds
-    } else if bytes.starts_with(LFS_POINTER.as_bytes()) || blobs.contains(&id_of(pointer.as_bytes())) {
+    } else if bytes.starts_with(LFS_POINTER.as_bytes()) || blobs.contains(&id_of_blob(pointer.as_bytes())) {
         Cause::GitLfs
     } else {
         Cause::Content

@@ -93,7 +93,6 @@ impl Service {
 
     /// What the base could not be given, and the change has: a submodule, an LFS object or a filter's output. A
     /// check may fail there for want of it alone.
-    #[allow(dead_code)]
     pub(in crate::service) fn missing_from_base(&self, request: &Request, policy: &Policy) -> Result<Vec<RepoPath>> {
         let Some(base) = &request.judging.base else { return Ok(Vec::new()) };
         let store = self.store()?;
