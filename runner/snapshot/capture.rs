@@ -1,6 +1,6 @@
 //! A tree that has been read, and is not yet in the store.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
@@ -63,12 +63,16 @@ impl Context<'_> {
     }
 }
 
+/// The commit of each submodule that has no files to capture.
+pub(super) type AbsentSubmodules = BTreeMap<RepoPath, gix::ObjectId>;
+
 pub struct Capture {
     pub snapshot: Snapshot,
     pub(super) files: Vec<Listed>,
     pub(super) trees: Trees,
     cache: Option<StatCache>,
     forms: Option<FormCache>,
+    pub(super) absent_submodules: AbsentSubmodules,
     /// The dependency folders, each ecosystem's as a capture of its own.
     pub(super) layers: Vec<Capture>,
     pub(super) watch: Option<Watch>,
@@ -108,11 +112,24 @@ impl Capture {
             is_git: false,
             edits: Vec::new(),
         };
-        Self { snapshot, files, trees, cache, forms: None, layers: Vec::new(), watch: None, project_folders }
+        Self {
+            snapshot,
+            files,
+            trees,
+            cache,
+            forms: None,
+            absent_submodules: AbsentSubmodules::new(),
+            layers: Vec::new(),
+            watch: None,
+            project_folders,
+        }
     }
 
     /// Takes git's view from the forms that the files have been given.
-    pub(super) fn add_view(&mut self, forms: FormCache) {
+    pub(super) fn add_view(&mut self, forms: FormCache, absent_submodules: AbsentSubmodules) {
+        self.snapshot.skipped.extend(absent_submodules.keys().cloned());
+        self.snapshot.skipped.sort();
+        self.absent_submodules = absent_submodules;
         self.snapshot.view = view::view_of(&self.files);
         self.forms = Some(forms);
     }

@@ -187,7 +187,15 @@ impl<'a> Checkout<'a> {
             return Plan::as_stored(file, blob);
         }
         let stat = rustix::fs::statat(self.root, file.path.as_path(), AtFlags::SYMLINK_NOFOLLOW).ok();
-        let key = self.key(&file.path, stat.map(|stat| walk::stamp_of(&stat)).as_ref(), filters, Some(blob));
+        let stamp = stat.map(|stat| walk::stamp_of(&stat));
+        // Line ends and idents alter a file's size. So `* text=auto` costs an LF checkout no second read.
+        if (filters.driver, filters.encoding) == (None, None)
+            && stat.is_some_and(|stat| stat.st_size.cast_unsigned() == file.size)
+            && stamp.is_some_and(|stamp| self.vouches(&file.path, &stamp, Some(blob)))
+        {
+            return Plan::as_stored(file, blob);
+        }
+        let key = self.key(&file.path, stamp.as_ref(), filters, Some(blob));
         file.stamp = stat.is_none_or(|stat| walk::has_settled(&stat, walk::now())).then(|| stamp_from(&key.0, 0xff));
         Plan { blob, filters: Some(filters) }
     }

@@ -42,7 +42,20 @@ pub fn compare_listing<'a>(
     Ok(differences)
 }
 
-/// The same for two snapshots. Folders that are equal are never opened.
+/// The submodules that neither side has files for, and whose commit has changed or gone. Only a capture that was
+/// just made from a repository knows those commits.
+pub fn changed_absent_submodules(old: Files, new: Files) -> Vec<(RepoPath, Change)> {
+    let (Files::Staged(old, _), Files::Staged(new, _)) = (old, new) else { return Vec::new() };
+    let change = |folder: &RepoPath, commit| match new.absent_submodules.get(folder) {
+        Some(now) => (now != commit).then_some(Change::Modified),
+        None => new.snapshot.is_git.then_some(Change::Deleted),
+    };
+    let changes =
+        old.absent_submodules.iter().filter_map(|(folder, commit)| Some((folder.clone(), change(folder, commit)?)));
+    changes.collect()
+}
+
+/// The differences between two snapshots. Folders that are equal are never opened.
 pub fn compare(old: Files, new: Files) -> Result<Vec<Difference>> {
     let mut differences = Vec::new();
     let mut folders = vec![(RepoPath::root(), old.id(), new.id())];

@@ -35,7 +35,7 @@ mod worktree;
 
 pub use archive::{capture_tar, decompressed};
 pub use capture::{Capture, Context, manifest_named};
-pub use diff::{Difference, compare, compare_listing};
+pub use diff::{Difference, changed_absent_submodules, compare, compare_listing};
 pub use edits::{CommittedEdits, add_edits_since};
 pub use files::Files;
 pub use git::Location;

@@ -8,6 +8,7 @@ use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
 use super::attributes::is_attribute_file;
+use super::capture::AbsentSubmodules;
 use super::checkout::{Checkout, Plan};
 use super::forms::FormCache;
 use super::git::{self, Location, Repository};
@@ -33,7 +34,7 @@ pub fn capture_revision(location: &Location, revision: &str, layout: Layout, con
     }
     let objects = git::open(root)?;
     let commit = git::find_commit(&objects, root, revision)?.id;
-    let mut reader = Reader { root, context, parts: Vec::new(), files: Vec::new(), skipped: Vec::new() };
+    let mut reader = Reader { root, context, parts: Vec::new(), files: Vec::new(), absent: AbsentSubmodules::new() };
     reader.list_commit(Part {
         folder: RepoPath::root(),
         repository: Repository::of(&objects, root)?,
@@ -66,8 +67,8 @@ pub fn capture_revision(location: &Location, revision: &str, layout: Layout, con
         checkouts[source.part].lay_out(file, plan, &mut forms, context)?;
     }
     context.limits.check(&files)?;
-    let mut capture = Capture::assemble(files, reader.skipped, Origin::Revision { path: root.into() }, Some(cache));
-    capture.add_view(forms);
+    let mut capture = Capture::assemble(files, Vec::new(), Origin::Revision { path: root.into() }, Some(cache));
+    capture.add_view(forms, reader.absent);
     capture.snapshot.commit = Some(commit.to_string());
     capture.snapshot.is_git = true;
     capture.refuse_protected_names(context)?;
@@ -93,7 +94,7 @@ struct Reader<'a> {
     context: &'a Context<'a>,
     parts: Vec<Part>,
     files: Vec<(Listed, Source)>,
-    skipped: Vec<RepoPath>,
+    absent: AbsentSubmodules,
 }
 
 impl Reader<'_> {
@@ -135,7 +136,7 @@ impl Reader<'_> {
                 EntryKind::Commit => {
                     match self.parts[part].submodule(self.root, &path, *id)? {
                         Some(submodule) => self.list_commit(submodule)?,
-                        None => self.skipped.push(path),
+                        None => _ = self.absent.insert(path, *id),
                     }
                     continue;
                 }

@@ -7,6 +7,7 @@ use gix::index::entry::Flags;
 
 use super::archive::{LONGEST_PATH, is_link_target};
 use super::attributes::is_attribute_file;
+use super::capture::AbsentSubmodules;
 use super::checkout::{Checkout, Plan};
 use super::forms::{FormCache, Standing};
 use super::git::Repository;
@@ -60,8 +61,8 @@ impl<'a> Status<'a> {
         })
     }
 
-    pub fn absent_submodules(&self) -> impl Iterator<Item = RepoPath> {
-        self.submodules().map(|(folder, _)| folder).filter(|folder| self.checkout_at(folder).is_none())
+    pub fn absent_submodules(&self) -> AbsentSubmodules {
+        self.submodules().filter(|(folder, _)| self.checkout_at(folder).is_none()).collect()
     }
 
     /// Lists the files that a sparse checkout leaves in git's objects. In any other checkout, a file that is missing

@@ -89,7 +89,8 @@ impl Survey {
         read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
         status.lay_out(&sparse, &mut files, &mut forms, context)?;
         status.convert(&mut files, &mut forms, context)?;
-        skipped.extend(sparse.absent.into_iter().chain(status.absent_submodules()));
+        skipped.extend(sparse.absent);
+        let absent_submodules = status.absent_submodules();
         let commit = context.staging.and_then(|_| status.commit(&files));
         let has_edits = context.staging.is_some() && self.repository.is_some() && commit.is_none();
         let edited = if has_edits { status.edited(&files, &self.notes.included) } else { Vec::new() };
@@ -97,7 +98,7 @@ impl Survey {
 
         let origin = Origin::Tree { path: self.location.root.clone().into(), selection: self.selection.clone() };
         let mut capture = Capture::assemble(files, skipped, origin, Some(cache));
-        capture.add_view(forms);
+        capture.add_view(forms, absent_submodules);
         if context.staging.is_none() {
             return Ok(capture);
         }

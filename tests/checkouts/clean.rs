@@ -26,6 +26,7 @@ tests![
     a_shallow_clone,
     submodules_present_nested_and_absent,
     a_receipt_verifies_in_another_kind_of_checkout,
+    evidence_for_the_blobs_themselves_counts_in_a_converted_checkout,
 ];
 
 const BATCH_FILES: &str = r"echo '*.bat text eol=crlf' > .gitattributes; printf 'a\nb\n' | tee tests/run.bat > go.bat";
@@ -233,4 +234,13 @@ fn a_receipt_verifies_in_another_kind_of_checkout(world: &World) {
 
     export(world, &world.proctor(&["-C", "../plain", "run", "--rev", "HEAD~"]).passes());
     verify(world, &["--rev", "HEAD"]).exits(0);
+}
+
+fn evidence_for_the_blobs_themselves_counts_in_a_converted_checkout(world: &World) {
+    publish(world, "");
+    clone(world, "");
+    export(world, &world.run(&["--rev", "HEAD"]).passes());
+    world.sh("git config core.autocrlf true; git ls-files -z | xargs -0 rm; git checkout -q .");
+    gate_is(world, &["--rev", "HEAD"], &[]);
+    world.proctor(&["replay", "../bundle", "--rev", "HEAD"]).exits(0);
 }

@@ -14,6 +14,7 @@ tests![
     an_ident_hides_no_text,
     committed_line_ends_are_a_change,
     intent_to_add_is_a_change,
+    a_submodule_of_tests_cannot_be_swapped_while_it_is_absent,
 ];
 
 /// A clean filter that answers with whatever is committed.
@@ -116,4 +117,13 @@ fn intent_to_add_is_a_change(world: &World) {
     world.sh("touch new; git add -N new");
     let ran = world.run(&["--base", "HEAD"]).has("/snapshot/commit", Value::Null);
     assert_eq!(changed(world, &ran), ["new"]);
+}
+
+fn a_submodule_of_tests_cannot_be_swapped_while_it_is_absent(world: &World) {
+    world.sh("git init -q ../suite; cd ../suite; echo strict > case; git add -A; git commit -qm work");
+    publish(world, "git init -q; git submodule add -q ../suite tests/suite");
+    clone(world, "");
+    world.sh("git update-index --cacheinfo 160000,$(git rev-parse HEAD),tests/suite; git commit -qm swap");
+    world.run(&["--base", "origin/main"]).has("/base/files_changed", 1);
+    is_protected(world, "tests/suite");
 }

@@ -11,7 +11,7 @@ use crate::model::{
 use crate::policy::{Policy, Protection};
 use crate::service::capture::Staged;
 use crate::service::{Service, Source};
-use crate::snapshot::{self, Difference, Files, Location};
+use crate::snapshot::{self, Difference, Entry, Files, Location, Mode};
 
 const MOST_PROTECTED_LISTED: usize = 200;
 
@@ -176,7 +176,19 @@ pub(super) fn protected_changes(
         changes.sort_by(|a, b| a.path.cmp(&b.path).then(b.suspicious.cmp(&a.suspicious)));
         changes.dedup_by(|a, b| a.path == b.path);
     }
-    Ok((changed, changes))
+    let submodules = snapshot::changed_absent_submodules(base, files);
+    for (folder, change) in &submodules {
+        // Whatever file it holds is protected if this one would be.
+        let entry = Some(Entry { mode: Mode::File, id: snapshot::empty_tree() });
+        let inside = Difference { path: folder.join(b"file"), old: entry, new: entry };
+        let found = protected.changes(&[inside], files.emptied(), files.emptied())?;
+        changes.extend(found.into_iter().map(|found| ProtectedChange {
+            path: folder.clone(),
+            change: *change,
+            ..found
+        }));
+    }
+    Ok((changed + submodules.len(), changes))
 }
 
 /// A filter that proctor does not know can make git call any bytes clean. So a protected file under one counts as
