@@ -4,12 +4,14 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::Service;
+use super::{Ask, Service};
+use crate::credentials::Secrets;
 use crate::model::{
     BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, Error, Exit, HostPath, Limits, Result, Size, Wishes,
     exit_status,
 };
-use crate::policy::Policy;
+use crate::policy::{PROJECT_FILE, Policy, Project};
+use crate::snapshot::Location;
 
 const USUAL_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
 
@@ -41,6 +43,8 @@ impl Service {
     /// because that makes pods on whichever one the kubeconfig points at.
     pub fn doctor(&self, only: Option<BackendKind>, image: Option<&str>, policy: Option<&Path>) -> Result<Diagnosis> {
         let policy = &Policy::load(policy, &self.surroundings.folder)?;
+        let secrets = &self.secrets(&policy.settings.credentials)?;
+        self.key()?;
         let examine = |backend| {
             let images = match image {
                 None if backend == BackendKind::Native => vec![None],
@@ -48,7 +52,7 @@ impl Service {
                 Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
                 named => vec![named],
             };
-            let mut tried = images.into_iter().map(|image| self.examine(backend, image, policy));
+            let mut tried = images.into_iter().map(|image| self.examine(backend, image, policy, secrets));
             let first = tried.next()?;
             let lacks_image = first.problems.iter().any(|problem| problem.code == BlockerCode::ImageUnavailable);
             tried.take_while(|_| lacks_image).find(|health| health.usable).or(Some(first))
@@ -58,23 +62,24 @@ impl Service {
         Ok(Diagnosis { schema: "proctor.doctor/1", store: self.store()?.home.clone().into(), backends })
     }
 
-    fn examine(&self, backend: BackendKind, image: Option<&str>, policy: &Policy) -> BackendHealth {
+    fn examine(&self, backend: BackendKind, image: Option<&str>, policy: &Policy, secrets: &Secrets) -> BackendHealth {
         let image = image.map(str::to_owned);
-        let limits = Limits {
-            memory: Some(Size(256 << 20)),
-            processes: Some(64),
-            cpus: Some(Cpus(1000)),
-            demanded: Default::default(),
-        };
-        let plain = Wishes { limits, ..Wishes::plain(backend, image.clone()) };
-        let wishes = match backend {
-            BackendKind::Kubernetes => {
-                let (cluster, may_pull) = (policy.settings.kubernetes.clone(), policy.settings.admission.pull);
-                self.backend(backend).iter().for_each(|backend| backend.forget());
-                Wishes { cluster, may_pull, ..plain }
+        let ask = Ask { backend: Some(backend), image: image.clone(), ..Ask::default() };
+        let wishes = match self.admit_trial(&ask, policy, secrets) {
+            Ok(wishes) => wishes,
+            Err(refusal) => {
+                return BackendHealth {
+                    backend,
+                    usable: false,
+                    image,
+                    enforced: None,
+                    problems: vec![blocker_of(refusal)],
+                };
             }
-            _ => plain,
         };
+        if backend == BackendKind::Kubernetes {
+            self.backend(backend).iter().for_each(|backend| backend.forget());
+        }
         let (enforced, problems) = match self.start_sandbox(&wishes) {
             Err(blocker) => (None, vec![blocker]),
             Ok(enforced) => {
@@ -94,9 +99,30 @@ impl Service {
         BackendHealth { backend, usable: enforced.is_some(), image, enforced, problems }
     }
 
+    /// Refuses what would be refused for any command here. The trial is under every limit, to see which ones hold.
+    fn admit_trial(&self, ask: &Ask, policy: &Policy, secrets: &Secrets) -> Result<Wishes> {
+        // In a folder that is no project, such as the home folder, the question is only about the machine.
+        let here = Location::of(&self.surroundings.folder).ok();
+        if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
+            self.refuse_unfit_root(&location)?;
+            policy.refuse_if_within(&location.root)?;
+            self.refuse_key_within(&location.root)?;
+        }
+        let admitted = policy.admit_environment(ask, &Project::default(), &self.surroundings.variables, secrets)?;
+        let limits = Limits {
+            memory: Some(Size(256 << 20)),
+            processes: Some(64),
+            cpus: Some(Cpus(1000)),
+            ..admitted.limits.clone()
+        };
+        let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
+        Ok(Wishes { limits, may_pull, ..admitted })
+    }
+
     fn start_sandbox(&self, wishes: &Wishes) -> Result<Enforced, Blocker> {
         let backend = self.backend(wishes.backend).map_err(Error::into_blocker)?;
         let environment = backend.resolve(wishes, None::<&Path>, &[]).map_err(Error::into_blocker)?;
+        self.refuse_visible_key(&environment).map_err(Error::into_blocker)?;
         let (observation, _) =
             self.try_on_nothing(&*backend, &environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
         match (observation.ending, observation.enforced) {
@@ -108,5 +134,13 @@ impl Service {
                 "Run `proctor run true` to see more.",
             )),
         }
+    }
+}
+
+/// Keeps the remedy of bad input, which for a run would be an error.
+fn blocker_of(refusal: Error) -> Blocker {
+    match refusal {
+        Error::Invalid { message, remedy, .. } => Blocker::new(BlockerCode::PolicyDenied, message, remedy),
+        other => other.into_blocker(),
     }
 }
