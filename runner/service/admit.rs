@@ -15,6 +15,7 @@ use crate::model::{
 use crate::policy::{PROJECT_FILE, Policy, Project, SetupNetwork};
 use crate::project::{Demands, Sources};
 use crate::sandbox::Backend;
+use crate::snapshot::add_edits_since;
 
 const LONGEST_TASK_NAME: usize = 200;
 
@@ -46,6 +47,9 @@ impl Service {
         let project = super::capture::project_in(sources)?;
         let ask = &*self.with_defaults(ask, &project);
         let has_own_checks = ask.criteria.iter().any(|criterion| criterion.command.is_some());
+        if ask.checks.is_empty() && ask.only.is_empty() {
+            super::capture::refuse_uncaptured_project(snapshot, sources.files, here)?;
+        }
         let is_detected = ask.checks.is_empty() && ask.only.is_empty() && project.checks.is_empty() && !has_own_checks;
         let unread = here.join(PROJECT_FILE.as_bytes());
         if is_detected && !here.is_root() && sources.files.has(&unread) {
@@ -63,8 +67,10 @@ impl Service {
         let mut judging =
             Judging { criteria, spec: ask.spec.clone(), asked: policy.asked(ask, &project)?, ..Judging::default() };
         check_judging(&judging, ask, secrets)?;
+        let mut dated = snapshot.clone();
         match base {
             Some(base) => {
+                add_edits_since(self.files_of(base)?, &mut dated, sources.files)?;
                 let (base, findings) =
                     self.describe_change(base, (snapshot, sources.files), checks, ask.must_change, policy)?;
                 (judging.base, judging.findings) = (Some(base), findings);
@@ -116,7 +122,7 @@ impl Service {
             expires_at: created_at.checked_add(life).unwrap_or(Timestamp::MAX),
             requester: self.surroundings.user.clone(),
             agent: None,
-            snapshot: snapshot.clone(),
+            snapshot: dated,
             environment,
             policy: policy.admitted(),
             checks: checks.clone(),
@@ -131,7 +137,7 @@ impl Service {
             needs_approval: policy.needs_approval() || asks_for_network || self.has_new_criteria(&judging, policy)?,
             judging,
         };
-        request.judging.task = self.task_of(ask.task.as_deref(), &request)?;
+        self.assign_task(ask, &mut request)?;
         Ok((request, backend))
     }
 
@@ -153,9 +159,10 @@ impl Service {
             return Ok(false);
         };
         let approved = self.store()?.read(|transaction| transaction.approved_requests_with(first.digest))?;
-        let policy = policy.admitted().digest;
+        let policy = policy.admitted();
         Ok(!approved.iter().any(|record| {
-            record.request.policy.digest == policy
+            let backend = record.request.environment.backend;
+            record.request.policy.key(backend) == policy.key(backend)
                 && record.request.judging.criteria_digest() == judging.criteria_digest()
         }))
     }
