@@ -18,10 +18,14 @@ const REFUSED_WRITE_SIGNS: [&str; 8] = [
 ];
 const MISSING_DEPENDENCY_SIGNS: [&str; 4] =
     ["no module named", "cannot find module", "no matching package named", "--offline was specified"];
+const MISSING_GIT_SIGNS: [&str; 2] = [" git: not found", " git: command not found"];
 const FULL_DISK_SIGNS: [&str; 3] = ["no space left on device", "enospc", "disk quota exceeded"];
 const CROSS_DEVICE_SIGNS: [&str; 4] = ["cross-device", "cross device", "crossesdevices", "exdev"];
 /// How shells show a stray carriage return.
 const CRLF_SIGNS: [&str; 5] = ["$'\\r'", "^M", "\r: ", "\\r’", "\\r'"];
+
+const REMADE: &str = " Changed files are dated later than the rest, so make may have found a captured file stale. \
+    Make it again in your tree. If that gives the same bytes, use `--workspace overlay`.";
 
 pub struct Clues<'a> {
     pub request: &'a Request,
@@ -61,7 +65,9 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
 
     let mut findings = Vec::new();
     match observation.writes {
-        Ok(writes) => {
+        Ok(mut writes) => {
+            // The made-up repository is filled in place, which is no write of the check's.
+            writes.retain(|(path, _)| !clues.request.snapshot.has_repository() || path.as_bytes() != b".git");
             findings.extend(modified_source(&writes, clues));
             (result.writes, result.writes_omitted) = listed(writes, clues);
         }
@@ -98,6 +104,11 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
             FindingCode::EarlierAttemptFailed,
             format!("{earlier} of this command on this snapshot did not succeed."),
         ));
+    }
+    if result.outcome == Outcome::Succeeded && MISSING_GIT_SIGNS.iter().any(|sign| clues.tail.contains(sign)) {
+        let message =
+            "The check called git, which the sandbox lacks, so it may have looked at nothing. Install git there.";
+        findings.push((FindingCode::CommandNotFound, message.to_owned()));
     }
     if result.outcome == Outcome::Failed && !observation.out_of_disk {
         findings.extend(likely_causes(result.exit_code, clues));
@@ -169,7 +180,9 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
         && REFUSED_WRITE_SIGNS.iter().any(|sign| tail.contains(sign))
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
-        causes.push((FindingCode::WriteRefused, message.to_owned()));
+        let is_remade = !clues.request.snapshot.edits.is_empty() && tail.contains("***") && tail.contains("make");
+        let remade = if is_remade { REMADE } else { "" };
+        causes.push((FindingCode::WriteRefused, format!("{message}{remade}")));
     }
     if CROSS_DEVICE_SIGNS.iter().any(|sign| tail.contains(sign)) {
         causes.push((FindingCode::CrossDevice, cross_device(clues.request.environment.workspace)));

@@ -1,17 +1,21 @@
 //! A snapshot reaches a sandbox as a cached base and a small layer of changes. This chooses the base.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Context as _;
 
-use super::{Bench, Plan};
+use super::dates::Dates;
+use super::{Bench, Plan, repository};
 use crate::machine;
 use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
 
 const FOLDER: &str = "bases";
+/// In the folder of a base that has files of a later date. The folder's name ends in its digest.
+const DATES: &str = "dates";
 const BASES_KEPT: usize = 8;
 /// Past either bound, copying the changes for every check costs more than making a new base.
 const FEWEST_CHANGES_FOR_A_NEW_BASE: usize = 48;
@@ -46,8 +50,17 @@ struct Known {
     folder: PathBuf,
     snapshot: Digest,
     items: usize,
+    dates: Option<Digest>,
     is_of_this_boot: bool,
     used: SystemTime,
+}
+
+impl Known {
+    fn dates(&self) -> Option<Dates> {
+        let Some(digest) = self.dates else { return Some(Dates::default()) };
+        let text = fs::read(self.folder.join(DATES)).ok().filter(|text| Digest::of(text) == digest)?;
+        serde_json::from_slice(&text).ok()
+    }
 }
 
 impl<'a> Bases<'a> {
@@ -64,27 +77,38 @@ impl<'a> Bases<'a> {
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
     ) -> Result<Layers> {
         let snapshot = plan.snapshot;
+        let dates = &plan.history.dates;
         // A whiteout would hide the dependencies beneath the base too.
         let hides_a_layer = |item: &Item| {
             let mut provided = plan.layers.iter().flat_map(|layer| &layer.paths);
             matches!(item.kind, ItemKind::Whiteout)
                 && provided.any(|path| path.is_within(&item.path) || item.path.is_within(path))
         };
+        // The made-up repository takes in each layer's files by that layer's own attributes.
+        let changes_attributes = |item: &Item| item.path.name() == b".gitattributes" && repository::is_wanted(plan);
         let changes_from = |known: &Known| {
             let most = FEWEST_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
-            self.small_changes(known.snapshot, snapshot, most)
-                .ok()?
-                .filter(|changes| !changes.iter().any(hides_a_layer))
+            let mut changes = layer_between(self.objects, known.snapshot, snapshot, most).ok()??;
+            if changes.iter().any(|item| hides_a_layer(item) || changes_attributes(item)) {
+                return None;
+            }
+            let mut redated = dates.items_unlike(&known.dates()?, self.objects, snapshot, most).ok()??;
+            let changed: BTreeSet<_> = changes.iter().map(|item| &item.path).collect();
+            redated.retain(|item| !changed.contains(&item.path));
+            changes.extend(redated);
+            self.dated_if_small(changes, dates, most).ok()?
         };
         let find = || self.find(changes_from, &is_whole);
         if let Some((base, changes)) = find() {
             return Ok(Layers { base: Some(base), changes });
         }
-        if let Some(changes) = self.small_changes(empty_tree(), snapshot, FEWEST_CHANGES_FOR_A_NEW_BASE)? {
+        if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, FEWEST_CHANGES_FOR_A_NEW_BASE)?
+            && let Some(changes) = self.dated_if_small(all, dates, FEWEST_CHANGES_FOR_A_NEW_BASE)?
+        {
             return Ok(Layers { base: None, changes });
         }
         let items = || Ok(layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default());
-        let (base, changes) = self.build(snapshot, find, items, build)?;
+        let (base, changes) = self.build(snapshot, dates, find, items, build)?;
         Ok(Layers { base: Some(base), changes })
     }
 
@@ -96,12 +120,14 @@ impl<'a> Bases<'a> {
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
     ) -> Result<Base> {
         let find = || self.find(|known| (known.snapshot == tree).then(Vec::new), &is_whole);
-        Ok(find().map_or_else(|| self.build(tree, find, || sealed_items(self.objects, tree), build), Ok)?.0)
+        let items = || sealed_items(self.objects, tree);
+        Ok(find().map_or_else(|| self.build(tree, &Dates::default(), find, items, build), Ok)?.0)
     }
 
     fn build(
         &self,
         tree: Digest,
+        dates: &Dates,
         find: impl Fn() -> Option<(Base, Vec<Item>)>,
         items: impl FnOnce() -> Result<Vec<Item>>,
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
@@ -118,11 +144,18 @@ impl<'a> Bases<'a> {
                 evict(&known.folder, self.scratch);
             }
         }
-        let (items, unique) = (items()?, hex::encode(machine::random::<4>()?));
-        let folder = self.folder.join(format!("{tree}.{}.{}.{unique}", items.len(), boot()));
+        let mut items = items()?;
+        dates.apply(self.objects, &mut items)?;
+        let mut name = format!("{tree}.{}.{}.{}", items.len(), boot(), hex::encode(machine::random::<4>()?));
         let building = self.scratch.join("base");
         machine::create_private_folder(&building)?;
+        if !dates.is_empty() {
+            let text = serde_json::to_vec(dates).context("describing a layer")?;
+            name = format!("{name}.{}", Digest::of(&text));
+            fs::write(building.join(DATES), text).context("describing a layer")?;
+        }
         build(&building, items)?;
+        let folder = self.folder.join(name);
         let lock = hold(&building).context("locking a new layer")?;
         fs::rename(&building, &folder).context("keeping a new layer")?;
         Ok((Base { folder, _lock: lock }, Vec::new()))
@@ -145,15 +178,18 @@ impl<'a> Bases<'a> {
         })
     }
 
-    fn small_changes(&self, base: Digest, snapshot: Digest, most: usize) -> Result<Option<Vec<Item>>> {
-        let Some(items) = layer_between(self.objects, base, snapshot, most)? else { return Ok(None) };
+    fn dated_if_small(&self, mut items: Vec<Item>, dates: &Dates, most: usize) -> Result<Option<Vec<Item>>> {
         let mut bytes = 0;
         for item in &items {
             if let ItemKind::File(entry) = item.kind {
                 bytes += self.objects.size(entry.id)?;
             }
         }
-        Ok((bytes <= LARGEST_CHANGES).then_some(items))
+        if items.len() > most || bytes > LARGEST_CHANGES {
+            return Ok(None);
+        }
+        dates.apply(self.objects, &mut items)?;
+        Ok(Some(items))
     }
 }
 
@@ -164,7 +200,8 @@ fn known_in(family: &Path) -> Vec<Known> {
         let mut parts = name.split('.');
         let (snapshot, items) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
         let (is_of_this_boot, used) = (parts.next()? == boot(), entry.metadata().ok()?.modified().ok()?);
-        Some(Known { folder: entry.path(), snapshot, items, is_of_this_boot, used })
+        let dates = parts.nth(1).map(str::parse).transpose().ok()?;
+        Some(Known { folder: entry.path(), snapshot, items, dates, is_of_this_boot, used })
     };
     let mut known: Vec<_> = fs::read_dir(family).into_iter().flatten().flatten().filter_map(describe).collect();
     known.sort_by_key(|known| std::cmp::Reverse(known.used));

@@ -20,8 +20,8 @@ impl HeadStart {
         self.0.get_or_init(|| {
             let spare = native::Spare::expect();
             std::thread::spawn(move || {
-                native::look_ahead(&home, files);
-                Box::new(spare.start()) as Box<dyn Send>
+                let ahead = native::LookAhead::at(&home, files);
+                Box::new((ahead, spare.start())) as Box<dyn Send>
             })
         });
     }

@@ -7,13 +7,13 @@ use crate::snapshot::{Files, Objects, compare};
 /// The default is for a tree that has none: no repository, and one date for all files.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    pub(super) is_git: bool,
+    pub(super) has_repository: bool,
     pub(super) dates: Dates,
 }
 
 impl History {
     pub fn of(snapshot: &Snapshot) -> Self {
-        Self { is_git: snapshot.is_git, dates: Dates::of(&snapshot.edits) }
+        Self { has_repository: snapshot.has_repository(), dates: Dates::of(&snapshot.edits) }
     }
 
     /// For the base with some of the change's files. Only those keep their dates.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::time::Instant;
 
-use super::Plan;
+use super::{Plan, repository};
 use crate::model::{Blocker, BlockerCode, Check, Command, Limit, RepoPath};
 
 pub const SHELL: &str = "/bin/sh";
-const SCRIPT: &str = include_str!("launcher.sh");
+const SCRIPT: &str = concat!(include_str!("repository.sh"), include_str!("launcher.sh"));
 const MARKER: &[u8] = b"\x1eproctor:";
 const LONGEST_MESSAGE: usize = 4096;
 
@@ -36,7 +36,13 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
         Command::Shell(script) if command.has_pipeline() => ("pipeline", std::slice::from_ref(script)),
         Command::Shell(script) => ("script", std::slice::from_ref(script)),
     };
-    let first = [folder.into(), command.sole_program().unwrap_or_default().into(), kind.into()];
+    let with_repository = repository::is_wanted(plan).then(|| plan.environment.workspace_path.as_os_str());
+    let first = [
+        with_repository.unwrap_or_default().into(),
+        folder.into(),
+        command.sole_program().unwrap_or_default().into(),
+        kind.into(),
+    ];
     first.into_iter().chain(words.iter().map(OsString::from)).collect()
 }
 

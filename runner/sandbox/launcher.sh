@@ -27,8 +27,11 @@ _proctor_find() {
     if [ ! -f "$_proctor_file" ] || [ ! -x "$_proctor_file" ]; then _proctor_refuse not_executable; fi
 }
 
-# Arguments: the folder, the program that must exist (or nothing), argv|script|pipeline, the command.
+# Arguments: the workspace if it has the made-up repository (or nothing), the folder, the program that must exist (or
+# nothing), argv|script|pipeline, the command.
 _proctor_launch() {
+    [ -z "$1" ] || _proctor_git "$1"
+    shift
     cd -P -- "$1" 2>/dev/null || _proctor_refuse no_folder
     unset OLDPWD
     [ -z "$2" ] || _proctor_find "$2"

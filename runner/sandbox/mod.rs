@@ -5,7 +5,6 @@ mod dates;
 mod docker;
 mod guest;
 mod head_start;
-#[allow(dead_code)]
 mod headroom;
 mod history;
 mod kubernetes;

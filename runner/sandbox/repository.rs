@@ -15,7 +15,7 @@ const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n
 /// Whether the workspace gets it. `--git` supplies a full one, as a layer.
 pub fn is_wanted(plan: &Plan) -> bool {
     let mut provided = plan.layers.iter().flat_map(|layer| &layer.paths);
-    plan.history.is_git && !provided.any(|path| path.as_bytes() == b".git")
+    plan.history.has_repository && !provided.any(|path| path.as_bytes() == b".git")
 }
 
 /// Its folders, each before its contents, and its files with their text. Paths start at the workspace.

@@ -6,7 +6,8 @@ use anyhow::Context as _;
 use tar::{EntryType, Header};
 
 use crate::model::{Result, WorkspaceMode};
-use crate::sandbox::guest;
+use crate::sandbox::repository::Skeleton;
+use crate::sandbox::{Plan, guest};
 use crate::snapshot::{Item, ItemKind, MODIFIED, Mode, Objects};
 
 const BLOCK: usize = 512;
@@ -94,6 +95,19 @@ impl<W: Write> TarWriter<W> {
                 }
             };
             written.context(WRITING)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the made-up repository to the tree at `root`, if the plan has one. In a pod, another user may unpack it.
+    pub fn repository(&mut self, root: &str, plan: &Plan) -> Result<()> {
+        let Skeleton { folders, files } = Skeleton::of(plan);
+        folders.iter().try_for_each(|folder| self.folder(&format!("{root}/{folder}"), Owner::guest(0o777)))?;
+        for (name, text) in files {
+            let path = format!("{root}/{name}");
+            self.header(path.as_bytes(), EntryType::Regular, Owner::guest(0o666), text.len() as u64, MODIFIED, b"")
+                .and_then(|()| self.padded(text.as_bytes()))
+                .context(WRITING)?;
         }
         Ok(())
     }

@@ -5,18 +5,22 @@ mod cluster;
 mod cluster_faults;
 mod cluster_runners;
 mod credentials;
+mod dates;
 mod engine_faults;
 mod engines;
 mod gvisor;
+mod host;
 mod images;
 mod isolation;
 mod lifecycle;
 mod limits;
 mod native;
 mod projects;
+mod repository;
 mod running;
 mod setup;
 mod toolchains;
+mod tools;
 mod workspace;
 
 use crate::Suite;
@@ -30,6 +34,10 @@ pub const SUITES: &[Suite] = &[
     (&[Target::Kubernetes], cluster_runners::TESTS),
     (Target::ALL, running::TESTS),
     (Target::ALL, workspace::TESTS),
+    (Target::ALL, dates::TESTS),
+    (Target::ANY, dates::history::TESTS),
+    (Target::ALL, repository::TESTS),
+    (Target::NATIVE, host::TESTS),
     (Target::ALL, isolation::TESTS),
     (Target::ALL, limits::TESTS),
     (Target::ALL, lifecycle::TESTS),

@@ -93,7 +93,7 @@ fn git_works_on_request_on_a_made_up_repository(world: &World) {
     let real = world.commit();
     world.sh("git remote add origin https://example.invalid/private.git && echo new > untracked");
     let check = "git ls-files && git status --porcelain && git remote && git rev-parse HEAD :: :: src";
-    world.run(&[check]).exits(1);
     let ran = world.run(&[check, "--git"]).passes();
+    world.run(&[check]).passes().has("/checks/0/output/tail", ran.tail());
     assert!(ran.tail().starts_with("a.txt\n") && ran.tail().len() == 47 && !ran.tail().contains(&real), "{ran}");
 }

@@ -11,6 +11,7 @@ tests![
     overlay_writes_are_all_listed_and_lower_the_verdict,
     a_folder_made_anew_counts_as_deleted,
     rewriting_the_same_bytes_is_no_change,
+    a_link_or_rename_between_mounts_works_or_is_named_as_the_cause,
     a_policy_can_exempt_a_path,
     the_list_of_writes_is_bounded,
     unreadable_and_deep_scratch_is_still_removed,
@@ -25,7 +26,7 @@ fn the_captured_bytes_are_the_tested_bytes(world: &World) {
     let id = world.create(&[&script, "--allow-changed"]).id();
     world.sh("echo two > src/a.txt && echo late > late.txt");
     let ran = world.proctor(&["request", "run", &id]).passes().has("/applicability", "changed");
-    assert_eq!(ran.tail(), "one\n.gitignore src top.txt\n");
+    assert_eq!(ran.tail(), "one\n.git .gitignore src top.txt\n");
     assert_eq!(world.sh("git status --short"), " M src/a.txt\n?? late.txt");
 }
 
@@ -105,6 +106,26 @@ fn rewriting_the_same_bytes_is_no_change(world: &World) {
     let script =
         "touch src/a.txt && echo top > top.txt && ln top.txt hard && chgrp $(id -g) src && mkdir src/__pycache__";
     world.run(&[script, "--workspace", "overlay"]).passes().writes(&["added hard", "added src/__pycache__"]);
+}
+
+fn a_link_or_rename_between_mounts_works_or_is_named_as_the_cause(world: &World) {
+    world.add_probe();
+    world.sh("mkdir -p node_modules/p && touch node_modules/p/index.js");
+    let possible = "touch new && ln new hard && ln node_modules/p/index.js linked && mkdir d && ./probe rename d e";
+    let mut checks = vec![
+        possible,
+        "touch /tmp/f && ln /tmp/f f",
+        "touch /tmp/f && ./probe rename /tmp/f $HOME/f",
+        "./probe rename node_modules/p node_modules/q",
+    ];
+    // On an engine, it is the file's owner that forbids this.
+    checks.extend(world.is_native().then_some("ln top.txt hard"));
+    let ran = world.run(&checks).has("/checks/0/outcome", "succeeded").finds("cross_device");
+    for (number, check) in (1..).zip(ran.json["checks"].as_array().unwrap()) {
+        let mut findings = ran.json["findings"].as_array().unwrap().iter();
+        let is_explained = findings.any(|finding| finding["check"] == number && finding["code"] == "cross_device");
+        assert_eq!(check["outcome"] == "failed", is_explained, "check {number}\n{ran}");
+    }
 }
 
 fn a_policy_can_exempt_a_path(world: &World) {

@@ -4,12 +4,13 @@ use std::fs;
 
 use super::witness::{Witness, within};
 use super::{borrowed, grow_tree, rounds, seeded};
-use crate::support::World;
+use crate::support::{Ran, World, eventually};
 
 tests![
     any_damaged_object_blocks_until_the_source_is_captured_again,
     a_cached_base_that_was_changed_is_never_tested,
-    a_large_base_has_its_folders_looked_at_for_each_run_and_its_files_after_a_while,
+    every_file_of_a_large_base_is_confirmed_for_each_run,
+    a_base_that_changes_under_a_check_gives_no_result_and_is_built_anew_for_the_next,
     a_store_check_finds_rot_in_a_cached_base,
 ];
 
@@ -30,13 +31,25 @@ fn a_cached_base_that_was_changed_is_never_tested(world: &World) {
     }
 }
 
-fn a_large_base_has_its_folders_looked_at_for_each_run_and_its_files_after_a_while(world: &World) {
+fn every_file_of_a_large_base_is_confirmed_for_each_run(world: &World) {
     world.sh("mkdir many && cd many && seq 20001 | xargs touch");
     let run = || world.run(&["--again", "test -f many/7 && test ! -s many/7"]).passes();
     run();
-    for harm in ["rm many/7", "echo 8 > many/7 && touch -d '31 seconds ago' ../folder-stamps"] {
-        world.sh(&format!(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && test -f ../folder-stamps && {harm}"#));
-        run();
+    world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 > many/7"#);
+    run();
+}
+
+fn a_base_that_changes_under_a_check_gives_no_result_and_is_built_anew_for_the_next(world: &World) {
+    grow_tree(world);
+    for (status, later) in [(0, "grep 7 many/7"), (1, "grep -x 7 many/7")] {
+        let waiting = format!("echo ready; until grep -q 8 many/7; do sleep 0.02; done; exit {status}");
+        let running = world.spawn_run(&[&waiting, later, "--jobs", "1"]);
+        eventually("this request's check", || {
+            let is_running = world.proctor(&["list"]).json.pointer("/requests/0/state")? == "running";
+            is_running.then(|| world.when_ready())
+        });
+        world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 >> many/7"#);
+        Ran::from(running.wait_with_output().unwrap()).outcomes(&["unknown", "succeeded"]).says("A cached layer");
     }
 }
 

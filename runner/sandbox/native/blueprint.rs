@@ -51,6 +51,10 @@ pub enum MountKind {
     },
     Device,
     Scratch(HostPath),
+    /// One of the workspace's lower folders by itself, read-only.
+    Layer(HostPath),
+    /// A named pipe.
+    Pipe,
     File(String),
     Link(HostPath),
     /// An empty, read-only folder over one that must not be seen.

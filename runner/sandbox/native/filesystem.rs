@@ -6,7 +6,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::unistd::{chdir, chroot, fchdir, pivot_root};
+use nix::sys::stat::Mode;
+use nix::unistd::{chdir, chroot, fchdir, mkfifo, pivot_root};
 use rustix::fs::{CWD, FileType, OFlags};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
@@ -58,6 +59,7 @@ impl Sources {
                     clone(&mount.target, libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_RDONLY, None).map(|tree| vec![tree])
                 }
                 MountKind::Scratch(folder) => clone(folder, SAFE, None).map(|tree| vec![tree]),
+                MountKind::Layer(folder) => clone_read_only(folder, None).map(|tree| vec![tree]),
                 MountKind::Workspace(workspace) => [&workspace.upper, &workspace.work]
                     .into_iter()
                     .chain(&workspace.lower)
@@ -131,9 +133,11 @@ fn place(entry: &Mount, sources: &[OwnedFd]) -> io::Result<()> {
         | MountKind::Toolchain
         | MountKind::Cache { .. }
         | MountKind::Device
+        | MountKind::Layer(_)
         | MountKind::Scratch(_) => sources.iter().try_for_each(|tree| attach(tree, target)),
         MountKind::File(text) => create_anew(target, || File::create_new(target)?.write_all(text.as_bytes())),
         MountKind::Link(to) => create_anew(target, || std::os::unix::fs::symlink(&**to, target)),
+        MountKind::Pipe => Ok(mkfifo(target, Mode::S_IRUSR | Mode::S_IWUSR)?),
         MountKind::Mask => mount_new("tmpfs", target, SAFE_FLAGS | MsFlags::MS_RDONLY, "mode=755"),
         MountKind::Pin => fs::create_dir_all(target).and_then(|()| attach(&clone(target, SAFE, None)?, target)),
         MountKind::Proc => mount_new("proc", target, SAFE_FLAGS | MsFlags::MS_NOEXEC, ""),

@@ -1,11 +1,14 @@
 //! The folders on disk that a sandbox is mounted from.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
@@ -13,19 +16,26 @@ use rayon::prelude::*;
 use rustix::fs::{CWD, FileType};
 
 use super::blueprint::HostUser;
-use super::stamps::{self, tree_of};
+use super::restored;
+use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::bases::{self, Base, Bases};
+use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::{Bench, Plan};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
 const CHANGES: &str = "changes";
 const SOURCE: &str = "source";
 
+/// The layer that was confirmed while this run's tree was being captured. One check may take it.
+static AHEAD: Mutex<Option<(PathBuf, Confirmation)>> = Mutex::new(None);
+
 pub struct Prepared {
     /// Topmost first.
     pub lower: Vec<PathBuf>,
+    /// How many of them make up the snapshot. The rest are dependencies.
+    snapshot_layers: usize,
     pub upper: PathBuf,
     pub work: PathBuf,
     pub tmp: PathBuf,
@@ -33,7 +43,23 @@ pub struct Prepared {
     /// Each of the host's caches, with the upper and the work folder of its overlay.
     pub caches: Vec<(HostPath, PathBuf, PathBuf)>,
     pub image: Option<PathBuf>,
-    _held: Vec<Base>,
+    held: Vec<Base>,
+    /// By the layer's folder. One that was built for this check has none.
+    confirmations: BTreeMap<PathBuf, Confirmation>,
+}
+
+impl Prepared {
+    pub fn of_snapshot(&self) -> &[PathBuf] {
+        &self.lower[..self.snapshot_layers]
+    }
+
+    /// Whether each cached layer is still as it was built, now that the check has ended.
+    pub fn stayed_unchanged(&self) -> bool {
+        self.held.iter().all(|Base { folder, .. }| {
+            self.confirmations.get(folder).is_some_and(Confirmation::has_just_ended)
+                || stamps::confirm(folder).is_some()
+        })
+    }
 }
 
 impl Drop for Prepared {
@@ -80,18 +106,28 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
     };
 
     let bases = |kind: &str| Bases::new(bench, &family_of(user, kind));
-    let is_whole = stamps::are_unchanged;
+    let confirmations = RefCell::new(BTreeMap::new());
+    let is_whole = |layer: &Path| {
+        let ahead = confirmed_ahead().take_if(|(folder, _)| folder == layer);
+        let confirmed = ahead.or_else(|| Some((layer.to_owned(), stamps::confirm(layer)?)));
+        confirmed.map(|confirmed| confirmations.borrow_mut().extend([confirmed])).is_some()
+    };
     let build = |base: &Path, items: Vec<Item>| {
         write_layer(&tree_of(base), &items)?;
         Ok(stamps::record(base, &items).context("stamping a layer")?)
     };
     let layers = bases(SOURCE).layers(plan, is_whole, build)?;
     let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
-    if !layers.changes.is_empty() || lower.is_empty() {
+    let has_repository = repository::is_wanted(plan);
+    if !layers.changes.is_empty() || lower.is_empty() || has_repository {
         let changes = bench.scratch.join(CHANGES);
         write_layer(&changes, &layers.changes)?;
+        if has_repository {
+            write_skeleton(&changes, &Skeleton::of(plan), user).context("laying out a git repository")?;
+        }
         lower.insert(0, changes);
     }
+    let snapshot_layers = lower.len();
     let mut held: Vec<_> = layers.base.into_iter().collect();
     let mut sealed = |family: &str, tree| {
         let base = bases(family).sealed(tree, is_whole, build)?;
@@ -116,15 +152,23 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser
                 ))
             },
         );
+    let upper = scratch("upper", 0o755)?;
+    if restored::is_possible(plan) {
+        let folders: Vec<_> =
+            restored::folders_ahead(objects, plan.snapshot)?.iter().map(|path| upper.join(path.as_path())).collect();
+        create_dated_folders(&folders, user).context("creating scratch space")?;
+    }
     Ok(Prepared {
         caches: caches.collect::<Result<_>>()?,
         image,
         lower,
-        upper: scratch("upper", 0o755)?,
+        snapshot_layers,
+        upper,
         work: scratch("work", 0o700)?,
         tmp: scratch("tmp", 0o1777)?,
         home: scratch("home", 0o700)?,
-        _held: held,
+        held,
+        confirmations: confirmations.take(),
     })
 }
 
@@ -132,10 +176,27 @@ fn family_of(user: HostUser, kind: &str) -> String {
     format!("native-{}-{kind}", user.uid)
 }
 
-/// Looks at the base that a tree will probably get, so that `prepare` need not.
-pub fn look_ahead(home: &Path, files: usize) {
-    let base = HostUser::choose().ok().and_then(|user| bases::likely(home, &family_of(user, SOURCE), files));
-    base.inspect(|base| _ = stamps::are_unchanged(base));
+fn confirmed_ahead() -> MutexGuard<'static, Option<(PathBuf, Confirmation)>> {
+    AHEAD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Dropping this forgets a confirmation that no check has taken, so that none outlives its run.
+pub struct LookAhead;
+
+impl LookAhead {
+    /// Confirms the base that a tree will probably get, so that `prepare` need not.
+    pub fn at(home: &Path, files: usize) -> Self {
+        let mut ahead = confirmed_ahead();
+        let base = HostUser::choose().ok().and_then(|user| bases::likely(home, &family_of(user, SOURCE), files));
+        *ahead = base.and_then(|base| stamps::confirm(&base).map(|confirmation| (base, confirmation)));
+        Self
+    }
+}
+
+impl Drop for LookAhead {
+    fn drop(&mut self) {
+        *confirmed_ahead() = None;
+    }
 }
 
 /// Whether a check can write to this folder of its scratch space.
@@ -157,6 +218,19 @@ fn create_folder(path: &Path, mode: u32, user: HostUser) -> io::Result<()> {
     fs::create_dir(path)?;
     fs::set_permissions(path, Permissions::from_mode(mode))?;
     hand_over(path, user)
+}
+
+fn create_dated_folders(folders: &[PathBuf], user: HostUser) -> io::Result<()> {
+    folders.iter().try_for_each(|folder| create_folder(folder, 0o755, user))?;
+    folders.iter().try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
+}
+
+fn write_skeleton(root: &Path, skeleton: &Skeleton, user: HostUser) -> io::Result<()> {
+    skeleton.folders.iter().try_for_each(|folder| create_folder(&root.join(folder), 0o755, user))?;
+    skeleton.files.iter().try_for_each(|(name, text)| {
+        let path = root.join(name);
+        fs::write(&path, text).and_then(|()| hand_over(&path, user))
+    })
 }
 
 fn write_file(objects: &Objects, entry: Entry, modified: Option<u64>, path: &Path, user: HostUser) -> Result<()> {

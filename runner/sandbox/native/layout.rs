@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::blueprint::{Mount, MountKind, Workspace};
 use super::layers::Prepared;
 use crate::model::{Blocker, BlockerCode, Digest, RepoPath, Result, WorkspaceMode};
-use crate::sandbox::{Bench, Plan, guest};
+use crate::sandbox::{Bench, Plan, guest, repository};
 use crate::snapshot::{Objects, Tree};
 
 pub const SYSTEM_FOLDERS: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
@@ -79,6 +79,12 @@ pub fn mounts(plan: &Plan, bench: &Bench, layers: &Prepared) -> Result<Vec<Mount
     mounts.extend(layers.caches.iter().map(|(cache, upper, work)| {
         (cache.to_path_buf(), MountKind::Cache { upper: upper.into(), work: work.into() })
     }));
+    if repository::is_wanted(plan) {
+        mounts.extend(repository::PIPES.map(|pipe| (pipe.into(), MountKind::Pipe)));
+        for (number, layer) in layers.of_snapshot().iter().rev().enumerate() {
+            mounts.insert(Path::new(repository::SOURCES).join(number.to_string()), MountKind::Layer(layer.into()));
+        }
+    }
 
     let shows_host =
         |kind: &MountKind| matches!(kind, MountKind::System | MountKind::Toolchain | MountKind::Cache { .. });

@@ -14,6 +14,7 @@ mod layout;
 mod limits;
 mod nursery;
 mod process;
+mod restored;
 mod seccomp;
 mod shortcut;
 mod spare;
@@ -30,7 +31,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use blueprint::{Blueprint, HostUser};
-pub use layers::look_ahead;
+pub use layers::LookAhead;
 pub use layout::host_folders;
 use limits::Confinement;
 pub use limits::sweep;
@@ -44,6 +45,9 @@ use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};
 use crate::image::{Images, StoredImage};
 use crate::machine;
 use crate::model::{BlockerCode, Ending, Environment, Error, HostPath, Image, Result, Wishes};
+
+const LAYER_CHANGED: &str = "A cached layer in the store was changed while the check ran, so it may not have tested the \
+    snapshot. The next run builds the layer anew.";
 
 pub struct Native {
     variables: BTreeMap<String, OsString>,
@@ -131,13 +135,23 @@ impl Backend for Native {
             return Err(Error::Interrupted);
         }
 
-        let (mut observation, mut harvested) = (helper.watch(&blueprint, &confinement, plan, bench), Ok(()));
+        let objects = bench.objects;
+        let mut watch = || helper.watch(&blueprint, &confinement, plan, bench);
+        let (mut observation, restored) = if restored::is_possible(plan) {
+            restored::watching(&layers.upper, objects, plan.snapshot, watch)
+        } else {
+            (watch(), Vec::new())
+        };
+        let mut harvested = Ok(());
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                observation.writes =
-                    upper::writes(&layers.upper, bench.objects, plan.snapshot).map_err(|fault| fault.to_string());
+                observation.writes = upper::writes(&layers.upper, bench.objects, plan.snapshot, restored)
+                    .map_err(|fault| fault.to_string());
             }
             harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| upper::harvest(&layers.upper, harvest));
+        }
+        if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut) && !layers.stayed_unchanged() {
+            observation.ending = Ending::Lost(LAYER_CHANGED.to_owned());
         }
         // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.
         let remains: Box<dyn Send> =

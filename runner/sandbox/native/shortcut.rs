@@ -7,7 +7,7 @@ use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Command, HostPath};
-use crate::sandbox::Plan;
+use crate::sandbox::{Plan, repository};
 
 const BASH: &str = "/bin/bash";
 
@@ -22,6 +22,9 @@ pub struct Shortcut {
 impl Shortcut {
     pub fn of(plan: &Plan) -> Option<Self> {
         let command @ Command::Shell(script) = &plan.check.command else { return None };
+        if repository::is_wanted(plan) {
+            return None;
+        }
         let folder = plan.environment.workspace_path.join(plan.check.cwd.as_path()).into();
         Some(Self { folder, program: command.sole_program(), script: script.clone() })
     }

@@ -3,14 +3,12 @@
 //! Every change to a file sets its change time, and every new, removed or renamed entry sets its folder's.
 //! No program can set that time back.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -20,16 +18,9 @@ use crate::snapshot::{Entry, Item, ItemKind, Objects, blob_id, empty_tree, layer
 
 /// Each record is a change time in 16 hex digits, a path and a zero. The root's comes last, so a list cannot be cut.
 const LIST: &str = "stamps";
-/// A large layer also has this list, which is dated by the last look at all of its files.
-const FOLDER_LIST: &str = "folder-stamps";
-const LARGE: usize = 20_000;
-/// For this long, only a large layer's folders are looked at again. A check that runs as long is as exposed.
-const FULL_LOOK_HOLDS: Duration = Duration::from_secs(30);
 const DIGITS: usize = 16;
 const ROOT: &[u8] = b".";
 const RECORDS_PER_THREAD: usize = 2000;
-/// Checks that one process starts together share one look.
-const LOOK_HOLDS: Duration = Duration::from_secs(1);
 
 pub fn tree_of(layer: &Path) -> PathBuf {
     layer.join("tree")
@@ -39,43 +30,33 @@ pub fn record(layer: &Path, items: &[Item]) -> io::Result<()> {
     let tree = File::open(tree_of(layer))?;
     let record =
         |path: &&[u8]| Ok([format!("{:016x}", changed_at(tree.as_fd(), path)?).as_bytes(), path, b"\0"].concat());
-    let write = |list: &str, is_listed: fn(&&Item) -> bool| {
-        let mut paths: Vec<_> = items.iter().filter(is_listed).map(|item| item.path.as_bytes()).collect();
-        paths.par_sort_by_key(|path| split(path).0);
-        paths.push(ROOT);
-        fs::write(layer.join(list), paths.par_iter().map(record).collect::<io::Result<Vec<_>>>()?.concat())
-    };
-    if items.len() > LARGE {
-        write(FOLDER_LIST, |item| matches!(item.kind, ItemKind::Folder))?;
-    }
-    write(LIST, |_| true)
+    let mut paths: Vec<_> = items.iter().map(|item| item.path.as_bytes()).collect();
+    paths.par_sort_by_key(|path| split(path).0);
+    paths.push(ROOT);
+    fs::write(layer.join(LIST), paths.par_iter().map(record).collect::<io::Result<Vec<_>>>()?.concat())
 }
 
-pub fn are_unchanged(layer: &Path) -> bool {
-    static LOOKED: Mutex<BTreeMap<PathBuf, Instant>> = Mutex::new(BTreeMap::new());
-    let mut looked = LOOKED.lock().unwrap_or_else(PoisonError::into_inner);
-    looked.retain(|_, at| at.elapsed() < LOOK_HOLDS);
-    let is_unchanged = looked.contains_key(layer) || look(layer);
-    if is_unchanged {
-        looked.entry(layer.to_owned()).or_insert_with(Instant::now);
-    }
-    is_unchanged
+/// A pass over every entry of a layer that found none changed. It serves one check.
+pub struct Confirmation {
+    ended: Instant,
+    took: Duration,
 }
 
-fn look(layer: &Path) -> bool {
-    let (folders, now) = (File::open(layer.join(FOLDER_LIST)).ok(), SystemTime::now());
-    let since_full_look =
-        folders.as_ref().and_then(|list| now.duration_since(list.metadata().ok()?.modified().ok()?).ok());
-    if since_full_look.is_some_and(|since| since < FULL_LOOK_HOLDS) {
-        return matches(layer, FOLDER_LIST).unwrap_or(false);
+impl Confirmation {
+    /// Whether a second pass would only repeat this one: less time has gone by than a pass takes from its first
+    /// entry to its last.
+    pub fn has_just_ended(&self) -> bool {
+        self.ended.elapsed() < self.took
     }
-    let is_unchanged = matches(layer, LIST).unwrap_or(false);
-    folders.filter(|_| is_unchanged).inspect(|list| _ = list.set_modified(now));
-    is_unchanged
 }
 
-fn matches(layer: &Path, list: &str) -> io::Result<bool> {
-    let (tree, list) = (File::open(tree_of(layer))?, fs::read(layer.join(list))?);
+pub fn confirm(layer: &Path) -> Option<Confirmation> {
+    let began = Instant::now();
+    matches(layer).unwrap_or(false).then(|| Confirmation { ended: Instant::now(), took: began.elapsed() })
+}
+
+fn matches(layer: &Path) -> io::Result<bool> {
+    let (tree, list) = (File::open(tree_of(layer))?, fs::read(layer.join(LIST))?);
     let records = list.strip_suffix(b"\0").unwrap_or_default().split(|&byte| byte == 0);
     let records: Vec<_> = records.map(|record| record.split_at_checked(DIGITS).unwrap_or_default()).collect();
     let are_same = |siblings: &[(&[u8], &[u8])]| {
@@ -109,7 +90,7 @@ fn changed_at(folder: BorrowedFd, path: &[u8]) -> io::Result<u64> {
 
 /// Reads a layer that would be used, for damage that no stamp shows, such as the disk's own.
 pub fn rotten_file(layer: &Path, tree: Digest, objects: &Objects) -> Result<Option<RepoPath>> {
-    if !matches(layer, LIST).unwrap_or(false) {
+    if confirm(layer).is_none() {
         return Ok(None);
     }
     let is_rotten = |item: &Item| match item.kind {

@@ -1,7 +1,9 @@
 //! Reads the overlay's upper folder, once nothing in the sandbox is alive to change it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
+use std::iter::successors;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -15,10 +17,21 @@ use crate::snapshot::{Mode, Objects};
 
 const READING: &str = "reading the overlay's upper folder";
 
-pub fn writes(upper: &Path, objects: &Objects, snapshot: Digest) -> Result<Vec<(RepoPath, Change)>> {
+/// `restored` are files that were seen in another state, whatever they hold now.
+pub fn writes(
+    upper: &Path,
+    objects: &Objects,
+    snapshot: Digest,
+    restored: Vec<RepoPath>,
+) -> Result<Vec<(RepoPath, Change)>> {
     let mut writes = Writes::new(objects, snapshot)?;
     visit(upper, |path, entry| writes.note(path, entry))?;
-    Ok(writes.finish(&Default::default()))
+    let mut writes = writes.finish(&Default::default());
+    let listed: BTreeSet<_> = writes.iter().map(|(path, _)| path.clone()).collect();
+    let is_listed = |path: &RepoPath| successors(Some(path.clone()), RepoPath::parent).any(|at| listed.contains(&at));
+    writes.extend(restored.into_iter().filter(|path| !is_listed(path)).map(|path| (path, Change::Modified)));
+    writes.sort();
+    Ok(writes)
 }
 
 pub fn harvest(upper: &Path, harvest: &mut dyn Harvest) -> Result<()> {

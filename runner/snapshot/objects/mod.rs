@@ -127,8 +127,8 @@ impl Blob<'_> {
         &self.first
     }
 
-    /// The time that the file has in a sandbox, in seconds. A snapshot holds no times, so all files share
-    /// one. Compiled files are a day older, or make would test a stale binary that was captured beside
+    /// The time that the file has in a sandbox, in seconds. A snapshot holds no times, so all unchanged files
+    /// share one. Compiled files are a day older, or make would test a stale binary that was captured beside
     /// its edited source.
     pub fn modified(&self) -> u64 {
         const COMPILED: [&[u8]; 3] = [b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe"];
