@@ -201,7 +201,7 @@ impl Request {
             "requester": [self.requester.name, self.requester.unauthenticated],
             "agent": self.agent,
             "snapshot": self.snapshot.id,
-            "repository": self.snapshot.is_git,
+            "repository": self.snapshot.has_repository(),
             // Committing a change regroups its edits, which is no reason to run a check again unless make sees them.
             "dates": self.snapshot.is_built_by_date().then_some(&self.snapshot.edits),
             "environment": self.environment.key(),

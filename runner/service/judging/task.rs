@@ -92,12 +92,6 @@ impl Service {
         Ok(())
     }
 
-    pub(in crate::service) fn task_of(&self, named: Option<&str>, request: &Request) -> Result<Option<Task>> {
-        let mut request = request.clone();
-        self.assign_task(&Ask { task: named.map(str::to_owned), ..Ask::default() }, &mut request)?;
-        Ok(request.judging.task)
-    }
-
     /// Numbers the request within its task, or refuses it.
     pub(in crate::service) fn charge(
         &self,
