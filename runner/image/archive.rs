@@ -135,12 +135,12 @@ pub fn read_archive(
         let read = File::open(file)
             .and_then(snapshot::decompressed)
             .and_then(|source| unpack::copy_and_hash(&mut source.take(room.saturating_add(1)), io::sink()));
-        let (digest, size) = read.map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
+        let (hash, size) = read.map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
         room = room.checked_sub(size).ok_or_else(|| {
             let message = format!("The image's layers are too large: the limit is {}.", context.limits.size);
             Blocker::over_limit(message, unpack::ADVICE, "snapshot.size")
         })?;
-        if format!("sha256:{digest}") != *diff_id {
+        if !unpack::has_digest(hash, diff_id) {
             return Err(invalid(format!("does not have the digest {diff_id}")));
         }
         layers.apply(file, &invalid)?;
@@ -171,7 +171,7 @@ impl Members<'_> {
             } else if entry.header().entry_type().is_file() {
                 let file = scratch.join(names.next().unwrap_or_default().to_string());
                 let copy = fs::File::create(&file).context(SETTING_ASIDE)?;
-                let (digest, size) = unpack::copy_and_hash(entry, copy).map_err(|cause| match cause.kind() {
+                let (hash, size) = unpack::copy_and_hash(entry, copy).map_err(|cause| match cause.kind() {
                     io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                         anyhow::Error::new(cause).context(SETTING_ASIDE).into()
                     }
@@ -180,7 +180,7 @@ impl Members<'_> {
                 if size != entry.size() {
                     return Err(self.invalid(format!("is cut off in {path}")));
                 }
-                files.insert(path, (file, digest));
+                files.insert(path, (file, hash.finish()));
             }
             Ok(())
         })?;

@@ -13,15 +13,17 @@ use crate::snapshot::{self, Context, Mode, TreeBuilder};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
+/// One record of tar's usual size.
+const MAX_PADDING_BLOCKS: usize = 20;
 const READING: &str = "reading an image's layer";
 pub const ADVICE: &str = "Use a smaller image";
 
-/// Copies all of `source`, and returns its digest and its size.
-pub fn copy_and_hash(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Digest, u64)> {
+/// Copies all of `source`, and returns its hash so far and its size.
+pub fn copy_and_hash(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Hasher, u64)> {
     let (mut hasher, mut size, mut chunk) = (Hasher::default(), 0, vec![0; 256 * 1024]);
     loop {
         match source.read(&mut chunk)? {
-            0 => return Ok((hasher.finish(), size)),
+            0 => return Ok((hasher, size)),
             count => {
                 hasher.update(&chunk[..count]);
                 copy.write_all(&chunk[..count])?;
@@ -29,6 +31,15 @@ pub fn copy_and_hash(source: &mut impl Read, mut copy: impl Write) -> io::Result
             }
         }
     }
+}
+
+/// Some versions of Podman and skopeo leave the zeros at a tar's end out of a `zstd:chunked` layer, and not out of its digest.
+pub fn has_digest(mut layer: Hasher, diff_id: &str) -> bool {
+    (0..=MAX_PADDING_BLOCKS).any(|_| {
+        let digest = layer.clone().finish();
+        layer.update([0; 512]);
+        format!("sha256:{digest}") == diff_id
+    })
 }
 
 pub struct Layers<'a> {

@@ -1,6 +1,6 @@
 //! An image gives a check its files and its ordinary variables. Nothing else in it changes what runs, or on what.
 
-use super::{derive_image, run_in};
+use super::{derive_image, load_onto_nodes, run_in};
 use crate::support::World;
 
 tests![
@@ -36,38 +36,47 @@ fn a_volume_elsewhere_is_read_only_and_keeps_the_images_files(world: &World) {
 
 fn a_link_that_would_mount_scratch_over_captured_files_blocks(world: &World) {
     let image = derive_image(world, "mkdir var && ln -s /workspace/src var/tmp", &["ENV PATH=/bin"]);
-    run_in(world, &image, &["! grep -r one src"]).blocked("image_unavailable").says("mounted over the workspace");
+    let ran = run_in(world, &image, &["! grep -r one src"]).outcomes(&["blocked"]);
+    // In a pod, the snapshot cannot even be unpacked.
+    if !world.is_on_cluster() {
+        ran.blocked("image_unavailable").says("mounted over the workspace");
+    }
 }
 
 fn an_images_shell_settings_cannot_make_a_failure_pass(world: &World) {
     world.sh(r"printf '#!/bin/bash\nfalse\n' > test.sh && chmod +x test.sh");
     let edit = "take bash && echo 'exit 0' > leave && mkdir -p decoy/src && echo two > decoy/src/a.txt";
-    let variables =
-        r#"ENV BASH_ENV=/leave ENV=/leave SHELLOPTS=noexec CDPATH=/decoy "BASH_FUNC_false%%"="() { :; }" KEPT=yes"#;
+    let variables = [
+        "ENV BASH_ENV=/leave",
+        "ENV ENV=/leave",
+        "ENV SHELLOPTS=noexec",
+        "ENV CDPATH=/decoy",
+        r#"ENV BASH_FUNC_false%%="() { :; }""#,
+        "ENV KEPT=yes",
+    ];
     let checks =
         ["env | grep -E '^(BASH|ENV|SHELLOPTS|CDPATH|KEPT)'", "false; exit", "./test.sh", "cd src && grep two a.txt"];
     for shell in ["busybox", "bash"] {
         // A cluster remembers what a name led to.
-        let image = derive_image(world, &format!("{edit} && ln -sf {shell} bin/sh"), &[variables]);
+        let image = derive_image(world, &format!("{edit} && ln -sf {shell} bin/sh"), &variables);
         let name = format!("{image}:{shell}");
         world.sh(&format!("docker tag {image} {name}"));
-        if world.is_on_cluster() {
-            world.sh(&format!("{} load {name}", crate::support::cluster::SCRIPT));
-        }
+        load_onto_nodes(world, &name);
         let ran = run_in(world, &name, &checks).outcomes(&["succeeded", "failed", "failed", "failed"]);
         assert_eq!(ran.tail(), "KEPT=yes\n");
     }
 }
 
 fn an_images_user_folder_command_and_signal_are_ignored(world: &World) {
-    let changes = [
-        "USER nobody-known",
-        "WORKDIR /workspace/made",
-        "STOPSIGNAL SIGCONT",
-        r#"ENTRYPOINT ["true"]"#,
-        r#"CMD ["true"]"#,
-    ];
-    let image = derive_image(world, ":", &changes);
-    let ran = run_in(world, &image, &["echo $(id -u) $PWD $(ls); exit 3", "sleep 600 :: :: :: 1s"]);
+    let changes = ["USER 4242", "WORKDIR /workspace/made", r#"ENTRYPOINT ["true"]"#, r#"CMD ["true"]"#];
+    let parent = derive_image(world, ":", &changes);
+    // `docker import` cannot set these.
+    let flags = "--stop-signal SIGCONT --health-cmd 'touch /workspace/health' --health-interval 100ms";
+    world
+        .sh(&format!("from=$(docker create {flags} {parent}) && docker commit $from {parent}:more && docker rm $from"));
+    let image = format!("{parent}:more");
+    load_onto_nodes(world, &image);
+    let ran = run_in(world, &image, &["sleep 0.5; echo $(id -u) $PWD $(ls); exit 3", "sleep 600 :: :: :: 1s"]);
+    world.sh(&format!("docker rmi {image}"));
     assert_eq!(ran.outcomes(&["failed", "timed_out"]).tail(), "61000 /workspace src top.txt\n");
 }

@@ -9,7 +9,7 @@ mod pods;
 mod protocol;
 
 use crate::Suite;
-use crate::support::{Ran, Target, World};
+use crate::support::{Ran, Target, World, cluster};
 
 pub const SUITES: &[Suite] = &[
     (&[Target::Docker, Target::Podman, Target::Kubernetes], image_settings::TESTS),
@@ -27,6 +27,12 @@ const TAKE: &str = r"take() { for program; do rm -f bin/$program; cp $(which $pr
 /// `changes` are lines of a Dockerfile.
 fn derive_image(world: &World, edit: &str, changes: &[&str]) -> String {
     world.derive_image(&format!("{TAKE}; {edit}"), &changes.join("' --change '"))
+}
+
+fn load_onto_nodes(world: &World, image: &str) {
+    if world.is_on_cluster() {
+        world.sh(&format!("{} load {image}", cluster::SCRIPT));
+    }
 }
 
 fn run_in(world: &World, image: &str, arguments: &[&str]) -> Ran {

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use super::{derive_image, finish};
-use crate::support::cluster::{self, OWN_ADDRESS};
+use super::{derive_image, finish, load_onto_nodes};
+use crate::support::cluster::OWN_ADDRESS;
 use crate::support::{World, eventually};
 
 tests![
@@ -34,7 +34,7 @@ fn a_failed_pull_is_waited_for_within_a_bound(world: &World) {
         let has_failed = world.cluster().pods().iter().any(|pod| pod.to_string().contains("ImagePull"));
         (has_failed || runner.try_wait().unwrap().is_some()).then_some(())
     });
-    world.sh(&format!("{} load {name}", cluster::SCRIPT));
+    load_onto_nodes(world, &name);
     finish(runner).passes();
 }
 

@@ -294,3 +294,44 @@ impl Settings {
         files
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+
+    /// Plays the script's part on a machine with 16 GiB, where each look finds another 128 MiB taken. A real hog would
+    /// need a machine of its own.
+    fn hog_memory(held_by_others: u64) -> Option<Shortage> {
+        let mut watchdog = Watchdog::new(Settings { watches_memory: true, ..Settings::default() });
+        let mut messages = Messages::with_ending();
+        let mut say = |watchdog: &mut Watchdog, text: &str| {
+            messages.push(format!("\x1eproctor:{text}\n").as_bytes(), &mut |_| {});
+            watchdog.hear(&mut messages);
+        };
+        let room = |held: u64| format!("room {} {}", 16 * GIB / 1024, (16 * GIB - held_by_others - held) / 1024);
+        say(&mut watchdog, &room(0));
+        say(&mut watchdog, "started");
+        let mut held = (14 * GIB).saturating_sub(held_by_others);
+        loop {
+            match watchdog.orders.blocking_recv().unwrap() {
+                Order::Room => {
+                    held += GIB / 8;
+                    say(&mut watchdog, &room(held));
+                }
+                Order::Memory => say(&mut watchdog, &format!("memory {held}")),
+                Order::Kill => return watchdog.finish(),
+                other => panic!("{other} has nothing to do with memory"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_hog_is_killed_before_the_machine_runs_out_and_blamed_only_for_its_share() {
+        for (held_by_others, blame) in [(GIB, Blame::Check), (14 * GIB, Blame::Others)] {
+            let shortage = hog_memory(held_by_others).unwrap();
+            assert!(shortage.is_fatal && shortage.resource == Resource::Memory && shortage.blame == blame);
+        }
+    }
+}
