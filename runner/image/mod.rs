@@ -18,12 +18,14 @@ use crate::model::{Digest, Image, Result};
 
 /// By these, an image would make a shell run other code than the check's, or none, or in another folder. Like its
 /// entrypoint, they are ignored.
-pub const SHELL_STARTUP_VARIABLES: [&str; 6] = ["BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE"];
+pub const SHELL_STARTUP_VARIABLES: [&str; 5] = ["BASH_ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE"];
 
-/// `variable` is `NAME=value`. bash takes functions from its environment too.
-fn is_shell_startup(variable: &str) -> bool {
+/// `variable` is `NAME=value`. bash takes functions from its environment too. `ENV` counts only as a path, since many
+/// images set it to a word such as `test`.
+pub fn is_shell_startup(variable: &str) -> bool {
     let name = variable.split_once('=').map_or(variable, |(name, _)| name);
-    SHELL_STARTUP_VARIABLES.contains(&name) || name.starts_with("BASH_FUNC_")
+    SHELL_STARTUP_VARIABLES.contains(&name)
+        || ["BASH_FUNC_", "ENV=/", "ENV=$"].iter().any(|start| variable.starts_with(start))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ if [ -n "${BASH_VERSINFO-}" ]; then
         case $_proctor_name in _proctor_*) ;; *) unset -f "$_proctor_name" ;; esac
     done
 fi
-for _proctor_name in $_proctor_blanked; do
+for _proctor_name in $_proctor_blanked ENV; do
     eval "[ -n \"\${$_proctor_name-}\" ] || unset $_proctor_name"
 done
 

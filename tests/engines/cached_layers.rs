@@ -7,6 +7,7 @@ tests![
     a_changed_volume_gives_neither_a_pass_nor_a_failure,
     a_volume_that_is_changed_during_the_check_voids_its_result,
     an_image_without_tools_has_its_layers_confirmed_by_their_bytes,
+    a_dependency_folder_is_renamed_in_place_and_its_layer_stays_whole,
 ];
 
 const CHECK: [&str; 2] = ["read -r word < src/a.txt && echo $word && [ $word = two ]", "--again"];
@@ -62,4 +63,16 @@ fn an_image_without_tools_has_its_layers_confirmed_by_their_bytes(world: &World)
     assert_eq!(run_in(world, &image, &CHECK).outcomes(&["failed"]).tail(), "one\n");
     change_volumes(world, EDIT);
     run_in(world, &image, &CHECK).outcomes(&["unknown"]).says("was changed on the engine");
+}
+
+fn a_dependency_folder_is_renamed_in_place_and_its_layer_stays_whole(world: &World) {
+    world.sh(
+        "echo node_modules > .gitignore && echo {} > package.json && mkdir -p node_modules/p && touch node_modules/p/f",
+    );
+    world.commit();
+    // `mv` falls back on a copy, which would have another inode.
+    let rename =
+        "cd node_modules && was=$(stat -c %i p/f) && mv p q && [ $was = $(stat -c %i q/f) ] && ! mv ../src moved";
+    world.run(&[rename]).passes().does_not_find("source_modified");
+    world.run(&[rename, "--again"]).passes();
 }

@@ -29,8 +29,8 @@ fn no_volume_hides_a_captured_file(world: &World) {
 fn a_volume_elsewhere_is_read_only_and_keeps_the_images_files(world: &World) {
     let edit = "mkdir -p data/inner home && chmod 777 data data/inner && echo kept > data/inner/file";
     let image =
-        derive_image(world, edit, &[r#"VOLUME ["/data", "/data/inner", "/home", "/tmp/cache"]"#, "ENV KEPT=too"]);
-    let script = "! touch /data/new 2>/dev/null && ! touch /data/inner/new 2>/dev/null && touch ~/new && mkdir /tmp/cache && echo $(cat /data/inner/file) $KEPT";
+        derive_image(world, edit, &[r#"VOLUME ["/data", "/data/inner", "/home", "/tmp/cache"]"#, "ENV ENV=too"]);
+    let script = "! touch /data/new 2>/dev/null && ! touch /data/inner/new 2>/dev/null && touch ~/new && mkdir /tmp/cache && echo $(cat /data/inner/file) $ENV";
     assert_eq!(run_in(world, &image, &[script]).passes().tail(), "kept too\n");
 }
 
@@ -54,8 +54,12 @@ fn an_images_shell_settings_cannot_make_a_failure_pass(world: &World) {
         r#"ENV BASH_FUNC_false%%="() { :; }""#,
         "ENV KEPT=yes",
     ];
-    let checks =
-        ["env | grep -E '^(BASH|ENV|SHELLOPTS|CDPATH|KEPT)'", "false; exit", "./test.sh", "cd src && grep two a.txt"];
+    let checks = [
+        "env | grep -E '^(BASH_ENV|ENV|SHELLOPTS|CDPATH|KEPT)'",
+        "false; exit",
+        "./test.sh",
+        "cd src && grep two a.txt",
+    ];
     for shell in ["busybox", "bash"] {
         // A cluster remembers what a name led to.
         let image = derive_image(world, &format!("{edit} && ln -sf {shell} bin/sh"), &variables);

@@ -8,7 +8,6 @@ use bollard::query_parameters::CreateContainerOptions;
 use super::engine::Engine;
 use super::remains::Remains;
 use super::volumes::{CARRIED, Volume, Workspace};
-use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
 use crate::sandbox::{Plan, guest, launcher};
@@ -24,13 +23,15 @@ pub struct Template {
     /// The engine's own id, so that a tag which moves now changes nothing.
     pub image: String,
     pub runtime: Option<String>,
+    /// The names of the image's variables that no container may get.
+    pub blanked: Vec<String>,
 }
 
 fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
     ContainerCreateBody {
         image: Some(image.image.clone()),
         // Of the image's settings, only its ordinary variables count.
-        env: Some(environment(&BTreeMap::new())),
+        env: Some(environment(image, &BTreeMap::new())),
         working_dir: Some("/".to_owned()),
         stop_signal: Some("SIGKILL".to_owned()),
         entrypoint: Some(vec![launcher::SHELL.to_owned()]),
@@ -53,8 +54,8 @@ fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
 }
 
 /// The engine adds the image's variables, except those that are named here.
-fn environment(variables: &BTreeMap<String, String>) -> Vec<String> {
-    let blanked = SHELL_STARTUP_VARIABLES.iter().filter(|&&name| !variables.contains_key(name));
+fn environment(image: &Template, variables: &BTreeMap<String, String>) -> Vec<String> {
+    let blanked = image.blanked.iter().filter(|&name| !variables.contains_key(name));
     let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
     variables.chain(blanked.map(|name| format!("{name}="))).collect()
 }
@@ -165,7 +166,7 @@ pub fn create(
     }
     let body = ContainerCreateBody {
         cmd: Some(arguments),
-        env: Some(environment(&plan.environment.variables)),
+        env: Some(environment(image, &plan.environment.variables)),
         user: Some(format!("{0}:{0}", guest::ID)),
         hostname: (!plan.has_network()).then(|| guest::HOSTNAME.to_owned()),
         tty: Some(plan.terminal().is_some()),

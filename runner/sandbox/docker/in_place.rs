@@ -18,9 +18,19 @@ pub fn is_reachable(engine: &Engine, volume: &Volume) -> bool {
     let folder = Path::new(&volume.mountpoint);
     engine.endpoint.may_fill_in_place
         && nix::unistd::geteuid().is_root()
-        && fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+        && has_the_machines_ids()
         && folder.ends_with(Path::new(&volume.name).join("_data"))
         && folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == 0)
+}
+
+/// Whether the engine is this machine's real root. A rootless one, or one in a virtual machine, has a user's socket.
+pub fn is_privileged(engine: &Engine) -> bool {
+    let socket = engine.endpoint.address.strip_prefix("unix://").and_then(|socket| fs::metadata(socket).ok());
+    socket.is_some_and(|socket| socket.uid() == 0) && has_the_machines_ids()
+}
+
+fn has_the_machines_ids() -> bool {
+    fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
 }
 
 /// `tar` is our own, so each folder comes before its contents, and no path leads through a link.

@@ -33,6 +33,7 @@ use volumes::Workspace;
 
 use super::supervisor::watchdog;
 use super::{Backend, Bench, Plan, Purpose, Ran, guest, headroom};
+use crate::image::is_shell_startup;
 use crate::model::{BlockerCode, Ending, Environment, Error, Image, Observation, Result, Size, Wishes};
 
 /// What `supervisor.sh` says when a layer's marker is missing.
@@ -76,8 +77,10 @@ impl Docker {
             Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
         })?;
         let found = image::find_admitted(&self.engine, &self.identities, admitted)?;
+        let ignored = found.variables.iter().filter(|variable| is_shell_startup(variable));
+        let blanked = ignored.filter_map(|variable| Some(variable.split_once('=')?.0.to_owned())).collect();
         let image = without_volumes::image_for(&self.engine, found, bench)?;
-        Ok(Template { image, runtime: plan.environment.runtime.clone() })
+        Ok(Template { image, runtime: plan.environment.runtime.clone(), blanked })
     }
 
     fn start_and_watch(

@@ -20,7 +20,7 @@ use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::tar_layer::{Owner, TarWriter};
-use crate::sandbox::{Bench, Plan, guest};
+use crate::sandbox::{Bench, Plan, Purpose, guest};
 use crate::snapshot::{Item, Objects};
 
 /// Where a carrier container has its volume.
@@ -115,9 +115,13 @@ pub fn prepare(
 
     let at = &run.mountpoint;
     let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|layer| layer.volume.mountpoint.clone()));
-    // With redirects or metadata-only copies, the upper folder would not tell the whole story.
+    // With redirects or metadata-only copies, the upper folder would not tell the whole story. But in a read-only
+    // workspace only dependency folders can be renamed, which takes a redirect, and only root's overlays may have those.
+    let is_harmless = mode == WorkspaceMode::ReadOnly && !matches!(plan.purpose, Purpose::Setup { .. });
+    let redirects =
+        if is_harmless && !plan.layers.is_empty() && in_place::is_privileged(engine) { "on" } else { "off" };
     let options = format!(
-        "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir=off,metacopy=off,index=off",
+        "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir={redirects},metacopy=off,index=off",
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), remains)?;

@@ -10,5 +10,7 @@ _proctor_confirm_plan
 # The kubelet sets these whatever the pod's spec says.
 unset KUBERNETES_PORT KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT KUBERNETES_SERVICE_PORT_HTTPS
 unset KUBERNETES_PORT_443_TCP KUBERNETES_PORT_443_TCP_ADDR KUBERNETES_PORT_443_TCP_PORT KUBERNETES_PORT_443_TCP_PROTO
+# The image's own. Only an interactive shell reads it, so the pod's spec need not blank it.
+case ${ENV-} in /* | \$*) unset ENV ;; esac
 
 _proctor_supervise _proctor_start

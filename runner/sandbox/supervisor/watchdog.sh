@@ -22,7 +22,8 @@ _proctor_memory() {
     _proctor_say memory "$_proctor_total" 2>&3
 }
 
-# Prints the bytes of each file that has lost its name and is still open or mapped, after the number of its inode.
+# Prints the bytes of each file that has lost its name and is still open or mapped, after its inode's number and a rank.
+# A mapping may be much longer than what the file takes, so it ranks second.
 _proctor_unlinked() {
     devices=" $(stat -c %d /tmp/) $(stat -c %d /workspace/) "
     for process in /proc/[0-9]*; do
@@ -30,10 +31,10 @@ _proctor_unlinked() {
         case $state in *") Z "*) continue ;; esac
         [ -r "$process/fd" ] || echo unreadable
         stat -L -c '%h %d %i %b' "$process"/fd/* | while read -r links device inode blocks; do
-            case $links$devices in "0 $device "* | 0*" $device ") echo "$inode $((blocks * 512))" ;; esac
+            case $links$devices in "0 $device "* | 0*" $device ") echo "$inode 1 $((blocks * 512))" ;; esac
         done
         grep ' (deleted)$' "$process/maps" | while read -r range _ _ _ inode path; do
-            case $path in /dev/* | /memfd:* | /SYSV* | /\[*) ;; *) echo "$inode $((0x${range#*-} - 0x${range%-*}))" ;; esac
+            case $path in /dev/* | /memfd:* | /SYSV* | /\[*) ;; *) echo "$inode 2 $((0x${range#*-} - 0x${range%-*}))" ;; esac
         done
     done
 }
@@ -49,10 +50,10 @@ _proctor_files() (
     for size in $sizes; do
         case $size in /*) ;; *) bytes=$((bytes + size * 1024)) ;; esac
     done
-    # Each inode counts once, with the largest size that was seen.
-    _proctor_unlinked | sort -k1,1n -k2,2nr | {
+    # Each inode counts once, by its best rank and its largest size.
+    _proctor_unlinked | sort -k1,1n -k2,2n -k3,3nr | {
         last=
-        while read -r inode size; do
+        while read -r inode _ size; do
             [ -n "$size" ] || extent=partial
             [ "$inode" = "$last" ] || bytes=$((bytes + ${size:-0})) inodes=$((inodes + 1))
             last=$inode
