@@ -1,7 +1,7 @@
 //! An image gives a check its files and its ordinary variables. Nothing else in it changes what runs, or on what.
 
 use super::{derive_image, load_onto_nodes, run_in};
-use crate::support::World;
+use crate::support::{Target, World};
 
 tests![
     no_volume_hides_a_captured_file,
@@ -76,8 +76,12 @@ fn an_images_user_folder_command_and_signal_are_ignored(world: &World) {
     let parent = derive_image(world, ":", &changes);
     // `docker import` cannot set these.
     let flags = "--stop-signal SIGCONT --health-cmd 'touch /workspace/health' --health-interval 100ms";
-    world
-        .sh(&format!("from=$(docker create {flags} {parent}) && docker commit $from {parent}:more && docker rm $from"));
+    let commit = if world.target == Target::Podman {
+        "podman --url $DOCKER_HOST commit --format docker"
+    } else {
+        "docker commit"
+    };
+    world.sh(&format!("from=$(docker create {flags} {parent}) && {commit} $from {parent}:more && docker rm $from"));
     let image = format!("{parent}:more");
     load_onto_nodes(world, &image);
     let ran = run_in(world, &image, &["sleep 0.5; echo $(id -u) $PWD $(ls); exit 3", "sleep 600 :: :: :: 1s"]);

@@ -10,7 +10,7 @@ use super::remains::Remains;
 use super::volumes::{CARRIED, Volume, Workspace};
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
-use crate::sandbox::{Plan, guest, launcher};
+use crate::sandbox::{Plan, guest, launcher, repository};
 
 /// Where a check's container has the whole overlay, read-only.
 const LAYERS: &str = "/.proctor/layers";
@@ -138,6 +138,11 @@ pub fn create(
     binds.extend(files.map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
     binds.extend(workspace.lower.iter().map(|layer| held(&layer.volume)));
+    if repository::is_wanted(plan) {
+        let base = workspace.lower.first().filter(|_| workspace.has_base);
+        binds.extend(base.map(|base| format!("{}/tree:{}/0:ro", base.volume.mountpoint, repository::SOURCES)));
+        binds.push(format!("{run}/changes/tree:{}/1:ro", repository::SOURCES));
+    }
 
     let quotas = Quotas::of(plan);
     let host = HostConfig {

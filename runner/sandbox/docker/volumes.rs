@@ -46,6 +46,8 @@ pub struct Workspace {
     /// The files at the overlay's root that show every layer to be there.
     pub markers: Vec<String>,
     pub held: Vec<Base>,
+    /// Whether the first cached volume is the snapshot's base.
+    pub has_base: bool,
 }
 
 impl Workspace {
@@ -89,6 +91,7 @@ pub fn prepare(
     let layers = bases(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, BASE_MARKER))?;
     let mut markers = vec![CHANGES_MARKER.to_owned()];
     markers.extend(layers.base.iter().map(|_| BASE_MARKER.to_owned()));
+    let has_base = layers.base.is_some();
     let mut held: Vec<_> = layers.base.into_iter().collect();
     for layer in plan.layers.iter().rev() {
         let marker = markers.push_mut(format!("{:.16}.whole", layer.digest));
@@ -104,12 +107,12 @@ pub fn prepare(
     let run = create(engine, "run", None, remains)?;
     let carrier = if in_place::is_reachable(engine, &run) {
         let mut tar = TarWriter(Vec::new());
-        write_run(&mut tar, &layers.changes, objects, mode)?;
+        write_run(&mut tar, &layers.changes, objects, plan)?;
         in_place::fill(&run, &tar.0).context("filling a volume")?;
         None
     } else {
         let carrier = container::create_carrier(engine, image, &run.name, remains)?;
-        upload(engine, &carrier, cancelled, |tar| write_run(tar, &layers.changes, objects, mode))?;
+        upload(engine, &carrier, cancelled, |tar| write_run(tar, &layers.changes, objects, plan))?;
         Some(carrier)
     };
 
@@ -125,10 +128,10 @@ pub fn prepare(
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), remains)?;
-    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held })
+    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held, has_base })
 }
 
-fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Objects, mode: WorkspaceMode) -> Result<()> {
+fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Objects, plan: &Plan) -> Result<()> {
     for folder in ["etc", "work", "upper", "changes"] {
         tar.folder(folder, Owner::root(0o755))?;
     }
@@ -137,7 +140,8 @@ fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Object
     for (name, text) in guest::etc_files(guest::HOME.as_ref()) {
         tar.file(&format!("etc/{name}"), &text)?;
     }
-    tar.tree("changes/tree", changes, objects, mode)?;
+    tar.tree("changes/tree", changes, objects, plan.environment.workspace)?;
+    tar.repository("changes/tree", plan)?;
     tar.file(&format!("changes/{CHANGES_MARKER}"), "")
 }
 

@@ -51,6 +51,7 @@ pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {
     let mut entries = unpack(errands, VOLUME, (!is_split).then_some(&tree), |tar| {
         tar.file(watch::SCRIPT_NAME, &watch::script(plan))?;
         tar.tree("tree", &captured, objects, mode)?;
+        tar.repository("tree", plan)?;
         tar.items("tree", if is_split { &[] } else { &provided }, objects, mode)
     })?;
     if is_split {
@@ -80,7 +81,8 @@ pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {
 
 /// The snapshot, and what an overlay would show of the layers beneath it. Each folder precedes its contents.
 fn merge(plan: &Plan, objects: &Objects) -> Result<(Vec<Item>, Vec<Item>)> {
-    let captured = layer_between(objects, empty_tree(), plan.snapshot, usize::MAX)?.unwrap_or_default();
+    let mut captured = layer_between(objects, empty_tree(), plan.snapshot, usize::MAX)?.unwrap_or_default();
+    plan.history.dates.apply(objects, &mut captured)?;
     let mut provided = Vec::new();
     if !plan.layers.is_empty() {
         let entry = |item: &Item| (item.path.clone(), matches!(item.kind, ItemKind::Folder));

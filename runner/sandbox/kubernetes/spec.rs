@@ -70,6 +70,7 @@ pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
         ("home", guest::HOME),
         ("passwd", "/etc/passwd"),
         ("group", "/etc/group"),
+        ("gitconfig", "/etc/gitconfig"),
     ];
     let parts = parts.map(|(name, path)| Part {
         name: name.to_owned(),
