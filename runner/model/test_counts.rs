@@ -15,6 +15,9 @@ pub struct TestCounts {
     pub sources: Vec<String>,
     /// The runner gave no number of tests, so the counts are lower bounds.
     pub partial: bool,
+    /// The tests that passed only when the runner tried them again. Each is counted once, as passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +35,8 @@ impl TestCounts {
 impl std::fmt::Display for TestCounts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let bound = if self.partial { "at least " } else { "" };
-        write!(f, "{bound}{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+        write!(f, "{bound}{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)?;
+        if self.flaky.is_empty() { Ok(()) } else { write!(f, "; flaky: {}", super::text::some_of(&self.flaky)) }
     }
 }
 

@@ -9,10 +9,11 @@ use super::artifacts::Keeper;
 use super::execute::{Execution, Unobserved};
 use super::judging::{Collector, TestedBase};
 use super::trial::{Teardown, Trial, Tried};
-use crate::evidence::{Clues, Side, Tested, count_tests, judge};
+use crate::evidence::{Clues, Observed, Scanner, Side, Tested, judge};
+use crate::machine;
 use crate::model::{Check, CheckResult, Digest, Outcome, PathPatterns, RepoPath, Request, Result};
 use crate::sandbox::{Harvest, History, Plan, Purpose};
-use crate::snapshot::Mode;
+use crate::snapshot::{Files, Mode};
 use crate::store::Store;
 
 /// How much of the output's end is searched for the likely cause of a failure.
@@ -55,6 +56,25 @@ impl Service {
         (self.add_base_run(execution, attempt, Side { result: &result, tested: &tested }, tested_base), None)
     }
 
+    /// Runs the check on a derived snapshot, and keeps none of its output.
+    pub(super) fn run_unrecorded(
+        &self,
+        execution: &Execution,
+        attempt: &Attempt,
+        snapshot: Digest,
+        history: &History,
+    ) -> Result<(CheckResult, Tested)> {
+        // Several such runs of one request may be under way at once.
+        let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
+        let (result, tested, _) =
+            self.run_check(execution, attempt, Ground { snapshot, history, log, is_evidence: false });
+        let log = self.store()?.log(attempt.request.id, log);
+        for file in [log.path().to_owned(), log.path().with_extension("streams")] {
+            let _ = std::fs::remove_file(file);
+        }
+        Ok((result, tested))
+    }
+
     pub(super) fn run_check(
         &self,
         execution: &Execution,
@@ -95,7 +115,9 @@ impl Service {
         let shown =
             Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
         let log = || store.log(request.id, ground.log);
-        let (Tried { mut observation, harvested, teardown }, kept) = self.try_logged(trial, &shown, log(), number);
+        let mut scanner = Scanner::default();
+        let (Tried { mut observation, harvested, teardown }, kept) =
+            self.try_scanned(trial, &shown, log(), number, &mut |stream, bytes| scanner.push(stream, bytes));
 
         // A check chooses the names of the files that it writes.
         for (path, _) in observation
@@ -106,8 +128,15 @@ impl Service {
         {
             *path = execution.secrets.redact(&path.to_string()).parse().unwrap_or_default();
         }
-        let output = if kept.bytes > 0 { log().read_from(0).unwrap_or_default() } else { Vec::new() };
-        let mut tested = count_tests(collector.finish(&harvested), &output);
+        let tail = if kept.bytes > 0 { log().tail(CLUE_LENGTH) } else { String::new() };
+        let mut tested = Tested::new(Observed {
+            check,
+            variables: &request.environment.variables,
+            files: Files::Stored(&store.objects, ground.snapshot),
+            report: collector.finish(&harvested),
+            output: scanner.finish(),
+            tail: &tail,
+        });
         tested.redact(|text| execution.secrets.redact(text));
         let (artifacts, artifacts_omitted) = artifacts.finish(harvested);
         let clues = Clues {
@@ -116,7 +145,7 @@ impl Service {
             request,
             number,
             check,
-            tail: &String::from_utf8_lossy(&output[output.len().saturating_sub(CLUE_LENGTH)..]),
+            tail: &tail,
             exempt: &PathPatterns::from_lines(&settings.workspace.exempt),
             most_writes: settings.limits.writes,
             is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),

@@ -61,7 +61,6 @@ impl Service {
         Tried { observation, harvested, teardown }
     }
 
-    /// The output is redacted before it is cut, stored, hashed or shown. `number` labels it for the observer.
     pub(super) fn try_logged(
         &self,
         trial: Trial,
@@ -69,9 +68,22 @@ impl Service {
         log: LogFile,
         number: usize,
     ) -> (Tried, KeptOutput) {
+        self.try_scanned(trial, execution, log, number, &mut |_, _| {})
+    }
+
+    /// The output is redacted before it is scanned, cut, stored, hashed or shown. `number` labels it for the observer.
+    pub(super) fn try_scanned(
+        &self,
+        trial: Trial,
+        execution: &Execution,
+        log: LogFile,
+        number: usize,
+        scan: &mut dyn FnMut(Stream, &[u8]),
+    ) -> (Tried, KeptOutput) {
         let mut log = log.writer(execution.policy.settings.limits.output);
         let mut keep = |stream, safe: &mut Vec<u8>| {
             if !safe.is_empty() {
+                scan(stream, safe);
                 log.push(stream, safe);
                 execution.observer.observe(Event::Output { number, stream, bytes: safe });
                 safe.clear();

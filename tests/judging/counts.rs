@@ -86,12 +86,7 @@ fn exported_results_keep_hostile_text_as_text(world: &World) {
         .run(&["cp exported.xml r.xml", "--junit", "r.xml"])
         .has("/checks/0/tests/passed", 1)
         .has("/checks/0/tests/failed", 2);
-    world
-        .plain(&["show", &id, "--format", "markdown"])
-        .says("````text\n```\n")
-        .says(r"\| \@")
-        .never_says("[a](b)")
-        .never_says(" <i>");
+    world.plain(&["show", &id, "--format", "markdown"]).says("````text\n```\n").says(r"# \| @all [a](b) <i>```` |");
     let block = world.plain(&["show", &id, "--format", "report"]).says("verdict: fail\n").stdout;
     assert_eq!(block.lines().count(), 12);
 }

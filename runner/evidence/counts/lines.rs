@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{LONGEST_MESSAGE, LONGEST_NAME, shortened};
+use super::{MAX_NAME_BYTES, shortened};
 
-const MOST_MESSAGE_LINES: usize = 20;
-pub const DEEPEST_SUITE: usize = 32;
+pub const MAX_SUITE_DEPTH: usize = 32;
 
 pub fn number(text: &str) -> Option<u64> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok()).flatten()
@@ -42,57 +41,54 @@ pub fn indent(line: &str) -> usize {
     line.bytes().take_while(|&byte| byte == b' ').count()
 }
 
-/// Each line, with those that follow it.
-pub fn with_following<'a>(lines: &'a [&'a str]) -> impl Iterator<Item = (&'a str, &'a [&'a str])> {
-    lines.iter().enumerate().map(|(at, line)| (*line, lines.get(at + 1..).unwrap_or_default()))
+/// Whether the line is a row of a runner's one-letter results, such as `..F.`.
+pub fn is_marks(line: &str, marks: &str) -> bool {
+    !line.is_empty() && line.chars().all(|letter| marks.contains(letter))
 }
 
-/// Joins the first lines for as long as they belong to a message, without any JavaScript stack.
-pub fn message(lines: &[&str], belongs: impl Fn(&str) -> bool) -> String {
-    let is_frame = |line: &str| indent(line) >= 4 && line.trim_start().starts_with("at ");
-    let own = lines.iter().take(MOST_MESSAGE_LINES).map(|line| shortened(line, LONGEST_MESSAGE));
-    own.take_while(|line| belongs(line) && !is_frame(line)).map(str::trim).collect::<Vec<_>>().join("\n")
+/// Reads `Failed: 1, Passed: 2, Duration: 4 ms` into tallies, leaving out what is no number.
+pub fn labelled_tallies(text: &str) -> Vec<(u64, &str)> {
+    let parts = text.split(", ").filter_map(|part| part.split_once(':'));
+    parts.filter_map(|(label, count)| Some((number(count.trim())?, label.trim()))).collect()
+}
+
+/// Splits `1) title`.
+pub fn numbered(text: &str) -> Option<(u64, &str)> {
+    let (digits, rest) = text.split_at_checked(text.bytes().take_while(u8::is_ascii_digit).count())?;
+    Some((number(digits)?, rest.strip_prefix(") ")?))
+}
+
+pub fn starts_with_digit(text: &str) -> bool {
+    text.as_bytes().first().is_some_and(u8::is_ascii_digit)
 }
 
 /// The suites that are open at some line of an indented tree of results.
 #[derive(Default)]
-pub struct Outline<'a> {
-    suites: Vec<(usize, &'a str)>,
+pub struct Outline {
+    suites: Vec<(usize, String)>,
 }
 
-impl<'a> Outline<'a> {
-    pub fn enter(&mut self, indent: usize, title: &'a str) {
+impl Outline {
+    pub fn enter(&mut self, indent: usize, title: &str) {
         self.leave(indent);
-        if self.suites.len() < DEEPEST_SUITE {
-            self.suites.push((indent, shortened(title, LONGEST_NAME)));
+        if self.suites.len() < MAX_SUITE_DEPTH {
+            self.suites.push((indent, shortened(title, MAX_NAME_BYTES).to_owned()));
         }
     }
 
     /// Closes the suites that cannot hold a line of this indent, and gives the outermost of them.
-    pub fn leave(&mut self, indent: usize) -> Option<&'a str> {
+    pub fn leave(&mut self, indent: usize) -> Option<String> {
         let kept = self.suites.partition_point(|(depth, _)| *depth < indent);
         self.suites.drain(kept..).next().map(|(_, title)| title)
     }
 
     pub fn full_name(&mut self, indent: usize, title: &str) -> String {
         self.leave(indent);
-        self.suites.iter().map(|(_, suite)| *suite).chain([title]).collect::<Vec<_>>().join(" > ")
+        self.suites.iter().map(|(_, suite)| suite.as_str()).chain([title]).collect::<Vec<_>>().join(" > ")
     }
 }
 
 /// Drops a terminal's colours, cursor movements and links.
 pub fn without_escapes(text: &str) -> Cow<'_, str> {
-    let Some((plain, rest)) = text.split_once('\x1b') else { return Cow::Borrowed(text) };
-    let mut plain = plain.to_owned();
-    for piece in rest.split('\x1b') {
-        let mut letters = piece.chars();
-        match letters.next() {
-            Some('[') => _ = letters.find(|letter| !(' '..='?').contains(letter)),
-            Some(']') => _ = letters.find(|letter| matches!(letter, '\x07' | '\n')),
-            Some('(') => _ = letters.next(),
-            _ => {}
-        }
-        plain.push_str(letters.as_str());
-    }
-    Cow::Owned(plain)
+    if text.contains('\x1b') { Cow::Owned(anstream::adapter::strip_str(text).collect()) } else { Cow::Borrowed(text) }
 }

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::base::{is_carried, protected_paths};
-use crate::evidence::{Side, compare_with_base};
+use crate::evidence::{Control, Side, compare_with_base, suspects};
 use crate::model::{
-    BaseResult, BaseRun, CheckResult, Digest, Finding, FindingCode, Outcome, RepoPath, Request, Result,
+    BaseResult, BaseRun, CheckResult, Digest, Error, Finding, FindingCode, Outcome, RepoPath, Request, Result, Size,
+    text,
 };
 use crate::sandbox::History;
 use crate::service::Service;
 use crate::service::attempt::{Attempt, Ground};
 use crate::service::execute::Execution;
-use crate::snapshot::{Entry, Files, TreeBuilder, compare};
+use crate::snapshot::{Difference, Entry, Files, Mode, TreeBuilder, compare};
+
+const MAX_TEST_SOURCE: Size = Size(1 << 20);
 
 /// The base with the change's tests, or why it could not be made. A request's checks share it.
 pub(in crate::service) type TestedBase = OnceLock<Result<(Digest, History), String>>;
@@ -33,16 +36,13 @@ impl Service {
     ) -> CheckResult {
         let (request, mut result) = (attempt.request, change.result.clone());
         let has_succeeded = result.outcome == Outcome::Succeeded;
-        let snapshot =
-            || tested_base.get_or_init(|| self.base_with_tests(request, execution).map_err(|fault| fault.to_string()));
+        let snapshot = || tested_base.get_or_init(|| self.tested_base(request, execution));
         let run = match (has_succeeded || result.outcome == Outcome::Failed).then(snapshot) {
             None => BaseRun::without_run(
                 BaseResult::NotMeasured,
                 format!("Its outcome on the change was {}.", result.outcome),
             ),
-            Some(Err(cause)) => {
-                BaseRun::without_run(BaseResult::NotMeasured, format!("The base could not be prepared: {cause}"))
-            }
+            Some(Err(reason)) => BaseRun::without_run(BaseResult::NotMeasured, reason),
             // Running it again would be a hidden second attempt on the same bytes.
             Some(Ok((snapshot, _))) if *snapshot == request.snapshot.id => BaseRun::without_run(
                 if has_succeeded { BaseResult::AlreadyPassing } else { BaseResult::NotMeasured },
@@ -50,8 +50,9 @@ impl Service {
             ),
             Some(Ok((snapshot, history))) => {
                 let ground = Ground { snapshot: *snapshot, history, log: base_log(attempt.number), is_evidence: false };
-                let (base, tested, _teardown) = self.run_check(execution, attempt, ground);
-                compare_with_base(change, Side { result: &base, tested: &tested }, *snapshot)
+                let (base, tested, _) = self.run_check(execution, attempt, ground);
+                let base = Side { result: &base, tested: &tested };
+                compare_with_base(change, base, *snapshot, || self.control_run(execution, attempt, base))
             }
         };
         let finding = match run.result {
@@ -74,6 +75,19 @@ impl Service {
         CheckResult { base: Some(run), ..result }
     }
 
+    fn tested_base(&self, request: &Request, execution: &Execution) -> Result<(Digest, History), String> {
+        let unprepared = |fault: Error| format!("The base could not be prepared: {fault}");
+        let missing = self.missing_from_base(request, execution.policy).map_err(unprepared)?;
+        if !missing.is_empty() {
+            return Err(format!(
+                "The base lacks {}. Fetch that submodule or LFS object, with `git submodule update --init` on the base \
+                 or `git lfs fetch --all`.",
+                text::some_of(missing)
+            ));
+        }
+        self.base_with_tests(request, execution).map_err(unprepared)
+    }
+
     fn base_with_tests(&self, request: &Request, execution: &Execution) -> Result<(Digest, History)> {
         let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
         let (objects, protected) = (&self.store()?.objects, protected_paths(execution.policy, &request.checks));
@@ -86,11 +100,52 @@ impl Service {
         Ok((derived, History::of_base(&request.snapshot, derived, objects)?))
     }
 
+    /// Runs the check on the change, without the edits to the tests that failed on the base. `None` if there are none.
+    fn control_run(&self, execution: &Execution, attempt: &Attempt, base: Side) -> Result<Option<Control>> {
+        let request = attempt.request;
+        let objects = &self.store()?.objects;
+        let base_id = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
+        let change = Files::Stored(objects, request.snapshot.id);
+        let protected = protected_paths(execution.policy, &request.checks);
+        let mut tests = compare(Files::Stored(objects, base_id), change)?;
+        tests.retain(|test| {
+            test.new.is_some() && protected.is_test_file(&test.path) && !is_carried(test, &request.snapshot)
+        });
+        let tests = suspects(tests, base);
+        if tests.is_empty() {
+            return Ok(None);
+        }
+        let sources = tests.iter().map(|test| Ok(change.small_file(&test.path, MAX_TEST_SOURCE)?.unwrap_or_default()));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        let history = History::of_reverted(&request.snapshot, tests.iter().map(|test| test.path.clone()));
+        let edits = tests.iter().map(|test| (test.path.clone(), test.old)).collect();
+        let emptied: Vec<_> =
+            tests.iter().filter(|test| leaves_an_empty_file(test)).map(|test| test.path.clone()).collect();
+        let snapshot = self.derive_with_empty_files(request.snapshot.id, edits, emptied, execution)?;
+        let (result, _) = self.run_unrecorded(execution, attempt, snapshot, &history)?;
+        let has_edited_tests = tests.iter().any(|test| test.old.is_some());
+        Ok(Some(Control {
+            result,
+            has_edited_tests,
+            source: String::from_utf8_lossy(&sources.join(&b'\n')).into_owned(),
+        }))
+    }
+
     /// Stores a snapshot like `from`, with other entries at some paths, or none.
     pub(super) fn derive(
         &self,
         from: Digest,
         edits: BTreeMap<RepoPath, Option<Entry>>,
+        execution: &Execution,
+    ) -> Result<Digest> {
+        self.derive_with_empty_files(from, edits, Vec::new(), execution)
+    }
+
+    fn derive_with_empty_files(
+        &self,
+        from: Digest,
+        edits: BTreeMap<RepoPath, Option<Entry>>,
+        empty_files: Vec<RepoPath>,
         execution: &Execution,
     ) -> Result<Digest> {
         let staging = self.staging()?;
@@ -104,8 +159,14 @@ impl Service {
             .into_iter()
             .filter_map(|(path, entry)| Some((path, entry?)))
             .for_each(|(path, entry)| tree.add_stored(path, entry));
+        empty_files.into_iter().try_for_each(|path| tree.add_file(path, Mode::File, 0, 0, std::io::empty()))?;
         let derived = tree.finish();
         derived.store(&staging, false)?;
         Ok(derived.snapshot.id)
     }
+}
+
+/// Other files may name a new Rust or Python test. In other languages, an empty file would be an error or a test.
+fn leaves_an_empty_file(test: &Difference) -> bool {
+    test.old.is_none() && [b".rs", b".py"].iter().any(|ending| test.path.name().ends_with(*ending))
 }

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::base::{is_carried, protected_paths};
-use crate::machine;
+use crate::evidence::Side;
 use crate::model::{
     Applicability, Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
     Request, RequestId, Result, Said, State,
 };
 use crate::sandbox::History;
 use crate::service::Service;
-use crate::service::attempt::{Attempt, Ground};
+use crate::service::attempt::Attempt;
 use crate::service::execute::{Execution, Unobserved};
 use crate::snapshot::{Difference, Files, compare};
 
@@ -64,10 +64,16 @@ impl Service {
         differences
             .retain(|difference| self.surroundings.hosting.is_some() || !is_carried(difference, &request.snapshot));
         let (protected, settings) = (protected_paths(policy, &request.checks), &policy.settings.judging);
+        let missing = self.missing_from_base(request, policy)?;
         let untried = |difference: &Difference| ChallengedFile {
             path: difference.path.clone(),
             change: difference.change(),
-            result: if protected.is_test_file(&difference.path) { Notice::Test } else { Notice::NotTried },
+            result: match &difference.path {
+                path if protected.is_test_file(path) => Notice::Test,
+                // What the base has there is not known, so the file cannot be taken back.
+                path if missing.iter().any(|missing| path.is_within(missing)) => Notice::NotMeasured,
+                _ => Notice::NotTried,
+            },
             check: None,
         };
         let mut files: Vec<_> = differences.iter().map(untried).collect();
@@ -122,21 +128,13 @@ impl Service {
         for (number, check, before) in record.checks().filter(|(.., result)| result.outcome == Outcome::Succeeded) {
             let claimed = CheckResult { layers: before.layers.clone(), ..CheckResult::new(Outcome::Running) };
             let attempt = Attempt { request, number, check, claimed, cancelled: &self.surroundings.interrupted };
-            // Several challenges of one request may run at once, and none keeps its output.
-            let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
-            let (result, ..) =
-                self.run_check(execution, &attempt, Ground { snapshot, history, log, is_evidence: false });
-            let log = self.store()?.log(request.id, log);
-            for file in [log.path().to_owned(), log.path().with_extension("streams")] {
-                let _ = std::fs::remove_file(file);
-            }
-            let is_newly_lowered = result.is_lowered()
-                && !before.findings.iter().any(|old| result.findings.iter().any(|new| new.code == old.code));
-            match result.outcome {
-                Outcome::Succeeded if !is_newly_lowered => {}
-                Outcome::Failed if result.shortage().is_some() => verdict = (Notice::NotMeasured, Some(number)),
-                Outcome::Succeeded | Outcome::Failed => return Ok((Notice::Noticed, Some(number))),
-                _ => verdict = (Notice::NotMeasured, Some(number)),
+            let (result, tested) = self.run_unrecorded(execution, &attempt, snapshot, history)?;
+            match (Side { result: &result, tested: &tested }).notice(before) {
+                Notice::Noticed => return Ok((Notice::Noticed, Some(number))),
+                Notice::Unnoticed => {}
+                // A check that could not be measured might have noticed, which would outrank a broken build.
+                _ if verdict.0 == Notice::NotMeasured => {}
+                notice => verdict = (notice, Some(number)),
             }
         }
         Ok(verdict)

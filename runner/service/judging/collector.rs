@@ -4,7 +4,7 @@ use std::io::Read as _;
 
 use anyhow::Context as _;
 
-use crate::evidence::{Counted, read_junit};
+use crate::evidence::{Counted, ReportError, read_junit};
 use crate::model::{Digest, RepoPath, Result, Size};
 use crate::sandbox::{Harvest, WrittenFile};
 use crate::snapshot::{Mode, Objects, blob_hasher};
@@ -94,8 +94,15 @@ impl Harvest for Collector<'_> {
         let mut bytes = Vec::with_capacity(usize::try_from(file.size).unwrap_or(0));
         file.content.take(file.size).read_to_end(&mut bytes).context("reading a test report")?;
         if !self.is_as_captured(&path, &bytes)? {
-            let place = if self.declared == Some(&path) { String::new() } else { format!("{path}, ") };
-            self.add(read_junit(bytes.as_slice()).map_err(|problem| format!("cannot be read: {place}{problem}")));
+            let is_in_a_folder = self.declared != Some(&path);
+            match read_junit(bytes.as_slice()) {
+                // Tools leave other XML beside their reports, such as `failsafe-summary.xml`.
+                Err(ReportError::NotAReport(_)) if is_in_a_folder => {}
+                report => {
+                    let place = if is_in_a_folder { format!("{path}, ") } else { String::new() };
+                    self.add(report.map_err(|problem| format!("cannot be read: {place}{problem}")));
+                }
+            }
         }
         self.pass_on(path, WrittenFile { content: &mut bytes.as_slice(), ..file })
     }

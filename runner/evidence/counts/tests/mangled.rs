@@ -1,4 +1,4 @@
-use super::super::{LONGEST_MESSAGE, LONGEST_NAME};
+use super::super::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 use super::*;
 use crate::fuzz::{fuzz, mutate, pick};
 
@@ -11,7 +11,7 @@ fn mangled_input_never_panics_or_passes_the_bounds() {
         for case in
             read_summaries(&bytes).into_iter().chain(read_junit(bytes.as_slice())).flat_map(|counted| counted.cases)
         {
-            assert!(case.name.len() <= LONGEST_NAME && case.message.unwrap_or_default().len() <= LONGEST_MESSAGE);
+            assert!(case.name.len() <= MAX_NAME_BYTES && case.message.unwrap_or_default().len() <= MAX_MESSAGE_BYTES);
         }
     });
 }

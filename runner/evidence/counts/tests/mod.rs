@@ -1,13 +1,13 @@
 mod mangled;
 mod recorded;
 mod reports;
+mod streams;
 mod written;
 
 use std::path::{Path, PathBuf};
 
-use super::{Counted, Status, read_junit, read_summaries};
-
-const CUT: &str = "[proctor: 9 bytes dropped]";
+use super::{Counted, Scanner, Status, read_junit};
+use crate::model::Stream;
 
 /// Passed, failed and skipped.
 type Numbers = (u64, u64, u64);
@@ -18,6 +18,12 @@ fn recordings() -> PathBuf {
 
 fn recording(name: &str) -> String {
     std::fs::read_to_string(recordings().join(name)).unwrap()
+}
+
+fn read_summaries(log: &[u8]) -> Option<Counted> {
+    let mut scanner = Scanner::default();
+    scanner.push(Stream::Stdout, log);
+    scanner.finish()
 }
 
 fn summarised(log: &str) -> Counted {

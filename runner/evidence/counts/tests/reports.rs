@@ -1,6 +1,6 @@
 use std::io::{Read as _, repeat};
 
-use super::super::{LONGEST_MESSAGE, LONGEST_NAME, MOST_CASES};
+use super::super::{MAX_CASES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 use super::*;
 
 fn suite(cases: &str) -> Counted {
@@ -22,17 +22,33 @@ fn a_test_ends_as_its_children_say() {
 }
 
 #[test]
-fn a_suites_own_numbers_only_make_things_worse() {
-    for (xml, expected) in [
-        ("<testsuite tests='9'/>", (0, 0, 0)),
-        ("<testsuite failures='2'><testcase><failure/><failure/></testcase></testsuite>", (0, 1, 0)),
-        ("<testsuite failures='0'><testcase><failure/></testcase></testsuite>", (0, 1, 0)),
-        ("<testsuites errors='2'><testsuite errors='1' failures='1'><testcase/></testsuite></testsuites>", (1, 2, 0)),
-        ("<testsuite errors='1'><error message='no database'/></testsuite>", (0, 1, 0)),
-        ("<testsuite failures='1'><testcase><skipped type='todo'/><failure/></testcase></testsuite>", (0, 0, 1)),
+fn the_cases_are_counted_and_a_header_can_only_claim_more_failures() {
+    for (xml, expected, claimed) in [
+        ("<testsuite tests='9'/>", (0, 0, 0), 0),
+        ("<testsuite failures='2'><testcase><failure/><failure/></testcase></testsuite>", (0, 1, 0), 0),
+        ("<testsuite failures='0'><testcase><failure/></testcase></testsuite>", (0, 1, 0), 0),
+        ("<testsuite failures='1' errors='1'><testcase><failure/></testcase></testsuite>", (0, 1, 0), 0),
+        ("<testsuite failures='3'><testcase><failure/></testcase></testsuite>", (0, 1, 0), 2),
+        (
+            "<testsuites errors='2'><testsuite errors='1' failures='1'><testcase/></testsuite></testsuites>",
+            (1, 0, 0),
+            2,
+        ),
+        ("<testsuite errors='1'><error message='no database'/></testsuite>", (0, 1, 0), 0),
+        ("<testsuite failures='1'><testcase><skipped type='todo'/><failure/></testcase></testsuite>", (0, 0, 1), 0),
     ] {
-        assert_eq!(numbers(&reported(xml)), expected, "{xml}");
+        let counted = reported(xml);
+        assert_eq!((numbers(&counted), counted.claimed_failures), (expected, claimed), "{xml}");
     }
+}
+
+#[test]
+fn two_cases_of_one_name_are_two_tests_unless_the_runner_reruns_that_way() {
+    let counted = suite("<testcase name='a'><failure/></testcase><testcase name='a'/>");
+    assert_eq!((numbers(&counted), counted.flaky.len()), ((1, 1, 0), 0));
+    let counted =
+        reported("<testsuite name='pytest'><testcase name='a'><failure/></testcase><testcase name='a'/></testsuite>");
+    assert_eq!(numbers(&counted), (0, 1, 0));
 }
 
 #[test]
@@ -76,12 +92,12 @@ fn a_bad_report_is_refused_with_its_line_and_cause() {
         ("<testsuite>\n\n<testcase>", "line 3: the element testcase is never closed"),
         ("<testsuite>\n<testcase name='a", "line 2: the report is cut off"),
         ("<testsuite><testcase>\n</testsuite>", "line 2: testsuite is closed while the element testcase from line 1"),
-        ("<html/>", "line 1: the root element is html"),
+        ("<html/>", "the root element is html"),
         ("{\"tests\": 3}", "line 1: there is text outside any element"),
         ("<testsuite failures='many'/>", "line 1: failures=\"many\" is not a count"),
         (&deep, "line 1: elements are nested more than 100 deep"),
     ] {
-        let error = read_junit(xml.as_bytes()).unwrap_err();
+        let error = read_junit(xml.as_bytes()).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");
     }
 }
@@ -89,7 +105,7 @@ fn a_bad_report_is_refused_with_its_line_and_cause() {
 #[test]
 fn an_endless_text_or_attribute_is_refused() {
     for start in ["<testsuite>", "<testsuite name='"] {
-        let error = read_junit(start.as_bytes().chain(repeat(b'x'))).unwrap_err();
+        let error = read_junit(start.as_bytes().chain(repeat(b'x'))).unwrap_err().to_string();
         assert_eq!(error, "line 1: one tag or text is larger than 16 MiB");
     }
 }
@@ -98,10 +114,10 @@ fn an_endless_text_or_attribute_is_refused() {
 fn bounds_keep_the_counts_and_the_failures() {
     let long = "é".repeat(2_000);
     let failure = format!("<testcase name='{long}'><failure message='{long}'/></testcase>");
-    let mut counted = suite(&("<testcase/>".repeat(MOST_CASES + 5) + &failure));
+    let mut counted = suite(&("<testcase/>".repeat(MAX_CASES + 5) + &failure));
     counted.add(suite(&failure));
-    assert_eq!((numbers(&counted), counted.cases.len()), ((MOST_CASES as u64 + 5, 2, 0), MOST_CASES));
-    assert_eq!(names(&counted, Status::Failed), [&long[..LONGEST_NAME]; 2]);
-    assert_eq!(message(&counted, &long[..LONGEST_NAME]).len(), LONGEST_MESSAGE);
-    assert_eq!(counted.runners, ["junit"]);
+    counted.trim();
+    assert_eq!((numbers(&counted), counted.cases.len()), ((MAX_CASES as u64 + 5, 2, 0), MAX_CASES));
+    assert_eq!(names(&counted, Status::Failed), [&long[..MAX_NAME_BYTES]; 2]);
+    assert_eq!(message(&counted, &long[..MAX_NAME_BYTES]).len(), MAX_MESSAGE_BYTES);
 }

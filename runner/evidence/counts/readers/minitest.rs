@@ -1,0 +1,74 @@
+//! minitest: from `# Running:` to `4 runs, 1 assertions, 0 failures, 0 errors, 1 skips`.
+//!
+//! minitest-reporters and test-unit close in nearly the same words.
+
+use super::Reader;
+use crate::evidence::counts::lines::{indent, numbered, starts_with_digit, tally, total};
+use crate::evidence::counts::runs::{Mark, Recorder};
+use crate::evidence::counts::{Case, Counted, Runner, Status};
+
+#[derive(Default)]
+pub struct Minitest {
+    start: Option<Mark>,
+    follows_heading: bool,
+}
+
+impl Reader for Minitest {
+    fn runner(&self) -> Runner {
+        Runner::Minitest
+    }
+
+    fn cues(&self) -> &'static [&'static str] {
+        &["^# Running", "Started with run options", " assertions, ", " s = ", "Failure:", "Error:"]
+    }
+
+    fn read(&mut self, line: &str, out: &mut Recorder) {
+        if matches!(line, "# Running:" | "# Running tests:") || line.starts_with("Started with run options ") {
+            self.start = Some(out.begin());
+        } else if let Some(tallies) = summary(line) {
+            let skipped = total(&tallies, &["skips", "pendings", "omissions"]);
+            let counted =
+                Counted::out_of(total(&tallies, &["runs", "tests"]), total(&tallies, &["failures", "errors"]), skipped);
+            let start = self.start.take();
+            let cases = out.take_cases(start);
+            out.finish(start, Counted { cases, ..counted });
+        } else if self.start.is_some() {
+            self.read_results(line, out);
+        }
+    }
+}
+
+impl Minitest {
+    fn read_results(&mut self, line: &str, out: &mut Recorder) {
+        let text = line.trim_start();
+        // Rails leaves out the number.
+        let heading = numbered(text).map_or(text, |(_, heading)| heading);
+        if matches!(heading, "Failure:" | "Error:" | "Skipped:") {
+            self.follows_heading = heading != "Skipped:";
+            out.stop_explaining();
+        } else if std::mem::take(&mut self.follows_heading) {
+            let name = line.trim_end_matches(':');
+            out.note(Case::new(name.rsplit_once(" [").map_or(name, |(name, _)| name), Status::Failed));
+        } else if let Some(case) = verbose_line(line) {
+            out.note(case);
+        } else if indent(line) < 4 {
+            out.explain(line);
+        }
+    }
+}
+
+fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
+    let tallies: Vec<_> = starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    matches!(tallies.as_slice(), [(_, "runs" | "tests"), (_, "assertions"), (_, "failures"), ..]).then_some(tallies)
+}
+
+/// Reads `CartTest#test_adds = 0.00 s = .`. A failure is named in the report.
+fn verbose_line(line: &str) -> Option<Case> {
+    let (before, mark) = line.rsplit_once(" s = ")?;
+    let status = match mark {
+        "." => Status::Passed,
+        "S" => Status::Skipped,
+        _ => return None,
+    };
+    Some(Case::new(before.rsplit_once(" = ")?.0, status))
+}
