@@ -66,5 +66,6 @@ pub fn reconciled(done: &Reconciled, style: Style) -> String {
             format!("{team}: give it new tokens, and its policy file or else `proctor team inherit --team {team}`");
         lines.push(field("emptied", next, style));
     }
+    lines.extend(done.warnings.iter().map(|warning| field("warning", warning, style)));
     joined(lines)
 }

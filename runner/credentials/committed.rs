@@ -23,6 +23,15 @@ pub(super) struct Guess {
     pub forms: Range<usize>,
 }
 
+/// Where in a baseline a value is looked for.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    Anywhere,
+    /// The file in which it turned up is tried first, which usually saves reading the rest.
+    FirstIn(&'a RepoPath),
+    OnlyIn(&'a RepoPath),
+}
+
 /// Nothing is read until a guessed value turns up, so most runs never open the baseline.
 pub(super) struct Committed {
     baseline: Box<dyn Baseline>,
@@ -36,9 +45,8 @@ impl Committed {
         Self { baseline, found: Mutex::default(), found_anywhere: OnceLock::new() }
     }
 
-    /// Whether the baseline holds the pattern with this number, or the whole value of which it is a form. The file
-    /// in which it was `seen` is tried first, which usually saves reading the rest.
-    pub fn holds(&self, number: usize, seen: Option<&RepoPath>, guesses: &[Guess], patterns: &[Vec<u8>]) -> bool {
+    /// Whether the baseline holds the pattern with this number, or the whole value of which it is a form.
+    pub fn holds(&self, number: usize, scope: Scope, guesses: &[Guess], patterns: &[Vec<u8>]) -> bool {
         if !guesses.iter().any(|guess| guess.forms.contains(&number)) {
             return false;
         }
@@ -46,11 +54,14 @@ impl Committed {
             return found.contains(&number);
         }
         let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(path) = seen.filter(|_| !found.contains(&number)) {
+        if let Scope::FirstIn(path) | Scope::OnlyIn(path) = scope
+            && !found.contains(&number)
+        {
             found.extend(search(guesses, patterns, |visit| self.baseline.read_file(path, visit)));
         }
         let search_all = || search(guesses, patterns, |visit| self.baseline.read_all(visit));
-        found.contains(&number) || self.found_anywhere.get_or_init(search_all).contains(&number)
+        found.contains(&number)
+            || !matches!(scope, Scope::OnlyIn(_)) && self.found_anywhere.get_or_init(search_all).contains(&number)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether a file is captured, withheld, or a reason to refuse the capture.
 
 use super::formats::PRIVATE_KEY;
-use super::{Match, Needle, Secrets, Source};
+use super::{Match, Needle, Scope, Secrets, Source};
 use crate::model::{Blocker, RepoPath};
 
 const CREDENTIAL_NAMES: [&str; 5] = [".env", ".netrc", "_netrc", ".git-credentials", ".pgpass"];
@@ -109,7 +109,10 @@ impl<'a> FileScanner<'a> {
             joined = [&self.overlap, chunk].concat();
             &joined
         };
-        for found in self.secrets.matches(text, 0, Some(self.path)) {
+        // A login or a key is read on every run, mostly to be withheld, and must not cost a search of the whole base.
+        let is_key = self.starts_as_key && text.trim_ascii_start().starts_with(b"-----BEGIN");
+        let scope = if self.marks.is_login || is_key { Scope::OnlyIn(self.path) } else { Scope::FirstIn(self.path) };
+        for found in self.secrets.matches(text, 0, scope) {
             let hit = match found {
                 Match::Protected(hit) if hit.complete => hit,
                 Match::Protected(_) => continue,

@@ -16,12 +16,12 @@ use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 pub use committed::Baseline;
-use committed::{Committed, Guess};
+use committed::{Committed, Guess, Scope};
 pub use files::{FileScanner, Treatment, is_withheld_by_name};
 use formats::{FORMATS, Format};
 pub use redactor::Redactor;
 
-use crate::model::{Blocker, BlockerCode, Digest, RepoPath, Result, matches_name};
+use crate::model::{Blocker, BlockerCode, Digest, Result, matches_name};
 
 /// The `[credentials]` section of a policy.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -165,8 +165,8 @@ impl Secrets {
         Self { committed: Some(Committed::new(Box::new(baseline))), ..self }
     }
 
-    fn is_committed(&self, pattern: usize, seen: Option<&RepoPath>) -> bool {
-        self.committed.as_ref().is_some_and(|committed| committed.holds(pattern, seen, &self.guesses, &self.patterns))
+    fn is_committed(&self, pattern: usize, scope: Scope) -> bool {
+        self.committed.as_ref().is_some_and(|committed| committed.holds(pattern, scope, &self.guesses, &self.patterns))
     }
 
     pub fn has_values(&self) -> bool {
@@ -174,7 +174,7 @@ impl Secrets {
     }
 
     pub fn protects_variable(&self, name: &str) -> bool {
-        self.variables.get(name).is_some_and(|&value| !self.is_committed(value, None))
+        self.variables.get(name).is_some_and(|&value| !self.is_committed(value, Scope::Anywhere))
     }
 
     /// A salted digest of each protected value, so that a cache can tell what its files were searched for.
@@ -199,25 +199,19 @@ impl Secrets {
 
     /// Every protected match from `start` on, in order of position. Matches may overlap.
     fn hits<'a>(&'a self, text: &'a [u8], start: usize) -> impl Iterator<Item = Hit<'a>> {
-        self.matches(text, start, None).filter_map(|found| match found {
+        self.matches(text, start, Scope::Anywhere).filter_map(|found| match found {
             Match::Protected(hit) => Some(hit),
             Match::Committed => None,
         })
     }
 
     /// The longest pattern that begins the text and is not committed.
-    fn protected_at(&self, text: &[u8], file: Option<&RepoPath>) -> Option<usize> {
+    fn protected_at(&self, text: &[u8], scope: Scope) -> Option<usize> {
         let matching = (0..self.patterns.len()).filter(|&number| text.starts_with(&self.patterns[number]));
-        matching.filter(|&number| !self.is_committed(number, file)).max_by_key(|&number| self.patterns[number].len())
+        matching.filter(|&number| !self.is_committed(number, scope)).max_by_key(|&number| self.patterns[number].len())
     }
 
-    /// `file` is where the text comes from.
-    fn matches<'a>(
-        &'a self,
-        text: &'a [u8],
-        mut start: usize,
-        file: Option<&'a RepoPath>,
-    ) -> impl Iterator<Item = Match<'a>> {
+    fn matches<'a>(&'a self, text: &'a [u8], mut start: usize, scope: Scope<'a>) -> impl Iterator<Item = Match<'a>> {
         let mut read_to = BTreeMap::new();
         std::iter::from_fn(move || {
             loop {
@@ -225,8 +219,8 @@ impl Secrets {
                 let at = found.start();
                 start = at + 1;
                 let mut number = found.pattern().as_usize();
-                if self.is_committed(number, file) {
-                    match self.protected_at(&text[at..], file) {
+                if self.is_committed(number, scope) {
+                    match self.protected_at(&text[at..], scope) {
                         Some(shorter) => number = shorter,
                         None => return Some(Match::Committed),
                     }

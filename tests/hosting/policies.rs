@@ -90,6 +90,10 @@ fn a_server_with_no_policy_sets_no_floor(world: &World) {
     let server = Server::start(world, &[]);
     server.set_policy("[limits]\nmax_timeout = '9h'");
     server.cli("ann", &["run", "true", "--timeout", "8h"]).passes();
+    world.sh("cp ../../store/policies/{a,B}.toml");
+    server.stop();
+    server.restart();
+    eventually("the warning", || server.log().contains("B.toml is no team's policy").then_some(()));
 }
 
 fn the_floor_holds_for_queued_requests(world: &World) {

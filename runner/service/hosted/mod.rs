@@ -116,11 +116,13 @@ impl Host {
         own.refuse_gaps()?;
         let only_server = own.lock_server()?;
         own.key()?;
+        let mut warnings = own.policy_warnings(settings.policy.as_deref())?;
         own.note_floor(settings.policy.as_deref())?;
+        warnings.extend(own.end_restore()?);
         #[cfg(target_os = "linux")]
         crate::sandbox::native::use_nursery();
         let mut host = Self {
-            warnings: own.end_restore()?,
+            warnings,
             own,
             queue: Queue::new(settings.jobs.get(), settings.queue),
             settings,

@@ -182,6 +182,23 @@ impl Service {
         Ok(())
     }
 
+    /// What suggests that a policy which the operator means to hold does not. `self` is the server's own service.
+    pub(super) fn policy_warnings(&self, floor: Option<&Path>) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        if let (None, Some(earlier)) = (floor, self.noted_floor()?) {
+            warnings.push(format!("The server last ran with --policy {}, and now has no floor.", earlier.display()));
+        }
+        let teams = self.teams()?;
+        for entry in fs::read_dir(self.surroundings.keys.join(POLICIES)).into_iter().flatten().flatten() {
+            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            if !is_hidden && !teams.iter().any(|team| self.policy_file(team) == entry.path()) {
+                warnings
+                    .push(format!("{} is no team's policy, which would be named TEAM.toml.", entry.path().display()));
+            }
+        }
+        Ok(warnings)
+    }
+
     /// So that commands on a team's store apply the policy that the server does.
     pub(super) fn note_floor(&self, choice: Option<&Path>) -> Result<()> {
         let file = self.surroundings.keys.join(FLOOR);

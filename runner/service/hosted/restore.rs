@@ -51,13 +51,14 @@ impl fmt::Display for Gap {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Reconciled {
     /// What did not fit.
     pub gaps: Vec<String>,
     pub revoked: Vec<Token>,
     /// The teams that begin again with an empty store.
     pub emptied: Vec<TeamName>,
+    pub warnings: Vec<String>,
 }
 
 impl Service {
@@ -182,11 +183,7 @@ impl Service {
     /// Lets a server start on the parts that there are.
     pub fn reconcile(&self) -> Result<Reconciled> {
         let gaps = self.gaps()?;
-        let mut done = Reconciled {
-            gaps: gaps.iter().map(ToString::to_string).collect(),
-            revoked: Vec::new(),
-            emptied: Vec::new(),
-        };
+        let mut done = Reconciled { gaps: gaps.iter().map(ToString::to_string).collect(), ..Reconciled::default() };
         if gaps.is_empty() {
             return Ok(done);
         } else if matches!(gaps[..], [Gap::OnlyATeam(_)]) {
@@ -207,7 +204,7 @@ impl Service {
                 Gap::OnlyATeam(_) | Gap::PartMissing(_) | Gap::NotFromTheBackup(_) => {}
             }
         }
-        self.end_restore()?;
+        done.warnings = self.end_restore()?;
         Ok(done)
     }
 
