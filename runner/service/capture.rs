@@ -84,8 +84,8 @@ fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
 
 impl Service {
     pub fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot> {
-        let policy = Policy::load(policy, &self.surroundings.folder)?;
-        let secrets = self.secrets(&policy.settings.credentials)?;
+        let policy = self.policy(policy)?;
+        let secrets = self.secrets_for(&policy, super::Change::of_source(source))?;
         let staged = self.stage(&Location::of(&self.surroundings.folder)?, source, include, &policy, &secrets)?;
         self.keep(&staged, true)?;
         Ok(staged.capture.snapshot)

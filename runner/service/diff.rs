@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::Service;
 use crate::credentials::Secrets;
 use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot};
-use crate::policy::Policy;
 use crate::snapshot::{
     Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing, read_live_file,
 };
@@ -48,7 +47,7 @@ impl Service {
     /// `id` is a request's or a snapshot's.
     pub fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
         let (snapshot, record) = self.find_snapshot(id)?;
-        let policy = record.as_ref().map(|record| Policy::reload(&record.request.policy)).transpose()?;
+        let policy = record.as_ref().map(|record| self.current_policy(&record.request)).transpose()?;
         let objects = &self.store()?.objects;
         let secrets = self.secrets(&policy.map(|policy| policy.settings.credentials).unwrap_or_default())?;
         record.iter().try_for_each(|record| self.refuse_unless_expected(record))?;
@@ -113,7 +112,7 @@ impl Service {
             }
             None => stored(objects, entry)?,
         };
-        let secrets = self.secrets(&Policy::reload(&record.request.policy)?.settings.credentials)?;
+        let secrets = self.secrets(&self.current_policy(&record.request)?.settings.credentials)?;
         Ok(FileText {
             path: path.clone(),
             snapshot,

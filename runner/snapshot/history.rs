@@ -18,7 +18,7 @@ pub fn is_revision(location: &Location, text: &str) -> bool {
     location.is_git && git::open(&location.root).is_ok_and(|repository| commit_of(&repository, text).is_some())
 }
 
-pub fn merge_base(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<String, String>> {
+pub(super) fn merge_base(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<String, String>> {
     Ok(fork_point(location, revision, trusted)?.map(|fork| fork.base))
 }
 
