@@ -52,7 +52,7 @@ pub struct Observation {
     pub duration: Option<Duration>,
     pub peak_memory: Option<u64>,
     pub out_of_memory: bool,
-    /// It was killed for filling the disk.
+    /// It was killed because the disk was nearly full, or it failed while the disk was full.
     pub out_of_disk: bool,
     pub enforced: Option<Enforced>,
     /// The check's writes against the capture, or why they could not be read.

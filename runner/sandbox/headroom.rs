@@ -55,6 +55,7 @@ struct Sample {
 }
 
 /// Decides when one check must be stopped, to keep a reserve of one supply.
+#[derive(Clone)]
 pub struct Guard {
     reserve: u64,
     /// What would be free if nobody held anything.
@@ -62,6 +63,8 @@ pub struct Guard {
     /// The last sample from before the shortage.
     baseline: Sample,
     latest: Sample,
+    /// It caused most of the loss between the last two samples.
+    was_taking: bool,
     held_as_shortage_began: Option<u64>,
     critical_since: Option<Instant>,
 }
@@ -82,7 +85,15 @@ impl Guard {
 
     fn new(reserve: u64, capacity: u64, free: u64) -> Self {
         let start = Sample { free, held: Holding::default() };
-        Self { reserve, capacity, baseline: start, latest: start, held_as_shortage_began: None, critical_since: None }
+        Self {
+            reserve,
+            capacity,
+            baseline: start,
+            latest: start,
+            was_taking: false,
+            held_as_shortage_began: None,
+            critical_since: None,
+        }
     }
 
     pub fn reserve(&self) -> u64 {
@@ -99,6 +110,15 @@ impl Guard {
         if held > self.reserve / 2 && held >= in_use / 3 { Blame::Check } else { Blame::Others }
     }
 
+    /// For use while a measurement is under way. Counting files can take as long as making them, so a check that was
+    /// taking the room when it was last measured is taken to have gone on.
+    pub fn forecast(&self, free: u64) -> Option<Blame> {
+        let lost = self.latest.free.saturating_sub(free);
+        let is_urgent = free < self.reserve / 2 && lost > self.reserve / 8;
+        let held = self.latest.held.amount;
+        (is_urgent && self.was_taking && held > free).then(|| self.blame(free, held + lost))
+    }
+
     /// Call it every few milliseconds. `Some` means that the check must be stopped now. `measure` may be slow: it is
     /// called only when `free` has moved far, or moves during a shortage.
     pub fn look(&mut self, free: u64, measure: impl FnOnce() -> Holding) -> Option<Blame> {
@@ -107,7 +127,9 @@ impl Guard {
         self.critical_since = is_critical.then(|| self.critical_since.unwrap_or_else(Instant::now));
         let step = if is_short { self.reserve / 32 } else { (self.reserve / 2).max(free / 4) };
         if free.abs_diff(self.latest.free) > step {
-            self.latest = Sample { free, held: measure() };
+            let earlier = std::mem::replace(&mut self.latest, Sample { free, held: measure() });
+            let taken = self.latest.held.amount.saturating_sub(earlier.held.amount);
+            self.was_taking = earlier.free.checked_sub(free).is_some_and(|lost| taken > lost / 2);
             if is_short {
                 self.held_as_shortage_began.get_or_insert(self.latest.held.amount);
             } else {
@@ -197,6 +219,18 @@ mod tests {
             let (stopped, least) = share(random.u64(8..32) * GIB, random.u64(..4) * GIB, &checks);
             assert!(least > 0 && stopped[0].is_none() && stopped[1..].iter().all(Option::is_some), "{checks:?}");
         }
+    }
+
+    #[test]
+    fn a_count_that_is_too_slow_costs_only_a_check_that_was_taking() {
+        let forecast = |amount, free| {
+            let mut guard = Guard::of_inodes(Supply { total: 1_000_000, free: 1_000_000 });
+            assert_eq!(guard.look(500_000, || Holding { amount, is_partial: false }), None);
+            guard.forecast(free)
+        };
+        assert_eq!(forecast(500_000, 10_000), Some(Blame::Check));
+        assert_eq!(forecast(500_000, 100_000), None);
+        assert_eq!(forecast(100_000, 10_000), None);
     }
 
     #[test]

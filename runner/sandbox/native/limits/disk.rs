@@ -74,13 +74,22 @@ impl DiskWatch {
     pub fn look(&mut self, view: &View, pause: Pause) -> Option<Blame> {
         let room = Room::on(&self.scratch).ok()?;
         self.free = room.bytes.free;
+        let bytes = self.bytes.clone();
+        let inodes = self.inodes.clone();
+        let mut forecast = None;
+        let mut pause = || {
+            let room = Room::on(&self.scratch).ok();
+            forecast = room.and_then(|room| bytes.forecast(room.bytes.free).or(inodes.forecast(room.inodes.free)));
+            forecast.is_none() && pause()
+        };
         let mut counted = None;
         let mut measure = |part: fn(Usage) -> u64| {
-            let usage = *counted.get_or_insert_with(|| usage(&self.scratch, Some(view), pause));
+            let usage = *counted.get_or_insert_with(|| usage(&self.scratch, Some(view), &mut pause));
             Holding { amount: part(usage), is_partial: usage.is_partial }
         };
         let for_bytes = self.bytes.look(room.bytes.free, || measure(|usage| usage.bytes));
-        for_bytes.or_else(|| self.inodes.look(room.inodes.free, || measure(|usage| usage.inodes)))
+        let blame = for_bytes.or_else(|| self.inodes.look(room.inodes.free, || measure(|usage| usage.inodes)));
+        forecast.or(blame)
     }
 
     /// `None` while writes still succeed. A check that has ended has no `view`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::cgroup::{MOUNT, Membership};
 use super::disk;
-use super::view::View;
+use super::view::{BYTES_PER_INODE, View};
 use super::watch::Orders;
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
 
@@ -135,7 +135,8 @@ fn holding(orders: &Orders, view: &View) -> Holding {
     }
     let mut held = view.memory();
     if rustix::fs::statfs(&*orders.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        held.amount += disk::usage(&orders.scratch, Some(view), &mut || true).bytes;
+        let written = disk::usage(&orders.scratch, Some(view), &mut || true);
+        held.amount += written.bytes + written.inodes * BYTES_PER_INODE;
     }
     held
 }

@@ -139,7 +139,11 @@ impl Confinement {
                 let was_small = peak.is_some_and(|peak| peak < self.most_memory / 3);
                 (Resource::Memory, was_small.then_some(Blame::Others))
             }
-            None => (Resource::Disk, self.blame_for_full_disk(alerts)),
+            None => {
+                let blame = self.blame_for_full_disk(alerts);
+                observation.out_of_disk = blame.is_some();
+                (Resource::Disk, blame)
+            }
         };
         if blame == Some(Blame::Others) {
             observation.ending = Ending::Lost(excuse(resource).to_owned());

@@ -16,7 +16,7 @@ use crate::sandbox::native::sys;
 /// The kernel's flag for a process that has forked and not executed, and so shares pages with its parent.
 const PF_FORKNOEXEC: u64 = 0x40;
 /// The kernel memory behind a file in a tmpfs.
-const BYTES_PER_INODE: u64 = 1024;
+pub const BYTES_PER_INODE: u64 = 1024;
 /// Pipes and sockets hold kernel memory that only a cgroup counts. This many may hold tens of mebibytes.
 const MANY_BUFFERS: usize = 256;
 const DELETED: &str = " (deleted)";
