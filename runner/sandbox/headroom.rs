@@ -110,6 +110,11 @@ impl Guard {
         if held > self.reserve / 2 && held >= in_use / 3 { Blame::Check } else { Blame::Others }
     }
 
+    /// Without a new measurement.
+    pub fn latest_blame(&self, free: u64) -> Blame {
+        self.blame(free, self.latest.held.amount)
+    }
+
     /// For use while a measurement is under way. Counting files can take as long as making them, so a check that was
     /// taking the room when it was last measured is taken to have gone on.
     pub fn forecast(&self, free: u64) -> Option<Blame> {

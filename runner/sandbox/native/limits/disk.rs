@@ -78,8 +78,9 @@ impl DiskWatch {
         let inodes = self.inodes.clone();
         let mut forecast = None;
         let mut pause = || {
-            let room = Room::on(&self.scratch).ok();
-            forecast = room.and_then(|room| bytes.forecast(room.bytes.free).or(inodes.forecast(room.inodes.free)));
+            if let (None, Ok(room)) = (forecast, Room::on(&self.scratch)) {
+                forecast = bytes.forecast(room.bytes.free).or(inodes.forecast(room.inodes.free));
+            }
             forecast.is_none() && pause()
         };
         let mut counted = None;
@@ -107,8 +108,8 @@ impl DiskWatch {
 
 /// All that a check has written, and still has.
 pub fn usage(scratch: &Path, view: Option<&View>, pause: Pause) -> Usage {
-    let mut count =
-        Count { usage: view.map(View::unlinked_files).unwrap_or_default(), entries: 0, goes_on: true, pause };
+    let unlinked = view.map(|view| view.unlinked_files(pause)).unwrap_or_default();
+    let mut count = Count { usage: unlinked, entries: 0, goes_on: true, pause };
     for folder in entries(scratch).filter(|folder| takes_writes(folder)) {
         count.add_folder(CWD, &folder, 0);
     }

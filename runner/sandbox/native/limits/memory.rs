@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::cgroup::{MOUNT, Membership};
-use super::disk;
+use super::disk::{self, Pause};
 use super::view::{BYTES_PER_INODE, View};
 use super::watch::Orders;
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
@@ -107,16 +107,27 @@ impl<'a> MemoryWatch<'a> {
         self.free.saturating_sub(self.guard.reserve())
     }
 
+    /// Whether the reserve had been touched at the last look, and whose doing that was.
+    pub fn shortage(&self) -> Option<Blame> {
+        (self.free < self.guard.reserve()).then(|| self.guard.latest_blame(self.free))
+    }
+
     pub fn look(&mut self, view: &View) -> Option<Blame> {
-        let orders = self.orders;
         self.free = self.pool.free();
         let in_use = self.pool.total() - self.free;
-        let measure = || {
-            let held = holding(orders, view);
+        let guard = self.guard.clone();
+        let mut forecast = None;
+        let mut pause = || {
+            forecast = forecast.or_else(|| guard.forecast(self.pool.free()));
+            forecast.is_none()
+        };
+        let mut measured = None;
+        let mut measure = || {
+            let held = *measured.get_or_insert_with(|| holding(self.orders, view, &mut pause));
             // Processes that share their memory may have been counted twice.
             Holding { amount: held.amount.min(in_use), ..held }
         };
-        if let Some(limit) = orders.memory_limit
+        if let Some(limit) = self.orders.memory_limit
             && in_use > limit
             && self.free.abs_diff(self.free_when_compared) > LIMIT_STEP
         {
@@ -125,17 +136,18 @@ impl<'a> MemoryWatch<'a> {
                 return Some(Blame::Check);
             }
         }
-        self.guard.look(self.free, measure)
+        let blame = self.guard.look(self.free, measure);
+        forecast.or(blame)
     }
 }
 
-fn holding(orders: &Orders, view: &View) -> Holding {
+fn holding(orders: &Orders, view: &View, pause: Pause) -> Holding {
     if let Some(amount) = orders.cgroup.as_deref().and_then(held_by) {
         return Holding { amount, is_partial: false };
     }
-    let mut held = view.memory();
+    let mut held = view.memory(pause);
     if rustix::fs::statfs(&*orders.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        let written = disk::usage(&orders.scratch, Some(view), &mut || true);
+        let written = disk::usage(&orders.scratch, Some(view), pause);
         held.amount += written.bytes + written.inodes * BYTES_PER_INODE;
     }
     held

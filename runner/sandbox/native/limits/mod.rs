@@ -118,11 +118,18 @@ impl Confinement {
         }
         let stopped = alerts.iter().find_map(|alert| match *alert {
             Alert::Stopped(resource, blame) => Some((resource, blame)),
-            Alert::DiskWasFull(_) => None,
+            Alert::DiskWasFull(_) | Alert::MemoryWasShort(_) => None,
+        });
+        let shortage = alerts.iter().find_map(|alert| match *alert {
+            Alert::MemoryWasShort(blame) => Some(blame),
+            Alert::Stopped(..) | Alert::DiskWasFull(_) => None,
         });
         let was_killed = matches!(observation.ending, Ending::Exited(Exit::Signal(libc::SIGKILL) | Exit::Code(137)));
+        let has_failed = observation.outcome(plan.check) == Outcome::Failed;
+        // Without a cgroup, the kernel does not say whose process it killed.
+        let may_have_lost_one = was_killed || (has_failed && shortage.is_some());
         observation.out_of_memory = match self.earlier_kills {
-            Some(earlier) => was_killed && stopped.is_none() && memory::kills() > Some(earlier),
+            Some(earlier) => may_have_lost_one && stopped.is_none() && memory::kills() > Some(earlier),
             None => self.cgroups.ran_out_of_memory(),
         };
         if observation.outcome(plan.check) != Outcome::Failed {
@@ -137,7 +144,7 @@ impl Confinement {
             }
             None if observation.out_of_memory => {
                 let was_small = peak.is_some_and(|peak| peak < self.most_memory / 3);
-                (Resource::Memory, was_small.then_some(Blame::Others))
+                (Resource::Memory, (was_small && shortage != Some(Blame::Check)).then_some(Blame::Others))
             }
             None => {
                 let blame = self.blame_for_full_disk(alerts);
@@ -154,7 +161,7 @@ impl Confinement {
     fn blame_for_full_disk(&self, alerts: &[Alert]) -> Option<Blame> {
         let meanwhile = alerts.iter().find_map(|alert| match *alert {
             Alert::DiskWasFull(blame) => Some(blame),
-            Alert::Stopped(..) => None,
+            Alert::Stopped(..) | Alert::MemoryWasShort(_) => None,
         });
         match meanwhile {
             Some(Blame::Check) => meanwhile,

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use super::disk::{Usage, entries};
+use super::disk::{Pause, Usage, entries};
 use super::memory::field;
 use crate::sandbox::headroom::Holding;
 use crate::sandbox::native::sys;
@@ -53,23 +53,23 @@ impl View {
     }
 
     /// For a check without a cgroup.
-    pub(super) fn memory(&self) -> Holding {
+    pub(super) fn memory(&self, pause: Pause) -> Holding {
         let mut private = 0;
         let mut mapped = 0;
-        for process in self.processes() {
+        for process in self.processes().take_while(|_| pause()) {
             let pages = Pages::of(&process);
             private += pages.private;
             mapped += pages.shared;
         }
-        let nameless = self.nameless();
+        let nameless = self.nameless(pause);
         let files = self.shm_bytes() + self.segment_bytes() + nameless.in_memory.values().sum::<u64>();
         let is_partial = nameless.may_be_more_in_memory || nameless.buffers > MANY_BUFFERS;
         // What is mapped is mostly those same files.
         Holding { amount: private + files.max(mapped), is_partial }
     }
 
-    pub(super) fn unlinked_files(&self) -> Usage {
-        let nameless = self.nameless();
+    pub(super) fn unlinked_files(&self, pause: Pause) -> Usage {
+        let nameless = self.nameless(pause);
         Usage {
             bytes: nameless.on_disk.values().sum(),
             inodes: nameless.on_disk.len() as u64,
@@ -103,15 +103,15 @@ impl View {
         sizes.filter_map(|size| size.parse::<u64>().ok()).sum()
     }
 
-    fn nameless(&self) -> Nameless {
+    fn nameless(&self, pause: Pause) -> Nameless {
         let mut nameless = Nameless::default();
         let shm = self.shm.metadata().map_or(0, |shm| shm.dev());
-        let processes: Vec<_> = self.processes().collect();
-        for process in &processes {
+        let processes: Vec<_> = self.processes().take_while(|_| pause()).collect();
+        for process in processes.iter().take_while(|_| pause()) {
             nameless.add_open_files(process, shm);
         }
         let open = nameless.on_disk.keys().chain(nameless.in_memory.keys()).map(|(_, inode)| *inode).collect();
-        for process in &processes {
+        for process in processes.iter().take_while(|_| pause()) {
             nameless.add_mappings(process, &open);
         }
         nameless

@@ -42,6 +42,8 @@ pub enum Alert {
     Stopped(Resource, Blame),
     /// The check went on, and its writes may have failed.
     DiskWasFull(Blame),
+    /// The check went on, and the kernel may have killed one of its processes.
+    MemoryWasShort(Blame),
 }
 
 impl Alert {
@@ -58,6 +60,7 @@ pub fn watch(orders: &Orders, init: &UnixStream, runner: &UnixStream) -> io::Res
     // Without a view there is no check, and `init` reports why.
     let Ok(view) = View::receive(init) else { return Ok(()) };
     let mut was_full = false;
+    let mut was_short = false;
     let alert = loop {
         let interval = u8::try_from(memory.slack().min(disk.slack()) / BYTES_PER_MS).unwrap_or(u8::MAX);
         if has_gone(init, interval.clamp(MIN_INTERVAL_MS, MAX_INTERVAL_MS)) {
@@ -65,6 +68,10 @@ pub fn watch(orders: &Orders, init: &UnixStream, runner: &UnixStream) -> io::Res
         }
         if let Some(blame) = memory.look(&view) {
             break Alert::Stopped(Resource::Memory, blame);
+        }
+        if !was_short && let Some(blame) = memory.shortage() {
+            was_short = true;
+            Alert::MemoryWasShort(blame).send(runner);
         }
         // Counting a large tree takes seconds, and memory cannot wait that long.
         let mut for_memory = None;
