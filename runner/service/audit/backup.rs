@@ -12,7 +12,7 @@ use crate::model::{Error, HostPath, InputCode, Result, TeamName};
 use crate::receipt::Keyring;
 use crate::service::Service;
 use crate::service::hosted::{SERVER_FILES, TEAM_FILES, team_home};
-use crate::store::Manifest;
+use crate::store::{Manifest, Store, Token, copy_all_into};
 
 #[derive(Serialize)]
 pub struct BackedUp {
@@ -62,6 +62,7 @@ impl Service {
         let taken_at = Timestamp::now();
         let store = self.store()?;
         let keyring = self.keyring();
+        let revoked_before = self.revoked_tokens()?.len();
         // A team's store is made before a token names it, so those listed after the tokens were copied cover them.
         let mut bytes = store.back_up(to, &SERVER_FILES.map(|name| store.home.join(name)))?;
         let teams = self.stored_teams();
@@ -73,18 +74,21 @@ impl Service {
             parts.extend(Manifest::parts_of(&folder, to));
         }
         // Last, so that a key which is rotated in meanwhile is there for all that it signed.
-        bytes += crate::store::copy_all_into(&[keyring.current_file(), keyring.history()], to)?;
-        let is_server = !teams.is_empty() || !self.list_tokens(None)?.tokens.is_empty();
-        if is_server {
+        bytes += copy_all_into(&[keyring.current_file(), keyring.history()], to)?;
+        if !teams.is_empty() || !self.list_tokens(None)?.tokens.is_empty() {
             parts.extend(Manifest::parts_of(to, to));
             Manifest { taken_at, team: None, parts }.write(to)?;
         }
         // A revocation that came meanwhile may be in a team's copy, and must then be in the tokens' too.
-        let revoked = self.list_tokens(None)?.tokens;
-        if is_server {
-            crate::store::Store::open(to)?.write(|transaction| transaction.keep_revocations(&revoked))?;
+        let revoked = self.revoked_tokens()?;
+        if revoked.len() != revoked_before {
+            Store::open(to)?.write(|transaction| transaction.keep_revocations(&revoked))?;
         }
         Ok((bytes, teams))
+    }
+
+    fn revoked_tokens(&self) -> Result<Vec<Token>> {
+        Ok(self.list_tokens(None)?.tokens.into_iter().filter(|token| token.revoked_at.is_some()).collect())
     }
 
     /// Of the server's keys it gets the public halves, so that it can be checked by itself.

@@ -59,7 +59,7 @@ impl NoPolicy {
                 format!("Ask the server's operator to run `proctor team policy --team {team}` there, which says why.")
             }
             Self::Missing | Self::Dangling | Self::Empty => {
-                format!("Ask the server's operator to {}", Self::remedy(team))
+                format!("The server's operator can {}", Self::remedy(team))
             }
         };
         Error::declined(DeclineCode::ServerUnavailable, format!("The team's policy {}.", self.problem()), remedy)

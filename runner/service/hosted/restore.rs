@@ -16,6 +16,8 @@ use crate::model::{Error, InputCode, Result, TeamName, text};
 use crate::service::Service;
 use crate::store::{Manifest, Store, TeamStore, Token};
 
+const MAX_GAPS_NAMED: usize = 5;
+
 /// One way in which the stores do not make a whole server.
 pub enum Gap {
     OnlyATeam(TeamName),
@@ -132,7 +134,9 @@ impl Service {
             }
         };
         let home = self.surroundings.home.display();
-        let message = format!("The store {home} is not a whole server: {}.", text::some_of(&gaps));
+        let problems: Vec<_> = gaps.iter().take(MAX_GAPS_NAMED).map(ToString::to_string).collect();
+        let more = if gaps.len() > problems.len() { "; `proctor store check` names the rest" } else { "" };
+        let message = format!("The store {home} is not a whole server: {}{more}.", problems.join("; "));
         Err(Error::invalid(InputCode::Path, message, remedy))
     }
 
