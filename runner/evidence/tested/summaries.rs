@@ -98,7 +98,6 @@ pub static SUMMARIES: [Summary; 9] = [
         silencers: &["init", "--list-reporters", "--list-interfaces", "extends"],
         reporter_options: &["--reporter", "-R", "reporter"],
         readable_reporters: &["spec", "dot", "list", "min", "progress", "tap"],
-        ..PLAIN
     },
     Summary {
         runner: Runner::Node,
@@ -116,7 +115,6 @@ pub static SUMMARIES: [Summary; 9] = [
         silencers: &["-v", "--init", "--out", "-o", "--bisect", "-fj", "-fh", "-ff", "config.output_stream"],
         reporter_options: &["--format", "-f", "config.formatter", "config.default_formatter", "config.add_formatter"],
         readable_reporters: &["p", "progress", "d", "doc", "documentation"],
-        ..PLAIN
     },
     Summary { runner: Runner::Minitest, silencers: &["-c"], ..PLAIN },
     Summary {

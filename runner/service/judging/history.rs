@@ -1,6 +1,7 @@
 //! Gathering the requests and remarks that bear on a change.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
 use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
@@ -15,8 +16,8 @@ pub(super) struct Gathered(BTreeMap<i64, Run>);
 impl Gathered {
     fn add(&mut self, transaction: &Transaction, placed: Vec<(i64, RequestId)>) -> Result<()> {
         for (place, id) in placed {
-            if !self.0.contains_key(&place) {
-                self.0.insert(place, Run::new(transaction.record(id)?, transaction.remarks(id)?));
+            if let Entry::Vacant(vacant) = self.0.entry(place) {
+                vacant.insert(Run::new(transaction.record(id)?, transaction.remarks(id)?));
             }
         }
         Ok(())
