@@ -5,7 +5,7 @@ use std::path::Path;
 use super::base::{BaseSource, is_carried, protected_changes};
 use super::gate_query::{Gate, GateBase, GateQuery, GateTerms};
 use crate::evidence::{GateCase, GateRules, Required, Weighed, weigh};
-use crate::model::{BlockerCode, Error, Remark, Result, Said, Snapshot};
+use crate::model::{BlockerCode, Conversion, Error, Remark, Result, Said, Snapshot};
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
 use crate::service::capture::project_in;
@@ -77,8 +77,11 @@ impl Service {
 
         let mut judged = snapshot.id;
         let mut history = self.history_on(judged, files, Some(base_files))?;
-        // A commit may have been tested as git stores it, without this checkout's conversions.
-        if history.0.is_empty() && snapshot.commit.is_some() && snapshot.view_id() != snapshot.id {
+        // A commit may have been tested as git stores it, without this checkout's conversions. LFS pointers, though,
+        // are no evidence for the content that they stand for.
+        let is_only_converted =
+            snapshot.view.as_ref().is_some_and(|view| !view.converted.contains_key(&Conversion::Lfs));
+        if history.0.is_empty() && snapshot.commit.is_some() && is_only_converted {
             judged = snapshot.view_id();
             history = self.history_on(judged, files, Some(base_files))?;
         }
