@@ -14,7 +14,7 @@ use crate::service::{Event, Observer};
 
 /// Output past this many waiting chunks is not shown live, so that a slow terminal never slows a check.
 const BACKLOG: usize = 256;
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE: usize = 4096;
 const TICK: Duration = Duration::from_millis(100);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -128,7 +128,7 @@ impl Screen {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let line = self.unfinished_lines.entry((number, stream)).or_default();
             line.extend_from_slice(piece.strip_suffix(b"\n").unwrap_or(piece));
-            if piece.ends_with(b"\n") || line.len() > LONGEST_LINE {
+            if piece.ends_with(b"\n") || line.len() > MAX_LINE {
                 self.finish_line(number, stream, true);
             }
         }

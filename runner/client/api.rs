@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::submit::submission;
 use super::transport::Sent;
-use super::{Remote, USUAL_PATIENCE};
+use super::{DEFAULT_TIMEOUT, Remote};
 use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
 use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
 use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::{Budget, Challenged, Gate, GateQuery};
 use crate::service::{
-    Api, Ask, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Source,
+    Api, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Source,
 };
 
 fn request_path(id: &IdPrefix, rest: &str) -> String {
@@ -68,7 +68,7 @@ impl Api for Remote {
         &self,
         source: &Source,
         policy: Option<&Path>,
-        ask: &Ask,
+        ask: &RunSpec,
         again: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
@@ -77,7 +77,7 @@ impl Api for Remote {
         self.follow(report, None, started, observer)
     }
 
-    fn start(&self, policy: Option<&Path>, ask: &Ask, repeat: &Repeat) -> Result<Report> {
+    fn start(&self, policy: Option<&Path>, ask: &RunSpec, repeat: &Repeat) -> Result<Report> {
         self.submit(
             Some(&Source::Tree),
             Submission { again: repeat.again, ..submission(policy, ask) },
@@ -94,7 +94,7 @@ impl Api for Remote {
             .with_applicability(self.get(&request_path(id, ""), json!({ "wait": patience.as_secs(), "check": only }))?))
     }
 
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
+    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &RunSpec) -> Result<Report> {
         let Creation { snapshot, agent, allow_changed } = creation;
         let (snapshot, agent, allow_changed) = (snapshot.as_str().to_owned(), agent.clone(), *allow_changed);
         let report = self.submit(
@@ -171,7 +171,7 @@ impl Api for Remote {
         let download = |digest| {
             let path =
                 format!("teams/{}/{}", self.standing()?.member.team, request_path(id, &format!("/artifacts/{digest}")));
-            self.persist(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, USUAL_PATIENCE)? {
+            self.persist(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
                 answer if answer.status == 200 => Ok(answer.body),
                 answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
             })

@@ -19,9 +19,9 @@ use crate::service::{Change, Report, Service};
 
 /// Sending one of these twice does no more than sending it once, though it has no key.
 const IDEMPOTENT_POSTS: [&str; 5] = ["/objects/missing", "/gate", "/run", "/cancel", "/approve"];
-const USUAL_PATIENCE: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// For an upload to be checked, and for a challenge.
-const LONG_PATIENCE: Duration = Duration::from_secs(7200);
+const LONG_TIMEOUT: Duration = Duration::from_secs(7200);
 
 /// What to do about a full queue, or a server that is restarting.
 pub struct Retry {
@@ -47,7 +47,7 @@ impl Remote {
             return Ok(standing);
         }
         let standing = self.persist(true, || {
-            match self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, USUAL_PATIENCE)?) {
+            match self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)?) {
                 // A server that is stopping still answers this call. So no policy holds, which takes a person to mend.
                 Err(Failure::Answered(error @ Error::Declined { code: DeclineCode::ServerUnavailable, .. })) => {
                     Err(Failure::Lasting(error))
@@ -98,9 +98,9 @@ impl Remote {
         }
         let path = format!("teams/{}/{path}", self.standing()?.member.team);
         let patience = if matches!(sent, Sent::Upload(_)) || path.ends_with("/challenge") {
-            LONG_PATIENCE
+            LONG_TIMEOUT
         } else {
-            USUAL_PATIENCE
+            DEFAULT_TIMEOUT
         };
         let repeatable =
             !matches!(sent, Sent::Json(_, None)) || IDEMPOTENT_POSTS.iter().any(|ending| path.ends_with(ending));

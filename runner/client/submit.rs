@@ -14,7 +14,7 @@ use crate::model::{Action, DeclineCode, Digest, Error, Result, Snapshot};
 use crate::service::hosted::Submission;
 use crate::service::judging::{Gate, GateQuestion, GateTerms};
 use crate::service::sending::Sender;
-use crate::service::{Ask, Change, Report, Source};
+use crate::service::{Change, Report, RunSpec, Source};
 
 impl Remote {
     fn lacking(&self, ids: &[Digest]) -> Result<Vec<Digest>> {
@@ -89,6 +89,6 @@ impl Remote {
     }
 }
 
-pub fn submission(policy: Option<&Path>, ask: &Ask) -> Submission {
+pub fn submission(policy: Option<&Path>, ask: &RunSpec) -> Submission {
     Submission { ask: ask.clone(), policy: policy.map(|policy| policy.display().to_string()), ..Submission::default() }
 }

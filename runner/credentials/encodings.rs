@@ -6,8 +6,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 /// A derived form shorter than this would match innocent text.
-const SHORTEST_FORM: usize = 8;
-const SHORTEST_LINE: usize = 24;
+const MIN_FORM: usize = 8;
+const MIN_LINE: usize = 24;
 
 /// The value itself is not among them.
 pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
@@ -29,9 +29,9 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let alone = STANDARD.encode(value).into_bytes();
     // `base64` and `openssl` wrap their lines, and a key of many lines may be printed with indentation.
     let stable = &alone[..value.len() * 8 / 6];
-    let lines = stable.chunks(76).chain(stable.chunks(64)).filter(|line| line.len() >= SHORTEST_FORM);
+    let lines = stable.chunks(76).chain(stable.chunks(64)).filter(|line| line.len() >= MIN_FORM);
     forms.extend(lines.map(<[u8]>::to_vec));
-    let is_opaque = |line: &&[u8]| line.len() >= SHORTEST_LINE && !line.contains(&b' ');
+    let is_opaque = |line: &&[u8]| line.len() >= MIN_LINE && !line.contains(&b' ');
     forms.extend(value.split(|&b| b == b'\n').map(<[u8]>::trim_ascii).filter(is_opaque).map(<[u8]>::to_vec));
     forms.insert(alone);
     if let Ok(text) = std::str::from_utf8(value) {
@@ -42,7 +42,7 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
         let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         forms.insert(utf16[..utf16.len().saturating_sub(1)].to_vec());
     }
-    forms.retain(|form| form.len() >= SHORTEST_FORM && form != value);
+    forms.retain(|form| form.len() >= MIN_FORM && form != value);
     forms
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 pub const PRIVATE_KEY: &str = "a private key";
 /// No token runs longer, which bounds what a redactor holds back.
-pub const LONGEST_TOKEN: usize = 16 * 1024;
+pub const MAX_TOKEN: usize = 16 * 1024;
 /// A placeholder shows itself within this much of its start.
 const JUDGED_LENGTH: usize = 256;
 
@@ -59,7 +59,7 @@ impl Format {
         }
         let body = start + self.prefix.len();
         let known = read_to.saturating_sub(body);
-        let more = text.get(body + known..)?.iter().take(LONGEST_TOKEN - known);
+        let more = text.get(body + known..)?.iter().take(MAX_TOKEN - known);
         let length = known + more.take_while(|byte| (self.allows)(byte)).count();
         *read_to = body + length;
         let complete = length >= self.shortest;

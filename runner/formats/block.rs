@@ -5,7 +5,7 @@ use crate::model::plain::{plain_line, shortened};
 use crate::model::{Effect, Outcome, TestCounts, text};
 use crate::service::Report;
 
-const LONGEST_LINE: usize = 600;
+const MAX_LINE: usize = 600;
 
 pub fn block(report: &Report) -> String {
     let account = &report.account;
@@ -68,7 +68,7 @@ pub fn block(report: &Report) -> String {
     let line = |(name, value): (&str, String)| {
         format!(
             "{name}: {}\n",
-            if value.is_empty() { "none".to_owned() } else { shortened(&plain_line(value), LONGEST_LINE) }
+            if value.is_empty() { "none".to_owned() } else { shortened(&plain_line(value), MAX_LINE) }
         )
     };
     lines.into_iter().map(line).collect()

@@ -23,8 +23,8 @@ use crate::model::{Action, Digest, Error, IdPrefix, InputCode, Result, Size, exi
 use crate::service::hosted::{Caller, News};
 use crate::service::{Report, Service, parse_json};
 
-const LARGEST_JSON: Size = Size(4 << 20);
-pub const LONGEST_WAIT: u64 = 60;
+const MAX_JSON: Size = Size(4 << 20);
+pub const MAX_WAIT: u64 = 60;
 /// Another process may change the store, and it sends no news.
 pub const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
@@ -142,7 +142,7 @@ async fn answer(
     caller.allowed(route.action)?;
     let query = typed_query(&parts, route)?;
     let mut call = Call { caller: caller.clone(), path, query, headers: parts.headers, body: Vec::new(), upload: None };
-    let deadline = Instant::now() + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(LONGEST_WAIT));
+    let deadline = Instant::now() + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(MAX_WAIT));
     receive(&mut call, route, sent).await?;
 
     let news = server.host.news();
@@ -182,9 +182,9 @@ fn typed_query(parts: &Parts, route: &Route) -> Result<Map<String, Value>> {
 async fn receive(call: &mut Call, route: &Route, sent: Body) -> Result<()> {
     match route.input {
         Input::Get => Ok(()),
-        Input::Json(_) => body::receive(sent, LARGEST_JSON, &mut call.body).await,
+        Input::Json(_) => body::receive(sent, MAX_JSON, &mut call.body).await,
         Input::Nothing => {
-            body::receive(sent, LARGEST_JSON, &mut call.body).await?;
+            body::receive(sent, MAX_JSON, &mut call.body).await?;
             let is_empty = call.json::<Map<String, Value>>().is_ok_and(|fields| fields.is_empty());
             is_empty.then_some(()).ok_or_else(|| invalid("This route takes no body.".to_owned()))
         }

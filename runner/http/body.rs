@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::model::{DeclineCode, Error, InputCode, Result, Size};
 
 /// A body gets this long, and a second more for each 64 KiB that has come. No pause may be longer either.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const BYTES_A_SECOND: u64 = 64 << 10;
 
 pub async fn receive(body: Body, limit: Size, to: &mut impl std::io::Write) -> Result<()> {
@@ -22,7 +22,7 @@ pub async fn receive(body: Body, limit: Size, to: &mut impl std::io::Write) -> R
     }
     let (started, mut chunks, mut size) = (Instant::now(), body.into_data_stream(), 0u64);
     loop {
-        let deadline = (started + Duration::from_secs(size / BYTES_A_SECOND)).min(Instant::now()) + PATIENCE;
+        let deadline = (started + Duration::from_secs(size / BYTES_A_SECOND)).min(Instant::now()) + TIMEOUT;
         let next = timeout_at(deadline, chunks.next()).await;
         let next = next.map_err(|_| {
             Error::declined(DeclineCode::TooSlow, "The body came too slowly.", "Send at least 64 KiB a second.")

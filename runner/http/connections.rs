@@ -10,17 +10,17 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-const MOST_CONNECTIONS: usize = 2048;
+const MAX_CONNECTIONS: usize = 2048;
 /// For a request's headers, and for the next request on an idle connection.
-const HEADER_PATIENCE: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a client that has stopped reading.
-const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a client that is still sending a body which was refused.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
-const LARGEST_HEADERS: usize = 32 << 10;
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEADERS: usize = 32 << 10;
 
 pub async fn accept(listener: TcpListener, router: Router) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let mut stream = match listener.accept().await {
             Ok((stream, _)) => stream,
@@ -32,13 +32,13 @@ pub async fn accept(listener: TcpListener, router: Router) {
         };
         let _ = stream.set_nodelay(true);
         #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_PATIENCE));
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
         let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(LARGEST_HEADERS);
+            http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADERS);
             let _ = http.serve_connection(TokioIo::new(&mut stream), service).await;
-            let _ = tokio::time::timeout(CLOSING_PATIENCE, close(stream)).await;
+            let _ = tokio::time::timeout(CLOSING_TIMEOUT, close(stream)).await;
             drop(place);
         });
     }

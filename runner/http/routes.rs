@@ -15,7 +15,7 @@ use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::GateQuestion;
 use crate::service::{Report, Service};
 
-const LONGEST_LIST: u32 = 1000;
+const MAX_LIST: u32 = 1000;
 
 pub struct Route {
     /// Beneath the team, unless it begins with a slash.
@@ -295,7 +295,7 @@ fn list(call: &mut Call) -> Result<Reply> {
     let query = ListQuery {
         filter: call.query()?,
         before: call.given("before")?,
-        limit: call.given("limit")?.unwrap_or(50).min(LONGEST_LIST),
+        limit: call.given("limit")?.unwrap_or(50).min(MAX_LIST),
     };
     document(call.caller.allowed(Action::Read)?.list(&query))
 }

@@ -21,7 +21,7 @@ use crate::model::{DeclineCode, Error, IdPrefix, Result};
 use crate::service::Api;
 
 /// Clients give up on a call at 60 s, and we promise an answer by 45.
-const LONGEST_CALL: Duration = Duration::from_secs(43);
+const MAX_CALL: Duration = Duration::from_secs(43);
 
 pub enum Mode {
     /// The operator's choice of policy, which no tool can change.
@@ -101,7 +101,7 @@ impl ServerHandler for Handler {
         let tool = tool.ok_or_else(|| ErrorData::invalid_params("There is no such tool in this mode.", None))?;
         let (session, arguments) = (self.0.clone(), request.arguments.unwrap_or_default());
         let work = tokio::task::spawn_blocking(move || (tool.call)(&session, arguments.into()));
-        let answer = match tokio::time::timeout(LONGEST_CALL, work).await {
+        let answer = match tokio::time::timeout(MAX_CALL, work).await {
             Ok(done) => done.unwrap_or_else(|_| Err(anyhow::anyhow!("answering a call, which panicked").into())),
             Err(_) => Err(Error::declined(
                 DeclineCode::TooSlow,

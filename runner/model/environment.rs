@@ -36,7 +36,7 @@ named_enum! {
 
 /// The environment that the policy allows a request, before a backend has said what it really is.
 #[derive(Clone, Debug)]
-pub struct Wishes {
+pub struct EnvironmentSpec {
     pub backend: BackendKind,
     pub image: Option<String>,
     pub may_pull: bool,
@@ -61,7 +61,7 @@ pub struct Wishes {
     pub cluster: Cluster,
 }
 
-impl Wishes {
+impl EnvironmentSpec {
     /// A sandbox with nothing in it but the backend's defaults.
     pub fn plain(backend: BackendKind, image: Option<String>) -> Self {
         Self {

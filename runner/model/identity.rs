@@ -229,7 +229,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::model::{Command, Image, RepoPath, Wishes};
+    use crate::model::{Command, EnvironmentSpec, Image, RepoPath};
     use crate::policy::Policy;
 
     fn default_policy() -> AdmittedPolicy {
@@ -269,8 +269,11 @@ mod tests {
     #[test]
     fn keys_keep_their_released_values() {
         let policy = default_policy().key(BackendKind::Kubernetes);
-        let mut environment =
-            Wishes::plain(BackendKind::Docker, None).environment("linux/amd64".into(), "/w".into(), BTreeMap::new());
+        let mut environment = EnvironmentSpec::plain(BackendKind::Docker, None).environment(
+            "linux/amd64".into(),
+            "/w".into(),
+            BTreeMap::new(),
+        );
         environment.image = Some(Image { reference: "proctor/base".into(), digest: "sha256:00".into() });
         let check = Check::internal(Command::Shell("make".into()), RepoPath::root(), 1000);
         let keys = [policy, environment.key(), Digest::of_json(&check.definition())].map(|key| format!("{key:.16}"));

@@ -32,7 +32,7 @@ pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
 pub use cluster::Cluster;
 pub use command::Command;
 pub use environment::{
-    BackendKind, Enforced, Environment, Host, Image, Limit, Limits, Wishes, WorkspaceMode, differences,
+    BackendKind, Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, WorkspaceMode, differences,
 };
 pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::toml_file::Named;
 use crate::model::{Check, CheckDraft, Command, Criterion, Digest, Error, InputCode, Result, Span, text};
 
-const MOST_CRITERIA: usize = 200;
+const MAX_CRITERIA: usize = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -94,8 +94,8 @@ impl CriterionDraft {
 
 /// Ties each criterion to its checks, and marks those that must fail on the base.
 pub(super) fn admit(drafts: &[CriterionDraft], checks: &mut [Check]) -> Result<Vec<Criterion>> {
-    if drafts.len() > MOST_CRITERIA {
-        let message = format!("There are {} criteria, and the limit is {MOST_CRITERIA}.", drafts.len());
+    if drafts.len() > MAX_CRITERIA {
+        let message = format!("There are {} criteria, and the limit is {MAX_CRITERIA}.", drafts.len());
         return Err(Error::invalid(InputCode::Criteria, message, "Split the task."));
     }
     let mut tied = Vec::new();

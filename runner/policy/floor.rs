@@ -9,7 +9,7 @@ use super::settings::{
     Admission, Approval, Gate, Hosting, Judging, Limits, Protection, Retention, Settings, Setup, SetupNetwork,
     Variables, Workspace,
 };
-use super::{LARGEST_POLICY, Policy, toml_file};
+use super::{MAX_POLICY, Policy, toml_file};
 use crate::model::{Cluster, Error, InputCode, Result, differences, matches_name};
 use crate::{credentials, snapshot, text_file};
 
@@ -19,7 +19,7 @@ impl Policy {
         let policy = Self::load(Some(choice), folder)?;
         let Some(file) = &policy.file else { return Ok(Some(policy)) };
         // The file may be rewritten meanwhile, so the settings come from the very bytes that were found to state some.
-        let bytes = text_file::read_bounded(file, LARGEST_POLICY).map_err(|cause| {
+        let bytes = text_file::read_bounded(file, MAX_POLICY).map_err(|cause| {
             Error::invalid(InputCode::Policy, format!("The policy {file} cannot be read: {cause}."), "Restore it.")
         })?;
         let stated: BTreeMap<String, toml::Table> = toml_file::parse(&bytes, &file.to_string(), InputCode::Policy)?;

@@ -1,19 +1,19 @@
 //! Policies, `proctor.toml`, and the admission of a request under them.
 
 mod admission;
-mod ask;
 mod criteria;
 mod floor;
 mod project;
+mod run_spec;
 mod settings;
 mod toml_file;
 mod written;
 
 use std::path::{Path, PathBuf};
 
-pub use ask::Ask;
 pub use criteria::CriterionDraft;
 pub use project::{PROJECT_FILE, Project, ProjectSetup};
+pub use run_spec::RunSpec;
 use settings::{Approval, Settings};
 pub use settings::{Protection, SetupNetwork};
 pub use toml_file::{parse as parse_toml, parse_json};
@@ -26,7 +26,7 @@ const BUILT_IN: [(&str, &str); 3] = [
     ("strict", include_str!("../../policies/strict.toml")),
     ("online-setup", include_str!("../../policies/online-setup.toml")),
 ];
-const LARGEST_POLICY: Size = Size(1 << 20);
+const MAX_POLICY: Size = Size(1 << 20);
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -62,7 +62,7 @@ impl Policy {
     }
 
     fn read(path: PathBuf, typed: &Path) -> Result<Self> {
-        let bytes = crate::text_file::read_bounded(&path, LARGEST_POLICY).map_err(|cause| {
+        let bytes = crate::text_file::read_bounded(&path, MAX_POLICY).map_err(|cause| {
             let names = BUILT_IN.map(|(name, _)| name);
             let hint = text::nearest(&typed.to_string_lossy(), names).map(|name| format!(" Did you mean `{name}`?"));
             Error::invalid(

@@ -11,7 +11,7 @@ use super::toml_file::{self, named_tables};
 use crate::model::{Error, InputCode, Result, Review, Size};
 use crate::text_file;
 
-const LARGEST: Size = Size(1 << 20);
+const MAX_SIZE: Size = Size(1 << 20);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,14 +46,14 @@ fn read_text(folder: &Path, file: &Path, code: InputCode) -> Result<String> {
     let invalid = |problem: String, remedy: &str| Error::invalid(code, format!("{}{problem}.", file.display()), remedy);
     let mut bytes = Vec::new();
     let read = if file == Path::new("-") {
-        std::io::stdin().take(LARGEST.0 + 1).read_to_end(&mut bytes)
+        std::io::stdin().take(MAX_SIZE.0 + 1).read_to_end(&mut bytes)
     } else {
-        std::fs::File::open(folder.join(file)).and_then(|opened| opened.take(LARGEST.0 + 1).read_to_end(&mut bytes))
+        std::fs::File::open(folder.join(file)).and_then(|opened| opened.take(MAX_SIZE.0 + 1).read_to_end(&mut bytes))
     };
     if read.map_err(|cause| invalid(format!(" cannot be read: {cause}"), "Name a file that exists."))? as u64
-        > LARGEST.0
+        > MAX_SIZE.0
     {
-        return Err(invalid(format!(" is larger than the limit of {LARGEST}"), "Shorten it."));
+        return Err(invalid(format!(" is larger than the limit of {MAX_SIZE}"), "Shorten it."));
     }
     text_file::decode(&bytes)
         .map_err(|line| invalid(format!(", line {line}: this is not UTF-8 text"), "Save the file as UTF-8."))

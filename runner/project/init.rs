@@ -7,7 +7,7 @@ use crate::model::{RepoPath, Result};
 const AGENT_NOTES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const CHECKING_WORDS: [&str; 9] = ["test", "check", "lint", "clippy", "fmt", "vet", "verify", "mypy", "tsc"];
 const OTHER_TOOLS: [&str; 8] = ["make", "just", "tox", "nox", "ruff", "mypy", "bun", "poetry"];
-const MOST_OFFERED: usize = 6;
+const MAX_OFFERED: usize = 6;
 
 const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/projects.md explains each key.
 
@@ -42,7 +42,7 @@ pub fn starter_file(sources: Sources) -> Result<String> {
     for notes in AGENT_NOTES {
         // One of the two is often a link to the other.
         for command in commands_in(&sources.text(&root, notes).unwrap_or_default().unwrap_or_default()) {
-            if !commands.contains(&command) && offered < MOST_OFFERED {
+            if !commands.contains(&command) && offered < MAX_OFFERED {
                 offered += 1;
                 file += &format!(
                     "\n# [checks.suggested-{offered}]  # named in {notes}\n# command = {}\n",

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use super::Sources;
 use super::profiles::{CARGO, HostFolder, Installer, NODE, Output, PROFILES, PYTHON, Profile};
 use crate::model::{
-    Check, Digest, HostPath, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot, Wishes,
+    Check, Digest, EnvironmentSpec, HostPath, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot,
 };
 use crate::policy::{ProjectSetup, SetupNetwork};
 
-const USUAL_VIRTUAL_ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
+const DEFAULT_VIRTUAL_ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
 
 /// A virtual environment is tied to the host's interpreter and to its own path.
 pub fn is_portable(layer: &Layer) -> bool {
@@ -45,12 +45,12 @@ impl Demands<'_> {
 }
 
 impl Sources<'_> {
-    pub fn outfit(self, wishes: &mut Wishes, demands: &Demands) -> Result<()> {
+    pub fn outfit(self, env_spec: &mut EnvironmentSpec, demands: &Demands) -> Result<()> {
         let installed =
-            demands.snapshot.dependencies.iter().filter(|layer| wishes.image.is_none() || is_portable(layer));
-        wishes.layers = installed.cloned().collect();
-        if wishes.image.is_none() && !demands.host_variables.contains_key("VIRTUAL_ENV") {
-            activate_usual_virtual_environment(wishes, demands);
+            demands.snapshot.dependencies.iter().filter(|layer| env_spec.image.is_none() || is_portable(layer));
+        env_spec.layers = installed.cloned().collect();
+        if env_spec.image.is_none() && !demands.host_variables.contains_key("VIRTUAL_ENV") {
+            activate_usual_virtual_environment(env_spec, demands);
         }
         let custom = demands
             .project_setup
@@ -66,7 +66,7 @@ impl Sources<'_> {
                 setup.inputs.clone(),
                 setup.outputs.clone(),
             )?;
-            wishes.setup.push(SetupStep { network, ..step });
+            env_spec.setup.push(SetupStep { network, ..step });
         }
 
         for profile in &PROFILES {
@@ -76,25 +76,25 @@ impl Sources<'_> {
             {
                 continue;
             }
-            wishes
+            env_spec
                 .defaults
                 .extend(profile.offline.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
-            wishes.host_caches.extend(profile.caches.iter().filter_map(|folder| on_host(folder, demands)));
-            wishes.host_toolchains.extend(profile.toolchains.iter().filter_map(|folder| on_host(folder, demands)));
+            env_spec.host_caches.extend(profile.caches.iter().filter_map(|folder| on_host(folder, demands)));
+            env_spec.host_toolchains.extend(profile.toolchains.iter().filter_map(|folder| on_host(folder, demands)));
             let cwd = user.or(demands.checks.first()).map_or_else(RepoPath::root, |check| check.cwd.clone());
             if custom.is_none()
                 && let Some((folder, installer)) = self.installer(profile, &cwd)
-                && self.should_install(profile, installer, &folder, wishes, demands)?
+                && self.should_install(profile, installer, &folder, env_spec, demands)?
             {
-                self.add_installer(profile, installer, &folder, wishes, demands)?;
+                self.add_installer(profile, installer, &folder, env_spec, demands)?;
             }
             if let Some(check) = user.filter(|_| profile.name == CARGO && demands.warm_caches) {
-                wishes.setup.extend(self.warm_cargo(profile, check)?);
+                env_spec.setup.extend(self.warm_cargo(profile, check)?);
             }
         }
         if demands.git {
             let (everything, repository) = (vec!["*".to_owned()], vec!["/.git".to_owned()]);
-            wishes.setup.push(self.step(
+            env_spec.setup.push(self.step(
                 LayerKind::Git,
                 "git",
                 include_str!("scripts/git.sh"),
@@ -121,11 +121,11 @@ impl Sources<'_> {
         profile: &Profile,
         installer: &Installer,
         folder: &RepoPath,
-        wishes: &Wishes,
+        env_spec: &EnvironmentSpec,
         demands: &Demands,
     ) -> Result<bool> {
         let is_asked = demands.setup.unwrap_or(false) || demands.project_setup.is_some();
-        let is_installed = wishes.layers.iter().any(|layer| layer.name == profile.name);
+        let is_installed = env_spec.layers.iter().any(|layer| layer.name == profile.name);
         if demands.setup == Some(false) || is_installed || !is_asked && demands.user_of(profile).is_none() {
             return Ok(false);
         }
@@ -143,7 +143,7 @@ impl Sources<'_> {
             CARGO => (self.has_crates(folder)?, false),
             _ => (true, false),
         };
-        let is_bare = is_locked || wishes.image.is_some() && demands.is_detected;
+        let is_bare = is_locked || env_spec.image.is_some() && demands.is_detected;
         Ok(has_dependencies && (is_asked || is_bare || demands.network == SetupNetwork::Allow))
     }
 
@@ -152,15 +152,17 @@ impl Sources<'_> {
         profile: &Profile,
         installer: &Installer,
         folder: &RepoPath,
-        wishes: &mut Wishes,
+        env_spec: &mut EnvironmentSpec,
         demands: &Demands,
     ) -> Result<()> {
         let output = match installer.output {
             Output::Anywhere(name) => name.to_owned(),
-            Output::VirtualEnvironment(name) => PathPatterns::exactly(&activate(wishes, folder.join(name.as_bytes()))),
+            Output::VirtualEnvironment(name) => {
+                PathPatterns::exactly(&activate(env_spec, folder.join(name.as_bytes())))
+            }
             Output::Home { variable, folder: home } => {
                 let home = folder.resolve(home.as_bytes()).unwrap_or_default();
-                wishes.folders.insert(variable.to_owned(), home.clone());
+                env_spec.folders.insert(variable.to_owned(), home.clone());
                 PathPatterns::exactly(&home)
             }
         };
@@ -174,7 +176,7 @@ impl Sources<'_> {
         )?;
         // Cargo reads no manifest whose targets are missing.
         let stubs = if profile.name == CARGO { strings(&["*.rs"]) } else { Vec::new() };
-        wishes.setup.push(SetupStep { network: demands.network != SetupNetwork::Deny, stubs, ..step });
+        env_spec.setup.push(SetupStep { network: demands.network != SetupNetwork::Deny, stubs, ..step });
         Ok(())
     }
 
@@ -203,19 +205,20 @@ pub(super) fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| (*text).to_owned()).collect()
 }
 
-fn activate(wishes: &mut Wishes, environment: RepoPath) -> RepoPath {
-    wishes.programs = Some(environment.join(b"bin"));
-    wishes.folders.insert("VIRTUAL_ENV".to_owned(), environment.clone());
+fn activate(env_spec: &mut EnvironmentSpec, environment: RepoPath) -> RepoPath {
+    env_spec.programs = Some(environment.join(b"bin"));
+    env_spec.folders.insert("VIRTUAL_ENV".to_owned(), environment.clone());
     environment
 }
 
-fn activate_usual_virtual_environment(wishes: &mut Wishes, demands: &Demands) {
+fn activate_usual_virtual_environment(env_spec: &mut EnvironmentSpec, demands: &Demands) {
     let captured: Vec<_> =
-        wishes.layers.iter().filter(|layer| layer.name == PYTHON).flat_map(|layer| &layer.paths).collect();
+        env_spec.layers.iter().filter(|layer| layer.name == PYTHON).flat_map(|layer| &layer.paths).collect();
     let folders = std::iter::successors(demands.checks.first().map(|check| check.cwd.clone()), RepoPath::parent);
-    let mut candidates = folders.flat_map(|folder| USUAL_VIRTUAL_ENVIRONMENTS.map(|name| folder.join(name.as_bytes())));
+    let mut candidates =
+        folders.flat_map(|folder| DEFAULT_VIRTUAL_ENVIRONMENTS.map(|name| folder.join(name.as_bytes())));
     if let Some(environment) = candidates.find(|candidate| captured.contains(&candidate)) {
-        activate(wishes, environment);
+        activate(env_spec, environment);
     }
 }
 

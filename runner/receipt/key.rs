@@ -12,7 +12,7 @@ use ed25519_dalek::{Signature, Signer as _, VerifyingKey};
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::{machine, text_file};
 
-const LARGEST_KEY_FILE: Size = Size(1 << 20);
+const MAX_KEY_FILE: Size = Size(1 << 20);
 
 #[derive(Clone)]
 pub struct SigningKey(ed25519_dalek::SigningKey);
@@ -92,7 +92,7 @@ impl PublicKey {
 }
 
 fn read_text(file: &Path) -> Result<String, String> {
-    let bytes = text_file::read_bounded(file, LARGEST_KEY_FILE).map_err(|cause| format!("cannot be read: {cause}"))?;
+    let bytes = text_file::read_bounded(file, MAX_KEY_FILE).map_err(|cause| format!("cannot be read: {cause}"))?;
     text_file::decode(&bytes).map_err(|_| "is not text, as a key in PEM is".to_owned())
 }
 

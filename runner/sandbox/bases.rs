@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::Context as _;
 
 use super::dates::Dates;
-use super::{Bench, Plan, repository};
+use super::{Plan, RunContext, repository};
 use crate::machine;
 use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
@@ -18,8 +18,8 @@ const FOLDER: &str = "bases";
 const DATES: &str = "dates";
 const BASES_KEPT: usize = 8;
 /// Past either bound, copying the changes for every check costs more than making a new base.
-const FEWEST_CHANGES_FOR_A_NEW_BASE: usize = 48;
-const LARGEST_CHANGES: u64 = 16 << 20;
+const MIN_CHANGES_FOR_A_NEW_BASE: usize = 48;
+const MAX_CHANGES: u64 = 16 << 20;
 
 pub struct Layers {
     pub base: Option<Base>,
@@ -64,7 +64,7 @@ impl Known {
 }
 
 impl<'a> Bases<'a> {
-    pub fn new(bench: &Bench<'a>, family: &str) -> Self {
+    pub fn new(bench: &RunContext<'a>, family: &str) -> Self {
         Self { objects: bench.objects, scratch: bench.scratch, folder: bench.home.join(FOLDER).join(family) }
     }
 
@@ -87,7 +87,7 @@ impl<'a> Bases<'a> {
         // The made-up repository takes in each layer's files by that layer's own attributes.
         let changes_attributes = |item: &Item| item.path.name() == b".gitattributes" && repository::is_wanted(plan);
         let changes_from = |known: &Known| {
-            let most = FEWEST_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
+            let most = MIN_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
             let mut changes = layer_between(self.objects, known.snapshot, snapshot, most).ok()??;
             if changes.iter().any(|item| hides_a_layer(item) || changes_attributes(item)) {
                 return None;
@@ -102,8 +102,8 @@ impl<'a> Bases<'a> {
         if let Some((base, changes)) = find() {
             return Ok(Layers { base: Some(base), changes });
         }
-        if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, FEWEST_CHANGES_FOR_A_NEW_BASE)?
-            && let Some(changes) = self.dated_if_small(all, dates, FEWEST_CHANGES_FOR_A_NEW_BASE)?
+        if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, MIN_CHANGES_FOR_A_NEW_BASE)?
+            && let Some(changes) = self.dated_if_small(all, dates, MIN_CHANGES_FOR_A_NEW_BASE)?
         {
             return Ok(Layers { base: None, changes });
         }
@@ -185,7 +185,7 @@ impl<'a> Bases<'a> {
                 bytes += self.objects.size(entry.id)?;
             }
         }
-        if items.len() > most || bytes > LARGEST_CHANGES {
+        if items.len() > most || bytes > MAX_CHANGES {
             return Ok(None);
         }
         dates.apply(self.objects, &mut items)?;

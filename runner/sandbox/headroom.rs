@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 const MAX_DISK_RESERVE: u64 = 512 << 20;
 const MAX_INODE_RESERVE: u64 = 32_768;
 const MAX_EXHAUSTED: u64 = 16 << 20;
-const USUAL_MEMORY_RESERVE: u64 = 1 << 30;
+const DEFAULT_MEMORY_RESERVE: u64 = 1 << 30;
 /// Time for the guard of a check that can be measured to end the shortage first.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(250);
 
@@ -21,7 +21,7 @@ pub fn default_memory(total: u64) -> u64 {
 }
 
 fn memory_reserve(total: u64) -> u64 {
-    (total / 5).min(USUAL_MEMORY_RESERVE).max(total / 32)
+    (total / 5).min(DEFAULT_MEMORY_RESERVE).max(total / 32)
 }
 
 /// Bytes or inodes.

@@ -29,14 +29,14 @@ pub use head_start::HeadStart;
 pub use history::History;
 
 use crate::model::{
-    BackendKind, Check, Digest, Ending, Environment, Layer, Observation, RepoPath, Result, Stream, Wishes,
+    BackendKind, Check, Digest, Ending, Environment, EnvironmentSpec, Layer, Observation, RepoPath, Result, Stream,
 };
 use crate::snapshot::{Mode, Objects};
 
 pub trait Backend: Send + Sync {
     /// Says exactly which environment would meet the wishes. `tree` is where the source was captured,
     /// and `words` are the words of the commands, any of which may name a tool.
-    fn resolve(&self, wishes: &Wishes, tree: Option<&Path>, words: &[String]) -> Result<Environment>;
+    fn resolve(&self, env_spec: &EnvironmentSpec, tree: Option<&Path>, words: &[String]) -> Result<Environment>;
 
     /// What an admitted environment has become by now. The caller compares the two.
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment>;
@@ -46,7 +46,7 @@ pub trait Backend: Send + Sync {
 
     /// Runs one check, once, in a sandbox of its own. An error means that the command did not start;
     /// wherever it may have, the result is an observation.
-    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran>;
+    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran>;
 }
 
 pub struct Plan<'a> {
@@ -96,7 +96,7 @@ impl Terminal {
 }
 
 /// Takes files that a command wrote in its workspace, once nothing in the sandbox is alive.
-pub trait Harvest {
+pub trait OutputCollector {
     /// Whether it wants the file, or anything in the folder.
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool;
 
@@ -119,7 +119,7 @@ pub struct WrittenFile<'a> {
 }
 
 /// What a backend works with while it runs a check.
-pub struct Bench<'a> {
+pub struct RunContext<'a> {
     pub objects: &'a Objects,
     /// The store's folder. It holds the cached layers, and no check may see it.
     pub home: &'a Path,
@@ -127,10 +127,10 @@ pub struct Bench<'a> {
     pub scratch: &'a Path,
     pub cancelled: &'a AtomicBool,
     pub output: &'a mut dyn FnMut(Stream, &[u8]),
-    pub harvest: Option<&'a mut dyn Harvest>,
+    pub harvest: Option<&'a mut dyn OutputCollector>,
 }
 
-impl Bench<'_> {
+impl RunContext<'_> {
     fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Relaxed)
     }

@@ -6,21 +6,21 @@ use std::num::NonZeroUsize;
 use jiff::{SignedDuration, Timestamp};
 
 use super::judging::BaseSource;
-use super::{Ask, Service};
+use super::{RunSpec, Service};
 use crate::credentials::Secrets;
 use crate::machine;
 use crate::model::{
-    BackendKind, Check, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot, Wishes,
+    BackendKind, Check, EnvironmentSpec, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, SetupNetwork};
 use crate::project::{Demands, Sources};
 use crate::sandbox::Backend;
 use crate::snapshot::add_edits_since;
 
-const LONGEST_TASK_NAME: usize = 200;
+const MAX_TASK_NAME: usize = 200;
 
 pub(super) struct Admission<'a> {
-    pub ask: &'a Ask,
+    pub ask: &'a RunSpec,
     pub policy: &'a Policy,
     pub secrets: &'a Secrets,
     pub snapshot: &'a Snapshot,
@@ -60,7 +60,8 @@ impl Service {
             ));
         }
         let detected = if is_detected { sources.detect(here)? } else { None };
-        let ask = &detected.map_or(Cow::Borrowed(ask), |check| Cow::Owned(Ask { checks: vec![check], ..ask.clone() }));
+        let ask =
+            &detected.map_or(Cow::Borrowed(ask), |check| Cow::Owned(RunSpec { checks: vec![check], ..ask.clone() }));
         let criteria;
         (*checks, criteria) = policy.admit_checks(ask, &project, here)?;
         refuse_credentials_in_checks(checks, secrets)?;
@@ -86,7 +87,7 @@ impl Service {
             None => {}
         }
         let host_variables = &self.surroundings.variables;
-        let mut wishes = policy.admit_environment(ask, &project, host_variables, secrets)?;
+        let mut env_spec = policy.admit_environment(ask, &project, host_variables, secrets)?;
         let demands = Demands {
             snapshot,
             checks,
@@ -98,19 +99,19 @@ impl Service {
             network: policy.settings.setup.network,
             warm_caches: policy.settings.setup.warm_caches,
         };
-        sources.outfit(&mut wishes, &demands)?;
-        refuse_credentials_in_wishes(&wishes, secrets)?;
+        sources.outfit(&mut env_spec, &demands)?;
+        refuse_credentials_in_wishes(&env_spec, secrets)?;
 
-        let backend = self.backend(wishes.backend)?;
-        let required = wishes.require.iter().map(|requirement| requirement.tool.clone());
+        let backend = self.backend(env_spec.backend)?;
+        let required = env_spec.require.iter().map(|requirement| requirement.tool.clone());
         let words: Vec<_> = words_of(checks).chain(required).collect();
-        let mut environment = backend.resolve(&wishes, snapshot.origin.path().map(|path| &**path), &words)?;
+        let mut environment = backend.resolve(&env_spec, snapshot.origin.path().map(|path| &**path), &words)?;
         self.refuse_visible_key(&environment)?;
-        if !wishes.require.is_empty() {
+        if !env_spec.require.is_empty() {
             // A required tool may be in a dependency folder, and a sandbox can be given only what is stored.
             sources.files.store_dependencies()?;
         }
-        environment.requirements = self.probe(&*backend, &environment, &wishes.require)?;
+        environment.requirements = self.probe(&*backend, &environment, &env_spec.require)?;
 
         let asks_for_network =
             policy.settings.setup.network == SetupNetwork::Approval && self.setup_needs_network(&environment)?;
@@ -129,7 +130,7 @@ impl Service {
             jobs: match (ask.jobs, checks.len()) {
                 (_, 1) => 1,
                 // The cluster does the scheduling.
-                (None, count) if wishes.backend == BackendKind::Kubernetes => count,
+                (None, count) if env_spec.backend == BackendKind::Kubernetes => count,
                 (jobs, _) => jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             },
             fail_fast: ask.fail_fast,
@@ -142,12 +143,12 @@ impl Service {
     }
 
     /// A server may have an environment for requests that name none.
-    pub(super) fn with_defaults<'a>(&self, ask: &'a Ask, project: &Project) -> Cow<'a, Ask> {
+    pub(super) fn with_defaults<'a>(&self, ask: &'a RunSpec, project: &Project) -> Cow<'a, RunSpec> {
         match &self.surroundings.hosting {
             Some(hosting) if ask.backend.is_none() => {
                 let image =
                     ask.image.clone().or_else(|| project.environment.image.clone()).or_else(|| hosting.image.clone());
-                Cow::Owned(Ask { backend: hosting.backend, image, ..ask.clone() })
+                Cow::Owned(RunSpec { backend: hosting.backend, image, ..ask.clone() })
             }
             _ => Cow::Borrowed(ask),
         }
@@ -168,9 +169,9 @@ impl Service {
     }
 }
 
-fn check_judging(judging: &Judging, ask: &Ask, secrets: &Secrets) -> Result<()> {
-    if ask.task.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > LONGEST_TASK_NAME) {
-        let message = format!("The task's name is empty, or longer than {LONGEST_TASK_NAME} bytes.");
+fn check_judging(judging: &Judging, ask: &RunSpec, secrets: &Secrets) -> Result<()> {
+    if ask.task.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > MAX_TASK_NAME) {
+        let message = format!("The task's name is empty, or longer than {MAX_TASK_NAME} bytes.");
         return Err(Error::invalid(InputCode::Usage, message, "Give a short name, such as a ticket's."));
     }
     let criteria = judging
@@ -221,12 +222,15 @@ pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) 
     Ok(())
 }
 
-fn refuse_credentials_in_wishes(wishes: &Wishes, secrets: &Secrets) -> Result<()> {
-    for (name, value) in &wishes.variables {
+fn refuse_credentials_in_wishes(env_spec: &EnvironmentSpec, secrets: &Secrets) -> Result<()> {
+    for (name, value) in &env_spec.variables {
         refuse_credential(name, "The name of a variable", secrets)?;
         refuse_credential(value, &format!("The variable {name}"), secrets)?;
     }
-    wishes.require.iter().try_for_each(|requirement| refuse_credential(&requirement.tool, "A requirement", secrets))?;
-    wishes.setup.iter().try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
-    wishes.image.iter().try_for_each(|image| refuse_credential(image, "The image's name", secrets))
+    env_spec
+        .require
+        .iter()
+        .try_for_each(|requirement| refuse_credential(&requirement.tool, "A requirement", secrets))?;
+    env_spec.setup.iter().try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
+    env_spec.image.iter().try_for_each(|image| refuse_credential(image, "The image's name", secrets))
 }

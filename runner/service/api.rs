@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
 use super::judging::{Budget, Challenged, Gate, GateQuery};
 use super::{
-    Ask, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, Service, Source,
+    Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Service, Source,
 };
 use crate::model::{IdPrefix, RepoPath, Result, Review, Snapshot};
 
@@ -18,7 +18,7 @@ macro_rules! api {
             $(fn $name(&self $(, $argument: $type)*) -> Result<$answer>;)+
 
             /// Like `run`, but returns at once. The checks go on whatever becomes of this process.
-            fn start(&self, policy: Option<&Path>, ask: &Ask, repeat: &Repeat) -> Result<Report>;
+            fn start(&self, policy: Option<&Path>, ask: &RunSpec, repeat: &Repeat) -> Result<Report>;
 
             /// The same for one declared check, unless it has started before.
             fn start_check(&self, id: &IdPrefix, number: usize) -> Result<()>;
@@ -32,7 +32,7 @@ macro_rules! api {
                 Service::$name(self $(, $argument)*)
             })+
 
-            fn start(&self, policy: Option<&Path>, ask: &Ask, repeat: &Repeat) -> Result<Report> {
+            fn start(&self, policy: Option<&Path>, ask: &RunSpec, repeat: &Repeat) -> Result<Report> {
                 let report = self.capture_and_admit(&Source::Tree, policy, ask, repeat, None)?;
                 if let Some(id) = report.id.filter(|_| !report.is_at_rest(None)) {
                     self.start_in_background(&id.into(), None)?;
@@ -53,8 +53,8 @@ macro_rules! api {
 
 api! {
     fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Snapshot;
-    fn run(&self, source: &Source, policy: Option<&Path>, ask: &Ask, again: bool, observer: &dyn Observer) -> Report;
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Report;
+    fn run(&self, source: &Source, policy: Option<&Path>, ask: &RunSpec, again: bool, observer: &dyn Observer) -> Report;
+    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &RunSpec) -> Report;
     fn run_request(&self, id: &IdPrefix, only: Option<usize>, offer: &Offer, observer: &dyn Observer) -> Report;
     fn cancel(&self, id: &IdPrefix) -> Report;
     fn approve(&self, id: &IdPrefix) -> Report;

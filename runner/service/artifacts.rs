@@ -15,12 +15,12 @@ use crate::model::{
     Applicability, Artifact, BlockerCode, Check, Digest, Error, Hasher, HostPath, IdPrefix, InputCode, RepoPath,
     Result, Size, text,
 };
-use crate::sandbox::{Harvest, WrittenFile};
+use crate::sandbox::{OutputCollector, WrittenFile};
 use crate::snapshot::Mode;
 use crate::store::Store;
 
 /// Each is named in the receipt.
-const MOST_ARTIFACTS: usize = 5000;
+const MAX_ARTIFACTS: usize = 5000;
 
 fn file_of(store: &Store, digest: Digest) -> PathBuf {
     store.artifacts().join(digest.to_string())
@@ -71,7 +71,7 @@ impl<'a> Keeper<'a> {
     }
 }
 
-impl Harvest for Keeper<'_> {
+impl OutputCollector for Keeper<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
         self.outputs.iter().any(|output| path.is_within(output) || is_folder && output.is_within(path))
     }
@@ -80,7 +80,7 @@ impl Harvest for Keeper<'_> {
         machine::create_private_folder(&self.store.artifacts())?;
         let reason = if file.mode == Mode::Link {
             "a link"
-        } else if file.size > self.room || self.kept.len() == MOST_ARTIFACTS {
+        } else if file.size > self.room || self.kept.len() == MAX_ARTIFACTS {
             "past `limits.artifacts`"
         } else if self.secrets.find(path.as_bytes()).is_none()
             && let Some(sha256) = self.keep(&path, file.content).context("keeping an output")?

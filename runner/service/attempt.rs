@@ -12,7 +12,7 @@ use super::trial::{Teardown, Trial, Tried};
 use crate::evidence::{Clues, Observed, Scanner, Side, Tested, judge};
 use crate::machine;
 use crate::model::{Check, CheckResult, Digest, Outcome, PathPatterns, RepoPath, Request, Result};
-use crate::sandbox::{Harvest, History, Plan, Purpose};
+use crate::sandbox::{History, OutputCollector, Plan, Purpose};
 use crate::snapshot::{Files, Mode};
 use crate::store::Store;
 
@@ -106,11 +106,11 @@ impl Service {
             purpose: Purpose::Check,
         };
         let mut artifacts = Keeper::new(store, attempt.check, execution.secrets, settings.limits.artifacts);
-        let keeper =
-            (ground.is_evidence && !attempt.check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn Harvest);
+        let keeper = (ground.is_evidence && !attempt.check.outputs.is_empty())
+            .then_some(&mut artifacts as &mut dyn OutputCollector);
         let mut collector =
             Collector::new(keeper, check.junit.as_ref(), (&store.objects, ground.snapshot), settings.limits.report);
-        let harvest = collector.wants_anything().then_some(&mut collector as &mut dyn Harvest);
+        let harvest = collector.wants_anything().then_some(&mut collector as &mut dyn OutputCollector);
         let trial = Trial { backend: execution.backend, plan: &plan, cancelled, harvest };
         let shown =
             Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };

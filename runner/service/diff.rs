@@ -12,9 +12,9 @@ use crate::snapshot::{
 };
 
 /// Files past this much text in all are listed without their patches.
-const MOST_PATCH_TEXT: usize = 32 << 20;
-const LARGEST_SHOWN: u64 = 1 << 20;
-const PATIENCE_FOR_A_FILE: Duration = Duration::from_secs(1);
+const MAX_PATCH_TEXT: usize = 32 << 20;
+const MAX_SHOWN: u64 = 1 << 20;
+const FILE_DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 pub struct Diff {
@@ -74,7 +74,7 @@ impl Service {
         };
         let now = self.measure(&Location::exactly(root)?, None, selection, Some(objects))?;
         let differences = compare_listing(objects, snapshot.id, now.listing())?;
-        let live = |path: &RepoPath, entry: Entry| Ok(read_live_file(root, path, entry.mode, LARGEST_SHOWN + 1).ok());
+        let live = |path: &RepoPath, entry: Entry| Ok(read_live_file(root, path, entry.mode, MAX_SHOWN + 1).ok());
         Diff::of((snapshot.id, now.snapshot.id), &snapshot, differences, objects, &secrets, live)
     }
 
@@ -148,7 +148,7 @@ impl Diff {
     ) -> Result<Self> {
         let paths = differences.iter().map(|difference| &difference.path);
         let as_stored = TextAsStored::new(captured, Files::Stored(objects, captured.id), paths)?;
-        let mut room = MOST_PATCH_TEXT;
+        let mut room = MAX_PATCH_TEXT;
         let changes = differences.into_iter().map(|difference| {
             let mut patch = None;
             if room > 0 {
@@ -158,7 +158,7 @@ impl Diff {
                 let [old, new] = versions.map_or([None, None], |both| both.map(|bytes| as_text(&bytes, secrets)));
                 patch = old.zip(new).map(|(old, new)| {
                     similar::TextDiff::configure()
-                        .timeout(PATIENCE_FOR_A_FILE)
+                        .timeout(FILE_DIFF_TIMEOUT)
                         .diff_lines(&old, &new)
                         .unified_diff()
                         .to_string()
@@ -178,11 +178,10 @@ impl Diff {
 }
 
 fn stored(objects: &Objects, entry: Entry) -> Result<Option<Vec<u8>>> {
-    (objects.size(entry.id)? <= LARGEST_SHOWN).then(|| objects.blob(entry.id)).transpose()
+    (objects.size(entry.id)? <= MAX_SHOWN).then(|| objects.blob(entry.id)).transpose()
 }
 
 /// It is redacted before the lines are cut apart, while a value of several lines is still whole.
 fn as_text(bytes: &[u8], secrets: &Secrets) -> Option<String> {
-    (bytes.len() as u64 <= LARGEST_SHOWN && !bytes.contains(&0))
-        .then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
+    (bytes.len() as u64 <= MAX_SHOWN && !bytes.contains(&0)).then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
 }

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{Ask, Service};
+use super::{RunSpec, Service};
 use crate::credentials::Secrets;
 use crate::model::{
-    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, Error, Exit, HostPath, Limits, Result, Size, Wishes,
-    exit_status,
+    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit, HostPath, Limits, Result,
+    Size, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::snapshot::Location;
 
-const USUAL_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
+const DEFAULT_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -48,7 +48,7 @@ impl Service {
         let examine = |backend| {
             let images = match image {
                 None if backend == BackendKind::Native => vec![None],
-                None => USUAL_IMAGES.map(Some).to_vec(),
+                None => DEFAULT_IMAGES.map(Some).to_vec(),
                 Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
                 named => vec![named],
             };
@@ -64,9 +64,9 @@ impl Service {
 
     fn examine(&self, backend: BackendKind, image: Option<&str>, policy: &Policy, secrets: &Secrets) -> BackendHealth {
         let image = image.map(str::to_owned);
-        let ask = Ask { backend: Some(backend), image: image.clone(), ..Ask::default() };
-        let wishes = match self.admit_trial(&ask, policy, secrets) {
-            Ok(wishes) => wishes,
+        let ask = RunSpec { backend: Some(backend), image: image.clone(), ..RunSpec::default() };
+        let env_spec = match self.admit_trial(&ask, policy, secrets) {
+            Ok(env_spec) => env_spec,
             Err(refusal) => {
                 return BackendHealth {
                     backend,
@@ -80,13 +80,13 @@ impl Service {
         if backend == BackendKind::Kubernetes {
             self.backend(backend).iter().for_each(|backend| backend.forget());
         }
-        let (enforced, problems) = match self.start_sandbox(&wishes) {
+        let (enforced, problems) = match self.start_sandbox(&env_spec) {
             Err(blocker) => (None, vec![blocker]),
             Ok(enforced) => {
                 // Demanding the limit draws the backend's own advice on how to get it.
-                let demanding = |&limit| Wishes {
-                    limits: Limits { demanded: [limit].into(), ..wishes.limits.clone() },
-                    ..wishes.clone()
+                let demanding = |&limit| EnvironmentSpec {
+                    limits: Limits { demanded: [limit].into(), ..env_spec.limits.clone() },
+                    ..env_spec.clone()
                 };
                 let problems = enforced
                     .not_enforced
@@ -100,7 +100,7 @@ impl Service {
     }
 
     /// Refuses what would be refused for any command here. The trial is under every limit, to see which ones hold.
-    fn admit_trial(&self, ask: &Ask, policy: &Policy, secrets: &Secrets) -> Result<Wishes> {
+    fn admit_trial(&self, ask: &RunSpec, policy: &Policy, secrets: &Secrets) -> Result<EnvironmentSpec> {
         // In a folder that is no project, such as the home folder, the question is only about the machine.
         let here = Location::of(&self.surroundings.folder).ok();
         if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
@@ -116,12 +116,12 @@ impl Service {
             ..admitted.limits.clone()
         };
         let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
-        Ok(Wishes { limits, may_pull, ..admitted })
+        Ok(EnvironmentSpec { limits, may_pull, ..admitted })
     }
 
-    fn start_sandbox(&self, wishes: &Wishes) -> Result<Enforced, Blocker> {
-        let backend = self.backend(wishes.backend).map_err(Error::into_blocker)?;
-        let environment = backend.resolve(wishes, None::<&Path>, &[]).map_err(Error::into_blocker)?;
+    fn start_sandbox(&self, env_spec: &EnvironmentSpec) -> Result<Enforced, Blocker> {
+        let backend = self.backend(env_spec.backend).map_err(Error::into_blocker)?;
+        let environment = backend.resolve(env_spec, None::<&Path>, &[]).map_err(Error::into_blocker)?;
         self.refuse_visible_key(&environment).map_err(Error::into_blocker)?;
         let (observation, _) =
             self.try_on_nothing(&*backend, &environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());

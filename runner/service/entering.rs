@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use super::admit::{Admission, refuse_credential};
-use super::{Ask, Change, Report, Service};
+use super::{Change, Report, RunSpec, Service};
 use crate::model::{Blocker, DeclineCode, Error, InputCode, Record, RepoPath, Request, Result, Snapshot};
 use crate::policy::Policy;
 use crate::project::Sources;
 use crate::snapshot::{Files, Location};
 use crate::store::Transaction;
 
-const LONGEST_KEY: usize = 255;
+const MAX_KEY: usize = 255;
 
 /// What to do when the same was asked before.
 pub struct Repeat {
@@ -43,8 +43,8 @@ impl Service {
         policy: &Policy,
     ) -> Result<Record> {
         if let Some(key) = &repeat.key {
-            if key.is_empty() || key.len() > LONGEST_KEY {
-                let message = format!("The idempotency key is empty, or longer than {LONGEST_KEY} bytes.");
+            if key.is_empty() || key.len() > MAX_KEY {
+                let message = format!("The idempotency key is empty, or longer than {MAX_KEY} bytes.");
                 return Err(Error::invalid(InputCode::Usage, message, "Use a random one, such as a UUID."));
             }
             match transaction
@@ -100,7 +100,7 @@ impl Service {
         &self,
         stored: &Stored,
         policy: Option<&Path>,
-        ask: &Ask,
+        ask: &RunSpec,
         repeat: &Repeat,
         also: Also,
     ) -> Result<Report> {

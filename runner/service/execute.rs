@@ -19,7 +19,7 @@ use crate::sandbox::Backend;
 /// How often the store is asked about cancellation and about other runners.
 const POLL: Duration = Duration::from_millis(50);
 /// How long results wait for a store that cannot be written, after the last check here has ended.
-const WRITE_PATIENCE: Duration = Duration::from_secs(3);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub enum Event<'a> {
     /// Each check's label and outcome, whenever one has started or ended.
@@ -176,7 +176,7 @@ impl Service {
                     if interrupted { Ok(Vec::new()) } else { self.claim(record, only, transaction) }
                 });
                 // A check that has filled the disk frees it when it ends, and must not take its neighbours with it.
-                if matches!(updated, Err(Error::Fault(_))) && !interrupted && last_busy.elapsed() < WRITE_PATIENCE {
+                if matches!(updated, Err(Error::Fault(_))) && !interrupted && last_busy.elapsed() < WRITE_TIMEOUT {
                     claimed = Vec::new();
                     continue;
                 }

@@ -10,8 +10,8 @@ use super::Service;
 use super::judging::base_log;
 use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Result, State, Stream};
 
-const USUAL_PAGE: usize = 64 << 10;
-const LARGEST_PAGE: usize = 1 << 20;
+const DEFAULT_PAGE: usize = 64 << 10;
+const MAX_PAGE: usize = 1 << 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -88,7 +88,7 @@ impl Service {
         let tail =
             || query.tail.map(|count| bytes.len() - lines(&bytes).rev().take(count).map(<[u8]>::len).sum::<usize>());
         let offset = query.offset.or_else(tail).unwrap_or(0).min(bytes.len());
-        let page = whole_characters(&bytes[offset..], query.limit.unwrap_or(USUAL_PAGE).clamp(16, LARGEST_PAGE));
+        let page = whole_characters(&bytes[offset..], query.limit.unwrap_or(DEFAULT_PAGE).clamp(16, MAX_PAGE));
         Ok(LogPage {
             text: String::from_utf8_lossy(page).into_owned(),
             base64: std::str::from_utf8(page).is_err().then(|| STANDARD.encode(page)),

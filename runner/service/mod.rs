@@ -54,7 +54,7 @@ pub use secrets::Change;
 use crate::credentials::{Rules, Secrets};
 use crate::model::{BackendKind, Identity, Result, TeamName};
 use crate::policy::Policy;
-pub use crate::policy::{Ask, parse_json};
+pub use crate::policy::{RunSpec, parse_json};
 use crate::receipt::SigningKey;
 use crate::store::{Runner, Store};
 use crate::{machine, sandbox};

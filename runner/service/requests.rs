@@ -9,7 +9,7 @@ use super::admit::Admission;
 use super::capture::Staged;
 use super::entering::{Repeat, Stored};
 use super::execute::{Executed, Execution, Observer};
-use super::{Ask, Change, Report, Service, Source};
+use super::{Change, Report, RunSpec, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
@@ -17,7 +17,7 @@ use crate::sandbox::HeadStart;
 use crate::snapshot::Location;
 
 /// How long `cancel` waits for running checks to stop.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Creation {
     pub snapshot: IdPrefix,
@@ -31,7 +31,7 @@ impl Service {
         &self,
         source: &Source,
         policy: Option<&Path>,
-        ask: &Ask,
+        ask: &RunSpec,
         again: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
@@ -43,7 +43,7 @@ impl Service {
         &self,
         source: &Source,
         policy: Option<&Path>,
-        ask: &Ask,
+        ask: &RunSpec,
         repeat: &Repeat,
         observer: Option<&dyn Observer>,
     ) -> Result<Report> {
@@ -107,7 +107,7 @@ impl Service {
         })
     }
 
-    pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &Ask) -> Result<Report> {
+    pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &RunSpec) -> Result<Report> {
         let store = self.store()?;
         let location = Location::of(&self.surroundings.folder)?;
         let mut captures = store.read(|transaction| transaction.find_captures(&creation.snapshot))?;
@@ -134,7 +134,7 @@ impl Service {
     pub(super) fn admitting(
         &self,
         policy: Option<&Path>,
-        ask: &Ask,
+        ask: &RunSpec,
         change: Change,
         here: &RepoPath,
         admit: impl FnOnce(&Policy, &Secrets, &mut Vec<Check>) -> Result<Report>,
@@ -166,7 +166,7 @@ impl Service {
                 record.cancel();
                 Ok(())
             })?;
-            if record.state() == State::Settled || asked.elapsed() > CANCEL_PATIENCE || self.is_interrupted() {
+            if record.state() == State::Settled || asked.elapsed() > CANCEL_TIMEOUT || self.is_interrupted() {
                 return self.report(&record, self.applicability(&record.request.snapshot));
             }
             std::thread::sleep(Duration::from_millis(25));

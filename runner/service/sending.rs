@@ -8,9 +8,9 @@ use anyhow::Context as _;
 use serde::Serialize;
 
 use super::admit::{refuse_credential, refuse_credentials_in_checks};
-use super::hosted::MOST_IDS;
+use super::hosted::MAX_IDS;
 use super::judging::{EnclosedQuestion, Gate, GateQuery, GateTerms, repository_at};
-use super::{Ask, Change, Report, Service, Source, remedies};
+use super::{Change, Report, RunSpec, Service, Source, remedies};
 use crate::credentials::Secrets;
 use crate::model::{
     AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
@@ -80,7 +80,7 @@ impl Sender<'_> {
     }
 
     /// Gives variables their values, and keeps this machine's credentials, which the server cannot know, from it.
-    pub fn outgoing(&self, ask: &Ask) -> Result<Ask> {
+    pub fn outgoing(&self, ask: &RunSpec) -> Result<RunSpec> {
         refuse_credentials_in_checks(&self.checks_of(ask), &self.secrets)?;
         let variables = self.policy.admit_variables(
             ask,
@@ -88,7 +88,7 @@ impl Sender<'_> {
             &self.service.surroundings.variables,
             &self.secrets,
         )?;
-        let ask = Ask {
+        let ask = RunSpec {
             env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(),
             repository: Some(repository_at(&self.location)?),
             ..ask.clone()
@@ -119,12 +119,12 @@ impl Sender<'_> {
         Err(source.refusal(&format!("The path {}", self.secrets.redact(&path.to_string())), "Or rename it.").into())
     }
 
-    fn checks_of(&self, ask: &Ask) -> Vec<Check> {
+    fn checks_of(&self, ask: &RunSpec) -> Vec<Check> {
         self.policy.admit_checks(ask, &Default::default(), self.here()).unwrap_or_default().0
     }
 
     /// A refusal on this side reads as one by the server would.
-    pub fn as_result(&self, ask: &Ask, outcome: Result<Report>) -> Result<Report> {
+    pub fn as_result(&self, ask: &RunSpec, outcome: Result<Report>) -> Result<Report> {
         match outcome {
             Err(Error::Refused(blocker)) => {
                 let blocker = Blocker { remedy: remedies::under_a_teams_policy(&blocker.remedy), ..blocker };
@@ -182,7 +182,7 @@ impl Sender<'_> {
             level.retain(|(_, entry)| seen.insert(entry.id));
             let ids: Vec<_> = level.iter().map(|(_, entry)| entry.id).collect();
             let lacked: HashSet<_> =
-                ids.chunks(MOST_IDS).map(lacking).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+                ids.chunks(MAX_IDS).map(lacking).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
             for (path, entry) in std::mem::take(&mut level) {
                 if lacked.contains(&entry.id) {
                     write_packed(objects, entry, &mut upload)?;

@@ -12,7 +12,7 @@ use crate::model::{
     Record, RepoPath, Request, Result, SetupStep, WorkspaceMode,
 };
 use crate::policy::SetupNetwork;
-use crate::sandbox::{Harvest, History, Plan, Purpose, WrittenFile};
+use crate::sandbox::{History, OutputCollector, Plan, Purpose, WrittenFile};
 use crate::snapshot::{Files, Mode, TreeBuilder};
 
 /// The number of the log that setup steps write to. Checks are numbered from 1.
@@ -173,7 +173,7 @@ impl Outputs<'_> {
     }
 }
 
-impl Harvest for Outputs<'_> {
+impl OutputCollector for Outputs<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
         is_folder || self.patterns.covers(path)
     }

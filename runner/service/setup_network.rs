@@ -34,7 +34,7 @@ const AUTHORITY_VARIABLES: [&str; 7] = [
 ];
 const SYSTEM_AUTHORITIES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const AUTHORITIES_FILE: &[u8] = b".proctor-authorities.pem";
-const LARGEST_AUTHORITIES: Size = Size(16 << 20);
+const MAX_AUTHORITIES: Size = Size(16 << 20);
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
@@ -65,7 +65,7 @@ impl Service {
         let files: BTreeSet<_> =
             named.chain(SYSTEM_AUTHORITIES.map(PathBuf::from)).filter(|file| file.is_file()).collect();
         let mut authorities = String::new();
-        for text in files.iter().filter_map(|file| read_bounded(file, LARGEST_AUTHORITIES).ok()) {
+        for text in files.iter().filter_map(|file| read_bounded(file, MAX_AUTHORITIES).ok()) {
             // Certificates alone: such a file may also hold a private key.
             for (body, _) in String::from_utf8_lossy(&text).split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END))
             {

@@ -7,18 +7,18 @@ use super::execute::{Event, Execution};
 use super::{Service, discard};
 use crate::credentials::Redactor;
 use crate::model::{Check, Command, Ending, Environment, Error, KeptOutput, Observation, RepoPath, Result, Stream};
-use crate::sandbox::{Backend, Bench, Harvest, History, Plan, Purpose, Ran};
+use crate::sandbox::{Backend, History, OutputCollector, Plan, Purpose, Ran, RunContext};
 use crate::snapshot::empty_tree;
 use crate::store::LogFile;
 
 const PROBE_TIMEOUT_MS: u64 = 60_000;
-const MOST_PROBE_OUTPUT: usize = 1 << 20;
+const MAX_PROBE_OUTPUT: usize = 1 << 20;
 
 pub(super) struct Trial<'a> {
     pub backend: &'a dyn Backend,
     pub plan: &'a Plan<'a>,
     pub cancelled: &'a AtomicBool,
-    pub harvest: Option<&'a mut dyn Harvest>,
+    pub harvest: Option<&'a mut dyn OutputCollector>,
 }
 
 pub(super) struct Tried {
@@ -46,10 +46,10 @@ impl Service {
         let mut teardown = Teardown { remains: None, scratch: None };
         let ran = (|| {
             let (store, scratch) = (self.store()?, teardown.scratch.insert(self.runner()?.scratch()?));
-            let harvest = harvest.map(|harvest| harvest as &mut dyn Harvest);
+            let harvest = harvest.map(|harvest| harvest as &mut dyn OutputCollector);
             backend.run(
                 plan,
-                &mut Bench { objects: &store.objects, home: &store.home, scratch, cancelled, output, harvest },
+                &mut RunContext { objects: &store.objects, home: &store.home, scratch, cancelled, output, harvest },
             )
         })();
         let Ran { observation, harvested, remains } = match ran {
@@ -124,7 +124,7 @@ impl Service {
         let tried = self.try_once(
             Trial { backend, plan, cancelled: &self.surroundings.interrupted, harvest: None },
             &mut |stream, bytes| {
-                if stream == Stream::Stdout && said.len() < MOST_PROBE_OUTPUT {
+                if stream == Stream::Stdout && said.len() < MAX_PROBE_OUTPUT {
                     said.extend_from_slice(bytes);
                 }
             },

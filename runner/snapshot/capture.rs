@@ -37,7 +37,7 @@ const MANIFESTS: [&str; 18] = [
     "mix.exs",
 ];
 const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
-const MOST_PROJECT_FOLDERS: usize = 2000;
+const MAX_PROJECT_FOLDERS: usize = 2000;
 /// For fewer files, waking a thread takes longer than the work.
 const WORTH_TWO_THREADS: usize = 5000;
 
@@ -268,6 +268,6 @@ fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
     }
     folders.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
     folders.dedup();
-    folders.truncate(MOST_PROJECT_FOLDERS);
+    folders.truncate(MAX_PROJECT_FOLDERS);
     (names.into_iter().map(str::to_owned).collect(), folders)
 }

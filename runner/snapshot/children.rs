@@ -13,7 +13,7 @@ use super::walk::{now, open_at, settled_stamp};
 use crate::model::{Digest, Hasher, RepoPath};
 
 /// Below this, reading ahead could run out of descriptors.
-const DEEPEST_READ_AHEAD: usize = 8;
+const MAX_READ_AHEAD: usize = 8;
 
 pub(super) struct Child {
     pub name: CString,
@@ -30,7 +30,7 @@ impl ReadAhead {
         let (stamp, depth) = (settled_stamp(folder, now()), path.components().count());
         let Ok(children) = list(folder, must_stop) else { return };
         let inner = children.iter().filter(|child| child.is_folder && !child.name.as_bytes().starts_with(b"."));
-        for child in inner.take_while(|_| depth < DEEPEST_READ_AHEAD && !must_stop.load(Ordering::Relaxed)) {
+        for child in inner.take_while(|_| depth < MAX_READ_AHEAD && !must_stop.load(Ordering::Relaxed)) {
             let (flags, resolve) =
                 (OFlags::DIRECTORY | OFlags::CLOEXEC, ResolveFlags::NO_XDEV | ResolveFlags::NO_SYMLINKS);
             if let Ok(inner) = rustix::fs::openat2(folder, &child.name, flags, Mode::empty(), resolve) {

@@ -22,7 +22,7 @@ use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
 const IGNORED_NOTED: usize = 100;
-const LARGEST_IGNORE_FILE: u64 = 16 << 20;
+const MAX_IGNORE_FILE: u64 = 16 << 20;
 
 pub(super) struct Walk<'a> {
     root: &'a Path,
@@ -285,7 +285,7 @@ impl Ignores<'_> {
             if stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
                 && let Ok(file) = open_at(self.folder, c".gitignore", OFlags::NONBLOCK)
             {
-                let _ = std::fs::File::from(file).take(LARGEST_IGNORE_FILE).read_to_end(&mut text);
+                let _ = std::fs::File::from(file).take(MAX_IGNORE_FILE).read_to_end(&mut text);
             }
             PathPatterns::parse(&text)
         })

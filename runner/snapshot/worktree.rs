@@ -27,7 +27,7 @@ const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
 
 /// Of the ignored files, a failed check names this many, if they are this small.
 const IGNORED_NAMED: usize = 10;
-const LARGEST_IGNORED_NAMED: u64 = 64 * 1024;
+const MAX_IGNORED_NAMED: u64 = 64 * 1024;
 const UNLIKELY_TO_BE_MISSED: [&str; 8] = [".gitignore", ".pyc", ".o", ".d", ".log", ".swp", ".DS_Store", ".coverage"];
 
 /// A tree's files, listed and not yet read.
@@ -120,7 +120,7 @@ impl Survey {
             .ignored
             .retain(|path| !UNLIKELY_TO_BE_MISSED.iter().any(|ending| path.name().ends_with(ending.as_bytes())));
         let is_small = |path: &RepoPath| {
-            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= LARGEST_IGNORED_NAMED)
+            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= MAX_IGNORED_NAMED)
         };
         let is_nameable = |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
         capture.snapshot.ignored = notes.ignored.into_iter().filter(is_nameable).take(IGNORED_NAMED).collect();

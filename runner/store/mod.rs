@@ -40,7 +40,7 @@ use crate::model::{Error, InputCode, Result};
 use crate::snapshot::Objects;
 
 const DATABASE: &str = "proctor.db";
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Store {
     pub home: PathBuf,
@@ -87,7 +87,7 @@ impl Store {
             })?;
         }
         let mut database = Connection::open(&file)?;
-        database.busy_timeout(LOCK_PATIENCE)?;
+        database.busy_timeout(LOCK_TIMEOUT)?;
         database.set_prepared_statement_cache_capacity(64);
         // Folding the log in at every exit would cost more than the run. A short log is quick to open.
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

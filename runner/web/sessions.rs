@@ -17,7 +17,7 @@ use crate::model::{Digest, Size};
 
 const COOKIE: &str = "proctor_session";
 const LIFE: Duration = Duration::from_secs(12 * 3600);
-const MOST_FOR_A_TOKEN: usize = 20;
+const MAX_FOR_A_TOKEN: usize = 20;
 
 /// From the digest of a session's name to the digest of its token, and its start.
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Sessions {
 
     fn begin(&self, name: &str, token: Digest) {
         let mut all = self.all();
-        let is_crowded = all.values().filter(|(known, _)| *known == token).count() >= MOST_FOR_A_TOKEN;
+        let is_crowded = all.values().filter(|(known, _)| *known == token).count() >= MAX_FOR_A_TOKEN;
         all.retain(|_, (known, started)| started.elapsed() < LIFE && !(is_crowded && *known == token));
         all.insert(Digest::of(name), (token, Instant::now()));
     }

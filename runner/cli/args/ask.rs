@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::PolicyChoice;
 use crate::model::{BackendKind, CheckDraft, Command, Cpus, Requirement, Result, Size, Span, WorkspaceMode};
-use crate::service::Ask;
+use crate::service::RunSpec;
 use crate::service::judging::{read_criteria, read_spec};
 
 const JUDGING: &str = "Judging a change";
@@ -103,10 +103,10 @@ pub struct AskOptions {
 }
 
 impl AskOptions {
-    pub fn to_ask(&self, folder: &Path) -> Result<Ask> {
+    pub fn to_ask(&self, folder: &Path) -> Result<RunSpec> {
         let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
         checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(Command::Argv(self.argv.clone()))));
-        Ok(Ask {
+        Ok(RunSpec {
             repository: None,
             checks,
             only: self.only.clone(),

@@ -11,7 +11,7 @@ use crate::model::plain::{plain_line, shortened};
 use crate::model::{Error, InputCode, Result};
 use crate::service::audit::{ListQuery, Listed, Listing};
 
-const USUAL_LIMIT: u32 = 50;
+const DEFAULT_LIMIT: u32 = 50;
 /// An export asks for this many at a time, so that its memory does not grow with the history.
 const PAGE: u32 = 500;
 const COLUMNS: &str = "request,created_at,requester,state,verdict,snapshot,commit,policy,receipt,check,name,command,\
@@ -21,7 +21,7 @@ const COLUMNS: &str = "request,created_at,requester,state,verdict,snapshot,commi
 pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) -> Result<Listing>) -> Result<()> {
     let mut query = ListQuery { filter: options.filter(), before: options.before.clone(), limit: 0 };
     if options.format == ListFormat::Text {
-        console.print(&fetch(&ListQuery { limit: options.limit.unwrap_or(USUAL_LIMIT), ..query })?, table);
+        console.print(&fetch(&ListQuery { limit: options.limit.unwrap_or(DEFAULT_LIMIT), ..query })?, table);
         return Ok(());
     }
     if console.json {

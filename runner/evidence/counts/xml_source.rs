@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 const CHUNK: u64 = 64 << 10;
-const LARGEST_PIECE_MIB: usize = 16;
+const MAX_PIECE_MIB: usize = 16;
 
 #[derive(Clone, Copy)]
 enum Encoding {
@@ -84,8 +84,8 @@ fn encoding_of(start: &[u8]) -> Encoding {
 
 impl<R: Read> BufRead for XmlSource<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.piece_bytes > LARGEST_PIECE_MIB << 20 {
-            return Err(io::Error::other(format!("one tag or text is larger than {LARGEST_PIECE_MIB} MiB")));
+        if self.piece_bytes > MAX_PIECE_MIB << 20 {
+            return Err(io::Error::other(format!("one tag or text is larger than {MAX_PIECE_MIB} MiB")));
         }
         if self.unread().is_empty() {
             self.refill()?;

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{History, Run};
 use crate::model::{Asked, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, named_enum};
-use crate::policy::{Ask, Policy, Project};
+use crate::policy::{Policy, Project, RunSpec};
 
 named_enum! {
     GateCode {
@@ -67,8 +67,8 @@ pub struct Required {
 
 impl Required {
     /// `defaults` holds the environment that a server gives to requests which name none.
-    pub fn of(project: &Project, policy: &Policy, defaults: &Ask) -> Result<Self> {
-        let ask = Ask { only: project.required(), ..defaults.clone() };
+    pub fn of(project: &Project, policy: &Policy, defaults: &RunSpec) -> Result<Self> {
+        let ask = RunSpec { only: project.required(), ..defaults.clone() };
         let checks =
             if ask.only.is_empty() { Vec::new() } else { policy.admit_checks(&ask, project, &RepoPath::root())?.0 };
         Ok(Self {

@@ -16,7 +16,7 @@ use crate::model::{InputCode, Result};
 use crate::service::parse_json;
 
 /// How long a call waits for checks, which leaves time to answer.
-const PATIENCE: Duration = Duration::from_secs(38);
+const TIMEOUT: Duration = Duration::from_secs(38);
 
 pub struct Tool {
     pub name: &'static str,

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PATIENCE, Tool, read};
+use super::{TIMEOUT, Tool, read};
 use crate::mcp::{Mode, Session, replies};
 use crate::model::{CheckDraft, IdPrefix, Result, Span, WorkspaceMode};
 use crate::service::judging::CriterionDraft;
-use crate::service::{Ask, LogQuery, Repeat, Report};
+use crate::service::{LogQuery, Repeat, Report, RunSpec};
 
 pub static TOOLS: [Tool; 4] = [
     Tool {
@@ -28,7 +28,7 @@ pub static TOOLS: [Tool; 4] = [
         schema: ById::json_schema,
         call: |session, arguments| {
             Ok(replies::result(
-                &session.api.wait(&IdPrefix::parse(&read::<ById>(arguments)?.id)?, None, PATIENCE)?,
+                &session.api.wait(&IdPrefix::parse(&read::<ById>(arguments)?.id)?, None, TIMEOUT)?,
                 "get_result",
             ))
         },
@@ -108,7 +108,7 @@ struct ReadLog {
 
 fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let given: Verify = read(arguments)?;
-    let ask = Ask {
+    let ask = RunSpec {
         checks: given.checks,
         only: given.only,
         timeout: given.timeout,
@@ -122,7 +122,7 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
         criteria: given.criteria,
         spec: given.spec,
         task: given.task,
-        ..Ask::default()
+        ..RunSpec::default()
     };
     let (started, policy) =
         (Instant::now(), if let Mode::Requester { policy } = &session.mode { policy.as_deref() } else { None });
@@ -130,7 +130,7 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let report = match report.id {
         Some(id) => Report {
             reused: report.reused,
-            ..session.api.wait(&id.into(), None, PATIENCE.saturating_sub(started.elapsed()))?
+            ..session.api.wait(&id.into(), None, TIMEOUT.saturating_sub(started.elapsed()))?
         },
         None => report,
     };

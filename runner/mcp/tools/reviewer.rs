@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PATIENCE, Tool, read};
+use super::{TIMEOUT, Tool, read};
 use crate::mcp::{Mode, Session, replies};
 use crate::model::plain::plain_line;
 use crate::model::{Error, IdPrefix, InputCode, RepoPath, Result, Review, text};
@@ -104,7 +104,7 @@ impl Session {
 fn run_check(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let (id, RunCheck { index }) = (session.request()?, read(arguments)?);
     session.api.start_check(id, index)?;
-    Ok(replies::result(&session.api.wait(id, Some(index), PATIENCE)?, "run_check"))
+    Ok(replies::result(&session.api.wait(id, Some(index), TIMEOUT)?, "run_check"))
 }
 
 fn read_file(session: &Session, arguments: Value) -> Result<CallToolResult> {

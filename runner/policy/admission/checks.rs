@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Blocker, Check, CheckDraft, Criterion, Error, InputCode, RepoPath, Result};
-use crate::policy::{Ask, CriterionDraft, PROJECT_FILE, Policy, Project, criteria};
+use crate::policy::{CriterionDraft, PROJECT_FILE, Policy, Project, RunSpec, criteria};
 
 impl Policy {
     /// `here` is the folder that the requester stands in. Checks from `proctor.toml` start from the root.
-    pub fn admit_checks(&self, ask: &Ask, project: &Project, here: &RepoPath) -> Result<(Vec<Check>, Vec<Criterion>)> {
+    pub fn admit_checks(
+        &self,
+        ask: &RunSpec,
+        project: &Project,
+        here: &RepoPath,
+    ) -> Result<(Vec<Check>, Vec<Criterion>)> {
         let is_declared = |name: &&String| project.checks.iter().any(|check| check.name.as_ref() == Some(name));
         let for_criteria = ask.criteria.iter().flat_map(CriterionDraft::named_checks).filter(is_declared);
         let chosen: Vec<_> = ask.only.iter().chain(for_criteria).cloned().collect();
@@ -46,7 +51,7 @@ impl Policy {
         Ok((checks, criteria))
     }
 
-    fn admit_check(&self, number: usize, draft: &CheckDraft, ask: &Ask, from: &RepoPath) -> Result<Check> {
+    fn admit_check(&self, number: usize, draft: &CheckDraft, ask: &RunSpec, from: &RepoPath) -> Result<Check> {
         let limits = &self.settings.limits;
         let label = draft.name.as_ref().map_or_else(|| format!("check {number}"), |name| format!("the check `{name}`"));
         let command = draft.command.to_string();

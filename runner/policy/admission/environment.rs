@@ -6,9 +6,10 @@ use std::num::NonZeroU32;
 
 use crate::credentials::{Secrets, Source};
 use crate::model::{
-    Asked, BackendKind, Blocker, BlockerCode, Error, InputCode, Limit, Limits, Result, Wishes, matches_name, text,
+    Asked, BackendKind, Blocker, BlockerCode, EnvironmentSpec, Error, InputCode, Limit, Limits, Result, matches_name,
+    text,
 };
-use crate::policy::{Ask, PROJECT_FILE, Policy, Project, ProjectSetup};
+use crate::policy::{PROJECT_FILE, Policy, Project, ProjectSetup, RunSpec};
 
 /// These make a shell skip or replace the command that it was given.
 const SHELL_CONTROLS: [&str; 3] = ["BASH_ENV", "BASHOPTS", "SHELLOPTS"];
@@ -20,11 +21,11 @@ fn denied(message: String, remedy: impl Into<String>) -> Error {
 impl Policy {
     pub fn admit_environment(
         &self,
-        ask: &Ask,
+        ask: &RunSpec,
         project: &Project,
         host_variables: &BTreeMap<String, OsString>,
         secrets: &Secrets,
-    ) -> Result<Wishes> {
+    ) -> Result<EnvironmentSpec> {
         let (rules, name) = (&self.settings.admission, &self.name);
         let (backend, image) = ask.backend_and_image(project);
         let workspace = ask.workspace_mode(project);
@@ -53,7 +54,7 @@ impl Policy {
             );
             return Err(denied(message, "Use `--backend docker`."));
         }
-        Ok(Wishes {
+        Ok(EnvironmentSpec {
             may_pull: rules.pull,
             cluster: self.settings.kubernetes.clone(),
             runtime: rules.runtime.clone(),
@@ -61,11 +62,11 @@ impl Policy {
             variables: self.admit_variables(ask, project, host_variables, secrets)?,
             limits: self.admit_limits(ask, project)?,
             require: project.environment.require.iter().chain(&ask.require).cloned().collect(),
-            ..Wishes::plain(backend, image)
+            ..EnvironmentSpec::plain(backend, image)
         })
     }
 
-    pub fn asked(&self, ask: &Ask, project: &Project) -> Result<Asked> {
+    pub fn asked(&self, ask: &RunSpec, project: &Project) -> Result<Asked> {
         let wanted = &project.environment;
         Ok(Asked {
             image: ask.backend_and_image(project).1,
@@ -80,7 +81,7 @@ impl Policy {
 
     pub fn admit_variables(
         &self,
-        ask: &Ask,
+        ask: &RunSpec,
         project: &Project,
         host_variables: &BTreeMap<String, OsString>,
         secrets: &Secrets,
@@ -133,7 +134,7 @@ impl Policy {
         Ok(variables)
     }
 
-    fn admit_limits(&self, ask: &Ask, project: &Project) -> Result<Limits> {
+    fn admit_limits(&self, ask: &RunSpec, project: &Project) -> Result<Limits> {
         let (policy, project) = (&self.settings.limits, &project.environment);
         let mut demanded = BTreeSet::new();
         let memory = self.admit_limit(Limit::Memory, ask.memory.or(project.memory), policy.memory, &mut demanded)?;

@@ -10,7 +10,7 @@ use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::{PublicKey, SigningKey};
 use crate::text_file;
 
-const LARGEST_CHECKPOINT: Size = Size(1 << 20);
+const MAX_CHECKPOINT: Size = Size(1 << 20);
 const ED25519: u8 = 1;
 
 /// Only `note` is signed, so a reader that has not made the checkpoint must `open` that.
@@ -83,8 +83,7 @@ impl Checkpoint {
 
     /// Reads what `ledger checkpoint` printed, with `--json` or without.
     pub fn read(file: &Path, keys: &[PublicKey]) -> Result<Self> {
-        let bytes =
-            text_file::read_bounded(file, LARGEST_CHECKPOINT).map_err(|cause| format!("cannot be read: {cause}"));
+        let bytes = text_file::read_bounded(file, MAX_CHECKPOINT).map_err(|cause| format!("cannot be read: {cause}"));
         let opened = bytes.and_then(|bytes| {
             let text = text_file::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
             Self::open(&serde_json::from_str(&text).map_or(text, |Self { note, .. }| note), keys)

@@ -10,10 +10,10 @@ use crate::receipt::bundle::{self, MANIFEST, MANIFEST_TYPE, Manifest};
 use crate::receipt::{Claims, Opened, PublicKey};
 use crate::text_file;
 
-const LARGEST_FILE: Size = Size(256 << 20);
+const MAX_FILE: Size = Size(256 << 20);
 
 pub(super) fn read(file: &Path) -> io::Result<Vec<u8>> {
-    text_file::read_bounded(file, LARGEST_FILE)
+    text_file::read_bounded(file, MAX_FILE)
 }
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use super::Folder;
 use super::answer::{Answer, failed, not_checked, ok};
 use crate::evidence::{GateCase, GateCode, GateReason, GateRules, History, Objection, Required, Run, weigh};
 use crate::model::{AdmittedPolicy, BaseResult, BaseRun, CheckResult, Digest, Outcome, Remark, Result, Span, text};
-use crate::policy::{Ask, Policy, Project};
+use crate::policy::{Policy, Project, RunSpec};
 use crate::receipt::bundle::{self, HISTORY, POLICY};
 use crate::receipt::run::Receipted;
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE};
@@ -48,9 +48,9 @@ pub fn apply(envelope: &[u8], claims: &Claims, folder: Option<Folder>, project: 
     };
     let policy = policy_of(claims, folder);
     let fallback = Policy::default();
-    let defaults = Ask { image: opened.predicate.usual_image(), ..Ask::default() };
+    let defaults = RunSpec { image: opened.predicate.usual_image(), ..RunSpec::default() };
     let required = project.map(|project| {
-        let defaults = if project.environment.image.is_some() { &Ask::default() } else { &defaults };
+        let defaults = if project.environment.image.is_some() { &RunSpec::default() } else { &defaults };
         Required::of(project, policy.as_ref().unwrap_or(&fallback), defaults)
     });
     let mut required = required.transpose()?.map(|required| Required { policy: None, ..required });

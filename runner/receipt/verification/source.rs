@@ -12,10 +12,10 @@ use crate::receipt::bundle;
 use crate::receipt::claims::ClaimedView;
 use crate::snapshot::{Capture, Entry, Mode, Tree, id_of_blob, read_live_file};
 
-const MOST_NAMED: usize = 100;
+const MAX_NAMED: usize = 100;
 /// Trees that share their folders can list far more files than they take bytes.
-const MOST_FILES: usize = 4_000_000;
-const LARGEST_EXAMINED: u64 = 64 << 20;
+const MAX_FILES: usize = 4_000_000;
+const MAX_EXAMINED: u64 = 64 << 20;
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
 
 /// The source that an auditor holds, and the folder that it was read in.
@@ -91,7 +91,7 @@ fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answ
     } else if !unlisted.is_empty() {
         detail += &format!(" The bundle does not list the files in {}.", text::some_of(&unlisted));
     }
-    let mismatches = pairs.into_iter().take(MOST_NAMED).map(|(path, tested, found)| {
+    let mismatches = pairs.into_iter().take(MAX_NAMED).map(|(path, tested, found)| {
         let cause = match (tested, found) {
             (None, _) => Cause::NotTested,
             (_, None) => Cause::Missing,
@@ -119,7 +119,7 @@ fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPa
     let (mut files, mut unlisted, mut seen) = (BTreeMap::new(), Vec::new(), 0);
     let mut folders = vec![(RepoPath::root(), snapshot)];
     while let Some((folder, id)) = folders.pop() {
-        let Some(tree) = trees.get(&id).filter(|_| seen < MOST_FILES) else {
+        let Some(tree) = trees.get(&id).filter(|_| seen < MAX_FILES) else {
             unlisted.push(folder);
             continue;
         };
@@ -136,7 +136,7 @@ fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPa
 
 /// Whether both blobs are forms that git gives the file on disk, as it commits it or checks it out.
 fn conversion(root: &Path, path: &RepoPath, blobs: [Digest; 2]) -> Cause {
-    let Ok(bytes) = read_live_file(root, path, Mode::File, LARGEST_EXAMINED) else { return Cause::Content };
+    let Ok(bytes) = read_live_file(root, path, Mode::File, MAX_EXAMINED) else { return Cause::Content };
     let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     let lines: Vec<_> = lines.collect();
     let forms = [id_of_blob(&bytes), id_of_blob(&lines.join(&b'\n')), id_of_blob(&lines.join(&b"\r\n"[..]))];

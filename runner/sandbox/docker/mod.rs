@@ -32,9 +32,9 @@ pub use remains::sweep;
 use volumes::Workspace;
 
 use super::supervisor::watchdog;
-use super::{Backend, Bench, Plan, Purpose, Ran, guest, headroom};
+use super::{Backend, Plan, Purpose, Ran, RunContext, guest, headroom};
 use crate::image::is_shell_startup;
-use crate::model::{BlockerCode, Ending, Environment, Error, Image, Observation, Result, Size, Wishes};
+use crate::model::{BlockerCode, Ending, Environment, EnvironmentSpec, Error, Image, Observation, Result, Size};
 
 /// What `supervisor.sh` says when a layer's marker is missing.
 const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
@@ -72,7 +72,7 @@ impl Docker {
         Ok(environment)
     }
 
-    fn template(&self, plan: &Plan, bench: &Bench) -> Result<Template> {
+    fn template(&self, plan: &Plan, bench: &RunContext) -> Result<Template> {
         let admitted = plan.environment.image.as_ref().ok_or_else(|| {
             Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
         })?;
@@ -88,7 +88,7 @@ impl Docker {
         image: &Template,
         workspace: &Workspace,
         plan: &Plan,
-        bench: &mut Bench,
+        bench: &mut RunContext,
         remains: &mut Remains,
     ) -> Result<Observation> {
         let environment = &self.with_memory_limit(plan.environment)?;
@@ -102,12 +102,12 @@ impl Docker {
 }
 
 impl Backend for Docker {
-    fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
-        let reference = wishes.image.clone().unwrap_or_default();
-        let found = image::find(&self.engine, &self.identities, &reference, wishes.may_pull)?;
+    fn resolve(&self, env_spec: &EnvironmentSpec, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+        let reference = env_spec.image.clone().unwrap_or_default();
+        let found = image::find(&self.engine, &self.identities, &reference, env_spec.may_pull)?;
         let digest = self.identities.of(&self.engine, &found)?;
         let variables = guest::variables_in_image(&found.variables);
-        let environment = wishes.environment(found.platform(), guest::WORKSPACE.into(), variables);
+        let environment = env_spec.environment(found.platform(), guest::WORKSPACE.into(), variables);
         Ok(Environment { image: Some(Image { reference, digest }), ..environment })
     }
 
@@ -121,7 +121,7 @@ impl Backend for Docker {
         Ok(Environment { platform: found.platform(), image: Some(image), ..admitted.clone() })
     }
 
-    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
+    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
         let engine = &self.engine;
         let image = &self.template(plan, bench)?;
         let mut reader_remains = Remains::new(engine, bench.home, &bench.scratch.join(remains::INSPECTOR));

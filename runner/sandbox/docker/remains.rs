@@ -21,7 +21,7 @@ pub const LABEL: &str = "proctor.store";
 /// In a scratch folder: where the container that confirms the layers is noted, by a thread of its own.
 pub const INSPECTOR: &str = "inspector";
 const NOTE: &str = "engine.json";
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a dead runner's last call may still be at work in the engine.
 const IN_FLIGHT: Duration = Duration::from_millis(500);
 
@@ -112,12 +112,12 @@ fn remove(engine: &Engine, note: &Note) -> bool {
         let containers = note
             .containers
             .iter()
-            .map(|name| engine::within(REMOVAL_PATIENCE, engine.api.remove_container(name, Some(options.clone()))));
+            .map(|name| engine::within(REMOVAL_TIMEOUT, engine.api.remove_container(name, Some(options.clone()))));
         let mut all_gone = join_all(containers).await.into_iter().all(is_gone);
         // An overlay goes before the volumes that it is made of.
         for name in note.volumes.iter().rev() {
             all_gone &= is_gone(
-                engine::within(REMOVAL_PATIENCE, engine.api.remove_volume(name, None::<RemoveVolumeOptions>)).await,
+                engine::within(REMOVAL_TIMEOUT, engine.api.remove_volume(name, None::<RemoveVolumeOptions>)).await,
             );
         }
         all_gone

@@ -20,7 +20,7 @@ use tar::EntryType;
 use tokio::io::AsyncWriteExt as _;
 
 use super::container::{self, HELD, Template};
-use super::engine::{self, Download, Engine, PATIENCE};
+use super::engine::{self, Download, Engine, TIMEOUT};
 use super::in_place;
 use super::remains::Remains;
 use super::volumes::Volume;
@@ -171,7 +171,7 @@ impl<'a> Inspector<'a> {
             streams.input.write_all(format!("{}\n", held_tree(volume)).as_bytes()).await?;
             let mut listing = Vec::new();
             while !listing.ends_with(b"whole\n") && !listing.ends_with(b"broken\n") {
-                let frame = engine::within(PATIENCE, async { streams.output.next().await.transpose() }).await?;
+                let frame = engine::within(TIMEOUT, async { streams.output.next().await.transpose() }).await?;
                 listing.extend_from_slice(frame.ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?.as_ref());
             }
             Ok::<_, ApiError>(listing)

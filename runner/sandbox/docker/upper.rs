@@ -15,12 +15,12 @@ use super::volumes::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{Bench, Harvest, Plan, WrittenFile};
+use crate::sandbox::{OutputCollector, Plan, RunContext, WrittenFile};
 use crate::snapshot::Mode;
 
 const READING: &str = "reading the writes from the engine";
 /// A sparse file can make the tar endless.
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(300);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const PATHS_PER_LOOK: usize = 2000;
 /// Takes paths in printf's escapes, and prints y or n for each. The dot guards a final newline.
 const LOOK: &str = r#"cd /.proctor/layers/tree || exit
@@ -34,7 +34,7 @@ pub fn writes(
     image: &Template,
     workspace: &mut Workspace,
     plan: &Plan,
-    bench: &Bench,
+    bench: &RunContext,
     remains: &mut Remains,
 ) -> Result<Vec<(RepoPath, Change)>> {
     let (mut writes, carrier) =
@@ -97,8 +97,8 @@ fn still_visible(
     Ok(visible)
 }
 
-pub fn harvest(engine: &Engine, carrier: &str, harvest: &mut dyn Harvest) -> Result<()> {
-    let take = |harvest: &mut dyn Harvest, path: RepoPath, entry: &mut tar::Entry<Download>| {
+pub fn harvest(engine: &Engine, carrier: &str, harvest: &mut dyn OutputCollector) -> Result<()> {
+    let take = |harvest: &mut dyn OutputCollector, path: RepoPath, entry: &mut tar::Entry<Download>| {
         with_entry(entry, false, |upper| match upper {
             Upper::File(file) => harvest.take_file(path, file),
             Upper::Folder { .. } => {
@@ -138,7 +138,7 @@ fn download<'a>(engine: &'a Engine, carrier: &str, file: Option<&RepoPath>) -> t
     let inside = file.map(|file| format!("/tree/{}", file.as_path().to_string_lossy())).unwrap_or_default();
     let options = DownloadFromContainerOptions { path: format!("{CARRIED}/upper{inside}") };
     let chunks = engine.api.download_from_container(carrier, Some(options));
-    tar::Archive::new(Download::new(engine, chunks, Some(Instant::now() + DOWNLOAD_PATIENCE)))
+    tar::Archive::new(Download::new(engine, chunks, Some(Instant::now() + DOWNLOAD_TIMEOUT)))
 }
 
 fn in_tree(name: &[u8]) -> Option<RepoPath> {

@@ -20,7 +20,7 @@ use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
 use crate::sandbox::bases::{Base, Bases};
 use crate::sandbox::tar_layer::{Owner, TarWriter};
-use crate::sandbox::{Bench, Plan, Purpose, guest};
+use crate::sandbox::{Plan, Purpose, RunContext, guest};
 use crate::snapshot::{Item, Objects};
 
 /// Where a carrier container has its volume.
@@ -64,7 +64,7 @@ pub fn prepare(
     engine: &Engine,
     image: &Template,
     plan: &Plan,
-    bench: &Bench,
+    bench: &RunContext,
     remains: &mut Remains,
 ) -> Result<Workspace> {
     let (objects, cancelled, mode) = (bench.objects, bench.cancelled, plan.environment.workspace);

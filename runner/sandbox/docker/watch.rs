@@ -11,32 +11,32 @@ use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, Re
 use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
-use super::engine::{self, Engine, PATIENCE, within};
+use super::engine::{self, Engine, TIMEOUT, within};
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing};
-use crate::sandbox::{Bench, Plan};
+use crate::sandbox::{Plan, RunContext};
 
 const CANCEL_POLL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
-const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(30);
 const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
 const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
 /// The writes are left unread, unless there were none.
-pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut Bench<'_>) -> Result<Observation> {
+pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut RunContext<'_>) -> Result<Observation> {
     let options =
         AttachContainerOptions { stdin: true, stream: true, stdout: true, stderr: true, ..Default::default() };
-    let attached = within(PATIENCE, engine.api.attach_container(container, Some(options))).await;
+    let attached = within(TIMEOUT, engine.api.attach_container(container, Some(options))).await;
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
-    let mut start = std::pin::pin!(within(PATIENCE, engine.api.start_container(container, None)));
+    let mut start = std::pin::pin!(within(TIMEOUT, engine.api.start_container(container, None)));
     let (mut start_result, mut messages) = (None, Messages::with_ending());
     let (mut started_at, mut heard_at) = (None, Instant::now());
-    let mut give_up_at = Instant::now() + PATIENCE;
+    let mut give_up_at = Instant::now() + TIMEOUT;
     let (mut stopped, mut output_is_whole) = (None, false);
     // gVisor shows the sandbox's memory as the machine's.
     let mut watchdog =
@@ -74,7 +74,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
             if let Some(terminal) = plan.terminal() {
                 let size = ResizeContainerTTYOptions { h: terminal.rows.into(), w: terminal.columns.into() };
-                let _ = within(PATIENCE, engine.api.resize_container_tty(container, size)).await;
+                let _ = within(TIMEOUT, engine.api.resize_container_tty(container, size)).await;
             }
         }
         if let Some(terminal) = plan.terminal().filter(|_| messages.started) {
@@ -92,7 +92,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
             stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, Instant::now()));
             let kill =
                 engine.api.kill_container(container, Some(KillContainerOptions { signal: "SIGKILL".to_owned() }));
-            give_up_at = Instant::now() + CONFIRMATION_PATIENCE;
+            give_up_at = Instant::now() + CONFIRMATION_TIMEOUT;
             // The engine may not answer until the output is drained.
             let _ = within(Duration::from_secs(2), kill).await;
         }
@@ -150,7 +150,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
 /// Called only after the start, because before it Docker answers 0.
 async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
     let mut answers = std::pin::pin!(engine.api.wait_container(container, None));
-    match within(CONFIRMATION_PATIENCE, async { answers.next().await.transpose() }).await {
+    match within(CONFIRMATION_TIMEOUT, async { answers.next().await.transpose() }).await {
         Ok(Some(answer)) => match answer.error.and_then(|error| error.message).filter(|message| !message.is_empty()) {
             Some(message) => Err(message),
             None => Ok(answer.status_code),

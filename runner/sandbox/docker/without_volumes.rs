@@ -14,7 +14,7 @@ use super::engine::{Download, Engine};
 use super::identity::{self, MANIFEST, Manifest};
 use super::image::{self, Found};
 use crate::model::{BlockerCode, Digest, Error, Result};
-use crate::sandbox::Bench;
+use crate::sandbox::RunContext;
 
 const REPOSITORY: &str = "proctor/without-volumes";
 /// Its value is the original's id.
@@ -23,7 +23,7 @@ const LABEL: &str = "proctor.copy-of";
 const OTHER_INDEXES: [&[u8]; 3] = [b"index.json", b"oci-layout", b"repositories"];
 
 /// The id of the image to run in place of `original`.
-pub fn image_for(engine: &Engine, original: Found, bench: &Bench) -> Result<String> {
+pub fn image_for(engine: &Engine, original: Found, bench: &RunContext) -> Result<String> {
     if !original.has_volumes {
         return Ok(original.id);
     }

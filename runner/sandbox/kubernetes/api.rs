@@ -18,9 +18,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use crate::model::cluster::Namespace;
 use crate::model::{Blocker, BlockerCode, HostPath, Result};
 
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub const POLL: Duration = Duration::from_millis(20);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to find the credentials again. It holds none of them.
 #[derive(Clone, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ impl ApiServer {
         let mut config = access.load().map_err(|cause| unconfigured(&cause))?;
         // An exec that was sent again could run a check twice.
         config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_PATIENCE);
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
         let (address, runtime) = (config.cluster_url.to_string().trim_end_matches('/').to_owned(), runtime()?);
         let _entered = runtime.enter();
         let client = Client::try_from(config).map_err(|cause| unconfigured(&cause.to_string()))?;
@@ -106,7 +106,7 @@ impl ApiServer {
     }
 
     pub fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
-        self.runtime.block_on(within(PATIENCE, call))
+        self.runtime.block_on(within(TIMEOUT, call))
     }
 
     /// What a fault means for a check that has not started.

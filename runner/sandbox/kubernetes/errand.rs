@@ -13,9 +13,9 @@ use crate::model::{BlockerCode, Error, Result, Span, Stream};
 use crate::sandbox::{guest, launcher};
 
 /// How long a workspace may take to get in, and its writes to get out.
-pub const TRANSFER_PATIENCE: Duration = Duration::from_secs(600);
-const LONGEST_COMPLAINT: usize = 500;
-const LONGEST_ANSWER: u64 = 1 << 20;
+pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_COMPLAINT: usize = 500;
+const MAX_ANSWER: u64 = 1 << 20;
 
 /// Where a series of errands runs, and for how long it may.
 #[derive(Clone, Copy)]
@@ -47,8 +47,7 @@ impl<'a> Errands<'a> {
     /// What a script prints, before any check has started.
     pub fn ask(self, script: &str, arguments: &[&str]) -> Result<String> {
         let mut answer = Vec::new();
-        let asked =
-            self.start(script, arguments).and_then(|errand| errand.take(LONGEST_ANSWER).read_to_end(&mut answer));
+        let asked = self.start(script, arguments).and_then(|errand| errand.take(MAX_ANSWER).read_to_end(&mut answer));
         asked.map_err(|cause| self.blocked("examined", &cause))?;
         Ok(String::from_utf8_lossy(&answer).into_owned())
     }
@@ -81,8 +80,8 @@ pub struct Errand<'a> {
 
 impl Errand<'_> {
     fn check_patience(&self) -> io::Result<()> {
-        let is_late = self.errands.began.elapsed() > TRANSFER_PATIENCE;
-        let late = is_late.then(|| format!("the transfer took more than {}", Span::of(TRANSFER_PATIENCE)));
+        let is_late = self.errands.began.elapsed() > TRANSFER_TIMEOUT;
+        let late = is_late.then(|| format!("the transfer took more than {}", Span::of(TRANSFER_TIMEOUT)));
         let cancelled = self.errands.is_cancelled().then(|| "it was cancelled".to_owned());
         late.or(cancelled).or_else(|| self.errands.pod.trouble()).map_or(Ok(()), |cause| Err(io::Error::other(cause)))
     }
@@ -91,7 +90,7 @@ impl Errand<'_> {
         match self.exec.listen() {
             Heard::Output(Stream::Stdout, bytes) => self.unread.extend(bytes),
             Heard::Output(Stream::Stderr, bytes) => {
-                self.complaints.extend(bytes.iter().take(LONGEST_COMPLAINT.saturating_sub(self.complaints.len())));
+                self.complaints.extend(bytes.iter().take(MAX_COMPLAINT.saturating_sub(self.complaints.len())));
             }
             Heard::End(end) => self.end = Some(end),
             Heard::Nothing => {}

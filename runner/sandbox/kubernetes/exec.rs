@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, ReadHalf, SimplexStream, 
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::api::{ApiServer, Fault, PATIENCE, POLL, within};
+use super::api::{ApiServer, Fault, POLL, TIMEOUT, within};
 use crate::model::Stream;
 use crate::model::cluster::Namespace;
 use crate::sandbox::launcher::SHELL;
@@ -162,8 +162,7 @@ impl Exec {
 
     pub fn resize(&mut self, height: u16, width: u16) {
         if let Some(mut sizes) = self.process.terminal_size() {
-            let _ =
-                self.runtime.block_on(async { timeout(PATIENCE, sizes.send(TerminalSize { width, height })).await });
+            let _ = self.runtime.block_on(async { timeout(TIMEOUT, sizes.send(TerminalSize { width, height })).await });
         }
     }
 }

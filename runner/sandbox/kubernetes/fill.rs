@@ -12,12 +12,12 @@ use super::watch;
 use crate::model::{Error, RepoPath, Result, Size, WorkspaceMode};
 use crate::sandbox::supervisor::watchdog::Settings;
 use crate::sandbox::tar_layer::{Owner, TarWriter};
-use crate::sandbox::{Bench, Plan, guest};
+use crate::sandbox::{Plan, RunContext, guest};
 use crate::snapshot::{Item, ItemKind, Mode, Objects, empty_tree, layer_between, sealed_items};
 
 /// Takes the folder to list afterwards, if any, and the folder to unpack in.
 const UNPACK: &str = "umask 0 && cd \"$2\" && tar -xpof - || exit\n[ -n \"$1\" ] || exit 0\n";
-const USUAL_BLOCK_BYTES: u64 = 4096;
+const DEFAULT_BLOCK_BYTES: u64 = 4096;
 
 type Tar<'a, 'b> = TarWriter<BufWriter<&'a mut Errand<'b>>>;
 
@@ -35,13 +35,13 @@ impl Filled {
         Settings {
             watches_memory: false,
             quota: Some(quota.0),
-            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(USUAL_BLOCK_BYTES)).sum(),
+            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(DEFAULT_BLOCK_BYTES)).sum(),
             inodes_at_start: self.entries.len() as u64,
         }
     }
 }
 
-pub fn fill(pod: &Pod, plan: &Plan, bench: &Bench) -> Result<Filled> {
+pub fn fill(pod: &Pod, plan: &Plan, bench: &RunContext) -> Result<Filled> {
     let (objects, mode) = (bench.objects, plan.environment.workspace);
     let (captured, provided) = merge(plan, objects)?;
     let errands = Errands::new(pod, KEEPER, Some(bench.cancelled));

@@ -7,8 +7,8 @@ use crate::snapshot::Mode;
 
 pub const SCRIPT: &str = include_str!("list.sh");
 const RECORD_END: &[u8] = b"//\n";
-const LONGEST_RECORD: u64 = 64 * 1024;
-const MOST_ENTRIES: usize = 5_000_000;
+const MAX_RECORD: u64 = 64 * 1024;
+const MAX_ENTRIES: usize = 5_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stat {
@@ -26,9 +26,9 @@ pub struct Stat {
 /// Gives each entry to `take`, the root too. A listing that stops short is an error.
 pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Result<()> {
     let (mut output, mut record) = (BufReader::with_capacity(64 * 1024, output), Vec::new());
-    for _ in 0..MOST_ENTRIES {
+    for _ in 0..MAX_ENTRIES {
         record.clear();
-        let mut rest = output.by_ref().take(LONGEST_RECORD);
+        let mut rest = output.by_ref().take(MAX_RECORD);
         while !record.ends_with(RECORD_END) {
             if rest.read_until(b'\n', &mut record)? == 0 {
                 return Err(io::Error::other("the listing of the workspace was cut short"));
@@ -43,7 +43,7 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
             }
         }
     }
-    Err(io::Error::other(format!("the workspace has more than {MOST_ENTRIES} entries")))
+    Err(io::Error::other(format!("the workspace has more than {MAX_ENTRIES} entries")))
 }
 
 fn parse(record: &[u8]) -> Option<(RepoPath, Stat)> {

@@ -35,15 +35,15 @@ pub use remains::sweep;
 use site::Site;
 
 use super::supervisor::watchdog;
-use super::{Backend, Bench, Plan, Purpose, Ran, guest, reference};
+use super::{Backend, Plan, Purpose, Ran, RunContext, guest, reference};
 use crate::model::cluster::Placement;
 use crate::model::{
-    BlockerCode, Cluster, Cpus, Ending, Environment, Error, Image, Limit, Observation, Result, Size, Wishes,
+    BlockerCode, Cluster, Cpus, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation, Result, Size,
 };
 
 /// A pod always has limits. These stand in for those that neither the policy nor the request sets.
-const USUAL_MEMORY: Size = Size(4 << 30);
-const USUAL_CPUS: Cpus = Cpus(2000);
+const DEFAULT_MEMORY: Size = Size(4 << 30);
+const DEFAULT_CPUS: Cpus = Cpus(2000);
 /// In the store: the notes of pods that are made at admission, when there is no scratch folder yet.
 const PROBES: &str = "probes";
 
@@ -78,9 +78,9 @@ impl Kubernetes {
 }
 
 impl Backend for Kubernetes {
-    fn resolve(&self, wishes: &Wishes, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
-        let (settings, reference) = (&wishes.cluster, wishes.image.clone().unwrap_or_default());
-        if let (Some(runtime), None) = (&wishes.runtime, &settings.runtime_class) {
+    fn resolve(&self, env_spec: &EnvironmentSpec, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+        let (settings, reference) = (&env_spec.cluster, env_spec.image.clone().unwrap_or_default());
+        if let (Some(runtime), None) = (&env_spec.runtime, &settings.runtime_class) {
             return Err(Error::refused(
                 BlockerCode::PolicyDenied,
                 format!("The policy requires the runtime {runtime} (`admission.runtime`), and names no class for it."),
@@ -88,11 +88,11 @@ impl Backend for Kubernetes {
             ));
         }
         settings.canary_image.as_deref().map_or(Ok(()), reference::check)?;
-        let (placement, found) = self.place(settings, &reference, wishes.may_pull)?;
+        let (placement, found) = self.place(settings, &reference, env_spec.may_pull)?;
         let variables = guest::variables_in_image(&found.variables);
-        let mut environment = wishes.environment(found.platform, guest::WORKSPACE.into(), variables);
-        environment.limits.memory.get_or_insert(USUAL_MEMORY);
-        environment.limits.cpus.get_or_insert(USUAL_CPUS);
+        let mut environment = env_spec.environment(found.platform, guest::WORKSPACE.into(), variables);
+        environment.limits.memory.get_or_insert(DEFAULT_MEMORY);
+        environment.limits.cpus.get_or_insert(DEFAULT_CPUS);
         if settings.allow_unenforced_network {
             "none-where-enforced".clone_into(&mut environment.network);
         }
@@ -119,7 +119,7 @@ impl Backend for Kubernetes {
         memo::forget_all(&self.home);
     }
 
-    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
+    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
         let (placement, image) = admitted_parts(plan.environment)?;
         plan.environment.limits.check_demands(
             &[Limit::Processes].into(),

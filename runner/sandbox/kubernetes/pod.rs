@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::api::{Fault, PATIENCE, POLL, within};
+use super::api::{Fault, POLL, TIMEOUT, within};
 use super::exec::Door;
 use super::remains::Remains;
 use super::site::Site;
@@ -108,7 +108,7 @@ impl Pod {
                     return Err(site.no_room(&reason));
                 }
                 // The scheduler gets time to answer, however short the policy's wait.
-                Progress::Unseen if self.asked_at.elapsed() > site.schedule_patience().max(PATIENCE) => {
+                Progress::Unseen if self.asked_at.elapsed() > site.schedule_patience().max(TIMEOUT) => {
                     return Err(site.no_room("No scheduler has looked at it"));
                 }
                 Progress::Starting(reason)
@@ -220,11 +220,11 @@ async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Resu
     let last = loop {
         let round = async {
             // A watch that begins after the deletion would never tell of it.
-            let Some(pod) = within(PATIENCE, pods.get_opt(&name)).await? else { return Ok(true) };
+            let Some(pod) = within(TIMEOUT, pods.get_opt(&name)).await? else { return Ok(true) };
             let version = pod.metadata.resource_version.clone().unwrap_or_default();
             let _ = seen.send(Ok(json!(pod)));
-            let mut events = within(PATIENCE, pods.watch(&only_it, &version)).await?.boxed();
-            while let Ok(Some(Ok(event))) = tokio::time::timeout(PATIENCE, events.next()).await {
+            let mut events = within(TIMEOUT, pods.watch(&only_it, &version)).await?.boxed();
+            while let Ok(Some(Ok(event))) = tokio::time::timeout(TIMEOUT, events.next()).await {
                 match event {
                     WatchEvent::Added(pod) | WatchEvent::Modified(pod) => drop(seen.send(Ok(json!(pod)))),
                     WatchEvent::Deleted(_) => return Ok(true),

@@ -15,7 +15,7 @@ use crate::model::Result;
 use crate::model::cluster::Namespace;
 
 const EXTENSION: &str = "pod";
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(15);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a dead runner's last call may still be at work in the API server.
 const IN_FLIGHT: Duration = Duration::from_millis(500);
 /// A cluster that has been out of reach for this long must not slow every later start.
@@ -72,7 +72,7 @@ impl Drop for Remains {
 /// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.
 pub async fn delete(server: &ApiServer, namespace: &Namespace, pod: &str) -> bool {
     let deleted =
-        within(REMOVAL_PATIENCE, server.pods(namespace).delete(pod, &DeleteParams::default().grace_period(0))).await;
+        within(REMOVAL_TIMEOUT, server.pods(namespace).delete(pod, &DeleteParams::default().grace_period(0))).await;
     deleted.map_or_else(|fault| fault.status == Some(404), |_| true)
 }
 

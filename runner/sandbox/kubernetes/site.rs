@@ -9,7 +9,7 @@ use crate::model::cluster::Placement;
 use crate::model::{BlockerCode, Error, Result};
 
 /// A short wait for a node must not become a short wait for its image.
-const LEAST_START_PATIENCE: Duration = Duration::from_secs(300);
+const MIN_START_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -34,7 +34,7 @@ impl Site<'_> {
 
     /// How long a node may take to start a pod that it has been given.
     pub fn start_patience(&self) -> Duration {
-        self.schedule_patience().max(LEAST_START_PATIENCE)
+        self.schedule_patience().max(MIN_START_TIMEOUT)
     }
 
     pub fn no_room(&self, reason: &str) -> Error {

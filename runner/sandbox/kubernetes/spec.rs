@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::errand::TRANSFER_PATIENCE;
+use super::errand::TRANSFER_TIMEOUT;
 use super::image_volumes::{self, Part};
 use super::site::Site;
 use crate::image::SHELL_STARTUP_VARIABLES;
@@ -91,13 +91,13 @@ pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
     keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
     let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
-    let (memory, cpus) = (memory.unwrap_or(super::USUAL_MEMORY), cpus.unwrap_or(super::USUAL_CPUS));
+    let (memory, cpus) = (memory.unwrap_or(super::DEFAULT_MEMORY), cpus.unwrap_or(super::DEFAULT_CPUS));
     let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
     let mut check = container(site, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);
 
     let network = if plan.has_network() { Network::Setup } else { Network::None };
-    let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_PATIENCE * 2;
+    let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_TIMEOUT * 2;
     let mut pod = pod(site, "check", network, life, vec![keeper, check]);
     pod["spec"]["volumes"] = json!([
         { "name": "work", "emptyDir": { "sizeLimit": settings.disk.0.to_string() } },

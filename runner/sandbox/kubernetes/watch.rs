@@ -16,14 +16,14 @@ use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, t
 use crate::sandbox::launcher::{self, Messages};
 use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing, Quotas};
-use crate::sandbox::{Bench, Plan};
+use crate::sandbox::{Plan, RunContext};
 
 pub const SCRIPT_NAME: &str = "launch";
 const MAIN: &str = include_str!("check.sh");
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// A closing report may be forged, so it earns only a moment for the node to confirm it.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
-const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const KILLED: i32 = 137;
 const LIMIT_REMEDY: &str = "Give the nodes that cgroup controller, or drop the limit.";
 
@@ -66,7 +66,7 @@ struct Seen {
 }
 
 /// The writes are left unread.
-pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut Bench) -> Result<Observation> {
+pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut RunContext) -> Result<Observation> {
     let streams =
         if plan.terminal().is_some() { AttachParams::interactive_tty() } else { AttachParams::default().stdin(true) };
     let exec = match pod.door.open(&[&format!("{VOLUME}/{SCRIPT_NAME}")], streams.container(CHECK)) {
@@ -140,8 +140,8 @@ pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut Bench) -> Res
 
 impl Seen {
     /// Passes the output on until the process ends. An error says why its end will not be seen.
-    fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, bench: &mut Bench) -> Result<End, String> {
-        let (mut deadline, mut killer, mut input) = (Instant::now() + START_PATIENCE, JoinSet::new(), Vec::new());
+    fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, bench: &mut RunContext) -> Result<End, String> {
+        let (mut deadline, mut killer, mut input) = (Instant::now() + START_TIMEOUT, JoinSet::new(), Vec::new());
         let mut is_condemned = false;
         loop {
             match exec.listen() {
@@ -173,14 +173,14 @@ impl Seen {
             }
 
             if let Some((ending, at)) = &self.stopped {
-                let patience = if *ending == Ending::Cancelled { CANCEL_PATIENCE } else { pod.node_patience * 2 };
+                let patience = if *ending == Ending::Cancelled { CANCEL_TIMEOUT } else { pod.node_patience * 2 };
                 let unconfirmed =
                     (now > *at + patience).then(|| "The node did not confirm that it ended the check.".to_owned());
                 pod.silence().or(unconfirmed).map_or(Ok(()), Err)?;
                 continue;
             }
             pod.trouble().map_or(Ok(()), Err)?;
-            let grace = self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_PATIENCE);
+            let grace = self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_TIMEOUT);
             let is_overdue = now >= deadline + self.watchdog.paused() + grace;
             if is_overdue || is_condemned || bench.is_cancelled() {
                 self.stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, now));

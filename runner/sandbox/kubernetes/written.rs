@@ -12,7 +12,7 @@ use super::pod::Pod;
 use crate::model::{Change, RepoPath, Result};
 use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{Bench, Harvest, Plan, Purpose, WrittenFile};
+use crate::sandbox::{OutputCollector, Plan, Purpose, RunContext, WrittenFile};
 use crate::snapshot::Mode;
 
 const READING: &str = "reading the writes from the pod";
@@ -20,7 +20,7 @@ const READING: &str = "reading the writes from the pod";
 /// it prints anything, because the connection carries only one direction at a time.
 const FETCH: &str = r#"cd "$1" && shift && names=$(cat) && printf "$names" | xargs -0 "$@""#;
 /// To skip more than this of a file, it is quicker to begin again after it.
-const LONGEST_SKIP: u64 = 8 << 20;
+const MAX_SKIP: u64 = 8 << 20;
 
 /// As in an overlay's upper folder: all that changed, with the folders above it. `None` is a deletion.
 type Changes = BTreeMap<RepoPath, Option<Stat>>;
@@ -30,7 +30,7 @@ pub fn read(
     pod: &Pod,
     filled: Filled,
     plan: &Plan,
-    bench: &mut Bench,
+    bench: &mut RunContext,
     writes: &mut Result<Vec<(RepoPath, Change)>, String>,
 ) -> Result<()> {
     let workspace = Workspace { errands: Errands::new(pod, filled.container, None), root: &filled.root };
@@ -51,7 +51,7 @@ struct Workspace<'a> {
 }
 
 impl Workspace<'_> {
-    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, harvest: Option<&dyn Harvest>) -> Result<Changes> {
+    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, harvest: Option<&dyn OutputCollector>) -> Result<Changes> {
         let (mut changes, mut unseen) = (Changes::new(), before.keys().collect::<BTreeSet<_>>());
         let listed = self.errands.start(listing::SCRIPT, &[self.root]).and_then(|output| {
             listing::read(output, |path, stat| {
@@ -80,7 +80,7 @@ impl Workspace<'_> {
         changes: &Changes,
         before: &BTreeMap<RepoPath, Stat>,
         plan: &Plan,
-        bench: &Bench,
+        bench: &RunContext,
     ) -> Result<Vec<(RepoPath, Change)>> {
         let (mut writes, mut to_compare) = (Writes::new(bench.objects, plan.snapshot)?, Vec::new());
         for (path, stat) in changes {
@@ -102,7 +102,7 @@ impl Workspace<'_> {
         Ok(writes.finish(&BTreeSet::new()))
     }
 
-    fn harvest(&self, changes: &Changes, harvest: &mut dyn Harvest) -> Result<()> {
+    fn harvest(&self, changes: &Changes, harvest: &mut dyn OutputCollector) -> Result<()> {
         let mut files = Vec::new();
         for (path, stat) in changes.iter().filter_map(|(path, stat)| Some((path, stat.as_ref()?))) {
             match stat.kind {
@@ -138,7 +138,7 @@ impl Workspace<'_> {
                         path.clone(),
                         WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content },
                     )?;
-                    if content.0.limit() > LONGEST_SKIP {
+                    if content.0.limit() > MAX_SKIP {
                         break;
                     }
                     io::copy(&mut content, &mut io::sink()).context(READING)?;

@@ -14,7 +14,7 @@ use crate::model::{BlockerCode, Error, Exit, HostPath, RepoPath, Result};
 const UNUSED_HOST_ID: u32 = 1_900_061_000;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Blueprint {
+pub struct SandboxSpec {
     /// Each mount comes after those above it.
     pub mounts: Vec<Mount>,
     /// The files that the root starts from.

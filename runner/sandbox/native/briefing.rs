@@ -5,11 +5,11 @@ use std::io::{self, Read as _, Write as _};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use super::blueprint::{Blueprint, Failure, Mount, MountKind, Step as _};
+use super::blueprint::{Failure, Mount, MountKind, SandboxSpec, Step as _};
 use super::{filesystem, sys};
 
 pub struct Briefing {
-    pub blueprint: Blueprint,
+    pub blueprint: SandboxSpec,
     /// For each mount, a copy in which root's files belong to the check's user, where that is needed and the
     /// file system can do it. Only real root may make one.
     pub toolchains: Vec<Option<OwnedFd>>,
@@ -21,7 +21,7 @@ pub struct Briefing {
 pub fn send<'a>(line: &[u8], owners: impl Fn() -> Option<&'a File>, mut to_init: &UnixStream) -> Result<(), Failure> {
     // It goes first, so that both processes parse it at once. If `init` has gone, its own report says why.
     let _ = to_init.write_all(&[&line.len().to_ne_bytes(), line].concat());
-    let blueprint: Blueprint = serde_json::from_slice(line).step("reading the plan")?;
+    let blueprint: SandboxSpec = serde_json::from_slice(line).step("reading the plan")?;
     let cgroups = blueprint.cgroups.iter().map(|file| File::options().write(true).open(&**file));
     let cgroups =
         cgroups.map(|file| Ok(Some(file?.into()))).collect::<io::Result<Vec<_>>>().step("opening the cgroups")?;
@@ -40,7 +40,7 @@ pub fn receive(mut supervisor: &UnixStream) -> io::Result<Briefing> {
     supervisor.read_exact(&mut length)?;
     let mut line = vec![0; usize::from_ne_bytes(length)];
     supervisor.read_exact(&mut line)?;
-    let blueprint: Blueprint = serde_json::from_slice(&line)?;
+    let blueprint: SandboxSpec = serde_json::from_slice(&line)?;
     let toolchain = |mount| if is_toolchain(mount) { sys::receive_file(supervisor) } else { Ok(None) };
     let toolchains = blueprint.mounts.iter().map(toolchain).collect::<io::Result<_>>()?;
     let cgroup = |_| Ok(sys::receive_file(supervisor)?.ok_or(io::ErrorKind::InvalidData)?.into());

@@ -11,7 +11,7 @@ use nix::unistd::{chdir, chroot, fchdir, mkfifo, pivot_root};
 use rustix::fs::{CWD, FileType, OFlags};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
-use super::blueprint::{Blueprint, Failure, Mount, MountKind, Step as _, Workspace};
+use super::blueprint::{Failure, Mount, MountKind, SandboxSpec, Step as _, Workspace};
 use super::sys;
 
 pub const MOUNTING_OVERLAY: &str = "mounting the workspace's overlay";
@@ -33,7 +33,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn open(blueprint: &Blueprint, toolchains: Vec<Option<OwnedFd>>) -> Result<Self, Failure> {
+    pub fn open(blueprint: &SandboxSpec, toolchains: Vec<Option<OwnedFd>>) -> Result<Self, Failure> {
         mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
             .step("making the mounts private")?;
         let open = |(mount, toolchain): (&Mount, Option<OwnedFd>)| {

@@ -22,7 +22,7 @@ use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::bases::{self, Base, Bases};
 use crate::sandbox::repository::{self, Skeleton};
-use crate::sandbox::{Bench, Plan};
+use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
 const CHANGES: &str = "changes";
@@ -74,7 +74,7 @@ impl Drop for Prepared {
 }
 
 /// `image` is the sealed tree of the environment's image.
-pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &Bench, user: HostUser) -> Result<Prepared> {
+pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &RunContext, user: HostUser) -> Result<Prepared> {
     let (objects, cancelled) = (bench.objects, bench.cancelled);
     // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
     let write_layer = |root: &Path, items: &[Item]| -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::blueprint::{Mount, MountKind, Workspace};
 use super::layers::Prepared;
 use crate::model::{Blocker, BlockerCode, Digest, RepoPath, Result, WorkspaceMode};
-use crate::sandbox::{Bench, Plan, guest, repository};
+use crate::sandbox::{Plan, RunContext, guest, repository};
 use crate::snapshot::{Objects, Tree};
 
 pub const SYSTEM_FOLDERS: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
@@ -50,9 +50,9 @@ const TEST_FOLDERS: [&str; 2] = ["test", "tests"];
 /// Each bind takes time. Project folders are opened only while the total stays under this.
 const BIND_BUDGET: usize = 1000;
 /// Well under the kernel's 100,000 mounts in a namespace.
-const MOST_BINDS: usize = 50_000;
+const MAX_BINDS: usize = 50_000;
 
-pub fn mounts(plan: &Plan, bench: &Bench, layers: &Prepared) -> Result<Vec<Mount>> {
+pub fn mounts(plan: &Plan, bench: &RunContext, layers: &Prepared) -> Result<Vec<Mount>> {
     let environment = plan.environment;
     let home = environment.host.as_ref().map_or(Path::new(guest::HOME), |host| &host.home);
     // Ordered by path, each mount comes after those above it. A later entry replaces an earlier one.
@@ -207,10 +207,10 @@ fn read_only_binds(plan: &Plan, objects: &Objects) -> Result<Vec<(RepoPath, bool
                 .extend(entries.filter(|(_, entry)| entry.folder().is_some()).map(|(name, _)| folder.join(name)));
         }
     }
-    if open.binds > MOST_BINDS {
+    if open.binds > MAX_BINDS {
         return Err(Blocker::new(
             BlockerCode::SandboxUnavailable,
-            format!("The root, the check's folder and its outputs hold {} entries, and at most {MOST_BINDS} can be made read-only.", open.binds),
+            format!("The root, the check's folder and its outputs hold {} entries, and at most {MAX_BINDS} can be made read-only.", open.binds),
             "Use `--workspace overlay`, or `--backend docker`.",
         )
         .into());

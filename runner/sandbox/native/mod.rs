@@ -30,7 +30,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use blueprint::{Blueprint, HostUser};
+use blueprint::{HostUser, SandboxSpec};
 pub use layers::LookAhead;
 pub use layout::host_folders;
 use limits::Confinement;
@@ -41,10 +41,10 @@ pub use spare::Spare;
 pub use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
-use super::{Backend, Bench, Plan, Purpose, Ran, guest, launcher};
+use super::{Backend, Plan, Purpose, Ran, RunContext, guest, launcher};
 use crate::image::{Images, StoredImage};
 use crate::machine;
-use crate::model::{BlockerCode, Ending, Environment, Error, HostPath, Image, Result, Wishes};
+use crate::model::{BlockerCode, Ending, Environment, EnvironmentSpec, Error, HostPath, Image, Result};
 
 const LAYER_CHANGED: &str = "A cached layer in the store was changed while the check ran, so it may not have tested the \
     snapshot. The next run builds the layer anew.";
@@ -71,8 +71,8 @@ impl Native {
 }
 
 impl Backend for Native {
-    fn resolve(&self, wishes: &Wishes, tree: Option<&Path>, words: &[String]) -> Result<Environment> {
-        if let Some(reference) = &wishes.image {
+    fn resolve(&self, env_spec: &EnvironmentSpec, tree: Option<&Path>, words: &[String]) -> Result<Environment> {
+        if let Some(reference) = &env_spec.image {
             let stored = self.image(reference)?;
             let mut variables = guest::variables(guest::HOME.as_ref());
             variables.insert("PATH".to_owned(), guest::PATH.to_owned());
@@ -85,14 +85,14 @@ impl Backend for Native {
             let image = Some(Image { reference: reference.clone(), ..stored.image });
             return Ok(Environment {
                 image,
-                ..wishes.environment(stored.platform, guest::WORKSPACE.into(), variables)
+                ..env_spec.environment(stored.platform, guest::WORKSPACE.into(), variables)
             });
         }
         let workspace = tree.unwrap_or(Path::new(guest::WORKSPACE));
-        let found = toolchains::find(&self.variables, workspace, wishes);
+        let found = toolchains::find(&self.variables, workspace, env_spec);
         let mut variables = guest::variables(&found.home);
         variables.extend(found.variables);
-        let mut environment = wishes.environment(machine::platform(), workspace.into(), variables);
+        let mut environment = env_spec.environment(machine::platform(), workspace.into(), variables);
         environment.host = Some(fingerprint::take(&environment, found.home.into(), found.folders, found.caches, words));
         Ok(environment)
     }
@@ -109,7 +109,7 @@ impl Backend for Native {
         Ok(Environment { platform: machine::platform(), host, image: image.transpose()?, ..admitted.clone() })
     }
 
-    fn run(&self, plan: &Plan, bench: &mut Bench) -> Result<Ran> {
+    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
         let user = HostUser::choose()?;
         let (confinement, mut helper) = Confinement::prepare(user, plan, bench.scratch)?;
         let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
@@ -120,7 +120,7 @@ impl Backend for Native {
         argv.extend(launcher::arguments(plan));
         // In an image or with little memory, it takes the launcher to show that a shell can run at all.
         let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && !confinement.may_be_tight());
-        let blueprint = Blueprint {
+        let blueprint = SandboxSpec {
             shortcut,
             mounts: layout::mounts(plan, bench, &layers)?,
             image: layers.image.as_ref().map(Into::into),

@@ -11,14 +11,14 @@ use std::time::Duration;
 use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::blueprint::{Blueprint, Failure, HostUser, Report, Stop};
+use super::blueprint::{Failure, HostUser, Report, SandboxSpec, Stop};
 use super::filesystem::MOUNTING_OVERLAY;
 use super::limits::{Alert, Confinement};
 use super::workload::STARTING_SHELL;
 use super::{nursery, supervisor};
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::{Bench, Plan, Terminal};
+use crate::sandbox::{Plan, RunContext, Terminal};
 
 const CANCEL_POLL_MS: u8 = 20;
 
@@ -73,10 +73,10 @@ impl Helper {
 
     pub fn watch(
         &mut self,
-        blueprint: &Blueprint,
+        blueprint: &SandboxSpec,
         limits: &Confinement,
         plan: &Plan,
-        bench: &mut Bench,
+        bench: &mut RunContext,
     ) -> Observation {
         let lines = [serde_json::to_string(blueprint), serde_json::to_string(limits.orders())];
         let text = lines.map(|line| line.unwrap_or_default() + "\n").concat();
@@ -89,7 +89,7 @@ impl Helper {
         observation
     }
 
-    fn observe(&mut self, plan: &Plan, bench: &mut Bench) -> Observation {
+    fn observe(&mut self, plan: &Plan, bench: &mut RunContext) -> Observation {
         let mut messages = Messages::default();
         let report = self.relay(&mut messages, plan.terminal(), bench);
         messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
@@ -117,7 +117,12 @@ impl Helper {
     }
 
     /// Returns the first report, once the output has ended too.
-    fn relay(&mut self, messages: &mut Messages, terminal: Option<&Terminal>, bench: &mut Bench) -> io::Result<Report> {
+    fn relay(
+        &mut self,
+        messages: &mut Messages,
+        terminal: Option<&Terminal>,
+        bench: &mut RunContext,
+    ) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
         let mut open = [true; 3];
         while open.contains(&true) {

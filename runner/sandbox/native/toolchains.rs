@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::SYSTEM_FOLDERS;
-use crate::model::{HostPath, Wishes};
+use crate::model::{EnvironmentSpec, HostPath};
 use crate::sandbox::guest;
 
 /// A folder that holds one of these is an installation and nothing else, so all of it is shown.
@@ -55,7 +55,7 @@ struct Search<'a> {
     visited: BTreeSet<PathBuf>,
 }
 
-pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, wishes: &Wishes) -> Found {
+pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: &EnvironmentSpec) -> Found {
     let real_path =
         |name: &str| Path::new(variables.get(name)?).canonicalize().ok().filter(|path| path.to_str().is_some());
     // Keeping the home folder's path lets tools find what they installed under it.
@@ -97,10 +97,10 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, wishes: &W
         search.add(&folder);
         passed.insert("RUSTUP_HOME".to_owned(), folder.to_string_lossy().into_owned());
     }
-    wishes.host_toolchains.iter().for_each(|folder| search.add(folder));
+    env_spec.host_toolchains.iter().for_each(|folder| search.add(folder));
     let is_fit =
         |cache: &&HostPath| search.may_show(cache) && cache.canonicalize().is_ok_and(|real| search.may_show(&real));
-    let caches: BTreeSet<_> = wishes.host_caches.iter().filter(is_fit).cloned().collect();
+    let caches: BTreeSet<_> = env_spec.host_caches.iter().filter(is_fit).cloned().collect();
     for name in LOCATIONS {
         let is_shown = |folder: &PathBuf| {
             search.shows(folder)

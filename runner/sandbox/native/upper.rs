@@ -12,7 +12,7 @@ use anyhow::Context as _;
 
 use crate::model::{Change, Digest, RepoPath, Result};
 use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{Harvest, WrittenFile};
+use crate::sandbox::{OutputCollector, WrittenFile};
 use crate::snapshot::{Mode, Objects};
 
 const READING: &str = "reading the overlay's upper folder";
@@ -34,7 +34,7 @@ pub fn writes(
     Ok(writes)
 }
 
-pub fn harvest(upper: &Path, harvest: &mut dyn Harvest) -> Result<()> {
+pub fn harvest(upper: &Path, harvest: &mut dyn OutputCollector) -> Result<()> {
     visit(upper, |path, entry| match entry {
         Upper::Folder { .. } if harvest.wants(&path, true) => {
             harvest.take_folder(path);

@@ -12,7 +12,7 @@ use nix::sys::signal::SigSet;
 use nix::unistd;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use super::blueprint::{Blueprint, Failure, HostUser, Step as _};
+use super::blueprint::{Failure, HostUser, SandboxSpec, Step as _};
 use super::seccomp::Filter;
 use super::{limits, sys};
 use crate::sandbox::launcher;
@@ -20,7 +20,7 @@ use crate::sandbox::launcher;
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
 pub fn become_check(
-    blueprint: &Blueprint,
+    blueprint: &SandboxSpec,
     user: HostUser,
     cgroups: Vec<File>,
     filter: &Filter,

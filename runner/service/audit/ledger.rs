@@ -13,8 +13,8 @@ use crate::service::Service;
 use crate::store::Transaction;
 use crate::text_file;
 
-const MOST_PROBLEMS: usize = 50;
-const LARGEST_PROOF: Size = Size(1 << 20);
+const MAX_PROBLEMS: usize = 50;
+const MAX_PROOF: Size = Size(1 << 20);
 
 pub struct LedgerQuery {
     /// A checkpoint that the auditor kept.
@@ -32,7 +32,7 @@ pub struct Problems {
 
 impl Problems {
     pub(super) fn add(&mut self, problem: String) {
-        if self.problems.len() < MOST_PROBLEMS { self.problems.push(problem) } else { self.problems_omitted += 1 }
+        if self.problems.len() < MAX_PROBLEMS { self.problems.push(problem) } else { self.problems_omitted += 1 }
     }
 
     pub fn exit_status(&self) -> u8 {
@@ -120,7 +120,7 @@ impl Service {
 
 fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<LedgerAudit> {
     let read = || {
-        let bytes = text_file::read_bounded(file, LARGEST_PROOF).map_err(|cause| format!("cannot be read: {cause}"))?;
+        let bytes = text_file::read_bounded(file, MAX_PROOF).map_err(|cause| format!("cannot be read: {cause}"))?;
         let text = text_file::decode(&bytes).map_err(|_| "is not text")?;
         let proof: Consistency = serde_json::from_str(&text).map_err(|cause| format!("cannot be read: {cause}"))?;
         let now =

@@ -20,7 +20,7 @@ use crate::store::{Store, StoredFile};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// How long `prune` waits for captures and setup steps to end, and how soon an automatic one tries again.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Amount {
 
 impl Service {
     pub fn prune(&self, query: &PruneQuery) -> Result<Pruned> {
-        self.prune_under(&self.policy(query.policy.as_deref())?, query, PATIENCE)
+        self.prune_under(&self.policy(query.policy.as_deref())?, query, TIMEOUT)
     }
 
     /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.

@@ -9,7 +9,7 @@ use crate::service::Service;
 use crate::snapshot::Location;
 use crate::text_file;
 
-const LARGEST_CHECKS_FILE: Size = Size(1 << 20);
+const MAX_CHECKS_FILE: Size = Size(1 << 20);
 
 pub struct VerifyQuery {
     pub receipt: PathBuf,
@@ -45,7 +45,7 @@ impl Service {
         let folder = &self.surroundings.folder;
         let keys = PublicKey::read_all(query.keys.iter().map(|file| folder.join(file)))?;
         let project = query.checks_from.as_ref().map(|file| {
-            let bytes = text_file::read_bounded(&folder.join(file), LARGEST_CHECKS_FILE).map_err(|cause| {
+            let bytes = text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
                 Error::invalid(
                     InputCode::Config,
                     format!("{} cannot be read: {cause}.", file.display()),

@@ -22,10 +22,10 @@ use crate::service::audit::Bundle;
 use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
 use crate::service::entering::Stored;
 use crate::service::judging::Challenged;
-use crate::service::{Ask, Offer, Repeat, Report, Service};
+use crate::service::{Offer, Repeat, Report, RunSpec, Service};
 use crate::store::{EventKind, Queued, Transaction};
 
-const LARGEST_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
+const MAX_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
 
 pub struct Caller {
     pub member: Member,
@@ -53,7 +53,7 @@ pub struct Submission {
     /// The team's policy applies. Naming another is refused.
     pub policy: Option<String>,
     #[serde(flatten)]
-    pub ask: Ask,
+    pub ask: RunSpec,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, serde_json::Value>,
@@ -278,9 +278,8 @@ impl Caller {
 
     /// It is sent from memory, so a large source is left to the operator.
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
-        if with_source && self.record_for(Action::Read, id)?.request.snapshot.bytes > LARGEST_SOURCE_SENT.0 {
-            let message =
-                format!("The source is larger than the {LARGEST_SOURCE_SENT} that a server puts in a bundle.");
+        if with_source && self.record_for(Action::Read, id)?.request.snapshot.bytes > MAX_SOURCE_SENT.0 {
+            let message = format!("The source is larger than the {MAX_SOURCE_SENT} that a server puts in a bundle.");
             return Err(Error::declined(
                 DeclineCode::TooLarge,
                 message,

@@ -27,7 +27,7 @@ use queue::Queue;
 pub use restore::{Gap, Reconciled};
 pub use tokens::TokenList;
 use tokio::sync::broadcast;
-pub use uploads::MOST_IDS;
+pub use uploads::MAX_IDS;
 
 use super::{Hosting, Service, Surroundings};
 use crate::model::{

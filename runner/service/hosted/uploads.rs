@@ -14,9 +14,9 @@ use crate::service::capture::Staged;
 use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
-pub const MOST_IDS: usize = 20_000;
-const LARGEST_DESCRIPTION: u64 = 32 << 20;
-const MOST_LAYERS: usize = 16;
+pub const MAX_IDS: usize = 20_000;
+const MAX_DESCRIPTION: u64 = 32 << 20;
+const MAX_LAYERS: usize = 16;
 const LAYER_NOTE: &[u8] = b".proctor-layer";
 
 fn invalid(problem: impl std::fmt::Display) -> Error {
@@ -30,10 +30,10 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
 impl Caller {
     pub fn missing_objects(&self, ids: Vec<Digest>) -> Result<Vec<Digest>> {
         let objects = &self.allowed(Action::Gate)?.store()?.objects;
-        if ids.len() > MOST_IDS {
+        if ids.len() > MAX_IDS {
             return Err(Error::invalid(
                 InputCode::Usage,
-                format!("There are more than {MOST_IDS} ids."),
+                format!("There are more than {MAX_IDS} ids."),
                 "Ask in several calls.",
             ));
         }
@@ -72,7 +72,7 @@ impl Caller {
             let (mut upload, mut line) = (BufReader::new(upload), String::new());
             upload
                 .by_ref()
-                .take(LARGEST_DESCRIPTION)
+                .take(MAX_DESCRIPTION)
                 .read_line(&mut line)
                 .map_err(|_| invalid("does not begin with a line of text"))?;
             let said: Snapshot = serde_json::from_str(&line)
@@ -81,7 +81,7 @@ impl Caller {
             let is_commit = |commit: &String| {
                 [40, 64].contains(&commit.len()) && commit.bytes().all(|digit| digit.is_ascii_hexdigit())
             };
-            if said.dependencies.len() > MOST_LAYERS || !said.commit.iter().all(is_commit) {
+            if said.dependencies.len() > MAX_LAYERS || !said.commit.iter().all(is_commit) {
                 return Err(invalid("has too many dependency layers, or a commit that is no id"));
             }
             let mut pack = Pack::index(upload, policy.settings.snapshot.files.saturating_mul(4))?;

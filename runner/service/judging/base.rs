@@ -13,7 +13,7 @@ use crate::service::capture::Staged;
 use crate::service::{Service, Source};
 use crate::snapshot::{self, Difference, Entry, Files, Location, Mode};
 
-const MOST_PROTECTED_LISTED: usize = 200;
+const MAX_PROTECTED_LISTED: usize = 200;
 
 pub(in crate::service) enum BaseSource {
     Revision(Box<Staged>),
@@ -141,9 +141,9 @@ impl Service {
             };
             findings.push(finding(FindingCode::ProtectedPathChanged, effect, message));
         }
-        let protected_omitted = protected.len().saturating_sub(MOST_PROTECTED_LISTED);
+        let protected_omitted = protected.len().saturating_sub(MAX_PROTECTED_LISTED);
         protected.sort_by_key(|change| !change.suspicious);
-        protected.truncate(MOST_PROTECTED_LISTED);
+        protected.truncate(MAX_PROTECTED_LISTED);
         let Snapshot { id, commit, .. } = base.snapshot();
         Ok((Base { id: *id, commit: commit.clone(), files_changed, protected, protected_omitted }, findings))
     }

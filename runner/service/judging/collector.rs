@@ -6,11 +6,11 @@ use anyhow::Context as _;
 
 use crate::evidence::{Counted, ReportError, read_junit};
 use crate::model::{Digest, RepoPath, Result, Size};
-use crate::sandbox::{Harvest, WrittenFile};
+use crate::sandbox::{OutputCollector, WrittenFile};
 use crate::snapshot::{Mode, Objects, blob_hasher};
 
 pub(in crate::service) struct Collector<'a> {
-    artifacts: Option<&'a mut dyn Harvest>,
+    artifacts: Option<&'a mut dyn OutputCollector>,
     declared: Option<&'a RepoPath>,
     captured: (&'a Objects, Digest),
     limit: Size,
@@ -21,7 +21,7 @@ pub(in crate::service) struct Collector<'a> {
 impl<'a> Collector<'a> {
     /// `captured` is the snapshot that the check runs on.
     pub fn new(
-        artifacts: Option<&'a mut dyn Harvest>,
+        artifacts: Option<&'a mut dyn OutputCollector>,
         declared: Option<&'a RepoPath>,
         captured: (&'a Objects, Digest),
         limit: Size,
@@ -74,7 +74,7 @@ impl<'a> Collector<'a> {
     }
 }
 
-impl Harvest for Collector<'_> {
+impl OutputCollector for Collector<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
         let leads_to_report =
             self.declared.is_some_and(|declared| declared.is_within(path) || path.is_within(declared));

@@ -9,7 +9,7 @@ use crate::model::{BlockerCode, Conversion, Error, Remark, Result, Said, Snapsho
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
 use crate::service::capture::project_in;
-use crate::service::{Ask, Change, Service};
+use crate::service::{Change, RunSpec, Service};
 use crate::snapshot::{self, Files, Location};
 
 /// A snapshot and its base, as the gate is asked about them.
@@ -65,7 +65,7 @@ impl Service {
         let base_files = self.files_of(base)?;
         let base = base.snapshot();
         let required_by =
-            |project: Project| Required::of(&project, policy, &self.with_defaults(&Ask::default(), &project));
+            |project: Project| Required::of(&project, policy, &self.with_defaults(&RunSpec::default(), &project));
         let of_base =
             project_in(Sources { files: base_files, limit: policy.settings.limits.config }).and_then(required_by);
         let checks_of_base = of_base.as_ref().map(|required| required.checks.clone()).unwrap_or_default();

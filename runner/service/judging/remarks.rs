@@ -13,17 +13,17 @@ use crate::service::admit::refuse_credential;
 use crate::service::{Report, Service};
 use crate::store::Transaction;
 
-const LARGEST_REMARK: Size = Size(2 << 20);
+const MAX_REMARK: Size = Size(2 << 20);
 
 impl Service {
     /// Signs and stores what the user said.
     pub(super) fn remark(&self, transaction: &Transaction, record: &Record, said: Said) -> Result<()> {
         let request = &record.request;
         let text = serde_json::json!(said).to_string();
-        if text.len() as u64 > LARGEST_REMARK.0 && !matches!(said, Said::Challenge { .. }) {
+        if text.len() as u64 > MAX_REMARK.0 && !matches!(said, Said::Challenge { .. }) {
             return Err(Error::invalid(
                 InputCode::Review,
-                format!("The text is larger than the limit of {LARGEST_REMARK}."),
+                format!("The text is larger than the limit of {MAX_REMARK}."),
                 "Shorten it.",
             ));
         }

@@ -10,7 +10,7 @@ use crate::model::{
     Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request, Result,
     ReviewVerdict, Said, Task, Verdict, text,
 };
-use crate::policy::{Ask, Policy, Project};
+use crate::policy::{Policy, Project, RunSpec};
 use crate::service::Service;
 use crate::snapshot::{self, Location};
 use crate::store::Transaction;
@@ -71,7 +71,7 @@ pub(in crate::service) fn repository_at(location: &Location) -> Result<Repositor
 
 impl Service {
     /// Says which repository and which task a request belongs to.
-    pub(in crate::service) fn assign_task(&self, ask: &Ask, request: &mut Request) -> Result<()> {
+    pub(in crate::service) fn assign_task(&self, ask: &RunSpec, request: &mut Request) -> Result<()> {
         let named = ask.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
         if self.surroundings.hosting.is_none() {
             let tree = request.snapshot.origin.path().filter(|_| named.is_some());
@@ -81,7 +81,7 @@ impl Service {
         }
         request.judging.repository = ask.repository;
         request.judging.usual_image =
-            self.with_defaults(&Ask::default(), &Project::default()).image(&Project::default());
+            self.with_defaults(&RunSpec::default(), &Project::default()).image(&Project::default());
         let unfinished = self.store()?.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
         request.judging.task = match unfinished.filter(|name| ask.task.as_ref() != Some(name)) {
             Some(name) => {

@@ -19,7 +19,7 @@ use crate::policy::Policy;
 use crate::project::Sources;
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
 use crate::service::admit::Admission;
-use crate::service::{Ask, Change, Observer, Offer, Repeat, Report, Service};
+use crate::service::{Change, Observer, Offer, Repeat, Report, RunSpec, Service};
 use crate::snapshot::Files;
 
 pub struct ReplayQuery {
@@ -164,7 +164,7 @@ impl Service {
         }
         let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
         let (placed, here) = (&Snapshot { origin: origin.clone(), ..snapshot.clone() }, &RepoPath::root());
-        let admit = |ask: &Ask| {
+        let admit = |ask: &RunSpec| {
             let admission = Admission { ask, policy, secrets, snapshot: placed, sources, here };
             self.admit(admission, &mut Vec::new()).map(|(request, _)| request)
         };

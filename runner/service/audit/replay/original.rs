@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::model::{
     Check, CheckDraft, Environment, Finding, Layer, LayerKind, Limit, Outcome, RepoPath, RequestId, Snapshot, Span,
 };
-use crate::service::Ask;
+use crate::service::RunSpec;
 
 #[derive(Deserialize)]
 pub struct Original {
@@ -32,7 +32,7 @@ pub struct OriginalCheck {
 
 impl Original {
     /// Runs on the base, criteria and tasks judge a change, and are no part of a replay.
-    pub fn ask(&self) -> Ask {
+    pub fn ask(&self) -> RunSpec {
         let (environment, limits) = (&self.environment.admitted, &self.environment.admitted.limits);
         let demands = |limit| limits.demanded.contains(&limit);
         let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
@@ -50,7 +50,7 @@ impl Original {
             needs: check.needs.iter().filter_map(name_of).collect(),
             ..CheckDraft::new(check.command.clone())
         });
-        Ask {
+        RunSpec {
             checks: checks.collect(),
             backend: Some(environment.backend),
             image: environment.image.as_ref().map(|image| image.reference.clone()),
@@ -65,7 +65,7 @@ impl Original {
     }
 
     /// Adds what the requester must have chosen, because the `plain` environment has it otherwise.
-    pub fn with_choices(&self, ask: Ask, plain: &Environment) -> Ask {
+    pub fn with_choices(&self, ask: RunSpec, plain: &Environment) -> RunSpec {
         let original = &self.environment.admitted;
         // Another host's folders, as on its PATH, lead nowhere on this one.
         let is_chosen = |(name, value): &(&String, &String)| match plain.variables.get(*name) {
@@ -73,7 +73,7 @@ impl Original {
             None => true,
         };
         let installs = |environment: &Environment| environment.setup.iter().any(|step| step.kind == LayerKind::Setup);
-        Ask {
+        RunSpec {
             env: original.variables.iter().filter(is_chosen).map(|(name, value)| format!("{name}={value}")).collect(),
             require: original.requirements.keys().filter_map(|text| text.parse().ok()).collect(),
             setup: Some(installs(original)).filter(|&did| did != installs(plain)),

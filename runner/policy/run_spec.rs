@@ -11,7 +11,7 @@ const DEFAULT_IMAGE: &str = "proctor/base";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
-pub struct Ask {
+pub struct RunSpec {
     #[serde(deserialize_with = "crate::model::checks_from_json")]
     #[schemars(with = "Vec<crate::model::WrittenCheck>")]
     pub checks: Vec<CheckDraft>,
@@ -50,7 +50,7 @@ pub struct Ask {
     pub repository: Option<Repository>,
 }
 
-impl Ask {
+impl RunSpec {
     pub fn image(&self, project: &Project) -> Option<String> {
         self.backend_and_image(project).1
     }
