@@ -10,7 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{Claims, SigningKey, Statement, envelope, test_result};
+use super::{Claims, Signer, Statement, envelope, test_result};
 use crate::model::{Digest, Error, Hasher, InputCode, RepoPath, Request, RequestId, Result};
 
 pub const RECEIPT: &str = "receipt.json";
@@ -125,11 +125,11 @@ impl Bundle {
     }
 
     /// Adds the two statements that are signed at export. `claims` must be known to be authentic.
-    pub fn seal(&mut self, request: &Request, claims: &Claims, signers: String, key: &SigningKey) -> Result<()> {
-        self.add(TEST_RESULT, envelope::seal(&test_result::statement(request, claims, self.receipt), key)?);
+    pub fn seal(&mut self, request: &Request, claims: &Claims, signers: String, signer: &dyn Signer) -> Result<()> {
+        self.add(TEST_RESULT, envelope::seal(&test_result::statement(request, claims, self.receipt), signer)?);
         let files = self.files.iter().map(|(name, content)| Ok((name.clone(), digest_of(content.open()?)?)));
         let manifest = Manifest { files: files.collect::<io::Result<_>>().context("hashing a bundle")?, signers };
-        self.add(MANIFEST, envelope::seal(&Statement::about(request, MANIFEST_TYPE, manifest), key)?);
+        self.add(MANIFEST, envelope::seal(&Statement::about(request, MANIFEST_TYPE, manifest), signer)?);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::statement::{STATEMENT_TYPE, Statement};
-use super::{PublicKey, SigningKey};
+use super::{PublicKey, Signer};
 use crate::model::{Digest, Result};
 use crate::text_file;
 
@@ -43,10 +43,12 @@ fn signed_bytes(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
 }
 
-pub fn seal(statement: &impl Serialize, key: &SigningKey) -> Result<Vec<u8>> {
+pub fn seal(statement: &impl Serialize, signer: &dyn Signer) -> Result<Vec<u8>> {
     let payload = serde_json::to_vec(statement).context("writing a statement")?;
-    let signature =
-        Signature { keyid: key.public().id()?.to_string(), sig: STANDARD.encode(key.sign(&signed_bytes(&payload))) };
+    let signature = Signature {
+        keyid: signer.public().id()?.to_string(),
+        sig: STANDARD.encode(signer.sign(&signed_bytes(&payload))?),
+    };
     let envelope = Envelope {
         payload_type: PAYLOAD_TYPE.to_owned(),
         payload: STANDARD.encode(payload),

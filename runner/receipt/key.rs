@@ -9,6 +9,7 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{Signature, Signer as _, VerifyingKey};
 
+use super::Signer;
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::{machine, text_file};
 
@@ -37,12 +38,14 @@ impl SigningKey {
             Error::invalid(InputCode::Key, format!("The signing key {} {problem}.", file.display()), remedy)
         })
     }
+}
 
-    pub fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).to_bytes()
+impl Signer for SigningKey {
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+        Ok(self.0.sign(message).to_bytes())
     }
 
-    pub fn public(&self) -> PublicKey {
+    fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key())
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
-use super::{PublicKey, SigningKey};
+use super::{PublicKey, Signer as _, SigningKey};
 use crate::model::Result;
 use crate::{machine, text_file};
 

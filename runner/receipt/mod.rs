@@ -7,6 +7,7 @@ mod key;
 mod keyring;
 pub mod ledger;
 mod run;
+mod signer;
 mod statement;
 mod test_result;
 mod verification;
@@ -16,6 +17,7 @@ pub use claims::Claims;
 pub use envelope::Opened;
 pub use key::{PublicKey, SigningKey};
 pub use keyring::Keyring;
+pub use signer::Signer;
 use statement::Statement;
 pub use statement::{PREDICATE_TYPE, REMARK_TYPE};
 pub use verification::{Expectations, Folder, Held, Status, Verification, verify};
@@ -23,11 +25,11 @@ pub use verification::{Expectations, Folder, Held, Status, Verification, verify}
 use crate::model::{Record, Request, Result};
 
 /// The bytes of `receipt.json` for a settled request.
-pub fn issue(record: &Record, key: &SigningKey) -> Result<Vec<u8>> {
-    envelope::seal(&Statement::of(record)?, key)
+pub fn issue(record: &Record, signer: &dyn Signer) -> Result<Vec<u8>> {
+    envelope::seal(&Statement::of(record)?, signer)
 }
 
 /// The envelope of something that was said about a request.
-pub fn issue_remark(request: &Request, remark: &impl serde::Serialize, key: &SigningKey) -> Result<Vec<u8>> {
-    envelope::seal(&Statement::about(request, REMARK_TYPE, remark), key)
+pub fn issue_remark(request: &Request, remark: &impl serde::Serialize, signer: &dyn Signer) -> Result<Vec<u8>> {
+    envelope::seal(&Statement::about(request, REMARK_TYPE, remark), signer)
 }

@@ -14,19 +14,19 @@ pub mod native;
 mod reference;
 mod repository;
 mod supervisor;
+mod system;
 mod tar_layer;
 mod writes;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Mutex, mpsc};
 
 pub use docker::Docker;
 pub use head_start::HeadStart;
 pub use history::History;
+pub use system::SystemBackends;
 
 use crate::model::{
     BackendKind, Check, Digest, Ending, Environment, EnvironmentSpec, Layer, Observation, RepoPath, Result, Stream,
@@ -40,6 +40,11 @@ pub trait Backend: Send + Sync {
 
     /// What an admitted environment has become by now. The caller compares the two.
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment>;
+
+    /// The folders of this machine that a check in the environment can read.
+    fn visible_folders(&self, _environment: &Environment) -> Vec<PathBuf> {
+        Vec::new()
+    }
 
     /// Drops what it remembers of earlier trials, so that the next sandbox tries everything anew.
     fn forget(&self) {}
@@ -150,33 +155,17 @@ impl Ran {
     }
 }
 
-/// `variables` are the runner's own, which say where its engine and its toolchains are.
-pub fn backend(
-    kind: BackendKind,
-    home: &Path,
-    variables: &BTreeMap<String, OsString>,
-    interrupted: &Arc<AtomicBool>,
-) -> Result<Box<dyn Backend>> {
-    match kind {
-        #[cfg(target_os = "linux")]
-        BackendKind::Native => Ok(Box::new(native::Native::new(home, variables))),
-        BackendKind::Docker => Ok(Box::new(docker::Docker::connect(variables)?.with_store(home))),
-        BackendKind::Kubernetes => Ok(Box::new(kubernetes::Kubernetes::connect(home, variables, interrupted.clone())?)),
-        #[cfg(not(target_os = "linux"))]
-        BackendKind::Native => Err(crate::model::Error::refused(
-            crate::model::BlockerCode::SandboxUnavailable,
-            "The native backend needs Linux.",
-            "Use `--backend docker` or `--backend kubernetes`.",
-        )),
-    }
-}
+/// Where the use cases get their backends. Tests of those give a fake one.
+pub trait Backends: Send + Sync {
+    /// `home` is the store's folder, where a backend keeps its caches.
+    fn open(&self, kind: BackendKind, home: &Path) -> Result<Box<dyn Backend>>;
 
-/// Removes what a sandbox made outside its scratch folder, as noted inside it. Returns false if some of
-/// it could not be removed yet, and the note must be kept.
-pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
-    #[cfg(target_os = "linux")]
-    if !native::sweep(scratch) {
-        return false;
+    /// A hint that a check on this backend is about to start. A wrong one costs only time.
+    fn warm_up(&self, _kind: BackendKind) {}
+
+    /// Removes what a sandbox made outside its scratch folder, as noted inside it. `abandoned` is for a dead runner's.
+    /// Returns false if some of it could not be removed yet, and the note must be kept.
+    fn sweep(&self, _scratch: &Path, _abandoned: bool) -> bool {
+        true
     }
-    docker::sweep(scratch, abandoned) && kubernetes::sweep(scratch, abandoned)
 }

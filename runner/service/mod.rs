@@ -56,6 +56,7 @@ use crate::model::{BackendKind, Identity, Result, TeamName};
 use crate::policy::Policy;
 pub use crate::policy::{RunSpec, parse_json};
 use crate::receipt::SigningKey;
+use crate::sandbox::Backends as _;
 use crate::store::{Runner, Store};
 use crate::{machine, sandbox};
 
@@ -159,7 +160,8 @@ impl Service {
     }
 
     fn backend(&self, kind: BackendKind) -> Result<Box<dyn sandbox::Backend>> {
-        sandbox::backend(kind, &self.store()?.home, &self.surroundings.variables, &self.surroundings.interrupted)
+        sandbox::SystemBackends::new(self.surroundings.variables.clone(), self.surroundings.interrupted.clone())
+            .open(kind, &self.store()?.home)
     }
 
     fn secrets(&self, rules: &Rules) -> Result<Secrets> {
@@ -178,7 +180,7 @@ pub fn redact(text: &str, variables: &BTreeMap<String, OsString>) -> String {
 
 /// Removes a sandbox's scratch folder, after all that it lists. `abandoned` is for a dead runner's.
 fn discard(scratch: &Path, abandoned: bool) {
-    if sandbox::sweep(scratch, abandoned) {
+    if sandbox::SystemBackends::new(BTreeMap::new(), Arc::default()).sweep(scratch, abandoned) {
         let _ = machine::remove_tree(scratch);
     }
 }

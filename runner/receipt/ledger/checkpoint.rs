@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, Error, InputCode, Result, Size};
-use crate::receipt::{PublicKey, SigningKey};
+use crate::receipt::{PublicKey, Signer};
 use crate::text_file;
 
 const MAX_CHECKPOINT: Size = Size(1 << 20);
@@ -38,8 +38,9 @@ fn signed_text(origin: &str, size: u64, root: Digest) -> String {
 }
 
 impl Checkpoint {
-    pub fn sign(origin: &str, size: u64, root: Digest, key: &SigningKey) -> Self {
-        Self::assemble(origin, size, root, &key.public(), &key.sign(signed_text(origin, size, root).as_bytes()))
+    pub fn sign(origin: &str, size: u64, root: Digest, signer: &dyn Signer) -> Result<Self> {
+        let signature = signer.sign(signed_text(origin, size, root).as_bytes())?;
+        Ok(Self::assemble(origin, size, root, &signer.public(), &signature))
     }
 
     fn assemble(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &[u8]) -> Self {

@@ -109,6 +109,10 @@ impl Backend for Native {
         Ok(Environment { platform: machine::platform(), host, image: image.transpose()?, ..admitted.clone() })
     }
 
+    fn visible_folders(&self, environment: &Environment) -> Vec<std::path::PathBuf> {
+        environment.host.as_ref().map(host_folders).unwrap_or_default()
+    }
+
     fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
         let user = HostUser::choose()?;
         let (confinement, mut helper) = Confinement::prepare(user, plan, bench.scratch)?;

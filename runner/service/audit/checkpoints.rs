@@ -28,7 +28,7 @@ pub(super) fn sign_checkpoint(transaction: &Transaction, key: &SigningKey) -> Re
     let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
     prove_growth(transaction, signed, (size, root))?.ok_or_else(|| rewritten("its own last checkpoint"))?;
     transaction.move_ledger_head((size, root))?;
-    Ok(Checkpoint::sign(&origin, size, root, key))
+    Checkpoint::sign(&origin, size, root, key)
 }
 
 impl Service {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, Error, InputCode, Request, Result};
 use crate::receipt::ledger::Entry;
-use crate::receipt::{self, Keyring, PublicKey, SigningKey};
+use crate::receipt::{self, Keyring, PublicKey, Signer as _, SigningKey};
 use crate::service::{Service, get_or_try};
 use crate::store::Transaction;
 

@@ -1,0 +1,11 @@
+//! Whatever holds the key that signs.
+
+use super::PublicKey;
+use crate::model::Result;
+
+pub trait Signer: Send + Sync {
+    fn public(&self) -> PublicKey;
+
+    /// An Ed25519 signature. This may be slow and may fail, so never call it in a store's transaction.
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]>;
+}
