@@ -1,6 +1,5 @@
 //! Sandboxes. A backend receives a plan, and returns what it observed and what it enforced.
 
-pub mod bases;
 mod dates;
 mod docker;
 mod guest;
@@ -9,6 +8,7 @@ mod headroom;
 mod history;
 mod kubernetes;
 mod launcher;
+pub mod lower_layers;
 #[cfg(target_os = "linux")]
 pub mod native;
 mod reference;
@@ -51,7 +51,7 @@ pub trait Backend: Send + Sync {
 
     /// Runs one check, once, in a sandbox of its own. An error means that the command did not start;
     /// wherever it may have, the result is an observation.
-    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran>;
+    fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran>;
 }
 
 pub struct Plan<'a> {
@@ -69,7 +69,7 @@ pub struct Plan<'a> {
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Check,
-    /// Its writes are harvested, and not listed.
+    /// Its writes are collected, and not listed.
     Setup {
         network: bool,
     },
@@ -132,7 +132,7 @@ pub struct RunContext<'a> {
     pub scratch: &'a Path,
     pub cancelled: &'a AtomicBool,
     pub output: &'a mut dyn FnMut(Stream, &[u8]),
-    pub harvest: Option<&'a mut dyn OutputCollector>,
+    pub collector: Option<&'a mut dyn OutputCollector>,
 }
 
 impl RunContext<'_> {
@@ -143,15 +143,15 @@ impl RunContext<'_> {
 
 pub struct Ran {
     pub observation: Observation,
-    /// Whether the harvest got all that it wanted.
-    pub harvested: Result<()>,
+    /// Whether the collector got all that it wanted.
+    pub collected: Result<()>,
     /// Dropping this takes the sandbox down, which need not delay the result.
-    pub remains: Box<dyn Send>,
+    pub cleanup: Box<dyn Send>,
 }
 
 impl Ran {
     pub fn bare(ending: Ending) -> Self {
-        Self { observation: Observation::bare(ending), harvested: Ok(()), remains: Box::new(()) }
+        Self { observation: Observation::bare(ending), collected: Ok(()), cleanup: Box::new(()) }
     }
 }
 

@@ -49,10 +49,17 @@ impl Service {
             let harvest = harvest.map(|harvest| harvest as &mut dyn OutputCollector);
             backend.run(
                 plan,
-                &mut RunContext { objects: &store.objects, home: &store.home, scratch, cancelled, output, harvest },
+                &mut RunContext {
+                    objects: &store.objects,
+                    home: &store.home,
+                    scratch,
+                    cancelled,
+                    output,
+                    collector: harvest,
+                },
             )
         })();
-        let Ran { observation, harvested, remains } = match ran {
+        let Ran { observation, collected: harvested, cleanup: remains } = match ran {
             Ok(ran) => ran,
             Err(Error::Interrupted) => Ran::bare(Ending::Cancelled),
             Err(error) => Ran::bare(Ending::NotStarted(error.into_blocker())),

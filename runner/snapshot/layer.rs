@@ -24,29 +24,29 @@ pub enum ItemKind {
     Folder,
     /// A file or a link.
     File(Entry),
-    /// Hides what the base holds at the path.
+    /// Hides what the lower layer holds at the path.
     Whiteout,
 }
 
 /// The layer's items, each folder before its contents. `None` if there are more than `most`.
-pub fn layer_between(objects: &Objects, base: Digest, target: Digest, most: usize) -> Result<Option<Vec<Item>>> {
+pub fn layer_between(objects: &Objects, lower: Digest, target: Digest, most: usize) -> Result<Option<Vec<Item>>> {
     let mut items = Vec::new();
-    let mut folders = vec![(RepoPath::root(), base, target)];
-    while let Some((folder, base, target)) = folders.pop() {
-        if base == target {
+    let mut folders = vec![(RepoPath::root(), lower, target)];
+    while let Some((folder, lower, target)) = folders.pop() {
+        if lower == target {
             continue;
         }
-        let (base, target) = (objects.tree(base)?, objects.tree(target)?);
-        for (name, _) in base.entries().filter(|(name, _)| target.get(name).is_none()) {
+        let (lower, target) = (objects.tree(lower)?, objects.tree(target)?);
+        for (name, _) in lower.entries().filter(|(name, _)| target.get(name).is_none()) {
             items.push(Item::new(folder.join(name), ItemKind::Whiteout));
         }
-        for (name, entry) in target.entries().filter(|(name, entry)| base.get(name) != Some(*entry)) {
+        for (name, entry) in target.entries().filter(|(name, entry)| lower.get(name) != Some(*entry)) {
             let path = folder.join(name);
             let kind = match entry.folder() {
                 Some(tree) => {
                     folders.push((
                         path.clone(),
-                        base.get(name).and_then(Entry::folder).unwrap_or_else(empty_tree),
+                        lower.get(name).and_then(Entry::folder).unwrap_or_else(empty_tree),
                         tree,
                     ));
                     ItemKind::Folder

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::CreateContainerOptions;
 
+use super::cleanup::CleanupGuard;
 use super::engine::Engine;
-use super::remains::Remains;
 use super::volumes::{CARRIED, Volume, Workspace};
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
@@ -64,16 +64,16 @@ fn held(volume: &Volume) -> String {
     format!("{0}:{HELD}/{0}:ro,nocopy", volume.name)
 }
 
-fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, remains: &mut Remains) -> Result<String> {
-    let (name, body) = (remains.name_container(role)?, ContainerCreateBody { labels: Some(remains.labels()), ..body });
+fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, cleanup: &mut CleanupGuard) -> Result<String> {
+    let (name, body) = (cleanup.name_container(role)?, ContainerCreateBody { labels: Some(cleanup.labels()), ..body });
     let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
     engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
 }
 
-pub fn create_carrier(engine: &Engine, image: &Template, volume: &str, remains: &mut Remains) -> Result<String> {
+pub fn create_carrier(engine: &Engine, image: &Template, volume: &str, cleanup: &mut CleanupGuard) -> Result<String> {
     let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
     let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
-    submit(engine, "carrier", body, remains)
+    submit(engine, "carrier", body, cleanup)
 }
 
 /// A container that runs one of our own scripts on the overlay, and can read what a check has locked.
@@ -83,7 +83,7 @@ pub fn create_inspector(
     workspace: &Workspace,
     script: &str,
     arguments: Vec<String>,
-    remains: &mut Remains,
+    cleanup: &mut CleanupGuard,
 ) -> Result<String> {
     let host = HostConfig {
         binds: Some(vec![format!("{}:{LAYERS}:ro,nocopy", workspace.overlay.name)]),
@@ -93,7 +93,7 @@ pub fn create_inspector(
     let command = ["-c", script, "proctor"].map(str::to_owned).into_iter().chain(arguments);
     let body =
         ContainerCreateBody { user: Some("0:0".to_owned()), cmd: Some(command.collect()), ..locked_down(image, host) };
-    submit(engine, "inspector", body, remains)
+    submit(engine, "inspector", body, cleanup)
 }
 
 /// A container that runs one of our own scripts on cached volumes, and talks with it.
@@ -102,7 +102,7 @@ pub fn create_reader(
     image: &Template,
     volumes: &[Volume],
     script: &str,
-    remains: &mut Remains,
+    cleanup: &mut CleanupGuard,
 ) -> Result<String> {
     let host = HostConfig { binds: Some(volumes.iter().map(held).collect()), ..Default::default() };
     let body = ContainerCreateBody {
@@ -113,7 +113,7 @@ pub fn create_reader(
         attach_stdout: Some(true),
         ..locked_down(image, host)
     };
-    submit(engine, "reader", body, remains)
+    submit(engine, "reader", body, cleanup)
 }
 
 pub fn create(
@@ -121,7 +121,7 @@ pub fn create(
     image: &Template,
     plan: &Plan,
     workspace: &Workspace,
-    remains: &mut Remains,
+    cleanup: &mut CleanupGuard,
 ) -> Result<String> {
     let (run, overlay) = (&workspace.run.mountpoint, &workspace.overlay);
     let mut binds = vec![
@@ -139,8 +139,8 @@ pub fn create(
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
     binds.extend(workspace.lower.iter().map(|layer| held(&layer.volume)));
     if repository::is_wanted(plan) {
-        let base = workspace.lower.first().filter(|_| workspace.has_base);
-        binds.extend(base.map(|base| format!("{}/tree:{}/0:ro", base.volume.mountpoint, repository::SOURCES)));
+        let layer = workspace.lower.first().filter(|_| workspace.has_snapshot_layer);
+        binds.extend(layer.map(|layer| format!("{}/tree:{}/0:ro", layer.volume.mountpoint, repository::SOURCES)));
         binds.push(format!("{run}/changes/tree:{}/1:ro", repository::SOURCES));
     }
 
@@ -181,5 +181,5 @@ pub fn create(
         attach_stderr: Some(true),
         ..locked_down(image, host)
     };
-    submit(engine, "check", body, remains)
+    submit(engine, "check", body, cleanup)
 }

@@ -118,8 +118,8 @@ impl Engine {
     }
 }
 
-pub async fn within<T>(patience: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    tokio::time::timeout(patience, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
+pub async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    tokio::time::timeout(timeout, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
 }
 
 /// The status of the engine's answer, if it gave one.

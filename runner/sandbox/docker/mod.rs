@@ -3,13 +3,13 @@
 //! The engine need not share a file system with the runner: the snapshot can be uploaded into volumes, and
 //! the writes are downloaded. So an engine in a virtual machine, or on another host, works the same.
 
+mod cleanup;
 mod container;
 mod endpoint;
 mod engine;
 mod identity;
 mod image;
 mod in_place;
-mod remains;
 mod seal;
 mod upper;
 mod version;
@@ -24,11 +24,11 @@ use std::path::Path;
 
 use anyhow::Context as _;
 
+use cleanup::CleanupGuard;
+pub use cleanup::sweep;
 use container::Template;
 use engine::{Download, Engine};
 use identity::Identities;
-use remains::Remains;
-pub use remains::sweep;
 use volumes::Workspace;
 
 use super::supervisor::watchdog;
@@ -72,14 +72,14 @@ impl Docker {
         Ok(environment)
     }
 
-    fn template(&self, plan: &Plan, bench: &RunContext) -> Result<Template> {
+    fn template(&self, plan: &Plan, context: &RunContext) -> Result<Template> {
         let admitted = plan.environment.image.as_ref().ok_or_else(|| {
             Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
         })?;
         let found = image::find_admitted(&self.engine, &self.identities, admitted)?;
         let ignored = found.variables.iter().filter(|variable| is_shell_startup(variable));
         let blanked = ignored.filter_map(|variable| Some(variable.split_once('=')?.0.to_owned())).collect();
-        let image = without_volumes::image_for(&self.engine, found, bench)?;
+        let image = without_volumes::image_for(&self.engine, found, context)?;
         Ok(Template { image, runtime: plan.environment.runtime.clone(), blanked })
     }
 
@@ -88,16 +88,16 @@ impl Docker {
         image: &Template,
         workspace: &Workspace,
         plan: &Plan,
-        bench: &mut RunContext,
-        remains: &mut Remains,
+        context: &mut RunContext,
+        cleanup: &mut CleanupGuard,
     ) -> Result<Observation> {
         let environment = &self.with_memory_limit(plan.environment)?;
         let plan = &Plan { environment, ..*plan };
-        let container = container::create(&self.engine, image, plan, workspace, remains)?;
-        if bench.is_cancelled() {
+        let container = container::create(&self.engine, image, plan, workspace, cleanup)?;
+        if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
-        self.engine.block_on(watch::run(&self.engine, &container, plan, bench))
+        self.engine.block_on(watch::run(&self.engine, &container, plan, context))
     }
 }
 
@@ -121,20 +121,20 @@ impl Backend for Docker {
         Ok(Environment { platform: found.platform(), image: Some(image), ..admitted.clone() })
     }
 
-    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
+    fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let engine = &self.engine;
-        let image = &self.template(plan, bench)?;
-        let mut reader_remains = Remains::new(engine, bench.home, &bench.scratch.join(remains::INSPECTOR));
-        let mut remains = Remains::new(engine, bench.home, bench.scratch);
-        let mut workspace = volumes::prepare(engine, image, plan, bench, &mut remains)?;
+        let image = &self.template(plan, context)?;
+        let mut reader_cleanup = CleanupGuard::new(engine, context.home, &context.scratch.join(cleanup::INSPECTOR));
+        let mut cleanup = CleanupGuard::new(engine, context.home, context.scratch);
+        let mut workspace = volumes::prepare(engine, image, plan, context, &mut cleanup)?;
         let (watched, changed_layers) =
-            seal::confirm_around(engine, image, &workspace.lower, &mut reader_remains, || {
-                self.start_and_watch(image, &workspace, plan, bench, &mut remains)
+            seal::confirm_around(engine, image, &workspace.lower, &mut reader_cleanup, || {
+                self.start_and_watch(image, &workspace, plan, context, &mut cleanup)
             });
         let is_partial = watched.as_ref().is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT));
-        for (at, base) in workspace.held.iter().enumerate() {
+        for (at, layer) in workspace.held.iter().enumerate() {
             if is_partial || changed_layers.as_ref().is_ok_and(|changed| changed.contains(&at)) {
-                base.abandon(bench.scratch);
+                layer.abandon(context.scratch);
             }
         }
         let mut observation = watched?;
@@ -145,18 +145,18 @@ impl Backend for Docker {
                 Err(cause) => observation = watch::lost(&format!("The cached layers could not be confirmed. {cause}")),
             }
         }
-        let mut harvested = Ok(());
+        let mut collected = Ok(());
         if observation.out_of_disk {
             observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
         } else if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                let writes = upper::writes(engine, image, &mut workspace, plan, bench, &mut remains);
+                let writes = upper::writes(engine, image, &mut workspace, plan, context, &mut cleanup);
                 observation.writes = writes.map_err(|fault| fault.to_string());
             }
-            harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| {
-                upper::harvest(engine, &workspace.carrier(engine, image, &mut remains)?, harvest)
+            collected = context.collector.as_deref_mut().map_or(Ok(()), |collector| {
+                upper::collect(engine, &workspace.carrier(engine, image, &mut cleanup)?, collector)
             });
         }
-        Ok(Ran { observation, harvested, remains: Box::new((remains, reader_remains, workspace)) })
+        Ok(Ran { observation, collected, cleanup: Box::new((cleanup, reader_cleanup, workspace)) })
     }
 }

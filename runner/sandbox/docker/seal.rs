@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 use tar::EntryType;
 use tokio::io::AsyncWriteExt as _;
 
+use super::cleanup::CleanupGuard;
 use super::container::{self, HELD, Template};
 use super::engine::{self, Download, Engine, TIMEOUT};
 use super::in_place;
-use super::remains::Remains;
 use super::volumes::Volume;
 use crate::model::{Digest, Result};
 use crate::sandbox::guest;
@@ -105,7 +105,7 @@ pub fn confirm_around<T>(
     engine: &Engine,
     image: &Template,
     layers: &[Sealed],
-    remains: &mut Remains,
+    cleanup: &mut CleanupGuard,
     check: impl FnOnce() -> T,
 ) -> (T, Result<Vec<usize>>) {
     let volumes: Vec<_> = layers.iter().map(|layer| layer.volume.clone()).collect();
@@ -115,7 +115,7 @@ pub fn confirm_around<T>(
         };
         layers.iter().enumerate().filter_map(changed).collect()
     };
-    let mut inspector = Inspector::new(engine, image, &volumes, remains);
+    let mut inspector = Inspector::new(engine, image, &volumes, cleanup);
     let (result, is_stale, changed) = std::thread::scope(|scope| {
         let beside = scope.spawn(|| look(&mut inspector));
         let result = check();
@@ -130,7 +130,7 @@ pub struct Inspector<'a> {
     engine: &'a Engine,
     image: &'a Template,
     volumes: &'a [Volume],
-    remains: &'a mut Remains,
+    cleanup: &'a mut CleanupGuard,
     reader: Option<Reader>,
 }
 
@@ -140,8 +140,8 @@ struct Reader {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(engine: &'a Engine, image: &'a Template, volumes: &'a [Volume], remains: &'a mut Remains) -> Self {
-        Self { engine, image, volumes, remains, reader: None }
+    pub fn new(engine: &'a Engine, image: &'a Template, volumes: &'a [Volume], cleanup: &'a mut CleanupGuard) -> Self {
+        Self { engine, image, volumes, cleanup, reader: None }
     }
 
     fn reader(&mut self) -> Result<&mut Reader> {
@@ -152,7 +152,7 @@ impl<'a> Inspector<'a> {
     fn start_reader(&mut self) -> Result<Reader> {
         let api = &self.engine.api;
         let script = format!("PATH={}\n{LIST}", guest::PATH);
-        let name = container::create_reader(self.engine, self.image, self.volumes, &script, self.remains)?;
+        let name = container::create_reader(self.engine, self.image, self.volumes, &script, self.cleanup)?;
         let streams = self.engine.call("starting a container", async {
             let options = AttachContainerOptions { stream: true, stdin: true, stdout: true, ..Default::default() };
             let streams = api.attach_container(&name, Some(options)).await?;

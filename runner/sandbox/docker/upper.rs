@@ -8,9 +8,9 @@ use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOpt
 use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
+use super::cleanup::CleanupGuard;
 use super::container::{self, Template};
 use super::engine::{Download, Engine};
-use super::remains::Remains;
 use super::volumes::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::launcher::path_for_printf;
@@ -34,11 +34,11 @@ pub fn writes(
     image: &Template,
     workspace: &mut Workspace,
     plan: &Plan,
-    bench: &RunContext,
-    remains: &mut Remains,
+    context: &RunContext,
+    cleanup: &mut CleanupGuard,
 ) -> Result<Vec<(RepoPath, Change)>> {
     let (mut writes, carrier) =
-        (Writes::new(bench.objects, plan.snapshot)?, &workspace.carrier(engine, image, remains)?);
+        (Writes::new(context.objects, plan.snapshot)?, &workspace.carrier(engine, image, cleanup)?);
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
     let (mut whiteouts, mut linked_files) = (HashSet::new(), Vec::new());
@@ -67,7 +67,7 @@ pub fn writes(
             _ => drop(writes.note(path, Upper::Other)?),
         }
     }
-    let visible = still_visible(engine, image, workspace, writes.witnesses(), remains)?;
+    let visible = still_visible(engine, image, workspace, writes.witnesses(), cleanup)?;
     Ok(writes.finish(&visible))
 }
 
@@ -77,12 +77,12 @@ fn still_visible(
     image: &Template,
     workspace: &Workspace,
     paths: Vec<RepoPath>,
-    remains: &mut Remains,
+    cleanup: &mut CleanupGuard,
 ) -> Result<BTreeSet<RepoPath>> {
     let mut visible = BTreeSet::new();
     for paths in paths.chunks(PATHS_PER_LOOK) {
         let arguments = paths.iter().map(path_for_printf);
-        let inspector = container::create_inspector(engine, image, workspace, LOOK, arguments.collect(), remains)?;
+        let inspector = container::create_inspector(engine, image, workspace, LOOK, arguments.collect(), cleanup)?;
         let answers = engine.call("listing the writes", async {
             let options = AttachContainerOptions { stream: true, stdout: true, ..Default::default() };
             let attached = engine.api.attach_container(&inspector, Some(options)).await?;
@@ -97,12 +97,12 @@ fn still_visible(
     Ok(visible)
 }
 
-pub fn harvest(engine: &Engine, carrier: &str, harvest: &mut dyn OutputCollector) -> Result<()> {
-    let take = |harvest: &mut dyn OutputCollector, path: RepoPath, entry: &mut tar::Entry<Download>| {
+pub fn collect(engine: &Engine, carrier: &str, collector: &mut dyn OutputCollector) -> Result<()> {
+    let take = |collector: &mut dyn OutputCollector, path: RepoPath, entry: &mut tar::Entry<Download>| {
         with_entry(entry, false, |upper| match upper {
-            Upper::File(file) => harvest.take_file(path, file),
+            Upper::File(file) => collector.take_file(path, file),
             Upper::Folder { .. } => {
-                harvest.take_folder(path);
+                collector.take_folder(path);
                 Ok(())
             }
             Upper::Whiteout | Upper::Other => Ok(()),
@@ -112,22 +112,22 @@ pub fn harvest(engine: &Engine, carrier: &str, harvest: &mut dyn OutputCollector
     for entry in download(engine, carrier, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
         let kind = entry.header().entry_type();
-        let Some(path) = in_tree(&entry.path_bytes()).filter(|path| harvest.wants(path, kind.is_dir())) else {
+        let Some(path) = in_tree(&entry.path_bytes()).filter(|path| collector.wants(path, kind.is_dir())) else {
             continue;
         };
         if kind != EntryType::Link {
-            take(harvest, path, &mut entry)?;
+            take(collector, path, &mut entry)?;
         } else if !entry
             .link_name_bytes()
             .and_then(|name| in_tree(&name))
-            .is_some_and(|earlier| harvest.take_link(path.clone(), &earlier))
+            .is_some_and(|earlier| collector.take_link(path.clone(), &earlier))
         {
             linked_files.push(path);
         }
     }
     for path in linked_files {
         if let Some(entry) = download(engine, carrier, Some(&path)).entries().context(READING)?.next() {
-            take(harvest, path, &mut entry.context(READING)?)?;
+            take(collector, path, &mut entry.context(READING)?)?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Gets a snapshot into the engine: a cached base volume, a volume for this run, and an overlay of the two.
+//! Gets a snapshot into the engine: a cached lower layer volume, a volume for this run, and an overlay of the two.
 //!
 //! Each layer holds the captured `tree` one level down, because Podman changes the owner of a volume's
 //! root, and beside it a marker that is uploaded last, because both engines accept a tar that stops short.
@@ -12,20 +12,20 @@ use anyhow::Context as _;
 use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::UploadToContainerOptions;
 
+use super::cleanup::{CleanupGuard, LABEL};
 use super::container::Template;
 use super::engine::{Engine, Upload};
-use super::remains::{LABEL, Remains};
 use super::seal::{self, Inspector, Sealed};
 use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
-use crate::sandbox::bases::{Base, Bases};
+use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Plan, Purpose, RunContext, guest};
 use crate::snapshot::{Item, Objects};
 
 /// Where a carrier container has its volume.
 pub const CARRIED: &str = "/.proctor";
-const BASE_MARKER: &str = "base.whole";
+const SNAPSHOT_MARKER: &str = "base.whole";
 const CHANGES_MARKER: &str = "changes.whole";
 
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub struct Volume {
 }
 
 pub struct Workspace {
-    /// The cached volumes, topmost first: the snapshot's base, and then each layer.
+    /// The cached volumes, topmost first: the snapshot's lower layer, and then each layer.
     pub lower: Vec<Sealed>,
     /// The changes, the overlay's upper folder, and the check's scratch space.
     pub run: Volume,
@@ -45,17 +45,17 @@ pub struct Workspace {
     carrier: Option<String>,
     /// The files at the overlay's root that show every layer to be there.
     pub markers: Vec<String>,
-    pub held: Vec<Base>,
-    /// Whether the first cached volume is the snapshot's base.
-    pub has_base: bool,
+    pub held: Vec<LowerLayer>,
+    /// Whether the first cached volume is the snapshot's lower layer.
+    pub has_snapshot_layer: bool,
 }
 
 impl Workspace {
-    pub fn carrier(&mut self, engine: &Engine, image: &Template, remains: &mut Remains) -> Result<String> {
+    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
         let carrier = self
             .carrier
             .take()
-            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, remains), Ok)?;
+            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
         Ok(self.carrier.insert(carrier).clone())
     }
 }
@@ -64,54 +64,57 @@ pub fn prepare(
     engine: &Engine,
     image: &Template,
     plan: &Plan,
-    bench: &RunContext,
-    remains: &mut Remains,
+    context: &RunContext,
+    cleanup: &mut CleanupGuard,
 ) -> Result<Workspace> {
-    let (objects, cancelled, mode) = (bench.objects, bench.cancelled, plan.environment.workspace);
+    let (objects, cancelled, mode) = (context.objects, context.cancelled, plan.environment.workspace);
     let find = |folder: &Path| {
-        let found = engine.call("finding a volume", engine.api.inspect_volume(&Remains::kept_volume(folder)?)).ok()?;
+        let found =
+            engine.call("finding a volume", engine.api.inspect_volume(&CleanupGuard::kept_volume(folder)?)).ok()?;
         // Mounting a volume that was deleted makes an empty one, without the label.
         let volume = Volume { name: found.name, mountpoint: found.mountpoint };
         found.labels.contains_key(LABEL).then(|| Sealed::open(folder, volume))?
     };
-    let bases =
-        |family: &str| Bases::new(bench, &format!("docker-{:.12}-{family}", Digest::of(&engine.endpoint.address)));
+    let cache = |family: &str| {
+        LowerLayerCache::new(context, &format!("docker-{:.12}-{family}", Digest::of(&engine.endpoint.address)))
+    };
     let is_whole = |folder: &Path| find(folder).is_some_and(|layer| !layer.is_plainly_changed(engine));
     let build = |folder: &Path, items: Vec<Item>, mode, marker: &str| {
-        let mut remains = Remains::new(engine, bench.home, folder);
-        let volume = create(engine, "base", None, &mut remains)?;
-        let carrier = container::create_carrier(engine, image, &volume.name, &mut remains)?;
+        let mut cleanup = CleanupGuard::new(engine, context.home, folder);
+        let volume = create(engine, "base", None, &mut cleanup)?;
+        let carrier = container::create_carrier(engine, image, &volume.name, &mut cleanup)?;
         upload(engine, &carrier, cancelled, |tar| {
             tar.tree("tree", &items, objects, mode).and_then(|()| tar.file(marker, ""))
         })?;
         let volumes = [volume];
-        seal::write(folder, &volumes[0], &items, &mut Inspector::new(engine, image, &volumes, &mut remains))?;
-        remains.keep_volumes()
+        seal::write(folder, &volumes[0], &items, &mut Inspector::new(engine, image, &volumes, &mut cleanup))?;
+        cleanup.keep_volumes()
     };
-    let layers = bases(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, BASE_MARKER))?;
+    let layers =
+        cache(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, SNAPSHOT_MARKER))?;
     let mut markers = vec![CHANGES_MARKER.to_owned()];
-    markers.extend(layers.base.iter().map(|_| BASE_MARKER.to_owned()));
-    let has_base = layers.base.is_some();
-    let mut held: Vec<_> = layers.base.into_iter().collect();
+    markers.extend(layers.lower.iter().map(|_| SNAPSHOT_MARKER.to_owned()));
+    let has_snapshot_layer = layers.lower.is_some();
+    let mut held: Vec<_> = layers.lower.into_iter().collect();
     for layer in plan.layers.iter().rev() {
         let marker = markers.push_mut(format!("{:.16}.whole", layer.digest));
         // Tools write in their dependency folders, whatever the workspace's mode.
         held.push(
-            bases(layer.kind.name())
+            cache(layer.kind.name())
                 .sealed(layer.digest, is_whole, |folder, items| build(folder, items, WorkspaceMode::Overlay, marker))?,
         );
     }
-    let cached = held.iter().map(|base| find(&base.folder)).collect::<Option<Vec<_>>>();
+    let cached = held.iter().map(|layer| find(&layer.folder)).collect::<Option<Vec<_>>>();
     let cached = cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
-    let run = create(engine, "run", None, remains)?;
+    let run = create(engine, "run", None, cleanup)?;
     let carrier = if in_place::is_reachable(engine, &run) {
         let mut tar = TarWriter(Vec::new());
         write_run(&mut tar, &layers.changes, objects, plan)?;
         in_place::fill(&run, &tar.0).context("filling a volume")?;
         None
     } else {
-        let carrier = container::create_carrier(engine, image, &run.name, remains)?;
+        let carrier = container::create_carrier(engine, image, &run.name, cleanup)?;
         upload(engine, &carrier, cancelled, |tar| write_run(tar, &layers.changes, objects, plan))?;
         Some(carrier)
     };
@@ -127,8 +130,8 @@ pub fn prepare(
         "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir={redirects},metacopy=off,index=off",
         lower.collect::<Vec<_>>().join(":")
     );
-    let overlay = create(engine, "workspace", Some(options), remains)?;
-    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held, has_base })
+    let overlay = create(engine, "workspace", Some(options), cleanup)?;
+    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held, has_snapshot_layer })
 }
 
 fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Objects, plan: &Plan) -> Result<()> {
@@ -145,16 +148,16 @@ fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Object
     tar.file(&format!("changes/{CHANGES_MARKER}"), "")
 }
 
-fn create(engine: &Engine, role: &str, overlay_options: Option<String>, remains: &mut Remains) -> Result<Volume> {
+fn create(engine: &Engine, role: &str, overlay_options: Option<String>, cleanup: &mut CleanupGuard) -> Result<Volume> {
     let options = overlay_options.map(|options| {
         [("type", "overlay"), ("device", "overlay"), ("o", &options)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
     });
     let request = VolumeCreateRequest {
-        name: Some(remains.name_volume(role)?),
+        name: Some(cleanup.name_volume(role)?),
         driver: Some("local".to_owned()),
         driver_opts: options.map(HashMap::from),
-        labels: Some(remains.labels()),
+        labels: Some(cleanup.labels()),
         ..Default::default()
     };
     let created = engine.call("creating a volume", engine.api.create_volume(request))?;

@@ -27,7 +27,12 @@ const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
 /// The writes are left unread, unless there were none.
-pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut RunContext<'_>) -> Result<Observation> {
+pub async fn run(
+    engine: &Engine,
+    container: &str,
+    plan: &Plan<'_>,
+    context: &mut RunContext<'_>,
+) -> Result<Observation> {
     let options =
         AttachContainerOptions { stdin: true, stream: true, stdout: true, stderr: true, ..Default::default() };
     let attached = within(TIMEOUT, engine.api.attach_container(container, Some(options))).await;
@@ -54,8 +59,8 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
             frame = attached.output.next() => {
                 heard_at = Instant::now();
                 match frame {
-                    Some(Ok(LogOutput::StdErr { message } | LogOutput::Console { message })) => messages.push(&message, &mut |text| (bench.output)(Stream::Stderr, text)),
-                    Some(Ok(other)) => (bench.output)(Stream::Stdout, other.as_ref()),
+                    Some(Ok(LogOutput::StdErr { message } | LogOutput::Console { message })) => messages.push(&message, &mut |text| (context.output)(Stream::Stderr, text)),
+                    Some(Ok(other)) => (context.output)(Stream::Stdout, other.as_ref()),
                     ended => {
                         output_is_whole = ended.is_none();
                         break;
@@ -87,7 +92,7 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
         }
         // A closing report may be forged, so it earns only a moment for the engine to confirm it.
         let is_closing = messages.ending().is_some() && Instant::now() < deadline + Duration::from_secs(2);
-        let must_stop = is_overdue && !is_closing || is_condemned || bench.is_cancelled();
+        let must_stop = is_overdue && !is_closing || is_condemned || context.is_cancelled();
         if stopped.is_none() && start_result.is_some() && must_stop {
             stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, Instant::now()));
             let kill =
@@ -97,9 +102,9 @@ pub async fn run(engine: &Engine, container: &str, plan: &Plan<'_>, bench: &mut 
             let _ = within(Duration::from_secs(2), kill).await;
         }
     }
-    messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+    messages.finish(&mut |text| (context.output)(Stream::Stderr, text));
     let paused = watchdog.paused();
-    let shortage = watchdog.finish().filter(|_| !bench.is_cancelled());
+    let shortage = watchdog.finish().filter(|_| !context.is_cancelled());
     let start_result = match start_result {
         Some(result) => result,
         None => start.await,

@@ -23,7 +23,7 @@ const LABEL: &str = "proctor.copy-of";
 const OTHER_INDEXES: [&[u8]; 3] = [b"index.json", b"oci-layout", b"repositories"];
 
 /// The id of the image to run in place of `original`.
-pub fn image_for(engine: &Engine, original: Found, bench: &RunContext) -> Result<String> {
+pub fn image_for(engine: &Engine, original: Found, context: &RunContext) -> Result<String> {
     if !original.has_volumes {
         return Ok(original.id);
     }
@@ -36,7 +36,7 @@ pub fn image_for(engine: &Engine, original: Found, bench: &RunContext) -> Result
         return Ok(id);
     }
     // Checks that start together share one copy.
-    let turn = File::create(bench.home.join("image-copy.lock")).context("opening the lock on image copies")?;
+    let turn = File::create(context.home.join("image-copy.lock")).context("opening the lock on image copies")?;
     turn.lock().context("locking the image copies")?;
     if let Some(id) = find()? {
         return Ok(id);
@@ -45,7 +45,7 @@ pub fn image_for(engine: &Engine, original: Found, bench: &RunContext) -> Result
     let options = ImportImageOptions { quiet: true, ..Default::default() };
     let load = |body| engine.api.import_image_stream(options, body, None).try_for_each(|_| async { Ok(()) });
     engine
-        .upload("loading a copy of the image without its volumes", bench.cancelled, load, |body| {
+        .upload("loading a copy of the image without its volumes", context.cancelled, load, |body| {
             Ok(write_copy(engine, &original, body)?)
         })
         .map_err(|error| match error {

@@ -159,8 +159,8 @@ impl Fault {
     }
 }
 
-pub async fn within<T>(patience: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
-    let (status, message, is_unsent) = match tokio::time::timeout(patience, call).await {
+pub async fn within<T>(timeout: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
+    let (status, message, is_unsent) = match tokio::time::timeout(timeout, call).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message, false),
         Ok(Err(cause)) => {

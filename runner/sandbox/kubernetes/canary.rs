@@ -5,24 +5,24 @@
 
 use serde_json::json;
 
-use super::errand::Errands;
+use super::context::ClusterContext;
 use super::network_policy::Policies;
 use super::pod::Pod;
-use super::site::Site;
+use super::pod_exec::PodExec;
 use super::spec::{self, KEEPER, Network};
-use super::{image, memo};
+use super::{cache, image};
 use crate::model::cluster::Placement;
 use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::{guest, launcher};
 
 const SCRIPT: &str = include_str!("canary.sh");
 /// A listener may take a moment to start, and a plugin to learn that a new pod is allowed.
-const PATIENT: &str = "10";
-const ONCE: &str = "1";
+const MANY_TRIES: &str = "10";
+const ONE_TRY: &str = "1";
 
 /// Returns false, instead of blocking, only where the policy allows checks a network that is not enforced.
-pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
-    let (placement, policies) = (site.placement, Policies::of(site)?);
+pub fn confirm_isolation(cluster: &ClusterContext, image: &Image) -> Result<bool> {
+    let (placement, policies) = (cluster.placement, Policies::of(cluster)?);
     let is_excused = placement.settings.allow_unenforced_network;
     let refuse = |gap: &str| {
         let message =
@@ -30,7 +30,7 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
         let remedy = "Apply images/kubernetes/checks.yaml, on a cluster whose network plugin enforces NetworkPolicy. To run without isolation, set `kubernetes.allow_unenforced_network` in the policy.";
         Error::refused(BlockerCode::EnvironmentMismatch, message, remedy)
     };
-    let labels = spec::labels(site, Network::None).map(|(name, value)| (name.to_owned(), value));
+    let labels = spec::labels(cluster, Network::None).map(|(name, value)| (name.to_owned(), value));
     if let Some(gap) = policies.gap(&labels.into()) {
         return if is_excused { Ok(false) } else { Err(refuse(&gap)) };
     }
@@ -40,42 +40,42 @@ pub fn confirm_isolation(site: &Site, image: &Image) -> Result<bool> {
     let question =
         json!([image::question(placement, "canary", own.unwrap_or(&image.digest)), policies.version(), is_excused]);
     let placement = &Placement { image: own.unwrap_or(&placement.image).clone(), ..placement.clone() };
-    memo::recall(site, &question, || match find_gap(&Site { placement, ..*site })? {
+    cache::get_or_ask(cluster, &question, || match find_gap(&ClusterContext { placement, ..*cluster })? {
         Some(gap) if !is_excused => Err(refuse(gap)),
         gap => Ok(gap.is_none()),
     })
 }
 
-fn find_gap(site: &Site) -> Result<Option<&'static str>> {
+fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
     let listen = format!("PATH={}; set -- listen\n{}", guest::PATH, launcher::without_comments(SCRIPT));
-    let create = |network| Pod::create(site, spec::helper(site, "canary", network, Some(&listen)));
+    let create = |network| Pod::create(cluster, spec::helper(cluster, "canary", network, Some(&listen)));
     let (listener, control, sandboxed) =
         (&create(Network::Canary)?, &create(Network::Canary)?, &create(Network::None)?);
-    let address = |pod: &Pod| pod.wait_until_running(site).map(|running| running.address);
+    let address = |pod: &Pod| pod.wait_until_running(cluster).map(|running| running.address);
     let (open, _, closed) = (&address(listener)?, address(control)?, &address(sandboxed)?);
 
     let no_control = "the canary's control pod cannot reach its listener, so nothing can be proved";
     let steps = [
-        (control, open.as_str(), PATIENT, "reached", no_control),
-        (sandboxed, "127.0.0.1", PATIENT, "reached", "the canary cannot reach itself, so nothing can be proved"),
+        (control, open.as_str(), MANY_TRIES, "reached", no_control),
+        (sandboxed, "127.0.0.1", MANY_TRIES, "reached", "the canary cannot reach itself, so nothing can be proved"),
         (
             sandboxed,
             open,
-            ONCE,
+            ONE_TRY,
             "cut-off",
             "a canary reached another pod, so the cluster does not enforce NetworkPolicy",
         ),
         (
             control,
             closed,
-            ONCE,
+            ONE_TRY,
             "cut-off",
             "another pod reached a canary, so the cluster does not enforce NetworkPolicy",
         ),
-        (control, open, PATIENT, "reached", no_control),
+        (control, open, MANY_TRIES, "reached", no_control),
     ];
     for (from, to, tries, expected, gap) in steps {
-        match Errands::new(from, KEEPER, Some(site.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {
+        match PodExec::new(from, KEEPER, Some(cluster.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {
             "no-tool" => {
                 return Ok(Some(
                     "the image has no perl, python3 or busybox for the canary, and `kubernetes.canary_image` names none that has",

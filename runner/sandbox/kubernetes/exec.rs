@@ -62,14 +62,14 @@ impl std::fmt::Display for End {
 
 /// The way into one pod.
 #[derive(Clone)]
-pub struct Door {
+pub struct PodHandle {
     pub server: ApiServer,
     pub namespace: Namespace,
     pub pod: String,
 }
 
-impl Door {
-    async fn enter(&self, arguments: &[&str], streams: AttachParams) -> kube::Result<AttachedProcess> {
+impl PodHandle {
+    async fn exec(&self, arguments: &[&str], streams: AttachParams) -> kube::Result<AttachedProcess> {
         let pods = Api::<Pod>::namespaced(self.server.client.clone(), self.namespace.as_str());
         let streams = streams.max_stdin_buf_size(CHUNK).max_stdout_buf_size(CHUNK).max_stderr_buf_size(CHUNK);
         pods.exec(&self.pod, [&[SHELL], arguments].concat(), &streams).await
@@ -77,7 +77,7 @@ impl Door {
 
     /// Starts a shell with these arguments.
     pub fn open(&self, arguments: &[&str], streams: AttachParams) -> Result<Exec, Fault> {
-        let mut process = self.server.call(self.enter(arguments, streams))?;
+        let mut process = self.server.call(self.exec(arguments, streams))?;
         let status = process.take_status();
         Ok(Exec {
             runtime: self.server.runtime.clone(),
@@ -90,15 +90,15 @@ impl Door {
     }
 
     /// Runs a script that prints nothing.
-    pub async fn knock(&self, container: &str, script: &str, patience: Duration) -> End {
-        let knock = async {
-            let mut process = self.enter(&["-c", script], AttachParams::default().container(container)).await?;
+    pub async fn run_silent(&self, container: &str, script: &str, timeout: Duration) -> End {
+        let run = async {
+            let mut process = self.exec(&["-c", script], AttachParams::default().container(container)).await?;
             Ok(match process.take_status() {
                 Some(status) => status.await,
                 None => None,
             })
         };
-        within(patience, knock).await.map_or_else(|fault| End::Broken(fault.message), End::of)
+        within(timeout, run).await.map_or_else(|fault| End::Broken(fault.message), End::of)
     }
 }
 

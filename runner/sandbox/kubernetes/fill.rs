@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::BufWriter;
 use std::time::Duration;
 
-use super::errand::{Errand, Errands};
 use super::listing::{self, Stat};
 use super::pod::Pod;
+use super::pod_exec::{PodExec, ScriptIo};
 use super::spec::{CHECK, KEEPER, VOLUME};
 use super::watch;
 use crate::model::{Error, RepoPath, Result, Size, WorkspaceMode};
@@ -19,7 +19,7 @@ use crate::snapshot::{Item, ItemKind, Mode, Objects, empty_tree, layer_between, 
 const UNPACK: &str = "umask 0 && cd \"$2\" && tar -xpof - || exit\n[ -n \"$1\" ] || exit 0\n";
 const DEFAULT_BLOCK_BYTES: u64 = 4096;
 
-type Tar<'a, 'b> = TarWriter<BufWriter<&'a mut Errand<'b>>>;
+type Tar<'a, 'b> = TarWriter<BufWriter<&'a mut ScriptIo<'b>>>;
 
 /// The workspace before the check.
 pub struct Filled {
@@ -41,21 +41,21 @@ impl Filled {
     }
 }
 
-pub fn fill(pod: &Pod, plan: &Plan, bench: &RunContext) -> Result<Filled> {
-    let (objects, mode) = (bench.objects, plan.environment.workspace);
+pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
+    let (objects, mode) = (context.objects, plan.environment.workspace);
     let (captured, provided) = merge(plan, objects)?;
-    let errands = Errands::new(pod, KEEPER, Some(bench.cancelled));
+    let pod_exec = PodExec::new(pod, KEEPER, Some(context.cancelled));
     let tree = format!("{VOLUME}/tree");
     // Tools expect to own their dependencies, so in a read-only workspace the check's user unpacks those.
     let is_split = mode == WorkspaceMode::ReadOnly && !provided.is_empty();
-    let mut entries = unpack(errands, VOLUME, (!is_split).then_some(&tree), |tar| {
+    let mut entries = unpack(pod_exec, VOLUME, (!is_split).then_some(&tree), |tar| {
         tar.file(watch::SCRIPT_NAME, &watch::script(plan))?;
         tar.tree("tree", &captured, objects, mode)?;
         tar.repository("tree", plan)?;
         tar.items("tree", if is_split { &[] } else { &provided }, objects, mode)
     })?;
     if is_split {
-        entries = unpack(errands.in_container(CHECK), guest::WORKSPACE, Some(guest::WORKSPACE), |tar| {
+        entries = unpack(pod_exec.in_container(CHECK), guest::WORKSPACE, Some(guest::WORKSPACE), |tar| {
             tar.items(".", &provided, objects, WorkspaceMode::Overlay)
         })?;
     }
@@ -64,7 +64,7 @@ pub fn fill(pod: &Pod, plan: &Plan, bench: &RunContext) -> Result<Filled> {
         for item in items {
             if !has_arrived(item, mode, entries.get(&item.path), objects)? {
                 return Err(
-                    errands.blocked("given the whole snapshot", &format!("{} is missing or differs", item.path))
+                    pod_exec.blocked("given the whole snapshot", &format!("{} is missing or differs", item.path))
                 );
             }
         }
@@ -101,15 +101,15 @@ fn merge(plan: &Plan, objects: &Objects) -> Result<(Vec<Item>, Vec<Item>)> {
 }
 
 fn unpack(
-    errands: Errands,
+    pod_exec: PodExec,
     folder: &str,
     listed: Option<&str>,
     write: impl FnOnce(&mut Tar) -> Result<()>,
 ) -> Result<BTreeMap<RepoPath, Stat>> {
-    let blocked = |cause: &dyn std::fmt::Display| errands.blocked("given the snapshot", cause);
-    let errand = errands.start(&[UNPACK, listing::SCRIPT].concat(), &[listed.unwrap_or_default(), folder]);
-    let mut errand = errand.map_err(|cause| blocked(&cause))?;
-    let mut tar = TarWriter(BufWriter::with_capacity(64 * 1024, &mut errand));
+    let blocked = |cause: &dyn std::fmt::Display| pod_exec.blocked("given the snapshot", cause);
+    let script_io = pod_exec.start(&[UNPACK, listing::SCRIPT].concat(), &[listed.unwrap_or_default(), folder]);
+    let mut script_io = script_io.map_err(|cause| blocked(&cause))?;
+    let mut tar = TarWriter(BufWriter::with_capacity(64 * 1024, &mut script_io));
     match write(&mut tar).and_then(|()| tar.finish()) {
         Err(Error::Fault(cause)) => return Err(blocked(&cause.root_cause())),
         written => written?,
@@ -117,8 +117,8 @@ fn unpack(
     drop(tar);
     let mut entries = BTreeMap::new();
     let read = match listed {
-        Some(_) => listing::read(errand, |path, stat| entries.extend([(path, stat)])),
-        None => std::io::copy(&mut errand, &mut std::io::sink()).map(drop),
+        Some(_) => listing::read(script_io, |path, stat| entries.extend([(path, stat)])),
+        None => std::io::copy(&mut script_io, &mut std::io::sink()).map(drop),
     };
     read.map(|()| entries).map_err(|cause| blocked(&cause))
 }

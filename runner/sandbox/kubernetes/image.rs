@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::errand::Errands;
+use super::context::ClusterContext;
 use super::pod::Pod;
-use super::site::Site;
+use super::pod_exec::PodExec;
 use super::spec::{self, KEEPER, Network};
-use super::{image_volumes, memo};
+use super::{cache, image_volumes};
 use crate::model::cluster::{Placement, PodRecord};
 use crate::model::{BlockerCode, Error, Image, Result};
 
@@ -35,15 +35,15 @@ pub fn question(placement: &Placement, about: &str, image: &str) -> Value {
     json!([about, server, namespace, nodes, may_pull, image])
 }
 
-pub fn find(site: &Site) -> Result<Found> {
-    let reference = &site.placement.image;
-    memo::recall(site, &question(site.placement, "image", reference), || {
-        let pod = Pod::create(site, spec::helper(site, "probe", Network::None, None))?;
-        let running = pod.wait_until_running(site)?;
-        let errands = Errands::new(&pod, KEEPER, Some(site.cancelled));
-        let answer = errands.ask(PROBE, &[])?;
+pub fn find(cluster: &ClusterContext) -> Result<Found> {
+    let reference = &cluster.placement.image;
+    cache::get_or_ask(cluster, &question(cluster.placement, "image", reference), || {
+        let pod = Pod::create(cluster, spec::helper(cluster, "probe", Network::None, None))?;
+        let running = pod.wait_until_running(cluster)?;
+        let pod_exec = PodExec::new(&pod, KEEPER, Some(cluster.cancelled));
+        let answer = pod_exec.ask(PROBE, &[])?;
         let [missing, processor, path, language, mounts, "end"] = answer.split('\0').collect::<Vec<_>>()[..] else {
-            return Err(errands.blocked("examined", &"its answer was cut short"));
+            return Err(pod_exec.blocked("examined", &"its answer was cut short"));
         };
         if !missing.is_empty() {
             return Err(Error::refused(
@@ -57,7 +57,7 @@ pub fn find(site: &Site) -> Result<Found> {
         }
         let (digest, source) = match reference.split_once('@') {
             Some((_, digest)) => (digest.to_owned(), reference.clone()),
-            None if spec::may_pull(site) && is_of_repository(&running.image_id, reference) => {
+            None if spec::may_pull(cluster) && is_of_repository(&running.image_id, reference) => {
                 (running.record.image_digest, running.image_id)
             }
             None => (running.record.image_digest, reference.clone()),
@@ -75,10 +75,10 @@ pub fn find(site: &Site) -> Result<Found> {
 }
 
 /// The admitted image's volumes. Admission has usually just asked, by the image's reference.
-pub fn volumes(site: &Site, admitted: &Image) -> Result<Vec<String>> {
-    let placement = &Placement { image: admitted.reference.clone(), ..site.placement.clone() };
-    let found = find(&Site { placement, ..*site })?;
-    Ok(if found.digest == admitted.digest { found.volumes } else { find(site)?.volumes })
+pub fn volumes(cluster: &ClusterContext, admitted: &Image) -> Result<Vec<String>> {
+    let placement = &Placement { image: admitted.reference.clone(), ..cluster.placement.clone() };
+    let found = find(&ClusterContext { placement, ..*cluster })?;
+    Ok(if found.digest == admitted.digest { found.volumes } else { find(cluster)?.volumes })
 }
 
 /// An image that was loaded onto a node has no repository, or a made-up one from which none could pull.
@@ -88,11 +88,11 @@ fn is_of_repository(image_id: &str, reference: &str) -> bool {
 }
 
 /// Blocks unless the pod has the image that was admitted. One that was named by its digest has.
-pub fn confirm(site: &Site, admitted: &Image, pod: &PodRecord) -> Result<()> {
-    if pod.image_digest == admitted.digest || site.placement.image.ends_with(&format!("@{}", admitted.digest)) {
+pub fn confirm(cluster: &ClusterContext, admitted: &Image, pod: &PodRecord) -> Result<()> {
+    if pod.image_digest == admitted.digest || cluster.placement.image.ends_with(&format!("@{}", admitted.digest)) {
         return Ok(());
     }
-    memo::forget(site.home, &question(site.placement, "image", &admitted.reference));
+    cache::forget(cluster.home, &question(cluster.placement, "image", &admitted.reference));
     Err(Error::refused(
         BlockerCode::EnvironmentMismatch,
         format!(

@@ -4,18 +4,18 @@
 //! keeps the two streams whole and apart, and leaves no copy of them in the node's logs.
 
 mod api;
+mod cache;
 mod canary;
-mod errand;
+mod cleanup;
+mod context;
 mod exec;
 mod fill;
 mod image;
 mod image_volumes;
 mod listing;
-mod memo;
 mod network_policy;
 mod pod;
-mod remains;
-mod site;
+mod pod_exec;
 mod spec;
 mod status;
 mod watch;
@@ -30,9 +30,9 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context as _;
 
 use api::ApiServer;
+pub use cleanup::sweep;
+use context::ClusterContext;
 use pod::Pod;
-pub use remains::sweep;
-use site::Site;
 
 use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, reference};
@@ -71,8 +71,9 @@ impl Kubernetes {
             image: reference.to_owned(),
         };
         let (home, notes) = (&self.home, &self.home.join(PROBES));
-        let site = Site { server: &self.server, placement: &placement, home, notes, cancelled: &self.interrupted };
-        let found = image::find(&site)?;
+        let cluster =
+            ClusterContext { server: &self.server, placement: &placement, home, notes, cancelled: &self.interrupted };
+        let found = image::find(&cluster)?;
         Ok((Placement { image: found.source.clone(), ..placement }, found))
     }
 }
@@ -116,39 +117,39 @@ impl Backend for Kubernetes {
     }
 
     fn forget(&self) {
-        memo::forget_all(&self.home);
+        cache::forget_all(&self.home);
     }
 
-    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
+    fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let (placement, image) = admitted_parts(plan.environment)?;
         plan.environment.limits.check_demands(
             &[Limit::Processes].into(),
             "A pod has no process limit of its own. Drop the demand, and set `podPidsLimit` on the nodes.",
         )?;
-        let (home, notes, cancelled) = (bench.home, bench.scratch, bench.cancelled);
-        let site = &Site { server: &self.server, placement, home, notes, cancelled };
-        let is_isolated = !plan.has_network() && canary::confirm_isolation(site, image)?;
+        let (home, notes, cancelled) = (context.home, context.scratch, context.cancelled);
+        let cluster = &ClusterContext { server: &self.server, placement, home, notes, cancelled };
+        let is_isolated = !plan.has_network() && canary::confirm_isolation(cluster, image)?;
 
-        let pod = Pod::create(site, spec::check(site, plan, &image::volumes(site, image)?))?;
-        let running = pod.wait_until_running(site)?;
-        image::confirm(site, image, &running.record)?;
-        let filled = fill::fill(&pod, plan, bench)?;
-        if bench.is_cancelled() {
+        let pod = Pod::create(cluster, spec::check(cluster, plan, &image::volumes(cluster, image)?))?;
+        let running = pod.wait_until_running(cluster)?;
+        image::confirm(cluster, image, &running.record)?;
+        let filled = fill::fill(&pod, plan, context)?;
+        if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
 
-        let mut observation = watch::run(&pod, filled.watch_settings(placement.settings.disk), plan, bench)?;
+        let mut observation = watch::run(&pod, filled.watch_settings(placement.settings.disk), plan, context)?;
         if let Some(enforced) = &mut observation.enforced {
             (enforced.no_network, enforced.pod) = (is_isolated, Some(Box::new(running.record)));
         }
-        let is_wanted = matches!(plan.purpose, Purpose::Check) || bench.harvest.is_some();
-        let mut harvested = Ok(());
+        let is_wanted = matches!(plan.purpose, Purpose::Check) || context.collector.is_some();
+        let mut collected = Ok(());
         if observation.out_of_disk {
             observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
         } else if is_wanted && !matches!(observation.ending, Ending::Lost(_)) {
-            harvested = written::read(&pod, filled, plan, bench, &mut observation.writes);
+            collected = written::read(&pod, filled, plan, context, &mut observation.writes);
         }
-        Ok(Ran { observation: unless_lost(&pod, observation), harvested, remains: Box::new(pod) })
+        Ok(Ran { observation: unless_lost(&pod, observation), collected, cleanup: Box::new(pod) })
     }
 }
 

@@ -10,15 +10,15 @@ use kube::api::{DynamicObject, ListParams};
 use kube::core::{Selector, SelectorExt as _};
 use serde_json::Value;
 
-use super::site::Site;
+use super::context::ClusterContext;
 use crate::model::Result;
 
 pub struct Policies(Vec<DynamicObject>);
 
 impl Policies {
-    pub fn of(site: &Site) -> Result<Self> {
-        let server = site.server;
-        let policies = server.objects::<NetworkPolicy>(&site.placement.namespace);
+    pub fn of(cluster: &ClusterContext) -> Result<Self> {
+        let server = cluster.server;
+        let policies = server.objects::<NetworkPolicy>(&cluster.placement.namespace);
         let listed = server.call(policies.list(&ListParams::default()));
         Ok(Self(listed.map_err(|fault| server.failed("list the NetworkPolicies", &fault))?.items))
     }

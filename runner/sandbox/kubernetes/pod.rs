@@ -13,9 +13,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::api::{Fault, POLL, TIMEOUT, within};
-use super::exec::Door;
-use super::remains::Remains;
-use super::site::Site;
+use super::cleanup::CleanupGuard;
+use super::context::ClusterContext;
+use super::exec::PodHandle;
 use super::spec::KEEPER;
 use super::status::{self, Progress, Running};
 use crate::machine;
@@ -29,20 +29,20 @@ const REFUSED_PULL_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// It is deleted when it is dropped.
 pub struct Pod {
-    pub door: Door,
-    pub node_patience: Duration,
+    pub handle: PodHandle,
+    pub node_timeout: Duration,
     asked_at: Instant,
     seen: watch::Receiver<Result<Value, Fault>>,
     /// When its node last answered, once the pod runs.
     pulse: OnceLock<(watch::Receiver<Instant>, JoinSet<()>)>,
     _follower: JoinSet<()>,
-    _remains: Remains,
+    _cleanup: CleanupGuard,
 }
 
 impl Pod {
     /// The name in `spec` gets a random ending. A full quota is waited for, like a full node.
-    pub fn create(site: &Site, mut spec: Value) -> Result<Self> {
-        let (server, namespace, asked_at) = (site.server, &site.placement.namespace, Instant::now());
+    pub fn create(cluster: &ClusterContext, mut spec: Value) -> Result<Self> {
+        let (server, namespace, asked_at) = (cluster.server, &cluster.placement.namespace, Instant::now());
         let name = format!(
             "{}-{}",
             spec["metadata"]["name"].as_str().unwrap_or_default(),
@@ -50,20 +50,20 @@ impl Pod {
         );
         spec["metadata"]["name"] = json!(name);
         let object: DynamicObject = serde_json::from_value(spec).context("describing a pod")?;
-        let (pods, remains) = (server.pods(namespace), Remains::note(server, namespace, &name, site.notes)?);
+        let (pods, cleanup) = (server.pods(namespace), CleanupGuard::note(server, namespace, &name, cluster.notes)?);
         while let Err(fault) = server.call(pods.create(&PostParams::default(), &object)) {
             let is_busy = matches!(fault.status, Some(409 | 429))
                 || fault.message.contains("exceeded quota")
                 || fault.message.contains("status unknown for quota");
-            if is_busy && asked_at.elapsed() < site.schedule_patience() {
-                site.pause(RETRY)?;
+            if is_busy && asked_at.elapsed() < cluster.schedule_timeout() {
+                cluster.pause(RETRY)?;
                 continue;
             }
             if fault.had_no_effect() {
-                remains.dismiss();
+                cleanup.dismiss();
             }
             return Err(if is_busy {
-                site.no_room(&fault.message)
+                cluster.no_room(&fault.message)
             } else {
                 server.failed("create a pod", &fault).into()
             });
@@ -71,18 +71,18 @@ impl Pod {
         let ((publisher, seen), mut follower) = (watch::channel(Ok(json!(object))), JoinSet::new());
         follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
         Ok(Self {
-            door: Door { server: server.clone(), namespace: namespace.clone(), pod: name },
-            node_patience: Duration::from_millis(site.placement.settings.node_timeout.0),
+            handle: PodHandle { server: server.clone(), namespace: namespace.clone(), pod: name },
+            node_timeout: Duration::from_millis(cluster.placement.settings.node_timeout.0),
             asked_at,
             seen,
             pulse: OnceLock::new(),
             _follower: follower,
-            _remains: remains,
+            _cleanup: cleanup,
         })
     }
 
-    pub fn wait_until_running(&self, site: &Site) -> Result<Running> {
-        let (server, mut seen, mut scheduled_at) = (site.server, self.seen.clone(), None);
+    pub fn wait_until_running(&self, cluster: &ClusterContext) -> Result<Running> {
+        let (server, mut seen, mut scheduled_at) = (cluster.server, self.seen.clone(), None);
         let mut first_failed_pull = None;
         loop {
             let progress = seen
@@ -100,25 +100,25 @@ impl Pod {
                     // While a node waits to try again, its status may no longer give the cause.
                     let (failed_at, first) = first_failed_pull.get_or_insert((Instant::now(), fault));
                     let timeout = if first.was_refused { REFUSED_PULL_TIMEOUT } else { Duration::MAX };
-                    if failed_at.elapsed() > timeout.min(site.schedule_patience()) {
+                    if failed_at.elapsed() > timeout.min(cluster.schedule_timeout()) {
                         return Err(first.blocker.clone().into());
                     }
                 }
-                Progress::Unscheduled(reason) if self.asked_at.elapsed() > site.schedule_patience() => {
-                    return Err(site.no_room(&reason));
+                Progress::Unscheduled(reason) if self.asked_at.elapsed() > cluster.schedule_timeout() => {
+                    return Err(cluster.no_room(&reason));
                 }
                 // The scheduler gets time to answer, however short the policy's wait.
-                Progress::Unseen if self.asked_at.elapsed() > site.schedule_patience().max(TIMEOUT) => {
-                    return Err(site.no_room("No scheduler has looked at it"));
+                Progress::Unseen if self.asked_at.elapsed() > cluster.schedule_timeout().max(TIMEOUT) => {
+                    return Err(cluster.no_room("No scheduler has looked at it"));
                 }
                 Progress::Starting(reason)
-                    if scheduled_at.get_or_insert_with(Instant::now).elapsed() > site.start_patience() =>
+                    if scheduled_at.get_or_insert_with(Instant::now).elapsed() > cluster.start_timeout() =>
                 {
                     return Err(Error::refused(
                         BlockerCode::SandboxUnavailable,
                         format!(
                             "The pod did not start within {} on {reason}.{}",
-                            Span::of(site.start_patience()),
+                            Span::of(cluster.start_timeout()),
                             self.last_warning().unwrap_or_default()
                         ),
                         "See `kubectl get events` in the namespace. A slow pull needs a longer `kubernetes.schedule_timeout`.",
@@ -127,13 +127,13 @@ impl Pod {
                 Progress::Unseen | Progress::Unscheduled(_) | Progress::Starting(_) => {}
             }
             let _ = server.runtime.block_on(async { tokio::time::timeout(POLL * 5, seen.changed()).await });
-            site.pause(Duration::ZERO)?;
+            cluster.pause(Duration::ZERO)?;
         }
     }
 
     /// A pod whose network or volumes cannot be set up says so only in its events.
     fn last_warning(&self) -> Option<String> {
-        let Door { server, namespace, pod } = &self.door;
+        let PodHandle { server, namespace, pod } = &self.handle;
         let events = server.objects::<Event>(namespace);
         let warnings = ListParams::default().fields(&format!("involvedObject.name={pod},type=Warning"));
         Some(format!(" {}", server.call(events.list(&warnings)).ok()?.items.pop()?.data["message"].as_str()?))
@@ -142,25 +142,25 @@ impl Pod {
     /// A stream from a node that is cut off just stays silent, like that of a quiet check.
     fn take_pulse(&self) -> (watch::Receiver<Instant>, JoinSet<()>) {
         let ((beats, heard_at), mut task) = (watch::channel(Instant::now()), JoinSet::new());
-        let (door, patience) = (self.door.clone(), self.node_patience);
+        let (handle, timeout) = (self.handle.clone(), self.node_timeout);
         let beat = async move {
             loop {
-                tokio::time::sleep((patience / 4).max(RETRY)).await;
-                if door.knock(KEEPER, ":", patience / 2).await.is_answer() {
+                tokio::time::sleep((timeout / 4).max(RETRY)).await;
+                if handle.run_silent(KEEPER, ":", timeout / 2).await.is_answer() {
                     beats.send_replace(Instant::now());
                 }
             }
         };
-        task.spawn_on(beat, &self.door.server.runtime);
+        task.spawn_on(beat, &self.handle.server.runtime);
         (heard_at, task)
     }
 
     pub fn silence(&self) -> Option<String> {
-        let is_silent = self.pulse.get().is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_patience);
+        let is_silent = self.pulse.get().is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_timeout);
         is_silent.then(|| {
             format!(
                 "The pod's node, or the API server, has not answered for {} (`kubernetes.node_timeout`).",
-                Span::of(self.node_patience)
+                Span::of(self.node_timeout)
             )
         })
     }
@@ -178,9 +178,9 @@ impl Pod {
     pub fn await_loss(&self) -> Option<(String, Value)> {
         let mut seen = self.seen.clone();
         let lost = seen.wait_for(|pod| pod.as_ref().is_ok_and(|pod| status::loss(pod).is_some()));
-        let lag = STATUS_LAG.min(self.node_patience);
+        let lag = STATUS_LAG.min(self.node_timeout);
         let pod = self
-            .door
+            .handle
             .server
             .runtime
             .block_on(async { tokio::time::timeout(lag, lost).await })
@@ -193,19 +193,19 @@ impl Pod {
 
     /// Asks the API server itself, and with `has_doubt` the node too.
     pub fn confirm_alive(&self, has_doubt: bool) -> Result<(), String> {
-        let Door { server, namespace, pod: name } = &self.door;
+        let PodHandle { server, namespace, pod: name } = &self.handle;
         let (pods, began) = (server.pods(namespace), Instant::now());
         let pod = loop {
             match server.call(pods.get_opt(name)) {
                 Ok(pod) => break json!(pod),
-                Err(_) if began.elapsed() < self.node_patience => std::thread::sleep(RETRY),
+                Err(_) if began.elapsed() < self.node_timeout => std::thread::sleep(RETRY),
                 Err(fault) => {
                     return Err(format!("The API server did not confirm the check's end: {}.", fault.message));
                 }
             }
         };
         status::removal(&pod).or_else(|| self.silence()).map_or(Ok(()), Err)?;
-        if has_doubt && !server.runtime.block_on(self.door.knock(KEEPER, ":", self.node_patience)).is_success() {
+        if has_doubt && !server.runtime.block_on(self.handle.run_silent(KEEPER, ":", self.node_timeout)).is_success() {
             return Err(self
                 .await_loss()
                 .map_or_else(|| "The pod stopped answering as the check ended.".to_owned(), |(loss, _)| loss));

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::errand::TRANSFER_TIMEOUT;
+use super::context::ClusterContext;
 use super::image_volumes::{self, Part};
-use super::site::Site;
+use super::pod_exec::TRANSFER_TIMEOUT;
 use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
 use crate::sandbox::launcher::SHELL;
@@ -33,26 +33,26 @@ named_enum! {
     }
 }
 
-pub fn labels(site: &Site, network: Network) -> [(&'static str, String); 3] {
+pub fn labels(cluster: &ClusterContext, network: Network) -> [(&'static str, String); 3] {
     [
         ("app.kubernetes.io/managed-by", "proctor".to_owned()),
         ("proctor/network", network.to_string()),
         // A path does not fit in a label.
-        ("proctor/store", format!("{:.16}", Digest::of(site.home.as_os_str().as_encoded_bytes()))),
+        ("proctor/store", format!("{:.16}", Digest::of(cluster.home.as_os_str().as_encoded_bytes()))),
     ]
 }
 
 /// A pod with a keeper alone. `background` is a script that it starts.
-pub fn helper(site: &Site, role: &str, network: Network, background: Option<&str>) -> Value {
+pub fn helper(cluster: &ClusterContext, role: &str, network: Network, background: Option<&str>) -> Value {
     let main = background.map_or_else(|| IDLE.to_owned(), |script| format!("({script}) & {IDLE}"));
-    pod(site, role, network, HELPER_LIFE, vec![keeper(site, guest::ID, &main)])
+    pod(cluster, role, network, HELPER_LIFE, vec![keeper(cluster, guest::ID, &main)])
 }
 
-pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
-    let (environment, settings) = (plan.environment, &site.placement.settings);
+pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) -> Value {
+    let (environment, settings) = (plan.environment, &cluster.placement.settings);
     // In a sticky folder, a check cannot touch another user's files.
     let owner = if environment.workspace == WorkspaceMode::ReadOnly { guest::ID + 1 } else { guest::ID };
-    let mut keeper = keeper(site, owner, IDLE);
+    let mut keeper = keeper(cluster, owner, IDLE);
     keeper["volumeMounts"] = json!([{ "name": "work", "mountPath": VOLUME }]);
     // The kubelet finishes this before it starts the next container. A folder that the kubelet had to make
     // itself would belong to root, and could never be made sticky.
@@ -93,12 +93,12 @@ pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
     let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
     let (memory, cpus) = (memory.unwrap_or(super::DEFAULT_MEMORY), cpus.unwrap_or(super::DEFAULT_CPUS));
     let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
-    let mut check = container(site, CHECK, guest::ID, IDLE, requests, (memory, cpus));
+    let mut check = container(cluster, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);
 
     let network = if plan.has_network() { Network::Setup } else { Network::None };
     let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_TIMEOUT * 2;
-    let mut pod = pod(site, "check", network, life, vec![keeper, check]);
+    let mut pod = pod(cluster, "check", network, life, vec![keeper, check]);
     pod["spec"]["volumes"] = json!([
         { "name": "work", "emptyDir": { "sizeLimit": settings.disk.0.to_string() } },
         { "name": "shm", "emptyDir": { "medium": "Memory", "sizeLimit": "1Gi" } },
@@ -108,17 +108,24 @@ pub fn check(site: &Site, plan: &Plan, image_volumes: &[String]) -> Value {
     pod
 }
 
-fn keeper(site: &Site, user: u32, main: &str) -> Value {
-    container(site, KEEPER, user, main, (Size(16 << 20), Cpus(10)), (Size(512 << 20), Cpus(1000)))
+fn keeper(cluster: &ClusterContext, user: u32, main: &str) -> Value {
+    container(cluster, KEEPER, user, main, (Size(16 << 20), Cpus(10)), (Size(512 << 20), Cpus(1000)))
 }
 
-fn container(site: &Site, name: &str, user: u32, main: &str, requests: (Size, Cpus), limits: (Size, Cpus)) -> Value {
+fn container(
+    cluster: &ClusterContext,
+    name: &str,
+    user: u32,
+    main: &str,
+    requests: (Size, Cpus),
+    limits: (Size, Cpus),
+) -> Value {
     let amounts =
         |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
     json!({
         "name": name,
-        "image": site.placement.image,
-        "imagePullPolicy": if may_pull(site) { "IfNotPresent" } else { "Never" },
+        "image": cluster.placement.image,
+        "imagePullPolicy": if may_pull(cluster) { "IfNotPresent" } else { "Never" },
         "command": [SHELL, "-c", main],
         "workingDir": "/",
         "env": SHELL_STARTUP_VARIABLES.map(|name| json!({ "name": name, "value": "" })),
@@ -132,21 +139,21 @@ fn container(site: &Site, name: &str, user: u32, main: &str, requests: (Size, Cp
     })
 }
 
-pub fn may_pull(site: &Site) -> bool {
-    site.placement.may_pull && !site.placement.image.starts_with(LOCAL_ONLY)
+pub fn may_pull(cluster: &ClusterContext) -> bool {
+    cluster.placement.may_pull && !cluster.placement.image.starts_with(LOCAL_ONLY)
 }
 
-fn pod(site: &Site, role: &str, network: Network, life: Duration, containers: Vec<Value>) -> Value {
-    let settings = &site.placement.settings;
+fn pod(cluster: &ClusterContext, role: &str, network: Network, life: Duration, containers: Vec<Value>) -> Value {
+    let settings = &cluster.placement.settings;
     let mut pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": { "name": format!("proctor-{role}"), "labels": Value::from_iter(labels(site, network)) },
+        "metadata": { "name": format!("proctor-{role}"), "labels": Value::from_iter(labels(cluster, network)) },
         "spec": {
             "containers": containers,
             "restartPolicy": "Never",
             // It counts from when a node takes the pod, so it has to cover the image's pull as well.
-            "activeDeadlineSeconds": (site.start_patience() + life).as_secs().min(i32::MAX.unsigned_abs().into()),
+            "activeDeadlineSeconds": (cluster.start_timeout() + life).as_secs().min(i32::MAX.unsigned_abs().into()),
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,

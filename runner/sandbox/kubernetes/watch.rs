@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::exec::{End, Exec, Heard};
 use super::pod::Pod;
 use super::spec::{CHECK, VOLUME};
-use super::{remains, status};
+use super::{cleanup, status};
 use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
 use crate::sandbox::launcher::{self, Messages};
 use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
@@ -66,21 +66,21 @@ struct Seen {
 }
 
 /// The writes are left unread.
-pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut RunContext) -> Result<Observation> {
+pub fn run(pod: &Pod, settings: Settings, plan: &Plan, context: &mut RunContext) -> Result<Observation> {
     let streams =
         if plan.terminal().is_some() { AttachParams::interactive_tty() } else { AttachParams::default().stdin(true) };
-    let exec = match pod.door.open(&[&format!("{VOLUME}/{SCRIPT_NAME}")], streams.container(CHECK)) {
+    let exec = match pod.handle.open(&[&format!("{VOLUME}/{SCRIPT_NAME}")], streams.container(CHECK)) {
         Ok(exec) => exec,
-        Err(fault) if fault.had_no_effect() => return Err(pod.door.server.failed("start the check", &fault).into()),
+        Err(fault) if fault.had_no_effect() => return Err(pod.handle.server.failed("start the check", &fault).into()),
         Err(fault) => return Ok(lost(&format!("The cluster did not confirm the start: {}.", fault.message), None)),
     };
     let mut seen =
         Seen { messages: Messages::with_ending(), watchdog: Watchdog::new(settings), started_at: None, stopped: None };
-    let end = seen.follow(exec, pod, plan, bench);
+    let end = seen.follow(exec, pod, plan, context);
     let Seen { mut messages, watchdog, started_at, stopped } = seen;
     let paused = watchdog.paused();
-    let shortage = watchdog.finish().filter(|_| !bench.is_cancelled());
-    messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+    let shortage = watchdog.finish().filter(|_| !context.is_cancelled());
+    messages.finish(&mut |text| (context.output)(Stream::Stderr, text));
 
     let mut unenforced = messages.unenforced();
     if !messages.started && (messages.said("refused").next().is_some() || matches!(end, Ok(End::Code(1..128)))) {
@@ -140,16 +140,16 @@ pub fn run(pod: &Pod, settings: Settings, plan: &Plan, bench: &mut RunContext) -
 
 impl Seen {
     /// Passes the output on until the process ends. An error says why its end will not be seen.
-    fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, bench: &mut RunContext) -> Result<End, String> {
+    fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, context: &mut RunContext) -> Result<End, String> {
         let (mut deadline, mut killer, mut input) = (Instant::now() + START_TIMEOUT, JoinSet::new(), Vec::new());
         let mut is_condemned = false;
         loop {
             match exec.listen() {
                 // A terminal has one stream.
                 Heard::Output(stream, bytes) if stream == Stream::Stderr || plan.terminal().is_some() => {
-                    self.messages.push(bytes, &mut |text| (bench.output)(Stream::Stderr, text));
+                    self.messages.push(bytes, &mut |text| (context.output)(Stream::Stderr, text));
                 }
-                Heard::Output(stream, bytes) => (bench.output)(stream, bytes),
+                Heard::Output(stream, bytes) => (context.output)(stream, bytes),
                 Heard::End(end) => return Ok(end),
                 Heard::Nothing => {}
             }
@@ -173,25 +173,25 @@ impl Seen {
             }
 
             if let Some((ending, at)) = &self.stopped {
-                let patience = if *ending == Ending::Cancelled { CANCEL_TIMEOUT } else { pod.node_patience * 2 };
+                let timeout = if *ending == Ending::Cancelled { CANCEL_TIMEOUT } else { pod.node_timeout * 2 };
                 let unconfirmed =
-                    (now > *at + patience).then(|| "The node did not confirm that it ended the check.".to_owned());
+                    (now > *at + timeout).then(|| "The node did not confirm that it ended the check.".to_owned());
                 pod.silence().or(unconfirmed).map_or(Ok(()), Err)?;
                 continue;
             }
             pod.trouble().map_or(Ok(()), Err)?;
             let grace = self.messages.ending().map_or(Duration::ZERO, |_| CLOSING_TIMEOUT);
             let is_overdue = now >= deadline + self.watchdog.paused() + grace;
-            if is_overdue || is_condemned || bench.is_cancelled() {
+            if is_overdue || is_condemned || context.is_cancelled() {
                 self.stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, now));
-                let (door, patience) = (pod.door.clone(), pod.node_patience);
+                let (handle, timeout) = (pod.handle.clone(), pod.node_timeout);
                 let kill = async move {
                     // A check that has used up the pod's memory or processes leaves no room for this shell.
-                    if !door.knock(CHECK, "kill -9 -1", patience).await.is_success() {
-                        remains::delete(&door.server, &door.namespace, &door.pod).await;
+                    if !handle.run_silent(CHECK, "kill -9 -1", timeout).await.is_success() {
+                        cleanup::delete(&handle.server, &handle.namespace, &handle.pod).await;
                     }
                 };
-                killer.spawn_on(kill, &pod.door.server.runtime);
+                killer.spawn_on(kill, &pod.handle.server.runtime);
             }
         }
     }

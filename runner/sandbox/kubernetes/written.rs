@@ -5,10 +5,10 @@ use std::io::{self, Read, Write as _};
 
 use anyhow::Context as _;
 
-use super::errand::Errands;
 use super::fill::Filled;
 use super::listing::{self, Stat};
 use super::pod::Pod;
+use super::pod_exec::PodExec;
 use crate::model::{Change, RepoPath, Result};
 use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};
@@ -25,40 +25,40 @@ const MAX_SKIP: u64 = 8 << 20;
 /// As in an overlay's upper folder: all that changed, with the folders above it. `None` is a deletion.
 type Changes = BTreeMap<RepoPath, Option<Stat>>;
 
-/// Sets `writes`, and returns whether the harvest got all that it wanted.
+/// Sets `writes`, and returns whether the collector got all that it wanted.
 pub fn read(
     pod: &Pod,
     filled: Filled,
     plan: &Plan,
-    bench: &mut RunContext,
+    context: &mut RunContext,
     writes: &mut Result<Vec<(RepoPath, Change)>, String>,
 ) -> Result<()> {
-    let workspace = Workspace { errands: Errands::new(pod, filled.container, None), root: &filled.root };
-    let changes = workspace.changes(&filled.entries, bench.harvest.as_deref());
+    let workspace = Workspace { pod_exec: PodExec::new(pod, filled.container, None), root: &filled.root };
+    let changes = workspace.changes(&filled.entries, context.collector.as_deref());
     *writes = match &changes {
         Ok(changes) if matches!(plan.purpose, Purpose::Check) => {
-            workspace.writes(changes, &filled.entries, plan, bench).map_err(|fault| fault.to_string())
+            workspace.writes(changes, &filled.entries, plan, context).map_err(|fault| fault.to_string())
         }
         Ok(_) => Ok(Vec::new()),
         Err(fault) => Err(fault.to_string()),
     };
-    bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| workspace.harvest(&changes?, harvest))
+    context.collector.as_deref_mut().map_or(Ok(()), |collector| workspace.collect(&changes?, collector))
 }
 
 struct Workspace<'a> {
-    errands: Errands<'a>,
+    pod_exec: PodExec<'a>,
     root: &'a str,
 }
 
 impl Workspace<'_> {
-    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, harvest: Option<&dyn OutputCollector>) -> Result<Changes> {
+    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, collector: Option<&dyn OutputCollector>) -> Result<Changes> {
         let (mut changes, mut unseen) = (Changes::new(), before.keys().collect::<BTreeSet<_>>());
-        let listed = self.errands.start(listing::SCRIPT, &[self.root]).and_then(|output| {
+        let listed = self.pod_exec.start(listing::SCRIPT, &[self.root]).and_then(|output| {
             listing::read(output, |path, stat| {
                 unseen.remove(&path);
-                // A new folder is one write, so what it holds matters only to a harvest.
+                // A new folder is one write, so what it holds matters only to a collector.
                 let matters = path.parent().is_some_and(|parent| before.contains_key(&parent))
-                    || harvest.is_some_and(|harvest| harvest.wants(&path, stat.kind == Some(Mode::Folder)));
+                    || collector.is_some_and(|collector| collector.wants(&path, stat.kind == Some(Mode::Folder)));
                 if matters && before.get(&path) != Some(&stat) {
                     changes.insert(path, Some(stat));
                 }
@@ -80,9 +80,9 @@ impl Workspace<'_> {
         changes: &Changes,
         before: &BTreeMap<RepoPath, Stat>,
         plan: &Plan,
-        bench: &RunContext,
+        context: &RunContext,
     ) -> Result<Vec<(RepoPath, Change)>> {
-        let (mut writes, mut to_compare) = (Writes::new(bench.objects, plan.snapshot)?, Vec::new());
+        let (mut writes, mut to_compare) = (Writes::new(context.objects, plan.snapshot)?, Vec::new());
         for (path, stat) in changes {
             let upper = match stat {
                 None => Upper::Whiteout,
@@ -102,18 +102,18 @@ impl Workspace<'_> {
         Ok(writes.finish(&BTreeSet::new()))
     }
 
-    fn harvest(&self, changes: &Changes, harvest: &mut dyn OutputCollector) -> Result<()> {
+    fn collect(&self, changes: &Changes, collector: &mut dyn OutputCollector) -> Result<()> {
         let mut files = Vec::new();
         for (path, stat) in changes.iter().filter_map(|(path, stat)| Some((path, stat.as_ref()?))) {
             match stat.kind {
-                Some(Mode::Folder) if harvest.wants(path, true) => harvest.take_folder(path.clone()),
-                Some(Mode::File | Mode::Executable | Mode::Link) if harvest.wants(path, false) => {
+                Some(Mode::Folder) if collector.wants(path, true) => collector.take_folder(path.clone()),
+                Some(Mode::File | Mode::Executable | Mode::Link) if collector.wants(path, false) => {
                     files.push((path, stat))
                 }
                 _ => {}
             }
         }
-        self.fetch(&files, |path, file| harvest.take_file(path, file))
+        self.fetch(&files, |path, file| collector.take_file(path, file))
     }
 
     /// Nothing in the pod writes any more, so the listed sizes say where each file ends.
@@ -126,14 +126,14 @@ impl Workspace<'_> {
         for (entries, command) in [(files, &["cat"][..]), (links, &["-n", "1", "readlink", "-n"])] {
             let mut left = entries.into_iter();
             while left.len() > 0 {
-                let mut errand = self.errands.start(FETCH, &[&[self.root], command].concat()).context(READING)?;
+                let mut script_io = self.pod_exec.start(FETCH, &[&[self.root], command].concat()).context(READING)?;
                 let names: String = left
                     .clone()
                     .map(|(path, _): (&RepoPath, &Stat)| format!("./{}\\000", path_for_printf(path)))
                     .collect();
-                errand.write_all(names.as_bytes()).context(READING)?;
+                script_io.write_all(names.as_bytes()).context(READING)?;
                 for (path, &Stat { kind, size, modified, .. }) in left.by_ref() {
-                    let mut content = Exactly(Read::take(&mut errand, size));
+                    let mut content = Exactly(Read::take(&mut script_io, size));
                     take(
                         path.clone(),
                         WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content },

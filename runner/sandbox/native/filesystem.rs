@@ -1,4 +1,4 @@
-//! Carries out a blueprint's mounts, inside the new namespaces, and makes the result the root.
+//! Carries out a spec's mounts, inside the new namespaces, and makes the result the root.
 
 use std::fs::{self, File};
 use std::io::{self, Write as _};
@@ -11,7 +11,7 @@ use nix::unistd::{chdir, chroot, fchdir, mkfifo, pivot_root};
 use rustix::fs::{CWD, FileType, OFlags};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
-use super::blueprint::{Failure, Mount, MountKind, SandboxSpec, Step as _, Workspace};
+use super::protocol::{Failure, Mount, MountKind, SandboxSpec, Step as _, Workspace};
 use super::sys;
 
 pub const MOUNTING_OVERLAY: &str = "mounting the workspace's overlay";
@@ -28,12 +28,12 @@ const SAFE_FLAGS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
 pub struct Sources {
     image: Option<OwnedFd>,
-    /// What each mount is made from, in the blueprint's order.
+    /// What each mount is made from, in the spec's order.
     mounts: Vec<Vec<OwnedFd>>,
 }
 
 impl Sources {
-    pub fn open(blueprint: &SandboxSpec, toolchains: Vec<Option<OwnedFd>>) -> Result<Self, Failure> {
+    pub fn open(spec: &SandboxSpec, toolchains: Vec<Option<OwnedFd>>) -> Result<Self, Failure> {
         mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
             .step("making the mounts private")?;
         let open = |(mount, toolchain): (&Mount, Option<OwnedFd>)| {
@@ -70,8 +70,8 @@ impl Sources {
             opened.step(format_args!("opening the source of {}", mount.target))
         };
         Ok(Self {
-            image: blueprint.image.as_deref().map(open_path).transpose().step("opening the image")?,
-            mounts: blueprint.mounts.iter().zip(toolchains).map(open).collect::<Result<_, _>>()?,
+            image: spec.image.as_deref().map(open_path).transpose().step("opening the image")?,
+            mounts: spec.mounts.iter().zip(toolchains).map(open).collect::<Result<_, _>>()?,
         })
     }
 }

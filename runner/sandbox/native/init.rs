@@ -17,15 +17,15 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Pid, Uid};
 use rustix::process::{WaitOptions, wait};
 
-use super::blueprint::{Failure, HostUser, Report, Step as _, Stop};
-use super::briefing::{self, Briefing};
+use super::handoff::{self, Handoff};
 use super::limits::View;
+use super::protocol::{Failure, HostUser, Report, Step as _, Stop};
 use super::seccomp::Filter;
 use super::{filesystem, sys, workload};
 use crate::model::Exit;
 use crate::sandbox::guest;
 
-/// `None` if no blueprint came.
+/// `None` if no spec came.
 pub fn run(
     user: HostUser,
     shares_network: bool,
@@ -39,23 +39,23 @@ pub fn run(
     }
     let filter = Filter::compile().step("compiling the seccomp filter")?;
     // It comes only once the user is mapped.
-    let briefing = match briefing::receive(&supervisor) {
+    let handoff = match handoff::receive(&supervisor) {
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         received => received.step("receiving the plan")?,
     };
-    build_and_run(briefing, user, &filter, &supervisor, socket).map(Some)
+    build_and_run(handoff, user, &filter, &supervisor, socket).map(Some)
 }
 
 fn build_and_run(
-    briefing: Briefing,
+    handoff: Handoff,
     user: HostUser,
     filter: &Filter,
     supervisor: &UnixStream,
     socket: &UnixStream,
 ) -> Result<Report, Failure> {
-    let (blueprint, toolchains, cgroups) = (&briefing.blueprint, briefing.toolchains, briefing.cgroups);
+    let (spec, toolchains, cgroups) = (&handoff.spec, handoff.toolchains, handoff.cgroups);
     // The paths to the store and the toolchains are open only to whoever started the runner.
-    let sources = filesystem::Sources::open(blueprint, toolchains)?;
+    let sources = filesystem::Sources::open(spec, toolchains)?;
     if user.is_borrowed {
         unistd::setgroups(&[]).step("leaving root's groups")?;
     }
@@ -67,7 +67,7 @@ fn build_and_run(
     prctl::set_pdeathsig(Signal::SIGKILL).step("tying the sandbox to its supervisor")?;
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
-    filesystem::build(&blueprint.mounts, sources)?;
+    filesystem::build(&spec.mounts, sources)?;
     View::send(supervisor).step("showing the sandbox to its supervisor")?;
 
     let children = SigSet::from(Signal::SIGCHLD);
@@ -76,14 +76,14 @@ fn build_and_run(
         .step("watching for children")?;
     let started = Instant::now();
     let Some(check) = sys::fork_into(CloneFlags::empty()).step("starting the check")? else {
-        let Err(failure) = workload::become_check(blueprint, user, cgroups, filter);
+        let Err(failure) = workload::become_check(spec, user, cgroups, filter);
         Report::Failed(failure).send(socket);
         sys::exit(1)
     };
     drop(cgroups);
     let _ = release_output();
 
-    let deadline = started + Duration::from_millis(blueprint.timeout_ms);
+    let deadline = started + Duration::from_millis(spec.timeout_ms);
     let ending = wait_for(check, deadline, &children, socket, supervisor);
     let duration_us = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
     // Nothing may still be writing when the runner lists the writes.

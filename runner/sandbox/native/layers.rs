@@ -15,12 +15,12 @@ use anyhow::Context as _;
 use rayon::prelude::*;
 use rustix::fs::{CWD, FileType};
 
-use super::blueprint::HostUser;
+use super::protocol::HostUser;
 use super::restored;
 use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
-use crate::sandbox::bases::{self, Base, Bases};
+use crate::sandbox::lower_layers::{self, LowerLayer, LowerLayerCache};
 use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
@@ -43,7 +43,7 @@ pub struct Prepared {
     /// Each of the host's caches, with the upper and the work folder of its overlay.
     pub caches: Vec<(HostPath, PathBuf, PathBuf)>,
     pub image: Option<PathBuf>,
-    held: Vec<Base>,
+    held: Vec<LowerLayer>,
     /// By the layer's folder. One that was built for this check has none.
     confirmations: BTreeMap<PathBuf, Confirmation>,
 }
@@ -55,7 +55,7 @@ impl Prepared {
 
     /// Whether each cached layer is still as it was built, now that the check has ended.
     pub fn stayed_unchanged(&self) -> bool {
-        self.held.iter().all(|Base { folder, .. }| {
+        self.held.iter().all(|LowerLayer { folder, .. }| {
             self.confirmations.get(folder).is_some_and(Confirmation::has_just_ended)
                 || stamps::confirm(folder).is_some()
         })
@@ -74,8 +74,8 @@ impl Drop for Prepared {
 }
 
 /// `image` is the sealed tree of the environment's image.
-pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &RunContext, user: HostUser) -> Result<Prepared> {
-    let (objects, cancelled) = (bench.objects, bench.cancelled);
+pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: HostUser) -> Result<Prepared> {
+    let (objects, cancelled) = (context.objects, context.cancelled);
     // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
     let write_layer = |root: &Path, items: &[Item]| -> Result<()> {
         let folders = items
@@ -105,22 +105,22 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &RunContext, user: Hos
         Ok(dated.context("dating a layer's folders")?)
     };
 
-    let bases = |kind: &str| Bases::new(bench, &family_of(user, kind));
+    let cache = |kind: &str| LowerLayerCache::new(context, &family_of(user, kind));
     let confirmations = RefCell::new(BTreeMap::new());
     let is_whole = |layer: &Path| {
         let ahead = confirmed_ahead().take_if(|(folder, _)| folder == layer);
         let confirmed = ahead.or_else(|| Some((layer.to_owned(), stamps::confirm(layer)?)));
         confirmed.map(|confirmed| confirmations.borrow_mut().extend([confirmed])).is_some()
     };
-    let build = |base: &Path, items: Vec<Item>| {
-        write_layer(&tree_of(base), &items)?;
-        Ok(stamps::record(base, &items).context("stamping a layer")?)
+    let build = |layer: &Path, items: Vec<Item>| {
+        write_layer(&tree_of(layer), &items)?;
+        Ok(stamps::record(layer, &items).context("stamping a layer")?)
     };
-    let layers = bases(SOURCE).layers(plan, is_whole, build)?;
-    let mut lower: Vec<_> = layers.base.iter().map(|base| tree_of(&base.folder)).collect();
+    let layers = cache(SOURCE).layers(plan, is_whole, build)?;
+    let mut lower: Vec<_> = layers.lower.iter().map(|layer| tree_of(&layer.folder)).collect();
     let has_repository = repository::is_wanted(plan);
     if !layers.changes.is_empty() || lower.is_empty() || has_repository {
-        let changes = bench.scratch.join(CHANGES);
+        let changes = context.scratch.join(CHANGES);
         write_layer(&changes, &layers.changes)?;
         if has_repository {
             write_skeleton(&changes, &Skeleton::of(plan), user).context("laying out a git repository")?;
@@ -128,10 +128,10 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &RunContext, user: Hos
         lower.insert(0, changes);
     }
     let snapshot_layers = lower.len();
-    let mut held: Vec<_> = layers.base.into_iter().collect();
+    let mut held: Vec<_> = layers.lower.into_iter().collect();
     let mut sealed = |family: &str, tree| {
-        let base = bases(family).sealed(tree, is_whole, build)?;
-        Ok::<_, Error>(tree_of(&held.push_mut(base).folder))
+        let layer = cache(family).sealed(tree, is_whole, build)?;
+        Ok::<_, Error>(tree_of(&held.push_mut(layer).folder))
     };
     for layer in plan.layers.iter().rev() {
         lower.push(sealed(layer.kind.name(), layer.digest)?);
@@ -139,7 +139,7 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, bench: &RunContext, user: Hos
     let image = image.map(|image| sealed("image", image)).transpose()?;
 
     let scratch = |name: &str, mode| {
-        let folder = bench.scratch.join(name);
+        let folder = context.scratch.join(name);
         create_folder(&folder, mode, user).context("creating scratch space").map(|()| folder)
     };
     let caches =
@@ -184,11 +184,12 @@ fn confirmed_ahead() -> MutexGuard<'static, Option<(PathBuf, Confirmation)>> {
 pub struct LookAhead;
 
 impl LookAhead {
-    /// Confirms the base that a tree will probably get, so that `prepare` need not.
+    /// Confirms the lower layer that a tree will probably get, so that `prepare` need not.
     pub fn at(home: &Path, files: usize) -> Self {
         let mut ahead = confirmed_ahead();
-        let base = HostUser::choose().ok().and_then(|user| bases::likely(home, &family_of(user, SOURCE), files));
-        *ahead = base.and_then(|base| stamps::confirm(&base).map(|confirmation| (base, confirmation)));
+        let layer =
+            HostUser::choose().ok().and_then(|user| lower_layers::likely(home, &family_of(user, SOURCE), files));
+        *ahead = layer.and_then(|layer| stamps::confirm(&layer).map(|confirmation| (layer, confirmation)));
         Self
     }
 }

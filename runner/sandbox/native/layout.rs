@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::blueprint::{Mount, MountKind, Workspace};
 use super::layers::Prepared;
+use super::protocol::{Mount, MountKind, Workspace};
 use crate::model::{Blocker, BlockerCode, Digest, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::{Plan, RunContext, guest, repository};
 use crate::snapshot::{Objects, Tree};
@@ -52,7 +52,7 @@ const BIND_BUDGET: usize = 1000;
 /// Well under the kernel's 100,000 mounts in a namespace.
 const MAX_BINDS: usize = 50_000;
 
-pub fn mounts(plan: &Plan, bench: &RunContext, layers: &Prepared) -> Result<Vec<Mount>> {
+pub fn mounts(plan: &Plan, context: &RunContext, layers: &Prepared) -> Result<Vec<Mount>> {
     let environment = plan.environment;
     let home = environment.host.as_ref().map_or(Path::new(guest::HOME), |host| &host.home);
     // Ordered by path, each mount comes after those above it. A later entry replaces an earlier one.
@@ -72,7 +72,7 @@ pub fn mounts(plan: &Plan, bench: &RunContext, layers: &Prepared) -> Result<Vec<
     let toolchains = environment.host.iter().flat_map(|host| host.toolchains.keys());
     mounts.extend(
         toolchains
-            .filter(|folder| !folder.starts_with(bench.home))
+            .filter(|folder| !folder.starts_with(context.home))
             .map(|folder| (folder.to_path_buf(), MountKind::Toolchain)),
     );
 
@@ -88,8 +88,8 @@ pub fn mounts(plan: &Plan, bench: &RunContext, layers: &Prepared) -> Result<Vec<
 
     let shows_host =
         |kind: &MountKind| matches!(kind, MountKind::System | MountKind::Toolchain | MountKind::Cache { .. });
-    if mount_above(&mounts, bench.home).is_some_and(shows_host) {
-        mounts.insert(bench.home.into(), MountKind::Mask);
+    if mount_above(&mounts, context.home).is_some_and(shows_host) {
+        mounts.insert(context.home.into(), MountKind::Mask);
     }
     let workspace = &*environment.workspace_path;
     let on_scratch = |folder: &&Path| {
@@ -100,7 +100,7 @@ pub fn mounts(plan: &Plan, bench: &RunContext, layers: &Prepared) -> Result<Vec<
     mounts.retain(|target, _| !target.starts_with(workspace));
 
     let binds = match environment.workspace {
-        WorkspaceMode::ReadOnly => read_only_binds(plan, bench.objects)?,
+        WorkspaceMode::ReadOnly => read_only_binds(plan, context.objects)?,
         WorkspaceMode::Overlay => Vec::new(),
     };
     let lower = layers.lower.iter().map(Into::into).collect();

@@ -1,19 +1,19 @@
 //! Sandboxes made of Linux namespaces, with no daemon, on the host's own toolchains.
 //!
-//! The runner prepares a blueprint and starts a copy of its own binary, which has no threads. That
+//! The runner prepares a spec and starts a copy of its own binary, which has no threads. That
 //! `supervisor` creates the namespaces; `init` is their PID 1, builds the file system and reports the
 //! end; `workload` gives up every privilege and becomes the check.
 
-mod blueprint;
-mod briefing;
 mod filesystem;
 mod fingerprint;
+mod handoff;
 mod init;
 mod layers;
 mod layout;
 mod limits;
 mod nursery;
 mod process;
+mod protocol;
 mod restored;
 mod seccomp;
 mod shortcut;
@@ -30,12 +30,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use blueprint::{HostUser, SandboxSpec};
 pub use layers::LookAhead;
 pub use layout::host_folders;
 use limits::Confinement;
 pub use limits::sweep;
 pub use nursery::use_nursery;
+use protocol::{HostUser, SandboxSpec};
 use shortcut::Shortcut;
 pub use spare::Spare;
 pub use stamps::rotten_file;
@@ -113,20 +113,20 @@ impl Backend for Native {
         environment.host.as_ref().map(host_folders).unwrap_or_default()
     }
 
-    fn run(&self, plan: &Plan, bench: &mut RunContext) -> Result<Ran> {
+    fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let user = HostUser::choose()?;
-        let (confinement, mut helper) = Confinement::prepare(user, plan, bench.scratch)?;
+        let (confinement, mut helper) = Confinement::prepare(user, plan, context.scratch)?;
         let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
-        let layers = layers::prepare(plan, image.map(|image| image.tree), bench, user)?;
+        let layers = layers::prepare(plan, image.map(|image| image.tree), context, user)?;
         let mut argv = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"]
             .map(OsString::from)
             .to_vec();
         argv.extend(launcher::arguments(plan));
         // In an image or with little memory, it takes the launcher to show that a shell can run at all.
         let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && !confinement.may_be_tight());
-        let blueprint = SandboxSpec {
+        let spec = SandboxSpec {
             shortcut,
-            mounts: layout::mounts(plan, bench, &layers)?,
+            mounts: layout::mounts(plan, context, &layers)?,
             image: layers.image.as_ref().map(Into::into),
             terminal: plan.terminal().is_some(),
             cgroups: confinement.joins(),
@@ -135,31 +135,32 @@ impl Backend for Native {
             variables: plan.environment.variables.clone(),
             argv: argv.into_iter().map(HostPath::from).collect(),
         };
-        if bench.is_cancelled() {
+        if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
 
-        let objects = bench.objects;
-        let mut watch = || helper.watch(&blueprint, &confinement, plan, bench);
+        let objects = context.objects;
+        let mut watch = || helper.watch(&spec, &confinement, plan, context);
         let (mut observation, restored) = if restored::is_possible(plan) {
             restored::watching(&layers.upper, objects, plan.snapshot, watch)
         } else {
             (watch(), Vec::new())
         };
-        let mut harvested = Ok(());
+        let mut collected = Ok(());
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                observation.writes = upper::writes(&layers.upper, bench.objects, plan.snapshot, restored)
+                observation.writes = upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
                     .map_err(|fault| fault.to_string());
             }
-            harvested = bench.harvest.as_deref_mut().map_or(Ok(()), |harvest| upper::harvest(&layers.upper, harvest));
+            collected =
+                context.collector.as_deref_mut().map_or(Ok(()), |collector| upper::collect(&layers.upper, collector));
         }
         if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut) && !layers.stayed_unchanged() {
             observation.ending = Ending::Lost(LAYER_CHANGED.to_owned());
         }
         // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.
-        let remains: Box<dyn Send> =
+        let cleanup: Box<dyn Send> =
             if observation.duration.is_some() { Box::new((layers, helper)) } else { Box::new((helper, layers)) };
-        Ok(Ran { observation, harvested, remains })
+        Ok(Ran { observation, collected, cleanup })
     }
 }

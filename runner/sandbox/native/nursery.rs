@@ -1,5 +1,5 @@
 //! A process that forks a server's helpers, so that the binary is not loaded again for each check.
-//! It has no variables and never sees a blueprint, so a helper inherits nothing of another check.
+//! It has no variables and never sees a spec, so a helper inherits nothing of another check.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use nix::sched::CloneFlags;
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::blueprint::{Report, Step as _};
+use super::protocol::{Report, Step as _};
 use super::supervisor::{self, NURSERY};
 use super::sys;
 

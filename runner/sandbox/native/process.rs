@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::blueprint::{Failure, HostUser, Report, SandboxSpec, Stop};
 use super::filesystem::MOUNTING_OVERLAY;
 use super::limits::{Alert, Confinement};
+use super::protocol::{Failure, HostUser, Report, SandboxSpec, Stop};
 use super::workload::STARTING_SHELL;
 use super::{nursery, supervisor};
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
@@ -73,26 +73,26 @@ impl Helper {
 
     pub fn watch(
         &mut self,
-        blueprint: &SandboxSpec,
+        spec: &SandboxSpec,
         limits: &Confinement,
         plan: &Plan,
-        bench: &mut RunContext,
+        context: &mut RunContext,
     ) -> Observation {
-        let lines = [serde_json::to_string(blueprint), serde_json::to_string(limits.orders())];
+        let lines = [serde_json::to_string(spec), serde_json::to_string(limits.orders())];
         let text = lines.map(|line| line.unwrap_or_default() + "\n").concat();
         // If the helper has already failed, its report says why.
         let _ = self.socket.write_all(text.as_bytes());
-        let mut observation = self.observe(plan, bench);
+        let mut observation = self.observe(plan, context);
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             limits.conclude(&mut observation, &self.alerts, plan);
         }
         observation
     }
 
-    fn observe(&mut self, plan: &Plan, bench: &mut RunContext) -> Observation {
+    fn observe(&mut self, plan: &Plan, context: &mut RunContext) -> Observation {
         let mut messages = Messages::default();
-        let report = self.relay(&mut messages, plan.terminal(), bench);
-        messages.finish(&mut |text| (bench.output)(Stream::Stderr, text));
+        let report = self.relay(&mut messages, plan.terminal(), context);
+        messages.finish(&mut |text| (context.output)(Stream::Stderr, text));
         match report {
             // Without the launcher, the start is announced just before the shell is executed.
             Ok(Report::Failed(failure)) if !messages.started || failure.step == STARTING_SHELL => {
@@ -121,12 +121,12 @@ impl Helper {
         &mut self,
         messages: &mut Messages,
         terminal: Option<&Terminal>,
-        bench: &mut RunContext,
+        context: &mut RunContext,
     ) -> io::Result<Report> {
         let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
         let mut open = [true; 3];
         while open.contains(&true) {
-            if bench.is_cancelled() {
+            if context.is_cancelled() {
                 let _ = self.socket.shutdown(Shutdown::Write);
             }
             if let Some(terminal) = terminal {
@@ -156,8 +156,8 @@ impl Helper {
                 };
                 let bytes = &chunk[..count];
                 match at {
-                    0 => (bench.output)(Stream::Stdout, bytes),
-                    1 => messages.push(bytes, &mut |text| (bench.output)(Stream::Stderr, text)),
+                    0 => (context.output)(Stream::Stdout, bytes),
+                    1 => messages.push(bytes, &mut |text| (context.output)(Stream::Stderr, text)),
                     _ => {
                         said.extend_from_slice(bytes);
                         self.take_alerts(&mut said);

@@ -4,8 +4,8 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 
-use super::blueprint::HostUser;
 use super::process::Helper;
+use super::protocol::HostUser;
 use super::supervisor::AHEAD;
 
 static SPARE: Mutex<Option<Receiver<Helper>>> = Mutex::new(None);

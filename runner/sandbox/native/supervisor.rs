@@ -14,9 +14,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::blueprint::{Failure, HostUser, Report, Step as _};
 use super::limits::{self, Orders};
-use super::{briefing, init, nursery, sys};
+use super::protocol::{Failure, HostUser, Report, Step as _};
+use super::{handoff, init, nursery, sys};
 use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
@@ -66,7 +66,7 @@ enum Ended {
     Otherwise,
 }
 
-/// The namespaces are made first, while the runner is still drawing up the blueprint.
+/// The namespaces are made first, while the runner is still drawing up the spec.
 fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
     let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
     let shares_network = has_argument(SHARE_NETWORK);
@@ -85,7 +85,7 @@ fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
         sys::exit(0)
     };
     drop(to_supervisor);
-    let orders = brief(init, user, &to_init, socket);
+    let orders = hand_over(init, user, &to_init, socket);
     // The runner reads the check's output until nobody holds it open.
     let _ = init::release_output();
     let watched = orders.and_then(|orders| limits::watch(&orders, &to_init, socket).step(WATCHING));
@@ -99,7 +99,7 @@ fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
     watched.map(|()| if matches!(status, Ok(WaitStatus::Exited(_, 0))) { Ended::ByItself } else { Ended::Otherwise })
 }
 
-fn brief(init: Pid, user: HostUser, to_init: &UnixStream, socket: &UnixStream) -> Result<Orders, Failure> {
+fn hand_over(init: Pid, user: HostUser, to_init: &UnixStream, socket: &UnixStream) -> Result<Orders, Failure> {
     map_ids(init, guest::ID, user).step("mapping the user")?;
     if !user.is_borrowed {
         // Capabilities there let the watch into folders that the check has made unreadable. It copes without them.
@@ -112,10 +112,10 @@ fn brief(init: Pid, user: HostUser, to_init: &UnixStream, socket: &UnixStream) -
     }
     let mut lines = BufReader::new(socket).split(b'\n');
     let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())).step("reading the plan");
-    let blueprint = next_line()?;
+    let spec = next_line()?;
     // Whatever is left unread on the socket would look to `init` like a request to stop.
     let orders = serde_json::from_slice(&next_line()?).step("reading the plan")?;
-    briefing::send(&blueprint, || owners.as_ref(), to_init).map(|()| orders)
+    handoff::send(&spec, || owners.as_ref(), to_init).map(|()| orders)
 }
 
 fn has_argument(name: &str) -> bool {

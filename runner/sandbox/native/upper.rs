@@ -34,13 +34,13 @@ pub fn writes(
     Ok(writes)
 }
 
-pub fn harvest(upper: &Path, harvest: &mut dyn OutputCollector) -> Result<()> {
+pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> {
     visit(upper, |path, entry| match entry {
-        Upper::Folder { .. } if harvest.wants(&path, true) => {
-            harvest.take_folder(path);
+        Upper::Folder { .. } if collector.wants(&path, true) => {
+            collector.take_folder(path);
             Ok(true)
         }
-        Upper::File(file) if harvest.wants(&path, false) => harvest.take_file(path, file).map(|()| false),
+        Upper::File(file) if collector.wants(&path, false) => collector.take_file(path, file).map(|()| false),
         _ => Ok(false),
     })
 }

@@ -12,7 +12,7 @@ use nix::sys::signal::SigSet;
 use nix::unistd;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use super::blueprint::{Failure, HostUser, SandboxSpec, Step as _};
+use super::protocol::{Failure, HostUser, SandboxSpec, Step as _};
 use super::seccomp::Filter;
 use super::{limits, sys};
 use crate::sandbox::launcher;
@@ -20,7 +20,7 @@ use crate::sandbox::launcher;
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
 pub fn become_check(
-    blueprint: &SandboxSpec,
+    spec: &SandboxSpec,
     user: HostUser,
     cgroups: Vec<File>,
     filter: &Filter,
@@ -28,7 +28,7 @@ pub fn become_check(
     cgroups.into_iter().try_for_each(|mut cgroup| cgroup.write_all(b"0")).step("joining the cgroups")?;
     unshare(CloneFlags::CLONE_NEWCGROUP).step("hiding the host's cgroups")?;
     unistd::setsid().step("starting a session")?;
-    if blueprint.terminal {
+    if spec.terminal {
         rustix::process::ioctl_tiocsctty(std::io::stdout()).step("taking the terminal")?;
     }
     SigSet::empty().thread_set_mask().step("unblocking signals")?;
@@ -39,7 +39,7 @@ pub fn become_check(
 
     // A core dump may be piped to a program on the host.
     setrlimit(Resource::RLIMIT_CORE, 0, 0).step("turning off core dumps")?;
-    if let Some(processes) = blueprint.processes {
+    if let Some(processes) = spec.processes {
         // The count is per user namespace, and includes PID 1, and an ordinary user's supervisor.
         let helpers = if user.is_borrowed { 1 } else { 2 };
         let (_, highest) = getrlimit(Resource::RLIMIT_NPROC).step("limiting processes")?;
@@ -57,16 +57,16 @@ pub fn become_check(
         .and_then(|bytes| Filter::for_allocations(bytes)?.apply())
         .step("limiting what one call may take of the disk")?;
 
-    let search_path = blueprint.variables.get("PATH").map_or("", String::as_str);
-    let argv = match blueprint.shortcut.as_ref().and_then(|shortcut| shortcut.enter(search_path)) {
+    let search_path = spec.variables.get("PATH").map_or("", String::as_str);
+    let argv = match spec.shortcut.as_ref().and_then(|shortcut| shortcut.enter(search_path)) {
         Some(argv) => {
             unistd::write(std::io::stderr(), &launcher::started()).step("announcing the start")?;
             argv.map(str::as_bytes).to_vec()
         }
-        None => blueprint.argv.iter().map(|word| word.as_os_str().as_encoded_bytes()).collect(),
+        None => spec.argv.iter().map(|word| word.as_os_str().as_encoded_bytes()).collect(),
     };
     let argv = argv.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>().step("passing the command")?;
-    let variables = blueprint.variables.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
+    let variables = spec.variables.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
     let variables = variables.collect::<Result<Vec<_>, _>>().step("passing the variables")?;
     unistd::execve(argv.first().map_or(c"", CString::as_c_str), &argv, &variables).step(STARTING_SHELL)
 }

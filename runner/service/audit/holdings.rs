@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::image::Images;
 use crate::model::{Digest, Outcome, Record, RequestId, Result, Span};
-use crate::sandbox::bases;
+use crate::sandbox::lower_layers;
 use crate::store::{Store, StoredFile, Transaction, admitted_life, after, files_in};
 
 /// A file's time comes from a coarser clock than a check's.
@@ -158,7 +158,7 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
         let held = if is_new { Some(&(Reason::Needed, Span(u64::MAX))) } else { held };
         (rank(held, file.modified), Thing::Artifact(file))
     }));
-    things.extend(bases::cached(&store.home).into_iter().map(|(folder, tree, used)| {
+    things.extend(lower_layers::cached(&store.home).into_iter().map(|(folder, tree, used)| {
         let used = used.try_into().unwrap_or(now);
         ((if used > oldest { Reason::Cache } else { Reason::Unwanted }, Reverse(used)), Thing::Base(folder, tree))
     }));

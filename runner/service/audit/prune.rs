@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::holdings::{self, Lives, Reason, Thing};
 use crate::model::{Blocker, Digest, Error, Outcome, Result, Size, Span};
 use crate::policy::Policy;
-use crate::sandbox::bases;
+use crate::sandbox::lower_layers;
 use crate::service::{Service, discard};
 use crate::snapshot::Objects;
 use crate::store::{Store, StoredFile};
@@ -102,7 +102,7 @@ impl Service {
             match thing {
                 Thing::Logs(files) => pruned.logs.add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
                 Thing::Artifact(file) => artifacts.push(file),
-                Thing::Base(folder, tree) if query.dry_run || bases::evict(&folder, &scratch) => {
+                Thing::Base(folder, tree) if query.dry_run || lower_layers::evict(&folder, &scratch) => {
                     pruned.cached_layers.add(unpacked_size(&store.objects, tree));
                     evicted.push(folder);
                 }
@@ -117,7 +117,7 @@ impl Service {
         artifacts.iter().for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));
         store.write(|transaction| {
             // A snapshot reaches a sandbox as its changes from a base, so a base that stays needs its tree.
-            let bases = bases::cached(&store.home).into_iter().filter(|(folder, ..)| !evicted.contains(folder));
+            let bases = lower_layers::cached(&store.home).into_iter().filter(|(folder, ..)| !evicted.contains(folder));
             for tree in holdings::trees_in_use(store, transaction, now)?.into_iter().chain(bases.map(|base| base.1)) {
                 store.objects.reach(tree, &mut kept)?;
             }

@@ -13,7 +13,7 @@ use super::{LedgerQuery, Problems};
 use crate::image::Images;
 use crate::model::{Digest, Error, Remark, RequestId, Result};
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, bundle};
-use crate::sandbox::bases;
+use crate::sandbox::lower_layers;
 use crate::service::Service;
 use crate::service::hosted::Gap;
 use crate::store::{Store, Transaction, files_in};
@@ -152,7 +152,7 @@ fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
     }
     // Only sound objects can say what a base should hold.
     if problems.problems.is_empty() {
-        for (base, file) in bases::damaged(&store.home, objects)? {
+        for (base, file) in lower_layers::damaged(&store.home, objects)? {
             problems.add(format!("The cached copy of {file} is damaged. Delete {}, which is rebuilt.", base.display()));
         }
     }

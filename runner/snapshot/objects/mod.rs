@@ -1,6 +1,6 @@
 //! The stored blobs and trees. Every read is checked against the id, so damage cannot reach a sandbox.
 
-mod upkeep;
+mod maintenance;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

@@ -20,7 +20,7 @@ const BYTES_PER_MS: u64 = 16 << 20;
 const MIN_INTERVAL_MS: u8 = 4;
 const MAX_INTERVAL_MS: u8 = 40;
 
-/// The line that the runner sends after the blueprint.
+/// The line that the runner sends after the spec.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Orders {
     pub(super) scratch: HostPath,

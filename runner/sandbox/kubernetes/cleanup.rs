@@ -30,14 +30,14 @@ struct Note {
 }
 
 /// Deletes its pod when it is dropped.
-pub struct Remains {
+pub struct CleanupGuard {
     server: ApiServer,
     note: Note,
     file: PathBuf,
     _lock: File,
 }
 
-impl Remains {
+impl CleanupGuard {
     pub fn note(server: &ApiServer, namespace: &Namespace, pod: &str, folder: &Path) -> Result<Self> {
         let (access, address) = (server.access.clone(), server.address.clone());
         let note = Note { access, server: address, namespace: namespace.clone(), pod: pod.to_owned() };
@@ -59,7 +59,7 @@ impl Remains {
     }
 }
 
-impl Drop for Remains {
+impl Drop for CleanupGuard {
     fn drop(&mut self) {
         if self.file.exists()
             && self.server.runtime.block_on(delete(&self.server, &self.note.namespace, &self.note.pod))

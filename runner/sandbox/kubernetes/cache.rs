@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::POLL;
-use super::site::Site;
+use super::context::ClusterContext;
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Result, Span};
 
@@ -18,7 +18,7 @@ const FOLDER: &str = "clusters";
 const LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
-enum Memo<T> {
+enum Cached<T> {
     Answer(T),
     /// With the time that its asker was willing to wait for a node.
     Refusal(Blocker, Span),
@@ -26,42 +26,42 @@ enum Memo<T> {
 
 /// `ask` runs only if there is no fresh answer. A refusal is shared only with those who were waiting for it,
 /// so that a cluster which has been mended works at once.
-pub fn recall<T: Serialize + DeserializeOwned>(
-    site: &Site,
+pub fn get_or_ask<T: Serialize + DeserializeOwned>(
+    cluster: &ClusterContext,
     question: &Value,
     ask: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let (file, began) = (file_of(site.home, question), Instant::now());
-    let patience = site.placement.settings.schedule_timeout;
+    let (file, began) = (file_of(cluster.home, question), Instant::now());
+    let timeout = cluster.placement.settings.schedule_timeout;
     let known = || {
         let age = age(&file)?;
         match serde_json::from_slice(&fs::read(&file).ok()?).ok()? {
-            Memo::Answer(answer) => (age < LIFE).then_some(Ok(answer)),
-            Memo::Refusal(blocker, waited) => {
-                (age < began.elapsed() && waited >= patience).then(|| Err(blocker.into()))
+            Cached::Answer(answer) => (age < LIFE).then_some(Ok(answer)),
+            Cached::Refusal(blocker, waited) => {
+                (age < began.elapsed() && waited >= timeout).then(|| Err(blocker.into()))
             }
         }
     };
     if let Some(known) = known() {
         return known;
     }
-    machine::create_private_folder(&site.home.join(FOLDER))?;
+    machine::create_private_folder(&cluster.home.join(FOLDER))?;
     let turn = File::options().append(true).create(true).open(&file).context("opening a note on the cluster")?;
     while let Err(TryLockError::WouldBlock) = turn.try_lock() {
-        site.pause(POLL)?;
+        cluster.pause(POLL)?;
     }
     if let Some(known) = known() {
         return known;
     }
     let answer = ask();
-    let memo = match &answer {
-        Ok(answer) => Memo::Answer(answer),
-        Err(Error::Refused(blocker)) => Memo::Refusal(blocker.clone(), patience),
+    let cached = match &answer {
+        Ok(answer) => Cached::Answer(answer),
+        Err(Error::Refused(blocker)) => Cached::Refusal(blocker.clone(), timeout),
         Err(_) => return answer,
     };
     // A reader that meets half of this finds nothing, and waits for its turn.
-    fs::write(&file, serde_json::json!(memo).to_string()).context("writing a note on the cluster")?;
-    remove_where(site.home, |file| age(file) > Some(LIFE * 100));
+    fs::write(&file, serde_json::json!(cached).to_string()).context("writing a note on the cluster")?;
+    remove_where(cluster.home, |file| age(file) > Some(LIFE * 100));
     answer
 }
 

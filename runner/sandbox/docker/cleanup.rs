@@ -33,14 +33,14 @@ struct Note {
 }
 
 /// Removes what it lists when it is dropped.
-pub struct Remains {
+pub struct CleanupGuard {
     engine: Engine,
     store: HostPath,
     file: PathBuf,
     note: Note,
 }
 
-impl Remains {
+impl CleanupGuard {
     pub fn new(engine: &Engine, store: &Path, folder: &Path) -> Self {
         let note = Note { endpoint: engine.endpoint.clone(), containers: Vec::new(), volumes: Vec::new() };
         Self { engine: engine.clone(), store: store.into(), file: folder.join(NOTE), note }
@@ -89,7 +89,7 @@ impl Remains {
     }
 }
 
-impl Drop for Remains {
+impl Drop for CleanupGuard {
     fn drop(&mut self) {
         if self.file.exists() && remove(&self.engine, &self.note) {
             let _ = fs::remove_file(&self.file);
@@ -124,7 +124,7 @@ fn remove(engine: &Engine, note: &Note) -> bool {
     })
 }
 
-/// Follows the notes in a scratch folder and in the bases that were built or evicted there.
+/// Follows the notes in a scratch folder and in the lower layers that were built or evicted there.
 pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
     let inner = fs::read_dir(scratch).into_iter().flatten().flatten().filter(|entry| {
         let name = entry.file_name();

@@ -17,16 +17,16 @@ pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_COMPLAINT: usize = 500;
 const MAX_ANSWER: u64 = 1 << 20;
 
-/// Where a series of errands runs, and for how long it may.
+/// Where a series of scripts runs, and for how long it may.
 #[derive(Clone, Copy)]
-pub struct Errands<'a> {
+pub struct PodExec<'a> {
     pod: &'a Pod,
     container: &'static str,
     cancelled: Option<&'a AtomicBool>,
     began: Instant,
 }
 
-impl<'a> Errands<'a> {
+impl<'a> PodExec<'a> {
     pub fn new(pod: &'a Pod, container: &'static str, cancelled: Option<&'a AtomicBool>) -> Self {
         Self { pod, container, cancelled, began: Instant::now() }
     }
@@ -36,23 +36,24 @@ impl<'a> Errands<'a> {
     }
 
     /// The script finds the image's own `PATH` in `$image_path`. That may lead into the workspace.
-    pub fn start(self, script: &str, arguments: &[&str]) -> io::Result<Errand<'a>> {
+    pub fn start(self, script: &str, arguments: &[&str]) -> io::Result<ScriptIo<'a>> {
         let script = format!("image_path=$PATH PATH={}\n{}", guest::PATH, launcher::without_comments(script));
         let streams = AttachParams::default().container(self.container).stdin(true);
-        let exec = self.pod.door.open(&[&["-c", &script, "proctor"], arguments].concat(), streams);
+        let exec = self.pod.handle.open(&[&["-c", &script, "proctor"], arguments].concat(), streams);
         let exec = exec.map_err(|fault| io::Error::other(fault.message))?;
-        Ok(Errand { errands: self, exec, unread: VecDeque::new(), complaints: Vec::new(), end: None })
+        Ok(ScriptIo { pod_exec: self, exec, unread: VecDeque::new(), complaints: Vec::new(), end: None })
     }
 
     /// What a script prints, before any check has started.
     pub fn ask(self, script: &str, arguments: &[&str]) -> Result<String> {
         let mut answer = Vec::new();
-        let asked = self.start(script, arguments).and_then(|errand| errand.take(MAX_ANSWER).read_to_end(&mut answer));
+        let asked =
+            self.start(script, arguments).and_then(|script_io| script_io.take(MAX_ANSWER).read_to_end(&mut answer));
         asked.map_err(|cause| self.blocked("examined", &cause))?;
         Ok(String::from_utf8_lossy(&answer).into_owned())
     }
 
-    /// What a failed errand means for a check that has not started.
+    /// What a failed script means for a check that has not started.
     pub fn blocked(self, done: &str, cause: &dyn std::fmt::Display) -> Error {
         if self.is_cancelled() {
             return Error::Interrupted;
@@ -70,20 +71,20 @@ impl<'a> Errands<'a> {
 }
 
 /// Its input is closed by the first read. A script that fails gives an error in place of the end of its output.
-pub struct Errand<'a> {
-    errands: Errands<'a>,
+pub struct ScriptIo<'a> {
+    pod_exec: PodExec<'a>,
     exec: Exec,
     unread: VecDeque<u8>,
     complaints: Vec<u8>,
     end: Option<End>,
 }
 
-impl Errand<'_> {
-    fn check_patience(&self) -> io::Result<()> {
-        let is_late = self.errands.began.elapsed() > TRANSFER_TIMEOUT;
+impl ScriptIo<'_> {
+    fn check_deadline(&self) -> io::Result<()> {
+        let is_late = self.pod_exec.began.elapsed() > TRANSFER_TIMEOUT;
         let late = is_late.then(|| format!("the transfer took more than {}", Span::of(TRANSFER_TIMEOUT)));
-        let cancelled = self.errands.is_cancelled().then(|| "it was cancelled".to_owned());
-        late.or(cancelled).or_else(|| self.errands.pod.trouble()).map_or(Ok(()), |cause| Err(io::Error::other(cause)))
+        let cancelled = self.pod_exec.is_cancelled().then(|| "it was cancelled".to_owned());
+        late.or(cancelled).or_else(|| self.pod_exec.pod.trouble()).map_or(Ok(()), |cause| Err(io::Error::other(cause)))
     }
 
     fn listen(&mut self) {
@@ -103,24 +104,24 @@ impl Errand<'_> {
     }
 }
 
-impl Read for Errand<'_> {
+impl Read for ScriptIo<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.exec.close_input();
         while self.unread.is_empty() {
             match &self.end {
                 Some(End::Code(0)) => return Ok(0),
                 Some(end) => return Err(self.failure(end)),
-                None => self.check_patience().map(|()| self.listen())?,
+                None => self.check_deadline().map(|()| self.listen())?,
             }
         }
         self.unread.read(buffer)
     }
 }
 
-impl Write for Errand<'_> {
+impl Write for ScriptIo<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
-            self.end.as_ref().map_or_else(|| self.check_patience(), |end| Err(self.failure(end)))?;
+            self.end.as_ref().map_or_else(|| self.check_deadline(), |end| Err(self.failure(end)))?;
             match self.exec.send(bytes) {
                 0 if !bytes.is_empty() => self.listen(),
                 sent => return Ok(sent),

@@ -1,4 +1,4 @@
-//! A snapshot reaches a sandbox as a cached base and a small layer of changes. This chooses the base.
+//! A snapshot reaches a sandbox as a cached lower layer and a small layer of changes. This chooses the former.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -14,33 +14,34 @@ use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
 
 const FOLDER: &str = "bases";
-/// In the folder of a base that has files of a later date. The folder's name ends in its digest.
+/// In the folder of a lower layer that has files of a later date. The folder's name ends in its digest.
 const DATES: &str = "dates";
-const BASES_KEPT: usize = 8;
-/// Past either bound, copying the changes for every check costs more than making a new base.
-const MIN_CHANGES_FOR_A_NEW_BASE: usize = 48;
-const MAX_CHANGES: u64 = 16 << 20;
+const MAX_LAYERS_KEPT: usize = 8;
+/// Past either bound, copying the changes for every check costs more than making a new lower layer.
+/// A large tree may have 1% of its entries changed.
+const MAX_CHANGED_ENTRIES: usize = 48;
+const MAX_CHANGED_BYTES: u64 = 16 << 20;
 
 pub struct Layers {
-    pub base: Option<Base>,
+    pub lower: Option<LowerLayer>,
     pub changes: Vec<Item>,
 }
 
-/// A folder in which a backend keeps a base, or a note of where it is. It is not evicted while held.
-pub struct Base {
+/// A folder in which a backend keeps a lower layer, or a note of where it is. It is not evicted while held.
+pub struct LowerLayer {
     pub folder: PathBuf,
     _lock: File,
 }
 
-impl Base {
-    /// Drops a base that turned out to be damaged, so that the next run builds it again.
+impl LowerLayer {
+    /// Drops a lower layer that turned out to be damaged, so that the next run builds it again.
     pub fn abandon(&self, scratch: &Path) {
         move_out(&self.folder, scratch);
     }
 }
 
-/// The bases that one backend can use in one configuration.
-pub struct Bases<'a> {
+/// The lower layers that one backend can use in one configuration.
+pub struct LowerLayerCache<'a> {
     objects: &'a Objects,
     scratch: &'a Path,
     folder: PathBuf,
@@ -63,13 +64,13 @@ impl Known {
     }
 }
 
-impl<'a> Bases<'a> {
-    pub fn new(bench: &RunContext<'a>, family: &str) -> Self {
-        Self { objects: bench.objects, scratch: bench.scratch, folder: bench.home.join(FOLDER).join(family) }
+impl<'a> LowerLayerCache<'a> {
+    pub fn new(context: &RunContext<'a>, family: &str) -> Self {
+        Self { objects: context.objects, scratch: context.scratch, folder: context.home.join(FOLDER).join(family) }
     }
 
-    /// `is_whole` says whether a base can still be used. `build` makes one in a folder, from every item
-    /// of the snapshot. Bases that are dropped are moved into the scratch folder, to be removed with it.
+    /// `is_whole` says whether a lower layer can still be used. `build` makes one in a folder, from every item
+    /// of the snapshot. Those that are dropped are moved into the scratch folder, to be removed with it.
     pub fn layers(
         &self,
         plan: &Plan,
@@ -78,7 +79,7 @@ impl<'a> Bases<'a> {
     ) -> Result<Layers> {
         let snapshot = plan.snapshot;
         let dates = &plan.history.dates;
-        // A whiteout would hide the dependencies beneath the base too.
+        // A whiteout would hide the dependencies beneath the lower layer too.
         let hides_a_layer = |item: &Item| {
             let mut provided = plan.layers.iter().flat_map(|layer| &layer.paths);
             matches!(item.kind, ItemKind::Whiteout)
@@ -87,7 +88,7 @@ impl<'a> Bases<'a> {
         // The made-up repository takes in each layer's files by that layer's own attributes.
         let changes_attributes = |item: &Item| item.path.name() == b".gitattributes" && repository::is_wanted(plan);
         let changes_from = |known: &Known| {
-            let most = MIN_CHANGES_FOR_A_NEW_BASE.max(known.items / 100);
+            let most = MAX_CHANGED_ENTRIES.max(known.items / 100);
             let mut changes = layer_between(self.objects, known.snapshot, snapshot, most).ok()??;
             if changes.iter().any(|item| hides_a_layer(item) || changes_attributes(item)) {
                 return None;
@@ -99,17 +100,17 @@ impl<'a> Bases<'a> {
             self.dated_if_small(changes, dates, most).ok()?
         };
         let find = || self.find(changes_from, &is_whole);
-        if let Some((base, changes)) = find() {
-            return Ok(Layers { base: Some(base), changes });
+        if let Some((layer, changes)) = find() {
+            return Ok(Layers { lower: Some(layer), changes });
         }
-        if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, MIN_CHANGES_FOR_A_NEW_BASE)?
-            && let Some(changes) = self.dated_if_small(all, dates, MIN_CHANGES_FOR_A_NEW_BASE)?
+        if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, MAX_CHANGED_ENTRIES)?
+            && let Some(changes) = self.dated_if_small(all, dates, MAX_CHANGED_ENTRIES)?
         {
-            return Ok(Layers { base: None, changes });
+            return Ok(Layers { lower: None, changes });
         }
         let items = || Ok(layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default());
-        let (base, changes) = self.build(snapshot, dates, find, items, build)?;
-        Ok(Layers { base: Some(base), changes })
+        let (layer, changes) = self.build(snapshot, dates, find, items, build)?;
+        Ok(Layers { lower: Some(layer), changes })
     }
 
     /// The same for a layer or an image, which is always used whole.
@@ -118,7 +119,7 @@ impl<'a> Bases<'a> {
         tree: Digest,
         is_whole: impl Fn(&Path) -> bool,
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
-    ) -> Result<Base> {
+    ) -> Result<LowerLayer> {
         let find = || self.find(|known| (known.snapshot == tree).then(Vec::new), &is_whole);
         let items = || sealed_items(self.objects, tree);
         Ok(find().map_or_else(|| self.build(tree, &Dates::default(), find, items, build), Ok)?.0)
@@ -128,10 +129,10 @@ impl<'a> Bases<'a> {
         &self,
         tree: Digest,
         dates: &Dates,
-        find: impl Fn() -> Option<(Base, Vec<Item>)>,
+        find: impl Fn() -> Option<(LowerLayer, Vec<Item>)>,
         items: impl FnOnce() -> Result<Vec<Item>>,
         build: impl FnOnce(&Path, Vec<Item>) -> Result<()>,
-    ) -> Result<(Base, Vec<Item>)> {
+    ) -> Result<(LowerLayer, Vec<Item>)> {
         // Checks that start together share one build.
         machine::create_private_folder(&self.folder)?;
         let turn = File::open(&self.folder).context("opening the folder of cached layers")?;
@@ -140,7 +141,7 @@ impl<'a> Bases<'a> {
             return Ok(found);
         }
         for (rank, known) in known_in(&self.folder).into_iter().enumerate() {
-            if rank + 1 >= BASES_KEPT || !known.is_of_this_boot || known.snapshot == tree {
+            if rank + 1 >= MAX_LAYERS_KEPT || !known.is_of_this_boot || known.snapshot == tree {
                 evict(&known.folder, self.scratch);
             }
         }
@@ -158,22 +159,22 @@ impl<'a> Bases<'a> {
         let folder = self.folder.join(name);
         let lock = hold(&building).context("locking a new layer")?;
         fs::rename(&building, &folder).context("keeping a new layer")?;
-        Ok((Base { folder, _lock: lock }, Vec::new()))
+        Ok((LowerLayer { folder, _lock: lock }, Vec::new()))
     }
 
-    /// The most recently used base for which `changes_from` gives changes.
+    /// The most recently used lower layer for which `changes_from` gives changes.
     fn find(
         &self,
         changes_from: impl Fn(&Known) -> Option<Vec<Item>>,
         is_whole: impl Fn(&Path) -> bool,
-    ) -> Option<(Base, Vec<Item>)> {
+    ) -> Option<(LowerLayer, Vec<Item>)> {
         known_in(&self.folder).into_iter().filter(|known| known.is_of_this_boot).find_map(|known| {
             let changes = changes_from(&known)?;
             let lock = hold(&known.folder).ok()?;
             // It may have been evicted just before the lock was taken.
             (known.folder.exists() && is_whole(&known.folder)).then(|| {
                 let _ = lock.set_modified(SystemTime::now());
-                (Base { folder: known.folder, _lock: lock }, changes)
+                (LowerLayer { folder: known.folder, _lock: lock }, changes)
             })
         })
     }
@@ -185,7 +186,7 @@ impl<'a> Bases<'a> {
                 bytes += self.objects.size(entry.id)?;
             }
         }
-        if items.len() > most || bytes > MAX_CHANGES {
+        if items.len() > most || bytes > MAX_CHANGED_BYTES {
             return Ok(None);
         }
         dates.apply(self.objects, &mut items)?;
@@ -212,19 +213,19 @@ fn all_known(home: &Path) -> impl Iterator<Item = Known> {
     fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().flat_map(|family| known_in(&family.path()))
 }
 
-/// The base that a tree of this many files will probably get, before its snapshot is known.
+/// The lower layer that a tree of this many files will probably get, before its snapshot is known.
 pub fn likely(home: &Path, family: &str, files: usize) -> Option<PathBuf> {
     // The items include the folders.
     let is_alike = |known: &Known| known.is_of_this_boot && (files - files / 100..2 * files).contains(&known.items);
     known_in(&home.join(FOLDER).join(family)).into_iter().find(is_alike).map(|known| known.folder)
 }
 
-/// Bases are never synced, so those of an earlier boot are not trusted.
+/// Lower layers are never synced, so those of an earlier boot are not trusted.
 fn boot() -> String {
     format!("{:.8}", Digest::of(machine::boot_id()))
 }
 
-/// Each base on this machine that would be used although its bytes are wrong, with one such file.
+/// Each lower layer on this machine that would be used although its bytes are wrong, with one such file.
 pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)>> {
     let mut damaged = Vec::new();
     #[cfg(target_os = "linux")]
@@ -234,15 +235,15 @@ pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)
     Ok(damaged)
 }
 
-/// Every cached base of every backend, with the tree that it holds and the time of its last use.
+/// Every cached lower layer of every backend, with the tree that it holds and the time of its last use.
 pub fn cached(home: &Path) -> Vec<(PathBuf, Digest, SystemTime)> {
     all_known(home).map(|known| (known.folder, known.snapshot, known.used)).collect()
 }
 
-/// Moves a base into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.
-pub fn evict(base: &Path, scratch: &Path) -> bool {
-    let lock = File::open(base).ok().filter(|lock| lock.try_lock().is_ok());
-    lock.inspect(|_| move_out(base, scratch)).is_some()
+/// Moves a lower layer into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.
+pub fn evict(layer: &Path, scratch: &Path) -> bool {
+    let lock = File::open(layer).ok().filter(|lock| lock.try_lock().is_ok());
+    lock.inspect(|_| move_out(layer, scratch)).is_some()
 }
 
 fn hold(folder: &Path) -> std::io::Result<File> {
@@ -251,6 +252,6 @@ fn hold(folder: &Path) -> std::io::Result<File> {
     Ok(lock)
 }
 
-fn move_out(base: &Path, scratch: &Path) {
-    let _ = fs::rename(base, scratch.join(format!("evicted-{}", base.file_name().unwrap_or_default().display())));
+fn move_out(layer: &Path, scratch: &Path) {
+    let _ = fs::rename(layer, scratch.join(format!("evicted-{}", layer.file_name().unwrap_or_default().display())));
 }

@@ -12,7 +12,7 @@ use crate::model::{BlockerCode, Error, Result};
 const MIN_START_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct ClusterContext<'a> {
     pub server: &'a ApiServer,
     pub placement: &'a Placement,
     /// The store's folder.
@@ -22,19 +22,19 @@ pub struct Site<'a> {
     pub cancelled: &'a AtomicBool,
 }
 
-impl Site<'_> {
+impl ClusterContext<'_> {
     pub fn pause(&self, pause: Duration) -> Result<()> {
         std::thread::sleep(pause);
         if self.cancelled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    pub fn schedule_patience(&self) -> Duration {
+    pub fn schedule_timeout(&self) -> Duration {
         Duration::from_millis(self.placement.settings.schedule_timeout.0)
     }
 
     /// How long a node may take to start a pod that it has been given.
-    pub fn start_patience(&self) -> Duration {
-        self.schedule_patience().max(MIN_START_TIMEOUT)
+    pub fn start_timeout(&self) -> Duration {
+        self.schedule_timeout().max(MIN_START_TIMEOUT)
     }
 
     pub fn no_room(&self, reason: &str) -> Error {
