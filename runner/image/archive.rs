@@ -18,7 +18,7 @@ use crate::model::{Blocker, Digest, Error, Image, InputCode, RepoPath, Result, S
 use crate::snapshot::{self, Capture, Context, Limits};
 use crate::text_file::read_bounded;
 
-const MAX_DOCUMENT: Size = Size(16 << 20);
+const MAX_DOCUMENT_SIZE: Size = Size(16 << 20);
 const SETTING_ASIDE: &str = "setting an image's part aside";
 
 #[derive(Deserialize)]
@@ -206,7 +206,7 @@ impl Members<'_> {
 
     fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let parsed =
-            read_bounded(&self.find(name)?.0, MAX_DOCUMENT).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+            read_bounded(&self.find(name)?.0, MAX_DOCUMENT_SIZE).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         parsed.map_err(|cause| self.invalid(format!("has a malformed {name}: {cause}")))
     }
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-const MAX_DISK_RESERVE: u64 = 512 << 20;
+const MAX_DISK_RESERVE_BYTES: u64 = 512 << 20;
 const MAX_INODE_RESERVE: u64 = 32_768;
-const MAX_EXHAUSTED: u64 = 16 << 20;
-const DEFAULT_MEMORY_RESERVE: u64 = 1 << 30;
+const MAX_FREE_WHEN_EXHAUSTED: u64 = 16 << 20;
+const USUAL_MEMORY_RESERVE_BYTES: u64 = 1 << 30;
 /// Time for the guard of a check that can be measured to end the shortage first.
-const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(250);
+const UNMEASURED_GRACE_PERIOD: Duration = Duration::from_millis(250);
 
 /// The limit of a check that was given none. `total` is the machine's memory, or the limit that the runner is under.
 pub fn default_memory(total: u64) -> u64 {
@@ -21,7 +21,7 @@ pub fn default_memory(total: u64) -> u64 {
 }
 
 fn memory_reserve(total: u64) -> u64 {
-    (total / 5).min(DEFAULT_MEMORY_RESERVE).max(total / 32)
+    (total / 5).min(USUAL_MEMORY_RESERVE_BYTES).max(total / 32)
 }
 
 /// Bytes or inodes.
@@ -76,7 +76,7 @@ impl Guard {
 
     /// What was on the disk before the check started is nobody's doing.
     pub fn of_disk(at_start: Supply) -> Self {
-        Self::new(MAX_DISK_RESERVE.min(at_start.total / 4), at_start.free, at_start.free)
+        Self::new(MAX_DISK_RESERVE_BYTES.min(at_start.total / 4), at_start.free, at_start.free)
     }
 
     pub fn of_inodes(at_start: Supply) -> Self {
@@ -102,7 +102,7 @@ impl Guard {
 
     /// So little is left that a request for more may be refused.
     pub fn is_exhausted(&self, free: u64) -> bool {
-        free < (self.reserve / 8).min(MAX_EXHAUSTED)
+        free < (self.reserve / 8).min(MAX_FREE_WHEN_EXHAUSTED)
     }
 
     pub fn blame(&self, free: u64, held: u64) -> Blame {
@@ -160,7 +160,7 @@ impl Guard {
         let is_still_taking = self.held_as_shortage_began.is_some_and(|then| held.amount > then + self.reserve / 64);
         let may_be_hiding_it = held.is_partial
             && lost > self.reserve / 4
-            && self.critical_since.is_some_and(|since| since.elapsed() > BENEFIT_OF_DOUBT);
+            && self.critical_since.is_some_and(|since| since.elapsed() > UNMEASURED_GRACE_PERIOD);
         ((is_critical && is_large && is_still_taking) || may_be_hiding_it).then_some(Blame::Others)
     }
 }

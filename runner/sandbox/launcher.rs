@@ -10,7 +10,7 @@ use crate::model::{Blocker, BlockerCode, Check, Command, Limit, RepoPath};
 pub const SHELL: &str = "/bin/sh";
 const SCRIPT: &str = concat!(include_str!("repository.sh"), include_str!("launcher.sh"));
 const MARKER: &[u8] = b"\x1eproctor:";
-const MAX_MESSAGE: usize = 4096;
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// The launcher and then `main`, without their comments, which would fill a check's `ps`.
 pub fn script(main: &str) -> String {
@@ -91,12 +91,12 @@ impl Messages {
             let at = if listening && rest.contains(&MARKER[0]) { (0..rest.len()).find(may_be_marker) } else { None };
             let (text, marked) = rest.split_at(at.unwrap_or(rest.len()));
             self.pass_on(text, stderr);
-            rest = match marked.iter().take(MAX_MESSAGE).position(|&b| b == b'\n') {
+            rest = match marked.iter().take(MAX_MESSAGE_BYTES).position(|&b| b == b'\n') {
                 Some(end) => {
                     self.hear(String::from_utf8_lossy(&marked[MARKER.len()..end]).into_owned());
                     &marked[end + 1..]
                 }
-                None if marked.len() < MAX_MESSAGE => {
+                None if marked.len() < MAX_MESSAGE_BYTES => {
                     self.held = marked.to_vec();
                     return;
                 }
@@ -115,7 +115,7 @@ impl Messages {
 
     fn pass_on(&mut self, text: &[u8], stderr: &mut dyn FnMut(&[u8])) {
         if !self.started {
-            self.noise.extend(text.iter().take(MAX_MESSAGE.saturating_sub(self.noise.len())));
+            self.noise.extend(text.iter().take(MAX_MESSAGE_BYTES.saturating_sub(self.noise.len())));
         } else if !text.is_empty() {
             stderr(text);
         }

@@ -10,8 +10,8 @@ use crate::sandbox::repository::Skeleton;
 use crate::sandbox::{Plan, guest};
 use crate::snapshot::{Item, ItemKind, MODIFIED, Mode, Objects};
 
-const BLOCK: usize = 512;
-const NAME_FIELD: usize = 100;
+const BLOCK_BYTES: usize = 512;
+const NAME_FIELD_BYTES: usize = 100;
 const WRITING: &str = "sending a layer to the sandbox";
 
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl<W: Write> TarWriter<W> {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        Ok(self.0.write_all(&[0; 2 * BLOCK]).and_then(|()| self.0.flush()).context(WRITING)?)
+        Ok(self.0.write_all(&[0; 2 * BLOCK_BYTES]).and_then(|()| self.0.flush()).context(WRITING)?)
     }
 
     fn header(
@@ -126,7 +126,7 @@ impl<W: Write> TarWriter<W> {
         link: &[u8],
     ) -> io::Result<()> {
         for (text, long_kind) in [(link, EntryType::GNULongLink), (path, EntryType::GNULongName)] {
-            if text.len() > NAME_FIELD {
+            if text.len() > NAME_FIELD_BYTES {
                 self.header(b"././@LongLink", long_kind, Owner::root(0), text.len() as u64 + 1, 0, b"")?;
                 self.padded(&[text, b"\0"].concat())?;
             }
@@ -152,7 +152,7 @@ impl<W: Write> TarWriter<W> {
     }
 
     fn pad(&mut self, size: u64) -> io::Result<()> {
-        let padding = size.next_multiple_of(BLOCK as u64) - size;
-        self.0.write_all(&[0; BLOCK][..usize::try_from(padding).unwrap_or_default()])
+        let padding = size.next_multiple_of(BLOCK_BYTES as u64) - size;
+        self.0.write_all(&[0; BLOCK_BYTES][..usize::try_from(padding).unwrap_or_default()])
     }
 }

@@ -15,9 +15,9 @@ use crate::credentials::is_withheld_by_name;
 use crate::model::{Error, InputCode, Origin, RepoPath, Result};
 
 /// The tar crate reads long names and extended headers into memory, whatever size they claim.
-const MAX_HEADER: u64 = 1 << 20;
-const MAX_NAME: usize = 255;
-pub(super) const MAX_PATH: usize = 4000;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAX_NAME_BYTES: usize = 255;
+pub(super) const MAX_PATH_BYTES: usize = 4000;
 
 /// `name` is the archive's name in messages.
 pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<Capture> {
@@ -102,7 +102,7 @@ impl Stream<'_> {
         invalid: &dyn Fn(String) -> Error,
         mut take: impl FnMut(&mut tar::Entry<Watched>) -> Result<(), EntryFault>,
     ) -> Result<Option<String>> {
-        let (allowance, ran_dry) = (Cell::new(MAX_HEADER), Cell::new(false));
+        let (allowance, ran_dry) = (Cell::new(MAX_HEADER_BYTES), Cell::new(false));
         let mut archive = tar::Archive::new(Watched { source: self.0, allowance: &allowance, ran_dry: &ran_dry });
         let mut place = "at its start".to_owned();
         for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
@@ -110,28 +110,28 @@ impl Stream<'_> {
             // The crate's own message may quote the damaged header's bytes.
             let mut entry = entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
             let name = entry.path_bytes();
-            let shown = RepoPath::root().join(&name[..name.len().min(MAX_PATH)]);
-            allowance.set(entry.size().saturating_add(MAX_HEADER));
+            let shown = RepoPath::root().join(&name[..name.len().min(MAX_PATH_BYTES)]);
+            allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
             take(&mut entry).map_err(|fault| match fault {
                 EntryFault::Invalid(problem) => invalid(format!("has an entry, `{shown}`, that {problem}")),
                 EntryFault::Other(error) => error,
             })?;
-            allowance.set(MAX_HEADER);
+            allowance.set(MAX_HEADER_BYTES);
             place = format!("after the entry `{shown}`");
         }
         // A whole tar ends in blocks of zeros, and a whole gzip in a checksum.
-        let is_cut_off =
-            ran_dry.get() || io::copy(&mut archive.into_inner().source.take(64 * MAX_HEADER), &mut io::sink()).is_err();
+        let is_cut_off = ran_dry.get()
+            || io::copy(&mut archive.into_inner().source.take(64 * MAX_HEADER_BYTES), &mut io::sink()).is_err();
         Ok(is_cut_off.then_some(place))
     }
 }
 
 pub(super) fn is_link_target(target: &[u8]) -> bool {
-    (1..=MAX_PATH).contains(&target.len()) && !target.contains(&0)
+    (1..=MAX_PATH_BYTES).contains(&target.len()) && !target.contains(&0)
 }
 
 fn check_length(name: &[u8]) -> Result<(), EntryFault> {
-    if name.len() > MAX_PATH || name.split(|&b| b == b'/').any(|part| part.len() > MAX_NAME) {
+    if name.len() > MAX_PATH_BYTES || name.split(|&b| b == b'/').any(|part| part.len() > MAX_NAME_BYTES) {
         return Err(EntryFault::Invalid("has a longer name than a file system takes"));
     }
     Ok(())

@@ -39,7 +39,7 @@ const MANIFESTS: [&str; 18] = [
 const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
 const MAX_PROJECT_FOLDERS: usize = 2000;
 /// For fewer files, waking a thread takes longer than the work.
-const WORTH_TWO_THREADS: usize = 5000;
+const MIN_FILES_FOR_THREADS: usize = 5000;
 
 /// What reading a source needs.
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ impl Capture {
     ) -> Self {
         let withheld = files.extract_if(.., |file| file.content == Content::Withheld).map(|file| file.path).collect();
         skipped.sort();
-        let ((id, trees), (manifests, project_folders)) = if files.len() < WORTH_TWO_THREADS {
+        let ((id, trees), (manifests, project_folders)) = if files.len() < MIN_FILES_FOR_THREADS {
             (trees_of(&files, 0), manifests_in(&files))
         } else {
             rayon::join(|| trees_by_top_folder(&files), || manifests_in(&files))

@@ -11,7 +11,7 @@ use super::tree::{self, Mode, blob_hasher};
 use crate::credentials::{FileScanner, Treatment};
 use crate::model::{Digest, Error, RepoPath, Result};
 
-const CHUNK: usize = 1 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 
 /// The first 20 bytes of an id in a git repository, whichever hash it uses.
 pub type GitId = [u8; 20];
@@ -96,15 +96,15 @@ impl Listed {
         let mut scanner = FileScanner::new(context.secrets, &self.path);
         let mut hasher = blob_hasher(self.size);
         let mut sha1 = sha1::Sha1::new_with_prefix(tree::header("blob", self.size));
-        let mut chunk = vec![0; usize::try_from(self.size).map_or(CHUNK, |size| size.min(CHUNK))];
+        let mut chunk = vec![0; usize::try_from(self.size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
         let mut spill = match context.staging {
-            Some(staging) if self.size > CHUNK as u64 => Some(staging.create().map_err(storing)?),
+            Some(staging) if self.size > CHUNK_BYTES as u64 => Some(staging.create().map_err(storing)?),
             _ => None,
         };
         let mut left = self.size;
         while left > 0 {
             context.check_interrupt().map_err(ReadFault::Other)?;
-            chunk.truncate(usize::try_from(left).unwrap_or(CHUNK));
+            chunk.truncate(usize::try_from(left).unwrap_or(CHUNK_BYTES));
             source.read_exact(&mut chunk).map_err(|cause| match cause.kind() {
                 io::ErrorKind::UnexpectedEof => ReadFault::WrongSize,
                 _ => ReadFault::Unreadable(cause),

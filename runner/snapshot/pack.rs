@@ -6,13 +6,13 @@ use std::io::{BufRead as _, BufReader, Read, Seek as _, SeekFrom, Write};
 
 use anyhow::Context as _;
 
-use super::archive::{MAX_PATH, is_link_target};
+use super::archive::{MAX_PATH_BYTES, is_link_target};
 use super::intake::{Content, Listed, ReadFault};
 use super::tree::{self, Entry, Mode, Tree};
 use super::{Capture, Context, Objects};
 use crate::model::{DeclineCode, Digest, Error, InputCode, Origin, RepoPath, Result};
 
-const MAX_TREE: u64 = 64 << 20;
+const MAX_TREE_BYTES: u64 = 64 << 20;
 
 pub fn write_packed(objects: &Objects, entry: Entry, to: &mut impl Write) -> Result<()> {
     writeln!(to, "{} {}", entry.id, objects.size(entry.id)?).context("writing an upload")?;
@@ -78,7 +78,7 @@ impl Pack {
             return if objects.holds(id) { objects.tree(id).map_err(|_| missing(id)) } else { Err(missing(id)) };
         };
         let mut body = Vec::new();
-        source.take(MAX_TREE).read_to_end(&mut body).context("reading an upload")?;
+        source.take(MAX_TREE_BYTES).read_to_end(&mut body).context("reading an upload")?;
         Tree::parse(&body)
             .filter(|_| tree::tree_id(&body) == id)
             .ok_or_else(|| invalid(format!("has a folder that is not the tree {id:.12}")))
@@ -92,7 +92,8 @@ impl Pack {
             context.limits.check_depth(&folder, depth)?;
             for (name, entry) in self.tree(id, objects)?.entries() {
                 let path = folder.join(name);
-                if name == b".git" && !context.is_package || name.len() > 255 || path.as_bytes().len() > MAX_PATH {
+                if name == b".git" && !context.is_package || name.len() > 255 || path.as_bytes().len() > MAX_PATH_BYTES
+                {
                     return Err(invalid(format!("holds the forbidden path {path}")));
                 }
                 // A few trees that name each other many times stand for any number of paths.
@@ -120,11 +121,11 @@ impl Pack {
     /// Enough of a blob to tell whether it can be a link's target.
     fn start_of(&mut self, id: Digest, objects: &Objects) -> Result<Vec<u8>> {
         let Some((source, _)) = self.open(id)? else {
-            let is_short = objects.bytes_of(id) <= MAX_PATH as u64;
+            let is_short = objects.bytes_of(id) <= MAX_PATH_BYTES as u64;
             return if is_short { objects.blob(id).map_err(|_| missing(id)) } else { Ok(Vec::new()) };
         };
         let mut start = Vec::new();
-        source.take(MAX_PATH as u64 + 1).read_to_end(&mut start).context("reading an upload")?;
+        source.take(MAX_PATH_BYTES as u64 + 1).read_to_end(&mut start).context("reading an upload")?;
         Ok(start)
     }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 /// Git replaces tables as it compacts them, so one that was listed a moment ago can be gone.
-const READ_ATTEMPTS: usize = 5;
+const MAX_READ_ATTEMPTS: usize = 5;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Target {
@@ -20,7 +20,7 @@ pub(super) type Refs = HashMap<Vec<u8>, Target>;
 /// The refs of the stack in a git directory.
 pub(super) fn read(git_dir: &Path) -> io::Result<Refs> {
     let folder = git_dir.join("reftable");
-    for _ in 1..READ_ATTEMPTS {
+    for _ in 1..MAX_READ_ATTEMPTS {
         match read_stack(&folder) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             result => return result,

@@ -17,7 +17,7 @@ use crate::model::{Digest, Error, Origin, RepoPath, Result};
 
 const NOTE: &[u8] = b".proctor-layer";
 /// A year before captured files, so that every source looks newer than anything that was built from one.
-const SEALED: u64 = MODIFIED - 365 * 86_400;
+const SEALED_MODIFIED: u64 = MODIFIED - 365 * 86_400;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Note {
@@ -75,7 +75,9 @@ pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
     let missing: BTreeSet<_> =
         missing.filter(|folder| !folder.is_root() && !known.contains(folder) && !is_beneath_a_file(folder)).collect();
     items.extend(missing.into_iter().map(|path| Item::new(path, ItemKind::Folder)));
-    items.iter_mut().for_each(|item| item.modified = Some(note.times.get(&item.path).copied().unwrap_or(SEALED)));
+    items
+        .iter_mut()
+        .for_each(|item| item.modified = Some(note.times.get(&item.path).copied().unwrap_or(SEALED_MODIFIED)));
     Ok(items)
 }
 

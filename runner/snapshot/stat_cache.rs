@@ -16,7 +16,7 @@ use crate::machine;
 use crate::model::Digest;
 
 const MAGIC: &[u8] = b"proctor stat cache 1\n";
-const BUFFER: usize = 32 * 1024;
+const BUFFER_BYTES: usize = 32 * 1024;
 
 pub type Stamp = [u8; 48];
 
@@ -35,7 +35,7 @@ impl StatCache {
         let path = context.objects.map(|objects| objects.stat_cache(Digest::of(key)));
         let searched_for = context.secrets.fingerprints(machine::boot_id());
         let entries = (|| {
-            let mut file = BufReader::with_capacity(BUFFER, File::open(path.as_ref()?).ok()?);
+            let mut file = BufReader::with_capacity(BUFFER_BYTES, File::open(path.as_ref()?).ok()?);
             let expected = [MAGIC, machine::boot_id()].concat();
             let mut head = vec![0; expected.len()];
             file.read_exact(&mut head).ok().filter(|()| head == expected)?;
@@ -74,7 +74,7 @@ impl StatCache {
     pub fn save(&self, files: &[Listed], staging: &Staging) -> io::Result<()> {
         let Some(path) = self.path.as_ref().filter(|_| self.worth_saving) else { return Ok(()) };
         let (file, staged) = staging.create()?;
-        let mut out = io::BufWriter::with_capacity(BUFFER, file);
+        let mut out = io::BufWriter::with_capacity(BUFFER_BYTES, file);
         let count = u32::try_from(self.searched_for.len()).map_err(io::Error::other)?;
         out.write_all(&[MAGIC, machine::boot_id(), &count.to_le_bytes()].concat())?;
         self.searched_for.iter().try_for_each(|value| out.write_all(&value.0))?;

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use gix::index::entry::Flags;
 
-use super::archive::{MAX_PATH, is_link_target};
+use super::archive::{MAX_PATH_BYTES, is_link_target};
 use super::attributes::is_attribute_file;
 use super::capture::AbsentSubmodules;
 use super::checkout::{Checkout, Plan};
@@ -139,7 +139,7 @@ impl<'a> Status<'a> {
     /// For a regular file, where git disregards the mode on disk.
     fn mode_from_index(&self, file: &Listed, repository: &Repository) -> Option<Mode> {
         let (mode, _) = file.tracked?;
-        let text = || worktree::read_beneath(self.root, &file.path, file.mode, MAX_PATH as u64 + 1);
+        let text = || worktree::read_beneath(self.root, &file.path, file.mode, MAX_PATH_BYTES as u64 + 1);
         let applies = match mode {
             Mode::File | Mode::Executable => repository.config.ignores_modes,
             Mode::Link => repository.config.has_no_symlinks && text().is_ok_and(|text| is_link_target(&text)),

@@ -21,8 +21,8 @@ use super::tree::Mode;
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
-const IGNORED_NOTED: usize = 100;
-const MAX_IGNORE_FILE: u64 = 16 << 20;
+const MAX_IGNORED_FILES_NOTED: usize = 100;
+const MAX_IGNORE_FILE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Walk<'a> {
     root: &'a Path,
@@ -200,7 +200,7 @@ impl<'a> Walk<'a> {
 
     fn note_empty(&self, folder: RepoPath) {
         let empty = &mut self.notes().empty;
-        if empty.len() < IGNORED_NOTED && !empty.iter().any(|inner| inner.is_within(&folder)) {
+        if empty.len() < MAX_IGNORED_FILES_NOTED && !empty.iter().any(|inner| inner.is_within(&folder)) {
             empty.push(folder);
         }
     }
@@ -216,8 +216,8 @@ impl<'a> Walk<'a> {
                 let mut notes = self.notes();
                 if !is_included {
                     // A `.gitignore` that ignores itself still decides what is captured.
-                    let is_worth_noting =
-                        notes.ignored.len() < IGNORED_NOTED && !place.ignored || child.name.as_bytes() == b".gitignore";
+                    let is_worth_noting = notes.ignored.len() < MAX_IGNORED_FILES_NOTED && !place.ignored
+                        || child.name.as_bytes() == b".gitignore";
                     notes.ignored.extend(is_worth_noting.then_some(path));
                     continue;
                 }
@@ -285,7 +285,7 @@ impl Ignores<'_> {
             if stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
                 && let Ok(file) = open_at(self.folder, c".gitignore", OFlags::NONBLOCK)
             {
-                let _ = std::fs::File::from(file).take(MAX_IGNORE_FILE).read_to_end(&mut text);
+                let _ = std::fs::File::from(file).take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut text);
             }
             PathPatterns::parse(&text)
         })

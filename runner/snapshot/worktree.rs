@@ -22,12 +22,12 @@ use super::{Capture, Context, Limits, limits, sealed};
 use crate::credentials::is_withheld_by_name;
 use crate::model::{BlockerCode, Error, Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Selection};
 
-const READ_ATTEMPTS: usize = 5;
+const MAX_READ_ATTEMPTS: usize = 5;
 const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
 
 /// Of the ignored files, a failed check names this many, if they are this small.
-const IGNORED_NAMED: usize = 10;
-const MAX_IGNORED_NAMED: u64 = 64 * 1024;
+const MAX_IGNORED_FILES_NAMED: usize = 10;
+const MAX_NAMED_FILE_BYTES: u64 = 64 * 1024;
 const UNLIKELY_TO_BE_MISSED: [&str; 8] = [".gitignore", ".pyc", ".o", ".d", ".log", ".swp", ".DS_Store", ".coverage"];
 
 /// A tree's files, listed and not yet read.
@@ -114,16 +114,17 @@ impl Survey {
 
         notes.empty.sort();
         notes.empty.retain(|path| context.secrets.find(path.as_bytes()).is_none());
-        notes.empty.truncate(IGNORED_NAMED);
+        notes.empty.truncate(MAX_IGNORED_FILES_NAMED);
         notes.ignored.sort();
         notes
             .ignored
             .retain(|path| !UNLIKELY_TO_BE_MISSED.iter().any(|ending| path.name().ends_with(ending.as_bytes())));
         let is_small = |path: &RepoPath| {
-            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= MAX_IGNORED_NAMED)
+            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= MAX_NAMED_FILE_BYTES)
         };
         let is_nameable = |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
-        capture.snapshot.ignored = notes.ignored.into_iter().filter(is_nameable).take(IGNORED_NAMED).collect();
+        capture.snapshot.ignored =
+            notes.ignored.into_iter().filter(is_nameable).take(MAX_IGNORED_FILES_NAMED).collect();
         capture.snapshot.included = notes.included;
         capture.snapshot.empty_folders = notes.empty;
         capture.snapshot.edits.extend((!edited.is_empty()).then_some(edited));
@@ -191,7 +192,7 @@ fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache
 pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
     // A file that was changing as it was listed has no stamp, and only its size can be compared.
     let mut last_seen = file.stamp;
-    for attempt in 0..READ_ATTEMPTS {
+    for attempt in 0..MAX_READ_ATTEMPTS {
         if attempt > 0 {
             std::thread::sleep(PAUSE_BETWEEN_READS);
         }

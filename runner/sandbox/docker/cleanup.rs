@@ -23,7 +23,7 @@ pub const INSPECTOR: &str = "inspector";
 const NOTE: &str = "engine.json";
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a dead runner's last call may still be at work in the engine.
-const IN_FLIGHT: Duration = Duration::from_millis(500);
+const MAX_IN_FLIGHT_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -135,7 +135,7 @@ pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
         !Engine::connect(note.endpoint.clone()).is_ok_and(|engine| {
             if abandoned {
                 remove(&engine, note);
-                std::thread::sleep(IN_FLIGHT);
+                std::thread::sleep(MAX_IN_FLIGHT_TIME);
             }
             remove(&engine, note)
         })

@@ -19,8 +19,8 @@ use crate::model::{Blocker, BlockerCode, Error, Result};
 use crate::sandbox::supervisor;
 
 /// bollard's own limit also covers uploads, so it is set long, and each short call gets ours.
-const UPLOAD_TIMEOUT_S: u64 = 6 * 3600;
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+const UPLOAD_TIMEOUT_SECONDS: u64 = 6 * 3600;
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Engine {
@@ -37,11 +37,20 @@ impl Engine {
         let runtime = Arc::new(runtime.context("starting the async runtime")?);
         let address = endpoint.address.as_str();
         let api = match (address.split_once("://").map(|(scheme, _)| scheme), &endpoint.certificates) {
-            (Some("unix"), _) => Docker::connect_with_unix(address, UPLOAD_TIMEOUT_S, API_DEFAULT_VERSION),
-            (Some("tcp" | "http"), None) => Docker::connect_with_http(address, UPLOAD_TIMEOUT_S, API_DEFAULT_VERSION),
+            (Some("unix"), _) => Docker::connect_with_unix(address, UPLOAD_TIMEOUT_SECONDS, API_DEFAULT_VERSION),
+            (Some("tcp" | "http"), None) => {
+                Docker::connect_with_http(address, UPLOAD_TIMEOUT_SECONDS, API_DEFAULT_VERSION)
+            }
             (Some("tcp" | "https"), Some(folder)) => {
                 let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
-                Docker::connect_with_ssl(address, &key, &certificate, &authority, UPLOAD_TIMEOUT_S, API_DEFAULT_VERSION)
+                Docker::connect_with_ssl(
+                    address,
+                    &key,
+                    &certificate,
+                    &authority,
+                    UPLOAD_TIMEOUT_SECONDS,
+                    API_DEFAULT_VERSION,
+                )
             }
             _ => return Err(unreachable(address, "only unix:// and tcp:// addresses are supported").into()),
         };
@@ -114,7 +123,7 @@ impl Engine {
 
     /// Makes a short call while a sandbox is being prepared, when a fault means that the check is blocked.
     pub fn call<T>(&self, doing: &str, call: impl Future<Output = Result<T, ApiError>>) -> Result<T> {
-        Ok(self.block_on(within(TIMEOUT, call)).map_err(|cause| failed(doing, &cause))?)
+        Ok(self.block_on(within(CALL_TIMEOUT, call)).map_err(|cause| failed(doing, &cause))?)
     }
 }
 
@@ -201,7 +210,7 @@ impl Read for Download<'_> {
             if self.until.is_some_and(|until| Instant::now() > until) {
                 return Err(io::Error::other("there is too much to download"));
             }
-            let next = self.engine.block_on(within(TIMEOUT * 5, async { self.chunks.next().await.transpose() }));
+            let next = self.engine.block_on(within(CALL_TIMEOUT * 5, async { self.chunks.next().await.transpose() }));
             self.chunk =
                 next.map_err(|cause| io::Error::other(describe(&cause)))?.ok_or(io::ErrorKind::ConnectionAborted)?;
         }

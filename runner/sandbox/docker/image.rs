@@ -5,7 +5,7 @@ use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt as _;
 
-use super::engine::{self, Engine, TIMEOUT};
+use super::engine::{self, CALL_TIMEOUT, Engine};
 use super::identity::Identities;
 use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::reference::{self, LOCAL_ONLY};
@@ -88,7 +88,7 @@ fn inspect_any(engine: &Engine, identities: &Identities, name: &str) -> Result<O
 }
 
 pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
-    match engine.block_on(engine::within(TIMEOUT, engine.api.inspect_image(name))) {
+    match engine.block_on(engine::within(CALL_TIMEOUT, engine.api.inspect_image(name))) {
         Ok(image) => Ok(Found::of(image)),
         // An engine that has dropped our version of its API answers 400 too.
         Err(cause)
@@ -111,7 +111,7 @@ async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
     };
     let mut progress = std::pin::pin!(engine.api.create_image(Some(options), None, None));
     // A fault arrives as one more item, after the answer has begun with 200.
-    while let Some(item) = engine::within(TIMEOUT * 5, async { progress.next().await.transpose() }).await? {
+    while let Some(item) = engine::within(CALL_TIMEOUT * 5, async { progress.next().await.transpose() }).await? {
         if let Some(error) = item.error_detail.and_then(|detail| detail.message) {
             return Err(ApiError::DockerStreamError { error });
         }

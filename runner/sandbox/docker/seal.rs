@@ -21,7 +21,7 @@ use tokio::io::AsyncWriteExt as _;
 
 use super::cleanup::CleanupGuard;
 use super::container::{self, HELD, Template};
-use super::engine::{self, Download, Engine, TIMEOUT};
+use super::engine::{self, CALL_TIMEOUT, Download, Engine};
 use super::in_place;
 use super::volumes::Volume;
 use crate::model::{Digest, Result};
@@ -30,7 +30,7 @@ use crate::snapshot::{Item, ItemKind, Mode, blob_id};
 
 const FILE: &str = "seal.json";
 /// Up to here, a look through the file system costs too little to be worth doing beside the check.
-const FEW_ENTRIES: usize = 10_000;
+const MAX_ENTRIES_CONFIRMED_FIRST: usize = 10_000;
 const NANOSECONDS: i128 = 1_000_000_000;
 /// For each folder that it is given, prints the change time of every entry, and then a line that has no digit.
 const LIST: &str = r#"export LC_ALL=C TZ=UTC0
@@ -61,7 +61,7 @@ impl Sealed {
 
     /// A change that is noticed before the start costs no result.
     pub fn is_plainly_changed(&self, engine: &Engine) -> bool {
-        let is_quick = self.seal.entries <= FEW_ENTRIES && in_place::is_reachable(engine, &self.volume);
+        let is_quick = self.seal.entries <= MAX_ENTRIES_CONFIRMED_FIRST && in_place::is_reachable(engine, &self.volume);
         let now = is_quick.then(|| change_times_in_place(&self.volume)).flatten();
         now.zip(self.seal.change_times).is_some_and(|(now, sealed)| now != sealed)
     }
@@ -171,7 +171,7 @@ impl<'a> Inspector<'a> {
             streams.input.write_all(format!("{}\n", held_tree(volume)).as_bytes()).await?;
             let mut listing = Vec::new();
             while !listing.ends_with(b"whole\n") && !listing.ends_with(b"broken\n") {
-                let frame = engine::within(TIMEOUT, async { streams.output.next().await.transpose() }).await?;
+                let frame = engine::within(CALL_TIMEOUT, async { streams.output.next().await.transpose() }).await?;
                 listing.extend_from_slice(frame.ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?.as_ref());
             }
             Ok::<_, ApiError>(listing)

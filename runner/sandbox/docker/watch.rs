@@ -11,14 +11,14 @@ use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, Re
 use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
-use super::engine::{self, Engine, TIMEOUT, within};
+use super::engine::{self, CALL_TIMEOUT, Engine, within};
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing};
 use crate::sandbox::{Plan, RunContext};
 
-const CANCEL_POLL: Duration = Duration::from_millis(20);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(30);
 const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -35,13 +35,13 @@ pub async fn run(
 ) -> Result<Observation> {
     let options =
         AttachContainerOptions { stdin: true, stream: true, stdout: true, stderr: true, ..Default::default() };
-    let attached = within(TIMEOUT, engine.api.attach_container(container, Some(options))).await;
+    let attached = within(CALL_TIMEOUT, engine.api.attach_container(container, Some(options))).await;
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
-    let mut start = std::pin::pin!(within(TIMEOUT, engine.api.start_container(container, None)));
+    let mut start = std::pin::pin!(within(CALL_TIMEOUT, engine.api.start_container(container, None)));
     let (mut start_result, mut messages) = (None, Messages::with_ending());
     let (mut started_at, mut heard_at) = (None, Instant::now());
-    let mut give_up_at = Instant::now() + TIMEOUT;
+    let mut give_up_at = Instant::now() + CALL_TIMEOUT;
     let (mut stopped, mut output_is_whole) = (None, false);
     // gVisor shows the sandbox's memory as the machine's.
     let mut watchdog =
@@ -71,7 +71,7 @@ pub async fn run(
                 Task::Send(order) => drop(tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(&order)).await),
                 Task::Kill => is_condemned = true,
             },
-            () = tokio::time::sleep(CANCEL_POLL) => {}
+            () = tokio::time::sleep(CANCEL_POLL_INTERVAL) => {}
         }
         watchdog.hear(&mut messages);
         if messages.started && started_at.is_none() {
@@ -79,7 +79,7 @@ pub async fn run(
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
             if let Some(terminal) = plan.terminal() {
                 let size = ResizeContainerTTYOptions { h: terminal.rows.into(), w: terminal.columns.into() };
-                let _ = within(TIMEOUT, engine.api.resize_container_tty(container, size)).await;
+                let _ = within(CALL_TIMEOUT, engine.api.resize_container_tty(container, size)).await;
             }
         }
         if let Some(terminal) = plan.terminal().filter(|_| messages.started) {

@@ -18,8 +18,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use crate::model::cluster::Namespace;
 use crate::model::{Blocker, BlockerCode, HostPath, Result};
 
-pub const TIMEOUT: Duration = Duration::from_secs(30);
-pub const POLL: Duration = Duration::from_millis(20);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to find the credentials again. It holds none of them.
@@ -106,7 +106,7 @@ impl ApiServer {
     }
 
     pub fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
-        self.runtime.block_on(within(TIMEOUT, call))
+        self.runtime.block_on(within(CALL_TIMEOUT, call))
     }
 
     /// What a fault means for a check that has not started.

@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::api::POLL;
+use super::api::POLL_INTERVAL;
 use super::context::ClusterContext;
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Result, Span};
 
 const FOLDER: &str = "clusters";
-const LIFE: Duration = Duration::from_secs(300);
+const MAX_ANSWER_AGE: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 enum Cached<T> {
@@ -36,7 +36,7 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
     let known = || {
         let age = age(&file)?;
         match serde_json::from_slice(&fs::read(&file).ok()?).ok()? {
-            Cached::Answer(answer) => (age < LIFE).then_some(Ok(answer)),
+            Cached::Answer(answer) => (age < MAX_ANSWER_AGE).then_some(Ok(answer)),
             Cached::Refusal(blocker, waited) => {
                 (age < began.elapsed() && waited >= timeout).then(|| Err(blocker.into()))
             }
@@ -48,7 +48,7 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
     machine::create_private_folder(&cluster.home.join(FOLDER))?;
     let turn = File::options().append(true).create(true).open(&file).context("opening a note on the cluster")?;
     while let Err(TryLockError::WouldBlock) = turn.try_lock() {
-        cluster.pause(POLL)?;
+        cluster.pause(POLL_INTERVAL)?;
     }
     if let Some(known) = known() {
         return known;
@@ -61,7 +61,7 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
     };
     // A reader that meets half of this finds nothing, and waits for its turn.
     fs::write(&file, serde_json::json!(cached).to_string()).context("writing a note on the cluster")?;
-    remove_where(cluster.home, |file| age(file) > Some(LIFE * 100));
+    remove_where(cluster.home, |file| age(file) > Some(MAX_ANSWER_AGE * 100));
     answer
 }
 

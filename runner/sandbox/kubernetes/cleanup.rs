@@ -17,9 +17,9 @@ use crate::model::cluster::Namespace;
 const EXTENSION: &str = "pod";
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a dead runner's last call may still be at work in the API server.
-const IN_FLIGHT: Duration = Duration::from_millis(500);
+const MAX_IN_FLIGHT_TIME: Duration = Duration::from_millis(500);
 /// A cluster that has been out of reach for this long must not slow every later start.
-const NOTE_LIFE: Duration = Duration::from_secs(7 * 86_400);
+const MAX_NOTE_AGE: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -82,10 +82,10 @@ pub fn sweep(folder: &Path, abandoned: bool) -> bool {
     let kept = files.filter(|file| file.extension() == Some(EXTENSION.as_ref())).filter(|file| {
         let Ok(lock) = File::open(file) else { return false };
         let age = lock.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        let in_flight = IN_FLIGHT.saturating_sub(age.unwrap_or_default());
+        let in_flight = MAX_IN_FLIGHT_TIME.saturating_sub(age.unwrap_or_default());
         let is_done = lock.try_lock().is_ok() && {
             std::thread::sleep(if abandoned { in_flight } else { Duration::ZERO });
-            follow(&lock) || age > Some(NOTE_LIFE)
+            follow(&lock) || age > Some(MAX_NOTE_AGE)
         };
         !(is_done && fs::remove_file(file).is_ok())
     });

@@ -12,12 +12,12 @@ use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, ReadHalf, SimplexStream, 
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::api::{ApiServer, Fault, POLL, TIMEOUT, within};
+use super::api::{ApiServer, CALL_TIMEOUT, Fault, POLL_INTERVAL, within};
 use crate::model::Stream;
 use crate::model::cluster::Namespace;
 use crate::sandbox::launcher::SHELL;
 
-const CHUNK: usize = 64 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 
 /// How a process ended, as the API server tells it. That says 0 for some streams that broke, so a 0 is
 /// never evidence on its own.
@@ -71,7 +71,8 @@ pub struct PodHandle {
 impl PodHandle {
     async fn exec(&self, arguments: &[&str], streams: AttachParams) -> kube::Result<AttachedProcess> {
         let pods = Api::<Pod>::namespaced(self.server.client.clone(), self.namespace.as_str());
-        let streams = streams.max_stdin_buf_size(CHUNK).max_stdout_buf_size(CHUNK).max_stderr_buf_size(CHUNK);
+        let streams =
+            streams.max_stdin_buf_size(CHUNK_BYTES).max_stdout_buf_size(CHUNK_BYTES).max_stderr_buf_size(CHUNK_BYTES);
         pods.exec(&self.pod, [&[SHELL], arguments].concat(), &streams).await
     }
 
@@ -83,7 +84,7 @@ impl PodHandle {
             runtime: self.server.runtime.clone(),
             stdin: process.stdin(),
             outputs: [process.stdout(), process.stderr()],
-            chunks: [vec![0; CHUNK], vec![0; CHUNK]],
+            chunks: [vec![0; CHUNK_BYTES], vec![0; CHUNK_BYTES]],
             end: async { End::of(status?.await).into() }.boxed(),
             process,
         })
@@ -136,7 +137,7 @@ impl Exec {
                 else => Err(end.await),
             }
         };
-        match self.runtime.block_on(async { timeout(POLL, next).await }) {
+        match self.runtime.block_on(async { timeout(POLL_INTERVAL, next).await }) {
             Ok(Ok((stream, count))) => {
                 Heard::Output(stream, &self.chunks[usize::from(stream == Stream::Stderr)][..count])
             }
@@ -150,7 +151,8 @@ impl Exec {
 
     /// Returns within a moment too, with the number of bytes that were taken.
     pub fn send(&mut self, bytes: &[u8]) -> usize {
-        let sent = self.runtime.block_on(async { timeout(POLL, self.stdin.as_mut()?.write(bytes)).await.ok()?.ok() });
+        let sent =
+            self.runtime.block_on(async { timeout(POLL_INTERVAL, self.stdin.as_mut()?.write(bytes)).await.ok()?.ok() });
         sent.unwrap_or(0)
     }
 
@@ -162,7 +164,9 @@ impl Exec {
 
     pub fn resize(&mut self, height: u16, width: u16) {
         if let Some(mut sizes) = self.process.terminal_size() {
-            let _ = self.runtime.block_on(async { timeout(TIMEOUT, sizes.send(TerminalSize { width, height })).await });
+            let _ = self
+                .runtime
+                .block_on(async { timeout(CALL_TIMEOUT, sizes.send(TerminalSize { width, height })).await });
         }
     }
 }

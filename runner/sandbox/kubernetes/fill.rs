@@ -17,7 +17,7 @@ use crate::snapshot::{Item, ItemKind, Mode, Objects, empty_tree, layer_between, 
 
 /// Takes the folder to list afterwards, if any, and the folder to unpack in.
 const UNPACK: &str = "umask 0 && cd \"$2\" && tar -xpof - || exit\n[ -n \"$1\" ] || exit 0\n";
-const DEFAULT_BLOCK_BYTES: u64 = 4096;
+const USUAL_BLOCK_BYTES: u64 = 4096;
 
 type Tar<'a, 'b> = TarWriter<BufWriter<&'a mut ScriptIo<'b>>>;
 
@@ -35,7 +35,7 @@ impl Filled {
         Settings {
             watches_memory: false,
             quota: Some(quota.0),
-            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(DEFAULT_BLOCK_BYTES)).sum(),
+            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(USUAL_BLOCK_BYTES)).sum(),
             inodes_at_start: self.entries.len() as u64,
         }
     }

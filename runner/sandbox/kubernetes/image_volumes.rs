@@ -13,7 +13,7 @@ use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::guest;
 
 /// Deeper than any image's volume.
-const DEPTH: usize = 64;
+const LINK_DEPTH: usize = 64;
 const RUNTIMES_OWN: [&str; 7] =
     ["/proc", "/sys", "/dev", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
 
@@ -63,7 +63,7 @@ impl Part {
 /// The mounts that put `parts` over the image's volumes, and the commands that prepare them in the pod's volume.
 pub fn cover(volumes: &[String], parts: &[Part]) -> (Vec<Value>, Vec<String>) {
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let for_copies = "d/".repeat(DEPTH);
+    let for_copies = "d/".repeat(LINK_DEPTH);
     let for_parts = format!("{for_copies}d/");
     let mut commands = vec![format!("mkdir -p {for_parts}")];
     let mut copies = Vec::new();

@@ -7,7 +7,7 @@ use crate::snapshot::Mode;
 
 pub const SCRIPT: &str = include_str!("list.sh");
 const RECORD_END: &[u8] = b"//\n";
-const MAX_RECORD: u64 = 64 * 1024;
+const MAX_RECORD_BYTES: u64 = 64 * 1024;
 const MAX_ENTRIES: usize = 5_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
     let (mut output, mut record) = (BufReader::with_capacity(64 * 1024, output), Vec::new());
     for _ in 0..MAX_ENTRIES {
         record.clear();
-        let mut rest = output.by_ref().take(MAX_RECORD);
+        let mut rest = output.by_ref().take(MAX_RECORD_BYTES);
         while !record.ends_with(RECORD_END) {
             if rest.read_until(b'\n', &mut record)? == 0 {
                 return Err(io::Error::other("the listing of the workspace was cut short"));

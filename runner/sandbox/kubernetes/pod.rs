@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::api::{Fault, POLL, TIMEOUT, within};
+use super::api::{CALL_TIMEOUT, Fault, POLL_INTERVAL, within};
 use super::cleanup::CleanupGuard;
 use super::context::ClusterContext;
 use super::exec::PodHandle;
@@ -21,9 +21,9 @@ use super::status::{self, Progress, Running};
 use crate::machine;
 use crate::model::{BlockerCode, Error, Result, Span};
 
-const RETRY: Duration = Duration::from_millis(500);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// How far a pod's status may lag behind what its node has done.
-const STATUS_LAG: Duration = Duration::from_secs(10);
+const MAX_STATUS_LAG: Duration = Duration::from_secs(10);
 /// Time for a node's next two pulls, in case the image was only just pushed.
 const REFUSED_PULL_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -56,7 +56,7 @@ impl Pod {
                 || fault.message.contains("exceeded quota")
                 || fault.message.contains("status unknown for quota");
             if is_busy && asked_at.elapsed() < cluster.schedule_timeout() {
-                cluster.pause(RETRY)?;
+                cluster.pause(RETRY_INTERVAL)?;
                 continue;
             }
             if fault.had_no_effect() {
@@ -108,7 +108,7 @@ impl Pod {
                     return Err(cluster.no_room(&reason));
                 }
                 // The scheduler gets time to answer, however short the policy's wait.
-                Progress::Unseen if self.asked_at.elapsed() > cluster.schedule_timeout().max(TIMEOUT) => {
+                Progress::Unseen if self.asked_at.elapsed() > cluster.schedule_timeout().max(CALL_TIMEOUT) => {
                     return Err(cluster.no_room("No scheduler has looked at it"));
                 }
                 Progress::Starting(reason)
@@ -126,7 +126,7 @@ impl Pod {
                 }
                 Progress::Unseen | Progress::Unscheduled(_) | Progress::Starting(_) => {}
             }
-            let _ = server.runtime.block_on(async { tokio::time::timeout(POLL * 5, seen.changed()).await });
+            let _ = server.runtime.block_on(async { tokio::time::timeout(POLL_INTERVAL * 5, seen.changed()).await });
             cluster.pause(Duration::ZERO)?;
         }
     }
@@ -145,7 +145,7 @@ impl Pod {
         let (handle, timeout) = (self.handle.clone(), self.node_timeout);
         let beat = async move {
             loop {
-                tokio::time::sleep((timeout / 4).max(RETRY)).await;
+                tokio::time::sleep((timeout / 4).max(RETRY_INTERVAL)).await;
                 if handle.run_silent(KEEPER, ":", timeout / 2).await.is_answer() {
                     beats.send_replace(Instant::now());
                 }
@@ -178,7 +178,7 @@ impl Pod {
     pub fn await_loss(&self) -> Option<(String, Value)> {
         let mut seen = self.seen.clone();
         let lost = seen.wait_for(|pod| pod.as_ref().is_ok_and(|pod| status::loss(pod).is_some()));
-        let lag = STATUS_LAG.min(self.node_timeout);
+        let lag = MAX_STATUS_LAG.min(self.node_timeout);
         let pod = self
             .handle
             .server
@@ -198,7 +198,7 @@ impl Pod {
         let pod = loop {
             match server.call(pods.get_opt(name)) {
                 Ok(pod) => break json!(pod),
-                Err(_) if began.elapsed() < self.node_timeout => std::thread::sleep(RETRY),
+                Err(_) if began.elapsed() < self.node_timeout => std::thread::sleep(RETRY_INTERVAL),
                 Err(fault) => {
                     return Err(format!("The API server did not confirm the check's end: {}.", fault.message));
                 }
@@ -220,11 +220,11 @@ async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Resu
     let last = loop {
         let round = async {
             // A watch that begins after the deletion would never tell of it.
-            let Some(pod) = within(TIMEOUT, pods.get_opt(&name)).await? else { return Ok(true) };
+            let Some(pod) = within(CALL_TIMEOUT, pods.get_opt(&name)).await? else { return Ok(true) };
             let version = pod.metadata.resource_version.clone().unwrap_or_default();
             let _ = seen.send(Ok(json!(pod)));
-            let mut events = within(TIMEOUT, pods.watch(&only_it, &version)).await?.boxed();
-            while let Ok(Some(Ok(event))) = tokio::time::timeout(TIMEOUT, events.next()).await {
+            let mut events = within(CALL_TIMEOUT, pods.watch(&only_it, &version)).await?.boxed();
+            while let Ok(Some(Ok(event))) = tokio::time::timeout(CALL_TIMEOUT, events.next()).await {
                 match event {
                     WatchEvent::Added(pod) | WatchEvent::Modified(pod) => drop(seen.send(Ok(json!(pod)))),
                     WatchEvent::Deleted(_) => return Ok(true),
@@ -237,7 +237,7 @@ async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Resu
         match round.await {
             Ok(true) => break Ok(Value::Null),
             Err(fault) if fault.status == Some(403) => break Err(fault),
-            _ => tokio::time::sleep(RETRY).await,
+            _ => tokio::time::sleep(RETRY_INTERVAL).await,
         }
     };
     // An eviction says why before the pod goes.

@@ -14,8 +14,8 @@ use crate::sandbox::{guest, launcher};
 
 /// How long a workspace may take to get in, and its writes to get out.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
-const MAX_COMPLAINT: usize = 500;
-const MAX_ANSWER: u64 = 1 << 20;
+const MAX_STDERR_BYTES: usize = 500;
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
 /// Where a series of scripts runs, and for how long it may.
 #[derive(Clone, Copy)]
@@ -41,14 +41,15 @@ impl<'a> PodExec<'a> {
         let streams = AttachParams::default().container(self.container).stdin(true);
         let exec = self.pod.handle.open(&[&["-c", &script, "proctor"], arguments].concat(), streams);
         let exec = exec.map_err(|fault| io::Error::other(fault.message))?;
-        Ok(ScriptIo { pod_exec: self, exec, unread: VecDeque::new(), complaints: Vec::new(), end: None })
+        Ok(ScriptIo { pod_exec: self, exec, unread: VecDeque::new(), stderr: Vec::new(), end: None })
     }
 
     /// What a script prints, before any check has started.
     pub fn ask(self, script: &str, arguments: &[&str]) -> Result<String> {
         let mut answer = Vec::new();
-        let asked =
-            self.start(script, arguments).and_then(|script_io| script_io.take(MAX_ANSWER).read_to_end(&mut answer));
+        let asked = self
+            .start(script, arguments)
+            .and_then(|script_io| script_io.take(MAX_ANSWER_BYTES).read_to_end(&mut answer));
         asked.map_err(|cause| self.blocked("examined", &cause))?;
         Ok(String::from_utf8_lossy(&answer).into_owned())
     }
@@ -75,7 +76,7 @@ pub struct ScriptIo<'a> {
     pod_exec: PodExec<'a>,
     exec: Exec,
     unread: VecDeque<u8>,
-    complaints: Vec<u8>,
+    stderr: Vec<u8>,
     end: Option<End>,
 }
 
@@ -91,7 +92,7 @@ impl ScriptIo<'_> {
         match self.exec.listen() {
             Heard::Output(Stream::Stdout, bytes) => self.unread.extend(bytes),
             Heard::Output(Stream::Stderr, bytes) => {
-                self.complaints.extend(bytes.iter().take(MAX_COMPLAINT.saturating_sub(self.complaints.len())));
+                self.stderr.extend(bytes.iter().take(MAX_STDERR_BYTES.saturating_sub(self.stderr.len())));
             }
             Heard::End(end) => self.end = Some(end),
             Heard::Nothing => {}
@@ -99,8 +100,8 @@ impl ScriptIo<'_> {
     }
 
     fn failure(&self, end: &End) -> io::Error {
-        let complaints = String::from_utf8_lossy(&self.complaints);
-        io::Error::other(complaints.lines().next().map_or_else(|| end.to_string(), |first| format!("{first} ({end})")))
+        let stderr = String::from_utf8_lossy(&self.stderr);
+        io::Error::other(stderr.lines().next().map_or_else(|| end.to_string(), |first| format!("{first} ({end})")))
     }
 }
 

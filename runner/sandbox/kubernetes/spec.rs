@@ -22,7 +22,7 @@ pub const VOLUME: &str = "/.proctor";
 /// PID 1, which only reaps. It lets go of the node's log, which a check could otherwise reach through it.
 const IDLE: &str = "exec >/dev/null 2>&1; trap exit TERM; while :; do sleep 86400 & wait; done";
 /// How long a pod of our own may live once it has started.
-const HELPER_LIFE: Duration = Duration::from_secs(300);
+const MAX_HELPER_LIFETIME: Duration = Duration::from_secs(300);
 
 named_enum! {
     /// The label by which the shipped NetworkPolicies know a pod.
@@ -45,7 +45,7 @@ pub fn labels(cluster: &ClusterContext, network: Network) -> [(&'static str, Str
 /// A pod with a keeper alone. `background` is a script that it starts.
 pub fn helper(cluster: &ClusterContext, role: &str, network: Network, background: Option<&str>) -> Value {
     let main = background.map_or_else(|| IDLE.to_owned(), |script| format!("({script}) & {IDLE}"));
-    pod(cluster, role, network, HELPER_LIFE, vec![keeper(cluster, guest::ID, &main)])
+    pod(cluster, role, network, MAX_HELPER_LIFETIME, vec![keeper(cluster, guest::ID, &main)])
 }
 
 pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) -> Value {

@@ -20,7 +20,7 @@ const READING: &str = "reading the writes from the pod";
 /// it prints anything, because the connection carries only one direction at a time.
 const FETCH: &str = r#"cd "$1" && shift && names=$(cat) && printf "$names" | xargs -0 "$@""#;
 /// To skip more than this of a file, it is quicker to begin again after it.
-const MAX_SKIP: u64 = 8 << 20;
+const MAX_SKIPPED_BYTES: u64 = 8 << 20;
 
 /// As in an overlay's upper folder: all that changed, with the folders above it. `None` is a deletion.
 type Changes = BTreeMap<RepoPath, Option<Stat>>;
@@ -138,7 +138,7 @@ impl Workspace<'_> {
                         path.clone(),
                         WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content },
                     )?;
-                    if content.0.limit() > MAX_SKIP {
+                    if content.0.limit() > MAX_SKIPPED_BYTES {
                         break;
                     }
                     io::copy(&mut content, &mut io::sink()).context(READING)?;

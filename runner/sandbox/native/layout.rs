@@ -48,7 +48,7 @@ const ETC_PREFIXES: [&str; 3] = ["java", "python3", "ld-musl"];
 const TEST_FOLDERS: [&str; 2] = ["test", "tests"];
 
 /// Each bind takes time. Project folders are opened only while the total stays under this.
-const BIND_BUDGET: usize = 1000;
+const MAX_PROJECT_BINDS: usize = 1000;
 /// Well under the kernel's 100,000 mounts in a namespace.
 const MAX_BINDS: usize = 50_000;
 
@@ -223,7 +223,7 @@ fn read_only_binds(plan: &Plan, objects: &Objects) -> Result<Vec<(RepoPath, bool
     });
     // Test programs are often built beside their sources.
     let tests = TEST_FOLDERS.map(|name| check.cwd.join(name.as_bytes()));
-    let budget = open.binds + BIND_BUDGET;
+    let budget = open.binds + MAX_PROJECT_BINDS;
     // Finding that a folder does not fit takes a read, so the search ends after a few.
     let mut passed_over = 0;
     for folder in projects.into_iter().chain(&tests) {

@@ -18,7 +18,7 @@ use crate::snapshot::{Entry, Item, ItemKind, Objects, blob_id, empty_tree, layer
 
 /// Each record is a change time in 16 hex digits, a path and a zero. The root's comes last, so a list cannot be cut.
 const LIST: &str = "stamps";
-const DIGITS: usize = 16;
+const STAMP_DIGITS: usize = 16;
 const ROOT: &[u8] = b".";
 const RECORDS_PER_THREAD: usize = 2000;
 
@@ -58,7 +58,7 @@ pub fn confirm(layer: &Path) -> Option<Confirmation> {
 fn matches(layer: &Path) -> io::Result<bool> {
     let (tree, list) = (File::open(tree_of(layer))?, fs::read(layer.join(LIST))?);
     let records = list.strip_suffix(b"\0").unwrap_or_default().split(|&byte| byte == 0);
-    let records: Vec<_> = records.map(|record| record.split_at_checked(DIGITS).unwrap_or_default()).collect();
+    let records: Vec<_> = records.map(|record| record.split_at_checked(STAMP_DIGITS).unwrap_or_default()).collect();
     let are_same = |siblings: &[(&[u8], &[u8])]| {
         let folder = rustix::fs::openat(&tree, split(siblings[0].1).0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let is_same = |folder: BorrowedFd, (stamp, path): &(&[u8], &[u8])| {

@@ -18,9 +18,9 @@ const MAX_INTERVAL: Duration = Duration::from_millis(200);
 /// No check is expected to write or allocate faster.
 const MAX_BYTES_PER_MS: u64 = 8 << 20;
 /// How long a check stays paused on a full disk, for whoever filled it to be stopped.
-const FULL_DISK_WAIT: Duration = Duration::from_secs(10);
+const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A check could draw pauses out, so only this much of them is added to its time.
-const MAX_PAUSED: Duration = Duration::from_secs(120);
+const MAX_PAUSED_TIME: Duration = Duration::from_secs(120);
 /// Why a filler's writes are not read: its neighbours are waiting for the room.
 pub const WRITES_REMOVED: &str = "they were removed to make room";
 /// The ending of a check that was killed at the watchdog's word.
@@ -133,7 +133,7 @@ impl Watchdog {
 
     /// The time that does not count against the check's own.
     pub fn paused(&self) -> Duration {
-        (self.earlier_pauses + self.paused_at.map(|at| at.elapsed()).unwrap_or_default()).min(MAX_PAUSED)
+        (self.earlier_pauses + self.paused_at.map(|at| at.elapsed()).unwrap_or_default()).min(MAX_PAUSED_TIME)
     }
 
     /// Call it when the check has ended.
@@ -280,7 +280,10 @@ impl Watch {
         }
         self.link.pause();
         let began = Instant::now();
-        while began.elapsed() < FULL_DISK_WAIT && !self.link.has_ended && self.read_room() && self.full_disk().is_some()
+        while began.elapsed() < FULL_DISK_TIMEOUT
+            && !self.link.has_ended
+            && self.read_room()
+            && self.full_disk().is_some()
         {
             self.link.listen(None, MIN_INTERVAL * 5);
         }

@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::Context as _;
 
-use super::{CHUNK, Objects, STAT_CACHE};
+use super::{CHUNK_BYTES, Objects, STAT_CACHE};
 use crate::model::{Digest, Hasher, Result};
 use crate::snapshot::tree::{self, Tree, empty_tree};
 
@@ -80,7 +80,7 @@ impl Objects {
         let hashes_as = |kind: &str| {
             let (mut file, mut hasher, mut chunk) = (File::open(self.path(id))?, Hasher::default(), Vec::new());
             hasher.update(tree::header(kind, file.metadata()?.len()));
-            while file.by_ref().take(CHUNK as u64).read_to_end(&mut chunk)? > 0 {
+            while file.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
                 hasher.update(std::mem::take(&mut chunk));
             }
             std::io::Result::Ok(hasher.finish() == id)

@@ -85,7 +85,7 @@ impl Objects {
         let open = || {
             let mut file = File::open(self.path(id))?;
             let size = file.metadata()?.len();
-            let mut first = vec![0; usize::try_from(size).map_or(CHUNK, |size| size.min(CHUNK))];
+            let mut first = vec![0; usize::try_from(size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
             file.read_exact(&mut first)?;
             Ok(Blob { objects: self, id, file, size, first })
         };
@@ -111,7 +111,7 @@ impl Objects {
     }
 }
 
-const CHUNK: usize = 256 * 1024;
+const CHUNK_BYTES: usize = 256 * 1024;
 
 pub struct Blob<'a> {
     objects: &'a Objects,
@@ -144,7 +144,7 @@ impl Blob<'_> {
             hasher.update(&chunk);
             to.write_all(&chunk).context("copying a captured file")?;
             left -= chunk.len() as u64;
-            chunk.truncate(usize::try_from(left).unwrap_or(CHUNK));
+            chunk.truncate(usize::try_from(left).unwrap_or(CHUNK_BYTES));
             self.file.read_exact(&mut chunk).map_err(|cause| self.objects.unreadable(self.id, cause))?;
         }
         if hasher.finish() == self.id { Ok(()) } else { Err(self.objects.damaged(self.id)) }

@@ -11,7 +11,7 @@ use super::watch::Orders;
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
 
 /// The check is compared with its limit again when the free memory has moved by this much.
-const LIMIT_STEP: u64 = 8 << 20;
+const LIMIT_STEP_BYTES: u64 = 8 << 20;
 
 /// The machine's memory, and each limit that the process is under.
 pub struct Pool {
@@ -129,7 +129,7 @@ impl<'a> MemoryWatch<'a> {
         };
         if let Some(limit) = self.orders.memory_limit
             && in_use > limit
-            && self.free.abs_diff(self.free_when_compared) > LIMIT_STEP
+            && self.free.abs_diff(self.free_when_compared) > LIMIT_STEP_BYTES
         {
             self.free_when_compared = self.free;
             if measure().amount > limit {

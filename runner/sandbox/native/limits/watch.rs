@@ -16,7 +16,7 @@ use crate::model::HostPath;
 use crate::sandbox::headroom::Blame;
 
 /// About the quickest that a check can take memory or disk.
-const BYTES_PER_MS: u64 = 16 << 20;
+const MAX_BYTES_PER_MS: u64 = 16 << 20;
 const MIN_INTERVAL_MS: u8 = 4;
 const MAX_INTERVAL_MS: u8 = 40;
 
@@ -62,7 +62,7 @@ pub fn watch(orders: &Orders, init: &UnixStream, runner: &UnixStream) -> io::Res
     let mut was_full = false;
     let mut was_short = false;
     let alert = loop {
-        let interval = u8::try_from(memory.slack().min(disk.slack()) / BYTES_PER_MS).unwrap_or(u8::MAX);
+        let interval = u8::try_from(memory.slack().min(disk.slack()) / MAX_BYTES_PER_MS).unwrap_or(u8::MAX);
         if has_gone(init, interval.clamp(MIN_INTERVAL_MS, MAX_INTERVAL_MS)) {
             return Ok(());
         }
