@@ -22,11 +22,6 @@ pub fn without_comments(script: &str) -> String {
     lines.filter(|line| !line.is_empty() && !line.starts_with("# ")).collect::<Vec<_>>().join("\n")
 }
 
-/// The launcher's last words.
-pub fn started() -> Vec<u8> {
-    [MARKER, b"started\n"].concat()
-}
-
 /// The arguments of `_proctor_launch`.
 pub fn arguments(plan: &Plan) -> Vec<OsString> {
     let command = &plan.check.command;

@@ -16,7 +16,6 @@ mod process;
 mod protocol;
 mod restored;
 mod seccomp;
-mod shortcut;
 mod spare;
 mod stamps;
 mod supervisor;
@@ -36,7 +35,6 @@ use limits::Confinement;
 pub use limits::sweep;
 pub use nursery::use_nursery;
 use protocol::{HostUser, SandboxSpec};
-use shortcut::Shortcut;
 pub use spare::Spare;
 pub use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
@@ -122,10 +120,8 @@ impl Backend for Native {
             .map(OsString::from)
             .to_vec();
         argv.extend(launcher::arguments(plan));
-        // In an image or with little memory, it takes the launcher to show that a shell can run at all.
-        let shortcut = Shortcut::of(plan).filter(|_| layers.image.is_none() && !confinement.may_be_tight());
+
         let spec = SandboxSpec {
-            shortcut,
             mounts: layout::mounts(plan, context, &layers)?,
             image: layers.image.as_ref().map(Into::into),
             terminal: plan.terminal().is_some(),

@@ -94,8 +94,7 @@ impl Helper {
         let report = self.relay(&mut messages, plan.terminal(), context);
         messages.finish(&mut |text| (context.output)(Stream::Stderr, text));
         match report {
-            // Without the launcher, the start is announced just before the shell is executed.
-            Ok(Report::Failed(failure)) if !messages.started || failure.step == STARTING_SHELL => {
+            Ok(Report::Failed(failure)) if !messages.started => {
                 Observation::bare(Ending::NotStarted(blocker(&failure)))
             }
             Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {

@@ -7,7 +7,6 @@ use std::os::unix::net::UnixStream;
 use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
-use super::shortcut::Shortcut;
 use crate::model::{BlockerCode, Error, Exit, HostPath, RepoPath, Result};
 
 /// Above the ranges that distributions and systemd hand out.
@@ -28,7 +27,6 @@ pub struct SandboxSpec {
     pub variables: BTreeMap<String, String>,
     /// An argument can be a path, and so any bytes.
     pub argv: Vec<HostPath>,
-    pub shortcut: Option<Shortcut>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

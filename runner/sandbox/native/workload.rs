@@ -15,7 +15,6 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use super::protocol::{Failure, HostUser, SandboxSpec, Step as _};
 use super::seccomp::Filter;
 use super::{limits, sys};
-use crate::sandbox::launcher;
 
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
@@ -57,15 +56,8 @@ pub fn become_check(
         .and_then(|bytes| Filter::for_allocations(bytes)?.apply())
         .step("limiting what one call may take of the disk")?;
 
-    let search_path = spec.variables.get("PATH").map_or("", String::as_str);
-    let argv = match spec.shortcut.as_ref().and_then(|shortcut| shortcut.enter(search_path)) {
-        Some(argv) => {
-            unistd::write(std::io::stderr(), &launcher::started()).step("announcing the start")?;
-            argv.map(str::as_bytes).to_vec()
-        }
-        None => spec.argv.iter().map(|word| word.as_os_str().as_encoded_bytes()).collect(),
-    };
-    let argv = argv.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>().step("passing the command")?;
+    let argv = spec.argv.iter().map(|word| CString::new(word.as_os_str().as_encoded_bytes()));
+    let argv = argv.collect::<Result<Vec<_>, _>>().step("passing the command")?;
     let variables = spec.variables.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
     let variables = variables.collect::<Result<Vec<_>, _>>().step("passing the variables")?;
     unistd::execve(argv.first().map_or(c"", CString::as_c_str), &argv, &variables).step(STARTING_SHELL)

@@ -100,11 +100,6 @@ impl Confinement {
         &self.orders
     }
 
-    /// Whether the limit on memory may be too small for a shell to start.
-    pub fn may_be_tight(&self) -> bool {
-        self.default_memory.is_none() && self.cgroups.memory.is_some()
-    }
-
     /// Adds what the limits did to a check that has ended.
     pub fn conclude(&self, observation: &mut Observation, alerts: &[Alert], plan: &Plan) {
         let mut enforced = Enforced::isolated(plan.environment, self.cgroups.unenforced.clone());
