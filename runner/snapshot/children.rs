@@ -1,49 +1,16 @@
 //! The entries of one folder.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::os::fd::BorrowedFd;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
-use super::stat_cache::Stamp;
-use super::walk::{now, open_at, settled_stamp};
-use crate::model::{Digest, Hasher, RepoPath};
-
-/// Below this, reading ahead could run out of descriptors.
-const MAX_READ_AHEAD: usize = 8;
+use super::walk::open_at;
+use crate::model::{Digest, Hasher};
 
 pub(super) struct Child {
     pub name: CString,
     pub is_folder: bool,
-}
-
-/// Folders that were listed while git's index was being read. Each counts only while it keeps its stamp.
-#[derive(Default)]
-pub(super) struct ReadAhead(Mutex<HashMap<RepoPath, (Stamp, Vec<Child>)>>);
-
-impl ReadAhead {
-    /// It knows no ignore rule, so it stays on one file system, where no folder can keep it waiting.
-    pub fn read(&self, folder: BorrowedFd, path: RepoPath, must_stop: &AtomicBool) {
-        let (stamp, depth) = (settled_stamp(folder, now()), path.components().count());
-        let Ok(children) = list(folder, must_stop) else { return };
-        let inner = children.iter().filter(|child| child.is_folder && !child.name.as_bytes().starts_with(b"."));
-        for child in inner.take_while(|_| depth < MAX_READ_AHEAD && !must_stop.load(Ordering::Relaxed)) {
-            let (flags, resolve) =
-                (OFlags::DIRECTORY | OFlags::CLOEXEC, ResolveFlags::NO_XDEV | ResolveFlags::NO_SYMLINKS);
-            if let Ok(inner) = rustix::fs::openat2(folder, &child.name, flags, Mode::empty(), resolve) {
-                self.read(inner.as_fd(), path.join(child.name.as_bytes()), must_stop);
-            }
-        }
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(stamp.map(|stamp| (path, (stamp, children))));
-    }
-
-    pub fn take(&self, path: &RepoPath, stamp: Stamp) -> Option<Vec<Child>> {
-        let (known, children) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(path)?;
-        (known == stamp).then_some(children)
-    }
 }
 
 /// Reads no more than the first entries.
@@ -69,17 +36,10 @@ pub(super) fn names_digest(children: &[Child]) -> Digest {
 
 /// In git's order, where a folder sorts as if its name ended in a slash.
 pub(super) fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
-    list(folder, &AtomicBool::new(false))
-}
-
-fn list(folder: BorrowedFd, must_stop: &AtomicBool) -> rustix::io::Result<Vec<Child>> {
     let mut buffer = Vec::with_capacity(32 * 1024);
     let mut entries = RawDir::new(folder, buffer.spare_capacity_mut());
     let mut children = Vec::new();
     while let Some(entry) = entries.next() {
-        if must_stop.load(Ordering::Relaxed) {
-            return Err(rustix::io::Errno::CANCELED);
-        }
         let entry = entry?;
         let name = entry.file_name();
         if name == c"." || name == c".." {

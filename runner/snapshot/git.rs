@@ -50,11 +50,6 @@ pub(super) fn has_repository(folder: &Path) -> bool {
     marker.metadata().is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
 }
 
-/// Whether reading the index takes long enough to do other work meanwhile.
-pub(super) fn has_large_index(root: &Path) -> bool {
-    root.join(".git/index").metadata().is_ok_and(|index| index.len() > 1 << 20)
-}
-
 pub(super) fn open(root: &Path) -> Result<gix::Repository> {
     open_git_dir(&root.join(".git")).map_err(|cause| unreadable(root, &cause))
 }

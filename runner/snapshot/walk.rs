@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::Limits;
-use super::children::{Child, ReadAhead, children_of, is_empty, names_digest};
+use super::children::{Child, children_of, is_empty, names_digest};
 use super::git::{self, Repository};
 use super::intake::Listed;
 use super::stat_cache::Stamp;
@@ -33,7 +33,6 @@ pub(super) struct Walk<'a> {
     started: Duration,
     listed: AtomicU64,
     notes: Mutex<Notes>,
-    pub ahead: ReadAhead,
 }
 
 /// What a walk saw besides its files.
@@ -90,8 +89,7 @@ impl<'a> Walk<'a> {
         interrupted: &'a AtomicBool,
         include: Option<&'a PathPatterns>,
     ) -> Self {
-        let (listed, notes, ahead) = Default::default();
-        Self { root, limits, interrupted, include, started: now(), listed, notes, ahead }
+        Self { root, limits, interrupted, include, started: now(), listed: AtomicU64::new(0), notes: Mutex::default() }
     }
 
     /// Lists the folder at `path`, which is open as `folder`.
@@ -121,9 +119,7 @@ impl<'a> Walk<'a> {
             return Ok(Runs::new());
         }
         let stamp = settled_stamp(folder, self.started);
-        let children =
-            stamp.and_then(|stamp| self.ahead.take(place.path, stamp)).map_or_else(|| children_of(folder), Ok);
-        let mut children = children.map_err(|cause| unreadable(place.path, cause.into()))?;
+        let mut children = children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
         let names = names_digest(&children);
         self.notes().folders.push((place.path.clone(), stamp, names));
         let has_git = children.extract_if(.., |child| child.name.as_bytes() == b".git").count() > 0;

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, Read as _};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rayon::prelude::*;
 use rustix::fs::{OFlags, Stat};
 
 use super::forms::FormCache;
-use super::git::{self, Location, Repository};
+use super::git::{Location, Repository};
 use super::intake::{Content, Listed, OnDisk, ReadFault};
 use super::stat_cache::StatCache;
 use super::status::Status;
@@ -46,20 +46,7 @@ impl Survey {
             OwnedFd::from(File::open(&location.root).map_err(|cause| walk::unreadable(&RepoPath::root(), cause))?);
         let include = PathPatterns::from_lines(&selection.include);
         let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
-        let has_index = AtomicBool::new(false);
-        let repository = rayon::in_place_scope(|scope| {
-            if git::has_large_index(&location.root) {
-                // A descriptor of its own, because listing a folder moves its position.
-                scope.spawn(|_| {
-                    File::open(&location.root)
-                        .iter()
-                        .for_each(|root| walk.ahead.read(root.as_fd(), RepoPath::root(), &has_index))
-                });
-            }
-            let repository = location.is_git.then(|| Repository::read(&location.root)).transpose();
-            has_index.store(true, Ordering::Relaxed);
-            repository
-        })?;
+        let repository = location.is_git.then(|| Repository::read(&location.root)).transpose()?;
         let files = walk.list(root.as_fd(), &RepoPath::root(), repository.as_ref())?;
         let notes = std::mem::take(&mut *walk.notes());
         limits.check(&files)?;
