@@ -5,8 +5,10 @@ use std::io::{self, Read as _, Write as _};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use super::protocol::{Failure, Mount, MountKind, SandboxSpec, Step as _};
-use super::{filesystem, sys};
+use super::filesystem;
+use super::protocol::{
+    Failure, Mount, MountKind, SandboxSpec, Step as _, receive_file, receive_optional_file, send_file,
+};
 
 pub struct Handoff {
     pub spec: SandboxSpec,
@@ -31,7 +33,7 @@ pub fn send<'a>(line: &[u8], owners: impl Fn() -> Option<&'a File>, mut to_init:
         .filter(|mount| is_toolchain(mount))
         .map(|mount| filesystem::clone_read_only(&mount.target, Some(owners()?.as_fd())).ok());
     let mut files = toolchains.chain(cgroups);
-    files.try_for_each(|file| sys::send_file(to_init, file.as_ref().map(AsFd::as_fd))).step("briefing PID 1")
+    files.try_for_each(|file| send_file(to_init, file.as_ref().map(AsFd::as_fd))).step("briefing PID 1")
 }
 
 /// It is cut short if the supervisor gave up, or if the runner had no use for this sandbox.
@@ -41,9 +43,9 @@ pub fn receive(mut supervisor: &UnixStream) -> io::Result<Handoff> {
     let mut line = vec![0; usize::from_ne_bytes(length)];
     supervisor.read_exact(&mut line)?;
     let spec: SandboxSpec = serde_json::from_slice(&line)?;
-    let toolchain = |mount| if is_toolchain(mount) { sys::receive_file(supervisor) } else { Ok(None) };
+    let toolchain = |mount| if is_toolchain(mount) { receive_optional_file(supervisor) } else { Ok(None) };
     let toolchains = spec.mounts.iter().map(toolchain).collect::<io::Result<_>>()?;
-    let cgroup = |_| Ok(sys::receive_file(supervisor)?.ok_or(io::ErrorKind::InvalidData)?.into());
+    let cgroup = |_| Ok(receive_file(supervisor)?.into());
     let cgroups = spec.cgroups.iter().map(cgroup).collect::<io::Result<_>>()?;
     Ok(Handoff { spec, toolchains, cgroups })
 }

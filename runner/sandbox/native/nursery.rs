@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use nix::sched::CloneFlags;
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::protocol::{Report, Step as _};
+use super::protocol::{Report, Step as _, receive_file, send_file};
 use super::supervisor::{self, NURSERY};
 use super::sys;
 
@@ -36,7 +36,7 @@ pub(super) fn order(streams: [BorrowedFd; 3]) -> bool {
     }
     let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
     let Some(mut nursery) = running.take().or_else(|| start().ok()) else { return false };
-    if streams.into_iter().try_for_each(|stream| sys::send_file(&nursery.socket, Some(stream))).is_err() {
+    if streams.into_iter().try_for_each(|stream| send_file(&nursery.socket, Some(stream))).is_err() {
         drop(nursery.socket);
         let _ = nursery.process.wait();
         return false;
@@ -55,7 +55,7 @@ fn start() -> io::Result<Nursery> {
 /// Returns `Ok` only in a new helper, whose standard streams are then its own.
 pub(super) fn fork_helpers() -> io::Result<()> {
     let orders = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let receive = || sys::receive_file(&orders)?.ok_or(io::Error::from(io::ErrorKind::InvalidData));
+    let receive = || receive_file(&orders);
     sys::disown_children();
     loop {
         let (socket, stdout, stderr) = (UnixStream::from(receive()?), receive()?, receive()?);

@@ -1,10 +1,15 @@
 //! What the runner and the processes of a sandbox tell each other, as lines of JSON on one socket.
 
 use std::collections::BTreeMap;
-use std::io::Write as _;
+use std::io::{self, IoSlice, IoSliceMut, Write as _};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use nix::unistd::{getegid, geteuid};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{BlockerCode, Error, Exit, HostPath, RepoPath, Result};
@@ -101,6 +106,32 @@ impl Report {
         // If the runner has gone, there is nobody to tell.
         let _ = serde_json::to_string(self).map(|line| socket.write_all((line + "\n").as_bytes()));
     }
+}
+
+/// Sends one byte, and the file with it.
+pub fn send_file(socket: &UnixStream, file: Option<BorrowedFd>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if file.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+pub fn receive_optional_file(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes == 0
+    {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() else { return Ok(None) };
+    Ok(files.next())
+}
+
+pub fn receive_file(socket: &UnixStream) -> io::Result<OwnedFd> {
+    Ok(receive_optional_file(socket)?.ok_or(io::ErrorKind::InvalidData)?)
 }
 
 /// Names the step of the set-up that a system call belongs to.

@@ -1,10 +1,9 @@
 //! The system calls that have no safe wrapper. This is the only module that may use `unsafe`.
 //!
-//! All but `send_file` runs in the helper process, which never starts a thread.
+//! All of it runs in the helper process, which never starts a thread.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;
@@ -73,55 +72,6 @@ pub fn set_mount_flags(mount: BorrowedFd, flags: u64, recursive: bool, owners: O
     checked(result).map(drop)
 }
 
-/// A control message with room for one descriptor.
-#[repr(C)]
-struct Rights {
-    header: libc::cmsghdr,
-    file: libc::c_int,
-}
-
-/// Calls `transfer` with a message of one byte. Returns the count of bytes, and the control message after the call.
-fn with_message(
-    file: Option<libc::c_int>,
-    transfer: impl FnOnce(&mut libc::msghdr) -> isize,
-) -> io::Result<(usize, Rights)> {
-    // SAFETY: both are C structures of integers and raw pointers, for which zero is a valid value.
-    let (mut rights, mut message): (Rights, libc::msghdr) = unsafe { std::mem::zeroed() };
-    let mut byte = 0u8;
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
-    if let Some(file) = file {
-        rights.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<libc::c_int>()) as _;
-        (rights.header.cmsg_level, rights.header.cmsg_type, rights.file) = (libc::SOL_SOCKET, libc::SCM_RIGHTS, file);
-        (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>() as _);
-    }
-    let count = usize::try_from(transfer(&mut message)).map_err(|_| io::Error::last_os_error())?;
-    Ok((count, rights))
-}
-
-/// Sends one byte, and the file with it.
-pub fn send_file(socket: &UnixStream, file: Option<BorrowedFd>) -> io::Result<()> {
-    with_message(file.map(|file| file.as_raw_fd()), |message| {
-        // SAFETY: the message points only at buffers that outlive the call, and gives their own sizes.
-        unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) }
-    })
-    .map(drop)
-}
-
-/// The other end of `send_file`.
-pub fn receive_file(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
-    let (count, rights) = with_message(Some(-1), |message| {
-        // SAFETY: the message points only at buffers that outlive the call, and gives their own sizes.
-        unsafe { libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC) }
-    })?;
-    if count == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    // SAFETY: the socket carries no other kind of control message, so the kernel overwrites the -1 only with a
-    // descriptor that it has just opened, and that nothing else owns.
-    Ok((rights.file >= 0).then(|| unsafe { OwnedFd::from_raw_fd(rights.file) }))
-}
-
 /// Loopback also gets a second address of each family. With only the usual ones, the C library takes the family
 /// to be absent, and `AI_ADDRCONFIG` then resolves no name in it, not even `localhost`.
 pub fn bring_up_loopback() -> io::Result<()> {
@@ -152,16 +102,4 @@ fn add_link_local_address() -> io::Result<()> {
     let request = libc::in6_ifreq { ifr6_addr, ifr6_prefixlen: 128, ifr6_ifindex: LOOPBACK_INDEX };
     // SAFETY: on an IPv6 socket, SIOCSIFADDR reads one in6_ifreq.
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &raw const request) }.into()).map(drop)
-}
-
-/// Removes every capability from the bounding set, whichever ones this kernel has.
-pub fn drop_bounding_set() -> io::Result<()> {
-    for capability in 0..64usize {
-        // SAFETY: PR_CAPBSET_DROP takes no pointer.
-        match checked(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0usize, 0usize, 0usize) }.into()) {
-            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => break,
-            result => result?,
-        };
-    }
-    Ok(())
 }

@@ -10,11 +10,11 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::unistd;
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
 
+use super::limits;
 use super::protocol::{Failure, HostUser, SandboxSpec, Step as _};
 use super::seccomp::Filter;
-use super::{limits, sys};
 
 pub const STARTING_SHELL: &str = "starting /bin/sh";
 
@@ -46,7 +46,7 @@ pub fn become_check(
         setrlimit(Resource::RLIMIT_NPROC, limit, limit).step("limiting processes")?;
     }
 
-    sys::drop_bounding_set().step("dropping capabilities")?;
+    drop_bounding_set().step("dropping capabilities")?;
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
         .step("dropping capabilities")?;
@@ -61,4 +61,13 @@ pub fn become_check(
     let variables = spec.variables.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
     let variables = variables.collect::<Result<Vec<_>, _>>().step("passing the variables")?;
     unistd::execve(argv.first().map_or(c"", CString::as_c_str), &argv, &variables).step(STARTING_SHELL)
+}
+
+/// Removes every capability, whichever ones this kernel has.
+fn drop_bounding_set() -> rustix::io::Result<()> {
+    let drop = |bit: u32| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit));
+    match (0..u64::BITS).try_for_each(drop) {
+        Err(rustix::io::Errno::INVAL) => Ok(()),
+        result => result,
+    }
 }

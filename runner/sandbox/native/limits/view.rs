@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::disk::{Pause, Usage, entries};
 use super::memory::field;
 use crate::sandbox::headroom::Holding;
-use crate::sandbox::native::sys;
+use crate::sandbox::native::protocol::{receive_file, receive_optional_file, send_file};
 
 /// The kernel's flag for a process that has forked and not executed, and so shares pages with its parent.
 const PF_FORKNOEXEC: u64 = 0x40;
@@ -44,12 +44,15 @@ impl View {
     /// For `init`, once the file system is built.
     pub fn send(supervisor: &UnixStream) -> io::Result<()> {
         let files = [Some(File::open("/proc")?), Some(File::open("/dev/shm")?), File::open("/proc/sysvipc/shm").ok()];
-        files.iter().try_for_each(|file| sys::send_file(supervisor, file.as_ref().map(AsFd::as_fd)))
+        files.iter().try_for_each(|file| send_file(supervisor, file.as_ref().map(AsFd::as_fd)))
     }
 
     pub fn receive(init: &UnixStream) -> io::Result<Self> {
-        let required = || sys::receive_file(init)?.ok_or(io::Error::from(io::ErrorKind::InvalidData));
-        Ok(Self { proc: required()?, shm: required()?.into(), segments: sys::receive_file(init)?.map(File::from) })
+        Ok(Self {
+            proc: receive_file(init)?,
+            shm: receive_file(init)?.into(),
+            segments: receive_optional_file(init)?.map(File::from),
+        })
     }
 
     /// For a check without a cgroup.
