@@ -213,13 +213,6 @@ fn all_known(home: &Path) -> impl Iterator<Item = Known> {
     fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().flat_map(|family| known_in(&family.path()))
 }
 
-/// The lower layer that a tree of this many files will probably get, before its snapshot is known.
-pub fn likely(home: &Path, family: &str, files: usize) -> Option<PathBuf> {
-    // The items include the folders.
-    let is_alike = |known: &Known| known.is_of_this_boot && (files - files / 100..2 * files).contains(&known.items);
-    known_in(&home.join(FOLDER).join(family)).into_iter().find(is_alike).map(|known| known.folder)
-}
-
 /// Lower layers are never synced, so those of an earlier boot are not trusted.
 fn boot() -> String {
     format!("{:.8}", Digest::of(machine::boot_id()))

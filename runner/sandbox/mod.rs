@@ -3,7 +3,6 @@
 mod dates;
 mod docker;
 mod guest;
-mod head_start;
 mod headroom;
 mod history;
 mod kubernetes;
@@ -24,7 +23,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
 pub use docker::Docker;
-pub use head_start::HeadStart;
 pub use history::History;
 pub use system::SystemBackends;
 

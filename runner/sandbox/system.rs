@@ -13,11 +13,12 @@ pub struct SystemBackends {
     /// The runner's own, which say where its engine and its toolchains are.
     variables: BTreeMap<String, OsString>,
     interrupted: Arc<AtomicBool>,
+    helpers: Arc<native::HelperPool>,
 }
 
 impl SystemBackends {
     pub fn new(variables: BTreeMap<String, OsString>, interrupted: Arc<AtomicBool>) -> Self {
-        Self { variables, interrupted }
+        Self { variables, interrupted, helpers: Arc::default() }
     }
 }
 
@@ -25,12 +26,18 @@ impl Backends for SystemBackends {
     fn open(&self, kind: BackendKind, home: &Path) -> Result<Box<dyn Backend>> {
         let variables = &self.variables;
         Ok(match kind {
-            BackendKind::Native => Box::new(native::Native::new(home, variables)),
+            BackendKind::Native => Box::new(native::Native::new(home, variables, self.helpers.clone())),
             BackendKind::Docker => Box::new(docker::Docker::connect(variables)?.with_store(home)),
             BackendKind::Kubernetes => {
                 Box::new(kubernetes::Kubernetes::connect(home, variables, self.interrupted.clone())?)
             }
         })
+    }
+
+    fn warm_up(&self, kind: BackendKind) {
+        if kind == BackendKind::Native {
+            self.helpers.warm_up();
+        }
     }
 
     fn sweep(&self, scratch: &Path, abandoned: bool) -> bool {

@@ -10,7 +10,6 @@ use crate::model::{
 };
 use crate::policy::{PROJECT_FILE, Policy, Project};
 use crate::project::Sources;
-use crate::sandbox::HeadStart;
 use crate::snapshot::{
     self, Capture, CommittedEdits, Context, Files, Layout, Limits, Location, Objects, Staging, Survey,
 };
@@ -107,18 +106,6 @@ impl Service {
         policy: &Policy,
         secrets: &Secrets,
     ) -> Result<Staged> {
-        self.stage_with(None, location, source, include, policy, secrets)
-    }
-
-    pub(super) fn stage_with(
-        &self,
-        head_start: Option<&HeadStart>,
-        location: &Location,
-        source: &Source,
-        include: &[String],
-        policy: &Policy,
-        secrets: &Secrets,
-    ) -> Result<Staged> {
         let (limits, interrupted) = (&policy.settings.snapshot, &*self.surroundings.interrupted);
         let mut selection =
             Selection { allowed: policy.settings.credentials.allow_paths.clone(), include: include.to_vec() };
@@ -158,9 +145,7 @@ impl Service {
             (survey.transpose(), joined(opened), committed.map(joined))
         });
         let (survey, staging, allowed) = (survey?, opened?, PathPatterns::from_lines(&selection.allowed));
-        if let (Some(head_start), Some(survey)) = (head_start, &survey) {
-            head_start.begin(&self.store()?.home, survey.files());
-        }
+
         let context = Context { allowed: &allowed, is_package: false, ..self.context(policy, secrets, &staging)? };
         let mut capture = match (source, survey) {
             (Source::Tar(file), _) => self.capture_tar(file, &context)?,

@@ -98,6 +98,7 @@ pub struct Service {
     store: Arc<OnceLock<Store>>,
     runner: Arc<OnceLock<Runner>>,
     key: OnceLock<SigningKey>,
+    backends: Arc<sandbox::SystemBackends>,
 }
 
 fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -111,13 +112,21 @@ impl Service {
     pub fn new(surroundings: Surroundings) -> Self {
         // The panic hook has reported it by then, and with no handler a server would abort.
         let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK).panic_handler(drop).build_global();
-        Self { surroundings, store: Arc::default(), runner: Arc::default(), key: OnceLock::new() }
+        let backends =
+            sandbox::SystemBackends::new(surroundings.variables.clone(), surroundings.interrupted.clone()).into();
+        Self { surroundings, backends, store: Arc::default(), runner: Arc::default(), key: OnceLock::new() }
     }
 
     /// The same store, used for someone else.
     fn acting_for(&self, user: Identity, hosting: Hosting) -> Self {
         let surroundings = Surroundings { user, hosting: Some(hosting), ..self.surroundings.clone() };
-        Self { surroundings, store: self.store.clone(), runner: self.runner.clone(), key: OnceLock::new() }
+        Self {
+            surroundings,
+            backends: self.backends.clone(),
+            store: self.store.clone(),
+            runner: self.runner.clone(),
+            key: OnceLock::new(),
+        }
     }
 
     /// The team, when the user is a member of one on a server.
@@ -160,8 +169,7 @@ impl Service {
     }
 
     fn backend(&self, kind: BackendKind) -> Result<Box<dyn sandbox::Backend>> {
-        sandbox::SystemBackends::new(self.surroundings.variables.clone(), self.surroundings.interrupted.clone())
-            .open(kind, &self.store()?.home)
+        self.backends.open(kind, &self.store()?.home)
     }
 
     fn secrets(&self, rules: &Rules) -> Result<Secrets> {

@@ -13,7 +13,7 @@ use super::{Change, Report, RunSpec, Service, Source};
 use crate::credentials::Secrets;
 use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
 use crate::policy::Policy;
-use crate::sandbox::HeadStart;
+use crate::sandbox::Backends as _;
 use crate::snapshot::Location;
 
 /// How long `cancel` waits for running checks to stop.
@@ -49,10 +49,12 @@ impl Service {
     ) -> Result<Report> {
         // Only the capture can tell the backend for certain.
         let may_be_native = ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native);
-        let head_start = (observer.is_some() && may_be_native).then(HeadStart::default);
+        if observer.is_some() && may_be_native {
+            self.backends.warm_up(BackendKind::Native);
+        }
         let location = Location::of(&self.surroundings.folder)?;
         self.admitting(policy, ask, Change::of_source(source), &location.here, |policy, secrets, checks| {
-            let staged = self.stage_with(head_start.as_ref(), &location, source, &ask.include, policy, secrets)?;
+            let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
             let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
             let snapshot = &capture.snapshot;
             let base =

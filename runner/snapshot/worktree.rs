@@ -53,10 +53,6 @@ impl Survey {
         Ok(Self { location: location.clone(), selection: selection.clone(), root, files, notes, repository })
     }
 
-    pub fn files(&self) -> usize {
-        self.files.len()
-    }
-
     pub fn largest_paths(&self) -> String {
         limits::largest_paths(&self.files, false)
     }

@@ -145,7 +145,7 @@ fn a_forked_sandbox_inherits_nothing_and_outlives_its_nursery(world: &World) {
         let ran = server.cli("ann", &["run", "--again", look]).passes();
         assert_eq!(ran.tail(), "0\n1\n2\n3\n");
     };
-    let has_ended = |id| (!processes_with_argument("--nursery").contains(&id)).then_some(());
+    let has_ended = |id| (!processes_with_argument("--helper-pool").contains(&id)).then_some(());
     looks_clean();
 
     let first = server.nursery().unwrap();

@@ -79,7 +79,7 @@ impl<'a> Server<'a> {
     pub fn nursery(&self) -> Option<i32> {
         let parent = format!("PPid:\t{}\n", self.process.borrow().as_ref()?.id());
         let is_own = |id: &i32| fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent));
-        processes_with_argument("--nursery").into_iter().find(is_own)
+        processes_with_argument("--helper-pool").into_iter().find(is_own)
     }
 
     /// Returns whether it exited with 0.

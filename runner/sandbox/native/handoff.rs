@@ -20,7 +20,7 @@ pub struct Handoff {
 }
 
 /// `line` is the spec as the runner sent it, and `owners` the namespace through which toolchains are mapped.
-pub fn send<'a>(line: &[u8], owners: impl Fn() -> Option<&'a File>, mut to_init: &UnixStream) -> Result<(), Failure> {
+pub fn send(line: &[u8], owners: Option<&File>, mut to_init: &UnixStream) -> Result<(), Failure> {
     // It goes first, so that both processes parse it at once. If `init` has gone, its own report says why.
     let _ = to_init.write_all(&[&line.len().to_ne_bytes(), line].concat());
     let spec: SandboxSpec = serde_json::from_slice(line).step("reading the plan")?;
@@ -31,7 +31,7 @@ pub fn send<'a>(line: &[u8], owners: impl Fn() -> Option<&'a File>, mut to_init:
         .mounts
         .iter()
         .filter(|mount| is_toolchain(mount))
-        .map(|mount| filesystem::clone_read_only(&mount.target, Some(owners()?.as_fd())).ok());
+        .map(|mount| filesystem::clone_read_only(&mount.target, Some(owners?.as_fd())).ok());
     let mut files = toolchains.chain(cgroups);
     files.try_for_each(|file| send_file(to_init, file.as_ref().map(AsFd::as_fd))).step("briefing PID 1")
 }

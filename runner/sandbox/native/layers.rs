@@ -8,7 +8,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
@@ -20,16 +19,13 @@ use super::restored;
 use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
-use crate::sandbox::lower_layers::{self, LowerLayer, LowerLayerCache};
+use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
 const CHANGES: &str = "changes";
 const SOURCE: &str = "source";
-
-/// The layer that was confirmed while this run's tree was being captured. One check may take it.
-static AHEAD: Mutex<Option<(PathBuf, Confirmation)>> = Mutex::new(None);
 
 pub struct Prepared {
     /// Topmost first.
@@ -108,8 +104,7 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: H
     let cache = |kind: &str| LowerLayerCache::new(context, &family_of(user, kind));
     let confirmations = RefCell::new(BTreeMap::new());
     let is_whole = |layer: &Path| {
-        let ahead = confirmed_ahead().take_if(|(folder, _)| folder == layer);
-        let confirmed = ahead.or_else(|| Some((layer.to_owned(), stamps::confirm(layer)?)));
+        let confirmed = stamps::confirm(layer).map(|confirmation| (layer.to_owned(), confirmation));
         confirmed.map(|confirmed| confirmations.borrow_mut().extend([confirmed])).is_some()
     };
     let build = |layer: &Path, items: Vec<Item>| {
@@ -174,30 +169,6 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: H
 
 fn family_of(user: HostUser, kind: &str) -> String {
     format!("native-{}-{kind}", user.uid)
-}
-
-fn confirmed_ahead() -> MutexGuard<'static, Option<(PathBuf, Confirmation)>> {
-    AHEAD.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Dropping this forgets a confirmation that no check has taken, so that none outlives its run.
-pub struct LookAhead;
-
-impl LookAhead {
-    /// Confirms the lower layer that a tree will probably get, so that `prepare` need not.
-    pub fn at(home: &Path, files: usize) -> Self {
-        let mut ahead = confirmed_ahead();
-        let layer =
-            HostUser::choose().ok().and_then(|user| lower_layers::likely(home, &family_of(user, SOURCE), files));
-        *ahead = layer.and_then(|layer| stamps::confirm(&layer).map(|confirmation| (layer, confirmation)));
-        Self
-    }
-}
-
-impl Drop for LookAhead {
-    fn drop(&mut self) {
-        *confirmed_ahead() = None;
-    }
 }
 
 /// Whether a check can write to this folder of its scratch space.

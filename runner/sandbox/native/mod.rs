@@ -11,12 +11,11 @@ mod init;
 mod layers;
 mod layout;
 mod limits;
-mod nursery;
+mod pool;
 mod process;
 mod protocol;
 mod restored;
 mod seccomp;
-mod spare;
 mod stamps;
 mod supervisor;
 #[allow(unsafe_code)]
@@ -28,15 +27,13 @@ mod workload;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 
-pub use layers::LookAhead;
-pub use layout::host_folders;
 use limits::Confinement;
-pub use limits::sweep;
-pub use nursery::use_nursery;
+pub(super) use limits::sweep;
+pub(super) use pool::HelperPool;
 use protocol::{HostUser, SandboxSpec};
-pub use spare::Spare;
-pub use stamps::rotten_file;
+pub(super) use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, launcher};
@@ -47,14 +44,15 @@ use crate::model::{BlockerCode, Ending, Environment, EnvironmentSpec, Error, Hos
 const LAYER_CHANGED: &str = "A cached layer in the store was changed while the check ran, so it may not have tested the \
     snapshot. The next run builds the layer anew.";
 
-pub struct Native {
+pub(super) struct Native {
     variables: BTreeMap<String, OsString>,
     images: Images,
+    pool: Arc<HelperPool>,
 }
 
 impl Native {
-    pub fn new(home: &Path, variables: &BTreeMap<String, OsString>) -> Self {
-        Self { variables: variables.clone(), images: Images::new(home) }
+    pub fn new(home: &Path, variables: &BTreeMap<String, OsString>, pool: Arc<HelperPool>) -> Self {
+        Self { variables: variables.clone(), images: Images::new(home), pool }
     }
 
     fn image(&self, name: &str) -> Result<StoredImage> {
@@ -108,12 +106,12 @@ impl Backend for Native {
     }
 
     fn visible_folders(&self, environment: &Environment) -> Vec<std::path::PathBuf> {
-        environment.host.as_ref().map(host_folders).unwrap_or_default()
+        environment.host.as_ref().map(layout::host_folders).unwrap_or_default()
     }
 
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let user = HostUser::choose()?;
-        let (confinement, mut helper) = Confinement::prepare(user, plan, context.scratch)?;
+        let (confinement, mut helper) = Confinement::prepare(&self.pool, user, plan, context.scratch)?;
         let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
         let layers = layers::prepare(plan, image.map(|image| image.tree), context, user)?;
         let mut argv = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"]

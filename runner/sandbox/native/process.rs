@@ -14,8 +14,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use super::filesystem::MOUNTING_OVERLAY;
 use super::limits::{Alert, Confinement};
 use super::protocol::{Failure, HostUser, Report, SandboxSpec, Stop};
+use super::supervisor;
 use super::workload::STARTING_SHELL;
-use super::{nursery, supervisor};
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::{Plan, RunContext, Terminal};
@@ -23,7 +23,7 @@ use crate::sandbox::{Plan, RunContext, Terminal};
 const CANCEL_POLL_MS: u8 = 20;
 
 pub struct Helper {
-    /// `None` if the nursery forked it.
+    /// `None` if the pool forked it.
     process: Option<Child>,
     socket: UnixStream,
     /// A pipe, or a terminal's other end.
@@ -33,7 +33,19 @@ pub struct Helper {
 }
 
 impl Helper {
+    /// For a sandbox that the pool's helpers do not fit.
     pub fn spawn(user: HostUser, terminal: Option<&Terminal>, arguments: &[&str]) -> Result<Self> {
+        Self::start(user, terminal, |[stdin, stdout, stderr]| {
+            supervisor::command(arguments).stdin(stdin).stdout(stdout).stderr(stderr).spawn().map(Some)
+        })
+    }
+
+    /// `launch` starts a process with these standard streams.
+    pub fn start(
+        user: HostUser,
+        terminal: Option<&Terminal>,
+        launch: impl FnOnce([OwnedFd; 3]) -> io::Result<Option<Child>>,
+    ) -> Result<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             let (stderr, stderr_writer) = io::pipe()?;
@@ -45,21 +57,15 @@ impl Helper {
             for pipe in [stdout_writer.as_fd(), stderr.as_fd()] {
                 std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
             }
-            let is_plain = terminal.is_none() && arguments.is_empty();
-            let process = if is_plain && nursery::order([theirs.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()])
-            {
-                None
-            } else {
-                let mut command = supervisor::command(arguments);
-                Some(command.stdin(OwnedFd::from(theirs)).stdout(stdout_writer).stderr(stderr_writer).spawn()?)
-            };
+            let process = launch([theirs.into(), stdout_writer, stderr_writer.into()])?;
             io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, alerts: Vec::new() })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
 
-    pub fn if_alive(mut self) -> Option<Self> {
-        self.process.as_mut().is_none_or(|process| matches!(process.try_wait(), Ok(None))).then_some(self)
+    /// Before it has its spec, a helper speaks only to say that it has failed.
+    pub fn is_waiting(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
     }
 
     pub fn id(&self) -> Option<u32> {

@@ -1,7 +1,6 @@
 //! The first process of a sandbox. It stays out of the check's sight, holds what privilege the runner has, and watches
 //! the check's memory and disk.
 
-use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io::{self, BufRead as _, BufReader, Read as _};
 use std::os::fd::AsFd;
@@ -12,25 +11,23 @@ use std::process::Command;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::limits::{self, Orders};
-use super::protocol::{Failure, HostUser, Report, Step as _};
-use super::{handoff, init, nursery, sys};
+use super::protocol::{Failure, HostUser, Report, Step as _, receive_file};
+use super::{handoff, init, sys};
 use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
 pub const HELPER_NAME: &str = "proctor-sandbox";
 /// The argument that leaves a sandbox on the host's network. Only a setup step ever gets it.
 pub const SHARE_NETWORK: &str = "--share-network";
-/// The argument of a spare, which has time to make what only some blueprints need.
-pub const AHEAD: &str = "--ahead";
 
 /// The argument of a helper that the runner moves to a scope of systemd's. It starts when it is sent a byte, and keeps
 /// the scope alive until the runner has read its counters.
 pub const IN_SCOPE: &str = "--in-scope";
-/// The argument of the process that forks helpers.
-pub const NURSERY: &str = "--nursery";
+/// The argument of the process that forks the pool's helpers.
+pub const FORK_HELPERS: &str = "--helper-pool";
 
 const WATCHING: &str = "watching memory and disk";
 
@@ -43,21 +40,42 @@ pub fn command(arguments: &[&str]) -> Command {
 
 /// Standard input is the socket to the runner. Standard output and error are the check's.
 pub fn supervise() -> ! {
-    let socket = sys::close_inherited()
-        .and_then(|()| if has_argument(NURSERY) { nursery::fork_helpers() } else { Ok(()) })
-        .and_then(|()| io::stdin().as_fd().try_clone_to_owned());
-    let Ok(socket) = socket.map(UnixStream::from) else { sys::exit(1) };
+    let started =
+        sys::close_inherited().and_then(|()| if has_argument(FORK_HELPERS) { fork_helpers() } else { Ok(None) });
+    let (Ok(owners), Ok(socket)) = (started, runner_socket()) else { sys::exit(1) };
     sys::reset_signals();
     let is_in_scope = has_argument(IN_SCOPE);
     if is_in_scope && (&socket).read_exact(&mut [0]).is_err() {
         sys::exit(0)
     }
-    match start_and_wait(&socket) {
+    match start_and_wait(&socket, owners) {
         Ok(Ended::ByItself) if is_in_scope => drop(io::copy(&mut &socket, &mut io::sink())),
         Ok(_) => {}
         Err(failure) => Report::Failed(failure).send(&socket),
     }
     sys::exit(0)
+}
+
+fn runner_socket() -> io::Result<UnixStream> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Returns `Ok` only in a new helper, whose standard streams are then its own. They all share one `root_as`.
+fn fork_helpers() -> io::Result<Option<File>> {
+    let runner = runner_socket()?;
+    let owners = HostUser::choose().ok().and_then(root_as);
+    sys::disown_children();
+    loop {
+        let socket = UnixStream::from(receive_file(&runner)?);
+        let stdout = receive_file(&runner)?;
+        let stderr = receive_file(&runner)?;
+        match sys::fork_into(CloneFlags::empty()).step("starting the sandbox's helper") {
+            Ok(None) => break dup2_stdin(socket).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?,
+            Ok(Some(_)) => {}
+            Err(failure) => Report::Failed(failure).send(&socket),
+        }
+    }
+    Ok(owners)
 }
 
 /// Whether `init` lived to send its report.
@@ -67,7 +85,7 @@ enum Ended {
 }
 
 /// The namespaces are made first, while the runner is still drawing up the spec.
-fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
+fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Failure> {
     let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
     let shares_network = has_argument(SHARE_NETWORK);
     let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
@@ -78,14 +96,14 @@ fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
         | CloneFlags::CLONE_NEWUTS
         | if shares_network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
-        drop(to_init);
+        drop((to_init, owners));
         if let Some(report) = init::run(user, shares_network, to_supervisor, socket).transpose() {
             report.unwrap_or_else(Report::Failed).send(socket);
         }
         sys::exit(0)
     };
     drop(to_supervisor);
-    let orders = hand_over(init, user, &to_init, socket);
+    let orders = hand_over(init, user, owners, &to_init, socket);
     // The runner reads the check's output until nobody holds it open.
     let _ = init::release_output();
     let watched = orders.and_then(|orders| limits::watch(&orders, &to_init, socket).step(WATCHING));
@@ -99,23 +117,26 @@ fn start_and_wait(socket: &UnixStream) -> Result<Ended, Failure> {
     watched.map(|()| if matches!(status, Ok(WaitStatus::Exited(_, 0))) { Ended::ByItself } else { Ended::Otherwise })
 }
 
-fn hand_over(init: Pid, user: HostUser, to_init: &UnixStream, socket: &UnixStream) -> Result<Orders, Failure> {
+fn hand_over(
+    init: Pid,
+    user: HostUser,
+    owners: Option<File>,
+    to_init: &UnixStream,
+    socket: &UnixStream,
+) -> Result<Orders, Failure> {
     map_ids(init, guest::ID, user).step("mapping the user")?;
     if !user.is_borrowed {
         // Capabilities there let the watch into folders that the check has made unreadable. It copes without them.
         let _ =
             File::open(format!("/proc/{init}/ns/user")).map(|namespace| setns(namespace, CloneFlags::CLONE_NEWUSER));
     }
-    let owners = LazyCell::new(|| user.is_borrowed.then(|| root_as(user).ok()).flatten());
-    if has_argument(AHEAD) {
-        LazyCell::force(&owners);
-    }
+    let owners = owners.or_else(|| root_as(user));
     let mut lines = BufReader::new(socket).split(b'\n');
     let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())).step("reading the plan");
     let spec = next_line()?;
     // Whatever is left unread on the socket would look to `init` like a request to stop.
     let orders = serde_json::from_slice(&next_line()?).step("reading the plan")?;
-    handoff::send(&spec, || owners.as_ref(), to_init).map(|()| orders)
+    handoff::send(&spec, owners.as_ref(), to_init).map(|()| orders)
 }
 
 fn has_argument(name: &str) -> bool {
@@ -130,10 +151,10 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
     fs::write(format!("/proc/{process}/gid_map"), format!("{inside} {} 1", user.gid))
 }
 
-/// A user namespace that maps root to the user.
-fn root_as(user: HostUser) -> io::Result<File> {
-    let (mut reader, writer) = io::pipe()?;
-    let Some(holder) = sys::fork_into(CloneFlags::CLONE_NEWUSER)? else {
+/// A user namespace that maps root to the user, for a runner that is root.
+fn root_as(user: HostUser) -> Option<File> {
+    let (mut reader, writer) = user.is_borrowed.then(io::pipe)?.ok()?;
+    let Some(holder) = sys::fork_into(CloneFlags::CLONE_NEWUSER).ok()? else {
         drop(writer);
         let _ = reader.read(&mut [0]);
         sys::exit(0)
@@ -141,5 +162,5 @@ fn root_as(user: HostUser) -> io::Result<File> {
     let namespace = map_ids(holder, 0, user).and_then(|()| File::open(format!("/proc/{holder}/ns/user")));
     let _ = kill(holder, Signal::SIGKILL);
     let _ = waitpid(holder, None);
-    namespace
+    namespace.ok()
 }

@@ -12,9 +12,9 @@ impl Service {
 
     /// Only a native sandbox without an image sees any of the host.
     pub(in crate::service) fn refuse_visible_key(&self, environment: &Environment) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        if let Some(host) = &environment.host {
-            self.refuse_key_in(|| crate::sandbox::native::host_folders(host), "which checks can read")?;
+        if environment.host.is_some() {
+            let backend = self.backend(crate::model::BackendKind::Native)?;
+            self.refuse_key_in(|| backend.visible_folders(environment), "which checks can read")?;
         }
         Ok(())
     }

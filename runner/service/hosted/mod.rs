@@ -119,8 +119,6 @@ impl Host {
         let mut warnings = own.policy_warnings(settings.policy.as_deref())?;
         own.note_floor(settings.policy.as_deref())?;
         warnings.extend(own.end_restore()?);
-        #[cfg(target_os = "linux")]
-        crate::sandbox::native::use_nursery();
         let mut host = Self {
             warnings,
             own,

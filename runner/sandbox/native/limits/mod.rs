@@ -23,9 +23,10 @@ use self::cgroup::{Cgroups, Membership};
 use self::disk::DiskWatch;
 use self::memory::Pool;
 use self::watch::Resource;
+use super::pool::HelperPool;
 use super::process::Helper;
 use super::protocol::HostUser;
-use super::{spare, supervisor};
+use super::supervisor;
 use crate::model::{Ending, Enforced, Exit, HostPath, Limits, Observation, Outcome, Result, Size};
 use crate::sandbox::Plan;
 use crate::sandbox::headroom::{self, Blame};
@@ -47,7 +48,7 @@ pub struct Confinement {
 
 impl Confinement {
     /// Also starts the helper, which may have to be born in a cgroup of its own.
-    pub fn prepare(user: HostUser, plan: &Plan, scratch: &Path) -> Result<(Self, Helper)> {
+    pub fn prepare(pool: &HelperPool, user: HostUser, plan: &Plan, scratch: &Path) -> Result<(Self, Helper)> {
         let asked = &plan.environment.limits;
         let own = Membership::own();
         let total = Pool::of(&own).context("reading the size of the machine's memory")?.total();
@@ -67,9 +68,10 @@ impl Confinement {
             limits.memory = limits.memory.min(Some(Size(total)));
             helper.let_start();
             helper
+        } else if plan.terminal().is_some() || plan.has_network() {
+            Helper::spawn(user, plan.terminal(), &arguments)?
         } else {
-            let spare = (plan.terminal().is_none() && arguments.is_empty()).then(spare::take).flatten();
-            spare.map_or_else(|| Helper::spawn(user, plan.terminal(), &arguments), Ok)?
+            pool.take(user)?
         };
 
         let mut cgroups = Cgroups::create(&limits, &own, parent.as_deref(), scratch)?;
