@@ -24,6 +24,12 @@ fn memory_reserve(total: u64) -> u64 {
     (total / 5).min(USUAL_MEMORY_RESERVE_BYTES).max(total / 32)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resource {
+    Memory,
+    Disk,
+}
+
 /// Bytes or inodes.
 #[derive(Clone, Copy, Debug)]
 pub struct Supply {

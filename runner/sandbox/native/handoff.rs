@@ -1,7 +1,7 @@
 //! What the supervisor hands to `init`: the spec, and the files that only the runner's own user can open.
 
 use std::fs::File;
-use std::io::{self, Read as _, Write as _};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -19,11 +19,12 @@ pub struct Handoff {
     pub cgroups: Vec<File>,
 }
 
-/// `line` is the spec as the runner sent it, and `owners` the namespace through which toolchains are mapped.
-pub fn send(line: &[u8], owners: Option<&File>, mut to_init: &UnixStream) -> Result<(), Failure> {
-    // It goes first, so that both processes parse it at once. If `init` has gone, its own report says why.
-    let _ = to_init.write_all(&[&line.len().to_ne_bytes(), line].concat());
-    let spec: SandboxSpec = serde_json::from_slice(line).step("reading the plan")?;
+/// Passes the runner's spec on, and returns it. `owners` is the namespace through which toolchains are mapped.
+pub fn forward(runner: &UnixStream, owners: Option<&File>, to_init: &UnixStream) -> Result<SandboxSpec, Failure> {
+    let frame = receive_frame(runner).step("reading the plan")?;
+    // It goes first, so that both processes parse it at once.
+    send_frame(to_init, &frame);
+    let spec: SandboxSpec = serde_json::from_slice(&frame).step("reading the plan")?;
     let cgroups = spec.cgroups.iter().map(|file| File::options().write(true).open(&**file));
     let cgroups =
         cgroups.map(|file| Ok(Some(file?.into()))).collect::<io::Result<Vec<_>>>().step("opening the cgroups")?;
@@ -33,16 +34,13 @@ pub fn send(line: &[u8], owners: Option<&File>, mut to_init: &UnixStream) -> Res
         .filter(|mount| is_toolchain(mount))
         .map(|mount| filesystem::clone_read_only(&mount.target, Some(owners?.as_fd())).ok());
     let mut files = toolchains.chain(cgroups);
-    files.try_for_each(|file| send_file(to_init, file.as_ref().map(AsFd::as_fd))).step("briefing PID 1")
+    files.try_for_each(|file| send_file(to_init, file.as_ref().map(AsFd::as_fd))).step("briefing PID 1")?;
+    Ok(spec)
 }
 
 /// It is cut short if the supervisor gave up, or if the runner had no use for this sandbox.
-pub fn receive(mut supervisor: &UnixStream) -> io::Result<Handoff> {
-    let mut length = 0usize.to_ne_bytes();
-    supervisor.read_exact(&mut length)?;
-    let mut line = vec![0; usize::from_ne_bytes(length)];
-    supervisor.read_exact(&mut line)?;
-    let spec: SandboxSpec = serde_json::from_slice(&line)?;
+pub fn receive(supervisor: &UnixStream) -> io::Result<Handoff> {
+    let spec: SandboxSpec = serde_json::from_slice(&receive_frame(supervisor)?)?;
     let toolchain = |mount| if is_toolchain(mount) { receive_optional_file(supervisor) } else { Ok(None) };
     let toolchains = spec.mounts.iter().map(toolchain).collect::<io::Result<_>>()?;
     let cgroup = |_| Ok(receive_file(supervisor)?.into());

@@ -1,7 +1,7 @@
 //! PID 1 of a sandbox. It builds the file system, keeps the deadline, and alone reports how the check ended.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read as _};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -19,18 +19,18 @@ use rustix::process::{WaitOptions, wait};
 
 use super::handoff::{self, Handoff};
 use super::limits::View;
-use super::protocol::{Failure, HostUser, Report, Step as _, Stop};
+use super::protocol::{Failure, HostUser, Report, SandboxSpec, Step as _, Stop, tell_runner};
 use super::seccomp::Filter;
 use super::{filesystem, sys, workload};
 use crate::model::Exit;
 use crate::sandbox::guest;
 
-/// `None` if no spec came.
+/// `None` if the runner had no use for the sandbox.
 pub fn run(
     user: HostUser,
     shares_network: bool,
     supervisor: UnixStream,
-    socket: &UnixStream,
+    mut socket: &UnixStream,
 ) -> Result<Option<Report>, Failure> {
     umask(Mode::from_bits_truncate(0o022));
     unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
@@ -39,23 +39,13 @@ pub fn run(
     }
     let filter = Filter::compile().step("compiling the seccomp filter")?;
     // It comes only once the user is mapped.
-    let handoff = match handoff::receive(&supervisor) {
+    let Handoff { spec, toolchains, cgroups } = match handoff::receive(&supervisor) {
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         received => received.step("receiving the plan")?,
     };
-    build_and_run(handoff, user, &filter, &supervisor, socket).map(Some)
-}
 
-fn build_and_run(
-    handoff: Handoff,
-    user: HostUser,
-    filter: &Filter,
-    supervisor: &UnixStream,
-    socket: &UnixStream,
-) -> Result<Report, Failure> {
-    let (spec, toolchains, cgroups) = (&handoff.spec, handoff.toolchains, handoff.cgroups);
     // The paths to the store and the toolchains are open only to whoever started the runner.
-    let sources = filesystem::Sources::open(spec, toolchains)?;
+    let sources = filesystem::Sources::open(&spec, toolchains)?;
     if user.is_borrowed {
         unistd::setgroups(&[]).step("leaving root's groups")?;
     }
@@ -68,6 +58,21 @@ fn build_and_run(
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
     filesystem::build(&spec.mounts, sources)?;
+    // The runner has been confirming the lower layers meanwhile.
+    if socket.read_exact(&mut [0]).is_err() {
+        return Ok(None);
+    }
+    run_check(&spec, user, cgroups, &filter, &supervisor, socket).map(Some)
+}
+
+fn run_check(
+    spec: &SandboxSpec,
+    user: HostUser,
+    cgroups: Vec<File>,
+    filter: &Filter,
+    supervisor: &UnixStream,
+    socket: &UnixStream,
+) -> Result<Report, Failure> {
     View::send(supervisor).step("showing the sandbox to its supervisor")?;
 
     let children = SigSet::from(Signal::SIGCHLD);
@@ -77,7 +82,7 @@ fn build_and_run(
     let started = Instant::now();
     let Some(check) = sys::fork_into(CloneFlags::empty()).step("starting the check")? else {
         let Err(failure) = workload::become_check(spec, user, cgroups, filter);
-        Report::Failed(failure).send(socket);
+        tell_runner(socket, &Report::Failed(failure));
         sys::exit(1)
     };
     drop(cgroups);

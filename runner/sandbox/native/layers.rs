@@ -1,7 +1,5 @@
 //! The folders on disk that a sandbox is mounted from.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 use rayon::prelude::*;
-use rustix::fs::{CWD, FileType};
+use rustix::fs::{CWD, FileType, mknodat};
 
 use super::protocol::HostUser;
 use super::restored;
@@ -25,7 +23,6 @@ use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
 const CHANGES: &str = "changes";
-const SOURCE: &str = "source";
 
 pub struct Prepared {
     /// Topmost first.
@@ -40,8 +37,6 @@ pub struct Prepared {
     pub caches: Vec<(HostPath, PathBuf, PathBuf)>,
     pub image: Option<PathBuf>,
     held: Vec<LowerLayer>,
-    /// By the layer's folder. One that was built for this check has none.
-    confirmations: BTreeMap<PathBuf, Confirmation>,
 }
 
 impl Prepared {
@@ -49,12 +44,16 @@ impl Prepared {
         &self.lower[..self.snapshot_layers]
     }
 
-    /// Whether each cached layer is still as it was built, now that the check has ended.
-    pub fn stayed_unchanged(&self) -> bool {
-        self.held.iter().all(|LowerLayer { folder, .. }| {
-            self.confirmations.get(folder).is_some_and(Confirmation::has_just_ended)
-                || stamps::confirm(folder).is_some()
-        })
+    /// `None` if a cached layer is no longer as it was built.
+    pub fn confirm(&self) -> Option<Vec<Confirmation>> {
+        self.held.iter().map(|layer| stamps::confirm(&layer.folder)).collect()
+    }
+
+    /// The same, now that the check has ended. `earlier` is what `confirm` gave just before it started.
+    pub fn stayed_unchanged(&self, earlier: &[Confirmation]) -> bool {
+        // Before any pass, so that the time which one takes does not count against the next.
+        let stale: Vec<_> = self.held.iter().zip(earlier).filter(|(_, earlier)| !earlier.has_just_ended()).collect();
+        stale.into_iter().all(|(layer, _)| stamps::confirm(&layer.folder).is_some())
     }
 }
 
@@ -64,59 +63,33 @@ impl Drop for Prepared {
         let changes = self.upper.with_file_name(CHANGES);
         std::thread::scope(|scope| {
             scope.spawn(|| [&self.home, &self.tmp].map(|folder| machine::remove_tree(folder)));
-            let _ = [&self.work, &changes, &self.upper].map(|folder| machine::remove_tree(folder));
+            let caches = self.caches.iter().flat_map(|(_, upper, work)| [upper, work]);
+            for folder in [&self.work, &changes, &self.upper].into_iter().chain(caches) {
+                let _ = machine::remove_tree(folder);
+            }
         });
     }
 }
 
-/// `image` is the sealed tree of the environment's image.
-pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: HostUser) -> Result<Prepared> {
-    let (objects, cancelled) = (context.objects, context.cancelled);
-    // Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
-    let write_layer = |root: &Path, items: &[Item]| -> Result<()> {
-        let folders = items
-            .iter()
-            .filter(|item| matches!(item.kind, ItemKind::Folder))
-            .map(|item| root.join(item.path.as_path()));
-        let folders: Vec<_> = [root.to_owned()].into_iter().chain(folders).collect();
-        folders
-            .iter()
-            .try_for_each(|folder| create_folder(folder, 0o755, user))
-            .context("creating a layer's folders")?;
-        items.par_iter().with_min_len(64).try_for_each(|item| {
-            if cancelled.load(Ordering::Relaxed) {
-                return Err(Error::Interrupted);
-            }
-            let path = root.join(item.path.as_path());
-            match item.kind {
-                ItemKind::Folder => Ok(()),
-                ItemKind::File(entry) => write_file(objects, entry, item.modified, &path, user),
-                ItemKind::Whiteout => {
-                    Ok(rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, rustix::fs::Mode::empty(), 0)
-                        .context("marking a deleted file in a layer")?)
-                }
-            }
-        })?;
-        let dated = folders.iter().try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)));
-        Ok(dated.context("dating a layer's folders")?)
+/// `image` is the sealed tree of the environment's image. Cached layers are chosen among those that are `is_usable`.
+pub fn prepare(
+    plan: &Plan,
+    image: Option<Digest>,
+    context: &RunContext,
+    user: HostUser,
+    is_usable: fn(&Path) -> bool,
+) -> Result<Prepared> {
+    let cache = |kind: &str| LowerLayerCache::new(context, &format!("native-{}-{kind}", user.uid));
+    let build = |folder: &Path, items: Vec<Item>| {
+        write_layer(&tree_of(folder), &items, context, user)?;
+        Ok(stamps::record(folder, &items).context("stamping a layer")?)
     };
-
-    let cache = |kind: &str| LowerLayerCache::new(context, &family_of(user, kind));
-    let confirmations = RefCell::new(BTreeMap::new());
-    let is_whole = |layer: &Path| {
-        let confirmed = stamps::confirm(layer).map(|confirmation| (layer.to_owned(), confirmation));
-        confirmed.map(|confirmed| confirmations.borrow_mut().extend([confirmed])).is_some()
-    };
-    let build = |layer: &Path, items: Vec<Item>| {
-        write_layer(&tree_of(layer), &items)?;
-        Ok(stamps::record(layer, &items).context("stamping a layer")?)
-    };
-    let layers = cache(SOURCE).layers(plan, is_whole, build)?;
+    let layers = cache("source").layers(plan, is_usable, build)?;
     let mut lower: Vec<_> = layers.lower.iter().map(|layer| tree_of(&layer.folder)).collect();
     let has_repository = repository::is_wanted(plan);
     if !layers.changes.is_empty() || lower.is_empty() || has_repository {
         let changes = context.scratch.join(CHANGES);
-        write_layer(&changes, &layers.changes)?;
+        write_layer(&changes, &layers.changes, context, user)?;
         if has_repository {
             write_skeleton(&changes, &Skeleton::of(plan), user).context("laying out a git repository")?;
         }
@@ -125,7 +98,7 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: H
     let snapshot_layers = lower.len();
     let mut held: Vec<_> = layers.lower.into_iter().collect();
     let mut sealed = |family: &str, tree| {
-        let layer = cache(family).sealed(tree, is_whole, build)?;
+        let layer = cache(family).sealed(tree, is_usable, build)?;
         Ok::<_, Error>(tree_of(&held.push_mut(layer).folder))
     };
     for layer in plan.layers.iter().rev() {
@@ -137,24 +110,23 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: H
         let folder = context.scratch.join(name);
         create_folder(&folder, mode, user).context("creating scratch space").map(|()| folder)
     };
-    let caches =
-        plan.environment.host.iter().flat_map(|host| &host.caches).filter(|cache| cache.is_dir()).enumerate().map(
-            |(number, cache)| {
-                Ok((
-                    cache.clone(),
-                    scratch(&format!("cache-{number}"), 0o755)?,
-                    scratch(&format!("cache-work-{number}"), 0o700)?,
-                ))
-            },
-        );
+    let mut caches = Vec::new();
+    for (number, cache) in
+        plan.environment.host.iter().flat_map(|host| &host.caches).filter(|cache| cache.is_dir()).enumerate()
+    {
+        let upper = scratch(&format!("cache-{number}"), 0o755)?;
+        caches.push((cache.clone(), upper, scratch(&format!("cache-work-{number}"), 0o700)?));
+    }
     let upper = scratch("upper", 0o755)?;
     if restored::is_possible(plan) {
-        let folders: Vec<_> =
-            restored::folders_ahead(objects, plan.snapshot)?.iter().map(|path| upper.join(path.as_path())).collect();
-        create_dated_folders(&folders, user).context("creating scratch space")?;
+        let folders: Vec<_> = restored::folders_ahead(context.objects, plan.snapshot)?
+            .iter()
+            .map(|path| upper.join(path.as_path()))
+            .collect();
+        create_folders(&folders, user).and_then(|()| date_folders(&folders)).context("creating scratch space")?;
     }
     Ok(Prepared {
-        caches: caches.collect::<Result<_>>()?,
+        caches,
         image,
         lower,
         snapshot_layers,
@@ -163,12 +135,7 @@ pub fn prepare(plan: &Plan, image: Option<Digest>, context: &RunContext, user: H
         tmp: scratch("tmp", 0o1777)?,
         home: scratch("home", 0o700)?,
         held,
-        confirmations: confirmations.take(),
     })
-}
-
-fn family_of(user: HostUser, kind: &str) -> String {
-    format!("native-{}-{kind}", user.uid)
 }
 
 /// Whether a check can write to this folder of its scratch space.
@@ -192,9 +159,31 @@ fn create_folder(path: &Path, mode: u32, user: HostUser) -> io::Result<()> {
     hand_over(path, user)
 }
 
-fn create_dated_folders(folders: &[PathBuf], user: HostUser) -> io::Result<()> {
-    folders.iter().try_for_each(|folder| create_folder(folder, 0o755, user))?;
+fn create_folders(folders: &[PathBuf], user: HostUser) -> io::Result<()> {
+    folders.iter().try_for_each(|folder| create_folder(folder, 0o755, user))
+}
+
+fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
     folders.iter().try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
+}
+
+/// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
+fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser) -> Result<()> {
+    let RunContext { objects, cancelled, .. } = *context;
+    let path_of = |item: &Item| root.join(item.path.as_path());
+    let mut folders = vec![root.to_owned()];
+    folders.extend(items.iter().filter(|item| matches!(item.kind, ItemKind::Folder)).map(path_of));
+    create_folders(&folders, user).context("creating a layer's folders")?;
+    items.par_iter().with_min_len(64).try_for_each(|item| match item.kind {
+        _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
+        ItemKind::Folder => Ok(()),
+        ItemKind::File(entry) => write_file(objects, entry, item.modified, &path_of(item), user),
+        ItemKind::Whiteout => {
+            let made = mknodat(CWD, path_of(item), FileType::CharacterDevice, rustix::fs::Mode::empty(), 0);
+            Ok(made.context("marking a deleted file in a layer")?)
+        }
+    })?;
+    Ok(date_folders(&folders).context("dating a layer's folders")?)
 }
 
 fn write_skeleton(root: &Path, skeleton: &Skeleton, user: HostUser) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Sandboxes made of Linux namespaces, with no daemon, on the host's own toolchains.
 //!
-//! The runner prepares a spec and starts a copy of its own binary, which has no threads. That
-//! `supervisor` creates the namespaces; `init` is their PID 1, builds the file system and reports the
+//! The runner sends a spec to a helper: a copy of its own binary, which has no threads, and usually comes from the
+//! `pool`. As `supervisor` it creates the namespaces; `init` is their PID 1, builds the file system and reports the
 //! end; `workload` gives up every privilege and becomes the check.
 
 mod filesystem;
@@ -50,9 +50,36 @@ pub(super) struct Native {
     pool: Arc<HelperPool>,
 }
 
+/// Its helper is building it, and has not started the check. The helper must go before the layers.
+struct Sandbox {
+    helper: process::Helper,
+    layers: layers::Prepared,
+    confinement: Confinement,
+}
+
 impl Native {
     pub fn new(home: &Path, variables: &BTreeMap<String, OsString>, pool: Arc<HelperPool>) -> Self {
         Self { variables: variables.clone(), images: Images::new(home), pool }
+    }
+
+    fn build(&self, plan: &Plan, context: &RunContext, is_usable: fn(&Path) -> bool) -> Result<Sandbox> {
+        let user = HostUser::choose()?;
+        let (confinement, helper) = Confinement::prepare(&self.pool, user, plan, context.scratch)?;
+        let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
+        let layers = layers::prepare(plan, image.map(|image| image.tree), context, user, is_usable)?;
+        let shell = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"].map(OsString::from);
+        helper.send(&SandboxSpec {
+            mounts: layout::mounts(plan, context, &layers)?,
+            image: layers.image.as_ref().map(Into::into),
+            terminal: plan.terminal().is_some(),
+            cgroups: confinement.cgroups.joins(),
+            processes: plan.environment.limits.processes,
+            timeout_ms: plan.check.timeout_ms,
+            variables: plan.environment.variables.clone(),
+            argv: shell.into_iter().chain(launcher::arguments(plan)).map(HostPath::from).collect(),
+            watch: confinement.watch.clone(),
+        });
+        Ok(Sandbox { helper, layers, confinement })
     }
 
     fn image(&self, name: &str) -> Result<StoredImage> {
@@ -110,38 +137,25 @@ impl Backend for Native {
     }
 
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
-        let user = HostUser::choose()?;
-        let (confinement, mut helper) = Confinement::prepare(&self.pool, user, plan, context.scratch)?;
-        let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
-        let layers = layers::prepare(plan, image.map(|image| image.tree), context, user)?;
-        let mut argv = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"]
-            .map(OsString::from)
-            .to_vec();
-        argv.extend(launcher::arguments(plan));
-
-        let spec = SandboxSpec {
-            mounts: layout::mounts(plan, context, &layers)?,
-            image: layers.image.as_ref().map(Into::into),
-            terminal: plan.terminal().is_some(),
-            cgroups: confinement.joins(),
-            processes: plan.environment.limits.processes,
-            timeout_ms: plan.check.timeout_ms,
-            variables: plan.environment.variables.clone(),
-            argv: argv.into_iter().map(HostPath::from).collect(),
-        };
+        // A cached layer is seldom damaged, so it is mounted on trust, and confirmed meanwhile. Nothing runs until it is.
+        let mut sandbox = self.build(plan, context, |_| true)?;
+        let mut confirmations = sandbox.layers.confirm();
+        if confirmations.is_none() {
+            drop(sandbox);
+            sandbox = self.build(plan, context, |layer| stamps::confirm(layer).is_some())?;
+            confirmations = sandbox.layers.confirm();
+        }
+        let Some(confirmations) = confirmations else { return Ok(Ran::bare(Ending::Lost(LAYER_CHANGED.to_owned()))) };
         if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
 
-        let objects = context.objects;
-        let mut watch = || helper.watch(&spec, &confinement, plan, context);
-        let (mut observation, restored) = if restored::is_possible(plan) {
-            restored::watching(&layers.upper, objects, plan.snapshot, watch)
-        } else {
-            (watch(), Vec::new())
-        };
+        let Sandbox { mut helper, layers, confinement } = sandbox;
+        let (mut observation, restored) =
+            restored::watching(plan, &layers.upper, context.objects, || helper.run(plan, context));
         let mut collected = Ok(());
         if !matches!(observation.ending, Ending::NotStarted(_)) {
+            confinement.conclude(&mut observation, &helper.alerts, plan);
             if matches!(plan.purpose, Purpose::Check) {
                 observation.writes = upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
                     .map_err(|fault| fault.to_string());
@@ -149,7 +163,9 @@ impl Backend for Native {
             collected =
                 context.collector.as_deref_mut().map_or(Ok(()), |collector| upper::collect(&layers.upper, collector));
         }
-        if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut) && !layers.stayed_unchanged() {
+        if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut)
+            && !layers.stayed_unchanged(&confirmations)
+        {
             observation.ending = Ending::Lost(LAYER_CHANGED.to_owned());
         }
         // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.

@@ -12,8 +12,7 @@ use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::filesystem::MOUNTING_OVERLAY;
-use super::limits::{Alert, Confinement};
-use super::protocol::{Failure, HostUser, Report, SandboxSpec, Stop};
+use super::protocol::{Alert, Failure, HostUser, Report, SandboxSpec, Stop, send_frame};
 use super::supervisor;
 use super::workload::STARTING_SHELL;
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
@@ -29,7 +28,7 @@ pub struct Helper {
     /// A pipe, or a terminal's other end.
     stdout: File,
     stderr: PipeReader,
-    alerts: Vec<Alert>,
+    pub alerts: Vec<Alert>,
 }
 
 impl Helper {
@@ -72,30 +71,19 @@ impl Helper {
         self.process.as_ref().map(Child::id)
     }
 
-    /// For a helper that was started with `IN_SCOPE`.
-    pub fn let_start(&self) {
+    /// Lets a helper go on that waits for a byte: to be moved into its scope, or to start the check.
+    pub fn proceed(&self) {
         let _ = (&self.socket).write_all(&[0]);
     }
 
-    pub fn watch(
-        &mut self,
-        spec: &SandboxSpec,
-        limits: &Confinement,
-        plan: &Plan,
-        context: &mut RunContext,
-    ) -> Observation {
-        let lines = [serde_json::to_string(spec), serde_json::to_string(limits.orders())];
-        let text = lines.map(|line| line.unwrap_or_default() + "\n").concat();
-        // If the helper has already failed, its report says why.
-        let _ = self.socket.write_all(text.as_bytes());
-        let mut observation = self.observe(plan, context);
-        if !matches!(observation.ending, Ending::NotStarted(_)) {
-            limits.conclude(&mut observation, &self.alerts, plan);
-        }
-        observation
+    /// The helper builds the sandbox, and waits.
+    pub fn send(&self, spec: &SandboxSpec) {
+        send_frame(&self.socket, &serde_json::to_vec(spec).unwrap_or_default());
     }
 
-    fn observe(&mut self, plan: &Plan, context: &mut RunContext) -> Observation {
+    /// Starts the check, and sees it to its end.
+    pub fn run(&mut self, plan: &Plan, context: &mut RunContext) -> Observation {
+        self.proceed();
         let mut messages = Messages::default();
         let report = self.relay(&mut messages, plan.terminal(), context);
         messages.finish(&mut |text| (context.output)(Stream::Stderr, text));

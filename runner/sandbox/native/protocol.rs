@@ -1,7 +1,10 @@
-//! What the runner and the processes of a sandbox tell each other, as lines of JSON on one socket.
+//! What the runner and the processes of a sandbox tell each other.
+//!
+//! The runner sends a spec in a frame, and one more byte when the check may start. Closing its end asks for a stop. It is
+//! answered with lines of JSON: any alerts, and then a report.
 
 use std::collections::BTreeMap;
-use std::io::{self, IoSlice, IoSliceMut, Write as _};
+use std::io::{self, IoSlice, IoSliceMut, Read as _, Write as _};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -13,6 +16,7 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 
 use crate::model::{BlockerCode, Error, Exit, HostPath, RepoPath, Result};
+use crate::sandbox::headroom::{Blame, Resource};
 
 /// Above the ranges that distributions and systemd hand out.
 const UNUSED_HOST_ID: u32 = 1_900_061_000;
@@ -32,6 +36,17 @@ pub struct SandboxSpec {
     pub variables: BTreeMap<String, String>,
     /// An argument can be a path, and so any bytes.
     pub argv: Vec<HostPath>,
+    pub watch: WatchSpec,
+}
+
+/// What the supervisor's watch on memory and disk needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchSpec {
+    pub scratch: HostPath,
+    /// The check's memory cgroup.
+    pub cgroup: Option<HostPath>,
+    /// For a check without one.
+    pub memory_limit: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,6 +95,16 @@ pub struct Workspace {
     pub binds: Vec<(RepoPath, bool)>,
 }
 
+/// A line to the runner, before the report of the check's end.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Alert {
+    Stopped(Resource, Blame),
+    /// The check went on, and its writes may have failed.
+    DiskWasFull(Blame),
+    /// The check went on, and the kernel may have killed one of its processes.
+    MemoryWasShort(Blame),
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// A step of the set-up failed, and the check was not started.
@@ -101,11 +126,22 @@ pub struct Failure {
     pub cause: String,
 }
 
-impl Report {
-    pub fn send(&self, mut socket: &UnixStream) {
-        // If the runner has gone, there is nobody to tell.
-        let _ = serde_json::to_string(self).map(|line| socket.write_all((line + "\n").as_bytes()));
-    }
+pub fn tell_runner(mut runner: &UnixStream, message: &impl Serialize) {
+    // If the runner has gone, there is nobody to tell.
+    let _ = serde_json::to_string(message).map(|line| runner.write_all((line + "\n").as_bytes()));
+}
+
+/// If the reader has gone, its own report says why.
+pub fn send_frame(mut socket: &UnixStream, bytes: &[u8]) {
+    let _ = socket.write_all(&[&bytes.len().to_ne_bytes(), bytes].concat());
+}
+
+/// Reads nothing past the frame, since what follows may be for another process.
+pub fn receive_frame(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
+    let mut length = 0usize.to_ne_bytes();
+    socket.read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::from_ne_bytes(length)];
+    socket.read_exact(&mut bytes).map(|()| bytes)
 }
 
 /// Sends one byte, and the file with it.

@@ -43,10 +43,9 @@ pub fn folders_ahead(objects: &Objects, snapshot: Digest) -> Result<Vec<RepoPath
 
 /// Runs `check`, and returns the files that it may have tested in another state. Where the kernel has no watch to
 /// spare, there are none.
-pub fn watching<T>(upper: &Path, objects: &Objects, snapshot: Digest, check: impl FnOnce() -> T) -> (T, Vec<RepoPath>) {
-    let (Ok(watch), Ok((ended, running))) = (Watch::new(upper, objects, snapshot), io::pipe()) else {
-        return (check(), Vec::new());
-    };
+pub fn watching<T>(plan: &Plan, upper: &Path, objects: &Objects, check: impl FnOnce() -> T) -> (T, Vec<RepoPath>) {
+    let watch = is_possible(plan).then(|| (Watch::new(upper, objects, plan.snapshot), io::pipe()));
+    let Some((Ok(watch), Ok((ended, running)))) = watch else { return (check(), Vec::new()) };
     std::thread::scope(|scope| {
         let watcher = scope.spawn(move || watch.until(&ended));
         let checked = check();

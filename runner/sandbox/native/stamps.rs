@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -20,7 +20,8 @@ use crate::snapshot::{Entry, Item, ItemKind, Objects, blob_id, empty_tree, layer
 const LIST: &str = "stamps";
 const STAMP_DIGITS: usize = 16;
 const ROOT: &[u8] = b".";
-const RECORDS_PER_THREAD: usize = 2000;
+/// About 2,000 records. A shorter list is not worth waking a thread for.
+const SHARE_BYTES: usize = 128 << 10;
 
 pub fn tree_of(layer: &Path) -> PathBuf {
     layer.join("tree")
@@ -52,31 +53,39 @@ impl Confirmation {
 
 pub fn confirm(layer: &Path) -> Option<Confirmation> {
     let began = Instant::now();
-    matches(layer).unwrap_or(false).then(|| Confirmation { ended: Instant::now(), took: began.elapsed() })
+    matches(layer)?.then(|| Confirmation { ended: Instant::now(), took: began.elapsed() })
 }
 
-fn matches(layer: &Path) -> io::Result<bool> {
-    let (tree, list) = (File::open(tree_of(layer))?, fs::read(layer.join(LIST))?);
-    let records = list.strip_suffix(b"\0").unwrap_or_default().split(|&byte| byte == 0);
-    let records: Vec<_> = records.map(|record| record.split_at_checked(STAMP_DIGITS).unwrap_or_default()).collect();
-    let are_same = |siblings: &[(&[u8], &[u8])]| {
-        let folder = rustix::fs::openat(&tree, split(siblings[0].1).0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let is_same = |folder: BorrowedFd, (stamp, path): &(&[u8], &[u8])| {
-            let stamp = str::from_utf8(stamp).ok().and_then(|digits| u64::from_str_radix(digits, 16).ok());
-            stamp.is_some() && stamp == changed_at(folder, split(path).1).ok()
-        };
-        folder.is_ok_and(|folder| siblings.iter().all(|record| is_same(folder.as_fd(), record)))
-    };
-    let is_same = |share: &[(&[u8], &[u8])]| share.chunk_by(|a, b| split(a.1).0 == split(b.1).0).all(are_same);
-    // Not on rayon's threads, which the capture needs meanwhile.
-    let threads = (1 + records.len() / RECORDS_PER_THREAD).min(rayon::current_num_threads());
-    let mut shares = records.chunks(records.len().div_ceil(threads));
-    let own = shares.next().unwrap_or_default();
-    Ok(records.last().is_some_and(|(_, path)| *path == ROOT)
-        && std::thread::scope(|scope| {
-            let others: Vec<_> = shares.map(|share| scope.spawn(move || is_same(share))).collect();
-            is_same(own) && others.into_iter().all(|other| other.join().unwrap_or(false))
-        }))
+fn matches(layer: &Path) -> Option<bool> {
+    let tree = File::open(tree_of(layer)).ok()?;
+    let list = fs::read(layer.join(LIST)).ok()?;
+    let mut rest = list.strip_suffix(b"\0")?;
+    let is_complete = rest.rsplit(|&byte| byte == 0).next()?.get(STAMP_DIGITS..)? == ROOT;
+    let mut shares = Vec::new();
+    while let Some(end) = (SHARE_BYTES..rest.len()).find(|&at| rest[at] == 0) {
+        shares.push(&rest[..end]);
+        rest = &rest[end + 1..];
+    }
+    shares.push(rest);
+    Some(is_complete && shares.par_iter().all(|records| are_unchanged(&tree, records) == Some(true)))
+}
+
+fn are_unchanged(tree: &File, records: &[u8]) -> Option<bool> {
+    // Records are in order of their folders.
+    let mut opened: Option<(&[u8], OwnedFd)> = None;
+    for record in records.split(|&byte| byte == 0) {
+        let (digits, path) = record.split_at_checked(STAMP_DIGITS)?;
+        let (parent, name) = split(path);
+        if opened.as_ref().is_none_or(|(path, _)| *path != parent) {
+            opened =
+                Some((parent, rustix::fs::openat(tree, parent, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?));
+        }
+        let recorded = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+        if changed_at(opened.as_ref()?.1.as_fd(), name).ok()? != recorded {
+            return Some(false);
+        }
+    }
+    Some(true)
 }
 
 fn split(path: &[u8]) -> (&[u8], &[u8]) {

@@ -2,7 +2,7 @@
 //! the check's memory and disk.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead as _, BufReader, Read as _};
+use std::io::{self, Read as _};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -13,9 +13,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::limits::{self, Orders};
-use super::protocol::{Failure, HostUser, Report, Step as _, receive_file};
-use super::{handoff, init, sys};
+use super::protocol::{Failure, HostUser, Report, SandboxSpec, Step as _, receive_file, tell_runner};
+use super::{handoff, init, limits, sys};
 use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
@@ -51,7 +50,7 @@ pub fn supervise() -> ! {
     match start_and_wait(&socket, owners) {
         Ok(Ended::ByItself) if is_in_scope => drop(io::copy(&mut &socket, &mut io::sink())),
         Ok(_) => {}
-        Err(failure) => Report::Failed(failure).send(&socket),
+        Err(failure) => tell_runner(&socket, &Report::Failed(failure)),
     }
     sys::exit(0)
 }
@@ -72,7 +71,7 @@ fn fork_helpers() -> io::Result<Option<File>> {
         match sys::fork_into(CloneFlags::empty()).step("starting the sandbox's helper") {
             Ok(None) => break dup2_stdin(socket).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?,
             Ok(Some(_)) => {}
-            Err(failure) => Report::Failed(failure).send(&socket),
+            Err(failure) => tell_runner(&socket, &Report::Failed(failure)),
         }
     }
     Ok(owners)
@@ -98,15 +97,15 @@ fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Fa
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
         drop((to_init, owners));
         if let Some(report) = init::run(user, shares_network, to_supervisor, socket).transpose() {
-            report.unwrap_or_else(Report::Failed).send(socket);
+            tell_runner(socket, &report.unwrap_or_else(Report::Failed));
         }
         sys::exit(0)
     };
     drop(to_supervisor);
-    let orders = hand_over(init, user, owners, &to_init, socket);
+    let spec = hand_over(init, user, owners, &to_init, socket);
     // The runner reads the check's output until nobody holds it open.
     let _ = init::release_output();
-    let watched = orders.and_then(|orders| limits::watch(&orders, &to_init, socket).step(WATCHING));
+    let watched = spec.and_then(|spec| limits::watch(&spec.watch, &to_init, socket).step(WATCHING));
     if let Err(failure) = &watched
         && failure.step == WATCHING
     {
@@ -123,20 +122,14 @@ fn hand_over(
     owners: Option<File>,
     to_init: &UnixStream,
     socket: &UnixStream,
-) -> Result<Orders, Failure> {
+) -> Result<SandboxSpec, Failure> {
     map_ids(init, guest::ID, user).step("mapping the user")?;
     if !user.is_borrowed {
         // Capabilities there let the watch into folders that the check has made unreadable. It copes without them.
         let _ =
             File::open(format!("/proc/{init}/ns/user")).map(|namespace| setns(namespace, CloneFlags::CLONE_NEWUSER));
     }
-    let owners = owners.or_else(|| root_as(user));
-    let mut lines = BufReader::new(socket).split(b'\n');
-    let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())).step("reading the plan");
-    let spec = next_line()?;
-    // Whatever is left unread on the socket would look to `init` like a request to stop.
-    let orders = serde_json::from_slice(&next_line()?).step("reading the plan")?;
-    handoff::send(&spec, owners.as_ref(), to_init).map(|()| orders)
+    handoff::forward(socket, owners.or_else(|| root_as(user)).as_ref(), to_init)
 }
 
 fn has_argument(name: &str) -> bool {

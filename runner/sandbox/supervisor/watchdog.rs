@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::gauge::{LocalGauge, Room};
 use super::link::{Files, Link, Order};
 use crate::model::{Check, Ending, Exit, Observation, Outcome};
-use crate::sandbox::headroom::{Blame, Guard, Supply};
+use crate::sandbox::headroom::{Blame, Guard, Resource, Supply};
 use crate::sandbox::launcher::Messages;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
@@ -35,12 +35,6 @@ pub struct Settings {
     /// What is in the check's folders before it starts.
     pub bytes_at_start: u64,
     pub inodes_at_start: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Resource {
-    Memory,
-    Disk,
 }
 
 /// A resource ran out while a check ran.

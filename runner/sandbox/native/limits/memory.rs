@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::cgroup::{MOUNT, Membership};
 use super::disk::{self, Pause};
 use super::view::{BYTES_PER_INODE, View};
-use super::watch::Orders;
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
+use crate::sandbox::native::protocol::WatchSpec;
 
 /// The check is compared with its limit again when the free memory has moved by this much.
 const LIMIT_STEP_BYTES: u64 = 8 << 20;
@@ -87,7 +87,7 @@ fn number_in(file: &Path) -> Option<u64> {
 }
 
 pub struct MemoryWatch<'a> {
-    orders: &'a Orders,
+    spec: &'a WatchSpec,
     pool: Pool,
     guard: Guard,
     free: u64,
@@ -95,11 +95,11 @@ pub struct MemoryWatch<'a> {
 }
 
 impl<'a> MemoryWatch<'a> {
-    pub fn new(orders: &'a Orders) -> io::Result<Self> {
+    pub fn new(spec: &'a WatchSpec) -> io::Result<Self> {
         let pool = Pool::of(&Membership::own())?;
         let free = pool.free();
         let guard = Guard::of_memory(Supply { total: pool.total(), free });
-        Ok(Self { orders, pool, guard, free, free_when_compared: free })
+        Ok(Self { spec, pool, guard, free, free_when_compared: free })
     }
 
     /// The bytes that could be taken before the reserve is touched, as of the last look.
@@ -123,11 +123,11 @@ impl<'a> MemoryWatch<'a> {
         };
         let mut measured = None;
         let mut measure = || {
-            let held = *measured.get_or_insert_with(|| holding(self.orders, view, &mut pause));
+            let held = *measured.get_or_insert_with(|| holding(self.spec, view, &mut pause));
             // Processes that share their memory may have been counted twice.
             Holding { amount: held.amount.min(in_use), ..held }
         };
-        if let Some(limit) = self.orders.memory_limit
+        if let Some(limit) = self.spec.memory_limit
             && in_use > limit
             && self.free.abs_diff(self.free_when_compared) > LIMIT_STEP_BYTES
         {
@@ -141,13 +141,13 @@ impl<'a> MemoryWatch<'a> {
     }
 }
 
-fn holding(orders: &Orders, view: &View, pause: Pause) -> Holding {
-    if let Some(amount) = orders.cgroup.as_deref().and_then(held_by) {
+fn holding(spec: &WatchSpec, view: &View, pause: Pause) -> Holding {
+    if let Some(amount) = spec.cgroup.as_deref().and_then(held_by) {
         return Holding { amount, is_partial: false };
     }
     let mut held = view.memory(pause);
-    if rustix::fs::statfs(&*orders.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        let written = disk::usage(&orders.scratch, Some(view), pause);
+    if rustix::fs::statfs(&*spec.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
+        let written = disk::usage(&spec.scratch, Some(view), pause);
         held.amount += written.bytes + written.inodes * BYTES_PER_INODE;
     }
     held
