@@ -13,7 +13,6 @@ use std::sync::{Mutex, PoisonError};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use anyhow::Context as _;
-use serde::{Deserialize, Serialize};
 
 pub use committed::Baseline;
 use committed::{Committed, Guess, Scope};
@@ -21,23 +20,8 @@ pub use files::{FileScanner, Treatment, is_withheld_by_name};
 use formats::{FORMATS, Format};
 pub use redactor::Redactor;
 
+pub use crate::model::settings::Rules;
 use crate::model::{Blocker, BlockerCode, Digest, Result, matches_name};
-
-/// The `[credentials]` section of a policy.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Rules {
-    pub protect: Vec<String>,
-    /// Only their number reaches a store, a digest or a receipt.
-    #[serde(serialize_with = "serialize_count")]
-    pub values: Vec<String>,
-    pub allow_variables: Vec<String>,
-    pub allow_paths: Vec<String>,
-}
-
-fn serialize_count<S: serde::Serializer>(values: &[String], to: S) -> Result<S::Ok, S::Error> {
-    values.len().serialize(to)
-}
 
 /// Which credential was found. It never holds the value.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,23 +7,9 @@ use serde_json::Value;
 
 use super::cluster::{Placement, PodRecord};
 use super::{
-    Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size, named_enum,
+    BackendKind, Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size,
+    WorkspaceMode, named_enum,
 };
-
-named_enum! {
-    BackendKind {
-        Native = "native",
-        Docker = "docker",
-        Kubernetes = "kubernetes",
-    }
-}
-
-named_enum! {
-    WorkspaceMode {
-        ReadOnly = "read-only",
-        Overlay = "overlay",
-    }
-}
 
 named_enum! {
     /// A limit that not every machine can enforce.

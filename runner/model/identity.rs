@@ -7,103 +7,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::settings::{BEARINGS, Bearing};
 use super::{
     AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request, SetupStep, Snapshot,
 };
-
-/// What a policy's setting has a say in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Bearing {
-    /// Whether, where or how a check runs. Evidence holds only while it stays the same.
-    Run,
-    /// The same, for a run on a cluster.
-    ClusterRun,
-    /// What a result holds, how long it is kept, or who may see it. Evidence holds, but is not reused.
-    Result,
-    /// A quota, or a rule that the gate applies afresh.
-    Nothing,
-}
-
-/// A section stands for all its settings.
-const SETTINGS: &[(&str, Bearing)] = &[
-    ("admission.approval", Bearing::Run),
-    ("admission.backends", Bearing::Run),
-    ("admission.images", Bearing::Run),
-    ("admission.pull", Bearing::Nothing),
-    ("admission.require_image", Bearing::Run),
-    ("admission.runtime", Bearing::Run),
-    ("admission.self_approval", Bearing::Run),
-    ("admission.workspaces", Bearing::Run),
-    ("credentials.allow_paths", Bearing::Run),
-    ("credentials.allow_variables", Bearing::Run),
-    ("credentials.protect", Bearing::Run),
-    ("credentials.values", Bearing::Run),
-    ("gate.allow_base", Bearing::Nothing),
-    ("gate.allow_installed", Bearing::Nothing),
-    ("gate.challenge", Bearing::Nothing),
-    ("gate.review", Bearing::Result),
-    ("gate.sign_off", Bearing::Nothing),
-    ("gate.trusted_ref", Bearing::Nothing),
-    ("hosting", Bearing::Nothing),
-    ("judging.approve_criteria", Bearing::Run),
-    ("judging.attempts", Bearing::Nothing),
-    ("judging.blind_review", Bearing::Result),
-    ("judging.challenge_files", Bearing::Nothing),
-    ("judging.challenge_time", Bearing::Nothing),
-    ("judging.protected", Bearing::Result),
-    ("judging.protected_paths", Bearing::Result),
-    ("judging.test_paths", Bearing::Run),
-    ("kubernetes.allow_unenforced_network", Bearing::ClusterRun),
-    ("kubernetes.canary_image", Bearing::ClusterRun),
-    ("kubernetes.cpu_request", Bearing::Nothing),
-    ("kubernetes.disk", Bearing::Result),
-    ("kubernetes.memory_request", Bearing::Nothing),
-    ("kubernetes.namespace", Bearing::ClusterRun),
-    ("kubernetes.node_selector", Bearing::ClusterRun),
-    ("kubernetes.node_timeout", Bearing::Nothing),
-    ("kubernetes.runtime_class", Bearing::ClusterRun),
-    ("kubernetes.schedule_timeout", Bearing::Nothing),
-    ("kubernetes.tolerations", Bearing::ClusterRun),
-    ("limits.artifacts", Bearing::Result),
-    ("limits.checks", Bearing::Nothing),
-    ("limits.command", Bearing::Nothing),
-    ("limits.config", Bearing::Nothing),
-    ("limits.cpus", Bearing::Run),
-    ("limits.enforce", Bearing::Run),
-    ("limits.max_timeout", Bearing::Nothing),
-    ("limits.memory", Bearing::Run),
-    ("limits.output", Bearing::Result),
-    ("limits.processes", Bearing::Run),
-    ("limits.report", Bearing::Result),
-    // It is compared as part of each check that states no time of its own.
-    ("limits.timeout", Bearing::Nothing),
-    ("limits.writes", Bearing::Result),
-    ("retention.automatic", Bearing::Nothing),
-    ("retention.gate_evidence", Bearing::Result),
-    ("retention.output", Bearing::Result),
-    ("retention.size", Bearing::Nothing),
-    ("retention.snapshots", Bearing::Result),
-    ("retention.unexecuted", Bearing::Result),
-    ("setup.credentials", Bearing::Run),
-    ("setup.network", Bearing::Run),
-    ("setup.timeout", Bearing::Nothing),
-    ("setup.warm_caches", Bearing::Run),
-    ("snapshot", Bearing::Nothing),
-    ("variables.pass", Bearing::Run),
-    ("workspace.exempt", Bearing::Run),
-];
 
 /// Settings by their dotted names. One that is unset is left out.
 pub type Settings = BTreeMap<String, Value>;
 
 fn select(settings: &Value, is_wanted: impl Fn(Bearing) -> bool) -> Settings {
-    let value_of = |name: &str| name.split('.').try_fold(settings, |table, key| table.get(key));
-    SETTINGS
-        .iter()
-        .filter(|(_, bearing)| is_wanted(*bearing))
-        .filter_map(|(name, _)| Some(((*name).to_owned(), value_of(name)?.clone())))
-        .filter(|(_, value)| !value.is_null())
-        .collect()
+    let wanted = BEARINGS.iter().filter(|(.., bearing)| is_wanted(*bearing));
+    let values = wanted.map(|(section, key, _)| (format!("{section}.{key}"), settings[section][key].clone()));
+    values.filter(|(_, value)| !value.is_null()).collect()
 }
 
 /// Those of a policy's settings that bear on a run on this backend.
@@ -241,16 +156,6 @@ mod tests {
         let (section, key) = name.split_once('.').unwrap();
         policy.settings[section][key] = value;
         policy
-    }
-
-    #[test]
-    fn every_setting_has_a_stated_bearing() {
-        for (section, keys) in default_policy().settings.as_object().unwrap() {
-            for key in keys.as_object().unwrap().keys() {
-                let name = format!("{section}.{key}");
-                assert!(SETTINGS.iter().any(|(listed, _)| *listed == name || listed == section), "{name}");
-            }
-        }
     }
 
     #[test]

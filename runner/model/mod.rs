@@ -1,5 +1,6 @@
 //! Plain data and pure rules. Nothing here reads a file, a clock or the environment.
 
+mod backend;
 mod blocker;
 mod change;
 mod check;
@@ -22,18 +23,17 @@ mod record;
 mod remark;
 mod request;
 mod requirement;
+pub mod settings;
 mod snapshot;
 mod test_counts;
 pub mod text;
 
+pub use backend::{BackendKind, WorkspaceMode};
 pub use blocker::{Blocker, BlockerCode};
 pub use change::{Adoption, Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Repository, Task};
 pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
-pub use cluster::Cluster;
 pub use command::Command;
-pub use environment::{
-    BackendKind, Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, WorkspaceMode, differences,
-};
+pub use environment::{Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences};
 pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
@@ -48,6 +48,7 @@ pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, KeptOutput,
 pub use remark::{BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said};
 pub use request::{AdmittedPolicy, Identity, Request};
 pub use requirement::Requirement;
+pub use settings::Cluster;
 pub use snapshot::*;
 pub use test_counts::{BaseResult, BaseRun, RestsOn, TestCounts, TestFailure};
 

@@ -2,159 +2,17 @@
 
 mod admission;
 mod criteria;
-mod floor;
+mod load;
 mod project;
 mod run_spec;
-mod settings;
 mod toml_file;
 mod written;
 
-use std::path::{Path, PathBuf};
-
 pub use criteria::CriterionDraft;
+pub use load::Policy;
 pub use project::{PROJECT_FILE, Project, ProjectSetup};
 pub use run_spec::RunSpec;
-use settings::{Approval, Settings};
-pub use settings::{Protection, SetupNetwork};
 pub use toml_file::{parse as parse_toml, parse_json};
 pub use written::{read_criteria, read_review, read_spec};
 
-use crate::model::{AdmittedPolicy, BlockerCode, Digest, Error, HostPath, InputCode, Result, Size, text};
-
-const BUILT_IN: [(&str, &str); 3] = [
-    ("default", include_str!("../../policies/default.toml")),
-    ("strict", include_str!("../../policies/strict.toml")),
-    ("online-setup", include_str!("../../policies/online-setup.toml")),
-];
-const MAX_POLICY: Size = Size(1 << 20);
-
-#[derive(Clone, Debug)]
-pub struct Policy {
-    pub name: String,
-    file: Option<HostPath>,
-    pub settings: Settings,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self { name: "default".to_owned(), file: None, settings: Settings::default() }
-    }
-}
-
-impl Policy {
-    pub fn built_in() -> impl Iterator<Item = Self> {
-        BUILT_IN.iter().filter_map(|(name, text)| Self::parse(name, None, text.as_bytes()).ok())
-    }
-
-    /// A built-in policy by name, or else a file relative to `folder`.
-    pub fn load(choice: Option<&Path>, folder: &Path) -> Result<Self> {
-        let choice = choice.unwrap_or(Path::new("default"));
-        match BUILT_IN.iter().find(|(name, _)| choice == Path::new(name)) {
-            Some(("default", _)) => Ok(Self::default()),
-            Some((name, text)) => Self::parse(name, None, text.as_bytes()),
-            None => Self::read(folder.join(choice), choice),
-        }
-    }
-
-    /// The policy that a request was admitted under, as it reads now.
-    pub fn reload(admitted: &AdmittedPolicy) -> Result<Self> {
-        Self::load(Some(admitted.file.as_deref().unwrap_or(Path::new(&admitted.name))), Path::new("/"))
-    }
-
-    fn read(path: PathBuf, typed: &Path) -> Result<Self> {
-        let bytes = crate::text_file::read_bounded(&path, MAX_POLICY).map_err(|cause| {
-            let names = BUILT_IN.map(|(name, _)| name);
-            let hint = text::nearest(&typed.to_string_lossy(), names).map(|name| format!(" Did you mean `{name}`?"));
-            Error::invalid(
-                InputCode::Policy,
-                format!("The policy {} cannot be read: {cause}.", typed.display()),
-                format!("Name a policy file, or one of {}.{}", names.join(", "), hint.unwrap_or_default()),
-            )
-        })?;
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        // A file must not pass for a built-in policy in a receipt.
-        let name = if BUILT_IN.iter().any(|(known, _)| *known == name) { format!("{name}.toml") } else { name };
-        Self::parse(&name, Some(std::path::absolute(&path).unwrap_or(path).into()), &bytes)
-    }
-
-    fn parse(name: &str, file: Option<HostPath>, bytes: &[u8]) -> Result<Self> {
-        let place = file.as_ref().map_or_else(|| name.to_owned(), HostPath::to_string);
-        let settings = toml_file::parse(bytes, &place, InputCode::Policy)?;
-        Ok(Self { name: name.to_owned(), file, settings })
-    }
-
-    /// Refuses a policy that the author of the change could have written as part of it.
-    pub fn refuse_if_within(&self, tree: &Path) -> Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
-        let mut routes = file.ancestors().take(2).filter_map(|path| path.canonicalize().ok());
-        if !routes.any(|route| route.starts_with(tree)) {
-            return Ok(());
-        }
-        Err(Error::refused(
-            BlockerCode::PolicyDenied,
-            format!("The policy {file} lies in the tree that it would govern."),
-            "Keep the policy outside the tree, where a change cannot edit it.",
-        ))
-    }
-
-    pub fn needs_approval(&self) -> bool {
-        self.settings.admission.approval == Approval::Always
-    }
-
-    /// The settings that a request was admitted under, so that editing the file cannot help it.
-    pub fn as_admitted(admitted: &AdmittedPolicy) -> Self {
-        let mut settings = admitted.settings.clone();
-        // Only the number of protected values was recorded.
-        if let Some(values) = settings.pointer_mut("/credentials/values") {
-            *values = serde_json::json!([]);
-        }
-        let settings = serde_json::from_value(settings).unwrap_or_else(|_| Settings::wary());
-        Self { name: admitted.name.clone(), file: admitted.file.clone(), settings }
-    }
-
-    /// A request runs under the quotas that its receipt will name, whatever they have become since.
-    pub fn with_settings_of(self, admitted: &AdmittedPolicy) -> Self {
-        let credentials = self.settings.credentials.clone();
-        Self { settings: Settings { credentials, ..Self::as_admitted(admitted).settings }, ..self }
-    }
-
-    pub fn admitted(&self) -> AdmittedPolicy {
-        let settings = serde_json::json!(self.settings);
-        AdmittedPolicy {
-            name: self.name.clone(),
-            file: self.file.clone(),
-            digest: Digest::of_json(&settings),
-            settings,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_default_file_states_the_real_defaults() {
-        let from_file = Policy::parse("default", None, BUILT_IN[0].1.as_bytes()).unwrap().admitted();
-        let compiled = Policy::load(None, Path::new("/")).unwrap().admitted();
-        assert_eq!(from_file.settings, compiled.settings);
-        let stated: toml::Table = BUILT_IN[0].1.parse().unwrap();
-        for (section, keys) in compiled.settings.as_object().unwrap() {
-            for (key, value) in keys.as_object().unwrap() {
-                assert!(value.is_null() || stated[section].get(key).is_some(), "{section}.{key} is not explained");
-            }
-        }
-    }
-
-    #[test]
-    fn a_policy_keeps_the_defaults_that_it_does_not_state() {
-        let strict = Policy::load(Some(Path::new("strict")), Path::new("/")).unwrap().settings;
-        assert_eq!((strict.limits.checks, strict.limits.command), (8, Size(8192)));
-    }
-
-    #[test]
-    fn listed_values_are_not_recorded() {
-        let policy = Policy::parse("p", None, b"[credentials]\nvalues = ['very-secret-1']").unwrap();
-        assert!(!policy.admitted().settings.to_string().contains("very-secret-1"));
-    }
-}
+pub use crate::model::settings::{Protection, SetupNetwork};

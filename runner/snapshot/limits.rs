@@ -2,28 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::intake::Listed;
+pub use crate::model::settings::SnapshotLimits as Limits;
 use crate::model::{Blocker, RepoPath, Size, Snapshot, text};
 
 const ADVICE: &str = "Add what does not belong to .gitignore";
-
-/// The `[snapshot]` section of a policy.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Limits {
-    pub files: u64,
-    pub size: Size,
-    pub file_size: Size,
-    pub depth: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { files: 1_000_000, size: Size(10 << 30), file_size: Size(2 << 30), depth: 256 }
-    }
-}
 
 impl Limits {
     /// For a tree that is hashed and not stored: wide enough for any policy, and still a bound on memory.

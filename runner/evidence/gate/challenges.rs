@@ -63,7 +63,7 @@ impl GateCase {
             text::some_of(files.map(|file| format!("{} ({})", file.path, file.result)))
         };
         let is_complete = self.challenges().any(|(_, _, challenge)| unsettled(challenge).is_empty());
-        if !self.rules.needs_challenge || is_complete || self.acceptances().any(|(run, _)| self.is_on_base(run)) {
+        if !self.rules.gate.challenge || is_complete || self.acceptances().any(|(run, _)| self.is_on_base(run)) {
             return None;
         }
         let message = "The policy asks for a complete challenge against this base.";

@@ -43,7 +43,7 @@ impl GateCase {
         if self.required.has_project_setup && !run.has_project_setup {
             faults.push("it ran without the [setup] step".to_owned());
         }
-        if !self.rules.allows_installed && run.has_installed {
+        if !self.rules.gate.allow_installed && run.has_installed {
             faults.push("it used dependencies from the requester's own tree".to_owned());
         }
         if let Some(dated) = &run.dated_later
@@ -111,7 +111,7 @@ impl GateCase {
             return vec![GateReason::new(GateCode::CriterionUnverified, message, remedy)];
         };
         let mut reasons = Vec::new();
-        for row in criterion_rows(run, &self.history, self.rules.needs_review) {
+        for row in criterion_rows(run, &self.history, self.rules.gate.review) {
             let checks = || run.checks().filter(|(number, ..)| row.checks.contains(number)).map(|(_, check, _)| check);
             let message = if row.status != CriterionStatus::Verified {
                 format!("The criterion `{}` is {}: {}.", row.id, row.status, row.evidence.join(". "))

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{History, Run};
-use crate::model::{Asked, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, named_enum};
+use crate::model::{Asked, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, named_enum, settings};
 use crate::policy::{Policy, Project, RunSpec};
 
 named_enum! {
@@ -88,25 +88,13 @@ impl Required {
 /// The policy's rules for the gate itself.
 #[derive(Clone, Debug)]
 pub struct GateRules {
-    pub trusted_ref: Option<String>,
-    pub allows_installed: bool,
+    pub gate: settings::Gate,
     pub allows_self_approval: bool,
-    pub needs_review: bool,
-    pub needs_sign_off: bool,
-    pub needs_challenge: bool,
 }
 
 impl GateRules {
     pub fn of(policy: &Policy) -> Self {
-        let gate = &policy.settings.gate;
-        Self {
-            trusted_ref: gate.trusted_ref.clone(),
-            allows_installed: gate.allow_installed,
-            allows_self_approval: policy.settings.admission.self_approval,
-            needs_review: gate.review,
-            needs_sign_off: gate.sign_off,
-            needs_challenge: gate.challenge,
-        }
+        Self { gate: policy.settings.gate.clone(), allows_self_approval: policy.settings.admission.self_approval }
     }
 }
 

@@ -22,7 +22,7 @@ impl GateCase {
             let is_believed = remark.by.unauthenticated
                 || self.asker.as_ref() == Some(&remark.by.name)
                     && self.runs().all(|run| run.requester != remark.by.name);
-            (is_believed && *trusted_ref == self.rules.trusted_ref).then_some(*base)
+            (is_believed && *trusted_ref == self.rules.gate.trusted_ref).then_some(*base)
         });
         bases.collect()
     }
@@ -107,7 +107,7 @@ impl GateCase {
 
     pub(super) fn missing_review(&self) -> Option<GateReason> {
         let mut reviews = self.history.standing_reviews().filter(|(run, ..)| run.snapshot == self.snapshot);
-        if !self.rules.needs_review || reviews.any(|(.., review)| review.verdict == ReviewVerdict::Approve) {
+        if !self.rules.gate.review || reviews.any(|(.., review)| review.verdict == ReviewVerdict::Approve) {
             return None;
         }
         let remedy = match self.runs().find(|run| self.shows_the_change(run)) {
@@ -119,7 +119,7 @@ impl GateCase {
     }
 
     pub(super) fn missing_sign_off(&self) -> Option<GateReason> {
-        if !self.rules.needs_sign_off || self.acceptances().any(|(run, _)| self.shows_the_change(run)) {
+        if !self.rules.gate.sign_off || self.acceptances().any(|(run, _)| self.shows_the_change(run)) {
             return None;
         }
         Some(GateReason::new(

@@ -10,7 +10,7 @@ use crate::model::identity::run_settings;
 use crate::model::{
     Asked, Attempt, BackendKind, Base, BaseResult, BaseRun, Challenge, ChallengedFile, Change, Check, CheckResult,
     Command, Criterion, Digest, Finding, FindingCode, Identity, Notice, Outcome, ProtectedChange, ProtectedKind,
-    Remark, RepoPath, RequestId, Said, Task,
+    Remark, RepoPath, RequestId, Said, Task, settings,
 };
 
 const CASES: u64 = 1500;
@@ -51,12 +51,14 @@ impl Maker {
             },
             checks_of_base: vec![check("unit")],
             rules: GateRules {
-                trusted_ref: None,
-                allows_installed: !rarely(),
                 allows_self_approval: !rarely(),
-                needs_review: rarely(),
-                needs_sign_off: rarely(),
-                needs_challenge: rarely(),
+                gate: settings::Gate {
+                    allow_installed: !rarely(),
+                    review: rarely(),
+                    sign_off: rarely(),
+                    challenge: rarely(),
+                    ..settings::Gate::default()
+                },
             },
             protected: rarely().then(tampering).into_iter().collect(),
             dated_later: Vec::new(),
