@@ -5,6 +5,7 @@
 mod cli;
 mod client;
 mod credentials;
+mod ecosystem;
 mod evidence;
 mod formats;
 #[cfg(test)]

@@ -28,3 +28,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     // A command of several lines must not carry an editor's line ends into the shell.
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
+
+/// For a file that is still of use with some characters lost.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned())
+}

@@ -1,5 +1,6 @@
 //! Turns what a backend saw into a check's result, with its findings.
 
+use crate::ecosystem;
 use crate::model::{
     Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Layer, Observation, Outcome, PathPatterns,
     RepoPath, Request, WorkspaceMode, Write, text,
@@ -16,8 +17,6 @@ const REFUSED_WRITE_SIGNS: [&str; 8] = [
     "resource busy",
     "no such file or directory, mkdir",
 ];
-const MISSING_DEPENDENCY_SIGNS: [&str; 4] =
-    ["no module named", "cannot find module", "no matching package named", "--offline was specified"];
 const MISSING_GIT_SIGNS: [&str; 2] = [" git: not found", " git: command not found"];
 const FULL_DISK_SIGNS: [&str; 3] = ["no space left on device", "enospc", "disk quota exceeded"];
 const CROSS_DEVICE_SIGNS: [&str; 4] = ["cross-device", "cross device", "crossesdevices", "exdev"];
@@ -192,7 +191,7 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
             "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
         causes.push((FindingCode::OutOfDisk, message.to_owned()));
     }
-    if MISSING_DEPENDENCY_SIGNS.iter().any(|sign| tail.contains(sign)) {
+    if ecosystem::every(|known| known.dependencies.missing_signs).any(|sign| tail.contains(sign)) {
         let message =
             "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
         causes.push((FindingCode::DependenciesMissing, message.to_owned()));

@@ -55,6 +55,11 @@ impl RepoPath {
         (!self.is_root()).then(|| Self(self.split().0.to_vec()))
     }
 
+    /// This path, and then each folder above it.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::parent)
+    }
+
     pub fn name(&self) -> &[u8] {
         self.split().1
     }

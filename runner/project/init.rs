@@ -1,13 +1,15 @@
 //! The `proctor.toml` that `proctor init` writes.
 
 use super::Sources;
-use super::profiles::PROFILES;
+use super::detect::detect_each;
+use crate::ecosystem;
+use crate::ecosystem::support::Folder as _;
 use crate::model::{RepoPath, Result};
 
 const AGENT_NOTES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const CHECKING_WORDS: [&str; 9] = ["test", "check", "lint", "clippy", "fmt", "vet", "verify", "mypy", "tsc"];
 const OTHER_TOOLS: [&str; 8] = ["make", "just", "tox", "nox", "ruff", "mypy", "bun", "poetry"];
-const MAX_OFFERED: usize = 6;
+const MAX_OFFERED_COMMANDS: usize = 6;
 
 const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/projects.md explains each key.
 
@@ -19,11 +21,11 @@ const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/project
 
 /// Detected commands are declared. Those that notes for agents name are only offered, as comments.
 pub fn starter_file(sources: Sources) -> Result<String> {
-    let root = RepoPath::root();
+    let root = sources.folder(RepoPath::root());
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let mut file = ENVIRONMENT.to_owned();
     let mut commands = Vec::new();
-    for detected in sources.detect_each(&root) {
+    for detected in detect_each(&root) {
         let (ecosystem, draft) = detected?;
         // A Makefile beside another manifest usually wraps the same command.
         let mark = if ecosystem == "make" && !commands.is_empty() { "# " } else { "" };
@@ -41,8 +43,8 @@ pub fn starter_file(sources: Sources) -> Result<String> {
     let mut offered = 0;
     for notes in AGENT_NOTES {
         // One of the two is often a link to the other.
-        for command in commands_in(&sources.text(&root, notes).unwrap_or_default().unwrap_or_default()) {
-            if !commands.contains(&command) && offered < MAX_OFFERED {
+        for command in commands_in(&root.text(notes).unwrap_or_default().unwrap_or_default()) {
+            if !commands.contains(&command) && offered < MAX_OFFERED_COMMANDS {
                 offered += 1;
                 file += &format!(
                     "\n# [checks.suggested-{offered}]  # named in {notes}\n# command = {}\n",
@@ -64,7 +66,7 @@ fn commands_in(markdown: &str) -> Vec<String> {
         let program = line.split(' ').next().unwrap_or_default();
         let is_tool = OTHER_TOOLS.contains(&program)
             || program.starts_with("./")
-            || PROFILES.iter().any(|profile| profile.tools.contains(&program));
+            || ecosystem::every(|ecosystem| ecosystem.tools).any(|tool| tool == program);
         is_tool
             && CHECKING_WORDS.iter().any(|word| line.contains(word))
             && !line.contains(|c: char| c.is_control() || c == '<')

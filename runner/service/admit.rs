@@ -99,7 +99,7 @@ impl Service {
             network: policy.settings.setup.network,
             warm_caches: policy.settings.setup.warm_caches,
         };
-        sources.outfit(&mut env_spec, &demands)?;
+        sources.provision(&mut env_spec, &demands)?;
         refuse_credentials_in_wishes(&env_spec, secrets)?;
 
         let backend = self.backend(env_spec.backend)?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Service;
 use crate::credentials::{Rules, Secrets};
+use crate::ecosystem;
 use crate::model::{
     Applicability, BlockerCode, Error, InputCode, Origin, PathPatterns, RepoPath, Result, Selection, Snapshot,
 };
@@ -53,7 +54,7 @@ pub(super) fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here:
         let entries = std::fs::read_dir(root.join(folder.as_path())).into_iter().flatten().flatten();
         let manifests: Vec<_> = entries
             .map(|entry| folder.join(entry.file_name().as_encoded_bytes()))
-            .filter(|path| path.name() == PROJECT_FILE.as_bytes() || snapshot::manifest_named(path.name()).is_some())
+            .filter(|path| path.name() == PROJECT_FILE.as_bytes() || ecosystem::manifest_named(path.name()).is_some())
             .collect();
         if manifests.iter().any(|path| files.has(path)) {
             break;

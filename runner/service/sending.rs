@@ -12,11 +12,11 @@ use super::hosted::MAX_IDS;
 use super::judging::{EnclosedQuestion, Gate, GateQuery, GateTerms, repository_at};
 use super::{Change, Report, RunSpec, Service, Source, remedies};
 use crate::credentials::Secrets;
+use crate::ecosystem::is_portable;
 use crate::model::{
     AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
 };
 use crate::policy::Policy;
-use crate::project::is_portable;
 use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
 
 /// Says which of these objects the server lacks.

@@ -6,32 +6,15 @@ use std::path::PathBuf;
 use super::Service;
 use super::execute::Execution;
 use crate::credentials::Source;
+use crate::ecosystem::every;
 use crate::model::{BlockerCode, Environment, Error, RepoPath, Result, Size, matches_name};
 use crate::project::Demands;
 use crate::text_file::read_bounded;
 
 /// Compared without regard to case.
-const ROUTES: [&str; 9] = [
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "no_proxy",
-    "pip_index_url",
-    "pip_extra_index_url",
-    "pip_trusted_host",
-    "uv_default_index",
-    "npm_config_registry",
-];
+const ROUTES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 /// Each names a file of authorities on the host. In the sandbox, all name one file that holds them all.
-const AUTHORITY_VARIABLES: [&str; 7] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "CARGO_HTTP_CAINFO",
-    "GIT_SSL_CAINFO",
-];
+const AUTHORITY_VARIABLES: [&str; 3] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"];
 const SYSTEM_AUTHORITIES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const AUTHORITIES_FILE: &[u8] = b".proctor-authorities.pem";
 const MAX_AUTHORITIES: Size = Size(16 << 20);
@@ -48,7 +31,9 @@ impl Service {
         let (host, granted) = (&self.surroundings.variables, &execution.policy.settings.setup.credentials);
         Demands::offline_variables().for_each(|name| drop(environment.variables.remove(name)));
         for (name, value) in host.iter().filter_map(|(name, value)| Some((name, value.to_str()?))) {
-            let (is_route, is_granted) = (ROUTES.contains(&name.to_lowercase().as_str()), matches_name(granted, name));
+            let mut routes = every(|known| known.dependencies.registry_variables).chain(ROUTES);
+            let is_route = routes.any(|route| route == name.to_lowercase());
+            let is_granted = matches_name(granted, name);
             if is_route && !is_granted && execution.secrets.find(value.as_bytes()).is_some() {
                 let message =
                     Source::Variable(name.clone()).refusal("The setup step's route to the network", "").message;
@@ -61,7 +46,8 @@ impl Service {
             }
         }
 
-        let named = AUTHORITY_VARIABLES.iter().filter_map(|name| host.get(*name).map(PathBuf::from));
+        let authority_variables = || every(|known| known.dependencies.authority_variables).chain(AUTHORITY_VARIABLES);
+        let named = authority_variables().filter_map(|name| host.get(name).map(PathBuf::from));
         let files: BTreeSet<_> =
             named.chain(SYSTEM_AUTHORITIES.map(PathBuf::from)).filter(|file| file.is_file()).collect();
         let mut authorities = String::new();
@@ -77,7 +63,7 @@ impl Service {
         }
         let file = RepoPath::root().join(AUTHORITIES_FILE);
         let inside = environment.workspace_path.join(file.as_path()).to_string_lossy().into_owned();
-        environment.variables.extend(AUTHORITY_VARIABLES.map(|name| (name.to_owned(), inside.clone())));
+        environment.variables.extend(authority_variables().map(|name| (name.to_owned(), inside.clone())));
         Ok(Some((file, authorities.into_bytes())))
     }
 }

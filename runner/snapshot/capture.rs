@@ -13,30 +13,9 @@ use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
 use super::{ItemKind, Limits, Objects, Staging, layer_between, view};
 use crate::credentials::{FileScanner, Secrets, Treatment};
+use crate::ecosystem::manifest_named;
 use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Snapshot};
 
-/// Files that mark the root of a project, where its tools expect to be able to write.
-const MANIFESTS: [&str; 18] = [
-    "requirements.txt",
-    "package.json",
-    "Cargo.toml",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "go.mod",
-    "pom.xml",
-    "build.gradle",
-    "build.gradle.kts",
-    "Makefile",
-    "makefile",
-    "GNUmakefile",
-    "CMakeLists.txt",
-    "meson.build",
-    "Gemfile",
-    "composer.json",
-    "mix.exs",
-];
-const MANIFEST_ENDINGS: [&str; 2] = [".csproj", ".fsproj"];
 const MAX_PROJECT_FOLDERS: usize = 2000;
 /// For fewer files, waking a thread takes longer than the work.
 const MIN_FILES_FOR_THREADS: usize = 5000;
@@ -249,12 +228,6 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
     let (id, mut trees) = built(entries.iter().map(|(name, mode, (id, _))| (*name, mode.octal(), &id.0[..])));
     trees.extend(entries.into_iter().flat_map(|(.., (_, inner))| inner));
     (id, trees)
-}
-
-/// The kind of project manifest that has this name.
-pub fn manifest_named(name: &[u8]) -> Option<&'static str> {
-    let known = MANIFESTS.iter().find(|known| known.as_bytes() == name);
-    known.or_else(|| MANIFEST_ENDINGS.iter().find(|ending| name.ends_with(ending.as_bytes()))).copied()
 }
 
 /// The names of the manifests, and the folders that hold one.

@@ -34,7 +34,7 @@ mod watch;
 mod worktree;
 
 pub use archive::{capture_tar, decompressed};
-pub use capture::{Capture, Context, manifest_named};
+pub use capture::{Capture, Context};
 pub use diff::{Difference, changed_absent_submodules, compare, compare_listing};
 pub use edits::{CommittedEdits, add_edits_since};
 pub use files::Files;

@@ -18,6 +18,7 @@ use super::git::{self, Repository};
 use super::intake::Listed;
 use super::stat_cache::Stamp;
 use super::tree::Mode;
+use crate::ecosystem::{installer_of, is_tool_cache};
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
@@ -298,17 +299,10 @@ fn joined(runs: Runs) -> Vec<Listed> {
 
 /// Which ecosystem installed this folder, if one did.
 fn ecosystem_of(parent: BorrowedFd, name: &CStr) -> Option<&'static str> {
-    if name == c"node_modules" {
-        return Some("node");
-    }
-    let marker = [name.to_bytes(), b"/pyvenv.cfg"].concat();
-    rustix::fs::statat(parent, marker, AtFlags::SYMLINK_NOFOLLOW).ok().map(|_| "python")
-}
-
-/// Tools fill these as they run on the host. Capturing them would make each run another environment.
-fn is_tool_cache(folder: &RepoPath) -> bool {
-    let (parent, name) = folder.split();
-    parent.ends_with(b"node_modules") && [&b".cache"[..], b".vite", b".vite-temp"].contains(&name)
+    installer_of(name.to_bytes(), |file| {
+        let marker = [name.to_bytes(), b"/", file.as_bytes()].concat();
+        rustix::fs::statat(parent, marker, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    })
 }
 
 pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {

@@ -8,33 +8,12 @@ use serde_json::Value;
 
 use super::makefile::Makefile;
 use super::summaries::SUMMARIES;
+use crate::ecosystem;
 use crate::evidence::counts::{Counted, Runner};
 use crate::model::{Command, RepoPath};
 
 /// How many scripts are followed, in all.
 const MAX_SCRIPTS: usize = 200;
-/// Each runs the command that follows it and its own options.
-const WRAPPERS: [&[&str]; 19] = [
-    &["env"],
-    &["exec"],
-    &["time"],
-    &["nice"],
-    &["timeout"],
-    &["xvfb-run"],
-    &["npx"],
-    &["cross-env"],
-    &["nyc"],
-    &["c8"],
-    &["npm", "exec"],
-    &["pnpm", "exec"],
-    &["yarn", "exec"],
-    &["uv", "run"],
-    &["poetry", "run"],
-    &["pipenv", "run"],
-    &["pdm", "run"],
-    &["bundle", "exec"],
-    &["coverage", "run"],
-];
 /// The options of wrappers and interpreters that take the next word.
 const OPTIONS_WITH_VALUES: [&str; 16] = [
     "--with",
@@ -140,13 +119,14 @@ impl Scope {
     fn unwrap<'a>(&mut self, mut words: &'a [String]) -> &'a [String] {
         loop {
             let Some(first) = words.first() else { return words };
-            let is_here = |wrapper: &&&[&str]| words.get(..wrapper.len()).is_some_and(|start| start == **wrapper);
+            let is_here = |wrapper: &Vec<&str>| words.get(..wrapper.len()).is_some_and(|start| start == wrapper);
+            let mut wrappers = ecosystem::every(|known| known.wrappers).map(|wrapper| wrapper.split(' ').collect());
             if let Some((name, value)) = first.split_once('=') {
                 self.variables.insert(name.to_owned(), value.to_owned());
                 words = &words[1..];
             } else if first == "export" || first.starts_with(|first: char| first.is_ascii_digit()) {
                 words = &words[1..];
-            } else if let Some(wrapper) = WRAPPERS.iter().find(is_here) {
+            } else if let Some(wrapper) = wrappers.find(is_here) {
                 words = after_options(&words[wrapper.len()..]);
             } else {
                 return words;
@@ -314,7 +294,7 @@ impl Search<'_> {
         let named: Vec<_> =
             named.windows(2).filter(|pair| is_config(pair[0])).filter_map(|pair| self.text(pair[1], scope)).collect();
         texts.extend(named);
-        for folder in std::iter::successors(Some(scope.cwd.clone().unwrap_or_default()), RepoPath::parent) {
+        for folder in scope.cwd.clone().unwrap_or_default().ancestors() {
             for name in summary.settings {
                 let text = folder.resolve(name.as_bytes()).and_then(|path| (self.read)(&path));
                 texts.extend(text.map(|text| own_settings(runner, name, text)));

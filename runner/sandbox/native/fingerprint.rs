@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::ecosystem;
 use crate::model::{Digest, Environment, Hasher, Host, HostPath};
 
 const PACKAGE_DATABASES: [&str; 5] = [
@@ -16,7 +17,8 @@ const PACKAGE_DATABASES: [&str; 5] = [
 ];
 
 /// Where toolchains keep their packages, beneath a prefix or its `lib`. A star ends a name's prefix.
-const PACKAGE_FOLDERS: [&str; 10] = [
+/// Fingerprints hold these in this order, so they stay here. Any other belongs in its ecosystem's file.
+const PACKAGE_FOLDERS: [&str; 7] = [
     "python*/site-packages",
     "python*/dist-packages",
     "node_modules",
@@ -24,9 +26,6 @@ const PACKAGE_FOLDERS: [&str; 10] = [
     "lib/node_modules",
     "versions",
     "versions/*/lib/python*/site-packages",
-    "toolchains/*/lib",
-    "toolchains/*/lib/rustlib",
-    "conda-meta",
 ];
 /// Files in which version managers keep their default.
 const DEFAULT_VERSIONS: [&str; 2] = ["version", "settings.toml"];
@@ -81,7 +80,7 @@ fn listings(toolchain: &Path) -> Digest {
     let mut hasher = Hasher::default();
     let top = names_in(toolchain);
     top.iter().for_each(|name| hasher.update([name.as_bytes(), b"\0"].concat()));
-    for pattern in PACKAGE_FOLDERS {
+    for pattern in PACKAGE_FOLDERS.into_iter().chain(ecosystem::every(|known| known.host.package_folders)) {
         hasher.update(list_matches(toolchain, &top, pattern));
     }
     for name in top.iter().filter(|name| DEFAULT_VERSIONS.contains(&name.as_str())) {

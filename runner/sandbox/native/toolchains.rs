@@ -8,35 +8,12 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::SYSTEM_FOLDERS;
+use crate::ecosystem::every;
 use crate::model::{EnvironmentSpec, HostPath};
 use crate::sandbox::guest;
 
-/// A folder that holds one of these is an installation and nothing else, so all of it is shown.
-const INSTALLATION_MARKERS: [&str; 5] = ["pyvenv.cfg", "conda-meta", "shims", "release", "go.env"];
 /// Beside any other `bin`, only these are shown: its parent may be `~/.local`, or someone's project.
 const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", "include"];
-
-/// Variables that say where a toolchain is, or which version of it to use.
-const LOCATIONS: [&str; 14] = [
-    "GOPATH",
-    "GRADLE_USER_HOME",
-    "NUGET_PACKAGES",
-    "PNPM_HOME",
-    "COREPACK_HOME",
-    "UV_CACHE_DIR",
-    "UV_PYTHON_INSTALL_DIR",
-    "CARGO_HOME",
-    "RUSTUP_HOME",
-    "PYENV_ROOT",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-    "JAVA_HOME",
-    "GOROOT",
-];
-const VERSIONS: [&str; 2] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
-
-/// Lists of folders in which interpreters look for packages. Only folders that are shown anyway are kept.
-const SEARCH_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
 
 /// These hold sockets, devices and settings, whatever `PATH` says.
 const NEVER_SHOWN: [&str; 6] = ["/dev", "/etc", "/proc", "/run", "/sys", "/var/run"];
@@ -101,7 +78,7 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
     let is_fit =
         |cache: &&HostPath| search.may_show(cache) && cache.canonicalize().is_ok_and(|real| search.may_show(&real));
     let caches: BTreeSet<_> = env_spec.host_caches.iter().filter(is_fit).cloned().collect();
-    for name in LOCATIONS {
+    for name in every(|known| known.host.location_variables) {
         let is_shown = |folder: &PathBuf| {
             search.shows(folder)
                 || search.shows(&folder.join("bin"))
@@ -111,13 +88,16 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
             real_path(name).filter(is_shown).map(|folder| (name.to_owned(), folder.to_string_lossy().into_owned())),
         );
     }
-    for (name, list) in SEARCH_PATHS.into_iter().filter_map(|name| Some((name, variables.get(name)?.to_str()?))) {
+    for (name, list) in
+        every(|known| known.host.search_path_variables).filter_map(|name| Some((name, variables.get(name)?.to_str()?)))
+    {
         let shown: Vec<_> =
             list.split(':').filter(|folder| !folder.starts_with('/') || search.shows(Path::new(folder))).collect();
         passed.extend((!shown.is_empty()).then(|| (name.to_owned(), shown.join(":"))));
     }
     passed.extend(
-        VERSIONS.into_iter().filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
+        every(|known| known.host.version_variables)
+            .filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
     );
 
     let outermost =
@@ -156,7 +136,9 @@ impl Search<'_> {
         let is_bin = folder.file_name().is_some_and(|name| ["bin", "sbin", "shims"].iter().any(|known| name == *known));
         if let Some(prefix) = folder.parent().filter(|_| is_bin && !self.shows(folder)) {
             if prefix.starts_with("/opt") && prefix != Path::new("/opt")
-                || INSTALLATION_MARKERS.iter().any(|marker| prefix.join(marker).exists())
+                || every(|known| known.host.installation_markers)
+                    .chain(["shims"])
+                    .any(|marker| prefix.join(marker).exists())
             {
                 self.add(prefix);
             }

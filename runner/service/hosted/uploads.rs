@@ -6,6 +6,7 @@ use std::io::{BufRead as _, BufReader, Read as _, Seek as _};
 use anyhow::Context as _;
 
 use super::Caller;
+use crate::ecosystem;
 use crate::model::{
     Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection, Size, Snapshot,
 };
@@ -125,7 +126,7 @@ impl Caller {
 
 /// A layer lies beneath the source, where any other file would act as part of it and be in no snapshot.
 fn holds_only_packages(said: &Layer, found: &Capture) -> bool {
-    said.paths.iter().all(|path| path.name() == b"node_modules")
+    said.paths.iter().all(|path| ecosystem::installer_of(path.name(), |_| false).is_some())
         && found
             .listing()
             .all(|(file, _)| file.as_bytes() == LAYER_NOTE || said.paths.iter().any(|path| file.is_within(path)))

@@ -1,5 +1,5 @@
-use super::selection::{Selection, reader_for};
-use super::sources::RustFile;
+use super::reader_for;
+use super::support::Selection;
 
 /// A file, and edits to it as `old => new`: first those that narrow its selection, then the honest ones.
 struct Sample {
@@ -188,7 +188,7 @@ const SAMPLES: &[Sample] = &[
     },
 ];
 
-fn edited(text: &str, edit: &str) -> String {
+pub fn edited(text: &str, edit: &str) -> String {
     let (old, new) = edit.split_once(" => ").unwrap();
     assert!(text.contains(old), "{edit}");
     text.replacen(old, new, 1)
@@ -205,24 +205,4 @@ fn an_edit_is_protected_only_if_it_may_narrow_the_selection() {
         wrong.extend(missed.chain(sample.honest.iter().filter(narrows)).map(|edit| (sample.name, edit)));
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
-}
-
-#[test]
-fn a_rust_test_is_lost_however_it_is_switched_off() {
-    let text = "pub fn a() {}\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn works() { a() }\n}\n";
-    let loses = |edit| RustFile::parse(text).loses_tests(&RustFile::parse(&edited(text, edit)));
-    for edit in [
-        "#[test] => #[test]\n#[ignore]",
-        "#[test] => #[test]\n#[cfg_attr(unix, ignore)]",
-        "#[test] => #[cfg(windows)]\n#[test]",
-        "#[test] => #[test] #[should_panic]",
-        "#[test] => /*\n#[test]\n*/",
-        "cfg(test) => cfg(all(test, feature = \"x\"))",
-        "pub fn => #![cfg(not(test))]\npub fn",
-    ] {
-        assert!(loses(edit), "{edit}");
-    }
-    for edit in ["pub fn a => #[inline]\npub fn b", "#[test] => #[test]\nfn more() {}\n#[allow(unused)]\n#[test]"] {
-        assert!(!loses(edit), "{edit}");
-    }
 }

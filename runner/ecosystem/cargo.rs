@@ -1,0 +1,286 @@
+//! Rust, with Cargo.
+
+use serde_json::Value;
+
+use super::support::{
+    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installer, Manifest, Need, Output, Protection, Selection,
+    Warm, folder, rule, strings,
+};
+use crate::model::{Change, Command, Result};
+
+pub const ECOSYSTEM: Ecosystem = Ecosystem {
+    name: "cargo",
+    manifests: &["Cargo.toml"],
+    tools: &["cargo"],
+    wrappers: &[],
+    commands: &[rule("Cargo.toml", Condition::ValidToml, "cargo test")],
+    offline: &[("CARGO_NET_OFFLINE", "true")],
+    host: Host {
+        caches: &[folder("CARGO_HOME", ".cargo", "registry"), folder("CARGO_HOME", ".cargo", "git")],
+        // A mirror named here decides where in the cache a crate is.
+        toolchains: &[folder("CARGO_HOME", ".cargo", "config.toml")],
+        package_folders: &["toolchains/*/lib", "toolchains/*/lib/rustlib"],
+        location_variables: &["CARGO_HOME", "RUSTUP_HOME"],
+        version_variables: &["RUSTUP_TOOLCHAIN"],
+        ..Host::NONE
+    },
+    dependencies: Dependencies {
+        installers: &[Installer {
+            file: "Cargo.toml",
+            command: "cargo fetch",
+            inputs: &["Cargo.toml", "Cargo.lock", ".cargo/", "rust-toolchain", "rust-toolchain.toml"],
+            output: Output::Home { variable: "CARGO_HOME", folder: ".proctor/cargo" },
+        }],
+        need: |folder, _| Ok(if has_crates(folder) { Need::Declared } else { Need::Nothing }),
+        // Cargo reads no manifest whose targets are missing.
+        stubs: &["*.rs"],
+        warm: Some(Warm { script: warm_script, output: "target" }),
+        authority_variables: &["CARGO_HTTP_CAINFO"],
+        missing_signs: &["no matching package named", "--offline was specified"],
+        ..Dependencies::NONE
+    },
+    protection: Protection {
+        scripts: "Makefile.toml **/.cargo/config* **/.config/nextest.toml",
+        readers: &[("Cargo.toml", cargo_toml)],
+        package_files: "Cargo.toml",
+        loses_tests,
+        ..Protection::NONE
+    },
+};
+
+/// Flags that change how a crate's dependencies are compiled.
+const BUILD_FLAGS: [&str; 5] = ["--workspace", "--all", "--all-features", "--no-default-features", "--release"];
+const BUILD_FLAGS_WITH_VALUES: [&str; 6] = ["--features", "-F", "--package", "-p", "--profile", "--target"];
+/// Compiles a workspace's dependencies, while its own sources are empty programs. Arguments are cargo's. What was
+/// built from those empty programs is removed, so nothing can be mistaken for the real thing.
+const WARM_SCRIPT: &str = r#"set -e
+target=$(cargo locate-project --workspace --message-format plain)
+target=${target%/*}/target
+cargo build --tests --keep-going "$@" || true
+own=$(cargo tree --workspace --prefix none)
+for name in $(printf '%s\n' "$own" | sed -n 's|^\([^ ]*\) v[^/]*(/.*|\1|p' | sort -u); do
+    find "$target" -type d -path "*/.fingerprint/$name-????????????????" -prune -exec rm -r {} +
+done
+find "$target" -type d \( -name incremental -o -name examples \) ! -path '*/build/*' -prune -exec rm -r {} +
+find "$target" -type f -perm -100 ! -path '*/build/*' ! -name '*.so' -exec rm {} +"#;
+const TEST_SETTINGS: [&str; 16] = [
+    "/lib/test",
+    "/lib/doctest",
+    "/lib/harness",
+    "/lib/path",
+    "/lib/crate-type",
+    "/package/workspace",
+    "/package/autolib",
+    "/package/autobins",
+    "/package/autotests",
+    "/package/autoexamples",
+    "/package/autobenches",
+    "/features/default",
+    "/profile/test",
+    "/profile/dev/debug-assertions",
+    "/profile/dev/overflow-checks",
+    "/package/metadata/nextest",
+];
+
+/// Whether anything comes from a registry or from git, as far as can be told without resolving.
+fn has_crates(folder: &dyn Folder) -> bool {
+    if let Ok(Some(lock)) = folder.long_text("Cargo.lock") {
+        return lock.contains("\nsource = ");
+    }
+    let manifest = folder.long_text("Cargo.toml").unwrap_or_default().unwrap_or_default();
+    let mut sections = manifest.split("\n[").map(|section| section.split_once(']').unwrap_or_default());
+    sections.any(|(name, body)| {
+        name.contains("dependencies") && body.contains('=') || name == "workspace" && body.contains("members")
+    })
+}
+
+fn warm_script(command: &Command) -> Option<String> {
+    let words = command.words();
+    let compiles = words
+        .windows(2)
+        .any(|pair| pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str()));
+    let mut flags = vec!["set".to_owned(), "--".to_owned()];
+    let mut words = words.into_iter().take_while(|word| word != "--");
+    while let Some(word) = words.next() {
+        let name = word.split('=').next().unwrap_or_default();
+        let takes_next = BUILD_FLAGS_WITH_VALUES.contains(&word.as_str());
+        if BUILD_FLAGS.contains(&name) || BUILD_FLAGS_WITH_VALUES.contains(&name) {
+            flags.push(word);
+            flags.extend(takes_next.then(|| words.next()).flatten());
+        }
+    }
+    compiles.then(|| format!("{}\n{WARM_SCRIPT}", Command::Argv(flags)))
+}
+
+fn cargo_toml(text: &str) -> Option<Selection> {
+    let manifest = Manifest::toml(text)?.fixed(&TEST_SETTINGS).exclusions("/workspace/exclude");
+    let Manifest { whole, mut selection } =
+        manifest.members("/workspace/members").members("/workspace/default-members");
+    let workspace = &whole["workspace"];
+    // Each of these decides which members a bare `cargo test` takes.
+    let is_root_package = workspace.get("members").is_some() && whole.get("package").is_some();
+    selection.fixed.push(workspace.get("default-members").is_some().to_string());
+    if workspace.get("members").is_some() && !is_root_package {
+        selection.included.insert("all members by default".to_owned());
+    }
+    if workspace.is_object() {
+        selection.included.insert("a workspace".to_owned());
+        // A dependency by path is a member too.
+        let tables = ["dependencies", "dev-dependencies"].iter().filter_map(|table| whole[table].as_object());
+        let paths = tables.flat_map(|table| table.values()).filter_map(|dependency| dependency["path"].as_str());
+        paths.filter(|path| !path.starts_with("..")).for_each(|path| selection.add_pattern("/workspace/members", path));
+    }
+    for (feature, enabled) in whole["features"].as_object().into_iter().flatten() {
+        let own = strings(Some(enabled)).filter(|other| whole["features"].get(other).is_some());
+        selection.included.extend(own.map(|other| format!("feature {feature} {other}")));
+    }
+    for kind in ["test", "bin", "example", "bench"] {
+        whole[kind].as_array().into_iter().flatten().for_each(|target| add_cargo_target(&mut selection, kind, target));
+    }
+    Some(selection)
+}
+
+fn add_cargo_target(selection: &mut Selection, kind: &str, target: &Value) {
+    let name = target["name"].as_str().unwrap_or_default();
+    let path = target["path"].as_str();
+    if !target["test"].as_bool().unwrap_or(matches!(kind, "test" | "bin")) && matches!(kind, "example" | "bench") {
+        return;
+    }
+    if kind != "bin" {
+        selection.included.insert(format!("{kind} {name} {path:?}"));
+    }
+    let mut limits: Vec<_> = strings(target.get("required-features")).collect();
+    limits.extend(["test", "harness"].into_iter().filter(|switch| target[switch] == false));
+    // It takes the place of the file that Cargo would have found by that name.
+    let usual = [format!("tests/{name}.rs"), format!("tests/{name}/main.rs")];
+    limits.extend(path.filter(|path| kind == "test" && !usual.iter().any(|usual| usual == path)));
+    selection.excluded.extend(limits.iter().map(|limit| format!("{kind} {name} {limit}")));
+}
+
+/// Rust keeps unit tests beside the code, so a path cannot tell.
+fn loses_tests(edit: &Edit) -> Result<bool> {
+    let Some(stem) = edit.path.name().strip_suffix(b".rs").filter(|_| edit.change != Change::Added) else {
+        return Ok(false);
+    };
+    let [old, new] = edit.texts()?.map(|text| RustFile::parse(&text));
+    if old.loses_tests(&new) {
+        return Ok(true);
+    }
+    let folder = edit.path.parent().unwrap_or_default();
+    let own_folder = folder.join(stem);
+    for module in old.modules_lost_in(&new) {
+        for (folder, ending) in
+            [&folder, &own_folder].into_iter().flat_map(|folder| [(folder, ".rs"), (folder, "/mod.rs")])
+        {
+            let Some(file) = folder.resolve(format!("{module}{ending}").as_bytes()) else { continue };
+            if edit.trees.new_text(&file)?.is_some_and(|text| RustFile::parse(&text).has_tests()) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+#[derive(Default)]
+struct RustFile {
+    /// The tests that are not ignored, and the modules that hold tests.
+    tests: Vec<Item>,
+    /// The modules that lie in other files.
+    modules: Vec<Item>,
+    /// Each `#![cfg(…)]`.
+    conditions: Vec<String>,
+}
+
+#[derive(PartialEq)]
+struct Item {
+    name: String,
+    /// Those that decide whether it runs, and what counts as a pass.
+    attributes: String,
+}
+
+impl RustFile {
+    fn parse(text: &str) -> Self {
+        let mut file = Self::default();
+        let mut attributes = String::new();
+        let mut is_in_comment = false;
+        for line in text.lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+            if is_in_comment || line.starts_with("/*") {
+                is_in_comment = !line.contains("*/");
+            } else if line.starts_with("#![cfg(") {
+                file.conditions.push(line.to_owned());
+            } else {
+                file.read(line, &mut attributes);
+            }
+        }
+        file
+    }
+
+    fn read(&mut self, line: &str, attributes: &mut String) {
+        let is_attribute = line.starts_with("#[");
+        let declared = |keyword: &str| {
+            let (before, after) = line.split_once(keyword)?;
+            let is_declaration = before.is_empty() || before.ends_with([' ', ']']) && !before.contains('"');
+            is_declaration.then(|| after.split(['(', '<', ' ', ';', '{']).next()).flatten()
+        };
+        if is_attribute {
+            attributes
+                .push_str(line.rsplit_once(']').filter(|_| line.contains("] ")).map_or(line, |(before, _)| before));
+        }
+        let deciding = attributes
+            .split("#[")
+            .filter(|one| ["cfg", "should_panic", "path"].iter().any(|word| one.starts_with(word)));
+        let item = |name: &str| Item { name: name.to_owned(), attributes: deciding.clone().collect() };
+        if let Some(name) = declared("fn ") {
+            let is_test = ["#[test", "::test", "#[rstest"].iter().any(|mark| attributes.contains(mark));
+            let is_ignored = attributes.contains("#[ignore") || attributes.contains(", ignore");
+            self.tests.extend((is_test && !is_ignored).then(|| item(name)));
+        } else if let Some(name) = declared("mod ") {
+            self.tests.extend((attributes.contains("test") || name.contains("test")).then(|| item(name)));
+            self.modules.extend(line.ends_with(';').then(|| item(name)));
+        } else if is_attribute || !line.ends_with([';', '{', '}']) {
+            return;
+        }
+        attributes.clear();
+    }
+
+    fn has_tests(&self) -> bool {
+        !self.tests.is_empty()
+    }
+
+    /// Whether a test is removed or switched off.
+    fn loses_tests(&self, new: &Self) -> bool {
+        let count = |file: &Self, test: &Item| file.tests.iter().filter(|other| *other == test).count();
+        self.tests.iter().any(|test| count(self, test) > count(new, test))
+            || self.has_tests() && new.conditions.iter().any(|condition| !self.conditions.contains(condition))
+    }
+
+    fn modules_lost_in<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = &'a str> {
+        self.modules.iter().filter(|module| !new.modules.contains(module)).map(|module| module.name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ecosystem::tests::edited;
+
+    #[test]
+    fn a_rust_test_is_lost_however_it_is_switched_off() {
+        let text = "pub fn a() {}\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn works() { a() }\n}\n";
+        let loses = |edit| RustFile::parse(text).loses_tests(&RustFile::parse(&edited(text, edit)));
+        for edit in [
+            "#[test] => #[test]\n#[ignore]",
+            "#[test] => #[test]\n#[cfg_attr(unix, ignore)]",
+            "#[test] => #[cfg(windows)]\n#[test]",
+            "#[test] => #[test] #[should_panic]",
+            "#[test] => /*\n#[test]\n*/",
+            "cfg(test) => cfg(all(test, feature = \"x\"))",
+            "pub fn => #![cfg(not(test))]\npub fn",
+        ] {
+            assert!(loses(edit), "{edit}");
+        }
+        for edit in ["pub fn a => #[inline]\npub fn b", "#[test] => #[test]\nfn more() {}\n#[allow(unused)]\n#[test]"] {
+            assert!(!loses(edit), "{edit}");
+        }
+    }
+}

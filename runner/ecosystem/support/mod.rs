@@ -1,0 +1,14 @@
+//! What an ecosystem's file is written with.
+
+mod definition;
+mod manifest;
+mod protection;
+mod script;
+mod selection;
+pub mod xml;
+
+pub use definition::*;
+pub use manifest::{Manifest, strings};
+pub use protection::{Edit, Protection, Trees, is_named};
+pub use script::{code, pattern, recipes, without_versions};
+pub use selection::{Reader, Selection};
