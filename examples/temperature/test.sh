@@ -1,17 +1,21 @@
 #!/bin/sh
+# Each line of each file in tests/ is a test: degrees Celsius, and the Fahrenheit to expect. The output is TAP.
+count=0
 status=0
 
-expect() {
-    got=$(./convert.sh "$1")
-    if [ "$got" = "$2" ]; then
-        echo "ok - $1 C is $2 F"
-    else
-        echo "not ok - $1 C is $2 F, and not $got"
-        status=1
-    fi
-}
+for table in tests/*.txt; do
+    while read -r celsius fahrenheit; do
+        count=$((count + 1))
+        got=$(./convert.sh "$celsius")
+        if [ "$got" = "$fahrenheit" ]; then
+            echo "ok $count - $celsius C is $fahrenheit F"
+        else
+            echo "not ok $count - $celsius C is $fahrenheit F"
+            echo "# got $got"
+            status=1
+        fi
+    done <"$table"
+done
 
-expect 0 32
-expect 100 212
-expect -40 -40
+echo "1..$count"
 exit $status

@@ -21,12 +21,10 @@ tests![
 ];
 
 fn the_example_passes(world: &World) {
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/temperature")).unwrap().flatten() {
-        std::fs::copy(file.path(), world.tree.join(file.file_name())).unwrap();
-    }
+    world.copy_in("examples/temperature", ".");
     world.run(&[]).passes().outcomes(&["succeeded", "succeeded"]);
     world.sh("sed -i s/32/23/ convert.sh");
-    world.run(&[]).outcomes(&["succeeded", "failed"]).says("not ok - 0 C");
+    world.run(&[]).outcomes(&["succeeded", "failed"]).says("not ok 1 - 0 C");
 }
 
 fn the_result_has_every_promised_field(world: &World) {

@@ -153,6 +153,20 @@ impl World {
         }
     }
 
+    /// Copies a folder of proctor's checkout, which the target's user may be unable to read, into the tree.
+    pub fn copy_in(&self, folder: impl AsRef<Path>, to: impl AsRef<Path>) {
+        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap() {
+            let original = entry.unwrap().path();
+            let copy = self.tree.join(&to).join(original.file_name().unwrap());
+            if original.is_dir() {
+                self.copy_in(&original, &copy);
+            } else {
+                self.write(&copy, fs::read(&original).unwrap());
+                fs::set_permissions(&copy, original.metadata().unwrap().permissions()).unwrap();
+            }
+        }
+    }
+
     pub fn commit(&self) -> String {
         self.sh("git init -q -b main && git add -A && git commit -q --allow-empty -m work && git rev-parse HEAD")
     }
