@@ -18,6 +18,7 @@ mod commands;
 mod conformance;
 mod engines;
 mod faults;
+mod guides;
 mod hosting;
 mod judging;
 mod limits;
@@ -30,7 +31,7 @@ use support::{Target, World};
 
 type Test = (&'static str, &'static str, fn(&World));
 
-const SUITES: [&[Suite]; 11] = [
+const SUITES: [&[Suite]; 12] = [
     conformance::SUITES,
     engines::SUITES,
     limits::SUITES,
@@ -41,6 +42,7 @@ const SUITES: [&[Suite]; 11] = [
     judging::SUITES,
     hosting::SUITES,
     faults::SUITES,
+    guides::SUITES,
     upgrading::SUITES,
 ];
 
