@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use anyhow::Context as _;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
+use signed_note::{Note, Signature};
+use tlog_tiles::Hash;
 
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::{PublicKey, Signer};
@@ -28,31 +31,32 @@ fn typed_key(key: &PublicKey) -> Vec<u8> {
     [&[ED25519], key.as_bytes()].concat()
 }
 
-fn key_hint(origin: &str, key: &PublicKey) -> [u8; 4] {
-    let [a, b, c, d, ..] = Digest::of([origin.as_bytes(), b"\n", &typed_key(key)].concat()).0;
-    [a, b, c, d]
+fn key_id(origin: &str, key: &PublicKey) -> u32 {
+    signed_note::key_id(origin, &typed_key(key))
 }
 
-fn signed_text(origin: &str, size: u64, root: Digest) -> String {
-    format!("{origin}\n{size}\n{}\n", STANDARD.encode(root.0))
+fn signed_text(origin: &str, size: u64, root: Digest) -> Vec<u8> {
+    // Only an empty origin is refused, and no note can be made with that name.
+    tlog_tiles::Checkpoint::new(origin, size, Hash(root.0), "").map(|text| text.to_bytes()).unwrap_or_default()
 }
 
 impl Checkpoint {
     pub fn sign(origin: &str, size: u64, root: Digest, signer: &dyn Signer) -> Result<Self> {
-        let signature = signer.sign(signed_text(origin, size, root).as_bytes())?;
-        Ok(Self::assemble(origin, size, root, &signer.public(), &signature))
+        let signature = signer.sign(&signed_text(origin, size, root))?;
+        Ok(Self::assemble(origin, size, root, &signer.public(), &signature).context("writing a checkpoint")?)
     }
 
-    fn assemble(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &[u8]) -> Self {
-        let hint = key_hint(origin, key);
-        let signature = STANDARD.encode([&hint, signature].concat());
-        Self {
+    fn assemble(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &[u8]) -> anyhow::Result<Self> {
+        let id = key_id(origin, key);
+        let signature = Signature::new(origin.to_owned(), id, signature.to_vec())?;
+        let note = Note::new(&signed_text(origin, size, root), &[signature])?;
+        Ok(Self {
             origin: origin.to_owned(),
             size,
             root,
-            note: format!("{}\n— {origin} {signature}\n", signed_text(origin, size, root)),
-            verifier_key: format!("{origin}+{}+{}", hex::encode(hint), STANDARD.encode(typed_key(key))),
-        }
+            note: String::from_utf8(note.to_bytes())?,
+            verifier_key: format!("{origin}+{id:08x}+{}", STANDARD.encode(typed_key(key))),
+        })
     }
 
     pub fn tree(&self) -> (u64, Digest) {
@@ -60,21 +64,23 @@ impl Checkpoint {
     }
 
     /// Takes a note that one of the keys signed. The error completes the sentence "The checkpoint …".
+    ///
+    /// `Note::from_bytes` would refuse one that an editor or a shell has saved with other spaces or line ends.
     pub fn open(note: &str, keys: &[PublicKey]) -> Result<Self, String> {
         let mut lines = note.lines().map(str::trim).filter(|line| !line.is_empty());
         let origin = lines.next().ok_or("is empty")?;
         let size = lines.next().and_then(|line| line.parse().ok()).ok_or("has no size in its second line")?;
-        let root = lines.next().and_then(|line| STANDARD.decode(line).ok()?.try_into().ok());
-        let root = Digest(root.ok_or("has no root hash in its third line")?);
+        let root = lines.next().and_then(|line| Hash::parse_hash(line).ok());
+        let root = Digest(root.ok_or("has no root hash in its third line")?.0);
         // The dash that opens a signature is not signed, and rarely survives a change of encoding.
         let signatures: Vec<_> = lines.filter_map(|line| STANDARD.decode(line.rsplit(' ').next()?).ok()).collect();
         let text = signed_text(origin, size, root);
         let mut problem = if signatures.is_empty() { "has no signature" } else { "is not signed by a trusted key" };
         for key in keys {
-            let hint = key_hint(origin, key);
-            for signature in signatures.iter().filter_map(|signature| signature.strip_prefix(&hint)) {
-                if key.has_signed(text.as_bytes(), signature) {
-                    return Ok(Self::assemble(origin, size, root, key, signature));
+            let id = key_id(origin, key).to_be_bytes();
+            for signature in signatures.iter().filter_map(|signature| signature.strip_prefix(&id)) {
+                if key.has_signed(&text, signature) {
+                    return Self::assemble(origin, size, root, key, signature).map_err(|cause| format!("is a {cause}"));
                 }
                 problem = "does not fit its signature: it was altered";
             }
@@ -86,7 +92,7 @@ impl Checkpoint {
     pub fn read(file: &Path, keys: &[PublicKey]) -> Result<Self> {
         let bytes = text_file::read_bounded(file, MAX_CHECKPOINT).map_err(|cause| format!("cannot be read: {cause}"));
         let opened = bytes.and_then(|bytes| {
-            let text = text_file::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+            let text = text_file::decode_lossy(&bytes);
             Self::open(&serde_json::from_str(&text).map_or(text, |Self { note, .. }| note), keys)
         });
         opened.map_err(|problem| {
