@@ -15,6 +15,8 @@ pub fn read_bounded(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
 }
 
 /// Takes UTF-8 or UTF-16, with any line ends. The error is the number of the first line that cannot be decoded.
+///
+/// `encoding_rs_io` would replace a bad byte, and a command or a key must not be altered in silence.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1usize)

@@ -4,18 +4,21 @@ use std::collections::BTreeSet;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 /// A derived form shorter than this would match innocent text.
 const MIN_FORM: usize = 8;
 const MIN_LINE: usize = 24;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED_IN_PATHS: &AsciiSet = &ESCAPED.remove(b'/');
+const ESCAPED_BY_JAVASCRIPT: &AsciiSet = &ESCAPED.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');
 
 /// The value itself is not among them.
 pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let mut forms = BTreeSet::from([hex::encode(value).into_bytes(), hex::encode_upper(value).into_bytes()]);
-    for space in ["%20", "+"] {
-        for kept in ["-._~", "-._~/", "-._~!*'()"] {
-            forms.insert(percent_encode(value, kept, space));
-        }
+    for escaped in [ESCAPED, ESCAPED_IN_PATHS, ESCAPED_BY_JAVASCRIPT] {
+        let encoded = percent_encode(value, escaped).to_string();
+        forms.extend([encoded.replace("%20", "+").into_bytes(), encoded.into_bytes()]);
     }
     // Inside a longer text, such as `user:password`, the value falls on any of three alignments.
     for shift in 0..3 {
@@ -44,16 +47,4 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     }
     forms.retain(|form| form.len() >= MIN_FORM && form != value);
     forms
-}
-
-fn percent_encode(value: &[u8], kept: &str, space: &str) -> Vec<u8> {
-    let mut encoded = Vec::new();
-    for &byte in value {
-        match byte {
-            b' ' => encoded.extend(space.bytes()),
-            _ if byte.is_ascii_alphanumeric() || kept.as_bytes().contains(&byte) => encoded.push(byte),
-            _ => encoded.extend(format!("%{byte:02X}").bytes()),
-        }
-    }
-    encoded
 }

@@ -19,6 +19,8 @@ pub fn plain_line(text: impl std::fmt::Display) -> String {
 }
 
 /// A program's output, keeping its lines and tabs and dropping its colours and cursor moves.
+///
+/// Every other control is shown. `anstream` would drop it, and with an unclosed title all the text that follows.
 pub fn plain_text(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();

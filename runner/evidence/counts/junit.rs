@@ -80,7 +80,8 @@ struct Report {
 
 /// Streams, in bounded memory.
 pub fn read_junit(source: impl Read) -> Result<Counted, ReportError> {
-    let mut parser = quick_xml::Reader::from_reader(XmlSource::new(source));
+    let source = XmlSource::new(source).map_err(|cause| ReportError::Unreadable(format!("line 1: {cause}")))?;
+    let mut parser = quick_xml::Reader::from_reader(source);
     let config = parser.config_mut();
     (config.expand_empty_elements, config.allow_dangling_amp) = (true, true);
     // These are checked here, where the line of the start tag is known.
