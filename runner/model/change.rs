@@ -60,6 +60,7 @@ fn address(url: &str) -> String {
 
 /// What a change started from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Base {
     /// A snapshot's id.
     pub id: Digest,
@@ -83,6 +84,7 @@ named_enum! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProtectedChange {
     pub path: RepoPath,
     pub change: Change,
@@ -98,6 +100,7 @@ impl std::fmt::Display for ProtectedChange {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Criterion {
     pub id: String,
     pub text: String,
@@ -109,6 +112,7 @@ pub struct Criterion {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Task {
     pub name: String,
     pub attempt: u32,
@@ -120,6 +124,7 @@ pub struct Task {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Adoption {
     pub given_name: Option<String>,
 }
@@ -133,6 +138,7 @@ impl Task {
 
 /// The environment as flags and `proctor.toml` asked for it. The gate compares it with what the base asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Asked {
     pub image: Option<String>,

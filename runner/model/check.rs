@@ -6,6 +6,7 @@ use super::{Command, Error, InputCode, RepoPath, Result, Span};
 
 /// A check as admitted, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Check {
     pub name: Option<String>,
     pub command: Command,

@@ -7,6 +7,7 @@ pub use super::settings::Namespace;
 
 /// The part of an environment that only a cluster has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Placement {
     /// The API server's address.
     pub server: String,
@@ -19,6 +20,7 @@ pub struct Placement {
 
 /// Where one check really ran.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PodRecord {
     pub name: String,
     pub node: String,

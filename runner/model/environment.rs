@@ -104,6 +104,7 @@ impl EnvironmentSpec {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Environment {
     pub backend: BackendKind,
     pub image: Option<Image>,
@@ -144,6 +145,7 @@ impl Environment {
 
 /// An image, pinned to the digest that its reference had at admission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Image {
     pub reference: String,
     pub digest: String,
@@ -157,6 +159,7 @@ impl Image {
 
 /// A host's fingerprint. It notices change; unlike an image's digest, it does not pin every byte.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Host {
     pub os: String,
     pub kernel: String,
@@ -172,6 +175,7 @@ pub struct Host {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Limits {
     pub memory: Option<Size>,
     pub processes: Option<u32>,
@@ -204,6 +208,7 @@ impl Limits {
 
 /// What a sandbox really held a check to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Enforced {
     pub read_only_root: bool,
     pub read_only_source: bool,

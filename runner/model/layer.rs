@@ -18,6 +18,7 @@ named_enum! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Layer {
     pub kind: LayerKind,
     /// The ecosystem, or whoever else asked for it.
@@ -37,6 +38,7 @@ impl Snapshot {
 
 /// A command that makes a layer, in a sandbox of its own that sees only its inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SetupStep {
     pub kind: LayerKind,
     pub name: String,

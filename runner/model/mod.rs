@@ -63,6 +63,8 @@ macro_rules! named_enum {
         }
 
         impl $name {
+            pub const NAMES: &[&str] = &[$($text),+];
+
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)+
@@ -82,7 +84,7 @@ macro_rules! named_enum {
             fn from_str(text: &str) -> std::result::Result<Self, String> {
                 match text {
                     $($text => Ok(Self::$variant),)+
-                    _ => Err(format!("expected one of: {}", [$($text),+].join(", "))),
+                    _ => Err(format!("expected one of: {}", Self::NAMES.join(", "))),
                 }
             }
         }

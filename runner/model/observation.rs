@@ -22,6 +22,7 @@ named_enum! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Write {
     pub path: RepoPath,
     pub change: Change,

@@ -172,8 +172,9 @@ impl de::Visitor<'_> for NumberOrText {
     }
 }
 
+/// Each is read from a number or a text, and written as the given JSON type.
 macro_rules! deserialize_quantity {
-    ($($name:ident),+) => {$(
+    ($($name:ident => $written:literal),+) => {$(
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
                 from.deserialize_any(NumberOrText)?.parse().map_err(de::Error::custom)
@@ -185,14 +186,17 @@ macro_rules! deserialize_quantity {
                 stringify!($name).into()
             }
 
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                if generator.contract().is_serialize() {
+                    return schemars::json_schema!({ "type": $written });
+                }
                 schemars::json_schema!({ "type": ["string", "number"] })
             }
         }
     )+};
 }
 
-deserialize_quantity!(Span, Size, Cpus);
+deserialize_quantity!(Span => "string", Size => "integer", Cpus => "number");
 
 #[cfg(test)]
 mod tests {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Digest, HostPath, Layer, RepoPath, named_enum};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Snapshot {
     /// The git tree id in the SHA-256 object format.
     pub id: Digest,
@@ -14,7 +15,7 @@ pub struct Snapshot {
     pub bytes: u64,
     /// A commit of which these bytes are a checkout.
     pub commit: Option<String>,
-    /// `None` if git would store these very bytes.
+    /// Only where git would not store these very bytes.
     #[serde(default)]
     pub view: Option<View>,
     /// Untracked files that look like credentials, and were left out.
@@ -43,6 +44,7 @@ pub struct Snapshot {
 
 /// Git's view of a snapshot: the tree that it would store for those bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct View {
     /// In the same format as a snapshot's id. It rests only on conversions that proctor worked out itself.
     pub id: Digest,
@@ -68,6 +70,7 @@ named_enum! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Origin {
     /// A git work tree or a plain folder, with the patterns that chose its files.
@@ -91,6 +94,7 @@ pub enum Origin {
 
 /// Patterns that change which files are captured.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Selection {
     /// Files that are captured although they look like credentials.

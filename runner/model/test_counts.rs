@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Digest, KeptOutput, Outcome, named_enum};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TestCounts {
     pub passed: u64,
     pub failed: u64,
@@ -21,6 +22,7 @@ pub struct TestCounts {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TestFailure {
     pub name: String,
     pub message: Option<String>,
@@ -57,6 +59,7 @@ named_enum! {
 
 /// The check, run on the base with the change's test files laid over it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BaseRun {
     pub result: BaseResult,
     /// Set when the result is `demonstrated`.

@@ -10,7 +10,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{Claims, Signer, Statement, envelope, test_result};
+use super::test_result::{TEST_RESULT_TYPE, TestResult};
+use super::{Claims, Signer, Statement, envelope};
 use crate::model::{Digest, Error, Hasher, InputCode, RepoPath, Request, RequestId, Result};
 
 pub const RECEIPT: &str = "receipt.json";
@@ -126,7 +127,8 @@ impl Bundle {
 
     /// Adds the two statements that are signed at export. `claims` must be known to be authentic.
     pub fn seal(&mut self, request: &Request, claims: &Claims, signers: String, signer: &dyn Signer) -> Result<()> {
-        self.add(TEST_RESULT, envelope::seal(&test_result::statement(request, claims, self.receipt), signer)?);
+        let result = TestResult::of(claims, &[(RECEIPT, self.receipt), (POLICY, claims.policy.digest)]);
+        self.add(TEST_RESULT, envelope::seal(&Statement::about(request, TEST_RESULT_TYPE, result), signer)?);
         let files = self.files.iter().map(|(name, content)| Ok((name.clone(), digest_of(content.open()?)?)));
         let manifest = Manifest { files: files.collect::<io::Result<_>>().context("hashing a bundle")?, signers };
         self.add(MANIFEST, envelope::seal(&Statement::about(request, MANIFEST_TYPE, manifest), signer)?);

@@ -6,12 +6,16 @@ mod envelope;
 mod key;
 mod keyring;
 pub mod ledger;
+mod predicate;
 mod run;
+#[cfg(test)]
+mod schema;
 mod signer;
 mod statement;
 mod test_result;
 mod verification;
 
+use anyhow::Context as _;
 pub use bundle::Bundle;
 pub use claims::Claims;
 pub use envelope::Opened;
@@ -26,7 +30,9 @@ use crate::model::{Record, Request, Result};
 
 /// The bytes of `receipt.json` for a settled request.
 pub fn issue(record: &Record, signer: &dyn Signer) -> Result<Vec<u8>> {
-    envelope::seal(&Statement::of(record)?, signer)
+    // As a `Value`, every object has its keys in order, which is the form that the digests in it cover.
+    let predicate = serde_json::to_value(predicate::Predicate::of(record)?).context("writing a receipt")?;
+    envelope::seal(&Statement::about(&record.request, PREDICATE_TYPE, predicate), signer)
 }
 
 /// The envelope of something that was said about a request.

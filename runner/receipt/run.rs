@@ -1,14 +1,11 @@
 //! A receipt read back as the facts that the rule for evidence takes.
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
+use super::predicate::{EnvironmentEntry, Predicate};
 use crate::evidence::{Required, Run, RunPolicy, has_project_setup};
 use crate::model::identity::Settings;
-use crate::model::{
-    Asked, Base, Check, CheckResult, Criterion, Digest, Environment, Finding, Identity, LayerKind, Remark, Repository,
-    RequestId, Task, Verdict, matches_name,
-};
+use crate::model::{Asked, Digest, Environment, LayerKind, Remark, matches_name};
 
 /// The variables that proctor 0.1.0 set by itself. Its receipts do not say which others were asked for.
 const UNASKED_VARIABLES: &str = "CI HOME LANG LOGNAME PATH TERM USER CARGO_HOME CARGO_NET_OFFLINE CONDA_PREFIX \
@@ -16,45 +13,12 @@ const UNASKED_VARIABLES: &str = "CI HOME LANG LOGNAME PATH TERM USER CARGO_HOME 
     PIP_NO_INDEX PNPM_HOME PYENV_ROOT PYENV_VERSION PYTHONPATH RUSTUP_HOME RUSTUP_TOOLCHAIN UV_* VIRTUAL_ENV \
     npm_config_*";
 
-#[derive(Deserialize)]
-pub struct Receipted {
-    request: RequestId,
-    requester: Identity,
-    verdict: Verdict,
-    base: Option<Base>,
-    task: Option<Task>,
-    repository: Option<Repository>,
-    spec: Option<Spec>,
-    #[serde(default)]
-    criteria: Vec<Criterion>,
-    policy: NamedPolicy,
-    environment: ReceiptedEnvironment,
-    checks: Vec<Value>,
-    findings: Vec<Finding>,
-}
-
-#[derive(Deserialize)]
-struct Spec {
-    sha256: Digest,
-}
-
-#[derive(Deserialize)]
-struct NamedPolicy {
-    name: String,
-    digest: Digest,
-}
-
-#[derive(Deserialize)]
-struct ReceiptedEnvironment {
-    admitted: Environment,
-    asked: Option<Asked>,
-    usual_image: Option<String>,
-}
+pub type Receipted = Predicate<IgnoredAny>;
 
 impl Receipted {
     /// The image that the request would have had if it had named none.
     pub fn usual_image(&self) -> Option<String> {
-        let ReceiptedEnvironment { admitted, asked, usual_image } = &self.environment;
+        let EnvironmentEntry { admitted, asked, usual_image, .. } = &self.environment;
         match asked {
             Some(_) => usual_image.clone(),
             None if self.requester.unauthenticated => None,
@@ -62,24 +26,12 @@ impl Receipted {
         }
     }
 
-    pub fn into_run(
-        self,
-        snapshot: Digest,
-        receipt: Digest,
-        remarks: Vec<Remark>,
-        required: Option<&Required>,
-    ) -> serde_json::Result<Run> {
-        let mut checks = Vec::new();
-        let mut results = Vec::new();
-        for (number, mut fields) in (1..).zip(self.checks) {
-            checks.push(Check::deserialize(&fields)?);
-            let own: Vec<_> = self.findings.iter().filter(|finding| finding.check == Some(number)).collect();
-            fields["findings"] = serde_json::to_value(own)?;
-            results.push(CheckResult::deserialize(&fields)?);
-        }
-        let ReceiptedEnvironment { admitted, asked, .. } = self.environment;
+    pub fn into_run(self, snapshot: Digest, receipt: Digest, remarks: Vec<Remark>, required: Option<&Required>) -> Run {
+        let checks = self.checks.iter().map(|check| check.declared.clone()).collect();
+        let results = self.checks.into_iter().map(|check| check.into_result(&self.findings)).collect();
+        let EnvironmentEntry { admitted, asked, .. } = self.environment;
         let wanted = required.map(|required| required.asked.clone()).unwrap_or_default();
-        Ok(Run {
+        Run {
             id: self.request,
             requester: self.requester.name,
             snapshot,
@@ -106,7 +58,7 @@ impl Receipted {
             results,
             remarks,
             is_carried: false,
-        })
+        }
     }
 }
 

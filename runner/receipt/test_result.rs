@@ -1,28 +1,44 @@
 //! A receipt restated as in-toto's standard test-result predicate, for tools that know only that.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{Claims, Statement, bundle};
-use crate::model::{Digest, Outcome, Request};
+use super::Claims;
+use super::predicate::Sha256;
+use crate::model::{Digest, Outcome};
 
-const TEST_RESULT_TYPE: &str = "https://in-toto.io/attestation/test-result/v0.1";
+pub const TEST_RESULT_TYPE: &str = "https://in-toto.io/attestation/test-result/v0.1";
 
-/// The predicate's third state, `WARNED`, means "passed with warnings". An inconclusive verdict has not
-/// passed, so it is `FAILED` too, with no test listed as failed.
-pub fn statement(request: &Request, claims: &Claims, receipt: Digest) -> Statement<Value> {
-    let named = |outcome: Outcome| -> Vec<_> {
-        let checks = claims.checks.iter().filter(|check| check.outcome == outcome.name());
-        checks.map(|check| check.command.to_string()).collect()
-    };
-    let predicate = json!({
-        "result": if claims.is_passing() { "PASSED" } else { "FAILED" },
-        "configuration": [
-            { "name": bundle::RECEIPT, "digest": { "sha256": receipt } },
-            { "name": bundle::POLICY, "digest": { "sha256": claims.policy.digest } },
-        ],
-        "passedTests": named(Outcome::Succeeded),
-        "warnedTests": [],
-        "failedTests": named(Outcome::Failed),
-    });
-    Statement::about(request, TEST_RESULT_TYPE, predicate)
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TestResult {
+    configuration: Vec<Resource>,
+    failed_tests: Vec<String>,
+    passed_tests: Vec<String>,
+    result: &'static str,
+    warned_tests: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Resource {
+    digest: Sha256,
+    name: &'static str,
+}
+
+impl TestResult {
+    /// The predicate's third state, `WARNED`, means "passed with warnings". An inconclusive verdict has not
+    /// passed, so it is `FAILED` too, with no test listed as failed.
+    pub fn of(claims: &Claims, configuration: &[(&'static str, Digest)]) -> Self {
+        let named = |outcome: Outcome| {
+            let checks = claims.checks.iter().filter(|check| check.outcome == outcome.name());
+            checks.map(|check| check.command.to_string()).collect()
+        };
+        let resource = |&(name, sha256)| Resource { digest: Sha256 { sha256 }, name };
+        Self {
+            configuration: configuration.iter().map(resource).collect(),
+            failed_tests: named(Outcome::Failed),
+            passed_tests: named(Outcome::Succeeded),
+            result: if claims.is_passing() { "PASSED" } else { "FAILED" },
+            warned_tests: Vec::new(),
+        }
+    }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A name that Kubernetes allows, and that is therefore safe in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Namespace(String);
 
@@ -27,6 +28,7 @@ impl TryFrom<String> for Namespace {
 
 /// As in a pod's spec. The API server would drop a misspelt key, and so tolerate more than was meant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Toleration {
     key: Option<String>,

@@ -27,7 +27,7 @@ pub enum Bearing {
 /// A row is `key: Type = default => rule, bearing;`. The rule is the function in `stricter` that joins a server's
 /// value with a team's. The bearing says which identity keys hold the setting.
 macro_rules! settings {
-    ($($section:ident: $name:ident {
+    ($($(#[$section_meta:meta])* $section:ident: $name:ident {
         $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr => $rule:ident, $bearing:ident;)+
     })+) => {
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +38,7 @@ macro_rules! settings {
 
         $(
             #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+            $(#[$section_meta])*
             #[serde(deny_unknown_fields, default)]
             pub struct $name {
                 $($(#[$meta])* pub $key: $type,)+
@@ -147,6 +148,7 @@ settings! {
         calls_per_second: u32 = 500 => min, Nothing;
         upload: Size = Size(2 << 30) => min, Nothing;
     }
+    #[cfg_attr(test, derive(schemars::JsonSchema))]
     kubernetes: Cluster {
         namespace: Option<Namespace> = None => first_stated, ClusterRun;
         node_selector: BTreeMap<String, String> = BTreeMap::new() => merged, ClusterRun;

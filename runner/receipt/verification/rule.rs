@@ -56,9 +56,8 @@ pub fn apply(envelope: &[u8], claims: &Claims, folder: Option<Folder>, project: 
     let mut required = required.transpose()?.map(|required| Required { policy: None, ..required });
     let remarks = folder.map(remarks_in).unwrap_or_default();
     let run = opened.predicate.into_run(opened.snapshot, Digest::of(envelope), remarks, required.as_ref());
-    let run = run.map_err(|cause| format!("This release cannot read the receipt's checks: {cause}."));
-    let (run, history) = match run.and_then(|run| history_around(&run, folder).map(|history| (run, history))) {
-        Ok(found) => found,
+    let history = match history_around(&run, folder) {
+        Ok(history) => history,
         Err(problem) => return Ok(Ruling::unreadable(problem, project)),
     };
     let objections = history.objections(run.snapshot);
