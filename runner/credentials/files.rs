@@ -1,7 +1,8 @@
 //! Whether a file is captured, withheld, or a reason to refuse the capture.
 
+use super::committed::Scope;
 use super::formats::PRIVATE_KEY;
-use super::{Match, Needle, Scope, Secrets, Source};
+use super::secrets::{Match, Needle, Secrets, Source};
 use crate::model::{Blocker, RepoPath};
 
 const CREDENTIAL_NAMES: [&str; 5] = [".env", ".netrc", "_netrc", ".git-credentials", ".pgpass"];

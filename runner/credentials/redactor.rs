@@ -13,6 +13,16 @@ pub struct Redactor<'a> {
     done: usize,
 }
 
+impl Secrets {
+    pub fn redact(&self, text: &str) -> String {
+        let mut redactor = Redactor::new(self);
+        let mut safe = Vec::new();
+        redactor.push(text.as_bytes(), &mut safe);
+        redactor.finish(&mut safe);
+        String::from_utf8_lossy(&safe).into_owned()
+    }
+}
+
 impl<'a> Redactor<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { secrets, buffer: vec![b'\n'], done: 1 }

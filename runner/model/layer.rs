@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, RepoPath, Snapshot, named_enum};
+use super::{Digest, RepoPath, named_enum};
 
 named_enum! {
     LayerKind {
@@ -26,14 +26,6 @@ pub struct Layer {
     pub digest: Digest,
     /// The folders that it provides.
     pub paths: Vec<RepoPath>,
-}
-
-impl Snapshot {
-    /// Whether its checks get a made-up repository without asking. A gate takes evidence for these bytes wherever
-    /// they came from, so a project that declares checks has one also when it comes as a tar or a copy.
-    pub fn has_repository(&self) -> bool {
-        self.is_git || self.manifests.iter().any(|name| name == "proctor.toml")
-    }
 }
 
 /// A command that makes a layer, in a sandbox of its own that sees only its inputs.

@@ -106,6 +106,12 @@ pub struct Selection {
 }
 
 impl Snapshot {
+    /// Whether its checks get a made-up repository without asking. A gate takes evidence for these bytes wherever
+    /// they came from, so a project that declares checks has one also when it comes as a tar or a copy.
+    pub fn has_repository(&self) -> bool {
+        self.is_git || self.manifests.iter().any(|name| name == "proctor.toml")
+    }
+
     /// The id of the tree that git would store. Checkouts of one commit share it, whatever their conversions.
     pub fn view_id(&self) -> Digest {
         self.view.as_ref().map_or(self.id, |view| view.id)

@@ -7,6 +7,7 @@ mod key;
 mod keyring;
 pub mod ledger;
 mod predicate;
+mod public_key;
 mod run;
 #[cfg(test)]
 mod schema;
@@ -19,8 +20,9 @@ use anyhow::Context as _;
 pub use bundle::Bundle;
 pub use claims::Claims;
 pub use envelope::Opened;
-pub use key::{PublicKey, SigningKey};
+pub use key::SigningKey;
 pub use keyring::Keyring;
+pub use public_key::PublicKey;
 pub use signer::Signer;
 use statement::Statement;
 pub use statement::{PREDICATE_TYPE, REMARK_TYPE};

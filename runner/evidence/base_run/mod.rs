@@ -1,42 +1,17 @@
 //! Whether a check that passes on a change fails without it.
 
 mod demonstration;
+mod side;
 
 use std::collections::HashSet;
 
 pub use demonstration::{Control, suspects};
+pub use side::Side;
 
-use super::Tested;
 use super::counts::Status;
-use crate::model::{BaseResult, BaseRun, CheckResult, Digest, Effect, Notice, Outcome, RestsOn, Result};
+use crate::model::{BaseResult, BaseRun, Digest, Outcome, RestsOn, Result};
 
 const MAX_NAMES: usize = 200;
-
-/// One run of the check.
-#[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub result: &'a CheckResult,
-    pub tested: &'a Tested,
-}
-
-impl Side<'_> {
-    /// What this run, with part of the change taken back, made of that. `before` is the run on the whole change.
-    pub fn notice(self, before: &CheckResult) -> Notice {
-        let mut lowering = self.result.findings.iter().filter(|finding| finding.effect == Effect::Lowers);
-        let is_newly_lowered = lowering.any(|new| before.findings.iter().all(|old| old.code != new.code));
-        match self.result.outcome {
-            Outcome::Succeeded if !is_newly_lowered => Notice::Unnoticed,
-            Outcome::Failed if self.result.shortage().is_some() || self.lacked_a_program() => Notice::NotMeasured,
-            Outcome::Succeeded | Outcome::Failed if self.tested.has_broken_build() => Notice::BrokenBuild,
-            Outcome::Succeeded | Outcome::Failed => Notice::Noticed,
-            _ => Notice::NotMeasured,
-        }
-    }
-
-    fn lacked_a_program(self) -> bool {
-        matches!(self.result.exit_code, Some(126 | 127)) || self.tested.lacked_a_program()
-    }
-}
 
 /// `snapshot` is the base with the change's tests. `control` is run only if names and counts leave a doubt.
 pub fn compare_with_base(

@@ -1,0 +1,111 @@
+//! The facts that the rule weighs.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::evidence::{History, Run};
+use crate::model::{Asked, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, settings};
+use crate::policy::{Policy, Project, RunSpec};
+
+/// The run that answers for one required check.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GateEvidence {
+    pub check: String,
+    pub request: RequestId,
+    pub index: usize,
+    pub receipt: Option<Digest>,
+}
+
+/// What a trusted `proctor.toml` and the policy ask of a run.
+#[derive(Clone, Debug)]
+pub struct Required {
+    pub checks: Vec<Check>,
+    pub asked: Asked,
+    pub has_project_setup: bool,
+    /// The policy's settings. `None` takes each run's own.
+    pub policy: Option<Value>,
+}
+
+impl Required {
+    /// `defaults` holds the environment that a server gives to requests which name none.
+    pub fn of(project: &Project, policy: &Policy, defaults: &RunSpec) -> Result<Self> {
+        let ask = RunSpec { only: project.required(), ..defaults.clone() };
+        let checks =
+            if ask.only.is_empty() { Vec::new() } else { policy.admit_checks(&ask, project, &RepoPath::root())?.0 };
+        Ok(Self {
+            checks,
+            asked: policy.asked(&ask, project)?,
+            has_project_setup: project.setup.as_ref().is_some_and(|setup| setup.command.is_some()),
+            policy: Some(policy.admitted().settings),
+        })
+    }
+
+    /// For a request that is judged on its own terms.
+    pub fn as_run(run: &Run) -> Self {
+        Self { checks: run.checks.clone(), asked: run.asked.clone(), has_project_setup: false, policy: None }
+    }
+}
+
+/// The policy's rules for the gate itself.
+#[derive(Clone, Debug)]
+pub struct GateRules {
+    pub gate: settings::Gate,
+    pub allows_self_approval: bool,
+}
+
+impl GateRules {
+    pub fn of(policy: &Policy) -> Self {
+        Self { gate: policy.settings.gate.clone(), allows_self_approval: policy.settings.admission.self_approval }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GateCase {
+    pub snapshot: Digest,
+    /// The ids that the base goes by. There is none for a request that is judged alone, and had no base.
+    pub bases: Vec<Digest>,
+    pub required: Required,
+    /// What the base itself requires. Only these clear what a challenge found, so that a check which the trusted ref
+    /// adds later can close a gate and never open one.
+    pub checks_of_base: Vec<Check>,
+    pub rules: GateRules,
+    pub protected: Vec<ProtectedChange>,
+    /// The files that make must have seen as newer than the rest, or it would have taken stale ones for fresh.
+    pub dated_later: Vec<RepoPath>,
+    /// The requests on the snapshot, and the other attempts at its change.
+    pub history: History,
+    /// Who asks.
+    pub asker: Option<String>,
+    /// The command that would make the missing evidence.
+    pub rerun: String,
+    /// The trusted ref, if its `proctor.toml` has changed since the base.
+    pub moved_on: Option<String>,
+}
+
+impl GateCase {
+    /// One request of the history, against its own checks and its own base.
+    pub fn of_run(run: &Run, history: History, rules: GateRules) -> Self {
+        Self {
+            snapshot: run.snapshot,
+            bases: run.base.iter().map(|base| base.id).collect(),
+            required: Required::as_run(run),
+            checks_of_base: run.checks.clone(),
+            rules,
+            protected: run.base.iter().flat_map(|base| base.protected.clone()).collect(),
+            dated_later: Vec::new(),
+            history,
+            asker: None,
+            rerun: "proctor run".to_owned(),
+            moved_on: None,
+        }
+    }
+
+    /// Latest first.
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.history.on(self.snapshot).rev()
+    }
+
+    pub(super) fn is_on_base(&self, run: &Run) -> bool {
+        run.base.as_ref().is_some_and(|base| self.bases.contains(&base.id))
+    }
+}
