@@ -7,12 +7,30 @@ use super::{Case, Counted, MAX_MESSAGE_BYTES, Runner, Status, distinct, list_onc
 
 /// Past this many, neighbouring runs are added up.
 const MAX_ENTRIES: usize = 256;
+/// How many runs of one runner may be open at once, nested or side by side. Any more are left unfinished.
+const MAX_OPEN_RUNS: usize = 64;
 const MAX_MESSAGE_LINES: usize = 20;
 /// What may be spent on names and messages. Counting goes on without them.
 const FAILURE_BUDGET_BYTES: usize = 4 << 20;
 const OTHER_BUDGET_BYTES: usize = 16 << 20;
 /// A case's place in a growing vector, and in the map that finds repeated names.
 const CASE_OVERHEAD_BYTES: usize = 240;
+
+/// Every reader sees every line, including other runners'. Its own state must stay bounded whatever it is given.
+pub trait Reader {
+    /// The line is not empty, and has no escapes or trailing spaces.
+    fn read(&mut self, line: &str, out: &mut Recorder);
+
+    /// The output has ended.
+    fn end(&mut self, _out: &mut Recorder) {}
+}
+
+pub fn push_bounded<T>(open: &mut Vec<T>, run: T) {
+    if open.len() == MAX_OPEN_RUNS {
+        open.remove(0);
+    }
+    open.push(run);
+}
 
 /// The start of a run.
 #[derive(Clone, Copy)]

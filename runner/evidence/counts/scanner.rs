@@ -6,7 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::Counted;
 use super::lines::without_escapes;
-use super::readers::{self, Reader};
+use super::readers::{self, Registered};
 use super::runs::Runs;
 use crate::model::Stream;
 
@@ -18,7 +18,7 @@ const LINES_AFTER_A_CUE: usize = 32;
 
 /// An escape or a carriage return may hide a cue, so those find lines for a closer look.
 static CUES: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let cues = readers::all().into_iter().flat_map(|reader| reader.cues()).map(|cue| cue.replacen('^', "\n", 1));
+    let cues = readers::all().into_iter().flat_map(|reader| reader.cues).map(|cue| cue.replacen('^', "\n", 1));
     let patterns = cues.chain(["\x1b", "\r"].map(str::to_owned));
     AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns).ok()
 });
@@ -41,7 +41,7 @@ impl Partial {
 }
 
 pub struct Scanner {
-    readers: Vec<Box<dyn Reader>>,
+    readers: Vec<Registered>,
     runs: Runs,
     /// The streams share no line, however their writes are interleaved.
     partials: [Partial; 2],
@@ -93,9 +93,8 @@ impl Scanner {
     /// `None` if no known runner showed itself.
     pub fn finish(mut self) -> Option<Counted> {
         (0..self.partials.len()).for_each(|stream| self.end_line(stream));
-        for reader in &mut self.readers {
-            let mut recorder = self.runs.recorder(reader.runner(), false);
-            reader.end(&mut recorder);
+        for Registered { runner, reader, .. } in &mut self.readers {
+            reader.end(&mut self.runs.recorder(*runner, false));
         }
         self.runs.total()
     }
@@ -118,9 +117,8 @@ impl Scanner {
         let line = text.trim_end();
         let follows_blank = std::mem::replace(&mut self.partials[stream].follows_blank, line.is_empty());
         if self.is_worth_reading(line) && !line.is_empty() {
-            for reader in &mut self.readers {
-                let mut recorder = self.runs.recorder(reader.runner(), follows_blank);
-                reader.read(line, &mut recorder);
+            for Registered { runner, reader, .. } in &mut self.readers {
+                reader.read(line, &mut self.runs.recorder(*runner, follows_blank));
             }
         }
         self.bytes_before_skimming = self.bytes_before_skimming.saturating_sub(bytes.len() as u64 + 1);

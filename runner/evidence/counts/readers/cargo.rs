@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Reader, push_bounded};
 use crate::evidence::counts::lines::{indent, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status, distinct};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
+use crate::evidence::counts::{Case, Counted, Status, distinct};
+
+pub const CUES: &[&str] =
+    &["^running ", "^test ", " stdout ----", "^failures:", "^successes:", " panicked at ", "^error: test failed"];
 
 #[derive(Default)]
 pub struct Cargo {
@@ -35,14 +37,6 @@ enum Part {
 }
 
 impl Reader for Cargo {
-    fn runner(&self) -> Runner {
-        Runner::Cargo
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^running ", "^test ", " stdout ----", "^failures:", "^successes:", " panicked at ", "^error: test failed"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some((announced, "test" | "tests")) = line.strip_prefix("running ").and_then(tally) {
             let section = Section {

@@ -1,9 +1,10 @@
 //! ctest: from its first `Start 1: name` to `75% tests passed, 1 tests failed out of 4`.
 
-use super::Reader;
 use crate::evidence::counts::lines::{number, tally};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status, list_once};
+
+pub const CUES: &[&str] = &["Test project ", " Start ", " Test ", "% tests passed", "No tests were found"];
 
 #[derive(Default)]
 pub struct Ctest {
@@ -17,14 +18,6 @@ pub struct Ctest {
 }
 
 impl Reader for Ctest {
-    fn runner(&self) -> Runner {
-        Runner::Ctest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["Test project ", " Start ", " Test ", "% tests passed", "No tests were found"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if line.starts_with("Test project ") {
             *self = Self { has_seen_project: true, ..Self::default() };

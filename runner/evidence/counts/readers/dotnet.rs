@@ -1,10 +1,22 @@
 //! `dotnet test`: for each assembly, from `Test run for` to one of its several forms of summary.
 
-use super::{Reader, push_bounded};
 use crate::evidence::counts::lines::{labelled_tallies, number, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
+use crate::evidence::counts::{Case, Counted, Status};
 
+pub const CUES: &[&str] = &[
+    "^Test run ",
+    "^Test Run ",
+    "Failed: ",
+    "^Test summary",
+    "^Total tests",
+    "^No test ",
+    "  Passed ",
+    "  Failed ",
+    "  Skipped ",
+    "Tests are available",
+    "Tests succeeded",
+];
 const NOTHING_RAN: [&str; 2] = ["No test is available in ", "No test matches the given testcase filter "];
 const RESULTS: [(&str, Status); 3] =
     [("  Passed ", Status::Passed), ("  Failed ", Status::Failed), ("  Skipped ", Status::Skipped)];
@@ -18,26 +30,6 @@ pub struct Dotnet {
 }
 
 impl Reader for Dotnet {
-    fn runner(&self) -> Runner {
-        Runner::Dotnet
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[
-            "^Test run ",
-            "^Test Run ",
-            "Failed: ",
-            "^Test summary",
-            "^Total tests",
-            "^No test ",
-            "  Passed ",
-            "  Failed ",
-            "  Skipped ",
-            "Tests are available",
-            "Tests succeeded",
-        ]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if self.block.is_some() && self.read_block(line, out) {
             return;

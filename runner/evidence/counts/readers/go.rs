@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::Reader;
 use crate::evidence::counts::lines::{before_duration, indent, is_duration};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Runner, Status, list_once, shortened};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Status, list_once, shortened};
 
+pub const CUES: &[&str] =
+    &["=== ", "--- ", "PASS", "^FAIL", "^ok", "^?   ", "coverage: ", "^# ", "^panic: ", "^testing: "];
 const MAX_RUNNING_TESTS: usize = 500;
 
 #[derive(Default)]
@@ -45,14 +46,6 @@ pub enum Ending {
 }
 
 impl Reader for Go {
-    fn runner(&self) -> Runner {
-        Runner::Go
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["=== ", "--- ", "PASS", "^FAIL", "^ok", "^?   ", "coverage: ", "^# ", "^panic: ", "^testing: "]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some((name, ending)) = package_line(line) {
             let start = self.start.take().filter(|&mark| out.is_open(mark));

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{
-    Reader,
-    go::{Ending, Outputs, Package, append, package_line, stopped_package},
-};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Runner, Status, list_once};
+use super::go::{Ending, Outputs, Package, append, package_line, stopped_package};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, list_once};
 
+pub const CUES: &[&str] = &["\"Action\":"];
 const MAX_OPEN_PACKAGES: usize = 1_000;
 
 #[derive(Default)]
@@ -36,14 +34,6 @@ struct Event {
 }
 
 impl Reader for GoJson {
-    fn runner(&self) -> Runner {
-        Runner::GoJson
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["\"Action\":"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if !line.starts_with("{\"") || !line.contains("\"Action\":") {
             return;

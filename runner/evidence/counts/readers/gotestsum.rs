@@ -1,9 +1,10 @@
 //! gotestsum, which closes each round of runs and reruns with `DONE 6 tests, 1 failure in 0.6s`.
 
-use super::Reader;
 use crate::evidence::counts::lines::{before_duration, indent, number, tally, total};
-use crate::evidence::counts::runs::Recorder;
+use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
+
+pub const CUES: &[&str] = &["^DONE ", "^=== ", "^✓", "^✖", "^∅"];
 
 /// How its own formats begin a line. In the others, it passes on what `go test` prints.
 const OWN_FORMATS: [&str; 6] = ["✓  ", "✖  ", "∅  ", "PASS ", "FAIL ", "EMPTY "];
@@ -20,14 +21,6 @@ pub struct Gotestsum {
 }
 
 impl Reader for Gotestsum {
-    fn runner(&self) -> Runner {
-        Runner::Gotestsum
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^DONE ", "^=== ", "^✓", "^✖", "^∅"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some(tallies) = summary(line) {
             self.close_round(&tallies, out);

@@ -1,9 +1,10 @@
 //! Gradle, which names its test tasks and its failures. It gives numbers only after a failure.
 
-use super::Reader;
 use crate::evidence::counts::lines::{indent, starts_with_digit, tally, total};
-use crate::evidence::counts::runs::Recorder;
-use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
+use crate::evidence::counts::runs::{Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status, list_once};
+
+pub const CUES: &[&str] = &["> Task ", "^:", "^BUILD ", " completed, ", " PASSED", " FAILED", " SKIPPED"];
 
 /// Tasks such as `checkstyleTest` work on the tests, and run none.
 const OTHER_TASKS: [&str; 16] = [
@@ -38,14 +39,6 @@ pub struct Gradle {
 }
 
 impl Reader for Gradle {
-    fn runner(&self) -> Runner {
-        Runner::Gradle
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["> Task ", "^:", "^BUILD ", " completed, ", " PASSED", " FAILED", " SKIPPED"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some((task, outcome)) = test_task(line) {
             self.has_test_task = true;

@@ -1,10 +1,11 @@
 //! jest, which closes with `Test Suites:` and `Tests:`.
 
-use super::Reader;
 use crate::evidence::counts::lines::{Outline, indent, number, tally, total, without_duration};
-use crate::evidence::counts::runs::Recorder;
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Runner, Status, shortened};
+use crate::evidence::counts::runs::{Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, shortened};
 
+pub const CUES: &[&str] =
+    &["Test Suites:", "^Tests:", "No tests found", "PASS", "FAIL ", "●", "✓", "√", "✕", "×", "○", "✎"];
 const MARKS: [(&str, Status); 6] = [
     ("✓ ", Status::Passed),
     ("√ ", Status::Passed),
@@ -25,14 +26,6 @@ pub struct Jest {
 }
 
 impl Reader for Jest {
-    fn runner(&self) -> Runner {
-        Runner::Jest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["Test Suites:", "^Tests:", "No tests found", "PASS", "FAIL ", "●", "✓", "√", "✕", "×", "○", "✎"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some(files) = tallies(line, "Test Suites:") {
             self.failed_files = Some(total(&files, &["failed"]));

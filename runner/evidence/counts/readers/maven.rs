@@ -1,10 +1,21 @@
 //! Maven's Surefire and Failsafe: for each module, from the plugin's heading to its last `Tests run:`.
 
-use super::{Reader, push_bounded};
 use crate::evidence::counts::lines::{labelled_tallies, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
+use crate::evidence::counts::{Case, Counted, Status, list_once};
 
+pub const CUES: &[&str] = &[
+    "surefire",
+    "failsafe",
+    "T E S T S",
+    "Tests run: ",
+    "No tests to run",
+    "Tests are skipped",
+    "Results",
+    "Flakes",
+    "BUILD ",
+    "saying goodbye",
+];
 const NOTHING_RAN: [&str; 2] = ["No tests to run.", "Tests are skipped."];
 
 #[derive(Default)]
@@ -22,25 +33,6 @@ enum List {
 }
 
 impl Reader for Maven {
-    fn runner(&self) -> Runner {
-        Runner::Maven
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[
-            "surefire",
-            "failsafe",
-            "T E S T S",
-            "Tests run: ",
-            "No tests to run",
-            "Tests are skipped",
-            "Results",
-            "Flakes",
-            "BUILD ",
-            "saying goodbye",
-        ]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let logged = without_level(line);
         let text = logged.unwrap_or(line);

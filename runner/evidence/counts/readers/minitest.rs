@@ -2,10 +2,11 @@
 //!
 //! minitest-reporters and test-unit close in nearly the same words.
 
-use super::Reader;
 use crate::evidence::counts::lines::{indent, numbered, starts_with_digit, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status};
+
+pub const CUES: &[&str] = &["^# Running", "Started with run options", " assertions, ", " s = ", "Failure:", "Error:"];
 
 #[derive(Default)]
 pub struct Minitest {
@@ -14,14 +15,6 @@ pub struct Minitest {
 }
 
 impl Reader for Minitest {
-    fn runner(&self) -> Runner {
-        Runner::Minitest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^# Running", "Started with run options", " assertions, ", " s = ", "Failure:", "Error:"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if matches!(line, "# Running:" | "# Running tests:") || line.starts_with("Started with run options ") {
             self.start = Some(out.begin());

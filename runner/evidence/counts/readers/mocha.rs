@@ -1,11 +1,12 @@
 //! mocha, which closes with `3 passing (57ms)` and then explains its failures.
 
-use super::Reader;
 use crate::evidence::counts::lines::{
     MAX_SUITE_DEPTH, Outline, before_duration, indent, numbered, tally, without_duration,
 };
-use crate::evidence::counts::runs::Recorder;
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Runner, Status, shortened};
+use crate::evidence::counts::runs::{Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, shortened};
+
+pub const CUES: &[&str] = &[" passing (", " pending", " failing", "✔", "✓", "√", "  undefined "];
 
 /// Debian's build prints `undefined` for the tick.
 const TICKS: [&str; 4] = ["✔ ", "✓ ", "√ ", "undefined "];
@@ -23,14 +24,6 @@ pub struct Mocha {
 }
 
 impl Reader for Mocha {
-    fn runner(&self) -> Runner {
-        Runner::Mocha
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[" passing (", " pending", " failing", "✔", "✓", "√", "  undefined "]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some((passed, "passing")) = summary_line(line).and(before_duration(line)).and_then(summary_line) {
             *self = Self { summary_lines: 2, ..Self::default() };

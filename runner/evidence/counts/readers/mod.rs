@@ -23,52 +23,39 @@ mod vitest;
 pub use go::stopped_package;
 
 use super::Runner;
-use super::runs::Recorder;
+use super::runs::Reader;
 
-/// How many runs of one runner may be open at once, nested or side by side. Any more are left unfinished.
-const MAX_OPEN_RUNS: usize = 64;
-
-/// Every reader sees every line, including other runners'. Its own state must stay bounded whatever it is given.
-pub trait Reader {
-    fn runner(&self) -> Runner;
-
+pub struct Registered {
+    pub runner: Runner,
     /// Each line that bears on the counts holds one of these, or closely follows one that does. `^` is a line's start.
-    fn cues(&self) -> &'static [&'static str];
-
-    /// The line is not empty, and has no escapes or trailing spaces.
-    fn read(&mut self, line: &str, out: &mut Recorder);
-
-    /// The output has ended.
-    fn end(&mut self, _out: &mut Recorder) {}
+    pub cues: &'static [&'static str],
+    pub reader: Box<dyn Reader>,
 }
 
-pub fn all() -> Vec<Box<dyn Reader>> {
+fn register<R: Reader + Default + 'static>(runner: Runner, cues: &'static [&'static str]) -> Registered {
+    Registered { runner, cues, reader: Box::<R>::default() }
+}
+
+pub fn all() -> Vec<Registered> {
     vec![
-        Box::<cargo::Cargo>::default(),
-        Box::<ctest::Ctest>::default(),
-        Box::<dotnet::Dotnet>::default(),
-        Box::<go::Go>::default(),
-        Box::<go_json::GoJson>::default(),
-        Box::<gotestsum::Gotestsum>::default(),
-        Box::<gradle::Gradle>::default(),
-        Box::<jest::Jest>::default(),
-        Box::<maven::Maven>::default(),
-        Box::<minitest::Minitest>::default(),
-        Box::<mocha::Mocha>::default(),
-        Box::<nextest::Nextest>::default(),
-        Box::<node::Node>::default(),
-        Box::<phpunit::Phpunit>::default(),
-        Box::<pytest::Pytest>::default(),
-        Box::<rspec::Rspec>::default(),
-        Box::<tap::Tap>::default(),
-        Box::<unittest::Unittest>::default(),
-        Box::<vitest::Vitest>::default(),
+        register::<cargo::Cargo>(Runner::Cargo, cargo::CUES),
+        register::<ctest::Ctest>(Runner::Ctest, ctest::CUES),
+        register::<dotnet::Dotnet>(Runner::Dotnet, dotnet::CUES),
+        register::<go::Go>(Runner::Go, go::CUES),
+        register::<go_json::GoJson>(Runner::GoJson, go_json::CUES),
+        register::<gotestsum::Gotestsum>(Runner::Gotestsum, gotestsum::CUES),
+        register::<gradle::Gradle>(Runner::Gradle, gradle::CUES),
+        register::<jest::Jest>(Runner::Jest, jest::CUES),
+        register::<maven::Maven>(Runner::Maven, maven::CUES),
+        register::<minitest::Minitest>(Runner::Minitest, minitest::CUES),
+        register::<mocha::Mocha>(Runner::Mocha, mocha::CUES),
+        register::<nextest::Nextest>(Runner::Nextest, nextest::CUES),
+        register::<node::Node>(Runner::Node, node::CUES),
+        register::<phpunit::Phpunit>(Runner::Phpunit, phpunit::CUES),
+        register::<pytest::Pytest>(Runner::Pytest, pytest::CUES),
+        register::<rspec::Rspec>(Runner::Rspec, rspec::CUES),
+        register::<tap::Tap>(Runner::Tap, tap::CUES),
+        register::<unittest::Unittest>(Runner::Unittest, unittest::CUES),
+        register::<vitest::Vitest>(Runner::Vitest, vitest::CUES),
     ]
-}
-
-fn push_bounded<T>(open: &mut Vec<T>, run: T) {
-    if open.len() == MAX_OPEN_RUNS {
-        open.remove(0);
-    }
-    open.push(run);
 }

@@ -1,9 +1,11 @@
 //! `cargo nextest run`: from `Starting 4 tests across 2 binaries` to `Summary`.
 
-use super::{Reader, cargo::explain_panic};
+use super::cargo::explain_panic;
 use crate::evidence::counts::lines::{is_duration, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status, list_once};
+
+pub const CUES: &[&str] = &["^    Starting ", "s] ", " panicked at "];
 
 /// Labels are aligned to the right of a column this wide, which tells them from those in a test's indented output.
 const LABEL_WIDTH: usize = 12;
@@ -16,14 +18,6 @@ pub struct Nextest {
 }
 
 impl Reader for Nextest {
-    fn runner(&self) -> Runner {
-        Runner::Nextest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^    Starting ", "s] ", " panicked at "]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if line.starts_with("    Starting ") && line.contains(" test") && line.contains(" across ") {
             *self = Self { start: Some(out.begin()), ..Self::default() };

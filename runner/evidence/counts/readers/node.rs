@@ -1,10 +1,10 @@
 //! `node --test` with its spec reporter, and the closing numbers that its TAP reporter prints too.
 
-use super::Reader;
 use crate::evidence::counts::lines::{Outline, before_duration, indent, number, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status};
 
+pub const CUES: &[&str] = &["ℹ", "✔", "✖", "▶", "﹣", "⚠", "^test at "];
 const SUMMARY: [&str; 7] = ["tests", "suites", "pass", "fail", "cancelled", "skipped", "todo"];
 
 #[derive(Default)]
@@ -41,14 +41,6 @@ impl Summary {
 }
 
 impl Reader for Node {
-    fn runner(&self) -> Runner {
-        Runner::Node
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["ℹ", "✔", "✖", "▶", "﹣", "⚠", "^test at "]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let depth = indent(line);
         let text = line.trim_start();

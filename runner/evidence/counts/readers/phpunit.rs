@@ -1,9 +1,10 @@
 //! PHPUnit: from its banner to `OK (4 tests, 4 assertions)` or `Tests: 4, Assertions: 2, Failures: 1.`
 
-use super::Reader;
 use crate::evidence::counts::lines::{is_marks, labelled_tallies, numbered, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status};
+
+pub const CUES: &[&str] = &["Sebastian Bergmann", "^OK (", "^Tests: ", "^No tests executed", "^There w"];
 
 #[derive(Default)]
 pub struct Phpunit {
@@ -14,14 +15,6 @@ pub struct Phpunit {
 }
 
 impl Reader for Phpunit {
-    fn runner(&self) -> Runner {
-        Runner::Phpunit
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["Sebastian Bergmann", "^OK (", "^Tests: ", "^No tests executed", "^There w"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if line.ends_with(" by Sebastian Bergmann and contributors.") && line.contains("PHPUnit ") {
             *self = Self { follows_banner: true, ..Self::default() };

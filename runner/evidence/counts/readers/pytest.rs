@@ -4,11 +4,35 @@
 
 use std::collections::HashMap;
 
-use super::{Reader, push_bounded};
 use crate::evidence::counts::lines::{is_duration, is_marks, number, starts_with_digit, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
 use crate::evidence::counts::{Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Runner, Status, list_once, shortened};
 
+pub const CUES: &[&str] = &[
+    "^=",
+    " =",
+    "%]",
+    " [100",
+    " in 0",
+    " passed",
+    " failed",
+    " skipped",
+    " deselected",
+    " xfail",
+    " xpass",
+    " error",
+    " collected",
+    "^no tests ",
+    "^___",
+    "^E ",
+    "- Captured ",
+    "^FAILED ",
+    "^ERROR ",
+    "PASS",
+    "RERUN",
+    "^!!",
+    "^Results (",
+];
 const SHORT_SUMMARY: &str = "short test summary info";
 const SECTIONS: [&str; 7] = ["ERRORS", "FAILURES", "XFAILURES", "PASSES", "XPASSES", "warnings summary", SHORT_SUMMARY];
 const OUTCOMES: [&str; 6] = ["passed", "failed", "skipped", "deselected", "xfailed", "xpassed"];
@@ -56,38 +80,6 @@ struct Row<'a> {
 }
 
 impl Reader for Pytest {
-    fn runner(&self) -> Runner {
-        Runner::Pytest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[
-            "^=",
-            " =",
-            "%]",
-            " [100",
-            " in 0",
-            " passed",
-            " failed",
-            " skipped",
-            " deselected",
-            " xfail",
-            " xpass",
-            " error",
-            " collected",
-            "^no tests ",
-            "^___",
-            "^E ",
-            "- Captured ",
-            "^FAILED ",
-            "^ERROR ",
-            "PASS",
-            "RERUN",
-            "^!!",
-            "^Results (",
-        ]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let title = ruled(line, '=');
         if let Some(tallies) = summary(line) {

@@ -1,10 +1,10 @@
 //! RSpec, which closes with `4 examples, 1 failure`. Only a random order shows its start.
 
-use super::Reader;
 use crate::evidence::counts::lines::{indent, is_marks, number, numbered, starts_with_digit, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
 
+pub const CUES: &[&str] = &[" example", "Randomized with seed", "^Failures:", "^An error occurred", "Failure/Error"];
 const MARKS: &str = ".*F";
 
 #[derive(Default)]
@@ -21,14 +21,6 @@ pub struct Rspec {
 }
 
 impl Reader for Rspec {
-    fn runner(&self) -> Runner {
-        Runner::Rspec
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[" example", "Randomized with seed", "^Failures:", "^An error occurred", "Failure/Error"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some(seed) = line.strip_prefix("Randomized with seed ").and_then(number) {
             if self.seed.take() != Some(seed) || self.start.is_some() {

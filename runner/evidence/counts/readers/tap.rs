@@ -1,9 +1,12 @@
 //! The Test Anything Protocol. A stream needs a header or a plan, as `ok` alone is ordinary output.
 
-use super::{Reader, node};
+use super::node;
 use crate::evidence::counts::lines::{MAX_SUITE_DEPTH, indent, number};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, Runner, Status};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, Status};
+
+pub const CUES: &[&str] =
+    &["^ok", "^not ok", "    ok", "    not ok", "^1..", "^TAP version", "^# ", "Bail out!", "  ---", "  ..."];
 
 struct Point<'a> {
     number: Option<u64>,
@@ -42,14 +45,6 @@ struct Level {
 }
 
 impl Reader for Tap {
-    fn runner(&self) -> Runner {
-        Runner::Tap
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^ok", "^not ok", "    ok", "    not ok", "^1..", "^TAP version", "^# ", "Bail out!", "  ---", "  ..."]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let depth = indent(line);
         let text = line.trim_start();

@@ -1,9 +1,11 @@
 //! Python's unittest, which closes with `Ran 5 tests in 0.001s` and a verdict. Only -v shows its start.
 
-use super::Reader;
 use crate::evidence::counts::lines::{indent, is_duration, is_marks, number, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Runner, Status, distinct, shortened};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
+use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, distinct, shortened};
+
+pub const CUES: &[&str] =
+    &["^Ran ", "^OK", "^FAILED (", "^NO TESTS RAN", " ...", "^FAIL: ", "^ERROR: ", "^UNEXPECTED SUCCESS: "];
 
 #[derive(Default)]
 pub struct Unittest {
@@ -18,14 +20,6 @@ pub struct Unittest {
 }
 
 impl Reader for Unittest {
-    fn runner(&self) -> Runner {
-        Runner::Unittest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &["^Ran ", "^OK", "^FAILED (", "^NO TESTS RAN", " ...", "^FAIL: ", "^ERROR: ", "^UNEXPECTED SUCCESS: "]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some(ran) = ran(line) {
             self.ran = Some(ran);

@@ -1,10 +1,11 @@
 //! vitest: from its `RUN` banner to `Test Files` and `Tests`.
 
-use super::Reader;
 use crate::evidence::counts::lines::{is_duration, number, starts_with_digit, tally, total};
-use crate::evidence::counts::runs::{Mark, Recorder};
+use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
 
+pub const CUES: &[&str] =
+    &[" RUN  v", " Test Files  ", " Tests  ", " Errors  ", "No test files", " FAIL ", " BENCH ", "⎯", "✓", "×", "↓"];
 const MARKS: [(&str, Status); 3] = [(" ✓ ", Status::Passed), (" × ", Status::Failed), (" ↓ ", Status::Skipped)];
 /// The word for the total in brackets.
 const ALL: &str = "all";
@@ -23,14 +24,6 @@ pub struct Vitest {
 }
 
 impl Reader for Vitest {
-    fn runner(&self) -> Runner {
-        Runner::Vitest
-    }
-
-    fn cues(&self) -> &'static [&'static str] {
-        &[" RUN  v", " Test Files  ", " Tests  ", " Errors  ", "No test files", " FAIL ", " BENCH ", "⎯", "✓", "×", "↓"]
-    }
-
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if [" RUN  v", " DEV  v"].iter().any(|banner| line.strip_prefix(banner).is_some_and(starts_with_digit)) {
             *self = Self { start: Some(out.begin()), ..Self::default() };
