@@ -3,7 +3,9 @@
 use super::named_enum;
 
 named_enum! {
+    #[derive(Default)]
     BackendKind {
+        #[default]
         Native = "native",
         Docker = "docker",
         Kubernetes = "kubernetes",
@@ -11,7 +13,9 @@ named_enum! {
 }
 
 named_enum! {
+    #[derive(Default)]
     WorkspaceMode {
+        #[default]
         ReadOnly = "read-only",
         Overlay = "overlay",
     }

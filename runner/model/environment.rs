@@ -21,7 +21,7 @@ named_enum! {
 }
 
 /// The environment that the policy allows a request, before a backend has said what it really is.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct EnvironmentSpec {
     pub backend: BackendKind,
     pub image: Option<String>,
@@ -50,24 +50,7 @@ pub struct EnvironmentSpec {
 impl EnvironmentSpec {
     /// A sandbox with nothing in it but the backend's defaults.
     pub fn plain(backend: BackendKind, image: Option<String>) -> Self {
-        Self {
-            backend,
-            image,
-            may_pull: false,
-            workspace: WorkspaceMode::ReadOnly,
-            variables: BTreeMap::new(),
-            limits: Limits::default(),
-            require: Vec::new(),
-            runtime: None,
-            layers: Vec::new(),
-            setup: Vec::new(),
-            defaults: BTreeMap::new(),
-            folders: BTreeMap::new(),
-            programs: None,
-            host_caches: Vec::new(),
-            host_toolchains: Vec::new(),
-            cluster: Cluster::default(),
-        }
+        Self { backend, image, ..Self::default() }
     }
 
     /// The parts of an environment that do not depend on the backend. A wished variable beats a default.

@@ -43,9 +43,11 @@ impl std::fmt::Display for TestCounts {
 }
 
 named_enum! {
+    #[derive(Default)]
     BaseResult {
         Demonstrated = "demonstrated",
         AlreadyPassing = "already_passing",
+        #[default]
         NotMeasured = "not_measured",
     }
 }
@@ -58,7 +60,7 @@ named_enum! {
 }
 
 /// The check, run on the base with the change's test files laid over it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BaseRun {
     pub result: BaseResult,
@@ -78,19 +80,7 @@ pub struct BaseRun {
 
 impl BaseRun {
     pub fn without_run(result: BaseResult, reason: impl Into<String>) -> Self {
-        let (rests_on, snapshot, outcome, exit_code, output, tests, fixed, broken) = Default::default();
-        Self {
-            result,
-            reason: Some(reason.into()),
-            rests_on,
-            snapshot,
-            outcome,
-            exit_code,
-            output,
-            tests,
-            fixed,
-            broken,
-        }
+        Self { result, reason: Some(reason.into()), ..Self::default() }
     }
 }
 

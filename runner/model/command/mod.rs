@@ -33,6 +33,12 @@ enum Token {
     Operator(String),
 }
 
+impl Token {
+    fn word(&self) -> Option<String> {
+        if let Self::Word { text, .. } = self { Some(text.clone()) } else { None }
+    }
+}
+
 impl Command {
     pub fn is_empty(&self) -> bool {
         match self {
@@ -52,13 +58,7 @@ impl Command {
     pub fn words(&self) -> Vec<String> {
         match self {
             Self::Argv(argv) => argv.clone(),
-            Self::Shell(script) => tokens(script)
-                .into_iter()
-                .filter_map(|token| match token {
-                    Token::Word { text, .. } => Some(text),
-                    Token::Operator(_) => None,
-                })
-                .collect(),
+            Self::Shell(script) => tokens(script).iter().filter_map(Token::word).collect(),
         }
     }
 
@@ -91,15 +91,10 @@ impl Command {
     pub fn scripts(&self) -> Vec<String> {
         let simple_commands: Vec<Vec<String>> = match self {
             Self::Argv(argv) => vec![argv.clone()],
-            Self::Shell(script) => {
-                let text_of =
-                    |token: &Token| if let Token::Word { text, .. } = token { Some(text.clone()) } else { None };
-                let tokens = tokens(script);
-                tokens
-                    .split(|token| matches!(token, Token::Operator(_)))
-                    .map(|words| words.iter().filter_map(text_of).collect())
-                    .collect()
-            }
+            Self::Shell(script) => tokens(script)
+                .split(|token| matches!(token, Token::Operator(_)))
+                .map(|words| words.iter().filter_map(Token::word).collect())
+                .collect(),
         };
         let scripts_of = |words: Vec<String>| {
             let is_wrapper =
