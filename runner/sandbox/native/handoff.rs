@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 
 use super::filesystem;
 use super::protocol::{
-    Failure, Mount, MountKind, SandboxSpec, Step as _, receive_file, receive_optional_file, send_file,
+    Failure, Mount, MountKind, SandboxSpec, Step as _, receive_file, receive_frame, receive_optional_file, send_file,
+    send_frame,
 };
 
 pub struct Handoff {
