@@ -42,6 +42,18 @@ pub struct Clues<'a> {
     pub is_crlf_script: &'a dyn Fn(&RepoPath) -> bool,
 }
 
+/// The findings about one check, in the order in which they are made.
+struct Findings {
+    check: usize,
+    list: Vec<Finding>,
+}
+
+impl Findings {
+    fn add(&mut self, code: FindingCode, message: impl Into<String>) {
+        self.list.push(Finding::new(code, self.check, message));
+    }
+}
+
 /// `claimed` is the result as it was recorded before the start.
 pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> CheckResult {
     let mut result = CheckResult {
@@ -62,65 +74,69 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         Ending::TimedOut | Ending::Cancelled => {}
     }
 
-    let mut findings = Vec::new();
+    let mut findings = Findings { check: clues.number, list: Vec::new() };
     match observation.writes {
         Ok(mut writes) => {
             // The made-up repository is filled in place, which is no write of the check's.
             writes.retain(|(path, _)| !clues.request.snapshot.has_repository() || path.as_bytes() != b".git");
-            findings.extend(modified_source(&writes, clues));
+            add_modified_source(&mut findings, &writes, clues);
             (result.writes, result.writes_omitted) = listed(writes, clues);
         }
         Err(_) if result.outcome == Outcome::Unknown => {}
         Err(cause) => {
-            findings.push((FindingCode::WritesUnknown, format!("The check's writes could not be listed: {cause}.")))
+            findings.add(FindingCode::WritesUnknown, format!("The check's writes could not be listed: {cause}."))
         }
     }
-    findings.extend(clues.artifacts_omitted.clone().map(|reason| (FindingCode::ArtifactsOmitted, reason)));
+    if let Some(reason) = &clues.artifacts_omitted {
+        findings.add(FindingCode::ArtifactsOmitted, reason);
+    }
     if result.enforced.as_ref().is_some_and(|enforced| !enforced.no_network) {
-        findings.push((
+        findings.add(
             FindingCode::NetworkUnenforced,
-            "The cluster does not enforce NetworkPolicy, so the check had a network.".to_owned(),
-        ));
+            "The cluster does not enforce NetworkPolicy, so the check had a network.",
+        );
     }
     if observation.out_of_memory {
         let limit = result.enforced.as_ref().and_then(|enforced| enforced.memory);
         let limit = limit.map(|limit| format!(" The limit is {limit}; --memory sets it."));
-        findings.push((
+        findings.add(
             FindingCode::OutOfMemory,
             format!("A process was killed for lack of memory.{}", limit.unwrap_or_default()),
-        ));
+        );
     }
     if observation.out_of_disk {
         let message = "The check was killed, because the store's disk was nearly full. Make room there, or write less.";
-        findings.push((FindingCode::OutOfDisk, message.to_owned()));
+        findings.add(FindingCode::OutOfDisk, message);
     }
     if clues.check.expected_exit == 0 && clues.check.command.cannot_fail() {
-        findings.push((FindingCode::CannotFail, "The command ends with status 0 whatever the code does.".to_owned()));
+        findings.add(FindingCode::CannotFail, "The command ends with status 0 whatever the code does.");
     }
     if result.outcome == Outcome::Succeeded && result.earlier_attempts.unsuccessful > 0 {
         let earlier = text::count(result.earlier_attempts.unsuccessful, "earlier attempt");
-        findings.push((
+        findings.add(
             FindingCode::EarlierAttemptFailed,
             format!("{earlier} of this command on this snapshot did not succeed."),
-        ));
+        );
     }
     if result.outcome == Outcome::Succeeded && MISSING_GIT_SIGNS.iter().any(|sign| clues.tail.contains(sign)) {
         let message =
             "The check called git, which the sandbox lacks, so it may have looked at nothing. Install git there.";
-        findings.push((FindingCode::CommandNotFound, message.to_owned()));
+        findings.add(FindingCode::CommandNotFound, message);
     }
     if result.outcome == Outcome::Failed && !observation.out_of_disk {
-        findings.extend(likely_causes(result.exit_code, clues));
+        add_likely_causes(&mut findings, result.exit_code, clues);
     }
-    result.findings = findings.into_iter().map(|(code, message)| Finding::new(code, clues.number, message)).collect();
+    result.findings = findings.list;
     result
 }
 
-fn modified_source(writes: &[(RepoPath, Change)], clues: &Clues) -> Option<(FindingCode, String)> {
+fn add_modified_source(findings: &mut Findings, writes: &[(RepoPath, Change)], clues: &Clues) {
     let modified = writes.iter().filter(|(path, change)| *change != Change::Added && !clues.exempt.covers(path));
     let paths = text::some_of(modified.map(|(path, _)| path));
-    let message = format!("The check changed captured files, so what it tested may not be the snapshot: {paths}.");
-    (!paths.is_empty()).then_some((FindingCode::SourceModified, message))
+    if !paths.is_empty() {
+        let message = format!("The check changed captured files, so what it tested may not be the snapshot: {paths}.");
+        findings.add(FindingCode::SourceModified, message);
+    }
 }
 
 /// A flood of new files must not push a changed one off the list.
@@ -129,37 +145,19 @@ fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, us
     writes.sort_by_key(|(_, change)| *change == Change::Added);
     writes.truncate(clues.most_writes);
     writes.sort();
-    let is_declared = |path: &RepoPath, change| {
+    let write = |(path, change): (RepoPath, Change)| {
         // A new folder that had to be made to reach an output stands for it.
-        clues
-            .check
-            .outputs
-            .iter()
-            .any(|output| path.is_within(output) || change == Change::Added && output.is_within(path))
+        let covers = |output: &RepoPath| path.is_within(output) || change == Change::Added && output.is_within(&path);
+        let declared = clues.check.outputs.iter().any(covers);
+        let is_provided = clues.layers.iter().any(|layer| layer.paths.contains(&path));
+        Write { path, change: if is_provided { Change::Modified } else { change }, declared }
     };
-    (
-        writes
-            .into_iter()
-            .map(|(path, change)| {
-                let is_provided = clues.layers.iter().any(|layer| layer.paths.contains(&path));
-                Write {
-                    declared: is_declared(&path, change),
-                    path,
-                    change: if is_provided { Change::Modified } else { change },
-                }
-            })
-            .collect(),
-        omitted,
-    )
+    (writes.into_iter().map(write).collect(), omitted)
 }
 
-fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, String)> {
-    let mut causes = Vec::new();
+fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Clues) {
     if exit_code == Some(127) {
-        causes.push((
-            FindingCode::CommandNotFound,
-            "Status 127 usually means that a shell did not find a program.".to_owned(),
-        ));
+        findings.add(FindingCode::CommandNotFound, "Status 127 usually means that a shell did not find a program.");
     }
     let words = clues.check.command.words();
     let script = words
@@ -169,10 +167,10 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
         .find(|path| (clues.is_crlf_script)(path));
     if script.is_some() || CRLF_SIGNS.iter().any(|sign| clues.tail.contains(sign)) {
         let script = script.map_or_else(|| "A script probably".to_owned(), |path| path.to_string());
-        causes.push((
+        findings.add(
             FindingCode::CrlfLineEnds,
             format!("{script} has CRLF line ends, which shells cannot read. Save it with LF."),
-        ));
+        );
     }
     let tail = clues.tail.to_lowercase();
     if clues.request.environment.workspace == WorkspaceMode::ReadOnly
@@ -181,26 +179,26 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         let is_remade = !clues.request.snapshot.edits.is_empty() && tail.contains("***") && tail.contains("make");
         let remade = if is_remade { REMADE } else { "" };
-        causes.push((FindingCode::WriteRefused, format!("{message}{remade}")));
+        findings.add(FindingCode::WriteRefused, format!("{message}{remade}"));
     }
     if CROSS_DEVICE_SIGNS.iter().any(|sign| tail.contains(sign)) {
-        causes.push((FindingCode::CrossDevice, cross_device(clues.request.environment.workspace)));
+        findings.add(FindingCode::CrossDevice, cross_device(clues.request.environment.workspace));
     }
     if FULL_DISK_SIGNS.iter().any(|sign| tail.contains(sign)) {
         let message =
             "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
-        causes.push((FindingCode::OutOfDisk, message.to_owned()));
+        findings.add(FindingCode::OutOfDisk, message);
     }
     if ecosystem::every(|known| known.dependencies.missing_signs).any(|sign| tail.contains(sign)) {
         let message =
             "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
-        causes.push((FindingCode::DependenciesMissing, message.to_owned()));
+        findings.add(FindingCode::DependenciesMissing, message);
     }
     let ignored = &clues.request.snapshot.ignored;
     if !ignored.is_empty() {
         let message =
             format!("These ignored files were not captured, and `--include` adds one: {}.", text::some_of(ignored));
-        causes.push((FindingCode::IgnoredFiles, message));
+        findings.add(FindingCode::IgnoredFiles, message);
     }
     let empty = &clues.request.snapshot.empty_folders;
     if !empty.is_empty() {
@@ -208,7 +206,7 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
             "These folders hold no file to capture, so they were left out: {}. Put a .gitkeep in one, or have the check make it.",
             text::some_of(empty)
         );
-        causes.push((FindingCode::EmptyFolders, message));
+        findings.add(FindingCode::EmptyFolders, message);
     }
     let withheld = &clues.request.snapshot.withheld;
     if !withheld.is_empty() {
@@ -216,9 +214,8 @@ fn likely_causes(exit_code: Option<i32>, clues: &Clues) -> Vec<(FindingCode, Str
             "The check ran without {}, withheld as likely credentials. `credentials.allow_paths` in a policy lets a file in.",
             text::some_of(withheld)
         );
-        causes.push((FindingCode::FilesWithheld, message));
+        findings.add(FindingCode::FilesWithheld, message);
     }
-    causes
 }
 
 fn cross_device(workspace: WorkspaceMode) -> String {
