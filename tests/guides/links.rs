@@ -8,18 +8,15 @@ use regex::Regex;
 use super::{files_in, in_checkout, read};
 use crate::support::World;
 
-tests![every_link_and_anchor_resolves, a_broken_link_or_anchor_is_caught];
+tests![every_link_and_anchor_resolves, a_broken_link_or_anchor_is_caught, the_readme_lists_every_page];
 
 static CODE_SPAN: LazyLock<Regex> = LazyLock::new(|| Regex::new("`[^`]*`").unwrap());
 /// `[text](target)`, or the definition `[name]: target`.
 static LINK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\]\(|^\[[^\]]+\]: +)([^)\s]+)").unwrap());
 
 fn every_link_and_anchor_resolves(_: &World) {
-    let mut pages: Vec<PathBuf> = ["README.md", "SECURITY.md", "CHANGELOG.md"].map(in_checkout).into();
-    pages.extend(Some(in_checkout("CONTRIBUTING.md")).filter(|page| page.exists()));
-    pages.extend(files_in(&in_checkout("docs")).into_iter().filter(|file| is_markdown(file)));
     let mut broken = Vec::new();
-    for page in pages {
+    for page in pages().into_iter().chain([in_checkout("README.md")]) {
         broken.extend(broken_links(&page).iter().map(|link| format!("{}: {link}", page.display())));
     }
     assert!(broken.is_empty(), "these lead nowhere:\n{}", broken.join("\n"));
@@ -34,17 +31,31 @@ fn a_broken_link_or_anchor_is_caught(world: &World) {
     assert_eq!(broken_links(&world.tree.join("page.md")), ["gone.md", "other.md#a-comment", "#gone", "gone.png"]);
 }
 
-fn is_markdown(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "md")
+fn the_readme_lists_every_page(_: &World) {
+    let listed: Vec<_> = links(&in_checkout("README.md")).iter().map(|link| in_checkout(link)).collect();
+    let mut unlisted = pages();
+    unlisted.retain(|page| !listed.contains(page));
+    assert!(unlisted.is_empty(), "README.md has no link to {unlisted:?}");
+}
+
+/// Every page of the manual but the README.
+fn pages() -> Vec<PathBuf> {
+    let mut pages = files_in(&in_checkout("docs"));
+    pages.retain(|file| file.extension().is_some_and(|extension| extension == "md"));
+    pages.extend(["CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(in_checkout));
+    pages
 }
 
 fn broken_links(page: &Path) -> Vec<String> {
+    links(page).into_iter().filter(|link| !link.contains(':') && !resolves(page, link)).collect()
+}
+
+fn links(page: &Path) -> Vec<String> {
     let mut links = Vec::new();
     for line in prose(&read(page)) {
         let line = CODE_SPAN.replace_all(line, "");
         links.extend(LINK.captures_iter(&line).map(|link| link[1].to_owned()));
     }
-    links.retain(|link| !link.contains(':') && !resolves(page, link));
     links
 }
 
