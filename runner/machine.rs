@@ -3,6 +3,7 @@
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -16,6 +17,11 @@ pub fn boot_id() -> &'static [u8] {
     BOOT_ID.get_or_init(|| {
         fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| random::<16>().unwrap_or_default().to_vec())
     })
+}
+
+/// Passes on the thread's panic.
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH]> {
@@ -75,4 +81,9 @@ pub fn platform() -> String {
         other => other,
     };
     format!("linux/{architecture}")
+}
+
+/// A panic ends one call or one check, and the others go on.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

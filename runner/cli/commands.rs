@@ -11,7 +11,7 @@ use super::{audit, hosting, judging, progress, summary, terminal, views};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{IdPrefix, Result, TeamName, exit_status};
-use crate::service::{Api, Creation, ImageSource, Observer, Offer, Report, Service, Source};
+use crate::service::{self, Api, Creation, ImageSource, Observer, Offer, Report, Service, Source};
 
 pub fn dispatch(
     command: Command,
@@ -30,9 +30,9 @@ pub fn dispatch(
     };
     match command {
         Command::Run { options, rev, again, watching } => {
-            let (ask, source) = (options.to_ask(service.folder())?, rev.map_or(Source::Tree, Source::Revision));
+            let (spec, source) = (options.to_spec(&service.context.folder)?, rev.map_or(Source::Tree, Source::Revision));
             return watch(watching, &|observer| {
-                api.run(&source, options.policy.policy.as_deref(), &ask, again, observer)
+                api.run(&source, options.policy.policy.as_deref(), &spec, again, observer)
             });
         }
         Command::Request(RequestCommand::Run { id, check, backend, image, watching }) => {
@@ -42,7 +42,7 @@ pub fn dispatch(
         Command::Request(RequestCommand::Create { snapshot, options, agent, allow_changed }) => {
             let creation = Creation { snapshot: IdPrefix::parse(&snapshot)?, agent, allow_changed };
             return api
-                .create_request(&creation, options.policy.policy.as_deref(), &options.to_ask(service.folder())?)
+                .create_request(&creation, options.policy.policy.as_deref(), &options.to_spec(&service.context.folder)?)
                 .map(print_report);
         }
         Command::Request(RequestCommand::Cancel { id }) => {
@@ -71,7 +71,7 @@ pub fn dispatch(
         Command::Artifacts { id, out, check } => {
             console.print(&api.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?, views::fetched)
         }
-        Command::Init => console.print(&service.init()?, |made, _| {
+        Command::Init => console.print(&service::init(service)?, |made, _| {
             format!("Wrote {}:\n\n{}", plain_line(&made.path), plain_text(&made.text))
         }),
         Command::Doctor(doctor) => return doctor.run(service, console),
@@ -81,14 +81,14 @@ pub fn dispatch(
         Command::Image(ImageCommand::Import { archive, from_engine, name, policy }) => {
             let source =
                 from_engine.map_or_else(|| ImageSource::Archive(archive.unwrap_or_default()), ImageSource::Engine);
-            let stored = service.import_image(&source, name.as_deref(), policy.policy.as_deref())?;
+            let stored = service::import_image(service, &source, name.as_deref(), policy.policy.as_deref())?;
             console.print(&stored, |stored, _| {
                 format!("Imported {}. Run it with `--backend native --image`.\n", plain_line(&stored.image.reference))
             });
         }
-        Command::Image(ImageCommand::List) => console.print(&service.list_images()?, views::images),
+        Command::Image(ImageCommand::List) => console.print(&service::list_images(service)?, views::images),
         Command::Image(ImageCommand::Remove { name }) => {
-            console.print(&service.remove_image(&name)?, |stored, _| {
+            console.print(&service::remove_image(service, &name)?, |stored, _| {
                 format!("Removed {}.\n", plain_line(&stored.image.reference))
             });
         }

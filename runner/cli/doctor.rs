@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::console::{Console, Style, Tone, field, joined};
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Result};
-use crate::service::{Diagnosis, Service};
+use crate::service::{Diagnosis, Service, doctor};
 
 #[derive(clap::Args)]
 pub struct Doctor {
@@ -22,7 +22,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, service: &Service, console: Console) -> Result<u8> {
-        let found = service.doctor(self.backend, self.image.as_deref(), self.policy.as_deref())?;
+        let found = doctor(service, self.backend, self.image.as_deref(), self.policy.as_deref())?;
         console.print(&found, diagnosis);
         Ok(found.exit_status())
     }

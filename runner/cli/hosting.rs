@@ -12,7 +12,7 @@ use super::console::{Console, Style, Tone, joined};
 use super::teams::{self, TeamCommand};
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};
-use crate::service::hosted::{Host, HostSettings, TokenList};
+use crate::service::hosted::{Host, HostSettings, ServerStore, TokenList};
 use crate::service::{Api, Service};
 use crate::{http, mcp, web};
 
@@ -115,7 +115,7 @@ pub fn dispatch(
                 _ => mcp::Mode::Requester { policy: policy.policy },
             };
             super::failure::survive_panics(console);
-            mcp::serve(api, mode, || service.is_interrupted())?;
+            mcp::serve(api, mode, || service.context.is_interrupted())?;
         }
         HostingCommand::Token(TokenCommand::Create { name, roles, expires }) => {
             let team = team.ok_or_else(|| {
@@ -125,13 +125,12 @@ pub fn dispatch(
                     "Add --team NAME. A team exists once it has a token.",
                 )
             })?;
-            let made = service
-                .create_token(Member { team: team.clone(), name, roles: roles.into_iter().collect() }, expires)?;
+            let made = ServerStore(service).create_token(Member { team: team.clone(), name, roles: roles.into_iter().collect() }, expires)?;
             console.print(&made, |made, _| format!("{}\n", made.token));
         }
-        HostingCommand::Token(TokenCommand::List) => console.print(&service.list_tokens(team)?, tokens),
+        HostingCommand::Token(TokenCommand::List) => console.print(&ServerStore(service).list_tokens(team)?, tokens),
         HostingCommand::Token(TokenCommand::Revoke { which }) => {
-            console.print(&service.revoke_tokens(&which, team)?, tokens)
+            console.print(&ServerStore(service).revoke_tokens(&which, team)?, tokens)
         }
     }
     Ok(exit_status::PASS)

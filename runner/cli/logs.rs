@@ -105,7 +105,7 @@ impl Logs {
                 return Ok(false);
             } else if is_at_end && (is_complete || !self.follow) {
                 return Ok(true);
-            } else if service.is_interrupted() {
+            } else if service.context.is_interrupted() {
                 return Err(Error::Interrupted);
             } else if is_at_end {
                 std::thread::sleep(FOLLOW_POLL);

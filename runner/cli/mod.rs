@@ -31,7 +31,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::client::{Remote, Retry};
 use crate::model::plain::plain_line;
 use crate::model::{Command, Error, Identity, InputCode, Result, exit_status};
-use crate::service::{Api, Service, Surroundings};
+use crate::service::{Actor, Api, Context, Service};
 
 /// How long a full queue, or a server that is restarting, is waited for.
 const RETRY_TIME: Duration = Duration::from_secs(60);
@@ -78,10 +78,10 @@ fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<Strin
 }
 
 fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -> Result<u8> {
-    let mut surroundings = surroundings(cli.folder.as_deref(), variables.clone())?;
+    let (mut context, actor) = context_and_actor(cli.folder.as_deref(), variables.clone())?;
     if let Some(team) = cli.team.as_ref().filter(|_| !cli.command.is_the_operators()) {
-        surroundings = surroundings.of_team(team);
-        if !surroundings.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
+        context = context.of_team(team);
+        if !context.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
             return Err(Error::invalid(
                 InputCode::NotFound,
                 format!("This machine has no store of the team {team}."),
@@ -90,14 +90,18 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
         }
     }
     if cli.command.is_about_tokens() && cli.server.as_ref().is_some_and(|url| !url.is_empty()) {
-        let home = plain_line(surroundings.home.display());
+        let home = plain_line(context.home.display());
         console.eprint(&format!(
             "No server is asked about tokens. These are in {home}, for a server that runs on that store.\n"
         ));
     }
-    let service = Arc::new(Service::new(surroundings));
+    let service = Arc::new(Service::new(context, actor));
     let server = cli.server.filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline());
     let is_remote = server.is_some();
+    if !cli.command.leaves_the_store_alone() {
+        // Beside a server, this machine's store is only a cache.
+        service.recover().or_else(|fault| if is_remote { Ok(()) } else { Err(fault) })?;
+    }
     let api: Arc<dyn Api> = match server {
         None => service.clone(),
         Some(_) if cli.command.needs_the_store() => {
@@ -121,7 +125,7 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
     if is_remote { done.map_err(Error::under_a_teams_policy) } else { done }
 }
 
-fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<Surroundings> {
+fn context_and_actor(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<(Context, Actor)> {
     let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     let folder = folder.join(".").canonicalize().map_err(|cause| {
@@ -160,14 +164,6 @@ fn surroundings(folder: Option<&Path>, variables: BTreeMap<String, OsString>) ->
     for signal in [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP)) {
         signal_hook::flag::register(signal, interrupted.clone()).context("watching for signals")?;
     }
-    Ok(Surroundings {
-        keys: home.clone(),
-        team: None,
-        home,
-        folder,
-        variables,
-        user: Identity { name, unauthenticated: true },
-        interrupted,
-        hosting: None,
-    })
+    let context = Context { keys: home.clone(), team: None, home, folder, variables, interrupted };
+    Ok((context, Actor { identity: Identity { name, unauthenticated: true }, membership: None }))
 }

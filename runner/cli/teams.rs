@@ -7,7 +7,8 @@ use crate::model::plain::plain_line;
 use crate::model::{Command, Error, InputCode, Result, Size, TeamName, text};
 use crate::service::Service;
 use crate::service::audit::BackedUp;
-use crate::service::hosted::{Reconciled, TeamPolicy};
+use crate::service::TeamPolicy;
+use crate::service::hosted::Reconciled;
 
 #[derive(Subcommand)]
 pub enum TeamCommand {
@@ -20,8 +21,8 @@ pub enum TeamCommand {
 pub fn dispatch(command: &TeamCommand, service: &Service, team: Option<&TeamName>, console: Console) -> Result<()> {
     let team = team.ok_or_else(|| Error::invalid(InputCode::Usage, "No team is named.", "Add --team NAME."))?;
     match command {
-        TeamCommand::Policy => console.print(&service.show_team_policy(team)?, policy),
-        TeamCommand::Inherit => console.print(&service.inherit_policy(team)?, |held, _| {
+        TeamCommand::Policy => console.print(&service.team_policies().show(team)?, policy),
+        TeamCommand::Inherit => console.print(&service.team_policies().inherit(team)?, |held, _| {
             format!("The team {team} is under the server's policy, {}.\n", plain_line(&held.name))
         }),
     }

@@ -56,7 +56,7 @@ pub fn shell(service: &Service, id: Option<&IdPrefix>, console: Console) -> Resu
     let (rows, columns) = size.map_or((24, 80), |size| (size.ws_row, size.ws_col));
     // Until the shell speaks, Ctrl-C must still stop proctor itself.
     let mut raw_mode = None;
-    service.shell(id, &Terminal { rows, columns, keys: Mutex::new(keys) }, &console, &mut |bytes| {
+    crate::service::shell(service, id, &Terminal { rows, columns, keys: Mutex::new(keys) }, &console, &mut |bytes| {
         raw_mode.get_or_insert_with(RawMode::enter);
         console.write(bytes);
     })

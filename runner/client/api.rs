@@ -10,9 +10,10 @@ use super::submit::submission;
 use super::transport::Sent;
 use super::{DEFAULT_TIMEOUT, Remote};
 use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
-use crate::service::audit::{Bundle, Checkpoint, KeyReport, ListQuery, Listing};
+use crate::service::audit::{Bundle, Checkpoint};
+use crate::service::{Challenged, KeyReport, ListQuery, Listing};
 use crate::service::hosted::{RunOrder, Submission};
-use crate::service::judging::{Budget, Challenged, Gate, GateQuery};
+use crate::service::judging::{Budget, Gate, GateQuery};
 use crate::service::{
     Api, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Source,
 };
@@ -51,7 +52,7 @@ impl Remote {
         while let Some(number) = next {
             let queued = self.queue_check(id, number)?;
             report = self.follow(queued, Some(number), false, observer)?;
-            let goes_on = only.is_none() && !report.is_at_rest(None) && !self.local.is_interrupted();
+            let goes_on = only.is_none() && !report.is_at_rest(None) && !self.local.context.is_interrupted();
             next = (1..=report.checks.len()).find(|&number| goes_on && is_ready(&report, number));
         }
         Ok(report.with_status(only))
@@ -68,19 +69,19 @@ impl Api for Remote {
         &self,
         source: &Source,
         policy: Option<&Path>,
-        ask: &RunSpec,
+        spec: &RunSpec,
         again: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        let report = self.submit(Some(source), Submission { again, ..submission(policy, ask) }, None)?;
+        let report = self.submit(Some(source), Submission { again, ..submission(policy, spec) }, None)?;
         let started = !report.reused;
         self.follow(report, None, started, observer)
     }
 
-    fn start(&self, policy: Option<&Path>, ask: &RunSpec, repeat: &Repeat) -> Result<Report> {
+    fn start(&self, policy: Option<&Path>, spec: &RunSpec, repeat: &Repeat) -> Result<Report> {
         self.submit(
             Some(&Source::Tree),
-            Submission { again: repeat.again, ..submission(policy, ask) },
+            Submission { again: repeat.again, ..submission(policy, spec) },
             repeat.key.as_deref(),
         )
     }
@@ -89,17 +90,17 @@ impl Api for Remote {
         self.queue_check(id, number).map(drop)
     }
 
-    fn wait(&self, id: &IdPrefix, only: Option<usize>, patience: Duration) -> Result<Report> {
+    fn wait(&self, id: &IdPrefix, only: Option<usize>, timeout: Duration) -> Result<Report> {
         Ok(self
-            .with_applicability(self.get(&request_path(id, ""), json!({ "wait": patience.as_secs(), "check": only }))?))
+            .with_applicability(self.get(&request_path(id, ""), json!({ "wait": timeout.as_secs(), "check": only }))?))
     }
 
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &RunSpec) -> Result<Report> {
+    fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report> {
         let Creation { snapshot, agent, allow_changed } = creation;
         let (snapshot, agent, allow_changed) = (snapshot.as_str().to_owned(), agent.clone(), *allow_changed);
         let report = self.submit(
             None,
-            Submission { snapshot, agent, allow_changed, run: Some(false), ..submission(policy, ask) },
+            Submission { snapshot, agent, allow_changed, run: Some(false), ..submission(policy, spec) },
             None,
         )?;
         Ok(self.with_applicability(report))
@@ -171,12 +172,12 @@ impl Api for Remote {
         let download = |digest| {
             let path =
                 format!("teams/{}/{}", self.standing()?.member.team, request_path(id, &format!("/artifacts/{digest}")));
-            self.persist(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
+            self.with_retries(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
                 answer if answer.status == 200 => Ok(answer.body),
                 answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
             })
         };
-        self.local.place_artifacts(&self.get(&request_path(id, ""), Value::Null)?, only, out, Some(&download))
+        self.local.inspector()?.place_artifacts(&self.get(&request_path(id, ""), Value::Null)?, only, out, Some(&download))
     }
 
     fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {

@@ -48,7 +48,7 @@ impl Remote {
             ));
             if report.is_at_rest(only) {
                 break;
-            } else if self.local.is_interrupted() {
+            } else if self.local.context.is_interrupted() {
                 report = if started && only.is_none() { self.cancel(&id.into())? } else { report };
                 break;
             }

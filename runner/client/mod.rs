@@ -14,7 +14,7 @@ use serde_json::Value;
 use transport::{Failure, Sent, Transport};
 
 use crate::model::{DeclineCode, Error, Result, Standing, exit_status};
-use crate::service::sending::Sender;
+use crate::service::sending::{Sender, applicability_here};
 use crate::service::{Change, Report, Service};
 
 /// Sending one of these twice does no more than sending it once, though it has no key.
@@ -46,7 +46,7 @@ impl Remote {
         if let Some(standing) = self.standing.get() {
             return Ok(standing);
         }
-        let standing = self.persist(true, || {
+        let standing = self.with_retries(true, || {
             match self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)?) {
                 // A server that is stopping still answers this call. So no policy holds, which takes a person to mend.
                 Err(Failure::Answered(error @ Error::Declined { code: DeclineCode::ServerUnavailable, .. })) => {
@@ -59,11 +59,11 @@ impl Remote {
     }
 
     fn sender(&self, change: Change) -> Result<Sender<'_>> {
-        self.local.sender(&self.standing()?.policy, change)
+        Sender::new(&self.local, &self.standing()?.policy, change)
     }
 
     /// A server that went away may have acted on the call, so then only what is `repeatable` is sent again.
-    fn persist<T>(&self, repeatable: bool, call: impl Fn() -> Result<T, Failure>) -> Result<T> {
+    fn with_retries<T>(&self, repeatable: bool, call: impl Fn() -> Result<T, Failure>) -> Result<T> {
         let started = Instant::now();
         let mut is_first = true;
         loop {
@@ -80,7 +80,7 @@ impl Remote {
                 ) => error,
                 Err(failure) => return Err(failure.into()),
             };
-            if started.elapsed() >= self.retry.within || self.local.is_interrupted() {
+            if started.elapsed() >= self.retry.within || self.local.context.is_interrupted() {
                 return Err(error);
             } else if std::mem::take(&mut is_first) {
                 (self.retry.announce)(&error);
@@ -97,15 +97,15 @@ impl Remote {
             sender.refuse_credentials_in(body)?;
         }
         let path = format!("teams/{}/{path}", self.standing()?.member.team);
-        let patience = if matches!(sent, Sent::Upload(_)) || path.ends_with("/challenge") {
+        let timeout = if matches!(sent, Sent::Upload(_)) || path.ends_with("/challenge") {
             LONG_TIMEOUT
         } else {
             DEFAULT_TIMEOUT
         };
         let repeatable =
             !matches!(sent, Sent::Json(_, None)) || IDEMPOTENT_POSTS.iter().any(|ending| path.ends_with(ending));
-        self.persist(repeatable, || {
-            let answer = self.transport.send(&path, query, sent, patience)?;
+        self.with_retries(repeatable, || {
+            let answer = self.transport.send(&path, query, sent, timeout)?;
             let status = answer.status;
             Ok((self.transport.read(answer)?, status))
         })
@@ -133,7 +133,7 @@ impl Remote {
         let applicability = report
             .snapshot
             .as_ref()
-            .map_or(report.applicability, |snapshot| self.local.applicability_here(snapshot.id));
+            .map_or(report.applicability, |snapshot| applicability_here(&self.local, snapshot.id));
         Report { applicability, ..report }
     }
 }

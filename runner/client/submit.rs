@@ -70,17 +70,17 @@ impl Remote {
     /// Captures and uploads the source, unless the submission names a snapshot. With no key, one is made up, so
     /// that the call can be repeated if the connection breaks.
     pub(super) fn submit(&self, source: Option<&Source>, submission: Submission, key: Option<&str>) -> Result<Report> {
-        let asked = submission.ask.clone();
+        let asked = submission.spec.clone();
         let sender = self.sender(source.map(Change::of_source).unwrap_or_default().on(asked.base.as_deref()))?;
         let submit = || {
-            let mut submission = Submission { ask: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
+            let mut submission = Submission { spec: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
             if let Some(source) = source {
                 submission.snapshot = self
-                    .upload(&sender, &sender.capture(source, &std::mem::take(&mut submission.ask.include))?, false)?
+                    .upload(&sender, &sender.capture(source, &std::mem::take(&mut submission.spec.include))?, false)?
                     .id
                     .to_string();
             }
-            submission.ask.base = asked.base.as_ref().map(|base| self.upload_base(&sender, base)).transpose()?;
+            submission.spec.base = asked.base.as_ref().map(|base| self.upload_base(&sender, base)).transpose()?;
             // A header cannot hold every text.
             let key = key.map_or_else(|| machine::random::<32>().map(Digest), |key| Ok(Digest::of(key)))?;
             self.send_for_result(&sender, "requests", &Sent::Json(&json!(submission), Some(&key.to_string())))
@@ -89,6 +89,6 @@ impl Remote {
     }
 }
 
-pub fn submission(policy: Option<&Path>, ask: &RunSpec) -> Submission {
-    Submission { ask: ask.clone(), policy: policy.map(|policy| policy.display().to_string()), ..Submission::default() }
+pub fn submission(policy: Option<&Path>, spec: &RunSpec) -> Submission {
+    Submission { spec: spec.clone(), policy: policy.map(|policy| policy.display().to_string()), ..Submission::default() }
 }

@@ -107,12 +107,12 @@ impl Transport {
         })
     }
 
-    /// `query` is an object, whose nulls are left out. `patience` is for the start of the answer.
-    pub fn send(&self, path: &str, query: &Value, sent: &Sent, patience: Duration) -> Result<Answer, Failure> {
+    /// `query` is an object, whose nulls are left out. `timeout` is for the start of the answer.
+    pub fn send(&self, path: &str, query: &Value, sent: &Sent, timeout: Duration) -> Result<Answer, Failure> {
         let url = format!("{}/api/v1/{path}", self.url);
-        let post = || self.prepare(self.agent.post(&url), query, patience);
+        let post = || self.prepare(self.agent.post(&url), query, timeout);
         let response = match sent {
-            Sent::Nothing => self.prepare(self.agent.get(&url), query, patience).call(),
+            Sent::Nothing => self.prepare(self.agent.get(&url), query, timeout).call(),
             Sent::Json(body, key) => key
                 .iter()
                 .fold(post(), |post, key| post.header("idempotency-key", *key))
@@ -152,11 +152,11 @@ impl Transport {
         }
     }
 
-    fn prepare<B>(&self, request: RequestBuilder<B>, query: &Value, patience: Duration) -> RequestBuilder<B> {
+    fn prepare<B>(&self, request: RequestBuilder<B>, query: &Value, timeout: Duration) -> RequestBuilder<B> {
         let pairs = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let pairs = pairs.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
         let request = request.query_pairs(pairs).header("authorization", format!("Bearer {}", self.token));
-        request.config().timeout_recv_response(Some(patience)).build()
+        request.config().timeout_recv_response(Some(timeout)).build()
     }
 
     fn unavailable(&self, problem: &str) -> Error {

@@ -133,7 +133,7 @@ async fn answer(
     let (mut parts, sent) = request.into_parts();
     let token = bearer_token(&parts.headers);
     let host = server.host.clone();
-    let caller = Arc::new(blocking(move || host.caller(token)).await?);
+    let caller = Arc::new(blocking(move || Caller::new(host.clone(), token)).await?);
     *member = Some(caller.member.clone());
 
     let path = Path::<HashMap<String, String>>::from_request_parts(&mut parts, &()).await;

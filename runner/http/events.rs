@@ -54,15 +54,15 @@ pub async fn page(
 
 /// It ends when the token does, or the server stops. The client then resumes with `Last-Event-ID`.
 pub fn stream(server: Shared, token: Option<Digest>, after: i64, news: Receiver<News>) -> Response {
-    let messages = futures_util::stream::unfold((after, news, Duration::ZERO), move |(after, mut news, patience)| {
+    let messages = futures_util::stream::unfold((after, news, Duration::ZERO), move |(after, mut news, timeout)| {
         let server = server.clone();
         async move {
             let authenticate = || {
                 let host = server.host.clone();
-                blocking(move || host.caller(token))
+                blocking(move || Caller::new(host.clone(), token))
             };
             let events =
-                next_events(&server, Arc::new(authenticate().await.ok()?), after, Instant::now() + patience, &mut news)
+                next_events(&server, Arc::new(authenticate().await.ok()?), after, Instant::now() + timeout, &mut news)
                     .await
                     .ok()?;
             authenticate().await.ok().filter(|_| !events.is_empty() || !server.host.is_draining())?;

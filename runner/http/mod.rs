@@ -104,7 +104,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
     served
 }
 
-async fn work_until_drained(server: &Server, patience: Duration) {
+async fn work_until_drained(server: &Server, timeout: Duration) {
     let (host, tick) = (server.host.clone(), || tokio::time::sleep(Duration::from_millis(50)));
     let workers = std::thread::spawn(move || host.work());
     while !server.host.is_draining() {
@@ -113,7 +113,7 @@ async fn work_until_drained(server: &Server, patience: Duration) {
     tracing::info!(running = server.host.load().running, waiting = server.host.load().waiting, "draining");
     let told = tokio::time::Instant::now();
     while !workers.is_finished() || server.host.load().running > 0 {
-        if told.elapsed() > patience {
+        if told.elapsed() > timeout {
             server.host.abandon_running_checks();
         }
         tick().await;

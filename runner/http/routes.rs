@@ -10,10 +10,10 @@ use serde_json::json;
 use super::api::{Call, Reply};
 use super::reply;
 use crate::model::{Action, Digest, Error, InputCode, Result, Review};
-use crate::service::audit::ListQuery;
+use crate::service::ListQuery;
 use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::GateQuestion;
-use crate::service::{Report, Service};
+use crate::service::{Api as _, Report, Service};
 
 const MAX_LIST: u32 = 1000;
 
@@ -214,7 +214,7 @@ pub static ROUTES: &[Route] = &[
     .with(&[("path", Kind::Text, "From the root of the tree."), ("base", Kind::Flag, "As the base has it.")]),
 
     route("requests/{id}/artifacts/{sha256}", Input::Get, Action::Read, "An artifact's bytes.", |call| {
-        let file = call.on(Action::Read, |service, id| service.open_artifact(id, call.path("sha256")?))?;
+        let file = call.on(Action::Read, |service, id| service.inspector()?.open_artifact(id, call.path("sha256")?))?;
         Ok(Reply::Done(reply::download(file, "artifact")))
     })
     .giving(Output::Bytes),

@@ -135,6 +135,11 @@ impl CheckResult {
         }
     }
 
+    /// For a claimed check whose end nobody saw.
+    pub fn lost(&self, reason: &str) -> Self {
+        Self { outcome: Outcome::Unknown, runner: None, reason: Some(reason.to_owned()), ..self.clone() }
+    }
+
     /// The starts of this command on this snapshot, with this one if it has begun.
     pub fn attempt(&self) -> u64 {
         self.earlier_attempts.count + u64::from(self.started_at.is_some())
@@ -198,10 +203,24 @@ impl Record {
         self.request.judging.findings.iter().chain(self.results.iter().flat_map(|result| &result.findings))
     }
 
+    /// Whether every check has ended. Nothing but the receipt is added after that.
+    pub fn is_finished(&self) -> bool {
+        self.outcomes().all(Outcome::is_settled)
+    }
+
+    pub fn awaits_signature(&self) -> bool {
+        self.is_finished() && self.receipt.is_none()
+    }
+
+    /// Whether any check, or that one, has yet to start.
+    pub fn is_waiting(&self, only: Option<usize>) -> bool {
+        self.checks().any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number))
+    }
+
     pub fn state(&self) -> State {
-        if self.outcomes().all(Outcome::is_settled) {
+        if self.is_finished() && self.receipt.is_some() {
             State::Settled
-        } else if self.has(Outcome::Running) {
+        } else if self.is_finished() || self.has(Outcome::Running) {
             State::Running
         } else if self.request.needs_approval && self.approval.is_none() {
             State::AwaitingApproval
@@ -210,9 +229,14 @@ impl Record {
         }
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    /// What the receipt is to say. Nobody is told before it does.
+    pub fn verdict_to_sign(&self) -> Option<Verdict> {
         let lowered = self.findings().any(|finding| finding.effect == Effect::Lowers);
-        (self.state() == State::Settled).then(|| Verdict::of(self.outcomes(), lowered))
+        self.is_finished().then(|| Verdict::of(self.outcomes(), lowered))
+    }
+
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.receipt.and(self.verdict_to_sign())
     }
 
     /// The blocker that stopped the whole request, if one did.
@@ -255,7 +279,7 @@ impl Record {
 
     /// Cancels what has not started, and asks whoever runs the rest to stop.
     pub fn cancel(&mut self) {
-        self.cancel_requested |= self.state() != State::Settled;
+        self.cancel_requested |= !self.is_finished();
         self.settle_waiting(&CheckResult::new(Outcome::Cancelled));
     }
 

@@ -77,7 +77,7 @@ impl Opened<Claims> {
         });
         (claims.request, self.snapshot, claims.policy.digest)
             == (request.id, request.snapshot.id, Digest::of_json(&request.policy.settings))
-            && record.verdict().is_some_and(|verdict| verdict.name() == claims.verdict)
+            && record.verdict_to_sign().is_some_and(|verdict| verdict.name() == claims.verdict)
             && signed.eq(stored)
     }
 }

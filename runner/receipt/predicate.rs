@@ -104,7 +104,7 @@ pub struct CheckEntry {
 impl Predicate {
     pub fn of(record: &Record) -> Result<Self> {
         let verdict =
-            record.verdict().ok_or_else(|| anyhow::anyhow!("a request that is not settled has no receipt"))?;
+            record.verdict_to_sign().ok_or_else(|| anyhow::anyhow!("a request that is not settled has no receipt"))?;
         let request = record.request.clone();
         let judging = request.judging;
         let environment = request.environment;

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{RunSpec, Service};
-use crate::credentials::Secrets;
+use super::context::Terms;
+use super::steps::Service;
 use crate::model::{
     BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit, HostPath, Limits, Result,
     Size, exit_status,
 };
-use crate::policy::{PROJECT_FILE, Policy, Project};
+use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::snapshot::Location;
 
 const DEFAULT_IMAGES: [&str; 2] = ["proctor/base", "proctor/test"];
@@ -38,102 +38,98 @@ pub struct BackendHealth {
     pub problems: Vec<Blocker>,
 }
 
-impl Service {
-    /// `image` is the one to try an engine or a cluster with. A cluster is tried only if it is asked for,
-    /// because that makes pods on whichever one the kubeconfig points at.
-    pub fn doctor(&self, only: Option<BackendKind>, image: Option<&str>, policy: Option<&Path>) -> Result<Diagnosis> {
-        let policy = &Policy::load(policy, &self.surroundings.folder)?;
-        let secrets = &self.secrets(&policy.settings.credentials)?;
-        self.key()?;
-        let examine = |backend| {
-            let images = match image {
-                None if backend == BackendKind::Native => vec![None],
-                None => DEFAULT_IMAGES.map(Some).to_vec(),
-                Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
-                named => vec![named],
+/// `image` is the one to try an engine or a cluster with. A cluster is tried only if it is asked for,
+/// because that makes pods on whichever one the kubeconfig points at.
+pub fn doctor(service: &Service, only: Option<BackendKind>, image: Option<&str>, policy: Option<&Path>) -> Result<Diagnosis> {
+    let terms = &service.policies().strict_terms(Policy::load(policy, &service.context.folder)?)?;
+service.keys().signer()?;
+    let examine_with_images = |backend| {
+        let images = match image {
+            None if backend == BackendKind::Native => vec![None],
+            None => DEFAULT_IMAGES.map(Some).to_vec(),
+            Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
+            named => vec![named],
+        };
+        let mut tried = images.into_iter().map(|image| examine(service, backend, image, terms));
+        let first = tried.next()?;
+        let lacks_image = first.problems.iter().any(|problem| problem.code == BlockerCode::ImageUnavailable);
+        tried.take_while(|_| lacks_image).find(|health| health.usable).or(Some(first))
+    };
+    let chosen = only.map_or_else(|| vec![BackendKind::Native, BackendKind::Docker], |only| vec![only]);
+    let backends = chosen.into_iter().filter_map(examine_with_images).collect();
+    Ok(Diagnosis { schema: "proctor.doctor/1", store: service.store()?.home.clone().into(), backends })
+}
+
+fn examine(service: &Service, backend: BackendKind, image: Option<&str>, terms: &Terms) -> BackendHealth {
+    let image = image.map(str::to_owned);
+    let spec = RunSpec { backend: Some(backend), image: image.clone(), ..RunSpec::default() };
+    let env_spec = match admit_trial(service, &spec, terms) {
+        Ok(env_spec) => env_spec,
+        Err(refusal) => {
+            return BackendHealth {
+                backend,
+                usable: false,
+                image,
+                enforced: None,
+                problems: vec![blocker_of(refusal)],
             };
-            let mut tried = images.into_iter().map(|image| self.examine(backend, image, policy, secrets));
-            let first = tried.next()?;
-            let lacks_image = first.problems.iter().any(|problem| problem.code == BlockerCode::ImageUnavailable);
-            tried.take_while(|_| lacks_image).find(|health| health.usable).or(Some(first))
-        };
-        let chosen = only.map_or_else(|| vec![BackendKind::Native, BackendKind::Docker], |only| vec![only]);
-        let backends = chosen.into_iter().filter_map(examine).collect();
-        Ok(Diagnosis { schema: "proctor.doctor/1", store: self.store()?.home.clone().into(), backends })
-    }
-
-    fn examine(&self, backend: BackendKind, image: Option<&str>, policy: &Policy, secrets: &Secrets) -> BackendHealth {
-        let image = image.map(str::to_owned);
-        let ask = RunSpec { backend: Some(backend), image: image.clone(), ..RunSpec::default() };
-        let env_spec = match self.admit_trial(&ask, policy, secrets) {
-            Ok(env_spec) => env_spec,
-            Err(refusal) => {
-                return BackendHealth {
-                    backend,
-                    usable: false,
-                    image,
-                    enforced: None,
-                    problems: vec![blocker_of(refusal)],
-                };
-            }
-        };
-        if backend == BackendKind::Kubernetes {
-            self.backend(backend).iter().for_each(|backend| backend.forget());
         }
-        let (enforced, problems) = match self.start_sandbox(&env_spec) {
-            Err(blocker) => (None, vec![blocker]),
-            Ok(enforced) => {
-                // Demanding the limit draws the backend's own advice on how to get it.
-                let demanding = |&limit| EnvironmentSpec {
-                    limits: Limits { demanded: [limit].into(), ..env_spec.limits.clone() },
-                    ..env_spec.clone()
-                };
-                let problems = enforced
-                    .not_enforced
-                    .iter()
-                    .filter_map(|limit| self.start_sandbox(&demanding(limit)).err())
-                    .collect();
-                (Some(enforced), problems)
-            }
-        };
-        BackendHealth { backend, usable: enforced.is_some(), image, enforced, problems }
+    };
+    if backend == BackendKind::Kubernetes {
+        service.backend(backend).iter().for_each(|backend| backend.forget());
     }
-
-    /// Refuses what would be refused for any command here. The trial is under every limit, to see which ones hold.
-    fn admit_trial(&self, ask: &RunSpec, policy: &Policy, secrets: &Secrets) -> Result<EnvironmentSpec> {
-        // In a folder that is no project, such as the home folder, the question is only about the machine.
-        let here = Location::of(&self.surroundings.folder).ok();
-        if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
-            self.refuse_unfit_root(&location)?;
-            policy.refuse_if_within(&location.root)?;
-            self.refuse_key_within(&location.root)?;
+    let (enforced, problems) = match start_sandbox(service, &env_spec) {
+        Err(blocker) => (None, vec![blocker]),
+        Ok(enforced) => {
+            // Demanding the limit draws the backend's own advice on how to get it.
+            let demanding = |&limit| EnvironmentSpec {
+                limits: Limits { demanded: [limit].into(), ..env_spec.limits.clone() },
+                ..env_spec.clone()
+            };
+            let problems = enforced
+                .not_enforced
+                .iter()
+                .filter_map(|limit| start_sandbox(service, &demanding(limit)).err())
+                .collect();
+            (Some(enforced), problems)
         }
-        let admitted = policy.admit_environment(ask, &Project::default(), &self.surroundings.variables, secrets)?;
-        let limits = Limits {
-            memory: Some(Size(256 << 20)),
-            processes: Some(64),
-            cpus: Some(Cpus(1000)),
-            ..admitted.limits.clone()
-        };
-        let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
-        Ok(EnvironmentSpec { limits, may_pull, ..admitted })
+    };
+    BackendHealth { backend, usable: enforced.is_some(), image, enforced, problems }
+}
+
+/// Refuses what would be refused for any command here. The trial is under every limit, to see which ones hold.
+fn admit_trial(service: &Service, spec: &RunSpec, terms: &Terms) -> Result<EnvironmentSpec> {
+    // In a folder that is no project, such as the home folder, the question is only about the machine.
+    let here = Location::of(&service.context.folder).ok();
+    if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
+        service.capturer(terms).refuse_unfit_root(&location)?;
     }
+    let admitted = terms.policy.admit_environment(spec, &Project::default(), &service.context.variables, &terms.secrets)?;
+    let limits = Limits {
+        memory: Some(Size(256 << 20)),
+        processes: Some(64),
+        cpus: Some(Cpus(1000)),
+        ..admitted.limits.clone()
+    };
+    let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
+    Ok(EnvironmentSpec { limits, may_pull, ..admitted })
+}
 
-    fn start_sandbox(&self, env_spec: &EnvironmentSpec) -> Result<Enforced, Blocker> {
-        let backend = self.backend(env_spec.backend).map_err(Error::into_blocker)?;
-        let environment = backend.resolve(env_spec, None::<&Path>, &[]).map_err(Error::into_blocker)?;
-        self.refuse_visible_key(&environment).map_err(Error::into_blocker)?;
-        let (observation, _) =
-            self.try_on_nothing(&*backend, &environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
-        match (observation.ending, observation.enforced) {
-            (Ending::Exited(Exit::Code(7)), Some(enforced)) => Ok(enforced),
-            (Ending::NotStarted(blocker), _) => Err(blocker),
-            _ => Err(Blocker::new(
-                BlockerCode::SandboxUnavailable,
-                "A trial command did not end as it should.",
-                "Run `proctor run true` to see more.",
-            )),
-        }
+fn start_sandbox(service: &Service, env_spec: &EnvironmentSpec) -> Result<Enforced, Blocker> {
+    let backend = service.backend(env_spec.backend).map_err(Error::into_blocker)?;
+    let environment = backend.resolve(env_spec, None::<&Path>, &[]).map_err(Error::into_blocker)?;
+    service.keys().refuse_visible(&*backend, &environment).map_err(Error::into_blocker)?;
+    let invoker = service.invoker(&*backend).map_err(Error::into_blocker)?;
+let (observation, _) =
+        invoker.invoke_on_nothing(&environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
+    match (observation.ending, observation.enforced) {
+        (Ending::Exited(Exit::Code(7)), Some(enforced)) => Ok(enforced),
+        (Ending::NotStarted(blocker), _) => Err(blocker),
+        _ => Err(Blocker::new(
+            BlockerCode::SandboxUnavailable,
+            "A trial command did not end as it should.",
+            "Run `proctor run true` to see more.",
+        )),
     }
 }
 

@@ -5,7 +5,8 @@ use std::io::Write as _;
 
 use serde::Serialize;
 
-use super::{Service, Source};
+use super::capturing::{Change, Source};
+use super::steps::Service;
 use crate::model::{Error, HostPath, InputCode, Result};
 use crate::policy::{PROJECT_FILE, Policy};
 use crate::project;
@@ -17,17 +18,15 @@ pub struct Initialised {
     pub text: String,
 }
 
-impl Service {
-    pub fn init(&self) -> Result<Initialised> {
-        let location = Location::of(&self.surroundings.folder)?;
-        let policy = Policy::load(None, &location.root)?;
-        let staged =
-            self.stage(&location, &Source::Tree, &[], &policy, &self.secrets_for(&policy, super::Change::default())?)?;
-        let (path, text) = (location.root.join(PROJECT_FILE), project::starter_file(staged.sources(&policy))?);
-        File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| {
-            let message = format!("{} cannot be created: {cause}.", path.display());
-            Error::invalid(InputCode::Path, message, "If it exists, edit it, or move it away to start anew.")
-        })?;
-        Ok(Initialised { path: path.into(), text })
-    }
+pub fn init(service: &Service) -> Result<Initialised> {
+    let location = Location::of(&service.context.folder)?;
+    let terms = service.policies().terms(Policy::load(None, &location.root)?, Change::default())?;
+    let staged = service.capturer(&terms).stage(&location, &Source::Tree, &[])?;
+    let text = project::starter_file(terms.sources(staged.files()))?;
+    let path = location.root.join(PROJECT_FILE);
+    File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| {
+        let message = format!("{} cannot be created: {cause}.", path.display());
+        Error::invalid(InputCode::Path, message, "If it exists, edit it, or move it away to start anew.")
+    })?;
+    Ok(Initialised { path: path.into(), text })
 }

@@ -1,195 +1,198 @@
-//! Making, cancelling and approving requests.
+//! The one way in which a stored request changes: inside a transaction, with its consequences.
+//!
+//! A signer may be slow or fail, so the receipt comes in a transaction of its own. The one that ends the last check
+//! notes who is to sign, and whoever finds that runner dead takes over.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::admit::Admission;
-use super::capture::Staged;
-use super::entering::{Repeat, Stored};
-use super::execute::{Executed, Execution, Observer};
-use super::{Change, Report, RunSpec, Service, Source};
-use crate::credentials::Secrets;
-use crate::model::{Approval, BackendKind, Check, Error, IdPrefix, Record, RepoPath, Request, Result, State};
-use crate::policy::Policy;
-use crate::sandbox::Backends as _;
-use crate::snapshot::Location;
+use super::context::{Actor, Context};
+use super::keys::Keys;
+use crate::model::{Approval, Blocker, CheckResult, Digest, Error, Outcome, Record, RequestId, Result, State};
+use crate::receipt;
+use crate::receipt::ledger::{Entry, Start};
+use crate::store::{Manifest, Store, Transaction};
 
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(25);
+pub(super) const HIDDEN_BY_FAULT: &str = "A fault in proctor hid how the check ended. The server's log has more.";
 
-pub struct Creation {
-    pub snapshot: IdPrefix,
-    pub agent: Option<String>,
-    pub allow_changed: bool,
+#[derive(Clone, Copy)]
+pub(super) struct Requests<'a> {
+    pub context: &'a Context,
+    pub actor: &'a Actor,
+    pub store: &'a Store,
+    pub keys: Keys<'a>,
 }
 
-impl Service {
-    /// Captures, admits and executes. An identical earlier request is reused, or joined, unless `again`.
-    pub fn run(
-        &self,
-        source: &Source,
-        policy: Option<&Path>,
-        ask: &RunSpec,
-        again: bool,
-        observer: &dyn Observer,
-    ) -> Result<Report> {
-        self.capture_and_admit(source, policy, ask, &Repeat { again, key: None }, Some(observer))
+impl Requests<'_> {
+    /// Commits a change, and signs the request if that finished it.
+    pub fn update(&self, id: RequestId, change: impl FnOnce(&mut Record)) -> Result<Record> {
+        self.sign(self.commit(id, |_, record| {
+            change(record);
+            Ok(())
+        })?)
     }
 
-    /// With no observer it runs nothing, and leaves a request that may run wherever the tree goes next.
-    pub(super) fn capture_and_admit(
-        &self,
-        source: &Source,
-        policy: Option<&Path>,
-        ask: &RunSpec,
-        repeat: &Repeat,
-        observer: Option<&dyn Observer>,
-    ) -> Result<Report> {
-        // Only the capture can tell the backend for certain.
-        let may_be_native = ask.backend.map_or(ask.image.is_none(), |kind| kind == BackendKind::Native);
-        if observer.is_some() && may_be_native {
-            self.backends.warm_up(BackendKind::Native);
-        }
-        let location = Location::of(&self.surroundings.folder)?;
-        self.admitting(policy, ask, Change::of_source(source), &location.here, |policy, secrets, checks| {
-            let staged = self.stage(&location, source, &ask.include, policy, secrets)?;
-            let (Staged { capture, staging }, sources, here) = (&staged, staged.sources(policy), &location.here);
-            let snapshot = &capture.snapshot;
-            let base =
-                ask.base.as_ref().map(|base| self.find_base(base, Some(&location), policy, secrets)).transpose()?;
-            let admission = Admission { ask, policy, secrets, snapshot, sources, here };
-            let (request, backend) = self.admit_on(base.as_ref(), admission, checks)?;
-            if self.is_interrupted() {
-                return Err(Error::Interrupted);
-            }
-            let request = Request { allow_changed: observer.is_none(), ..request };
-            if request.judging.task.is_some() || repeat.key.is_some() {
-                // A refusal must store nothing, so the budget is looked at before the objects are.
-                self.store()?
-                    .read(|transaction| self.reuse_or_charge(transaction, request.clone(), repeat, policy).map(drop))?;
-            }
-            self.store_base(base.as_ref())?;
-            capture.store(staging, false)?;
-            let (store, id, project_folders) = (self.store()?, request.id, capture.project_folders());
-            let subject = store.objects.tree_with_header(snapshot.id)?;
-
-            let (record, claimed) = store.write(|transaction| {
-                transaction.add_snapshot(snapshot, &subject, project_folders)?;
-                let record = self.enter(transaction, request, repeat, policy)?;
-                // With nothing to set up first, the start is recorded in the same commit as the request.
-                let is_ready = record.request.environment.setup.is_empty() && observer.is_some();
-                self.apply(transaction, record, |record, transaction| {
-                    if is_ready { self.claim(record, None, transaction) } else { Ok(Vec::new()) }
-                })
-            })?;
-            staging.unpin();
-            drop(base);
-            let Some(observer) = observer else {
-                let reused = record.request.id != id;
-                return Ok(Report { reused, ..self.report(&record, self.applicability_of_capture(capture))? }
-                    .with_status(None));
-            };
-            let applicability = &|| self.applicability_of_capture(capture);
-            let execution =
-                Execution { backend: &*backend, policy, secrets, project_folders, observer, only: None, applicability };
-            let report = rayon::in_place_scope(|scope| {
-                scope.spawn(|_| staging.discard());
-                self.execute_then(&execution, record, claimed, |Executed { record, took_part, applicability }| {
-                    let report = self.report(&record, applicability)?.with_status(None);
-                    let reused = record.request.id != id && !took_part && report.state == State::Settled;
-                    Ok(Report { reused, ..report })
-                })
-            })?;
-            self.prune_if_due(policy);
-            // Freeing a large listing takes a while, and a process that is about to exit need not wait for it.
-            rayon::spawn(move || drop(staged.capture));
-            Ok(report)
+    pub fn commit(&self, id: RequestId, change: impl FnOnce(&Transaction, &mut Record) -> Result<()>) -> Result<Record> {
+        // Nothing starts with a key that cannot even be read.
+        self.keys.signer()?;
+        self.store.write(|transaction| {
+            let mut record = transaction.record(id)?;
+            self.apply(transaction, &mut record, |record| change(transaction, record))?;
+            Ok(record)
         })
     }
 
-    pub fn create_request(&self, creation: &Creation, policy: Option<&Path>, ask: &RunSpec) -> Result<Report> {
-        let store = self.store()?;
-        let location = Location::of(&self.surroundings.folder)?;
-        let mut captures = store.read(|transaction| transaction.find_captures(&creation.snapshot))?;
-        // Of several places that held these bytes, the one that the user stands in is meant.
-        let stands_in =
-            captures.iter().position(|capture| capture.origin.path().is_some_and(|path| **path == location.root));
-        let here = &stands_in.map_or_else(RepoPath::root, |_| location.here.clone());
-        let snapshot = &captures
-            .drain(..)
-            .nth(stands_in.unwrap_or(0))
-            .ok_or_else(|| anyhow::anyhow!("the store has lost a capture"))?;
-
-        let stored = Stored {
-            snapshot,
-            here,
-            location: Some(&location),
-            agent: creation.agent.as_deref(),
-            allow_changed: creation.allow_changed,
-        };
-        self.admit_stored(&stored, policy, ask, &Repeat { again: true, key: None }, &mut |_, _, _| Ok(()))
-    }
-
-    /// Turns a refusal into the result of a request that was never stored, and keeps credentials out of errors.
-    pub(super) fn admitting(
+    /// Each start reaches the ledger in the transaction that stores it.
+    pub fn apply(
         &self,
-        policy: Option<&Path>,
-        ask: &RunSpec,
-        change: Change,
-        here: &RepoPath,
-        admit: impl FnOnce(&Policy, &Secrets, &mut Vec<Check>) -> Result<Report>,
-    ) -> Result<Report> {
-        let policy = self.policy(policy)?;
-        let secrets = self.secrets_for(&policy, change.on(ask.base.as_deref()))?;
-        let mut checks = Vec::new();
-        match admit(&policy, &secrets, &mut checks) {
-            Err(Error::Refused(mut blocker)) => {
-                if let Some(team) = self.members_team() {
-                    blocker = blocker.on_server(team);
-                }
-                if checks.is_empty() {
-                    checks = policy.admit_checks(ask, &Default::default(), here).unwrap_or_default().0;
-                }
-                Ok(Report::refused(blocker, &policy.admitted(), &checks, &secrets))
-            }
-            Err(Error::Invalid { code, message, remedy }) => {
-                Err(Error::invalid(code, secrets.redact(&message), secrets.redact(&remedy)))
-            }
-            other => other,
+        transaction: &Transaction,
+        record: &mut Record,
+        change: impl FnOnce(&mut Record) -> Result<()>,
+    ) -> Result<()> {
+        if record.receipt.is_some() {
+            return Ok(());
         }
+        let results_before = record.results.clone();
+        let progress_before = (record.approval.clone(), record.cancel_requested);
+        let was_finished = record.is_finished();
+        for result in record.results.iter_mut().filter(|result| self.is_lost(result)) {
+            *result = result.lost("The runner died before it saw the check end.");
+        }
+        record.skip_ruled_out();
+        change(record)?;
+        record.skip_ruled_out();
+
+        for (number, before) in (1..).zip(&results_before) {
+            if record.results[number - 1] != *before {
+                self.save(transaction, record, number, before)?;
+            }
+        }
+        if progress_before != (record.approval.clone(), record.cancel_requested) {
+            transaction.save_progress(record, None)?;
+        }
+        let id = record.request.id;
+        let needs_signer = if was_finished {
+            transaction.signer(id)?.is_none_or(|signer| self.store.runners.is_dead(signer))
+        } else {
+            record.is_finished()
+        };
+        if needs_signer {
+            transaction.set_signer(id, Some(self.store.runners.own()?.id))?;
+        }
+        Ok(())
     }
 
-    pub fn cancel(&self, id: &IdPrefix) -> Result<Report> {
-        let (id, asked) = (self.find(id)?.request.id, Instant::now());
+    fn save(&self, transaction: &Transaction, record: &mut Record, number: usize, before: &CheckResult) -> Result<()> {
+        let result = &mut record.results[number - 1];
+        if before.blocker.is_none() {
+            result.blocker = result.blocker.take().map(|blocker| self.actor.fit(blocker));
+        }
+        if let (None, Some(at)) = (before.started_at, result.started_at) {
+            let request = &record.request;
+            transaction.append(&Entry::Start(Start {
+                request: request.id,
+                check: number,
+                snapshot: request.snapshot.id,
+                attempt_key: request.attempt_key(&request.checks[number - 1]),
+                executor: self.actor.name().to_owned(),
+                at,
+            }))?;
+        }
+        transaction.save_result(record, number)
+    }
+
+    pub fn is_lost(&self, result: &CheckResult) -> bool {
+        result.runner.is_some_and(|runner| self.store.runners.is_dead(runner))
+    }
+
+    /// Marks the checks that may start as running here. Once that is committed, nobody else can start them.
+    pub fn claim(&self, transaction: &Transaction, record: &mut Record, only: Option<usize>) -> Result<Vec<usize>> {
+        record.skip_ruled_out();
+        let numbers = record.startable(only);
+        for &number in &numbers {
+            let key = record.request.attempt_key(&record.request.checks[number - 1]);
+            record.results[number - 1] = CheckResult {
+                runner: Some(self.store.runners.own()?.id),
+                executor: Some(self.actor.identity.clone()),
+                started_at: Some(Timestamp::now()),
+                earlier_attempts: transaction.attempts(record.request.id, key)?,
+                ..CheckResult::new(Outcome::Running)
+            };
+        }
+        Ok(numbers)
+    }
+
+    /// Gives a finished request its receipt, or waits for the runner that is to sign. That one may have another key.
+    pub fn sign(&self, mut record: Record) -> Result<Record> {
+        let id = record.request.id;
+        while record.awaits_signature() {
+            let signer = self.store.read(|transaction| transaction.signer(id))?;
+            if signer.is_some_and(|signer| self.store.runners.is_own(signer)) {
+                let envelope = receipt::issue(&record, self.keys.signer()?)?;
+                return self.store.write(|transaction| add_receipt(transaction, id, &envelope));
+            } else if signer.is_some_and(|signer| !self.store.runners.is_dead(signer)) {
+                if self.context.is_interrupted() {
+                    return Err(Error::Interrupted);
+                }
+                std::thread::sleep(POLL);
+            }
+            record = self.commit(id, |_, _| Ok(()))?;
+        }
+        Ok(record)
+    }
+
+    /// Settles what dead runners held.
+    pub fn settle_lost(&self) -> Result<()> {
+        for (id, runner) in self.store.read(|transaction| transaction.held())? {
+            if self.store.runners.is_dead(runner) && !self.is_teams_backup()? {
+                self.update(id, |_| {})?;
+            }
+        }
+        Ok(())
+    }
+
+    /// That has no key which its server would trust, so its receipts wait until it is restored.
+    fn is_teams_backup(&self) -> Result<bool> {
+        Ok(Manifest::read(&self.context.keys)?.is_some_and(|manifest| manifest.team.is_some()))
+    }
+
+    pub fn block(&self, id: RequestId, blocker: Blocker) -> Result<Record> {
+        self.update(id, |record| record.block_waiting(blocker))
+    }
+
+    pub fn cancel(&self, id: RequestId) -> Result<Record> {
+        let asked = Instant::now();
         loop {
-            let (record, ()) = self.update(id, |record, _| {
-                record.cancel();
-                Ok(())
-            })?;
-            if record.state() == State::Settled || asked.elapsed() > CANCEL_TIMEOUT || self.is_interrupted() {
-                return self.report(&record, self.applicability(&record.request.snapshot));
+            let record = self.update(id, Record::cancel)?;
+            if record.is_finished() || asked.elapsed() > CANCEL_TIMEOUT || self.context.is_interrupted() {
+                return Ok(record);
             }
-            std::thread::sleep(Duration::from_millis(25));
+            std::thread::sleep(POLL);
         }
     }
 
-    pub fn approve(&self, id: &IdPrefix) -> Result<Report> {
-        let (found, approver) = (self.find(id)?, &self.surroundings.user);
-        let request = &found.request;
-        let report = |record: &Record| self.report(record, self.applicability(&request.snapshot));
-        if found.state() == State::AwaitingApproval
-            && let Err(blocker) = self.refuse_own(&found, "approve")
-        {
-            return Ok(report(&found)?.held_back(blocker));
-        }
-        let (record, ()) = self.update(request.id, |record, _| {
+    pub fn approve(&self, id: RequestId) -> Result<Record> {
+        self.update(id, |record| {
             if record.state() == State::AwaitingApproval {
-                record.approval = Some(Approval { by: approver.clone(), at: Timestamp::now() });
+                record.approval = Some(Approval { by: self.actor.identity.clone(), at: Timestamp::now() });
             }
-            Ok(())
-        })?;
-        report(&record)
+        })
     }
+}
+
+/// Two threads of a server may sign at once. The first receipt stays.
+fn add_receipt(transaction: &Transaction, id: RequestId, envelope: &[u8]) -> Result<Record> {
+    let mut record = transaction.record(id)?;
+    if record.receipt.is_none() {
+        let digest = Digest::of(envelope);
+        record.receipt = Some(digest);
+        transaction.append(&Entry::Receipt { request: id, envelope: digest, at: Timestamp::now() })?;
+        transaction.save_progress(&record, Some(envelope))?;
+        transaction.set_signer(id, None)?;
+    }
+    Ok(record)
 }

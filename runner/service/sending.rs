@@ -7,16 +7,20 @@ use std::io::{BufWriter, Seek as _, Write as _};
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::admit::{refuse_credential, refuse_credentials_in_checks};
+use super::audit::prune_if_due;
+use super::capturing::{Change, Source, applicability};
+use super::context::Terms;
 use super::hosted::MAX_IDS;
 use super::judging::{EnclosedQuestion, Gate, GateQuery, GateTerms, repository_at};
-use super::{Change, Report, RunSpec, Service, Source, remedies};
-use crate::credentials::Secrets;
+use super::reading::Report;
+use super::refusals::{refuse_credential, refuse_credentials_in_checks};
+use super::remedies;
+use super::steps::Service;
 use crate::ecosystem::is_portable;
 use crate::model::{
     AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
 };
-use crate::policy::Policy;
+use crate::policy::{Policy, RunSpec};
 use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
 
 /// Says which of these objects the server lacks.
@@ -26,41 +30,33 @@ type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
 pub struct Sender<'a> {
     service: &'a Service,
     admitted: &'a AdmittedPolicy,
-    policy: Policy,
-    secrets: Secrets,
+    terms: Terms,
     location: Location,
 }
 
-impl Service {
-    pub fn sender<'a>(&'a self, admitted: &'a AdmittedPolicy, change: Change) -> Result<Sender<'a>> {
-        let policy = Policy::as_admitted(admitted);
-        let secrets = self.secrets_for(&policy, change)?;
-        let location = Location::of(&self.surroundings.folder)?;
-        Ok(Sender { service: self, admitted, policy, secrets, location })
-    }
-
-    /// Only a client that captured the snapshot knows which tree it came from.
-    pub fn applicability_here(&self, snapshot: Digest) -> Applicability {
-        let captures = self
-            .store()
-            .and_then(|store| store.read(|transaction| transaction.find_captures(&snapshot.into())))
-            .unwrap_or_default();
-        let stands_in = captures
-            .iter()
-            .find(|capture| capture.origin.path().is_some_and(|root| self.surroundings.folder.starts_with(&**root)));
-        stands_in.or(captures.first()).map_or(Applicability::NotChecked, |capture| self.applicability(capture))
-    }
+/// Only a client that captured the snapshot knows which tree it came from.
+pub fn applicability_here(service: &Service, snapshot: Digest) -> Applicability {
+    let Ok(store) = service.store() else { return Applicability::NotChecked };
+    let context = &service.context;
+    let captures = store.read(|transaction| transaction.find_captures(&snapshot.into())).unwrap_or_default();
+    let stands_in = captures.iter().find(|capture| capture.origin.path().is_some_and(|root| context.folder.starts_with(&**root)));
+    stands_in.or(captures.first()).map_or(Applicability::NotChecked, |capture| applicability(context, store, capture))
 }
 
-impl Sender<'_> {
+impl<'a> Sender<'a> {
+    pub fn new(service: &'a Service, admitted: &'a AdmittedPolicy, change: Change) -> Result<Self> {
+        let terms = service.policies().terms(Policy::as_admitted(admitted), change)?;
+        Ok(Self { service, admitted, terms, location: Location::of(&service.context.folder)? })
+    }
+
     pub fn here(&self) -> &RepoPath {
         &self.location.here
     }
 
     pub fn capture(&self, source: &Source, include: &[String]) -> Result<Snapshot> {
-        let staged = self.service.stage(&self.location, source, include, &self.policy, &self.secrets)?;
-        self.service.keep(&staged, false)?;
-        self.service.prune_if_due(&self.policy);
+        let staged = self.service.capturer(&self.terms).stage(&self.location, source, include)?;
+        staged.keep(self.service.store()?, false)?;
+        prune_if_due(self.service, &self.terms.policy);
         Ok(staged.capture.snapshot)
     }
 
@@ -69,31 +65,31 @@ impl Sender<'_> {
         if !is_revision(&self.location, given) {
             return Ok(None);
         }
-        let staged = self.service.stage_base(&self.location, given, &self.policy, &self.secrets)?;
-        self.service.keep_as_base(&staged, false).map(|()| Some(staged.capture.snapshot))
+        let staged = self.service.capturer(&self.terms).stage_base(&self.location, given)?;
+        staged.keep_as_base(self.service.store()?, false).map(|()| Some(staged.capture.snapshot))
     }
 
     /// The gate's base, or its answer if there is none.
     pub fn gate_base(&self, query: &GateQuery, snapshot: &Snapshot) -> Result<Result<(String, GateTerms), Gate>> {
-        let found = query.resolve(&self.location, &self.policy)?;
-        Ok(found.map_err(|why| Gate::without_base(snapshot, &self.policy.name, why)))
+        let found = query.resolve(&self.location, &self.terms.policy)?;
+        Ok(found.map_err(|why| Gate::without_base(snapshot, &self.terms.policy.name, why)))
     }
 
     /// Gives variables their values, and keeps this machine's credentials, which the server cannot know, from it.
-    pub fn outgoing(&self, ask: &RunSpec) -> Result<RunSpec> {
-        refuse_credentials_in_checks(&self.checks_of(ask), &self.secrets)?;
-        let variables = self.policy.admit_variables(
-            ask,
+    pub fn outgoing(&self, spec: &RunSpec) -> Result<RunSpec> {
+        refuse_credentials_in_checks(&self.checks_of(spec), &self.terms.secrets)?;
+        let variables = self.terms.policy.admit_variables(
+            spec,
             &Default::default(),
-            &self.service.surroundings.variables,
-            &self.secrets,
+            &self.service.context.variables,
+            &self.terms.secrets,
         )?;
-        let ask = RunSpec {
+        let spec = RunSpec {
             env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(),
             repository: Some(repository_at(&self.location)?),
-            ..ask.clone()
+            ..spec.clone()
         };
-        self.refuse_credentials_in(&ask).map(|()| ask)
+        self.refuse_credentials_in(&spec).map(|()| spec)
     }
 
     pub fn refuse_credentials_in(&self, sent: &impl Serialize) -> Result<()> {
@@ -101,7 +97,7 @@ impl Sender<'_> {
         while let Some(value) = to_visit.pop() {
             match value {
                 serde_json::Value::String(text) => {
-                    refuse_credential(&text, "What would be sent to the server", &self.secrets)?
+                    refuse_credential(&text, "What would be sent to the server", &self.terms.secrets)?
                 }
                 serde_json::Value::Array(items) => to_visit.extend(items),
                 serde_json::Value::Object(fields) => {
@@ -115,20 +111,20 @@ impl Sender<'_> {
 
     /// A capture searches each file's bytes, and only those names that are new to this store.
     fn refuse_credential_in_path(&self, path: &RepoPath) -> Result<()> {
-        let Some(source) = self.secrets.find(path.as_bytes()) else { return Ok(()) };
-        Err(source.refusal(&format!("The path {}", self.secrets.redact(&path.to_string())), "Or rename it.").into())
+        let Some(source) = self.terms.secrets.find(path.as_bytes()) else { return Ok(()) };
+        Err(source.refusal(&format!("The path {}", self.terms.secrets.redact(&path.to_string())), "Or rename it.").into())
     }
 
-    fn checks_of(&self, ask: &RunSpec) -> Vec<Check> {
-        self.policy.admit_checks(ask, &Default::default(), self.here()).unwrap_or_default().0
+    fn checks_of(&self, spec: &RunSpec) -> Vec<Check> {
+        self.terms.policy.admit_checks(spec, &Default::default(), self.here()).unwrap_or_default().0
     }
 
     /// A refusal on this side reads as one by the server would.
-    pub fn as_result(&self, ask: &RunSpec, outcome: Result<Report>) -> Result<Report> {
+    pub fn as_result(&self, spec: &RunSpec, outcome: Result<Report>) -> Result<Report> {
         match outcome {
             Err(Error::Refused(blocker)) => {
                 let blocker = Blocker { remedy: remedies::under_a_teams_policy(&blocker.remedy), ..blocker };
-                Ok(Report::refused(blocker, self.admitted, &self.checks_of(ask), &self.secrets))
+                Ok(Report::refused(blocker, self.admitted, &self.checks_of(spec), &self.terms.secrets))
             }
             other => other,
         }
@@ -197,7 +193,7 @@ impl Sender<'_> {
             }
         }
         let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
-        let (size, limit) = (file.stream_position().context("writing an upload")?, self.policy.settings.hosting.upload);
+        let (size, limit) = (file.stream_position().context("writing an upload")?, self.terms.policy.settings.hosting.upload);
         if size > limit.0 {
             let message = format!("The upload has {}, and the team's limit is {limit}.", Size(size));
             return Err(Error::invalid(

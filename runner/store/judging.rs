@@ -3,10 +3,9 @@
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Transaction, from_json, to_json};
+use super::{POSITION, Transaction, from_json, parsed, to_json};
 use crate::model::{Digest, Record, Remark, RequestId, Result};
 
-const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 const TASK: &str = "request ->> '$.judging.task.name'";
 const MAX_ATTEMPTS_SEARCHED: u32 = 200;
 
@@ -40,14 +39,7 @@ impl Transaction<'_> {
 
     fn placed(&self, condition: &str, value: &str) -> Result<Vec<Placed>> {
         let mut rows = self.0.prepare_cached(&format!("SELECT position, id FROM requests WHERE {condition}"))?;
-        rows.query_and_then([value], |row| {
-            let id = row
-                .get::<_, String>(1)?
-                .parse()
-                .map_err(|problem| anyhow::anyhow!("reading a request's id: {problem}"))?;
-            Ok((row.get(0)?, id))
-        })?
-        .collect()
+        rows.query_and_then([value], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
     }
 
     pub fn place_of(&self, id: RequestId) -> Result<Vec<Placed>> {

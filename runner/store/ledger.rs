@@ -2,8 +2,7 @@
 
 use rusqlite::{OptionalExtension as _, params};
 
-use super::requests::POSITION;
-use super::{Transaction, to_json};
+use super::{POSITION, Transaction, to_json};
 use crate::model::{Digest, RequestId, Result};
 use crate::receipt::ledger::{Entry, Included, merkle};
 

@@ -2,11 +2,8 @@
 
 use rusqlite::{OptionalExtension as _, params};
 
-use super::Transaction;
-use super::requests::parsed;
+use super::{POSITION, Transaction, parsed};
 use crate::model::{Digest, RequestId, Result, named_enum};
-
-const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 
 #[derive(Clone)]
 pub struct Queued {

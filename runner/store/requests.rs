@@ -1,23 +1,23 @@
 //! Requests, the results of their checks, and their receipts.
 
-use std::str::FromStr;
+use rusqlite::{OptionalExtension as _, params};
 
-use rusqlite::{OptionalExtension as _, Row, params};
-
+use super::database::parse;
 use super::retention::{admitted_life, after};
-use super::{Transaction, from_json, only_match, to_json};
+use super::{POSITION, Store, Transaction, from_json, only_match, parsed, to_json};
 use crate::model::{Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId};
 
 /// A receipt names this many earlier attempts, and counts the rest.
 const ATTEMPTS_LISTED: u32 = 100;
-pub(super) const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 
-fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
-    Ok(text.parse().map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
-}
+impl Store {
+    pub fn record(&self, id: RequestId) -> Result<Record> {
+        self.read(|transaction| transaction.record(id))
+    }
 
-pub(super) fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
-    parse(&row.get::<_, String>(column)?)
+    pub fn find(&self, id: &IdPrefix) -> Result<Record> {
+        self.read(|transaction| transaction.record(transaction.find_request(id)?))
+    }
 }
 
 impl Transaction<'_> {
@@ -72,6 +72,20 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    /// Notes who is to sign a request whose checks have all ended, or that nobody is any longer. The first check's
+    /// row holds that, so that `held` finds the request if its signer dies.
+    pub fn set_signer(&self, id: RequestId, signer: Option<RunnerId>) -> Result<()> {
+        let update = format!("UPDATE checks SET runner = ?2 WHERE request = {POSITION} AND number = 1");
+        self.execute(&update, params![id.to_string(), signer.map(|signer| signer.to_string())])?;
+        Ok(())
+    }
+
+    pub fn signer(&self, id: RequestId) -> Result<Option<RunnerId>> {
+        let query = format!("SELECT runner FROM checks WHERE request = {POSITION} AND number = 1");
+        let signer: Option<String> = self.query_row(&query, [id.to_string()], |row| row.get(0))?;
+        signer.as_deref().map(parse).transpose()
+    }
+
     pub fn record(&self, id: RequestId) -> Result<Record> {
         let mut head = self.0.prepare_cached(
             "SELECT position, requests.request, approval, cancel_requested, receipt
@@ -81,7 +95,7 @@ impl Transaction<'_> {
         let (position, request, approval, cancel_requested, receipt): Head =
             head.query_row([id.to_string()], |row| row.try_into())?;
         let mut checks =
-            self.0.prepare_cached("SELECT result, runner FROM checks WHERE request = ? ORDER BY number")?;
+            self.0.prepare_cached("SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number")?;
         let results = checks.query_and_then([position], |row| {
             let runner = row.get::<_, Option<String>>(1)?.as_deref().map(parse).transpose()?;
             Ok(CheckResult { runner, ..from_json(&row.get::<_, String>(0)?)? })
@@ -124,8 +138,8 @@ impl Transaction<'_> {
         rows.query_and_then(params![position, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
     }
 
-    /// Each request that has a running check, with the process that runs it.
-    pub fn running(&self) -> Result<Vec<(RequestId, RunnerId)>> {
+    /// Each request that a process is running or is to sign, with that process.
+    pub fn held(&self) -> Result<Vec<(RequestId, RunnerId)>> {
         let mut rows = self.0.prepare_cached(
             "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
              JOIN requests ON position = checks.request WHERE runner IS NOT NULL",

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 
-use super::requests::parsed;
-use super::{Store, Transaction, from_json};
+use super::{Store, Transaction, from_json, parsed};
 use crate::model::{Digest, Request, RequestId, Result, Snapshot, Span};
 
 pub fn after(time: Timestamp, span: Span) -> Timestamp {
@@ -47,6 +46,10 @@ pub fn files_in(folder: &Path) -> Vec<StoredFile> {
 impl Store {
     pub fn artifacts(&self) -> PathBuf {
         self.home.join("artifacts")
+    }
+
+    pub fn artifact(&self, digest: Digest) -> PathBuf {
+        self.artifacts().join(digest.to_string())
     }
 
     pub fn log_files(&self) -> impl Iterator<Item = (RequestId, StoredFile)> {

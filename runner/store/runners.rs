@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Context as _;
+use once_cell::sync::OnceCell;
 
-use super::Store;
 use crate::machine;
 use crate::model::{Result, RunnerId};
 
@@ -38,15 +38,29 @@ impl Drop for Runner {
     }
 }
 
-impl Store {
-    fn runners(&self) -> PathBuf {
-        self.home.join("runners")
+pub struct Runners {
+    folder: PathBuf,
+    own: OnceCell<Runner>,
+}
+
+impl Runners {
+    pub(super) fn new(home: &Path) -> Self {
+        Self { folder: home.join("runners"), own: OnceCell::new() }
     }
 
-    pub fn register_runner(&self) -> Result<Runner> {
+    /// This process, which is registered on first use.
+    pub fn own(&self) -> Result<&Runner> {
+        self.own.get_or_try_init(|| self.register())
+    }
+
+    pub fn is_own(&self, runner: RunnerId) -> bool {
+        self.own.get().is_some_and(|own| own.id == runner)
+    }
+
+    fn register(&self) -> Result<Runner> {
         loop {
             let id = RunnerId(machine::random()?);
-            let folder = self.runners().join(id.to_string());
+            let folder = self.folder.join(id.to_string());
             machine::create_private_folder(&folder)?;
             let Ok(lock) = File::open(&folder) else { continue };
             lock.lock().context("locking the scratch folder")?;
@@ -57,17 +71,18 @@ impl Store {
         }
     }
 
-    pub fn is_alive(&self, runner: RunnerId) -> bool {
-        match File::open(self.runners().join(runner.to_string())) {
-            Ok(lock) => lock.try_lock_shared().is_err(),
-            Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
-        }
+    pub fn is_dead(&self, runner: RunnerId) -> bool {
+        !self.is_own(runner)
+            && match File::open(self.folder.join(runner.to_string())) {
+                Ok(lock) => lock.try_lock_shared().is_ok(),
+                Err(cause) => cause.kind() == std::io::ErrorKind::NotFound,
+            }
     }
 
     /// Hands each scratch folder of each dead runner to `sweep`, which removes it if it can.
-    pub fn sweep_dead_runners(&self, sweep: impl Fn(&Path)) {
+    pub fn sweep_dead(&self, sweep: impl Fn(&Path)) {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        for folder in entries(&self.runners()) {
+        for folder in entries(&self.folder) {
             if let Ok(lock) = File::open(&folder)
                 && lock.try_lock().is_ok()
             {

@@ -5,8 +5,7 @@ use rusqlite::params_from_iter;
 use rusqlite::types::Value;
 use serde::{Deserialize, Serialize};
 
-use super::Transaction;
-use super::requests::parsed;
+use super::{Transaction, parsed};
 use crate::model::{IdPrefix, Outcome, Record, RequestId, Result, Verdict};
 
 /// A request must meet every condition that is given.

@@ -9,7 +9,8 @@ use super::layout::{self, code, standing, time};
 use crate::formats::verdict_or_state;
 use crate::model::plain::shortened;
 use crate::model::{Action, Error, InputCode, Result};
-use crate::service::audit::{Filter, ListQuery, Listed};
+use crate::service::Api as _;
+use crate::service::{Filter, ListQuery, Listed};
 
 const FILTERS: [&str; 6] = ["verdict", "outcome", "requester", "commit", "since", "until"];
 const VERDICTS: &[&str] = &["pass", "fail", "inconclusive"];

@@ -18,7 +18,8 @@ use sessions::Sessions;
 
 use crate::http::{Shared, blocking, reply};
 use crate::model::{Action, DeclineCode, Error, IdPrefix, Result};
-use crate::service::Service;
+use crate::service::audit::Auditor;
+use crate::service::{Api as _, Service};
 use crate::service::hosted::Caller;
 
 /// A signed-in member's visit to one page.
@@ -90,7 +91,7 @@ async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Pag
     let query = Query::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default();
     let (host, token) = (server.host.clone(), sessions.token_of(&parts.headers));
     let answered = blocking(move || {
-        let visit = Visit { caller: host.caller(token)?, path, query };
+        let visit = Visit { caller: Caller::new(host.clone(), token)?, path, query };
         let answer =
             visit.path.get("team").map_or(Ok(()), |team| visit.caller.check_team(team)).and_then(|()| page(&visit));
         let mut response = answer.unwrap_or_else(|error| {
@@ -111,6 +112,6 @@ async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Pag
 
 fn download_receipt(visit: &Visit) -> Result<Response> {
     let id = visit.id()?;
-    let archive = visit.caller.on(Action::Read, &id, Service::bundle_archive)?;
+    let archive = visit.caller.on(Action::Read, &id, |service, id| Auditor::of(service)?.bundle_archive(id))?;
     Ok(reply::download(archive, &format!("receipt-{:.12}.tar", id.as_str())))
 }

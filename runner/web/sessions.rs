@@ -14,6 +14,7 @@ use super::layout;
 use crate::http::{Shared, blocking, body, reply};
 use crate::machine;
 use crate::model::{Digest, Size};
+use crate::service::hosted::Caller;
 
 const COOKIE: &str = "proctor_session";
 const LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -80,7 +81,7 @@ pub async fn sign_in(
     };
     let next = fields.get("next").filter(is_a_page).map_or("/", String::as_str);
     let (host, token) = (server.host.clone(), Digest::of(fields.get("token").map_or("", |token| token.trim())));
-    match blocking(move || host.caller(Some(token)).and_then(|_| machine::random::<32>())).await {
+    match blocking(move || Caller::new(host, Some(token)).and_then(|_| machine::random::<32>())).await {
         Ok(name) => {
             let name = hex::encode(name);
             sessions.begin(&name, token);

@@ -103,7 +103,7 @@ pub struct AskOptions {
 }
 
 impl AskOptions {
-    pub fn to_ask(&self, folder: &Path) -> Result<RunSpec> {
+    pub fn to_spec(&self, folder: &Path) -> Result<RunSpec> {
         let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
         checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(Command::Argv(self.argv.clone()))));
         Ok(RunSpec {

@@ -148,6 +148,11 @@ impl Command {
             || matches!(self, Self::Audit(command) if command.is_offline())
     }
 
+    /// Whether it must work without a store, or with a damaged one.
+    pub fn leaves_the_store_alone(&self) -> bool {
+        matches!(self, Self::Completions { .. }) || matches!(self, Self::Audit(command) if command.leaves_the_store_alone())
+    }
+
     /// Whether it works on a store's own files, which a server does not offer.
     pub fn needs_the_store(&self) -> bool {
         matches!(self, Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_)))

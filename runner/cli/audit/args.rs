@@ -8,7 +8,8 @@ use jiff::{SignedDuration, Timestamp, civil};
 
 use crate::cli::args::{PolicyChoice, Watching};
 use crate::model::{Outcome, Size, Span, Verdict};
-use crate::service::audit::{Filter, SourceChoice};
+use crate::service::Filter;
+use crate::service::audit::SourceChoice;
 
 #[derive(Subcommand)]
 #[command(defer = true)]

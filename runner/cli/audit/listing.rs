@@ -9,7 +9,7 @@ use crate::cli::console::{Console, Style, Tone, field, joined, safe_json};
 use crate::formats::standing;
 use crate::model::plain::{plain_line, shortened};
 use crate::model::{Error, InputCode, Result};
-use crate::service::audit::{ListQuery, Listed, Listing};
+use crate::service::{ListQuery, Listed, Listing};
 
 const DEFAULT_LIMIT: u32 = 50;
 /// An export asks for this many at a time, so that its memory does not grow with the history.

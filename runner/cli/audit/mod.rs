@@ -10,7 +10,8 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::console::Console;
 use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::audit::{Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::audit::{self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::hosted::ServerStore;
 use crate::service::{Api, Service};
 
 impl AuditCommand {
@@ -22,6 +23,10 @@ impl AuditCommand {
                 | Self::Key(KeyCommand::Rotate)
                 | Self::Ledger(LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. })
         )
+    }
+
+    pub fn leaves_the_store_alone(&self) -> bool {
+        matches!(self, Self::Receipt(ReceiptCommand::Verify { .. }) | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. }) | Self::Store(StoreCommand::Check))
     }
 
     pub fn is_the_operators(&self) -> bool {
@@ -43,45 +48,45 @@ pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console
     match command {
         AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, checks_from }) => {
             let verification =
-                service.verify_receipt(&VerifyQuery { receipt, keys, source: source.into(), checks_from })?;
+                audit::verify_receipt(&service.context, &VerifyQuery { receipt, keys, source: source.into(), checks_from })?;
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
         }
         AuditCommand::Ledger(LedgerCommand::Verify { since, proof, keys }) => {
-            let audit = service.verify_ledger(&LedgerQuery { since, proof, keys })?;
+            let audit = audit::verify_ledger(service, &LedgerQuery { since, proof, keys })?;
             console.print(&audit, views::ledger);
             return Ok(audit.problems.exit_status());
         }
         AuditCommand::Store(StoreCommand::Check) => {
-            let audit = service.check_store()?;
+            let audit = audit::check_store(service)?;
             console.print(&audit, views::store);
             return Ok(audit.problems.exit_status());
         }
         AuditCommand::Replay { bundle, keys, source, policy, watching } => {
             let query = ReplayQuery { bundle, keys, source: source.into(), policy: policy.policy };
-            let replay = progress::show_during(console, watching, |observer| service.replay(&query, observer))?;
+            let replay = progress::show_during(console, watching, |observer| audit::replay(service, &query, observer))?;
             console.print(&replay, views::replay);
             return Ok(replay.exit_status);
         }
         AuditCommand::List(options) => listing::list(&options, console, &|query| api.list(query))?,
         AuditCommand::Receipt(ReceiptCommand::Export { id, out, with_source }) => {
             console.print(
-                &Exported::write(api.bundle(&IdPrefix::parse(&id)?, with_source)?, &service.folder().join(out))?,
+                &Exported::write(api.bundle(&IdPrefix::parse(&id)?, with_source)?, &service.context.folder.join(out))?,
                 views::exported,
             );
         }
         AuditCommand::Key(KeyCommand::Show { all }) => console.print(&api.public_key(all)?, |key, _| key.pem.clone()),
-        AuditCommand::Key(KeyCommand::Rotate) => console.print(&service.rotate_key()?, views::rotated),
+        AuditCommand::Key(KeyCommand::Rotate) => console.print(&service.keys().rotate()?, views::rotated),
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
             console.print(&api.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
         }
-        AuditCommand::Ledger(LedgerCommand::Prove { since }) => console.print_json(&service.prove_since(&since)?),
+        AuditCommand::Ledger(LedgerCommand::Prove { since }) => console.print_json(&Auditor::of(service)?.prove_since(&since)?),
         AuditCommand::Prune { older_than, max_size, dry_run, policy } => {
             let query = PruneQuery { policy: policy.policy, older_than, size: max_size, dry_run };
-            console.print(&service.prune(&query)?, views::pruned);
+            console.print(&audit::prune(service, &query)?, views::pruned);
         }
-        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&service.back_up(&out)?, teams::backed_up),
-        AuditCommand::Store(StoreCommand::Reconcile) => console.print(&service.reconcile()?, teams::reconciled),
+        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&audit::back_up(service, &out)?, teams::backed_up),
+        AuditCommand::Store(StoreCommand::Reconcile) => console.print(&ServerStore(service).reconcile()?, teams::reconciled),
     }
     Ok(exit_status::PASS)
 }

@@ -4,8 +4,9 @@ use crate::cli::console::{Style, Tone, field, joined};
 use crate::cli::summary::of_report;
 use crate::model::plain::plain_line;
 use crate::model::{Command, FindingCode, Outcome, Size, text};
+use crate::service::Rotated;
 use crate::service::audit::{
-    Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Rotated, Status, StoreAudit, Verification,
+    Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Status, StoreAudit, Verification,
 };
 
 pub fn exported(exported: &Exported, style: Style) -> String {

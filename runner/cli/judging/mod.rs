@@ -116,10 +116,10 @@ pub fn dispatch(command: JudgingCommand, service: &Service, api: &dyn Api, conso
             return Ok(exit_status::PASS);
         }
         JudgingCommand::Review(ReviewCommand::Submit { id, file }) => {
-            api.submit_review(&IdPrefix::parse(&id)?, read_review(service.folder(), &file)?)?
+            api.submit_review(&IdPrefix::parse(&id)?, read_review(&service.context.folder, &file)?)?
         }
         JudgingCommand::Review(ReviewCommand::Expect { id, file }) => {
-            api.record_expectation(&IdPrefix::parse(&id)?, &read_spec(service.folder(), &file)?)?
+            api.record_expectation(&IdPrefix::parse(&id)?, &read_spec(&service.context.folder, &file)?)?
         }
         JudgingCommand::Review(ReviewCommand::Withdraw { id, reason }) => {
             api.withdraw_review(&IdPrefix::parse(&id)?, &reason)?

@@ -3,7 +3,8 @@
 use crate::cli::console::{Style, Tone, field, joined};
 use crate::model::plain::plain_line;
 use crate::model::{Notice, text};
-use crate::service::judging::{Challenged, Gate};
+use crate::service::Challenged;
+use crate::service::judging::Gate;
 
 pub fn gate(gate: &Gate, style: Style) -> String {
     let mut lines = Vec::new();

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use super::auditor::Auditor;
 use crate::model::{Digest, Error, InputCode, Result};
-use crate::receipt::SigningKey;
+use crate::receipt::Signer;
 use crate::receipt::ledger::{Checkpoint, Consistency, merkle};
-use crate::service::Service;
 use crate::store::Transaction;
 
 /// `None` unless the ledger, whose size and root are `now`, begins with the `old` one.
@@ -22,26 +22,29 @@ fn rewritten(what: &str) -> Error {
     )
 }
 
-/// A log must never sign two checkpoints that contradict each other, so the latest one is kept.
-pub(super) fn sign_checkpoint(transaction: &Transaction, key: &SigningKey) -> Result<Checkpoint> {
-    let ((origin, signed), size) = (transaction.ledger_head()?, transaction.ledger_size()?);
-    let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
-    prove_growth(transaction, signed, (size, root))?.ok_or_else(|| rewritten("its own last checkpoint"))?;
-    transaction.move_ledger_head((size, root))?;
-    Checkpoint::sign(&origin, size, root, key)
-}
-
-impl Service {
+impl Auditor<'_> {
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        let key = self.key()?;
-        self.store()?.write(|transaction| sign_checkpoint(transaction, key))
+        self.checkpoint_by(self.keys.signer()?)
+    }
+
+    /// A log must never sign two checkpoints that contradict each other, so the state is kept before it is signed.
+    pub(super) fn checkpoint_by(&self, signer: &dyn Signer) -> Result<Checkpoint> {
+        let (origin, size, root) = self.store.write(|transaction| {
+            let (origin, signed) = transaction.ledger_head()?;
+            let size = transaction.ledger_size()?;
+            let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
+            prove_growth(transaction, signed, (size, root))?.ok_or_else(|| rewritten("its own last checkpoint"))?;
+            transaction.move_ledger_head((size, root))?;
+            Ok((origin, size, root))
+        })?;
+        Checkpoint::sign(&origin, size, root, signer)
     }
 
     /// A new checkpoint, with the proof that it extends the one in the file.
     pub fn prove_since(&self, file: &Path) -> Result<Consistency> {
         let now = self.checkpoint()?;
-        let old = Checkpoint::read(&self.surroundings.folder.join(file), &self.keyring().public_keys()?)?;
-        let proof = self.store()?.read(|transaction| prove_growth(transaction, old.tree(), now.tree()))?;
+        let old = Checkpoint::read(&self.keys.context.folder.join(file), &self.keys.keyring().public_keys()?)?;
+        let proof = self.store.read(|transaction| prove_growth(transaction, old.tree(), now.tree()))?;
         let hashes = proof.filter(|_| old.origin == now.origin);
         let hashes = hashes.ok_or_else(|| rewritten(&format!("the checkpoint {}", file.display())))?;
         Ok(Consistency { old_size: old.size, hashes, checkpoint: now.note })

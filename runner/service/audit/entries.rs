@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::Problems;
+use super::problems::Problems;
 use crate::model::{Digest, Outcome, RequestId, Result, text};
 use crate::receipt::ledger::{Entry, Start};
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, PublicKey, REMARK_TYPE};

@@ -8,14 +8,14 @@ use std::path::Path;
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::checkpoints::sign_checkpoint;
+use super::auditor::Auditor;
 use super::source_tar::write_source;
+use crate::service::judging::{history_around, refuse_unless_expected};
 use crate::evidence::{History, Run};
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
 use crate::receipt::ledger::Proofs;
-use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
-use crate::service::Service;
+use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, Signer, bundle};
 use crate::snapshot::Objects;
 use crate::store::Store;
 
@@ -36,17 +36,17 @@ impl Exported {
     }
 }
 
-impl Service {
+impl Auditor<'_> {
     /// The id of the key that signed the request's receipt, if that is authentic and agrees with the store.
     pub fn receipt_signer(&self, id: &IdPrefix) -> Result<Option<Digest>> {
-        let (record, keys) = (self.find(id)?, self.keyring().public_keys()?);
-        let envelope = self.store()?.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
+        let (record, keys) = (self.store.find(id)?, self.keys.keyring().public_keys()?);
+        let envelope = self.store.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
         open_receipt(&envelope, &record, &keys).map(|(signer, _)| signer.id()).transpose()
     }
 
     /// The bundle as a tar, in a nameless file.
     pub fn bundle_archive(&self, id: &IdPrefix) -> Result<File> {
-        let (bundle, scratch) = (self.bundle(id, false)?, self.runner()?.scratch()?);
+        let (bundle, scratch) = (self.bundle(id, false)?, self.store.runners.own()?.scratch()?);
         let pack = |file: File| {
             let mut tar = tar::Builder::new(file);
             tar.append_dir_all(format!("receipt-{:.12}", bundle.request), &scratch)?;
@@ -54,7 +54,7 @@ impl Service {
             file.rewind().map(|()| file)
         };
         let packed = bundle.write(&scratch).and_then(|()| {
-            Ok(tempfile::tempfile_in(&self.store()?.home).and_then(pack).context("packing a bundle")?)
+            Ok(tempfile::tempfile_in(&self.store.home).and_then(pack).context("packing a bundle")?)
         });
         let _ = machine::remove_tree(&scratch);
         packed
@@ -63,7 +63,7 @@ impl Service {
     /// The request in its place among those that could speak against it: the others on its bytes or at its change
     /// that went wrong or that anyone remarked on.
     fn history_to_export(&self, record: &Record) -> Result<History> {
-        let History(runs) = self.history_around(record)?;
+        let History(runs) = history_around(self.store, self.actor, record)?;
         let snapshot = record.request.snapshot.id;
         let first = runs.iter().find(|run| run.snapshot == snapshot).map(|run| run.id);
         let bears_on_it = |run: &Run| {
@@ -76,8 +76,10 @@ impl Service {
     }
 
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
-        let (store, record, current) = (self.store()?, self.find(id)?, self.key()?);
-        self.refuse_unless_expected(&record)?;
+        let store = self.store;
+let record = store.find(id)?;
+let current = self.keys.signer()?;
+        refuse_unless_expected(store, self.actor, &record)?;
         let (request, id, snapshot) = (&record.request, record.request.id, record.request.snapshot.id);
         let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
         let envelope = envelope.ok_or_else(|| {
@@ -88,7 +90,7 @@ impl Service {
             )
         })?;
         // What is signed from here on restates the receipt, so the database's word for it is not enough.
-        let keys = self.keyring().public_keys()?;
+        let keys = self.keys.keyring().public_keys()?;
         let (signer, claims) = open_receipt(&envelope, &record, &keys).ok_or_else(|| {
             Error::invalid(
                 InputCode::Bundle,
@@ -97,20 +99,25 @@ impl Service {
             )
         })?;
         // With the receipt's own key, whoever trusted that one can still verify the whole bundle.
-        let key = &self.keyring().private_half(signer).unwrap_or_else(|| current.clone());
+        let own_key = self.keys.keyring().private_half(signer);
+let key = own_key.as_ref().map_or(current, |key| key as &dyn Signer);
 
         let mut bundle = Bundle::new(id, envelope);
-        store.write(|transaction| {
-            let checkpoint = sign_checkpoint(transaction, key)?;
-            let proofs = Proofs { entries: transaction.prove_entries(id, checkpoint.size)? };
-            bundle.add(bundle::PROOF, serde_json::to_string_pretty(&proofs).context("writing a proof")? + "\n");
-            bundle.add(bundle::CHECKPOINT, checkpoint.note);
-            bundle.add(bundle::SUBJECT, transaction.subject(snapshot)?);
-            for (number, envelope) in (1..).zip(transaction.remark_envelopes(id)?) {
-                bundle.add(&bundle::remark_name(number), envelope);
+        let (checkpoint, entries, remarks) = loop {
+            let remarks = store.read(|transaction| transaction.remark_envelopes(id))?;
+            let checkpoint = self.checkpoint_by(key)?;
+            let (entries, now) = store.read(|transaction| Ok((transaction.prove_entries(id, checkpoint.size)?, transaction.remark_envelopes(id)?)))?;
+            // The proof must name just the remarks that are enclosed, and one may have come while the signer worked.
+            if now == remarks {
+                break (checkpoint, entries, remarks);
             }
-            Ok(())
-        })?;
+        };
+        bundle.add(bundle::PROOF, serde_json::to_string_pretty(&Proofs { entries }).context("writing a proof")? + "\n");
+        bundle.add(bundle::CHECKPOINT, checkpoint.note);
+        bundle.add(bundle::SUBJECT, store.read(|transaction| transaction.subject(snapshot))?);
+        for (number, envelope) in (1..).zip(remarks) {
+            bundle.add(&bundle::remark_name(number), envelope);
+        }
         bundle.add(bundle::POLICY, request.policy.settings.to_string());
         bundle
             .add(bundle::HISTORY, serde_json::to_vec(&self.history_to_export(&record)?).context("writing a history")?);

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::entries::{Entries, Reader};
-use crate::model::{Digest, Error, InputCode, Result, Size, exit_status};
+use super::problems::Problems;
+use crate::service::context::Context;
+use crate::service::steps::Service;
+use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::PublicKey;
 use crate::receipt::ledger::merkle::{self, Frontier};
 use crate::receipt::ledger::{Checkpoint, Consistency};
-use crate::service::Service;
 use crate::store::Transaction;
 use crate::text_file;
 
-const MAX_PROBLEMS: usize = 50;
 const MAX_PROOF: Size = Size(1 << 20);
 
 pub struct LedgerQuery {
@@ -22,22 +23,6 @@ pub struct LedgerQuery {
     /// What `ledger prove` printed, which then stands in for the store.
     pub proof: Option<PathBuf>,
     pub keys: Vec<PathBuf>,
-}
-
-#[derive(Default, Serialize)]
-pub struct Problems {
-    pub problems: Vec<String>,
-    pub problems_omitted: u64,
-}
-
-impl Problems {
-    pub(super) fn add(&mut self, problem: String) {
-        if self.problems.len() < MAX_PROBLEMS { self.problems.push(problem) } else { self.problems_omitted += 1 }
-    }
-
-    pub fn exit_status(&self) -> u8 {
-        if self.problems.is_empty() { exit_status::PASS } else { exit_status::UNVERIFIED }
-    }
 }
 
 #[derive(Serialize)]
@@ -68,54 +53,51 @@ impl LedgerAudit {
     }
 }
 
-impl Service {
-    pub fn verify_ledger(&self, query: &LedgerQuery) -> Result<LedgerAudit> {
-        let (folder, keys) = (&self.surroundings.folder, self.trusted_keys(&query.keys)?);
-        let since = query.since.as_ref().map(|file| Checkpoint::read(&folder.join(file), &keys)).transpose()?;
-        match (&query.proof, &since) {
-            (Some(proof), Some(since)) => verify_proof(&folder.join(proof), since, &keys),
-            _ => self.store()?.read(|transaction| self.audit_ledger(transaction, since.as_ref(), &keys)),
-        }
+pub fn verify_ledger(service: &Service, query: &LedgerQuery) -> Result<LedgerAudit> {
+    let (folder, keys) = (&service.context.folder, service.keys().trusted(&query.keys)?);
+    let since = query.since.as_ref().map(|file| Checkpoint::read(&folder.join(file), &keys)).transpose()?;
+    match (&query.proof, &since) {
+        (Some(proof), Some(since)) => verify_proof(&folder.join(proof), since, &keys),
+        _ => service.store()?.read(|transaction| audit_ledger(&service.context, transaction, since.as_ref(), &keys)),
     }
+}
 
-    fn audit_ledger(
-        &self,
-        transaction: &Transaction,
-        since: Option<&Checkpoint>,
-        keys: &[PublicKey],
-    ) -> Result<LedgerAudit> {
-        let (origin, head) = transaction.ledger_head()?;
-        let mut reader = Reader::new(transaction, keys);
-        if let Some(other) = since.map(|since| &since.origin).filter(|other| **other != origin) {
-            reader.problems.add(format!("The given checkpoint is of another ledger, {other}."));
-        }
-        let signed = since.map(|since| ("the given checkpoint", since.tree()));
-        let signed: Vec<_> = signed.into_iter().chain([("the store's last checkpoint", head)]).collect();
-
-        let (mut tree, mut is_intact) = (Frontier::default(), true);
-        transaction.read_ledger(|row| {
-            if self.is_interrupted() {
-                return Err(Error::Interrupted);
-            }
-            let (index, hashes) = (tree.size, tree.push(&row.entry)?);
-            let fits = row.index == index.cast_signed() && hashes.iter().flat_map(|hash| &hash.0).eq(&row.hashes);
-            // Every later row would only repeat it.
-            if !fits && std::mem::take(&mut is_intact) {
-                reader.problems.add(format!("Entry {index} was removed, altered or moved."));
-            }
-            for (name, (size, root)) in signed.iter().filter(|(_, (size, _))| *size == tree.size) {
-                if tree.root()? != *root {
-                    reader.problems.add(format!("The first {size} entries are not those that {name} signs."));
-                }
-            }
-            reader.read(&row)
-        })?;
-        for (name, (size, _)) in signed.iter().filter(|(_, (size, _))| *size > tree.size) {
-            reader.problems.add(format!("The ledger has {} entries, and {name} signs {size}.", tree.size));
-        }
-        let (entries, problems) = reader.finish()?;
-        Ok(LedgerAudit::new(origin, (tree.size, tree.root()?), since.map(|since| since.size), Some(entries), problems))
+fn audit_ledger(context: &Context,
+    transaction: &Transaction,
+    since: Option<&Checkpoint>,
+    keys: &[PublicKey],
+) -> Result<LedgerAudit> {
+    let (origin, head) = transaction.ledger_head()?;
+    let mut reader = Reader::new(transaction, keys);
+    if let Some(other) = since.map(|since| &since.origin).filter(|other| **other != origin) {
+        reader.problems.add(format!("The given checkpoint is of another ledger, {other}."));
     }
+    let signed = since.map(|since| ("the given checkpoint", since.tree()));
+    let signed: Vec<_> = signed.into_iter().chain([("the store's last checkpoint", head)]).collect();
+
+    let (mut tree, mut is_intact) = (Frontier::default(), true);
+    transaction.read_ledger(|row| {
+        if context.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        let (index, hashes) = (tree.size, tree.push(&row.entry)?);
+        let fits = row.index == index.cast_signed() && hashes.iter().flat_map(|hash| &hash.0).eq(&row.hashes);
+        // Every later row would only repeat it.
+        if !fits && std::mem::take(&mut is_intact) {
+            reader.problems.add(format!("Entry {index} was removed, altered or moved."));
+        }
+        for (name, (size, root)) in signed.iter().filter(|(_, (size, _))| *size == tree.size) {
+            if tree.root()? != *root {
+                reader.problems.add(format!("The first {size} entries are not those that {name} signs."));
+            }
+        }
+        reader.read(&row)
+    })?;
+    for (name, (size, _)) in signed.iter().filter(|(_, (size, _))| *size > tree.size) {
+        reader.problems.add(format!("The ledger has {} entries, and {name} signs {size}.", tree.size));
+    }
+    let (entries, problems) = reader.finish()?;
+    Ok(LedgerAudit::new(origin, (tree.size, tree.root()?), since.map(|since| since.size), Some(entries), problems))
 }
 
 fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<LedgerAudit> {

@@ -1,30 +1,29 @@
 //! What auditors and operators ask of a store.
 
+mod auditor;
 mod backup;
 mod checkpoints;
 mod entries;
 mod export;
-mod exposure;
-mod holdings;
+mod gc_roots;
 mod ledger;
+mod problems;
 mod prune;
 mod receipts;
 mod replay;
-mod search;
-mod signing;
 mod source_tar;
-mod upkeep;
+mod store_check;
 
-pub use backup::BackedUp;
+pub use auditor::Auditor;
+pub use backup::{BackedUp, back_up};
 pub use export::Exported;
-pub use ledger::{LedgerAudit, LedgerQuery, Problems};
-pub use prune::{Amount, PruneQuery, Pruned};
-pub use receipts::{SourceChoice, VerifyQuery};
-pub use replay::{Replay, ReplayQuery};
-pub use search::{ListQuery, Listed, Listing};
-pub use signing::{KeyReport, Rotated};
-pub use upkeep::StoreAudit;
+pub use ledger::{LedgerAudit, LedgerQuery, verify_ledger};
+pub use problems::Problems;
+pub(super) use prune::prune_if_due;
+pub use prune::{Amount, PruneQuery, Pruned, prune};
+pub use receipts::{SourceChoice, VerifyQuery, verify_receipt};
+pub use replay::{Replay, ReplayQuery, replay};
+pub use store_check::{StoreAudit, check_store};
 
 pub use crate::receipt::ledger::Checkpoint;
 pub use crate::receipt::{Bundle, Status, Verification};
-pub use crate::store::Filter;

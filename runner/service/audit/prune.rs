@@ -10,11 +10,13 @@ use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::holdings::{self, Lives, Reason, Thing};
-use crate::model::{Blocker, Digest, Error, Outcome, Result, Size, Span};
+use super::gc_roots::{self, Lives, Reason, Thing};
+use crate::service::context::Context;
+use crate::service::executing::discard;
+use crate::service::steps::Service;
+use crate::model::{Blocker, Digest, Error, Result, Size, Span, State};
 use crate::policy::Policy;
 use crate::sandbox::lower_layers;
-use crate::service::{Service, discard};
 use crate::snapshot::Objects;
 use crate::store::{Store, StoredFile};
 
@@ -57,120 +59,116 @@ pub struct Amount {
 
 impl Amount {
     fn add(&mut self, bytes: u64) {
-        (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+        self.count += 1;
+self.bytes += bytes;
     }
 }
 
-impl Service {
-    pub fn prune(&self, query: &PruneQuery) -> Result<Pruned> {
-        self.prune_under(&self.policy(query.policy.as_deref())?, query, TIMEOUT)
+pub fn prune(service: &Service, query: &PruneQuery) -> Result<Pruned> {
+    prune_under(service, &service.policies().choose(query.policy.as_deref())?, query, TIMEOUT)
+}
+
+/// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.
+pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
+    let marker = service.context.home.join("pruned");
+    let mark = |time| File::options().append(true).create(true).mode(0o600).open(&marker)?.set_modified(time);
+    let (now, last) = (SystemTime::now(), fs::metadata(&marker).and_then(|found| found.modified()));
+    let is_recent = |last: &SystemTime| now.duration_since(*last).unwrap_or_else(|ahead| ahead.duration()) < DAY;
+    // A store with no marker is new, and has nothing to give up yet.
+    if !policy.settings.retention.automatic
+        || last.as_ref().is_ok_and(is_recent)
+        || mark(now).is_err()
+        || last.is_err()
+    {
+        return;
     }
+    if !prune_under(service, policy, &PruneQuery::default(), Duration::ZERO).is_ok_and(|pruned| !pruned.deferred) {
+        let _ = mark(now - DAY + RETRY);
+    }
+}
 
-    /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.
-    pub(in crate::service) fn prune_if_due(&self, policy: &Policy) {
-        let marker = self.surroundings.home.join("pruned");
-        let mark = |time| File::options().append(true).create(true).mode(0o600).open(&marker)?.set_modified(time);
-        let (now, last) = (SystemTime::now(), fs::metadata(&marker).and_then(|found| found.modified()));
-        let is_recent = |last: &SystemTime| now.duration_since(*last).unwrap_or_else(|ahead| ahead.duration()) < DAY;
-        // A store with no marker is new, and has nothing to give up yet.
-        if !policy.settings.retention.automatic
-            || last.as_ref().is_ok_and(is_recent)
-            || mark(now).is_err()
-            || last.is_err()
-        {
-            return;
-        }
-        if !self.prune_under(policy, &PruneQuery::default(), Duration::ZERO).is_ok_and(|pruned| !pruned.deferred) {
-            let _ = mark(now - DAY + RETRY);
+fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: Duration) -> Result<Pruned> {
+    let (store, retention, now) = (service.store()?, &policy.settings.retention, Timestamp::now());
+    let lives = Lives {
+        output: query.older_than.unwrap_or(retention.output),
+        snapshots: query.older_than.unwrap_or(retention.snapshots),
+        gate_evidence: retention.gate_evidence,
+        may_be_longer: query.older_than.is_none(),
+    };
+    let expired_requests = expire_requests(service, now, query.dry_run)?;
+    let (mut kept, doomed) = choose(store, &lives, query.size.or(retention.size), now)?;
+    let mut pruned = Pruned { dry_run: query.dry_run, expired_requests, ..Pruned::default() };
+
+    let (mut artifacts, mut evicted, scratch) = (Vec::new(), Vec::new(), store.runners.own()?.scratch()?);
+    for thing in doomed {
+        match thing {
+            Thing::Logs(files) => pruned.logs.add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
+            Thing::Artifact(file) => artifacts.push(file),
+            Thing::LowerLayer(folder, tree) if query.dry_run || lower_layers::evict(&folder, &scratch) => {
+                pruned.cached_layers.add(unpacked_size(&store.objects, tree));
+                evicted.push(folder);
+            }
+            Thing::LowerLayer(..) | Thing::Tree(_) => {}
         }
     }
+    discard(&*service.backends, &scratch, false);
 
-    fn prune_under(&self, policy: &Policy, query: &PruneQuery, patience: Duration) -> Result<Pruned> {
-        let (store, retention, now) = (self.store()?, &policy.settings.retention, Timestamp::now());
-        let lives = Lives {
-            output: query.older_than.unwrap_or(retention.output),
-            snapshots: query.older_than.unwrap_or(retention.snapshots),
-            gate_evidence: retention.gate_evidence,
-            may_be_longer: query.older_than.is_none(),
-        };
-        let expired_requests = self.expire_requests(now, query.dry_run)?;
-        let (mut kept, doomed) = choose(store, &lives, query.size.or(retention.size), now)?;
-        let mut pruned = Pruned { dry_run: query.dry_run, expired_requests, ..Pruned::default() };
-
-        let (mut artifacts, mut evicted, scratch) = (Vec::new(), Vec::new(), self.runner()?.scratch()?);
-        for thing in doomed {
-            match thing {
-                Thing::Logs(files) => pruned.logs.add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
-                Thing::Artifact(file) => artifacts.push(file),
-                Thing::Base(folder, tree) if query.dry_run || lower_layers::evict(&folder, &scratch) => {
-                    pruned.cached_layers.add(unpacked_size(&store.objects, tree));
-                    evicted.push(folder);
-                }
-                Thing::Base(..) | Thing::Tree(_) => {}
+    let Some(_lock) = lock_objects(&service.context, store, timeout)? else { return Ok(Pruned { deferred: true, ..pruned }) };
+    // A check may have written the same bytes again meanwhile.
+    artifacts.retain(|file| StoredFile::at(file.path.clone()).is_some_and(|now| now.modified == file.modified));
+    artifacts.iter().for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));
+    store.write(|transaction| {
+        // A snapshot reaches a sandbox as its changes from a lower layer, so one that stays needs its tree.
+        let layers = lower_layers::cached(&store.home).into_iter().filter(|(folder, ..)| !evicted.contains(folder));
+        for tree in gc_roots::trees_in_use(store, transaction, now)?.into_iter().chain(layers.map(|layer| layer.1)) {
+            store.objects.reach(tree, &mut kept)?;
+        }
+        for snapshot in transaction.captured_snapshots()?.into_iter().filter(|id| !kept.contains(id)) {
+            pruned.snapshots.count += 1;
+            if !query.dry_run {
+                transaction.forget_captures(snapshot)?;
             }
         }
-        discard(&scratch, false);
-
-        let Some(_lock) = self.lock_objects(store, patience)? else { return Ok(Pruned { deferred: true, ..pruned }) };
-        // A check may have written the same bytes again meanwhile.
-        artifacts.retain(|file| StoredFile::at(file.path.clone()).is_some_and(|now| now.modified == file.modified));
-        artifacts.iter().for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));
-        store.write(|transaction| {
-            // A snapshot reaches a sandbox as its changes from a base, so a base that stays needs its tree.
-            let bases = lower_layers::cached(&store.home).into_iter().filter(|(folder, ..)| !evicted.contains(folder));
-            for tree in holdings::trees_in_use(store, transaction, now)?.into_iter().chain(bases.map(|base| base.1)) {
-                store.objects.reach(tree, &mut kept)?;
+        Ok(())
+    })?;
+    let unneeded: Vec<_> = store.objects.ids().filter(|id| !kept.contains(id)).collect();
+    pruned.snapshots.bytes = unneeded.iter().map(|&id| store.objects.bytes_of(id)).sum();
+    if !query.dry_run {
+        for (note, layer) in store.setup_notes() {
+            if layer.is_none_or(|layer| !kept.contains(&layer.digest)) {
+                fs::remove_file(&note.path).context("forgetting a layer")?;
             }
-            for snapshot in transaction.captured_snapshots()?.into_iter().filter(|id| !kept.contains(id)) {
-                pruned.snapshots.count += 1;
-                if !query.dry_run {
-                    transaction.forget_captures(snapshot)?;
-                }
-            }
-            Ok(())
-        })?;
-        let unneeded: Vec<_> = store.objects.ids().filter(|id| !kept.contains(id)).collect();
-        pruned.snapshots.bytes = unneeded.iter().map(|&id| store.objects.bytes_of(id)).sum();
-        if !query.dry_run {
-            for (note, layer) in store.setup_notes() {
-                if layer.is_none_or(|layer| !kept.contains(&layer.digest)) {
-                    fs::remove_file(&note.path).context("forgetting a layer")?;
-                }
-            }
-            store.objects.remove(&unneeded)?;
         }
-        Ok(pruned)
+        store.objects.remove(&unneeded)?;
     }
+    Ok(pruned)
+}
 
-    fn expire_requests(&self, now: Timestamp, dry_run: bool) -> Result<u64> {
-        let (store, mut count) = (self.store()?, 0);
-        for id in store.read(|transaction| transaction.unsettled())? {
-            let record = store.read(|transaction| transaction.record(id))?;
-            let expires_at = record.request.expires_at;
-            if now <= expires_at || record.has(Outcome::Running) {
-                continue;
-            }
-            count += 1;
-            if !dry_run {
-                self.update(id, |record, _| {
-                    record.block_waiting(Blocker::request_expired(expires_at));
-                    Ok(())
-                })?;
-            }
+fn expire_requests(service: &Service, now: Timestamp, dry_run: bool) -> Result<u64> {
+    let (store, mut count) = (service.store()?, 0);
+    for id in store.read(|transaction| transaction.unsettled())? {
+        let record = store.read(|transaction| transaction.record(id))?;
+        let expires_at = record.request.expires_at;
+        if now <= expires_at || record.state() == State::Running {
+            continue;
         }
-        Ok(count)
+        count += 1;
+        if !dry_run {
+            service.requests()?.block(id, Blocker::request_expired(expires_at))?;
+        }
     }
+    Ok(count)
+}
 
-    fn lock_objects(&self, store: &Store, patience: Duration) -> Result<Option<File>> {
-        let asked = Instant::now();
-        loop {
-            if self.is_interrupted() {
-                return Err(Error::Interrupted);
-            }
-            match store.objects.try_lock()? {
-                None if asked.elapsed() < patience => std::thread::sleep(Duration::from_millis(5)),
-                lock => return Ok(lock),
-            }
+fn lock_objects(context: &Context, store: &Store, timeout: Duration) -> Result<Option<File>> {
+    let asked = Instant::now();
+    loop {
+        if context.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        match store.objects.try_lock()? {
+            None if asked.elapsed() < timeout => std::thread::sleep(Duration::from_millis(5)),
+            lock => return Ok(lock),
         }
     }
 }
@@ -179,13 +177,13 @@ impl Service {
 fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> Result<(HashSet<Digest>, Vec<Thing>)> {
     let (objects, mut kept, mut doomed, mut total) = (&store.objects, HashSet::new(), Vec::new(), 0);
     let is_over = |total| size.is_some_and(|size| total > size.0);
-    for ((reason, _), thing) in holdings::ranked(store, lives, now)? {
+    for ((reason, _), thing) in gc_roots::ranked(store, lives, now)? {
         if reason == Reason::Unwanted || reason != Reason::Needed && is_over(total) {
             doomed.push(thing);
             continue;
         }
         let added = match thing {
-            Thing::Tree(tree) | Thing::Base(_, tree) => objects.reach(tree, &mut kept)?,
+            Thing::Tree(tree) | Thing::LowerLayer(_, tree) => objects.reach(tree, &mut kept)?,
             Thing::Logs(_) | Thing::Artifact(_) => Vec::new(),
         };
         if size.is_some() {
@@ -193,7 +191,7 @@ fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> R
             total += match &thing {
                 Thing::Logs(files) => files.iter().map(|file| file.bytes).sum(),
                 Thing::Artifact(file) => file.bytes,
-                Thing::Base(_, tree) => unpacked_size(objects, *tree),
+                Thing::LowerLayer(_, tree) => unpacked_size(objects, *tree),
                 Thing::Tree(_) => 0,
             };
         }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::service::capturing::measure;
+use crate::service::context::Context;
 use crate::model::{Error, InputCode, Result, Selection, Size};
 use crate::policy::Project;
 use crate::receipt::{self, Expectations, Held, PublicKey, Verification};
-use crate::service::Service;
 use crate::snapshot::Location;
 use crate::text_file;
 
@@ -39,29 +40,27 @@ impl SourceChoice {
     }
 }
 
-impl Service {
-    /// Needs no store, and makes none.
-    pub fn verify_receipt(&self, query: &VerifyQuery) -> Result<Verification> {
-        let folder = &self.surroundings.folder;
-        let keys = PublicKey::read_all(query.keys.iter().map(|file| folder.join(file)))?;
-        let project = query.checks_from.as_ref().map(|file| {
-            let bytes = text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
-                Error::invalid(
-                    InputCode::Config,
-                    format!("{} cannot be read: {cause}.", file.display()),
-                    "Give --checks-from a proctor.toml.",
-                )
-            })?;
-            Project::parse(&bytes, &file.display().to_string())
-        });
-        let project = project.transpose()?;
-        let measure = |selection: &Selection| {
-            let location = query.source.locate(folder)?;
-            let capture = self.measure(&location, query.source.revision.as_deref(), selection, None)?;
-            Ok(Held { capture, root: location.root })
-        };
-        let expected =
-            Expectations { keys: &keys, source: query.source.is_given().then_some(&measure), checks: project.as_ref() };
-        receipt::verify(&folder.join(&query.receipt), &expected)
-    }
+/// Needs no store, and makes none.
+pub fn verify_receipt(context: &Context, query: &VerifyQuery) -> Result<Verification> {
+    let folder = &context.folder;
+    let keys = PublicKey::read_all(query.keys.iter().map(|file| folder.join(file)))?;
+    let project = query.checks_from.as_ref().map(|file| {
+        let bytes = text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
+            Error::invalid(
+                InputCode::Config,
+                format!("{} cannot be read: {cause}.", file.display()),
+                "Give --checks-from a proctor.toml.",
+            )
+        })?;
+        Project::parse(&bytes, &file.display().to_string())
+    });
+    let project = project.transpose()?;
+    let measure_source = |selection: &Selection| {
+        let location = query.source.locate(folder)?;
+        let capture = measure(context, &location, query.source.revision.as_deref(), selection, None)?;
+        Ok(Held { capture, root: location.root })
+    };
+    let expected =
+        Expectations { keys: &keys, source: query.source.is_given().then_some(&measure_source), checks: project.as_ref() };
+    receipt::verify(&folder.join(&query.receipt), &expected)
 }

@@ -1,7 +1,5 @@
 //! One call by a member. A front end reaches the team's service only through the checks here.
 
-mod gate;
-
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -10,19 +8,23 @@ use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Host;
-use super::queue::{Held, Job};
-use super::work::{job_for, team_limit};
+use super::host::Host;
+use super::queue::{Held, Job, job_for, team_limit};
+use super::server_store::ServerStore;
+use crate::service::admitting::{Repeat, Subject, Submitted};
+use crate::service::api::Api as _;
+use crate::service::audit::Bundle;
+use crate::service::challenge::Challenged;
+use crate::service::create::{Creation, submit_stored};
+use crate::service::deferred::{Offer, check_can_run_alone, mismatch_with, source_changed};
+use crate::service::reading::Report;
+use crate::service::steps::Service;
+use crate::snapshot::Files;
 use crate::model::{
-    Action, Applicability, BackendKind, DeclineCode, Error, IdPrefix, InputCode, Member, Outcome, Record, RepoPath,
+    Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member, Record, RepoPath,
     Result, Role, Snapshot, Standing, State, text,
 };
-use crate::policy::Policy;
-use crate::service::audit::Bundle;
-use crate::service::deferred::{check_can_run_alone, mismatch_with, source_changed};
-use crate::service::entering::Stored;
-use crate::service::judging::Challenged;
-use crate::service::{Offer, Repeat, Report, RunSpec, Service};
+use crate::policy::{Policy, RunSpec};
 use crate::store::{EventKind, Queued, Transaction};
 
 const MAX_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
@@ -53,7 +55,7 @@ pub struct Submission {
     /// The team's policy applies. Naming another is refused.
     pub policy: Option<String>,
     #[serde(flatten)]
-    pub ask: RunSpec,
+    pub spec: RunSpec,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, serde_json::Value>,
@@ -73,6 +75,13 @@ pub struct RunOrder {
 }
 
 impl Caller {
+    /// `token` is the digest of the secret.
+    pub fn new(host: Arc<Host>, token: Option<Digest>) -> Result<Self> {
+        let (member, policy) = host.admit_call(token)?;
+        let service = host.service_for(&member, &policy)?;
+        Ok(Self { member, host, service, policy })
+    }
+
     fn forbidden(&self, action: Action, what: &str) -> Error {
         let message =
             format!("{}, as {}, may not {action} {what}.", self.member.name, text::some_of(&self.member.roles));
@@ -100,7 +109,7 @@ impl Caller {
     }
 
     fn record_for(&self, action: Action, id: &IdPrefix) -> Result<Record> {
-        let record = self.allowed(action)?.find(id)?;
+        let record = self.allowed(action)?.store()?.find(id)?;
         if self.member.may(action, Some(&record.request)) {
             Ok(record)
         } else {
@@ -113,7 +122,7 @@ impl Caller {
     }
 
     pub fn may_approve(&self, id: &IdPrefix) -> bool {
-        self.record_for(Action::Permit, id).is_ok_and(|record| self.service.refuse_own(&record, "approve").is_ok())
+        self.record_for(Action::Permit, id).is_ok_and(|record| self.service.actor.refuse_own(&record, "approve").is_ok())
     }
 
     /// Does something to one request, and tells whoever waits for it.
@@ -132,7 +141,7 @@ impl Caller {
     }
 
     pub fn result(&self, id: &IdPrefix) -> Result<Report> {
-        self.service.report(&self.record_for(Action::ReadResult, id)?, Applicability::NotChecked)
+        self.service.inspector()?.report(&self.record_for(Action::ReadResult, id)?, Applicability::NotChecked)
     }
 
     pub fn standing(&self) -> Standing {
@@ -141,7 +150,7 @@ impl Caller {
         Standing { member: self.member.clone(), policy }
     }
 
-    fn snapshot(&self, id: &str) -> Result<Snapshot> {
+    pub(super) fn snapshot(&self, id: &str) -> Result<Snapshot> {
         let captures = self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
         Ok(Snapshot::for_member(captures, &self.member.name).context("reading a snapshot that has no capture")?)
     }
@@ -149,21 +158,19 @@ impl Caller {
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
         let service = self.allowed(Action::Ask)?;
         self.check_submission(&submission)?;
-        let Submission { snapshot, cwd, run, again, agent, allow_changed, mut ask, .. } = submission;
+        let Submission { snapshot, cwd, run, again, agent, allow_changed, mut spec, .. } = submission;
         let most = NonZeroUsize::new(team_limit(&self.policy))
             .map_or(self.host.settings.jobs, |limit| limit.min(self.host.settings.jobs));
-        ask.jobs = Some(ask.jobs.map_or(most, |jobs| jobs.min(most)));
+        spec.jobs = Some(spec.jobs.map_or(most, |jobs| jobs.min(most)));
         let runs = run.unwrap_or(agent.is_none());
-        let stored = Stored {
-            snapshot: &self.snapshot(&snapshot)?,
-            here: &cwd,
-            location: None,
-            agent: agent.as_deref(),
-            allow_changed,
-        };
-        let (repeat, mut placed) = (Repeat { again: again || !runs || agent.is_some(), key }, None);
-        let report = service.admit_stored(&stored, None, &ask, &repeat, &mut |transaction, record, is_new| {
-            if let Some(agent) = agent.as_ref().filter(|_| is_new) {
+        let store = service.store()?;
+        let snapshot = &self.snapshot(&snapshot)?;
+        let subject = Subject { snapshot, files: Files::Stored(&store.objects, snapshot.id), here: &cwd, location: None };
+        let repeat = Repeat { again: again || !runs || agent.is_some(), key };
+        let creation = Creation { snapshot: snapshot.id.into(), agent, allow_changed };
+        let mut placed = None;
+        let report = submit_stored(service, subject, &creation, None, &spec, &repeat, |transaction, Submitted { record, is_new, .. }| {
+            if let Some(agent) = creation.agent.as_ref().filter(|_| *is_new) {
                 transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
             }
             placed = if runs { self.promise(transaction, record, None)? } else { None };
@@ -171,7 +178,7 @@ impl Caller {
         });
         // Even if the report could not be made, a promise that was stored must be kept.
         if let Some((place, job)) =
-            placed.filter(|(_, job)| report.is_ok() || service.find(&job.queued.request.into()).is_ok())
+            placed.filter(|(_, job)| report.is_ok() || store.record(job.queued.request).is_ok())
         {
             place.fill(job);
         }
@@ -183,7 +190,7 @@ impl Caller {
         if let Some(field) = submission.unknown.keys().next() {
             return invalid(format!("A request has no field `{field}`."), "/api/v1/openapi.json lists the fields.");
         }
-        if let Some(name) = submission.ask.env.iter().find(|entry| !entry.contains('=')) {
+        if let Some(name) = submission.spec.env.iter().find(|entry| !entry.contains('=')) {
             return invalid(
                 format!("The variable `{name}` has no value, and a server passes on none of its own."),
                 "Write NAME=value.",
@@ -191,7 +198,7 @@ impl Caller {
         }
         submission.policy.as_ref().map_or(Ok(()), |name| self.standing().refuse_another_policy(Some(name)))?;
         let Some(agent) = &submission.agent else { return Ok(()) };
-        let members = self.host.own.list_tokens(Some(&self.member.team))?.tokens;
+        let members = ServerStore(&self.host.own).list_tokens(Some(&self.member.team))?.tokens;
         if !members.iter().any(|token| {
             token.is_valid()
                 && token.member.name == *agent
@@ -212,11 +219,8 @@ impl Caller {
         record: &Record,
         only: Option<usize>,
     ) -> Result<Option<(Held<'_>, Job)>> {
-        let is_waiting = record
-            .checks()
-            .any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number));
         let queued = Queued { request: record.request.id, only, executor: self.member.name.clone() };
-        if !is_waiting || !transaction.enqueue(&queued)? || record.state() == State::AwaitingApproval {
+        if !record.is_waiting(only) || !transaction.enqueue(&queued)? || record.state() == State::AwaitingApproval {
             return Ok(None);
         }
         if self.host.is_draining() {
@@ -242,10 +246,7 @@ impl Caller {
             && !request.allow_changed
             && record.state() != State::AwaitingApproval
         {
-            service.update(request.id, |record, _| {
-                record.block_waiting(source_changed(request, "The requester's tree has changed"));
-                Ok(())
-            })?;
+            service.requests()?.block(request.id, source_changed(request, "The requester's tree has changed"))?;
             self.host.announce(request.id, None);
         } else if let Some((place, job)) = service
             .store()?
@@ -259,8 +260,8 @@ impl Caller {
     /// What was asked to run then does.
     pub fn approve(&self, id: &IdPrefix) -> Result<Report> {
         self.on(Action::Permit, id, |service, id| {
-            let record = service.find(id)?;
-            service.refuse_own(&record, "approve")?;
+            let record = service.store()?.find(id)?;
+            service.actor.refuse_own(&record, "approve")?;
             let report = service.approve(id)?;
             if record.state() == State::AwaitingApproval {
                 self.host.take_up(&self.member.team, Some(record.request.id))?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Caller;
+use super::caller::Caller;
 use crate::model::{Digest, RequestId, Result, Verdict};
 use crate::store::EventKind;
 

@@ -4,8 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::locked;
-use crate::model::{DeclineCode, Error, Result, TeamName};
+use crate::machine::locked;
+use crate::policy::Policy;
+use crate::model::{DeclineCode, Error, Record, Result, TeamName};
 use crate::store::Queued;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
@@ -18,6 +19,15 @@ pub(super) struct Job {
     pub weight: usize,
     /// The team's limit on those.
     pub team_limit: usize,
+}
+
+pub(super) fn team_limit(policy: &Policy) -> usize {
+    policy.settings.hosting.running.map_or(usize::MAX, |limit| limit.get() as usize)
+}
+
+pub(super) fn job_for(team: &TeamName, queued: Queued, record: &Record, policy: &Policy) -> Job {
+    let weight = if queued.only.is_some() { 1 } else { record.request.jobs.min(record.results.len()) };
+    Job { team: team.clone(), queued, weight, team_limit: team_limit(policy) }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -5,15 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::policies::HAS_OWN;
-use super::{SERVER_LOCK, TEAMS, team_home};
+use super::server_store::{SERVER_LOCK, ServerStore};
+use crate::service::context::{TEAMS, team_home};
+use crate::service::team_policy::HAS_OWN;
 use crate::model::{Error, InputCode, Result, TeamName, text};
-use crate::service::Service;
 use crate::store::{Manifest, Store, TeamStore, Token};
 
 const MAX_GAPS_NAMED: usize = 5;
@@ -63,16 +61,8 @@ pub struct Reconciled {
     pub warnings: Vec<String>,
 }
 
-impl Service {
-    /// The teams that have a store here.
-    pub(in crate::service) fn stored_teams(&self) -> Vec<TeamName> {
-        let home = &self.surroundings.home;
-        let entries = fs::read_dir(home.join(TEAMS)).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        names.filter(|team| Store::exists(&team_home(home, team))).collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
-    /// Those, and the teams that have a token which is not revoked.
+impl ServerStore<'_> {
+    /// The teams that have a store, or a token which is not revoked.
     pub(super) fn teams(&self) -> Result<BTreeSet<TeamName>> {
         let tokens = self.list_tokens(None)?.tokens.into_iter().filter(|token| token.revoked_at.is_none());
         Ok(tokens.map(|token| token.member.team).chain(self.stored_teams()).collect())
@@ -80,7 +70,7 @@ impl Service {
 
     /// It changes nothing, and makes no team's store.
     pub(in crate::service) fn gaps(&self) -> Result<Vec<Gap>> {
-        let home = &self.surroundings.home;
+        let home = &self.0.context.home;
         let manifest = Manifest::read(home)?;
         if let Some(team) = manifest.as_ref().and_then(|manifest| manifest.team.clone()) {
             return Ok(vec![Gap::OnlyATeam(team)]);
@@ -133,7 +123,7 @@ impl Service {
                 "Restore every part, from one backup. Or go on with what is here: `proctor store reconcile` revokes each token that may have been revoked since, and starts a missing team empty."
             }
         };
-        let home = self.surroundings.home.display();
+        let home = self.0.context.home.display();
         let problems: Vec<_> = gaps.iter().take(MAX_GAPS_NAMED).map(ToString::to_string).collect();
         let more = if gaps.len() > problems.len() { "; `proctor store check` names the rest" } else { "" };
         let message = format!("The store {home} is not a whole server: {}{more}.", problems.join("; "));
@@ -143,7 +133,7 @@ impl Service {
     /// Ties a team's tokens to its store, and leaves the revoked ones there.
     pub(super) fn bind_tokens(&self, team: &TeamName, store: &Store) -> Result<()> {
         let ledger = Some(TeamStore::Ledger(store.read(|transaction| transaction.ledger_head())?.0));
-        let tokens = self.store()?.write(|transaction| {
+        let tokens = self.0.store()?.write(|transaction| {
             let mut tokens = transaction.tokens()?;
             tokens.retain(|token| token.member.team == *team);
             for token in tokens.iter_mut().filter(|token| token.store != ledger) {
@@ -157,14 +147,14 @@ impl Service {
 
     /// Makes restored stores ordinary ones, and returns what their operator should know.
     pub(super) fn end_restore(&self) -> Result<Vec<String>> {
-        let home = &self.surroundings.home;
+        let home = &self.0.context.home;
         let mut warnings = Vec::new();
         let whole = Manifest::read(home)?.map(|manifest| manifest.taken_at);
         if let Some(taken_at) = whole {
             let mut tokens = self.list_tokens(None)?.tokens;
             tokens.retain(Token::is_valid);
             tokens.iter_mut().for_each(|token| token.restored_from = Some(taken_at));
-            self.store()?.write(|transaction| tokens.iter().try_for_each(|token| transaction.save_token(token)))?;
+            self.0.store()?.write(|transaction| tokens.iter().try_for_each(|token| transaction.save_token(token)))?;
             warnings.push(format!(
                 "The server is restored from the backup of {taken_at:.0}, with {}. Revoke again any that was revoked since; `proctor token list` marks them.",
                 text::count(tokens.len(), "valid token")
@@ -193,18 +183,18 @@ impl Service {
         } else if matches!(gaps[..], [Gap::OnlyATeam(_)]) {
             return self.refuse_gaps().map(|()| done);
         }
-        let _no_server = self.lock_server()?;
+        let _no_server = self.lock()?;
         for gap in gaps {
             match gap {
                 Gap::StoreMissing(team) => {
                     // The team's store knew which tokens were revoked, and which policy held.
                     done.revoked.extend(self.revoke_team(&team)?);
-                    self.for_team(&team).note(HAS_OWN)?;
+                    self.0.for_team(&team).team_policies().note(HAS_OWN)?;
                     done.emptied.push(team);
                 }
                 Gap::StoreReplaced(team) => done.revoked.extend(self.revoke_team(&team)?),
                 Gap::RevocationLost(token) => done.revoked.extend(self.revoke(vec![*token])?),
-                Gap::NoServer(_) => self.key().map(drop)?,
+                Gap::NoServer(_) => self.0.keys().signer().map(drop)?,
                 Gap::OnlyATeam(_) | Gap::PartMissing(_) | Gap::NotFromTheBackup(_) => {}
             }
         }
@@ -216,22 +206,5 @@ impl Service {
         let mut tokens = self.list_tokens(Some(team))?.tokens;
         tokens.retain(|token| token.revoked_at.is_none());
         self.revoke(tokens)
-    }
-
-    /// The server's own store is told first, since it decides.
-    pub(super) fn revoke(&self, mut tokens: Vec<Token>) -> Result<Vec<Token>> {
-        self.store()?.write(|transaction| {
-            tokens.iter_mut().try_for_each(|token| {
-                token.revoked_at.get_or_insert_with(Timestamp::now);
-                transaction.save_token(token)
-            })
-        })?;
-        for of_team in tokens.chunk_by(|a, b| a.member.team == b.member.team) {
-            let folder = team_home(&self.surroundings.home, &of_team[0].member.team);
-            if Store::exists(&folder) {
-                Store::open(&folder)?.write(|transaction| transaction.keep_revocations(of_team))?;
-            }
-        }
-        Ok(tokens)
     }
 }

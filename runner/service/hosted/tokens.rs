@@ -1,12 +1,13 @@
-//! Making, listing and revoking a server's tokens. This takes access to its store, and no role.
+//! Making, listing and revoking a server's tokens.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::server_store::ServerStore;
+use crate::service::context::team_home;
 use crate::machine;
 use crate::model::plain::is_unsafe;
 use crate::model::{Digest, Error, IdPrefix, InputCode, Member, Result, Span, TeamName};
-use crate::service::Service;
 use crate::store::{Store, TeamStore, Token};
 
 #[derive(Serialize)]
@@ -22,7 +23,7 @@ pub struct TokenList {
     pub tokens: Vec<Token>,
 }
 
-impl Service {
+impl ServerStore<'_> {
     pub fn create_token(&self, member: Member, life: Span) -> Result<NewToken> {
         let name = &member.name;
         if name.is_empty() || name.len() > 100 || name.trim() != name || name.chars().any(is_unsafe) {
@@ -33,17 +34,17 @@ impl Service {
         let expires_at =
             created_at.checked_add(SignedDuration::from_millis(life.0.cast_signed())).unwrap_or(Timestamp::MAX);
         // The server makes a team's store, so that it is the server's own whoever runs this.
-        let has_store = Store::exists(&super::team_home(&self.surroundings.home, &member.team));
+        let has_store = Store::exists(&team_home(&self.0.context.home, &member.team));
         let latest = self.list_tokens(Some(&member.team))?.tokens.pop().filter(|_| has_store);
         let store = latest.and_then(|latest| latest.store).or(Some(TeamStore::Unmade));
         let id = Digest::of(&token);
         let record = Token { id, member, created_at, expires_at, revoked_at: None, store, restored_from: None };
-        self.store()?.write(|transaction| transaction.save_token(&record))?;
+        self.0.store()?.write(|transaction| transaction.save_token(&record))?;
         Ok(NewToken { token, record })
     }
 
     pub fn list_tokens(&self, team: Option<&TeamName>) -> Result<TokenList> {
-        let mut tokens = self.store()?.read(|transaction| transaction.tokens())?;
+        let mut tokens = self.0.store()?.read(|transaction| transaction.tokens())?;
         tokens.retain(|token| team.is_none_or(|team| token.member.team == *team));
         Ok(TokenList { tokens })
     }
@@ -74,5 +75,22 @@ impl Service {
             ));
         }
         Ok(TokenList { tokens: self.revoke(tokens)? })
+    }
+
+    /// The server's own store is told first, since it decides.
+    pub(super) fn revoke(&self, mut tokens: Vec<Token>) -> Result<Vec<Token>> {
+        self.0.store()?.write(|transaction| {
+            tokens.iter_mut().try_for_each(|token| {
+                token.revoked_at.get_or_insert_with(Timestamp::now);
+                transaction.save_token(token)
+            })
+        })?;
+        for of_team in tokens.chunk_by(|a, b| a.member.team == b.member.team) {
+            let folder = team_home(&self.0.context.home, &of_team[0].member.team);
+            if Store::exists(&folder) {
+                Store::open(&folder)?.write(|transaction| transaction.keep_revocations(of_team))?;
+            }
+        }
+        Ok(tokens)
     }
 }

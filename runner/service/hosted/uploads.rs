@@ -5,13 +5,13 @@ use std::io::{BufRead as _, BufReader, Read as _, Seek as _};
 
 use anyhow::Context as _;
 
-use super::Caller;
+use super::caller::Caller;
+use crate::service::capturing::Staged;
+use crate::service::refusals::refuse_credential;
 use crate::ecosystem;
 use crate::model::{
     Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection, Size, Snapshot,
 };
-use crate::service::admit::refuse_credential;
-use crate::service::capture::Staged;
 use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
@@ -49,9 +49,9 @@ impl Caller {
     }
 
     pub fn receive(&self, upload: File, is_tar: bool, is_base: bool) -> Result<Snapshot> {
-        let service = self.allowed(Action::Ask)?;
+        let store = self.allowed(Action::Ask)?.store()?;
         let staged = self.stage_upload(upload, is_tar)?;
-        if is_base { service.keep_as_base(&staged, true) } else { service.keep(&staged, true) }?;
+        if is_base { staged.keep_as_base(store, true) } else { staged.keep(store, true) }?;
         Ok(staged.capture.snapshot)
     }
 
@@ -60,12 +60,12 @@ impl Caller {
         let service = &self.service;
         let policy = &self.policy;
         upload.rewind().context("reading an upload")?;
-        let (secrets, staging, objects) =
-            (service.secrets(&policy.settings.credentials)?, service.staging()?, &service.store()?.objects);
-        let (allowed, for_packages) = (
-            PathPatterns::from_lines(&policy.settings.credentials.allow_paths),
-            service.context(policy, &secrets, &staging)?,
-        );
+        let terms = service.policies().strict_terms(policy.clone())?;
+        let store = service.store()?;
+        let objects = &store.objects;
+        let staging = store.staging()?;
+        let allowed = PathPatterns::from_lines(&policy.settings.credentials.allow_paths);
+        let for_packages = terms.for_packages(&service.context, store, &staging);
         let context = &Context { allowed: &allowed, is_package: false, ..for_packages };
         let capture = if is_tar {
             snapshot::capture_tar(upload, "that was uploaded", context)?
@@ -78,7 +78,7 @@ impl Caller {
                 .map_err(|_| invalid("does not begin with a line of text"))?;
             let said: Snapshot = serde_json::from_str(&line)
                 .map_err(|cause| invalid(format!("does not begin with a snapshot's description: {cause}")))?;
-            refuse_credential(&line, "The snapshot's description", &secrets)?;
+            refuse_credential(&line, "The snapshot's description", &terms.secrets)?;
             let is_commit = |commit: &String| {
                 [40, 64].contains(&commit.len()) && commit.bytes().all(|digit| digit.is_ascii_hexdigit())
             };

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::Host;
-use super::policies::load_floor;
+use super::host::Host;
 use super::queue::Job;
-use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, State, TeamName};
+use crate::service::deferred::resume;
+use crate::service::executing::{Event, Observer};
+use crate::service::requests::HIDDEN_BY_FAULT;
+use crate::service::steps::Service;
+use crate::service::audit::prune_if_due;
+use crate::service::team_policy::load_floor;
+use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, TeamName};
 use crate::policy::Policy;
-use crate::service::Service;
-use crate::service::execute::{Event, Observer};
 use crate::store::Queued;
 
 struct Announcer<'a>(&'a Host, RequestId);
@@ -19,10 +22,10 @@ impl Observer for Announcer<'_> {
         match event {
             Event::Changed(checks) if checks.len() > 1 => {
                 let settled = checks.iter().filter(|(_, outcome)| outcome.is_settled());
-                settled.for_each(|(label, _)| self.0.own.fail_point(label.as_bytes()));
+                settled.for_each(|(label, _)| self.0.own.context.fail_point(label.as_bytes()));
                 self.0.announce(self.1, None);
             }
-            Event::Output { bytes, .. } => self.0.own.fail_point(bytes),
+            Event::Output { bytes, .. } => self.0.own.context.fail_point(bytes),
             Event::Changed(_) | Event::SettingUp(_) => {}
         }
     }
@@ -33,31 +36,7 @@ fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow::anyhow!("proctor panicked").into()))
 }
 
-pub(super) fn team_limit(policy: &Policy) -> usize {
-    policy.settings.hosting.running.map_or(usize::MAX, |limit| limit.get() as usize)
-}
-
-pub(super) fn job_for(team: &TeamName, queued: Queued, record: &Record, policy: &Policy) -> Job {
-    let weight = if queued.only.is_some() { 1 } else { record.request.jobs.min(record.results.len()) };
-    Job { team: team.clone(), queued, weight, team_limit: team_limit(policy) }
-}
-
 impl Host {
-    /// Queues what a team's store has promised, or only one request of that. What awaits approval stays where it is.
-    pub(super) fn take_up(&self, team: &TeamName, only: Option<RequestId>) -> Result<()> {
-        let service = self.team(team)?;
-        for queued in service.store()?.read(|transaction| transaction.queued())? {
-            if only.is_none_or(|only| only == queued.request) {
-                let record = service.find(&queued.request.into())?;
-                if record.state() != State::AwaitingApproval {
-                    let policy = Policy::as_admitted(&record.request.policy);
-                    self.queue.reserve(team, None)?.fill(job_for(team, queued, &record, &policy));
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Returns once the server is draining and the running checks have ended. What still waits stays stored.
     pub fn work(&self) {
         std::thread::scope(|scope| {
@@ -83,16 +62,12 @@ impl Host {
     fn held_to_floor(&self, service: &Service, id: RequestId) -> Result<Record> {
         let record = service.store()?.read(|transaction| transaction.record(id))?;
         let Some(floor) = &self.settings.policy else { return Ok(record) };
-        let lines = Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, self.own.folder())?);
+        let lines = Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, &self.own.context.folder)?);
         if lines.is_empty() {
             return Ok(record);
         }
         let message = format!("The server's policy is stricter than the one that was admitted. {}.", lines.join("; "));
-        let (record, ()) = service.update(id, |record, _| {
-            record.block_waiting(Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."));
-            Ok(())
-        })?;
-        Ok(record)
+        service.requests()?.block(id, Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."))
     }
 
     /// While no policy holds for a team, what it was promised waits.
@@ -107,14 +82,19 @@ impl Host {
         let id = queued.request;
         let resumed = contained(|| {
             let record = self.held_to_floor(&service, id)?;
-            service.resume(record, queued.only, &Announcer(self, id))
+            resume(&service, record, queued.only, &Announcer(self, id))
         });
         let verdict = match resumed {
             Ok(resumed) => resumed.record.verdict(),
             Err(Error::Interrupted) => return Ok(()),
             Err(fault) => {
                 self.log_fault(team, id, &fault);
-                give_up(&service, queued, fault)?.verdict()
+                let Ok(record) = give_up(&service, queued, fault) else {
+// The signer or the store is down. The job waits for it, and runs nothing twice.
+self.queue.postpone(job);
+return Ok(());
+};
+record.verdict()
             }
         };
         if verdict.is_none() {
@@ -122,7 +102,7 @@ impl Host {
         }
         self.announce(id, verdict);
         tracing::info!(%team, request = %id, verdict = verdict.map(|verdict| verdict.name()), "ran");
-        service.prune_if_due(&policy);
+        prune_if_due(&service, &policy);
         Ok(())
     }
 }
@@ -130,18 +110,16 @@ impl Host {
 /// Whoever waits for the request must hear of it. The server lives on, so nobody else would settle what the job claimed.
 fn give_up(service: &Service, queued: &Queued, fault: Error) -> Result<Record> {
     let blocker = fault.into_blocker();
-    let own = Some(service.runner()?.id);
-    let (record, ()) = service.update(queued.request, |record, _| {
+    let own = Some(service.store()?.runners.own()?.id);
+    service.requests()?.update(queued.request, |record| {
         for (number, result) in (1..).zip(&mut record.results) {
             if result.outcome == Outcome::Running
                 && result.runner == own
                 && queued.only.is_none_or(|only| only == number)
             {
-                *result = result.lost();
+                *result = result.lost(HIDDEN_BY_FAULT);
             }
         }
         record.block_waiting(blocker);
-        Ok(())
-    })?;
-    Ok(record)
+})
 }

@@ -1,52 +1,41 @@
 //! Gathering the facts about an exact tree, for the one rule to weigh. Nothing is run.
 
-use std::path::Path;
-
-use super::base::{BaseSource, is_carried, protected_changes};
-use super::gate_query::{Gate, GateBase, GateQuery, GateTerms};
+use super::change::{is_carried, project_in, protected_changes};
+use super::gate_query::{Gate, GateBase, GateTerms};
+use super::history::history_on;
+use crate::service::capturing::BaseSource;
+use crate::service::context::Actor;
+use crate::store::Store;
 use crate::evidence::{GateCase, GateRules, Required, Weighed, weigh};
-use crate::model::{BlockerCode, Conversion, Error, Remark, Result, Said, Snapshot};
-use crate::policy::{PROJECT_FILE, Policy, Project};
+use crate::model::{BlockerCode, Conversion, Error, Result, Snapshot};
+use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::project::Sources;
-use crate::service::capture::project_in;
-use crate::service::{Change, RunSpec, Service};
-use crate::snapshot::{self, Files, Location};
+use crate::snapshot::{self, Files};
 
 /// A snapshot and its base, as the gate is asked about them.
-pub(in crate::service) struct GatedChange<'a> {
+pub struct GatedChange<'a> {
     pub snapshot: &'a Snapshot,
     pub files: Files<'a>,
     pub base: &'a BaseSource,
     pub terms: &'a GateTerms,
 }
 
-impl Service {
-    pub fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
-        let policy = self.policy(policy)?;
-        let location = Location::of(&self.surroundings.folder)?;
-        let source = query.source();
-        let secrets = self.secrets_for(&policy, Change::of_source(&source).on(query.base.as_deref()))?;
-        let staged = self.stage(&location, &source, &[], &policy, &secrets)?;
-        let snapshot = &staged.capture.snapshot;
-        let (base, terms) = match query.resolve(&location, &policy)? {
-            Ok(found) => found,
-            Err(why) => return Ok(Gate::without_base(snapshot, &policy.name, why)),
-        };
-        let base = self.find_base(&base, Some(&location), &policy, &secrets)?;
-        let change = GatedChange { snapshot, files: staged.sources(&policy).files, base: &base, terms: &terms };
-        let gate = self.judge_at_gate(&change, &policy)?;
-        self.record_opening(&gate, &policy)?;
-        Ok(gate)
-    }
+pub struct Judge<'a> {
+    pub actor: &'a Actor,
+    pub store: &'a Store,
+    pub policy: &'a Policy,
+}
 
+impl Judge<'_> {
     /// Stores nothing.
-    pub(in crate::service) fn judge_at_gate(&self, change: &GatedChange, policy: &Policy) -> Result<Gate> {
+    pub fn answer(&self, change: &GatedChange) -> Result<Gate> {
+        let policy = self.policy;
         if change.terms.base_given && !policy.settings.gate.allow_base {
             let message =
                 format!("The policy {} does not let the caller choose the base (`gate.allow_base`).", policy.name);
             return Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --base."));
         }
-        let case = self.gather(change, policy)?;
+        let case = self.gather(change)?;
         let protected = case.protected.clone();
         let Weighed { evidence, reasons } = weigh(case);
         let base = change.base.snapshot();
@@ -60,12 +49,13 @@ impl Service {
         })
     }
 
-    fn gather(&self, change: &GatedChange, policy: &Policy) -> Result<GateCase> {
+    fn gather(&self, change: &GatedChange) -> Result<GateCase> {
+let &Self { actor, store, policy } = self;
         let &GatedChange { snapshot, files, base, terms } = change;
-        let base_files = self.files_of(base)?;
+        let base_files = base.files(store);
         let base = base.snapshot();
         let required_by =
-            |project: Project| Required::of(&project, policy, &self.with_defaults(&RunSpec::default(), &project));
+            |project: Project| Required::of(&project, policy, &actor.with_defaults(&RunSpec::default(), &project));
         let of_base =
             project_in(Sources { files: base_files, limit: policy.settings.limits.config }).and_then(required_by);
         let checks_of_base = of_base.as_ref().map(|required| required.checks.clone()).unwrap_or_default();
@@ -76,14 +66,14 @@ impl Service {
         let (_, protected) = protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
 
         let mut judged = snapshot.id;
-        let mut history = self.history_on(judged, files, Some(base_files))?;
+        let mut history = history_on(store, actor, judged, files, Some(base_files))?;
         // A commit may have been tested as git stores it, without this checkout's conversions. LFS pointers, though,
         // are no evidence for the content that they stand for.
         let is_only_converted =
             snapshot.view.as_ref().is_some_and(|view| !view.converted.contains_key(&Conversion::Lfs));
         if history.0.is_empty() && snapshot.commit.is_some() && is_only_converted {
             judged = snapshot.view_id();
-            history = self.history_on(judged, files, Some(base_files))?;
+            history = history_on(store, actor, judged, files, Some(base_files))?;
         }
         let mut dated_later = Vec::new();
         if snapshot.is_built_by_date() {
@@ -113,33 +103,9 @@ impl Service {
             protected,
             dated_later,
             history,
-            asker: Some(self.surroundings.user.name.clone()),
+            asker: Some(actor.name().to_owned()),
             rerun,
             moved_on: terms.trusted.as_ref().map(|tip| tip.name.clone()),
-        })
-    }
-
-    /// Signs that the evidence opened a gate, and keeps it longer.
-    pub(in crate::service) fn record_opening(&self, gate: &Gate, policy: &Policy) -> Result<()> {
-        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else { return Ok(()) };
-        let said = Said::GateOpened {
-            base: base.id,
-            base_given: base.given,
-            policy: policy.admitted().digest,
-            trusted_ref: policy.settings.gate.trusted_ref.clone(),
-        };
-        self.key()?;
-        self.store()?.write(|transaction| {
-            for evidence in &gate.evidence {
-                transaction.note_gate_evidence(evidence.request)?;
-                let is_repeated = |remark: &Remark| {
-                    remark.said == said && (remark.by.unauthenticated || remark.by == self.surroundings.user)
-                };
-                if !transaction.remarks(evidence.request)?.iter().any(is_repeated) {
-                    self.remark(transaction, &transaction.record(evidence.request)?, said.clone())?;
-                }
-            }
-            Ok(())
         })
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::evidence::{GateCode, GateEvidence, GateReason};
 use crate::model::{Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status};
 use crate::policy::{PROJECT_FILE, Policy};
-use crate::service::Source;
+use crate::service::capturing::Source;
 use crate::snapshot::{self, Location};
 use crate::text_file;
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use crate::service::context::Actor;
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
 use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
-use crate::service::Service;
 use crate::snapshot::Files;
-use crate::store::Transaction;
+use crate::store::{Store, Transaction};
 
 /// Runs by their place in the order of admission.
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl Gathered {
 
 /// The request, those on its snapshot that anyone remarked on, and the other attempts of their tasks. It is empty
 /// if there is nothing but the request itself, so that a plain run pays for one look-up.
-pub(super) fn history_of(transaction: &Transaction, record: &Record) -> Result<History> {
+pub fn history_of(transaction: &Transaction, record: &Record) -> Result<History> {
     let request = &record.request;
     let remarked = transaction.remarked_requests_on(request.snapshot.id)?;
     if remarked.is_empty() && request.judging.task.is_none() {
@@ -87,7 +87,7 @@ pub(super) fn history_of(transaction: &Transaction, record: &Record) -> Result<H
     Ok(gathered.with_tasks(transaction)?.into_history())
 }
 
-pub(in crate::service) fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<Objection>> {
+pub fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<Objection>> {
     let request = &record.request;
     // A list asks this of every row, and most have no review anywhere near them.
     if !transaction
@@ -98,75 +98,70 @@ pub(in crate::service) fn objections_to(transaction: &Transaction, record: &Reco
     Ok(history_of(transaction, record)?.objections(request.snapshot.id))
 }
 
-impl Service {
-    /// Every request on the snapshot, and the other attempts at its change. `base` is what that started from.
-    pub(in crate::service) fn history_on(
-        &self,
-        snapshot: Digest,
-        change: Files,
-        base: Option<Files>,
-    ) -> Result<History> {
-        let mut gathered = self.store()?.read(|transaction| {
-            let mut gathered = Gathered::default();
-            gathered.add(transaction, transaction.requests_on(snapshot)?)?;
-            let mut gathered = gathered.with_tasks(transaction)?;
-            gathered.add_objections_to_other_checkouts(transaction, snapshot)?;
-            Ok(gathered)
-        })?;
-        if let Some(base) = base.filter(|_| self.surroundings.hosting.is_some()) {
-            self.add_carried_rejections(&mut gathered, snapshot, change, base)?;
-        }
-        Ok(gathered.into_history())
+/// Every request on the snapshot, and the other attempts at its change. `base` is what that started from.
+pub(super) fn history_on(store: &Store, actor: &Actor,
+    snapshot: Digest,
+    change: Files,
+    base: Option<Files>,
+) -> Result<History> {
+    let mut gathered = store.read(|transaction| {
+        let mut gathered = Gathered::default();
+        gathered.add(transaction, transaction.requests_on(snapshot)?)?;
+        let mut gathered = gathered.with_tasks(transaction)?;
+        gathered.add_objections_to_other_checkouts(transaction, snapshot)?;
+        Ok(gathered)
+    })?;
+    if let Some(base) = base.filter(|_| actor.is_member()) {
+        add_carried_rejections(store, &mut gathered, snapshot, change, base)?;
     }
+    Ok(gathered.into_history())
+}
 
-    /// On a server, a member's rejected change stays rejected under a new task name, and their other work does not.
-    fn add_carried_rejections(
-        &self,
-        gathered: &mut Gathered,
-        snapshot: Digest,
-        change: Files,
-        base: Files,
-    ) -> Result<()> {
-        let store = self.store()?;
-        let own: Vec<_> = gathered.0.values().filter(|run| run.snapshot == snapshot).cloned().collect();
-        let mut requesters: Vec<_> = own.iter().map(|run| &run.requester).collect();
-        requesters.sort();
-        requesters.dedup();
-        let mut edits = None;
-        for requester in requesters {
-            for (place, id) in store.read(|transaction| transaction.rejected_requests_by(requester))? {
-                let history = store.read(|transaction| history_of(transaction, &transaction.record(id)?))?;
-                let Some(rejected) = history.run(id).filter(|run| run.snapshot != snapshot) else { continue };
-                let mut objections = history.objections(rejected.snapshot).into_iter();
-                if !objections.any(|objection| objection.request == id && objection.code == GateCode::Rejected)
-                    || !own.iter().any(|run| Repository::may_be_same(run.repository, rejected.repository))
-                {
-                    continue;
+/// On a server, a member's rejected change stays rejected under a new task name, and their other work does not.
+fn add_carried_rejections(store: &Store,
+    gathered: &mut Gathered,
+    snapshot: Digest,
+    change: Files,
+    base: Files,
+) -> Result<()> {
+    let own: Vec<_> = gathered.0.values().filter(|run| run.snapshot == snapshot).cloned().collect();
+    let mut requesters: Vec<_> = own.iter().map(|run| &run.requester).collect();
+    requesters.sort();
+    requesters.dedup();
+    let mut edits = None;
+    for requester in requesters {
+        for (place, id) in store.read(|transaction| transaction.rejected_requests_by(requester))? {
+            let history = store.read(|transaction| history_of(transaction, &transaction.record(id)?))?;
+            let Some(rejected) = history.run(id).filter(|run| run.snapshot != snapshot) else { continue };
+            let mut objections = history.objections(rejected.snapshot).into_iter();
+            if !objections.any(|objection| objection.request == id && objection.code == GateCode::Rejected)
+                || !own.iter().any(|run| Repository::may_be_same(run.repository, rejected.repository))
+            {
+                continue;
+            }
+            if own.iter().any(|run| run.shares_task_with(rejected)) {
+                gathered.0.entry(place).or_insert_with(|| Run { is_carried: true, ..rejected.clone() });
+            } else if store.objects.holds(rejected.snapshot) {
+                let its_base = rejected.base.as_ref().filter(|base| store.objects.holds(base.id));
+                let its_base = its_base.map_or(base, |base| Files::Stored(&store.objects, base.id));
+                let its_edits = Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
+                if edits.is_none() {
+                    edits = Some(Edits::between(base, change)?);
                 }
-                if own.iter().any(|run| run.shares_task_with(rejected)) {
-                    gathered.0.entry(place).or_insert_with(|| Run { is_carried: true, ..rejected.clone() });
-                } else if store.objects.holds(rejected.snapshot) {
-                    let its_base = rejected.base.as_ref().filter(|base| store.objects.holds(base.id));
-                    let its_base = its_base.map_or(base, |base| Files::Stored(&store.objects, base.id));
-                    let its_edits = Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
-                    if edits.is_none() {
-                        edits = Some(Edits::between(base, change)?);
-                    }
-                    if edits.as_ref().is_some_and(|edits| edits.overlap(&its_edits)) {
-                        gathered.0.entry(place).or_insert_with(|| rejected.clone()).is_carried = true;
-                    }
+                if edits.as_ref().is_some_and(|edits| edits.overlap(&its_edits)) {
+                    gathered.0.entry(place).or_insert_with(|| rejected.clone()).is_carried = true;
                 }
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// The same for a stored request, on its own base if it has one.
-    pub(in crate::service) fn history_around(&self, record: &Record) -> Result<History> {
-        let objects = &self.store()?.objects;
-        let snapshot = record.request.snapshot.id;
-        let base =
-            record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
-        self.history_on(snapshot, Files::Stored(objects, snapshot), base.map(|base| Files::Stored(objects, base.id)))
-    }
+/// The same for a stored request, on its own base if it has one.
+pub fn history_around(store: &Store, actor: &Actor, record: &Record) -> Result<History> {
+    let objects = &store.objects;
+    let snapshot = record.request.snapshot.id;
+    let base =
+        record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
+    history_on(store, actor, snapshot, Files::Stored(objects, snapshot), base.map(|base| Files::Stored(objects, base.id)))
 }

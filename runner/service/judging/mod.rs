@@ -1,28 +1,22 @@
 //! Judging a change: its base, its criteria, its reviews, and the gate.
 
-mod account;
-mod base;
-mod base_run;
 mod blind_review;
-mod challenge;
-mod collector;
+mod change;
 mod gate;
 mod gate_query;
 mod history;
 mod remarks;
 mod task;
 
-pub use account::Account;
-pub(super) use base::BaseSource;
-pub(super) use base_run::{TestedBase, base_log};
 pub use blind_review::asks_for_expectation;
-pub use challenge::Challenged;
-pub(super) use collector::Collector;
-pub(super) use gate::GatedChange;
+pub(super) use blind_review::{is_held_to_the_base, refuse_unless_expected};
+pub(super) use change::{describe_change, is_carried, missing_from_base, project_in, protected_paths};
+pub(super) use gate::{GatedChange, Judge};
 pub use gate_query::{EnclosedQuestion, Gate, GateQuery, GateQuestion, GateTerms};
-pub(super) use history::objections_to;
+pub(super) use history::{history_around, history_of, objections_to};
+pub(super) use remarks::Remarks;
 pub use task::Budget;
-pub(super) use task::repository_at;
+pub(super) use task::{assign_task, charge, extend_task, repository_at};
 
 pub use crate::evidence::{CriterionStatus, FindingStatus, GateReason, Objection};
 pub use crate::policy::{CriterionDraft, read_criteria, read_review, read_spec};

@@ -2,23 +2,63 @@
 
 use jiff::Timestamp;
 
+use super::blind_review::refuse_unless_expected;
+use super::gate_query::Gate;
 use super::history::history_of;
 use crate::evidence::check_review;
-use crate::model::{
-    Blocker, BlockerCode, Error, IdPrefix, InputCode, Record, Remark, Result, Review, Said, Size, State,
-};
+use crate::model::{BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said, Size, State};
 use crate::policy::Policy;
-use crate::service::Change;
-use crate::service::admit::refuse_credential;
-use crate::service::{Report, Service};
-use crate::store::Transaction;
+use crate::receipt::{self, ledger::Entry};
+use crate::service::capturing::Change;
+use crate::service::context::Actor;
+use crate::service::keys::Keys;
+use crate::service::policies::Policies;
+use crate::service::refusals::refuse_credential;
+use crate::store::{Store, Transaction};
 
 const MAX_REMARK: Size = Size(2 << 20);
 
-impl Service {
-    /// Signs and stores what the user said.
-    pub(super) fn remark(&self, transaction: &Transaction, record: &Record, said: Said) -> Result<()> {
-        let request = &record.request;
+pub(in crate::service) struct Remarks<'a> {
+    pub actor: &'a Actor,
+    pub store: &'a Store,
+    pub keys: Keys<'a>,
+    pub policies: Policies<'a>,
+}
+
+impl Remarks<'_> {
+    /// Signs and stores what `draft` says of a request, if anything. The signer is asked outside the write lock, so
+    /// a remark is drafted anew if another has come in between.
+    pub fn add(&self, draft: impl Fn(&Transaction) -> Result<Option<(Record, Said)>>) -> Result<()> {
+        let signer = self.keys.signer()?;
+        let draft_in_place = |transaction: &Transaction| {
+            let Some((record, said)) = draft(transaction)? else { return Ok(None) };
+            let latest = history_of(transaction, &record)?.remarks().map(|(_, remark)| remark.at).max();
+            Ok(Some(((record.request.id, record.receipt, latest), record.request, said)))
+        };
+        while let Some((place, request, said)) = self.store.read(draft_in_place)? {
+            self.refuse_unfit(&request, &said)?;
+            let (id, receipt, latest) = place;
+            // What stands depends on the order of remarks, which must survive a clock that is set back.
+            let earliest = latest.map_or(Timestamp::MIN, |latest| latest + jiff::SignedDuration::from_nanos(1));
+            let at = Timestamp::now().max(earliest);
+            let remark = Remark { request: id, receipt, by: self.actor.identity.clone(), at, said };
+            let envelope = receipt::issue_remark(&request, &remark, signer)?;
+            let is_stored = self.store.write(|transaction| {
+                if draft_in_place(transaction)?.is_none_or(|(now, ..)| now != place) {
+                    return Ok(false);
+                }
+                transaction.append(&Entry::Remark { request: id, envelope: Digest::of(&envelope), at: Timestamp::now() })?;
+                transaction.add_remark(&remark, request.snapshot.id, &envelope)?;
+                Ok(true)
+            })?;
+            if is_stored {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse_unfit(&self, request: &Request, said: &Said) -> Result<()> {
         let text = serde_json::json!(said).to_string();
         if text.len() as u64 > MAX_REMARK.0 && !matches!(said, Said::Challenge { .. }) {
             return Err(Error::invalid(
@@ -29,7 +69,7 @@ impl Service {
         }
         // An opening holds only ids, and the gate may have another policy than the request had.
         if !matches!(said, Said::GateOpened { .. }) {
-            let policy = self.current_policy(request).map_err(|cause| {
+            let policy = self.policies.governing(request).map_err(|cause| {
                 Error::refused(
                     BlockerCode::EnvironmentMismatch,
                     format!(
@@ -38,39 +78,41 @@ impl Service {
                     "Put the policy back where it was, or run the checks --again under the policy in its new place.",
                 )
             })?;
-            refuse_credential(&text, "The text", &self.secrets_for(&policy, Change::of_request(request))?)?;
+            refuse_credential(&text, "The text", &self.policies.terms(policy, Change::of_request(request))?.secrets)?;
         }
-        // What stands depends on the order of remarks, which must survive a clock that is set back.
-        let latest = history_of(transaction, record)?.remarks().map(|(_, remark)| remark.at).max();
-        let at =
-            Timestamp::now().max(latest.map_or(Timestamp::MIN, |latest| latest + jiff::SignedDuration::from_nanos(1)));
-        let remark =
-            Remark { request: request.id, receipt: record.receipt, by: self.surroundings.user.clone(), at, said };
-        transaction.add_remark(&remark, request.snapshot.id, &self.attest(transaction, request, &remark)?)
+        Ok(())
     }
 
-    /// `action` completes the sentence "… may not … their own request".
-    pub(in crate::service) fn refuse_own(&self, record: &Record, action: &str) -> Result<(), Blocker> {
-        let (name, is_hosted) = (&self.surroundings.user.name, self.surroundings.hosting.is_some());
-        if *name != record.request.requester.name
-            || !is_hosted && Policy::as_admitted(&record.request.policy).settings.admission.self_approval
-        {
-            return Ok(());
+    /// Signs that the evidence opened a gate, and keeps it longer.
+    pub fn record_opening(&self, gate: &Gate, policy: &Policy) -> Result<()> {
+        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else { return Ok(()) };
+        let said = Said::GateOpened {
+            base: base.id,
+            base_given: base.given,
+            policy: policy.admitted().digest,
+            trusted_ref: policy.settings.gate.trusted_ref.clone(),
+        };
+        let is_repeated =
+            |remark: &Remark| remark.said == said && (remark.by.unauthenticated || remark.by == self.actor.identity);
+        for evidence in &gate.evidence {
+            self.add(|transaction| {
+                if transaction.remarks(evidence.request)?.iter().any(is_repeated) {
+                    return Ok(None);
+                }
+                Ok(Some((transaction.record(evidence.request)?, said.clone())))
+            })?;
         }
-        let why = if is_hosted { "" } else { " (`admission.self_approval`)" };
-        Err(Blocker::new(
-            BlockerCode::PolicyDenied,
-            format!("{name} may not {action} their own request{why}."),
-            "Ask someone else to.",
-        ))
+        self.store.write(|transaction| {
+            gate.evidence.iter().try_for_each(|evidence| transaction.note_gate_evidence(evidence.request))
+        })
     }
 
     fn say(
         &self,
         id: &IdPrefix,
         words: Option<&str>,
-        said: impl FnOnce(&Record, &Transaction) -> Result<Said>,
-    ) -> Result<Report> {
+        said: impl Fn(&Record, &Transaction) -> Result<Said>,
+    ) -> Result<Record> {
         if words.is_some_and(|words| words.trim().is_empty()) {
             return Err(Error::invalid(
                 InputCode::Usage,
@@ -78,41 +120,41 @@ impl Service {
                 "Say it in words that an auditor can follow.",
             ));
         }
-        let id = self.find(id)?.request.id;
-        self.key()?;
-        let record = self.store()?.write(|transaction| {
+        let id = self.store.find(id)?.request.id;
+        self.add(|transaction| {
             let record = transaction.record(id)?;
-            self.remark(transaction, &record, said(&record, transaction)?).map(|()| record)
+            let said = said(&record, transaction)?;
+            Ok(Some((record, said)))
         })?;
-        self.report(&record, self.applicability(&record.request.snapshot))
+        self.store.record(id)
     }
 
-    pub fn submit_review(&self, id: &IdPrefix, review: Review) -> Result<Report> {
-        self.refuse_unless_expected(&self.find(id)?)?;
+    pub fn submit_review(&self, id: &IdPrefix, review: Review) -> Result<Record> {
+        refuse_unless_expected(self.store, self.actor, &self.store.find(id)?)?;
         self.say(id, None, |record, _| {
-            let name = &self.surroundings.user.name;
-            if *name == record.request.requester.name {
+            let name = self.actor.name();
+            if name == record.request.requester.name {
                 return Err(Error::refused(
                     BlockerCode::PolicyDenied,
                     format!("{name} made the request, and may not review it."),
                     "Ask someone else to.",
                 ));
             }
-            check_review(&review, record).map(|()| Said::Review { review })
+            check_review(&review, record).map(|()| Said::Review { review: review.clone() })
         })
     }
 
-    pub fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Report> {
+    pub fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Record> {
         self.say(id, Some(text), |_, _| Ok(Said::Expectation { text: text.to_owned() }))
     }
 
-    pub fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Report> {
+    pub fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Record> {
         self.say(id, Some(reason), |record, transaction| {
-            let name = &self.surroundings.user.name;
+            let name = self.actor.name();
             if !transaction
                 .remarks(record.request.id)?
                 .iter()
-                .any(|remark| remark.by.name == *name && remark.review().is_some())
+                .any(|remark| remark.by.name == name && remark.review().is_some())
             {
                 let message = format!("{name} has not reviewed the request {:.12}.", record.request.id);
                 return Err(Error::invalid(
@@ -125,9 +167,9 @@ impl Service {
         })
     }
 
-    pub fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Report> {
+    pub fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Record> {
         self.say(id, Some(reason), |record, _| {
-            self.refuse_own(record, "accept")?;
+            self.actor.refuse_own(record, "accept")?;
             if record.state() != State::Settled {
                 let message = format!("The request is {}, and only a settled one can be accepted.", record.state());
                 return Err(Error::invalid(InputCode::Usage, message, "Run its checks first."));

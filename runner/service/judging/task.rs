@@ -1,19 +1,21 @@
 //! The budget of attempts that a task has.
 
+use std::cell::Cell;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
 use super::history::Gathered;
+use super::remarks::Remarks;
+use crate::service::context::Actor;
 use crate::evidence::{History, Run};
 use crate::model::{
     Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request, Result,
     ReviewVerdict, Said, Task, Verdict, text,
 };
 use crate::policy::{Policy, Project, RunSpec};
-use crate::service::Service;
 use crate::snapshot::{self, Location};
-use crate::store::Transaction;
+use crate::store::{Store, Transaction};
 
 #[derive(Serialize, Deserialize)]
 pub struct Budget {
@@ -69,76 +71,73 @@ pub(in crate::service) fn repository_at(location: &Location) -> Result<Repositor
     Ok(Repository::new(remote.as_deref(), &folder.to_string_lossy()))
 }
 
-impl Service {
-    /// Says which repository and which task a request belongs to.
-    pub(in crate::service) fn assign_task(&self, ask: &RunSpec, request: &mut Request) -> Result<()> {
-        let named = ask.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
-        if self.surroundings.hosting.is_none() {
-            let tree = request.snapshot.origin.path().filter(|_| named.is_some());
-            request.judging.repository = tree.and_then(|tree| repository_at(&Location::exactly(tree).ok()?).ok());
-            request.judging.task = named;
-            return Ok(());
+/// Says which repository and which task a request belongs to.
+pub(in crate::service) fn assign_task(store: &Store, actor: &Actor, spec: &RunSpec, request: &mut Request) -> Result<()> {
+    let named = spec.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
+    if !actor.is_member() {
+        let tree = request.snapshot.origin.path().filter(|_| named.is_some());
+        request.judging.repository = tree.and_then(|tree| repository_at(&Location::exactly(tree).ok()?).ok());
+        request.judging.task = named;
+        return Ok(());
+    }
+    request.judging.repository = spec.repository;
+    request.judging.usual_image =
+        actor.with_defaults(&RunSpec::default(), &Project::default()).image(&Project::default());
+    let unfinished = store.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
+    request.judging.task = match unfinished.filter(|name| spec.task.as_ref() != Some(name)) {
+        Some(name) => {
+            Some(Task { name, attempt: 0, budget: 0, adopted: Some(Adoption { given_name: spec.task.clone() }) })
         }
-        request.judging.repository = ask.repository;
-        request.judging.usual_image =
-            self.with_defaults(&RunSpec::default(), &Project::default()).image(&Project::default());
-        let unfinished = self.store()?.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
-        request.judging.task = match unfinished.filter(|name| ask.task.as_ref() != Some(name)) {
-            Some(name) => {
-                Some(Task { name, attempt: 0, budget: 0, adopted: Some(Adoption { given_name: ask.task.clone() }) })
-            }
-            None => named,
+        None => named,
+    };
+    Ok(())
+}
+
+/// Numbers the request within its task, or refuses it.
+pub(in crate::service) fn charge(
+    transaction: &Transaction,
+    request: &mut Request,
+    policy: &Policy,
+) -> Result<()> {
+    let Some(task) = &mut request.judging.task else { return Ok(()) };
+    let earlier = attempts(transaction, &task.name, request.judging.repository)?;
+    task.attempt = used(&earlier).saturating_add(1);
+    task.budget = policy.settings.judging.attempts.saturating_add(granted(&earlier));
+    if task.attempt <= task.budget {
+        return Ok(());
+    }
+    let quoted = Command::Argv(vec![task.name.clone()]);
+    Err(Error::refused(
+        BlockerCode::BudgetExhausted,
+        format!("The task `{}` has used its {}.", task.name, text::count(task.budget, "attempt")),
+        format!("Stop, and tell a person what you tried. They can allow more with `proctor task extend {quoted}`."),
+    ))
+}
+
+/// Where several repositories have a task of that name, it is the one with the fewest attempts left.
+pub(in crate::service) fn extend_task(remarks: &Remarks, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
+    let budget = Cell::new((0, 0));
+    remarks.add(|transaction| {
+        let everywhere = attempts(transaction, name, None)?;
+        let mut repositories: Vec<_> = everywhere.0.iter().rev().map(|run| run.repository).collect();
+        repositories.dedup();
+        let tasks = repositories.into_iter().map(|repository| attempts(transaction, name, repository));
+        let tasks = tasks.collect::<Result<Vec<_>>>()?;
+        let task = tasks.iter().min_by_key(|task| i64::from(granted(task)) - i64::from(used(task)));
+        let mut latest = None;
+        for run in task.iter().flat_map(|task| &task.0) {
+            remarks.actor.refuse_own(latest.insert(transaction.record(run.id)?), "extend the budget of")?;
+        }
+        let Some((task, latest)) = task.zip(latest) else {
+            let message = format!("There is no task `{name}`.");
+            return Err(Error::invalid(InputCode::NotFound, message, "Give the name that --task was given."));
         };
-        Ok(())
-    }
-
-    /// Numbers the request within its task, or refuses it.
-    pub(in crate::service) fn charge(
-        &self,
-        transaction: &Transaction,
-        request: &mut Request,
-        policy: &Policy,
-    ) -> Result<()> {
-        let Some(task) = &mut request.judging.task else { return Ok(()) };
-        let earlier = attempts(transaction, &task.name, request.judging.repository)?;
-        task.attempt = used(&earlier).saturating_add(1);
-        task.budget = policy.settings.judging.attempts.saturating_add(granted(&earlier));
-        if task.attempt <= task.budget {
-            return Ok(());
-        }
-        let quoted = Command::Argv(vec![task.name.clone()]);
-        Err(Error::refused(
-            BlockerCode::BudgetExhausted,
-            format!("The task `{}` has used its {}.", task.name, text::count(task.budget, "attempt")),
-            format!("Stop, and tell a person what you tried. They can allow more with `proctor task extend {quoted}`."),
-        ))
-    }
-
-    /// Where several repositories have a task of that name, it is the one with the fewest attempts left.
-    pub fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
-        self.key()?;
-        self.store()?.write(|transaction| {
-            let everywhere = attempts(transaction, name, None)?;
-            let mut repositories: Vec<_> = everywhere.0.iter().rev().map(|run| run.repository).collect();
-            repositories.dedup();
-            let tasks = repositories.into_iter().map(|repository| attempts(transaction, name, repository));
-            let tasks = tasks.collect::<Result<Vec<_>>>()?;
-            let task = tasks.iter().min_by_key(|task| i64::from(granted(task)) - i64::from(used(task)));
-            let records = task.iter().flat_map(|task| &task.0).map(|run| transaction.record(run.id));
-            let records = records.collect::<Result<Vec<_>>>()?;
-            let Some((task, latest)) = task.zip(records.last()) else {
-                let message = format!("There is no task `{name}`.");
-                return Err(Error::invalid(InputCode::NotFound, message, "Give the name that --task was given."));
-            };
-            for record in &records {
-                self.refuse_own(record, "extend the budget of")?;
-            }
-            self.remark(transaction, latest, Said::Extension { task: name.to_owned(), attempts: by.get(), reason })?;
-            let usual = Policy::as_admitted(&latest.request.policy).settings.judging.attempts;
-            let budget = usual.saturating_add(granted(task)).saturating_add(by.get());
-            Ok(Budget { schema: "proctor.task/1".to_owned(), task: name.to_owned(), used: used(task), budget })
-        })
-    }
+        let usual = Policy::as_admitted(&latest.request.policy).settings.judging.attempts;
+        budget.set((used(task), usual.saturating_add(granted(task)).saturating_add(by.get())));
+        Ok(Some((latest, Said::Extension { task: name.to_owned(), attempts: by.get(), reason: reason.clone() })))
+    })?;
+    let (used, budget) = budget.get();
+    Ok(Budget { schema: "proctor.task/1".to_owned(), task: name.to_owned(), used, budget })
 }
 
 /// On a server, work that continues a member's unfinished task in a repository belongs to it, whatever it is called.

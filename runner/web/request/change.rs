@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use crate::formats::patch_line;
 use crate::model::{Action, IdPrefix, text};
+use crate::service::Api as _;
 use crate::service::Report;
 use crate::web::Visit;
 use crate::web::layout::{badge, code};

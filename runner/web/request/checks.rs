@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Action, BlockerCode, Finding, IdPrefix, Outcome, Size, text};
+use crate::service::Api as _;
 use crate::service::{CheckReport, LogQuery, Report};
 use crate::web::Visit;
 use crate::web::layout::{badge, code};

@@ -11,9 +11,10 @@ use super::{Visit, list};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Action, Digest, Result, State, Verdict, text};
-use crate::service::audit::{Filter, ListQuery};
+use crate::service::{Filter, ListQuery};
 use crate::service::judging::GateReason;
-use crate::service::{Report, Service};
+use crate::service::{Api as _, Report, Service};
+use crate::service::audit::Auditor;
 
 pub fn page(visit: &Visit) -> Result<Response> {
     let (caller, id) = (&visit.caller, visit.id()?);
@@ -23,11 +24,11 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let heading = formats::verdict_or_state(report.verdict, report.state);
     let may = |action| caller.may(action, &id);
     let signer =
-        report.receipt.map(|_| caller.on(Action::ReadResult, &id, Service::receipt_signer)).transpose()?.flatten();
+        report.receipt.map(|_| caller.on(Action::ReadResult, &id, |service, id| Auditor::of(service)?.receipt_signer(id))).transpose()?.flatten();
     // Other requests are named in it, and a verdict that is no pass says enough.
     let is_weighed =
         may(Action::Read) && (report.verdict == Some(Verdict::Pass) || !report.account.objections.is_empty());
-    let against = if is_weighed { caller.on(Action::Read, &id, Service::reservations)? } else { Vec::new() };
+    let against = if is_weighed { caller.on(Action::Read, &id, |service, id| service.inspector()?.reservations(id))? } else { Vec::new() };
     let content = html! {
         div #summary data-live[is_live] {
             div.title {

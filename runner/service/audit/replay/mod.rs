@@ -10,16 +10,20 @@ use serde_json::{Value, json};
 
 use original::Original;
 
-use super::SourceChoice;
+use super::receipts::SourceChoice;
+use crate::service::admitting::{Repeat, Subject};
+use crate::service::capturing::Change;
+use crate::service::deferred::{Offer, run_request};
+use crate::service::executing::Observer;
+use crate::service::keys::Keys;
+use crate::service::reading::Report;
+use crate::service::steps::Service;
 use crate::model::{
     Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result, Snapshot,
     State, differences, exit_status,
 };
-use crate::policy::Policy;
-use crate::project::Sources;
+use crate::policy::{Policy, RunSpec};
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
-use crate::service::admit::Admission;
-use crate::service::{Change, Observer, Offer, Repeat, Report, RunSpec, Service};
 use crate::snapshot::Files;
 
 pub struct ReplayQuery {
@@ -67,118 +71,105 @@ fn lowering(findings: &[Finding], check: usize) -> Vec<FindingCode> {
     lowering.map(|finding| finding.code).filter(|code| *code != FindingCode::PassesOnBase).collect()
 }
 
-impl Service {
-    pub fn replay(&self, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {
-        let folder = &self.surroundings.folder.join(&query.bundle);
-        let (original, settings, signer_trusted) = self.open_bundle(folder, &query.keys)?;
-        let policy = Policy::load(query.policy.as_deref(), &self.surroundings.folder)?;
-        let request = self.request_again(&original, signer_trusted, folder, &query.source, &policy)?;
-        let result = self.run_request(&request.id.into(), None, &Offer::default(), observer)?;
+pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {
+    let folder = &service.context.folder.join(&query.bundle);
+    let (original, settings, signer_trusted) = open_bundle(service.keys(), folder, &query.keys)?;
+    let policy = Policy::load(query.policy.as_deref(), &service.context.folder)?;
+    let request = request_again(service, &original, signer_trusted, folder, &query.source, policy)?;
+    let result = run_request(service, &request.id.into(), None, &Offer::default(), observer)?;
 
-        let made = |layers: Option<&Vec<Layer>>| {
-            let layers = layers.into_iter().flatten();
-            layers.map(|layer| (format!("{} {}", layer.name, layer.kind), json!(layer.digest))).collect::<Value>()
-        };
-        let was = made(original.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
-        let now = made(result.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
-        let mut differing = differences(&original.environment.admitted, &request.environment);
-        differing.extend(differences(
-            &json!({ "policy": settings, "setup_layers": was }),
-            &json!({ "policy": request.policy.settings, "setup_layers": now }),
-        ));
-        let checks: Vec<_> = (original.checks.iter().zip(&result.checks))
-            .map(|(was, now)| Compared {
-                index: now.index,
-                command: now.command.clone(),
-                was: was.outcome,
-                now: now.outcome,
-                was_lowered_by: lowering(&original.findings, now.index),
-                now_lowered_by: lowering(&result.findings, now.index),
-            })
-            .collect();
-        let is_unseen = |outcome: &Outcome| matches!(outcome, Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled);
-        let exit_status = match checks.iter().map(|check| check.now).filter(is_unseen).min() {
-            _ if result.state != State::Settled => result.exit_status,
-            Some(unseen) => Outcome::status_of([unseen], false),
-            None if checks.iter().all(Compared::is_same) => exit_status::PASS,
-            None => exit_status::FAILED,
-        };
-        Ok(Replay {
-            schema: "proctor.replay/1",
-            reproduced: exit_status == exit_status::PASS,
-            original: original.request,
-            signer_trusted,
-            differences: differing,
-            checks,
-            result,
-            exit_status,
+    let made = |layers: Option<&Vec<Layer>>| {
+        let layers = layers.into_iter().flatten();
+        layers.map(|layer| (format!("{} {}", layer.name, layer.kind), json!(layer.digest))).collect::<Value>()
+    };
+    let was = made(original.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
+    let now = made(result.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
+    let mut differing = differences(&original.environment.admitted, &request.environment);
+    differing.extend(differences(
+        &json!({ "policy": settings, "setup_layers": was }),
+        &json!({ "policy": request.policy.settings, "setup_layers": now }),
+    ));
+    let checks: Vec<_> = (original.checks.iter().zip(&result.checks))
+        .map(|(was, now)| Compared {
+            index: now.index,
+            command: now.command.clone(),
+            was: was.outcome,
+            now: now.outcome,
+            was_lowered_by: lowering(&original.findings, now.index),
+            now_lowered_by: lowering(&result.findings, now.index),
         })
-    }
+        .collect();
+    let is_unseen = |outcome: &Outcome| matches!(outcome, Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled);
+    let exit_status = match checks.iter().map(|check| check.now).filter(is_unseen).min() {
+        _ if result.state != State::Settled => result.exit_status,
+        Some(unseen) => Outcome::status_of([unseen], false),
+        None if checks.iter().all(Compared::is_same) => exit_status::PASS,
+        None => exit_status::FAILED,
+    };
+    Ok(Replay {
+        schema: "proctor.replay/1",
+        reproduced: exit_status == exit_status::PASS,
+        original: original.request,
+        signer_trusted,
+        differences: differing,
+        checks,
+        result,
+        exit_status,
+    })
+}
 
-    /// Gives what was asked, the policy's settings, and whether the signer is trusted. With no key given, the
-    /// keys that the bundle names are enough to show that it is undamaged.
-    fn open_bundle(&self, path: &Path, key_files: &[PathBuf]) -> Result<(Original, Value, bool)> {
-        let invalid = |problem: String| {
-            let message = format!("The bundle {} cannot be replayed. {problem}", path.display());
-            Error::invalid(InputCode::Bundle, message, "Name a folder just as `proctor receipt export` wrote it.")
-        };
-        let (folder, trusted) = (Folder(path), self.trusted_keys(key_files)?);
-        let keys = &if key_files.is_empty() { folder.claimed_signers().map_err(invalid)? } else { trusted.clone() };
-        if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
-            return Err(invalid(fault.to_owned()));
-        }
-        let opened =
-            Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
-        let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
-        if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
-            return Err(invalid(format!("{} has no check of its subject.", bundle::RECEIPT)));
-        }
-        let settings = serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
-        let is_trusted = opened.signer(&trusted).is_some();
-        Ok((opened.predicate, settings, is_trusted))
+/// Gives what was asked, the policy's settings, and whether the signer is trusted. With no key given, the
+/// keys that the bundle names are enough to show that it is undamaged.
+fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Original, Value, bool)> {
+    let invalid = |problem: String| {
+        let message = format!("The bundle {} cannot be replayed. {problem}", path.display());
+        Error::invalid(InputCode::Bundle, message, "Name a folder just as `proctor receipt export` wrote it.")
+    };
+    let (folder, trusted) = (Folder(path), keys.trusted(key_files)?);
+    let keys = &if key_files.is_empty() { folder.claimed_signers().map_err(invalid)? } else { trusted.clone() };
+    if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
+        return Err(invalid(fault.to_owned()));
     }
-
-    /// Admits and stores a request as like the original as this runner allows.
-    fn request_again(
-        &self,
-        original: &Original,
-        is_trusted: bool,
-        bundle: &Path,
-        source: &SourceChoice,
-        policy: &Policy,
-    ) -> Result<Request> {
-        let store = self.store()?;
-        let location = source.locate(&self.surroundings.folder)?;
-        let secrets = &self.secrets_for(policy, Change::at(&location.root, source.revision.as_deref()))?;
-        let _pin = store.objects.pin()?;
-        let (mut snapshot, staged) = self.find_source(&original.snapshot, bundle, source, policy, secrets)?;
-        let stored =
-            Sources { files: Files::Stored(&store.objects, snapshot.id), limit: policy.settings.limits.config };
-        let sources = staged.as_ref().map_or(stored, |staged| staged.sources(policy));
-        snapshot.is_git = original.snapshot.is_git;
-        snapshot.edits.clone_from(&original.snapshot.edits);
-        // Only a trusted signer may choose where the workspace is mounted, and which stored trees lie beneath it.
-        let dependencies = &original.snapshot.dependencies;
-        if is_trusted && dependencies.iter().all(|layer| store.objects.holds(layer.digest)) {
-            snapshot.dependencies.clone_from(dependencies);
-        }
-        let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
-        let (placed, here) = (&Snapshot { origin: origin.clone(), ..snapshot.clone() }, &RepoPath::root());
-        let admit = |ask: &RunSpec| {
-            let admission = Admission { ask, policy, secrets, snapshot: placed, sources, here };
-            self.admit(admission, &mut Vec::new()).map(|(request, _)| request)
-        };
-        let ask = original.ask();
-        let request = admit(&original.with_choices(ask.clone(), &admit(&ask)?.environment))?;
-
-        let request = Request { snapshot, allow_changed: true, ..request };
-        staged.iter().try_for_each(|staged| staged.capture.store(&staged.staging, false))?;
-        let subject = store.objects.tree_with_header(placed.id)?;
-        store.write(|transaction| {
-            if let Some(capture) = staged.as_ref().map(|staged| &staged.capture) {
-                transaction.add_snapshot(&capture.snapshot, &subject, capture.project_folders())?;
-            }
-            Ok(self.enter(transaction, request, &Repeat { again: true, key: None }, policy)?.request)
-        })
+    let opened =
+        Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
+    let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
+    if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
+        return Err(invalid(format!("{} has no check of its subject.", bundle::RECEIPT)));
     }
+    let settings = serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
+    let is_trusted = opened.signer(&trusted).is_some();
+    Ok((opened.predicate, settings, is_trusted))
+}
+
+/// Admits and stores a request as like the original as this runner allows.
+fn request_again(
+service: &Service,    original: &Original,
+    is_trusted: bool,
+    bundle: &Path,
+    source: &SourceChoice,
+policy: Policy,
+) -> Result<Request> {
+    let store = service.store()?;
+    let location = source.locate(&service.context.folder)?;
+    let terms = &service.policies().terms(policy, Change::at(&location.root, source.revision.as_deref()))?;
+    let _pin = store.objects.pin()?;
+    let (mut snapshot, staged) = source::find_source(service.policies(), service.capturer(terms), &original.snapshot, bundle, source)?;
+    let files = staged.as_ref().map_or(Files::Stored(&store.objects, snapshot.id), |staged| staged.files());
+    snapshot.is_git = original.snapshot.is_git;
+    snapshot.edits.clone_from(&original.snapshot.edits);
+    // Only a trusted signer may choose where the workspace is mounted, and which stored trees lie beneath it.
+    let dependencies = &original.snapshot.dependencies;
+    if is_trusted && dependencies.iter().all(|layer| store.objects.holds(layer.digest)) {
+        snapshot.dependencies.clone_from(dependencies);
+    }
+    let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
+    let placed = &Snapshot { origin: origin.clone(), ..snapshot.clone() };
+    let subject = Subject { snapshot: placed, files, here: &RepoPath::root(), location: None };
+    let admit = |spec: &RunSpec| service.admitter(terms).admit(spec, subject).map(|admitted| admitted.request);
+    let spec = original.spec();
+    let request = admit(&original.with_choices(spec.clone(), &admit(&spec)?.environment))?;
+
+    let request = Request { snapshot, allow_changed: true, ..request };
+    let repeat = &Repeat { again: true, key: None };
+    Ok(service.submitter(terms, repeat)?.submit(request, None, staged.as_ref(), |_, _| Ok(()))?.record.request)
 }

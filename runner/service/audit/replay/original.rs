@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::model::{
     Check, CheckDraft, Environment, Finding, Layer, LayerKind, Limit, Outcome, RepoPath, RequestId, Snapshot, Span,
 };
-use crate::service::RunSpec;
+use crate::policy::RunSpec;
 
 #[derive(Deserialize)]
 pub struct Original {
@@ -32,7 +32,7 @@ pub struct OriginalCheck {
 
 impl Original {
     /// Runs on the base, criteria and tasks judge a change, and are no part of a replay.
-    pub fn ask(&self) -> RunSpec {
+    pub fn spec(&self) -> RunSpec {
         let (environment, limits) = (&self.environment.admitted, &self.environment.admitted.limits);
         let demands = |limit| limits.demanded.contains(&limit);
         let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
@@ -65,7 +65,7 @@ impl Original {
     }
 
     /// Adds what the requester must have chosen, because the `plain` environment has it otherwise.
-    pub fn with_choices(&self, ask: RunSpec, plain: &Environment) -> RunSpec {
+    pub fn with_choices(&self, spec: RunSpec, plain: &Environment) -> RunSpec {
         let original = &self.environment.admitted;
         // Another host's folders, as on its PATH, lead nowhere on this one.
         let is_chosen = |(name, value): &(&String, &String)| match plain.variables.get(*name) {
@@ -77,7 +77,7 @@ impl Original {
             env: original.variables.iter().filter(is_chosen).map(|(name, value)| format!("{name}={value}")).collect(),
             require: original.requirements.keys().filter_map(|text| text.parse().ok()).collect(),
             setup: Some(installs(original)).filter(|&did| did != installs(plain)),
-            ..ask
+            ..spec
         }
     }
 }

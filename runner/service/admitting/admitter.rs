@@ -1,0 +1,219 @@
+//! Holding what was asked against the policy and the machine.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::checks::detect;
+use super::probe::probe;
+use crate::credentials::Secrets;
+use crate::machine;
+use crate::model::{
+    BackendKind, Check, Environment, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot,
+};
+use crate::policy::{Project, RunSpec, SetupNetwork};
+use crate::project::Demands;
+use crate::sandbox::{Backend, Backends};
+use crate::service::capturing::{BaseSource, Capturer};
+use crate::service::context::Terms;
+use crate::service::executing::{Invoker, setup_needs_network};
+use crate::service::judging::{assign_task, describe_change, project_in};
+use crate::service::reading::Report;
+use crate::service::refusals::{refuse_credential, refuse_credentials_in_checks, refuse_credentials_in_environment};
+use crate::snapshot::{Files, Location, add_edits_since};
+use crate::store::after;
+
+const MAX_TASK_NAME_BYTES: usize = 200;
+
+pub(in crate::service) struct Admitter<'a> {
+    pub capturer: Capturer<'a>,
+    pub backends: &'a Arc<dyn Backends>,
+    /// Filled in as soon as they are known, so that a refusal can list them.
+    pub checks: Vec<Check>,
+}
+
+/// The bytes to check, and where the requester stands in them.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub snapshot: &'a Snapshot,
+    pub files: Files<'a>,
+    pub here: &'a RepoPath,
+    /// Where a base that is a revision can be found.
+    pub location: Option<&'a Location>,
+}
+
+/// A request of which nothing is stored yet.
+pub struct Admitted {
+    pub request: Request,
+    pub base: Option<BaseSource>,
+    pub backend: Box<dyn Backend>,
+}
+
+impl Admitter<'_> {
+    pub fn admit(&mut self, spec: &RunSpec, subject: Subject) -> Result<Admitted> {
+        let Capturer { context, actor, store, terms, .. } = self.capturer;
+        let Terms { policy, secrets } = terms;
+        let store = store.get()?;
+        let base = spec.base.as_ref().map(|base| self.capturer.find_base(base, subject.location)).transpose()?;
+        let sources = terms.sources(subject.files);
+        let project = project_in(sources)?;
+
+        let mut spec = actor.with_defaults(spec, &project);
+        let detected = detect(&spec, &project, subject.snapshot, sources, subject.here)?;
+        let is_detected = detected.is_some();
+        if let Some(check) = detected {
+            spec.to_mut().checks.push(check);
+        }
+        let criteria;
+        (self.checks, criteria) = policy.admit_checks(&spec, &project, subject.here)?;
+        refuse_credentials_in_checks(&self.checks, secrets)?;
+
+        let asked = policy.asked(&spec, &project)?;
+        let mut judging = Judging { criteria, spec: spec.spec.clone(), asked, ..Judging::default() };
+        check_judging(&judging, &spec, secrets)?;
+        let mut snapshot = subject.snapshot.clone();
+        if let Some(base) = &base {
+            add_edits_since(base.files(store), &mut snapshot, subject.files)?;
+            let base = (base.snapshot(), base.files(store));
+            let change = (subject.snapshot, subject.files);
+            let (base, findings) = describe_change(base, change, &self.checks, spec.must_change, policy)?;
+            judging.base = Some(base);
+            judging.findings = findings;
+        } else {
+            self.refuse_need_of_base(&spec)?;
+        }
+
+        let (environment, backend) = self.environment(&spec, &project, subject, is_detected)?;
+        let asks_for_network =
+            policy.settings.setup.network == SetupNetwork::Approval && setup_needs_network(store, &environment);
+        let created_at = Timestamp::now();
+        let mut request = Request {
+            id: RequestId(machine::random()?),
+            created_at,
+            expires_at: after(created_at, policy.settings.retention.unexecuted),
+            requester: actor.identity.clone(),
+            agent: None,
+            snapshot,
+            policy: policy.admitted(),
+            checks: self.checks.clone(),
+            jobs: match (spec.jobs, self.checks.len()) {
+                (_, 1) => 1,
+                // The cluster does the scheduling.
+                (None, count) if environment.backend == BackendKind::Kubernetes => count,
+                (jobs, _) => jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            },
+            environment,
+            fail_fast: spec.fail_fast,
+            allow_changed: false,
+            needs_approval: policy.needs_approval() || asks_for_network || self.has_new_criteria(&judging)?,
+            judging,
+        };
+        assign_task(store, actor, &spec, &mut request)?;
+        if context.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        Ok(Admitted { request, base, backend })
+    }
+
+    fn refuse_need_of_base(&self, spec: &RunSpec) -> Result<()> {
+        if !spec.must_change && !self.checks.iter().any(|check| check.fails_on_base) {
+            return Ok(());
+        }
+        let what = if spec.must_change { "--must-change" } else { "A check that must fail on the base" };
+        Err(Error::invalid(
+            InputCode::Usage,
+            format!("{what} needs a base, and the request has none."),
+            "Add --base REV, as in `--base HEAD` or `--base origin/main`.",
+        ))
+    }
+
+    fn environment(
+        &self,
+        spec: &RunSpec,
+        project: &Project,
+        subject: Subject,
+        is_detected: bool,
+    ) -> Result<(Environment, Box<dyn Backend>)> {
+        let Capturer { context, store, keys, terms, .. } = self.capturer;
+        let Terms { policy, secrets } = terms;
+        let store = store.get()?;
+        let mut wanted = policy.admit_environment(spec, project, &context.variables, secrets)?;
+        let demands = Demands {
+            snapshot: subject.snapshot,
+            checks: &self.checks,
+            is_detected,
+            host_variables: &context.variables,
+            setup: spec.setup,
+            project_setup: project.setup.as_ref(),
+            git: spec.git || project.environment.git,
+            network: policy.settings.setup.network,
+            warm_caches: policy.settings.setup.warm_caches,
+        };
+        terms.sources(subject.files).provision(&mut wanted, &demands)?;
+        refuse_credentials_in_environment(&wanted, secrets)?;
+
+        let backend = self.backends.open(wanted.backend, &store.home)?;
+        let required = wanted.require.iter().map(|requirement| requirement.tool.clone());
+        let words: Vec<_> = words_of(&self.checks).chain(required).collect();
+        let mut environment = backend.resolve(&wanted, subject.snapshot.origin.path().map(|path| &**path), &words)?;
+        keys.refuse_visible(&*backend, &environment)?;
+        if !wanted.require.is_empty() {
+            // A required tool may be in a dependency folder, and a sandbox can be given only what is stored.
+            subject.files.store_dependencies()?;
+            let invoker = Invoker { context, store, backends: self.backends, backend: &*backend };
+            environment.requirements = probe(invoker, &environment, &wanted.require)?;
+        }
+        Ok((environment, backend))
+    }
+
+    /// Whether the policy wants criteria approved, and nobody has approved these.
+    fn has_new_criteria(&self, judging: &Judging) -> Result<bool> {
+        let policy = &self.capturer.terms.policy;
+        let Some(first) = judging.criteria.first().filter(|_| policy.settings.judging.approve_criteria) else {
+            return Ok(false);
+        };
+        let store = self.capturer.store.get()?;
+        let approved = store.read(|transaction| transaction.approved_requests_with(first.digest))?;
+        let policy = policy.admitted();
+        Ok(!approved.iter().any(|record| {
+            let backend = record.request.environment.backend;
+            record.request.policy.key(backend) == policy.key(backend)
+                && record.request.judging.criteria_digest() == judging.criteria_digest()
+        }))
+    }
+
+    /// Turns a refusal into the result of a request that was never stored, and keeps credentials out of other errors.
+    pub fn explain(mut self, error: Error, spec: &RunSpec, here: &RepoPath) -> Result<Report> {
+        let Terms { policy, secrets } = self.capturer.terms;
+        match error {
+            Error::Refused(blocker) => {
+                if self.checks.is_empty() {
+                    self.checks = policy.admit_checks(spec, &Project::default(), here).unwrap_or_default().0;
+                }
+                Ok(Report::refused(self.capturer.actor.fit(blocker), &policy.admitted(), &self.checks, secrets))
+            }
+            Error::Invalid { code, message, remedy } => {
+                Err(Error::invalid(code, secrets.redact(&message), secrets.redact(&remedy)))
+            }
+            Error::Declined { .. } | Error::Interrupted | Error::Fault(_) => Err(error),
+        }
+    }
+}
+
+fn check_judging(judging: &Judging, spec: &RunSpec, secrets: &Secrets) -> Result<()> {
+    if spec.task.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > MAX_TASK_NAME_BYTES) {
+        let message = format!("The task's name is empty, or longer than {MAX_TASK_NAME_BYTES} bytes.");
+        return Err(Error::invalid(InputCode::Usage, message, "Give a short name, such as a ticket's."));
+    }
+    for text in judging.criteria.iter().flat_map(|criterion| [&criterion.id, &criterion.text]) {
+        refuse_credential(text, "A criterion", secrets)?;
+    }
+    judging.spec.iter().try_for_each(|text| refuse_credential(text, "The specification", secrets))?;
+    spec.task.iter().try_for_each(|name| refuse_credential(name, "The task's name", secrets))
+}
+
+/// The words that may name a tool.
+pub fn words_of(checks: &[Check]) -> impl Iterator<Item = String> {
+    checks.iter().flat_map(|check| check.command.words())
+}

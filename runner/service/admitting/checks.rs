@@ -1,0 +1,65 @@
+//! Which checks someone means who names none.
+
+use crate::ecosystem;
+use crate::model::{BlockerCode, CheckDraft, Error, InputCode, PathPatterns, RepoPath, Result, Snapshot};
+use crate::policy::{PROJECT_FILE, Project, RunSpec};
+use crate::project::Sources;
+use crate::snapshot::Files;
+
+/// The check that the project's ecosystem suggests, if neither the requester nor `proctor.toml` gave any.
+pub(super) fn detect(
+    spec: &RunSpec,
+    project: &Project,
+    snapshot: &Snapshot,
+    sources: Sources,
+    here: &RepoPath,
+) -> Result<Option<CheckDraft>> {
+    if !spec.checks.is_empty() || !spec.only.is_empty() {
+        return Ok(None);
+    }
+    refuse_uncaptured_project(snapshot, sources.files, here)?;
+    if !project.checks.is_empty() || spec.criteria.iter().any(|criterion| criterion.command.is_some()) {
+        return Ok(None);
+    }
+    let unread = here.join(PROJECT_FILE.as_bytes());
+    if !here.is_root() && sources.files.has(&unread) {
+        return Err(Error::invalid(
+            InputCode::Config,
+            format!("{unread} is not read, because only the tree's root may hold one."),
+            "Move it to the root and give its checks a `cwd`, or name a command.",
+        ));
+    }
+    sources.detect(here)
+}
+
+/// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored
+/// one. They would be those of the project around it.
+fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
+    let Some(root) = snapshot.origin.path() else { return Ok(()) };
+    for folder in std::iter::successors(Some(here.clone()), RepoPath::parent).filter(|folder| !folder.is_root()) {
+        let entries = std::fs::read_dir(root.join(folder.as_path())).into_iter().flatten().flatten();
+        let manifests: Vec<_> = entries
+            .map(|entry| folder.join(entry.file_name().as_encoded_bytes()))
+            .filter(|path| path.name() == PROJECT_FILE.as_bytes() || ecosystem::manifest_named(path.name()).is_some())
+            .collect();
+        if manifests.iter().any(|path| files.has(path)) {
+            break;
+        }
+        let Some(manifest) = manifests.iter().min() else { continue };
+        let (why, remedy) = match snapshot.origin.is_revision() {
+            true => ("the revision does not hold", "Commit it, or leave out --rev.".to_owned()),
+            false => (
+                "git ignores",
+                format!("Add `--include '{}'`, or run `git init` in it.", PathPatterns::exactly(&folder)),
+            ),
+        };
+        return Err(Error::refused(
+            BlockerCode::CommandNotStarted,
+            format!(
+                "The folder {folder} was not captured: {why} {manifest}. Only the project around it could be tested."
+            ),
+            format!("{remedy} To test the outer project, run proctor in {}.", root.display()),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Where a use case runs, for whom, and on what terms.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::credentials::{Rules, Secrets};
+use crate::model::{BackendKind, Blocker, BlockerCode, Identity, PathPatterns, Record, Result, TeamName};
+use crate::policy::{Policy, Project, RunSpec};
+use crate::project::Sources;
+use crate::snapshot::{self, Files, Staging};
+use crate::store::Store;
+
+pub(super) const TEAMS: &str = "teams";
+
+/// What the service knows of the process that it runs in.
+#[derive(Clone)]
+pub struct Context {
+    /// The store's folder.
+    pub home: PathBuf,
+    /// The folder of the signing keys. For a team, that is the server's own store.
+    pub keys: PathBuf,
+    /// Set when the store is a team's.
+    pub team: Option<TeamName>,
+    /// The folder that the user stands in.
+    pub folder: PathBuf,
+    pub variables: BTreeMap<String, OsString>,
+    /// Set on Ctrl-C or SIGTERM.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+pub(super) fn team_home(home: &Path, team: &TeamName) -> PathBuf {
+    home.join(TEAMS).join(team.to_string())
+}
+
+impl Context {
+    /// The store of one of this server's teams.
+    pub fn of_team(self, team: &TeamName) -> Self {
+        Self { home: team_home(&self.home, team), team: Some(team.clone()), ..self }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn secrets(&self, rules: &Rules) -> Result<Secrets> {
+        secrets_of(&self.variables, rules)
+    }
+
+    /// In a debug build, panics at a text that holds the value of `PROCTOR_TEST_PANIC`. No input is known to cause a
+    /// panic, and tests need one.
+    pub(super) fn fail_point(&self, text: &[u8]) {
+        if cfg!(debug_assertions)
+            && let Some(word) = self.variables.get("PROCTOR_TEST_PANIC").and_then(|word| word.to_str())
+        {
+            assert!(!String::from_utf8_lossy(text).contains(word), "a test asked for a panic");
+        }
+    }
+}
+
+fn secrets_of(variables: &BTreeMap<String, OsString>, rules: &Rules) -> Result<Secrets> {
+    Secrets::new(variables.iter().map(|(name, value)| (name.as_str(), value.as_encoded_bytes())), rules)
+}
+
+/// For a message that quotes what a user typed.
+pub fn redact(text: &str, variables: &BTreeMap<String, OsString>) -> String {
+    secrets_of(variables, &Rules::default()).map(|secrets| secrets.redact(text)).unwrap_or_default()
+}
+
+/// Whoever is asking.
+#[derive(Clone)]
+pub struct Actor {
+    pub identity: Identity,
+    pub membership: Option<Membership>,
+}
+
+/// What holds for a member of a team on a server.
+#[derive(Clone)]
+pub struct Membership {
+    pub team: TeamName,
+    /// For requests that name no backend.
+    pub backend: Option<BackendKind>,
+    pub image: Option<String>,
+    pub is_reviewer: bool,
+    /// The team's, as it read when the call or the job began.
+    pub policy: Policy,
+}
+
+impl Actor {
+    pub(super) fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    pub(super) fn is_member(&self) -> bool {
+        self.membership.is_some()
+    }
+
+    /// A member cannot follow a remedy that is for whoever owns the store.
+    pub(super) fn fit(&self, blocker: Blocker) -> Blocker {
+        match &self.membership {
+            Some(membership) => blocker.on_server(&membership.team),
+            None => blocker,
+        }
+    }
+
+    /// A server may have an environment for requests that name none.
+    pub(super) fn with_defaults<'a>(&self, spec: &'a RunSpec, project: &Project) -> Cow<'a, RunSpec> {
+        match &self.membership {
+            Some(usual) if spec.backend.is_none() => {
+                let image = spec.image.as_ref().or(project.environment.image.as_ref()).or(usual.image.as_ref());
+                Cow::Owned(RunSpec { backend: usual.backend, image: image.cloned(), ..spec.clone() })
+            }
+            _ => Cow::Borrowed(spec),
+        }
+    }
+
+    /// `action` completes the sentence "… may not … their own request".
+    pub(super) fn refuse_own(&self, record: &Record, action: &str) -> Result<(), Blocker> {
+        let name = self.name();
+        let is_allowed = || Policy::as_admitted(&record.request.policy).settings.admission.self_approval;
+        if name != record.request.requester.name || !self.is_member() && is_allowed() {
+            return Ok(());
+        }
+        let why = if self.is_member() { "" } else { " (`admission.self_approval`)" };
+        let message = format!("{name} may not {action} their own request{why}.");
+        Err(Blocker::new(BlockerCode::PolicyDenied, message, "Ask someone else to."))
+    }
+}
+
+/// A policy, and the values on this machine that it protects.
+pub(super) struct Terms {
+    pub policy: Policy,
+    pub secrets: Secrets,
+}
+
+impl Terms {
+    pub fn sources<'a>(&self, files: Files<'a>) -> Sources<'a> {
+        Sources { files, limit: self.policy.settings.limits.config }
+    }
+
+    /// For storing files that someone else published.
+    pub fn for_packages<'a>(
+        &'a self,
+        context: &'a Context,
+        store: &'a Store,
+        staging: &'a Staging,
+    ) -> snapshot::Context<'a> {
+        static NO_PATTERNS: PathPatterns = PathPatterns::NONE;
+        snapshot::Context {
+            limits: &self.policy.settings.snapshot,
+            secrets: &self.secrets,
+            allowed: &NO_PATTERNS,
+            is_package: true,
+            objects: Some(&store.objects),
+            staging: Some(staging),
+            interrupted: &context.interrupted,
+        }
+    }
+}

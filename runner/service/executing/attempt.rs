@@ -1,0 +1,141 @@
+//! One claimed check, from its sandbox to its result.
+
+use std::sync::atomic::AtomicBool;
+
+use jiff::Timestamp;
+
+use super::collector::Collector;
+use super::execution::Execution;
+use super::invoker::{Invocation, Invoked, Teardown};
+use super::keeper::Keeper;
+use super::observer::Unobserved;
+use crate::service::context::Terms;
+use crate::evidence::{Clues, Observed, Scanner, Tested, judge};
+use crate::machine;
+use crate::model::{Check, CheckResult, Digest, PathPatterns, RepoPath, Request, Result};
+use crate::sandbox::{History, OutputCollector, Plan, Purpose};
+use crate::snapshot::{Files, Mode};
+use crate::store::Store;
+
+/// How much of the output's end is searched for the likely cause of a failure.
+const CLUE_BYTES: usize = 64 * 1024;
+
+pub struct Attempt<'a> {
+    pub request: &'a Request,
+    pub number: usize,
+    pub check: &'a Check,
+    pub claimed: CheckResult,
+    pub cancelled: &'a AtomicBool,
+}
+
+/// What a check runs on.
+#[derive(Clone, Copy)]
+pub(super) struct Ground<'a> {
+    pub snapshot: Digest,
+    pub history: &'a History,
+    pub log: usize,
+    /// False for a run on a derived snapshot, which is not shown and keeps no artifacts.
+    pub is_evidence: bool,
+}
+
+/// Runs the check on a derived snapshot, and keeps none of its output.
+pub fn run_unrecorded(
+    execution: &Execution,
+    attempt: &Attempt,
+    snapshot: Digest,
+    history: &History,
+) -> Result<(CheckResult, Tested)> {
+    // Several such runs of one request may be under way at once.
+    let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
+    let (result, tested, _) =
+        run_check(execution, attempt, Ground { snapshot, history, log, is_evidence: false });
+    let log = execution.invoker.store.log(attempt.request.id, log);
+    for file in [log.path().to_owned(), log.path().with_extension("streams")] {
+        let _ = std::fs::remove_file(file);
+    }
+    Ok((result, tested))
+}
+
+pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground) -> (CheckResult, Tested, Teardown) {
+    let &Attempt { request, number, cancelled, .. } = attempt;
+    let Terms { policy, secrets } = execution.terms;
+    let settings = &policy.settings;
+    let store = execution.invoker.store;
+    let check = &attempt.check.with_report_as_output();
+    let layers = [&request.environment.layers[..], &attempt.claimed.layers].concat();
+    let plan = Plan {
+        environment: &request.environment,
+        snapshot: ground.snapshot,
+        history: ground.history,
+        project_folders: execution.project_folders,
+        check,
+        layers: &layers,
+        purpose: Purpose::Check,
+    };
+    let mut artifacts = Keeper::new(store, attempt.check, secrets, settings.limits.artifacts);
+    let keeper = (ground.is_evidence && !attempt.check.outputs.is_empty())
+        .then_some(&mut artifacts as &mut dyn OutputCollector);
+    let mut collector =
+        Collector::new(keeper, check.junit.as_ref(), (&store.objects, ground.snapshot), settings.limits.report);
+    let wanted = collector.wants_anything().then_some(&mut collector as &mut dyn OutputCollector);
+let invocation = Invocation { plan: &plan, cancelled, collector: wanted };
+    let shown =
+        Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
+    let log = || store.log(request.id, ground.log);
+    let mut scanner = Scanner::default();
+    let (Invoked { mut observation, collected, teardown }, kept) =
+        shown.invoke_logged(invocation, log(), number, &mut |stream, bytes| scanner.push(stream, bytes));
+
+    // A check chooses the names of the files that it writes.
+    for (path, _) in observation
+        .writes
+        .iter_mut()
+        .flatten()
+        .filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
+    {
+        *path = secrets.redact(&path.to_string()).parse().unwrap_or_default();
+    }
+    let tail = if kept.bytes > 0 { log().tail(CLUE_BYTES) } else { String::new() };
+    let mut tested = Tested::new(Observed {
+        check,
+        variables: &request.environment.variables,
+        files: Files::Stored(&store.objects, ground.snapshot),
+        report: collector.finish(&collected),
+        output: scanner.finish(),
+        tail: &tail,
+    });
+    tested.redact(|text| secrets.redact(text));
+    let (artifacts, artifacts_omitted) = artifacts.finish(collected);
+    let clues = Clues {
+        layers: &layers,
+        artifacts_omitted,
+        request,
+        number,
+        check,
+        tail: &tail,
+        exempt: &PathPatterns::from_lines(&settings.workspace.exempt),
+        most_writes: settings.limits.writes,
+        is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
+    };
+    let claimed = CheckResult {
+        finished_at: Some(Timestamp::now()),
+        output: Some(kept),
+        artifacts,
+        ..attempt.claimed.clone()
+    };
+    let mut result = judge(claimed, observation, &clues);
+    tested.add_to(&mut result, number, check);
+    (result, tested, teardown)
+}
+
+fn is_crlf_script(store: &Store, request: &Request, path: &RepoPath) -> Result<bool> {
+    let entry = store.objects.entry(request.snapshot.id, path)?;
+    let Some(entry) = entry.filter(|entry| matches!(entry.mode, Mode::File | Mode::Executable)) else {
+        return Ok(false);
+    };
+    let blob = store.objects.open_blob(entry.id)?;
+    let first_line = blob.start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_run_by_a_shell =
+        entry.mode == Mode::Executable && first_line.starts_with(b"#!") || path.name().ends_with(b".sh");
+    Ok(is_run_by_a_shell && first_line.ends_with(b"\r"))
+}

@@ -1,0 +1,124 @@
+//! Running one command in a sandbox of its own, for a check, a setup step, a probe or a shell.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::JoinHandle;
+
+use crate::machine;
+use crate::model::{Check, Command, Ending, Environment, Error, Observation, RepoPath, Result, Stream};
+use crate::sandbox::{Backend, Backends, History, OutputCollector, Plan, Purpose, Ran, RunContext};
+use crate::service::context::Context;
+use crate::snapshot::empty_tree;
+use crate::store::Store;
+
+const PROBE_TIMEOUT_MS: u64 = 60_000;
+const MAX_PROBE_OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Invoker<'a> {
+    pub context: &'a Context,
+    pub store: &'a Store,
+    pub backends: &'a Arc<dyn Backends>,
+    pub backend: &'a dyn Backend,
+}
+
+pub struct Invocation<'a> {
+    pub plan: &'a Plan<'a>,
+    pub cancelled: &'a AtomicBool,
+    pub collector: Option<&'a mut dyn OutputCollector>,
+}
+
+pub struct Invoked {
+    pub observation: Observation,
+    pub collected: Result<()>,
+    pub teardown: Teardown,
+}
+
+/// Takes the sandbox down when dropped.
+pub struct Teardown {
+    backends: Arc<dyn Backends>,
+    cleanup: Option<Box<dyn Send>>,
+    scratch: Option<PathBuf>,
+}
+
+impl Drop for Teardown {
+    fn drop(&mut self) {
+        drop(self.cleanup.take());
+        if let Some(scratch) = &self.scratch {
+            discard(&*self.backends, scratch, false);
+        }
+    }
+}
+
+/// A teardown that does not hold up the result. Dropping it waits for its end.
+pub struct BackgroundTeardown(Option<JoinHandle<()>>);
+
+impl BackgroundTeardown {
+    pub fn start(teardown: Teardown) -> Self {
+        Self(std::thread::Builder::new().spawn(|| drop(teardown)).ok())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.0.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+}
+
+impl Drop for BackgroundTeardown {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+/// Removes a sandbox's scratch folder, after all that it lists. `abandoned` is for a dead runner's.
+pub fn discard(backends: &dyn Backends, scratch: &Path, abandoned: bool) {
+    if backends.sweep(scratch, abandoned) {
+        let _ = machine::remove_tree(scratch);
+    }
+}
+
+impl Invoker<'_> {
+    pub fn invoke(&self, invocation: Invocation, output: &mut dyn FnMut(Stream, &[u8])) -> Invoked {
+        let Invocation { plan, cancelled, collector } = invocation;
+        let mut teardown = Teardown { backends: self.backends.clone(), cleanup: None, scratch: None };
+        let ran = self.store.runners.own().and_then(|runner| runner.scratch()).and_then(|scratch| {
+            let mut context = RunContext {
+                objects: &self.store.objects,
+                home: &self.store.home,
+                scratch: teardown.scratch.insert(scratch),
+                cancelled,
+                output,
+                collector: collector.map(|collector| collector as &mut dyn OutputCollector),
+            };
+            self.backend.run(plan, &mut context)
+        });
+        let Ran { observation, collected, cleanup } = match ran {
+            Ok(ran) => ran,
+            Err(Error::Interrupted) => Ran::bare(Ending::Cancelled),
+            Err(error) => Ran::bare(Ending::NotStarted(error.into_blocker())),
+        };
+        teardown.cleanup = Some(cleanup);
+        Invoked { observation, collected, teardown }
+    }
+
+    /// Runs a command of our own in an empty workspace, and returns its standard output too.
+    pub fn invoke_on_nothing(&self, environment: &Environment, argv: Vec<String>) -> (Observation, String) {
+        let plan = &Plan {
+            environment,
+            snapshot: empty_tree(),
+            history: &History::default(),
+            project_folders: &[],
+            check: &Check::internal(Command::Argv(argv), RepoPath::root(), PROBE_TIMEOUT_MS),
+            layers: &environment.layers,
+            purpose: Purpose::Setup { network: false },
+        };
+        let invocation = Invocation { plan, cancelled: &self.context.interrupted, collector: None };
+        let mut said = Vec::new();
+        let invoked = self.invoke(invocation, &mut |stream, bytes| {
+            if stream == Stream::Stdout && said.len() < MAX_PROBE_OUTPUT_BYTES {
+                said.extend_from_slice(bytes);
+            }
+        });
+        (invoked.observation, String::from_utf8_lossy(&said).into_owned())
+    }
+}

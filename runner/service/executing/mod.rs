@@ -1,0 +1,23 @@
+//! Running a submitted request's checks, and the setup steps that they need.
+
+mod attempt;
+mod base_run;
+mod collector;
+mod derive;
+mod execution;
+mod invoker;
+mod keeper;
+mod observer;
+mod scheduler;
+mod setup;
+mod setup_network;
+
+pub(super) use attempt::{Attempt, run_unrecorded};
+pub(super) use base_run::base_log;
+pub(super) use derive::derive;
+pub(super) use execution::Execution;
+pub(super) use invoker::{Invocation, Invoker, discard};
+pub use observer::{Event, Observer};
+pub(super) use observer::Unobserved;
+pub(super) use scheduler::execute;
+pub(super) use setup::{SETUP_LOG, prepare_layers, setup_needs_network};

@@ -1,0 +1,132 @@
+//! What a process has for one store, and the steps that borrow from it.
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+
+use super::admitting::{Admitter, Repeat, Submitter};
+use super::capturing::Capturer;
+use super::context::{Actor, Context, Terms};
+use super::executing::{Execution, Invoker, Observer, discard};
+use super::judging::{Judge, Remarks};
+use super::keys::Keys;
+use super::policies::Policies;
+use super::reading::Inspector;
+use super::requests::Requests;
+use super::team_policy::TeamPolicies;
+use crate::model::{BackendKind, RepoPath, Result, TeamName};
+use crate::policy::Policy;
+use crate::receipt::Signer;
+use crate::sandbox::{Backend, Backends, SystemBackends};
+use crate::store::{LazyStore, Store};
+
+/// Walking a tree recurses once for each folder, and a waiting thread takes up other walks meanwhile.
+const WORKER_STACK_BYTES: usize = 64 << 20;
+
+pub struct Service {
+    pub context: Arc<Context>,
+    pub(super) actor: Actor,
+    pub(super) backends: Arc<dyn Backends>,
+    pub(super) signer: OnceCell<Arc<dyn Signer>>,
+    store: Arc<LazyStore>,
+}
+
+impl Service {
+    pub fn new(context: Context, actor: Actor) -> Self {
+        let backends = SystemBackends::new(context.variables.clone(), context.interrupted.clone());
+        Self::with_backends(context, actor, Arc::new(backends))
+    }
+
+    pub(super) fn with_backends(context: Context, actor: Actor, backends: Arc<dyn Backends>) -> Self {
+        // The panic hook has reported it by then, and with no handler a server would abort.
+        let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK_BYTES).panic_handler(drop).build_global();
+        let store = Arc::new(LazyStore::new(&context.home));
+        Self { context: Arc::new(context), actor, backends, signer: OnceCell::new(), store }
+    }
+
+    /// The same store, used for someone else. The key is read anew, since it may have been rotated.
+    pub(super) fn acting_for(&self, actor: Actor) -> Self {
+        Self {
+            context: self.context.clone(),
+            actor,
+            backends: self.backends.clone(),
+            signer: OnceCell::new(),
+            store: self.store.clone(),
+        }
+    }
+
+    pub(super) fn for_team(&self, team: &TeamName) -> Self {
+        Self::new(Context::clone(&self.context).of_team(team), self.actor.clone())
+    }
+
+    /// Settles the checks of runners that have died, signs what they left unsigned, and removes their sandboxes.
+    pub fn recover(&self) -> Result<()> {
+        if Store::exists(&self.context.home) {
+            self.requests()?.settle_lost()?;
+            self.store()?.runners.sweep_dead(|scratch| discard(&*self.backends, scratch, true));
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&self) -> Result<&Store> {
+        self.store.get()
+    }
+
+    pub(super) fn backend(&self, kind: BackendKind) -> Result<Box<dyn Backend>> {
+        self.backends.open(kind, &self.store()?.home)
+    }
+
+    pub fn keys(&self) -> Keys<'_> {
+        Keys { context: &self.context, store: &self.store, loaded: &self.signer }
+    }
+
+    pub fn team_policies(&self) -> TeamPolicies<'_> {
+        TeamPolicies { context: &self.context, store: &self.store }
+    }
+
+    pub(super) fn policies(&self) -> Policies<'_> {
+        Policies { context: &self.context, actor: &self.actor, teams: self.team_policies() }
+    }
+
+    pub(super) fn capturer<'a>(&'a self, terms: &'a Terms) -> Capturer<'a> {
+        Capturer { context: &self.context, actor: &self.actor, store: &self.store, keys: self.keys(), terms }
+    }
+
+    pub(super) fn admitter<'a>(&'a self, terms: &'a Terms) -> Admitter<'a> {
+        Admitter { capturer: self.capturer(terms), backends: &self.backends, checks: Vec::new() }
+    }
+
+    pub(super) fn submitter<'a>(&'a self, terms: &'a Terms, repeat: &'a Repeat) -> Result<Submitter<'a>> {
+        Ok(Submitter { requests: self.requests()?, policy: &terms.policy, repeat })
+    }
+
+    pub(super) fn requests(&self) -> Result<Requests<'_>> {
+        Ok(Requests { context: &self.context, actor: &self.actor, store: self.store()?, keys: self.keys() })
+    }
+
+    pub(super) fn invoker<'a>(&'a self, backend: &'a dyn Backend) -> Result<Invoker<'a>> {
+        Ok(Invoker { context: &self.context, store: self.store()?, backends: &self.backends, backend })
+    }
+
+    pub(super) fn execution<'a>(
+        &'a self,
+        terms: &'a Terms,
+        backend: &'a dyn Backend,
+        project_folders: &'a [RepoPath],
+        observer: &'a dyn Observer,
+    ) -> Result<Execution<'a>> {
+        Ok(Execution { invoker: self.invoker(backend)?, terms, project_folders, observer })
+    }
+
+    pub fn inspector(&self) -> Result<Inspector<'_>> {
+        Ok(Inspector { context: &self.context, actor: &self.actor, store: self.store()?, policies: self.policies() })
+    }
+
+    pub(super) fn judge<'a>(&'a self, policy: &'a Policy) -> Result<Judge<'a>> {
+        Ok(Judge { actor: &self.actor, store: self.store()?, policy })
+    }
+
+    pub(super) fn remarks(&self) -> Result<Remarks<'_>> {
+        Ok(Remarks { actor: &self.actor, store: self.store()?, keys: self.keys(), policies: self.policies() })
+    }
+}
