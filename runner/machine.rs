@@ -1,11 +1,12 @@
 //! The few services of the machine that several modules need.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{
+    DirBuilder, {self},
+};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::Context as _;
 

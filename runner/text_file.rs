@@ -1,6 +1,8 @@
 //! Reading a text file that a person saved, however their editor or shell saved it.
 
-use std::io::{self, Read as _};
+use std::io::{
+    Read as _, {self},
+};
 use std::path::Path;
 
 use crate::model::Size;

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use clap::CommandFactory as _;
 use serde_json::json;
 
-use super::args::{Cli, Command, Format, ImageCommand, RequestCommand, Watching};
+use super::args::{Cli, Command, Format, ImageCommand, RequestCommand};
 use super::console::Console;
 use super::{audit, hosting, judging, progress, summary, terminal, views};
+use crate::cli::args::shared::Watching;
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{IdPrefix, Result, TeamName, exit_status};
-use crate::service::{self, Api, Creation, ImageSource, Observer, Offer, Report, Service, Source};
+use crate::service::{
+    Api, Creation, ImageSource, Observer, Offer, Report, Service, Source, {self},
+};
 
 pub fn dispatch(
     command: Command,
@@ -30,7 +33,8 @@ pub fn dispatch(
     };
     match command {
         Command::Run { options, rev, again, watching } => {
-            let (spec, source) = (options.to_spec(&service.context.folder)?, rev.map_or(Source::Tree, Source::Revision));
+            let (spec, source) =
+                (options.to_spec(&service.context.folder)?, rev.map_or(Source::Tree, Source::Revision));
             return watch(watching, &|observer| {
                 api.run(&source, options.policy.policy.as_deref(), &spec, again, observer)
             });

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write as _};
+use std::io::{
+    IsTerminal, Write as _, {self},
+};
 
 use serde_json::Value;
 

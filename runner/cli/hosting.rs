@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use clap::Subcommand;
 
-use super::args::PolicyChoice;
 use super::console::{Console, Style, Tone, joined};
-use super::teams::{self, TeamCommand};
+use super::teams::{
+    TeamCommand, {self},
+};
+use crate::cli::args::shared::PolicyChoice;
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};
 use crate::service::hosted::{Host, HostSettings, ServerStore, TokenList};
@@ -125,7 +127,8 @@ pub fn dispatch(
                     "Add --team NAME. A team exists once it has a token.",
                 )
             })?;
-            let made = ServerStore(service).create_token(Member { team: team.clone(), name, roles: roles.into_iter().collect() }, expires)?;
+            let made = ServerStore(service)
+                .create_token(Member { team: team.clone(), name, roles: roles.into_iter().collect() }, expires)?;
             console.print(&made, |made, _| format!("{}\n", made.token));
         }
         HostingCommand::Token(TokenCommand::List) => console.print(&ServerStore(service).list_tokens(team)?, tokens),

@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{
+    Receiver, RecvTimeoutError, SyncSender, {self},
+};
 use std::time::{Duration, Instant};
 
-use super::args::Watching;
 use super::console::{Console, Tone};
+use crate::cli::args::shared::Watching;
 use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Outcome, Size, Stream};
 use crate::service::{Event, Observer};

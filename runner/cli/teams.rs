@@ -5,10 +5,9 @@ use clap::Subcommand;
 use super::console::{Console, Style, field, joined};
 use crate::model::plain::plain_line;
 use crate::model::{Command, Error, InputCode, Result, Size, TeamName, text};
-use crate::service::Service;
 use crate::service::audit::BackedUp;
-use crate::service::TeamPolicy;
 use crate::service::hosted::Reconciled;
+use crate::service::{Service, TeamPolicy};
 
 #[derive(Subcommand)]
 pub enum TeamCommand {

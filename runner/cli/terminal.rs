@@ -1,9 +1,13 @@
 //! Lends the user's terminal to a shell in a sandbox.
 
-use std::io::{self, Read as _};
+use std::io::{
+    Read as _, {self},
+};
 use std::sync::{Mutex, mpsc};
 
-use rustix::termios::{self, OptionalActions, Termios};
+use rustix::termios::{
+    OptionalActions, Termios, {self},
+};
 
 use super::console::Console;
 use crate::model::{IdPrefix, Result};

@@ -11,11 +11,11 @@ use super::transport::Sent;
 use super::{DEFAULT_TIMEOUT, Remote};
 use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
 use crate::service::audit::{Bundle, Checkpoint};
-use crate::service::{Challenged, KeyReport, ListQuery, Listing};
 use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::{Budget, Gate, GateQuery};
 use crate::service::{
-    Api, Change, Creation, Diff, Fetched, FileText, LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Source,
+    Api, Challenged, Change, Creation, Diff, Fetched, FileText, KeyReport, ListQuery, Listing, LogPage, LogQuery,
+    Observer, Offer, Repeat, Report, RunSpec, Source,
 };
 
 fn request_path(id: &IdPrefix, rest: &str) -> String {
@@ -172,12 +172,19 @@ impl Api for Remote {
         let download = |digest| {
             let path =
                 format!("teams/{}/{}", self.standing()?.member.team, request_path(id, &format!("/artifacts/{digest}")));
-            self.with_retries(true, || match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
-                answer if answer.status == 200 => Ok(answer.body),
-                answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
+            self.with_retries(true, || {
+                match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
+                    answer if answer.status == 200 => Ok(answer.body),
+                    answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
+                }
             })
         };
-        self.local.inspector()?.place_artifacts(&self.get(&request_path(id, ""), Value::Null)?, only, out, Some(&download))
+        self.local.inspector()?.place_artifacts(
+            &self.get(&request_path(id, ""), Value::Null)?,
+            only,
+            out,
+            Some(&download),
+        )
     }
 
     fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {

@@ -73,7 +73,8 @@ impl Remote {
         let asked = submission.spec.clone();
         let sender = self.sender(source.map(Change::of_source).unwrap_or_default().on(asked.base.as_deref()))?;
         let submit = || {
-            let mut submission = Submission { spec: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
+            let mut submission =
+                Submission { spec: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
             if let Some(source) = source {
                 submission.snapshot = self
                     .upload(&sender, &sender.capture(source, &std::mem::take(&mut submission.spec.include))?, false)?
@@ -90,5 +91,9 @@ impl Remote {
 }
 
 pub fn submission(policy: Option<&Path>, spec: &RunSpec) -> Submission {
-    Submission { spec: spec.clone(), policy: policy.map(|policy| policy.display().to_string()), ..Submission::default() }
+    Submission {
+        spec: spec.clone(),
+        policy: policy.map(|policy| policy.display().to_string()),
+        ..Submission::default()
+    }
 }

@@ -1,105 +1,30 @@
 //! Answering one call to a route: who is calling, may they, what did they send, and the wait for a result.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{FromRequestParts as _, Path, Query, Request, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{get, post};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
+use super::call::{Call, LOOK_AGAIN, Reply, bearer_token, invalid};
 use super::routes::{Input, Kind, ROUTES, Route};
-use super::{Shared, blocking, body, events, reply};
-use crate::model::{Action, Digest, Error, IdPrefix, InputCode, Result, Size, exit_status};
+use super::server::{Shared, blocking};
+use super::{body, events, reply};
+use crate::model::{Result, Size, exit_status};
+use crate::service::Report;
 use crate::service::hosted::{Caller, News};
-use crate::service::{Report, Service, parse_json};
 
 const MAX_JSON: Size = Size(4 << 20);
 pub const MAX_WAIT: u64 = 60;
-/// Another process may change the store, and it sends no news.
-pub const LOOK_AGAIN: Duration = Duration::from_secs(1);
-
-pub struct Call {
-    pub caller: Arc<Caller>,
-    path: HashMap<String, String>,
-    query: Map<String, Value>,
-    headers: HeaderMap,
-    body: Vec<u8>,
-    pub upload: Option<File>,
-}
-
-pub enum Reply {
-    Done(Response),
-    /// Sent once it is at rest, if the caller asked to wait.
-    Result {
-        report: Box<Report>,
-        status: StatusCode,
-        only: Option<usize>,
-    },
-    Events {
-        after: i64,
-        as_stream: bool,
-    },
-}
-
-fn invalid(message: String) -> Error {
-    Error::invalid(InputCode::Usage, message, "/api/v1/openapi.json describes the API.")
-}
-
-impl Call {
-    pub fn path<T: std::str::FromStr>(&self, name: &str) -> Result<T> {
-        self.path
-            .get(name)
-            .and_then(|text| text.parse().ok())
-            .ok_or_else(|| invalid(format!("The path's `{name}` is malformed.")))
-    }
-
-    pub fn id(&self) -> Result<IdPrefix> {
-        IdPrefix::parse(&self.path::<String>("id")?)
-    }
-
-    pub fn header(&self, name: &str) -> Option<String> {
-        self.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
-    }
-
-    /// One parameter of the query.
-    pub fn given<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let read = |value: &Value| {
-            serde_json::from_value(value.clone())
-                .map_err(|cause| invalid(format!("The parameter `{name}` is wrong: {cause}.")))
-        };
-        self.query.get(name).map(read).transpose()
-    }
-
-    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_value(Value::Object(self.query.clone()))
-            .map_err(|cause| invalid(format!("A parameter is wrong: {cause}.")))
-    }
-
-    /// An empty body is an empty object.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = std::str::from_utf8(&self.body).map_err(|_| invalid("The body is not UTF-8.".to_owned()))?;
-        parse_json(
-            if text.is_empty() { "{}" } else { text.trim_start_matches('\u{feff}') },
-            "The body",
-            InputCode::Usage,
-        )
-    }
-
-    /// Does something to the request that the path names.
-    pub fn on<T>(&self, action: Action, work: impl FnOnce(&Service, &IdPrefix) -> Result<T>) -> Result<T> {
-        self.caller.on(action, &self.id()?, work)
-    }
-}
 
 pub fn router() -> Router<Shared> {
     ROUTES.iter().fold(Router::new(), |router, route| {
@@ -115,12 +40,6 @@ pub fn router() -> Router<Shared> {
         };
         router.route(&route.full_path(), if route.is_post() { post(handler) } else { get(handler) })
     })
-}
-
-/// The digest of the caller's token.
-pub fn bearer_token(headers: &HeaderMap) -> Option<Digest> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| Digest::of(token.trim()))
 }
 
 /// Nothing of the body is read before the caller is known to be allowed.

@@ -11,8 +11,9 @@ use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::LOOK_AGAIN;
-use super::{Shared, blocking, reply};
+use super::call::LOOK_AGAIN;
+use super::reply;
+use super::server::{Shared, blocking};
 use crate::model::{Digest, Result};
 use crate::service::hosted::{Caller, Event, News};
 

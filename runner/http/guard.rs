@@ -12,7 +12,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::FutureExt as _;
 
-use super::{Shared, reply};
+use super::reply;
+use super::server::Shared;
 use crate::model::{Error, Member};
 
 const HEADERS: [(&str, &str); 5] = [

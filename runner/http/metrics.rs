@@ -2,31 +2,22 @@
 
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::{HeaderMap, header};
-use axum::response::{IntoResponse as _, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tokio::sync::broadcast::Receiver;
-use tokio::sync::broadcast::error::RecvError;
-
-use super::api::bearer_token;
-use super::{Shared, blocking, reply};
-use crate::service::hosted::News;
 
 type Labelled = Family<Vec<(&'static str, String)>, Counter>;
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     calls: Labelled,
-    verdicts: Labelled,
+    pub verdicts: Labelled,
     call_seconds: Histogram,
     in_flight: Gauge,
-    waiting: Gauge,
-    running: Gauge,
+    pub waiting: Gauge,
+    pub running: Gauge,
 }
 
 pub struct InFlight(Gauge);
@@ -69,28 +60,4 @@ impl Metrics {
     pub fn calls_in_flight(&self) -> i64 {
         self.in_flight.get()
     }
-}
-
-pub async fn count_verdicts(server: Shared, mut news: Receiver<News>) {
-    loop {
-        match news.recv().await {
-            Ok(News { verdict: Some(verdict), .. }) => {
-                server.metrics.verdicts.get_or_create(&vec![("verdict", verdict.to_string())]).inc();
-            }
-            Err(RecvError::Closed) => return,
-            _ => {}
-        }
-    }
-}
-
-pub async fn show(State(server): State<Shared>, headers: HeaderMap) -> Response {
-    let host = server.host.clone();
-    if let Err(refusal) = blocking(move || host.allow_metrics(bearer_token(&headers))).await {
-        return reply::error(&refusal, &server.host);
-    }
-    let (metrics, load, mut text) = (&server.metrics, server.host.load(), String::new());
-    metrics.waiting.set(load.waiting.try_into().unwrap_or(i64::MAX));
-    metrics.running.set(load.running.try_into().unwrap_or(i64::MAX));
-    let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
 }

@@ -2,13 +2,16 @@
 
 mod api;
 pub mod body;
+mod call;
 mod connections;
 mod events;
 mod guard;
 mod metrics;
+mod monitoring;
 mod openapi;
 pub mod reply;
 mod routes;
+pub mod server;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,14 +19,14 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use axum::Router;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use metrics::Metrics;
-use serde_json::json;
 
 use crate::model::{Error, InputCode, Result};
 use crate::service::hosted::Host;
+use monitoring::health;
+use server::{Server, Shared};
 
 /// The calls that are worked on at once, beside challenges. More wait their turn, and a call that waits for a result takes none.
 const CALL_THREADS: usize = 32;
@@ -34,20 +37,6 @@ pub struct Settings {
     pub hosts: Vec<String>,
     /// How long running checks get after SIGTERM.
     pub drain: Duration,
-}
-
-pub struct Server {
-    pub host: Arc<Host>,
-    hosts: Vec<String>,
-    metrics: Metrics,
-}
-
-pub type Shared = Arc<Server>;
-
-/// The service blocks, so it runs apart from the connections.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    // A panic's message may quote anyone's text. The hook has said where it was.
-    tokio::task::spawn_blocking(work).await.ok().context("working on a call, which panicked")?
 }
 
 /// Returns once the server has drained. `pages` are served beside the API.
@@ -77,7 +66,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
     let router = api::router()
         .merge(pages)
         .route("/healthz", get(health))
-        .route("/metrics", get(metrics::show))
+        .route("/metrics", get(monitoring::show))
         .route("/api/v1/openapi.json", get(async || reply::json(StatusCode::OK, &openapi::document())))
         .fallback(async || reply::problem(StatusCode::NOT_FOUND, "not_found", "There is nothing at this path."))
         .method_not_allowed_fallback(async || {
@@ -96,7 +85,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
         tracing::info!(address = %listener.local_addr().context("listening")?, "listening");
         server.host.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         tokio::spawn(connections::accept(listener, router));
-        tokio::spawn(metrics::count_verdicts(server.clone(), server.host.news()));
+        tokio::spawn(monitoring::count_verdicts(server.clone(), server.host.news()));
         work_until_drained(&server, settings.drain).await;
         Ok(())
     });
@@ -125,10 +114,4 @@ async fn work_until_drained(server: &Server, timeout: Duration) {
         server.metrics.calls_in_flight() > 0
     } {}
     tracing::info!("stopped");
-}
-
-async fn health(State(server): State<Shared>) -> axum::response::Response {
-    let (status, word) =
-        if server.host.is_draining() { (StatusCode::SERVICE_UNAVAILABLE, "draining") } else { (StatusCode::OK, "ok") };
-    reply::json(status, &json!({ "status": word }))
 }

@@ -7,13 +7,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::{Call, Reply};
+use super::call::{Call, Reply};
 use super::reply;
 use crate::model::{Action, Digest, Error, InputCode, Result, Review};
-use crate::service::ListQuery;
 use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::GateQuestion;
-use crate::service::{Api as _, Report, Service};
+use crate::service::{Api as _, ListQuery, Report, Service};
 
 const MAX_LIST: u32 = 1000;
 

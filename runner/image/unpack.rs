@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 use std::path::Path;
 
 use anyhow::Context as _;
 use tar::EntryType;
 
 use crate::model::{Blocker, Digest, Error, Hasher, RepoPath, Result};
-use crate::snapshot::{self, Context, Mode, TreeBuilder};
+use crate::snapshot::{
+    Context, Mode, TreeBuilder, {self},
+};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";

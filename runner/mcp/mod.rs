@@ -1,9 +1,9 @@
 //! MCP on standard input and output, for agents.
 
 mod replies;
+mod session;
 mod tools;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,27 +15,15 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt as _};
 
-use tools::Tool;
+use crate::mcp::tools::tool::Tool;
 
 use crate::model::{DeclineCode, Error, IdPrefix, Result};
 use crate::service::Api;
+pub use session::Mode;
+use session::Session;
 
 /// Clients give up on a call at 60 s, and we promise an answer by 45.
 const MAX_CALL: Duration = Duration::from_secs(43);
-
-pub enum Mode {
-    /// The operator's choice of policy, which no tool can change.
-    Requester {
-        policy: Option<PathBuf>,
-    },
-    Specialist(IdPrefix),
-    Reviewer(IdPrefix),
-}
-
-struct Session {
-    api: Arc<dyn Api>,
-    mode: Mode,
-}
 
 struct Handler(Arc<Session>);
 

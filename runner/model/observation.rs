@@ -1,5 +1,6 @@
 //! What a backend saw, and the one rule that turns it into an outcome.
 
+use super::Digest;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,15 @@ impl Observation {
             Ending::Exited(_) => Outcome::Failed,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptOutput {
+    /// The digest of the stored log.
+    pub sha256: Digest,
+    /// How much the check printed, after redaction.
+    pub bytes: u64,
+    pub dropped_bytes: u64,
 }
 
 #[cfg(test)]

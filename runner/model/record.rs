@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::observation::KeptOutput;
 use super::{
     BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, FindingCode, Identity, Layer, Outcome, RepoPath,
     Request, RequestId, RunnerId, TestCounts, Verdict, Write, named_enum,
@@ -63,15 +64,6 @@ pub struct CheckResult {
     pub tests: Option<TestCounts>,
     #[serde(default)]
     pub base: Option<BaseRun>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KeptOutput {
-    /// The digest of the stored log.
-    pub sha256: Digest,
-    /// How much the check printed, after redaction.
-    pub bytes: u64,
-    pub dropped_bytes: u64,
 }
 
 /// A file that a check wrote in a declared output.
@@ -214,7 +206,8 @@ impl Record {
 
     /// Whether any check, or that one, has yet to start.
     pub fn is_waiting(&self, only: Option<usize>) -> bool {
-        self.checks().any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number))
+        self.checks()
+            .any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number))
     }
 
     pub fn state(&self) -> State {

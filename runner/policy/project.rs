@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::toml_file::{self, Named, named_tables};
+use super::toml_file::{
+    Named, named_tables, {self},
+};
 use crate::model::{CheckDraft, Cpus, Digest, Error, InputCode, Requirement, Result, Size, WorkspaceMode, text};
 
 pub const PROJECT_FILE: &str = "proctor.toml";

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::sources::{SourceFolder, Sources};
 use crate::ecosystem::support::{Ecosystem, Folder as _, HostFolder, Installed, Installer, Need, Output};
-use crate::ecosystem::{self, is_portable};
+use crate::ecosystem::{
+    is_portable, {self},
+};
 use crate::model::{
     Check, Digest, EnvironmentSpec, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot,
 };

@@ -1,6 +1,8 @@
 //! The folder of keys: the one that signs now, and every one that has signed before.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 

@@ -6,7 +6,9 @@ pub mod watchdog;
 
 pub use gauge::own_memory;
 
-use super::launcher::{self, Messages};
+use super::launcher::{
+    Messages, {self},
+};
 use super::{Plan, guest};
 use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Blocker, BlockerCode};

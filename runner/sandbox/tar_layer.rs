@@ -1,6 +1,8 @@
 //! Writes layers as tar. The headers are made by hand, because the crate's builder tidies the text of links.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use anyhow::Context as _;
 use tar::{EntryType, Header};

@@ -21,7 +21,14 @@ use crate::policy::RunSpec;
 pub trait Api: Send + Sync {
     fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot>;
     /// An identical earlier request is reused, or joined, unless `again`.
-    fn run(&self, source: &Source, policy: Option<&Path>, spec: &RunSpec, again: bool, observer: &dyn Observer) -> Result<Report>;
+    fn run(
+        &self,
+        source: &Source,
+        policy: Option<&Path>,
+        spec: &RunSpec,
+        again: bool,
+        observer: &dyn Observer,
+    ) -> Result<Report>;
     /// Like `run`, but returns at once. The checks go on whatever becomes of this process.
     fn start(&self, policy: Option<&Path>, spec: &RunSpec, repeat: &Repeat) -> Result<Report>;
     /// The same for one declared check, unless it has started before.
@@ -30,7 +37,8 @@ pub trait Api: Send + Sync {
     fn wait(&self, id: &IdPrefix, only: Option<usize>, timeout: Duration) -> Result<Report>;
 
     fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report>;
-    fn run_request(&self, id: &IdPrefix, only: Option<usize>, offer: &Offer, observer: &dyn Observer) -> Result<Report>;
+    fn run_request(&self, id: &IdPrefix, only: Option<usize>, offer: &Offer, observer: &dyn Observer)
+    -> Result<Report>;
     fn cancel(&self, id: &IdPrefix) -> Result<Report>;
     fn approve(&self, id: &IdPrefix) -> Result<Report>;
 

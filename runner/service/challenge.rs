@@ -10,11 +10,11 @@ use super::deferred::readmit_as_captured;
 use super::executing::{Attempt, Execution, Unobserved, derive, run_unrecorded};
 use super::judging::{is_carried, missing_from_base, protected_paths};
 use super::steps::Service;
-use crate::machine::joined;
 use crate::evidence::Side;
+use crate::machine::joined;
 use crate::model::{
-    Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
-    RequestId, Result, Said, State,
+    Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record, RequestId, Result,
+    Said, State,
 };
 use crate::sandbox::History;
 use crate::snapshot::{Difference, Files, compare};
@@ -39,8 +39,7 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
         .base
         .as_ref()
         .ok_or_else(|| unfit("has no base, so it has no change to take back", "Run it with --base."))?;
-    if record.state() != State::Settled || !record.results.iter().any(|result| result.outcome == Outcome::Succeeded)
-    {
+    if record.state() != State::Settled || !record.results.iter().any(|result| result.outcome == Outcome::Succeeded) {
         return Err(unfit(
             "is not settled, or has no check that succeeded",
             "Challenge a request whose checks have passed.",
@@ -57,8 +56,7 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
     let mut differences =
         compare(Files::Stored(&store.objects, base.id), Files::Stored(&store.objects, request.snapshot.id))?;
     // A server has only its client's word for which files were carried.
-    differences
-        .retain(|difference| service.actor.is_member() || !is_carried(difference, &request.snapshot));
+    differences.retain(|difference| service.actor.is_member() || !is_carried(difference, &request.snapshot));
     let (protected, settings) = (protected_paths(policy, &request.checks), &policy.settings.judging);
     let missing = missing_from_base(store, request, policy)?;
     let untried = |difference: &Difference| ChallengedFile {
@@ -77,24 +75,17 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
     let chosen: Vec<_> = (0..files.len()).filter(|&at| files[at].result == Notice::NotTried).take(budget).collect();
     let (started, next) = (Instant::now(), AtomicUsize::new(0));
     let work = || {
-        let has_time =
-            || started.elapsed() < Duration::from_millis(settings.challenge_time.0) && !service.context.is_interrupted();
+        let has_time = || {
+            started.elapsed() < Duration::from_millis(settings.challenge_time.0) && !service.context.is_interrupted()
+        };
         let taken = std::iter::from_fn(|| chosen.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| has_time()));
-        taken
-            .map(|&at| Ok((at, try_without(&differences[at], &record, execution)?)))
-            .collect::<Result<Vec<_>>>()
+        taken.map(|&at| Ok((at, try_without(&differences[at], &record, execution)?))).collect::<Result<Vec<_>>>()
     };
-    let workers = if service.actor.is_member() {
-        1
-    } else {
-        std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
-    };
+    let workers =
+        if service.actor.is_member() { 1 } else { std::thread::available_parallelism().map_or(1, NonZeroUsize::get) };
     let tried: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .map(joined)
-            .collect::<Result<_>>()
+        workers.into_iter().map(joined).collect::<Result<_>>()
     })?;
     if service.context.is_interrupted() {
         return Err(Error::Interrupted);
@@ -108,11 +99,7 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
 }
 
 /// Runs the checks that succeeded, until one notices.
-fn try_without(
-    difference: &Difference,
-    record: &Record,
-    execution: &Execution,
-) -> Result<(Notice, Option<usize>)> {
+fn try_without(difference: &Difference, record: &Record, execution: &Execution) -> Result<(Notice, Option<usize>)> {
     let request = &record.request;
     let snapshot =
         derive(execution, request.snapshot.id, [(difference.path.clone(), difference.old)].into(), Vec::new())?;

@@ -20,7 +20,12 @@ pub struct Creation {
     pub allow_changed: bool,
 }
 
-pub(super) fn create_request(service: &Service, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report> {
+pub(super) fn create_request(
+    service: &Service,
+    creation: &Creation,
+    policy: Option<&Path>,
+    spec: &RunSpec,
+) -> Result<Report> {
     let store = service.store()?;
     let location = Location::of(&service.context.folder)?;
     let captures = store.read(|transaction| transaction.find_captures(&creation.snapshot))?;
@@ -43,7 +48,8 @@ pub(super) fn submit_stored(
     repeat: &Repeat,
     also: impl FnOnce(&Transaction, &mut Submitted) -> Result<()>,
 ) -> Result<Report> {
-    let terms = service.policies().chosen_terms(policy, Change::of_snapshot(subject.snapshot).on(spec.base.as_deref()))?;
+    let terms =
+        service.policies().chosen_terms(policy, Change::of_snapshot(subject.snapshot).on(spec.base.as_deref()))?;
     let mut admitter = service.admitter(&terms);
     let admit_and_submit = || {
         let store = service.store()?;
@@ -61,7 +67,8 @@ pub(super) fn submit_stored(
             return Err(Error::invalid(InputCode::Usage, message, "Give it to `proctor capture`."));
         }
         let admitted = admitter.admit(spec, subject)?;
-        let request = Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..admitted.request };
+        let request =
+            Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..admitted.request };
         let submitted = service.submitter(&terms, repeat)?.submit(request, admitted.base, None, also)?;
         Ok(Report { reused: !submitted.is_new, ..service.inspector()?.show(&submitted.record)? })
     };

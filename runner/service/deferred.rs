@@ -37,7 +37,13 @@ pub(super) struct Readmitted {
 }
 
 /// Executes what is still not run, or only the check with that number.
-pub(super) fn run_request(service: &Service, id: &IdPrefix, only: Option<usize>, offer: &Offer, observer: &dyn Observer) -> Result<Report> {
+pub(super) fn run_request(
+    service: &Service,
+    id: &IdPrefix,
+    only: Option<usize>,
+    offer: &Offer,
+    observer: &dyn Observer,
+) -> Result<Report> {
     let record = service.store()?.find(id)?;
     only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
     if let Some(blocker) = mismatch_with(offer, &record.request) {
@@ -49,7 +55,12 @@ pub(super) fn run_request(service: &Service, id: &IdPrefix, only: Option<usize>,
 }
 
 /// The same, for a caller that needs no report.
-pub(super) fn resume(service: &Service, record: Record, only: Option<usize>, observer: &dyn Observer) -> Result<Resumed> {
+pub(super) fn resume(
+    service: &Service,
+    record: Record,
+    only: Option<usize>,
+    observer: &dyn Observer,
+) -> Result<Resumed> {
     let requests = service.requests()?;
     let request = &record.request;
     let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
@@ -120,8 +131,8 @@ fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Read
         refuse_moved_tree(service, request)?;
     }
     let terms = Terms { policy: policy.with_settings_of(&request.policy), secrets };
-let project_folders = store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
-Ok(Readmitted { terms, backend, project_folders })
+    let project_folders = store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
+    Ok(Readmitted { terms, backend, project_folders })
 }
 
 fn refuse_moved_tree(service: &Service, request: &Request) -> Result<()> {

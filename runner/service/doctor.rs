@@ -40,9 +40,14 @@ pub struct BackendHealth {
 
 /// `image` is the one to try an engine or a cluster with. A cluster is tried only if it is asked for,
 /// because that makes pods on whichever one the kubeconfig points at.
-pub fn doctor(service: &Service, only: Option<BackendKind>, image: Option<&str>, policy: Option<&Path>) -> Result<Diagnosis> {
+pub fn doctor(
+    service: &Service,
+    only: Option<BackendKind>,
+    image: Option<&str>,
+    policy: Option<&Path>,
+) -> Result<Diagnosis> {
     let terms = &service.policies().strict_terms(Policy::load(policy, &service.context.folder)?)?;
-service.keys().signer()?;
+    service.keys().signer()?;
     let examine_with_images = |backend| {
         let images = match image {
             None if backend == BackendKind::Native => vec![None],
@@ -104,7 +109,8 @@ fn admit_trial(service: &Service, spec: &RunSpec, terms: &Terms) -> Result<Envir
     if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
         service.capturer(terms).refuse_unfit_root(&location)?;
     }
-    let admitted = terms.policy.admit_environment(spec, &Project::default(), &service.context.variables, &terms.secrets)?;
+    let admitted =
+        terms.policy.admit_environment(spec, &Project::default(), &service.context.variables, &terms.secrets)?;
     let limits = Limits {
         memory: Some(Size(256 << 20)),
         processes: Some(64),
@@ -120,7 +126,7 @@ fn start_sandbox(service: &Service, env_spec: &EnvironmentSpec) -> Result<Enforc
     let environment = backend.resolve(env_spec, None::<&Path>, &[]).map_err(Error::into_blocker)?;
     service.keys().refuse_visible(&*backend, &environment).map_err(Error::into_blocker)?;
     let invoker = service.invoker(&*backend).map_err(Error::into_blocker)?;
-let (observation, _) =
+    let (observation, _) =
         invoker.invoke_on_nothing(&environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
     match (observation.ending, observation.enforced) {
         (Ending::Exited(Exit::Code(7)), Some(enforced)) => Ok(enforced),

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::steps::Service;
-use crate::image::{self, Images, StoredImage};
+use crate::image::{
+    Images, StoredImage, {self},
+};
 use crate::machine;
 use crate::model::{Error, InputCode, Result};
 use crate::sandbox::Docker;
@@ -23,10 +25,15 @@ pub struct ImageList {
     pub images: Vec<StoredImage>,
 }
 
-pub fn import_image(service: &Service, source: &ImageSource, name: Option<&str>, policy: Option<&Path>) -> Result<StoredImage> {
+pub fn import_image(
+    service: &Service,
+    source: &ImageSource,
+    name: Option<&str>,
+    policy: Option<&Path>,
+) -> Result<StoredImage> {
     let terms = service.policies().strict_terms(service.policies().choose(policy)?)?;
-let store = service.store()?;
-let staging = store.staging()?;
+    let store = service.store()?;
+    let staging = store.staging()?;
     let engine;
     let (archive, label, name): (Box<dyn Read>, _, _) = match source {
         ImageSource::Engine(reference) => {
@@ -49,7 +56,7 @@ let staging = store.staging()?;
         }
     };
     let context = terms.for_packages(&service.context, store, &staging);
-let scratch = store.runners.own()?.scratch()?;
+    let scratch = store.runners.own()?.scratch()?;
     let read = image::read_archive(archive, &label, name, &scratch, context);
     let _ = machine::remove_tree(&scratch);
     let (stored, tree) = read?;

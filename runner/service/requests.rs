@@ -36,7 +36,11 @@ impl Requests<'_> {
         })?)
     }
 
-    pub fn commit(&self, id: RequestId, change: impl FnOnce(&Transaction, &mut Record) -> Result<()>) -> Result<Record> {
+    pub fn commit(
+        &self,
+        id: RequestId,
+        change: impl FnOnce(&Transaction, &mut Record) -> Result<()>,
+    ) -> Result<Record> {
         // Nothing starts with a key that cannot even be read.
         self.keys.signer()?;
         self.store.write(|transaction| {

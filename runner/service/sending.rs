@@ -39,7 +39,8 @@ pub fn applicability_here(service: &Service, snapshot: Digest) -> Applicability 
     let Ok(store) = service.store() else { return Applicability::NotChecked };
     let context = &service.context;
     let captures = store.read(|transaction| transaction.find_captures(&snapshot.into())).unwrap_or_default();
-    let stands_in = captures.iter().find(|capture| capture.origin.path().is_some_and(|root| context.folder.starts_with(&**root)));
+    let stands_in =
+        captures.iter().find(|capture| capture.origin.path().is_some_and(|root| context.folder.starts_with(&**root)));
     stands_in.or(captures.first()).map_or(Applicability::NotChecked, |capture| applicability(context, store, capture))
 }
 
@@ -112,7 +113,9 @@ impl<'a> Sender<'a> {
     /// A capture searches each file's bytes, and only those names that are new to this store.
     fn refuse_credential_in_path(&self, path: &RepoPath) -> Result<()> {
         let Some(source) = self.terms.secrets.find(path.as_bytes()) else { return Ok(()) };
-        Err(source.refusal(&format!("The path {}", self.terms.secrets.redact(&path.to_string())), "Or rename it.").into())
+        Err(source
+            .refusal(&format!("The path {}", self.terms.secrets.redact(&path.to_string())), "Or rename it.")
+            .into())
     }
 
     fn checks_of(&self, spec: &RunSpec) -> Vec<Check> {
@@ -193,7 +196,8 @@ impl<'a> Sender<'a> {
             }
         }
         let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
-        let (size, limit) = (file.stream_position().context("writing an upload")?, self.terms.policy.settings.hosting.upload);
+        let (size, limit) =
+            (file.stream_position().context("writing an upload")?, self.terms.policy.settings.hosting.upload);
         if size > limit.0 {
             let message = format!("The upload has {}, and the team's limit is {limit}.", Size(size));
             return Err(Error::invalid(

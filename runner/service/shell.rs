@@ -32,7 +32,9 @@ pub fn shell(
             )
         })?,
     };
-    if let Some(blocker) = service.inspector()?.report(&record, Applicability::NotChecked)?
+    if let Some(blocker) = service
+        .inspector()?
+        .report(&record, Applicability::NotChecked)?
         .blocker
         .filter(|_| record.state() == State::AwaitingApproval)
     {

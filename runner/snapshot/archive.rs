@@ -4,7 +4,9 @@ mod zstd;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{
+    BufRead, BufReader, Read, {self},
+};
 
 use tar::EntryType;
 

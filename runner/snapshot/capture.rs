@@ -1,46 +1,28 @@
 //! A tree that has been read, and is not yet in the store.
 
+use super::forms::Standing;
+use crate::model::View;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
 use rayon::prelude::*;
 
+use super::context::Context;
 use super::forms::FormCache;
 use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
-use super::tree::{self, Entry, Mode, Tree};
+use super::tree::{
+    Entry, Mode, Tree, {self},
+};
 use super::watch::Watch;
-use super::{ItemKind, Limits, Objects, Staging, layer_between, view};
+use super::{ItemKind, Objects, Staging, layer_between};
 use crate::credentials::{FileScanner, Secrets, Treatment};
 use crate::ecosystem::manifest_named;
-use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Snapshot};
+use crate::model::{Digest, Origin, RepoPath, Result, Snapshot};
 
 const MAX_PROJECT_FOLDERS: usize = 2000;
 /// For fewer files, waking a thread takes longer than the work.
 const MIN_FILES_FOR_THREADS: usize = 5000;
-
-/// What reading a source needs.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub limits: &'a Limits,
-    pub secrets: &'a Secrets,
-    /// The policy's `credentials.allow_paths`.
-    pub allowed: &'a PathPatterns,
-    /// The files are dependencies or an image's, and not the user's own.
-    pub is_package: bool,
-    /// Gives the stat cache.
-    pub objects: Option<&'a Objects>,
-    /// Without it the source is only hashed: nothing is stored, so no credential is a reason to refuse.
-    pub staging: Option<&'a Staging>,
-    pub interrupted: &'a AtomicBool,
-}
-
-impl Context<'_> {
-    pub(super) fn check_interrupt(&self) -> Result<()> {
-        if self.interrupted.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
-    }
-}
 
 /// The commit of each submodule that has no files to capture.
 pub(super) type AbsentSubmodules = BTreeMap<RepoPath, gix::ObjectId>;
@@ -109,7 +91,7 @@ impl Capture {
         self.snapshot.skipped.extend(absent_submodules.keys().cloned());
         self.snapshot.skipped.sort();
         self.absent_submodules = absent_submodules;
-        self.snapshot.view = view::view_of(&self.files);
+        self.snapshot.view = view_of(&self.files);
         self.forms = Some(forms);
     }
 
@@ -243,4 +225,32 @@ fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
     folders.dedup();
     folders.truncate(MAX_PROJECT_FOLDERS);
     (names.into_iter().map(str::to_owned).collect(), folders)
+}
+
+/// `None` if git would store these very bytes, and nothing is in doubt.
+pub(super) fn view_of(files: &[Listed]) -> Option<View> {
+    let forms = || files.iter().enumerate().filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)));
+    let with = |standing| -> Vec<_> {
+        forms().filter(|(.., form)| form.standing == standing).map(|(_, file, _)| file.path.clone()).collect()
+    };
+    let mut positions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (at, _, form) in forms() {
+        form.applied.each().for_each(|conversion| positions.entry(conversion).or_default().push(at));
+    }
+    let unverified = with(Standing::Unverified);
+    let unfiltered = with(Standing::Unfiltered);
+    if positions.is_empty() && unverified.is_empty() && unfiltered.is_empty() {
+        return None;
+    }
+    let listing = files.iter().filter_map(|file| {
+        let id = file.form.as_ref().map(|form| &form.id).or(file.id())?;
+        Some((file.path.as_bytes(), file.mode.octal(), &id.0[..]))
+    });
+    Some(View {
+        id: Digest(tree::build(listing, |body| tree::tree_id(&body).0)),
+        converted: positions.iter().map(|(conversion, files)| (*conversion, files.len())).collect(),
+        unverified,
+        unfiltered,
+        positions,
+    })
 }

@@ -12,14 +12,20 @@ use gix::ObjectId;
 use gix::filter::plumbing::eol::AttributesDigest;
 use rustix::fs::{AtFlags, FileType};
 
-use super::attributes::{self, Attributes};
+use super::attributes::{
+    Attributes, {self},
+};
 use super::filters::{Applied, Cleaned, Driver, Filters, Pointer};
 use super::forms::{Form, FormCache, Standing};
-use super::git::{self, Repository};
+use super::git::{
+    Repository, {self},
+};
 use super::intake::{Content, Listed, ReadFault};
-use super::stat_cache::Stamp;
-use super::tree::{self, Mode};
-use super::{Context, walk, worktree};
+use super::stamp::Stamp;
+use super::tree::{
+    Mode, {self},
+};
+use super::{Context, live, stamp};
 use crate::model::{BlockerCode, Conversion, Digest, Error, Hasher, RepoPath, Result};
 
 pub(super) struct Checkout<'a> {
@@ -97,7 +103,7 @@ impl<'a> Checkout<'a> {
         let read = |(path, blob): &(RepoPath, Option<ObjectId>)| {
             let text = match blob {
                 Some(blob) => self.blob(*blob)?,
-                None => worktree::read_beneath(self.root, path, Mode::File, attributes::MAX_FILE_SIZE.0).ok()?,
+                None => live::read_beneath(self.root, path, Mode::File, attributes::MAX_FILE_SIZE.0).ok()?,
             };
             Some((RepoPath::root().join(self.within(path)), text))
         };
@@ -144,11 +150,11 @@ impl<'a> Checkout<'a> {
 
     /// Reads a file, to see whether it is a checkout of `blob`.
     fn examine(&self, path: &RepoPath, mut filters: Filters, blob: Option<ObjectId>) -> Option<Examined> {
-        let (file, stat) = worktree::open_beneath(self.root, path, Mode::File).ok()?;
+        let (file, stat) = live::open_beneath(self.root, path, Mode::File).ok()?;
         if !FileType::from_raw_mode(stat.st_mode).is_file() {
             return None;
         }
-        let stamp = walk::stamp_of(&stat);
+        let stamp = stamp::stamp_of(&stat);
         let size = stat.st_size.cast_unsigned();
         let is_vouched = self.vouches(path, &stamp, blob);
         if is_vouched && filters.line_ends == AttributesDigest::Binary {
@@ -156,7 +162,7 @@ impl<'a> Checkout<'a> {
             filters.line_ends = AttributesDigest::TextAutoInput;
         }
         let cleaned = filters.clean(&file, size, &|| self.blob(self.indexed(path)?.id)).ok()?;
-        if walk::stamp_of(&rustix::fs::fstat(&file).ok()?) != stamp {
+        if stamp::stamp_of(&rustix::fs::fstat(&file).ok()?) != stamp {
             return None;
         }
         let cleans_to = |blob: ObjectId| {
@@ -187,7 +193,7 @@ impl<'a> Checkout<'a> {
             return Plan::as_stored(file, blob);
         }
         let stat = rustix::fs::statat(self.root, file.path.as_path(), AtFlags::SYMLINK_NOFOLLOW).ok();
-        let stamp = stat.map(|stat| walk::stamp_of(&stat));
+        let stamp = stat.map(|stat| stamp::stamp_of(&stat));
         // Line ends and idents alter a file's size. So `* text=auto` costs an LF checkout no second read.
         if (filters.driver, filters.encoding) == (None, None)
             && stat.is_some_and(|stat| stat.st_size.cast_unsigned() == file.size)
@@ -196,7 +202,7 @@ impl<'a> Checkout<'a> {
             return Plan::as_stored(file, blob);
         }
         let key = self.key(&file.path, stamp.as_ref(), filters, Some(blob));
-        file.stamp = stat.is_none_or(|stat| walk::has_settled(&stat, walk::now())).then(|| stamp_from(&key.0, 0xff));
+        file.stamp = stat.is_none_or(|stat| stamp::has_settled(&stat, stamp::now())).then(|| stamp_from(&key.0, 0xff));
         Plan { blob, filters: Some(filters) }
     }
 
@@ -287,7 +293,7 @@ fn stamp_from(bytes: &[u8], padding: u8) -> Stamp {
 }
 
 fn take_file(file: &mut Listed, mut source: Examined, context: &Context) -> Result<Form> {
-    source.file.rewind().map_err(|cause| walk::unreadable(&file.path, cause))?;
+    source.file.rewind().map_err(|cause| live::unreadable(&file.path, cause))?;
     take(file, &source.file, source.form.size, context)?;
     if file.id() == Some(&source.id) { Ok(source.form) } else { Err(changed_meanwhile(&file.path)) }
 }
@@ -301,7 +307,7 @@ fn take(file: &mut Listed, source: impl Read, size: u64, context: &Context) -> R
     file.size = size;
     file.take_in(source, context).map_err(|fault| match fault {
         ReadFault::Other(error) => error,
-        ReadFault::Unreadable(cause) => walk::unreadable(&file.path, cause),
+        ReadFault::Unreadable(cause) => live::unreadable(&file.path, cause),
         ReadFault::WrongSize => changed_meanwhile(&file.path),
     })
 }

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
-use super::walk::open_at;
+use super::live::open_at;
 use crate::model::{Digest, Hasher};
 
 pub(super) struct Child {

@@ -9,7 +9,9 @@ use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
 use super::fork_point;
-use super::git::{self, Location};
+use super::git::{
+    Location, {self},
+};
 use crate::credentials::Baseline;
 use crate::model::RepoPath;
 

@@ -1,10 +1,14 @@
 //! What git does to one file's bytes between the work tree and a commit. No filter program is ever run.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::sync::LazyLock;
 
 use gix::filter::plumbing::encoding::Encoding;
-use gix::filter::plumbing::eol::{self, AttributesDigest};
+use gix::filter::plumbing::eol::{
+    AttributesDigest, {self},
+};
 use gix::filter::plumbing::{ident, worktree};
 use regex::bytes::Regex;
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 use std::path::PathBuf;
 
 use super::filters::Applied;

@@ -9,9 +9,10 @@ use sha1::Digest as _;
 use super::git_config::Config;
 use super::intake::GitId;
 use super::refs;
-use super::stat_cache::Stamp;
-use super::tree::{self, Mode};
-use super::watch::stamp_at;
+use super::stamp::{Stamp, stamp_at};
+use super::tree::{
+    Mode, {self},
+};
 use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
 
 /// The tree around a folder.

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::git::{self, Location};
+use super::git::{
+    Location, {self},
+};
 use super::refs::{commit_of, default_remote};
 use crate::model::{Error, InputCode, RepoPath, Result, Size};
 

@@ -1,13 +1,17 @@
 //! One file's way into a snapshot: searched for credentials, hashed and staged in a single read.
 
-use std::io::{self, Read, Write as _};
+use std::io::{
+    Read, Write as _, {self},
+};
 
 use sha1::Digest as _;
 
 use super::Context;
 use super::forms::Form;
-use super::stat_cache::Stamp;
-use super::tree::{self, Mode, blob_hasher};
+use super::stamp::Stamp;
+use super::tree::{
+    Mode, blob_hasher, {self},
+};
 use crate::credentials::{FileScanner, Treatment};
 use crate::model::{Digest, Error, RepoPath, Result};
 

@@ -4,9 +4,6 @@ use super::Objects;
 use super::tree::{Entry, empty_tree};
 use crate::model::{Digest, RepoPath, Result};
 
-/// The modification time of captured entries in a sandbox: 2020-01-01, which zip files can hold too.
-pub const MODIFIED: u64 = 1_577_836_800;
-
 pub struct Item {
     pub path: RepoPath,
     pub kind: ItemKind,

@@ -1,6 +1,8 @@
 //! Resolving a revision, however the repository keeps its refs.
 
-use super::reftable::{self, Refs, Target};
+use super::reftable::{
+    Refs, Target, {self},
+};
 
 /// Git's own bound on a chain of symbolic refs.
 const MAX_SYMBOLIC_DEPTH: usize = 5;

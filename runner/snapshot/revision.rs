@@ -11,11 +11,15 @@ use super::attributes::is_attribute_file;
 use super::capture::AbsentSubmodules;
 use super::checkout::{Checkout, Plan};
 use super::forms::FormCache;
-use super::git::{self, Location, Repository};
+use super::git::{
+    Location, Repository, {self},
+};
 use super::intake::Listed;
 use super::stat_cache::StatCache;
-use super::tree::{self, Mode};
-use super::{Capture, Context, walk};
+use super::tree::{
+    Mode, {self},
+};
+use super::{Capture, Context, live};
 use crate::model::{Error, InputCode, Origin, RepoPath, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +49,7 @@ pub fn capture_revision(location: &Location, revision: &str, layout: Layout, con
     let (mut files, sources): (Vec<_>, Vec<_>) = reader.files.into_iter().unzip();
     context.limits.check(&files)?;
 
-    let top = File::open(root).map_err(|cause| walk::unreadable(&RepoPath::root(), cause))?;
+    let top = File::open(root).map_err(|cause| live::unreadable(&RepoPath::root(), cause))?;
     let mut checkouts: Vec<_> =
         reader.parts.iter().map(|part| Checkout::new(top.as_fd(), part.folder.clone(), &part.repository)).collect();
     for (file, source) in files.iter().zip(&sources) {

@@ -9,9 +9,8 @@ use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
 use super::intake::{Content, Listed, ReadFault};
-use super::layer::MODIFIED;
 use super::stat_cache::StatCache;
-use super::tree::{Entry, Mode, empty_tree};
+use super::tree::{Entry, MODIFIED, Mode, empty_tree};
 use super::{Capture, Context, Item, ItemKind, Objects, layer_between};
 use crate::model::{Digest, Error, Origin, RepoPath, Result};
 

@@ -5,20 +5,23 @@
 //! is void after a reboot too, when objects that were never synced may have been lost.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write as _};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    BufReader, Read, Write as _, {self},
+};
 use std::path::PathBuf;
 
 use super::intake::{Content, Listed};
 use super::staging::with_parent;
+use super::stamp::Stamp;
 use super::{Context, Staging};
 use crate::machine;
 use crate::model::Digest;
 
 const MAGIC: &[u8] = b"proctor stat cache 1\n";
 const BUFFER_BYTES: usize = 32 * 1024;
-
-pub type Stamp = [u8; 48];
 
 pub struct StatCache {
     path: Option<PathBuf>,

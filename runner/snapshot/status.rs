@@ -14,7 +14,7 @@ use super::git::Repository;
 use super::intake::{Listed, OnDisk};
 use super::tree::Mode;
 use super::walk::Nested;
-use super::{Context, refs, staged, worktree};
+use super::{Context, live, refs, staged};
 use crate::model::{RepoPath, Result};
 
 pub(super) struct Status<'a> {
@@ -139,7 +139,7 @@ impl<'a> Status<'a> {
     /// For a regular file, where git disregards the mode on disk.
     fn mode_from_index(&self, file: &Listed, repository: &Repository) -> Option<Mode> {
         let (mode, _) = file.tracked?;
-        let text = || worktree::read_beneath(self.root, &file.path, file.mode, MAX_PATH_BYTES as u64 + 1);
+        let text = || live::read_beneath(self.root, &file.path, file.mode, MAX_PATH_BYTES as u64 + 1);
         let applies = match mode {
             Mode::File | Mode::Executable => repository.config.ignores_modes,
             Mode::Link => repository.config.has_no_symlinks && text().is_ok_and(|text| is_link_target(&text)),

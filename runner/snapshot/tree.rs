@@ -1,6 +1,8 @@
 //! Git's object format, with SHA-256 ids.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 use crate::model::{Digest, Hasher};
 
@@ -152,3 +154,6 @@ pub fn build<'a, Id: AsRef<[u8]>>(
     }
     seal(body)
 }
+
+/// The modification time of captured entries in a sandbox: 2020-01-01, which zip files can hold too.
+pub const MODIFIED: u64 = 1_577_836_800;

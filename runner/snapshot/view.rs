@@ -5,42 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context as _;
 use gix::filter::plumbing::eol::{AttributesDigest, AutoCrlf};
 
-use super::attributes::{self, AttributeFile, Attributes};
+use super::attributes::{
+    AttributeFile, Attributes, {self},
+};
+use super::capture::view_of;
 use super::filters::{Applied, Driver, Filters};
 use super::forms::{Form, Standing};
 use super::git_config::Config;
-use super::intake::Listed;
-use super::tree::{self, Mode};
+use super::tree::{
+    Mode, {self},
+};
 use super::{Capture, Context, Files, Staging};
-use crate::model::{Conversion, Digest, RepoPath, Result, Snapshot, View};
-
-/// `None` if git would store these very bytes, and nothing is in doubt.
-pub(super) fn view_of(files: &[Listed]) -> Option<View> {
-    let forms = || files.iter().enumerate().filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)));
-    let with = |standing| -> Vec<_> {
-        forms().filter(|(.., form)| form.standing == standing).map(|(_, file, _)| file.path.clone()).collect()
-    };
-    let mut positions: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (at, _, form) in forms() {
-        form.applied.each().for_each(|conversion| positions.entry(conversion).or_default().push(at));
-    }
-    let unverified = with(Standing::Unverified);
-    let unfiltered = with(Standing::Unfiltered);
-    if positions.is_empty() && unverified.is_empty() && unfiltered.is_empty() {
-        return None;
-    }
-    let listing = files.iter().filter_map(|file| {
-        let id = file.form.as_ref().map(|form| &form.id).or(file.id())?;
-        Some((file.path.as_bytes(), file.mode.octal(), &id.0[..]))
-    });
-    Some(View {
-        id: Digest(tree::build(listing, |body| tree::tree_id(&body).0)),
-        converted: positions.iter().map(|(conversion, files)| (*conversion, files.len())).collect(),
-        unverified,
-        unfiltered,
-        positions,
-    })
-}
+use crate::model::{Conversion, RepoPath, Result, Snapshot, View};
 
 impl Capture {
     /// Works out the view of an upload from its own bytes. The client's only says which conversions to try, and an

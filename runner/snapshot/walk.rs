@@ -2,24 +2,27 @@
 
 use std::ffi::CStr;
 use std::io::Read as _;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType, OFlags, Stat};
+use rustix::fs::{AtFlags, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::Limits;
 use super::children::{Child, children_of, is_empty, names_digest};
-use super::git::{self, Repository};
+use super::git::{
+    Repository, {self},
+};
 use super::intake::Listed;
-use super::stat_cache::Stamp;
+use super::live::{mode_of, open_at, unreadable};
+use super::stamp::{Stamp, has_settled, now, settled_stamp, stamp_of};
 use super::tree::Mode;
 use crate::ecosystem::{installer_of, is_tool_cache};
-use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result};
+use crate::model::{Digest, Error, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
 const MAX_IGNORED_FILES_NOTED: usize = 100;
@@ -303,57 +306,4 @@ fn ecosystem_of(parent: BorrowedFd, name: &CStr) -> Option<&'static str> {
         let marker = [name.to_bytes(), b"/", file.as_bytes()].concat();
         rustix::fs::statat(parent, marker, AtFlags::SYMLINK_NOFOLLOW).is_ok()
     })
-}
-
-pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-    rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())
-}
-
-/// `None` for a pipe, socket or device.
-pub(super) fn mode_of(stat: &Stat) -> Option<Mode> {
-    match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile => Some(Mode::of_file(stat.st_mode)),
-        FileType::Symlink => Some(Mode::Link),
-        _ => None,
-    }
-}
-
-pub(super) fn stamp_of(stat: &Stat) -> Stamp {
-    let nanoseconds =
-        |seconds: i64, nanoseconds: u64| seconds.cast_unsigned().wrapping_mul(1_000_000_000).wrapping_add(nanoseconds);
-    let fields = [
-        stat.st_size.cast_unsigned(),
-        nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
-        nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
-        stat.st_ino,
-        stat.st_dev,
-        stat.st_mode.into(),
-    ];
-    let mut stamp = [0; 48];
-    stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
-    stamp
-}
-
-pub(super) fn settled_stamp(folder: BorrowedFd, now: Duration) -> Option<Stamp> {
-    rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, now)).map(|stat| stamp_of(&stat))
-}
-
-pub(super) fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-/// A file changed within the clock's last tick could change again and keep its stamp.
-pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
-    let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(3) } else { Duration::from_millis(50) };
-    let changed =
-        Duration::from_secs(stat.st_ctime.cast_unsigned()).saturating_add(Duration::from_nanos(stat.st_ctime_nsec));
-    now.saturating_sub(changed) > tick
-}
-
-pub(super) fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
-    Error::invalid(
-        InputCode::Path,
-        format!("{path} cannot be captured: {cause}."),
-        "Make it readable, or add it to .gitignore.",
-    )
 }

@@ -2,14 +2,14 @@
 //! every file that chose them still has its stamp. It lists no folder and builds no tree.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, OFlags};
 
 use super::intake::{Listed, OnDisk};
-use super::stat_cache::Stamp;
-use super::{Context, children, walk, worktree};
+use super::stamp::{Stamp, stamp_at};
+use super::{Context, children, live, stamp};
 use crate::model::{Digest, RepoPath};
 
 pub(super) struct Watch {
@@ -19,17 +19,13 @@ pub(super) struct Watch {
     pub others: Vec<(PathBuf, Option<Stamp>)>,
 }
 
-pub(super) fn stamp_at(path: &Path) -> Option<Stamp> {
-    rustix::fs::stat(path).ok().map(|stat| walk::stamp_of(&stat))
-}
-
 impl Watch {
     pub fn sees_no_change(&self, files: &[Listed], context: &Context) -> bool {
         let Ok(root) = std::fs::File::open(&self.root).map(OwnedFd::from) else { return false };
-        let open = |folder: &RepoPath, flags| walk::open_at(root.as_fd(), folder.as_path(), OFlags::DIRECTORY | flags);
+        let open = |folder: &RepoPath, flags| live::open_at(root.as_fd(), folder.as_path(), OFlags::DIRECTORY | flags);
         let has_stamp = |folder: &OwnedFd, name: &[u8], stamp: &Option<Stamp>| {
             stamp.is_some()
-                && rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|stat| walk::stamp_of(&stat))
+                && rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|stat| stamp::stamp_of(&stat))
                     == *stamp
         };
         let folder_is_same = |(path, stamp, names): &(RepoPath, Option<Stamp>, Digest)| {
@@ -39,7 +35,7 @@ impl Watch {
         let has_same_content = |file: &Listed| {
             let mode = if let OnDisk::WithMode(mode) = file.on_disk { mode } else { file.mode };
             let mut now = Listed { tracked: file.tracked, ..Listed::new(file.path.clone(), mode, file.size) };
-            worktree::read(root.as_fd(), &mut now, context).is_ok() && (now.mode, now.content) == (mode, file.content)
+            live::read(root.as_fd(), &mut now, context).is_ok() && (now.mode, now.content) == (mode, file.content)
         };
         let files_are_same = |files: &[Listed]| {
             // Files come back to a folder after each of its subfolders, so those above stay open.

@@ -1,29 +1,24 @@
 //! Capturing a git work tree or a plain folder, as it is on disk, with what a sparse checkout leaves out.
 
 use std::fs::File;
-use std::io::{self, Read as _};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use rayon::prelude::*;
-use rustix::fs::{OFlags, Stat};
+use rustix::fs::OFlags;
 
 use super::forms::FormCache;
 use super::git::{Location, Repository};
-use super::intake::{Content, Listed, OnDisk, ReadFault};
+use super::intake::{Content, Listed, OnDisk};
+use super::live::read;
 use super::stat_cache::StatCache;
 use super::status::Status;
 use super::tree::Mode;
-use super::walk::{self, Notes, Walk};
-use super::watch::{self, Watch};
-use super::{Capture, Context, Limits, limits, sealed};
+use super::walk::{Notes, Walk};
+use super::watch::Watch;
+use super::{Capture, Context, Limits, limits, live, sealed, stamp};
 use crate::credentials::is_withheld_by_name;
-use crate::model::{BlockerCode, Error, Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Selection};
-
-const MAX_READ_ATTEMPTS: usize = 5;
-const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
+use crate::model::{Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Selection};
 
 /// Of the ignored files, a failed check names this many, if they are this small.
 const MAX_IGNORED_FILES_NAMED: usize = 10;
@@ -43,7 +38,7 @@ pub struct Survey {
 impl Survey {
     pub fn of(location: &Location, selection: &Selection, limits: &Limits, interrupted: &AtomicBool) -> Result<Self> {
         let root =
-            OwnedFd::from(File::open(&location.root).map_err(|cause| walk::unreadable(&RepoPath::root(), cause))?);
+            OwnedFd::from(File::open(&location.root).map_err(|cause| live::unreadable(&RepoPath::root(), cause))?);
         let include = PathPatterns::from_lines(&selection.include);
         let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
         let repository = location.is_git.then(|| Repository::read(&location.root)).transpose()?;
@@ -92,7 +87,7 @@ impl Survey {
         let repositories = self.repository.iter().chain(notes.nested.iter().map(|nested| &*nested.repository));
         let ignore_files = notes.ignored.iter().filter(|path| path.name() == b".gitignore");
         let deciding = ignore_files.chain(&capture.snapshot.withheld).map(|path| root.join(path.as_path()));
-        let others = deciding.map(|path| (watch::stamp_at(&path), path)).map(|(stamp, path)| (path, stamp));
+        let others = deciding.map(|path| (stamp::stamp_at(&path), path)).map(|(stamp, path)| (path, stamp));
         let others = others.chain(repositories.flat_map(|repository| repository.sources.clone())).collect();
 
         notes.empty.sort();
@@ -127,8 +122,8 @@ impl Survey {
             let walk = Walk::new(&self.location.root, context.limits, context.interrupted, None);
             let mut files = Vec::new();
             for path in &paths {
-                let folder = walk::open_at(self.root.as_fd(), path.as_path(), OFlags::DIRECTORY)
-                    .map_err(|cause| walk::unreadable(path, cause.into()))?;
+                let folder = live::open_at(self.root.as_fd(), path.as_path(), OFlags::DIRECTORY)
+                    .map_err(|cause| live::unreadable(path, cause.into()))?;
                 files.extend(walk.list(folder.as_fd(), path, None)?);
             }
             files.retain(|file| capture.files.binary_search_by(|captured| captured.path.cmp(&file.path)).is_err());
@@ -169,78 +164,4 @@ fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache
     // What is still unread was deleted after it was listed.
     files.retain(|file| file.content != Content::Unread || file.on_disk == OnDisk::Absent);
     Ok(())
-}
-
-/// Reads a file that holds still from when it was last looked at until it has been read.
-pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
-    // A file that was changing as it was listed has no stamp, and only its size can be compared.
-    let mut last_seen = file.stamp;
-    for attempt in 0..MAX_READ_ATTEMPTS {
-        if attempt > 0 {
-            std::thread::sleep(PAUSE_BETWEEN_READS);
-        }
-        let started = walk::now();
-        let (handle, before) = match open_beneath(root, &file.path, file.mode) {
-            Ok(opened) => opened,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
-            Err(cause) => return Err(walk::unreadable(&file.path, cause)),
-        };
-        let Some(mode) = walk::mode_of(&before) else { continue };
-        let (stamp, size) = (walk::stamp_of(&before), before.st_size.cast_unsigned());
-        let held_still = last_seen.map_or(size == file.size, |seen| seen == stamp);
-        (last_seen, file.size, file.mode) = (Some(stamp), size, mode);
-        if !held_still {
-            continue;
-        }
-        context.limits.check_file(&file.path, size)?;
-        file.stamp = walk::has_settled(&before, started).then_some(stamp);
-        let taken = match mode {
-            Mode::Link => link_text(&handle).map_err(ReadFault::Unreadable).and_then(|text| {
-                // Some file systems give a link a size that is not the length of its text.
-                file.size = text.len() as u64;
-                file.take_in(text.as_slice(), context)
-            }),
-            _ => file.take_in(&handle, context),
-        };
-        match taken {
-            Ok(()) if rustix::fs::fstat(&handle).is_ok_and(|after| walk::stamp_of(&after) == stamp) => return Ok(()),
-            Ok(()) | Err(ReadFault::WrongSize) => file.content = Content::Unread,
-            Err(ReadFault::Unreadable(cause)) => return Err(walk::unreadable(&file.path, cause)),
-            Err(ReadFault::Other(error)) => return Err(error),
-        }
-    }
-    Err(Error::refused(
-        BlockerCode::SourceChanged,
-        format!("{} kept changing while it was being captured.", file.path),
-        "Stop the program that writes it, or add it to .gitignore.",
-    ))
-}
-
-fn link_text(link: &File) -> io::Result<Vec<u8>> {
-    Ok(rustix::fs::readlinkat(link, c"", Vec::new())?.into_bytes())
-}
-
-/// Opens a file, or a link itself, without following a link at any step.
-pub(super) fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
-    let flags = if mode == Mode::Link { OFlags::PATH } else { OFlags::NONBLOCK | OFlags::NOCTTY };
-    let resolve = rustix::fs::ResolveFlags::BENEATH | rustix::fs::ResolveFlags::NO_SYMLINKS;
-    let all_flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let handle = rustix::fs::openat2(root, path.as_path(), all_flags, rustix::fs::Mode::empty(), resolve)?;
-    let stat = rustix::fs::fstat(&handle)?;
-    Ok((handle.into(), stat))
-}
-
-/// The start of a live file or the text of a live link, for showing what has changed.
-pub fn read_live_file(root: &Path, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
-    read_beneath(File::open(root)?.as_fd(), path, mode, limit)
-}
-
-pub(super) fn read_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
-    let (handle, _) = open_beneath(root, path, mode)?;
-    if mode == Mode::Link {
-        return link_text(&handle);
-    }
-    let mut bytes = Vec::new();
-    handle.take(limit).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -94,8 +94,9 @@ impl Transaction<'_> {
         type Head = (i64, String, Option<String>, Option<bool>, Option<String>);
         let (position, request, approval, cancel_requested, receipt): Head =
             head.query_row([id.to_string()], |row| row.try_into())?;
-        let mut checks =
-            self.0.prepare_cached("SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number")?;
+        let mut checks = self.0.prepare_cached(
+            "SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number",
+        )?;
         let results = checks.query_and_then([position], |row| {
             let runner = row.get::<_, Option<String>>(1)?.as_deref().map(parse).transpose()?;
             Ok(CheckResult { runner, ..from_json(&row.get::<_, String>(0)?)? })

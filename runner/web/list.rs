@@ -4,13 +4,14 @@ use axum::response::{IntoResponse as _, Response};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
-use super::Visit;
-use super::layout::{self, code, standing, time};
+use super::layout::{
+    code, standing, time, {self},
+};
+use super::visit::Visit;
 use crate::formats::verdict_or_state;
 use crate::model::plain::shortened;
 use crate::model::{Action, Error, InputCode, Result};
-use crate::service::Api as _;
-use crate::service::{Filter, ListQuery, Listed};
+use crate::service::{Api as _, Filter, ListQuery, Listed};
 
 const FILTERS: [&str; 6] = ["verdict", "outcome", "requester", "commit", "since", "until"];
 const VERDICTS: &[&str] = &["pass", "fail", "inconclusive"];

@@ -4,6 +4,7 @@ mod layout;
 mod list;
 mod request;
 mod sessions;
+mod visit;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,37 +17,13 @@ use axum::{Extension, Router};
 
 use sessions::Sessions;
 
-use crate::http::{Shared, blocking, reply};
-use crate::model::{Action, DeclineCode, Error, IdPrefix, Result};
+use crate::http::reply;
+use crate::http::server::{Shared, blocking};
+use crate::model::{Action, DeclineCode, Error, Result};
 use crate::service::audit::Auditor;
-use crate::service::{Api as _, Service};
 use crate::service::hosted::Caller;
-
-/// A signed-in member's visit to one page.
-struct Visit {
-    caller: Caller,
-    path: HashMap<String, String>,
-    query: HashMap<String, String>,
-}
-
-impl Visit {
-    fn id(&self) -> Result<IdPrefix> {
-        IdPrefix::parse(self.path.get("id").map_or("", String::as_str))
-    }
-
-    /// A form sends its empty fields too.
-    fn given(&self, name: &str) -> Option<&str> {
-        self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
-    }
-
-    fn home(&self) -> String {
-        format!("/teams/{}", self.caller.member.team)
-    }
-
-    fn back_to_request(&self) -> Result<Response> {
-        Ok(Redirect::to(&format!("{}/requests/{}", self.home(), self.id()?.as_str())).into_response())
-    }
-}
+use crate::service::{Api as _, Service};
+use visit::Visit;
 
 type Page = fn(&Visit) -> Result<Response>;
 

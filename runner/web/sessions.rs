@@ -11,7 +11,8 @@ use axum::response::{IntoResponse as _, Redirect, Response};
 use maud::html;
 
 use super::layout;
-use crate::http::{Shared, blocking, body, reply};
+use crate::http::server::{Shared, blocking};
+use crate::http::{body, reply};
 use crate::machine;
 use crate::model::{Digest, Size};
 use crate::service::hosted::Caller;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::PolicyChoice;
+use super::shared::PolicyChoice;
 use crate::model::{BackendKind, CheckDraft, Command, Cpus, Requirement, Result, Size, Span, WorkspaceMode};
 use crate::service::RunSpec;
 use crate::service::judging::{read_criteria, read_spec};

@@ -1,10 +1,11 @@
 //! The command line's grammar.
 
 mod ask;
+pub mod shared;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 use ask::AskOptions;
 
@@ -14,6 +15,7 @@ use super::hosting::HostingCommand;
 use super::judging::{Hook, JudgingCommand};
 use super::logs::Logs;
 use crate::model::{BackendKind, TeamName};
+use shared::{PolicyChoice, Watching};
 
 const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 blocked or refused, 4 timed out, 5 unknown, \
     6 cancelled, 7 skipped, not run or lowered by a finding, 70 a fault of proctor's own.";
@@ -150,7 +152,8 @@ impl Command {
 
     /// Whether it must work without a store, or with a damaged one.
     pub fn leaves_the_store_alone(&self) -> bool {
-        matches!(self, Self::Completions { .. }) || matches!(self, Self::Audit(command) if command.leaves_the_store_alone())
+        matches!(self, Self::Completions { .. })
+            || matches!(self, Self::Audit(command) if command.leaves_the_store_alone())
     }
 
     /// Whether it works on a store's own files, which a server does not offer.
@@ -235,21 +238,4 @@ pub enum Format {
     /// A short, fixed block for agents
     Report,
     Junit,
-}
-
-#[derive(Args)]
-pub struct PolicyChoice {
-    /// default, strict, online-setup, or a file outside the tree
-    #[arg(long, value_name = "NAME|FILE", env = "PROCTOR_POLICY", hide_env_values = true)]
-    pub policy: Option<PathBuf>,
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct Watching {
-    /// Show the checks' output as it comes, in a pipe too
-    #[arg(long, short, conflicts_with = "quiet")]
-    pub verbose: bool,
-    /// Show only the closing summary
-    #[arg(long, short)]
-    pub quiet: bool,
 }

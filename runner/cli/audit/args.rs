@@ -6,7 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
-use crate::cli::args::{PolicyChoice, Watching};
+use crate::cli::args::shared::{PolicyChoice, Watching};
 use crate::model::{Outcome, Size, Span, Verdict};
 use crate::service::Filter;
 use crate::service::audit::SourceChoice;

@@ -1,6 +1,8 @@
 //! `list`, as a table, as JSON Lines and as CSV.
 
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 
 use anyhow::Context as _;
 

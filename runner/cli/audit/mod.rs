@@ -10,7 +10,9 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::console::Console;
 use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::audit::{self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::audit::{
+    Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery, {self},
+};
 use crate::service::hosted::ServerStore;
 use crate::service::{Api, Service};
 
@@ -26,7 +28,12 @@ impl AuditCommand {
     }
 
     pub fn leaves_the_store_alone(&self) -> bool {
-        matches!(self, Self::Receipt(ReceiptCommand::Verify { .. }) | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. }) | Self::Store(StoreCommand::Check))
+        matches!(
+            self,
+            Self::Receipt(ReceiptCommand::Verify { .. })
+                | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. })
+                | Self::Store(StoreCommand::Check)
+        )
     }
 
     pub fn is_the_operators(&self) -> bool {
@@ -47,8 +54,10 @@ impl AuditCommand {
 pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console: Console) -> Result<u8> {
     match command {
         AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, checks_from }) => {
-            let verification =
-                audit::verify_receipt(&service.context, &VerifyQuery { receipt, keys, source: source.into(), checks_from })?;
+            let verification = audit::verify_receipt(
+                &service.context,
+                &VerifyQuery { receipt, keys, source: source.into(), checks_from },
+            )?;
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
         }
@@ -80,13 +89,19 @@ pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
             console.print(&api.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
         }
-        AuditCommand::Ledger(LedgerCommand::Prove { since }) => console.print_json(&Auditor::of(service)?.prove_since(&since)?),
+        AuditCommand::Ledger(LedgerCommand::Prove { since }) => {
+            console.print_json(&Auditor::of(service)?.prove_since(&since)?)
+        }
         AuditCommand::Prune { older_than, max_size, dry_run, policy } => {
             let query = PruneQuery { policy: policy.policy, older_than, size: max_size, dry_run };
             console.print(&audit::prune(service, &query)?, views::pruned);
         }
-        AuditCommand::Store(StoreCommand::Backup { out }) => console.print(&audit::back_up(service, &out)?, teams::backed_up),
-        AuditCommand::Store(StoreCommand::Reconcile) => console.print(&ServerStore(service).reconcile()?, teams::reconciled),
+        AuditCommand::Store(StoreCommand::Backup { out }) => {
+            console.print(&audit::back_up(service, &out)?, teams::backed_up)
+        }
+        AuditCommand::Store(StoreCommand::Reconcile) => {
+            console.print(&ServerStore(service).reconcile()?, teams::reconciled)
+        }
     }
     Ok(exit_status::PASS)
 }

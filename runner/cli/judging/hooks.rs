@@ -1,6 +1,8 @@
 //! The gate as a hook of git or of a coding agent.
 
-use std::io::{self, IsTerminal as _, Read as _};
+use std::io::{
+    IsTerminal as _, Read as _, {self},
+};
 
 use super::views;
 use crate::cli::console::Console;

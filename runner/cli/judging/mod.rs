@@ -10,9 +10,9 @@ use clap::Subcommand;
 
 pub use hooks::Hook;
 
-use super::args::PolicyChoice;
 use super::console::Console;
 use super::summary;
+use crate::cli::args::shared::PolicyChoice;
 use crate::model::plain::plain_line;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::judging::{GateQuery, read_review, read_spec};

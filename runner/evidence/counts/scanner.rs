@@ -6,7 +6,9 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::Counted;
 use super::lines::without_escapes;
-use super::readers::{self, Registered};
+use super::readers::{
+    Registered, {self},
+};
 use super::runs::Runs;
 use crate::model::Stream;
 

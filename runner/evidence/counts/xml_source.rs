@@ -1,6 +1,8 @@
 //! Feeds an XML parser with UTF-8, counts lines, and bounds what one piece of the document may hold.
 
-use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::io::{
+    BufRead, BufReader, Chain, Cursor, Read, {self},
+};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};

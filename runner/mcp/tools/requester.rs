@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{TIMEOUT, Tool, read};
-use crate::mcp::{Mode, Session, replies};
+use super::tool::{TIMEOUT, Tool, read};
+use crate::mcp::replies;
+use crate::mcp::session::{Mode, Session};
 use crate::model::{CheckDraft, IdPrefix, Result, Span, WorkspaceMode};
 use crate::service::judging::CriterionDraft;
 use crate::service::{LogQuery, Repeat, Report, RunSpec};

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{TIMEOUT, Tool, read};
-use crate::mcp::{Mode, Session, replies};
+use super::tool::{TIMEOUT, Tool, read};
+use crate::mcp::replies;
+use crate::mcp::session::{Mode, Session};
 use crate::model::plain::plain_line;
 use crate::model::{Error, IdPrefix, InputCode, RepoPath, Result, Review, text};
 use crate::service::judging::asks_for_expectation;

@@ -12,7 +12,10 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::Endpoint;
-use super::engine::{self, Engine};
+use super::engine::{
+    Engine, {self},
+};
+use super::errors;
 use crate::machine;
 use crate::model::{HostPath, Result};
 
@@ -106,7 +109,7 @@ fn read(folder: &Path) -> Option<Note> {
 }
 
 fn remove(engine: &Engine, note: &Note) -> bool {
-    let is_gone = |result: Result<(), _>| result.map_or_else(|cause| engine::status_of(&cause) == Some(404), |()| true);
+    let is_gone = |result: Result<(), _>| result.map_or_else(|cause| errors::status_of(&cause) == Some(404), |()| true);
     engine.block_on(async {
         let options = RemoveContainerOptions { force: true, v: true, link: false };
         let containers = note

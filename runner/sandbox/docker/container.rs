@@ -7,9 +7,11 @@ use bollard::query_parameters::CreateContainerOptions;
 
 use super::cleanup::CleanupGuard;
 use super::engine::Engine;
-use super::volumes::{CARRIED, Volume, Workspace};
+use super::workspace::{CARRIED, Volume, Workspace};
 use crate::model::{BlockerCode, Error, Result};
-use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
+use crate::sandbox::supervisor::{
+    CPU_PERIOD_US, Quotas, {self},
+};
 use crate::sandbox::{Plan, guest, launcher, repository};
 
 /// Where a check's container has the whole overlay, read-only.

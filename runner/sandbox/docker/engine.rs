@@ -1,6 +1,8 @@
 //! A connection to an engine, for callers that are not async.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{
+    BufWriter, Read, Write, {self},
+};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -14,7 +16,10 @@ use futures_util::stream::{BoxStream, Stream, StreamExt as _};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::endpoint::Endpoint;
-use super::version::{self, Greeting};
+use super::errors::describe;
+use super::version::{
+    Greeting, {self},
+};
 use crate::model::{Blocker, BlockerCode, Error, Result};
 use crate::sandbox::supervisor;
 
@@ -129,26 +134,6 @@ impl Engine {
 
 pub async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     tokio::time::timeout(timeout, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
-}
-
-/// The status of the engine's answer, if it gave one.
-pub fn status_of(fault: &ApiError) -> Option<u16> {
-    match fault {
-        ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
-        _ => None,
-    }
-}
-
-pub fn describe(fault: &ApiError) -> String {
-    match fault {
-        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => {
-            message.trim().trim_end_matches('.').to_owned()
-        }
-        _ => {
-            let causes = std::iter::successors(Some(fault as &dyn std::error::Error), |fault| fault.source());
-            causes.last().map(ToString::to_string).unwrap_or_default()
-        }
-    }
 }
 
 pub fn failed(doing: &str, cause: &ApiError) -> Blocker {

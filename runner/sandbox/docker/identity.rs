@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use serde::Deserialize;
 
 use super::engine::{Download, Engine};
-use super::image::Found;
+use super::found::Found;
 use crate::machine;
 use crate::model::{BlockerCode, Digest, Error, Result};
 

@@ -1,48 +1,19 @@
 //! Finds an image on the engine, pulling it if that is allowed.
 
 use bollard::errors::Error as ApiError;
-use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt as _;
 
-use super::engine::{self, CALL_TIMEOUT, Engine};
+use super::engine::{
+    CALL_TIMEOUT, Engine, {self},
+};
+use super::errors;
+use super::found::Found;
 use super::identity::Identities;
 use crate::model::{BlockerCode, Error, Image, Result};
-use crate::sandbox::reference::{self, LOCAL_ONLY};
-
-/// An image as the engine describes it.
-pub struct Found {
-    /// What the engine knows it by, which depends on its image store.
-    pub id: String,
-    /// Only the containerd store has one, and only from API 1.48.
-    pub has_descriptor: bool,
-    pub os: String,
-    pub architecture: String,
-    /// `NAME=value`.
-    pub variables: Vec<String>,
-    pub has_volumes: bool,
-    /// The digests of its uncompressed layers.
-    pub layers: Vec<String>,
-}
-
-impl Found {
-    fn of(image: ImageInspect) -> Option<Self> {
-        let config = image.config.unwrap_or_default();
-        Some(Self {
-            id: image.id?,
-            has_descriptor: image.descriptor.is_some(),
-            os: image.os.unwrap_or_default(),
-            architecture: image.architecture.unwrap_or_default(),
-            variables: config.env.unwrap_or_default(),
-            has_volumes: config.volumes.is_some_and(|volumes| !volumes.is_empty()),
-            layers: image.root_fs.and_then(|root| root.layers).unwrap_or_default(),
-        })
-    }
-
-    pub fn platform(&self) -> String {
-        format!("{}/{}", self.os, self.architecture)
-    }
-}
+use crate::sandbox::reference::{
+    LOCAL_ONLY, {self},
+};
 
 pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull: bool) -> Result<Found> {
     // bollard puts the reference into a URL's path as it is.
@@ -54,7 +25,7 @@ pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull:
     if found.is_none() && may_pull && !reference.starts_with(LOCAL_ONLY) {
         engine.block_on(pull(engine, reference)).map_err(|cause| {
             let remedy = "Check its name, or pull it yourself with `docker pull`, which can log in and retry.";
-            unavailable(format!("could not be pulled: {}", engine::describe(&cause)), remedy)
+            unavailable(format!("could not be pulled: {}", errors::describe(&cause)), remedy)
         })?;
         found = inspect(engine, reference)?;
     }
@@ -92,8 +63,8 @@ pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
         Ok(image) => Ok(Found::of(image)),
         // An engine that has dropped our version of its API answers 400 too.
         Err(cause)
-            if matches!(engine::status_of(&cause), Some(400 | 404))
-                && !engine::describe(&cause).contains("client version") =>
+            if matches!(errors::status_of(&cause), Some(400 | 404))
+                && !errors::describe(&cause).contains("client version") =>
         {
             Ok(None)
         }

@@ -1,7 +1,9 @@
 //! Fills a new volume through the file system, where the engine is on this machine and the runner is root.
 //! That spares a container and an upload, which take a third of a short run.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{
+    File, Permissions, {self},
+};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
@@ -11,7 +13,7 @@ use nix::sys::stat::{Mode, SFlag, mknod};
 use tar::EntryType;
 
 use super::engine::Engine;
-use super::volumes::Volume;
+use super::workspace::Volume;
 
 /// The volume's random name shows that the folder is the engine's. Its owner shows that the engine shifts no ids.
 pub fn is_reachable(engine: &Engine, volume: &Volume) -> bool {

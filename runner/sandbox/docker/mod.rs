@@ -7,6 +7,8 @@ mod cleanup;
 mod container;
 mod endpoint;
 mod engine;
+mod errors;
+mod found;
 mod identity;
 mod image;
 mod in_place;
@@ -16,6 +18,7 @@ mod version;
 mod volumes;
 mod watch;
 mod without_volumes;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -29,7 +32,7 @@ pub use cleanup::sweep;
 use container::Template;
 use engine::{Download, Engine};
 use identity::Identities;
-use volumes::Workspace;
+use workspace::Workspace;
 
 use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, headroom};

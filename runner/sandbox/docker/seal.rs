@@ -3,10 +3,9 @@
 //! Whoever can reach the engine can write to a volume. Every such write sets a change time, which no program can set
 //! back, so comparing those is enough. Where they cannot be had, the volume's bytes are downloaded and compared.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Context as _;
 use bollard::container::AttachContainerResults;
@@ -20,10 +19,14 @@ use tar::EntryType;
 use tokio::io::AsyncWriteExt as _;
 
 use super::cleanup::CleanupGuard;
-use super::container::{self, HELD, Template};
-use super::engine::{self, CALL_TIMEOUT, Download, Engine};
+use super::container::{
+    HELD, Template, {self},
+};
+use super::engine::{
+    CALL_TIMEOUT, Download, Engine, {self},
+};
 use super::in_place;
-use super::volumes::Volume;
+use super::workspace::Volume;
 use crate::model::{Digest, Result};
 use crate::sandbox::guest;
 use crate::snapshot::{Item, ItemKind, Mode, blob_id};

@@ -9,9 +9,11 @@ use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
 use super::cleanup::CleanupGuard;
-use super::container::{self, Template};
+use super::container::{
+    Template, {self},
+};
 use super::engine::{Download, Engine};
-use super::volumes::{CARRIED, Workspace};
+use super::workspace::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};

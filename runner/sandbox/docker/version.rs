@@ -7,7 +7,7 @@ use hyper::Uri;
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 
-use super::engine;
+use super::errors;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -25,7 +25,7 @@ impl Greeting {
             {
                 return Ok(greeting);
             }
-            let answer = api.version().await.map_err(|cause| engine::describe(&cause))?;
+            let answer = api.version().await.map_err(|cause| errors::describe(&cause))?;
             let version = answer.api_version.as_deref().and_then(parse).ok_or("it names no version of its API")?;
             let is_podman = answer.components.iter().flatten().any(|part| part.name.contains("Podman"));
             Ok(Self { version, is_podman })

@@ -15,50 +15,19 @@ use bollard::query_parameters::UploadToContainerOptions;
 use super::cleanup::{CleanupGuard, LABEL};
 use super::container::Template;
 use super::engine::{Engine, Upload};
-use super::seal::{self, Inspector, Sealed};
+use super::seal::{
+    Inspector, Sealed, {self},
+};
+use super::workspace::{CARRIED, Volume, Workspace};
 use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
-use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
+use crate::sandbox::lower_layers::LowerLayerCache;
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Plan, Purpose, RunContext, guest};
 use crate::snapshot::{Item, Objects};
 
-/// Where a carrier container has its volume.
-pub const CARRIED: &str = "/.proctor";
 const SNAPSHOT_MARKER: &str = "base.whole";
 const CHANGES_MARKER: &str = "changes.whole";
-
-#[derive(Clone)]
-pub struct Volume {
-    pub name: String,
-    /// Its path on the engine's own machine.
-    pub mountpoint: String,
-}
-
-pub struct Workspace {
-    /// The cached volumes, topmost first: the snapshot's lower layer, and then each layer.
-    pub lower: Vec<Sealed>,
-    /// The changes, the overlay's upper folder, and the check's scratch space.
-    pub run: Volume,
-    pub overlay: Volume,
-    /// A container that is never started, through which the run's volume is written and read.
-    carrier: Option<String>,
-    /// The files at the overlay's root that show every layer to be there.
-    pub markers: Vec<String>,
-    pub held: Vec<LowerLayer>,
-    /// Whether the first cached volume is the snapshot's lower layer.
-    pub has_snapshot_layer: bool,
-}
-
-impl Workspace {
-    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
-        let carrier = self
-            .carrier
-            .take()
-            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
-        Ok(self.carrier.insert(carrier).clone())
-    }
-}
 
 pub fn prepare(
     engine: &Engine,

@@ -11,11 +11,18 @@ use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, Re
 use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
-use super::engine::{self, CALL_TIMEOUT, Engine, within};
+use super::engine::{
+    CALL_TIMEOUT, Engine, within, {self},
+};
+use super::errors;
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
-use crate::sandbox::supervisor::{self, Closing};
+use crate::sandbox::supervisor::watchdog::{
+    Settings, Task, Watchdog, {self},
+};
+use crate::sandbox::supervisor::{
+    Closing, {self},
+};
 use crate::sandbox::{Plan, RunContext};
 
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -110,11 +117,11 @@ pub async fn run(
         None => start.await,
     };
     if let Err(cause) = &start_result {
-        return match engine::status_of(cause) {
-            Some(_) if !messages.started && !engine::describe(cause).contains("remov") => {
+        return match errors::status_of(cause) {
+            Some(_) if !messages.started && !errors::describe(cause).contains("remov") => {
                 Err(start_failed(cause).into())
             }
-            _ => Ok(lost(&format!("The engine did not confirm the start: {}.", engine::describe(cause)))),
+            _ => Ok(lost(&format!("The engine did not confirm the start: {}.", errors::describe(cause)))),
         };
     }
 
@@ -163,7 +170,7 @@ async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
         // bollard turns every status above 0 into an error.
         Err(ApiError::DockerContainerWaitError { error, code }) if error.is_empty() => Ok(code),
         Ok(None) => Err("it closed the connection".to_owned()),
-        Err(cause) => Err(engine::describe(&cause)),
+        Err(cause) => Err(errors::describe(&cause)),
     }
 }
 
@@ -172,7 +179,7 @@ pub fn lost(reason: &str) -> Observation {
 }
 
 fn start_failed(cause: &ApiError) -> Blocker {
-    if !engine::describe(cause).contains(crate::sandbox::launcher::SHELL) {
+    if !errors::describe(cause).contains(crate::sandbox::launcher::SHELL) {
         return engine::failed("starting the container", cause);
     }
     Blocker::new(

@@ -11,8 +11,11 @@ use futures_util::TryStreamExt as _;
 use serde_json::json;
 
 use super::engine::{Download, Engine};
-use super::identity::{self, MANIFEST, Manifest};
-use super::image::{self, Found};
+use super::found::Found;
+use super::identity::{
+    MANIFEST, Manifest, {self},
+};
+use super::image::{self};
 use crate::model::{BlockerCode, Digest, Error, Result};
 use crate::sandbox::RunContext;
 

@@ -172,3 +172,6 @@ pub async fn within<T>(timeout: Duration, call: impl Future<Output = kube::Resul
     };
     Err(Fault { status, message: message.trim().trim_end_matches('.').to_owned(), is_unsent })
 }
+
+/// How long a workspace may take to get in, and its writes to get out.
+pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);

@@ -1,6 +1,8 @@
 //! Answers that take a pod to get are kept in the store for a few minutes, for every thread and process.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{
+    File, TryLockError, {self},
+};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 

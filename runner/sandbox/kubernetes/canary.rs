@@ -6,10 +6,13 @@
 use serde_json::json;
 
 use super::context::ClusterContext;
+use super::names::KEEPER;
 use super::network_policy::Policies;
 use super::pod::Pod;
 use super::pod_exec::PodExec;
-use super::spec::{self, KEEPER, Network};
+use super::spec::{
+    Network, {self},
+};
 use super::{cache, image};
 use crate::model::cluster::Placement;
 use crate::model::{BlockerCode, Error, Image, Result};

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::io::BufWriter;
 use std::time::Duration;
 
-use super::listing::{self, Stat};
+use super::listing::{
+    Stat, {self},
+};
+use super::names::{CHECK, KEEPER, VOLUME};
 use super::pod::Pod;
 use super::pod_exec::{PodExec, ScriptIo};
-use super::spec::{CHECK, KEEPER, VOLUME};
 use super::watch;
 use crate::model::{Error, RepoPath, Result, Size, WorkspaceMode};
 use crate::sandbox::supervisor::watchdog::Settings;

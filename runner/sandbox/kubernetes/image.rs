@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::context::ClusterContext;
+use super::names::KEEPER;
 use super::pod::Pod;
 use super::pod_exec::PodExec;
-use super::spec::{self, KEEPER, Network};
+use super::spec::{
+    Network, {self},
+};
 use super::{cache, image_volumes};
 use crate::model::cluster::{Placement, PodRecord};
 use crate::model::{BlockerCode, Error, Image, Result};

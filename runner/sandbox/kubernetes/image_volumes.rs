@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::spec::VOLUME;
+use super::names::VOLUME;
 use crate::model::{BlockerCode, Error, Result};
 use crate::sandbox::guest;
 

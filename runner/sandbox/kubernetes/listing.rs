@@ -1,6 +1,8 @@
 //! Reads what `list.sh` prints. A pod cannot mount an overlay, so writes are found by comparing two listings.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{
+    BufRead, BufReader, Read, {self},
+};
 
 use crate::model::{Digest, RepoPath};
 use crate::snapshot::Mode;

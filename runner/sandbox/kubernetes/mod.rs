@@ -13,6 +13,7 @@ mod fill;
 mod image;
 mod image_volumes;
 mod listing;
+mod names;
 mod network_policy;
 mod pod;
 mod pod_exec;
@@ -38,12 +39,10 @@ use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, reference};
 use crate::model::cluster::Placement;
 use crate::model::{
-    BlockerCode, Cluster, Cpus, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation, Result, Size,
+    BlockerCode, Cluster, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation, Result,
 };
+use spec::{DEFAULT_CPUS, DEFAULT_MEMORY};
 
-/// A pod always has limits. These stand in for those that neither the policy nor the request sets.
-const DEFAULT_MEMORY: Size = Size(4 << 30);
-const DEFAULT_CPUS: Cpus = Cpus(2000);
 /// In the store: the notes of pods that are made at admission, when there is no scratch folder yet.
 const PROBES: &str = "probes";
 

@@ -16,8 +16,10 @@ use super::api::{CALL_TIMEOUT, Fault, POLL_INTERVAL, within};
 use super::cleanup::CleanupGuard;
 use super::context::ClusterContext;
 use super::exec::PodHandle;
-use super::spec::KEEPER;
-use super::status::{self, Progress, Running};
+use super::names::KEEPER;
+use super::status::{
+    Progress, Running, {self},
+};
 use crate::machine;
 use crate::model::{BlockerCode, Error, Result, Span};
 

@@ -1,19 +1,20 @@
 //! One of our own scripts in a pod, as a plain reader and writer that give up when the pod does.
 
 use std::collections::VecDeque;
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kube::api::AttachParams;
 
+use super::api::TRANSFER_TIMEOUT;
 use super::exec::{End, Exec, Heard};
 use super::pod::Pod;
 use crate::model::{BlockerCode, Error, Result, Span, Stream};
 use crate::sandbox::{guest, launcher};
 
-/// How long a workspace may take to get in, and its writes to get out.
-pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_STDERR_BYTES: usize = 500;
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 

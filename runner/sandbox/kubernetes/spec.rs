@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::api::TRANSFER_TIMEOUT;
 use super::context::ClusterContext;
-use super::image_volumes::{self, Part};
-use super::pod_exec::TRANSFER_TIMEOUT;
+use super::image_volumes::{
+    Part, {self},
+};
+use super::names::{CHECK, KEEPER, VOLUME};
 use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};
 use crate::sandbox::launcher::SHELL;
@@ -14,11 +17,6 @@ use crate::sandbox::reference::LOCAL_ONLY;
 use crate::sandbox::tar_layer::Owner;
 use crate::sandbox::{Plan, guest};
 
-/// The container that every pod has. In a check's pod it owns the captured files, and runs none of their code.
-pub const KEEPER: &str = "keeper";
-pub const CHECK: &str = "check";
-/// Where both have the pod's volume. Only the keeper can write to it there.
-pub const VOLUME: &str = "/.proctor";
 /// PID 1, which only reaps. It lets go of the node's log, which a check could otherwise reach through it.
 const IDLE: &str = "exec >/dev/null 2>&1; trap exit TERM; while :; do sleep 86400 & wait; done";
 /// How long a pod of our own may live once it has started.
@@ -91,7 +89,7 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
     keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
     let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
-    let (memory, cpus) = (memory.unwrap_or(super::DEFAULT_MEMORY), cpus.unwrap_or(super::DEFAULT_CPUS));
+    let (memory, cpus) = (memory.unwrap_or(DEFAULT_MEMORY), cpus.unwrap_or(DEFAULT_CPUS));
     let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
     let mut check = container(cluster, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);
@@ -177,3 +175,8 @@ fn pod(cluster: &ClusterContext, role: &str, network: Network, life: Duration, c
     }
     pod
 }
+
+/// A pod always has limits. These stand in for those that neither the policy nor the request sets.
+pub(super) const DEFAULT_MEMORY: Size = Size(4 << 30);
+
+pub(super) const DEFAULT_CPUS: Cpus = Cpus(2000);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::spec::{CHECK, KEEPER};
+use super::names::{CHECK, KEEPER};
 use crate::model::cluster::PodRecord;
 use crate::model::{Blocker, BlockerCode};
 use crate::sandbox::launcher::SHELL;

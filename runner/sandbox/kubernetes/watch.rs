@@ -9,13 +9,19 @@ use kube::api::AttachParams;
 use tokio::task::JoinSet;
 
 use super::exec::{End, Exec, Heard};
+use super::names::{CHECK, VOLUME};
 use super::pod::Pod;
-use super::spec::{CHECK, VOLUME};
 use super::{cleanup, status};
 use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
-use crate::sandbox::launcher::{self, Messages};
-use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
-use crate::sandbox::supervisor::{self, Closing, Quotas};
+use crate::sandbox::launcher::{
+    Messages, {self},
+};
+use crate::sandbox::supervisor::watchdog::{
+    Settings, Task, Watchdog, {self},
+};
+use crate::sandbox::supervisor::{
+    Closing, Quotas, {self},
+};
 use crate::sandbox::{Plan, RunContext};
 
 pub const SCRIPT_NAME: &str = "launch";

@@ -1,12 +1,16 @@
 //! Finds what a check wrote in its copy of the workspace, and fetches the files that are needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Write as _};
+use std::io::{
+    Read, Write as _, {self},
+};
 
 use anyhow::Context as _;
 
 use super::fill::Filled;
-use super::listing::{self, Stat};
+use super::listing::{
+    Stat, {self},
+};
 use super::pod::Pod;
 use super::pod_exec::PodExec;
 use crate::model::{Change, RepoPath, Result};

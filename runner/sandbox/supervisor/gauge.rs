@@ -1,6 +1,8 @@
 //! How much memory and disk are free on the machine that runs a container.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::os::unix::fs::MetadataExt as _;
 
 use rustix::fs::{Mode, OFlags};

@@ -1,19 +1,21 @@
 //! Backing up a store, a whole server, or one of its teams.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::path::Path;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::machine;
+use crate::model::{Error, HostPath, InputCode, Result, TeamName};
+use crate::receipt::Keyring;
 use crate::service::context::team_home;
 use crate::service::hosted::ServerStore;
 use crate::service::steps::Service;
 use crate::service::team_policy::{FLOOR, HAS_OWN, INHERITS, POLICIES};
-use crate::machine;
-use crate::model::{Error, HostPath, InputCode, Result, TeamName};
-use crate::receipt::Keyring;
 use crate::store::{Manifest, Store, Token, copy_all_into};
 
 /// What a server's store and a team's hold beyond any other, and cannot make again.

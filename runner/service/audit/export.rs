@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use super::auditor::Auditor;
 use super::source_tar::write_source;
-use crate::service::judging::{history_around, refuse_unless_expected};
 use crate::evidence::{History, Run};
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
 use crate::receipt::ledger::Proofs;
 use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, Signer, bundle};
+use crate::service::judging::{history_around, refuse_unless_expected};
 use crate::snapshot::Objects;
 use crate::store::Store;
 
@@ -53,9 +53,9 @@ impl Auditor<'_> {
             let mut file = tar.into_inner()?;
             file.rewind().map(|()| file)
         };
-        let packed = bundle.write(&scratch).and_then(|()| {
-            Ok(tempfile::tempfile_in(&self.store.home).and_then(pack).context("packing a bundle")?)
-        });
+        let packed = bundle
+            .write(&scratch)
+            .and_then(|()| Ok(tempfile::tempfile_in(&self.store.home).and_then(pack).context("packing a bundle")?));
         let _ = machine::remove_tree(&scratch);
         packed
     }
@@ -77,8 +77,8 @@ impl Auditor<'_> {
 
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
         let store = self.store;
-let record = store.find(id)?;
-let current = self.keys.signer()?;
+        let record = store.find(id)?;
+        let current = self.keys.signer()?;
         refuse_unless_expected(store, self.actor, &record)?;
         let (request, id, snapshot) = (&record.request, record.request.id, record.request.snapshot.id);
         let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
@@ -100,13 +100,15 @@ let current = self.keys.signer()?;
         })?;
         // With the receipt's own key, whoever trusted that one can still verify the whole bundle.
         let own_key = self.keys.keyring().private_half(signer);
-let key = own_key.as_ref().map_or(current, |key| key as &dyn Signer);
+        let key = own_key.as_ref().map_or(current, |key| key as &dyn Signer);
 
         let mut bundle = Bundle::new(id, envelope);
         let (checkpoint, entries, remarks) = loop {
             let remarks = store.read(|transaction| transaction.remark_envelopes(id))?;
             let checkpoint = self.checkpoint_by(key)?;
-            let (entries, now) = store.read(|transaction| Ok((transaction.prove_entries(id, checkpoint.size)?, transaction.remark_envelopes(id)?)))?;
+            let (entries, now) = store.read(|transaction| {
+                Ok((transaction.prove_entries(id, checkpoint.size)?, transaction.remark_envelopes(id)?))
+            })?;
             // The proof must name just the remarks that are enclosed, and one may have come while the signer worked.
             if now == remarks {
                 break (checkpoint, entries, remarks);

@@ -6,12 +6,14 @@ use serde::Serialize;
 
 use super::entries::{Entries, Reader};
 use super::problems::Problems;
-use crate::service::context::Context;
-use crate::service::steps::Service;
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::PublicKey;
-use crate::receipt::ledger::merkle::{self, Frontier};
+use crate::receipt::ledger::merkle::{
+    Frontier, {self},
+};
 use crate::receipt::ledger::{Checkpoint, Consistency};
+use crate::service::context::Context;
+use crate::service::steps::Service;
 use crate::store::Transaction;
 use crate::text_file;
 
@@ -62,7 +64,8 @@ pub fn verify_ledger(service: &Service, query: &LedgerQuery) -> Result<LedgerAud
     }
 }
 
-fn audit_ledger(context: &Context,
+fn audit_ledger(
+    context: &Context,
     transaction: &Transaction,
     since: Option<&Checkpoint>,
     keys: &[PublicKey],

@@ -21,4 +21,3 @@ impl Problems {
         if self.problems.is_empty() { exit_status::PASS } else { exit_status::UNVERIFIED }
     }
 }
-

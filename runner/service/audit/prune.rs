@@ -1,7 +1,9 @@
 //! Removing old output, snapshots and layers, beside running processes. Receipts and the ledger always stay.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -10,13 +12,15 @@ use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::gc_roots::{self, Lives, Reason, Thing};
-use crate::service::context::Context;
-use crate::service::executing::discard;
-use crate::service::steps::Service;
+use super::gc_roots::{
+    Lives, Reason, Thing, {self},
+};
 use crate::model::{Blocker, Digest, Error, Result, Size, Span, State};
 use crate::policy::Policy;
 use crate::sandbox::lower_layers;
+use crate::service::context::Context;
+use crate::service::executing::discard;
+use crate::service::steps::Service;
 use crate::snapshot::Objects;
 use crate::store::{Store, StoredFile};
 
@@ -60,7 +64,7 @@ pub struct Amount {
 impl Amount {
     fn add(&mut self, bytes: u64) {
         self.count += 1;
-self.bytes += bytes;
+        self.bytes += bytes;
     }
 }
 
@@ -75,10 +79,7 @@ pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
     let (now, last) = (SystemTime::now(), fs::metadata(&marker).and_then(|found| found.modified()));
     let is_recent = |last: &SystemTime| now.duration_since(*last).unwrap_or_else(|ahead| ahead.duration()) < DAY;
     // A store with no marker is new, and has nothing to give up yet.
-    if !policy.settings.retention.automatic
-        || last.as_ref().is_ok_and(is_recent)
-        || mark(now).is_err()
-        || last.is_err()
+    if !policy.settings.retention.automatic || last.as_ref().is_ok_and(is_recent) || mark(now).is_err() || last.is_err()
     {
         return;
     }
@@ -113,7 +114,9 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
     }
     discard(&*service.backends, &scratch, false);
 
-    let Some(_lock) = lock_objects(&service.context, store, timeout)? else { return Ok(Pruned { deferred: true, ..pruned }) };
+    let Some(_lock) = lock_objects(&service.context, store, timeout)? else {
+        return Ok(Pruned { deferred: true, ..pruned });
+    };
     // A check may have written the same bytes again meanwhile.
     artifacts.retain(|file| StoredFile::at(file.path.clone()).is_some_and(|now| now.modified == file.modified));
     artifacts.iter().for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::service::capturing::measure;
-use crate::service::context::Context;
 use crate::model::{Error, InputCode, Result, Selection, Size};
 use crate::policy::Project;
-use crate::receipt::{self, Expectations, Held, PublicKey, Verification};
+use crate::receipt::{
+    Expectations, Held, PublicKey, Verification, {self},
+};
+use crate::service::capturing::measure;
+use crate::service::context::Context;
 use crate::snapshot::Location;
 use crate::text_file;
 
@@ -60,7 +62,10 @@ pub fn verify_receipt(context: &Context, query: &VerifyQuery) -> Result<Verifica
         let capture = measure(context, &location, query.source.revision.as_deref(), selection, None)?;
         Ok(Held { capture, root: location.root })
     };
-    let expected =
-        Expectations { keys: &keys, source: query.source.is_given().then_some(&measure_source), checks: project.as_ref() };
+    let expected = Expectations {
+        keys: &keys,
+        source: query.source.is_given().then_some(&measure_source),
+        checks: project.as_ref(),
+    };
     receipt::verify(&folder.join(&query.receipt), &expected)
 }

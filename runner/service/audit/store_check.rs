@@ -11,12 +11,12 @@ use serde_json::json;
 
 use super::ledger::{LedgerQuery, verify_ledger};
 use super::problems::Problems;
-use crate::service::hosted::{Gap, ServerStore};
-use crate::service::steps::Service;
 use crate::image::Images;
 use crate::model::{Digest, Error, Remark, RequestId, Result};
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, bundle};
 use crate::sandbox::lower_layers;
+use crate::service::hosted::{Gap, ServerStore};
+use crate::service::steps::Service;
 use crate::store::{Store, Transaction, files_in};
 
 const PAGE: u32 = 500;
@@ -61,14 +61,8 @@ pub fn check_store(service: &Service) -> Result<StoreAudit> {
 
 fn check_one_store(service: &Service) -> Result<StoreAudit> {
     let problems = Problems::default();
-    let mut audit = StoreAudit {
-        schema: "proctor.store/1",
-        sound: false,
-        requests: 0,
-        ledger_entries: 0,
-        objects: 0,
-        problems,
-    };
+    let mut audit =
+        StoreAudit { schema: "proctor.store/1", sound: false, requests: 0, ledger_entries: 0, objects: 0, problems };
     match service.store().and_then(|store| store.read(|transaction| transaction.database_faults())) {
         Ok(faults) if faults.is_empty() => {}
         Err(unfit @ Error::Invalid { .. }) => return Err(unfit),
@@ -155,7 +149,8 @@ fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
     // Only sound objects can say what a lower layer should hold.
     if problems.problems.is_empty() {
         for (layer, file) in lower_layers::damaged(&store.home, objects)? {
-            problems.add(format!("The cached copy of {file} is damaged. Delete {}, which is rebuilt.", layer.display()));
+            problems
+                .add(format!("The cached copy of {file} is damaged. Delete {}, which is rebuilt.", layer.display()));
         }
     }
     Ok(ids.len())

@@ -9,7 +9,9 @@ use crate::model::{BlockerCode, Error, IdPrefix, InputCode, PathPatterns, Result
 use crate::policy::{PROJECT_FILE, Project};
 use crate::service::context::{Actor, Context, Terms};
 use crate::service::keys::Keys;
-use crate::snapshot::{self, Capture, CommittedEdits, Files, Layout, Limits, Location, Survey};
+use crate::snapshot::{
+    Capture, CommittedEdits, Files, Layout, Limits, Location, Survey, {self},
+};
 use crate::store::LazyStore;
 use crate::text_file;
 
@@ -56,7 +58,8 @@ impl Capturer<'_> {
                 tip.filter(|_| location.is_git).map(|tip| scope.spawn(|| CommittedEdits::of(location, tip, trusted)));
             let staging = scope.spawn(|| self.keys.signer().and_then(|_| self.store.get()?.staging()));
             // A revision needs only the dependency folders, so the tree's size is no reason to refuse it.
-            let limits = if matches!(source, Source::Tree) { &policy.settings.snapshot } else { &Limits::for_measuring() };
+            let limits =
+                if matches!(source, Source::Tree) { &policy.settings.snapshot } else { &Limits::for_measuring() };
             let survey = has_tree.then(|| Survey::of(location, &selection, limits, &self.context.interrupted));
             (survey.transpose(), joined(staging), committed.map(joined))
         });
@@ -131,8 +134,7 @@ impl Capturer<'_> {
         let user_home = self.context.variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
         if root.parent().is_none() || !location.is_git && user_home.is_some_and(|home| home.starts_with(root)) {
             let survey = root.parent().and_then(|_| {
-                Survey::of(location, &Selection::default(), &Limits::for_measuring(), &self.context.interrupted)
-                    .ok()
+                Survey::of(location, &Selection::default(), &Limits::for_measuring(), &self.context.interrupted).ok()
             });
             let largest = survey.map(|survey| format!(" Its largest paths are {}.", survey.largest_paths()));
             return Err(Error::refused(

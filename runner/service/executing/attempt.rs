@@ -9,11 +9,11 @@ use super::execution::Execution;
 use super::invoker::{Invocation, Invoked, Teardown};
 use super::keeper::Keeper;
 use super::observer::Unobserved;
-use crate::service::context::Terms;
 use crate::evidence::{Clues, Observed, Scanner, Tested, judge};
 use crate::machine;
 use crate::model::{Check, CheckResult, Digest, PathPatterns, RepoPath, Request, Result};
 use crate::sandbox::{History, OutputCollector, Plan, Purpose};
+use crate::service::context::Terms;
 use crate::snapshot::{Files, Mode};
 use crate::store::Store;
 
@@ -47,8 +47,7 @@ pub fn run_unrecorded(
 ) -> Result<(CheckResult, Tested)> {
     // Several such runs of one request may be under way at once.
     let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
-    let (result, tested, _) =
-        run_check(execution, attempt, Ground { snapshot, history, log, is_evidence: false });
+    let (result, tested, _) = run_check(execution, attempt, Ground { snapshot, history, log, is_evidence: false });
     let log = execution.invoker.store.log(attempt.request.id, log);
     for file in [log.path().to_owned(), log.path().with_extension("streams")] {
         let _ = std::fs::remove_file(file);
@@ -73,25 +72,20 @@ pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground
         purpose: Purpose::Check,
     };
     let mut artifacts = Keeper::new(store, attempt.check, secrets, settings.limits.artifacts);
-    let keeper = (ground.is_evidence && !attempt.check.outputs.is_empty())
-        .then_some(&mut artifacts as &mut dyn OutputCollector);
+    let keeper =
+        (ground.is_evidence && !attempt.check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn OutputCollector);
     let mut collector =
         Collector::new(keeper, check.junit.as_ref(), (&store.objects, ground.snapshot), settings.limits.report);
     let wanted = collector.wants_anything().then_some(&mut collector as &mut dyn OutputCollector);
-let invocation = Invocation { plan: &plan, cancelled, collector: wanted };
-    let shown =
-        Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
+    let invocation = Invocation { plan: &plan, cancelled, collector: wanted };
+    let shown = Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
     let log = || store.log(request.id, ground.log);
     let mut scanner = Scanner::default();
     let (Invoked { mut observation, collected, teardown }, kept) =
         shown.invoke_logged(invocation, log(), number, &mut |stream, bytes| scanner.push(stream, bytes));
 
     // A check chooses the names of the files that it writes.
-    for (path, _) in observation
-        .writes
-        .iter_mut()
-        .flatten()
-        .filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
+    for (path, _) in observation.writes.iter_mut().flatten().filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
     {
         *path = secrets.redact(&path.to_string()).parse().unwrap_or_default();
     }
@@ -117,12 +111,8 @@ let invocation = Invocation { plan: &plan, cancelled, collector: wanted };
         most_writes: settings.limits.writes,
         is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
     };
-    let claimed = CheckResult {
-        finished_at: Some(Timestamp::now()),
-        output: Some(kept),
-        artifacts,
-        ..attempt.claimed.clone()
-    };
+    let claimed =
+        CheckResult { finished_at: Some(Timestamp::now()), output: Some(kept), artifacts, ..attempt.claimed.clone() };
     let mut result = judge(claimed, observation, &clues);
     tested.add_to(&mut result, number, check);
     (result, tested, teardown)

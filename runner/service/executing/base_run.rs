@@ -6,13 +6,12 @@ use super::attempt::{Attempt, Ground, run_check, run_unrecorded};
 use super::derive::derive;
 use super::execution::Execution;
 use super::invoker::Teardown;
-use crate::service::judging::{is_carried, missing_from_base, protected_paths};
 use crate::evidence::{Control, Side, compare_with_base, suspects};
 use crate::model::{
-    BaseResult, BaseRun, CheckResult, Digest, Error, Finding, FindingCode, Outcome, Request, Result, Size,
-    text,
+    BaseResult, BaseRun, CheckResult, Digest, Error, Finding, FindingCode, Outcome, Request, Result, Size, text,
 };
 use crate::sandbox::History;
+use crate::service::judging::{is_carried, missing_from_base, protected_paths};
 use crate::snapshot::{Difference, Files, compare};
 
 const MAX_TEST_SOURCE: Size = Size(1 << 20);
@@ -26,9 +25,14 @@ pub fn base_log(check: usize) -> usize {
 }
 
 /// Runs a claimed check, and then on the base if it must fail there.
-pub(super) fn run_with_base(execution: &Execution, attempt: &Attempt, tested_base: &TestedBase) -> (CheckResult, Option<Teardown>) {
+pub(super) fn run_with_base(
+    execution: &Execution,
+    attempt: &Attempt,
+    tested_base: &TestedBase,
+) -> (CheckResult, Option<Teardown>) {
     let snapshot = &attempt.request.snapshot;
-    let ground = Ground { snapshot: snapshot.id, history: &History::of(snapshot), log: attempt.number, is_evidence: true };
+    let ground =
+        Ground { snapshot: snapshot.id, history: &History::of(snapshot), log: attempt.number, is_evidence: true };
     let (result, tested, teardown) = run_check(execution, attempt, ground);
     if !attempt.check.fails_on_base {
         return (result, Some(teardown));
@@ -40,20 +44,14 @@ pub(super) fn run_with_base(execution: &Execution, attempt: &Attempt, tested_bas
 }
 
 /// Adds the run on the base, and its finding, to the result of a check that has ended.
-fn add_base_run(
-    execution: &Execution,
-    attempt: &Attempt,
-    change: Side,
-    tested_base: &TestedBase,
-) -> CheckResult {
+fn add_base_run(execution: &Execution, attempt: &Attempt, change: Side, tested_base: &TestedBase) -> CheckResult {
     let (request, mut result) = (attempt.request, change.result.clone());
     let has_succeeded = result.outcome == Outcome::Succeeded;
     let snapshot = || tested_base.get_or_init(|| prepare_base(request, execution));
     let run = match (has_succeeded || result.outcome == Outcome::Failed).then(snapshot) {
-        None => BaseRun::without_run(
-            BaseResult::NotMeasured,
-            format!("Its outcome on the change was {}.", result.outcome),
-        ),
+        None => {
+            BaseRun::without_run(BaseResult::NotMeasured, format!("Its outcome on the change was {}.", result.outcome))
+        }
         Some(Err(reason)) => BaseRun::without_run(BaseResult::NotMeasured, reason),
         // Running it again would be a hidden second attempt on the same bytes.
         Some(Ok((snapshot, _))) if *snapshot == request.snapshot.id => BaseRun::without_run(
@@ -78,9 +76,9 @@ fn add_base_run(
         )),
         BaseResult::Demonstrated => None,
     };
-    result.findings.extend(
-        finding.filter(|_| has_succeeded).map(|(code, message)| Finding::new(code, attempt.number, message)),
-    );
+    result
+        .findings
+        .extend(finding.filter(|_| has_succeeded).map(|(code, message)| Finding::new(code, attempt.number, message)));
     if has_succeeded && run.outcome == Some(Outcome::Cancelled) {
         result.outcome = Outcome::Cancelled;
     }
@@ -102,7 +100,8 @@ fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, His
 
 fn base_with_tests(request: &Request, execution: &Execution) -> Result<(Digest, History)> {
     let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
-    let (objects, protected) = (&execution.invoker.store.objects, protected_paths(&execution.terms.policy, &request.checks));
+    let (objects, protected) =
+        (&execution.invoker.store.objects, protected_paths(&execution.terms.policy, &request.checks));
     let differences = compare(Files::Stored(objects, base), Files::Stored(objects, request.snapshot.id))?;
     let laid_over = differences
         .into_iter()
@@ -136,11 +135,7 @@ fn control_run(execution: &Execution, attempt: &Attempt, base: Side) -> Result<O
     let snapshot = derive(execution, request.snapshot.id, edits, emptied)?;
     let (result, _) = run_unrecorded(execution, attempt, snapshot, &history)?;
     let has_edited_tests = tests.iter().any(|test| test.old.is_some());
-    Ok(Some(Control {
-        result,
-        has_edited_tests,
-        source: String::from_utf8_lossy(&sources.join(&b'\n')).into_owned(),
-    }))
+    Ok(Some(Control { result, has_edited_tests, source: String::from_utf8_lossy(&sources.join(&b'\n')).into_owned() }))
 }
 
 /// Other files may name a new Rust or Python test. In other languages, an empty file would be an error or a test.

@@ -83,4 +83,3 @@ impl OutputCollector for Keeper<'_> {
         Ok(())
     }
 }
-

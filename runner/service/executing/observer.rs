@@ -26,4 +26,3 @@ pub struct Unobserved;
 impl Observer for Unobserved {
     fn observe(&self, _: Event) {}
 }
-

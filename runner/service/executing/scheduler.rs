@@ -143,7 +143,8 @@ pub fn execute(
                 Step::Start => {
                     for number in std::mem::take(&mut here.claimed) {
                         let claimed = CheckResult { layers: layers.clone(), ..record.results[number - 1].clone() };
-                        let attempt = Attempt { request, number, check: &request.checks[number - 1], claimed, cancelled };
+                        let attempt =
+                            Attempt { request, number, check: &request.checks[number - 1], claimed, cancelled };
                         let sender = sender.clone();
                         scope.spawn(move || _ = sender.send((number, run_contained(execution, &attempt, tested_base))));
                         here.running += 1;

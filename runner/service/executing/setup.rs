@@ -8,7 +8,6 @@ use super::execution::Execution;
 use super::invoker::{Invocation, Invoker};
 use super::observer::Event;
 use super::setup_network::connect;
-use crate::store::Store;
 use crate::model::{
     Blocker, BlockerCode, Check, Command, Digest, Ending, Environment, Error, Exit, Layer, LayerKind, PathPatterns,
     Record, RepoPath, Request, Result, SetupStep, WorkspaceMode,
@@ -16,6 +15,7 @@ use crate::model::{
 use crate::policy::SetupNetwork;
 use crate::sandbox::{History, OutputCollector, Plan, Purpose, WrittenFile};
 use crate::snapshot::{Files, Mode, TreeBuilder};
+use crate::store::Store;
 
 /// The number of the log that setup steps write to. Checks are numbered from 1.
 pub const SETUP_LOG: usize = 0;
@@ -37,7 +37,7 @@ pub fn setup_needs_network(store: &Store, environment: &Environment) -> bool {
 /// The layers that the request's setup steps give, from the cache or by running them.
 pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Layer>> {
     let Invoker { context, store, .. } = execution.invoker;
-let environment = &record.request.environment;
+    let environment = &record.request.environment;
     let mut layers = environment.layers.clone();
     for step in &environment.setup {
         let key = environment.setup_key(step, &layers);
@@ -119,7 +119,8 @@ fn inputs_of(
     extra: Option<(RepoPath, Vec<u8>)>,
     execution: &Execution,
 ) -> Result<Digest> {
-    let (files, staging) = (Files::Stored(&execution.invoker.store.objects, request.snapshot.id), execution.invoker.store.staging()?);
+    let (files, staging) =
+        (Files::Stored(&execution.invoker.store.objects, request.snapshot.id), execution.invoker.store.staging()?);
     let mut tree = execution.tree_builder(&staging);
     let stubs = files.matching(&step.stubs)?.into_iter().map(|(path, _)| (path, STUB.as_bytes().to_vec()));
     // The step's own folder must exist, even if it holds no input.

@@ -21,10 +21,7 @@ const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
 /// Sets the variables, and returns the file of authorities to put in the workspace.
-pub(super) fn connect(
-    environment: &mut Environment,
-    execution: &Execution,
-) -> Result<Option<(RepoPath, Vec<u8>)>> {
+pub(super) fn connect(environment: &mut Environment, execution: &Execution) -> Result<Option<(RepoPath, Vec<u8>)>> {
     let (host, granted) = (&execution.invoker.context.variables, &execution.terms.policy.settings.setup.credentials);
     Demands::offline_variables().for_each(|name| drop(environment.variables.remove(name)));
     for (name, value) in host.iter().filter_map(|(name, value)| Some((name, value.to_str()?))) {
@@ -32,10 +29,8 @@ pub(super) fn connect(
         let is_route = routes.any(|route| route == name.to_lowercase());
         let is_granted = matches_name(granted, name);
         if is_route && !is_granted && execution.terms.secrets.find(value.as_bytes()).is_some() {
-            let message =
-                Source::Variable(name.clone()).refusal("The setup step's route to the network", "").message;
-            let remedy =
-                format!("List {name} under `setup.credentials` in a policy file, to let setup steps have it.");
+            let message = Source::Variable(name.clone()).refusal("The setup step's route to the network", "").message;
+            let remedy = format!("List {name} under `setup.credentials` in a policy file, to let setup steps have it.");
             return Err(Error::refused(BlockerCode::ProtectedCredential, message, remedy));
         }
         if is_route || is_granted {
@@ -45,13 +40,11 @@ pub(super) fn connect(
 
     let authority_variables = || every(|known| known.dependencies.authority_variables).chain(AUTHORITY_VARIABLES);
     let named = authority_variables().filter_map(|name| host.get(name).map(PathBuf::from));
-    let files: BTreeSet<_> =
-        named.chain(SYSTEM_AUTHORITIES.map(PathBuf::from)).filter(|file| file.is_file()).collect();
+    let files: BTreeSet<_> = named.chain(SYSTEM_AUTHORITIES.map(PathBuf::from)).filter(|file| file.is_file()).collect();
     let mut authorities = String::new();
     for text in files.iter().filter_map(|file| read_bounded(file, MAX_AUTHORITIES).ok()) {
         // Certificates alone: such a file may also hold a private key.
-        for (body, _) in String::from_utf8_lossy(&text).split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END))
-        {
+        for (body, _) in String::from_utf8_lossy(&text).split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END)) {
             authorities += &format!("{BEGIN}{body}{END}\n");
         }
     }

@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::host::Host;
 use super::queue::{Held, Job, job_for, team_limit};
 use super::server_store::ServerStore;
+use crate::model::{
+    Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member, Record, RepoPath,
+    Result, Role, Snapshot, Standing, State, text,
+};
+use crate::policy::{Policy, RunSpec};
 use crate::service::admitting::{Repeat, Subject, Submitted};
 use crate::service::api::Api as _;
 use crate::service::audit::Bundle;
@@ -20,11 +25,6 @@ use crate::service::deferred::{Offer, check_can_run_alone, mismatch_with, source
 use crate::service::reading::Report;
 use crate::service::steps::Service;
 use crate::snapshot::Files;
-use crate::model::{
-    Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member, Record, RepoPath,
-    Result, Role, Snapshot, Standing, State, text,
-};
-use crate::policy::{Policy, RunSpec};
 use crate::store::{EventKind, Queued, Transaction};
 
 const MAX_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
@@ -122,7 +122,8 @@ impl Caller {
     }
 
     pub fn may_approve(&self, id: &IdPrefix) -> bool {
-        self.record_for(Action::Permit, id).is_ok_and(|record| self.service.actor.refuse_own(&record, "approve").is_ok())
+        self.record_for(Action::Permit, id)
+            .is_ok_and(|record| self.service.actor.refuse_own(&record, "approve").is_ok())
     }
 
     /// Does something to one request, and tells whoever waits for it.
@@ -165,20 +166,28 @@ impl Caller {
         let runs = run.unwrap_or(agent.is_none());
         let store = service.store()?;
         let snapshot = &self.snapshot(&snapshot)?;
-        let subject = Subject { snapshot, files: Files::Stored(&store.objects, snapshot.id), here: &cwd, location: None };
+        let subject =
+            Subject { snapshot, files: Files::Stored(&store.objects, snapshot.id), here: &cwd, location: None };
         let repeat = Repeat { again: again || !runs || agent.is_some(), key };
         let creation = Creation { snapshot: snapshot.id.into(), agent, allow_changed };
         let mut placed = None;
-        let report = submit_stored(service, subject, &creation, None, &spec, &repeat, |transaction, Submitted { record, is_new, .. }| {
-            if let Some(agent) = creation.agent.as_ref().filter(|_| *is_new) {
-                transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
-            }
-            placed = if runs { self.promise(transaction, record, None)? } else { None };
-            Ok(())
-        });
+        let report = submit_stored(
+            service,
+            subject,
+            &creation,
+            None,
+            &spec,
+            &repeat,
+            |transaction, Submitted { record, is_new, .. }| {
+                if let Some(agent) = creation.agent.as_ref().filter(|_| *is_new) {
+                    transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
+                }
+                placed = if runs { self.promise(transaction, record, None)? } else { None };
+                Ok(())
+            },
+        );
         // Even if the report could not be made, a promise that was stored must be kept.
-        if let Some((place, job)) =
-            placed.filter(|(_, job)| report.is_ok() || store.record(job.queued.request).is_ok())
+        if let Some((place, job)) = placed.filter(|(_, job)| report.is_ok() || store.record(job.queued.request).is_ok())
         {
             place.fill(job);
         }

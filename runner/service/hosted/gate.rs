@@ -1,14 +1,16 @@
 //! Asking a server's gate. An auditor gets the same answer as a requester, and leaves nothing in the store.
 
 use std::fs::File;
-use std::io::{self, BufRead as _, BufReader, Read, Seek as _};
+use std::io::{
+    BufRead as _, BufReader, Read, Seek as _, {self},
+};
 
 use anyhow::Context as _;
 
 use super::caller::Caller;
+use crate::model::{Action, Error, InputCode, Result};
 use crate::service::capturing::{BaseSource, Staged};
 use crate::service::judging::{EnclosedQuestion, Gate, GateQuestion, GatedChange};
-use crate::model::{Action, Error, InputCode, Result};
 use crate::snapshot::Files;
 
 const MAX_QUESTION_BYTES: u64 = 8 << 20;
@@ -49,7 +51,7 @@ impl Caller {
 
     fn stored_base(&self, id: &str) -> Result<BaseSource> {
         let terms = self.service.policies().strict_terms(self.policy.clone())?;
-self.service.capturer(&terms).find_base(id, None)
+        self.service.capturer(&terms).find_base(id, None)
     }
 
     fn stage_part(&self, mut pack: impl Read) -> Result<Staged> {

@@ -13,7 +13,9 @@ use tokio::sync::broadcast;
 use super::queue::{Load, Queue, job_for};
 use super::server_store::ServerStore;
 use crate::machine::locked;
-use crate::model::{BackendKind, DeclineCode, Digest, Error, Member, RequestId, Result, Role, State, TeamName, Verdict};
+use crate::model::{
+    BackendKind, DeclineCode, Digest, Error, Member, RequestId, Result, Role, State, TeamName, Verdict,
+};
 use crate::policy::Policy;
 use crate::service::context::{Actor, Context, Membership, redact};
 use crate::service::steps::Service;
@@ -104,7 +106,8 @@ impl Host {
     }
 
     pub(super) fn service_for(&self, member: &Member, policy: &Policy) -> Result<Service> {
-        let membership = Membership { team: member.team.clone(),
+        let membership = Membership {
+            team: member.team.clone(),
             backend: self.settings.backend,
             image: self.settings.image.clone(),
             is_reviewer: member.roles.contains(&Role::Reviewer),

@@ -5,8 +5,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::machine::locked;
-use crate::policy::Policy;
 use crate::model::{DeclineCode, Error, Record, Result, TeamName};
+use crate::policy::Policy;
 use crate::store::Queued;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);

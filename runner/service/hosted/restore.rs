@@ -9,9 +9,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::server_store::{SERVER_LOCK, ServerStore};
+use crate::model::{Error, InputCode, Result, TeamName, text};
 use crate::service::context::{TEAMS, team_home};
 use crate::service::team_policy::HAS_OWN;
-use crate::model::{Error, InputCode, Result, TeamName, text};
 use crate::store::{Manifest, Store, TeamStore, Token};
 
 const MAX_GAPS_NAMED: usize = 5;

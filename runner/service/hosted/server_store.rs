@@ -1,7 +1,9 @@
 //! A server's own store, which holds the tokens, and the teams' stores beneath it.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 
 use anyhow::Context as _;
 

@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::server_store::ServerStore;
-use crate::service::context::team_home;
 use crate::machine;
 use crate::model::plain::is_unsafe;
 use crate::model::{Digest, Error, IdPrefix, InputCode, Member, Result, Span, TeamName};
+use crate::service::context::team_home;
 use crate::store::{Store, TeamStore, Token};
 
 #[derive(Serialize)]

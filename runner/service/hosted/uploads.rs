@@ -6,13 +6,15 @@ use std::io::{BufRead as _, BufReader, Read as _, Seek as _};
 use anyhow::Context as _;
 
 use super::caller::Caller;
-use crate::service::capturing::Staged;
-use crate::service::refusals::refuse_credential;
 use crate::ecosystem;
 use crate::model::{
     Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection, Size, Snapshot,
 };
-use crate::snapshot::{self, Capture, Context, Pack};
+use crate::service::capturing::Staged;
+use crate::service::refusals::refuse_credential;
+use crate::snapshot::{
+    Capture, Context, Pack, {self},
+};
 
 /// The ids in one question.
 pub const MAX_IDS: usize = 20_000;

@@ -5,14 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::host::Host;
 use super::queue::Job;
+use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, TeamName};
+use crate::policy::Policy;
+use crate::service::audit::prune_if_due;
 use crate::service::deferred::resume;
 use crate::service::executing::{Event, Observer};
 use crate::service::requests::HIDDEN_BY_FAULT;
 use crate::service::steps::Service;
-use crate::service::audit::prune_if_due;
 use crate::service::team_policy::load_floor;
-use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, TeamName};
-use crate::policy::Policy;
 use crate::store::Queued;
 
 struct Announcer<'a>(&'a Host, RequestId);
@@ -62,12 +62,15 @@ impl Host {
     fn held_to_floor(&self, service: &Service, id: RequestId) -> Result<Record> {
         let record = service.store()?.read(|transaction| transaction.record(id))?;
         let Some(floor) = &self.settings.policy else { return Ok(record) };
-        let lines = Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, &self.own.context.folder)?);
+        let lines =
+            Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, &self.own.context.folder)?);
         if lines.is_empty() {
             return Ok(record);
         }
         let message = format!("The server's policy is stricter than the one that was admitted. {}.", lines.join("; "));
-        service.requests()?.block(id, Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."))
+        service
+            .requests()?
+            .block(id, Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."))
     }
 
     /// While no policy holds for a team, what it was promised waits.
@@ -90,11 +93,11 @@ impl Host {
             Err(fault) => {
                 self.log_fault(team, id, &fault);
                 let Ok(record) = give_up(&service, queued, fault) else {
-// The signer or the store is down. The job waits for it, and runs nothing twice.
-self.queue.postpone(job);
-return Ok(());
-};
-record.verdict()
+                    // The signer or the store is down. The job waits for it, and runs nothing twice.
+                    self.queue.postpone(job);
+                    return Ok(());
+                };
+                record.verdict()
             }
         };
         if verdict.is_none() {
@@ -121,5 +124,5 @@ fn give_up(service: &Service, queued: &Queued, fault: Error) -> Result<Record> {
             }
         }
         record.block_waiting(blocker);
-})
+    })
 }

@@ -1,9 +1,9 @@
 //! Keeping a change from a reviewer until they have recorded what they expect of it.
 
-use crate::service::context::Actor;
-use crate::store::Store;
 use crate::model::{Blocker, BlockerCode, Error, Record, Result, Said};
 use crate::policy::Policy;
+use crate::service::context::Actor;
+use crate::store::Store;
 
 const HOW_TO_EXPECT: &str = "proctor review expect";
 

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use crate::project::Sources;
-use crate::store::Store;
 use crate::evidence::Protected;
 use crate::model::{
-    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, InputCode, ProtectedChange, ProtectedKind,
-    RepoPath, Request, Result, Snapshot, text,
+    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, InputCode, ProtectedChange, ProtectedKind, RepoPath,
+    Request, Result, Snapshot, text,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, Protection};
-use crate::snapshot::{self, Difference, Entry, Files, Mode};
+use crate::project::Sources;
+use crate::snapshot::{
+    Difference, Entry, Files, Mode, {self},
+};
+use crate::store::Store;
 
 const MAX_PROTECTED_LISTED: usize = 200;
 
@@ -29,8 +31,7 @@ pub fn missing_from_base(store: &Store, request: &Request, policy: &Policy) -> R
     for capture in store.read(|transaction| transaction.find_captures(&base.id.into()))? {
         missing.extend(capture.skipped.into_iter().filter(|path| !request.snapshot.skipped.contains(path)));
         for path in capture.view.into_iter().flat_map(|view| view.unfiltered) {
-            let differs =
-                store.objects.entry(base.id, &path)? != store.objects.entry(request.snapshot.id, &path)?;
+            let differs = store.objects.entry(base.id, &path)? != store.objects.entry(request.snapshot.id, &path)?;
             missing.extend((differs && !protected.is_test_file(&path)).then_some(path));
         }
     }

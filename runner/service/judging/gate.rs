@@ -3,14 +3,16 @@
 use super::change::{is_carried, project_in, protected_changes};
 use super::gate_query::{Gate, GateBase, GateTerms};
 use super::history::history_on;
-use crate::service::capturing::BaseSource;
-use crate::service::context::Actor;
-use crate::store::Store;
 use crate::evidence::{GateCase, GateRules, Required, Weighed, weigh};
 use crate::model::{BlockerCode, Conversion, Error, Result, Snapshot};
 use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::project::Sources;
-use crate::snapshot::{self, Files};
+use crate::service::capturing::BaseSource;
+use crate::service::context::Actor;
+use crate::snapshot::{
+    Files, {self},
+};
+use crate::store::Store;
 
 /// A snapshot and its base, as the gate is asked about them.
 pub struct GatedChange<'a> {
@@ -50,7 +52,7 @@ impl Judge<'_> {
     }
 
     fn gather(&self, change: &GatedChange) -> Result<GateCase> {
-let &Self { actor, store, policy } = self;
+        let &Self { actor, store, policy } = self;
         let &GatedChange { snapshot, files, base, terms } = change;
         let base_files = base.files(store);
         let base = base.snapshot();

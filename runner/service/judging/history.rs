@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::service::context::Actor;
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
 use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
+use crate::service::context::Actor;
 use crate::snapshot::Files;
 use crate::store::{Store, Transaction};
 
@@ -99,7 +99,9 @@ pub fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<O
 }
 
 /// Every request on the snapshot, and the other attempts at its change. `base` is what that started from.
-pub(super) fn history_on(store: &Store, actor: &Actor,
+pub(super) fn history_on(
+    store: &Store,
+    actor: &Actor,
     snapshot: Digest,
     change: Files,
     base: Option<Files>,
@@ -118,7 +120,8 @@ pub(super) fn history_on(store: &Store, actor: &Actor,
 }
 
 /// On a server, a member's rejected change stays rejected under a new task name, and their other work does not.
-fn add_carried_rejections(store: &Store,
+fn add_carried_rejections(
+    store: &Store,
     gathered: &mut Gathered,
     snapshot: Digest,
     change: Files,
@@ -161,7 +164,12 @@ fn add_carried_rejections(store: &Store,
 pub fn history_around(store: &Store, actor: &Actor, record: &Record) -> Result<History> {
     let objects = &store.objects;
     let snapshot = record.request.snapshot.id;
-    let base =
-        record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
-    history_on(store, actor, snapshot, Files::Stored(objects, snapshot), base.map(|base| Files::Stored(objects, base.id)))
+    let base = record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
+    history_on(
+        store,
+        actor,
+        snapshot,
+        Files::Stored(objects, snapshot),
+        base.map(|base| Files::Stored(objects, base.id)),
+    )
 }

@@ -6,9 +6,12 @@ use super::blind_review::refuse_unless_expected;
 use super::gate_query::Gate;
 use super::history::history_of;
 use crate::evidence::check_review;
-use crate::model::{BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said, Size, State};
+use crate::model::{
+    BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said, Size, State,
+};
 use crate::policy::Policy;
-use crate::receipt::{self, ledger::Entry};
+use crate::receipt::ledger::Entry;
+use crate::receipt::{self};
 use crate::service::capturing::Change;
 use crate::service::context::Actor;
 use crate::service::keys::Keys;
@@ -47,7 +50,11 @@ impl Remarks<'_> {
                 if draft_in_place(transaction)?.is_none_or(|(now, ..)| now != place) {
                     return Ok(false);
                 }
-                transaction.append(&Entry::Remark { request: id, envelope: Digest::of(&envelope), at: Timestamp::now() })?;
+                transaction.append(&Entry::Remark {
+                    request: id,
+                    envelope: Digest::of(&envelope),
+                    at: Timestamp::now(),
+                })?;
                 transaction.add_remark(&remark, request.snapshot.id, &envelope)?;
                 Ok(true)
             })?;

@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::history::Gathered;
 use super::remarks::Remarks;
-use crate::service::context::Actor;
 use crate::evidence::{History, Run};
 use crate::model::{
     Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request, Result,
     ReviewVerdict, Said, Task, Verdict, text,
 };
 use crate::policy::{Policy, Project, RunSpec};
-use crate::snapshot::{self, Location};
+use crate::service::context::Actor;
+use crate::snapshot::{
+    Location, {self},
+};
 use crate::store::{Store, Transaction};
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +74,12 @@ pub(in crate::service) fn repository_at(location: &Location) -> Result<Repositor
 }
 
 /// Says which repository and which task a request belongs to.
-pub(in crate::service) fn assign_task(store: &Store, actor: &Actor, spec: &RunSpec, request: &mut Request) -> Result<()> {
+pub(in crate::service) fn assign_task(
+    store: &Store,
+    actor: &Actor,
+    spec: &RunSpec,
+    request: &mut Request,
+) -> Result<()> {
     let named = spec.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
     if !actor.is_member() {
         let tree = request.snapshot.origin.path().filter(|_| named.is_some());
@@ -94,11 +101,7 @@ pub(in crate::service) fn assign_task(store: &Store, actor: &Actor, spec: &RunSp
 }
 
 /// Numbers the request within its task, or refuses it.
-pub(in crate::service) fn charge(
-    transaction: &Transaction,
-    request: &mut Request,
-    policy: &Policy,
-) -> Result<()> {
+pub(in crate::service) fn charge(transaction: &Transaction, request: &mut Request, policy: &Policy) -> Result<()> {
     let Some(task) = &mut request.judging.task else { return Ok(()) };
     let earlier = attempts(transaction, &task.name, request.judging.repository)?;
     task.attempt = used(&earlier).saturating_add(1);
@@ -115,7 +118,12 @@ pub(in crate::service) fn charge(
 }
 
 /// Where several repositories have a task of that name, it is the one with the fewest attempts left.
-pub(in crate::service) fn extend_task(remarks: &Remarks, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
+pub(in crate::service) fn extend_task(
+    remarks: &Remarks,
+    name: &str,
+    by: NonZeroU32,
+    reason: Option<String>,
+) -> Result<Budget> {
     let budget = Cell::new((0, 0));
     remarks.add(|transaction| {
         let everywhere = attempts(transaction, name, None)?;

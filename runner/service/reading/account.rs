@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
-use crate::service::judging::{history_around, history_of};
 use crate::evidence::{
     CriterionRow, GateCase, GateReason, GateRules, MatchedFinding, Objection, Run, criterion_rows, match_findings,
     weigh,
 };
 use crate::model::{IdPrefix, Record, Remark, Result, Task};
 use crate::policy::Policy;
+use crate::service::judging::{history_around, history_of};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Account {

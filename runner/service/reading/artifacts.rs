@@ -1,6 +1,8 @@
 //! Fetching the files that checks wrote.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::Read as _;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;

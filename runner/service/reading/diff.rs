@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
-use crate::service::capturing::measure;
-use crate::service::judging::refuse_unless_expected;
 use crate::credentials::Secrets;
 use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot};
+use crate::service::capturing::measure;
+use crate::service::judging::refuse_unless_expected;
 use crate::snapshot::{
     Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing, read_live_file,
 };

@@ -7,9 +7,9 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
+use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Result, State, Stream};
 use crate::service::executing::{SETUP_LOG, base_log};
 use crate::service::refusals::check_number;
-use crate::model::{BlockerCode, Error, IdPrefix, InputCode, Result, State, Stream};
 
 const DEFAULT_PAGE_BYTES: usize = 64 << 10;
 const MAX_PAGE_BYTES: usize = 1 << 20;
@@ -88,7 +88,8 @@ impl Inspector<'_> {
         let tail =
             || query.tail.map(|count| bytes.len() - lines(&bytes).rev().take(count).map(<[u8]>::len).sum::<usize>());
         let offset = query.offset.or_else(tail).unwrap_or(0).min(bytes.len());
-        let page = whole_characters(&bytes[offset..], query.limit.unwrap_or(DEFAULT_PAGE_BYTES).clamp(16, MAX_PAGE_BYTES));
+        let page =
+            whole_characters(&bytes[offset..], query.limit.unwrap_or(DEFAULT_PAGE_BYTES).clamp(16, MAX_PAGE_BYTES));
         Ok(LogPage {
             text: String::from_utf8_lossy(page).into_owned(),
             base64: std::str::from_utf8(page).is_err().then(|| STANDARD.encode(page)),

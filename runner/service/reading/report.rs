@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::account::Account;
 use super::inspector::Inspector;
-use crate::service::capturing::applicability;
-use crate::service::executing::SETUP_LOG;
-use crate::service::refusals::refuse_credentials_in_checks;
 use crate::credentials::Secrets;
 use crate::model::{
     AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun, Blocker, BlockerCode,
     Check, CheckResult, Digest, Enforced, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath,
     RequestId, Result, SetupStep, Snapshot, State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
+use crate::service::capturing::applicability;
+use crate::service::executing::SETUP_LOG;
+use crate::service::refusals::refuse_credentials_in_checks;
 
 const TAIL_BYTES: usize = 4096;
 
@@ -260,13 +260,17 @@ impl Report {
     }
 
     /// A request that was refused at admission. The refusal may be for a credential in these very checks.
-    pub(in crate::service) fn refused(blocker: Blocker, policy: &AdmittedPolicy, checks: &[Check], secrets: &Secrets) -> Self {
+    pub(in crate::service) fn refused(
+        blocker: Blocker,
+        policy: &AdmittedPolicy,
+        checks: &[Check],
+        secrets: &Secrets,
+    ) -> Self {
         let blocker =
             Blocker { message: secrets.redact(&blocker.message), remedy: secrets.redact(&blocker.remedy), ..blocker };
         let result = CheckResult { blocker: Some(blocker.clone()), ..CheckResult::new(Outcome::Blocked) };
         let checks = (1..).zip(checks).map(|(number, check)| {
-            let holds_credential =
-                refuse_credentials_in_checks(std::slice::from_ref(check), secrets).is_err();
+            let holds_credential = refuse_credentials_in_checks(std::slice::from_ref(check), secrets).is_err();
             let check = if holds_credential { check.withheld() } else { check.clone() };
             CheckReport::new(number, check, result.clone(), String::new())
         });

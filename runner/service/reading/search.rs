@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
-use crate::service::judging::{Objection, objections_to};
 use crate::model::{Digest, IdPrefix, Identity, Outcome, Record, RepoPath, RequestId, Result, State, Verdict};
+use crate::service::judging::{Objection, objections_to};
 use crate::store::Filter;
 
 #[derive(Clone, Serialize, Deserialize)]

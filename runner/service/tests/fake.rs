@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::model::{
-    BackendKind, BlockerCode, CheckDraft, Command, Ending, Environment, EnvironmentSpec, Error, Exit, IdPrefix, Identity,
-    Outcome, Result, Stream,
+    BackendKind, BlockerCode, CheckDraft, Command, Ending, Environment, EnvironmentSpec, Error, Exit, IdPrefix,
+    Identity, Outcome, Result, Stream,
 };
 use crate::receipt::{Keyring, PublicKey, Signer, SigningKey};
 use crate::sandbox::{Backend, Backends, Plan, Ran, RunContext};

@@ -59,7 +59,8 @@ fn a_check_that_passes_on_the_base_shows_nothing() {
     let world = World::new();
     let base = world.capture();
     world.write("feature.c", "int feature;");
-    let report = world.run(&RunSpec { base: Some(base), fails_on_base: true, ..checks(&["needs feature.c", "needs main.c"]) });
+    let report =
+        world.run(&RunSpec { base: Some(base), fails_on_base: true, ..checks(&["needs feature.c", "needs main.c"]) });
     let on_base: Vec<_> = report.checks.iter().map(|check| check.base.as_ref().unwrap().result).collect();
     assert_eq!(on_base, [BaseResult::Demonstrated, BaseResult::AlreadyPassing]);
     assert_ne!(report.verdict, Some(Verdict::Pass));

@@ -2,10 +2,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::fake::{World, checks, id};
 use crate::model::{State, Verdict};
-use crate::receipt::{self, Expectations};
-use crate::service::audit;
+use crate::receipt::{
+    Expectations, {self},
+};
 use crate::service::judging::GateQuery;
-use crate::service::{Api as _, Filter, ListQuery, RunSpec};
+use crate::service::{Api as _, Filter, ListQuery, RunSpec, audit};
 
 #[test]
 fn while_the_signer_is_down_nothing_passes_and_afterwards_nothing_runs_again() {

@@ -4,7 +4,9 @@
 //! stored. It holds a pin meanwhile, and objects are removed only while nobody does.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::Read as _;
 use std::os::unix::fs::OpenOptionsExt;
 
@@ -12,7 +14,9 @@ use anyhow::Context as _;
 
 use super::{CHUNK_BYTES, Objects, STAT_CACHE};
 use crate::model::{Digest, Hasher, Result};
-use crate::snapshot::tree::{self, Tree, empty_tree};
+use crate::snapshot::tree::{
+    Tree, empty_tree, {self},
+};
 
 impl Objects {
     fn pin_file(&self) -> Result<File> {

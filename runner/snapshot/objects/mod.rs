@@ -2,13 +2,19 @@
 
 mod maintenance;
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Read, Write, {self},
+};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
-use super::tree::{self, Entry, Mode, Tree, blob_hasher, empty_tree};
+use super::tree::{
+    Entry, Mode, Tree, blob_hasher, empty_tree, {self},
+};
 use crate::model::{BlockerCode, Digest, Error, RepoPath, Result};
 
 const STAT_CACHE: &str = "stat-";
@@ -133,7 +139,7 @@ impl Blob<'_> {
     pub fn modified(&self) -> u64 {
         const COMPILED: [&[u8]; 3] = [b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe"];
         let is_compiled = COMPILED.iter().any(|magic| self.first.starts_with(magic));
-        super::layer::MODIFIED - if is_compiled { 86_400 } else { 0 }
+        tree::MODIFIED - if is_compiled { 86_400 } else { 0 }
     }
 
     /// On an error, what was written must be thrown away.

@@ -4,10 +4,9 @@ use maud::{Markup, html};
 
 use crate::formats::patch_line;
 use crate::model::{Action, IdPrefix, text};
-use crate::service::Api as _;
-use crate::service::Report;
-use crate::web::Visit;
+use crate::service::{Api as _, Report};
 use crate::web::layout::{badge, code};
+use crate::web::visit::Visit;
 
 const FILES_SHOWN: usize = 100;
 const LINES_SHOWN: usize = 500;

@@ -5,10 +5,9 @@ use maud::{Markup, html};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Action, BlockerCode, Finding, IdPrefix, Outcome, Size, text};
-use crate::service::Api as _;
-use crate::service::{CheckReport, LogQuery, Report};
-use crate::web::Visit;
+use crate::service::{Api as _, CheckReport, LogQuery, Report};
 use crate::web::layout::{badge, code};
+use crate::web::visit::Visit;
 
 const LINES_SHOWN: usize = 200;
 const BYTES_SHOWN: usize = 128 << 10;

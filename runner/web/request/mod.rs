@@ -6,15 +6,17 @@ mod checks;
 use axum::response::{IntoResponse as _, Response};
 use maud::{Markup, html};
 
-use super::layout::{self, badge, code, standing, time};
-use super::{Visit, list};
+use super::layout::{
+    badge, code, standing, time, {self},
+};
+use super::list;
+use super::visit::Visit;
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{Action, Digest, Result, State, Verdict, text};
-use crate::service::{Filter, ListQuery};
-use crate::service::judging::GateReason;
-use crate::service::{Api as _, Report, Service};
 use crate::service::audit::Auditor;
+use crate::service::judging::GateReason;
+use crate::service::{Api as _, Filter, ListQuery, Report, Service};
 
 pub fn page(visit: &Visit) -> Result<Response> {
     let (caller, id) = (&visit.caller, visit.id()?);
@@ -23,12 +25,19 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let (here, is_live) = (format!("{}/requests/{}", visit.home(), id.as_str()), report.state != State::Settled);
     let heading = formats::verdict_or_state(report.verdict, report.state);
     let may = |action| caller.may(action, &id);
-    let signer =
-        report.receipt.map(|_| caller.on(Action::ReadResult, &id, |service, id| Auditor::of(service)?.receipt_signer(id))).transpose()?.flatten();
+    let signer = report
+        .receipt
+        .map(|_| caller.on(Action::ReadResult, &id, |service, id| Auditor::of(service)?.receipt_signer(id)))
+        .transpose()?
+        .flatten();
     // Other requests are named in it, and a verdict that is no pass says enough.
     let is_weighed =
         may(Action::Read) && (report.verdict == Some(Verdict::Pass) || !report.account.objections.is_empty());
-    let against = if is_weighed { caller.on(Action::Read, &id, |service, id| service.inspector()?.reservations(id))? } else { Vec::new() };
+    let against = if is_weighed {
+        caller.on(Action::Read, &id, |service, id| service.inspector()?.reservations(id))?
+    } else {
+        Vec::new()
+    };
     let content = html! {
         div #summary data-live[is_live] {
             div.title {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write as _};
+use std::io::{
+    Write as _, {self},
+};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -145,5 +147,13 @@ pub fn sweep(scratch: &Path) -> bool {
             }
             !is_busy
         })
+    })
+}
+
+/// The number after `name`, in a file with one name to a line.
+pub fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next()? == name).then(|| words.next()?.parse().ok())?
     })
 }

@@ -5,7 +5,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::cgroup::{self, MOUNT, Membership};
+use super::cgroup::{
+    MOUNT, Membership, {self},
+};
 
 /// A cgroup that holds processes cannot give controllers to children, so its processes move to a child of this name.
 const LEAF: &str = "proctor-runner";

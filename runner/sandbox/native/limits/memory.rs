@@ -1,11 +1,11 @@
 //! How much memory the runner's checks can draw on, and the watch on one check's part of it.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::cgroup::{MOUNT, Membership};
-use super::disk::{self, Pause};
+use super::cgroup::{MOUNT, Membership, field};
+use super::usage;
+use super::usage::Pause;
 use super::view::{BYTES_PER_INODE, View};
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
 use crate::sandbox::native::protocol::WatchSpec;
@@ -74,14 +74,6 @@ pub fn kills() -> Option<u64> {
     field(&fs::read_to_string("/proc/vmstat").ok()?, "oom_kill")
 }
 
-/// The number after `name`, in a file with one name to a line.
-pub fn field(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        (words.next()? == name).then(|| words.next()?.parse().ok())?
-    })
-}
-
 fn number_in(file: &Path) -> Option<u64> {
     fs::read_to_string(file).ok()?.trim().parse().ok()
 }
@@ -147,7 +139,7 @@ fn holding(spec: &WatchSpec, view: &View, pause: Pause) -> Holding {
     }
     let mut held = view.memory(pause);
     if rustix::fs::statfs(&*spec.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        let written = disk::usage(&spec.scratch, Some(view), pause);
+        let written = usage::usage(&spec.scratch, Some(view), pause);
         held.amount += written.bytes + written.inodes * BYTES_PER_INODE;
     }
     held

@@ -9,6 +9,7 @@ mod delegation;
 mod disk;
 mod memory;
 mod scope;
+mod usage;
 mod view;
 mod watch;
 

@@ -1,15 +1,19 @@
 //! What a running sandbox holds that no folder on the disk shows: memory, and files without a name.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, Seek as _};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Seek as _, {self},
+};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use super::disk::{Pause, Usage, entries};
-use super::memory::field;
+use super::cgroup::field;
+use super::usage::{Pause, Usage, entries};
 use crate::sandbox::headroom::Holding;
 use crate::sandbox::native::protocol::{receive_file, receive_optional_file, send_file};
 

@@ -11,6 +11,14 @@ use serde_json::{Value, json};
 use original::Original;
 
 use super::receipts::SourceChoice;
+use crate::model::{
+    Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result, Snapshot,
+    State, differences, exit_status,
+};
+use crate::policy::{Policy, RunSpec};
+use crate::receipt::{
+    Expectations, Folder, Opened, PREDICATE_TYPE, bundle, {self},
+};
 use crate::service::admitting::{Repeat, Subject};
 use crate::service::capturing::Change;
 use crate::service::deferred::{Offer, run_request};
@@ -18,12 +26,6 @@ use crate::service::executing::Observer;
 use crate::service::keys::Keys;
 use crate::service::reading::Report;
 use crate::service::steps::Service;
-use crate::model::{
-    Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result, Snapshot,
-    State, differences, exit_status,
-};
-use crate::policy::{Policy, RunSpec};
-use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
 use crate::snapshot::Files;
 
 pub struct ReplayQuery {
@@ -130,8 +132,7 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
     if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
         return Err(invalid(fault.to_owned()));
     }
-    let opened =
-        Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
+    let opened = Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
     let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
     if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
         return Err(invalid(format!("{} has no check of its subject.", bundle::RECEIPT)));
@@ -143,17 +144,19 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
 
 /// Admits and stores a request as like the original as this runner allows.
 fn request_again(
-service: &Service,    original: &Original,
+    service: &Service,
+    original: &Original,
     is_trusted: bool,
     bundle: &Path,
     source: &SourceChoice,
-policy: Policy,
+    policy: Policy,
 ) -> Result<Request> {
     let store = service.store()?;
     let location = source.locate(&service.context.folder)?;
     let terms = &service.policies().terms(policy, Change::at(&location.root, source.revision.as_deref()))?;
     let _pin = store.objects.pin()?;
-    let (mut snapshot, staged) = source::find_source(service.policies(), service.capturer(terms), &original.snapshot, bundle, source)?;
+    let (mut snapshot, staged) =
+        source::find_source(service.policies(), service.capturer(terms), &original.snapshot, bundle, source)?;
     let files = staged.as_ref().map_or(Files::Stored(&store.objects, snapshot.id), |staged| staged.files());
     snapshot.is_git = original.snapshot.is_git;
     snapshot.edits.clone_from(&original.snapshot.edits);

@@ -2,24 +2,24 @@
 
 use std::path::Path;
 
+use crate::model::{BlockerCode, Error, Origin, PathPatterns, Result, Snapshot};
+use crate::receipt::bundle::SOURCE;
 use crate::service::audit::receipts::SourceChoice;
 use crate::service::capturing::{Capturer, Change, Source, Staged};
 use crate::service::policies::Policies;
-use crate::model::{BlockerCode, Error, Origin, PathPatterns, Result, Snapshot};
-use crate::receipt::bundle::SOURCE;
 
 /// Takes the chosen source; or else the bundle's, the store's, or the tree that the user stands in.
 /// Only the store's needs no staging.
 pub(super) fn find_source(
-    policies: Policies, capturer: Capturer,
+    policies: Policies,
+    capturer: Capturer,
     tested: &Snapshot,
     bundle: &Path,
     choice: &SourceChoice,
-    
 ) -> Result<(Snapshot, Option<Staged>)> {
     let store = capturer.store.get()?;
-let location = choice.locate(&capturer.context.folder)?;
-let archive = bundle.join(SOURCE);
+    let location = choice.locate(&capturer.context.folder)?;
+    let archive = bundle.join(SOURCE);
     let staged = if !choice.is_given() && archive.is_file() {
         let source = Source::Tar(archive);
         let staged = capturer.stage(&location, &source, &[])?;
@@ -30,7 +30,7 @@ let archive = bundle.join(SOURCE);
                 let mut policy = capturer.terms.policy.clone();
                 policy.settings.credentials.allow_paths.extend(fixtures.iter().map(PathPatterns::exactly));
                 let terms = &policies.terms(policy, Change::at(&location.root, None))?;
-Capturer { terms, ..capturer }.stage(&location, &source, &[])?
+                Capturer { terms, ..capturer }.stage(&location, &source, &[])?
             }
         }
     } else if !choice.is_given()
@@ -47,8 +47,7 @@ Capturer { terms, ..capturer }.stage(&location, &source, &[])?
             staged
         }
     } else {
-        let include =
-            if let Origin::Tree { selection, .. } = &tested.origin { &selection.include[..] } else { &[] };
+        let include = if let Origin::Tree { selection, .. } = &tested.origin { &selection.include[..] } else { &[] };
         capturer.stage(&location, &Source::Tree, include)?
     };
     let found = staged.capture.snapshot.clone();

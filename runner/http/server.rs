@@ -1,0 +1,21 @@
+//! What every handler shares.
+
+use super::metrics::Metrics;
+use crate::model::Result;
+use crate::service::hosted::Host;
+use anyhow::Context as _;
+use std::sync::Arc;
+
+pub struct Server {
+    pub host: Arc<Host>,
+    pub(super) hosts: Vec<String>,
+    pub(super) metrics: Metrics,
+}
+
+pub type Shared = Arc<Server>;
+
+/// The service blocks, so it runs apart from the connections.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    // A panic's message may quote anyone's text. The hook has said where it was.
+    tokio::task::spawn_blocking(work).await.ok().context("working on a call, which panicked")?
+}

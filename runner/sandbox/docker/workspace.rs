@@ -1,0 +1,44 @@
+//! The volumes that hold a sandbox's files.
+
+use super::cleanup::CleanupGuard;
+use super::container;
+use super::container::Template;
+use super::engine::Engine;
+use super::seal::Sealed;
+use crate::model::Result;
+use crate::sandbox::lower_layers::LowerLayer;
+
+/// Where a carrier container has its volume.
+pub const CARRIED: &str = "/.proctor";
+
+#[derive(Clone)]
+pub struct Volume {
+    pub name: String,
+    /// Its path on the engine's own machine.
+    pub mountpoint: String,
+}
+
+pub struct Workspace {
+    /// The cached volumes, topmost first: the snapshot's lower layer, and then each layer.
+    pub lower: Vec<Sealed>,
+    /// The changes, the overlay's upper folder, and the check's scratch space.
+    pub run: Volume,
+    pub overlay: Volume,
+    /// A container that is never started, through which the run's volume is written and read.
+    pub carrier: Option<String>,
+    /// The files at the overlay's root that show every layer to be there.
+    pub markers: Vec<String>,
+    pub held: Vec<LowerLayer>,
+    /// Whether the first cached volume is the snapshot's lower layer.
+    pub has_snapshot_layer: bool,
+}
+
+impl Workspace {
+    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
+        let carrier = self
+            .carrier
+            .take()
+            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
+        Ok(self.carrier.insert(carrier).clone())
+    }
+}

@@ -1,0 +1,113 @@
+//! Reading files from a tree that may be changing, without following its links.
+
+use super::intake::{Content, Listed, ReadFault};
+use super::tree::Mode;
+use super::{Context, stamp};
+use crate::model::{BlockerCode, Error, InputCode, RepoPath, Result};
+use rustix::fs::{FileType, OFlags, Stat};
+use std::fs::File;
+use std::io::{
+    Read as _, {self},
+};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::time::Duration;
+
+pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+}
+
+/// `None` for a pipe, socket or device.
+pub(super) fn mode_of(stat: &Stat) -> Option<Mode> {
+    match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile => Some(Mode::of_file(stat.st_mode)),
+        FileType::Symlink => Some(Mode::Link),
+        _ => None,
+    }
+}
+
+pub(super) fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
+    Error::invalid(
+        InputCode::Path,
+        format!("{path} cannot be captured: {cause}."),
+        "Make it readable, or add it to .gitignore.",
+    )
+}
+
+pub(super) const MAX_READ_ATTEMPTS: usize = 5;
+
+pub(super) const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
+
+/// Reads a file that holds still from when it was last looked at until it has been read.
+pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
+    // A file that was changing as it was listed has no stamp, and only its size can be compared.
+    let mut last_seen = file.stamp;
+    for attempt in 0..MAX_READ_ATTEMPTS {
+        if attempt > 0 {
+            std::thread::sleep(PAUSE_BETWEEN_READS);
+        }
+        let started = stamp::now();
+        let (handle, before) = match open_beneath(root, &file.path, file.mode) {
+            Ok(opened) => opened,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(cause) => return Err(unreadable(&file.path, cause)),
+        };
+        let Some(mode) = mode_of(&before) else { continue };
+        let (stamp, size) = (stamp::stamp_of(&before), before.st_size.cast_unsigned());
+        let held_still = last_seen.map_or(size == file.size, |seen| seen == stamp);
+        (last_seen, file.size, file.mode) = (Some(stamp), size, mode);
+        if !held_still {
+            continue;
+        }
+        context.limits.check_file(&file.path, size)?;
+        file.stamp = stamp::has_settled(&before, started).then_some(stamp);
+        let taken = match mode {
+            Mode::Link => link_text(&handle).map_err(ReadFault::Unreadable).and_then(|text| {
+                // Some file systems give a link a size that is not the length of its text.
+                file.size = text.len() as u64;
+                file.take_in(text.as_slice(), context)
+            }),
+            _ => file.take_in(&handle, context),
+        };
+        match taken {
+            Ok(()) if rustix::fs::fstat(&handle).is_ok_and(|after| stamp::stamp_of(&after) == stamp) => return Ok(()),
+            Ok(()) | Err(ReadFault::WrongSize) => file.content = Content::Unread,
+            Err(ReadFault::Unreadable(cause)) => return Err(unreadable(&file.path, cause)),
+            Err(ReadFault::Other(error)) => return Err(error),
+        }
+    }
+    Err(Error::refused(
+        BlockerCode::SourceChanged,
+        format!("{} kept changing while it was being captured.", file.path),
+        "Stop the program that writes it, or add it to .gitignore.",
+    ))
+}
+
+pub(super) fn link_text(link: &File) -> io::Result<Vec<u8>> {
+    Ok(rustix::fs::readlinkat(link, c"", Vec::new())?.into_bytes())
+}
+
+/// Opens a file, or a link itself, without following a link at any step.
+pub(super) fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
+    let flags = if mode == Mode::Link { OFlags::PATH } else { OFlags::NONBLOCK | OFlags::NOCTTY };
+    let resolve = rustix::fs::ResolveFlags::BENEATH | rustix::fs::ResolveFlags::NO_SYMLINKS;
+    let all_flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let handle = rustix::fs::openat2(root, path.as_path(), all_flags, rustix::fs::Mode::empty(), resolve)?;
+    let stat = rustix::fs::fstat(&handle)?;
+    Ok((handle.into(), stat))
+}
+
+/// The start of a live file or the text of a live link, for showing what has changed.
+pub fn read_live_file(root: &Path, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
+    read_beneath(File::open(root)?.as_fd(), path, mode, limit)
+}
+
+pub(super) fn read_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
+    let (handle, _) = open_beneath(root, path, mode)?;
+    if mode == Mode::Link {
+        return link_text(&handle);
+    }
+    let mut bytes = Vec::new();
+    handle.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,44 @@
+//! Stamps, which change whenever a file does.
+
+use rustix::fs::Stat;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+pub(super) fn stamp_of(stat: &Stat) -> Stamp {
+    let nanoseconds =
+        |seconds: i64, nanoseconds: u64| seconds.cast_unsigned().wrapping_mul(1_000_000_000).wrapping_add(nanoseconds);
+    let fields = [
+        stat.st_size.cast_unsigned(),
+        nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
+        nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
+        stat.st_ino,
+        stat.st_dev,
+        stat.st_mode.into(),
+    ];
+    let mut stamp = [0; 48];
+    stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
+    stamp
+}
+
+pub(super) fn settled_stamp(folder: BorrowedFd, now: Duration) -> Option<Stamp> {
+    rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, now)).map(|stat| stamp_of(&stat))
+}
+
+pub(super) fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A file changed within the clock's last tick could change again and keep its stamp.
+pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
+    let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(3) } else { Duration::from_millis(50) };
+    let changed =
+        Duration::from_secs(stat.st_ctime.cast_unsigned()).saturating_add(Duration::from_nanos(stat.st_ctime_nsec));
+    now.saturating_sub(changed) > tick
+}
+
+pub type Stamp = [u8; 48];
+
+pub(super) fn stamp_at(path: &Path) -> Option<Stamp> {
+    rustix::fs::stat(path).ok().map(|stat| stamp_of(&stat))
+}
