@@ -1,8 +1,6 @@
 //! The few services of the machine that several modules need.
 
-use std::fs::{
-    DirBuilder, {self},
-};
+use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;

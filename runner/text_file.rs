@@ -1,8 +1,6 @@
 //! Reading a text file that a person saved, however their editor or shell saved it.
 
-use std::io::{
-    Read as _, {self},
-};
+use std::io::{self, Read as _};
 use std::path::Path;
 
 use crate::model::Size;

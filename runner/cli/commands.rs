@@ -12,9 +12,7 @@ use crate::cli::args::shared::Watching;
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{IdPrefix, Result, TeamName, exit_status};
-use crate::service::{
-    Api, Creation, ImageSource, Observer, Offer, Report, Service, Source, {self},
-};
+use crate::service::{self, Api, Creation, ImageSource, Observer, Offer, Report, Service, Source};
 
 pub fn dispatch(
     command: Command,

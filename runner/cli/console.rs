@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::{
-    IsTerminal, Write as _, {self},
-};
+use std::io::{self, IsTerminal, Write as _};
 
 use serde_json::Value;
 

@@ -8,9 +8,7 @@ use std::time::Duration;
 use clap::Subcommand;
 
 use super::console::{Console, Style, Tone, joined};
-use super::teams::{
-    TeamCommand, {self},
-};
+use super::teams::{self, TeamCommand};
 use crate::cli::args::shared::PolicyChoice;
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};

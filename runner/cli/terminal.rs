@@ -1,13 +1,9 @@
 //! Lends the user's terminal to a shell in a sandbox.
 
-use std::io::{
-    Read as _, {self},
-};
+use std::io::{self, Read as _};
 use std::sync::{Mutex, mpsc};
 
-use rustix::termios::{
-    OptionalActions, Termios, {self},
-};
+use rustix::termios::{self, OptionalActions, Termios};
 
 use super::console::Console;
 use crate::model::{IdPrefix, Result};

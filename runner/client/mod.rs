@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
 use transport::{Failure, Sent, Transport};
 
 use crate::model::{DeclineCode, Error, Result, Standing, exit_status};

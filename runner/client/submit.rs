@@ -76,10 +76,9 @@ impl Remote {
             let mut submission =
                 Submission { spec: sender.outgoing(&asked)?, cwd: sender.here().clone(), ..submission };
             if let Some(source) = source {
-                submission.snapshot = self
-                    .upload(&sender, &sender.capture(source, &std::mem::take(&mut submission.spec.include))?, false)?
-                    .id
-                    .to_string();
+                let snapshot = sender.capture(source, &std::mem::take(&mut submission.spec.include))?;
+                sender.refuse_uncaptured_project(&asked, &snapshot)?;
+                submission.snapshot = self.upload(&sender, &snapshot, false)?.id.to_string();
             }
             submission.spec.base = asked.base.as_ref().map(|base| self.upload_base(&sender, base)).transpose()?;
             // A header cannot hold every text.

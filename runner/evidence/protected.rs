@@ -4,9 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use crate::ecosystem::support::{Edit, Protection, Selection, Trees, is_named};
-use crate::ecosystem::{
-    ALL, {self},
-};
+use crate::ecosystem::{self, ALL};
 use crate::model::{Change, Check, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size};
 use crate::policy::PROJECT_FILE;
 use crate::snapshot::{Difference, Files};

@@ -13,9 +13,7 @@ use crate::credentials::{Rules, Secrets};
 use crate::image::read_archive;
 use crate::machine;
 use crate::model::{Digest, Error, Origin, PathPatterns, RepoPath, Result, Size};
-use crate::snapshot::{
-    Capture, Context, ItemKind, Limits, Mode, Objects, Pack, Staging, {self},
-};
+use crate::snapshot::{self, Capture, Context, ItemKind, Limits, Mode, Objects, Pack, Staging};
 
 const LIMITS: Limits = Limits { files: 40, size: Size(1 << 20), file_size: Size(1 << 16), depth: 6 };
 

@@ -1,16 +1,18 @@
 //! One call to a route, and the kinds of reply.
 
-use crate::model::{Action, Digest, Error, IdPrefix, InputCode, Result};
-use crate::service::hosted::Caller;
-use crate::service::{Report, Service, parse_json};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::Response;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
+
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::Response;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::model::{Action, Digest, Error, IdPrefix, InputCode, Result};
+use crate::service::hosted::Caller;
+use crate::service::{Report, Service, parse_json};
 
 pub struct Call {
     pub caller: Arc<Caller>,

@@ -22,11 +22,11 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 use metrics::Metrics;
+use monitoring::health;
+use server::{Server, Shared};
 
 use crate::model::{Error, InputCode, Result};
 use crate::service::hosted::Host;
-use monitoring::health;
-use server::{Server, Shared};
 
 /// The calls that are worked on at once, beside challenges. More wait their turn, and a call that waits for a result takes none.
 const CALL_THREADS: usize = 32;

@@ -1,15 +1,16 @@
 //! What an operator's monitoring asks.
 
-use super::call::bearer_token;
-use super::reply;
-use super::server::{Shared, blocking};
-use crate::service::hosted::News;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse as _, Response};
 use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
+
+use super::call::bearer_token;
+use super::reply;
+use super::server::{Shared, blocking};
+use crate::service::hosted::News;
 
 pub async fn count_verdicts(server: Shared, mut news: Receiver<News>) {
     loop {

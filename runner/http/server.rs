@@ -1,10 +1,12 @@
 //! What every handler shares.
 
+use std::sync::Arc;
+
+use anyhow::Context as _;
+
 use super::metrics::Metrics;
 use crate::model::Result;
 use crate::service::hosted::Host;
-use anyhow::Context as _;
-use std::sync::Arc;
 
 pub struct Server {
     pub host: Arc<Host>,

@@ -2,12 +2,8 @@
 //! against the digest that names it.
 
 use std::collections::HashMap;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
@@ -15,17 +11,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::StoredImage;
-use super::choice::{
-    Listed, {self},
-};
-use super::unpack::{
-    Layers, {self},
-};
+use super::choice::{self, Listed};
+use super::unpack::{self, Layers};
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Image, InputCode, RepoPath, Result, Size};
-use crate::snapshot::{
-    Capture, Context, Limits, {self},
-};
+use crate::snapshot::{self, Capture, Context, Limits};
 use crate::text_file::read_bounded;
 
 const MAX_DOCUMENT_SIZE: Size = Size(16 << 20);

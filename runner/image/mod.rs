@@ -9,9 +9,8 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use serde::{Deserialize, Serialize};
-
 pub use archive::read_archive;
+use serde::{Deserialize, Serialize};
 
 use crate::machine;
 use crate::model::{Digest, Image, Result};

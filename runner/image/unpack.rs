@@ -2,18 +2,14 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::Context as _;
 use tar::EntryType;
 
 use crate::model::{Blocker, Digest, Error, Hasher, RepoPath, Result};
-use crate::snapshot::{
-    Context, Mode, TreeBuilder, {self},
-};
+use crate::snapshot::{self, Context, Mode, TreeBuilder};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";

@@ -14,13 +14,12 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt as _};
-
-use crate::mcp::tools::tool::Tool;
-
-use crate::model::{DeclineCode, Error, IdPrefix, Result};
-use crate::service::Api;
 pub use session::Mode;
 use session::Session;
+
+use crate::mcp::tools::tool::Tool;
+use crate::model::{DeclineCode, Error, IdPrefix, Result};
+use crate::service::Api;
 
 /// Clients give up on a call at 60 s, and we promise an answer by 45.
 const MAX_CALL: Duration = Duration::from_secs(43);

@@ -1,9 +1,10 @@
 //! Whom a client speaks for.
 
-use crate::model::IdPrefix;
-use crate::service::Api;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use crate::model::IdPrefix;
+use crate::service::Api;
 
 pub enum Mode {
     /// The operator's choice of policy, which no tool can change.

@@ -1,11 +1,10 @@
 //! What a backend saw, and the one rule that turns it into an outcome.
 
-use super::Digest;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blocker, Check, Enforced, Outcome, RepoPath, named_enum};
+use super::{Blocker, Check, Digest, Enforced, Outcome, RepoPath, named_enum};
 
 named_enum! {
     Stream {

@@ -1,9 +1,7 @@
 //! Paths as bytes, with a text form that loses nothing.
 
 use std::ffi::OsStr;
-use std::fmt::{
-    Write as _, {self},
-};
+use std::fmt::{self, Write as _};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;

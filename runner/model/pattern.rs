@@ -1,8 +1,8 @@
 //! Patterns for paths and names, with git's own matching.
 
+use gix_ignore::glob;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::wildmatch::Mode;
-use gix_ignore::glob::{self};
 
 use super::RepoPath;
 

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, HostPath, Layer, RepoPath, named_enum};
 
+pub const PROJECT_FILE: &str = "proctor.toml";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Snapshot {
@@ -109,7 +111,7 @@ impl Snapshot {
     /// Whether its checks get a made-up repository without asking. A gate takes evidence for these bytes wherever
     /// they came from, so a project that declares checks has one also when it comes as a tar or a copy.
     pub fn has_repository(&self) -> bool {
-        self.is_git || self.manifests.iter().any(|name| name == "proctor.toml")
+        self.is_git || self.manifests.iter().any(|name| name == PROJECT_FILE)
     }
 
     /// The id of the tree that git would store. Checkouts of one commit share it, whatever their conversions.

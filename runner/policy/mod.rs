@@ -10,9 +10,10 @@ mod written;
 
 pub use criteria::CriterionDraft;
 pub use load::Policy;
-pub use project::{PROJECT_FILE, Project, ProjectSetup};
+pub use project::{Project, ProjectSetup};
 pub use run_spec::RunSpec;
 pub use toml_file::{parse as parse_toml, parse_json};
 pub use written::{read_criteria, read_review, read_spec};
 
+pub use crate::model::PROJECT_FILE;
 pub use crate::model::settings::{Protection, SetupNetwork};

@@ -5,12 +5,10 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::toml_file::{
-    Named, named_tables, {self},
+use super::toml_file::{self, Named, named_tables};
+use crate::model::{
+    CheckDraft, Cpus, Digest, Error, InputCode, PROJECT_FILE, Requirement, Result, Size, WorkspaceMode, text,
 };
-use crate::model::{CheckDraft, Cpus, Digest, Error, InputCode, Requirement, Result, Size, WorkspaceMode, text};
-
-pub const PROJECT_FILE: &str = "proctor.toml";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]

@@ -7,9 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::CriterionDraft;
-use super::toml_file::{
-    named_tables, {self},
-};
+use super::toml_file::{self, named_tables};
 use crate::model::{Error, InputCode, Result, Review, Size};
 use crate::text_file;
 

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::sources::{SourceFolder, Sources};
 use crate::ecosystem::support::{Ecosystem, Folder as _, HostFolder, Installed, Installer, Need, Output};
-use crate::ecosystem::{
-    is_portable, {self},
-};
+use crate::ecosystem::{self, is_portable};
 use crate::model::{
     Check, Digest, EnvironmentSpec, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot,
 };

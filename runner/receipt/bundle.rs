@@ -1,12 +1,8 @@
 //! What `receipt export` writes: named files, and a signed manifest of them.
 
 use std::collections::BTreeMap;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, Seek as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek as _};
 use std::path::Path;
 
 use anyhow::Context as _;

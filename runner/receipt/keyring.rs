@@ -1,8 +1,6 @@
 //! The folder of keys: the one that signs now, and every one that has signed before.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 

@@ -21,9 +21,9 @@ pub struct Predicate<S = Snapshot> {
     pub requester: Identity,
     agent: Option<String>,
     approval: Option<Approval>,
-    #[cfg_attr(test, schemars(with = "super::schema::Time"))]
+    #[cfg_attr(test, schemars(with = "Time"))]
     created_at: Timestamp,
-    #[cfg_attr(test, schemars(with = "super::schema::Time"))]
+    #[cfg_attr(test, schemars(with = "Time"))]
     settled_at: Timestamp,
     /// Only `pass` is passing.
     pub verdict: Verdict,
@@ -83,9 +83,9 @@ pub struct CheckEntry {
     blocker: Option<Blocker>,
     reason: Option<String>,
     executor: Option<Identity>,
-    #[cfg_attr(test, schemars(with = "Option<super::schema::Time>"))]
+    #[cfg_attr(test, schemars(with = "Option<Time>"))]
     started_at: Option<Timestamp>,
-    #[cfg_attr(test, schemars(with = "Option<super::schema::Time>"))]
+    #[cfg_attr(test, schemars(with = "Option<Time>"))]
     finished_at: Option<Timestamp>,
     duration_ms: Option<u64>,
     peak_memory_bytes: Option<u64>,
@@ -201,3 +201,7 @@ impl CheckEntry {
         }
     }
 }
+
+/// Stands for a timestamp in the schema.
+#[cfg(test)]
+pub struct Time;

@@ -7,7 +7,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
-use super::predicate::Predicate;
+use super::predicate::{Predicate, Time};
 use super::statement::{PREDICATE_TYPE, STATEMENT_TYPE, Statement};
 use crate::model::*;
 
@@ -20,8 +20,6 @@ const ADDED_LATER: [(&str, &[&str]); 4] = [
     ("EnvironmentEntry", &["key", "asked", "usual_image"]),
     ("Snapshot", &["view", "empty_folders"]),
 ];
-
-pub struct Time;
 
 macro_rules! describe {
     ($($name:ident => $schema:tt,)+) => {$(

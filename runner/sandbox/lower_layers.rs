@@ -1,9 +1,7 @@
 //! A snapshot reaches a sandbox as a cached lower layer and a small layer of changes. This chooses the former.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 

@@ -6,9 +6,7 @@ pub mod watchdog;
 
 pub use gauge::own_memory;
 
-use super::launcher::{
-    Messages, {self},
-};
+use super::launcher::{self, Messages};
 use super::{Plan, guest};
 use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Blocker, BlockerCode};

@@ -95,7 +95,7 @@ _proctor_supervise() {
         # A core dump may be piped to a program on the host.
         # shellcheck disable=SC3045
         ulimit -c 0
-        exec 2>&3 3>&-
+        exec 2>&3 3>&- 4<&-
         "$@"
     )
     _proctor_status=$?
@@ -113,5 +113,4 @@ _proctor_supervise() {
     _proctor_writes=some
     [ ! -d /.proctor/upper ] || [ -e /.proctor/upper/tree ] || _proctor_writes=none
     _proctor_say ended "$_proctor_status" "$_proctor_writes" "$_proctor_kills" "$_proctor_value" 2>&3
-    exit "$_proctor_status"
 }

@@ -1,8 +1,6 @@
 //! Writes layers as tar. The headers are made by hand, because the crate's builder tidies the text of links.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use anyhow::Context as _;
 use tar::{EntryType, Header};

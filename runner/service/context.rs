@@ -11,9 +11,7 @@ use crate::credentials::{Rules, Secrets};
 use crate::model::{BackendKind, Blocker, BlockerCode, Identity, PathPatterns, Record, Result, TeamName};
 use crate::policy::{Policy, Project, RunSpec};
 use crate::project::Sources;
-use crate::snapshot::{
-    Files, Staging, {self},
-};
+use crate::snapshot::{self, Files, Staging};
 use crate::store::Store;
 
 pub(super) const TEAMS: &str = "teams";

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::steps::Service;
-use crate::image::{
-    Images, StoredImage, {self},
-};
+use crate::image::{self, Images, StoredImage};
 use crate::machine;
 use crate::model::{Error, InputCode, Result};
 use crate::sandbox::Docker;

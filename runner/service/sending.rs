@@ -7,6 +7,7 @@ use std::io::{BufWriter, Seek as _, Write as _};
 use anyhow::Context as _;
 use serde::Serialize;
 
+use super::admitting::refuse_uncaptured_project;
 use super::audit::prune_if_due;
 use super::capturing::{Change, Source, applicability};
 use super::context::Terms;
@@ -21,7 +22,7 @@ use crate::model::{
     AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
 };
 use crate::policy::{Policy, RunSpec};
-use crate::snapshot::{Entry, Location, Mode, empty_tree, is_revision, write_packed};
+use crate::snapshot::{Entry, Files, Location, Mode, empty_tree, is_revision, write_packed};
 
 /// Says which of these objects the server lacks.
 type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
@@ -59,6 +60,14 @@ impl<'a> Sender<'a> {
         staged.keep(self.service.store()?, false)?;
         prune_if_due(self.service, &self.terms.policy);
         Ok(staged.capture.snapshot)
+    }
+
+    /// The server cannot see what was left out of a snapshot.
+    pub fn refuse_uncaptured_project(&self, spec: &RunSpec, snapshot: &Snapshot) -> Result<()> {
+        if !spec.checks.is_empty() || !spec.only.is_empty() {
+            return Ok(());
+        }
+        refuse_uncaptured_project(snapshot, Files::Stored(&self.service.store()?.objects, snapshot.id), self.here())
     }
 
     /// `None` if it is no revision here, and so may be a snapshot that the server has.

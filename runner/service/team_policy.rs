@@ -4,9 +4,7 @@
 //! that never was, and the team would run under a laxer policy.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt as _;
 use std::path::{Path, PathBuf};

@@ -4,9 +4,7 @@ mod zstd;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::{
-    BufRead, BufReader, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use tar::EntryType;
 

@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use gix::attrs::search::{MetadataCollection, Outcome};
 use gix::attrs::{Search, StateRef};
 use gix::filter::plumbing::encoding::Encoding;
-use gix::filter::plumbing::eol::{
-    AttributesDigest, {self},
-};
+use gix::filter::plumbing::eol::{self, AttributesDigest};
 use gix::glob::pattern::Case;
 
 use super::filters::{Driver, Filters};

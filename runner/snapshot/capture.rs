@@ -1,24 +1,20 @@
 //! A tree that has been read, and is not yet in the store.
 
-use super::forms::Standing;
-use crate::model::View;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Context as _;
 use rayon::prelude::*;
 
 use super::context::Context;
-use super::forms::FormCache;
+use super::forms::{FormCache, Standing};
 use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
-use super::tree::{
-    Entry, Mode, Tree, {self},
-};
+use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
 use super::{ItemKind, Objects, Staging, layer_between};
 use crate::credentials::{FileScanner, Secrets, Treatment};
 use crate::ecosystem::manifest_named;
-use crate::model::{Digest, Origin, RepoPath, Result, Snapshot};
+use crate::model::{Digest, Origin, PROJECT_FILE, RepoPath, Result, Snapshot, View};
 
 const MAX_PROJECT_FOLDERS: usize = 2000;
 /// For fewer files, waking a thread takes longer than the work.
@@ -216,7 +212,9 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
 fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
     let (mut names, mut folders) = (BTreeSet::new(), Vec::new());
     for file in files {
-        if let Some(known) = manifest_named(file.path.name()) {
+        if file.path.as_bytes() == PROJECT_FILE.as_bytes() {
+            names.insert(PROJECT_FILE);
+        } else if let Some(known) = manifest_named(file.path.name()) {
             names.insert(known);
             folders.extend(file.path.parent());
         }

@@ -12,19 +12,13 @@ use gix::ObjectId;
 use gix::filter::plumbing::eol::AttributesDigest;
 use rustix::fs::{AtFlags, FileType};
 
-use super::attributes::{
-    Attributes, {self},
-};
+use super::attributes::{self, Attributes};
 use super::filters::{Applied, Cleaned, Driver, Filters, Pointer};
 use super::forms::{Form, FormCache, Standing};
-use super::git::{
-    Repository, {self},
-};
+use super::git::{self, Repository};
 use super::intake::{Content, Listed, ReadFault};
 use super::stamp::Stamp;
-use super::tree::{
-    Mode, {self},
-};
+use super::tree::{self, Mode};
 use super::{Context, live, stamp};
 use crate::model::{BlockerCode, Conversion, Digest, Error, Hasher, RepoPath, Result};
 

@@ -9,9 +9,7 @@ use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
 use super::fork_point;
-use super::git::{
-    Location, {self},
-};
+use super::git::{self, Location};
 use crate::credentials::Baseline;
 use crate::model::RepoPath;
 

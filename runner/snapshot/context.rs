@@ -1,9 +1,10 @@
 //! What reading a source needs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::{Limits, Objects, Staging};
 use crate::credentials::Secrets;
 use crate::model::{Error, PathPatterns, Result};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What reading a source needs.
 #[derive(Clone, Copy)]

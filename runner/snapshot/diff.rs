@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Files, Objects};
-
 use super::tree::{Entry, empty_tree};
+use super::{Files, Objects};
 use crate::model::{Change, Digest, RepoPath, Result};
 
 pub struct Difference {

@@ -1,14 +1,10 @@
 //! What git does to one file's bytes between the work tree and a commit. No filter program is ever run.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::sync::LazyLock;
 
 use gix::filter::plumbing::encoding::Encoding;
-use gix::filter::plumbing::eol::{
-    AttributesDigest, {self},
-};
+use gix::filter::plumbing::eol::{self, AttributesDigest};
 use gix::filter::plumbing::{ident, worktree};
 use regex::bytes::Regex;
 

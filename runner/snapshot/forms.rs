@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 use std::path::PathBuf;
 
 use super::filters::Applied;

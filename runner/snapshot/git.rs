@@ -10,9 +10,7 @@ use super::git_config::Config;
 use super::intake::GitId;
 use super::refs;
 use super::stamp::{Stamp, stamp_at};
-use super::tree::{
-    Mode, {self},
-};
+use super::tree::{self, Mode};
 use crate::model::{Error, InputCode, PathPatterns, RepoPath, Result};
 
 /// The tree around a folder.

@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::git::{
-    Location, {self},
-};
+use super::git::{self, Location};
 use super::refs::{commit_of, default_remote};
 use crate::model::{Error, InputCode, RepoPath, Result, Size};
 

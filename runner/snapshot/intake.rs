@@ -1,17 +1,13 @@
 //! One file's way into a snapshot: searched for credentials, hashed and staged in a single read.
 
-use std::io::{
-    Read, Write as _, {self},
-};
+use std::io::{self, Read, Write as _};
 
 use sha1::Digest as _;
 
 use super::Context;
 use super::forms::Form;
 use super::stamp::Stamp;
-use super::tree::{
-    Mode, blob_hasher, {self},
-};
+use super::tree::{self, Mode, blob_hasher};
 use crate::credentials::{FileScanner, Treatment};
 use crate::model::{Digest, Error, RepoPath, Result};
 

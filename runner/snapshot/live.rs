@@ -1,17 +1,17 @@
 //! Reading files from a tree that may be changing, without following its links.
 
+use std::fs::File;
+use std::io::{self, Read as _};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{FileType, OFlags, Stat};
+
 use super::intake::{Content, Listed, ReadFault};
 use super::tree::Mode;
 use super::{Context, stamp};
 use crate::model::{BlockerCode, Error, InputCode, RepoPath, Result};
-use rustix::fs::{FileType, OFlags, Stat};
-use std::fs::File;
-use std::io::{
-    Read as _, {self},
-};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
-use std::time::Duration;
 
 pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())

@@ -8,9 +8,7 @@ use anyhow::Context as _;
 
 use super::archive::{MAX_PATH_BYTES, is_link_target};
 use super::intake::{Content, Listed, ReadFault};
-use super::tree::{
-    Entry, Mode, Tree, {self},
-};
+use super::tree::{self, Entry, Mode, Tree};
 use super::{Capture, Context, Objects};
 use crate::model::{DeclineCode, Digest, Error, InputCode, Origin, RepoPath, Result};
 

@@ -1,8 +1,6 @@
 //! Resolving a revision, however the repository keeps its refs.
 
-use super::reftable::{
-    Refs, Target, {self},
-};
+use super::reftable::{self, Refs, Target};
 
 /// Git's own bound on a chain of symbolic refs.
 const MAX_SYMBOLIC_DEPTH: usize = 5;

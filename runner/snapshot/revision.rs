@@ -11,14 +11,10 @@ use super::attributes::is_attribute_file;
 use super::capture::AbsentSubmodules;
 use super::checkout::{Checkout, Plan};
 use super::forms::FormCache;
-use super::git::{
-    Location, Repository, {self},
-};
+use super::git::{self, Location, Repository};
 use super::intake::Listed;
 use super::stat_cache::StatCache;
-use super::tree::{
-    Mode, {self},
-};
+use super::tree::{self, Mode};
 use super::{Capture, Context, live};
 use crate::model::{Error, InputCode, Origin, RepoPath, Result};
 

@@ -1,12 +1,8 @@
 //! New objects wait here until their request is admitted, so that a refusal stores nothing.
 
 use std::collections::HashMap;
-use std::fs::{
-    DirBuilder, File, {self},
-};
-use std::io::{
-    Write as _, {self},
-};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write as _};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};

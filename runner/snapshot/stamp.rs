@@ -1,9 +1,10 @@
 //! Stamps, which change whenever a file does.
 
-use rustix::fs::Stat;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
+
+use rustix::fs::Stat;
 
 pub(super) fn stamp_of(stat: &Stat) -> Stamp {
     let nanoseconds =

@@ -5,12 +5,8 @@
 //! is void after a reboot too, when objects that were never synced may have been lost.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufReader, Read, Write as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write as _};
 use std::path::PathBuf;
 
 use super::intake::{Content, Listed};

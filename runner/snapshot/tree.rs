@@ -1,8 +1,6 @@
 //! Git's object format, with SHA-256 ids.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use crate::model::{Digest, Hasher};
 

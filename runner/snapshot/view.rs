@@ -5,16 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context as _;
 use gix::filter::plumbing::eol::{AttributesDigest, AutoCrlf};
 
-use super::attributes::{
-    AttributeFile, Attributes, {self},
-};
+use super::attributes::{self, AttributeFile, Attributes};
 use super::capture::view_of;
 use super::filters::{Applied, Driver, Filters};
 use super::forms::{Form, Standing};
 use super::git_config::Config;
-use super::tree::{
-    Mode, {self},
-};
+use super::tree::{self, Mode};
 use super::{Capture, Context, Files, Staging};
 use crate::model::{Conversion, RepoPath, Result, Snapshot, View};
 

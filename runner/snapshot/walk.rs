@@ -14,9 +14,7 @@ use rustix::io::Errno;
 
 use super::Limits;
 use super::children::{Child, children_of, is_empty, names_digest};
-use super::git::{
-    Repository, {self},
-};
+use super::git::{self, Repository};
 use super::intake::Listed;
 use super::live::{mode_of, open_at, unreadable};
 use super::stamp::{Stamp, has_settled, now, settled_stamp, stamp_of};

@@ -1,8 +1,6 @@
 //! Copying a store that is in use, and asking SQLite whether its database is sound.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};

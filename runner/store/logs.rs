@@ -4,12 +4,8 @@
 //! offsets at which the stream changes, starting from stdout.
 
 use std::collections::VecDeque;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read as _, Seek as _, SeekFrom, Write as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read as _, Seek as _, SeekFrom, Write as _};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 

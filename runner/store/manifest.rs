@@ -1,8 +1,6 @@
 //! The note by which a server's backup, or a team's, is known until a server starts on it.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write as _};
 use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::Path;

@@ -1,9 +1,7 @@
 //! Which processes are alive. Each holds a lock on its own scratch folder, which the kernel releases
 //! however the process ends, so no process id or clock is trusted.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};

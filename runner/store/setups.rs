@@ -1,8 +1,6 @@
 //! Which layer each setup step gave. Like the objects that they name, these notes are a cache.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

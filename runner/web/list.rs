@@ -4,9 +4,7 @@ use axum::response::{IntoResponse as _, Response};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
-use super::layout::{
-    code, standing, time, {self},
-};
+use super::layout::{self, code, standing, time};
 use super::visit::Visit;
 use crate::formats::verdict_or_state;
 use crate::model::plain::shortened;

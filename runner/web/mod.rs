@@ -14,8 +14,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse as _, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Router};
-
 use sessions::Sessions;
+use visit::Visit;
 
 use crate::http::reply;
 use crate::http::server::{Shared, blocking};
@@ -23,7 +23,6 @@ use crate::model::{Action, DeclineCode, Error, Result};
 use crate::service::audit::Auditor;
 use crate::service::hosted::Caller;
 use crate::service::{Api as _, Service};
-use visit::Visit;
 
 type Page = fn(&Visit) -> Result<Response>;
 

@@ -1,9 +1,11 @@
 //! What a page knows of its reader.
 
+use std::collections::HashMap;
+
+use axum::response::{IntoResponse as _, Redirect, Response};
+
 use crate::model::{IdPrefix, Result};
 use crate::service::hosted::Caller;
-use axum::response::{IntoResponse as _, Redirect, Response};
-use std::collections::HashMap;
 
 /// A signed-in member's visit to one page.
 pub(super) struct Visit {

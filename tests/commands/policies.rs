@@ -40,13 +40,13 @@ fn a_policy_can_forbid_approving_ones_own_request(world: &World) {
 }
 
 fn a_changed_policy_blocks_and_names_the_setting(world: &World) {
-    let policy = world.policy("[limits]\nchecks = 4");
+    let policy = world.policy("[limits]\nprocesses = 404");
     let (first, second) =
         (world.create(&["true", "--policy", &policy]).id(), world.create(&["true", "--policy", &policy]).id());
-    world.policy("# A comment changes nothing.\n[limits]\nchecks = 4");
+    world.policy("# A comment changes nothing.\n[limits]\nprocesses = 404");
     world.proctor(&["request", "run", &first]).passes();
-    world.policy("[limits]\nchecks = 5");
-    world.proctor(&["request", "run", &second]).blocked("environment_mismatch").says("limits.checks: was 4, now 5");
+    world.policy("[limits]\nprocesses = 405");
+    world.proctor(&["request", "run", &second]).blocked("environment_mismatch").says("limits.processes: was 404, now 405");
 }
 
 fn the_built_in_policies_load(world: &World) {

@@ -25,7 +25,7 @@ tests![
     a_stale_binary_looks_older_than_its_source,
 ];
 
-const LIST: &str = "echo $(find . ! -type d | LC_ALL=C sort)";
+const LIST: &str = "echo $(find . -path ./.git -prune -o ! -type d -print | LC_ALL=C sort)";
 
 fn assert_no_objects(world: &World) {
     assert!(!world.store.join("objects").exists());

@@ -138,9 +138,10 @@ fn make_must_have_seen_the_gates_change(world: &World) {
     world.write("Makefile", "all:\n");
     world.write("proctor.toml", "[checks.unit]\ncommand = 'cat top.txt'");
     world.commit();
-    world.sh("echo edited > top.txt && git commit -qam edit");
+    // With no branch to compare with, a bare run takes only the last commit for the change.
+    world.sh("echo edited > top.txt && git commit -qam edit && echo edited > src/a.txt && git commit -qam more");
     world.run(&[]).passes();
-    let gate = gate_is(world, &["--base", "HEAD~1"], &["no_evidence"]).says("top.txt");
+    let gate = gate_is(world, &["--base", "HEAD~2"], &["no_evidence"]).says("top.txt");
     follow_remedy(world, &gate).passes();
-    gate_is(world, &["--base", "HEAD~1"], &[]);
+    gate_is(world, &["--base", "HEAD~2"], &[]);
 }

@@ -5,9 +5,9 @@ pub mod shared;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
-
 use ask::AskOptions;
+use clap::{Parser, Subcommand, ValueEnum};
+use shared::{PolicyChoice, Watching};
 
 use super::audit::AuditCommand;
 use super::doctor::Doctor;
@@ -15,7 +15,6 @@ use super::hosting::HostingCommand;
 use super::judging::{Hook, JudgingCommand};
 use super::logs::Logs;
 use crate::model::{BackendKind, TeamName};
-use shared::{PolicyChoice, Watching};
 
 const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 blocked or refused, 4 timed out, 5 unknown, \
     6 cancelled, 7 skipped, not run or lowered by a finding, 70 a fault of proctor's own.";

@@ -1,7 +1,8 @@
 //! Options that several commands take.
 
-use clap::Args;
 use std::path::PathBuf;
+
+use clap::Args;
 
 #[derive(Args)]
 pub struct PolicyChoice {

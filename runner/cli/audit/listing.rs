@@ -1,8 +1,6 @@
 //! `list`, as a table, as JSON Lines and as CSV.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 
 use anyhow::Context as _;
 

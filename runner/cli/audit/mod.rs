@@ -10,9 +10,7 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::console::Console;
 use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::audit::{
-    Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery, {self},
-};
+use crate::service::audit::{self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
 use crate::service::hosted::ServerStore;
 use crate::service::{Api, Service};
 

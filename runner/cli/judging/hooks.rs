@@ -1,8 +1,6 @@
 //! The gate as a hook of git or of a coding agent.
 
-use std::io::{
-    IsTerminal as _, Read as _, {self},
-};
+use std::io::{self, IsTerminal as _, Read as _};
 
 use super::views;
 use crate::cli::console::Console;

@@ -7,7 +7,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-
 pub use hooks::Hook;
 
 use super::console::Console;

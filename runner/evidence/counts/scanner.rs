@@ -6,9 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::Counted;
 use super::lines::without_escapes;
-use super::readers::{
-    Registered, {self},
-};
+use super::readers::{self, Registered};
 use super::runs::Runs;
 use crate::model::Stream;
 

@@ -1,8 +1,6 @@
 //! Feeds an XML parser with UTF-8, counts lines, and bounds what one piece of the document may hold.
 
-use std::io::{
-    BufRead, BufReader, Chain, Cursor, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};

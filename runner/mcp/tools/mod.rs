@@ -4,8 +4,9 @@ mod requester;
 mod reviewer;
 pub mod tool;
 
-use super::session::Mode;
 use tool::Tool;
+
+use super::session::Mode;
 
 pub fn of(mode: &Mode) -> &'static [Tool] {
     match mode {

@@ -1,14 +1,16 @@
 //! What every tool has.
 
-use crate::mcp::session::Session;
-use crate::model::{InputCode, Result};
-use crate::service::parse_json;
+use std::time::Duration;
+
 use rmcp::model::{CallToolResult, ToolAnnotations};
 use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::time::Duration;
+
+use crate::mcp::session::Session;
+use crate::model::{InputCode, Result};
+use crate::service::parse_json;
 
 /// How long a call waits for checks, which leaves time to answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(38);

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::answer::{Answer, not_checked, ok};
 use crate::model::{Digest, Size, text};
-use crate::receipt::bundle::{
-    MANIFEST, MANIFEST_TYPE, Manifest, {self},
-};
+use crate::receipt::bundle::{self, MANIFEST, MANIFEST_TYPE, Manifest};
 use crate::receipt::{Claims, Opened, PublicKey};
 use crate::text_file;
 

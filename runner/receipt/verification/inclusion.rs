@@ -5,9 +5,7 @@ use serde::de::IgnoredAny;
 use super::Folder;
 use super::answer::{Answer, failed, not_checked, ok};
 use crate::model::{Digest, text};
-use crate::receipt::bundle::{
-    CHECKPOINT, PROOF, {self},
-};
+use crate::receipt::bundle::{self, CHECKPOINT, PROOF};
 use crate::receipt::ledger::{Checkpoint, Entry, Proofs, merkle};
 use crate::receipt::{Claims, Opened, PublicKey, REMARK_TYPE};
 

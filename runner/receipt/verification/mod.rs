@@ -8,11 +8,10 @@ mod source;
 
 use std::path::Path;
 
-use serde::Serialize;
-
 pub use answer::Status;
 use answer::{Answer, failed, not_checked, ok};
 pub use folder::Folder;
+use serde::Serialize;
 pub use source::Held;
 use source::Mismatch;
 

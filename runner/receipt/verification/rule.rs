@@ -7,9 +7,7 @@ use super::answer::{Answer, failed, not_checked, ok};
 use crate::evidence::{GateCase, GateCode, GateReason, GateRules, History, Objection, Required, Run, weigh};
 use crate::model::{AdmittedPolicy, BaseResult, BaseRun, CheckResult, Digest, Outcome, Remark, Result, Span, text};
 use crate::policy::{Policy, Project, RunSpec};
-use crate::receipt::bundle::{
-    HISTORY, POLICY, {self},
-};
+use crate::receipt::bundle::{self, HISTORY, POLICY};
 use crate::receipt::run::Receipted;
 use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE};
 

@@ -12,9 +12,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::Endpoint;
-use super::engine::{
-    Engine, {self},
-};
+use super::engine::{self, Engine};
 use super::errors;
 use crate::machine;
 use crate::model::{HostPath, Result};

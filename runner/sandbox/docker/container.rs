@@ -9,9 +9,7 @@ use super::cleanup::CleanupGuard;
 use super::engine::Engine;
 use super::workspace::{CARRIED, Volume, Workspace};
 use crate::model::{BlockerCode, Error, Result};
-use crate::sandbox::supervisor::{
-    CPU_PERIOD_US, Quotas, {self},
-};
+use crate::sandbox::supervisor::{self, CPU_PERIOD_US, Quotas};
 use crate::sandbox::{Plan, guest, launcher, repository};
 
 /// Where a check's container has the whole overlay, read-only.

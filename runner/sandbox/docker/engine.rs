@@ -1,8 +1,6 @@
 //! A connection to an engine, for callers that are not async.
 
-use std::io::{
-    BufWriter, Read, Write, {self},
-};
+use std::io::{self, BufWriter, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -17,9 +15,7 @@ use tokio::sync::{OnceCell, mpsc};
 
 use super::endpoint::Endpoint;
 use super::errors::describe;
-use super::version::{
-    Greeting, {self},
-};
+use super::version::{self, Greeting};
 use crate::model::{Blocker, BlockerCode, Error, Result};
 use crate::sandbox::supervisor;
 

@@ -4,16 +4,12 @@ use bollard::errors::Error as ApiError;
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt as _;
 
-use super::engine::{
-    CALL_TIMEOUT, Engine, {self},
-};
+use super::engine::{self, CALL_TIMEOUT, Engine};
 use super::errors;
 use super::found::Found;
 use super::identity::Identities;
 use crate::model::{BlockerCode, Error, Image, Result};
-use crate::sandbox::reference::{
-    LOCAL_ONLY, {self},
-};
+use crate::sandbox::reference::{self, LOCAL_ONLY};
 
 pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull: bool) -> Result<Found> {
     // bollard puts the reference into a URL's path as it is.

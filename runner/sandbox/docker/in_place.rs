@@ -1,9 +1,7 @@
 //! Fills a new volume through the file system, where the engine is on this machine and the runner is root.
 //! That spares a container and an upload, which take a third of a short run.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::Path;

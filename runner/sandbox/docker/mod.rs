@@ -26,7 +26,6 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context as _;
-
 use cleanup::CleanupGuard;
 pub use cleanup::sweep;
 use container::Template;

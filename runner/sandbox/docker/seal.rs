@@ -4,7 +4,7 @@
 //! back, so comparing those is enough. Where they cannot be had, the volume's bytes are downloaded and compared.
 
 use std::os::unix::fs::MetadataExt as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use anyhow::Context as _;
@@ -14,19 +14,14 @@ use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOpt
 use futures_util::StreamExt as _;
 use jiff::Timestamp;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use tar::EntryType;
 use tokio::io::AsyncWriteExt as _;
 
 use super::cleanup::CleanupGuard;
-use super::container::{
-    HELD, Template, {self},
-};
-use super::engine::{
-    CALL_TIMEOUT, Download, Engine, {self},
-};
+use super::container::{self, HELD, Template};
+use super::engine::{self, CALL_TIMEOUT, Download, Engine};
 use super::in_place;
-use super::workspace::Volume;
+use super::workspace::{Seal, Sealed, Volume};
 use crate::model::{Digest, Result};
 use crate::sandbox::guest;
 use crate::snapshot::{Item, ItemKind, Mode, blob_id};
@@ -40,21 +35,6 @@ const LIST: &str = r#"export LC_ALL=C TZ=UTC0
 while read -r folder; do
     find "$folder" -exec stat -c %z {} + 2>/dev/null && echo whole || echo broken
 done"#;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Seal {
-    entries: usize,
-    content: Digest,
-    change_times: Option<Digest>,
-}
-
-/// A cached volume, and what it must hold.
-pub struct Sealed {
-    pub volume: Volume,
-    seal: Seal,
-    /// Where the store keeps the seal.
-    folder: PathBuf,
-}
 
 impl Sealed {
     pub fn open(folder: &Path, volume: Volume) -> Option<Self> {

@@ -9,9 +9,7 @@ use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
 use super::cleanup::CleanupGuard;
-use super::container::{
-    Template, {self},
-};
+use super::container::{self, Template};
 use super::engine::{Download, Engine};
 use super::workspace::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};

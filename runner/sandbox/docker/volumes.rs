@@ -15,10 +15,8 @@ use bollard::query_parameters::UploadToContainerOptions;
 use super::cleanup::{CleanupGuard, LABEL};
 use super::container::Template;
 use super::engine::{Engine, Upload};
-use super::seal::{
-    Inspector, Sealed, {self},
-};
-use super::workspace::{CARRIED, Volume, Workspace};
+use super::seal::{self, Inspector};
+use super::workspace::{CARRIED, Sealed, Volume, Workspace};
 use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
 use crate::sandbox::lower_layers::LowerLayerCache;
@@ -151,4 +149,14 @@ fn upload(
         let mut tar = TarWriter(body);
         write(&mut tar).and_then(|()| tar.finish())
     })
+}
+
+impl Workspace {
+    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
+        let carrier = self
+            .carrier
+            .take()
+            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
+        Ok(self.carrier.insert(carrier).clone())
+    }
 }

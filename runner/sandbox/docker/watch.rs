@@ -11,24 +11,20 @@ use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, Re
 use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
-use super::engine::{
-    CALL_TIMEOUT, Engine, within, {self},
-};
+use super::engine::{self, CALL_TIMEOUT, Engine, within};
 use super::errors;
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::supervisor::watchdog::{
-    Settings, Task, Watchdog, {self},
-};
-use crate::sandbox::supervisor::{
-    Closing, {self},
-};
+use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
+use crate::sandbox::supervisor::{self, Closing};
 use crate::sandbox::{Plan, RunContext};
 
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(30);
 const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long no order follows the leave to exit. A closing report may be forged, so the watch then goes on.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str =
     "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
@@ -54,6 +50,7 @@ pub async fn run(
     let mut watchdog =
         Watchdog::new(Settings { watches_memory: plan.environment.runtime.is_none(), ..Settings::default() });
     let mut is_condemned = false;
+    let mut left_at = None;
 
     loop {
         tokio::select! {
@@ -75,12 +72,17 @@ pub async fn run(
                 }
             }
             Some(task) = watchdog.next_task() => match task {
+                Task::Send(_) if left_at.is_some_and(|at: Instant| at.elapsed() < LEAVE_TIMEOUT) => {}
                 Task::Send(order) => drop(tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(&order)).await),
                 Task::Kill => is_condemned = true,
             },
             () = tokio::time::sleep(CANCEL_POLL_INTERVAL) => {}
         }
         watchdog.hear(&mut messages);
+        if messages.ending().is_some() && left_at != messages.ended_at && plan.terminal().is_none() {
+            left_at = messages.ended_at;
+            let _ = tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(b"\nleave\n")).await;
+        }
         if messages.started && started_at.is_none() {
             started_at = Some(heard_at);
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);

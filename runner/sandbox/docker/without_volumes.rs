@@ -12,10 +12,8 @@ use serde_json::json;
 
 use super::engine::{Download, Engine};
 use super::found::Found;
-use super::identity::{
-    MANIFEST, Manifest, {self},
-};
-use super::image::{self};
+use super::identity::{self, MANIFEST, Manifest};
+use super::image;
 use crate::model::{BlockerCode, Digest, Error, Result};
 use crate::sandbox::RunContext;
 

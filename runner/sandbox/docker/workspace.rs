@@ -1,11 +1,10 @@
 //! The volumes that hold a sandbox's files.
 
-use super::cleanup::CleanupGuard;
-use super::container;
-use super::container::Template;
-use super::engine::Engine;
-use super::seal::Sealed;
-use crate::model::Result;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Digest;
 use crate::sandbox::lower_layers::LowerLayer;
 
 /// Where a carrier container has its volume.
@@ -33,12 +32,17 @@ pub struct Workspace {
     pub has_snapshot_layer: bool,
 }
 
-impl Workspace {
-    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
-        let carrier = self
-            .carrier
-            .take()
-            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
-        Ok(self.carrier.insert(carrier).clone())
-    }
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Seal {
+    pub entries: usize,
+    pub content: Digest,
+    pub change_times: Option<Digest>,
+}
+
+/// A cached volume, and what it must hold.
+pub struct Sealed {
+    pub volume: Volume,
+    pub seal: Seal,
+    /// Where the store keeps the seal.
+    pub folder: PathBuf,
 }

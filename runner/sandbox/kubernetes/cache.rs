@@ -1,8 +1,6 @@
 //! Answers that take a pod to get are kept in the store for a few minutes, for every thread and process.
 
-use std::fs::{
-    File, TryLockError, {self},
-};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 

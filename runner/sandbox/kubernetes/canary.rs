@@ -10,9 +10,7 @@ use super::names::KEEPER;
 use super::network_policy::Policies;
 use super::pod::Pod;
 use super::pod_exec::PodExec;
-use super::spec::{
-    Network, {self},
-};
+use super::spec::{self, Network};
 use super::{cache, image};
 use crate::model::cluster::Placement;
 use crate::model::{BlockerCode, Error, Image, Result};

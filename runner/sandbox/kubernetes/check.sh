@@ -14,3 +14,4 @@ unset KUBERNETES_PORT_443_TCP KUBERNETES_PORT_443_TCP_ADDR KUBERNETES_PORT_443_T
 case ${ENV-} in /* | \$*) unset ENV ;; esac
 
 _proctor_supervise _proctor_start
+exit "${_proctor_status:?}"

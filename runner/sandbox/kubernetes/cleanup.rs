@@ -1,9 +1,7 @@
 //! Each pod is noted on disk before it is created, so that whoever finds the note of a dead runner can
 //! delete exactly that pod. Its owner holds a lock on the note.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::io::BufWriter;
 use std::time::Duration;
 
-use super::listing::{
-    Stat, {self},
-};
+use super::listing::{self, Stat};
 use super::names::{CHECK, KEEPER, VOLUME};
 use super::pod::Pod;
 use super::pod_exec::{PodExec, ScriptIo};

@@ -7,9 +7,7 @@ use super::context::ClusterContext;
 use super::names::KEEPER;
 use super::pod::Pod;
 use super::pod_exec::PodExec;
-use super::spec::{
-    Network, {self},
-};
+use super::spec::{self, Network};
 use super::{cache, image_volumes};
 use crate::model::cluster::{Placement, PodRecord};
 use crate::model::{BlockerCode, Error, Image, Result};

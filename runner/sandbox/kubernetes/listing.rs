@@ -1,8 +1,6 @@
 //! Reads what `list.sh` prints. A pod cannot mount an overlay, so writes are found by comparing two listings.
 
-use std::io::{
-    BufRead, BufReader, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use crate::model::{Digest, RepoPath};
 use crate::snapshot::Mode;

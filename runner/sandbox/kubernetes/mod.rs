@@ -29,11 +29,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Context as _;
-
 use api::ApiServer;
 pub use cleanup::sweep;
 use context::ClusterContext;
 use pod::Pod;
+use spec::{DEFAULT_CPUS, DEFAULT_MEMORY};
 
 use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, reference};
@@ -41,7 +41,6 @@ use crate::model::cluster::Placement;
 use crate::model::{
     BlockerCode, Cluster, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation, Result,
 };
-use spec::{DEFAULT_CPUS, DEFAULT_MEMORY};
 
 /// In the store: the notes of pods that are made at admission, when there is no scratch folder yet.
 const PROBES: &str = "probes";

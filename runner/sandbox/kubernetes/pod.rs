@@ -17,9 +17,7 @@ use super::cleanup::CleanupGuard;
 use super::context::ClusterContext;
 use super::exec::PodHandle;
 use super::names::KEEPER;
-use super::status::{
-    Progress, Running, {self},
-};
+use super::status::{self, Progress, Running};
 use crate::machine;
 use crate::model::{BlockerCode, Error, Result, Span};
 

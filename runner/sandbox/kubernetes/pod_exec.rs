@@ -1,9 +1,7 @@
 //! One of our own scripts in a pod, as a plain reader and writer that give up when the pod does.
 
 use std::collections::VecDeque;
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 

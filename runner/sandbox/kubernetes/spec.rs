@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::TRANSFER_TIMEOUT;
 use super::context::ClusterContext;
-use super::image_volumes::{
-    Part, {self},
-};
+use super::image_volumes::{self, Part};
 use super::names::{CHECK, KEEPER, VOLUME};
 use crate::image::SHELL_STARTUP_VARIABLES;
 use crate::model::{Cpus, Digest, Size, WorkspaceMode, named_enum};

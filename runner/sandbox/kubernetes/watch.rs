@@ -13,15 +13,9 @@ use super::names::{CHECK, VOLUME};
 use super::pod::Pod;
 use super::{cleanup, status};
 use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
-use crate::sandbox::launcher::{
-    Messages, {self},
-};
-use crate::sandbox::supervisor::watchdog::{
-    Settings, Task, Watchdog, {self},
-};
-use crate::sandbox::supervisor::{
-    Closing, Quotas, {self},
-};
+use crate::sandbox::launcher::{self, Messages};
+use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
+use crate::sandbox::supervisor::{self, Closing, Quotas};
 use crate::sandbox::{Plan, RunContext};
 
 pub const SCRIPT_NAME: &str = "launch";
@@ -30,6 +24,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// A closing report may be forged, so it earns only a moment for the node to confirm it.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+const NUDGE_INTERVAL: Duration = Duration::from_secs(3);
 const KILLED: i32 = 137;
 const LIMIT_REMEDY: &str = "Give the nodes that cgroup controller, or drop the limit.";
 
@@ -149,6 +144,7 @@ impl Seen {
     fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, context: &mut RunContext) -> Result<End, String> {
         let (mut deadline, mut killer, mut input) = (Instant::now() + START_TIMEOUT, JoinSet::new(), Vec::new());
         let mut is_condemned = false;
+        let mut nudged_at = Instant::now();
         loop {
             match exec.listen() {
                 // A terminal has one stream.
@@ -173,6 +169,11 @@ impl Seen {
                     Task::Send(order) => input.extend(order),
                     Task::Kill => is_condemned = true,
                 }
+            }
+            // An empty order, at which the watchdog's script sees whether its supervisor is alive.
+            if self.messages.started && plan.terminal().is_none() && now - nudged_at > NUDGE_INTERVAL {
+                nudged_at = now;
+                input.push(b'\n');
             }
             if !input.is_empty() {
                 input.drain(..exec.send(&input));

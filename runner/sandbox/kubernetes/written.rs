@@ -1,16 +1,12 @@
 //! Finds what a check wrote in its copy of the workspace, and fetches the files that are needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{
-    Read, Write as _, {self},
-};
+use std::io::{self, Read, Write as _};
 
 use anyhow::Context as _;
 
 use super::fill::Filled;
-use super::listing::{
-    Stat, {self},
-};
+use super::listing::{self, Stat};
 use super::pod::Pod;
 use super::pod_exec::PodExec;
 use crate::model::{Change, RepoPath, Result};

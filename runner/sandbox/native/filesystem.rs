@@ -1,11 +1,7 @@
 //! Carries out a spec's mounts, inside the new namespaces, and makes the result the root.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Write as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Write as _};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 

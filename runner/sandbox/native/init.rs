@@ -1,9 +1,7 @@
 //! PID 1 of a sandbox. It builds the file system, keeps the deadline, and alone reports how the check ended.
 
 use std::fs::File;
-use std::io::{
-    Read as _, {self},
-};
+use std::io::{self, Read as _};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -16,14 +14,10 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{
-    Gid, Pid, Uid, {self},
-};
+use nix::unistd::{self, Gid, Pid, Uid};
 use rustix::process::{WaitOptions, wait};
 
-use super::handoff::{
-    Handoff, {self},
-};
+use super::handoff::{self, Handoff};
 use super::limits::View;
 use super::protocol::{Failure, HostUser, Report, SandboxSpec, Step as _, Stop, tell_runner};
 use super::seccomp::Filter;

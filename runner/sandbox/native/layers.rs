@@ -1,8 +1,6 @@
 //! The folders on disk that a sandbox is mounted from.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, lchown};
@@ -16,15 +14,11 @@ use rustix::fs::{CWD, FileType, mknodat};
 
 use super::protocol::HostUser;
 use super::restored;
-use super::stamps::{
-    Confirmation, tree_of, {self},
-};
+use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
 use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
-use crate::sandbox::repository::{
-    Skeleton, {self},
-};
+use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 

@@ -1,9 +1,7 @@
 //! The runner's side of a sandbox: starts the helper, relays the output, and hears how it ended.
 
 use std::fs::File;
-use std::io::{
-    PipeReader, Read as _, Write as _, {self},
-};
+use std::io::{self, PipeReader, Read as _, Write as _};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;

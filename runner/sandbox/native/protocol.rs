@@ -4,9 +4,7 @@
 //! answered with lines of JSON: any alerts, and then a report.
 
 use std::collections::BTreeMap;
-use std::io::{
-    IoSlice, IoSliceMut, Read as _, Write as _, {self},
-};
+use std::io::{self, IoSlice, IoSliceMut, Read as _, Write as _};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;

@@ -6,17 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fs::File;
-use std::io::{
-    PipeReader, {self},
-};
+use std::io::{self, PipeReader};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::inotify::{
-    CreateFlags, ReadFlags, WatchFlags, {self},
-};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
 
 use crate::model::{Digest, RepoPath, Result, WorkspaceMode};

@@ -3,9 +3,7 @@
 //! Every change to a file sets its change time, and every new, removed or renamed entry sets its folder's.
 //! No program can set that time back.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;

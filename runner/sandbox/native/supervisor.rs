@@ -1,12 +1,8 @@
 //! The first process of a sandbox. It stays out of the check's sight, holds what privilege the runner has, and watches
 //! the check's memory and disk.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read as _};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;

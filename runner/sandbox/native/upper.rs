@@ -1,12 +1,8 @@
 //! Reads the overlay's upper folder, once nothing in the sandbox is alive to change it.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, Metadata, Permissions, {self},
-};
-use std::io::{
-    Read, {self},
-};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Read};
 use std::iter::successors;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};

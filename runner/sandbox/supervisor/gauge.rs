@@ -1,8 +1,6 @@
 //! How much memory and disk are free on the machine that runs a container.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt as _;
 
 use rustix::fs::{Mode, OFlags};

@@ -70,7 +70,8 @@ _proctor_clear() (
 
 _proctor_obey() {
     trap '' HUP INT QUIT TERM USR1 USR2
-    while read -r _proctor_order; do
+    # If it outlived a supervisor that was killed, it would hold the check's streams open.
+    while read -r _proctor_order && kill -0 $$; do
         case $_proctor_order in
         room) _proctor_room ;;
         memory) _proctor_memory ;;
@@ -88,7 +89,12 @@ _proctor_start_watchdog() {
     _proctor_room
     exec 4<&0 </dev/null
     _proctor_obey <&4 4<&- >/dev/null &
-    exec 4<&-
+}
+
+# Podman drops the rest of the output if an order comes after the container's end. So the runner has the last word.
+_proctor_await_leave() {
+    _proctor_has watched || return 0
+    while read -r _proctor_order && [ "$_proctor_order" != leave ]; do :; done <&4
 }
 
 # A check can fill the disk and fail between two of the runner's looks.

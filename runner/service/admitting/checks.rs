@@ -34,7 +34,7 @@ pub(super) fn detect(
 
 /// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored
 /// one. They would be those of the project around it.
-fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
+pub fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
     let Some(root) = snapshot.origin.path() else { return Ok(()) };
     for folder in std::iter::successors(Some(here.clone()), RepoPath::parent).filter(|folder| !folder.is_root()) {
         let entries = std::fs::read_dir(root.join(folder.as_path())).into_iter().flatten().flatten();

@@ -6,5 +6,6 @@ mod probe;
 mod submit;
 
 pub(super) use admitter::{Admitter, Subject, words_of};
+pub(super) use checks::refuse_uncaptured_project;
 pub use submit::Repeat;
 pub(super) use submit::{Submitted, Submitter};

@@ -1,8 +1,6 @@
 //! Backing up a store, a whole server, or one of its teams.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::Context as _;

@@ -8,9 +8,7 @@ use super::entries::{Entries, Reader};
 use super::problems::Problems;
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::PublicKey;
-use crate::receipt::ledger::merkle::{
-    Frontier, {self},
-};
+use crate::receipt::ledger::merkle::{self, Frontier};
 use crate::receipt::ledger::{Checkpoint, Consistency};
 use crate::service::context::Context;
 use crate::service::steps::Service;

@@ -1,9 +1,7 @@
 //! Removing old output, snapshots and layers, beside running processes. Receipts and the ledger always stay.
 
 use std::collections::HashSet;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -12,9 +10,7 @@ use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::gc_roots::{
-    Lives, Reason, Thing, {self},
-};
+use super::gc_roots::{self, Lives, Reason, Thing};
 use crate::model::{Blocker, Digest, Error, Result, Size, Span, State};
 use crate::policy::Policy;
 use crate::sandbox::lower_layers;

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::model::{Error, InputCode, Result, Selection, Size};
 use crate::policy::Project;
-use crate::receipt::{
-    Expectations, Held, PublicKey, Verification, {self},
-};
+use crate::receipt::{self, Expectations, Held, PublicKey, Verification};
 use crate::service::capturing::measure;
 use crate::service::context::Context;
 use crate::snapshot::Location;

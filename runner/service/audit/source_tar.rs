@@ -1,9 +1,7 @@
 //! A stored snapshot as a gzipped tar that gives the same id when it is captured.
 
 use std::fs::File;
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Context as _;
 use flate2::Compression;

@@ -9,9 +9,7 @@ use crate::model::{BlockerCode, Error, IdPrefix, InputCode, PathPatterns, Result
 use crate::policy::{PROJECT_FILE, Project};
 use crate::service::context::{Actor, Context, Terms};
 use crate::service::keys::Keys;
-use crate::snapshot::{
-    Capture, CommittedEdits, Files, Layout, Limits, Location, Survey, {self},
-};
+use crate::snapshot::{self, Capture, CommittedEdits, Files, Layout, Limits, Location, Survey};
 use crate::store::LazyStore;
 use crate::text_file;
 

@@ -3,9 +3,7 @@
 use crate::credentials::{Rules, Secrets};
 use crate::model::{Applicability, Error, Origin, PathPatterns, Result, Selection, Snapshot};
 use crate::service::context::Context;
-use crate::snapshot::{
-    Capture, Layout, Limits, Location, Objects, Survey, {self},
-};
+use crate::snapshot::{self, Capture, Layout, Limits, Location, Objects, Survey};
 use crate::store::Store;
 
 /// The tree, or a revision in it.

@@ -1,9 +1,7 @@
 //! Asking a server's gate. An auditor gets the same answer as a requester, and leaves nothing in the store.
 
 use std::fs::File;
-use std::io::{
-    BufRead as _, BufReader, Read, Seek as _, {self},
-};
+use std::io::{self, BufRead as _, BufReader, Read, Seek as _};
 
 use anyhow::Context as _;
 

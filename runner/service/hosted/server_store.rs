@@ -1,9 +1,7 @@
 //! A server's own store, which holds the tokens, and the teams' stores beneath it.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 
 use anyhow::Context as _;
 

@@ -12,9 +12,7 @@ use crate::model::{
 };
 use crate::service::capturing::Staged;
 use crate::service::refusals::refuse_credential;
-use crate::snapshot::{
-    Capture, Context, Pack, {self},
-};
+use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
 pub const MAX_IDS: usize = 20_000;

@@ -9,9 +9,7 @@ use crate::model::{
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, Protection};
 use crate::project::Sources;
-use crate::snapshot::{
-    Difference, Entry, Files, Mode, {self},
-};
+use crate::snapshot::{self, Difference, Entry, Files, Mode};
 use crate::store::Store;
 
 const MAX_PROTECTED_LISTED: usize = 200;

@@ -9,9 +9,7 @@ use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::project::Sources;
 use crate::service::capturing::BaseSource;
 use crate::service::context::Actor;
-use crate::snapshot::{
-    Files, {self},
-};
+use crate::snapshot::{self, Files};
 use crate::store::Store;
 
 /// A snapshot and its base, as the gate is asked about them.

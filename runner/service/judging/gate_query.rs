@@ -7,9 +7,7 @@ use crate::evidence::{GateCode, GateEvidence, GateReason};
 use crate::model::{Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status};
 use crate::policy::{PROJECT_FILE, Policy};
 use crate::service::capturing::Source;
-use crate::snapshot::{
-    Location, {self},
-};
+use crate::snapshot::{self, Location};
 use crate::text_file;
 
 pub struct GateQuery {

@@ -10,8 +10,8 @@ use crate::model::{
     BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said, Size, State,
 };
 use crate::policy::Policy;
+use crate::receipt;
 use crate::receipt::ledger::Entry;
-use crate::receipt::{self};
 use crate::service::capturing::Change;
 use crate::service::context::Actor;
 use crate::service::keys::Keys;

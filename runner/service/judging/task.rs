@@ -14,9 +14,7 @@ use crate::model::{
 };
 use crate::policy::{Policy, Project, RunSpec};
 use crate::service::context::Actor;
-use crate::snapshot::{
-    Location, {self},
-};
+use crate::snapshot::{self, Location};
 use crate::store::{Store, Transaction};
 
 #[derive(Serialize, Deserialize)]

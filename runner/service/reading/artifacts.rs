@@ -1,8 +1,6 @@
 //! Fetching the files that checks wrote.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Read as _;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;

@@ -142,6 +142,7 @@ impl Inspector<'_> {
             let mut veiled = Record::new(record.request.clone());
             veiled.request.judging.findings.iter_mut().for_each(|finding| finding.message.clear());
             veiled.request.judging.base.iter_mut().for_each(|base| base.protected.clear());
+            veiled.request.snapshot.edits.clear();
             veiled.approval.clone_from(&record.approval);
             veiled.results = record.results.iter().map(CheckResult::veiled).collect();
             veiled.receipt = record.receipt;

@@ -2,9 +2,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::fake::{World, checks, id};
 use crate::model::{State, Verdict};
-use crate::receipt::{
-    Expectations, {self},
-};
+use crate::receipt::{self, Expectations};
 use crate::service::judging::GateQuery;
 use crate::service::{Api as _, Filter, ListQuery, RunSpec, audit};
 

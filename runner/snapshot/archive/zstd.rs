@@ -1,9 +1,7 @@
 //! Reads a whole zstd stream. ruzstd's own reader stops after one frame, and `zstd:chunked` layers have a frame for
 //! each file, with an index in skippable frames.
 
-use std::io::{
-    BufRead, Read, {self},
-};
+use std::io::{self, BufRead, Read};
 
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};

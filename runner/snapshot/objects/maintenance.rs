@@ -4,9 +4,7 @@
 //! stored. It holds a pin meanwhile, and objects are removed only while nobody does.
 
 use std::collections::HashSet;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Read as _;
 use std::os::unix::fs::OpenOptionsExt;
 
@@ -14,9 +12,7 @@ use anyhow::Context as _;
 
 use super::{CHUNK_BYTES, Objects, STAT_CACHE};
 use crate::model::{Digest, Hasher, Result};
-use crate::snapshot::tree::{
-    Tree, empty_tree, {self},
-};
+use crate::snapshot::tree::{self, Tree, empty_tree};
 
 impl Objects {
     fn pin_file(&self) -> Result<File> {

@@ -2,19 +2,13 @@
 
 mod maintenance;
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
-use super::tree::{
-    Entry, Mode, Tree, blob_hasher, empty_tree, {self},
-};
+use super::tree::{self, Entry, Mode, Tree, blob_hasher, empty_tree};
 use crate::model::{BlockerCode, Digest, Error, RepoPath, Result};
 
 const STAT_CACHE: &str = "stat-";

@@ -6,9 +6,7 @@ mod checks;
 use axum::response::{IntoResponse as _, Response};
 use maud::{Markup, html};
 
-use super::layout::{
-    badge, code, standing, time, {self},
-};
+use super::layout::{self, badge, code, standing, time};
 use super::list;
 use super::visit::Visit;
 use crate::formats;

@@ -6,15 +6,11 @@ use anyhow::Context as _;
 
 use super::cgroup::{Cgroups, Membership};
 use super::disk::DiskWatch;
-use super::memory::{
-    Pool, {self},
-};
+use super::memory::{self, Pool};
 use super::{delegation, scope};
 use crate::model::{Ending, Enforced, Exit, Limits, Observation, Outcome, Result, Size};
 use crate::sandbox::Plan;
-use crate::sandbox::headroom::{
-    Blame, Resource, {self},
-};
+use crate::sandbox::headroom::{self, Blame, Resource};
 use crate::sandbox::native::pool::HelperPool;
 use crate::sandbox::native::process::Helper;
 use crate::sandbox::native::protocol::{Alert, HostUser, WatchSpec};

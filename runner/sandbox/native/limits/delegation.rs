@@ -5,9 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::cgroup::{
-    MOUNT, Membership, {self},
-};
+use super::cgroup::{self, MOUNT, Membership};
 
 /// A cgroup that holds processes cannot give controllers to children, so its processes move to a child of this name.
 const LEAF: &str = "proctor-runner";

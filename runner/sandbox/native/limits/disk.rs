@@ -66,7 +66,8 @@ impl DiskWatch {
         };
         let mut counted = None;
         let mut measure = |part: fn(Usage) -> u64| {
-            let usage = *counted.get_or_insert_with(|| usage(&self.scratch, Some(view), &mut pause));
+            let usage =
+                *counted.get_or_insert_with(|| usage(&self.scratch, view.unlinked_files(&mut pause), &mut pause));
             Holding { amount: part(usage), is_partial: usage.is_partial }
         };
         let for_bytes = self.bytes.look(room.bytes.free, || measure(|usage| usage.bytes));
@@ -78,9 +79,15 @@ impl DiskWatch {
     pub fn blame_if_full(&self, view: Option<&View>, pause: Pause) -> Option<Blame> {
         let room = Room::on(&self.scratch).ok()?;
         if self.bytes.is_exhausted(room.bytes.free) {
-            Some(self.bytes.blame(room.bytes.free, usage(&self.scratch, view, pause).bytes))
+            Some(self.bytes.blame(
+                room.bytes.free,
+                usage(&self.scratch, view.map(|view| view.unlinked_files(pause)).unwrap_or_default(), pause).bytes,
+            ))
         } else if self.inodes.is_exhausted(room.inodes.free) {
-            Some(self.inodes.blame(room.inodes.free, usage(&self.scratch, view, pause).inodes))
+            Some(self.inodes.blame(
+                room.inodes.free,
+                usage(&self.scratch, view.map(|view| view.unlinked_files(pause)).unwrap_or_default(), pause).inodes,
+            ))
         } else {
             None
         }

@@ -139,7 +139,7 @@ fn holding(spec: &WatchSpec, view: &View, pause: Pause) -> Holding {
     }
     let mut held = view.memory(pause);
     if rustix::fs::statfs(&*spec.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        let written = usage::usage(&spec.scratch, Some(view), pause);
+        let written = usage::usage(&spec.scratch, view.unlinked_files(pause), pause);
         held.amount += written.bytes + written.inodes * BYTES_PER_INODE;
     }
     held

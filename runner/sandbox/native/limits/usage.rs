@@ -1,17 +1,18 @@
 //! Adding up what a folder holds.
 
-use super::view::View;
-use crate::sandbox::native::layers::takes_writes;
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags};
-use rustix::io::Errno;
 use std::fs;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
-/// Each level holds a descriptor.
-pub(super) const MAX_DEPTH: usize = 400;
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags};
+use rustix::io::Errno;
 
-pub(super) const ENTRIES_BETWEEN_PAUSES: u64 = 512;
+use crate::sandbox::native::layers::takes_writes;
+
+/// Each level holds a descriptor.
+const MAX_DEPTH: usize = 400;
+
+const ENTRIES_BETWEEN_PAUSES: u64 = 512;
 
 /// Called now and then during a long count, which it can end by returning false.
 pub type Pause<'a> = &'a mut dyn FnMut() -> bool;
@@ -24,8 +25,7 @@ pub struct Usage {
 }
 
 /// All that a check has written, and still has.
-pub fn usage(scratch: &Path, view: Option<&View>, pause: Pause) -> Usage {
-    let unlinked = view.map(|view| view.unlinked_files(pause)).unwrap_or_default();
+pub fn usage(scratch: &Path, unlinked: Usage, pause: Pause) -> Usage {
     let mut count = Count { usage: unlinked, entries: 0, goes_on: true, pause };
     for folder in entries(scratch).filter(|folder| takes_writes(folder)) {
         count.add_folder(CWD, &folder, 0);
@@ -33,7 +33,7 @@ pub fn usage(scratch: &Path, view: Option<&View>, pause: Pause) -> Usage {
     count.usage
 }
 
-pub(super) struct Count<'a> {
+struct Count<'a> {
     usage: Usage,
     entries: u64,
     goes_on: bool,

@@ -1,12 +1,8 @@
 //! What a running sandbox holds that no folder on the disk shows: memory, and files without a name.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Seek as _, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Seek as _};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;

@@ -5,10 +5,9 @@ mod source;
 
 use std::path::{Path, PathBuf};
 
+use original::Original;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use original::Original;
 
 use super::receipts::SourceChoice;
 use crate::model::{
@@ -16,9 +15,7 @@ use crate::model::{
     State, differences, exit_status,
 };
 use crate::policy::{Policy, RunSpec};
-use crate::receipt::{
-    Expectations, Folder, Opened, PREDICATE_TYPE, bundle, {self},
-};
+use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
 use crate::service::admitting::{Repeat, Subject};
 use crate::service::capturing::Change;
 use crate::service::deferred::{Offer, run_request};
