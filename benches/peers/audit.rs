@@ -65,8 +65,10 @@ fn history(bench: &Bench) -> bool {
                 (times[order[0]], times[order[1]])
             })
             .unzip();
-        let (slow, quick) = (median(&mut slow), median(&mut quick));
-        let (name, ratio) = (command.join(" ").replace(early, "ID").replace(snapshot, "ID"), slow / quick);
+        let slow = median(&mut slow);
+        let quick = median(&mut quick);
+        let name = command.join(" ").replace(early, "ID").replace(snapshot, "ID");
+        let ratio = slow / quick;
         println!(
             "| `{name}`, {long} receipts against {SHORT} | {slow:.1} ms | {quick:.1} ms | {ratio:.2} times | {TARGET} | {} |",
             yes_or_no(ratio <= TARGET)

@@ -114,7 +114,8 @@ pub struct Cost {
 }
 
 pub fn ratio_row(case: &str, ours: f64, theirs: f64, unit: &str, target: f64) -> bool {
-    let (ratio, digits) = (ours / theirs, if target < 0.1 { 3 } else { 2 });
+    let ratio = ours / theirs;
+    let digits = if target < 0.1 { 3 } else { 2 };
     let met = yes_or_no(ratio <= target);
     println!("| {case} | {ours:.1} {unit} | {theirs:.1} {unit} | {ratio:.digits$} times | {target} | {met} |");
     ratio <= target

@@ -53,8 +53,10 @@ fn one_check(bench: &Bench) -> bool {
             (bench.time(&proctor(&["true"])), bare_pod(bench, &format!("bare-{}", fastrand::u32(..))))
         })
         .unzip();
-    let (ours, theirs) = (median(&mut ours), median(&mut theirs));
-    let (ratio, target) = (ours / theirs, 2.0);
+    let ours = median(&mut ours);
+    let theirs = median(&mut theirs);
+    let ratio = ours / theirs;
+    let target = 2.0;
     println!(
         "| 1,000 files, Kubernetes | {ours:.1} ms | {theirs:.1} ms | {ratio:.2} times | {target} | {} |",
         yes_or_no(ratio <= target)
@@ -70,7 +72,8 @@ fn many_checks(bench: &Bench) -> bool {
     bench.time(&[CLUSTER, "up"]);
     bench.small_repository();
     fs::write(bench.folder.path().join("many.toml"), format!("[limits]\nchecks = {CHECKS}")).unwrap();
-    let (jobs, checks) = (CHECKS.to_string(), (1..=CHECKS).map(|number| format!("echo {number}")).collect::<Vec<_>>());
+    let jobs = CHECKS.to_string();
+    let checks = (1..=CHECKS).map(|number| format!("echo {number}")).collect::<Vec<_>>();
     let options = ["--json", "--policy", "../many.toml", "--jobs", &jobs];
     let run = proctor(&options.into_iter().chain(checks.iter().map(String::as_str)).collect::<Vec<_>>());
     let started = Instant::now();
@@ -81,7 +84,9 @@ fn many_checks(bench: &Bench) -> bool {
     ));
     let read =
         |name: &str| serde_json::from_slice::<Value>(&fs::read(bench.folder.path().join(name)).unwrap()).unwrap();
-    let (result, statement, mut nodes) = (read("result.json"), read("statement.json"), BTreeMap::new());
+    let result = read("result.json");
+    let statement = read("statement.json");
+    let mut nodes = BTreeMap::new();
     for at in 0..CHECKS {
         let check = &result["checks"][at];
         if check["outcome"] == "succeeded" && check["output"]["tail"] == format!("{}\n", at + 1) {
@@ -90,8 +95,8 @@ fn many_checks(bench: &Bench) -> bool {
                 .or_insert(0) += 1;
         }
     }
-    let (lost, spread) =
-        (CHECKS - nodes.values().sum::<usize>(), nodes.values().map(usize::to_string).collect::<Vec<_>>());
+    let lost = CHECKS - nodes.values().sum::<usize>();
+    let spread = nodes.values().map(usize::to_string).collect::<Vec<_>>();
     let met = lost == 0 && nodes.len() == 2;
     println!(
         "| {CHECKS} checks at once, Kubernetes | {seconds:.1} s | | {} by node, {lost} lost | both nodes, none lost | {} |",

@@ -73,7 +73,8 @@ fn in_parallel<S>(
     state: impl Fn() -> S + Sync,
     turn: impl Fn(&S, usize) -> bool + Sync,
 ) -> f64 {
-    let (next, started) = (AtomicUsize::new(0), Instant::now());
+    let next = AtomicUsize::new(0);
+    let started = Instant::now();
     std::thread::scope(|scope| {
         for _ in 0..threads {
             scope.spawn(|| {
@@ -93,7 +94,8 @@ fn agent() -> ureq::Agent {
 
 impl Load<'_> {
     fn call(&self, agent: &ureq::Agent, url: &str, path: &str, body: Option<Value>) -> Option<Value> {
-        let (url, bearer) = (format!("{url}/api/v1/teams/bench/{path}"), format!("Bearer {}", self.token));
+        let url = format!("{url}/api/v1/teams/bench/{path}");
+        let bearer = format!("Bearer {}", self.token);
         let response = match body {
             Some(body) => agent.post(url).header("authorization", bearer).send(body.to_string()),
             None => agent.get(url).header("authorization", bearer).call(),
@@ -143,7 +145,8 @@ fn server(bench: &Bench, files: usize) -> bool {
         "--role",
         "requester",
     ]));
-    let (token, server) = (token["token"].as_str().unwrap().to_owned(), start(bench));
+    let token = token["token"].as_str().unwrap().to_owned();
+    let server = start(bench);
     let snapshot =
         json_of(proctor(bench, "client").env("PROCTOR_TOKEN", &token).args(["capture", "--server", &server.url]));
     let load = Load { bench, token, snapshot: snapshot["id"].as_str().unwrap().to_owned() };
@@ -155,7 +158,8 @@ fn server(bench: &Bench, files: usize) -> bool {
             .into_iter()
             .fold(0.0, f64::max)
     };
-    let (before, passed) = (bare(), Mutex::new(BTreeSet::new()));
+    let before = bare();
+    let passed = Mutex::new(BTreeSet::new());
     let ours = in_parallel(CLIENTS, checks, agent, |agent, number| {
         let result = load
             .submit(agent, &server.url, 60, number.to_string())
@@ -181,7 +185,8 @@ fn server(bench: &Bench, files: usize) -> bool {
 }
 
 fn killed_under_load(load: &Load, server: Server, earlier: usize) -> bool {
-    let (acknowledged, url) = (Mutex::new(Vec::new()), server.url.clone());
+    let acknowledged = Mutex::new(Vec::new());
+    let url = server.url.clone();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             in_parallel(CLIENTS, usize::MAX, agent, |agent, number| {
@@ -196,7 +201,9 @@ fn killed_under_load(load: &Load, server: Server, earlier: usize) -> bool {
         }
         drop(server);
     });
-    let (server, agent, acknowledged) = (start(load.bench), agent(), acknowledged.into_inner().unwrap());
+    let server = start(load.bench);
+    let agent = agent();
+    let acknowledged = acknowledged.into_inner().unwrap();
     let outcome = |id: &String| {
         let result = load
             .call(&agent, &server.url, &format!("requests/{id}?wait=60"), None)

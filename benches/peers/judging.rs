@@ -13,7 +13,8 @@ fn criteria(bench: &Bench) -> bool {
     let proctor = [PROCTOR, "run", "--again", "--criteria", "../criteria.toml", "--jobs", "20"];
     let peer = ["sh", "-c", "seq 20 | xargs -P 20 -I{} bwrap --unshare-all --ro-bind / / sleep 1"];
     let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..5).map(|_| (bench.time(&proctor), bench.time(&peer))).unzip();
-    let (ours, theirs) = (median(&mut ours), median(&mut theirs));
+    let ours = median(&mut ours);
+    let theirs = median(&mut theirs);
     println!(
         "| 20 criteria of 1 s, native | {ours:.0} ms | {theirs:.0} ms | {:.2} times | 2000 ms | {} |",
         ours / theirs,

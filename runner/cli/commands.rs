@@ -31,14 +31,15 @@ pub fn dispatch(
     };
     match command {
         Command::Run { options, rev, again, watching } => {
-            let (spec, source) =
-                (options.to_spec(&service.context.folder)?, rev.map_or(Source::Tree, Source::Revision));
+            let spec = options.to_spec(&service.context.folder)?;
+            let source = rev.map_or(Source::Tree, Source::Revision);
             return watch(watching, &|observer| {
                 api.run(&source, options.policy.policy.as_deref(), &spec, again, observer)
             });
         }
         Command::Request(RequestCommand::Run { id, check, backend, image, watching }) => {
-            let (id, offer) = (IdPrefix::parse(&id)?, Offer { backend, image });
+            let id = IdPrefix::parse(&id)?;
+            let offer = Offer { backend, image };
             return watch(watching, &|observer| api.run_request(&id, check, &offer, observer));
         }
         Command::Request(RequestCommand::Create { snapshot, options, agent, allow_changed }) => {

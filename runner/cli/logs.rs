@@ -47,7 +47,8 @@ impl Logs {
             Some(number) => vec![(number, None)],
             None => api.show(&id)?.checks.into_iter().map(|check| (check.index, Some(check.command))).collect(),
         };
-        let (mut logs, mut is_mid_line) = (Vec::new(), false);
+        let mut logs = Vec::new();
+        let mut is_mid_line = false;
         for (number, command) in &chosen {
             if let Some(command) = command.as_ref().filter(|_| chosen.len() > 1 && !console.json) {
                 let heading =
@@ -99,7 +100,8 @@ impl Logs {
         };
         loop {
             let page = api.log_page(id, &query)?;
-            let (is_at_end, is_complete) = (page.next == page.total, page.is_complete);
+            let is_at_end = page.next == page.total;
+            let is_complete = page.is_complete;
             query.offset = Some(page.next);
             if !take(page.into_bytes()) {
                 return Ok(false);

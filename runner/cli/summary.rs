@@ -105,7 +105,8 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
 
 /// The criteria, the reviewers' findings and the remarks, for the summary of a result.
 fn account_lines(report: &Report, style: Style) -> Vec<String> {
-    let (account, mut lines) = (&report.account, Vec::new());
+    let account = &report.account;
+    let mut lines = Vec::new();
     let line = |text: &str| shortened(&plain_line(text), 300);
     for row in &account.criteria {
         let tone = match row.status {

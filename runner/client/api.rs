@@ -97,7 +97,9 @@ impl Api for Remote {
 
     fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report> {
         let Creation { snapshot, agent, allow_changed } = creation;
-        let (snapshot, agent, allow_changed) = (snapshot.as_str().to_owned(), agent.clone(), *allow_changed);
+        let snapshot = snapshot.as_str().to_owned();
+        let agent = agent.clone();
+        let allow_changed = *allow_changed;
         let report = self.submit(
             None,
             Submission { snapshot, agent, allow_changed, run: Some(false), ..submission(policy, spec) },

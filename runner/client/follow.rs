@@ -21,7 +21,9 @@ impl Remote {
         let Some(id) = report.id.filter(|_| report.exit_status != exit_status::REFUSED) else {
             return Ok(self.with_applicability(report));
         };
-        let (reused, has_news, mut offsets) = (report.reused, !report.is_at_rest(only), BTreeMap::new());
+        let reused = report.reused;
+        let has_news = !report.is_at_rest(only);
+        let mut offsets = BTreeMap::new();
         loop {
             for check in
                 report.checks.iter().filter(|check| has_news && observer.shows_output() && check.started_at.is_some())

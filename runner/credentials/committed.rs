@@ -109,7 +109,8 @@ mod tests {
 
     #[test]
     fn a_committed_line_of_a_value_excuses_only_that_line() {
-        let (usual, own) = ("token_uri=https://example.invalid/token", "private=Zm9vYmFyYmF6cXV4Zm9vYmFy");
+        let usual = "token_uri=https://example.invalid/token";
+        let own = "private=Zm9vYmFyYmF6cXV4Zm9vYmFy";
         let secrets = secrets(&format!("{usual}\n{own}"), &Rules::default(), usual);
         assert_eq!(secrets.redact(&format!("{usual} {own}")), format!("{usual} [redacted]"));
         assert_eq!(secrets.redact(&format!("{usual}\n{own}")), "[redacted]");

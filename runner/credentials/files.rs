@@ -162,7 +162,8 @@ mod tests {
     use super::*;
 
     fn treat(path: &str, chunks: &[&str], tracked: bool) -> &'static str {
-        let (secrets, path) = (secrets_of(&["protected-123"]), path.parse().unwrap());
+        let secrets = secrets_of(&["protected-123"]);
+        let path = path.parse().unwrap();
         let mut scanner = FileScanner::new(&secrets, &path);
         chunks.iter().for_each(|chunk| scanner.push(chunk.as_bytes()));
         match scanner.marks.treatment(&path, tracked, false) {

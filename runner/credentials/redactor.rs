@@ -81,7 +81,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
             let text: String = (0..random.usize(..10)).map(|_| *random.choice(&pieces).unwrap()).collect();
-            let (mut redactor, mut safe, mut rest) = (Redactor::new(&secrets), Vec::new(), text.as_bytes());
+            let mut redactor = Redactor::new(&secrets);
+            let mut safe = Vec::new();
+            let mut rest = text.as_bytes();
             while !rest.is_empty() {
                 let (chunk, tail) = rest.split_at(random.usize(1..=rest.len().min(9)));
                 redactor.push(chunk, &mut safe);
@@ -116,7 +118,8 @@ mod tests {
 
     #[test]
     fn ordinary_text_is_not_held_back() {
-        let (secrets, mut safe) = (secrets_of(&["secret-123"]), Vec::new());
+        let secrets = secrets_of(&["secret-123"]);
+        let mut safe = Vec::new();
         Redactor::new(&secrets).push(b"running 3 tests...", &mut safe);
         assert_eq!(safe, b"running 3 tests...");
     }

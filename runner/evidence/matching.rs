@@ -30,7 +30,8 @@ pub struct MatchedFinding {
 /// The findings made on this request and on earlier ones, and this request's failures that none of them mentions.
 pub fn match_findings(run: &Run, history: &History) -> (Vec<MatchedFinding>, Vec<String>) {
     let end = history.0.iter().position(|attempt| attempt.id == run.id).map_or(0, |at| at + 1);
-    let (attempts, mut matched) = (&history.0[..end], Vec::<MatchedFinding>::new());
+    let attempts = &history.0[..end];
+    let mut matched = Vec::<MatchedFinding>::new();
     for (at, attempt) in attempts.iter().enumerate() {
         let is_withdrawn = |remark: &Remark| {
             attempt.remarks.iter().any(|later| {
@@ -60,7 +61,8 @@ pub fn match_findings(run: &Run, history: &History) -> (Vec<MatchedFinding>, Vec
 /// A finding is resolved only on positive evidence: its reviewer approves a later attempt, or the failure that
 /// confirmed it has gone from a run of no fewer tests.
 fn status_after(finding: &BlockingFinding, made: &Remark, attempts: &[Run]) -> FindingStatus {
-    let (mut status, mut confirmed_in) = (FindingStatus::Open, None::<&Run>);
+    let mut status = FindingStatus::Open;
+    let mut confirmed_in = None::<&Run>;
     for run in attempts {
         let later_reviews = || {
             run.remarks

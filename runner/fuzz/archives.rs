@@ -33,7 +33,8 @@ impl Bench {
 
     /// The error is the message of a refusal.
     fn read(&self, reader: impl FnOnce(Context) -> Result<Capture>) -> Result<(), String> {
-        let (objects, allowed) = (self.objects(), &PathPatterns::from_lines(&[]));
+        let objects = self.objects();
+        let allowed = &PathPatterns::from_lines(&[]);
         let staging = Staging::new(self.objects(), self.home.path().join("staging")).unwrap();
         let context = Context {
             limits: &LIMITS,
@@ -49,7 +50,8 @@ impl Bench {
             read => read.map_err(|refusal| refusal.to_string())?,
         };
         capture.store(&staging, false).unwrap();
-        let (mut folders, mut names) = (HashSet::from([RepoPath::root()]), HashSet::new());
+        let mut folders = HashSet::from([RepoPath::root()]);
+        let mut names = HashSet::new();
         for item in
             snapshot::layer_between(&objects, snapshot::empty_tree(), capture.snapshot.id, usize::MAX).unwrap().unwrap()
         {
@@ -142,7 +144,8 @@ fn image_of(layers: &[Vec<u8>], mut alter: impl FnMut(Vec<u8>) -> Vec<u8>) -> Ve
 
 #[test]
 fn a_tar_is_refused_or_gives_a_sound_tree() {
-    let (bench, mut taken) = (Bench::new(), 0);
+    let bench = Bench::new();
+    let mut taken = 0;
     fuzz(40, |random| {
         let tar = random_tar(random);
         let tar = if random.u8(..8) == 0 { gzipped(&tar) } else { tar };
@@ -154,7 +157,8 @@ fn a_tar_is_refused_or_gives_a_sound_tree() {
 
 #[test]
 fn an_image_is_refused_or_gives_a_sound_tree() {
-    let (bench, mut taken) = (Bench::new(), 0);
+    let bench = Bench::new();
+    let mut taken = 0;
     fuzz(12, |random| {
         let layers = [random_tar(random), random_tar(random)].map(|layer| sometimes_mutated(random, layer));
         let image = image_of(&layers, |document| sometimes_mutated(random, document));
@@ -187,7 +191,8 @@ fn every_kind_of_entry_in_an_image_is_held_to_the_limits() {
 
 #[test]
 fn a_pack_is_refused_or_gives_the_tree_that_it_names() {
-    let (bench, mut taken) = (Bench::new(), 0);
+    let bench = Bench::new();
+    let mut taken = 0;
     let names = ["a", "b", "c", "d", "a.b", "..", ".git", "a/b", "", &"n".repeat(256)];
     fuzz(25, |random| {
         let mut pack = Vec::new();
@@ -208,7 +213,8 @@ fn a_pack_is_refused_or_gives_the_tree_that_it_names() {
             let id = add("tree", &sometimes_mutated(random, entries.into_iter().flat_map(row).collect()));
             made.extend([("40000", id), (pick(random, &modes), id), ("40000", id)]);
         }
-        let (root, mut file) = (made.last().unwrap().1, tempfile::tempfile().unwrap());
+        let root = made.last().unwrap().1;
+        let mut file = tempfile::tempfile().unwrap();
         file.write_all(&sometimes_mutated(random, pack)).and_then(|()| file.rewind()).unwrap();
         let read = bench.read(|context| {
             let capture =

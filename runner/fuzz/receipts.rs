@@ -35,7 +35,8 @@ fn no_altered_bundle_verifies() {
     let names = ["receipt.json", "manifest.json", "proof.json", "checkpoint", "policy.json", "subject", "logs/1.log"];
     fuzz(8, |random| {
         let name = pick(random, &names);
-        let (file, donor) = (bundle.join(name), fs::read(bundle.join(pick(random, &names))).unwrap());
+        let file = bundle.join(name);
+        let donor = fs::read(bundle.join(pick(random, &names))).unwrap();
         let honest = fs::read(&file).unwrap();
         let altered = match payload_of(&honest).filter(|_| random.bool()) {
             Some(payload) => {
@@ -55,8 +56,8 @@ fn no_altered_bundle_verifies() {
 #[test]
 fn a_checkpoint_opens_as_what_was_signed_or_not_at_all() {
     let (folder, keys) = released();
-    let (file, note) =
-        (folder.path().join("kept"), fs::read_to_string(folder.path().join("bundle/checkpoint")).unwrap());
+    let file = folder.path().join("kept");
+    let note = fs::read_to_string(folder.path().join("bundle/checkpoint")).unwrap();
     let honest = Checkpoint::open(&note, &keys).unwrap();
     let wide = [0xfeff].into_iter().chain(note.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     let forms = [note.clone().into_bytes(), serde_json::to_vec(&honest).unwrap(), wide];
@@ -72,9 +73,11 @@ fn a_checkpoint_opens_as_what_was_signed_or_not_at_all() {
 #[test]
 fn no_made_up_proof_leads_to_a_root() {
     let numbers = [0, 1, 2, 3, 7, 8, 1 << 32, (1 << 63) - 1, 1 << 63, (1 << 63) + 1, u64::MAX - 1, u64::MAX];
-    let (old_root, root) = (Digest::of("old"), Digest::of("new"));
+    let old_root = Digest::of("old");
+    let root = Digest::of("new");
     fuzz(50, |random| {
-        let (first, size) = (pick(random, &numbers), pick(random, &numbers));
+        let first = pick(random, &numbers);
+        let size = pick(random, &numbers);
         let hashes: Vec<_> =
             (0..pick(random, &[0, 1, 2, 3, 63, 64, 65])).map(|_| pick(random, &[old_root, root])).collect();
         assert!(!merkle::is_included(b"entry", first, &hashes, (size, root)), "{first} of {size}");

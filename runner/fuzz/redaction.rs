@@ -13,11 +13,14 @@ fn no_value_survives_however_the_stream_is_split() {
     let parts = ["x", "y", "xyx", "ghp_", "gh", "AKIA", "glpat-", "Z9Z9Z9Z9Z9", "-", " ", "\n", "é"];
     fuzz(5, |random| {
         let values: Vec<_> = (0..3).map(|_| compose(random, &parts, 6)).collect();
-        let (secrets, encoded) = (secrets_of(&values), hex::encode(&values[0]));
+        let secrets = secrets_of(&values);
+        let encoded = hex::encode(&values[0]);
         let pieces: Vec<_> = values.iter().chain([&encoded]).map(String::as_str).chain(parts).collect();
         for _ in 0..20 {
             let text = compose(random, &pieces, 14);
-            let (mut redactor, mut safe, mut rest) = (Redactor::new(&secrets), Vec::new(), text.as_bytes());
+            let mut redactor = Redactor::new(&secrets);
+            let mut safe = Vec::new();
+            let mut rest = text.as_bytes();
             while !rest.is_empty() {
                 let most = pick(random, &[1, 3, 30]);
                 let (chunk, tail) = rest.split_at(random.usize(1..=rest.len().min(most)));
@@ -39,7 +42,9 @@ fn no_value_survives_however_the_stream_is_split() {
 /// Each prefix begins a token that takes in the next thousands, so reading each anew would take minutes.
 #[test]
 fn a_flood_of_prefixes_is_read_once() {
-    let (secrets, flood, path) = (secrets_of(&[]), "glpat-".repeat(50_000), RepoPath::root().join(b"file"));
+    let secrets = secrets_of(&[]);
+    let flood = "glpat-".repeat(50_000);
+    let path = RepoPath::root().join(b"file");
     assert_eq!(secrets.redact(&flood), "[redacted]");
     let mut scanner = FileScanner::new(&secrets, &path);
     scanner.push(flood.as_bytes());

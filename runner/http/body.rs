@@ -20,7 +20,9 @@ pub async fn receive(body: Body, limit: Size, to: &mut impl std::io::Write) -> R
     if body.size_hint().lower() > limit.0 {
         return Err(too_large());
     }
-    let (started, mut chunks, mut size) = (Instant::now(), body.into_data_stream(), 0u64);
+    let started = Instant::now();
+    let mut chunks = body.into_data_stream();
+    let mut size = 0u64;
     loop {
         let deadline = (started + Duration::from_secs(size / BYTES_A_SECOND)).min(Instant::now()) + TIMEOUT;
         let next = timeout_at(deadline, chunks.next()).await;

@@ -28,7 +28,9 @@ const HEADERS: [(&str, &str); 5] = [
 ];
 
 pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -> Response {
-    let (started, method, _in_flight) = (Instant::now(), request.method().clone(), server.metrics.begin_call());
+    let started = Instant::now();
+    let method = request.method().clone();
+    let _in_flight = server.metrics.begin_call();
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let is_form = method == Method::POST && !route.starts_with("/api/") && route != "other";
     let has_body = !request.body().is_end_stream();
@@ -45,10 +47,12 @@ pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -
     if has_body && !(method == Method::POST && response.status().is_success()) {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    let (status, member) = (response.status().as_u16(), response.extensions().get::<Member>());
+    let status = response.status().as_u16();
+    let member = response.extensions().get::<Member>();
     if route != "/healthz" && route != "/metrics" {
         // The route and not the path, which is whatever a stranger typed.
-        let (team, member) = (member.map(|member| member.team.to_string()), member.map(|member| member.name.as_str()));
+        let team = member.map(|member| member.team.to_string());
+        let member = member.map(|member| member.name.as_str());
         tracing::info!(%method, route, status, team, member, milliseconds = started.elapsed().as_secs_f64() * 1000.0, "answered");
     }
     server.metrics.end_call(route, status, started.elapsed());

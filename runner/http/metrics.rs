@@ -30,8 +30,8 @@ impl Drop for InFlight {
 
 impl Metrics {
     pub fn new() -> Self {
-        let (mut registry, call_seconds) =
-            (Registry::with_prefix("proctor"), Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let mut registry = Registry::with_prefix("proctor");
+        let call_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 9));
         let (calls, verdicts, in_flight, waiting, running): (Labelled, Labelled, Gauge, Gauge, Gauge) =
             Default::default();
         registry.register("calls", "HTTP calls, by route and status", calls.clone());

@@ -94,7 +94,8 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
 }
 
 async fn work_until_drained(server: &Server, timeout: Duration) {
-    let (host, tick) = (server.host.clone(), || tokio::time::sleep(Duration::from_millis(50)));
+    let host = server.host.clone();
+    let tick = || tokio::time::sleep(Duration::from_millis(50));
     let workers = std::thread::spawn(move || host.work());
     while !server.host.is_draining() {
         tick().await;

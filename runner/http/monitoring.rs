@@ -29,7 +29,9 @@ pub async fn show(State(server): State<Shared>, headers: HeaderMap) -> Response 
     if let Err(refusal) = blocking(move || host.allow_metrics(bearer_token(&headers))).await {
         return reply::error(&refusal, &server.host);
     }
-    let (metrics, load, mut text) = (&server.metrics, server.host.load(), String::new());
+    let metrics = &server.metrics;
+    let load = server.host.load();
+    let mut text = String::new();
     metrics.waiting.set(load.waiting.try_into().unwrap_or(i64::MAX));
     metrics.running.set(load.running.try_into().unwrap_or(i64::MAX));
     let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);

@@ -94,7 +94,8 @@ fn operation(route: &Route) -> Value {
 }
 
 fn result_schema() -> Value {
-    let (text, nullable) = (json!({ "type": "string" }), json!({ "type": ["string", "null"] }));
+    let text = json!({ "type": "string" });
+    let nullable = json!({ "type": ["string", "null"] });
     let check = json!({
         "type": "object",
         "required": ["index", "command", "outcome"],

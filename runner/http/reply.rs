@@ -60,8 +60,8 @@ pub fn status_and_problem(error: &Error, host: &Host) -> (StatusCode, Problem) {
         Error::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
         Error::Fault(_) => {
             tracing::error!(fault = host.redact(&error.to_string()), "a call failed");
-            let (message, remedy) =
-                ("The server failed.".to_owned(), "Ask its operator to look at its log.".to_owned());
+            let message = "The server failed.".to_owned();
+            let remedy = "Ask its operator to look at its log.".to_owned();
             return (StatusCode::INTERNAL_SERVER_ERROR, Problem { code: "internal".to_owned(), message, remedy });
         }
     };

@@ -207,7 +207,8 @@ pub static ROUTES: &[Route] = &[
     }),
 
     route("requests/{id}/file", Input::Get, Action::Read, "A file's text, or a folder's entries.", |call| {
-        let (path, from_base) = (call.given("path")?.unwrap_or_default(), call.given("base")?.unwrap_or(false));
+        let path = call.given("path")?.unwrap_or_default();
+        let from_base = call.given("base")?.unwrap_or(false);
         document(call.on(Action::Read, |service, id| service.read_file(id, &path, from_base)))
     })
     .with(&[("path", Kind::Text, "From the root of the tree."), ("base", Kind::Flag, "As the base has it.")]),

@@ -115,7 +115,8 @@ pub fn read_archive(
     members.set_aside(source, scratch, &context)?;
     let saved = members.locate(reference)?;
     let config: Config = members.json(&saved.config)?;
-    let (platform, wanted) = (config.platform.to_string(), machine::platform());
+    let platform = config.platform.to_string();
+    let wanted = machine::platform();
     if platform != wanted {
         return Err(members.invalid(format!("is for {platform}, and this machine is {wanted}")));
     }
@@ -127,7 +128,8 @@ pub fn read_archive(
         Error::invalid(InputCode::Image, format!("The image {archive} has no name."), "Give it one with --name.")
     })?;
 
-    let (mut layers, mut room) = (Layers::new(context), context.limits.size.0);
+    let mut layers = Layers::new(context);
+    let mut room = context.limits.size.0;
     for (layer, diff_id) in saved.layers.iter().zip(&config.rootfs.diff_ids) {
         let (file, _) = members.find(layer)?;
         let invalid = |problem| members.invalid(format!("has a layer, {layer}, that {problem}"));
@@ -162,7 +164,9 @@ impl Members<'_> {
             snapshot::decompressed(source).map_err(|cause| self.invalid(format!("cannot be read: {cause}")))?;
         // A member is a whole layer.
         let limits = &Limits { file_size: context.limits.size, ..context.limits.clone() };
-        let (mut links, mut files, mut names) = (Vec::new(), HashMap::new(), 0u64..);
+        let mut links = Vec::new();
+        let mut files = HashMap::new();
+        let mut names = 0u64..;
         source.each_sound_entry(&Context { limits, ..*context }, &|problem| self.invalid(problem), |entry| {
             let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else { return Ok(()) };
             // `docker save` stores a repeated layer as a link.

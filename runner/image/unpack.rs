@@ -20,7 +20,9 @@ pub const ADVICE: &str = "Use a smaller image";
 
 /// Copies all of `source`, and returns its hash so far and its size.
 pub fn copy_and_hash(source: &mut impl Read, mut copy: impl Write) -> io::Result<(Hasher, u64)> {
-    let (mut hasher, mut size, mut chunk) = (Hasher::default(), 0, vec![0; 256 * 1024]);
+    let mut hasher = Hasher::default();
+    let mut size = 0;
+    let mut chunk = vec![0; 256 * 1024];
     loop {
         match source.read(&mut chunk)? {
             0 => return Ok((hasher, size)),
@@ -57,7 +59,8 @@ impl<'a> Layers<'a> {
     /// `invalid` completes the sentence "The layer …".
     pub fn apply(&mut self, layer: &Path, invalid: &dyn Fn(String) -> Error) -> Result<()> {
         let open = || File::open(layer).and_then(snapshot::decompressed).context(READING);
-        let (most, Self { tree, context, paths }) = (self.context.limits.files, self);
+        let most = self.context.limits.files;
+        let Self { tree, context, paths } = self;
         // A whiteout hides only what earlier layers hold, wherever in this one it stands.
         open()?.each_sound_entry(context, invalid, |entry| {
             let path = path_of(&entry.path_bytes());
@@ -76,8 +79,11 @@ impl<'a> Layers<'a> {
             Ok(())
         })?;
         open()?.each_sound_entry(context, invalid, |entry| {
-            let (path, header, size) = (path_of(&entry.path_bytes()), entry.header(), entry.size());
-            let (mode, modified) = (Mode::of_file(header.mode().context(READING)?), header.mtime().unwrap_or(0));
+            let path = path_of(&entry.path_bytes());
+            let header = entry.header();
+            let size = entry.size();
+            let mode = Mode::of_file(header.mode().context(READING)?);
+            let modified = header.mtime().unwrap_or(0);
             let target = entry.link_name_bytes().unwrap_or_default().into_owned();
             match header.entry_type() {
                 _ if path.components().any(|name| name.starts_with(WHITEOUT)) => {}

@@ -86,7 +86,8 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = tools::of(&self.0.mode).iter().find(|tool| tool.name == request.name);
         let tool = tool.ok_or_else(|| ErrorData::invalid_params("There is no such tool in this mode.", None))?;
-        let (session, arguments) = (self.0.clone(), request.arguments.unwrap_or_default());
+        let session = self.0.clone();
+        let arguments = request.arguments.unwrap_or_default();
         let work = tokio::task::spawn_blocking(move || (tool.call)(&session, arguments.into()));
         let answer = match tokio::time::timeout(MAX_CALL, work).await {
             Ok(done) => done.unwrap_or_else(|_| Err(anyhow::anyhow!("answering a call, which panicked").into())),

@@ -116,7 +116,8 @@ pub fn log(page: &LogPage) -> CallToolResult {
 }
 
 pub fn page(heading: &str, whole: &str, offset: usize) -> CallToolResult {
-    let (start, end) = (whole.floor_char_boundary(offset), whole.floor_char_boundary(offset.saturating_add(PAGE)));
+    let start = whole.floor_char_boundary(offset);
+    let end = whole.floor_char_boundary(offset.saturating_add(PAGE));
     let more = if end < whole.len() { format!("; the next page is at offset {end}") } else { String::new() };
     text(format!("{}. Bytes {start} to {end} of {}{more}.\n{}", plain_line(heading), whole.len(), &whole[start..end]))
 }

@@ -45,7 +45,8 @@ impl Span {
         if let (number, "") = split_number(text) {
             return scale(number, 1000);
         }
-        let (mut rest, mut total) = (text, 0u64);
+        let mut rest = text;
+        let mut total = 0u64;
         while !rest.is_empty() {
             let (number, after) = split_number(rest);
             let (unit, after) = after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));

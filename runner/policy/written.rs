@@ -61,7 +61,8 @@ fn read_text(folder: &Path, file: &Path, code: InputCode) -> Result<String> {
 
 /// JSON or TOML, told apart by the first character, which in TOML cannot be a brace.
 fn read_structured<T: DeserializeOwned>(folder: &Path, file: &Path, code: InputCode) -> Result<T> {
-    let (text, place) = (read_text(folder, file, code)?, file.display().to_string());
+    let text = read_text(folder, file, code)?;
+    let place = file.display().to_string();
     let text = without_fence(&text);
     if text.trim_start().starts_with('{') {
         toml_file::parse_json(text, &place, code)

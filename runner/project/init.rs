@@ -29,7 +29,8 @@ pub fn starter_file(sources: Sources) -> Result<String> {
         let (ecosystem, draft) = detected?;
         // A Makefile beside another manifest usually wraps the same command.
         let mark = if ecosystem == "make" && !commands.is_empty() { "# " } else { "" };
-        let (name, command) = (if commands.is_empty() { "test" } else { ecosystem }, draft.command.to_string());
+        let name = if commands.is_empty() { "test" } else { ecosystem };
+        let command = draft.command.to_string();
         file += &format!(
             "\n{mark}[checks.{name}]  # {}\n{mark}command = {}\n",
             draft.purpose.unwrap_or_default(),

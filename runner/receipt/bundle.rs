@@ -47,7 +47,8 @@ pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
 }
 
 pub fn digest_of(mut source: impl Read) -> io::Result<Digest> {
-    let (mut hasher, mut chunk) = (Hasher::default(), Vec::new());
+    let mut hasher = Hasher::default();
+    let mut chunk = Vec::new();
     while source.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
         hasher.update(&chunk);
         chunk.clear();

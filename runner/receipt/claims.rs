@@ -68,7 +68,8 @@ impl Claims {
 impl Opened<Claims> {
     /// Whether the store's record of a request says what its receipt does.
     pub fn agrees_with(&self, record: &Record) -> bool {
-        let (claims, request) = (&self.predicate, &record.request);
+        let claims = &self.predicate;
+        let request = &record.request;
         let signed = claims.checks.iter().map(|check| {
             (&check.command, &check.cwd, check.expected_exit, check.outcome.as_str(), check.exit_code, &check.output)
         });

@@ -77,7 +77,8 @@ impl<P: DeserializeOwned> Opened<P> {
         let statement: Statement<P> = serde_json::from_slice(&payload).map_err(|cause| format!("{is_not}: {cause}"))?;
         match statement.subject.as_slice() {
             [subject] if statement.kind == STATEMENT_TYPE && statement.predicate_type == predicate_type => {
-                let (snapshot, signatures) = (subject.digest.sha256, envelope.signatures);
+                let snapshot = subject.digest.sha256;
+                let signatures = envelope.signatures;
                 Ok(Self { snapshot, predicate: statement.predicate, payload, signatures })
             }
             _ => Err(format!("{is_not} about one snapshot")),

@@ -66,7 +66,8 @@ pub(super) fn read_text(file: &Path) -> Result<String, String> {
 
 /// Each block with this label, tidied of what editors, shells and mail add.
 pub(super) fn pem_blocks(text: &str, label: &str) -> Option<Vec<String>> {
-    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
+    let begin = format!("-----BEGIN {label}-----");
+    let end = format!("-----END {label}-----");
     let blocks = text.split(&begin).skip(1).map(|rest| {
         let body: Vec<_> = rest.split_once(&end)?.0.split_whitespace().flat_map(str::chars).collect();
         let lines: Vec<String> = body.chunks(64).map(|line| line.iter().collect()).collect();

@@ -198,7 +198,8 @@ mod tests {
         let stream =
             b"noise\x1eproctor:unenforced cpus\n\x1eproctor:started\nout\x1e\x1epro\nmore\x1eproctor:ended 3\n";
         for size in 1..stream.len() {
-            let (mut messages, mut stderr) = (Messages::with_ending(), Vec::new());
+            let mut messages = Messages::with_ending();
+            let mut stderr = Vec::new();
             stream.chunks(size).for_each(|chunk| messages.push(chunk, &mut |text| stderr.extend_from_slice(text)));
             assert_eq!(stderr, b"out\x1e\x1epro\nmore");
             assert_eq!((messages.said("unenforced").next(), messages.ending()), (Some("cpus"), Some("3")));

@@ -199,8 +199,10 @@ fn known_in(family: &Path) -> Vec<Known> {
     let describe = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
         let mut parts = name.split('.');
-        let (snapshot, items) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-        let (is_of_this_boot, used) = (parts.next()? == boot(), entry.metadata().ok()?.modified().ok()?);
+        let snapshot = parts.next()?.parse().ok()?;
+        let items = parts.next()?.parse().ok()?;
+        let is_of_this_boot = parts.next()? == boot();
+        let used = entry.metadata().ok()?.modified().ok()?;
         let dates = parts.nth(1).map(str::parse).transpose().ok()?;
         Some(Known { folder: entry.path(), snapshot, items, dates, is_of_this_boot, used })
     };

@@ -80,8 +80,9 @@ pub struct Closing {
 impl Closing {
     pub fn parse(text: &str) -> Option<Self> {
         let mut words = text.split(' ');
-        let (status, wrote_nothing, out_of_memory) =
-            (words.next()?.parse().ok()?, words.next()? == "none", words.next()? != "0");
+        let status = words.next()?.parse().ok()?;
+        let wrote_nothing = words.next()? == "none";
+        let out_of_memory = words.next()? != "0";
         Some(Self {
             status,
             wrote_nothing,

@@ -79,7 +79,8 @@ impl<W: Write> TarWriter<W> {
                     self.header(&path, EntryType::Symlink, owner, 0, MODIFIED, &objects.blob(entry.id)?)
                 }
                 ItemKind::File(entry) => {
-                    let (blob, owner) = (objects.open_blob(entry.id)?, Owner::of_captured_file(workspace, entry.mode));
+                    let blob = objects.open_blob(entry.id)?;
+                    let owner = Owner::of_captured_file(workspace, entry.mode);
                     let size = blob.size;
                     self.header(
                         &path,

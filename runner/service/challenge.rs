@@ -57,7 +57,8 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
         compare(Files::Stored(&store.objects, base.id), Files::Stored(&store.objects, request.snapshot.id))?;
     // A server has only its client's word for which files were carried.
     differences.retain(|difference| service.actor.is_member() || !is_carried(difference, &request.snapshot));
-    let (protected, settings) = (protected_paths(policy, &request.checks), &policy.settings.judging);
+    let protected = protected_paths(policy, &request.checks);
+    let settings = &policy.settings.judging;
     let missing = missing_from_base(store, request, policy)?;
     let untried = |difference: &Difference| ChallengedFile {
         path: difference.path.clone(),
@@ -73,7 +74,8 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
     let mut files: Vec<_> = differences.iter().map(untried).collect();
     let budget = most.map_or(usize::MAX, NonZeroUsize::get).min(settings.challenge_files);
     let chosen: Vec<_> = (0..files.len()).filter(|&at| files[at].result == Notice::NotTried).take(budget).collect();
-    let (started, next) = (Instant::now(), AtomicUsize::new(0));
+    let started = Instant::now();
+    let next = AtomicUsize::new(0);
     let work = || {
         let has_time = || {
             started.elapsed() < Duration::from_millis(settings.challenge_time.0) && !service.context.is_interrupted()

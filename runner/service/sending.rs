@@ -173,7 +173,8 @@ impl<'a> Sender<'a> {
     /// beneath it, unless `in_doubt`.
     pub fn upload_of(&self, snapshot: &Snapshot, lacking: Lacking, in_doubt: bool) -> Result<File> {
         let store = self.service.store()?;
-        let (objects, _pin) = (&store.objects, store.objects.pin()?);
+        let objects = &store.objects;
+        let _pin = store.objects.pin()?;
         let selection =
             if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
         let mut sent = Snapshot { origin: Origin::Upload { by: String::new(), selection }, ..snapshot.clone() };
@@ -205,8 +206,8 @@ impl<'a> Sender<'a> {
             }
         }
         let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
-        let (size, limit) =
-            (file.stream_position().context("writing an upload")?, self.terms.policy.settings.hosting.upload);
+        let size = file.stream_position().context("writing an upload")?;
+        let limit = self.terms.policy.settings.hosting.upload;
         if size > limit.0 {
             let message = format!("The upload has {}, and the team's limit is {limit}.", Size(size));
             return Err(Error::invalid(

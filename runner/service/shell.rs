@@ -50,7 +50,8 @@ pub fn shell(
     let (cwd, outputs) =
         request.checks.first().map(|first| (first.cwd.clone(), first.outputs.clone())).unwrap_or_default();
     let check = &Check { outputs, ..Check::internal(argv, cwd, SESSION_MS) };
-    let (environment, layers) = (&request.environment, &[&request.environment.layers[..], &made].concat());
+    let environment = &request.environment;
+    let layers = &[&request.environment.layers[..], &made].concat();
     let plan = &Plan {
         environment,
         snapshot: request.snapshot.id,

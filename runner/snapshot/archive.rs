@@ -74,13 +74,16 @@ impl Stream<'_> {
         invalid: &dyn Fn(String) -> Error,
         mut take: impl FnMut(&mut tar::Entry<Watched>) -> Result<()>,
     ) -> Result<()> {
-        let (limits, mut count, mut bytes) = (context.limits, 0, 0u64);
+        let limits = context.limits;
+        let mut count = 0;
+        let mut bytes = 0u64;
         let read = self.each_entry(context, invalid, |entry| {
             let name = entry.path_bytes();
             check_length(&name)?;
             let path = RepoPath::root().resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]);
             let path = path.ok_or(EntryFault::Invalid("leads out of the image"))?;
-            (count, bytes) = (count + 1, bytes.saturating_add(entry.size()));
+            count = count + 1;
+            bytes = bytes.saturating_add(entry.size());
             limits.check_file(&path, entry.size())?;
             limits.check_totals(count, bytes, &[])?;
             limits.check_depth(&path, path.components().count().saturating_sub(1))?;
@@ -102,7 +105,8 @@ impl Stream<'_> {
         invalid: &dyn Fn(String) -> Error,
         mut take: impl FnMut(&mut tar::Entry<Watched>) -> Result<(), EntryFault>,
     ) -> Result<Option<String>> {
-        let (allowance, ran_dry) = (Cell::new(MAX_HEADER_BYTES), Cell::new(false));
+        let allowance = Cell::new(MAX_HEADER_BYTES);
+        let ran_dry = Cell::new(false);
         let mut archive = tar::Archive::new(Watched { source: self.0, allowance: &allowance, ran_dry: &ran_dry });
         let mut place = "at its start".to_owned();
         for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
@@ -203,7 +207,8 @@ impl Contents<'_> {
                 return Err(EntryFault::Invalid("is a link with no usable target"));
             }
             EntryType::Symlink => {
-                (file.mode, file.size) = (Mode::Link, target.len() as u64);
+                file.mode = Mode::Link;
+                file.size = target.len() as u64;
                 file.take_in(target.as_slice(), self.context)
             }
             EntryType::Fifo | EntryType::Char | EntryType::Block => return Ok(None),
@@ -211,7 +216,9 @@ impl Contents<'_> {
             EntryType::Link => {
                 let first = self.positions.get(&safe_path(&target)?).map(|&at| &self.files[at]);
                 let first = first.ok_or(EntryFault::Invalid("is a hard link to no earlier file"))?;
-                (file.mode, file.size, file.content) = (first.mode, first.size, first.content);
+                file.mode = first.mode;
+                file.size = first.size;
+                file.content = first.content;
                 self.bytes = self.bytes.saturating_add(file.size);
                 Ok(())
             }

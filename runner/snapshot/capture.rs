@@ -125,7 +125,8 @@ impl Capture {
     /// Parents come before their children. A stored tree stands for all that is beneath it.
     fn unstored_trees(&self, staging: &Staging) -> Vec<(Digest, &[u8])> {
         let doubt_all = self.cache.as_ref().is_none_or(StatCache::is_cold);
-        let (mut unstored, mut to_visit) = (Vec::new(), vec![self.snapshot.id]);
+        let mut unstored = Vec::new();
+        let mut to_visit = vec![self.snapshot.id];
         while let Some(id) = to_visit.pop() {
             let Some(body) = self.trees.get(&id) else { continue };
             if doubt_all || !staging.objects.has(id, body.len() as u64) {
@@ -210,7 +211,8 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
 
 /// The names of the manifests, and the folders that hold one.
 fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
-    let (mut names, mut folders) = (BTreeSet::new(), Vec::new());
+    let mut names = BTreeSet::new();
+    let mut folders = Vec::new();
     for file in files {
         if file.path.as_bytes() == PROJECT_FILE.as_bytes() {
             names.insert(PROJECT_FILE);

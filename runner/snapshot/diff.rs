@@ -59,10 +59,12 @@ pub fn compare(old: Files, new: Files) -> Result<Vec<Difference>> {
     let mut differences = Vec::new();
     let mut folders = vec![(RepoPath::root(), old.id(), new.id())];
     while let Some((folder, old_id, new_id)) = folders.pop() {
-        let (old, new) = (old.tree(old_id)?, new.tree(new_id)?);
+        let old = old.tree(old_id)?;
+        let new = new.tree(new_id)?;
         let only_old = old.entries().filter(|(name, _)| new.get(name).is_none());
         for (name, _) in new.entries().chain(only_old).filter(|(name, _)| old.get(name) != new.get(name)) {
-            let (path, sides) = (folder.join(name), [old.get(name), new.get(name)]);
+            let path = folder.join(name);
+            let sides = [old.get(name), new.get(name)];
             let [old_id, new_id] = sides.map(|entry| entry.and_then(Entry::folder).unwrap_or_else(empty_tree));
             if old_id != new_id {
                 folders.push((path.clone(), old_id, new_id));

@@ -33,7 +33,8 @@ pub fn layer_between(objects: &Objects, lower: Digest, target: Digest, most: usi
         if lower == target {
             continue;
         }
-        let (lower, target) = (objects.tree(lower)?, objects.tree(target)?);
+        let lower = objects.tree(lower)?;
+        let target = objects.tree(target)?;
         for (name, _) in lower.entries().filter(|(name, _)| target.get(name).is_none()) {
             items.push(Item::new(folder.join(name), ItemKind::Whiteout));
         }

@@ -64,7 +64,8 @@ pub(super) fn largest_paths(files: &[Listed], by_count: bool) -> String {
     let mut totals: BTreeMap<&[u8], (u64, u64)> = BTreeMap::new();
     for file in files {
         let (count, bytes) = totals.entry(file.path.components().next().unwrap_or_default()).or_default();
-        (*count, *bytes) = (*count + 1, bytes.saturating_add(file.size));
+        *count = *count + 1;
+        *bytes = bytes.saturating_add(file.size);
     }
     let mut totals: Vec<_> = totals.into_iter().collect();
     totals.sort_by_key(|&(_, (count, bytes))| std::cmp::Reverse(if by_count { count } else { bytes }));

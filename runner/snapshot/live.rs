@@ -53,9 +53,12 @@ pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Re
             Err(cause) => return Err(unreadable(&file.path, cause)),
         };
         let Some(mode) = mode_of(&before) else { continue };
-        let (stamp, size) = (stamp::stamp_of(&before), before.st_size.cast_unsigned());
+        let stamp = stamp::stamp_of(&before);
+        let size = before.st_size.cast_unsigned();
         let held_still = last_seen.map_or(size == file.size, |seen| seen == stamp);
-        (last_seen, file.size, file.mode) = (Some(stamp), size, mode);
+        last_seen = Some(stamp);
+        file.size = size;
+        file.mode = mode;
         if !held_still {
             continue;
         }

@@ -48,7 +48,8 @@ fn missing(id: Digest) -> Error {
 impl Pack {
     /// Reads from the file's present position to its end.
     pub fn index(mut file: BufReader<File>, most_objects: u64) -> Result<Self> {
-        let (end, mut places) = (file.get_ref().metadata().context("reading an upload")?.len(), HashMap::new());
+        let end = file.get_ref().metadata().context("reading an upload")?.len();
+        let mut places = HashMap::new();
         loop {
             let mut line = Vec::new();
             if file.by_ref().take(128).read_until(b'\n', &mut line).context("reading an upload")? == 0 {
@@ -86,8 +87,10 @@ impl Pack {
 
     /// Captures the tree from the pack and the store together, under the same rules as a work tree's tracked files.
     pub fn capture(&mut self, root: Digest, origin: Origin, objects: &Objects, context: &Context) -> Result<Capture> {
-        let (mut files, mut folders, mut bytes, mut entries) =
-            (Vec::new(), vec![(RepoPath::root(), root, 0)], 0u64, 0u64);
+        let mut files = Vec::new();
+        let mut folders = vec![(RepoPath::root(), root, 0)];
+        let mut bytes = 0u64;
+        let mut entries = 0u64;
         while let Some((folder, id, depth)) = folders.pop() {
             context.limits.check_depth(&folder, depth)?;
             for (name, entry) in self.tree(id, objects)?.entries() {

@@ -51,7 +51,8 @@ impl StatCache {
 
     /// Fills in the content of each file whose stamp is unchanged. Both lists are in order of path.
     pub fn recall(&mut self, files: &mut [Listed]) {
-        let (mut entries, mut path) = (self.entries.take(), Vec::new());
+        let mut entries = self.entries.take();
+        let mut path = Vec::new();
         let mut entry = entries.as_mut().and_then(|entries| next_entry(entries, &mut path));
         let mut cost_of_misses = 0;
         for file in files.iter_mut() {

@@ -92,7 +92,8 @@ pub fn blob_hasher(size: u64) -> Hasher {
 }
 
 pub fn blob_id(size: u64, mut content: impl Read) -> io::Result<Digest> {
-    let (mut hasher, mut chunk) = (blob_hasher(size), vec![0; 64 * 1024]);
+    let mut hasher = blob_hasher(size);
+    let mut chunk = vec![0; 64 * 1024];
     loop {
         match content.read(&mut chunk) {
             Ok(0) => return Ok(hasher.finish()),

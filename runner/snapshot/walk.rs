@@ -140,7 +140,8 @@ impl<'a> Walk<'a> {
             if let Ok(repository) = Repository::read(&on_disk()) {
                 nested = Arc::new(repository);
                 self.notes().nested.push(Nested { folder: place.path.clone(), repository: nested.clone() });
-                let (repository, tracked) = (Some(&*nested), nested.index.entries());
+                let repository = Some(&*nested);
+                let tracked = nested.index.entries();
                 place =
                     Place { repository, repository_at: path_length, tracked, ignores: None, ignored: false, ..place };
             }
@@ -173,7 +174,8 @@ impl<'a> Walk<'a> {
             self.include.is_some() && !place.ignored && submodule.is_none() && (ignored || tracked.is_empty());
         if let Some(ecosystem) = may_be_installed.then(|| ecosystem_of(parent, &child.name)).flatten() {
             self.notes().dependencies.push((ecosystem, path.clone()));
-            (ignored, may_include) = (true, false);
+            ignored = true;
+            may_include = false;
         }
         if ignored && tracked.is_empty() && !may_include {
             if !place.ignored && is_empty(parent, &child.name) {
@@ -246,7 +248,8 @@ impl<'a> Walk<'a> {
 impl<'a> Place<'a> {
     /// Finds a path in the index, and drops the entries up to it. The next file is then usually the first.
     fn pass(&mut self, path: &RepoPath) -> Option<&'a gix::index::Entry> {
-        let (index, wanted) = (&self.repository?.index, &path.as_bytes()[self.repository_at..]);
+        let index = &self.repository?.index;
+        let wanted = &path.as_bytes()[self.repository_at..];
         if **self.tracked.first()?.path(index) < *wanted {
             self.tracked = &self.tracked[self.tracked.partition_point(|entry| **entry.path(index) < *wanted)..];
         }

@@ -83,7 +83,8 @@ impl Survey {
         capture.refuse_protected_names(context)?;
         self.add_dependencies(&mut capture, context)?;
 
-        let (root, mut notes) = (self.location.root, self.notes);
+        let root = self.location.root;
+        let mut notes = self.notes;
         let repositories = self.repository.iter().chain(notes.nested.iter().map(|nested| &*nested.repository));
         let ignore_files = notes.ignored.iter().filter(|path| path.name() == b".gitignore");
         let deciding = ignore_files.chain(&capture.snapshot.withheld).map(|path| root.join(path.as_path()));

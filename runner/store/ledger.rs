@@ -17,7 +17,8 @@ pub struct LedgerRow {
 
 impl Transaction<'_> {
     pub fn append(&self, entry: &Entry) -> Result<()> {
-        let (index, text) = (self.ledger_size()?, to_json(entry)?);
+        let index = self.ledger_size()?;
+        let text = to_json(entry)?;
         let hashes = merkle::completed_by(index, text.as_bytes(), &|height, last| self.subtree(height, last))?;
         let hashes: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
         let mut insert = self.0.prepare_cached(&format!("INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"))?;

@@ -24,7 +24,8 @@ impl Store {
 
     /// The numbers of all the logs that a request has, which may go beyond those of its checks.
     pub fn log_numbers(&self, request: RequestId) -> Vec<usize> {
-        let (any, prefix) = (self.log(request, 0), format!("{request}."));
+        let any = self.log(request, 0);
+        let prefix = format!("{request}.");
         let entries = any.0.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
         let number_in = |name: &str| name.strip_prefix(&prefix)?.strip_suffix(".log")?.parse().ok();
         entries.filter_map(|entry| number_in(entry.file_name().to_str()?)).collect()
@@ -51,7 +52,8 @@ impl LogFile {
     }
 
     pub fn read_stream(&self, stream: Stream) -> io::Result<Vec<u8>> {
-        let (bytes, changes) = (self.read_from(0)?, fs::read(self.changes_path()).unwrap_or_default());
+        let bytes = self.read_from(0)?;
+        let changes = fs::read(self.changes_path()).unwrap_or_default();
         let changes = changes
             .as_chunks()
             .0
@@ -133,7 +135,8 @@ impl LogWriter {
         if dropped(&self) > 0 {
             const ROOM_FOR_NOTICE: usize = 64;
             self.shorten_tail_to(self.tail_limit.saturating_sub(ROOM_FOR_NOTICE));
-            let (notice, before) = (format!("\n[proctor: {} bytes dropped]\n", dropped(&self)), self.disk.length);
+            let notice = format!("\n[proctor: {} bytes dropped]\n", dropped(&self));
+            let before = self.disk.length;
             self.disk.append(Stream::Stderr, notice.as_bytes());
             notice_length = self.disk.length - before;
         }
@@ -206,7 +209,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for round in 0..200 {
             let log = || LogFile(folder.path().join(format!("{round}.log")));
-            let (mut writer, mut all) = (log().writer(Size(400)), Vec::new());
+            let mut writer = log().writer(Size(400));
+            let mut all = Vec::new();
             for _ in 0..random.usize(..8) {
                 let (stream, letters) =
                     if random.bool() { (Stream::Stdout, b'a'..=b'z') } else { (Stream::Stderr, b'A'..=b'Z') };
@@ -214,7 +218,8 @@ mod tests {
                 writer.push(stream, &chunk);
                 all.extend(chunk);
             }
-            let (kept, stored) = (writer.finish(), log().read_from(0).unwrap());
+            let kept = writer.finish();
+            let stored = log().read_from(0).unwrap();
             let mut expected = all.clone();
             if all.len() > 400 {
                 assert_eq!(kept.dropped_bytes, all.len() as u64 - 336);

@@ -29,7 +29,8 @@ pub struct Filter {
 impl Transaction<'_> {
     /// Latest first, starting after the request `before`.
     pub fn search(&self, filter: &Filter, before: Option<RequestId>, most: u32) -> Result<Vec<Record>> {
-        let (mut conditions, mut values) = (vec!["true".to_owned()], Vec::new());
+        let mut conditions = vec!["true".to_owned()];
+        let mut values = Vec::new();
         let mut require = |condition: &str, value: Value| {
             values.push(value);
             conditions.push(condition.replace('?', &format!("?{}", values.len())));
@@ -50,7 +51,8 @@ impl Transaction<'_> {
         let mut others = others.into_iter().flatten();
 
         // The narrowest filter's index leads, and its order is the order of the page.
-        let (mut tables, mut order) = ("requests".to_owned(), vec!["position"]);
+        let mut tables = "requests".to_owned();
+        let mut order = vec!["position"];
         if filter.snapshot.is_some() {
             tables += " INDEXED BY requests_by_snapshot";
         } else if filter.commit.is_some() {

@@ -18,7 +18,8 @@ const OUTCOMES: &[&str] =
 
 pub fn page(visit: &Visit) -> Result<Response> {
     let query = ListQuery { filter: filter(visit)?, before: visit.given("before").map(str::to_owned), limit: 50 };
-    let (listing, home) = (visit.caller.allowed(Action::Read)?.list(&query)?, visit.home());
+    let listing = visit.caller.allowed(Action::Read)?.list(&query)?;
+    let home = visit.home();
     let is_filtered = FILTERS.iter().any(|name| visit.given(name).is_some());
     let choice = |label: &str, name: &str, words: &[&str]| {
         html! {

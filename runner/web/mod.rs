@@ -65,7 +65,8 @@ async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Pag
         .map(|path| path.0)
         .unwrap_or_default();
     let query = Query::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default();
-    let (host, token) = (server.host.clone(), sessions.token_of(&parts.headers));
+    let host = server.host.clone();
+    let token = sessions.token_of(&parts.headers);
     let answered = blocking(move || {
         let visit = Visit { caller: Caller::new(host.clone(), token)?, path, query };
         let answer =

@@ -81,7 +81,8 @@ pub async fn sign_in(
             && !next.contains("//")
     };
     let next = fields.get("next").filter(is_a_page).map_or("/", String::as_str);
-    let (host, token) = (server.host.clone(), Digest::of(fields.get("token").map_or("", |token| token.trim())));
+    let host = server.host.clone();
+    let token = Digest::of(fields.get("token").map_or("", |token| token.trim()));
     match blocking(move || Caller::new(host, Some(token)).and_then(|_| machine::random::<32>())).await {
         Ok(name) => {
             let name = hex::encode(name);

@@ -19,13 +19,15 @@ tests![
 
 fn every_change_to_every_file_is_detected_and_named(world: &World) {
     export(world, &["cat top.txt", "cat src/a.txt"]).passes();
-    let (names, mut random) = (world.sh("cd ../bundle && find * -type f | sort"), fastrand::Rng::with_seed(11));
+    let names = world.sh("cd ../bundle && find * -type f | sort");
+    let mut random = fastrand::Rng::with_seed(11);
     assert_eq!(
         names.lines().collect::<Vec<_>>().join(" "),
         "checkpoint history.json logs/1.log logs/2.log manifest.json policy.json proof.json receipt.json source.tar.gz subject test-result.json trees"
     );
     for name in names.lines() {
-        let (path, honest) = (format!("../bundle/{name}"), bundled(world, name));
+        let path = format!("../bundle/{name}");
+        let honest = bundled(world, name);
         let mut changes =
             vec![Vec::new(), honest[..random.usize(1..honest.len() - 1)].to_vec(), [&honest[..], b"x"].concat()];
         for _ in 0..12 {

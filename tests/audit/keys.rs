@@ -11,7 +11,8 @@ tests![
 ];
 
 fn rotation_keeps_old_receipts_verifiable(world: &World) {
-    let (old, old_key) = (world.run(&["true"]).id(), world.plain(&["key", "show"]).stdout);
+    let old = world.run(&["true"]).id();
+    let old_key = world.plain(&["key", "show"]).stdout;
     world.write("../kept", world.plain(&["ledger", "checkpoint"]).stdout);
     let rotated = world.proctor(&["key", "rotate"]).exits(0);
     world.proctor(&["key", "show"]).has("/id", rotated.text("/id")).never_says(rotated.text("/retired"));

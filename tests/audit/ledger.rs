@@ -51,7 +51,8 @@ fn an_independent_implementation_accepts_checkpoints_and_proofs(world: &World) {
     }
 
     let growth = world.plain(&["ledger", "prove", "--since", "../kept"]).exits(0);
-    let (old, new) = (open(kept.text("/note").as_bytes()), open(growth.text("/checkpoint").as_bytes()));
+    let old = open(kept.text("/note").as_bytes());
+    let new = open(growth.text("/checkpoint").as_bytes());
     tlog_tiles::check_tree(&hashes(&growth.json), new.0, new.1, old.0, old.1).unwrap();
 
     world.sh("rm -r ../../store");
@@ -100,7 +101,8 @@ fn every_removed_swapped_or_edited_entry_is_detected(world: &World) {
         world.run(checks);
     }
     keep_checkpoint(world);
-    let (database, mut random) = (database(world), fastrand::Rng::with_seed(7));
+    let database = database(world);
+    let mut random = fastrand::Rng::with_seed(7);
     let mut query = database.prepare("SELECT request, entry, hashes FROM ledger ORDER BY position").unwrap();
     let honest: Vec<Row> = query.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
     let mut rehashed = honest.clone();

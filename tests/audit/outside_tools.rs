@@ -35,7 +35,8 @@ fn cosign_and_securesystemslib_accept_a_receipt_and_reject_an_altered_one(world:
         ("test-result.json", "https://in-toto.io/attestation/test-result/v0.1", "FAILED", "PASSED"),
     ];
     for (name, kind, truth, lie) in statements {
-        let (file, (mut forged, payload)) = (format!("../bundle/{name}"), envelope(world, name));
+        let file = format!("../bundle/{name}");
+        let (mut forged, payload) = envelope(world, name);
         cosign(world, kind, &file).exits(0);
         python(world, &["signature", &file, "../key.pem", &key]).exits(0);
 

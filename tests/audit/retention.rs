@@ -31,7 +31,8 @@ fn output_of(world: &World, id: &str) -> String {
 
 fn a_pruned_result_says_so_and_its_receipt_still_verifies(world: &World) {
     let ran = world.run(&["cat src/a.txt | tee made", "--output", "made"]).passes();
-    let (id, files) = (ran.id(), || world.sh("cd ../../store && find logs artifacts objects -type f | wc -l"));
+    let id = ran.id();
+    let files = || world.sh("cd ../../store && find logs artifacts objects -type f | wc -l");
     world.proctor(&["prune"]).has("/logs/count", 0).has("/snapshots/bytes", 0).exits(0);
     let foreseen = world.proctor(&["prune", "--older-than", "0", "--dry-run"]).has("/artifacts/bytes", 4);
     assert_eq!(files(), "6");
@@ -112,7 +113,8 @@ fn gate_evidence_and_a_longer_policy_keep_their_output(world: &World) {
 fn pruning_beside_captures_breaks_no_run(world: &World) {
     world.sh("mkdir many && cd many && for n in $(seq 40); do echo $n > $n; done");
     world.run(&["true"]).passes();
-    let (mut prune, is_done) = (world.command(&world.binary), &AtomicBool::new(false));
+    let mut prune = world.command(&world.binary);
+    let is_done = &AtomicBool::new(false);
     prune.args(["prune", "--older-than", "0"]);
     let runs: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(move || {

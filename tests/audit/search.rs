@@ -25,7 +25,8 @@ fn each_filter_chooses_its_requests_page_by_page(world: &World) {
     world.write("top.txt", "edited");
     world.set("USER", "ada");
     all.extend([world.run(&["true", "false"]), world.create(&["true"])]);
-    let (snapshot, time) = (&all[2].text("/snapshot/id")[..8], all[2].text("/created_at"));
+    let snapshot = &all[2].text("/snapshot/id")[..8];
+    let time = all[2].text("/created_at");
     let cases: [(&[&str], &[usize]); 14] = [
         (&[], &[3, 2, 1, 0]),
         (&["--outcome", "failed"], &[2, 1]),

@@ -7,7 +7,8 @@ tests![a_backup_of_a_live_store_is_a_whole_store, each_kind_of_damage_is_named];
 
 fn a_backup_of_a_live_store_is_a_whole_store(world: &World) {
     let id = world.run(&["cat top.txt | tee made", "--output", "made"]).id();
-    let (key, waiting) = (world.plain(&["key", "show"]).stdout, start_waiting(world));
+    let key = world.plain(&["key", "show"]).stdout;
+    let waiting = start_waiting(world);
     let writers: Vec<_> = (0..4).map(|_| world.spawn_run(&["cat src/a.txt", "--again"])).collect();
     world.proctor(&["store", "backup", "--out", "../backup"]).exits(0);
     writers.into_iter().for_each(|writer| assert!(writer.wait_with_output().unwrap().status.success()));

@@ -41,12 +41,15 @@ fn a_policy_can_forbid_approving_ones_own_request(world: &World) {
 
 fn a_changed_policy_blocks_and_names_the_setting(world: &World) {
     let policy = world.policy("[limits]\nprocesses = 404");
-    let (first, second) =
-        (world.create(&["true", "--policy", &policy]).id(), world.create(&["true", "--policy", &policy]).id());
+    let first = world.create(&["true", "--policy", &policy]).id();
+    let second = world.create(&["true", "--policy", &policy]).id();
     world.policy("# A comment changes nothing.\n[limits]\nprocesses = 404");
     world.proctor(&["request", "run", &first]).passes();
     world.policy("[limits]\nprocesses = 405");
-    world.proctor(&["request", "run", &second]).blocked("environment_mismatch").says("limits.processes: was 404, now 405");
+    world
+        .proctor(&["request", "run", &second])
+        .blocked("environment_mismatch")
+        .says("limits.processes: was 404, now 405");
 }
 
 fn the_built_in_policies_load(world: &World) {

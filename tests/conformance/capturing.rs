@@ -153,7 +153,8 @@ fn a_revision_is_captured_without_the_work_tree(world: &World) {
 fn nothing_in_the_repositorys_config_runs(world: &World) {
     world.sh("echo '* filter=spy diff=spy' > .gitattributes");
     world.commit();
-    let (spy, mark) = (world.path("spy"), world.path("it-ran"));
+    let spy = world.path("spy");
+    let mark = world.path("it-ran");
     world.sh(&format!(
         "printf '#!/bin/sh\\ntouch {mark}; cat\\n' > {spy} && chmod +x {spy} && echo edit >> top.txt
         for key in core.fsmonitor filter.spy.clean filter.spy.smudge diff.spy.textconv core.pager; do git config $key {spy}; done

@@ -112,7 +112,8 @@ fn a_node_that_is_cut_off_gives_unknown(world: &World) {
 type Relay = Arc<Mutex<Option<Vec<TcpStream>>>>;
 
 fn start_relay(world: &World) -> Relay {
-    let (listener, relay) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Some(Vec::new()))));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let relay = Arc::new(Mutex::new(Some(Vec::new())));
     let filter = format!(r#".clusters[0].cluster.server = "https://{}""#, listener.local_addr().unwrap());
     world.sh(&format!("jq '{filter}' {}/runner.json > ../../kubeconfig", cluster::state().display()));
     world.set("KUBECONFIG", &world.path("kubeconfig"));
@@ -134,7 +135,8 @@ fn start_relay(world: &World) -> Relay {
 }
 
 fn a_lost_api_server_gives_unknown_and_the_pod_is_swept_later(world: &World) {
-    let (relay, seconds) = (start_relay(world), unique_sleep());
+    let relay = start_relay(world);
+    let seconds = unique_sleep();
     let arguments = [&lingering(&seconds), "--policy", &world.policy("[kubernetes]\nnode_timeout = '5s'")];
     let runner = world.spawn_run(&arguments);
     world.when_ready();

@@ -20,7 +20,8 @@ fn the_shipped_server_settings_run_checks_in_pods(world: &World) {
     let token =
         world.plain(&["token", "create", "--team", "core", "--name", "ada", "--role", "requester"]).exits(0).stdout;
     let host = format!("127.0.{}.{}", fastrand::u8(1..255), fastrand::u8(1..255));
-    let (url, mut server) = (format!("http://{host}:7878"), world.command(&world.binary));
+    let url = format!("http://{host}:7878");
+    let mut server = world.command(&world.binary);
     let server = server
         .arg("serve")
         .args(arguments.replace("0.0.0.0", &host).split(' '))

@@ -15,8 +15,9 @@ tests![
 fn a_credential_in_a_request_refuses_it_and_stores_nothing(world: &World) {
     world.set("DEPLOY_TOKEN", SECRET);
     let token = github_token();
-    let (in_command, in_purpose, as_hex) =
-        (format!("echo {SECRET}"), format!("true :: {SECRET}"), format!("echo {}", hex::encode(SECRET)));
+    let in_command = format!("echo {SECRET}");
+    let in_purpose = format!("true :: {SECRET}");
+    let as_hex = format!("echo {}", hex::encode(SECRET));
     let as_value = format!("X={SECRET}");
     for arguments in [
         &[&*in_command][..],

@@ -18,7 +18,8 @@ fn build_image(world: &World, layers: &[&str]) {
     let keep = |make: &str| {
         world.sh(&format!("cd ../oci && {{ {make}; }} > blob && name=$(sha256sum blob | cut -c1-64) && mv blob blobs/sha256/$name && echo sha256:$name"))
     };
-    let (mut diff_ids, mut descriptors) = (Vec::new(), Vec::new());
+    let mut diff_ids = Vec::new();
+    let mut descriptors = Vec::new();
     for script in [base].iter().chain(layers) {
         let diff_id = world.sh(&format!("rm -rf ../layer && mkdir ../layer && cd ../layer && {script} && tar -cf ../layer.tar . && sha256sum < ../layer.tar"));
         diff_ids.push(format!("sha256:{diff_id:.64}"));

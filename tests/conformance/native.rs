@@ -39,7 +39,8 @@ fn a_changed_host_blocks_and_names_the_field(world: &World) {
         ("echo >> ~/venv/bin/tool", "host.tools.tool"),
         ("mkdir ~/.local/lib/python3.11/site-packages/new", "host.toolchains."),
     ] {
-        let (before, id) = (world.run(&["tool"]).passes(), world.create(&["tool"]).id());
+        let before = world.run(&["tool"]).passes();
+        let id = world.create(&["tool"]).id();
         world.sh(change);
         world.proctor(&["request", "run", &id]).blocked("environment_mismatch").outcomes(&["blocked"]).says(field);
         assert_ne!(

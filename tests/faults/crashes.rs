@@ -30,7 +30,8 @@ impl Aim {
 
     /// Returns at a random moment, and whether the process has lasted until then.
     pub fn wait(&mut self, process: &mut Child, random: &mut fastrand::Rng) -> bool {
-        let (started, delay) = (Instant::now(), self.0.mul_f64(random.f64()));
+        let started = Instant::now();
+        let delay = self.0.mul_f64(random.f64());
         while process.try_wait().unwrap().is_none() {
             if started.elapsed() >= delay {
                 self.0 = self.0.mul_f64(1.05);
@@ -56,16 +57,19 @@ fn was_killed(ran: &Ran) -> bool {
 
 fn a_runner_killed_at_any_moment_leaves_a_true_store(world: &World) {
     grow_tree(world);
-    let (mut random, mut aims) = (seeded(), [Aim::new(world); 5]);
+    let mut random = seeded();
+    let mut aims = [Aim::new(world); 5];
     let mut kills_left = rounds(if world.is_native() { 35 } else { 2 });
     while kills_left > 0 {
-        let (mut witness, last) = (Witness::new(world, None), kills_left.saturating_sub(KILLS_FOR_ONE_STORE));
+        let mut witness = Witness::new(world, None);
+        let last = kills_left.saturating_sub(KILLS_FOR_ONE_STORE);
         while kills_left > last {
             let mut work = witness.new_work();
             if world.target == Target::NativeRoot && random.bool() {
                 work.push("--memory=256MiB".to_owned());
             }
-            let (work, step) = (borrowed(&work), random.choice([0, 1, 1, 1, 2, 2, 3]).unwrap());
+            let work = borrowed(&work);
+            let step = random.choice([0, 1, 1, 1, 2, 2, 3]).unwrap();
             let victim = match step {
                 0 => world.spawn(&["capture"]),
                 1 => world.spawn_run(&work),
@@ -98,9 +102,11 @@ fn a_runner_killed_at_any_moment_leaves_a_true_store(world: &World) {
 
 fn engine_killed_at_any_moment(world: &World) {
     grow_tree(world);
-    let (engine, mut witness) = (world.own_engine.as_ref().unwrap(), Witness::new(world, None));
+    let engine = world.own_engine.as_ref().unwrap();
+    let mut witness = Witness::new(world, None);
     witness.excuses = &["unknown", "not_run", "blocked"];
-    let (mut random, mut aim) = (seeded(), Aim::new(world));
+    let mut random = seeded();
+    let mut aim = Aim::new(world);
     for _ in 0..rounds(2) {
         let mut runner = world.spawn_run(&borrowed(&witness.new_work()));
         aim.wait(&mut runner, &mut random);
@@ -116,17 +122,20 @@ fn engine_killed_at_any_moment(world: &World) {
 
 fn crowd_shares_a_store_with_prune(world: &World) {
     grow_tree(world);
-    let (mut random, mut witness) = (seeded(), Witness::new(world, None));
+    let mut random = seeded();
+    let mut witness = Witness::new(world, None);
     for _ in 0..rounds(1) {
         let work: Vec<_> = (0..32)
             .map(|number| {
-                let (mut work, tree) = (witness.new_work(), world.path(&format!("work/{number}")));
+                let tree = world.path(&format!("work/{number}"));
+                let mut work = witness.new_work();
                 world.sh(&format!("rm -rf {tree} && cp -r . {tree}"));
                 work.splice(2.., ["-C".to_owned(), tree]);
                 work
             })
             .collect();
-        let (is_over, mut prune) = (AtomicBool::new(false), world.command(&world.binary));
+        let is_over = AtomicBool::new(false);
+        let mut prune = world.command(&world.binary);
         prune.args(PRUNE);
         let results = std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -136,7 +145,8 @@ fn crowd_shares_a_store_with_prune(world: &World) {
             });
             let mut runners: Vec<_> = work.iter().map(|work| world.spawn_run(&borrowed(work))).collect();
             random.shuffle(&mut runners);
-            let (survivors, mut aim) = (runners.split_off(4), Aim::new(world));
+            let survivors = runners.split_off(4);
+            let mut aim = Aim::new(world);
             let victims: Vec<_> = runners.into_iter().map(|runner| aim.kill(runner, &mut random)).collect();
             let survivors: Vec<_> = survivors.into_iter().map(finish).collect();
             is_over.store(true, Ordering::Relaxed);

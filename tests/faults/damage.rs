@@ -68,7 +68,8 @@ fn a_store_check_finds_rot_in_a_cached_base(world: &World) {
 
 fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
     grow_tree(world);
-    let (mut witness, mut random) = (Witness::new(world, None), seeded());
+    let mut witness = Witness::new(world, None);
+    let mut random = seeded();
     witness.excuses = &["blocked"];
     for round in 0..rounds(15) {
         world.proctor(&["prune", "--older-than", "0"]).exits(0);
@@ -82,7 +83,8 @@ fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
         objects.retain(|(bytes, _)| !bytes.is_empty() && is_tree(bytes) == (round % 2 == 0));
         objects.sort();
         let (mut bytes, path) = random.choice(objects).unwrap();
-        let (at, harm) = (random.usize(..bytes.len()), random.u8(..4));
+        let at = random.usize(..bytes.len());
+        let harm = random.u8(..4);
         match harm {
             0 => bytes[at] ^= 1 << random.u8(..8),
             1 => bytes.truncate(at),

@@ -14,7 +14,9 @@ tests![
 
 fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     grow_tree(world);
-    let (disk, mut witness, mut random) = (SmallDisk::mount(world), Witness::new(world, None), seeded());
+    let disk = SmallDisk::mount(world);
+    let mut witness = Witness::new(world, None);
+    let mut random = seeded();
     witness.excuses = &["unknown", "not_run", "blocked"];
     let mut refusals = 0;
     for round in 0..rounds(20).max(2) {
@@ -44,7 +46,8 @@ fn a_file_with_many_names_counts_once(world: &World) {
 
 fn a_result_waits_while_the_disk_is_full(world: &World) {
     let disk = SmallDisk::mount(world);
-    let (during, after) = (Pause::new(), Pause::new());
+    let during = Pause::new();
+    let after = Pause::new();
     let runner = world.spawn_run(&[&during.then("cat top.txt"), &after.then("cat top.txt"), "--jobs=2"]);
     during.when_reached();
     after.when_reached();

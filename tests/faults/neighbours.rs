@@ -13,7 +13,8 @@ fn a_fork_bomb_a_memory_hog_and_a_flood_spare_their_neighbour(world: &World) {
     let counted = world.run(&[limits, &["--", "./probe", "count-children", "60"]].concat()).passes();
     assert_eq!(counted.tail(), "23\n", "no bomb runs where the limit does not hold");
 
-    let (pause, mark) = (Pause::new(), unique_sleep());
+    let pause = Pause::new();
+    let mark = unique_sleep();
     let shell = if world.is_native() { "bash" } else { "sh" };
     let bomb = format!("exec {shell} -c 'bomb() {{ bomb | bomb & }}; bomb; while :; do sleep 1; done' {mark}");
     let hog = format!("{}./probe use-mebibytes 512", if has_cgroup { "" } else { "ulimit -v 131072; " });

@@ -24,7 +24,8 @@ struct Server<'a> {
 
 impl<'a> Server<'a> {
     fn start(world: &'a World, token: &'a str) -> Self {
-        let (log, policy) = (world.path("server.log"), world.policy("[retention]\nsnapshots = '1ms'"));
+        let log = world.path("server.log");
+        let policy = world.policy("[retention]\nsnapshots = '1ms'");
         let mut serve = world.command(&world.binary);
         serve.args(["serve", "--listen", "127.0.0.1:0", "--policy", &policy]).stderr(File::create(&log).unwrap());
         let mut server = Self { world, process: serve.spawn().unwrap(), url: String::new(), token };
@@ -67,14 +68,17 @@ impl Drop for Server<'_> {
 fn a_server_killed_at_any_moment_keeps_its_promises(world: &World) {
     grow_tree(world);
     let created = world.plain(&["token", "create", "--team", TEAM, "--name", "ann", "--role", "requester"]).exits(0);
-    let (token, mut witness) = (created.stdout.trim(), Witness::new(world, Some(TEAM)));
-    let (mut random, mut aims) = (seeded(), [Aim::new(world); 2]);
+    let token = created.stdout.trim();
+    let mut witness = Witness::new(world, Some(TEAM));
+    let mut random = seeded();
+    let mut aims = [Aim::new(world); 2];
     let prune_marker = format!(r#""$PROCTOR_HOME/teams/{TEAM}/pruned""#);
     let mut server = Server::start(world, token);
     let first = server.ask(&[&["run"], &*borrowed(&witness.new_work())].concat());
     witness.hear(&first.exits(1).json);
     for _ in 0..rounds(26) {
-        let (work, is_ordered) = (witness.new_work(), random.bool());
+        let work = witness.new_work();
+        let is_ordered = random.bool();
         let mut client = if is_ordered {
             let snapshot = server.ask(&["capture"]).exits(0).id();
             let created = server.ask(&[&["request", "create", "--snapshot", &snapshot], &*borrowed(&work)].concat());

@@ -19,8 +19,10 @@ pub struct SmallDisk {
 
 impl SmallDisk {
     pub fn mount(world: &World) -> Self {
-        let (earlier_mounts, earlier_folder) = (File::open("/proc/thread-self/ns/mnt"), std::env::current_dir());
-        let (earlier_mounts, earlier_folder) = (earlier_mounts.unwrap(), earlier_folder.unwrap());
+        let earlier_mounts = File::open("/proc/thread-self/ns/mnt");
+        let earlier_folder = std::env::current_dir();
+        let earlier_mounts = earlier_mounts.unwrap();
+        let earlier_folder = earlier_folder.unwrap();
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
         let disk = Self { folder: world.store.clone(), earlier_mounts, earlier_folder };
         let script = format!(

@@ -29,7 +29,8 @@ impl<'a> Witness<'a> {
     pub fn new(world: &'a World, team: Option<&'static str>) -> Self {
         let store = team.map_or_else(|| world.store.clone(), |team| world.store.join("teams").join(team));
         let (acknowledged, signs) = Default::default();
-        let (excuses, sleep) = (&["unknown", "not_run"], unique_sleep());
+        let excuses = &["unknown", "not_run"];
+        let sleep = unique_sleep();
         Self { world, team, store, excuses, sleep, round: 0, acknowledged, signs, has_checkpoint: false }
     }
 
@@ -103,7 +104,8 @@ impl<'a> Witness<'a> {
 
     fn assert_each_ran_once(&mut self, requests: &[Value]) {
         let database = Connection::open_with_flags(self.store.join("proctor.db"), OpenFlags::SQLITE_OPEN_READ_ONLY);
-        let (database, mut started) = (database.unwrap(), HashSet::new());
+        let database = database.unwrap();
+        let mut started = HashSet::new();
         for entry in database.prepare("SELECT entry FROM ledger").unwrap().query_map([], |row| row.get(0)).unwrap() {
             let entry: String = entry.unwrap();
             let entry: Value = serde_json::from_str(&entry).unwrap();

@@ -111,7 +111,8 @@ fn every_digest_in_an_upload_is_checked(world: &World) {
         )
     };
     let blob = id_of("blob", b"genuine");
-    let (file, genuine) = (entry("100644", "a", &blob), packed(&blob, b"genuine"));
+    let file = entry("100644", "a", &blob);
+    let genuine = packed(&blob, b"genuine");
     upload(&file, &packed(&blob, b"forgery")).exits(400).says("digest");
     upload(&file, &genuine[..genuine.len() - 1]).exits(400).says("cut off");
     upload(&file, b"").exits(409).has("/error/code", "missing_objects");
@@ -121,7 +122,8 @@ fn every_digest_in_an_upload_is_checked(world: &World) {
     upload(&[entry("100644", "b", &blob), file.clone()].concat(), &genuine).exits(400);
     // Thirty folders, each holding the next one twice.
     server.set_policy("[snapshot]\nfiles = 1000");
-    let (mut tree, mut objects) = (file.clone(), genuine.clone());
+    let mut tree = file.clone();
+    let mut objects = genuine.clone();
     for _ in 0..30 {
         let id = id_of("tree", &tree);
         objects.extend(packed(&id, &tree));

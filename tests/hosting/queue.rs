@@ -32,7 +32,8 @@ fn occupy(server: &Server, snapshot: &str) -> String {
 fn a_full_queue_answers_429_and_stores_nothing(world: &World) {
     let server = Server::start(world, &["--jobs", "1", "--queue", "3"]);
     server.set_policy("[hosting]\nqueued = 2");
-    let (snapshot, _) = (server.capture("ann"), server.capture("other"));
+    let snapshot = server.capture("ann");
+    let _ = server.capture("other");
     let running = occupy(&server, &snapshot);
     let waiting = [1, 2].map(|_| server.submit("ann", &snapshot, "true").exits(201).outcomes(&["not_run"]).id());
     server.submit("bob", &snapshot, "echo unqueued").exits(429).says("retry-after").says("hosting.queued");
@@ -50,7 +51,8 @@ fn a_full_queue_answers_429_and_stores_nothing(world: &World) {
 
 fn teams_take_turns(world: &World) {
     let server = Server::start(world, &["--jobs", "1"]);
-    let (snapshot, _) = (server.capture("ann"), server.capture("other"));
+    let snapshot = server.capture("ann");
+    let _ = server.capture("other");
     let running = occupy(&server, &snapshot);
     let earlier = [1, 2, 3].map(|_| server.submit("ann", &snapshot, "true").id());
     let later = server.submit("other", &snapshot, "true").id();
@@ -99,7 +101,8 @@ fn sigterm_drains(world: &World) {
 fn after_a_crash_queued_work_runs_and_work_in_flight_is_unknown(world: &World) {
     let server = Server::start(world, &["--jobs", "1"]);
     let snapshot = server.capture("ann");
-    let (running, waiting) = (occupy(&server, &snapshot), server.submit("ann", &snapshot, "cat top.txt").id());
+    let running = occupy(&server, &snapshot);
+    let waiting = server.submit("ann", &snapshot, "cat top.txt").id();
     server.signal(Signal::SIGKILL);
     server.ended();
     server.restart();

@@ -106,7 +106,8 @@ fn a_moved_tree_blocks_and_ctrl_c_cancels(world: &World) {
             .exits(0)
             .id()
     };
-    let (strict, lenient) = (create(&[]), create(&["--allow-changed"]));
+    let strict = create(&[]);
+    let lenient = create(&["--allow-changed"]);
     world.sh("echo edited > top.txt");
     server
         .cli("ann", &["request", "run", &strict, "--backend", "docker"])
@@ -166,8 +167,9 @@ fn a_change_is_judged_by_the_team(world: &World) {
     let id =
         &server.cli("root", &["run", "--base", "origin/main", "--fails-on-base"]).blocked("approval_required").id();
     world.write("../review.json", review("approve", &[]).to_string());
-    let (approve, submit, accept) =
-        (["request", "approve", id], ["review", "submit", id, "../review.json"], ["accept", id, "--reason", "Fine."]);
+    let approve = ["request", "approve", id];
+    let submit = ["review", "submit", id, "../review.json"];
+    let accept = ["accept", id, "--reason", "Fine."];
     server.cli("root", &approve).blocked("policy_denied");
     server.cli("pat", &approve).exits(0);
     server.settled(id).has("/checks/0/base/result", "demonstrated").has("/approval/by/name", "pat");
@@ -218,7 +220,8 @@ fn a_specialist_runs_the_declared_checks_and_no_more(world: &World) {
         )
     };
     create("other").invalid("invalid_usage");
-    let (id, anothers) = (&create("sue").id(), create("bob").id());
+    let id = &create("sue").id();
+    let anothers = create("bob").id();
     server.get("sue", "events").has("/events/0/kind", "addressed").has("/events/0/request", &**id);
     server.cli("sue", &["show", &anothers]).exits(3).says("forbidden");
     server.post("sue", &format!("requests/{anothers}/checks/1/run"), json!({})).exits(403);

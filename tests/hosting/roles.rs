@@ -43,9 +43,11 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
         ],
     );
     let ran = server.cli("ann", &["request", "run", &created.id()]).passes();
-    let (snapshot, base) = (ran.text("/snapshot/id"), ran.text("/base/id"));
+    let snapshot = ran.text("/snapshot/id");
+    let base = ran.text("/base/id");
     let tar = std::fs::read(world.sh("tar -cf ../tree.tar src && realpath ../tree.tar")).unwrap();
-    let (nothing, reason) = (json!({}), json!({ "reason": "Because." }));
+    let nothing = json!({});
+    let reason = json!({ "reason": "Because." });
     // The request is ann's, and is addressed to sue.
     let table = [
         ("GET /api/v1/me", Value::Null, EVERYONE),
@@ -120,7 +122,8 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
 fn nothing_crosses_teams(world: &World) {
     let server = Server::start(world, &[]);
     let ran = server.cli("ann", &["run", "cat top.txt"]).passes();
-    let (id, snapshot) = (ran.id(), ran.text("/snapshot/id"));
+    let snapshot = ran.text("/snapshot/id");
+    let id = ran.id();
     let in_b = |path: &str| format!("/api/v1/teams/b/{path}");
     server.post("other", &in_b("objects/missing"), json!({ "ids": [snapshot] })).has("/missing", json!([snapshot]));
     server.submit("other", snapshot, "cat top.txt").exits(404);

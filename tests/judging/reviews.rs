@@ -33,7 +33,8 @@ fn a_review_cannot_skip_or_contradict(world: &World) {
     let failing = request(world);
     submit(world, "rae", &failing, &review("approve", &BOTH)).invalid("invalid_review").says("check 1 is failed");
     fix(world);
-    let (id, approval) = (request(world), review("approve", &BOTH));
+    let id = request(world);
+    let approval = review("approve", &BOTH);
     submit(world, "tester", &id, &approval).blocked("policy_denied");
     for field in approval.as_object().unwrap().keys() {
         let mut partial = approval.clone();
@@ -128,7 +129,8 @@ fn an_overrule_sets_aside_only_earlier_objections_to_its_task_or_its_bytes(world
     let overrule = |id: &str| as_user(world, "pat", &["accept", id, "--overrule", "--reason", "We ship."]).exits(0);
     submit(world, "rae", &attempt("t"), &review("reject", &[])).exits(0);
     world.sh("echo >> top.txt");
-    let (second, of_another_task) = (attempt("t"), attempt("u"));
+    let second = attempt("t");
+    let of_another_task = attempt("u");
     submit(world, "sam", &second, &review("request-changes", &[])).exits(0);
     submit(world, "kit", &second, &review("approve", &[])).exits(0);
     gate_is(world, &[], &["rejected", "changes_requested"]);

@@ -72,7 +72,8 @@ fn a_neighbour_that_wrote_more_than_the_filler_is_left_alone(world: &World) {
 
 fn a_check_that_others_left_no_room_has_not_failed(world: &World) {
     let disk = SmallDisk::mount(world);
-    let (before, after) = (Pause::new(), Pause::new());
+    let before = Pause::new();
+    let after = Pause::new();
     let write = format!("head -c 3000000 /dev/zero > /tmp/own; status=$?; sleep 0.2; {}", after.then("exit $status"));
     let runner = world.spawn_run(&[&before.then(&write)]);
     before.when_reached();

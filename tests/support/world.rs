@@ -42,7 +42,9 @@ impl World {
         let folder = tempfile::Builder::new().prefix("proctor-test-").tempdir_in("/var/tmp").unwrap();
         let root = folder.path().canonicalize().unwrap();
         let own_engine = Target::OWN_ENGINES.contains(&target).then(|| PrivateEngine::start(target, &root));
-        let (tree, store, binary) = (root.join("work/tree"), root.join("store"), root.join("proctor"));
+        let tree = root.join("work/tree");
+        let store = root.join("store");
+        let binary = root.join("proctor");
         // An ordinary user may not be able to reach the target folder.
         let built = std::env::var_os("PROCTOR_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_proctor").into());
         if fs::hard_link(&built, &binary).is_err() {
@@ -144,7 +146,8 @@ impl World {
 
     /// Relative to the tree.
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
-        let (path, owner) = (self.tree.join(path), self.root.metadata().unwrap());
+        let path = self.tree.join(path);
+        let owner = self.root.metadata().unwrap();
         let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();

@@ -96,7 +96,9 @@ pub struct ListOptions {
 impl ListOptions {
     pub fn filter(&self) -> Filter {
         let Self { outcome, verdict, since, until, .. } = *self;
-        let (requester, snapshot, commit) = (self.requester.clone(), self.snapshot.clone(), self.commit.clone());
+        let requester = self.requester.clone();
+        let snapshot = self.snapshot.clone();
+        let commit = self.commit.clone();
         Filter { outcome, verdict, since, until, requester, snapshot, commit }
     }
 }

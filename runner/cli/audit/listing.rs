@@ -28,13 +28,15 @@ pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) 
         return Err(Error::invalid(InputCode::Usage, "--json and --format each choose the output.", "Give only one."));
     }
     let is_csv = options.format == ListFormat::Csv;
-    let (mut left, mut heading) = (options.limit.unwrap_or(u32::MAX), is_csv.then_some(COLUMNS));
+    let mut left = options.limit.unwrap_or(u32::MAX);
+    let mut heading = is_csv.then_some(COLUMNS);
     loop {
         query.limit = left.min(PAGE);
         let page = fetch(&query)?;
         let rows = if is_csv { csv_rows(&page.requests) } else { json_lines(&page.requests) };
         let text = [heading.take().unwrap_or_default().as_bytes(), &rows.context("writing the list")?].concat();
-        (left, query.before) = (left - query.limit, page.next.map(|next| next.to_string()));
+        left = left - query.limit;
+        query.before = page.next.map(|next| next.to_string());
         let mut stdout = io::stdout().lock();
         match stdout.write_all(&text).and_then(|()| stdout.flush()) {
             // An export that a full disk cut short must not pass for whole.
@@ -84,8 +86,10 @@ fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
     let mut rows = builder.from_writer(Vec::new());
     for (request, check) in requests.iter().flat_map(|request| request.checks.iter().map(move |check| (request, check)))
     {
-        let (requester, policy) = (cell(&request.requester.name), cell(&request.policy));
-        let (name, purpose) = (check.name.as_ref().map(cell), check.purpose.as_ref().map(cell));
+        let requester = cell(&request.requester.name);
+        let policy = cell(&request.policy);
+        let name = check.name.as_ref().map(cell);
+        let purpose = check.purpose.as_ref().map(cell);
         rows.serialize((
             (request.id, request.created_at, requester, request.state, request.verdict),
             (request.snapshot, &request.commit, policy, request.receipt),

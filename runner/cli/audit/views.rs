@@ -123,7 +123,8 @@ pub fn ledger(audit: &LedgerAudit, style: Style) -> String {
 }
 
 pub fn store(audit: &StoreAudit, style: Style) -> String {
-    let (requests, objects) = (text::count(audit.requests, "request"), text::count(audit.objects, "object"));
+    let requests = text::count(audit.requests, "request");
+    let objects = text::count(audit.objects, "object");
     let checked =
         field("checked", format!("{requests}, {objects}, and a ledger of size {}", audit.ledger_entries), style);
     joined([checked].into_iter().chain(conclusion(&audit.problems, ["sound", "damaged"], style)))
@@ -140,7 +141,8 @@ pub fn replay(replay: &Replay, style: Style) -> String {
         _ => format!("{outcome} with {}", text::some_of(lowered_by)),
     };
     for check in replay.checks.iter().filter(|check| !check.is_same()) {
-        let (was, now) = (ending(check.was, &check.was_lowered_by), ending(check.now, &check.now_lowered_by));
+        let was = ending(check.was, &check.was_lowered_by);
+        let now = ending(check.now, &check.now_lowered_by);
         lines.push(field("outcome", format!("check {}: was {was}, now {now}", check.index), style));
     }
     let (words, tone) = if replay.reproduced { ("reproduced", Tone::Good) } else { ("not reproduced", Tone::Bad) };

@@ -83,9 +83,11 @@ pub fn read_junit(source: impl Read) -> Result<Counted, ReportError> {
     let source = XmlSource::new(source).map_err(|cause| ReportError::Unreadable(format!("line 1: {cause}")))?;
     let mut parser = quick_xml::Reader::from_reader(source);
     let config = parser.config_mut();
-    (config.expand_empty_elements, config.allow_dangling_amp) = (true, true);
+    config.expand_empty_elements = true;
+    config.allow_dangling_amp = true;
     // These are checked here, where the line of the start tag is known.
-    (config.check_end_names, config.allow_unmatched_ends) = (false, true);
+    config.check_end_names = false;
+    config.allow_unmatched_ends = true;
 
     let mut report = Report::default();
     let mut buffer = Vec::new();
@@ -161,7 +163,8 @@ impl Report {
     }
 
     fn test(&self, element: &BytesStart) -> Result<Test, String> {
-        let (class, title) = (attribute(element, "classname")?, attribute(element, "name")?);
+        let class = attribute(element, "classname")?;
+        let title = attribute(element, "name")?;
         let name = match class.as_str() {
             // node gives every test the same class.
             "" | "test" => {

@@ -125,8 +125,8 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
         task: given.task,
         ..RunSpec::default()
     };
-    let (started, policy) =
-        (Instant::now(), if let Mode::Requester { policy } = &session.mode { policy.as_deref() } else { None });
+    let started = Instant::now();
+    let policy = if let Mode::Requester { policy } = &session.mode { policy.as_deref() } else { None };
     let report = session.api.start(policy, &ask, &Repeat { again: given.again, key: given.idempotency_key })?;
     let report = match report.id {
         Some(id) => Report {

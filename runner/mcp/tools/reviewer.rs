@@ -103,7 +103,8 @@ impl Session {
 }
 
 fn run_check(session: &Session, arguments: Value) -> Result<CallToolResult> {
-    let (id, RunCheck { index }) = (session.request()?, read(arguments)?);
+    let id = session.request()?;
+    let RunCheck { index } = read(arguments)?;
     session.api.start_check(id, index)?;
     Ok(replies::result(&session.api.wait(id, Some(index), TIMEOUT)?, "run_check"))
 }
@@ -116,7 +117,8 @@ fn read_file(session: &Session, arguments: Value) -> Result<CallToolResult> {
 }
 
 fn read_diff(session: &Session, arguments: Value) -> Result<CallToolResult> {
-    let (id, ReadDiff { path, offset, expectation }) = (session.request()?, read(arguments)?);
+    let id = session.request()?;
+    let ReadDiff { path, offset, expectation } = read(arguments)?;
     if let Some(expectation) = expectation {
         session.api.record_expectation(id, &expectation)?;
     }

@@ -137,7 +137,9 @@ impl Command {
             Self::Shell(script) => script,
         };
         let tokens = tokens(script.trim().trim_end_matches(';'));
-        let (mut certain, mut joiner, mut words) = (false, ";", Vec::new());
+        let mut certain = false;
+        let mut joiner = ";";
+        let mut words = Vec::new();
         for token in tokens.iter().chain([&Token::Operator(";".to_owned())]) {
             match token {
                 Token::Word { text, .. } => words.push(text.as_str()),
@@ -213,7 +215,9 @@ fn tokens(script: &str) -> Vec<Token> {
             }
             tokens.push(Token::Operator(operator));
         } else {
-            let (mut text, mut literal, mut quote) = (String::new(), true, None);
+            let mut text = String::new();
+            let mut literal = true;
+            let mut quote = None;
             while let Some(c) = characters.next_if(|&c| quote.is_some() || !(is_operator(c) || c == ' ' || c == '\t')) {
                 match (quote, c) {
                     (Some(open), _) if open == c => quote = None,

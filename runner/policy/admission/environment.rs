@@ -26,7 +26,8 @@ impl Policy {
         host_variables: &BTreeMap<String, OsString>,
         secrets: &Secrets,
     ) -> Result<EnvironmentSpec> {
-        let (rules, name) = (&self.settings.admission, &self.name);
+        let rules = &self.settings.admission;
+        let name = &self.name;
         let (backend, image) = ask.backend_and_image(project);
         let workspace = ask.workspace_mode(project);
         if !rules.backends.contains(&backend) {
@@ -135,7 +136,8 @@ impl Policy {
     }
 
     fn admit_limits(&self, ask: &RunSpec, project: &Project) -> Result<Limits> {
-        let (policy, project) = (&self.settings.limits, &project.environment);
+        let policy = &self.settings.limits;
+        let project = &project.environment;
         let mut demanded = BTreeSet::new();
         let memory = self.admit_limit(Limit::Memory, ask.memory.or(project.memory), policy.memory, &mut demanded)?;
         let processes =

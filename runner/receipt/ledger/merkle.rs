@@ -105,7 +105,8 @@ mod tests {
     fn spoilt(proof: &[Digest], random: &mut fastrand::Rng) -> Vec<Vec<Digest>> {
         let mut spoilt = vec![[proof, &[Digest::of("more")]].concat()];
         if !proof.is_empty() {
-            let (mut changed, mut shorter) = (proof.to_vec(), proof.to_vec());
+            let mut changed = proof.to_vec();
+            let mut shorter = proof.to_vec();
             changed[random.usize(..proof.len())].0[random.usize(..32)] ^= 1;
             shorter.remove(random.usize(..proof.len()));
             spoilt.extend([changed, shorter]);
@@ -115,8 +116,10 @@ mod tests {
 
     #[test]
     fn every_proof_from_stored_rows_holds_and_no_spoilt_one_holds() {
-        let (mut random, mut frontier) = (fastrand::Rng::with_seed(5), Frontier::default());
-        let (mut rows, mut roots) = (Vec::new(), vec![frontier.root().unwrap()]);
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut frontier = Frontier::default();
+        let mut rows = Vec::new();
+        let mut roots = vec![frontier.root().unwrap()];
         for size in 1..=20u64 {
             rows.push(frontier.push(&(size - 1).to_le_bytes()).unwrap());
             let stored = |height: u32, last: u64| Ok(rows[usize::try_from(last).unwrap()][height as usize]);
@@ -124,12 +127,14 @@ mod tests {
             assert_eq!(frontier.root().unwrap(), tree.1);
             roots.push(tree.1);
             for (index, &old_root) in (0..size).zip(&roots[1..]) {
-                let (entry, proof) = (index.to_le_bytes(), prove_inclusion(index, size, &stored).unwrap());
+                let entry = index.to_le_bytes();
+                let proof = prove_inclusion(index, size, &stored).unwrap();
                 assert!(is_included(&entry, index, &proof, tree));
                 assert!(!is_included(&entry, index + 1, &proof, tree) && !is_included(b"other", index, &proof, tree));
                 assert!(!spoilt(&proof, &mut random).iter().any(|proof| is_included(&entry, index, proof, tree)));
 
-                let (old, proof) = ((index + 1, old_root), prove_consistency(index + 1, size, &stored).unwrap());
+                let old = (index + 1, old_root);
+                let proof = prove_consistency(index + 1, size, &stored).unwrap();
                 assert!(is_consistent(old, tree, &proof));
                 assert!(!is_consistent((old.0, Digest::of("other")), tree, &proof));
                 assert!(!spoilt(&proof, &mut random).iter().any(|proof| is_consistent(old, tree, proof)));

@@ -53,7 +53,8 @@ impl Folder<'_> {
     }
 
     pub(super) fn check_logs(self, claims: &Claims) -> Result<Answer, String> {
-        let (mut matched, mut absent) = (0, Vec::new());
+        let mut matched = 0;
+        let mut absent = Vec::new();
         for check in &claims.checks {
             let name = bundle::log_name(check.index);
             match &check.output {

@@ -154,7 +154,9 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
             });
         }
     };
-    let (claims, snapshot, keys) = (&opened.predicate, opened.snapshot, expected.keys);
+    let claims = &opened.predicate;
+    let snapshot = opened.snapshot;
+    let keys = expected.keys;
     let (signature, signer) = check_signature(&opened, &file, keys)?;
     let (source, mismatches) = match expected.source.map(|measure| measure(&claims.snapshot.origin)).transpose()? {
         None => (not_checked("Give --source or --rev to tie the receipt to a tree."), Vec::new()),

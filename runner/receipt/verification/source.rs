@@ -116,7 +116,9 @@ fn parse_trees(mut bytes: &[u8]) -> HashMap<Digest, Tree> {
 
 /// The files that the trees list, and the folders whose trees are absent.
 fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPath, Entry>, Vec<RepoPath>) {
-    let (mut files, mut unlisted, mut seen) = (BTreeMap::new(), Vec::new(), 0);
+    let mut files = BTreeMap::new();
+    let mut unlisted = Vec::new();
+    let mut seen = 0;
     let mut folders = vec![(RepoPath::root(), snapshot)];
     while let Some((folder, id)) = folders.pop() {
         let Some(tree) = trees.get(&id).filter(|_| seen < MAX_FILES) else {

@@ -65,7 +65,8 @@ fn held(volume: &Volume) -> String {
 }
 
 fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, cleanup: &mut CleanupGuard) -> Result<String> {
-    let (name, body) = (cleanup.name_container(role)?, ContainerCreateBody { labels: Some(cleanup.labels()), ..body });
+    let name = cleanup.name_container(role)?;
+    let body = ContainerCreateBody { labels: Some(cleanup.labels()), ..body };
     let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
     engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
 }
@@ -123,7 +124,8 @@ pub fn create(
     workspace: &Workspace,
     cleanup: &mut CleanupGuard,
 ) -> Result<String> {
-    let (run, overlay) = (&workspace.run.mountpoint, &workspace.overlay);
+    let run = &workspace.run.mountpoint;
+    let overlay = &workspace.overlay;
     let mut binds = vec![
         format!("{}:{LAYERS}:ro,nocopy", overlay.name),
         format!("{}/tree:{}", overlay.mountpoint, guest::WORKSPACE),

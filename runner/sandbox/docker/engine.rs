@@ -72,7 +72,8 @@ impl Engine {
 
     /// Asks now for what `memory` will need.
     pub fn prefetch_info(&self) {
-        let (api, info) = (self.api.clone(), self.info.clone());
+        let api = self.api.clone();
+        let info = self.info.clone();
         if !self.is_local_podman() {
             self.runtime.spawn(async move { info.get_or_try_init(|| api.info()).await.is_ok() });
         }

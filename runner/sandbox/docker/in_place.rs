@@ -38,7 +38,8 @@ pub fn fill(volume: &Volume, tar: &[u8]) -> io::Result<()> {
     let mut dated = Vec::new();
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
-        let (path, header) = (Path::new(&volume.mountpoint).join(entry.path()?), entry.header().clone());
+        let path = Path::new(&volume.mountpoint).join(entry.path()?);
+        let header = entry.header().clone();
         let kind = header.entry_type();
         match kind {
             EntryType::Directory => fs::create_dir(&path)?,

@@ -37,14 +37,16 @@ pub fn writes(
     context: &RunContext,
     cleanup: &mut CleanupGuard,
 ) -> Result<Vec<(RepoPath, Change)>> {
-    let (mut writes, carrier) =
-        (Writes::new(context.objects, plan.snapshot)?, &workspace.carrier(engine, image, cleanup)?);
+    let mut writes = Writes::new(context.objects, plan.snapshot)?;
+    let carrier = &workspace.carrier(engine, image, cleanup)?;
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
-    let (mut whiteouts, mut linked_files) = (HashSet::new(), Vec::new());
+    let mut whiteouts = HashSet::new();
+    let mut linked_files = Vec::new();
     for entry in download(engine, carrier, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
-        let (name, target) = (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default());
+        let name = entry.path_bytes().into_owned();
+        let target = entry.link_name_bytes().unwrap_or_default();
         let kind = entry.header().entry_type();
         // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
         let is_whiteout = kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
@@ -146,8 +148,10 @@ fn in_tree(name: &[u8]) -> Option<RepoPath> {
 }
 
 fn with_entry(entry: &mut tar::Entry<Download>, remade: bool, take: impl FnOnce(Upper) -> Result<()>) -> Result<()> {
-    let (header, size) = (entry.header(), entry.size());
-    let (mode, modified) = (Mode::of_file(header.mode().context(READING)?), header.mtime().unwrap_or(0));
+    let header = entry.header();
+    let size = entry.size();
+    let mode = Mode::of_file(header.mode().context(READING)?);
+    let modified = header.mtime().unwrap_or(0);
     let target = entry.link_name_bytes().unwrap_or_default().into_owned();
     let mut link = target.as_slice();
     take(match header.entry_type() {

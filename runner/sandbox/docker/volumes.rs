@@ -34,7 +34,9 @@ pub fn prepare(
     context: &RunContext,
     cleanup: &mut CleanupGuard,
 ) -> Result<Workspace> {
-    let (objects, cancelled, mode) = (context.objects, context.cancelled, plan.environment.workspace);
+    let objects = context.objects;
+    let cancelled = context.cancelled;
+    let mode = plan.environment.workspace;
     let find = |folder: &Path| {
         let found =
             engine.call("finding a volume", engine.api.inspect_volume(&CleanupGuard::kept_volume(folder)?)).ok()?;

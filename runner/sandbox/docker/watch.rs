@@ -42,10 +42,13 @@ pub async fn run(
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
     let mut start = std::pin::pin!(within(CALL_TIMEOUT, engine.api.start_container(container, None)));
-    let (mut start_result, mut messages) = (None, Messages::with_ending());
-    let (mut started_at, mut heard_at) = (None, Instant::now());
+    let mut start_result = None;
+    let mut messages = Messages::with_ending();
+    let mut started_at = None;
+    let mut heard_at = Instant::now();
     let mut give_up_at = Instant::now() + CALL_TIMEOUT;
-    let (mut stopped, mut output_is_whole) = (None, false);
+    let mut stopped = None;
+    let mut output_is_whole = false;
     // gVisor shows the sandbox's memory as the machine's.
     let mut watchdog =
         Watchdog::new(Settings { watches_memory: plan.environment.runtime.is_none(), ..Settings::default() });

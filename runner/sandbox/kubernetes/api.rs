@@ -86,7 +86,8 @@ impl ApiServer {
         // An exec that was sent again could run a check twice.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let (address, runtime) = (config.cluster_url.to_string().trim_end_matches('/').to_owned(), runtime()?);
+        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let runtime = runtime()?;
         let _entered = runtime.enter();
         let client = Client::try_from(config).map_err(|cause| unconfigured(&cause.to_string()))?;
         Ok(Self { access, address, client, runtime: runtime.clone() })

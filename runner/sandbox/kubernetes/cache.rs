@@ -31,7 +31,8 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
     question: &Value,
     ask: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let (file, began) = (file_of(cluster.home, question), Instant::now());
+    let file = file_of(cluster.home, question);
+    let began = Instant::now();
     let timeout = cluster.placement.settings.schedule_timeout;
     let known = || {
         let age = age(&file)?;

@@ -23,7 +23,8 @@ const ONE_TRY: &str = "1";
 
 /// Returns false, instead of blocking, only where the policy allows checks a network that is not enforced.
 pub fn confirm_isolation(cluster: &ClusterContext, image: &Image) -> Result<bool> {
-    let (placement, policies) = (cluster.placement, Policies::of(cluster)?);
+    let placement = cluster.placement;
+    let policies = Policies::of(cluster)?;
     let is_excused = placement.settings.allow_unenforced_network;
     let refuse = |gap: &str| {
         let message =
@@ -50,10 +51,13 @@ pub fn confirm_isolation(cluster: &ClusterContext, image: &Image) -> Result<bool
 fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
     let listen = format!("PATH={}; set -- listen\n{}", guest::PATH, launcher::without_comments(SCRIPT));
     let create = |network| Pod::create(cluster, spec::helper(cluster, "canary", network, Some(&listen)));
-    let (listener, control, sandboxed) =
-        (&create(Network::Canary)?, &create(Network::Canary)?, &create(Network::None)?);
+    let listener = &create(Network::Canary)?;
+    let control = &create(Network::Canary)?;
+    let sandboxed = &create(Network::None)?;
     let address = |pod: &Pod| pod.wait_until_running(cluster).map(|running| running.address);
-    let (open, _, closed) = (&address(listener)?, address(control)?, &address(sandboxed)?);
+    let open = &address(listener)?;
+    let _ = address(control)?;
+    let closed = &address(sandboxed)?;
 
     let no_control = "the canary's control pod cannot reach its listener, so nothing can be proved";
     let steps = [

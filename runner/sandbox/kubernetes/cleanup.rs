@@ -39,7 +39,8 @@ pub struct CleanupGuard {
 
 impl CleanupGuard {
     pub fn note(server: &ApiServer, namespace: &Namespace, pod: &str, folder: &Path) -> Result<Self> {
-        let (access, address) = (server.access.clone(), server.address.clone());
+        let access = server.access.clone();
+        let address = server.address.clone();
         let note = Note { access, server: address, namespace: namespace.clone(), pod: pod.to_owned() };
         let file = folder.join(pod).with_extension(EXTENSION);
         machine::create_private_folder(folder)?;

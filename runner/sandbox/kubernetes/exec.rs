@@ -129,7 +129,9 @@ impl Exec {
             count
         }
 
-        let ([stdout, stderr], [out, err], end) = (&mut self.outputs, &mut self.chunks, &mut self.end);
+        let [stdout, stderr] = &mut self.outputs;
+        let [out, err] = &mut self.chunks;
+        let end = &mut self.end;
         let next = async {
             tokio::select! {
                 Some(count) = read(stdout, out) => Ok((Stream::Stdout, count)),

@@ -42,7 +42,8 @@ impl Filled {
 }
 
 pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
-    let (objects, mode) = (context.objects, plan.environment.workspace);
+    let objects = context.objects;
+    let mode = plan.environment.workspace;
     let (captured, provided) = merge(plan, objects)?;
     let pod_exec = PodExec::new(pod, KEEPER, Some(context.cancelled));
     let tree = format!("{VOLUME}/tree");

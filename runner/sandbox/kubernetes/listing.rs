@@ -25,7 +25,8 @@ pub struct Stat {
 
 /// Gives each entry to `take`, the root too. A listing that stops short is an error.
 pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Result<()> {
-    let (mut output, mut record) = (BufReader::with_capacity(64 * 1024, output), Vec::new());
+    let mut output = BufReader::with_capacity(64 * 1024, output);
+    let mut record = Vec::new();
     for _ in 0..MAX_ENTRIES {
         record.clear();
         let mut rest = output.by_ref().take(MAX_RECORD_BYTES);
@@ -49,8 +50,10 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
 fn parse(record: &[u8]) -> Option<(RepoPath, Stat)> {
     let mut fields = record.splitn(5, |&byte| byte == b'|');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let (mode, size, modified, stamp) =
-        (u32::from_str_radix(text()?, 16).ok()?, text()?.parse().ok()?, text()?, text()?);
+    let mode = u32::from_str_radix(text()?, 16).ok()?;
+    let size = text()?.parse().ok()?;
+    let modified = text()?;
+    let stamp = text()?;
     let kind = match mode & 0o170_000 {
         0o040_000 => Some(Mode::Folder),
         0o100_000 => Some(Mode::of_file(mode)),

@@ -68,7 +68,8 @@ impl Kubernetes {
             may_pull,
             image: reference.to_owned(),
         };
-        let (home, notes) = (&self.home, &self.home.join(PROBES));
+        let home = &self.home;
+        let notes = &self.home.join(PROBES);
         let cluster =
             ClusterContext { server: &self.server, placement: &placement, home, notes, cancelled: &self.interrupted };
         let found = image::find(&cluster)?;
@@ -78,7 +79,8 @@ impl Kubernetes {
 
 impl Backend for Kubernetes {
     fn resolve(&self, env_spec: &EnvironmentSpec, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
-        let (settings, reference) = (&env_spec.cluster, env_spec.image.clone().unwrap_or_default());
+        let settings = &env_spec.cluster;
+        let reference = env_spec.image.clone().unwrap_or_default();
         if let (Some(runtime), None) = (&env_spec.runtime, &settings.runtime_class) {
             return Err(Error::refused(
                 BlockerCode::PolicyDenied,
@@ -124,7 +126,9 @@ impl Backend for Kubernetes {
             &[Limit::Processes].into(),
             "A pod has no process limit of its own. Drop the demand, and set `podPidsLimit` on the nodes.",
         )?;
-        let (home, notes, cancelled) = (context.home, context.scratch, context.cancelled);
+        let home = context.home;
+        let notes = context.scratch;
+        let cancelled = context.cancelled;
         let cluster = &ClusterContext { server: &self.server, placement, home, notes, cancelled };
         let is_isolated = !plan.has_network() && canary::confirm_isolation(cluster, image)?;
 
@@ -138,7 +142,8 @@ impl Backend for Kubernetes {
 
         let mut observation = watch::run(&pod, filled.watch_settings(placement.settings.disk), plan, context)?;
         if let Some(enforced) = &mut observation.enforced {
-            (enforced.no_network, enforced.pod) = (is_isolated, Some(Box::new(running.record)));
+            enforced.no_network = is_isolated;
+            enforced.pod = Some(Box::new(running.record));
         }
         let is_wanted = matches!(plan.purpose, Purpose::Check) || context.collector.is_some();
         let mut collected = Ok(());

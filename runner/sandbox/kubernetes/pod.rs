@@ -42,7 +42,9 @@ pub struct Pod {
 impl Pod {
     /// The name in `spec` gets a random ending. A full quota is waited for, like a full node.
     pub fn create(cluster: &ClusterContext, mut spec: Value) -> Result<Self> {
-        let (server, namespace, asked_at) = (cluster.server, &cluster.placement.namespace, Instant::now());
+        let server = cluster.server;
+        let namespace = &cluster.placement.namespace;
+        let asked_at = Instant::now();
         let name = format!(
             "{}-{}",
             spec["metadata"]["name"].as_str().unwrap_or_default(),
@@ -50,7 +52,8 @@ impl Pod {
         );
         spec["metadata"]["name"] = json!(name);
         let object: DynamicObject = serde_json::from_value(spec).context("describing a pod")?;
-        let (pods, cleanup) = (server.pods(namespace), CleanupGuard::note(server, namespace, &name, cluster.notes)?);
+        let pods = server.pods(namespace);
+        let cleanup = CleanupGuard::note(server, namespace, &name, cluster.notes)?;
         while let Err(fault) = server.call(pods.create(&PostParams::default(), &object)) {
             let is_busy = matches!(fault.status, Some(409 | 429))
                 || fault.message.contains("exceeded quota")
@@ -68,7 +71,8 @@ impl Pod {
                 server.failed("create a pod", &fault).into()
             });
         }
-        let ((publisher, seen), mut follower) = (watch::channel(Ok(json!(object))), JoinSet::new());
+        let (publisher, seen) = watch::channel(Ok(json!(object)));
+        let mut follower = JoinSet::new();
         follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
         Ok(Self {
             handle: PodHandle { server: server.clone(), namespace: namespace.clone(), pod: name },
@@ -82,7 +86,9 @@ impl Pod {
     }
 
     pub fn wait_until_running(&self, cluster: &ClusterContext) -> Result<Running> {
-        let (server, mut seen, mut scheduled_at) = (cluster.server, self.seen.clone(), None);
+        let server = cluster.server;
+        let mut seen = self.seen.clone();
+        let mut scheduled_at = None;
         let mut first_failed_pull = None;
         loop {
             let progress = seen
@@ -141,8 +147,10 @@ impl Pod {
 
     /// A stream from a node that is cut off just stays silent, like that of a quiet check.
     fn take_pulse(&self) -> (watch::Receiver<Instant>, JoinSet<()>) {
-        let ((beats, heard_at), mut task) = (watch::channel(Instant::now()), JoinSet::new());
-        let (handle, timeout) = (self.handle.clone(), self.node_timeout);
+        let (beats, heard_at) = watch::channel(Instant::now());
+        let mut task = JoinSet::new();
+        let handle = self.handle.clone();
+        let timeout = self.node_timeout;
         let beat = async move {
             loop {
                 tokio::time::sleep((timeout / 4).max(RETRY_INTERVAL)).await;
@@ -194,7 +202,8 @@ impl Pod {
     /// Asks the API server itself, and with `has_doubt` the node too.
     pub fn confirm_alive(&self, has_doubt: bool) -> Result<(), String> {
         let PodHandle { server, namespace, pod: name } = &self.handle;
-        let (pods, began) = (server.pods(namespace), Instant::now());
+        let pods = server.pods(namespace);
+        let began = Instant::now();
         let pod = loop {
             match server.call(pods.get_opt(name)) {
                 Ok(pod) => break json!(pod),

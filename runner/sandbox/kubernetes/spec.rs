@@ -45,7 +45,8 @@ pub fn helper(cluster: &ClusterContext, role: &str, network: Network, background
 }
 
 pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) -> Value {
-    let (environment, settings) = (plan.environment, &cluster.placement.settings);
+    let environment = plan.environment;
+    let settings = &cluster.placement.settings;
     // In a sticky folder, a check cannot touch another user's files.
     let owner = if environment.workspace == WorkspaceMode::ReadOnly { guest::ID + 1 } else { guest::ID };
     let mut keeper = keeper(cluster, owner, IDLE);
@@ -86,8 +87,10 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
     }
     keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
-    let (memory, cpus) = (environment.limits.memory, environment.limits.cpus);
-    let (memory, cpus) = (memory.unwrap_or(DEFAULT_MEMORY), cpus.unwrap_or(DEFAULT_CPUS));
+    let memory = environment.limits.memory;
+    let cpus = environment.limits.cpus;
+    let memory = memory.unwrap_or(DEFAULT_MEMORY);
+    let cpus = cpus.unwrap_or(DEFAULT_CPUS);
     let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
     let mut check = container(cluster, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);

@@ -75,7 +75,8 @@ fn explain(state: &Value) -> String {
 }
 
 pub fn progress(pod: &Value) -> Progress {
-    let (status, node) = (&pod["status"], text(&pod["spec"]["nodeName"]));
+    let status = &pod["status"];
+    let node = text(&pod["spec"]["nodeName"]);
     let waiting = containers(pod).find(|container| container["state"]["waiting"].is_object());
     let image_fault = init_containers(pod).chain(containers(pod)).find_map(|container| image_fault(container, node));
     if let Some(Progress::Stuck(blocker)) = image_fault {
@@ -118,8 +119,9 @@ pub fn progress(pod: &Value) -> Progress {
 }
 
 fn image_fault(container: &Value, node: &str) -> Option<Progress> {
-    let (image, waiting, ended) =
-        (text(&container["image"]), &container["state"]["waiting"], &container["state"]["terminated"]);
+    let image = text(&container["image"]);
+    let waiting = &container["state"]["waiting"];
+    let ended = &container["state"]["terminated"];
     let reason = text(&waiting["reason"]);
     let cause = text(&waiting["message"]).to_lowercase();
     let is_final = FINAL_IMAGE_FAULTS.contains(&reason);

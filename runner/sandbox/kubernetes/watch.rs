@@ -142,7 +142,9 @@ pub fn run(pod: &Pod, settings: Settings, plan: &Plan, context: &mut RunContext)
 impl Seen {
     /// Passes the output on until the process ends. An error says why its end will not be seen.
     fn follow(&mut self, mut exec: Exec, pod: &Pod, plan: &Plan, context: &mut RunContext) -> Result<End, String> {
-        let (mut deadline, mut killer, mut input) = (Instant::now() + START_TIMEOUT, JoinSet::new(), Vec::new());
+        let mut deadline = Instant::now() + START_TIMEOUT;
+        let mut killer = JoinSet::new();
+        let mut input = Vec::new();
         let mut is_condemned = false;
         let mut nudged_at = Instant::now();
         loop {
@@ -157,7 +159,8 @@ impl Seen {
             }
             let now = Instant::now();
             if self.messages.started && self.started_at.is_none() {
-                (self.started_at, deadline) = (Some(now), now + Duration::from_millis(plan.check.timeout_ms));
+                self.started_at = Some(now);
+                deadline = now + Duration::from_millis(plan.check.timeout_ms);
                 plan.terminal().inspect(|terminal| exec.resize(terminal.rows, terminal.columns));
             }
             if let Some(terminal) = plan.terminal().filter(|_| self.messages.started) {
@@ -191,7 +194,8 @@ impl Seen {
             let is_overdue = now >= deadline + self.watchdog.paused() + grace;
             if is_overdue || is_condemned || context.is_cancelled() {
                 self.stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, now));
-                let (handle, timeout) = (pod.handle.clone(), pod.node_timeout);
+                let handle = pod.handle.clone();
+                let timeout = pod.node_timeout;
                 let kill = async move {
                     // A check that has used up the pod's memory or processes leaves no room for this shell.
                     if !handle.run_silent(CHECK, "kill -9 -1", timeout).await.is_success() {

@@ -52,7 +52,8 @@ struct Workspace<'a> {
 
 impl Workspace<'_> {
     fn changes(&self, before: &BTreeMap<RepoPath, Stat>, collector: Option<&dyn OutputCollector>) -> Result<Changes> {
-        let (mut changes, mut unseen) = (Changes::new(), before.keys().collect::<BTreeSet<_>>());
+        let mut changes = Changes::new();
+        let mut unseen = before.keys().collect::<BTreeSet<_>>();
         let listed = self.pod_exec.start(listing::SCRIPT, &[self.root]).and_then(|output| {
             listing::read(output, |path, stat| {
                 unseen.remove(&path);
@@ -82,7 +83,8 @@ impl Workspace<'_> {
         plan: &Plan,
         context: &RunContext,
     ) -> Result<Vec<(RepoPath, Change)>> {
-        let (mut writes, mut to_compare) = (Writes::new(context.objects, plan.snapshot)?, Vec::new());
+        let mut writes = Writes::new(context.objects, plan.snapshot)?;
+        let mut to_compare = Vec::new();
         for (path, stat) in changes {
             let upper = match stat {
                 None => Upper::Whiteout,

@@ -172,15 +172,16 @@ fn mount_overlay(layers: &[OwnedFd], target: &Path) -> io::Result<()> {
 
 /// A cache on a file system that no overlay takes is still shown, read-only.
 fn stage_cache(layers: &[OwnedFd], number: usize) -> io::Result<OwnedFd> {
-    let (lower, merged) =
-        (Path::new(STAGE).join(format!("cache-{number}")), Path::new(STAGE).join(format!("merged-{number}")));
+    let lower = Path::new(STAGE).join(format!("cache-{number}"));
+    let merged = Path::new(STAGE).join(format!("merged-{number}"));
     layers.last().map_or(Ok(()), |cache| attach(cache, &lower))?;
     mount_overlay(layers, &merged).map_or_else(|_| clone_read_only(&lower, None), |()| clone(&merged, SAFE, None))
 }
 
 /// Returns the workspace's mount, and two views of it to bind entries from: writable, and read-only.
 fn stage_workspace(layers: &[OwnedFd]) -> io::Result<Vec<OwnedFd>> {
-    let (writable, read_only) = (Path::new(WRITABLE_VIEW), Path::new(READ_ONLY_VIEW));
+    let writable = Path::new(WRITABLE_VIEW);
+    let read_only = Path::new(READ_ONLY_VIEW);
     mount_overlay(layers, writable)?;
     attach(&clone_read_only(writable, None)?, read_only)?;
     Ok(vec![clone(writable, SAFE, None)?, open_path(writable)?, open_path(read_only)?])

@@ -94,7 +94,8 @@ fn list_matches(folder: &Path, names: &[String], pattern: &str) -> String {
     let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
     let matches = |name: &&String| first.strip_suffix('*').map_or(*name == first, |prefix| name.starts_with(prefix));
     let list = |name: &String| {
-        let (mut folder, mut rest) = (folder.join(name), rest);
+        let mut folder = folder.join(name);
+        let mut rest = rest;
         // A plain name needs no listing to be found.
         while let Some((plain, after)) =
             Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|(next, _)| !next.is_empty() && !next.contains('*'))

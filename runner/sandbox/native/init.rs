@@ -49,7 +49,8 @@ pub fn run(
     if user.is_borrowed {
         unistd::setgroups(&[]).step("leaving root's groups")?;
     }
-    let (uid, gid) = (Uid::from_raw(guest::ID), Gid::from_raw(guest::ID));
+    let uid = Uid::from_raw(guest::ID);
+    let gid = Gid::from_raw(guest::ID);
     unistd::setresgid(gid, gid, gid)
         .and_then(|()| unistd::setresuid(uid, uid, uid))
         .step("becoming the check's user")?;

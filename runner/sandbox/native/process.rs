@@ -100,7 +100,8 @@ impl Helper {
                     None if messages.started => Ending::Exited(exit),
                     None => return Observation::bare(Ending::NotStarted(messages.blocker(plan.check))),
                 };
-                let (duration, peak_memory) = (Some(Duration::from_micros(duration_us)), Some(peak_memory));
+                let duration = Some(Duration::from_micros(duration_us));
+                let peak_memory = Some(peak_memory);
                 Observation { duration, peak_memory, ..Observation::bare(ending) }
             }
             Ok(Report::Failed(_)) | Err(_) => Observation::bare(Ending::Lost(
@@ -116,7 +117,8 @@ impl Helper {
         terminal: Option<&Terminal>,
         context: &mut RunContext,
     ) -> io::Result<Report> {
-        let (mut chunk, mut said) = (vec![0; 64 * 1024], Vec::new());
+        let mut chunk = vec![0; 64 * 1024];
+        let mut said = Vec::new();
         let mut open = [true; 3];
         while open.contains(&true) {
             if context.is_cancelled() {

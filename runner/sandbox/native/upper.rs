@@ -52,9 +52,11 @@ fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) ->
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(upper.join(folder.as_path())).context(READING)? {
             let entry = entry.context(READING)?;
-            let (path, on_disk, found) =
-                (folder.join(entry.file_name().as_bytes()), entry.path(), entry.metadata().context(READING)?);
-            let (size, modified) = (found.len(), found.mtime().max(0).cast_unsigned());
+            let path = folder.join(entry.file_name().as_bytes());
+            let on_disk = entry.path();
+            let found = entry.metadata().context(READING)?;
+            let size = found.len();
+            let modified = found.mtime().max(0).cast_unsigned();
             let mut content: Box<dyn Read>;
             let kind = if found.is_dir() {
                 unlock(&on_disk, &found, 0o500).context(READING)?;

@@ -31,7 +31,9 @@ pub struct Exported {
 impl Exported {
     pub fn write(bundle: Bundle, folder: &Path) -> Result<Self> {
         bundle.write(folder)?;
-        let (request, receipt, files) = (bundle.request, bundle.receipt, bundle.names());
+        let request = bundle.request;
+        let receipt = bundle.receipt;
+        let files = bundle.names();
         Ok(Self { request, receipt, folder: folder.into(), files, unavailable: bundle.unavailable })
     }
 }
@@ -39,14 +41,16 @@ impl Exported {
 impl Auditor<'_> {
     /// The id of the key that signed the request's receipt, if that is authentic and agrees with the store.
     pub fn receipt_signer(&self, id: &IdPrefix) -> Result<Option<Digest>> {
-        let (record, keys) = (self.store.find(id)?, self.keys.keyring().public_keys()?);
+        let record = self.store.find(id)?;
+        let keys = self.keys.keyring().public_keys()?;
         let envelope = self.store.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
         open_receipt(&envelope, &record, &keys).map(|(signer, _)| signer.id()).transpose()
     }
 
     /// The bundle as a tar, in a nameless file.
     pub fn bundle_archive(&self, id: &IdPrefix) -> Result<File> {
-        let (bundle, scratch) = (self.bundle(id, false)?, self.store.runners.own()?.scratch()?);
+        let bundle = self.bundle(id, false)?;
+        let scratch = self.store.runners.own()?.scratch()?;
         let pack = |file: File| {
             let mut tar = tar::Builder::new(file);
             tar.append_dir_all(format!("receipt-{:.12}", bundle.request), &scratch)?;
@@ -80,7 +84,9 @@ impl Auditor<'_> {
         let record = store.find(id)?;
         let current = self.keys.signer()?;
         refuse_unless_expected(store, self.actor, &record)?;
-        let (request, id, snapshot) = (&record.request, record.request.id, record.request.snapshot.id);
+        let request = &record.request;
+        let id = record.request.id;
+        let snapshot = record.request.snapshot.id;
         let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
         let envelope = envelope.ok_or_else(|| {
             Error::invalid(
@@ -176,7 +182,9 @@ fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
 
 /// Each folder of a snapshot but its root, as git hashes it.
 fn trees_beneath(objects: &Objects, snapshot: Digest) -> Result<Vec<u8>> {
-    let (mut bytes, mut seen, mut to_visit) = (Vec::new(), HashSet::new(), vec![snapshot]);
+    let mut bytes = Vec::new();
+    let mut seen = HashSet::new();
+    let mut to_visit = vec![snapshot];
     while let Some(id) = to_visit.pop() {
         for folder in objects.tree(id)?.entries().filter_map(|(_, entry)| entry.folder()).filter(|id| seen.insert(*id))
         {

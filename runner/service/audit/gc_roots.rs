@@ -87,7 +87,8 @@ impl Reasons {
         for id in transaction.unsettled()? {
             let record = transaction.record(id)?;
             reasons.keep_whole(&record, Reason::Needed, Timestamp::MAX);
-            let (environment, mut layers) = (&record.request.environment, record.request.environment.layers.clone());
+            let environment = &record.request.environment;
+            let mut layers = record.request.environment.layers.clone();
             for step in &environment.setup {
                 layers.extend(store.cached_layer(environment.setup_key(step, &layers)));
             }
@@ -121,7 +122,8 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
     // Files are listed before the database is read, so that it knows the request of each.
     let mut logs: HashMap<_, Vec<_>> = HashMap::new();
     store.log_files().for_each(|(request, file)| logs.entry(request).or_default().push(file));
-    let (artifacts, oldest) = (files_in(&store.artifacts()), before(now, lives.snapshots));
+    let artifacts = files_in(&store.artifacts());
+    let oldest = before(now, lives.snapshots);
 
     let reasons = store.read(|transaction| {
         let mut reasons = Reasons::of_present_use(store, transaction, oldest, before(now, lives.gate_evidence))?;

@@ -54,7 +54,8 @@ impl LedgerAudit {
 }
 
 pub fn verify_ledger(service: &Service, query: &LedgerQuery) -> Result<LedgerAudit> {
-    let (folder, keys) = (&service.context.folder, service.keys().trusted(&query.keys)?);
+    let folder = &service.context.folder;
+    let keys = service.keys().trusted(&query.keys)?;
     let since = query.since.as_ref().map(|file| Checkpoint::read(&folder.join(file), &keys)).transpose()?;
     match (&query.proof, &since) {
         (Some(proof), Some(since)) => verify_proof(&folder.join(proof), since, &keys),
@@ -76,12 +77,14 @@ fn audit_ledger(
     let signed = since.map(|since| ("the given checkpoint", since.tree()));
     let signed: Vec<_> = signed.into_iter().chain([("the store's last checkpoint", head)]).collect();
 
-    let (mut tree, mut is_intact) = (Frontier::default(), true);
+    let mut tree = Frontier::default();
+    let mut is_intact = true;
     transaction.read_ledger(|row| {
         if context.is_interrupted() {
             return Err(Error::Interrupted);
         }
-        let (index, hashes) = (tree.size, tree.push(&row.entry)?);
+        let index = tree.size;
+        let hashes = tree.push(&row.entry)?;
         let fits = row.index == index.cast_signed() && hashes.iter().flat_map(|hash| &hash.0).eq(&row.hashes);
         // Every later row would only repeat it.
         if !fits && std::mem::take(&mut is_intact) {

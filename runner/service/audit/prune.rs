@@ -72,7 +72,8 @@ pub fn prune(service: &Service, query: &PruneQuery) -> Result<Pruned> {
 pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
     let marker = service.context.home.join("pruned");
     let mark = |time| File::options().append(true).create(true).mode(0o600).open(&marker)?.set_modified(time);
-    let (now, last) = (SystemTime::now(), fs::metadata(&marker).and_then(|found| found.modified()));
+    let now = SystemTime::now();
+    let last = fs::metadata(&marker).and_then(|found| found.modified());
     let is_recent = |last: &SystemTime| now.duration_since(*last).unwrap_or_else(|ahead| ahead.duration()) < DAY;
     // A store with no marker is new, and has nothing to give up yet.
     if !policy.settings.retention.automatic || last.as_ref().is_ok_and(is_recent) || mark(now).is_err() || last.is_err()
@@ -85,7 +86,9 @@ pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
 }
 
 fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: Duration) -> Result<Pruned> {
-    let (store, retention, now) = (service.store()?, &policy.settings.retention, Timestamp::now());
+    let store = service.store()?;
+    let retention = &policy.settings.retention;
+    let now = Timestamp::now();
     let lives = Lives {
         output: query.older_than.unwrap_or(retention.output),
         snapshots: query.older_than.unwrap_or(retention.snapshots),
@@ -96,7 +99,9 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
     let (mut kept, doomed) = choose(store, &lives, query.size.or(retention.size), now)?;
     let mut pruned = Pruned { dry_run: query.dry_run, expired_requests, ..Pruned::default() };
 
-    let (mut artifacts, mut evicted, scratch) = (Vec::new(), Vec::new(), store.runners.own()?.scratch()?);
+    let mut artifacts = Vec::new();
+    let mut evicted = Vec::new();
+    let scratch = store.runners.own()?.scratch()?;
     for thing in doomed {
         match thing {
             Thing::Logs(files) => pruned.logs.add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
@@ -144,7 +149,8 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
 }
 
 fn expire_requests(service: &Service, now: Timestamp, dry_run: bool) -> Result<u64> {
-    let (store, mut count) = (service.store()?, 0);
+    let store = service.store()?;
+    let mut count = 0;
     for id in store.read(|transaction| transaction.unsettled())? {
         let record = store.read(|transaction| transaction.record(id))?;
         let expires_at = record.request.expires_at;
@@ -174,7 +180,10 @@ fn lock_objects(context: &Context, store: &Store, timeout: Duration) -> Result<O
 
 /// The objects to keep, and the things to remove. Once one thing does not fit, all that rank below it go too.
 fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> Result<(HashSet<Digest>, Vec<Thing>)> {
-    let (objects, mut kept, mut doomed, mut total) = (&store.objects, HashSet::new(), Vec::new(), 0);
+    let objects = &store.objects;
+    let mut kept = HashSet::new();
+    let mut doomed = Vec::new();
+    let mut total = 0;
     let is_over = |total| size.is_some_and(|size| total > size.0);
     for ((reason, _), thing) in gc_roots::ranked(store, lives, now)? {
         if reason == Reason::Unwanted || reason != Reason::Needed && is_over(total) {

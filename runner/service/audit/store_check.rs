@@ -76,7 +76,8 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
     let _ = service.recover();
     let store = service.store()?;
     let ledger = verify_ledger(service, &LedgerQuery { since: None, proof: None, keys: Vec::new() })?;
-    (audit.ledger_entries, audit.problems) = (ledger.size, ledger.problems);
+    audit.ledger_entries = ledger.size;
+    audit.problems = ledger.problems;
 
     let mut position = 0;
     while let page @ [.., (last, _)] = &store.read(|transaction| transaction.requests_after(position, PAGE))?[..] {
@@ -89,7 +90,8 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
                 audit.problems.add(format!("The request {id:.12} {fault}."));
             }
         }
-        (position, audit.requests) = (*last, audit.requests + page.len() as u64);
+        position = *last;
+        audit.requests = audit.requests + page.len() as u64;
     }
     for file in files_in(&store.artifacts()) {
         if file.name().parse().is_ok_and(|digest| is_damaged(&file.path, digest)) {
@@ -107,7 +109,8 @@ fn is_damaged(file: &Path, digest: Digest) -> bool {
 
 /// The ledger's audit has vouched for the receipts, so here they vouch for the rest.
 fn request_fault(store: &Store, transaction: &Transaction, id: RequestId) -> Result<Option<String>> {
-    let (record, envelope) = (transaction.record(id)?, transaction.envelope(id)?);
+    let record = transaction.record(id)?;
+    let envelope = transaction.envelope(id)?;
     let opened = envelope.as_ref().and_then(|envelope| Opened::<Claims>::parse(envelope, PREDICATE_TYPE).ok());
     let needs_none = !record.is_finished() || transaction.signer(id)?.is_some();
     let agrees = opened.map_or(needs_none, |opened| opened.agrees_with(&record));
@@ -131,7 +134,8 @@ fn request_fault(store: &Store, transaction: &Transaction, id: RequestId) -> Res
 
 /// Returns how many there are.
 fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
-    let (objects, _pin) = (&store.objects, store.objects.pin()?);
+    let objects = &store.objects;
+    let _pin = store.objects.pin()?;
     let ids: Vec<_> = objects.ids().collect();
     for id in ids.par_iter().filter(|&&id| !objects.is_sound(id)).collect::<Vec<_>>() {
         problems.add(format!("The object {id} is damaged."));

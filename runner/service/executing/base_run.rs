@@ -45,7 +45,8 @@ pub(super) fn run_with_base(
 
 /// Adds the run on the base, and its finding, to the result of a check that has ended.
 fn add_base_run(execution: &Execution, attempt: &Attempt, change: Side, tested_base: &TestedBase) -> CheckResult {
-    let (request, mut result) = (attempt.request, change.result.clone());
+    let request = attempt.request;
+    let mut result = change.result.clone();
     let has_succeeded = result.outcome == Outcome::Succeeded;
     let snapshot = || tested_base.get_or_init(|| prepare_base(request, execution));
     let run = match (has_succeeded || result.outcome == Outcome::Failed).then(snapshot) {
@@ -100,8 +101,8 @@ fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, His
 
 fn base_with_tests(request: &Request, execution: &Execution) -> Result<(Digest, History)> {
     let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
-    let (objects, protected) =
-        (&execution.invoker.store.objects, protected_paths(&execution.terms.policy, &request.checks));
+    let objects = &execution.invoker.store.objects;
+    let protected = protected_paths(&execution.terms.policy, &request.checks);
     let differences = compare(Files::Stored(objects, base), Files::Stored(objects, request.snapshot.id))?;
     let laid_over = differences
         .into_iter()

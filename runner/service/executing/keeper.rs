@@ -40,8 +40,9 @@ impl<'a> Keeper<'a> {
     /// `None` for a file that holds a credential, of which nothing is then written.
     fn keep(&self, path: &RepoPath, content: &mut dyn std::io::Read) -> anyhow::Result<Option<Digest>> {
         let mut staged = tempfile::NamedTempFile::new_in(self.store.artifacts())?;
-        let (mut scanner, mut hasher, mut chunk) =
-            (FileScanner::new(self.secrets, path), Hasher::default(), Vec::new());
+        let mut scanner = FileScanner::new(self.secrets, path);
+        let mut hasher = Hasher::default();
+        let mut chunk = Vec::new();
         while content.take(1 << 20).read_to_end(&mut chunk)? > 0 {
             scanner.push(&chunk);
             if !matches!(scanner.marks.treatment(path, true, true), Treatment::Capture) {

@@ -57,7 +57,8 @@ pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Laye
 }
 
 fn make_layer(record: &Record, step: &SetupStep, layers: &[Layer], execution: &Execution) -> Result<Layer> {
-    let (request, settings) = (&record.request, &execution.terms.policy.settings.setup);
+    let request = &record.request;
+    let settings = &execution.terms.policy.settings.setup;
     let network = step.network && (settings.network == SetupNetwork::Allow || record.approval.is_some());
     let mut environment = Environment { workspace: WorkspaceMode::Overlay, ..request.environment.clone() };
     let certificates = if network { connect(&mut environment, execution)? } else { None };
@@ -119,8 +120,8 @@ fn inputs_of(
     extra: Option<(RepoPath, Vec<u8>)>,
     execution: &Execution,
 ) -> Result<Digest> {
-    let (files, staging) =
-        (Files::Stored(&execution.invoker.store.objects, request.snapshot.id), execution.invoker.store.staging()?);
+    let files = Files::Stored(&execution.invoker.store.objects, request.snapshot.id);
+    let staging = execution.invoker.store.staging()?;
     let mut tree = execution.tree_builder(&staging);
     let stubs = files.matching(&step.stubs)?.into_iter().map(|(path, _)| (path, STUB.as_bytes().to_vec()));
     // The step's own folder must exist, even if it holds no input.

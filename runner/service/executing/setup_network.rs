@@ -22,7 +22,8 @@ const END: &str = "-----END CERTIFICATE-----";
 
 /// Sets the variables, and returns the file of authorities to put in the workspace.
 pub(super) fn connect(environment: &mut Environment, execution: &Execution) -> Result<Option<(RepoPath, Vec<u8>)>> {
-    let (host, granted) = (&execution.invoker.context.variables, &execution.terms.policy.settings.setup.credentials);
+    let host = &execution.invoker.context.variables;
+    let granted = &execution.terms.policy.settings.setup.credentials;
     Demands::offline_variables().for_each(|name| drop(environment.variables.remove(name)));
     for (name, value) in host.iter().filter_map(|(name, value)| Some((name, value.to_str()?))) {
         let mut routes = every(|known| known.dependencies.registry_variables).chain(ROUTES);

@@ -245,8 +245,10 @@ impl Caller {
 
     /// Queues what has not run. Only whoever may run the whole request has a say in how.
     pub fn run(&self, action: Action, id: &IdPrefix, order: &RunOrder) -> Result<Report> {
-        let (record, service) = (self.record_for(action, id)?, &self.service);
-        let (request, id) = (&record.request, &record.request.id.into());
+        let record = self.record_for(action, id)?;
+        let service = &self.service;
+        let request = &record.request;
+        let id = &record.request.id.into();
         order.check.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
         if let Some(blocker) = mismatch_with(&Offer { backend: order.backend, image: order.image.clone() }, request) {
             return Ok(service.show(id)?.held_back(blocker));

@@ -176,7 +176,8 @@ impl Host {
     }
 
     fn spend_call(&self, member: &Member, per_second: u32) -> Result<()> {
-        let (mut allowances, rate) = (locked(&self.allowances), f64::from(per_second));
+        let mut allowances = locked(&self.allowances);
+        let rate = f64::from(per_second);
         let (spare, counted) =
             allowances.entry((member.team.clone(), member.name.clone())).or_insert((2.0 * rate, Instant::now()));
         *spare = (*spare + std::mem::replace(counted, Instant::now()).elapsed().as_secs_f64() * rate).min(2.0 * rate);

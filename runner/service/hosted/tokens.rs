@@ -30,7 +30,8 @@ impl ServerStore<'_> {
             let message = "The member's name is empty or too long, or holds control characters or outer spaces.";
             return Err(Error::invalid(InputCode::Usage, message, "Give --name up to 100 plain characters."));
         }
-        let (token, created_at) = (format!("proctor_{}", hex::encode(machine::random::<32>()?)), Timestamp::now());
+        let token = format!("proctor_{}", hex::encode(machine::random::<32>()?));
+        let created_at = Timestamp::now();
         let expires_at =
             created_at.checked_add(SignedDuration::from_millis(life.0.cast_signed())).unwrap_or(Timestamp::MAX);
         // The server makes a team's store, so that it is the server's own whoever runs this.
@@ -51,7 +52,8 @@ impl ServerStore<'_> {
 
     /// `which` is a token's id, the token itself, or the name of a member of `team`, who loses every token.
     pub fn revoke_tokens(&self, which: &str, team: Option<&TeamName>) -> Result<TokenList> {
-        let (all, prefix) = (self.list_tokens(team)?.tokens, IdPrefix::parse(which).ok());
+        let all = self.list_tokens(team)?.tokens;
+        let prefix = IdPrefix::parse(which).ok();
         let named = |token: &&Token| token.id == Digest::of(which) || token.member.name == which;
         let mut tokens: Vec<_> = all.iter().filter(named).cloned().collect();
         let is_by_id = tokens.is_empty();

@@ -70,7 +70,8 @@ impl Caller {
         let capture = if is_tar {
             snapshot::capture_tar(upload, "that was uploaded", context)?
         } else {
-            let (mut upload, mut line) = (BufReader::new(upload), String::new());
+            let mut upload = BufReader::new(upload);
+            let mut line = String::new();
             upload
                 .by_ref()
                 .take(MAX_DESCRIPTION)

@@ -14,7 +14,8 @@ pub fn asks_for_expectation(blocker: &Blocker) -> bool {
 
 /// Whether the policy keeps the change from this user, who has not yet said what they expect of it.
 pub fn is_held_to_the_base(store: &Store, actor: &Actor, record: &Record) -> Result<bool> {
-    let (request, user) = (&record.request, &actor.identity);
+    let request = &record.request;
+    let user = &actor.identity;
     let is_reviewer = actor.membership.as_ref().is_none_or(|membership| membership.is_reviewer)
         && user.name != request.requester.name;
     if !is_reviewer

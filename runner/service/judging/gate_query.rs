@@ -97,7 +97,9 @@ impl Gate {
 
     pub(super) fn closed(snapshot: &Snapshot, policy: &str) -> Self {
         let (base, evidence, protected, reasons) = Default::default();
-        let (schema, commit, policy) = ("proctor.gate/1".to_owned(), snapshot.commit.clone(), policy.to_owned());
+        let schema = "proctor.gate/1".to_owned();
+        let commit = snapshot.commit.clone();
+        let policy = policy.to_owned();
         Self { schema, open: false, snapshot: snapshot.id, commit, base, policy, evidence, protected, reasons }
     }
 }

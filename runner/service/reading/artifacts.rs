@@ -46,7 +46,8 @@ impl Inspector<'_> {
         out: &Path,
         download: Option<Download>,
     ) -> Result<Fetched> {
-        let (store, folder) = (self.store, self.context.folder.join(out));
+        let store = self.store;
+        let folder = self.context.folder.join(out);
         only.map_or(Ok(()), |number| check_number(report.checks.len(), number))?;
         let mut files = Vec::new();
         for check in report.checks.iter().filter(|check| only.is_none_or(|only| only == check.index)) {

@@ -82,7 +82,8 @@ impl Inspector<'_> {
 
     /// A file of a request's snapshot, or of its base, as redacted text. A folder gives its entries.
     pub fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
-        let (record, objects) = (self.store.find(id)?, &self.store.objects);
+        let record = self.store.find(id)?;
+        let objects = &self.store.objects;
         let missing = |message: String| {
             Error::invalid(InputCode::NotFound, message, "Give a path from the root of the tree. `.` lists the root.")
         };

@@ -160,7 +160,8 @@ impl Inspector<'_> {
     }
 
     fn report_in_full(&self, record: &Record, applicability: Applicability) -> Result<Report> {
-        let (store, request) = (self.store, &record.request);
+        let store = self.store;
+        let request = &record.request;
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
             let has_log = result.started_at.is_some() && result.output.as_ref().is_none_or(|output| output.bytes > 0);

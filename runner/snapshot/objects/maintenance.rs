@@ -53,7 +53,8 @@ impl Objects {
     /// Adds a tree and all beneath it to `reached`, and returns what was not there before. A missing
     /// tree is returned and not added.
     pub fn reach(&self, root: Digest, reached: &mut HashSet<Digest>) -> Result<Vec<Digest>> {
-        let (mut added, mut to_visit) = (Vec::new(), vec![(root, true)]);
+        let mut added = Vec::new();
+        let mut to_visit = vec![(root, true)];
         while let Some((id, is_tree)) = to_visit.pop() {
             if !reached.insert(id) {
                 continue;
@@ -78,7 +79,9 @@ impl Objects {
     /// Whether the object's bytes are the blob or the tree that its id names. It changes nothing.
     pub fn is_sound(&self, id: Digest) -> bool {
         let hashes_as = |kind: &str| {
-            let (mut file, mut hasher, mut chunk) = (File::open(self.path(id))?, Hasher::default(), Vec::new());
+            let mut file = File::open(self.path(id))?;
+            let mut hasher = Hasher::default();
+            let mut chunk = Vec::new();
             hasher.update(tree::header(kind, file.metadata()?.len()));
             while file.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
                 hasher.update(std::mem::take(&mut chunk));
@@ -107,7 +110,9 @@ mod tests {
     #[test]
     fn a_tree_that_is_stored_between_two_searches_is_reached_whole() {
         let home = tempfile::tempdir().unwrap();
-        let (objects, blob, mut reached) = (Objects::new(home.path()), Digest::of("a blob"), HashSet::new());
+        let objects = Objects::new(home.path());
+        let blob = Digest::of("a blob");
+        let mut reached = HashSet::new();
         let body = [b"100644 name\0", &blob.0[..]].concat();
         let root = tree::tree_id(&body);
         assert_eq!(objects.reach(root, &mut reached).unwrap(), [root]);

@@ -139,7 +139,8 @@ impl Blob<'_> {
     /// On an error, what was written must be thrown away.
     pub fn copy_to(mut self, to: &mut impl Write) -> Result<()> {
         let mut hasher = blob_hasher(self.size);
-        let (mut chunk, mut left) = (std::mem::take(&mut self.first), self.size);
+        let mut chunk = std::mem::take(&mut self.first);
+        let mut left = self.size;
         while !chunk.is_empty() {
             hasher.update(&chunk);
             to.write_all(&chunk).context("copying a captured file")?;

@@ -59,8 +59,8 @@ pub fn section(visit: &Visit, id: &IdPrefix, report: &Report, check: &CheckRepor
 
 fn output(visit: &Visit, id: &IdPrefix, check: &CheckReport, is_paged_to: bool) -> Markup {
     let setup = check.blocker.as_ref().is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
-    let (search, offset) =
-        (visit.given("q"), visit.given("offset").filter(|_| is_paged_to).and_then(|offset| offset.parse().ok()));
+    let search = visit.given("q");
+    let offset = visit.given("offset").filter(|_| is_paged_to).and_then(|offset| offset.parse().ok());
     let grep = search.map(|words| format!("(?i){}", regex::escape(words)));
     let query = LogQuery {
         check: Some(check.index),

@@ -17,10 +17,12 @@ use crate::service::judging::GateReason;
 use crate::service::{Api as _, Filter, ListQuery, Report, Service};
 
 pub fn page(visit: &Visit) -> Result<Response> {
-    let (caller, id) = (&visit.caller, visit.id()?);
+    let caller = &visit.caller;
+    let id = visit.id()?;
     let report = &caller.on(Action::ReadResult, &id, Service::show)?;
     let id = report.id.map_or(id, Into::into);
-    let (here, is_live) = (format!("{}/requests/{}", visit.home(), id.as_str()), report.state != State::Settled);
+    let here = format!("{}/requests/{}", visit.home(), id.as_str());
+    let is_live = report.state != State::Settled;
     let heading = formats::verdict_or_state(report.verdict, report.state);
     let may = |action| caller.may(action, &id);
     let signer = report

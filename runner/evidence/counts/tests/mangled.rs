@@ -6,7 +6,8 @@ use crate::fuzz::{fuzz, mutate, pick};
 fn mangled_input_never_panics_or_passes_the_bounds() {
     let samples: Vec<Vec<u8>> = recorded::all().map(|(name, _)| recording(&name).into_bytes()).collect();
     fuzz(100, |random| {
-        let (sample, donor) = (pick(random, &samples), pick(random, &samples));
+        let sample = pick(random, &samples);
+        let donor = pick(random, &samples);
         let bytes = mutate(random, &sample, &donor);
         for case in
             read_summaries(&bytes).into_iter().chain(read_junit(bytes.as_slice())).flat_map(|counted| counted.cases)

@@ -189,7 +189,8 @@ fn a_file_that_cannot_be_loaded_is_no_failed_test() {
 
 #[test]
 fn a_test_has_one_name_whether_it_passes_or_fails() {
-    let (pytest, jest) = ("test_cart.py::TestCoupon::test_applies[a - b]", "./cart.test.js > coupon > applies once");
+    let pytest = "test_cart.py::TestCoupon::test_applies[a - b]";
+    let jest = "./cart.test.js > coupon > applies once";
     for (healthy, broken, name, cause) in [
         ("cargo/default", "cargo/default", "tests::applies_coupon", "applied twice"),
         ("cargo/default", "cargo/quiet", "src/lib.rs - total (line 1)", "left: 80"),

@@ -124,7 +124,8 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
         let message = format!("The bundle {} cannot be replayed. {problem}", path.display());
         Error::invalid(InputCode::Bundle, message, "Name a folder just as `proctor receipt export` wrote it.")
     };
-    let (folder, trusted) = (Folder(path), keys.trusted(key_files)?);
+    let folder = Folder(path);
+    let trusted = keys.trusted(key_files)?;
     let keys = &if key_files.is_empty() { folder.claimed_signers().map_err(invalid)? } else { trusted.clone() };
     if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
         return Err(invalid(fault.to_owned()));

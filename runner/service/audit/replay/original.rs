@@ -33,7 +33,8 @@ pub struct OriginalCheck {
 impl Original {
     /// Runs on the base, criteria and tasks judge a change, and are no part of a replay.
     pub fn spec(&self) -> RunSpec {
-        let (environment, limits) = (&self.environment.admitted, &self.environment.admitted.limits);
+        let environment = &self.environment.admitted;
+        let limits = &self.environment.admitted.limits;
         let demands = |limit| limits.demanded.contains(&limit);
         let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
         let text = |path: &RepoPath| path.as_path().to_string_lossy().into_owned();
