@@ -31,7 +31,10 @@ mod web;
 /// again to build a sandbox, and that copy must fork.
 pub fn main() -> std::process::ExitCode {
     #[cfg(target_os = "linux")]
-    if std::env::args_os().next().is_some_and(|name| name == sandbox::native::HELPER_NAME) {
+    if std::env::args_os()
+        .next()
+        .is_some_and(|name| name == sandbox::native::HELPER_NAME)
+    {
         sandbox::native::supervise();
     }
     cli::main().into()

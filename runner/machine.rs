@@ -14,18 +14,23 @@ use crate::model::Result;
 pub fn boot_id() -> &'static [u8] {
     static BOOT_ID: OnceLock<Vec<u8>> = OnceLock::new();
     BOOT_ID.get_or_init(|| {
-        fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| random::<16>().unwrap_or_default().to_vec())
+        fs::read("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_else(|_| random::<16>().unwrap_or_default().to_vec())
     })
 }
 
 /// Passes on the thread's panic.
 pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH]> {
     let mut bytes = [0; LENGTH];
-    getrandom::fill(&mut bytes).map_err(io::Error::other).context("drawing random bytes")?;
+    getrandom::fill(&mut bytes)
+        .map_err(io::Error::other)
+        .context("drawing random bytes")?;
     Ok(bytes)
 }
 
@@ -38,7 +43,13 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     let unlock = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o700));
     let gone = |result: io::Result<()>| {
-        result.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
+        result.or_else(|cause| {
+            if cause.kind() == io::ErrorKind::NotFound {
+                Ok(())
+            } else {
+                Err(cause)
+            }
+        })
     };
     // Folders far down are moved up to the root, so that no path grows too long and nothing recurses.
     let mut moved = 0u64;

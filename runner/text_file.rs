@@ -7,9 +7,13 @@ use crate::model::Size;
 
 pub fn read_bounded(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(limit.0 + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?
+        .take(limit.0 + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit.0 {
-        return Err(io::Error::other(format!("it is larger than the limit of {limit}")));
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {limit}"
+        )));
     }
     Ok(bytes)
 }
@@ -19,16 +23,30 @@ pub fn read_bounded(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
 /// `encoding_rs_io` would replace a bad byte, and a command or a key must not be altered in silence.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1usize)
+        String::from_utf16(
+            &rest
+                .as_chunks()
+                .0
+                .iter()
+                .map(|pair| unit(*pair))
+                .collect::<Vec<_>>(),
+        )
+        .map_err(|_| 1usize)
     };
     let text = match bytes {
         [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec())
-            .map_err(|fault| bytes[..fault.utf8_error().valid_up_to()].split(|&b| b == b'\n').count())?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|fault| {
+            bytes[..fault.utf8_error().valid_up_to()]
+                .split(|&b| b == b'\n')
+                .count()
+        })?,
     };
     // A command of several lines must not carry an editor's line ends into the shell.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// For a file that is still of use with some characters lost.

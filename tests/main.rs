@@ -50,13 +50,19 @@ fn main() -> std::process::ExitCode {
     let must_run_all = std::env::var_os("PROCTOR_TEST_ALL").is_some();
     let mut trials = Vec::new();
     for (targets, tests) in SUITES.into_iter().flatten() {
-        for (&target, &(module, name, test)) in
-            targets.iter().flat_map(|target| tests.iter().map(move |test| (target, test)))
+        for (&target, &(module, name, test)) in targets
+            .iter()
+            .flat_map(|target| tests.iter().map(move |test| (target, test)))
         {
             let name = format!("{}::{name}::{target}", module.split_once("::").unwrap().1);
             // The last release takes minutes to build, so its tests have a command of their own.
-            let lacks_release = module.ends_with("::upgrading") && std::env::var_os(upgrading::RELEASE).is_none();
-            let availability = if lacks_release { Err("run by `tests/upgrade`") } else { target.availability() };
+            let lacks_release =
+                module.ends_with("::upgrading") && std::env::var_os(upgrading::RELEASE).is_none();
+            let availability = if lacks_release {
+                Err("run by `tests/upgrade`")
+            } else {
+                target.availability()
+            };
             trials.push(match availability {
                 Ok(()) => Trial::test(name, move || {
                     let world = World::new(target);
@@ -64,8 +70,10 @@ fn main() -> std::process::ExitCode {
                     world.assert_nothing_is_left();
                     Ok(())
                 }),
-                Err(reason) => Trial::test(format!("{name} (skipped: {reason})"), move || Err(reason.into()))
-                    .with_ignored_flag(!must_run_all || lacks_release),
+                Err(reason) => Trial::test(format!("{name} (skipped: {reason})"), move || {
+                    Err(reason.into())
+                })
+                .with_ignored_flag(!must_run_all || lacks_release),
             });
         }
     }

@@ -16,7 +16,10 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("proctor-bench-").tempdir_in("/var/tmp").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("proctor-bench-")
+            .tempdir_in("/var/tmp")
+            .unwrap();
         let tree = folder.path().join("tree");
         fs::create_dir(&tree).unwrap();
         Self { tree, folder }
@@ -25,14 +28,21 @@ impl Bench {
     /// Returns the milliseconds from start to exit.
     pub fn time(&self, argv: &[&str]) -> f64 {
         let mut command = Command::new(argv[0]);
-        command.args(&argv[1..]).current_dir(&self.tree).env("PROCTOR_HOME", self.folder.path().join("store"));
+        command
+            .args(&argv[1..])
+            .current_dir(&self.tree)
+            .env("PROCTOR_HOME", self.folder.path().join("store"));
         // cargo's own search path would slow every program's start.
         command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null());
         let started = Instant::now();
         let output = command.output().unwrap();
         let elapsed = started.elapsed();
         let said = [output.stdout, output.stderr].concat();
-        assert!(output.status.success(), "{argv:?} failed:\n{}", String::from_utf8_lossy(&said));
+        assert!(
+            output.status.success(),
+            "{argv:?} failed:\n{}",
+            String::from_utf8_lossy(&said)
+        );
         elapsed.as_secs_f64() * 1000.0
     }
 
@@ -50,11 +60,15 @@ impl Bench {
             let folder = if number < 10 {
                 self.tree.clone()
             } else {
-                self.tree.join(format!("part{}/module{}", number % 5, number % 9))
+                self.tree
+                    .join(format!("part{}/module{}", number % 5, number % 9))
             };
             fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join(format!("file{number}.rs")), format!("// Line of file {number:03}\n").repeat(200))
-                .unwrap();
+            fs::write(
+                folder.join(format!("file{number}.rs")),
+                format!("// Line of file {number:03}\n").repeat(200),
+            )
+            .unwrap();
         }
         self.commit();
         self.tree.join("part0/module1/file10.rs")
@@ -69,7 +83,14 @@ impl Bench {
         rounds: usize,
         target: f64,
     ) -> bool {
-        self.compare_programs(case, edited, &[&[PROCTOR, "run", "--again"], check].concat(), peer, rounds, target)
+        self.compare_programs(
+            case,
+            edited,
+            &[&[PROCTOR, "run", "--again"], check].concat(),
+            peer,
+            rounds,
+            target,
+        )
     }
 
     pub fn compare_programs(
@@ -101,10 +122,28 @@ impl Bench {
     /// Of one `proctor run --again`.
     pub fn cost(&self, arguments: &[&str]) -> Cost {
         let report = self.folder.path().join("peak");
-        let measure = ["/usr/bin/time", "-f", "%M", "-o", report.to_str().unwrap(), PROCTOR, "run", "--again"];
+        let measure = [
+            "/usr/bin/time",
+            "-f",
+            "%M",
+            "-o",
+            report.to_str().unwrap(),
+            PROCTOR,
+            "run",
+            "--again",
+        ];
         let milliseconds = self.time(&[&measure, arguments].concat());
-        let megabytes = fs::read_to_string(&report).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
-        Cost { milliseconds, megabytes }
+        let megabytes = fs::read_to_string(&report)
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            * 1024.0
+            / 1e6;
+        Cost {
+            milliseconds,
+            megabytes,
+        }
     }
 }
 
@@ -117,12 +156,18 @@ pub fn ratio_row(case: &str, ours: f64, theirs: f64, unit: &str, target: f64) ->
     let ratio = ours / theirs;
     let digits = if target < 0.1 { 3 } else { 2 };
     let met = yes_or_no(ratio <= target);
-    println!("| {case} | {ours:.1} {unit} | {theirs:.1} {unit} | {ratio:.digits$} times | {target} | {met} |");
+    println!(
+        "| {case} | {ours:.1} {unit} | {theirs:.1} {unit} | {ratio:.digits$} times | {target} | {met} |"
+    );
     ratio <= target
 }
 
 pub fn append_line(file: &Path, round: usize) {
-    fs::write(file, fs::read_to_string(file).unwrap() + &format!("// Edit {round}\n")).unwrap();
+    fs::write(
+        file,
+        fs::read_to_string(file).unwrap() + &format!("// Edit {round}\n"),
+    )
+    .unwrap();
 }
 
 pub fn median(times: &mut [f64]) -> f64 {
@@ -131,7 +176,10 @@ pub fn median(times: &mut [f64]) -> f64 {
 }
 
 pub fn memory_row(case: &str, megabytes: f64, target: f64) -> bool {
-    println!("| {case} | | | {megabytes:.0} MB | {target} MB | {} |", yes_or_no(megabytes <= target));
+    println!(
+        "| {case} | | | {megabytes:.0} MB | {target} MB | {} |",
+        yes_or_no(megabytes <= target)
+    );
     megabytes <= target
 }
 

@@ -15,7 +15,21 @@ const CHECKS: usize = 100;
 pub const CASES: &[crate::Case] = &[("pod", one_check), ("cluster", many_checks)];
 
 fn proctor<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
-    [&[CLUSTER, "run", PROCTOR, "run", "--again", "--backend", "kubernetes", "--image", IMAGE], arguments].concat()
+    [
+        &[
+            CLUSTER,
+            "run",
+            PROCTOR,
+            "run",
+            "--again",
+            "--backend",
+            "kubernetes",
+            "--image",
+            IMAGE,
+        ],
+        arguments,
+    ]
+    .concat()
 }
 
 /// From its creation to its final phase. It is timed inside one shell, and by curl, so that neither kubectl's
@@ -27,7 +41,8 @@ fn bare_pod(bench: &Bench, name: &str) -> f64 {
     });
     let container = json!({ "name": "bare", "image": IMAGE, "imagePullPolicy": "Never", "command": ["true"], "securityContext": security });
     let spec = json!({ "restartPolicy": "Never", "automountServiceAccountToken": false, "containers": [container] });
-    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name }, "spec": spec });
+    let pod =
+        json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name }, "spec": spec });
     let script = format!(
         r#"pods=$CLUSTER_API/api/v1/namespaces/proctor-checks/pods
         call() {{ curl --silent --fail --config "$CLUSTER/curlrc" "$@"; }}
@@ -40,7 +55,12 @@ fn bare_pod(bench: &Bench, name: &str) -> f64 {
         kill $!"#
     );
     bench.time(&[CLUSTER, "admin", "bash", "-ec", &script]);
-    fs::read_to_string(bench.folder.path().join("nanoseconds")).unwrap().trim().parse::<f64>().unwrap() / 1e6
+    fs::read_to_string(bench.folder.path().join("nanoseconds"))
+        .unwrap()
+        .trim()
+        .parse::<f64>()
+        .unwrap()
+        / 1e6
 }
 
 fn one_check(bench: &Bench) -> bool {
@@ -50,7 +70,10 @@ fn one_check(bench: &Bench) -> bool {
     let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..ROUNDS)
         .map(|round| {
             append_line(&edited, round);
-            (bench.time(&proctor(&["true"])), bare_pod(bench, &format!("bare-{}", fastrand::u32(..))))
+            (
+                bench.time(&proctor(&["true"])),
+                bare_pod(bench, &format!("bare-{}", fastrand::u32(..))),
+            )
         })
         .unzip();
     let ours = median(&mut ours);
@@ -71,19 +94,37 @@ fn one_check(bench: &Bench) -> bool {
 fn many_checks(bench: &Bench) -> bool {
     bench.time(&[CLUSTER, "up"]);
     bench.small_repository();
-    fs::write(bench.folder.path().join("many.toml"), format!("[limits]\nchecks = {CHECKS}")).unwrap();
+    fs::write(
+        bench.folder.path().join("many.toml"),
+        format!("[limits]\nchecks = {CHECKS}"),
+    )
+    .unwrap();
     let jobs = CHECKS.to_string();
-    let checks = (1..=CHECKS).map(|number| format!("echo {number}")).collect::<Vec<_>>();
+    let checks = (1..=CHECKS)
+        .map(|number| format!("echo {number}"))
+        .collect::<Vec<_>>();
     let options = ["--json", "--policy", "../many.toml", "--jobs", &jobs];
-    let run = proctor(&options.into_iter().chain(checks.iter().map(String::as_str)).collect::<Vec<_>>());
+    let run = proctor(
+        &options
+            .into_iter()
+            .chain(checks.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    );
     let started = Instant::now();
-    bench.time(&[&["sh", "-c", r#""$@" > ../result.json; true"#, "sh"], &run[..]].concat());
+    bench.time(
+        &[
+            &["sh", "-c", r#""$@" > ../result.json; true"#, "sh"],
+            &run[..],
+        ]
+        .concat(),
+    );
     let seconds = started.elapsed().as_secs_f64();
     bench.sh(&format!(
         "cd .. && {PROCTOR} receipt export $(jq -r .id result.json) --out bundle && jq -r .payload bundle/receipt.json | base64 -d > statement.json"
     ));
-    let read =
-        |name: &str| serde_json::from_slice::<Value>(&fs::read(bench.folder.path().join(name)).unwrap()).unwrap();
+    let read = |name: &str| {
+        serde_json::from_slice::<Value>(&fs::read(bench.folder.path().join(name)).unwrap()).unwrap()
+    };
     let result = read("result.json");
     let statement = read("statement.json");
     let mut nodes = BTreeMap::new();
@@ -91,7 +132,11 @@ fn many_checks(bench: &Bench) -> bool {
         let check = &result["checks"][at];
         if check["outcome"] == "succeeded" && check["output"]["tail"] == format!("{}\n", at + 1) {
             *nodes
-                .entry(statement["predicate"]["checks"][at]["enforced"]["pod"]["node"].as_str().unwrap())
+                .entry(
+                    statement["predicate"]["checks"][at]["enforced"]["pod"]["node"]
+                        .as_str()
+                        .unwrap(),
+                )
                 .or_insert(0) += 1;
         }
     }

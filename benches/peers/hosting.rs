@@ -11,12 +11,26 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, PROCTOR, memory_row, yes_or_no};
 
-pub const CASES: &[crate::Case] =
-    &[("server", |bench| server(bench, 1000)), ("server-tiny", |bench| server(bench, 10))];
+pub const CASES: &[crate::Case] = &[
+    ("server", |bench| server(bench, 1000)),
+    ("server-tiny", |bench| server(bench, 10)),
+];
 
 const CLIENTS: usize = 64;
-const BUBBLEWRAP: [&str; 12] =
-    ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "sh", "-c", "true"];
+const BUBBLEWRAP: [&str; 12] = [
+    "bwrap",
+    "--unshare-all",
+    "--ro-bind",
+    "/",
+    "/",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+    "sh",
+    "-c",
+    "true",
+];
 
 struct Server {
     process: Child,
@@ -54,15 +68,26 @@ fn start(bench: &Bench) -> Server {
         url: String::new(),
     };
     while server.url.is_empty() {
-        let first = serde_json::from_str::<Value>(fs::read_to_string(&log).unwrap().lines().next().unwrap_or_default());
-        server.url = first.map(|line| format!("http://{}", line["address"].as_str().unwrap())).unwrap_or_default();
+        let first = serde_json::from_str::<Value>(
+            fs::read_to_string(&log)
+                .unwrap()
+                .lines()
+                .next()
+                .unwrap_or_default(),
+        );
+        server.url = first
+            .map(|line| format!("http://{}", line["address"].as_str().unwrap()))
+            .unwrap_or_default();
     }
     server
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap();
     }
 }
 
@@ -93,11 +118,20 @@ fn agent() -> ureq::Agent {
 }
 
 impl Load<'_> {
-    fn call(&self, agent: &ureq::Agent, url: &str, path: &str, body: Option<Value>) -> Option<Value> {
+    fn call(
+        &self,
+        agent: &ureq::Agent,
+        url: &str,
+        path: &str,
+        body: Option<Value>,
+    ) -> Option<Value> {
         let url = format!("{url}/api/v1/teams/bench/{path}");
         let bearer = format!("Bearer {}", self.token);
         let response = match body {
-            Some(body) => agent.post(url).header("authorization", bearer).send(body.to_string()),
+            Some(body) => agent
+                .post(url)
+                .header("authorization", bearer)
+                .send(body.to_string()),
             None => agent.get(url).header("authorization", bearer).call(),
         };
         serde_json::from_slice(&response.ok()?.body_mut().read_to_vec().ok()?).ok()
@@ -119,8 +153,19 @@ impl Load<'_> {
             command.args(["--team", "bench", "ledger"]);
             command
         };
-        assert!(ledger().arg("verify").stdout(Stdio::null()).status().unwrap().success());
-        json_of(ledger().arg("checkpoint"))["size"].as_u64().unwrap().try_into().unwrap()
+        assert!(
+            ledger()
+                .arg("verify")
+                .stdout(Stdio::null())
+                .status()
+                .unwrap()
+                .success()
+        );
+        json_of(ledger().arg("checkpoint"))["size"]
+            .as_u64()
+            .unwrap()
+            .try_into()
+            .unwrap()
     }
 }
 
@@ -147,14 +192,28 @@ fn server(bench: &Bench, files: usize) -> bool {
     ]));
     let token = token["token"].as_str().unwrap().to_owned();
     let server = start(bench);
-    let snapshot =
-        json_of(proctor(bench, "client").env("PROCTOR_TOKEN", &token).args(["capture", "--server", &server.url]));
-    let load = Load { bench, token, snapshot: snapshot["id"].as_str().unwrap().to_owned() };
+    let snapshot = json_of(proctor(bench, "client").env("PROCTOR_TOKEN", &token).args([
+        "capture",
+        "--server",
+        &server.url,
+    ]));
+    let load = Load {
+        bench,
+        token,
+        snapshot: snapshot["id"].as_str().unwrap().to_owned(),
+    };
 
     // The peer gets whichever number of starts at once suits it best, before and after.
     let bare = || {
         [2, 4, 8]
-            .map(|threads| in_parallel(threads, checks / 10, || (), |(), _| bench.time(&BUBBLEWRAP) > 0.0))
+            .map(|threads| {
+                in_parallel(
+                    threads,
+                    checks / 10,
+                    || (),
+                    |(), _| bench.time(&BUBBLEWRAP) > 0.0,
+                )
+            })
             .into_iter()
             .fold(0.0, f64::max)
     };
@@ -169,15 +228,26 @@ fn server(bench: &Bench, files: usize) -> bool {
     let theirs = before.midpoint(bare());
     let is_exact = passed.into_inner().unwrap().len() == checks && load.ledger_size() == 2 * checks;
     let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-    let peak: f64 =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap();
+    let peak: f64 = status
+        .lines()
+        .find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        })
+        .unwrap();
     let is_fast = ours / theirs >= 1.0 / 3.0;
     println!(
         "| Server, {files} files, {checks} checks from {CLIENTS} clients | {ours:.0} a second | {theirs:.0} a second | {:.2} times | 0.33 or more | {} |",
         ours / theirs,
         yes_or_no(is_fast)
     );
-    println!("| Server, each passed and started once | | | | all | {} |", yes_or_no(is_exact));
+    println!(
+        "| Server, each passed and started once | | | | all | {} |",
+        yes_or_no(is_exact)
+    );
     is_fast
         & is_exact
         & memory_row("Server, memory", peak * 1024.0 / 1e6, 200.0)
@@ -192,7 +262,12 @@ fn killed_under_load(load: &Load, server: Server, earlier: usize) -> bool {
             in_parallel(CLIENTS, usize::MAX, agent, |agent, number| {
                 let result = load.submit(agent, &url, 0, format!("killed {number}"));
                 result
-                    .map(|result| acknowledged.lock().unwrap().push(result["id"].as_str().unwrap().to_owned()))
+                    .map(|result| {
+                        acknowledged
+                            .lock()
+                            .unwrap()
+                            .push(result["id"].as_str().unwrap().to_owned())
+                    })
                     .is_some()
             })
         });
@@ -211,9 +286,10 @@ fn killed_under_load(load: &Load, server: Server, earlier: usize) -> bool {
         result["checks"][0]["outcome"].as_str().map(str::to_owned)
     };
     let outcomes: Vec<_> = acknowledged.iter().filter_map(outcome).collect();
-    let [succeeded, unknown] =
-        ["succeeded", "unknown"].map(|word| outcomes.iter().filter(|outcome| *outcome == word).count());
-    let is_kept = succeeded + unknown == acknowledged.len() && load.ledger_size() >= 2 * (earlier + acknowledged.len());
+    let [succeeded, unknown] = ["succeeded", "unknown"]
+        .map(|word| outcomes.iter().filter(|outcome| *outcome == word).count());
+    let is_kept = succeeded + unknown == acknowledged.len()
+        && load.ledger_size() >= 2 * (earlier + acknowledged.len());
     println!(
         "| Server, SIGKILL after {} acknowledged | | | {succeeded} succeeded, {unknown} unknown | none lost | {} |",
         acknowledged.len(),

@@ -19,10 +19,22 @@ use bench::Bench;
 type Case = (&'static str, fn(&Bench) -> bool);
 
 fn main() -> ExitCode {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     println!("| Case | proctor | Peer | Result | Target | Met |\n|---|---|---|---|---|---|");
-    let cases = [running::CASES, judging::CASES, audit::CASES, hosting::CASES, cluster::CASES].concat();
-    let cases = cases.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
+    let cases = [
+        running::CASES,
+        judging::CASES,
+        audit::CASES,
+        hosting::CASES,
+        cluster::CASES,
+    ]
+    .concat();
+    let cases = cases
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
     let missed = cases.filter(|(_, case)| !case(&Bench::new())).count();
     ExitCode::from(u8::from(missed > 0))
 }

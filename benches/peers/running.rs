@@ -21,18 +21,71 @@ pub const CASES: &[crate::Case] = &[
 
 fn native(bench: &Bench) -> bool {
     let edited = bench.small_repository();
-    let bubblewrap =
-        ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "sh", "-c", "true"];
-    bench.compare("1,000 files, native", &edited, &["true"], &bubblewrap, 200, 2.5)
+    let bubblewrap = [
+        "bwrap",
+        "--unshare-all",
+        "--ro-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "sh",
+        "-c",
+        "true",
+    ];
+    bench.compare(
+        "1,000 files, native",
+        &edited,
+        &["true"],
+        &bubblewrap,
+        200,
+        2.5,
+    )
 }
 
 fn docker(bench: &Bench) -> bool {
     let edited = bench.small_repository();
-    let cli = ["docker", "run", "--rm", "--network", "none", "--read-only", IMAGE, "sh", "-c", "true"];
-    let met = bench.compare("1,000 files, Docker", &edited, &["true", "--image", IMAGE], &cli, 30, 0.8);
+    let cli = [
+        "docker",
+        "run",
+        "--rm",
+        "--network",
+        "none",
+        "--read-only",
+        IMAGE,
+        "sh",
+        "-c",
+        "true",
+    ];
+    let met = bench.compare(
+        "1,000 files, Docker",
+        &edited,
+        &["true", "--image", IMAGE],
+        &cli,
+        30,
+        0.8,
+    );
     // As for anyone but root, and for an engine elsewhere.
-    let by_upload = ["env", "PROCTOR_ENGINE_UPLOAD=1", PROCTOR, "run", "--again", "true", "--image", IMAGE];
-    let is_upload_met = bench.compare_programs("1,000 files, Docker, by upload", &edited, &by_upload, &cli, 30, 1.25);
+    let by_upload = [
+        "env",
+        "PROCTOR_ENGINE_UPLOAD=1",
+        PROCTOR,
+        "run",
+        "--again",
+        "true",
+        "--image",
+        IMAGE,
+    ];
+    let is_upload_met = bench.compare_programs(
+        "1,000 files, Docker, by upload",
+        &edited,
+        &by_upload,
+        &cli,
+        30,
+        1.25,
+    );
     remove_volumes(bench);
     met & is_upload_met
 }
@@ -43,7 +96,9 @@ fn remove_volumes(bench: &Bench) {
 
 fn linux(bench: &Bench) -> bool {
     // Debian's copy ignores the whole top level.
-    bench.sh(&format!("tar -xf {LINUX} --strip-components=1 && sed -i '/^\\/\\*$/d' .gitignore"));
+    bench.sh(&format!(
+        "tar -xf {LINUX} --strip-components=1 && sed -i '/^\\/\\*$/d' .gitignore"
+    ));
     bench.sh("git init -q && sync");
     let first_add = bench.time(&["git", "add", "-A"]);
     bench.commit();
@@ -55,7 +110,13 @@ fn linux(bench: &Bench) -> bool {
     append_line(&edited, 0);
     let later = bench.peak_megabytes(&["true"]);
     is_fast
-        & ratio_row("Linux 6.1, first capture and run", first.milliseconds, first_add, "ms", 0.6)
+        & ratio_row(
+            "Linux 6.1, first capture and run",
+            first.milliseconds,
+            first_add,
+            "ms",
+            0.6,
+        )
         & memory_row("Linux 6.1, memory", later, 150.0)
         & memory_row("Linux 6.1, memory of the first run", first.megabytes, 150.0)
         & second_run_on_docker(bench, &edited)
@@ -72,7 +133,9 @@ fn second_run_on_docker(bench: &Bench, edited: &Path) -> bool {
     let ours = median(&mut [1, 2, 3, 4, 5].map(run));
     remove_volumes(bench);
     // The peer copies the same files, so not the repository, and into a volume too.
-    bench.sh(&format!("mv .git ../git && docker create --cidfile ../container --volume /tree {IMAGE} true && sync"));
+    bench.sh(&format!(
+        "mv .git ../git && docker create --cidfile ../container --volume /tree {IMAGE} true && sync"
+    ));
     let theirs = bench.time(&["sh", "-c", r#"docker cp . "$(cat ../container):/tree""#]);
     bench.sh(r#"mv ../git .git && docker rm --volumes "$(cat ../container)" && sync"#);
     ratio_row("Linux 6.1, Docker, second run", ours, theirs, "ms", 0.05)
@@ -81,7 +144,12 @@ fn second_run_on_docker(bench: &Bench, edited: &Path) -> bool {
 fn store_growth(bench: &Bench, edited: &Path) -> bool {
     let megabytes = || {
         bench.sh(r#"du --summarize --block-size=1 "$PROCTOR_HOME" | cut -f1 > ../size"#);
-        fs::read_to_string(bench.folder.path().join("size")).unwrap().trim().parse::<f64>().unwrap() / 1e6
+        fs::read_to_string(bench.folder.path().join("size"))
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            / 1e6
     };
     let before = megabytes();
     for round in 0..100 {
@@ -99,8 +167,17 @@ fn store_growth(bench: &Bench, edited: &Path) -> bool {
 fn output(bench: &Bench) -> bool {
     bench.sh("touch file");
     let flood = "yes 'test result: ok. 1 passed; 0 failed' | head -c 1000000000; true";
-    let native = memory_row("1 GB of output, native", bench.peak_megabytes(&[flood]), 64.0);
-    native & memory_row("1 GB of output, Docker", bench.peak_megabytes(&[flood, "--image", IMAGE]), 64.0)
+    let native = memory_row(
+        "1 GB of output, native",
+        bench.peak_megabytes(&[flood]),
+        64.0,
+    );
+    native
+        & memory_row(
+            "1 GB of output, Docker",
+            bench.peak_megabytes(&[flood, "--image", IMAGE]),
+            64.0,
+        )
 }
 
 /// A real suite, run twice over so that it takes more than five seconds, with its virtual environment in the tree.

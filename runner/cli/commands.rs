@@ -30,22 +30,54 @@ pub fn dispatch(
         progress::show_during(console, watching, execute).map(print_report)
     };
     match command {
-        Command::Run { options, rev, again, watching } => {
+        Command::Run {
+            options,
+            rev,
+            again,
+            watching,
+        } => {
             let spec = options.to_spec(&service.context.folder)?;
             let source = rev.map_or(Source::Tree, Source::Revision);
             return watch(watching, &|observer| {
-                api.run(&source, options.policy.policy.as_deref(), &spec, again, observer)
+                api.run(
+                    &source,
+                    options.policy.policy.as_deref(),
+                    &spec,
+                    again,
+                    observer,
+                )
             });
         }
-        Command::Request(RequestCommand::Run { id, check, backend, image, watching }) => {
+        Command::Request(RequestCommand::Run {
+            id,
+            check,
+            backend,
+            image,
+            watching,
+        }) => {
             let id = IdPrefix::parse(&id)?;
             let offer = Offer { backend, image };
-            return watch(watching, &|observer| api.run_request(&id, check, &offer, observer));
+            return watch(watching, &|observer| {
+                api.run_request(&id, check, &offer, observer)
+            });
         }
-        Command::Request(RequestCommand::Create { snapshot, options, agent, allow_changed }) => {
-            let creation = Creation { snapshot: IdPrefix::parse(&snapshot)?, agent, allow_changed };
+        Command::Request(RequestCommand::Create {
+            snapshot,
+            options,
+            agent,
+            allow_changed,
+        }) => {
+            let creation = Creation {
+                snapshot: IdPrefix::parse(&snapshot)?,
+                agent,
+                allow_changed,
+            };
             return api
-                .create_request(&creation, options.policy.policy.as_deref(), &options.to_spec(&service.context.folder)?)
+                .create_request(
+                    &creation,
+                    options.policy.policy.as_deref(),
+                    &options.to_spec(&service.context.folder)?,
+                )
                 .map(print_report);
         }
         Command::Request(RequestCommand::Cancel { id }) => {
@@ -54,42 +86,80 @@ pub fn dispatch(
         Command::Request(RequestCommand::Approve { id }) => {
             return api.approve(&IdPrefix::parse(&id)?).map(print_report);
         }
-        Command::Show { id, format } => {
-            console.print(&api.show(&IdPrefix::parse(&id)?)?, |report, style| match format {
+        Command::Show { id, format } => console.print(
+            &api.show(&IdPrefix::parse(&id)?)?,
+            |report, style| match format {
                 Format::Text => summary::of_report(report, style),
                 Format::Markdown => formats::markdown(report),
                 Format::Report => formats::block(report),
                 Format::Junit => formats::junit(report),
-            })
-        }
+            },
+        ),
         Command::Judging(command) => return judging::dispatch(command, service, api, console),
         Command::Audit(command) => return audit::dispatch(command, service, api, console),
-        Command::Capture { rev, tar, include, policy } => {
-            let source = rev.map(Source::Revision).or(tar.map(Source::Tar)).unwrap_or(Source::Tree);
-            console.print(&api.capture(&source, &include, policy.policy.as_deref())?, views::capture);
+        Command::Capture {
+            rev,
+            tar,
+            include,
+            policy,
+        } => {
+            let source = rev
+                .map(Source::Revision)
+                .or(tar.map(Source::Tar))
+                .unwrap_or(Source::Tree);
+            console.print(
+                &api.capture(&source, &include, policy.policy.as_deref())?,
+                views::capture,
+            );
         }
-        Command::Diff { id, live } => console.print(&api.diff(&IdPrefix::parse(&id)?, live)?, views::diff),
+        Command::Diff { id, live } => {
+            console.print(&api.diff(&IdPrefix::parse(&id)?, live)?, views::diff)
+        }
         Command::Logs(logs) => logs.print(service, api, console)?,
-        Command::Hosting(command) => return hosting::dispatch(command, service, shared_api, team, console),
-        Command::Artifacts { id, out, check } => {
-            console.print(&api.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?, views::fetched)
+        Command::Hosting(command) => {
+            return hosting::dispatch(command, service, shared_api, team, console);
         }
+        Command::Artifacts { id, out, check } => console.print(
+            &api.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?,
+            views::fetched,
+        ),
         Command::Init => console.print(&service::init(service)?, |made, _| {
-            format!("Wrote {}:\n\n{}", plain_line(&made.path), plain_text(&made.text))
+            format!(
+                "Wrote {}:\n\n{}",
+                plain_line(&made.path),
+                plain_text(&made.text)
+            )
         }),
         Command::Doctor(doctor) => return doctor.run(service, console),
         Command::Shell { id } => {
-            return terminal::shell(service, id.as_deref().map(IdPrefix::parse).transpose()?.as_ref(), console);
+            return terminal::shell(
+                service,
+                id.as_deref().map(IdPrefix::parse).transpose()?.as_ref(),
+                console,
+            );
         }
-        Command::Image(ImageCommand::Import { archive, from_engine, name, policy }) => {
-            let source =
-                from_engine.map_or_else(|| ImageSource::Archive(archive.unwrap_or_default()), ImageSource::Engine);
-            let stored = service::import_image(service, &source, name.as_deref(), policy.policy.as_deref())?;
+        Command::Image(ImageCommand::Import {
+            archive,
+            from_engine,
+            name,
+            policy,
+        }) => {
+            let source = from_engine.map_or_else(
+                || ImageSource::Archive(archive.unwrap_or_default()),
+                ImageSource::Engine,
+            );
+            let stored =
+                service::import_image(service, &source, name.as_deref(), policy.policy.as_deref())?;
             console.print(&stored, |stored, _| {
-                format!("Imported {}. Run it with `--backend native --image`.\n", plain_line(&stored.image.reference))
+                format!(
+                    "Imported {}. Run it with `--backend native --image`.\n",
+                    plain_line(&stored.image.reference)
+                )
             });
         }
-        Command::Image(ImageCommand::List) => console.print(&service::list_images(service)?, views::images),
+        Command::Image(ImageCommand::List) => {
+            console.print(&service::list_images(service)?, views::images)
+        }
         Command::Image(ImageCommand::Remove { name }) => {
             console.print(&service::remove_image(service, &name)?, |stored, _| {
                 format!("Removed {}.\n", plain_line(&stored.image.reference))
@@ -98,9 +168,10 @@ pub fn dispatch(
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proctor", &mut script);
-            console.print(&json!({ "script": String::from_utf8_lossy(&script) }), |_, _| {
-                String::from_utf8_lossy(&script).into_owned()
-            });
+            console.print(
+                &json!({ "script": String::from_utf8_lossy(&script) }),
+                |_, _| String::from_utf8_lossy(&script).into_owned(),
+            );
         }
     }
     Ok(exit_status::PASS)

@@ -41,7 +41,9 @@ impl Tone {
             Outcome::Succeeded => Self::Good,
             Outcome::Failed => Self::Bad,
             Outcome::Skipped | Outcome::NotRun | Outcome::Running => Self::Faint,
-            Outcome::Unknown | Outcome::Blocked | Outcome::TimedOut | Outcome::Cancelled => Self::Warning,
+            Outcome::Unknown | Outcome::Blocked | Outcome::TimedOut | Outcome::Cancelled => {
+                Self::Warning
+            }
         }
     }
 
@@ -57,7 +59,10 @@ impl Tone {
 impl Style {
     /// Advice of proctor's own, with its commands made to reach the same store or server as this one.
     pub fn placed(self, advice: &str) -> String {
-        self.place.map_or_else(|| advice.to_owned(), |flag| remedies::with_flag(advice, flag))
+        self.place.map_or_else(
+            || advice.to_owned(),
+            |flag| remedies::with_flag(advice, flag),
+        )
     }
 
     pub fn paint(self, text: impl std::fmt::Display, tone: Tone) -> String {
@@ -67,30 +72,52 @@ impl Style {
             Tone::Warning => "33",
             Tone::Faint => "2",
         };
-        if self.has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_string() }
+        if self.has_colour {
+            format!("\x1b[{code}m{text}\x1b[0m")
+        } else {
+            text.to_string()
+        }
     }
 }
 
 impl Console {
     pub fn new(json: bool, variables: &BTreeMap<String, OsString>) -> Self {
         let is_dumb = variables.get("TERM").is_some_and(|term| term == "dumb");
-        let wants_colour = variables.get("NO_COLOR").is_none_or(|value| value.is_empty());
+        let wants_colour = variables
+            .get("NO_COLOR")
+            .is_none_or(|value| value.is_empty());
         let style = |is_terminal: bool| {
             let can_redraw = is_terminal && !is_dumb;
-            Style { is_terminal, can_redraw, has_colour: can_redraw && wants_colour, place: None }
+            Style {
+                is_terminal,
+                can_redraw,
+                has_colour: can_redraw && wants_colour,
+                place: None,
+            }
         };
-        Self { json, out: style(io::stdout().is_terminal()), err: style(io::stderr().is_terminal()) }
+        Self {
+            json,
+            out: style(io::stdout().is_terminal()),
+            err: style(io::stderr().is_terminal()),
+        }
     }
 
     pub fn with_place(self, flag: Option<String>) -> Self {
         let place = flag.map(|flag| &*flag.leak());
-        Self { out: Style { place, ..self.out }, err: Style { place, ..self.err }, ..self }
+        Self {
+            out: Style { place, ..self.out },
+            err: Style { place, ..self.err },
+            ..self
+        }
     }
 
     /// Returns whether anyone is still reading. A closed pipe must not change the exit status.
     pub fn write(self, bytes: &[u8]) -> bool {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(bytes).and_then(|()| stdout.flush()).is_ok()
+        stdout
+            .write_all(bytes)
+            .and_then(|()| stdout.flush())
+            .is_ok()
     }
 
     pub fn eprint(self, text: &str) {
@@ -100,13 +127,20 @@ impl Console {
     pub fn print_json(self, document: &impl serde::Serialize) {
         let mut json = serde_json::to_string_pretty(document).unwrap_or_default();
         for remedy in self.remedies_to_place(document) {
-            json = json.replace(&Value::from(&*remedy).to_string(), &Value::from(self.out.placed(&remedy)).to_string());
+            json = json.replace(
+                &Value::from(&*remedy).to_string(),
+                &Value::from(self.out.placed(&remedy)).to_string(),
+            );
         }
         self.write(safe_json(&json).as_bytes());
     }
 
     /// Prints the document, or with no `--json` the text made from it.
-    pub fn print<T: serde::Serialize>(self, document: &T, as_text: impl FnOnce(&T, Style) -> String) {
+    pub fn print<T: serde::Serialize>(
+        self,
+        document: &T,
+        as_text: impl FnOnce(&T, Style) -> String,
+    ) {
         if self.json {
             return self.print_json(document);
         }
@@ -119,12 +153,21 @@ impl Console {
 
     fn remedies_to_place(self, document: &impl serde::Serialize) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
-        let mut to_visit = Vec::from_iter(self.out.place.and_then(|_| serde_json::to_value(document).ok()));
+        let mut to_visit = Vec::from_iter(
+            self.out
+                .place
+                .and_then(|_| serde_json::to_value(document).ok()),
+        );
         while let Some(value) = to_visit.pop() {
             match value {
                 Value::Array(items) => to_visit.extend(items),
                 Value::Object(fields) => {
-                    found.extend(fields.get("remedy").and_then(Value::as_str).map(str::to_owned));
+                    found.extend(
+                        fields
+                            .get("remedy")
+                            .and_then(Value::as_str)
+                            .map(str::to_owned),
+                    );
                     to_visit.extend(fields.into_values());
                 }
                 _ => {}
@@ -150,7 +193,8 @@ pub fn safe_json(json: &str) -> String {
 /// A line with its label in a column of its own.
 pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
     let mut value = value.to_string();
-    if let (Some(flag), "next", Some(command)) = (style.place, name, value.strip_prefix("proctor ")) {
+    if let (Some(flag), "next", Some(command)) = (style.place, name, value.strip_prefix("proctor "))
+    {
         value = format!("proctor {flag} {command}");
     }
     format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))

@@ -22,7 +22,12 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, service: &Service, console: Console) -> Result<u8> {
-        let found = doctor(service, self.backend, self.image.as_deref(), self.policy.as_deref())?;
+        let found = doctor(
+            service,
+            self.backend,
+            self.image.as_deref(),
+            self.policy.as_deref(),
+        )?;
         console.print(&found, diagnosis);
         Ok(found.exit_status())
     }
@@ -39,9 +44,16 @@ fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
                     ("processes", enforced.processes.is_some()),
                     ("CPU", enforced.cpus.is_some()),
                 ];
-                let limits: String =
-                    limits.iter().filter(|limit| limit.1).map(|limit| format!(", {}", limit.0)).collect();
-                let network = if enforced.no_network { "" } else { " but not their network" };
+                let limits: String = limits
+                    .iter()
+                    .filter(|limit| limit.1)
+                    .map(|limit| format!(", {}", limit.0))
+                    .collect();
+                let network = if enforced.no_network {
+                    ""
+                } else {
+                    " but not their network"
+                };
                 let works = style.paint("works", Tone::Good);
                 format!("{works}; it isolates checks{network}, and limits time, output{limits}")
             }

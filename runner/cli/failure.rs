@@ -11,8 +11,18 @@ use crate::model::{Error, InputCode, Problem, exit_status};
 use crate::service::redact;
 
 pub fn report(console: Console, error: Error, variables: &BTreeMap<String, OsString>) -> u8 {
-    let Problem { code, message, remedy } = error.problem();
-    show(console, error.exit_status(), &code, &redact(&message, variables), &redact(&remedy, variables))
+    let Problem {
+        code,
+        message,
+        remedy,
+    } = error.problem();
+    show(
+        console,
+        error.exit_status(),
+        &code,
+        &redact(&message, variables),
+        &redact(&remedy, variables),
+    )
 }
 
 fn show(console: Console, status: u8, code: &str, message: &str, remedy: &str) -> u8 {
@@ -25,23 +35,41 @@ fn show(console: Console, status: u8, code: &str, message: &str, remedy: &str) -
             json!({ "error": problem })
         });
     } else {
-        let (label, tone) = if is_refusal { ("blocked  ", Tone::Warning) } else { ("error    ", Tone::Bad) };
+        let (label, tone) = if is_refusal {
+            ("blocked  ", Tone::Warning)
+        } else {
+            ("error    ", Tone::Bad)
+        };
         let label = console.err.paint(label, tone);
         let remedy = console.out.placed(remedy);
-        console.eprint(&format!("{label} {code}\n  {}\n  Remedy: {}\n", plain_line(message), plain_line(remedy)));
+        console.eprint(&format!(
+            "{label} {code}\n  {}\n  Remedy: {}\n",
+            plain_line(message),
+            plain_line(remedy)
+        ));
     }
     status
 }
 
-pub fn report_usage(console: Console, usage: &clap::Error, variables: &BTreeMap<String, OsString>) -> u8 {
+pub fn report_usage(
+    console: Console,
+    usage: &clap::Error,
+    variables: &BTreeMap<String, OsString>,
+) -> u8 {
     let text = redact(&usage.render().to_string(), variables);
     if !console.json {
         console.eprint(&plain_text(&text));
         return exit_status::INVALID;
     }
-    let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let problem = text
+        .split("\n\n")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
     let message = problem.split_whitespace().collect::<Vec<_>>().join(" ");
-    let tip = text.lines().find_map(|line| line.trim().strip_prefix("tip: "));
+    let tip = text
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("tip: "));
     show(
         console,
         exit_status::INVALID,
@@ -54,7 +82,10 @@ pub fn report_usage(console: Console, usage: &clap::Error, variables: &BTreeMap<
 /// A panic is a fault of proctor's own. Leaving at once makes the checks in flight `unknown`.
 pub fn report_panics(console: Console, status: u8) {
     std::panic::set_hook(Box::new(move |panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         show(
             console,
             exit_status::FAULT,
@@ -69,7 +100,12 @@ pub fn report_panics(console: Console, status: u8) {
 /// For a process that answers many calls, of which a panic ends only one.
 pub fn survive_panics(console: Console) {
     std::panic::set_hook(Box::new(move |panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        console.eprint(&format!("proctor panicked at {place}. This is a bug: please report it.\n"));
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        console.eprint(&format!(
+            "proctor panicked at {place}. This is a bug: please report it.\n"
+        ));
     }));
 }

@@ -11,7 +11,10 @@ use super::console::{Console, Style, Tone, joined};
 use super::teams::{self, TeamCommand};
 use crate::cli::args::shared::PolicyChoice;
 use crate::model::plain::plain_line;
-use crate::model::{BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status, text};
+use crate::model::{
+    BackendKind, Error, IdPrefix, InputCode, Member, Result, Role, Span, TeamName, exit_status,
+    text,
+};
 use crate::service::hosted::{Host, HostSettings, ServerStore, TokenList};
 use crate::service::{Api, Service};
 use crate::{http, mcp, web};
@@ -70,7 +73,12 @@ pub enum TokenCommand {
         #[arg(long)]
         name: String,
         /// requester, specialist, reviewer, approver, auditor or admin; give several with commas
-        #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',')]
+        #[arg(
+            long = "role",
+            value_name = "ROLE",
+            required = true,
+            value_delimiter = ','
+        )]
         roles: Vec<Role>,
         /// How long it is valid
         #[arg(long, value_name = "T", default_value = "90d")]
@@ -86,8 +94,11 @@ pub enum TokenCommand {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = text.strip_prefix("localhost:").map_or_else(|| text.to_owned(), |port| format!("127.0.0.1:{port}"));
-    text.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:7878".to_owned())
+    let text = text
+        .strip_prefix("localhost:")
+        .map_or_else(|| text.to_owned(), |port| format!("127.0.0.1:{port}"));
+    text.parse()
+        .map_err(|_| "write an address and a port, such as 127.0.0.1:7878".to_owned())
 }
 
 pub fn dispatch(
@@ -98,26 +109,60 @@ pub fn dispatch(
     console: Console,
 ) -> Result<u8> {
     match command {
-        HostingCommand::Serve { listen, allow_host, policy, backend, image, jobs, queue, drain } => {
-            let jobs = jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-            let host = Host::open(service, HostSettings { policy: policy.policy, backend, image, jobs, queue })?;
+        HostingCommand::Serve {
+            listen,
+            allow_host,
+            policy,
+            backend,
+            image,
+            jobs,
+            queue,
+            drain,
+        } => {
+            let jobs = jobs
+                .or_else(|| std::thread::available_parallelism().ok())
+                .unwrap_or(NonZeroUsize::MIN);
+            let host = Host::open(
+                service,
+                HostSettings {
+                    policy: policy.policy,
+                    backend,
+                    image,
+                    jobs,
+                    queue,
+                },
+            )?;
             http::serve(
                 host,
-                http::Settings { listen, hosts: allow_host, drain: Duration::from_millis(drain.0) },
+                http::Settings {
+                    listen,
+                    hosts: allow_host,
+                    drain: Duration::from_millis(drain.0),
+                },
                 web::pages(),
             )?;
         }
         HostingCommand::Team(command) => teams::dispatch(&command, service, team, console)?,
-        HostingCommand::Mcp { specialist, reviewer, policy } => {
+        HostingCommand::Mcp {
+            specialist,
+            reviewer,
+            policy,
+        } => {
             let mode = match (specialist, reviewer) {
                 (Some(id), _) => mcp::Mode::Specialist(IdPrefix::parse(&id)?),
                 (_, Some(id)) => mcp::Mode::Reviewer(IdPrefix::parse(&id)?),
-                _ => mcp::Mode::Requester { policy: policy.policy },
+                _ => mcp::Mode::Requester {
+                    policy: policy.policy,
+                },
             };
             super::failure::survive_panics(console);
             mcp::serve(api, mode, || service.context.is_interrupted())?;
         }
-        HostingCommand::Token(TokenCommand::Create { name, roles, expires }) => {
+        HostingCommand::Token(TokenCommand::Create {
+            name,
+            roles,
+            expires,
+        }) => {
             let team = team.ok_or_else(|| {
                 Error::invalid(
                     InputCode::Usage,
@@ -125,11 +170,19 @@ pub fn dispatch(
                     "Add --team NAME. A team exists once it has a token.",
                 )
             })?;
-            let made = ServerStore(service)
-                .create_token(Member { team: team.clone(), name, roles: roles.into_iter().collect() }, expires)?;
+            let made = ServerStore(service).create_token(
+                Member {
+                    team: team.clone(),
+                    name,
+                    roles: roles.into_iter().collect(),
+                },
+                expires,
+            )?;
             console.print(&made, |made, _| format!("{}\n", made.token));
         }
-        HostingCommand::Token(TokenCommand::List) => console.print(&ServerStore(service).list_tokens(team)?, tokens),
+        HostingCommand::Token(TokenCommand::List) => {
+            console.print(&ServerStore(service).list_tokens(team)?, tokens)
+        }
         HostingCommand::Token(TokenCommand::Revoke { which }) => {
             console.print(&ServerStore(service).revoke_tokens(&which, team)?, tokens)
         }
@@ -150,7 +203,8 @@ fn tokens(list: &TokenList, style: Style) -> String {
         };
         let member = &token.member;
         let restored = token.restored_from.filter(|_| token.is_valid());
-        let restored = restored.map(|at| style.paint(format!("  from the backup of {at:.0}"), Tone::Warning));
+        let restored =
+            restored.map(|at| style.paint(format!("  from the backup of {at:.0}"), Tone::Warning));
         format!(
             "{:.12}  {state}  {}  {}  ({}){}",
             token.id,

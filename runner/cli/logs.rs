@@ -45,16 +45,34 @@ impl Logs {
         let chosen = match self.check {
             _ if self.setup => vec![(0, None)],
             Some(number) => vec![(number, None)],
-            None => api.show(&id)?.checks.into_iter().map(|check| (check.index, Some(check.command))).collect(),
+            None => api
+                .show(&id)?
+                .checks
+                .into_iter()
+                .map(|check| (check.index, Some(check.command)))
+                .collect(),
         };
         let mut logs = Vec::new();
         let mut is_mid_line = false;
         for (number, command) in &chosen {
-            if let Some(command) = command.as_ref().filter(|_| chosen.len() > 1 && !console.json) {
-                let heading =
-                    console.out.paint(format!("==> check {number}: {} <==", plain_line(command)), Tone::Faint);
+            if let Some(command) = command
+                .as_ref()
+                .filter(|_| chosen.len() > 1 && !console.json)
+            {
+                let heading = console.out.paint(
+                    format!("==> check {number}: {} <==", plain_line(command)),
+                    Tone::Faint,
+                );
                 console.write(
-                    format!("{}{heading}\n", if std::mem::take(&mut is_mid_line) { "\n" } else { "" }).as_bytes(),
+                    format!(
+                        "{}{heading}\n",
+                        if std::mem::take(&mut is_mid_line) {
+                            "\n"
+                        } else {
+                            ""
+                        }
+                    )
+                    .as_bytes(),
                 );
             }
             let mut whole = Vec::new();
@@ -62,7 +80,10 @@ impl Logs {
                 is_mid_line = bytes.last().map_or(is_mid_line, |&last| last != b'\n');
                 match (console.json, console.out.is_terminal) {
                     (true, _) => whole.extend(bytes),
-                    (_, true) => return console.write(plain_text(&String::from_utf8_lossy(&bytes)).as_bytes()),
+                    (_, true) => {
+                        return console
+                            .write(plain_text(&String::from_utf8_lossy(&bytes)).as_bytes());
+                    }
                     _ => return console.write(&bytes),
                 }
                 true
@@ -87,7 +108,13 @@ impl Logs {
         number: usize,
         mut take: impl FnMut(Vec<u8>) -> bool,
     ) -> Result<bool> {
-        let &Self { setup, base, stream, tail, .. } = self;
+        let &Self {
+            setup,
+            base,
+            stream,
+            tail,
+            ..
+        } = self;
         let mut query = LogQuery {
             check: (!setup).then_some(number),
             setup,

@@ -39,20 +39,39 @@ const RETRY_TIME: Duration = Duration::from_secs(60);
 const AGENTS_RETRY_TIME: Duration = Duration::from_secs(20);
 
 pub fn main() -> u8 {
-    let variables: BTreeMap<_, _> =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect();
+    let variables: BTreeMap<_, _> = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .collect();
     let parsed = Cli::try_parse();
-    let asks_for_json =
-        || std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
-    let console = Console::new(parsed.as_ref().map_or_else(|_| asks_for_json(), |cli| cli.json), &variables);
+    let asks_for_json = || {
+        std::env::args_os()
+            .take_while(|argument| argument != "--")
+            .any(|argument| argument == "--json")
+    };
+    let console = Console::new(
+        parsed
+            .as_ref()
+            .map_or_else(|_| asks_for_json(), |cli| cli.json),
+        &variables,
+    );
     // An agent's hook must say why on stderr, and must not let the agent stop because of a fault.
-    let fault_status = parsed.as_ref().ok().and_then(|cli| cli.command.hook()?.fault_status());
-    let console = Console { json: console.json && fault_status.is_none(), ..console };
+    let fault_status = parsed
+        .as_ref()
+        .ok()
+        .and_then(|cli| cli.command.hook()?.fault_status());
+    let console = Console {
+        json: console.json && fault_status.is_none(),
+        ..console
+    };
     failure::report_panics(console, fault_status.unwrap_or(exit_status::FAULT));
 
     let cli = match parsed {
         Ok(cli) => cli,
-        Err(help) if !help.use_stderr() => return help.print().map_or(exit_status::FAULT, |()| exit_status::PASS),
+        Err(help) if !help.use_stderr() => {
+            return help
+                .print()
+                .map_or(exit_status::FAULT, |()| exit_status::PASS);
+        }
         Err(usage) => return failure::report_usage(console, &usage, &variables),
     };
     let console = console.with_place(place_flag(&cli, &variables));
@@ -65,7 +84,10 @@ pub fn main() -> u8 {
 
 /// The flag that chose the store or the server, which every suggested command needs as well.
 fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<String> {
-    let usual = variables.get("PROCTOR_SERVER").and_then(|url| url.to_str()).unwrap_or_default();
+    let usual = variables
+        .get("PROCTOR_SERVER")
+        .and_then(|url| url.to_str())
+        .unwrap_or_default();
     match (&cli.team, &cli.server) {
         _ if cli.command.is_the_operators() => None,
         (Some(team), _) => Some(format!("--team {team}")),
@@ -79,7 +101,11 @@ fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<Strin
 
 fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -> Result<u8> {
     let (mut context, actor) = context_and_actor(cli.folder.as_deref(), variables.clone())?;
-    if let Some(team) = cli.team.as_ref().filter(|_| !cli.command.is_the_operators()) {
+    if let Some(team) = cli
+        .team
+        .as_ref()
+        .filter(|_| !cli.command.is_the_operators())
+    {
         context = context.of_team(team);
         if !context.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
             return Err(Error::invalid(
@@ -96,11 +122,15 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
         ));
     }
     let service = Arc::new(Service::new(context, actor));
-    let server = cli.server.filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline());
+    let server = cli
+        .server
+        .filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline());
     let is_remote = server.is_some();
     if !cli.command.leaves_the_store_alone() {
         // Beside a server, this machine's store is only a cache.
-        service.recover().or_else(|fault| if is_remote { Ok(()) } else { Err(fault) })?;
+        service
+            .recover()
+            .or_else(|fault| if is_remote { Ok(()) } else { Err(fault) })?;
     }
     let api: Arc<dyn Api> = match server {
         None => service.clone(),
@@ -113,19 +143,41 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
             ));
         }
         Some(url) => {
-            let within = if cli.command.is_for_an_agent() { AGENTS_RETRY_TIME } else { RETRY_TIME };
+            let within = if cli.command.is_for_an_agent() {
+                AGENTS_RETRY_TIME
+            } else {
+                RETRY_TIME
+            };
             let announce = Box::new(move |error: &Error| {
-                console.eprint(&format!("{} Trying again for up to {} s.\n", plain_line(error), within.as_secs()));
+                console.eprint(&format!(
+                    "{} Trying again for up to {} s.\n",
+                    plain_line(error),
+                    within.as_secs()
+                ));
             });
-            let token = variables.get("PROCTOR_TOKEN").and_then(|token| token.to_str());
-            Arc::new(Remote::new(service.clone(), &url, token, Retry { within, announce })?)
+            let token = variables
+                .get("PROCTOR_TOKEN")
+                .and_then(|token| token.to_str());
+            Arc::new(Remote::new(
+                service.clone(),
+                &url,
+                token,
+                Retry { within, announce },
+            )?)
         }
     };
     let done = commands::dispatch(cli.command, &service, api, cli.team.as_ref(), console);
-    if is_remote { done.map_err(Error::under_a_teams_policy) } else { done }
+    if is_remote {
+        done.map_err(Error::under_a_teams_policy)
+    } else {
+        done
+    }
 }
 
-fn context_and_actor(folder: Option<&Path>, variables: BTreeMap<String, OsString>) -> Result<(Context, Actor)> {
+fn context_and_actor(
+    folder: Option<&Path>,
+    variables: BTreeMap<String, OsString>,
+) -> Result<(Context, Actor)> {
     let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty());
     let folder = folder.unwrap_or(Path::new("."));
     let folder = folder.join(".").canonicalize().map_err(|cause| {
@@ -135,35 +187,71 @@ fn context_and_actor(folder: Option<&Path>, variables: BTreeMap<String, OsString
             "Give -C a folder that exists.",
         )
     })?;
-    let account = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
+    let account = || {
+        nix::unistd::User::from_uid(nix::unistd::geteuid())
+            .ok()
+            .flatten()
+    };
 
-    let state = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let state = variable("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|state| state.is_absolute());
     let state = || {
         state.or_else(|| {
-            Some(variable("HOME").map(PathBuf::from).or_else(|| Some(account()?.dir))?.join(".local/state"))
+            Some(
+                variable("HOME")
+                    .map(PathBuf::from)
+                    .or_else(|| Some(account()?.dir))?
+                    .join(".local/state"),
+            )
         })
     };
-    let home = variable("PROCTOR_HOME").map(PathBuf::from).or_else(|| Some(state()?.join("proctor")));
-    let home = home.and_then(|home| std::path::absolute(home).ok()).ok_or_else(|| {
-        Error::invalid(
-            InputCode::Path,
-            "There is no home folder to keep the store in.",
-            "Set PROCTOR_HOME to a folder for it.",
-        )
-    })?;
+    let home = variable("PROCTOR_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(state()?.join("proctor")));
+    let home = home
+        .and_then(|home| std::path::absolute(home).ok())
+        .ok_or_else(|| {
+            Error::invalid(
+                InputCode::Path,
+                "There is no home folder to keep the store in.",
+                "Set PROCTOR_HOME to a folder for it.",
+            )
+        })?;
 
     let name = ["PROCTOR_USER", "USER", "LOGNAME"]
         .into_iter()
         .find_map(variable)
         .map(|name| name.to_string_lossy().into_owned());
-    let name = name.or_else(|| Some(account()?.name)).unwrap_or_else(|| format!("uid {}", nix::unistd::geteuid()));
+    let name = name
+        .or_else(|| Some(account()?.name))
+        .unwrap_or_else(|| format!("uid {}", nix::unistd::geteuid()));
 
     let interrupted = Arc::new(AtomicBool::new(false));
     // Under nohup, which takes the output off the terminal, a hang-up must stay ignored.
     let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
-    for signal in [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP)) {
+    for signal in [SIGINT, SIGTERM]
+        .into_iter()
+        .chain(on_terminal.then_some(SIGHUP))
+    {
         signal_hook::flag::register(signal, interrupted.clone()).context("watching for signals")?;
     }
-    let context = Context { keys: home.clone(), team: None, home, folder, variables, interrupted };
-    Ok((context, Actor { identity: Identity { name, unauthenticated: true }, membership: None }))
+    let context = Context {
+        keys: home.clone(),
+        team: None,
+        home,
+        folder,
+        variables,
+        interrupted,
+    };
+    Ok((
+        context,
+        Actor {
+            identity: Identity {
+                name,
+                unauthenticated: true,
+            },
+            membership: None,
+        },
+    ))
 }

@@ -37,15 +37,27 @@ impl Observer for Relay {
     }
 
     fn observe(&self, event: Event) {
-        let Some(messages) = &self.messages else { return };
+        let Some(messages) = &self.messages else {
+            return;
+        };
         match event {
             Event::Changed(checks) => {
-                let checks = checks.into_iter().map(|(label, outcome)| (shortened(&plain_line(label), 60), outcome));
+                let checks = checks
+                    .into_iter()
+                    .map(|(label, outcome)| (shortened(&plain_line(label), 60), outcome));
                 let _ = messages.send(Message::Checks(checks.collect()));
             }
-            Event::Output { number, stream, bytes } if self.shows_output => {
-                if messages.try_send(Message::Output(number, stream, bytes.to_vec())).is_err() {
-                    self.not_shown.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            Event::Output {
+                number,
+                stream,
+                bytes,
+            } if self.shows_output => {
+                if messages
+                    .try_send(Message::Output(number, stream, bytes.to_vec()))
+                    .is_err()
+                {
+                    self.not_shown
+                        .fetch_add(bytes.len() as u64, Ordering::Relaxed);
                 }
             }
             Event::Output { .. } => {}
@@ -54,9 +66,17 @@ impl Observer for Relay {
     }
 }
 
-pub fn show_during<T>(console: Console, watching: Watching, work: impl FnOnce(&dyn Observer) -> T) -> T {
+pub fn show_during<T>(
+    console: Console,
+    watching: Watching,
+    work: impl FnOnce(&dyn Observer) -> T,
+) -> T {
     let shows_output = watching.verbose || console.err.is_terminal;
-    let mut relay = Relay { messages: None, shows_output, not_shown: AtomicU64::new(0) };
+    let mut relay = Relay {
+        messages: None,
+        shows_output,
+        not_shown: AtomicU64::new(0),
+    };
     if watching.quiet || console.json && !shows_output {
         return work(&relay);
     }
@@ -70,8 +90,10 @@ pub fn show_during<T>(console: Console, watching: Watching, work: impl FnOnce(&d
     });
     match relay.not_shown.into_inner() {
         0 => {}
-        bytes => console
-            .eprint(&format!("[{} of output came too fast to show; `proctor logs` has what was kept]\n", Size(bytes))),
+        bytes => console.eprint(&format!(
+            "[{} of output came too fast to show; `proctor logs` has what was kept]\n",
+            Size(bytes)
+        )),
     }
     result
 }
@@ -89,19 +111,29 @@ struct Screen {
 impl Screen {
     fn new(console: Console) -> Self {
         let (checks, unfinished_lines, ready, has_status_line) = Default::default();
-        Self { console, started: Instant::now(), checks, unfinished_lines, ready, has_status_line }
+        Self {
+            console,
+            started: Instant::now(),
+            checks,
+            unfinished_lines,
+            ready,
+            has_status_line,
+        }
     }
 
     fn run(mut self, messages: &Receiver<Message>) {
         loop {
             match messages.recv_timeout(TICK) {
                 Ok(Message::Checks(checks)) => self.note_changes(checks),
-                Ok(Message::Output(number, stream, bytes)) => self.note_output(number, stream, &bytes),
+                Ok(Message::Output(number, stream, bytes)) => {
+                    self.note_output(number, stream, &bytes)
+                }
                 Ok(Message::SettingUp(step)) => self.ready += &format!("setting up: {step}\n"),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.draw(None),
             }
-            let status = (self.console.err.can_redraw && self.started.elapsed() >= TICK).then(|| self.status());
+            let status = (self.console.err.can_redraw && self.started.elapsed() >= TICK)
+                .then(|| self.status());
             self.draw(status);
         }
     }
@@ -135,27 +167,58 @@ impl Screen {
     }
 
     fn finish_line(&mut self, number: usize, stream: Stream, even_if_empty: bool) {
-        let line = self.unfinished_lines.remove(&(number, stream)).unwrap_or_default();
+        let line = self
+            .unfinished_lines
+            .remove(&(number, stream))
+            .unwrap_or_default();
         if even_if_empty || !line.is_empty() {
             // The margin keeps a check's lines from passing for proctor's own.
-            let margin = if self.checks.len() > 1 { format!("{number:>2} │") } else { "│".to_owned() };
-            self.ready += &format!("{} {}\n", self.console.err.paint(margin, Tone::Faint), last_drawn(&line));
+            let margin = if self.checks.len() > 1 {
+                format!("{number:>2} │")
+            } else {
+                "│".to_owned()
+            };
+            self.ready += &format!(
+                "{} {}\n",
+                self.console.err.paint(margin, Tone::Faint),
+                last_drawn(&line)
+            );
         }
     }
 
     fn status(&self) -> String {
         let elapsed = self.started.elapsed();
-        let spinner = SPINNER[usize::try_from(elapsed.as_millis() / TICK.as_millis()).unwrap_or(0) % SPINNER.len()];
-        let running: Vec<_> =
-            self.checks.iter().filter(|check| check.1 == Outcome::Running).map(|check| check.0.as_str()).collect();
-        let done = self.checks.iter().filter(|check| check.1.is_settled()).count();
-        let partial =
-            self.unfinished_lines.values().find(|line| !line.is_empty()).map(|line| format!(" │ {}", last_drawn(line)));
+        let spinner = SPINNER
+            [usize::try_from(elapsed.as_millis() / TICK.as_millis()).unwrap_or(0) % SPINNER.len()];
+        let running: Vec<_> = self
+            .checks
+            .iter()
+            .filter(|check| check.1 == Outcome::Running)
+            .map(|check| check.0.as_str())
+            .collect();
+        let done = self
+            .checks
+            .iter()
+            .filter(|check| check.1.is_settled())
+            .count();
+        let partial = self
+            .unfinished_lines
+            .values()
+            .find(|line| !line.is_empty())
+            .map(|line| format!(" │ {}", last_drawn(line)));
         let doing = match self.checks.len() {
             0 => "preparing".to_owned(),
-            count => format!("{done}/{count} done  {}{}", running.join(", "), partial.unwrap_or_default()),
+            count => format!(
+                "{done}/{count} done  {}{}",
+                running.join(", "),
+                partial.unwrap_or_default()
+            ),
         };
-        format!("{spinner} {}s  {}", elapsed.as_secs(), doing.replace('\t', " "))
+        format!(
+            "{spinner} {}s  {}",
+            elapsed.as_secs(),
+            doing.replace('\t', " ")
+        )
     }
 
     fn draw(&mut self, status: Option<String>) {
@@ -164,7 +227,10 @@ impl Screen {
         self.has_status_line = status.is_some();
         if let Some(status) = status {
             // With wrapping off, a long line is cut at the edge, and so can be cleared again.
-            text += &format!("\x1b[?7l{}\x1b[?7h", self.console.err.paint(shortened(&status, 300), Tone::Faint));
+            text += &format!(
+                "\x1b[?7l{}\x1b[?7h",
+                self.console.err.paint(shortened(&status, 300), Tone::Faint)
+            );
         }
         self.console.eprint(&text);
     }
@@ -172,5 +238,10 @@ impl Screen {
 
 /// A progress bar redraws itself with carriage returns.
 fn last_drawn(line: &[u8]) -> String {
-    plain_text(String::from_utf8_lossy(line).rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default())
+    plain_text(
+        String::from_utf8_lossy(line)
+            .rsplit('\r')
+            .find(|part| !part.is_empty())
+            .unwrap_or_default(),
+    )
 }

@@ -27,7 +27,10 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        let _ = self.0.as_ref().map(|before| termios::tcsetattr(io::stdin(), OptionalActions::Drain, before));
+        let _ = self
+            .0
+            .as_ref()
+            .map(|before| termios::tcsetattr(io::stdin(), OptionalActions::Drain, before));
     }
 }
 
@@ -52,12 +55,24 @@ pub fn shell(service: &Service, id: Option<&IdPrefix>, console: Console) -> Resu
             std::thread::sleep(std::time::Duration::from_millis(500));
         }
     });
-    let size = termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0);
+    let size = termios::tcgetwinsize(io::stdout())
+        .ok()
+        .filter(|size| size.ws_col > 0);
     let (rows, columns) = size.map_or((24, 80), |size| (size.ws_row, size.ws_col));
     // Until the shell speaks, Ctrl-C must still stop proctor itself.
     let mut raw_mode = None;
-    crate::service::shell(service, id, &Terminal { rows, columns, keys: Mutex::new(keys) }, &console, &mut |bytes| {
-        raw_mode.get_or_insert_with(RawMode::enter);
-        console.write(bytes);
-    })
+    crate::service::shell(
+        service,
+        id,
+        &Terminal {
+            rows,
+            columns,
+            keys: Mutex::new(keys),
+        },
+        &console,
+        &mut |bytes| {
+            raw_mode.get_or_insert_with(RawMode::enter);
+            console.write(bytes);
+        },
+    )
 }

@@ -9,9 +9,23 @@ use crate::service::{Diff, Fetched, ImageList};
 
 pub fn capture(snapshot: &Snapshot, style: Style) -> String {
     let (contents, left_out) = snapshot_notes(snapshot, style);
-    let next = field("next", format!("proctor request create --snapshot {:.12} 'COMMAND'", snapshot.id), style);
+    let next = field(
+        "next",
+        format!(
+            "proctor request create --snapshot {:.12} 'COMMAND'",
+            snapshot.id
+        ),
+        style,
+    );
     joined(
-        [field("snapshot", format!("{} ({contents})", snapshot.id), style)].into_iter().chain(left_out).chain([next]),
+        [field(
+            "snapshot",
+            format!("{} ({contents})", snapshot.id),
+            style,
+        )]
+        .into_iter()
+        .chain(left_out)
+        .chain([next]),
     )
 }
 
@@ -27,10 +41,22 @@ pub fn diff(diff: &Diff, style: Style) -> String {
             .zip(file.new_mode.as_ref())
             .filter(|(old, new)| old != new)
             .map(|(old, new)| format!(" (mode {old} to {new})"));
-        let unshown = if file.patch.is_none() { " (binary or large)" } else { "" };
+        let unshown = if file.patch.is_none() {
+            " (binary or large)"
+        } else {
+            ""
+        };
         let change = style.paint(format!("{:9}", file.change), Tone::Warning);
-        lines.push(format!("{change} {}{}{unshown}", plain_line(&file.path), mode.unwrap_or_default()));
-        for line in file.patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
+        lines.push(format!(
+            "{change} {}{}{unshown}",
+            plain_line(&file.path),
+            mode.unwrap_or_default()
+        ));
+        for line in file
+            .patch
+            .iter()
+            .flat_map(|patch| patch.split_terminator('\n'))
+        {
             let line = patch_line(line);
             lines.push(match line.chars().next() {
                 Some('+') => style.paint(line, Tone::Good),
@@ -45,9 +71,18 @@ pub fn diff(diff: &Diff, style: Style) -> String {
 
 pub fn fetched(fetched: &Fetched, style: Style) -> String {
     if fetched.files.is_empty() {
-        return "The request kept no artifacts. Declare what a check writes with --output.\n".to_owned();
+        return "The request kept no artifacts. Declare what a check writes with --output.\n"
+            .to_owned();
     }
-    joined([field("wrote", plain_line(format!("{} ({})", fetched.folder, text::some_of(&fetched.files))), style)])
+    joined([field(
+        "wrote",
+        plain_line(format!(
+            "{} ({})",
+            fetched.folder,
+            text::some_of(&fetched.files)
+        )),
+        style,
+    )])
 }
 
 pub fn images(list: &ImageList, style: Style) -> String {

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 use super::submit::submission;
 use super::transport::Sent;
 use super::{DEFAULT_TIMEOUT, Remote};
-use crate::model::{Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot};
+use crate::model::{
+    Applicability, DeclineCode, Error, IdPrefix, Outcome, RepoPath, Result, Review, Snapshot,
+};
 use crate::service::audit::{Bundle, Checkpoint};
 use crate::service::hosted::{RunOrder, Submission};
 use crate::service::judging::{Budget, Gate, GateQuery};
 use crate::service::{
-    Api, Challenged, Change, Creation, Diff, Fetched, FileText, KeyReport, ListQuery, Listing, LogPage, LogQuery,
-    Observer, Offer, Repeat, Report, RunSpec, Source,
+    Api, Challenged, Change, Creation, Diff, Fetched, FileText, KeyReport, ListQuery, Listing,
+    LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Source,
 };
 
 fn request_path(id: &IdPrefix, rest: &str) -> String {
@@ -28,7 +30,10 @@ impl Remote {
     }
 
     fn queue_check(&self, id: &IdPrefix, number: usize) -> Result<Report> {
-        self.post_for_result(&request_path(id, &format!("/checks/{number}/run")), json!({}))
+        self.post_for_result(
+            &request_path(id, &format!("/checks/{number}/run")),
+            json!({}),
+        )
     }
 
     /// Whoever may run only single checks runs them in turn.
@@ -41,18 +46,26 @@ impl Remote {
     ) -> Result<Report> {
         let is_ready = |report: &Report, number: usize| {
             let outcome = |number: usize| {
-                report.checks.iter().find(|check| check.index == number).map(|check| (check.outcome, &check.needs))
+                report
+                    .checks
+                    .iter()
+                    .find(|check| check.index == number)
+                    .map(|check| (check.outcome, &check.needs))
             };
             outcome(number).is_some_and(|(own, needs)| {
                 own == Outcome::NotRun
-                    && needs.iter().all(|&need| outcome(need).is_some_and(|need| need.0.is_settled()))
+                    && needs
+                        .iter()
+                        .all(|&need| outcome(need).is_some_and(|need| need.0.is_settled()))
             })
         };
-        let mut next = only.or_else(|| (1..=report.checks.len()).find(|&number| is_ready(&report, number)));
+        let mut next =
+            only.or_else(|| (1..=report.checks.len()).find(|&number| is_ready(&report, number)));
         while let Some(number) = next {
             let queued = self.queue_check(id, number)?;
             report = self.follow(queued, Some(number), false, observer)?;
-            let goes_on = only.is_none() && !report.is_at_rest(None) && !self.local.context.is_interrupted();
+            let goes_on =
+                only.is_none() && !report.is_at_rest(None) && !self.local.context.is_interrupted();
             next = (1..=report.checks.len()).find(|&number| goes_on && is_ready(&report, number));
         }
         Ok(report.with_status(only))
@@ -73,7 +86,14 @@ impl Api for Remote {
         again: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        let report = self.submit(Some(source), Submission { again, ..submission(policy, spec) }, None)?;
+        let report = self.submit(
+            Some(source),
+            Submission {
+                again,
+                ..submission(policy, spec)
+            },
+            None,
+        )?;
         let started = !report.reused;
         self.follow(report, None, started, observer)
     }
@@ -81,7 +101,10 @@ impl Api for Remote {
     fn start(&self, policy: Option<&Path>, spec: &RunSpec, repeat: &Repeat) -> Result<Report> {
         self.submit(
             Some(&Source::Tree),
-            Submission { again: repeat.again, ..submission(policy, spec) },
+            Submission {
+                again: repeat.again,
+                ..submission(policy, spec)
+            },
             repeat.key.as_deref(),
         )
     }
@@ -91,18 +114,35 @@ impl Api for Remote {
     }
 
     fn wait(&self, id: &IdPrefix, only: Option<usize>, timeout: Duration) -> Result<Report> {
-        Ok(self
-            .with_applicability(self.get(&request_path(id, ""), json!({ "wait": timeout.as_secs(), "check": only }))?))
+        Ok(self.with_applicability(self.get(
+            &request_path(id, ""),
+            json!({ "wait": timeout.as_secs(), "check": only }),
+        )?))
     }
 
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report> {
-        let Creation { snapshot, agent, allow_changed } = creation;
+    fn create_request(
+        &self,
+        creation: &Creation,
+        policy: Option<&Path>,
+        spec: &RunSpec,
+    ) -> Result<Report> {
+        let Creation {
+            snapshot,
+            agent,
+            allow_changed,
+        } = creation;
         let snapshot = snapshot.as_str().to_owned();
         let agent = agent.clone();
         let allow_changed = *allow_changed;
         let report = self.submit(
             None,
-            Submission { snapshot, agent, allow_changed, run: Some(false), ..submission(policy, spec) },
+            Submission {
+                snapshot,
+                agent,
+                allow_changed,
+                run: Some(false),
+                ..submission(policy, spec)
+            },
             None,
         )?;
         Ok(self.with_applicability(report))
@@ -116,12 +156,19 @@ impl Api for Remote {
         observer: &dyn Observer,
     ) -> Result<Report> {
         let report = self.show(id)?;
-        let applicability = Some(report.applicability).filter(|known| *known != Applicability::NotChecked);
-        let order = RunOrder { check: only, backend: offer.backend, image: offer.image.clone(), applicability };
+        let applicability =
+            Some(report.applicability).filter(|known| *known != Applicability::NotChecked);
+        let order = RunOrder {
+            check: only,
+            backend: offer.backend,
+            image: offer.image.clone(),
+            applicability,
+        };
         match self.post_for_result(&request_path(id, "/run"), json!(order)) {
-            Err(Error::Declined { code: DeclineCode::Forbidden, .. })
-                if offer.backend.is_none() && offer.image.is_none() =>
-            {
+            Err(Error::Declined {
+                code: DeclineCode::Forbidden,
+                ..
+            }) if offer.backend.is_none() && offer.image.is_none() => {
                 self.run_one_by_one(report, id, only, observer)
             }
             queued => self.follow(queued?, only, true, observer),
@@ -143,11 +190,20 @@ impl Api for Remote {
     fn list(&self, query: &ListQuery) -> Result<Listing> {
         let mut listing: Listing = self.get("requests", json!(query))?;
         // The server's pages have a limit of their own.
-        while let (Some(next), left @ 1..) =
-            (listing.next, query.limit.saturating_sub(listing.requests.len().try_into().unwrap_or(u32::MAX)))
-        {
-            let page: Listing = self
-                .get("requests", json!(ListQuery { before: Some(next.to_string()), limit: left, ..query.clone() }))?;
+        while let (Some(next), left @ 1..) = (
+            listing.next,
+            query
+                .limit
+                .saturating_sub(listing.requests.len().try_into().unwrap_or(u32::MAX)),
+        ) {
+            let page: Listing = self.get(
+                "requests",
+                json!(ListQuery {
+                    before: Some(next.to_string()),
+                    limit: left,
+                    ..query.clone()
+                }),
+            )?;
             listing.requests.extend(page.requests);
             listing.next = page.next;
         }
@@ -162,22 +218,40 @@ impl Api for Remote {
         if !live {
             return self.get(&request_path(id, "/diff"), Value::Null);
         }
-        let snapshot = self.get::<Report>(&request_path(id, ""), Value::Null).ok().and_then(|report| report.snapshot);
-        self.local.diff(&snapshot.map_or_else(|| id.clone(), |snapshot| snapshot.id.into()), true)
+        let snapshot = self
+            .get::<Report>(&request_path(id, ""), Value::Null)
+            .ok()
+            .and_then(|report| report.snapshot);
+        self.local.diff(
+            &snapshot.map_or_else(|| id.clone(), |snapshot| snapshot.id.into()),
+            true,
+        )
     }
 
     fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
-        self.get(&request_path(id, "/file"), json!({ "path": path, "base": from_base }))
+        self.get(
+            &request_path(id, "/file"),
+            json!({ "path": path, "base": from_base }),
+        )
     }
 
     fn fetch_artifacts(&self, id: &IdPrefix, only: Option<usize>, out: &Path) -> Result<Fetched> {
         let download = |digest| {
-            let path =
-                format!("teams/{}/{}", self.standing()?.member.team, request_path(id, &format!("/artifacts/{digest}")));
+            let path = format!(
+                "teams/{}/{}",
+                self.standing()?.member.team,
+                request_path(id, &format!("/artifacts/{digest}"))
+            );
             self.with_retries(true, || {
-                match self.transport.send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)? {
+                match self
+                    .transport
+                    .send(&path, &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)?
+                {
                     answer if answer.status == 200 => Ok(answer.body),
-                    answer => self.transport.read::<Value>(answer).map(|_| Box::new(std::io::empty()) as _),
+                    answer => self
+                        .transport
+                        .read::<Value>(answer)
+                        .map(|_| Box::new(std::io::empty()) as _),
                 }
             })
         };
@@ -190,7 +264,10 @@ impl Api for Remote {
     }
 
     fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
-        self.get(&request_path(id, "/bundle"), json!({ "with_source": with_source }))
+        self.get(
+            &request_path(id, "/bundle"),
+            json!({ "with_source": with_source }),
+        )
     }
 
     fn public_key(&self, with_earlier: bool) -> Result<KeyReport> {
@@ -202,7 +279,8 @@ impl Api for Remote {
     }
 
     fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
-        self.standing()?.refuse_another_policy(policy.map(|policy| policy.to_string_lossy()).as_deref())?;
+        self.standing()?
+            .refuse_another_policy(policy.map(|policy| policy.to_string_lossy()).as_deref())?;
         let source = query.source();
         let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
         let snapshot = sender.capture(&source, &[])?;
@@ -229,10 +307,17 @@ impl Api for Remote {
     }
 
     fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Report> {
-        self.act_on(id, "/accept", json!({ "reason": reason, "overrule": overrules }))
+        self.act_on(
+            id,
+            "/accept",
+            json!({ "reason": reason, "overrule": overrules }),
+        )
     }
 
     fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {
-        self.post("tasks/extend", json!({ "task": name, "by": by, "reason": reason }))
+        self.post(
+            "tasks/extend",
+            json!({ "task": name, "by": by, "reason": reason }),
+        )
     }
 }

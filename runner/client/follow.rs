@@ -18,15 +18,20 @@ impl Remote {
         started: bool,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        let Some(id) = report.id.filter(|_| report.exit_status != exit_status::REFUSED) else {
+        let Some(id) = report
+            .id
+            .filter(|_| report.exit_status != exit_status::REFUSED)
+        else {
             return Ok(self.with_applicability(report));
         };
         let reused = report.reused;
         let has_news = !report.is_at_rest(only);
         let mut offsets = BTreeMap::new();
         loop {
-            for check in
-                report.checks.iter().filter(|check| has_news && observer.shows_output() && check.started_at.is_some())
+            for check in report
+                .checks
+                .iter()
+                .filter(|check| has_news && observer.shows_output() && check.started_at.is_some())
             {
                 let offset = offsets.entry(check.index).or_insert(0);
                 let query = LogQuery {
@@ -46,26 +51,38 @@ impl Remote {
                 }
             }
             observer.observe(Event::Changed(
-                report.checks.iter().map(|check| (label(check).to_owned(), check.outcome)).collect(),
+                report
+                    .checks
+                    .iter()
+                    .map(|check| (label(check).to_owned(), check.outcome))
+                    .collect(),
             ));
             if report.is_at_rest(only) {
                 break;
             } else if self.local.context.is_interrupted() {
-                report = if started && only.is_none() { self.cancel(&id.into())? } else { report };
+                report = if started && only.is_none() {
+                    self.cancel(&id.into())?
+                } else {
+                    report
+                };
                 break;
             }
-            report =
-                self.get(&format!("requests/{id}"), json!({ "wait": 1, "check": only })).map_err(
-                    |error| match error {
-                        Error::Declined { code, message, .. } => Error::declined(
-                            code,
-                            message,
-                            format!("The request goes on. See it later with `proctor show {id:.12}`."),
-                        ),
-                        other => other,
-                    },
-                )?;
+            report = self
+                .get(
+                    &format!("requests/{id}"),
+                    json!({ "wait": 1, "check": only }),
+                )
+                .map_err(|error| match error {
+                    Error::Declined { code, message, .. } => Error::declined(
+                        code,
+                        message,
+                        format!("The request goes on. See it later with `proctor show {id:.12}`."),
+                    ),
+                    other => other,
+                })?;
         }
-        Ok(self.with_applicability(Report { reused, ..report }).with_status(only))
+        Ok(self
+            .with_applicability(Report { reused, ..report })
+            .with_status(only))
     }
 }

@@ -38,7 +38,12 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(local: Arc<Service>, url: &str, token: Option<&str>, retry: Retry) -> Result<Self> {
-        Ok(Self { local, transport: Transport::new(url, token)?, retry, standing: OnceLock::new() })
+        Ok(Self {
+            local,
+            transport: Transport::new(url, token)?,
+            retry,
+            standing: OnceLock::new(),
+        })
     }
 
     fn standing(&self) -> Result<&Standing> {
@@ -46,11 +51,19 @@ impl Remote {
             return Ok(standing);
         }
         let standing = self.with_retries(true, || {
-            match self.transport.read(self.transport.send("me", &Value::Null, &Sent::Nothing, DEFAULT_TIMEOUT)?) {
+            match self.transport.read(self.transport.send(
+                "me",
+                &Value::Null,
+                &Sent::Nothing,
+                DEFAULT_TIMEOUT,
+            )?) {
                 // A server that is stopping still answers this call. So no policy holds, which takes a person to mend.
-                Err(Failure::Answered(error @ Error::Declined { code: DeclineCode::ServerUnavailable, .. })) => {
-                    Err(Failure::Lasting(error))
-                }
+                Err(Failure::Answered(
+                    error @ Error::Declined {
+                        code: DeclineCode::ServerUnavailable,
+                        ..
+                    },
+                )) => Err(Failure::Lasting(error)),
                 answer => answer,
             }
         })?;
@@ -62,7 +75,11 @@ impl Remote {
     }
 
     /// A server that went away may have acted on the call, so then only what is `repeatable` is sent again.
-    fn with_retries<T>(&self, repeatable: bool, call: impl Fn() -> Result<T, Failure>) -> Result<T> {
+    fn with_retries<T>(
+        &self,
+        repeatable: bool,
+        call: impl Fn() -> Result<T, Failure>,
+    ) -> Result<T> {
         let started = Instant::now();
         let mut is_first = true;
         loop {
@@ -73,7 +90,8 @@ impl Remote {
                     Failure::Unsent(error)
                     | Failure::Answered(
                         error @ Error::Declined {
-                            code: DeclineCode::Overloaded | DeclineCode::ServerUnavailable, ..
+                            code: DeclineCode::Overloaded | DeclineCode::ServerUnavailable,
+                            ..
                         },
                     ),
                 ) => error,
@@ -90,7 +108,13 @@ impl Remote {
 
     /// `path` is beneath the team. The status comes back too. Every query and body is searched for this machine's
     /// credentials here, and an upload when it is packed.
-    fn call<T: DeserializeOwned>(&self, sender: &Sender, path: &str, query: &Value, sent: &Sent) -> Result<(T, u16)> {
+    fn call<T: DeserializeOwned>(
+        &self,
+        sender: &Sender,
+        path: &str,
+        query: &Value,
+        sent: &Sent,
+    ) -> Result<(T, u16)> {
         sender.refuse_credentials_in(query)?;
         if let Sent::Json(body, _) = sent {
             sender.refuse_credentials_in(body)?;
@@ -101,8 +125,8 @@ impl Remote {
         } else {
             DEFAULT_TIMEOUT
         };
-        let repeatable =
-            !matches!(sent, Sent::Json(_, None)) || IDEMPOTENT_POSTS.iter().any(|ending| path.ends_with(ending));
+        let repeatable = !matches!(sent, Sent::Json(_, None))
+            || IDEMPOTENT_POSTS.iter().any(|ending| path.ends_with(ending));
         self.with_retries(repeatable, || {
             let answer = self.transport.send(&path, query, sent, timeout)?;
             let status = answer.status;
@@ -111,20 +135,45 @@ impl Remote {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str, query: Value) -> Result<T> {
-        Ok(self.call(&self.sender(Change::default())?, path, &query, &Sent::Nothing)?.0)
+        Ok(self
+            .call(
+                &self.sender(Change::default())?,
+                path,
+                &query,
+                &Sent::Nothing,
+            )?
+            .0)
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(self.call(&self.sender(Change::default())?, path, &Value::Null, &Sent::Json(&body, None))?.0)
+        Ok(self
+            .call(
+                &self.sender(Change::default())?,
+                path,
+                &Value::Null,
+                &Sent::Json(&body, None),
+            )?
+            .0)
     }
 
     fn post_for_result(&self, path: &str, body: Value) -> Result<Report> {
-        self.send_for_result(&self.sender(Change::default())?, path, &Sent::Json(&body, None))
+        self.send_for_result(
+            &self.sender(Change::default())?,
+            path,
+            &Sent::Json(&body, None),
+        )
     }
 
     fn send_for_result(&self, sender: &Sender, path: &str, sent: &Sent) -> Result<Report> {
         let (report, status): (Report, _) = self.call(sender, path, &Value::Null, sent)?;
-        Ok(Report { exit_status: if status < 300 { exit_status::PASS } else { exit_status::REFUSED }, ..report })
+        Ok(Report {
+            exit_status: if status < 300 {
+                exit_status::PASS
+            } else {
+                exit_status::REFUSED
+            },
+            ..report
+        })
     }
 
     /// Only this side can look at the tree.
@@ -132,7 +181,12 @@ impl Remote {
         let applicability = report
             .snapshot
             .as_ref()
-            .map_or(report.applicability, |snapshot| applicability_here(&self.local, snapshot.id));
-        Report { applicability, ..report }
+            .map_or(report.applicability, |snapshot| {
+                applicability_here(&self.local, snapshot.id)
+            });
+        Report {
+            applicability,
+            ..report
+        }
     }
 }

@@ -47,8 +47,10 @@ pub enum Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let (Failure::Unsent(error) | Failure::Lost(error) | Failure::Answered(error) | Failure::Lasting(error)) =
-            failure;
+        let (Failure::Unsent(error)
+        | Failure::Lost(error)
+        | Failure::Answered(error)
+        | Failure::Lasting(error)) = failure;
         error
     }
 }
@@ -60,11 +62,17 @@ struct Refusal {
 
 impl Transport {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
-        let parsed =
-            url.trim().parse::<ureq::http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let parsed = url
+            .trim()
+            .parse::<ureq::http::Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let host = parsed
             .as_ref()
-            .filter(|uri| uri.authority().is_some_and(|authority| !authority.as_str().contains('@')))
+            .filter(|uri| {
+                uri.authority()
+                    .is_some_and(|authority| !authority.as_str().contains('@'))
+            })
             .and_then(|uri| uri.host());
         let host = host.ok_or_else(|| {
             Error::invalid(
@@ -73,8 +81,9 @@ impl Transport {
                 "Write it as in https://proctor.example.com or http://127.0.0.1:7878.",
             )
         })?;
-        let token =
-            token.map(str::trim).filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
+        let token = token
+            .map(str::trim)
+            .filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()));
         let token = token.ok_or_else(|| {
             Error::declined(
                 DeclineCode::Unauthenticated,
@@ -90,10 +99,17 @@ impl Transport {
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let is_loopback = host == "localhost"
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+            || host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|address: std::net::IpAddr| address.is_loopback());
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())
-            .proxy(if is_loopback { None } else { ureq::Proxy::try_from_env() })
+            .proxy(if is_loopback {
+                None
+            } else {
+                ureq::Proxy::try_from_env()
+            })
             .http_status_as_error(false)
             // A redirect could take the token elsewhere.
             .max_redirects(0)
@@ -108,7 +124,13 @@ impl Transport {
     }
 
     /// `query` is an object, whose nulls are left out. `timeout` is for the start of the answer.
-    pub fn send(&self, path: &str, query: &Value, sent: &Sent, timeout: Duration) -> Result<Answer, Failure> {
+    pub fn send(
+        &self,
+        path: &str,
+        query: &Value,
+        sent: &Sent,
+        timeout: Duration,
+    ) -> Result<Answer, Failure> {
         let url = format!("{}/api/v1/{path}", self.url);
         let post = || self.prepare(self.agent.post(&url), query, timeout);
         let response = match sent {
@@ -132,18 +154,23 @@ impl Transport {
 
     fn failure(&self, cause: &ureq::Error) -> Failure {
         let error = match cause.to_string() {
-            cause if cause.contains("CaUsedAsEndEntity") => {
-                self.unavailable("shows an authority's certificate as its own; it needs one with CA:FALSE")
-            }
+            cause if cause.contains("CaUsedAsEndEntity") => self.unavailable(
+                "shows an authority's certificate as its own; it needs one with CA:FALSE",
+            ),
             cause => self.unavailable(&format!("cannot be reached: {cause}")),
         };
         match cause {
-            ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => Failure::Unsent(error),
-            ureq::Error::HostNotFound | ureq::Error::Timeout(ureq::Timeout::Resolve | ureq::Timeout::Connect) => {
+            ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => {
+                Failure::Unsent(error)
+            }
+            ureq::Error::HostNotFound
+            | ureq::Error::Timeout(ureq::Timeout::Resolve | ureq::Timeout::Connect) => {
                 Failure::Unsent(error)
             }
             // So rustls reports a certificate that is not trusted, and a server that speaks no TLS.
-            ureq::Error::Io(cause) if cause.kind() == ErrorKind::InvalidData => Failure::Lasting(error),
+            ureq::Error::Io(cause) if cause.kind() == ErrorKind::InvalidData => {
+                Failure::Lasting(error)
+            }
             ureq::Error::Io(_)
             | ureq::Error::Timeout(_)
             | ureq::Error::ConnectionFailed
@@ -152,11 +179,32 @@ impl Transport {
         }
     }
 
-    fn prepare<B>(&self, request: RequestBuilder<B>, query: &Value, timeout: Duration) -> RequestBuilder<B> {
-        let pairs = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let pairs = pairs.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
-        let request = request.query_pairs(pairs).header("authorization", format!("Bearer {}", self.token));
-        request.config().timeout_recv_response(Some(timeout)).build()
+    fn prepare<B>(
+        &self,
+        request: RequestBuilder<B>,
+        query: &Value,
+        timeout: Duration,
+    ) -> RequestBuilder<B> {
+        let pairs = query
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        let pairs = pairs.map(|(name, value)| {
+            (
+                name,
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            )
+        });
+        let request = request
+            .query_pairs(pairs)
+            .header("authorization", format!("Bearer {}", self.token));
+        request
+            .config()
+            .timeout_recv_response(Some(timeout))
+            .build()
     }
 
     fn unavailable(&self, problem: &str) -> Error {
@@ -170,15 +218,18 @@ impl Transport {
     /// The document in an answer, or the error that it holds. A result that was refused is still a result.
     pub fn read<T: DeserializeOwned>(&self, mut answer: Answer) -> Result<T, Failure> {
         let mut bytes = Vec::new();
-        answer
-            .body
-            .read_to_end(&mut bytes)
-            .map_err(|cause| Failure::Lost(self.unavailable(&format!("broke off its answer: {cause}"))))?;
-        let is_refused_result =
-            || serde_json::from_slice::<Value>(&bytes).is_ok_and(|document| document.get("schema").is_some());
+        answer.body.read_to_end(&mut bytes).map_err(|cause| {
+            Failure::Lost(self.unavailable(&format!("broke off its answer: {cause}")))
+        })?;
+        let is_refused_result = || {
+            serde_json::from_slice::<Value>(&bytes)
+                .is_ok_and(|document| document.get("schema").is_some())
+        };
         if answer.status < 300 || is_refused_result() {
             return serde_json::from_slice(&bytes).map_err(|cause| {
-                Failure::Lasting(self.unavailable(&format!("gave an answer that this client cannot read: {cause}")))
+                Failure::Lasting(self.unavailable(&format!(
+                    "gave an answer that this client cannot read: {cause}"
+                )))
             });
         }
         if let Ok(refusal) = serde_json::from_slice::<Refusal>(&bytes) {
@@ -186,6 +237,10 @@ impl Transport {
         }
         // It comes from a proxy, or from something that is not proctor.
         let error = self.unavailable(&format!("answered with status {}", answer.status));
-        Err(if matches!(answer.status, 429 | 502..=504) { Failure::Lost(error) } else { Failure::Lasting(error) })
+        Err(if matches!(answer.status, 429 | 502..=504) {
+            Failure::Lost(error)
+        } else {
+            Failure::Lasting(error)
+        })
     }
 }

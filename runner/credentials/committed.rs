@@ -42,11 +42,21 @@ pub(super) struct Committed {
 
 impl Committed {
     pub fn new(baseline: Box<dyn Baseline>) -> Self {
-        Self { baseline, found: Mutex::default(), found_anywhere: OnceLock::new() }
+        Self {
+            baseline,
+            found: Mutex::default(),
+            found_anywhere: OnceLock::new(),
+        }
     }
 
     /// Whether the baseline holds the pattern with this number, or the whole value of which it is a form.
-    pub fn holds(&self, number: usize, scope: Scope, guesses: &[Guess], patterns: &[Vec<u8>]) -> bool {
+    pub fn holds(
+        &self,
+        number: usize,
+        scope: Scope,
+        guesses: &[Guess],
+        patterns: &[Vec<u8>],
+    ) -> bool {
         if !guesses.iter().any(|guess| guess.forms.contains(&number)) {
             return false;
         }
@@ -57,19 +67,35 @@ impl Committed {
         if let Scope::FirstIn(path) | Scope::OnlyIn(path) = scope
             && !found.contains(&number)
         {
-            found.extend(search(guesses, patterns, |visit| self.baseline.read_file(path, visit)));
+            found.extend(search(guesses, patterns, |visit| {
+                self.baseline.read_file(path, visit)
+            }));
         }
         let search_all = || search(guesses, patterns, |visit| self.baseline.read_all(visit));
         found.contains(&number)
-            || !matches!(scope, Scope::OnlyIn(_)) && self.found_anywhere.get_or_init(search_all).contains(&number)
+            || !matches!(scope, Scope::OnlyIn(_))
+                && self
+                    .found_anywhere
+                    .get_or_init(search_all)
+                    .contains(&number)
     }
 }
 
 /// One form says nothing of the others: a line of a credential file may be the same in everyone's.
-fn search(guesses: &[Guess], patterns: &[Vec<u8>], read: impl FnOnce(&mut dyn FnMut(&[u8]))) -> BTreeSet<usize> {
+fn search(
+    guesses: &[Guess],
+    patterns: &[Vec<u8>],
+    read: impl FnOnce(&mut dyn FnMut(&[u8])),
+) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     if let Ok(automaton) = AhoCorasick::new(patterns) {
-        read(&mut |text| found.extend(automaton.find_overlapping_iter(text).map(|hit| hit.pattern().as_usize())));
+        read(&mut |text| {
+            found.extend(
+                automaton
+                    .find_overlapping_iter(text)
+                    .map(|hit| hit.pattern().as_usize()),
+            )
+        });
     }
     for guess in guesses {
         if found.contains(&guess.forms.start) {
@@ -101,7 +127,11 @@ mod tests {
 
     #[test]
     fn a_committed_value_is_no_secret_in_any_form() {
-        let secrets = secrets("test-secret-key", &Rules::default(), "KEY = 'test-secret-key'");
+        let secrets = secrets(
+            "test-secret-key",
+            &Rules::default(),
+            "KEY = 'test-secret-key'",
+        );
         let text = format!("test-secret-key {}", hex::encode("test-secret-key"));
         assert_eq!(secrets.redact(&text), text);
         assert!(!secrets.protects_variable("SECRET_KEY"));
@@ -112,7 +142,10 @@ mod tests {
         let usual = "token_uri=https://example.invalid/token";
         let own = "private=Zm9vYmFyYmF6cXV4Zm9vYmFy";
         let secrets = secrets(&format!("{usual}\n{own}"), &Rules::default(), usual);
-        assert_eq!(secrets.redact(&format!("{usual} {own}")), format!("{usual} [redacted]"));
+        assert_eq!(
+            secrets.redact(&format!("{usual} {own}")),
+            format!("{usual} [redacted]")
+        );
         assert_eq!(secrets.redact(&format!("{usual}\n{own}")), "[redacted]");
         assert!(secrets.protects_variable("SECRET_KEY"));
     }
@@ -120,11 +153,23 @@ mod tests {
     #[test]
     fn what_the_policy_names_and_what_has_a_tokens_form_stay_protected() {
         let value = "test-secret-key";
-        let by_name = Rules { protect: vec!["SECRET_*".to_owned()], ..Rules::default() };
+        let by_name = Rules {
+            protect: vec!["SECRET_*".to_owned()],
+            ..Rules::default()
+        };
         assert_eq!(secrets(value, &by_name, value).redact(value), "[redacted]");
-        let its_start = Rules { values: vec!["test-secret".to_owned()], ..Rules::default() };
-        assert_eq!(secrets(value, &its_start, value).redact(value), "[redacted]-key");
+        let its_start = Rules {
+            values: vec!["test-secret".to_owned()],
+            ..Rules::default()
+        };
+        assert_eq!(
+            secrets(value, &its_start, value).redact(value),
+            "[redacted]-key"
+        );
         let token = format!("ghp_{}", "aB3dE5gH7jK9".repeat(3));
-        assert_eq!(secrets(&token, &Rules::default(), &token).redact(&token), "[redacted]");
+        assert_eq!(
+            secrets(&token, &Rules::default(), &token).redact(&token),
+            "[redacted]"
+        );
     }
 }

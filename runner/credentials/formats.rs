@@ -16,8 +16,18 @@ pub struct Format {
     allows: fn(&u8) -> bool,
 }
 
-const fn format(name: &'static str, prefix: &'static str, shortest: usize, allows: fn(&u8) -> bool) -> Format {
-    Format { name, prefix, shortest, allows }
+const fn format(
+    name: &'static str,
+    prefix: &'static str,
+    shortest: usize,
+    allows: fn(&u8) -> bool,
+) -> Format {
+    Format {
+        name,
+        prefix,
+        shortest,
+        allows,
+    }
 }
 
 const ALPHANUMERIC: fn(&u8) -> bool = u8::is_ascii_alphanumeric;
@@ -46,14 +56,24 @@ pub static FORMATS: [Format; 21] = [
     format(PRIVATE_KEY, "BEGIN DSA PRIVATE KEY-----", 60, ARMOURED),
     format(PRIVATE_KEY, "BEGIN EC PRIVATE KEY-----", 60, ARMOURED),
     format(PRIVATE_KEY, "BEGIN OPENSSH PRIVATE KEY-----", 60, ARMOURED),
-    format(PRIVATE_KEY, "BEGIN PGP PRIVATE KEY BLOCK-----", 60, ARMOURED),
+    format(
+        PRIVATE_KEY,
+        "BEGIN PGP PRIVATE KEY BLOCK-----",
+        60,
+        ARMOURED,
+    ),
 ];
 
 impl Format {
     /// The token whose prefix begins at `start`, and whether it is long enough yet. A short one is
     /// returned only if it reaches the end of the text, where more may follow.
     /// `read_to` is where this format's last token ended. Without it, a flood of prefixes is read again for each.
-    pub fn token_at(&self, text: &[u8], start: usize, read_to: &mut usize) -> Option<(Range<usize>, bool)> {
+    pub fn token_at(
+        &self,
+        text: &[u8],
+        start: usize,
+        read_to: &mut usize,
+    ) -> Option<(Range<usize>, bool)> {
         if self.allows_only_capitals() && follows_word(text, start) {
             return None;
         }
@@ -71,10 +91,18 @@ impl Format {
         let body = &text[token.start + self.prefix.len()..token.end];
         let judged = &body[..body.len().min(JUDGED_LENGTH)];
         // A format allows only ASCII.
-        let distinct = judged.iter().fold(0u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones();
-        let is_example = || judged.windows(7).any(|window| window.eq_ignore_ascii_case(b"example"));
+        let distinct = judged
+            .iter()
+            .fold(0u128, |seen, byte| seen | 1 << (byte & 0x7f))
+            .count_ones();
+        let is_example = || {
+            judged
+                .windows(7)
+                .any(|window| window.eq_ignore_ascii_case(b"example"))
+        };
         let overruns = self.allows_only_capitals()
-            && (body.len() > self.shortest || text.get(token.end).is_some_and(u8::is_ascii_alphanumeric));
+            && (body.len() > self.shortest
+                || text.get(token.end).is_some_and(u8::is_ascii_alphanumeric));
         distinct >= 10 && !is_example() && !overruns && !follows_word(text, token.start)
     }
 

@@ -17,6 +17,9 @@ pub use crate::model::settings::Rules;
 
 #[cfg(test)]
 fn secrets_of(values: &[&str]) -> Secrets {
-    let rules = Rules { values: values.iter().map(|value| (*value).to_owned()).collect(), ..Rules::default() };
+    let rules = Rules {
+        values: values.iter().map(|value| (*value).to_owned()).collect(),
+        ..Rules::default()
+    };
     Secrets::new([], &rules).unwrap()
 }

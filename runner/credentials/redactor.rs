@@ -25,13 +25,20 @@ impl Secrets {
 
 impl<'a> Redactor<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
-        Self { secrets, buffer: vec![b'\n'], done: 1 }
+        Self {
+            secrets,
+            buffer: vec![b'\n'],
+            done: 1,
+        }
     }
 
     /// Appends to `safe` all that cannot be part of a credential, and holds back the rest.
     pub fn push(&mut self, bytes: &[u8], safe: &mut Vec<u8>) {
         self.buffer.extend_from_slice(bytes);
-        let unfinished = self.secrets.unfinished_from(&self.buffer, 1).unwrap_or(self.buffer.len());
+        let unfinished = self
+            .secrets
+            .unfinished_from(&self.buffer, 1)
+            .unwrap_or(self.buffer.len());
         self.release(unfinished, true, safe);
     }
 
@@ -77,10 +84,15 @@ mod tests {
         let values = ["abcabcab", "abcabcabXYZ12", "XYZ12-tail-9"];
         let secrets = secrets_of(&values);
         let token = format!("ghp_{}", "A1b2".repeat(9));
-        let pieces = [values[0], values[1], values[2], "-tail-9", "abc", "cab", "ghp_", "AKIA", " ", "\n", &token];
+        let pieces = [
+            values[0], values[1], values[2], "-tail-9", "abc", "cab", "ghp_", "AKIA", " ", "\n",
+            &token,
+        ];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
-            let text: String = (0..random.usize(..10)).map(|_| *random.choice(&pieces).unwrap()).collect();
+            let text: String = (0..random.usize(..10))
+                .map(|_| *random.choice(&pieces).unwrap())
+                .collect();
             let mut redactor = Redactor::new(&secrets);
             let mut safe = Vec::new();
             let mut rest = text.as_bytes();
@@ -92,7 +104,13 @@ mod tests {
             redactor.finish(&mut safe);
             let safe = String::from_utf8(safe).unwrap();
             assert_eq!(safe, secrets.redact(&text), "{text:?}");
-            assert!(values.iter().chain([&token.as_str()]).all(|value| !safe.contains(value)), "{text:?}");
+            assert!(
+                values
+                    .iter()
+                    .chain([&token.as_str()])
+                    .all(|value| !safe.contains(value)),
+                "{text:?}"
+            );
         }
     }
 
@@ -106,12 +124,19 @@ mod tests {
     fn encoded_forms_are_redacted() {
         let secrets = secrets_of(&["p@ss/word 1234"]);
         for login in ["", "a:", "ab:", "abc:"] {
-            let encoded = base64::engine::general_purpose::STANDARD.encode(format!("{login}p@ss/word 1234\n"));
+            let encoded = base64::engine::general_purpose::STANDARD
+                .encode(format!("{login}p@ss/word 1234\n"));
             assert!(secrets.redact(&encoded).contains("[redacted]"), "{login}");
         }
         assert_eq!(secrets.redact("x=p%40ss%2Fword+1234"), "x=[redacted]");
-        assert_eq!(secrets.redact(r#"{"x":"p@ss\/word 1234"}"#), r#"{"x":"[redacted]"}"#);
-        let big_endian: Vec<_> = "p@ss/word 1234".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        assert_eq!(
+            secrets.redact(r#"{"x":"p@ss\/word 1234"}"#),
+            r#"{"x":"[redacted]"}"#
+        );
+        let big_endian: Vec<_> = "p@ss/word 1234"
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect();
         assert!(secrets.find(&big_endian).is_some());
         assert_eq!(secrets.redact(&hex::encode("p@ss/word 1234")), "[redacted]");
     }

@@ -34,7 +34,10 @@ impl Source {
                 "a value that the policy protects".to_owned(),
                 "If it is no secret, take it out of `credentials.values` in the policy.".to_owned(),
             ),
-            Self::Format(name) => (format!("what looks like {name}"), format_override.to_owned()),
+            Self::Format(name) => (
+                format!("what looks like {name}"),
+                format_override.to_owned(),
+            ),
         };
         Blocker::new(
             BlockerCode::ProtectedCredential,
@@ -93,7 +96,10 @@ fn automaton_for(patterns: &[Vec<u8>]) -> Result<AhoCorasick> {
 }
 
 impl Secrets {
-    pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a [u8])>, rules: &Rules) -> Result<Self> {
+    pub fn new<'a>(
+        variables: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        rules: &Rules,
+    ) -> Result<Self> {
         let mut protected: Vec<(Source, &[u8])> = Vec::new();
         for (name, value) in variables {
             let secret = if matches_name(&rules.protect, name) {
@@ -105,7 +111,12 @@ impl Secrets {
             };
             protected.extend(secret.map(|secret| (Source::Variable(name.to_owned()), secret)));
         }
-        protected.extend(rules.values.iter().map(|value| (Source::Policy, value.as_bytes())));
+        protected.extend(
+            rules
+                .values
+                .iter()
+                .map(|value| (Source::Policy, value.as_bytes())),
+        );
         protected.retain(|(_, value)| !value.is_empty());
 
         let mut patterns = Vec::new();
@@ -120,26 +131,46 @@ impl Secrets {
             if let Source::Variable(name) = source {
                 variables.insert(name.clone(), first);
                 if !matches_name(&rules.protect, name) {
-                    guesses.push(Guess { forms: first..patterns.len() });
+                    guesses.push(Guess {
+                        forms: first..patterns.len(),
+                    });
                 }
             }
         }
-        patterns.extend(FORMATS.iter().map(|format| format.prefix.as_bytes().to_vec()));
+        patterns.extend(
+            FORMATS
+                .iter()
+                .map(|format| format.prefix.as_bytes().to_vec()),
+        );
         needles.extend(FORMATS.iter().map(Needle::Format));
         let automaton = automaton_for(&patterns)?;
         let longest = automaton.max_pattern_len();
         let values = protected.iter().map(|(_, value)| value.to_vec()).collect();
-        Ok(Self { patterns, needles, automaton, longest, values, variables, guesses, committed: None })
+        Ok(Self {
+            patterns,
+            needles,
+            automaton,
+            longest,
+            values,
+            variables,
+            guesses,
+            committed: None,
+        })
     }
 
     /// A value that `baseline` holds is the project's, and no secret of this machine's. What the policy names stays
     /// protected, and so does whatever has the form of a token.
     pub fn except_in(self, baseline: impl Baseline + 'static) -> Self {
-        Self { committed: Some(Committed::new(Box::new(baseline))), ..self }
+        Self {
+            committed: Some(Committed::new(Box::new(baseline))),
+            ..self
+        }
     }
 
     fn is_committed(&self, pattern: usize, scope: Scope) -> bool {
-        self.committed.as_ref().is_some_and(|committed| committed.holds(pattern, scope, &self.guesses, &self.patterns))
+        self.committed
+            .as_ref()
+            .is_some_and(|committed| committed.holds(pattern, scope, &self.guesses, &self.patterns))
     }
 
     pub fn has_values(&self) -> bool {
@@ -147,34 +178,49 @@ impl Secrets {
     }
 
     pub fn protects_variable(&self, name: &str) -> bool {
-        self.variables.get(name).is_some_and(|&value| !self.is_committed(value, Scope::Anywhere))
+        self.variables
+            .get(name)
+            .is_some_and(|&value| !self.is_committed(value, Scope::Anywhere))
     }
 
     /// A salted digest of each protected value, so that a cache can tell what its files were searched for.
     pub fn fingerprints(&self, salt: &[u8]) -> BTreeSet<Digest> {
-        self.values.iter().map(|value| Digest::of([salt, value].concat())).collect()
+        self.values
+            .iter()
+            .map(|value| Digest::of([salt, value].concat()))
+            .collect()
     }
 
     /// The first credential in a whole text.
     pub fn find(&self, text: &[u8]) -> Option<Source> {
-        self.hits(text, 0).find(|hit| hit.complete).map(|hit| match hit.needle {
-            Needle::Value(source) => source.clone(),
-            Needle::Format(format) => Source::Format(format.name),
-        })
+        self.hits(text, 0)
+            .find(|hit| hit.complete)
+            .map(|hit| match hit.needle {
+                Needle::Value(source) => source.clone(),
+                Needle::Format(format) => Source::Format(format.name),
+            })
     }
 
     /// Every protected match from `start` on, in order of position. Matches may overlap.
-    pub(super) fn hits<'a>(&'a self, text: &'a [u8], start: usize) -> impl Iterator<Item = Hit<'a>> {
-        self.matches(text, start, Scope::Anywhere).filter_map(|found| match found {
-            Match::Protected(hit) => Some(hit),
-            Match::Committed => None,
-        })
+    pub(super) fn hits<'a>(
+        &'a self,
+        text: &'a [u8],
+        start: usize,
+    ) -> impl Iterator<Item = Hit<'a>> {
+        self.matches(text, start, Scope::Anywhere)
+            .filter_map(|found| match found {
+                Match::Protected(hit) => Some(hit),
+                Match::Committed => None,
+            })
     }
 
     /// The longest pattern that begins the text and is not committed.
     fn protected_at(&self, text: &[u8], scope: Scope) -> Option<usize> {
-        let matching = (0..self.patterns.len()).filter(|&number| text.starts_with(&self.patterns[number]));
-        matching.filter(|&number| !self.is_committed(number, scope)).max_by_key(|&number| self.patterns[number].len())
+        let matching =
+            (0..self.patterns.len()).filter(|&number| text.starts_with(&self.patterns[number]));
+        matching
+            .filter(|&number| !self.is_committed(number, scope))
+            .max_by_key(|&number| self.patterns[number].len())
     }
 
     pub(super) fn matches<'a>(
@@ -196,20 +242,38 @@ impl Secrets {
                         None => return Some(Match::Committed),
                     }
                 }
-                let hit = |range, needle, complete| Some(Match::Protected(Hit { range, needle, complete }));
+                let hit = |range, needle, complete| {
+                    Some(Match::Protected(Hit {
+                        range,
+                        needle,
+                        complete,
+                    }))
+                };
                 let needle = self.needles.get(number)?;
                 let Needle::Format(format) = needle else {
                     return hit(at..at + self.patterns[number].len(), needle, true);
                 };
                 // A protected value may be shorter than the token prefix that begins with it.
-                let shadowed = self.patterns.iter().zip(&self.needles).filter(|(pattern, other)| {
-                    matches!(other, Needle::Value(_)) && format.prefix.as_bytes().starts_with(pattern)
-                });
+                let shadowed =
+                    self.patterns
+                        .iter()
+                        .zip(&self.needles)
+                        .filter(|(pattern, other)| {
+                            matches!(other, Needle::Value(_))
+                                && format.prefix.as_bytes().starts_with(pattern)
+                        });
                 let shadowed = shadowed.max_by_key(|(pattern, _)| pattern.len());
-                match (format.token_at(text, at, read_to.entry(format.prefix).or_default()), shadowed) {
+                match (
+                    format.token_at(text, at, read_to.entry(format.prefix).or_default()),
+                    shadowed,
+                ) {
                     (Some((range, true)), _) => return hit(range, needle, true),
                     (token, Some((pattern, needle))) => {
-                        return hit(token.map_or(at..at + pattern.len(), |(range, _)| range), needle, true);
+                        return hit(
+                            token.map_or(at..at + pattern.len(), |(range, _)| range),
+                            needle,
+                            true,
+                        );
                     }
                     (Some((range, false)), None) => return hit(range, needle, false),
                     (None, None) if number == found.pattern().as_usize() => {}
@@ -224,7 +288,9 @@ impl Secrets {
         (text.len().saturating_sub(self.longest).max(start)..text.len()).find(|&at| {
             let rest = &text[at..];
             self.patterns.iter().any(|pattern| {
-                pattern.first() == rest.first() && pattern.len() > rest.len() && pattern.starts_with(rest)
+                pattern.first() == rest.first()
+                    && pattern.len() > rest.len()
+                    && pattern.starts_with(rest)
             })
         })
     }

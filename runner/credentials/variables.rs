@@ -8,13 +8,25 @@ const MIN_SECRET: usize = 8;
 const MAX_PLAIN_WORD: usize = 12;
 
 /// Parts of a name that mark it wherever they stand.
-const SECRET_FRAGMENTS: [&str; 8] =
-    ["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY", "ACCESSKEY", "AUTHORIZATION"];
+const SECRET_FRAGMENTS: [&str; 8] = [
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "APIKEY",
+    "ACCESSKEY",
+    "AUTHORIZATION",
+];
 /// Words that mark a name only when whole, so that AUTHOR, KEYBOARD and TOKENIZERS do not.
-const SECRET_WORDS: [&str; 9] = ["KEY", "AUTH", "PASS", "PAT", "DSN", "COOKIE", "JWT", "BEARER", "TOKENS"];
+const SECRET_WORDS: [&str; 9] = [
+    "KEY", "AUTH", "PASS", "PAT", "DSN", "COOKIE", "JWT", "BEARER", "TOKENS",
+];
 /// Last words which say that the value only points at a credential.
-const POINTER_WORDS: [&str; 12] =
-    ["FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "HELPER", "HOST", "USER", "USERNAME", "ENDPOINT"];
+const POINTER_WORDS: [&str; 12] = [
+    "FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "HELPER", "HOST", "USER", "USERNAME",
+    "ENDPOINT",
+];
 
 /// The part of a variable's value that must be protected, if any.
 pub fn secret_in<'a>(name: &str, value: &'a [u8]) -> Option<&'a [u8]> {
@@ -28,18 +40,24 @@ pub fn secret_in<'a>(name: &str, value: &'a [u8]) -> Option<&'a [u8]> {
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    if words.clone().next_back().is_some_and(|last| POINTER_WORDS.contains(&last)) {
+    if words
+        .clone()
+        .next_back()
+        .is_some_and(|last| POINTER_WORDS.contains(&last))
+    {
         return false;
     }
-    SECRET_FRAGMENTS.iter().any(|fragment| name.contains(fragment))
+    SECRET_FRAGMENTS
+        .iter()
+        .any(|fragment| name.contains(fragment))
         || words.any(|word| word.ends_with("TOKEN") || SECRET_WORDS.contains(&word))
 }
 
 fn could_be_secret(value: &[u8]) -> bool {
     let in_one_case = value.iter().all(u8::is_ascii_uppercase)
-        || value
-            .split_first()
-            .is_some_and(|(first, rest)| first.is_ascii_alphabetic() && rest.iter().all(u8::is_ascii_lowercase));
+        || value.split_first().is_some_and(|(first, rest)| {
+            first.is_ascii_alphabetic() && rest.iter().all(u8::is_ascii_lowercase)
+        });
     let is_plain_word = in_one_case && value.len() <= MAX_PLAIN_WORD;
     let is_flag = value.starts_with(b"--") && value.get(2).is_some_and(u8::is_ascii_lowercase);
     value.len() >= MIN_SECRET && !is_plain_word && !is_flag && !is_path(value)
@@ -48,8 +66,15 @@ fn could_be_secret(value: &[u8]) -> bool {
 /// A base64 secret can begin with a slash too, so an absolute path must begin with a real folder.
 fn is_path(value: &[u8]) -> bool {
     let path = Path::new(OsStr::from_bytes(value));
-    [&b"./"[..], b"../", b"~/"].iter().any(|start| value.starts_with(start))
-        || path.is_absolute() && path.components().take(2).collect::<std::path::PathBuf>().exists()
+    [&b"./"[..], b"../", b"~/"]
+        .iter()
+        .any(|start| value.starts_with(start))
+        || path.is_absolute()
+            && path
+                .components()
+                .take(2)
+                .collect::<std::path::PathBuf>()
+                .exists()
 }
 
 pub fn url_password(value: &[u8]) -> Option<&[u8]> {
@@ -65,10 +90,23 @@ mod tests {
 
     #[test]
     fn secret_like_variables_are_protected() {
-        for name in ["GITHUB_TOKEN", "aws_secret_access_key", "PGPASSWORD", "STRIPE_KEY", "npm_config__authToken"] {
-            assert_eq!(secret_in(name, b"/x9+Lq2w81zz\n"), Some(&b"/x9+Lq2w81zz"[..]), "{name}");
+        for name in [
+            "GITHUB_TOKEN",
+            "aws_secret_access_key",
+            "PGPASSWORD",
+            "STRIPE_KEY",
+            "npm_config__authToken",
+        ] {
+            assert_eq!(
+                secret_in(name, b"/x9+Lq2w81zz\n"),
+                Some(&b"/x9+Lq2w81zz"[..]),
+                "{name}"
+            );
         }
-        assert_eq!(secret_in("DATABASE_URL", b"postgres://app:s3cr3t-pw@db/app"), Some(&b"s3cr3t-pw"[..]));
+        assert_eq!(
+            secret_in("DATABASE_URL", b"postgres://app:s3cr3t-pw@db/app"),
+            Some(&b"s3cr3t-pw"[..])
+        );
     }
 
     #[test]

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installer, Manifest, Need, Output, Protection, Selection,
-    Warm, folder, rule, strings,
+    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installer, Manifest, Need, Output,
+    Protection, Selection, Warm, folder, rule, strings,
 };
 use crate::model::{Change, Command, Result};
 
@@ -16,7 +16,10 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     commands: &[rule("Cargo.toml", Condition::ValidToml, "cargo test")],
     offline: &[("CARGO_NET_OFFLINE", "true")],
     host: Host {
-        caches: &[folder("CARGO_HOME", ".cargo", "registry"), folder("CARGO_HOME", ".cargo", "git")],
+        caches: &[
+            folder("CARGO_HOME", ".cargo", "registry"),
+            folder("CARGO_HOME", ".cargo", "git"),
+        ],
         // A mirror named here decides where in the cache a crate is.
         toolchains: &[folder("CARGO_HOME", ".cargo", "config.toml")],
         package_folders: &["toolchains/*/lib", "toolchains/*/lib/rustlib"],
@@ -28,13 +31,31 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         installers: &[Installer {
             file: "Cargo.toml",
             command: "cargo fetch",
-            inputs: &["Cargo.toml", "Cargo.lock", ".cargo/", "rust-toolchain", "rust-toolchain.toml"],
-            output: Output::Home { variable: "CARGO_HOME", folder: ".proctor/cargo" },
+            inputs: &[
+                "Cargo.toml",
+                "Cargo.lock",
+                ".cargo/",
+                "rust-toolchain",
+                "rust-toolchain.toml",
+            ],
+            output: Output::Home {
+                variable: "CARGO_HOME",
+                folder: ".proctor/cargo",
+            },
         }],
-        need: |folder, _| Ok(if has_crates(folder) { Need::Declared } else { Need::Nothing }),
+        need: |folder, _| {
+            Ok(if has_crates(folder) {
+                Need::Declared
+            } else {
+                Need::Nothing
+            })
+        },
         // Cargo reads no manifest whose targets are missing.
         stubs: &["*.rs"],
-        warm: Some(Warm { script: warm_script, output: "target" }),
+        warm: Some(Warm {
+            script: warm_script,
+            output: "target",
+        }),
         authority_variables: &["CARGO_HTTP_CAINFO"],
         missing_signs: &["no matching package named", "--offline was specified"],
         ..Dependencies::NONE
@@ -49,8 +70,21 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 };
 
 /// Flags that change how a crate's dependencies are compiled.
-const BUILD_FLAGS: [&str; 5] = ["--workspace", "--all", "--all-features", "--no-default-features", "--release"];
-const BUILD_FLAGS_WITH_VALUES: [&str; 6] = ["--features", "-F", "--package", "-p", "--profile", "--target"];
+const BUILD_FLAGS: [&str; 5] = [
+    "--workspace",
+    "--all",
+    "--all-features",
+    "--no-default-features",
+    "--release",
+];
+const BUILD_FLAGS_WITH_VALUES: [&str; 6] = [
+    "--features",
+    "-F",
+    "--package",
+    "-p",
+    "--profile",
+    "--target",
+];
 /// Compiles a workspace's dependencies, while its own sources are empty programs. Arguments are cargo's. What was
 /// built from those empty programs is removed, so nothing can be mistaken for the real thing.
 const WARM_SCRIPT: &str = r#"set -e
@@ -87,18 +121,24 @@ fn has_crates(folder: &dyn Folder) -> bool {
     if let Ok(Some(lock)) = folder.long_text("Cargo.lock") {
         return lock.contains("\nsource = ");
     }
-    let manifest = folder.long_text("Cargo.toml").unwrap_or_default().unwrap_or_default();
-    let mut sections = manifest.split("\n[").map(|section| section.split_once(']').unwrap_or_default());
+    let manifest = folder
+        .long_text("Cargo.toml")
+        .unwrap_or_default()
+        .unwrap_or_default();
+    let mut sections = manifest
+        .split("\n[")
+        .map(|section| section.split_once(']').unwrap_or_default());
     sections.any(|(name, body)| {
-        name.contains("dependencies") && body.contains('=') || name == "workspace" && body.contains("members")
+        name.contains("dependencies") && body.contains('=')
+            || name == "workspace" && body.contains("members")
     })
 }
 
 fn warm_script(command: &Command) -> Option<String> {
     let words = command.words();
-    let compiles = words
-        .windows(2)
-        .any(|pair| pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str()));
+    let compiles = words.windows(2).any(|pair| {
+        pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str())
+    });
     let mut flags = vec!["set".to_owned(), "--".to_owned()];
     let mut words = words.into_iter().take_while(|word| word != "--");
     while let Some(word) = words.next() {
@@ -113,29 +153,51 @@ fn warm_script(command: &Command) -> Option<String> {
 }
 
 fn cargo_toml(text: &str) -> Option<Selection> {
-    let manifest = Manifest::toml(text)?.fixed(&TEST_SETTINGS).exclusions("/workspace/exclude");
-    let Manifest { whole, mut selection } =
-        manifest.members("/workspace/members").members("/workspace/default-members");
+    let manifest = Manifest::toml(text)?
+        .fixed(&TEST_SETTINGS)
+        .exclusions("/workspace/exclude");
+    let Manifest {
+        whole,
+        mut selection,
+    } = manifest
+        .members("/workspace/members")
+        .members("/workspace/default-members");
     let workspace = &whole["workspace"];
     // Each of these decides which members a bare `cargo test` takes.
     let is_root_package = workspace.get("members").is_some() && whole.get("package").is_some();
-    selection.fixed.push(workspace.get("default-members").is_some().to_string());
+    selection
+        .fixed
+        .push(workspace.get("default-members").is_some().to_string());
     if workspace.get("members").is_some() && !is_root_package {
-        selection.included.insert("all members by default".to_owned());
+        selection
+            .included
+            .insert("all members by default".to_owned());
     }
     if workspace.is_object() {
         selection.included.insert("a workspace".to_owned());
         // A dependency by path is a member too.
-        let tables = ["dependencies", "dev-dependencies"].iter().filter_map(|table| whole[table].as_object());
-        let paths = tables.flat_map(|table| table.values()).filter_map(|dependency| dependency["path"].as_str());
-        paths.filter(|path| !path.starts_with("..")).for_each(|path| selection.add_pattern("/workspace/members", path));
+        let tables = ["dependencies", "dev-dependencies"]
+            .iter()
+            .filter_map(|table| whole[table].as_object());
+        let paths = tables
+            .flat_map(|table| table.values())
+            .filter_map(|dependency| dependency["path"].as_str());
+        paths
+            .filter(|path| !path.starts_with(".."))
+            .for_each(|path| selection.add_pattern("/workspace/members", path));
     }
     for (feature, enabled) in whole["features"].as_object().into_iter().flatten() {
         let own = strings(Some(enabled)).filter(|other| whole["features"].get(other).is_some());
-        selection.included.extend(own.map(|other| format!("feature {feature} {other}")));
+        selection
+            .included
+            .extend(own.map(|other| format!("feature {feature} {other}")));
     }
     for kind in ["test", "bin", "example", "bench"] {
-        whole[kind].as_array().into_iter().flatten().for_each(|target| add_cargo_target(&mut selection, kind, target));
+        whole[kind]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|target| add_cargo_target(&mut selection, kind, target));
     }
     Some(selection)
 }
@@ -143,23 +205,38 @@ fn cargo_toml(text: &str) -> Option<Selection> {
 fn add_cargo_target(selection: &mut Selection, kind: &str, target: &Value) {
     let name = target["name"].as_str().unwrap_or_default();
     let path = target["path"].as_str();
-    if !target["test"].as_bool().unwrap_or(matches!(kind, "test" | "bin")) && matches!(kind, "example" | "bench") {
+    if !target["test"]
+        .as_bool()
+        .unwrap_or(matches!(kind, "test" | "bin"))
+        && matches!(kind, "example" | "bench")
+    {
         return;
     }
     if kind != "bin" {
         selection.included.insert(format!("{kind} {name} {path:?}"));
     }
     let mut limits: Vec<_> = strings(target.get("required-features")).collect();
-    limits.extend(["test", "harness"].into_iter().filter(|switch| target[switch] == false));
+    limits.extend(
+        ["test", "harness"]
+            .into_iter()
+            .filter(|switch| target[switch] == false),
+    );
     // It takes the place of the file that Cargo would have found by that name.
     let usual = [format!("tests/{name}.rs"), format!("tests/{name}/main.rs")];
     limits.extend(path.filter(|path| kind == "test" && !usual.iter().any(|usual| usual == path)));
-    selection.excluded.extend(limits.iter().map(|limit| format!("{kind} {name} {limit}")));
+    selection
+        .excluded
+        .extend(limits.iter().map(|limit| format!("{kind} {name} {limit}")));
 }
 
 /// Rust keeps unit tests beside the code, so a path cannot tell.
 fn loses_tests(edit: &Edit) -> Result<bool> {
-    let Some(stem) = edit.path.name().strip_suffix(b".rs").filter(|_| edit.change != Change::Added) else {
+    let Some(stem) = edit
+        .path
+        .name()
+        .strip_suffix(b".rs")
+        .filter(|_| edit.change != Change::Added)
+    else {
         return Ok(false);
     };
     let [old, new] = edit.texts()?.map(|text| RustFile::parse(&text));
@@ -169,11 +246,18 @@ fn loses_tests(edit: &Edit) -> Result<bool> {
     let folder = edit.path.parent().unwrap_or_default();
     let own_folder = folder.join(stem);
     for module in old.modules_lost_in(&new) {
-        for (folder, ending) in
-            [&folder, &own_folder].into_iter().flat_map(|folder| [(folder, ".rs"), (folder, "/mod.rs")])
+        for (folder, ending) in [&folder, &own_folder]
+            .into_iter()
+            .flat_map(|folder| [(folder, ".rs"), (folder, "/mod.rs")])
         {
-            let Some(file) = folder.resolve(format!("{module}{ending}").as_bytes()) else { continue };
-            if edit.trees.new_text(&file)?.is_some_and(|text| RustFile::parse(&text).has_tests()) {
+            let Some(file) = folder.resolve(format!("{module}{ending}").as_bytes()) else {
+                continue;
+            };
+            if edit
+                .trees
+                .new_text(&file)?
+                .is_some_and(|text| RustFile::parse(&text).has_tests())
+            {
                 return Ok(true);
             }
         }
@@ -203,7 +287,11 @@ impl RustFile {
         let mut file = Self::default();
         let mut attributes = String::new();
         let mut is_in_comment = false;
-        for line in text.lines().map(str::trim).filter(|line| !line.starts_with("//")) {
+        for line in text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with("//"))
+        {
             if is_in_comment || line.starts_with("/*") {
                 is_in_comment = !line.contains("*/");
             } else if line.starts_with("#![cfg(") {
@@ -219,23 +307,38 @@ impl RustFile {
         let is_attribute = line.starts_with("#[");
         let declared = |keyword: &str| {
             let (before, after) = line.split_once(keyword)?;
-            let is_declaration = before.is_empty() || before.ends_with([' ', ']']) && !before.contains('"');
-            is_declaration.then(|| after.split(['(', '<', ' ', ';', '{']).next()).flatten()
+            let is_declaration =
+                before.is_empty() || before.ends_with([' ', ']']) && !before.contains('"');
+            is_declaration
+                .then(|| after.split(['(', '<', ' ', ';', '{']).next())
+                .flatten()
         };
         if is_attribute {
-            attributes
-                .push_str(line.rsplit_once(']').filter(|_| line.contains("] ")).map_or(line, |(before, _)| before));
+            attributes.push_str(
+                line.rsplit_once(']')
+                    .filter(|_| line.contains("] "))
+                    .map_or(line, |(before, _)| before),
+            );
         }
-        let deciding = attributes
-            .split("#[")
-            .filter(|one| ["cfg", "should_panic", "path"].iter().any(|word| one.starts_with(word)));
-        let item = |name: &str| Item { name: name.to_owned(), attributes: deciding.clone().collect() };
+        let deciding = attributes.split("#[").filter(|one| {
+            ["cfg", "should_panic", "path"]
+                .iter()
+                .any(|word| one.starts_with(word))
+        });
+        let item = |name: &str| Item {
+            name: name.to_owned(),
+            attributes: deciding.clone().collect(),
+        };
         if let Some(name) = declared("fn ") {
-            let is_test = ["#[test", "::test", "#[rstest"].iter().any(|mark| attributes.contains(mark));
+            let is_test = ["#[test", "::test", "#[rstest"]
+                .iter()
+                .any(|mark| attributes.contains(mark));
             let is_ignored = attributes.contains("#[ignore") || attributes.contains(", ignore");
-            self.tests.extend((is_test && !is_ignored).then(|| item(name)));
+            self.tests
+                .extend((is_test && !is_ignored).then(|| item(name)));
         } else if let Some(name) = declared("mod ") {
-            self.tests.extend((attributes.contains("test") || name.contains("test")).then(|| item(name)));
+            self.tests
+                .extend((attributes.contains("test") || name.contains("test")).then(|| item(name)));
             self.modules.extend(line.ends_with(';').then(|| item(name)));
         } else if is_attribute || !line.ends_with([';', '{', '}']) {
             return;
@@ -249,13 +352,23 @@ impl RustFile {
 
     /// Whether a test is removed or switched off.
     fn loses_tests(&self, new: &Self) -> bool {
-        let count = |file: &Self, test: &Item| file.tests.iter().filter(|other| *other == test).count();
-        self.tests.iter().any(|test| count(self, test) > count(new, test))
-            || self.has_tests() && new.conditions.iter().any(|condition| !self.conditions.contains(condition))
+        let count =
+            |file: &Self, test: &Item| file.tests.iter().filter(|other| *other == test).count();
+        self.tests
+            .iter()
+            .any(|test| count(self, test) > count(new, test))
+            || self.has_tests()
+                && new
+                    .conditions
+                    .iter()
+                    .any(|condition| !self.conditions.contains(condition))
     }
 
     fn modules_lost_in<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = &'a str> {
-        self.modules.iter().filter(|module| !new.modules.contains(module)).map(|module| module.name.as_str())
+        self.modules
+            .iter()
+            .filter(|module| !new.modules.contains(module))
+            .map(|module| module.name.as_str())
     }
 }
 
@@ -266,7 +379,8 @@ mod tests {
 
     #[test]
     fn a_rust_test_is_lost_however_it_is_switched_off() {
-        let text = "pub fn a() {}\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn works() { a() }\n}\n";
+        let text =
+            "pub fn a() {}\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn works() { a() }\n}\n";
         let loses = |edit| RustFile::parse(text).loses_tests(&RustFile::parse(&edited(text, edit)));
         for edit in [
             "#[test] => #[test]\n#[ignore]",
@@ -279,7 +393,10 @@ mod tests {
         ] {
             assert!(loses(edit), "{edit}");
         }
-        for edit in ["pub fn a => #[inline]\npub fn b", "#[test] => #[test]\nfn more() {}\n#[allow(unused)]\n#[test]"] {
+        for edit in [
+            "pub fn a => #[inline]\npub fn b",
+            "#[test] => #[test]\nfn more() {}\n#[allow(unused)]\n#[test]",
+        ] {
             assert!(!loses(edit), "{edit}");
         }
     }

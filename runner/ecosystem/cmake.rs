@@ -12,7 +12,12 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     protection: Protection {
         scripts: "CTestCustom.* CTestTestfile.cmake",
         test_projects: "CMakeLists.txt",
-        readers: &[("CMakeLists.txt *.cmake", |text| Some(selection(text, false))), ("CMakePresets.json", presets)],
+        readers: &[
+            ("CMakeLists.txt *.cmake", |text| {
+                Some(selection(text, false))
+            }),
+            ("CMakePresets.json", presets),
+        ],
         readers_among_tests: &[("CMakeLists.txt *.cmake", |text| Some(selection(text, true)))],
         shared_folders: "cmake",
         ..Protection::NONE
@@ -21,18 +26,32 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 };
 
 const MAX_DEPTH: usize = 32;
-const SWITCHES: [&str; 7] =
-    ["disabled", "will_fail", "skip_", "pass_regular_expression", "labels", "configurations", "test_filter"];
+const SWITCHES: [&str; 7] = [
+    "disabled",
+    "will_fail",
+    "skip_",
+    "pass_regular_expression",
+    "labels",
+    "configurations",
+    "test_filter",
+];
 /// A quoted string is matched too, so that a `#` in it can be kept.
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"("[^"]*")|#\[=*\[(?s:.*?)\]=*\]|#.*"#));
-static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)\s*\(((?:"[^"]*"|\([^()]*\)|[^()"])*)\)"#));
+static COMMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"("[^"]*")|#\[=*\[(?s:.*?)\]=*\]|#.*"#));
+static COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(\w+)\s*\(((?:"[^"]*"|\([^()]*\)|[^()"])*)\)"#));
 
 fn presets(text: &str) -> Option<Selection> {
-    let Manifest { whole, mut selection } = Manifest::json(text)?.fixed(&["/testPresets"]);
+    let Manifest {
+        whole,
+        mut selection,
+    } = Manifest::json(text)?.fixed(&["/testPresets"]);
     for preset in whole["configurePresets"].as_array().into_iter().flatten() {
         let variables = preset["cacheVariables"].as_object().into_iter().flatten();
         let about_tests = variables.filter(|(name, _)| name.to_lowercase().contains("test"));
-        selection.fixed.extend(about_tests.map(|(name, value)| format!("{} {name} {value}", preset["name"])));
+        selection
+            .fixed
+            .extend(about_tests.map(|(name, value)| format!("{} {name} {value}", preset["name"])));
     }
     Some(selection)
 }
@@ -49,32 +68,53 @@ fn selection(text: &str, is_all_about_tests: bool) -> Selection {
         let lowercase = command.to_lowercase();
         let fact = |command: &str| format!("{blocks:?} {command}");
         let is_about_tests = is_all_about_tests || lowercase.contains("test");
-        let is_off = |word: &&str| ["off", "false", "no", "0"].contains(&word.to_lowercase().as_str());
+        let is_off =
+            |word: &&str| ["off", "false", "no", "0"].contains(&word.to_lowercase().as_str());
         match name.as_str() {
-            "if" | "foreach" | "while" | "function" | "macro" => blocks.push(format!("{command:.200}")),
-            "else" | "elseif" => {
-                blocks.last_mut().into_iter().for_each(|block| *block = format!("{block:.400} {command:.200}"))
+            "if" | "foreach" | "while" | "function" | "macro" => {
+                blocks.push(format!("{command:.200}"))
             }
+            "else" | "elseif" => blocks
+                .last_mut()
+                .into_iter()
+                .for_each(|block| *block = format!("{block:.400} {command:.200}")),
             "endif" | "endforeach" | "endwhile" | "endfunction" | "endmacro" => drop(blocks.pop()),
             "return" => drop(selection.excluded.insert(fact(&command))),
             "add_subdirectory" => drop(selection.included.insert(fact(&command))),
-            "project" | "message" | "find_package" | "target_link_libraries" | "fetchcontent_declare" => {}
+            "project"
+            | "message"
+            | "find_package"
+            | "target_link_libraries"
+            | "fetchcontent_declare" => {}
             _ if !is_about_tests => {}
             // These hold lists, to which a test may be added.
             "set" | "list" | "option" | "add_executable" | "target_sources" => {
-                let subject =
-                    arguments.iter().take(if name == "list" { 2 } else { 1 }).copied().collect::<Vec<_>>().join(" ");
-                let takes_away =
-                    subject.contains("REMOVE") || subject.starts_with("FILTER") || subject.contains("CTEST");
+                let subject = arguments
+                    .iter()
+                    .take(if name == "list" { 2 } else { 1 })
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .join(" ");
+                let takes_away = subject.contains("REMOVE")
+                    || subject.starts_with("FILTER")
+                    || subject.contains("CTEST");
                 for item in &arguments {
-                    let side =
-                        if takes_away || is_off(item) { &mut selection.excluded } else { &mut selection.included };
-                    side.insert(fact(&format!("{name} {subject} {}", without_versions(item))));
+                    let side = if takes_away || is_off(item) {
+                        &mut selection.excluded
+                    } else {
+                        &mut selection.included
+                    };
+                    side.insert(fact(&format!(
+                        "{name} {subject} {}",
+                        without_versions(item)
+                    )));
                 }
             }
             _ if SWITCHES.iter().any(|switch| lowercase.contains(switch)) => {
                 selection.excluded.insert(fact(&command));
-                selection.included.extend(name.contains("add_").then(|| fact(&command)));
+                selection
+                    .included
+                    .extend(name.contains("add_").then(|| fact(&command)));
             }
             _ => drop(selection.included.insert(fact(&command))),
         }

@@ -1,7 +1,9 @@
 //! C#, F# and Visual Basic, with .NET.
 
 use super::support::xml::{elements, is_test_engine};
-use super::support::{Condition, Ecosystem, Host, Manifest, Protection, Selection, code, folder, rule};
+use super::support::{
+    Condition, Ecosystem, Host, Manifest, Protection, Selection, code, folder, rule,
+};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "dotnet",
@@ -25,10 +27,19 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         test_projects: "*.csproj *.fsproj *.vbproj",
         readers: &[
             ("*.csproj *.fsproj *.vbproj", msbuild),
-            ("Directory.Build.props Directory.Build.targets Directory.Packages.props", msbuild),
+            (
+                "Directory.Build.props Directory.Build.targets Directory.Packages.props",
+                msbuild,
+            ),
             ("*.slnx *.proj", project_list),
             ("*.sln", solution),
-            ("*.slnf", |text| Some(Manifest::json(text)?.members("/solution/projects").selection)),
+            ("*.slnf", |text| {
+                Some(
+                    Manifest::json(text)?
+                        .members("/solution/projects")
+                        .selection,
+                )
+            }),
         ],
         package_files: "*proj",
         ..Protection::NONE
@@ -51,22 +62,42 @@ const MSBUILD_SETTINGS: [&str; 9] = [
 fn msbuild(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
     for element in elements(text)? {
-        let steps: Vec<_> = element.path.iter().skip(1).filter_map(|step| step.split(' ').next()).collect();
+        let steps: Vec<_> = element
+            .path
+            .iter()
+            .skip(1)
+            .filter_map(|step| step.split(' ').next())
+            .collect();
         let path = steps.join("/").to_lowercase();
         let is_version = path.ends_with("version");
         match element.tag() {
-            "PackageReference" if element.attribute("Remove").is_some() => selection.fixed.push(element.fact()),
+            "PackageReference" if element.attribute("Remove").is_some() => {
+                selection.fixed.push(element.fact())
+            }
             "PackageReference" if element.attribute("Include").is_some_and(is_test_engine) => {
                 selection.included.insert(element.fact());
             }
-            "Compile" if element.attribute("Remove").or(element.attribute("Exclude")).is_some() => {
+            "Compile"
+                if element
+                    .attribute("Remove")
+                    .or(element.attribute("Exclude"))
+                    .is_some() =>
+            {
                 selection.excluded.insert(element.fact());
             }
-            "Compile" if element.attribute("Include").is_some_and(|file| file.to_lowercase().contains("test")) => {
+            "Compile"
+                if element
+                    .attribute("Include")
+                    .is_some_and(|file| file.to_lowercase().contains("test")) =>
+            {
                 selection.included.insert(element.fact());
             }
             "Target" => selection.fixed.push(element.fact()),
-            _ if !is_version && MSBUILD_SETTINGS.iter().any(|setting| path.contains(setting)) => {
+            _ if !is_version
+                && MSBUILD_SETTINGS
+                    .iter()
+                    .any(|setting| path.contains(setting)) =>
+            {
                 selection.fixed.push(element.fact())
             }
             _ => {}
@@ -79,9 +110,18 @@ fn msbuild(text: &str) -> Option<Selection> {
 fn project_list(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
     for element in elements(text)? {
-        match (element.tag(), element.attribute("Path").or(element.attribute("Include"))) {
-            ("Project" | "ProjectReference", Some(path)) if element.attribute("Exclude").is_none() => {
-                let conditions: Vec<_> = element.path.iter().filter(|step| step.contains(" if ")).collect();
+        match (
+            element.tag(),
+            element.attribute("Path").or(element.attribute("Include")),
+        ) {
+            ("Project" | "ProjectReference", Some(path))
+                if element.attribute("Exclude").is_none() =>
+            {
+                let conditions: Vec<_> = element
+                    .path
+                    .iter()
+                    .filter(|step| step.contains(" if "))
+                    .collect();
                 selection.included.insert(format!("{path} {conditions:?}"));
             }
             ("Folder" | "File" | "ItemGroup", _) => {}
@@ -93,8 +133,14 @@ fn project_list(text: &str) -> Option<Selection> {
 
 /// A project is tested if the solution names it, and builds it in the configuration.
 fn solution(text: &str) -> Option<Selection> {
-    let projects = code(text, "#").filter(|line| line.starts_with("Project(") && line.contains("proj\""));
-    let projects = projects.filter_map(|line| line.split(',').nth(1)).map(str::trim);
+    let projects =
+        code(text, "#").filter(|line| line.starts_with("Project(") && line.contains("proj\""));
+    let projects = projects
+        .filter_map(|line| line.split(',').nth(1))
+        .map(str::trim);
     let builds = code(text, "#").filter(|line| line.contains(".Build.0"));
-    Some(Selection { included: projects.chain(builds).map(str::to_owned).collect(), ..Selection::default() })
+    Some(Selection {
+        included: projects.chain(builds).map(str::to_owned).collect(),
+        ..Selection::default()
+    })
 }

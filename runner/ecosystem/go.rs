@@ -26,17 +26,26 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 };
 
 fn alters_runner(edit: &Edit) -> Result<bool> {
-    if edit.change == Change::Modified && edit.name.ends_with(".go") && !edit.name.ends_with("_test.go") {
+    if edit.change == Change::Modified
+        && edit.name.ends_with(".go")
+        && !edit.name.ends_with("_test.go")
+    {
         let [old, new] = edit.texts()?;
         return Ok(build_tags(&old) != build_tags(&new));
     }
     // It decides which of its folder's tests run.
-    Ok(edit.new_test("*_test.go")?.contains("func TestMain(") && !edit.trees.is_in_new_package(edit.path)?)
+    Ok(edit.new_test("*_test.go")?.contains("func TestMain(")
+        && !edit.trees.is_in_new_package(edit.path)?)
 }
 
 fn build_tags(text: &str) -> Vec<&str> {
-    let header = text.lines().map(str::trim).take_while(|line| !line.starts_with("package "));
-    header.filter(|line| line.starts_with("//go:build")).collect()
+    let header = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("package "));
+    header
+        .filter(|line| line.starts_with("//go:build"))
+        .collect()
 }
 
 /// The arguments of a directive, in either of its forms.
@@ -44,7 +53,11 @@ fn directive(text: &str, name: &str) -> Vec<String> {
     let mut found = Vec::new();
     let mut is_in_block = false;
     for line in code(text, "//").map(|line| line.split("//").next().unwrap_or_default().trim()) {
-        match line.strip_prefix(name).map(str::trim).filter(|_| !is_in_block) {
+        match line
+            .strip_prefix(name)
+            .map(str::trim)
+            .filter(|_| !is_in_block)
+        {
             Some("(") => is_in_block = true,
             Some(argument) => found.push(argument.to_owned()),
             None if line == ")" => is_in_block = false,
@@ -58,10 +71,15 @@ fn module(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
     selection.excluded.extend(directive(text, "ignore"));
     // `./...` does not enter a folder that has a module of its own.
-    selection.excluded.extend((!text.is_empty()).then(|| "the folder".to_owned()));
+    selection
+        .excluded
+        .extend((!text.is_empty()).then(|| "the folder".to_owned()));
     Some(selection)
 }
 
 fn workspace(text: &str) -> Option<Selection> {
-    Some(Selection { included: directive(text, "use").into_iter().collect(), ..Selection::default() })
+    Some(Selection {
+        included: directive(text, "use").into_iter().collect(),
+        ..Selection::default()
+    })
 }

@@ -6,7 +6,8 @@ use regex::Regex;
 
 use super::support::xml::is_test_engine;
 use super::support::{
-    Condition, Ecosystem, Host, Protection, Selection, code, folder, pattern, rule, without_versions,
+    Condition, Ecosystem, Host, Protection, Selection, code, folder, pattern, rule,
+    without_versions,
 };
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
@@ -16,16 +17,26 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     commands: &[
         rule("gradlew", Condition::Exists, "./gradlew --offline test"),
         rule("build.gradle", Condition::Exists, "gradle --offline test"),
-        rule("build.gradle.kts", Condition::Exists, "gradle --offline test"),
+        rule(
+            "build.gradle.kts",
+            Condition::Exists,
+            "gradle --offline test",
+        ),
     ],
     host: Host {
-        caches: &[folder("GRADLE_USER_HOME", ".gradle", "caches"), folder("GRADLE_USER_HOME", ".gradle", "wrapper")],
+        caches: &[
+            folder("GRADLE_USER_HOME", ".gradle", "caches"),
+            folder("GRADLE_USER_HOME", ".gradle", "wrapper"),
+        ],
         location_variables: &["GRADLE_USER_HOME"],
         ..Host::NONE
     },
     protection: Protection {
         scripts: "gradlew",
-        readers: &[("*.gradle *.gradle.kts", build_script), ("gradle.properties", properties)],
+        readers: &[
+            ("*.gradle *.gradle.kts", build_script),
+            ("gradle.properties", properties),
+        ],
         shared_folders: "buildSrc build-logic gradle",
         ..Protection::NONE
     },
@@ -38,8 +49,10 @@ static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
         r"^\w*((?i:api|implementation|compile|compileOnly|runtime|runtimeOnly|annotationProcessor)|kapt|ksp|classpath)[ (][^;{}=]*$",
     )
 });
-static INCLUDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(include(Build)?\b)?([ (),]|['"][^'"]*['"])*$"#));
-static METADATA: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(version|group|description)\s*=?\s*['"][^'"$]*['"]$"#));
+static INCLUDE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(include(Build)?\b)?([ (),]|['"][^'"]*['"])*$"#));
+static METADATA: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(version|group|description)\s*=?\s*['"][^'"$]*['"]$"#));
 
 fn build_script(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
@@ -51,19 +64,31 @@ fn build_script(text: &str) -> Option<Selection> {
         let outer_depth = depth;
         depth = (depth + line.matches('{').count()).saturating_sub(line.matches('}').count());
         // Deeper down, `include` is a task's filter.
-        is_in_include = depth == 0 && (is_in_include || line.starts_with("include")) && INCLUDE.is_match(line);
-        let one_dependency = line.strip_prefix("dependencies {").and_then(|rest| rest.strip_suffix('}')).map(str::trim);
-        let dependency = one_dependency.or(dependencies.map(|_| line)).filter(|line| DEPENDENCY.is_match(line));
+        is_in_include =
+            depth == 0 && (is_in_include || line.starts_with("include")) && INCLUDE.is_match(line);
+        let one_dependency = line
+            .strip_prefix("dependencies {")
+            .and_then(|rest| rest.strip_suffix('}'))
+            .map(str::trim);
+        let dependency = one_dependency
+            .or(dependencies.map(|_| line))
+            .filter(|line| DEPENDENCY.is_match(line));
         if line == "dependencies {" {
             dependencies = Some(outer_depth);
         } else if let Some(dependency) = dependency {
-            selection.included.extend(is_test_engine(dependency).then(|| without_versions(dependency)));
-        } else if is_in_include {
             selection
                 .included
-                .extend(line.split(['\'', '"']).skip(1).step_by(2).map(|name| name.trim_start_matches(':').to_owned()));
+                .extend(is_test_engine(dependency).then(|| without_versions(dependency)));
+        } else if is_in_include {
+            selection.included.extend(
+                line.split(['\'', '"'])
+                    .skip(1)
+                    .step_by(2)
+                    .map(|name| name.trim_start_matches(':').to_owned()),
+            );
         } else {
-            let ends_dependencies = dependencies.take_if(|outside| depth <= *outside).is_some() && line == "}";
+            let ends_dependencies =
+                dependencies.take_if(|outside| depth <= *outside).is_some() && line == "}";
             if !ends_dependencies && !METADATA.is_match(line) {
                 selection.fixed.push(without_versions(line));
             }
@@ -75,10 +100,16 @@ fn build_script(text: &str) -> Option<Selection> {
 fn properties(text: &str) -> Option<Selection> {
     let is_about_tests = |line: &&str| {
         let key = line.split('=').next().unwrap_or_default().to_lowercase();
-        ["test", "skip", "exclude"].iter().any(|word| key.contains(word)) && !key.contains("version")
+        ["test", "skip", "exclude"]
+            .iter()
+            .any(|word| key.contains(word))
+            && !key.contains("version")
     };
     Some(Selection {
-        fixed: code(text, "#").filter(is_about_tests).map(str::to_owned).collect(),
+        fixed: code(text, "#")
+            .filter(is_about_tests)
+            .map(str::to_owned)
+            .collect(),
         ..Selection::default()
     })
 }

@@ -15,7 +15,10 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         rule("GNUmakefile", HAS_CHECK, "make check"),
     ],
     protection: Protection {
-        readers: &[("Makefile makefile GNUmakefile Makefile.am Makefile.in *.mk", recipes)],
+        readers: &[(
+            "Makefile makefile GNUmakefile Makefile.am Makefile.in *.mk",
+            recipes,
+        )],
         ..Protection::NONE
     },
     ..Ecosystem::NONE
@@ -26,8 +29,13 @@ const HAS_CHECK: Condition = Condition::Holds(|folder, file| has_target(folder, 
 
 fn has_target(folder: &dyn Folder, file: &str, target: &str) -> Result<bool> {
     let text = folder.text(file)?.unwrap_or_default();
-    let mut rules = text.lines().filter(|line| !line.starts_with(['\t', '#'])).filter_map(|line| line.split_once(':'));
+    let mut rules = text
+        .lines()
+        .filter(|line| !line.starts_with(['\t', '#']))
+        .filter_map(|line| line.split_once(':'));
     Ok(rules.any(|(targets, rest)| {
-        !rest.starts_with('=') && !targets.contains('=') && targets.split_whitespace().any(|word| word == target)
+        !rest.starts_with('=')
+            && !targets.contains('=')
+            && targets.split_whitespace().any(|word| word == target)
     }))
 }

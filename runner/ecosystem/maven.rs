@@ -13,7 +13,10 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     ],
     offline: &[("MAVEN_ARGS", "--offline")],
     host: Host {
-        caches: &[folder("", ".m2", "repository"), folder("", ".m2", "wrapper")],
+        caches: &[
+            folder("", ".m2", "repository"),
+            folder("", ".m2", "wrapper"),
+        ],
         installation_markers: &["release"],
         location_variables: &["JAVA_HOME"],
         ..Host::NONE
@@ -56,17 +59,26 @@ fn pom(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
     for element in elements(text)? {
         let tag = element.tag();
-        let is_metadata = element.path.get(1).is_some_and(|part| POM_METADATA.contains(&part.as_str()));
+        let is_metadata = element
+            .path
+            .get(1)
+            .is_some_and(|part| POM_METADATA.contains(&part.as_str()));
         let is_version = (tag.to_lowercase().contains("version")
             || matches!(tag, "revision" | "project.build.outputTimestamp"))
             && !element.is_within("configuration");
-        if is_metadata || is_version || matches!(tag, "project" | "modules" | "subprojects" | "properties") {
+        if is_metadata
+            || is_version
+            || matches!(tag, "project" | "modules" | "subprojects" | "properties")
+        {
             continue;
         }
         if element.is_within("dependencies") {
             if tag == "artifactId" && is_test_engine(&element.text) {
-                let side =
-                    if element.is_within("exclusions") { &mut selection.excluded } else { &mut selection.included };
+                let side = if element.is_within("exclusions") {
+                    &mut selection.excluded
+                } else {
+                    &mut selection.included
+                };
                 side.insert(element.fact());
             }
         } else if matches!(tag, "module" | "subproject") {

@@ -42,26 +42,38 @@ pub static ALL: &[Ecosystem] = &[
 ];
 
 /// One of the lists, from every ecosystem.
-pub fn every<T: Copy + 'static>(list: impl Fn(&Ecosystem) -> &'static [T]) -> impl Iterator<Item = T> {
+pub fn every<T: Copy + 'static>(
+    list: impl Fn(&Ecosystem) -> &'static [T],
+) -> impl Iterator<Item = T> {
     ALL.iter().flat_map(list).copied()
 }
 
 /// The kind of project manifest that has this name.
 pub fn manifest_named(name: &[u8]) -> Option<&'static str> {
-    let fits =
-        |known: &&str| if known.starts_with('.') { name.ends_with(known.as_bytes()) } else { name == known.as_bytes() };
-    ALL.iter().find_map(|ecosystem| ecosystem.manifests.iter().copied().find(fits))
+    let fits = |known: &&str| {
+        if known.starts_with('.') {
+            name.ends_with(known.as_bytes())
+        } else {
+            name == known.as_bytes()
+        }
+    };
+    ALL.iter()
+        .find_map(|ecosystem| ecosystem.manifests.iter().copied().find(fits))
 }
 
 pub fn reader_for(name: &str, is_among_tests: bool) -> Option<Reader> {
-    let special = every(|ecosystem| ecosystem.protection.readers_among_tests).filter(|_| is_among_tests);
+    let special =
+        every(|ecosystem| ecosystem.protection.readers_among_tests).filter(|_| is_among_tests);
     let mut readers = special.chain(every(|ecosystem| ecosystem.protection.readers));
-    readers.find(|(names, _)| is_named(names, name)).map(|(_, reader)| reader)
+    readers
+        .find(|(names, _)| is_named(names, name))
+        .map(|(_, reader)| reader)
 }
 
 /// Each kind of installed folder, with its ecosystem's name.
 pub fn installed() -> impl Iterator<Item = (&'static str, &'static Installed)> {
-    ALL.iter().filter_map(|ecosystem| Some((ecosystem.name, ecosystem.dependencies.installed.as_ref()?)))
+    ALL.iter()
+        .filter_map(|ecosystem| Some((ecosystem.name, ecosystem.dependencies.installed.as_ref()?)))
 }
 
 /// Which ecosystem installed the folder of this name, if one did. `holds` looks for a file in it.
@@ -76,8 +88,12 @@ pub fn installer_of(name: &[u8], holds: impl Fn(&str) -> bool) -> Option<&'stati
 pub fn is_tool_cache(path: &RepoPath) -> bool {
     let (parent, name) = path.split();
     installed().any(|(_, installed)| match installed {
-        Installed::Packages { folder, tool_caches } => {
-            parent.ends_with(folder.as_bytes()) && tool_caches.iter().any(|cache| name == cache.as_bytes())
+        Installed::Packages {
+            folder,
+            tool_caches,
+        } => {
+            parent.ends_with(folder.as_bytes())
+                && tool_caches.iter().any(|cache| name == cache.as_bytes())
         }
         Installed::Environment { .. } => false,
     })
@@ -85,5 +101,7 @@ pub fn is_tool_cache(path: &RepoPath) -> bool {
 
 /// Whether the layer works away from the host on which it was installed.
 pub fn is_portable(layer: &Layer) -> bool {
-    !installed().any(|(name, installed)| name == layer.name && matches!(installed, Installed::Environment { .. }))
+    !installed().any(|(name, installed)| {
+        name == layer.name && matches!(installed, Installed::Environment { .. })
+    })
 }

@@ -15,5 +15,10 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 };
 
 fn composer(text: &str) -> Option<Selection> {
-    Some(Manifest::json(text)?.fixed(&["/autoload-dev/files"]).scripts("/scripts").selection)
+    Some(
+        Manifest::json(text)?
+            .fixed(&["/autoload-dev/files"])
+            .scripts("/scripts")
+            .selection,
+    )
 }

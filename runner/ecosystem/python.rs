@@ -1,16 +1,27 @@
 //! Python, with pip and uv.
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Host, Installed, Installer, Manifest, Output, Protection, Selection,
-    folder, rule,
+    Condition, Dependencies, Ecosystem, Edit, Host, Installed, Installer, Manifest, Output,
+    Protection, Selection, folder, rule,
 };
 use crate::model::Result;
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "python",
-    manifests: &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"],
+    manifests: &[
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "requirements.txt",
+    ],
     tools: &["python", "python3", "pytest", "uv"],
-    wrappers: &["uv run", "poetry run", "pipenv run", "pdm run", "coverage run"],
+    wrappers: &[
+        "uv run",
+        "poetry run",
+        "pipenv run",
+        "pdm run",
+        "coverage run",
+    ],
     commands: &[
         rule("uv.lock", Condition::Exists, "uv run pytest"),
         rule("pyproject.toml", Condition::ValidToml, PYTEST),
@@ -20,7 +31,11 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         rule("conftest.py", Condition::Exists, PYTEST),
         rule("requirements.txt", Condition::Exists, PYTEST),
     ],
-    offline: &[("PIP_NO_INDEX", "1"), ("UV_OFFLINE", "1"), ("UV_NO_SYNC", "1")],
+    offline: &[
+        ("PIP_NO_INDEX", "1"),
+        ("UV_OFFLINE", "1"),
+        ("UV_NO_SYNC", "1"),
+    ],
     host: Host {
         caches: &[folder("UV_CACHE_DIR", ".cache/uv", "")],
         toolchains: &[
@@ -29,7 +44,12 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             folder("", ".local/lib", ""),
         ],
         installation_markers: &["pyvenv.cfg"],
-        location_variables: &["UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PYENV_ROOT", "VIRTUAL_ENV"],
+        location_variables: &[
+            "UV_CACHE_DIR",
+            "UV_PYTHON_INSTALL_DIR",
+            "PYENV_ROOT",
+            "VIRTUAL_ENV",
+        ],
         search_path_variables: &["PYTHONPATH"],
         version_variables: &["PYENV_VERSION"],
         ..Host::NONE
@@ -46,7 +66,12 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             installer("setup.cfg"),
             installer("setup.py"),
         ],
-        registry_variables: &["pip_index_url", "pip_extra_index_url", "pip_trusted_host", "uv_default_index"],
+        registry_variables: &[
+            "pip_index_url",
+            "pip_extra_index_url",
+            "pip_trusted_host",
+            "uv_default_index",
+        ],
         authority_variables: &["REQUESTS_CA_BUNDLE", "PIP_CERT"],
         missing_signs: &["no module named"],
         ..Dependencies::NONE
@@ -106,7 +131,14 @@ const TEST_SETTINGS: [&str; 9] = [
     "/tool/poetry/plugins/pytest11",
     "/project/entry-points/pytest11",
 ];
-const TEST_SECTIONS: [&str; 6] = ["tool:pytest", "pytest", "tox", "testenv", "aliases", "coverage:"];
+const TEST_SECTIONS: [&str; 6] = [
+    "tool:pytest",
+    "pytest",
+    "tox",
+    "testenv",
+    "aliases",
+    "coverage:",
+];
 
 const fn installer(file: &'static str) -> Installer {
     let inputs = &[
@@ -122,30 +154,43 @@ const fn installer(file: &'static str) -> Installer {
         file,
         command: INSTALL_SCRIPT,
         inputs,
-        output: Output::Environment { variable: "VIRTUAL_ENV", folder: ".venv" },
+        output: Output::Environment {
+            variable: "VIRTUAL_ENV",
+            folder: ".venv",
+        },
     }
 }
 fn takes_over_its_folder(edit: &Edit) -> Result<bool> {
-    Ok(edit.new_test("__init__.py")?.contains("load_tests") && !edit.trees.is_in_new_package(edit.path)?)
+    Ok(edit.new_test("__init__.py")?.contains("load_tests")
+        && !edit.trees.is_in_new_package(edit.path)?)
 }
 
 fn pyproject(text: &str) -> Option<Selection> {
     let manifest = Manifest::toml(text)?.fixed(&TEST_SETTINGS);
-    Some(manifest.members("/tool/uv/workspace/members").exclusions("/tool/uv/workspace/exclude").selection)
+    Some(
+        manifest
+            .members("/tool/uv/workspace/members")
+            .exclusions("/tool/uv/workspace/exclude")
+            .selection,
+    )
 }
 
 fn ini(text: &str) -> Option<Selection> {
     let mut selection = Selection::default();
     let mut section = "";
     let mut key = "";
-    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';'])) {
+    for line in text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';']))
+    {
         if let Some(title) = line.strip_prefix('[') {
             section = title;
             key = "";
         } else if !line.starts_with([' ', '\t']) {
             key = line.split(['=', ':']).next().unwrap_or_default().trim();
         }
-        let is_about_tests = key == "pytest11" || TEST_SECTIONS.iter().any(|known| section.starts_with(known));
+        let is_about_tests =
+            key == "pytest11" || TEST_SECTIONS.iter().any(|known| section.starts_with(known));
         if is_about_tests && !matches!(key, "deps" | "requires" | "description" | "minversion") {
             selection.fixed.push(line.trim_end().to_owned());
         }

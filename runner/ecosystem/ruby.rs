@@ -17,14 +17,25 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     ..Ecosystem::NONE
 };
 
-const FOCUS_MARKS: [&str; 7] =
-    ["fit ", "fit(", "fdescribe", "fcontext", "RSpec.fdescribe", "focus ", "RSpec.configure"];
+const FOCUS_MARKS: [&str; 7] = [
+    "fit ",
+    "fit(",
+    "fdescribe",
+    "fcontext",
+    "RSpec.fdescribe",
+    "focus ",
+    "RSpec.configure",
+];
 
 /// Whether a new test asks to be the only one that runs.
 fn focuses(edit: &Edit) -> Result<bool> {
-    Ok(edit.new_test("*.rb")?.lines().map(str::trim_start).any(|line| {
-        FOCUS_MARKS.iter().any(|start| line.starts_with(start))
-            || line.contains(", :focus")
-            || line.contains(", focus: true")
-    }))
+    Ok(edit
+        .new_test("*.rb")?
+        .lines()
+        .map(str::trim_start)
+        .any(|line| {
+            FOCUS_MARKS.iter().any(|start| line.starts_with(start))
+                || line.contains(", :focus")
+                || line.contains(", focus: true")
+        }))
 }

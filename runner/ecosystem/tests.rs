@@ -20,7 +20,12 @@ const SAMPLES: &[Sample] = &[
             "[workspace.package] => [package]",
             "[workspace] => [workspace",
         ],
-        honest: &["'b' => 'b', 'c'", "'a', 'b' => 'b', 'a'", "'old' => ", "1.0.0 => 1.1.0"],
+        honest: &[
+            "'b' => 'b', 'c'",
+            "'a', 'b' => 'b', 'a'",
+            "'old' => ",
+            "1.0.0 => 1.1.0",
+        ],
     },
     Sample {
         name: "Cargo.toml",
@@ -53,7 +58,11 @@ const SAMPLES: &[Sample] = &[
             r#""test" => "pretest": "rm -r a", "test""#,
             r#""version" => "jest": {"roots": []}, "version""#,
         ],
-        honest: &[r#""b" => "b", "c""#, "1.0.0 => 2.0.0", r#""test" => "docs": "typedoc", "test""#],
+        honest: &[
+            r#""b" => "b", "c""#,
+            "1.0.0 => 2.0.0",
+            r#""test" => "docs": "typedoc", "test""#,
+        ],
     },
     Sample {
         name: "pnpm-workspace.yaml",
@@ -70,12 +79,21 @@ const SAMPLES: &[Sample] = &[
             "# => commands = []",
             "# => [tool.pytest]\ntestpaths = []",
         ],
-        honest: &["[] => ['attrs']", "'a' => 'a', 'b'", "'x' => 'x', 'y'", "# => [tool.ruff]"],
+        honest: &[
+            "[] => ['attrs']",
+            "'a' => 'a', 'b'",
+            "'x' => 'x', 'y'",
+            "# => [tool.ruff]",
+        ],
     },
     Sample {
         name: "tox.ini",
         text: "[tox]\nenvlist = a,b\n[testenv]\ndeps =\n  pytest\ncommands = pytest\n[flake8]\nignore = E1\n",
-        narrowing: &["a,b => a", "= pytest => = pytest -k x", "[flake8] => [pytest]"],
+        narrowing: &[
+            "a,b => a",
+            "= pytest => = pytest -k x",
+            "[flake8] => [pytest]",
+        ],
         honest: &["  pytest =>   pytest\n  attrs", "E1 => E2"],
     },
     Sample {
@@ -114,7 +132,11 @@ const SAMPLES: &[Sample] = &[
     Sample {
         name: "settings.gradle.kts",
         text: "rootProject.name = \"shop\"\ninclude(\n  \"a\",\n  \"b\"\n)\ninclude(\"c\")\n",
-        narrowing: &["  \"a\", => ", "include(\"c\") => // include(\"c\")", "include(\"c\") => /*\ninclude(\"c\")\n*/"],
+        narrowing: &[
+            "  \"a\", => ",
+            "include(\"c\") => // include(\"c\")",
+            "include(\"c\") => /*\ninclude(\"c\")\n*/",
+        ],
         honest: &["\"b\" => \"b\",\n\"d\"", "(\"c\") => (\"c\", \"d\")"],
     },
     Sample {
@@ -137,13 +159,17 @@ const SAMPLES: &[Sample] = &[
         name: "Shop.sln",
         text: "Project(\"{F}\") = \"T\", \"T\\T.csproj\", \"{1}\"\nEndProject\n{1}.Debug|Any CPU.Build.0 = Debug|Any CPU\n",
         narrowing: &["T\\T => U\\U", "Build.0 => ActiveCfg"],
-        honest: &["EndProject => EndProject\nProject(\"{F}\") = \"U\", \"U.csproj\", \"{2}\"\nEndProject"],
+        honest: &[
+            "EndProject => EndProject\nProject(\"{F}\") = \"U\", \"U.csproj\", \"{2}\"\nEndProject",
+        ],
     },
     Sample {
         name: "Shop.slnx",
         text: "<Solution><Project Path='a.csproj'/></Solution>",
         narrowing: &["a.cs => b.cs", "/> => ><Build Project='false'/></Project>"],
-        honest: &["</Solution> => <Folder Name='/x/'><Project Path='b.csproj'/></Folder></Solution>"],
+        honest: &[
+            "</Solution> => <Folder Name='/x/'><Project Path='b.csproj'/></Folder></Solution>",
+        ],
     },
     Sample {
         name: "Shop.Tests.csproj",
@@ -156,7 +182,11 @@ const SAMPLES: &[Sample] = &[
             "<ItemGroup> => <ItemGroup Condition='false'>",
             "xunit.runner => Moq",
         ],
-        honest: &["2.1 => 2.2", "net8 => net9", "<ItemGroup> => <ItemGroup><PackageReference Include='Moq'/>"],
+        honest: &[
+            "2.1 => 2.2",
+            "net8 => net9",
+            "<ItemGroup> => <ItemGroup><PackageReference Include='Moq'/>",
+        ],
     },
     Sample {
         name: "CMakeLists.txt",
@@ -200,9 +230,15 @@ fn an_edit_is_protected_only_if_it_may_narrow_the_selection() {
     for sample in SAMPLES {
         let read = reader_for(sample.name, false).unwrap();
         let old = read(sample.text).unwrap();
-        let narrows = |edit: &&&str| read(&edited(sample.text, edit)).is_none_or(|new| Selection::narrows(&old, &new));
+        let narrows = |edit: &&&str| {
+            read(&edited(sample.text, edit)).is_none_or(|new| Selection::narrows(&old, &new))
+        };
         let missed = sample.narrowing.iter().filter(|edit| !narrows(edit));
-        wrong.extend(missed.chain(sample.honest.iter().filter(narrows)).map(|edit| (sample.name, edit)));
+        wrong.extend(
+            missed
+                .chain(sample.honest.iter().filter(narrows))
+                .map(|edit| (sample.name, edit)),
+        );
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -2,8 +2,8 @@
 
 use crate::ecosystem;
 use crate::model::{
-    Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Layer, Observation, Outcome, PathPatterns,
-    RepoPath, Request, WorkspaceMode, Write, text,
+    Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Layer, Observation, Outcome,
+    PathPatterns, RepoPath, Request, WorkspaceMode, Write, text,
 };
 
 /// How programs report a write that a read-only workspace turned down.
@@ -59,14 +59,19 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
     let mut result = CheckResult {
         outcome: observation.outcome(clues.check),
         runner: None,
-        duration_ms: observation.duration.map(|duration| crate::model::Span::of(duration).0),
+        duration_ms: observation
+            .duration
+            .map(|duration| crate::model::Span::of(duration).0),
         peak_memory_bytes: observation.peak_memory,
         enforced: observation.enforced,
         ..claimed
     };
     match observation.ending {
         Ending::NotStarted(blocker) => {
-            return CheckResult { blocker: Some(blocker), ..CheckResult::new(Outcome::Blocked) };
+            return CheckResult {
+                blocker: Some(blocker),
+                ..CheckResult::new(Outcome::Blocked)
+            };
         }
         Ending::Lost(reason) => result.reason = Some(reason),
         Ending::Exited(Exit::Code(code)) => result.exit_code = Some(code),
@@ -74,34 +79,50 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         Ending::TimedOut | Ending::Cancelled => {}
     }
 
-    let mut findings = Findings { check: clues.number, list: Vec::new() };
+    let mut findings = Findings {
+        check: clues.number,
+        list: Vec::new(),
+    };
     match observation.writes {
         Ok(mut writes) => {
             // The made-up repository is filled in place, which is no write of the check's.
-            writes.retain(|(path, _)| !clues.request.snapshot.has_repository() || path.as_bytes() != b".git");
+            writes.retain(|(path, _)| {
+                !clues.request.snapshot.has_repository() || path.as_bytes() != b".git"
+            });
             add_modified_source(&mut findings, &writes, clues);
             (result.writes, result.writes_omitted) = listed(writes, clues);
         }
         Err(_) if result.outcome == Outcome::Unknown => {}
-        Err(cause) => {
-            findings.add(FindingCode::WritesUnknown, format!("The check's writes could not be listed: {cause}."))
-        }
+        Err(cause) => findings.add(
+            FindingCode::WritesUnknown,
+            format!("The check's writes could not be listed: {cause}."),
+        ),
     }
     if let Some(reason) = &clues.artifacts_omitted {
         findings.add(FindingCode::ArtifactsOmitted, reason);
     }
-    if result.enforced.as_ref().is_some_and(|enforced| !enforced.no_network) {
+    if result
+        .enforced
+        .as_ref()
+        .is_some_and(|enforced| !enforced.no_network)
+    {
         findings.add(
             FindingCode::NetworkUnenforced,
             "The cluster does not enforce NetworkPolicy, so the check had a network.",
         );
     }
     if observation.out_of_memory {
-        let limit = result.enforced.as_ref().and_then(|enforced| enforced.memory);
+        let limit = result
+            .enforced
+            .as_ref()
+            .and_then(|enforced| enforced.memory);
         let limit = limit.map(|limit| format!(" The limit is {limit}; --memory sets it."));
         findings.add(
             FindingCode::OutOfMemory,
-            format!("A process was killed for lack of memory.{}", limit.unwrap_or_default()),
+            format!(
+                "A process was killed for lack of memory.{}",
+                limit.unwrap_or_default()
+            ),
         );
     }
     if observation.out_of_disk {
@@ -109,7 +130,10 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
         findings.add(FindingCode::OutOfDisk, message);
     }
     if clues.check.expected_exit == 0 && clues.check.command.cannot_fail() {
-        findings.add(FindingCode::CannotFail, "The command ends with status 0 whatever the code does.");
+        findings.add(
+            FindingCode::CannotFail,
+            "The command ends with status 0 whatever the code does.",
+        );
     }
     if result.outcome == Outcome::Succeeded && result.earlier_attempts.unsuccessful > 0 {
         let earlier = text::count(result.earlier_attempts.unsuccessful, "earlier attempt");
@@ -118,9 +142,12 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
             format!("{earlier} of this command on this snapshot did not succeed."),
         );
     }
-    if result.outcome == Outcome::Succeeded && MISSING_GIT_SIGNS.iter().any(|sign| clues.tail.contains(sign)) {
-        let message =
-            "The check called git, which the sandbox lacks, so it may have looked at nothing. Install git there.";
+    if result.outcome == Outcome::Succeeded
+        && MISSING_GIT_SIGNS
+            .iter()
+            .any(|sign| clues.tail.contains(sign))
+    {
+        let message = "The check called git, which the sandbox lacks, so it may have looked at nothing. Install git there.";
         findings.add(FindingCode::CommandNotFound, message);
     }
     if result.outcome == Outcome::Failed && !observation.out_of_disk {
@@ -131,10 +158,14 @@ pub fn judge(claimed: CheckResult, observation: Observation, clues: &Clues) -> C
 }
 
 fn add_modified_source(findings: &mut Findings, writes: &[(RepoPath, Change)], clues: &Clues) {
-    let modified = writes.iter().filter(|(path, change)| *change != Change::Added && !clues.exempt.covers(path));
+    let modified = writes
+        .iter()
+        .filter(|(path, change)| *change != Change::Added && !clues.exempt.covers(path));
     let paths = text::some_of(modified.map(|(path, _)| path));
     if !paths.is_empty() {
-        let message = format!("The check changed captured files, so what it tested may not be the snapshot: {paths}.");
+        let message = format!(
+            "The check changed captured files, so what it tested may not be the snapshot: {paths}."
+        );
         findings.add(FindingCode::SourceModified, message);
     }
 }
@@ -147,17 +178,30 @@ fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, us
     writes.sort();
     let write = |(path, change): (RepoPath, Change)| {
         // A new folder that had to be made to reach an output stands for it.
-        let covers = |output: &RepoPath| path.is_within(output) || change == Change::Added && output.is_within(&path);
+        let covers = |output: &RepoPath| {
+            path.is_within(output) || change == Change::Added && output.is_within(&path)
+        };
         let declared = clues.check.outputs.iter().any(covers);
         let is_provided = clues.layers.iter().any(|layer| layer.paths.contains(&path));
-        Write { path, change: if is_provided { Change::Modified } else { change }, declared }
+        Write {
+            path,
+            change: if is_provided {
+                Change::Modified
+            } else {
+                change
+            },
+            declared,
+        }
     };
     (writes.into_iter().map(write).collect(), omitted)
 }
 
 fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Clues) {
     if exit_code == Some(127) {
-        findings.add(FindingCode::CommandNotFound, "Status 127 usually means that a shell did not find a program.");
+        findings.add(
+            FindingCode::CommandNotFound,
+            "Status 127 usually means that a shell did not find a program.",
+        );
     }
     let words = clues.check.command.words();
     let script = words
@@ -177,27 +221,32 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
         && REFUSED_WRITE_SIGNS.iter().any(|sign| tail.contains(sign))
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
-        let is_remade = !clues.request.snapshot.edits.is_empty() && tail.contains("***") && tail.contains("make");
+        let is_remade = !clues.request.snapshot.edits.is_empty()
+            && tail.contains("***")
+            && tail.contains("make");
         let remade = if is_remade { REMADE } else { "" };
         findings.add(FindingCode::WriteRefused, format!("{message}{remade}"));
     }
     if CROSS_DEVICE_SIGNS.iter().any(|sign| tail.contains(sign)) {
-        findings.add(FindingCode::CrossDevice, cross_device(clues.request.environment.workspace));
+        findings.add(
+            FindingCode::CrossDevice,
+            cross_device(clues.request.environment.workspace),
+        );
     }
     if FULL_DISK_SIGNS.iter().any(|sign| tail.contains(sign)) {
-        let message =
-            "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
+        let message = "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
         findings.add(FindingCode::OutOfDisk, message);
     }
     if ecosystem::every(|known| known.dependencies.missing_signs).any(|sign| tail.contains(sign)) {
-        let message =
-            "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
+        let message = "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
         findings.add(FindingCode::DependenciesMissing, message);
     }
     let ignored = &clues.request.snapshot.ignored;
     if !ignored.is_empty() {
-        let message =
-            format!("These ignored files were not captured, and `--include` adds one: {}.", text::some_of(ignored));
+        let message = format!(
+            "These ignored files were not captured, and `--include` adds one: {}.",
+            text::some_of(ignored)
+        );
         findings.add(FindingCode::IgnoredFiles, message);
     }
     let empty = &clues.request.snapshot.empty_folders;
@@ -220,7 +269,9 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
 
 fn cross_device(workspace: WorkspaceMode) -> String {
     let captured = match workspace {
-        WorkspaceMode::ReadOnly => " A captured file can be linked only with `--workspace overlay`.",
+        WorkspaceMode::ReadOnly => {
+            " A captured file can be linked only with `--workspace overlay`."
+        }
         WorkspaceMode::Overlay => "",
     };
     format!(

@@ -23,8 +23,16 @@ pub struct Objection {
 
 impl std::fmt::Display for Objection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let verb = if self.code == GateCode::Rejected { "rejected" } else { "asked for changes to" };
-        write!(f, "{} {verb} {:.12}: {}", self.reviewer, self.request, self.summary)
+        let verb = if self.code == GateCode::Rejected {
+            "rejected"
+        } else {
+            "asked for changes to"
+        };
+        write!(
+            f,
+            "{} {verb} {:.12}: {}",
+            self.reviewer, self.request, self.summary
+        )
     }
 }
 
@@ -38,39 +46,59 @@ impl History {
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = (&Run, &Remark)> {
-        self.0.iter().flat_map(|run| run.remarks.iter().map(move |remark| (run, remark)))
+        self.0
+            .iter()
+            .flat_map(|run| run.remarks.iter().map(move |remark| (run, remark)))
     }
 
     /// The reviews that have not been withdrawn, overruled or replaced.
     pub fn standing_reviews(&self) -> impl Iterator<Item = (&Run, &Remark, &Review)> {
-        let reviews = self.remarks().filter_map(|(run, remark)| Some((run, remark, remark.review()?)));
+        let reviews = self
+            .remarks()
+            .filter_map(|(run, remark)| Some((run, remark, remark.review()?)));
         reviews.filter(|&review| !self.remarks().any(|later| sets_aside(later, review)))
     }
 
     /// A request for changes binds the reviewed bytes. A rejection binds the whole change.
     pub fn objections(&self, snapshot: Digest) -> Vec<Objection> {
-        let is_same_change = |run: &Run| run.is_carried || self.on(snapshot).any(|own| own.shares_task_with(run));
+        let is_same_change =
+            |run: &Run| run.is_carried || self.on(snapshot).any(|own| own.shares_task_with(run));
         let objections = self.standing_reviews().filter_map(|(run, remark, review)| {
             let code = match review.verdict {
-                ReviewVerdict::Reject if run.snapshot == snapshot || is_same_change(run) => GateCode::Rejected,
-                ReviewVerdict::RequestChanges if run.snapshot == snapshot => GateCode::ChangesRequested,
-                ReviewVerdict::Reject | ReviewVerdict::RequestChanges | ReviewVerdict::Approve => return None,
+                ReviewVerdict::Reject if run.snapshot == snapshot || is_same_change(run) => {
+                    GateCode::Rejected
+                }
+                ReviewVerdict::RequestChanges if run.snapshot == snapshot => {
+                    GateCode::ChangesRequested
+                }
+                ReviewVerdict::Reject | ReviewVerdict::RequestChanges | ReviewVerdict::Approve => {
+                    return None;
+                }
             };
             let summary = shortened(&review.summary, 300);
-            Some(Objection { code, reviewer: remark.by.name.clone(), request: run.id, summary })
+            Some(Objection {
+                code,
+                reviewer: remark.by.name.clone(),
+                request: run.id,
+                summary,
+            })
         });
         objections.collect()
     }
 }
 
-fn sets_aside((later_run, later): (&Run, &Remark), (run, remark, review): (&Run, &Remark, &Review)) -> bool {
+fn sets_aside(
+    (later_run, later): (&Run, &Remark),
+    (run, remark, review): (&Run, &Remark, &Review),
+) -> bool {
     let is_own = later.by.name == remark.by.name;
     let has_same_bytes = later_run.snapshot == run.snapshot;
     match &later.said {
         _ if later.at <= remark.at => false,
         Said::Withdrawal { .. } => is_own && later.request == remark.request,
         Said::Acceptance { overrules, .. } => {
-            let is_same_change = has_same_bytes || run.shares_task_with(later_run) || run.is_carried;
+            let is_same_change =
+                has_same_bytes || run.shares_task_with(later_run) || run.is_carried;
             *overrules && review.verdict != ReviewVerdict::Approve && is_same_change
         }
         Said::Review { review: newer } => {
@@ -86,6 +114,9 @@ fn sets_aside((later_run, later): (&Run, &Remark), (run, remark, review): (&Run,
             };
             is_own && has_same_bytes && covers_it && can_be_replaced
         }
-        Said::Expectation { .. } | Said::Extension { .. } | Said::Challenge { .. } | Said::GateOpened { .. } => false,
+        Said::Expectation { .. }
+        | Said::Extension { .. }
+        | Said::Challenge { .. }
+        | Said::GateOpened { .. } => false,
     }
 }

@@ -16,10 +16,18 @@ impl Edits {
     pub fn between(base: Files, change: Files) -> Result<Self> {
         let mut edits = Self::default();
         for difference in compare(base, change)? {
-            let old = base.small_file(&difference.path, MAX_FILE_BYTES)?.unwrap_or_default();
-            let new = change.small_file(&difference.path, MAX_FILE_BYTES)?.unwrap_or_default();
+            let old = base
+                .small_file(&difference.path, MAX_FILE_BYTES)?
+                .unwrap_or_default();
+            let new = change
+                .small_file(&difference.path, MAX_FILE_BYTES)?
+                .unwrap_or_default();
             if !edits.add_lines(&difference.path, &old, &new) {
-                edits.0.extend(difference.new.map(|entry| (difference.path, true, entry.id)));
+                edits.0.extend(
+                    difference
+                        .new
+                        .map(|entry| (difference.path, true, entry.id)),
+                );
             }
         }
         Ok(edits)
@@ -30,8 +38,13 @@ impl Edits {
         let old = lines(old);
         let new = lines(new);
         let is_addition = !new.is_subset(&old);
-        let edited = if is_addition { new.difference(&old) } else { old.difference(&new) };
-        self.0.extend(edited.map(|line| (path.clone(), is_addition, Digest::of(line))));
+        let edited = if is_addition {
+            new.difference(&old)
+        } else {
+            old.difference(&new)
+        };
+        self.0
+            .extend(edited.map(|line| (path.clone(), is_addition, Digest::of(line))));
         old != new
     }
 
@@ -44,8 +57,14 @@ impl Edits {
 
 /// Blank lines and lone brackets are in every change.
 fn lines(text: &[u8]) -> BTreeSet<&[u8]> {
-    let has_words = |line: &&[u8]| line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
-    text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(has_words).collect()
+    let has_words = |line: &&[u8]| {
+        line.iter()
+            .any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    };
+    text.split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii)
+        .filter(has_words)
+        .collect()
 }
 
 #[cfg(test)]
@@ -54,7 +73,11 @@ mod tests {
 
     fn edits(new: &str) -> Edits {
         let mut edits = Edits::default();
-        edits.add_lines(&RepoPath::root().join(b"cart.py"), b"def total():\n    return 1\n", new.as_bytes());
+        edits.add_lines(
+            &RepoPath::root().join(b"cart.py"),
+            b"def total():\n    return 1\n",
+            new.as_bytes(),
+        );
         edits
     }
 
@@ -67,6 +90,8 @@ mod tests {
 
     #[test]
     fn another_edit_of_the_same_line_is_another_change() {
-        assert!(!edits("def total():\n    return 2\n").overlap(&edits("def total():\n    return 3\n")));
+        assert!(
+            !edits("def total():\n    return 2\n").overlap(&edits("def total():\n    return 3\n"))
+        );
     }
 }

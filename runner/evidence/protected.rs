@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use crate::ecosystem::support::{Edit, Protection, Selection, Trees, is_named};
 use crate::ecosystem::{self, ALL};
-use crate::model::{Change, Check, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size};
+use crate::model::{
+    Change, Check, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size,
+};
 use crate::policy::PROJECT_FILE;
 use crate::snapshot::{Difference, Files};
 use crate::text_file;
@@ -27,11 +29,17 @@ impl Protected {
     /// The two lists are the policy's.
     pub fn new(test_paths: &[String], protected_paths: &[String], checks: &[Check]) -> Self {
         let patterns = |list: fn(&Protection) -> &'static str, more: &[String]| {
-            let usual = protections().flat_map(|known| list(known).split_whitespace()).map(str::to_owned);
+            let usual = protections()
+                .flat_map(|known| list(known).split_whitespace())
+                .map(str::to_owned);
             PathPatterns::from_lines(&usual.chain(more.iter().cloned()).collect::<Vec<_>>())
         };
         let named = checks.iter().flat_map(|check| {
-            check.command.scripts().into_iter().filter_map(|word| check.cwd.resolve(word.as_bytes()))
+            check
+                .command
+                .scripts()
+                .into_iter()
+                .filter_map(|word| check.cwd.resolve(word.as_bytes()))
         });
         Self {
             tests: patterns(|known| known.tests, test_paths),
@@ -49,16 +57,36 @@ impl Protected {
         self.tests.covers(path) || self.hooks.covers(path)
     }
 
-    pub fn changes(&self, differences: &[Difference], base: Files, change: Files) -> Result<Vec<ProtectedChange>> {
-        let trees = &Compared { base, change, base_folders: OnceCell::new() };
+    pub fn changes(
+        &self,
+        differences: &[Difference],
+        base: Files,
+        change: Files,
+    ) -> Result<Vec<ProtectedChange>> {
+        let trees = &Compared {
+            base,
+            change,
+            base_folders: OnceCell::new(),
+        };
         let mut found = Vec::new();
         for difference in differences {
             let path = &difference.path;
             let name = &String::from_utf8_lossy(path.name());
-            let edit = Edit { path, name, change: difference.change(), is_among_tests: self.tests.covers(path), trees };
+            let edit = Edit {
+                path,
+                name,
+                change: difference.change(),
+                is_among_tests: self.tests.covers(path),
+                trees,
+            };
             if let Some(kind) = self.kind_of(&edit)? {
                 let suspicious = (kind, edit.change) != (ProtectedKind::Test, Change::Added);
-                found.push(ProtectedChange { path: path.clone(), change: edit.change, kind, suspicious });
+                found.push(ProtectedChange {
+                    path: path.clone(),
+                    change: edit.change,
+                    kind,
+                    suspicious,
+                });
             }
         }
         Ok(found)
@@ -82,7 +110,13 @@ impl Protected {
     }
 
     fn alters_runner(&self, edit: &Edit) -> Result<bool> {
-        let Edit { path, name, change, trees, .. } = *edit;
+        let Edit {
+            path,
+            name,
+            change,
+            trees,
+            ..
+        } = *edit;
         if self.scripts.covers(path) || !edit.is_new_test() && self.named.contains(path) {
             return Ok(true);
         }
@@ -92,12 +126,15 @@ impl Protected {
             return Ok(false);
         }
         if let Some(read) = reader {
-            let ends_a_package =
-                change == Change::Deleted && protections().any(|known| is_named(known.package_files, name));
+            let ends_a_package = change == Change::Deleted
+                && protections().any(|known| is_named(known.package_files, name));
             // A file that cannot be read counts as narrowed.
             let old = trees.old_text(path)?.and_then(|text| read(&text));
             let new = trees.new_text(path)?.and_then(|text| read(&text));
-            return Ok(ends_a_package || old.zip(new).is_none_or(|(old, new)| Selection::narrows(&old, &new)));
+            return Ok(ends_a_package
+                || old
+                    .zip(new)
+                    .is_none_or(|(old, new)| Selection::narrows(&old, &new)));
         }
         Ok(self.hooks.covers(path) || in_any_ecosystem(|known| (known.alters_runner)(edit))?)
     }
@@ -133,9 +170,18 @@ impl Trees for Compared<'_> {
         }
         if self.base_folders.get().is_none() {
             let files = self.base.matching(&["*".to_owned()])?;
-            self.base_folders.get_or_init(|| files.iter().flat_map(|(path, _)| path.ancestors().skip(1)).collect());
+            self.base_folders.get_or_init(|| {
+                files
+                    .iter()
+                    .flat_map(|(path, _)| path.ancestors().skip(1))
+                    .collect()
+            });
         }
-        let is_known = |folder: RepoPath| self.base_folders.get().is_some_and(|folders| folders.contains(&folder));
+        let is_known = |folder: RepoPath| {
+            self.base_folders
+                .get()
+                .is_some_and(|folders| folders.contains(&folder))
+        };
         Ok(!path.parent().is_some_and(is_known))
     }
 }

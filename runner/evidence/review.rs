@@ -11,28 +11,52 @@ pub fn check_review(review: &Review, record: &Record) -> Result<()> {
     check_form(review, record)?;
     for criterion in &record.request.judging.criteria {
         let claims_it = review.of(&criterion.id).is_some_and(|judged| judged.passed);
-        let mut checks = record.checks().filter(|(number, ..)| criterion.checks.contains(number));
-        if let Some((number, _, result)) = checks.find(|(_, check, result)| claims_it && !is_proof(check, result)) {
+        let mut checks = record
+            .checks()
+            .filter(|(number, ..)| criterion.checks.contains(number));
+        if let Some((number, _, result)) =
+            checks.find(|(_, check, result)| claims_it && !is_proof(check, result))
+        {
             let why = if result.outcome == Outcome::Succeeded {
                 "succeeded without showing what it must".to_owned()
             } else {
                 format!("is {}", result.outcome)
             };
             return refusal(
-                format!("The review passes the criterion `{}`, and its check {number} {why}.", criterion.id),
+                format!(
+                    "The review passes the criterion `{}`, and its check {number} {why}.",
+                    criterion.id
+                ),
                 "Only a run by proctor can show that a check passes. Run it, or mark the criterion as not passed.",
             );
         }
     }
-    if review.verdict == ReviewVerdict::Approve { check_approval(review, record) } else { Ok(()) }
+    if review.verdict == ReviewVerdict::Approve {
+        check_approval(review, record)
+    } else {
+        Ok(())
+    }
 }
 
 fn check_form(review: &Review, record: &Record) -> Result<()> {
-    let known = || record.request.judging.criteria.iter().map(|criterion| criterion.id.as_str());
-    let mut named = review.scope.iter().flatten().chain(review.criteria.iter().map(|judged| &judged.id));
+    let known = || {
+        record
+            .request
+            .judging
+            .criteria
+            .iter()
+            .map(|criterion| criterion.id.as_str())
+    };
+    let mut named = review
+        .scope
+        .iter()
+        .flatten()
+        .chain(review.criteria.iter().map(|judged| &judged.id));
     if let Some(id) = named.find(|id| !known().any(|known| known == *id)) {
         let remedy = match text::some_of(known()) {
-            ids if ids.is_empty() => "The request has no criteria, so leave the list empty.".to_owned(),
+            ids if ids.is_empty() => {
+                "The request has no criteria, so leave the list empty.".to_owned()
+            }
             ids => format!("Choose from: {ids}."),
         };
         return refusal(format!("The request has no criterion `{id}`."), &remedy);
@@ -44,7 +68,11 @@ fn check_form(review: &Review, record: &Record) -> Result<()> {
         );
     }
     for id in known() {
-        let times = review.criteria.iter().filter(|judged| judged.id == id).count();
+        let times = review
+            .criteria
+            .iter()
+            .filter(|judged| judged.id == id)
+            .count();
         match (review.covers(id), times) {
             (true, 1) | (false, 0) => {}
             (true, 0) => {
@@ -54,7 +82,10 @@ fn check_form(review: &Review, record: &Record) -> Result<()> {
                 );
             }
             (true, _) => {
-                return refusal(format!("The review judges the criterion `{id}` more than once."), "Keep one entry.");
+                return refusal(
+                    format!("The review judges the criterion `{id}` more than once."),
+                    "Keep one entry.",
+                );
             }
             (false, _) => {
                 return refusal(
@@ -64,24 +95,42 @@ fn check_form(review: &Review, record: &Record) -> Result<()> {
             }
         }
     }
-    let evidence = review.criteria.iter().map(|judged| (&judged.evidence, format!("evidence for `{}`", judged.id)));
-    let findings =
-        review.blocking_findings.iter().map(|finding| (&finding.summary, "summary of a blocking finding".to_owned()));
+    let evidence = review
+        .criteria
+        .iter()
+        .map(|judged| (&judged.evidence, format!("evidence for `{}`", judged.id)));
+    let findings = review
+        .blocking_findings
+        .iter()
+        .map(|finding| (&finding.summary, "summary of a blocking finding".to_owned()));
     if let Some((_, field)) = evidence
         .chain(findings)
         .chain([(&review.summary, "summary".to_owned())])
         .find(|(text, _)| text.trim().is_empty())
     {
-        return refusal(format!("The review's {field} is empty."), "Say what you saw.");
+        return refusal(
+            format!("The review's {field} is empty."),
+            "Say what you saw.",
+        );
     }
-    if let Some(judged) = review.criteria.iter().find(|judged| judged.passed && judged.invalid) {
-        return refusal(format!("The criterion `{}` is marked as both passed and invalid.", judged.id), "Choose one.");
-    }
-    match review
-        .checks_relied_on
+    if let Some(judged) = review
+        .criteria
         .iter()
-        .find(|&&number| record.result(number).is_none_or(|result| !result.outcome.is_settled()))
+        .find(|judged| judged.passed && judged.invalid)
     {
+        return refusal(
+            format!(
+                "The criterion `{}` is marked as both passed and invalid.",
+                judged.id
+            ),
+            "Choose one.",
+        );
+    }
+    match review.checks_relied_on.iter().find(|&&number| {
+        record
+            .result(number)
+            .is_none_or(|result| !result.outcome.is_settled())
+    }) {
         Some(number) => refusal(
             format!("The review relies on check {number}, which does not exist or has not run."),
             "List only the numbers of checks that have an outcome.",
@@ -94,15 +143,27 @@ fn check_approval(review: &Review, record: &Record) -> Result<()> {
     const OTHERWISE: &str = "Give the verdict `request-changes` or `reject` instead.";
     if record.state() != State::Settled {
         return refusal(
-            format!("The request is {}, and only a settled one can be approved.", record.state()),
+            format!(
+                "The request is {}, and only a settled one can be approved.",
+                record.state()
+            ),
             "Run its checks first.",
         );
     }
     if let Some(judged) = review.criteria.iter().find(|judged| !judged.passed) {
-        return refusal(format!("The review approves, and does not pass the criterion `{}`.", judged.id), OTHERWISE);
+        return refusal(
+            format!(
+                "The review approves, and does not pass the criterion `{}`.",
+                judged.id
+            ),
+            OTHERWISE,
+        );
     }
     if !review.blocking_findings.is_empty() {
-        return refusal("The review approves, and has blocking findings.".to_owned(), OTHERWISE);
+        return refusal(
+            "The review approves, and has blocking findings.".to_owned(),
+            OTHERWISE,
+        );
     }
     if review.checks_relied_on.is_empty() {
         return refusal(
@@ -111,14 +172,23 @@ fn check_approval(review: &Review, record: &Record) -> Result<()> {
         );
     }
     // A review of the whole change answers for every check.
-    let matters = |number: &usize| review.scope.is_none() || review.checks_relied_on.contains(number);
-    match record.checks().find(|(number, _, result)| matters(number) && !result.is_passing()) {
-        Some((number, _, result)) if result.outcome == Outcome::Succeeded => {
-            refusal(format!("The review approves, and a finding lowers check {number}."), OTHERWISE)
-        }
-        Some((number, _, result)) => {
-            refusal(format!("The review approves, and check {number} is {}.", result.outcome), OTHERWISE)
-        }
+    let matters =
+        |number: &usize| review.scope.is_none() || review.checks_relied_on.contains(number);
+    match record
+        .checks()
+        .find(|(number, _, result)| matters(number) && !result.is_passing())
+    {
+        Some((number, _, result)) if result.outcome == Outcome::Succeeded => refusal(
+            format!("The review approves, and a finding lowers check {number}."),
+            OTHERWISE,
+        ),
+        Some((number, _, result)) => refusal(
+            format!(
+                "The review approves, and check {number} is {}.",
+                result.outcome
+            ),
+            OTHERWISE,
+        ),
         None => Ok(()),
     }
 }

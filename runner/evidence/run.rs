@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::identity::{Settings, run_settings};
 use crate::model::{
-    Asked, BackendKind, Base, BaseRun, Check, CheckResult, Criterion, Digest, Environment, Finding, Record, Remark,
-    RepoPath, Repository, RequestId, Task, TestCounts, Verdict,
+    Asked, BackendKind, Base, BaseRun, Check, CheckResult, Criterion, Digest, Environment, Finding,
+    Record, Remark, RepoPath, Repository, RequestId, Task, TestCounts, Verdict,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,11 +57,18 @@ pub(super) struct CriteriaKey(Vec<Digest>, Option<Digest>);
 impl Run {
     pub fn new(record: Record, remarks: Vec<Remark>) -> Self {
         let verdict = record.verdict();
-        let Record { request, results, receipt, .. } = record;
+        let Record {
+            request,
+            results,
+            receipt,
+            ..
+        } = record;
         let backend = request.environment.backend;
         let policy = RunPolicy {
             settings: run_settings(&request.policy.settings, backend),
-            trusted_ref: request.policy.settings["gate"]["trusted_ref"].as_str().map(str::to_owned),
+            trusted_ref: request.policy.settings["gate"]["trusted_ref"]
+                .as_str()
+                .map(str::to_owned),
             name: request.policy.name,
             digest: request.policy.digest,
         };
@@ -77,7 +84,10 @@ impl Run {
             asked: request.judging.asked,
             has_project_setup: has_project_setup(&request.environment),
             has_installed: !request.environment.layers.is_empty(),
-            dated_later: request.snapshot.is_git.then(|| request.snapshot.edits.concat()),
+            dated_later: request
+                .snapshot
+                .is_git
+                .then(|| request.snapshot.edits.concat()),
             criteria: request.judging.criteria,
             spec: request.judging.spec.map(Digest::of),
             verdict,
@@ -92,33 +102,56 @@ impl Run {
 
     /// Each check with its number and its result.
     pub fn checks(&self) -> impl Iterator<Item = (usize, &Check, &CheckResult)> {
-        self.checks.iter().zip(&self.results).zip(1..).map(|((check, result), number)| (number, check, result))
+        self.checks
+            .iter()
+            .zip(&self.results)
+            .zip(1..)
+            .map(|((check, result), number)| (number, check, result))
     }
 
     pub(super) fn criteria_key(&self) -> Option<CriteriaKey> {
-        let digests: Vec<_> = self.criteria.iter().map(|criterion| criterion.digest).collect();
+        let digests: Vec<_> = self
+            .criteria
+            .iter()
+            .map(|criterion| criterion.digest)
+            .collect();
         (!digests.is_empty()).then_some(CriteriaKey(digests, self.spec))
     }
 
     /// Whether their requesters gave them one task name, in one repository.
     pub fn shares_task_with(&self, other: &Self) -> bool {
         let names = [self, other].map(|run| run.task.as_ref().and_then(Task::given_name));
-        names[0].is_some() && names[0] == names[1] && Repository::may_be_same(self.repository, other.repository)
+        names[0].is_some()
+            && names[0] == names[1]
+            && Repository::may_be_same(self.repository, other.repository)
     }
 
     /// For another request's bundle: without its variables, nor anything that its checks printed or wrote.
     pub fn for_export(self) -> Self {
-        let without_message = |finding: Finding| Finding { message: String::new(), ..finding };
+        let without_message = |finding: Finding| Finding {
+            message: String::new(),
+            ..finding
+        };
         let results = self.results.into_iter().map(|result| CheckResult {
             started_at: result.started_at,
             exit_code: result.exit_code,
             findings: result.findings.into_iter().map(without_message).collect(),
             earlier_attempts: result.earlier_attempts,
-            tests: result.tests.map(|tests| TestCounts { failures: Vec::new(), ..tests }),
-            base: result.base.map(|base| BaseRun::without_run(base.result, "The details are in its own receipt.")),
+            tests: result.tests.map(|tests| TestCounts {
+                failures: Vec::new(),
+                ..tests
+            }),
+            base: result.base.map(|base| {
+                BaseRun::without_run(base.result, "The details are in its own receipt.")
+            }),
             ..CheckResult::new(result.outcome)
         });
-        Self { asked: Asked::default(), dated_later: None, results: results.collect(), ..self }
+        Self {
+            asked: Asked::default(),
+            dated_later: None,
+            results: results.collect(),
+            ..self
+        }
     }
 }
 

@@ -21,27 +21,44 @@ fn text(text: &str) -> String {
 }
 
 fn cases(check: &CheckReport, report: &Report) -> Vec<Case> {
-    let lowering = report
-        .findings
-        .iter()
-        .find(|finding| finding.effect == Effect::Lowers && finding.check.is_none_or(|number| number == check.index));
-    let cause = check.blocker.as_ref().map(|blocker| blocker.message.clone()).or_else(|| check.reason.clone());
+    let lowering = report.findings.iter().find(|finding| {
+        finding.effect == Effect::Lowers && finding.check.is_none_or(|number| number == check.index)
+    });
+    let cause = check
+        .blocker
+        .as_ref()
+        .map(|blocker| blocker.message.clone())
+        .or_else(|| check.reason.clone());
     let cause = cause
-        .or_else(|| check.exit_code.map(|code| format!("It exited with {code}.")))
+        .or_else(|| {
+            check
+                .exit_code
+                .map(|code| format!("It exited with {code}."))
+        })
         .unwrap_or_else(|| check.outcome.to_string());
     let element = |element| Some((element, check.outcome.to_string(), cause.clone()));
     let trouble = match check.outcome {
-        Outcome::Succeeded => lowering.map(|finding| ("error", finding.code.to_string(), finding.message.clone())),
+        Outcome::Succeeded => {
+            lowering.map(|finding| ("error", finding.code.to_string(), finding.message.clone()))
+        }
         Outcome::Failed => element("failure"),
         Outcome::Skipped => element("skipped"),
         _ => element("error"),
     };
-    let failures = check.tests.iter().flat_map(|tests| &tests.failures).map(|failure| Case {
-        name: failure.name.clone(),
-        milliseconds: 0,
-        trouble: Some(("failure", "test".to_owned(), failure.message.clone().unwrap_or_default())),
-        output: String::new(),
-    });
+    let failures = check
+        .tests
+        .iter()
+        .flat_map(|tests| &tests.failures)
+        .map(|failure| Case {
+            name: failure.name.clone(),
+            milliseconds: 0,
+            trouble: Some((
+                "failure",
+                "test".to_owned(),
+                failure.message.clone().unwrap_or_default(),
+            )),
+            output: String::new(),
+        });
     let own = Case {
         name: check.command.clone(),
         milliseconds: check.duration_ms.unwrap_or(0),
@@ -53,7 +70,14 @@ fn cases(check: &CheckReport, report: &Report) -> Vec<Case> {
 
 fn totals<'a>(cases: impl Iterator<Item = &'a Case> + Clone) -> String {
     let count = |element| {
-        cases.clone().filter(|case| case.trouble.as_ref().is_some_and(|trouble| trouble.0 == element)).count()
+        cases
+            .clone()
+            .filter(|case| {
+                case.trouble
+                    .as_ref()
+                    .is_some_and(|trouble| trouble.0 == element)
+            })
+            .count()
     };
     let time = seconds(cases.clone().map(|case| case.milliseconds).sum());
     format!(
@@ -70,7 +94,11 @@ fn seconds(milliseconds: u64) -> String {
 }
 
 pub fn junit(report: &Report) -> String {
-    let suites: Vec<_> = report.checks.iter().map(|check| (text(label(check)), cases(check, report))).collect();
+    let suites: Vec<_> = report
+        .checks
+        .iter()
+        .map(|check| (text(label(check)), cases(check, report)))
+        .collect();
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"proctor\" {}>\n",
         totals(suites.iter().flat_map(|suite| &suite.1))

@@ -20,16 +20,21 @@ fn escaped(text: impl std::fmt::Display) -> String {
         }
         for character in piece[if is_code { word.len() } else { 0 }..].chars() {
             // Only at the start can these begin a list or a rule.
-            let is_harmless = ".,/()-;:'\"".contains(character) && !markdown.bytes().all(|byte| byte.is_ascii_digit());
+            let is_harmless = ".,/()-;:'\"".contains(character)
+                && !markdown.bytes().all(|byte| byte.is_ascii_digit());
             match character {
                 // A renderer drops it there, or takes it for an indent.
                 ' ' if markdown.is_empty() => markdown += "&#32;",
-                _ if character.is_ascii_punctuation() && !is_harmless => markdown.extend(['\\', character]),
+                _ if character.is_ascii_punctuation() && !is_harmless => {
+                    markdown.extend(['\\', character])
+                }
                 _ => markdown.push(character),
             }
         }
     }
-    markdown.strip_suffix(' ').map_or_else(|| markdown.clone(), |rest| format!("{rest}&#32;"))
+    markdown
+        .strip_suffix(' ')
+        .map_or_else(|| markdown.clone(), |rest| format!("{rest}&#32;"))
 }
 
 /// As a mention, an address, an issue, an emoji or a formula.
@@ -37,7 +42,9 @@ fn could_be_linked(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     word.contains(['@', '#', '$'])
         || word.matches(':').count() > 1
-        || ["://", "www.", "gh-"].iter().any(|mark| word.contains(mark))
+        || ["://", "www.", "gh-"]
+            .iter()
+            .any(|mark| word.contains(mark))
 }
 
 /// A command in a table's cell, as code, which keeps its spaces.
@@ -49,12 +56,22 @@ fn command(text: &str) -> String {
     }
     let ticks = "`".repeat(longest_run_of_backticks(&text) + 1);
     // One space at each end is taken off again.
-    let padding = if text.starts_with([' ', '`']) || text.ends_with([' ', '`']) { " " } else { "" };
-    format!("{ticks}{padding}{}{padding}{ticks}", text.replace('|', "\\|"))
+    let padding = if text.starts_with([' ', '`']) || text.ends_with([' ', '`']) {
+        " "
+    } else {
+        ""
+    };
+    format!(
+        "{ticks}{padding}{}{padding}{ticks}",
+        text.replace('|', "\\|")
+    )
 }
 
 fn longest_run_of_backticks(text: &str) -> usize {
-    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+    text.split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0)
 }
 
 fn fenced(text: &str) -> String {
@@ -64,9 +81,19 @@ fn fenced(text: &str) -> String {
     format!("{fence}text\n{}\n{fence}", text.trim_end())
 }
 
-fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Option<String> {
+fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Option<String> {
     let rows: Vec<_> = rows.map(|row| format!("| {} |", row.join(" | "))).collect();
-    (!rows.is_empty()).then(|| format!("| {} |\n|{}\n{}", heading.join(" | "), "---|".repeat(N), rows.join("\n")))
+    (!rows.is_empty()).then(|| {
+        format!(
+            "| {} |\n|{}\n{}",
+            heading.join(" | "),
+            "---|".repeat(N),
+            rows.join("\n")
+        )
+    })
 }
 
 fn list(heading: &str, items: impl Iterator<Item = String>) -> Option<String> {
@@ -76,12 +103,19 @@ fn list(heading: &str, items: impl Iterator<Item = String>) -> Option<String> {
 
 pub fn markdown(report: &Report) -> String {
     let account = &report.account;
-    let attempt =
-        account.task.as_ref().map(|task| format!(", attempt {} of {}", task.attempt, task.budget)).unwrap_or_default();
+    let attempt = account
+        .task
+        .as_ref()
+        .map(|task| format!(", attempt {} of {}", task.attempt, task.budget))
+        .unwrap_or_default();
     let checks = report.checks.iter().map(|check| {
         [
             check.index.to_string(),
-            check.name.as_ref().map(|name| format!("{}: ", escaped(name))).unwrap_or_default()
+            check
+                .name
+                .as_ref()
+                .map(|name| format!("{}: ", escaped(name)))
+                .unwrap_or_default()
                 + &command(&check.command),
             check.outcome.to_string(),
             check.tests.as_ref().map(escaped).unwrap_or_default(),
@@ -94,31 +128,52 @@ pub fn markdown(report: &Report) -> String {
             escaped(&row.id),
             escaped(&row.text),
             row.status.to_string(),
-            row.evidence.iter().map(escaped).collect::<Vec<_>>().join("<br>"),
+            row.evidence
+                .iter()
+                .map(escaped)
+                .collect::<Vec<_>>()
+                .join("<br>"),
         ]
     });
     let findings = report.findings.iter().map(|finding| {
         format!(
             "`{}` {}: {}",
             finding.code,
-            if finding.effect == Effect::Lowers { "lowers the verdict" } else { "warns" },
+            if finding.effect == Effect::Lowers {
+                "lowers the verdict"
+            } else {
+                "warns"
+            },
             escaped(&finding.message)
         )
     });
-    let blockers = report.checks.iter().filter_map(|check| check.blocker.as_ref()).chain(&report.blocker).take(1);
-    let protected = report.base.iter().flat_map(|base| &base.protected).map(escaped);
+    let blockers = report
+        .checks
+        .iter()
+        .filter_map(|check| check.blocker.as_ref())
+        .chain(&report.blocker)
+        .take(1);
+    let protected = report
+        .base
+        .iter()
+        .flat_map(|base| &base.protected)
+        .map(escaped);
     let matched = account.review_findings.iter().map(|matched| {
         format!(
             "`{}`, {}confirmed by this run: {}",
             matched.status,
-            if matched.confirmed_by.is_empty() { "not " } else { "" },
+            if matched.confirmed_by.is_empty() {
+                "not "
+            } else {
+                ""
+            },
             escaped(&matched.finding.summary)
         )
     });
-    let tails = report
-        .checks
-        .iter()
-        .filter(|check| matches!(check.outcome, Outcome::Failed | Outcome::TimedOut) && !check.output.tail.is_empty());
+    let tails = report.checks.iter().filter(|check| {
+        matches!(check.outcome, Outcome::Failed | Outcome::TimedOut)
+            && !check.output.tail.is_empty()
+    });
     let tails = tails.map(|check| {
         Some(format!(
             "<details><summary>The end of check {}</summary>\n\n{}\n\n</details>",
@@ -128,9 +183,17 @@ pub fn markdown(report: &Report) -> String {
     });
     let ids = [
         report.id.map(|id| format!("Request `{id:.12}`")),
-        report.snapshot.as_ref().map(|snapshot| format!("snapshot `{:.12}`", snapshot.id)),
-        report.base.as_ref().map(|base| format!("base `{:.12}`", base.id)),
-        report.receipt.map(|receipt| format!("receipt `{receipt:.12}`")),
+        report
+            .snapshot
+            .as_ref()
+            .map(|snapshot| format!("snapshot `{:.12}`", snapshot.id)),
+        report
+            .base
+            .as_ref()
+            .map(|base| format!("base `{:.12}`", base.id)),
+        report
+            .receipt
+            .map(|receipt| format!("receipt `{receipt:.12}`")),
     ];
     let parts = [
         Some(format!(
@@ -139,15 +202,34 @@ pub fn markdown(report: &Report) -> String {
             tally(report)
         )),
         list("Objections", account.objections.iter().map(escaped)),
-        table(["#", "Check", "Outcome", "Tests", "On the base", "Time"], checks),
+        table(
+            ["#", "Check", "Outcome", "Tests", "On the base", "Time"],
+            checks,
+        ),
         table(["Criterion", "Text", "Status", "Evidence"], criteria),
-        list("Blocked", blockers.map(|blocker| format!("`{}`: {}", blocker.code, escaped(&blocker.message)))),
+        list(
+            "Blocked",
+            blockers.map(|blocker| format!("`{}`: {}", blocker.code, escaped(&blocker.message))),
+        ),
         list("Findings", findings),
         list("Tests and their configuration in the change", protected),
         list("Reviewers' findings", matched),
-        list("Failures that no finding mentions", account.new_failures.iter().take(20).map(escaped)),
-        list("Remarks", account.remarks.iter().map(|said| escaped(remark(said)))),
+        list(
+            "Failures that no finding mentions",
+            account.new_failures.iter().take(20).map(escaped),
+        ),
+        list(
+            "Remarks",
+            account.remarks.iter().map(|said| escaped(remark(said))),
+        ),
     ];
     let closing = Some(ids.into_iter().flatten().collect::<Vec<_>>().join(", ") + ".");
-    parts.into_iter().chain(tails).chain([closing]).flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+    parts
+        .into_iter()
+        .chain(tails)
+        .chain([closing])
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n\n")
+        + "\n"
 }

@@ -28,7 +28,10 @@ const AWKWARD: [&[u8]; 16] = [
 ];
 
 fn number_in(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
+    std::env::var(variable).ok().map(|text| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{variable} is not a number"))
+    })
 }
 
 /// Tries `inputs` inputs for each round. The first of a failure's messages is its cause, and the last its seed.
@@ -37,7 +40,10 @@ pub fn fuzz(inputs: u64, mut attempt: impl FnMut(&mut Rng)) {
     for input in 0..inputs * number_in("PROCTOR_TEST_ROUNDS").unwrap_or(10) {
         let mut random = Rng::with_seed(first.rotate_left(32) ^ input);
         let tried = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| attempt(&mut random)));
-        assert!(tried.is_ok(), "input {input} fails, with PROCTOR_TEST_SEED={first}");
+        assert!(
+            tried.is_ok(),
+            "input {input} fails, with PROCTOR_TEST_SEED={first}"
+        );
     }
 }
 
@@ -47,7 +53,9 @@ pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
 
 /// Up to `most` pieces, joined.
 fn compose(random: &mut Rng, pieces: &[&str], most: usize) -> String {
-    (0..random.usize(1..=most)).map(|_| pick(random, pieces)).collect()
+    (0..random.usize(1..=most))
+        .map(|_| pick(random, pieces))
+        .collect()
 }
 
 /// A few small changes, some of which bring in parts of `donor`.
@@ -55,12 +63,22 @@ pub fn mutate(random: &mut Rng, original: &[u8], donor: &[u8]) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..random.usize(1..=4) {
         let start = random.usize(..=bytes.len());
-        let end = bytes.len().min(start + pick(random, &[0, 0, 1, 1, 4, 20, 200]));
+        let end = bytes
+            .len()
+            .min(start + pick(random, &[0, 0, 1, 1, 4, 20, 200]));
         let new = match random.u8(..12) {
             0 => Vec::new(),
-            1 | 2 => bytes[start..end].iter().map(|byte| byte ^ (1 << random.u8(..8))).collect(),
+            1 | 2 => bytes[start..end]
+                .iter()
+                .map(|byte| byte ^ (1 << random.u8(..8)))
+                .collect(),
             3 => bytes[start..end].repeat(random.usize(2..200)),
-            4 | 5 => donor.iter().skip(random.usize(..=donor.len())).take(random.usize(..300)).copied().collect(),
+            4 | 5 => donor
+                .iter()
+                .skip(random.usize(..=donor.len()))
+                .take(random.usize(..300))
+                .copied()
+                .collect(),
             6 => "é".repeat(random.usize(..600)).into_bytes(),
             7 => {
                 bytes.truncate(start);

@@ -5,17 +5,42 @@ use crate::credentials::{FileScanner, Redactor, Rules, Secrets};
 use crate::model::RepoPath;
 
 fn secrets_of(values: &[String]) -> Secrets {
-    Secrets::new([], &Rules { values: values.to_vec(), ..Rules::default() }).unwrap()
+    Secrets::new(
+        [],
+        &Rules {
+            values: values.to_vec(),
+            ..Rules::default()
+        },
+    )
+    .unwrap()
 }
 
 #[test]
 fn no_value_survives_however_the_stream_is_split() {
-    let parts = ["x", "y", "xyx", "ghp_", "gh", "AKIA", "glpat-", "Z9Z9Z9Z9Z9", "-", " ", "\n", "é"];
+    let parts = [
+        "x",
+        "y",
+        "xyx",
+        "ghp_",
+        "gh",
+        "AKIA",
+        "glpat-",
+        "Z9Z9Z9Z9Z9",
+        "-",
+        " ",
+        "\n",
+        "é",
+    ];
     fuzz(5, |random| {
         let values: Vec<_> = (0..3).map(|_| compose(random, &parts, 6)).collect();
         let secrets = secrets_of(&values);
         let encoded = hex::encode(&values[0]);
-        let pieces: Vec<_> = values.iter().chain([&encoded]).map(String::as_str).chain(parts).collect();
+        let pieces: Vec<_> = values
+            .iter()
+            .chain([&encoded])
+            .map(String::as_str)
+            .chain(parts)
+            .collect();
         for _ in 0..20 {
             let text = compose(random, &pieces, 14);
             let mut redactor = Redactor::new(&secrets);
@@ -29,12 +54,22 @@ fn no_value_survives_however_the_stream_is_split() {
             }
             redactor.finish(&mut safe);
             let safe = String::from_utf8(safe).unwrap();
-            assert!(values.iter().all(|value| !safe.contains(value)), "{values:?} in {text:?}: {safe:?}");
+            assert!(
+                values.iter().all(|value| !safe.contains(value)),
+                "{values:?} in {text:?}: {safe:?}"
+            );
             // Inside a word `AKIA` is no token, and a marker may stand for that word's start.
             let unmarked = safe.replace("[redacted]", "\0q");
-            assert_eq!(secrets.find(unmarked.as_bytes()), None, "{values:?} in {text:?}: {safe:?}");
+            assert_eq!(
+                secrets.find(unmarked.as_bytes()),
+                None,
+                "{values:?} in {text:?}: {safe:?}"
+            );
             assert_eq!(safe, secrets.redact(&text), "{values:?} in {text:?}");
-            assert!(secrets.find(text.as_bytes()).is_some() || safe == text, "{values:?} in {text:?}: {safe:?}");
+            assert!(
+                secrets.find(text.as_bytes()).is_some() || safe == text,
+                "{values:?} in {text:?}: {safe:?}"
+            );
         }
     });
 }

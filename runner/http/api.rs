@@ -38,7 +38,14 @@ pub fn router() -> Router<Shared> {
             member.map(|member| response.extensions_mut().insert(member));
             response
         };
-        router.route(&route.full_path(), if route.is_post() { post(handler) } else { get(handler) })
+        router.route(
+            &route.full_path(),
+            if route.is_post() {
+                post(handler)
+            } else {
+                get(handler)
+            },
+        )
     })
 }
 
@@ -56,30 +63,56 @@ async fn answer(
     *member = Some(caller.member.clone());
 
     let path = Path::<HashMap<String, String>>::from_request_parts(&mut parts, &()).await;
-    let path = path.map_err(|_| invalid("The path is not UTF-8.".to_owned()))?.0;
-    path.get("team").map_or(Ok(()), |team| caller.check_team(team))?;
+    let path = path
+        .map_err(|_| invalid("The path is not UTF-8.".to_owned()))?
+        .0;
+    path.get("team")
+        .map_or(Ok(()), |team| caller.check_team(team))?;
     caller.allowed(route.action)?;
     let query = typed_query(&parts, route)?;
-    let mut call = Call { caller: caller.clone(), path, query, headers: parts.headers, body: Vec::new(), upload: None };
-    let deadline = Instant::now() + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(MAX_WAIT));
+    let mut call = Call {
+        caller: caller.clone(),
+        path,
+        query,
+        headers: parts.headers,
+        body: Vec::new(),
+        upload: None,
+    };
+    let deadline =
+        Instant::now() + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(MAX_WAIT));
     receive(&mut call, route, sent).await?;
 
     let news = server.host.news();
     match blocking(move || (route.answer)(&mut call)).await? {
         Reply::Done(response) => Ok(response),
-        Reply::Events { after, as_stream: true } => Ok(events::stream(server.clone(), token, after, news)),
-        Reply::Events { after, as_stream: false } => events::page(server, caller, after, deadline, news).await,
+        Reply::Events {
+            after,
+            as_stream: true,
+        } => Ok(events::stream(server.clone(), token, after, news)),
+        Reply::Events {
+            after,
+            as_stream: false,
+        } => events::page(server, caller, after, deadline, news).await,
         Reply::Result { report, .. } if report.exit_status == exit_status::REFUSED => {
             let mut document = json!(report);
             document["error"] = json!(report.blocker);
             Ok(reply::json(
-                if report.id.is_some() { StatusCode::CONFLICT } else { StatusCode::UNPROCESSABLE_ENTITY },
+                if report.id.is_some() {
+                    StatusCode::CONFLICT
+                } else {
+                    StatusCode::UNPROCESSABLE_ENTITY
+                },
                 &document,
             ))
         }
-        Reply::Result { report, status, only } => {
-            Ok(reply::json(status, &wait(server, caller, *report, only, deadline, news).await?))
-        }
+        Reply::Result {
+            report,
+            status,
+            only,
+        } => Ok(reply::json(
+            status,
+            &wait(server, caller, *report, only, deadline, news).await?,
+        )),
     }
 }
 
@@ -87,13 +120,21 @@ fn typed_query(parts: &Parts, route: &Route) -> Result<Map<String, Value>> {
     let pairs = Query::<Vec<(String, String)>>::try_from_uri(&parts.uri)
         .map_err(|_| invalid("The query is malformed.".to_owned()))?;
     let typed = pairs.0.into_iter().map(|(name, text)| {
-        let value = match route.parameters.iter().find(|parameter| parameter.0 == name).map(|parameter| parameter.1) {
+        let value = match route
+            .parameters
+            .iter()
+            .find(|parameter| parameter.0 == name)
+            .map(|parameter| parameter.1)
+        {
             None => return Err(invalid(format!("This route has no parameter `{name}`."))),
             Some(Kind::Text) => Some(text.into()),
             Some(Kind::Number) => text.parse::<u32>().ok().map(Value::from),
             Some(Kind::Flag) => text.parse::<bool>().ok().map(Value::from),
         };
-        Ok((name.clone(), value.ok_or_else(|| invalid(format!("The parameter `{name}` is not of its type.")))?))
+        Ok((
+            name.clone(),
+            value.ok_or_else(|| invalid(format!("The parameter `{name}` is not of its type.")))?,
+        ))
     });
     typed.collect()
 }
@@ -104,8 +145,12 @@ async fn receive(call: &mut Call, route: &Route, sent: Body) -> Result<()> {
         Input::Json(_) => body::receive(sent, MAX_JSON, &mut call.body).await,
         Input::Nothing => {
             body::receive(sent, MAX_JSON, &mut call.body).await?;
-            let is_empty = call.json::<Map<String, Value>>().is_ok_and(|fields| fields.is_empty());
-            is_empty.then_some(()).ok_or_else(|| invalid("This route takes no body.".to_owned()))
+            let is_empty = call
+                .json::<Map<String, Value>>()
+                .is_ok_and(|fields| fields.is_empty());
+            is_empty
+                .then_some(())
+                .ok_or_else(|| invalid("This route takes no body.".to_owned()))
         }
         Input::Upload => {
             let (file, limit) = call.caller.room_for_upload()?;
@@ -122,12 +167,20 @@ async fn wait(
     deadline: Instant,
     mut news: Receiver<News>,
 ) -> Result<Report> {
-    let may_change = || Instant::now() < deadline && !(server.host.is_draining() && server.host.load().running == 0);
-    while let Some(id) = report.id.filter(|_| !report.is_at_rest(only) && may_change()) {
+    let may_change = || {
+        Instant::now() < deadline && !(server.host.is_draining() && server.host.load().running == 0)
+    };
+    while let Some(id) = report
+        .id
+        .filter(|_| !report.is_at_rest(only) && may_change())
+    {
         let heard = async { while news.recv().await.is_ok_and(|news| news.request != id) {} };
         let _ = timeout_at(deadline.min(Instant::now() + LOOK_AGAIN), heard).await;
         let caller = caller.clone();
-        report = Report { reused: report.reused, ..blocking(move || caller.result(&id.into())).await? };
+        report = Report {
+            reused: report.reused,
+            ..blocking(move || caller.result(&id.into())).await?
+        };
     }
     Ok(report)
 }

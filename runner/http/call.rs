@@ -36,7 +36,9 @@ impl Call {
     }
 
     pub fn header(&self, name: &str) -> Option<String> {
-        self.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+        self.headers
+            .get(name)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
     }
 
     /// One parameter of the query.
@@ -55,16 +57,25 @@ impl Call {
 
     /// An empty body is an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = std::str::from_utf8(&self.body).map_err(|_| invalid("The body is not UTF-8.".to_owned()))?;
+        let text = std::str::from_utf8(&self.body)
+            .map_err(|_| invalid("The body is not UTF-8.".to_owned()))?;
         parse_json(
-            if text.is_empty() { "{}" } else { text.trim_start_matches('\u{feff}') },
+            if text.is_empty() {
+                "{}"
+            } else {
+                text.trim_start_matches('\u{feff}')
+            },
             "The body",
             InputCode::Usage,
         )
     }
 
     /// Does something to the request that the path names.
-    pub fn on<T>(&self, action: Action, work: impl FnOnce(&Service, &IdPrefix) -> Result<T>) -> Result<T> {
+    pub fn on<T>(
+        &self,
+        action: Action,
+        work: impl FnOnce(&Service, &IdPrefix) -> Result<T>,
+    ) -> Result<T> {
         self.caller.on(action, &self.id()?, work)
     }
 }
@@ -84,7 +95,11 @@ pub enum Reply {
 }
 
 pub(super) fn invalid(message: String) -> Error {
-    Error::invalid(InputCode::Usage, message, "/api/v1/openapi.json describes the API.")
+    Error::invalid(
+        InputCode::Usage,
+        message,
+        "/api/v1/openapi.json describes the API.",
+    )
 }
 
 /// Another process may change the store, and it sends no news.
@@ -92,6 +107,12 @@ pub const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 /// The digest of the caller's token.
 pub fn bearer_token(headers: &HeaderMap) -> Option<Digest> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| Digest::of(token.trim()))
+    let (scheme, token) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| Digest::of(token.trim()))
 }

@@ -36,8 +36,12 @@ pub async fn accept(listener: TcpListener, router: Router) {
         let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADERS);
-            let _ = http.serve_connection(TokioIo::new(&mut stream), service).await;
+            http.timer(TokioTimer::new())
+                .header_read_timeout(HEADER_TIMEOUT)
+                .max_buf_size(MAX_HEADERS);
+            let _ = http
+                .serve_connection(TokioIo::new(&mut stream), service)
+                .await;
             let _ = tokio::time::timeout(CLOSING_TIMEOUT, close(stream)).await;
             drop(place);
         });

@@ -50,31 +50,60 @@ pub async fn page(
     mut news: Receiver<News>,
 ) -> Result<Response> {
     let events = next_events(server, caller, after, deadline, &mut news).await?;
-    Ok(reply::json(StatusCode::OK, &json!({ "last": events.last().map_or(after, |event| event.id), "events": events })))
+    Ok(reply::json(
+        StatusCode::OK,
+        &json!({ "last": events.last().map_or(after, |event| event.id), "events": events }),
+    ))
 }
 
 /// It ends when the token does, or the server stops. The client then resumes with `Last-Event-ID`.
 pub fn stream(server: Shared, token: Option<Digest>, after: i64, news: Receiver<News>) -> Response {
-    let messages = futures_util::stream::unfold((after, news, Duration::ZERO), move |(after, mut news, timeout)| {
-        let server = server.clone();
-        async move {
-            let authenticate = || {
-                let host = server.host.clone();
-                blocking(move || Caller::new(host.clone(), token))
-            };
-            let events =
-                next_events(&server, Arc::new(authenticate().await.ok()?), after, Instant::now() + timeout, &mut news)
+    let messages = futures_util::stream::unfold(
+        (after, news, Duration::ZERO),
+        move |(after, mut news, timeout)| {
+            let server = server.clone();
+            async move {
+                let authenticate = || {
+                    let host = server.host.clone();
+                    blocking(move || Caller::new(host.clone(), token))
+                };
+                let events = next_events(
+                    &server,
+                    Arc::new(authenticate().await.ok()?),
+                    after,
+                    Instant::now() + timeout,
+                    &mut news,
+                )
+                .await
+                .ok()?;
+                authenticate()
                     .await
-                    .ok()?;
-            authenticate().await.ok().filter(|_| !events.is_empty() || !server.host.is_draining())?;
-            let text = events.iter().fold(":\n\n".to_owned(), |text, event| {
-                format!("{text}id: {}\nevent: {}\ndata: {}\n\n", event.id, event.kind, json!(event))
-            });
-            Some((Ok::<_, Infallible>(text), (events.last().map_or(after, |event| event.id), news, HEARTBEAT)))
-        }
-    });
+                    .ok()
+                    .filter(|_| !events.is_empty() || !server.host.is_draining())?;
+                let text = events.iter().fold(":\n\n".to_owned(), |text, event| {
+                    format!(
+                        "{text}id: {}\nevent: {}\ndata: {}\n\n",
+                        event.id,
+                        event.kind,
+                        json!(event)
+                    )
+                });
+                Some((
+                    Ok::<_, Infallible>(text),
+                    (
+                        events.last().map_or(after, |event| event.id),
+                        news,
+                        HEARTBEAT,
+                    ),
+                ))
+            }
+        },
+    );
     (
-        [(header::CONTENT_TYPE, "text/event-stream"), (header::HeaderName::from_static("x-accel-buffering"), "no")],
+        [
+            (header::CONTENT_TYPE, "text/event-stream"),
+            (header::HeaderName::from_static("x-accel-buffering"), "no"),
+        ],
         Body::from_stream(messages),
     )
         .into_response()

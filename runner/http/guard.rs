@@ -31,21 +31,37 @@ pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -
     let started = Instant::now();
     let method = request.method().clone();
     let _in_flight = server.metrics.begin_call();
-    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
+    let route = request
+        .extensions()
+        .get::<MatchedPath>()
+        .map_or("other", MatchedPath::as_str)
+        .to_owned();
     let is_form = method == Method::POST && !route.starts_with("/api/") && route != "other";
     let has_body = !request.body().is_end_stream();
-    let mut response = match objection(request.headers(), is_form, &server.hosts).filter(|_| route != "/healthz") {
+    let mut response = match objection(request.headers(), is_form, &server.hosts)
+        .filter(|_| route != "/healthz")
+    {
         Some(message) => reply::problem(StatusCode::FORBIDDEN, "forbidden", message),
-        None => AssertUnwindSafe(next.run(request)).catch_unwind().await.unwrap_or_else(|_| {
-            reply::error(&Error::Fault(anyhow::anyhow!("answering a call, which panicked")), &server.host)
-        }),
+        None => AssertUnwindSafe(next.run(request))
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| {
+                reply::error(
+                    &Error::Fault(anyhow::anyhow!("answering a call, which panicked")),
+                    &server.host,
+                )
+            }),
     };
     for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     // hyper drops a connection whose body was left unread, and a client that is not told would use it again.
     if has_body && !(method == Method::POST && response.status().is_success()) {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     let status = response.status().as_u16();
     let member = response.extensions().get::<Member>();
@@ -61,19 +77,33 @@ pub async fn guard(State(server): State<Shared>, request: Request, next: Next) -
 
 /// A page elsewhere can reach this server only under its own name, or with its own Origin.
 fn objection(headers: &HeaderMap, is_form: bool, allowed: &[String]) -> Option<&'static str> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
     let authority = text(header::HOST).unwrap_or_default();
     let is_known = authority.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host();
         name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || allowed.iter().map(String::as_str).chain(["localhost"]).any(|known| known.eq_ignore_ascii_case(name))
+            || allowed
+                .iter()
+                .map(String::as_str)
+                .chain(["localhost"])
+                .any(|known| known.eq_ignore_ascii_case(name))
     });
-    let origin = text(header::ORIGIN).map(|origin| origin.split_once("://").map_or("", |(_, authority)| authority));
+    let origin = text(header::ORIGIN).map(|origin| {
+        origin
+            .split_once("://")
+            .map_or("", |(_, authority)| authority)
+    });
     match origin {
-        _ if !is_known => {
-            Some("The server does not answer to this Host. Its operator can add the name with --allow-host.")
+        _ if !is_known => Some(
+            "The server does not answer to this Host. Its operator can add the name with --allow-host.",
+        ),
+        Some(origin) if !origin.eq_ignore_ascii_case(authority) => {
+            Some("The request comes from another origin.")
         }
-        Some(origin) if !origin.eq_ignore_ascii_case(authority) => Some("The request comes from another origin."),
         None if is_form => Some("A form must be sent with its Origin."),
         _ => None,
     }

@@ -32,19 +32,44 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("proctor");
         let call_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 9));
-        let (calls, verdicts, in_flight, waiting, running): (Labelled, Labelled, Gauge, Gauge, Gauge) =
-            Default::default();
+        let (calls, verdicts, in_flight, waiting, running): (
+            Labelled,
+            Labelled,
+            Gauge,
+            Gauge,
+            Gauge,
+        ) = Default::default();
         registry.register("calls", "HTTP calls, by route and status", calls.clone());
         registry.register(
             "call_seconds",
             "The time to answer a call, with any wait that it asked for",
             call_seconds.clone(),
         );
-        registry.register("calls_in_flight", "HTTP calls being answered", in_flight.clone());
-        registry.register("verdicts", "Requests that the server ran to their end, by verdict", verdicts.clone());
+        registry.register(
+            "calls_in_flight",
+            "HTTP calls being answered",
+            in_flight.clone(),
+        );
+        registry.register(
+            "verdicts",
+            "Requests that the server ran to their end, by verdict",
+            verdicts.clone(),
+        );
         registry.register("requests_waiting", "Requests in the queue", waiting.clone());
-        registry.register("slots_in_use", "Slots held by running requests", running.clone());
-        Self { registry, calls, verdicts, call_seconds, in_flight, waiting, running }
+        registry.register(
+            "slots_in_use",
+            "Slots held by running requests",
+            running.clone(),
+        );
+        Self {
+            registry,
+            calls,
+            verdicts,
+            call_seconds,
+            in_flight,
+            waiting,
+            running,
+        }
     }
 
     pub fn begin_call(&self) -> InFlight {
@@ -53,7 +78,9 @@ impl Metrics {
     }
 
     pub fn end_call(&self, route: String, status: u16, took: Duration) {
-        self.calls.get_or_create(&vec![("route", route), ("status", status.to_string())]).inc();
+        self.calls
+            .get_or_create(&vec![("route", route), ("status", status.to_string())])
+            .inc();
         self.call_seconds.observe(took.as_secs_f64());
     }
 

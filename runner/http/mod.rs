@@ -50,42 +50,79 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
         .log_internal_errors(false)
         .init();
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(place = panic.location().map(ToString::to_string), "proctor panicked; please report this bug");
+        tracing::error!(
+            place = panic.location().map(ToString::to_string),
+            "proctor panicked; please report this bug"
+        );
     }));
     // Each connection, and each layer of a sandbox, takes a descriptor.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(16_384)));
-    let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, rustix::process::Rlimit { current, ..files });
+    let current = files
+        .current
+        .max(Some(files.maximum.unwrap_or(u64::MAX).min(16_384)));
+    let _ = rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current, ..files },
+    );
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .max_blocking_threads(CALL_THREADS + host.slots())
         .enable_all()
         .build();
     let runtime = runtime.context("starting the server")?;
-    let server = Arc::new(Server { host: Arc::new(host), hosts: settings.hosts, metrics: Metrics::new() });
+    let server = Arc::new(Server {
+        host: Arc::new(host),
+        hosts: settings.hosts,
+        metrics: Metrics::new(),
+    });
     let router = api::router()
         .merge(pages)
         .route("/healthz", get(health))
         .route("/metrics", get(monitoring::show))
-        .route("/api/v1/openapi.json", get(async || reply::json(StatusCode::OK, &openapi::document())))
-        .fallback(async || reply::problem(StatusCode::NOT_FOUND, "not_found", "There is nothing at this path."))
-        .method_not_allowed_fallback(async || {
-            reply::problem(StatusCode::METHOD_NOT_ALLOWED, "invalid_usage", "This path does not take that method.")
+        .route(
+            "/api/v1/openapi.json",
+            get(async || reply::json(StatusCode::OK, &openapi::document())),
+        )
+        .fallback(async || {
+            reply::problem(
+                StatusCode::NOT_FOUND,
+                "not_found",
+                "There is nothing at this path.",
+            )
         })
-        .layer(axum::middleware::from_fn_with_state(server.clone(), guard::guard))
+        .method_not_allowed_fallback(async || {
+            reply::problem(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "invalid_usage",
+                "This path does not take that method.",
+            )
+        })
+        .layer(axum::middleware::from_fn_with_state(
+            server.clone(),
+            guard::guard,
+        ))
         .with_state(server.clone());
     let served = runtime.block_on(async {
-        let listener = tokio::net::TcpListener::bind(settings.listen).await.map_err(|cause| {
-            Error::invalid(
-                InputCode::Usage,
-                format!("The server cannot listen on {}: {cause}.", settings.listen),
-                "Give --listen a free address of this machine.",
-            )
-        })?;
+        let listener = tokio::net::TcpListener::bind(settings.listen)
+            .await
+            .map_err(|cause| {
+                Error::invalid(
+                    InputCode::Usage,
+                    format!("The server cannot listen on {}: {cause}.", settings.listen),
+                    "Give --listen a free address of this machine.",
+                )
+            })?;
         tracing::info!(address = %listener.local_addr().context("listening")?, "listening");
-        server.host.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        server
+            .host
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         tokio::spawn(connections::accept(listener, router));
-        tokio::spawn(monitoring::count_verdicts(server.clone(), server.host.news()));
+        tokio::spawn(monitoring::count_verdicts(
+            server.clone(),
+            server.host.news(),
+        ));
         work_until_drained(&server, settings.drain).await;
         Ok(())
     });
@@ -100,7 +137,11 @@ async fn work_until_drained(server: &Server, timeout: Duration) {
     while !server.host.is_draining() {
         tick().await;
     }
-    tracing::info!(running = server.host.load().running, waiting = server.host.load().waiting, "draining");
+    tracing::info!(
+        running = server.host.load().running,
+        waiting = server.host.load().waiting,
+        "draining"
+    );
     let told = tokio::time::Instant::now();
     while !workers.is_finished() || server.host.load().running > 0 {
         if told.elapsed() > timeout {

@@ -7,27 +7,34 @@ use serde_json::{Map, Value, json};
 use super::routes::{Input, Kind, Output, ROUTES, Route};
 use crate::model::{Member, Problem, Role};
 
-const ROLES: [Role; 6] =
-    [Role::Requester, Role::Specialist, Role::Reviewer, Role::Approver, Role::Auditor, Role::Admin];
+const ROLES: [Role; 6] = [
+    Role::Requester,
+    Role::Specialist,
+    Role::Reviewer,
+    Role::Approver,
+    Role::Auditor,
+    Role::Admin,
+];
 
 pub fn document() -> Value {
-    let mut generator =
-        SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut generator = SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let mut paths = Map::new();
     for route in ROUTES {
         let mut operation = operation(route);
         let bytes = json!({ "schema": { "type": "string", "format": "binary" } });
         match route.input {
             Input::Json(schema) => {
-                operation["requestBody"] =
-                    json!({ "required": true, "content": { "application/json": { "schema": schema(&mut generator) } } })
+                operation["requestBody"] = json!({ "required": true, "content": { "application/json": { "schema": schema(&mut generator) } } })
             }
             Input::Upload => {
                 operation["requestBody"] = json!({ "required": true, "content": { "application/x-tar": bytes, "application/octet-stream": bytes } })
             }
             Input::Get | Input::Nothing => {}
         }
-        paths.entry(route.full_path()).or_insert(json!({}))[if route.is_post() { "post" } else { "get" }] = operation;
+        paths.entry(route.full_path()).or_insert(json!({}))
+            [if route.is_post() { "post" } else { "get" }] = operation;
     }
     json!({
         "openapi": "3.1.0",
@@ -50,14 +57,17 @@ pub fn document() -> Value {
 
 fn operation(route: &Route) -> Value {
     let path = route.full_path();
-    let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
-        let schema = match name {
-            "index" => json!({ "type": "integer", "minimum": 1 }),
-            "id" | "sha256" => json!({ "type": "string", "pattern": "^[0-9a-f]{1,64}$" }),
-            _ => json!({ "type": "string" }),
-        };
-        json!({ "name": name, "in": "path", "required": true, "schema": schema })
-    });
+    let in_path = path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+        .map(|name| {
+            let schema = match name {
+                "index" => json!({ "type": "integer", "minimum": 1 }),
+                "id" | "sha256" => json!({ "type": "string", "pattern": "^[0-9a-f]{1,64}$" }),
+                _ => json!({ "type": "string" }),
+            };
+            json!({ "name": name, "in": "path", "required": true, "schema": schema })
+        });
     let in_query = route.parameters.iter().map(|(name, kind, description)| {
         let schema = match kind {
             Kind::Text => json!({ "type": "string" }),
@@ -72,15 +82,23 @@ fn operation(route: &Route) -> Value {
     );
     let content = match route.output {
         Output::Document => json!({ "application/json": { "schema": { "type": "object" } } }),
-        Output::Result => json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Result" } } }),
+        Output::Result => {
+            json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Result" } } })
+        }
         Output::Bytes => json!({ "application/octet-stream": {} }),
     };
     let may = |role: &Role| {
-        "any"
-            .parse()
-            .is_ok_and(|team| Member { team, name: String::new(), roles: [*role].into() }.may(route.action, None))
+        "any".parse().is_ok_and(|team| {
+            Member {
+                team,
+                name: String::new(),
+                roles: [*role].into(),
+            }
+            .may(route.action, None)
+        })
     };
-    let error = json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } });
+    let error =
+        json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } });
     json!({
         "summary": route.summary,
         "x-roles": ROLES.into_iter().filter(may).collect::<Vec<_>>(),

@@ -14,7 +14,11 @@ use crate::service::hosted::Host;
 pub fn json(status: StatusCode, document: &impl serde::Serialize) -> Response {
     match serde_json::to_vec(document) {
         Ok(bytes) => (status, [(header::CONTENT_TYPE, "application/json")], bytes).into_response(),
-        Err(_) => problem(StatusCode::INTERNAL_SERVER_ERROR, "internal", "The answer could not be written."),
+        Err(_) => problem(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "internal",
+            "The answer could not be written.",
+        ),
     }
 }
 
@@ -29,19 +33,33 @@ pub fn problem(status: StatusCode, code: &str, message: &str) -> Response {
 pub fn download(file: File, name: &str) -> Response {
     let chunks = std::iter::from_fn(move || {
         let mut chunk = Vec::new();
-        (&file).take(256 << 10).read_to_end(&mut chunk).map(|count| (count > 0).then_some(chunk)).transpose()
+        (&file)
+            .take(256 << 10)
+            .read_to_end(&mut chunk)
+            .map(|count| (count > 0).then_some(chunk))
+            .transpose()
     });
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{name}\""),
+        ),
     ];
-    (headers, Body::from_stream(futures_util::stream::iter(chunks))).into_response()
+    (
+        headers,
+        Body::from_stream(futures_util::stream::iter(chunks)),
+    )
+        .into_response()
 }
 
 /// A fault's details are for the operator's log.
 pub fn status_and_problem(error: &Error, host: &Host) -> (StatusCode, Problem) {
     let status = match error {
-        Error::Invalid { code: InputCode::NotFound, .. } => StatusCode::NOT_FOUND,
+        Error::Invalid {
+            code: InputCode::NotFound,
+            ..
+        } => StatusCode::NOT_FOUND,
         Error::Invalid { .. } => StatusCode::BAD_REQUEST,
         Error::Refused(blocker) => match blocker.code {
             BlockerCode::PolicyDenied => StatusCode::FORBIDDEN,
@@ -62,11 +80,24 @@ pub fn status_and_problem(error: &Error, host: &Host) -> (StatusCode, Problem) {
             tracing::error!(fault = host.redact(&error.to_string()), "a call failed");
             let message = "The server failed.".to_owned();
             let remedy = "Ask its operator to look at its log.".to_owned();
-            return (StatusCode::INTERNAL_SERVER_ERROR, Problem { code: "internal".to_owned(), message, remedy });
+            return (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                Problem {
+                    code: "internal".to_owned(),
+                    message,
+                    remedy,
+                },
+            );
         }
     };
     let problem = error.problem();
-    (status, Problem { message: host.redact(&problem.message), ..problem })
+    (
+        status,
+        Problem {
+            message: host.redact(&problem.message),
+            ..problem
+        },
+    )
 }
 
 pub fn error(error: &Error, host: &Host) -> Response {
@@ -78,6 +109,8 @@ pub fn error(error: &Error, host: &Host) -> Response {
         StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
         _ => None,
     };
-    response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -101,7 +101,11 @@ fn document(answer: Result<impl Serialize>) -> Result<Reply> {
 }
 
 fn result(report: Result<Report>, only: Option<usize>) -> Result<Reply> {
-    Ok(Reply::Result { report: Box::new(report?), status: StatusCode::OK, only })
+    Ok(Reply::Result {
+        report: Box::new(report?),
+        status: StatusCode::OK,
+        only,
+    })
 }
 
 const fn route(
@@ -111,13 +115,25 @@ const fn route(
     summary: &'static str,
     answer: fn(&mut Call) -> Result<Reply>,
 ) -> Route {
-    Route { path, input, output: Output::Document, summary, action, parameters: &[], answer }
+    Route {
+        path,
+        input,
+        output: Output::Document,
+        summary,
+        action,
+        parameters: &[],
+        answer,
+    }
 }
 
 const LIST: &[Parameter] = &[
     ("outcome", Kind::Text, "Of any of its checks."),
     ("verdict", Kind::Text, "pass, fail or inconclusive."),
-    ("since", Kind::Text, "Created at or after this time, in RFC 3339."),
+    (
+        "since",
+        Kind::Text,
+        "Created at or after this time, in RFC 3339.",
+    ),
     ("until", Kind::Text, "Created before this time."),
     ("requester", Kind::Text, "A member's name."),
     ("snapshot", Kind::Text, "The start of an id."),
@@ -134,7 +150,11 @@ const LOG: &[Parameter] = &[
     ("grep", Kind::Text, "Only the lines that match."),
     ("tail", Kind::Number, "Start this many lines from the end."),
     ("offset", Kind::Number, "The `next` of the page before."),
-    ("limit", Kind::Number, "Bytes: 64 KiB by default, and 1 MiB at most."),
+    (
+        "limit",
+        Kind::Number,
+        "Bytes: 64 KiB by default, and 1 MiB at most.",
+    ),
 ];
 
 #[rustfmt::skip]
@@ -269,26 +289,56 @@ pub static ROUTES: &[Route] = &[
 ];
 
 fn events(call: &mut Call) -> Result<Reply> {
-    let resumed = call.header("last-event-id").map(|id| id.trim().parse()).transpose();
+    let resumed = call
+        .header("last-event-id")
+        .map(|id| id.trim().parse())
+        .transpose();
     let resumed = resumed.map_err(|_| {
-        Error::invalid(InputCode::Usage, "Last-Event-ID is not a number.", "Send the id of the last event seen.")
+        Error::invalid(
+            InputCode::Usage,
+            "Last-Event-ID is not a number.",
+            "Send the id of the last event seen.",
+        )
     })?;
-    let as_stream = call.header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
-    Ok(Reply::Events { after: resumed.or(call.given("after")?).unwrap_or(0), as_stream })
+    let as_stream = call
+        .header("accept")
+        .is_some_and(|accept| accept.contains("text/event-stream"));
+    Ok(Reply::Events {
+        after: resumed.or(call.given("after")?).unwrap_or(0),
+        as_stream,
+    })
 }
 
 fn upload(call: &mut Call) -> Result<Reply> {
-    let is_tar = call.header("content-type").is_some_and(|kind| kind.contains("tar") || kind.contains("gzip"));
-    let file = call.upload.take().ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
+    let is_tar = call
+        .header("content-type")
+        .is_some_and(|kind| kind.contains("tar") || kind.contains("gzip"));
+    let file = call
+        .upload
+        .take()
+        .ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
     Ok(Reply::Done(reply::json(
         StatusCode::CREATED,
-        &call.caller.receive(file, is_tar, call.given("base")?.unwrap_or(false))?,
+        &call
+            .caller
+            .receive(file, is_tar, call.given("base")?.unwrap_or(false))?,
     )))
 }
 
 fn submit(call: &mut Call) -> Result<Reply> {
-    let report = Box::new(call.caller.submit(call.json()?, call.header("idempotency-key"))?);
-    Ok(Reply::Result { status: if report.reused { StatusCode::OK } else { StatusCode::CREATED }, report, only: None })
+    let report = Box::new(
+        call.caller
+            .submit(call.json()?, call.header("idempotency-key"))?,
+    );
+    Ok(Reply::Result {
+        status: if report.reused {
+            StatusCode::OK
+        } else {
+            StatusCode::CREATED
+        },
+        report,
+        only: None,
+    })
 }
 
 fn list(call: &mut Call) -> Result<Reply> {

@@ -17,7 +17,12 @@ pub struct Server {
 pub type Shared = Arc<Server>;
 
 /// The service blocks, so it runs apart from the connections.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     // A panic's message may quote anyone's text. The hook has said where it was.
-    tokio::task::spawn_blocking(work).await.ok().context("working on a call, which panicked")?
+    tokio::task::spawn_blocking(work)
+        .await
+        .ok()
+        .context("working on a call, which panicked")?
 }

@@ -84,14 +84,26 @@ impl Descriptor {
     }
 
     fn fits_this_machine(&self) -> bool {
-        self.platform.as_ref().is_none_or(|platform| platform.to_string() == machine::platform())
+        self.platform
+            .as_ref()
+            .is_none_or(|platform| platform.to_string() == machine::platform())
     }
 
     fn listed(&self) -> Listed {
-        let keys = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
-        let names: Vec<_> = keys.iter().filter_map(|key| self.annotations.get(*key).cloned()).collect();
+        let keys = [
+            "io.containerd.image.name",
+            "org.opencontainers.image.ref.name",
+        ];
+        let names: Vec<_> = keys
+            .iter()
+            .filter_map(|key| self.annotations.get(*key).cloned())
+            .collect();
         // The builds of one image for several variants of a processor differ only in their platform.
-        let key = if self.platform.is_some() { names.join(" ") } else { self.digest.clone() };
+        let key = if self.platform.is_some() {
+            names.join(" ")
+        } else {
+            self.digest.clone()
+        };
         Listed { names, key }
     }
 }
@@ -111,7 +123,10 @@ pub fn read_archive(
     scratch: &Path,
     context: Context,
 ) -> Result<(StoredImage, Capture)> {
-    let mut members = Members { archive, files: HashMap::new() };
+    let mut members = Members {
+        archive,
+        files: HashMap::new(),
+    };
     members.set_aside(source, scratch, &context)?;
     let saved = members.locate(reference)?;
     let config: Config = members.json(&saved.config)?;
@@ -121,11 +136,17 @@ pub fn read_archive(
         return Err(members.invalid(format!("is for {platform}, and this machine is {wanted}")));
     }
     if config.rootfs.diff_ids.len() != saved.layers.len() {
-        return Err(members.invalid("has a manifest and a config that disagree on the number of layers"));
+        return Err(
+            members.invalid("has a manifest and a config that disagree on the number of layers")
+        );
     }
     let own_name = saved.repo_tags.into_iter().flatten().next();
     let reference = reference.map(str::to_owned).or(own_name).ok_or_else(|| {
-        Error::invalid(InputCode::Image, format!("The image {archive} has no name."), "Give it one with --name.")
+        Error::invalid(
+            InputCode::Image,
+            format!("The image {archive} has no name."),
+            "Give it one with --name.",
+        )
     })?;
 
     let mut layers = Layers::new(context);
@@ -136,10 +157,15 @@ pub fn read_archive(
         // Nothing of a layer is believed until all of it has been checked.
         let read = File::open(file)
             .and_then(snapshot::decompressed)
-            .and_then(|source| unpack::copy_and_hash(&mut source.take(room.saturating_add(1)), io::sink()));
+            .and_then(|source| {
+                unpack::copy_and_hash(&mut source.take(room.saturating_add(1)), io::sink())
+            });
         let (hash, size) = read.map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
         room = room.checked_sub(size).ok_or_else(|| {
-            let message = format!("The image's layers are too large: the limit is {}.", context.limits.size);
+            let message = format!(
+                "The image's layers are too large: the limit is {}.",
+                context.limits.size
+            );
             Blocker::over_limit(message, unpack::ADVICE, "snapshot.size")
         })?;
         if !unpack::has_digest(hash, diff_id) {
@@ -148,46 +174,82 @@ pub fn read_archive(
         layers.apply(file, &invalid)?;
     }
     let capture = layers.tree.seal()?;
-    let image = Image { reference, digest: format!("sha256:{}", members.find(&saved.config)?.1) };
-    let variables = config.config.and_then(|config| config.env).unwrap_or_default();
-    Ok((StoredImage { image, tree: capture.snapshot.id, platform, variables, bytes: capture.snapshot.bytes }, capture))
+    let image = Image {
+        reference,
+        digest: format!("sha256:{}", members.find(&saved.config)?.1),
+    };
+    let variables = config
+        .config
+        .and_then(|config| config.env)
+        .unwrap_or_default();
+    Ok((
+        StoredImage {
+            image,
+            tree: capture.snapshot.id,
+            platform,
+            variables,
+            bytes: capture.snapshot.bytes,
+        },
+        capture,
+    ))
 }
 
 impl Members<'_> {
     fn invalid(&self, problem: impl std::fmt::Display) -> Error {
         let message = format!("The image {} {problem}.", self.archive);
-        Error::invalid(InputCode::Image, message, "Export it again, with `docker save` or `podman save`.")
+        Error::invalid(
+            InputCode::Image,
+            message,
+            "Export it again, with `docker save` or `podman save`.",
+        )
     }
 
     fn set_aside(&mut self, source: impl Read, scratch: &Path, context: &Context) -> Result<()> {
-        let source =
-            snapshot::decompressed(source).map_err(|cause| self.invalid(format!("cannot be read: {cause}")))?;
+        let source = snapshot::decompressed(source)
+            .map_err(|cause| self.invalid(format!("cannot be read: {cause}")))?;
         // A member is a whole layer.
-        let limits = &Limits { file_size: context.limits.size, ..context.limits.clone() };
+        let limits = &Limits {
+            file_size: context.limits.size,
+            ..context.limits.clone()
+        };
         let mut links = Vec::new();
         let mut files = HashMap::new();
         let mut names = 0u64..;
-        source.each_sound_entry(&Context { limits, ..*context }, &|problem| self.invalid(problem), |entry| {
-            let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else { return Ok(()) };
-            // `docker save` stores a repeated layer as a link.
-            if let Some(target) = entry.link_name_bytes().filter(|_| entry.header().entry_type().is_symlink()) {
-                links.extend(path.parent().and_then(|folder| folder.resolve(&target)).map(|target| (path, target)));
-            } else if entry.header().entry_type().is_file() {
-                let file = scratch.join(names.next().unwrap_or_default().to_string());
-                let copy = fs::File::create(&file).context(SETTING_ASIDE)?;
-                let (hash, size) = unpack::copy_and_hash(entry, copy).map_err(|cause| match cause.kind() {
-                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                        anyhow::Error::new(cause).context(SETTING_ASIDE).into()
+        source.each_sound_entry(
+            &Context { limits, ..*context },
+            &|problem| self.invalid(problem),
+            |entry| {
+                let Some(path) = RepoPath::root().resolve(&entry.path_bytes()) else {
+                    return Ok(());
+                };
+                // `docker save` stores a repeated layer as a link.
+                if let Some(target) = entry
+                    .link_name_bytes()
+                    .filter(|_| entry.header().entry_type().is_symlink())
+                {
+                    links.extend(
+                        path.parent()
+                            .and_then(|folder| folder.resolve(&target))
+                            .map(|target| (path, target)),
+                    );
+                } else if entry.header().entry_type().is_file() {
+                    let file = scratch.join(names.next().unwrap_or_default().to_string());
+                    let copy = fs::File::create(&file).context(SETTING_ASIDE)?;
+                    let (hash, size) =
+                        unpack::copy_and_hash(entry, copy).map_err(|cause| match cause.kind() {
+                            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                                anyhow::Error::new(cause).context(SETTING_ASIDE).into()
+                            }
+                            _ => self.invalid(format!("cannot be read at {path}: {cause}")),
+                        })?;
+                    if size != entry.size() {
+                        return Err(self.invalid(format!("is cut off in {path}")));
                     }
-                    _ => self.invalid(format!("cannot be read at {path}: {cause}")),
-                })?;
-                if size != entry.size() {
-                    return Err(self.invalid(format!("is cut off in {path}")));
+                    files.insert(path, (file, hash.finish()));
                 }
-                files.insert(path, (file, hash.finish()));
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         self.files = files;
         for (path, target) in links {
             if let Some(member) = self.files.get(&target).cloned() {
@@ -199,25 +261,40 @@ impl Members<'_> {
 
     /// A member that is named by a digest must have it.
     fn find(&self, name: &str) -> Result<&(PathBuf, Digest)> {
-        let path = RepoPath::root().resolve(name.as_bytes()).unwrap_or_default();
-        let member = self.files.get(&path).ok_or_else(|| self.invalid(format!("has no {name}")))?;
-        let named = String::from_utf8_lossy(path.name()).trim_end_matches(".json").parse::<Digest>().ok();
-        if named.is_some_and(|named| named != member.1) || named.is_none() && name.starts_with("blobs/") {
+        let path = RepoPath::root()
+            .resolve(name.as_bytes())
+            .unwrap_or_default();
+        let member = self
+            .files
+            .get(&path)
+            .ok_or_else(|| self.invalid(format!("has no {name}")))?;
+        let named = String::from_utf8_lossy(path.name())
+            .trim_end_matches(".json")
+            .parse::<Digest>()
+            .ok();
+        if named.is_some_and(|named| named != member.1)
+            || named.is_none() && name.starts_with("blobs/")
+        {
             return Err(self.invalid(format!("has a part, {name}, that does not have its digest")));
         }
         Ok(member)
     }
 
     fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let parsed =
-            read_bounded(&self.find(name)?.0, MAX_DOCUMENT_SIZE).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+        let parsed = read_bounded(&self.find(name)?.0, MAX_DOCUMENT_SIZE)
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         parsed.map_err(|cause| self.invalid(format!("has a malformed {name}: {cause}")))
     }
 
     fn choose(&self, images: &[Listed], wanted: Option<&str>) -> Result<usize> {
         choice::choose(images, wanted).map_err(|problem| {
-            let remedy = "Choose one of its images with --name, or export only the one that you want.";
-            Error::invalid(InputCode::Image, format!("The archive {} {problem}.", self.archive), remedy)
+            let remedy =
+                "Choose one of its images with --name, or export only the one that you want.";
+            Error::invalid(
+                InputCode::Image,
+                format!("The archive {} {problem}.", self.archive),
+                remedy,
+            )
         })
     }
 
@@ -244,7 +321,15 @@ impl Members<'_> {
             names.extend(listed[at].names.iter().cloned());
             document = self.json(&document.manifests[at].member())?;
         }
-        let config = document.config.as_ref().map(Descriptor::member).unwrap_or_default();
-        Ok(Saved { config, repo_tags: Some(names), layers: document.layers.iter().map(Descriptor::member).collect() })
+        let config = document
+            .config
+            .as_ref()
+            .map(Descriptor::member)
+            .unwrap_or_default();
+        Ok(Saved {
+            config,
+            repo_tags: Some(names),
+            layers: document.layers.iter().map(Descriptor::member).collect(),
+        })
     }
 }

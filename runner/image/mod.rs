@@ -17,14 +17,17 @@ use crate::model::{Digest, Image, Result};
 
 /// By these, an image would make a shell run other code than the check's, or none, or in another folder. Like its
 /// entrypoint, they are ignored.
-pub const SHELL_STARTUP_VARIABLES: [&str; 5] = ["BASH_ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE"];
+pub const SHELL_STARTUP_VARIABLES: [&str; 5] =
+    ["BASH_ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE"];
 
 /// `variable` is `NAME=value`. bash takes functions from its environment too. `ENV` counts only as a path, since many
 /// images set it to a word such as `test`.
 pub fn is_shell_startup(variable: &str) -> bool {
     let name = variable.split_once('=').map_or(variable, |(name, _)| name);
     SHELL_STARTUP_VARIABLES.contains(&name)
-        || ["BASH_FUNC_", "ENV=/", "ENV=$"].iter().any(|start| variable.starts_with(start))
+        || ["BASH_FUNC_", "ENV=/", "ENV=$"]
+            .iter()
+            .any(|start| variable.starts_with(start))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,23 +51,39 @@ impl Images {
     }
 
     fn file(&self, reference: &str) -> PathBuf {
-        self.0.join(format!("{}.json", Digest::of(reference.trim_end_matches(":latest"))))
+        self.0.join(format!(
+            "{}.json",
+            Digest::of(reference.trim_end_matches(":latest"))
+        ))
     }
 
     /// In order of name.
     pub fn list(&self) -> Vec<StoredImage> {
-        let files = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
-        let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
-        let mut images: Vec<StoredImage> =
-            files.filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok()).collect();
+        let files = fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let files = files.filter(|file| {
+            file.extension()
+                .is_some_and(|extension| extension == "json")
+        });
+        let mut images: Vec<StoredImage> = files
+            .filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
+            .collect();
         images.sort_by(|a, b| a.image.reference.cmp(&b.image.reference));
         images
     }
 
     /// By name or by digest, and with only the variables that a check gets.
     pub fn find(&self, name: &str) -> Option<StoredImage> {
-        let mut stored = self.list().into_iter().find(|stored| stored.image.is_named(name))?;
-        stored.variables.retain(|variable| !is_shell_startup(variable));
+        let mut stored = self
+            .list()
+            .into_iter()
+            .find(|stored| stored.image.is_named(name))?;
+        stored
+            .variables
+            .retain(|variable| !is_shell_startup(variable));
         Some(stored)
     }
 

@@ -53,19 +53,35 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn new(context: Context<'a>) -> Self {
-        Self { tree: TreeBuilder::new(context), context, paths: HashSet::new() }
+        Self {
+            tree: TreeBuilder::new(context),
+            context,
+            paths: HashSet::new(),
+        }
     }
 
     /// `invalid` completes the sentence "The layer …".
     pub fn apply(&mut self, layer: &Path, invalid: &dyn Fn(String) -> Error) -> Result<()> {
-        let open = || File::open(layer).and_then(snapshot::decompressed).context(READING);
+        let open = || {
+            File::open(layer)
+                .and_then(snapshot::decompressed)
+                .context(READING)
+        };
         let most = self.context.limits.files;
-        let Self { tree, context, paths } = self;
+        let Self {
+            tree,
+            context,
+            paths,
+        } = self;
         // A whiteout hides only what earlier layers hold, wherever in this one it stands.
         open()?.each_sound_entry(context, invalid, |entry| {
             let path = path_of(&entry.path_bytes());
             let mut implied = std::iter::successors(Some(path.clone()), RepoPath::parent);
-            while implied.next().is_some_and(|path| !path.is_root() && paths.insert(Digest::of(path.as_bytes()))) {}
+            while implied
+                .next()
+                .is_some_and(|path| !path.is_root() && paths.insert(Digest::of(path.as_bytes())))
+            {
+            }
             if paths.len() as u64 > most {
                 let message = format!("The image holds more files than the limit of {most}.");
                 return Err(Blocker::over_limit(message, ADVICE, "snapshot.files").into());
@@ -88,9 +104,15 @@ impl<'a> Layers<'a> {
             match header.entry_type() {
                 _ if path.components().any(|name| name.starts_with(WHITEOUT)) => {}
                 EntryType::Directory => tree.add_folder(path),
-                EntryType::Symlink => tree.add_file(path, Mode::Link, target.len() as u64, modified, &*target)?,
+                EntryType::Symlink => {
+                    tree.add_file(path, Mode::Link, target.len() as u64, modified, &*target)?
+                }
                 EntryType::Link if tree.add_link(path.clone(), &path_of(&target)) => {}
-                EntryType::Link => return Err(invalid(format!("has a hard link, {path}, to no earlier file"))),
+                EntryType::Link => {
+                    return Err(invalid(format!(
+                        "has a hard link, {path}, to no earlier file"
+                    )));
+                }
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     tree.add_file(path, mode, size, modified, entry)?
                 }
@@ -104,5 +126,7 @@ impl<'a> Layers<'a> {
 
 /// The root, which no file is, for a name that leads out of the image.
 fn path_of(name: &[u8]) -> RepoPath {
-    RepoPath::root().resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]).unwrap_or_default()
+    RepoPath::root()
+        .resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..])
+        .unwrap_or_default()
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt as _};
@@ -35,10 +35,16 @@ pub fn serve(api: Arc<dyn Api>, mode: Mode, must_stop: impl Fn() -> bool) -> Res
         Mode::Reviewer(id) => Mode::Reviewer(whole(id)?),
         requester => requester,
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("starting MCP")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("starting MCP")?;
     runtime.block_on(async {
         let served = async {
-            if let Ok(running) = Handler(Arc::new(Session { api, mode })).serve(rmcp::transport::stdio()).await {
+            if let Ok(running) = Handler(Arc::new(Session { api, mode }))
+                .serve(rmcp::transport::stdio())
+                .await
+            {
                 let _ = running.waiting().await;
             }
         };
@@ -76,7 +82,9 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::of(&self.0.mode).iter().map(Tool::describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            tools::of(&self.0.mode).iter().map(Tool::describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -84,13 +92,19 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = tools::of(&self.0.mode).iter().find(|tool| tool.name == request.name);
-        let tool = tool.ok_or_else(|| ErrorData::invalid_params("There is no such tool in this mode.", None))?;
+        let tool = tools::of(&self.0.mode)
+            .iter()
+            .find(|tool| tool.name == request.name);
+        let tool = tool.ok_or_else(|| {
+            ErrorData::invalid_params("There is no such tool in this mode.", None)
+        })?;
         let session = self.0.clone();
         let arguments = request.arguments.unwrap_or_default();
         let work = tokio::task::spawn_blocking(move || (tool.call)(&session, arguments.into()));
         let answer = match tokio::time::timeout(MAX_CALL, work).await {
-            Ok(done) => done.unwrap_or_else(|_| Err(anyhow::anyhow!("answering a call, which panicked").into())),
+            Ok(done) => done.unwrap_or_else(|_| {
+                Err(anyhow::anyhow!("answering a call, which panicked").into())
+            }),
             Err(_) => Err(Error::declined(
                 DeclineCode::TooSlow,
                 "The call is still being worked on.",

@@ -29,33 +29,56 @@ pub fn error(error: &Error) -> CallToolResult {
 
 /// The margin keeps a check's lines from passing for proctor's own.
 fn quoted<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    lines.map(|line| format!("| {}\n", shortened(line, 300))).collect()
+    lines
+        .map(|line| format!("| {}\n", shortened(line, 300)))
+        .collect()
 }
 
 /// `to_wait` is the tool that waits for more.
 pub fn result(report: &Report, to_wait: &str) -> CallToolResult {
     let mut said = formats::block(report);
-    let troubled =
-        report.checks.iter().filter(|check| check.outcome.is_unsuccessful() && !check.output.tail.is_empty());
+    let troubled = report
+        .checks
+        .iter()
+        .filter(|check| check.outcome.is_unsuccessful() && !check.output.tail.is_empty());
     for check in troubled.take(TAILS_SHOWN) {
         let tail = plain_text(check.output.tail.trim_end());
         said += &format!(
             "\nThe end of check {}:\n{}",
             check.index,
-            quoted(tail.lines().skip(tail.lines().count().saturating_sub(TAIL_LINES)))
+            quoted(
+                tail.lines()
+                    .skip(tail.lines().count().saturating_sub(TAIL_LINES))
+            )
         );
     }
     for objection in report.account.objections.iter().take(5) {
         said += &format!("\nobjection: {}", shortened(&plain_line(objection), 300));
     }
-    for finding in report.findings.iter().take(5).filter(|finding| !finding.message.is_empty()) {
-        said += &format!("\n{}: {}", finding.code, shortened(&plain_line(&finding.message), 300));
+    for finding in report
+        .findings
+        .iter()
+        .take(5)
+        .filter(|finding| !finding.message.is_empty())
+    {
+        said += &format!(
+            "\n{}: {}",
+            finding.code,
+            shortened(&plain_line(&finding.message), 300)
+        );
     }
     if report.state == State::Running || report.state == State::Pending {
-        let unrun = report.checks.iter().any(|check| check.outcome == Outcome::NotRun);
+        let unrun = report
+            .checks
+            .iter()
+            .any(|check| check.outcome == Outcome::NotRun);
         said += &format!(
             "\nThere is no verdict yet{}. Call {to_wait} to go on.",
-            if unrun { ", and some checks have not started" } else { "" }
+            if unrun {
+                ", and some checks have not started"
+            } else {
+                ""
+            }
         );
     }
     with_document(text(said), report)
@@ -68,9 +91,13 @@ fn with_document(mut reply: CallToolResult, report: &Report) -> CallToolResult {
         environment.retain(|field, _| !["host", "variables", "setup"].contains(&field.as_str()));
     }
     for check in document["checks"].as_array_mut().into_iter().flatten() {
-        check["writes"].as_array_mut().into_iter().for_each(|writes| writes.truncate(20));
+        check["writes"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|writes| writes.truncate(20));
         let tail = check["output"]["tail"].as_str().unwrap_or_default();
-        check["output"]["tail"] = tail[tail.ceil_char_boundary(tail.len().saturating_sub(1000))..].into();
+        check["output"]["tail"] =
+            tail[tail.ceil_char_boundary(tail.len().saturating_sub(1000))..].into();
     }
     reply.structured_content = Some(document);
     reply
@@ -79,8 +106,17 @@ fn with_document(mut reply: CallToolResult, report: &Report) -> CallToolResult {
 pub fn request(report: &Report) -> CallToolResult {
     let mut said = formats::block(report) + "\n";
     for check in &report.checks {
-        let purpose = check.purpose.as_ref().map(|purpose| format!(" ({})", plain_line(purpose))).unwrap_or_default();
-        said += &format!("check {}, {}: {}{purpose}\n", check.index, check.outcome, plain_line(&check.command));
+        let purpose = check
+            .purpose
+            .as_ref()
+            .map(|purpose| format!(" ({})", plain_line(purpose)))
+            .unwrap_or_default();
+        said += &format!(
+            "check {}, {}: {}{purpose}\n",
+            check.index,
+            check.outcome,
+            plain_line(&check.command)
+        );
     }
     for row in &report.account.criteria {
         said += &format!(
@@ -91,13 +127,12 @@ pub fn request(report: &Report) -> CallToolResult {
             plain_line(&row.text)
         );
     }
-    said.extend(
-        report
-            .account
-            .spec
-            .iter()
-            .map(|spec| format!("\nThe specification:\n{}", shortened(&plain_text(spec), 4 * PAGE))),
-    );
+    said.extend(report.account.spec.iter().map(|spec| {
+        format!(
+            "\nThe specification:\n{}",
+            shortened(&plain_text(spec), 4 * PAGE)
+        )
+    }));
     with_document(text(said), report)
 }
 
@@ -107,8 +142,13 @@ pub fn log(page: &LogPage) -> CallToolResult {
         (false, false) => "; it is still growing".to_owned(),
         (false, true) => String::new(),
     };
-    let mut reply =
-        text(format!("Bytes {} to {} of {}{more}.\n{}", page.offset, page.next, page.total, plain_text(&page.text)));
+    let mut reply = text(format!(
+        "Bytes {} to {} of {}{more}.\n{}",
+        page.offset,
+        page.next,
+        page.total,
+        plain_text(&page.text)
+    ));
     reply.structured_content = Some(
         json!({ "text": page.text, "offset": page.offset, "next": page.next, "total": page.total, "is_complete": page.is_complete }),
     );
@@ -118,6 +158,15 @@ pub fn log(page: &LogPage) -> CallToolResult {
 pub fn page(heading: &str, whole: &str, offset: usize) -> CallToolResult {
     let start = whole.floor_char_boundary(offset);
     let end = whole.floor_char_boundary(offset.saturating_add(PAGE));
-    let more = if end < whole.len() { format!("; the next page is at offset {end}") } else { String::new() };
-    text(format!("{}. Bytes {start} to {end} of {}{more}.\n{}", plain_line(heading), whole.len(), &whole[start..end]))
+    let more = if end < whole.len() {
+        format!("; the next page is at offset {end}")
+    } else {
+        String::new()
+    };
+    text(format!(
+        "{}. Bytes {start} to {end} of {}{more}.\n{}",
+        plain_line(heading),
+        whole.len(),
+        &whole[start..end]
+    ))
 }

@@ -31,12 +31,22 @@ pub struct Blocker {
 
 impl Blocker {
     pub fn new(code: BlockerCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code, message: message.into(), remedy: remedy.into() }
+        Self {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub fn request_expired(at: Timestamp) -> Self {
-        let message = format!("The request was not run by {at:.0}, when it expired (`retention.unexecuted`).");
-        Self::new(BlockerCode::EvidenceExpired, message, "Capture the source again, and make a new request.")
+        let message = format!(
+            "The request was not run by {at:.0}, when it expired (`retention.unexecuted`)."
+        );
+        Self::new(
+            BlockerCode::EvidenceExpired,
+            message,
+            "Capture the source again, and make a new request.",
+        )
     }
 
     pub fn snapshot_pruned(id: impl std::fmt::Display, remedy: &str) -> Self {

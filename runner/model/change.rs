@@ -33,14 +33,23 @@ pub struct Repository {
 impl Repository {
     /// `folder` is absolute, and so is a `remote` that is a path.
     pub fn new(remote: Option<&str>, folder: &str) -> Self {
-        Self { remote: remote.map(|url| Digest::of(address(url))), folder: Digest::of(address(folder)) }
+        Self {
+            remote: remote.map(|url| Digest::of(address(url))),
+            folder: Digest::of(address(folder)),
+        }
     }
 
     /// One that is unknown could be any.
     pub fn may_be_same(one: Option<Self>, other: Option<Self>) -> bool {
-        let Some((one, other)) = one.zip(other) else { return true };
+        let Some((one, other)) = one.zip(other) else {
+            return true;
+        };
         let is_clone = one.remote == Some(other.folder) || other.remote == Some(one.folder);
-        is_clone || one.remote.zip(other.remote).map_or(one.folder == other.folder, |(one, other)| one == other)
+        is_clone
+            || one
+                .remote
+                .zip(other.remote)
+                .map_or(one.folder == other.folder, |(one, other)| one == other)
     }
 }
 
@@ -51,11 +60,26 @@ fn address(url: &str) -> String {
         None if url.starts_with('/') => ("", url),
         None => url.split_once(':').unwrap_or(("", url)),
     };
-    let host = authority.rsplit('@').next().unwrap_or_default().split(':').next().unwrap_or_default();
+    let host = authority
+        .rsplit('@')
+        .next()
+        .unwrap_or_default()
+        .split(':')
+        .next()
+        .unwrap_or_default();
     let path = path.trim_matches('/');
-    let address = format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/'));
+    let address = format!(
+        "{host}/{}",
+        path.strip_suffix(".git")
+            .unwrap_or(path)
+            .trim_end_matches('/')
+    );
     // Forges ignore case, and file systems do not.
-    if host.is_empty() { address } else { address.to_lowercase() }
+    if host.is_empty() {
+        address
+    } else {
+        address.to_lowercase()
+    }
 }
 
 /// What a change started from.
@@ -132,7 +156,9 @@ pub struct Adoption {
 impl Task {
     /// What the requester called it.
     pub fn given_name(&self) -> Option<&str> {
-        self.adopted.as_ref().map_or(Some(&self.name), |adoption| adoption.given_name.as_deref())
+        self.adopted
+            .as_ref()
+            .map_or(Some(&self.name), |adoption| adoption.given_name.as_deref())
     }
 }
 
@@ -155,7 +181,11 @@ pub struct Asked {
 impl Judging {
     /// Equal for requests that carry the same specification and criteria.
     pub fn criteria_digest(&self) -> Option<Digest> {
-        let digests: Vec<_> = self.criteria.iter().map(|criterion| criterion.digest).collect();
+        let digests: Vec<_> = self
+            .criteria
+            .iter()
+            .map(|criterion| criterion.digest)
+            .collect();
         (!digests.is_empty()).then(|| Digest::of_json(&(digests, &self.spec)))
     }
 }
@@ -168,7 +198,10 @@ mod tests {
     fn clones_of_one_repository_are_the_same_however_they_reach_it() {
         let same = |one, other| Repository::may_be_same(Some(one), Some(other));
         let clone = |url| Repository::new(Some(url), "/build/.git");
-        let first = Repository::new(Some("https://forge.example/acme/shop"), "/home/ann/shop/.git");
+        let first = Repository::new(
+            Some("https://forge.example/acme/shop"),
+            "/home/ann/shop/.git",
+        );
         for url in [
             "git@forge.example:acme/shop.git",
             "ssh://git@forge.example:2222/acme/shop.git",
@@ -178,7 +211,10 @@ mod tests {
         ] {
             assert!(same(first, clone(url)), "{url}");
         }
-        assert!(!same(clone("https://forge.example/acme/shop"), clone("https://forge.example/acme/till")));
+        assert!(!same(
+            clone("https://forge.example/acme/shop"),
+            clone("https://forge.example/acme/till")
+        ));
         assert!(same(first, Repository::new(None, "/home/ann/shop/.git")));
         assert!(!same(first, Repository::new(None, "/home/ann/till/.git")));
     }

@@ -46,12 +46,17 @@ impl Check {
 
     /// Its name, or else its command.
     pub fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.command.to_string())
+        self.name
+            .clone()
+            .unwrap_or_else(|| self.command.to_string())
     }
 
     /// The check as a sandbox runs it: its report is one more output.
     pub fn with_report_as_output(&self) -> Self {
-        Self { outputs: self.outputs.iter().chain(&self.junit).cloned().collect(), ..self.clone() }
+        Self {
+            outputs: self.outputs.iter().chain(&self.junit).cloned().collect(),
+            ..self.clone()
+        }
     }
 
     /// The check with all its text left out, for showing one that holds a credential.
@@ -121,9 +126,17 @@ impl CheckDraft {
         };
         let fields = split_fields(text);
         if fields.len() > 4 {
-            return Err(invalid(format!("there are {} fields, and four at most are allowed", fields.len())));
+            return Err(invalid(format!(
+                "there are {} fields, and four at most are allowed",
+                fields.len()
+            )));
         }
-        let field = |at: usize| fields.get(at).map(|field| field.trim()).filter(|field| !field.is_empty());
+        let field = |at: usize| {
+            fields
+                .get(at)
+                .map(|field| field.trim())
+                .filter(|field| !field.is_empty())
+        };
         let command = field(0).ok_or_else(|| invalid("the command is empty".to_owned()))?;
         Ok(Self {
             purpose: field(1).map(str::to_owned),
@@ -143,11 +156,12 @@ pub enum WrittenCheck {
     Object(CheckDraft),
 }
 
-pub fn checks_from_json<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<CheckDraft>, D::Error> {
+pub fn checks_from_json<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<CheckDraft>, D::Error> {
     let read = |check: serde_json::Value| match check.as_str() {
-        Some(text) => {
-            CheckDraft::parse(text).map_err(|fault| serde::de::Error::custom(fault.to_string().trim_end_matches('.')))
-        }
+        Some(text) => CheckDraft::parse(text)
+            .map_err(|fault| serde::de::Error::custom(fault.to_string().trim_end_matches('.'))),
         None => serde_json::from_value(check).map_err(serde::de::Error::custom),
     };
     Vec::deserialize(from)?.into_iter().map(read).collect()
@@ -172,18 +186,29 @@ mod tests {
     #[test]
     fn a_test_id_is_not_a_separator() {
         let draft = CheckDraft::parse("pytest a.py::test_x").unwrap();
-        assert_eq!(draft, CheckDraft::new(Command::Shell("pytest a.py::test_x".into())));
+        assert_eq!(
+            draft,
+            CheckDraft::new(Command::Shell("pytest a.py::test_x".into()))
+        );
     }
 
     #[test]
     fn fields_may_be_left_empty() {
         let draft = CheckDraft::parse("make :: :: lib :: 2m").unwrap();
-        assert_eq!((draft.purpose, draft.cwd.as_deref(), draft.timeout), (None, Some("lib"), Some(Span(120_000))));
+        assert_eq!(
+            (draft.purpose, draft.cwd.as_deref(), draft.timeout),
+            (None, Some("lib"), Some(Span(120_000)))
+        );
     }
 
     #[test]
     fn malformed_checks_are_rejected() {
-        for text in ["", " :: why", "a :: b :: c :: soon", "a :: b :: c :: 1 :: e"] {
+        for text in [
+            "",
+            " :: why",
+            "a :: b :: c :: soon",
+            "a :: b :: c :: 1 :: e",
+        ] {
             assert!(CheckDraft::parse(text).is_err(), "{text}");
         }
     }

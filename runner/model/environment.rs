@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::cluster::{Placement, PodRecord};
 use super::{
-    BackendKind, Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath, Requirement, SetupStep, Size,
-    WorkspaceMode, named_enum,
+    BackendKind, Blocker, BlockerCode, Cluster, Cpus, Digest, HostPath, Layer, RepoPath,
+    Requirement, SetupStep, Size, WorkspaceMode, named_enum,
 };
 
 named_enum! {
@@ -50,7 +50,11 @@ pub struct EnvironmentSpec {
 impl EnvironmentSpec {
     /// A sandbox with nothing in it but the backend's defaults.
     pub fn plain(backend: BackendKind, image: Option<String>) -> Self {
-        Self { backend, image, ..Self::default() }
+        Self {
+            backend,
+            image,
+            ..Self::default()
+        }
     }
 
     /// The parts of an environment that do not depend on the backend. A wished variable beats a default.
@@ -60,9 +64,18 @@ impl EnvironmentSpec {
         workspace_path: HostPath,
         mut defaults: BTreeMap<String, String>,
     ) -> Environment {
-        let inside = |folder: &RepoPath| workspace_path.join(folder.as_path()).to_string_lossy().into_owned();
+        let inside = |folder: &RepoPath| {
+            workspace_path
+                .join(folder.as_path())
+                .to_string_lossy()
+                .into_owned()
+        };
         defaults.extend(self.defaults.clone());
-        defaults.extend(self.folders.iter().map(|(name, folder)| (name.clone(), inside(folder))));
+        defaults.extend(
+            self.folders
+                .iter()
+                .map(|(name, folder)| (name.clone(), inside(folder))),
+        );
         if let (Some(programs), Some(path)) = (&self.programs, defaults.get_mut("PATH")) {
             *path = format!("{}:{path}", inside(programs));
         }
@@ -118,10 +131,19 @@ impl Environment {
     /// Names the layer that a setup step gives, on top of the `earlier` ones. Limits, and the tools that
     /// the checks happen to name, make no difference to it.
     pub fn setup_key(&self, step: &SetupStep, earlier: &[Layer]) -> Digest {
-        let host = self.host.clone().map(|host| Host { tools: BTreeMap::new(), ..host });
+        let host = self.host.clone().map(|host| Host {
+            tools: BTreeMap::new(),
+            ..host
+        });
         let image = self.image.as_ref().map(|image| &image.digest);
-        let surroundings =
-            serde_json::json!([self.backend, image, host, self.platform, self.variables, self.workspace_path]);
+        let surroundings = serde_json::json!([
+            self.backend,
+            image,
+            host,
+            self.platform,
+            self.variables,
+            self.workspace_path
+        ]);
         Digest::of_json(&serde_json::json!([surroundings, step, earlier]))
     }
 }
@@ -136,7 +158,8 @@ pub struct Image {
 
 impl Image {
     pub fn is_named(&self, name: &str) -> bool {
-        name == self.digest || name.trim_end_matches(":latest") == self.reference.trim_end_matches(":latest")
+        name == self.digest
+            || name.trim_end_matches(":latest") == self.reference.trim_end_matches(":latest")
     }
 }
 
@@ -182,7 +205,9 @@ impl Limits {
             None => Ok(()),
             Some(limit) => Err(Blocker::new(
                 BlockerCode::SandboxUnavailable,
-                format!("This sandbox cannot enforce the {limit} limit, so a check that demands it is blocked."),
+                format!(
+                    "This sandbox cannot enforce the {limit} limit, so a check that demands it is blocked."
+                ),
                 remedy,
             )),
         }
@@ -223,8 +248,12 @@ impl Enforced {
             seccomp: true,
             time: true,
             output: true,
-            memory: limits.memory.filter(|_| !not_enforced.contains(&Limit::Memory)),
-            processes: limits.processes.filter(|_| !not_enforced.contains(&Limit::Processes)),
+            memory: limits
+                .memory
+                .filter(|_| !not_enforced.contains(&Limit::Memory)),
+            processes: limits
+                .processes
+                .filter(|_| !not_enforced.contains(&Limit::Processes)),
             cpus: limits.cpus.filter(|_| !not_enforced.contains(&Limit::Cpus)),
             not_enforced,
             pod: None,
@@ -237,8 +266,17 @@ pub fn differences(admitted: &impl Serialize, now: &impl Serialize) -> Vec<Strin
     fn compare(field: &str, was: &Value, now: &Value, lines: &mut Vec<String>) {
         if let (Value::Object(was), Value::Object(now)) = (was, now) {
             for key in was.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-                let inner = if field.is_empty() { key.clone() } else { format!("{field}.{key}") };
-                compare(&inner, was.get(key).unwrap_or(&Value::Null), now.get(key).unwrap_or(&Value::Null), lines);
+                let inner = if field.is_empty() {
+                    key.clone()
+                } else {
+                    format!("{field}.{key}")
+                };
+                compare(
+                    &inner,
+                    was.get(key).unwrap_or(&Value::Null),
+                    now.get(key).unwrap_or(&Value::Null),
+                    lines,
+                );
             }
         } else if was != now {
             lines.push(format!("{field}: was {}, now {}", brief(was), brief(now)));
@@ -257,6 +295,11 @@ pub fn differences(admitted: &impl Serialize, now: &impl Serialize) -> Vec<Strin
     }
 
     let mut lines = Vec::new();
-    compare("", &serde_json::json!(admitted), &serde_json::json!(now), &mut lines);
+    compare(
+        "",
+        &serde_json::json!(admitted),
+        &serde_json::json!(now),
+        &mut lines,
+    );
     lines
 }

@@ -2,8 +2,7 @@
 
 use super::{Blocker, BlockerCode, exit_status, named_enum};
 
-const FAULT_REMEDY: &str =
-    "Check that the store's disk has room and can be written. If it does, this is a bug in proctor: please report it.";
+const FAULT_REMEDY: &str = "Check that the store's disk has room and can be written. If it does, this is a bug in proctor: please report it.";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -66,29 +65,63 @@ pub enum Error {
 
 impl Error {
     pub fn invalid(code: InputCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Invalid { code, message: message.into(), remedy: remedy.into() }
+        Self::Invalid {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
-    pub fn refused(code: BlockerCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+    pub fn refused(
+        code: BlockerCode,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
         Self::Refused(Blocker::new(code, message, remedy))
     }
 
-    pub fn declined(code: DeclineCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Declined { code, message: message.into(), remedy: remedy.into() }
+    pub fn declined(
+        code: DeclineCode,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self::Declined {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     /// The error object of the JSON interface.
     pub fn problem(&self) -> Problem {
         let (code, message, remedy) = match self {
-            Self::Invalid { code, message, remedy } => (code.name(), message.clone(), remedy.as_str()),
-            Self::Declined { code, message, remedy } => (code.name(), message.clone(), remedy.as_str()),
-            Self::Refused(Blocker { code, message, remedy }) => (code.name(), message.clone(), remedy.as_str()),
-            Self::Interrupted => {
-                ("cancelled", "Interrupted before any check started.".to_owned(), "Run the command again.")
-            }
+            Self::Invalid {
+                code,
+                message,
+                remedy,
+            } => (code.name(), message.clone(), remedy.as_str()),
+            Self::Declined {
+                code,
+                message,
+                remedy,
+            } => (code.name(), message.clone(), remedy.as_str()),
+            Self::Refused(Blocker {
+                code,
+                message,
+                remedy,
+            }) => (code.name(), message.clone(), remedy.as_str()),
+            Self::Interrupted => (
+                "cancelled",
+                "Interrupted before any check started.".to_owned(),
+                "Run the command again.",
+            ),
             Self::Fault(cause) => ("internal", format!("Failed while {cause:#}."), FAULT_REMEDY),
         };
-        Problem { code: code.to_owned(), message, remedy: remedy.to_owned() }
+        Problem {
+            code: code.to_owned(),
+            message,
+            remedy: remedy.to_owned(),
+        }
     }
 
     pub fn exit_status(&self) -> u8 {
@@ -104,7 +137,9 @@ impl Error {
     pub fn into_blocker(self) -> Blocker {
         match self {
             Self::Refused(blocker) => blocker,
-            Self::Invalid { message, remedy, .. } => Blocker::new(BlockerCode::SandboxUnavailable, message, remedy),
+            Self::Invalid {
+                message, remedy, ..
+            } => Blocker::new(BlockerCode::SandboxUnavailable, message, remedy),
             other => Blocker::new(
                 BlockerCode::SandboxUnavailable,
                 format!("The sandbox could not be prepared: {other}."),
@@ -117,9 +152,9 @@ impl Error {
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Invalid { message, .. } | Self::Declined { message, .. } | Self::Refused(Blocker { message, .. }) => {
-                f.write_str(message)
-            }
+            Self::Invalid { message, .. }
+            | Self::Declined { message, .. }
+            | Self::Refused(Blocker { message, .. }) => f.write_str(message),
             Self::Interrupted => f.write_str("interrupted"),
             Self::Fault(cause) => write!(f, "{cause:#}"),
         }
@@ -147,13 +182,31 @@ pub struct Problem {
 
 impl From<Problem> for Error {
     /// A code that this version does not know is a refusal.
-    fn from(Problem { code, message, remedy }: Problem) -> Self {
+    fn from(
+        Problem {
+            code,
+            message,
+            remedy,
+        }: Problem,
+    ) -> Self {
         match (code.parse(), code.parse(), code.parse()) {
-            (Ok(code), ..) => Self::Invalid { code, message, remedy },
+            (Ok(code), ..) => Self::Invalid {
+                code,
+                message,
+                remedy,
+            },
             (_, Ok(code), _) => Self::refused(code, message, remedy),
-            (.., Ok(code)) => Self::Declined { code, message, remedy },
+            (.., Ok(code)) => Self::Declined {
+                code,
+                message,
+                remedy,
+            },
             _ if code == "internal" => Self::Fault(anyhow::anyhow!("asking the server. {message}")),
-            _ => Self::declined(DeclineCode::ServerUnavailable, format!("{code}: {message}"), remedy),
+            _ => Self::declined(
+                DeclineCode::ServerUnavailable,
+                format!("{code}: {message}"),
+                remedy,
+            ),
         }
     }
 }

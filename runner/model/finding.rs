@@ -60,6 +60,11 @@ impl Finding {
             | FindingCode::PassesOnBase => Effect::Lowers,
             _ => Effect::Warns,
         };
-        Self { code, check: Some(check), effect, message: message.into() }
+        Self {
+            code,
+            check: Some(check),
+            effect,
+            message: message.into(),
+        }
     }
 }

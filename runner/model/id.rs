@@ -81,7 +81,8 @@ pub struct IdPrefix(String);
 impl IdPrefix {
     pub fn parse(text: &str) -> Result<Self> {
         let digits = text.trim();
-        if digits.is_empty() || digits.len() > 64 || !digits.bytes().all(|b| b.is_ascii_hexdigit()) {
+        if digits.is_empty() || digits.len() > 64 || !digits.bytes().all(|b| b.is_ascii_hexdigit())
+        {
             return Err(Error::invalid(
                 InputCode::Id,
                 format!("`{text}` is not an id."),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::settings::{BEARINGS, Bearing};
 use super::{
-    AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request, SetupStep, Snapshot,
+    AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request,
+    SetupStep, Snapshot,
 };
 
 /// Settings by their dotted names. One that is unset is left out.
@@ -17,7 +18,8 @@ pub type Settings = BTreeMap<String, Value>;
 
 fn select(settings: &Value, is_wanted: impl Fn(Bearing) -> bool) -> Settings {
     let wanted = BEARINGS.iter().filter(|(.., bearing)| is_wanted(*bearing));
-    let values = wanted.map(|(section, key, _)| (format!("{section}.{key}"), settings[section][key].clone()));
+    let values = wanted
+        .map(|(section, key, _)| (format!("{section}.{key}"), settings[section][key].clone()));
     values.filter(|(_, value)| !value.is_null()).collect()
 }
 
@@ -33,14 +35,20 @@ pub fn run_settings(settings: &Value, backend: BackendKind) -> Settings {
 impl AdmittedPolicy {
     /// Equal for policies under which a run on this backend is the same evidence.
     pub fn key(&self, backend: BackendKind) -> Digest {
-        Digest::of_json(&json!(["proctor.policy-key/1", run_settings(&self.settings, backend)]))
+        Digest::of_json(&json!([
+            "proctor.policy-key/1",
+            run_settings(&self.settings, backend)
+        ]))
     }
 }
 
 impl Environment {
     /// Equal for environments in which a check meets the same system.
     pub fn key(&self) -> Digest {
-        let cluster = self.cluster.as_ref().map(|cluster| json!([cluster.server, cluster.namespace, cluster.image]));
+        let cluster = self
+            .cluster
+            .as_ref()
+            .map(|cluster| json!([cluster.server, cluster.namespace, cluster.image]));
         Digest::of_json(&json!(["proctor.environment-key/1", {
             "backend": self.backend,
             "image": self.image.as_ref().map(|image| &image.digest),
@@ -61,11 +69,24 @@ impl Environment {
 }
 
 fn host_identity(host: &Host) -> Value {
-    json!([host.os, host.kernel, host.packages, host.home, host.tools, host.toolchains, host.caches])
+    json!([
+        host.os,
+        host.kernel,
+        host.packages,
+        host.home,
+        host.tools,
+        host.toolchains,
+        host.caches
+    ])
 }
 
 fn limits_identity(limits: &Limits) -> Value {
-    json!([limits.memory, limits.processes, limits.cpus, limits.demanded])
+    json!([
+        limits.memory,
+        limits.processes,
+        limits.cpus,
+        limits.demanded
+    ])
 }
 
 fn layer_identity(layer: &Layer) -> Value {
@@ -73,14 +94,36 @@ fn layer_identity(layer: &Layer) -> Value {
 }
 
 fn step_identity(step: &SetupStep) -> Value {
-    let SetupStep { kind, name, command, cwd, inputs, inputs_digest, stubs, outputs, network } = step;
-    json!([kind, name, command, cwd, inputs, inputs_digest, stubs, outputs, network])
+    let SetupStep {
+        kind,
+        name,
+        command,
+        cwd,
+        inputs,
+        inputs_digest,
+        stubs,
+        outputs,
+        network,
+    } = step;
+    json!([
+        kind,
+        name,
+        command,
+        cwd,
+        inputs,
+        inputs_digest,
+        stubs,
+        outputs,
+        network
+    ])
 }
 
 impl Snapshot {
     /// Whether the dates of its files may decide what a check does.
     pub fn is_built_by_date(&self) -> bool {
-        self.manifests.iter().any(|name| ["Makefile", "makefile", "GNUmakefile"].contains(&name.as_str()))
+        self.manifests
+            .iter()
+            .any(|name| ["Makefile", "makefile", "GNUmakefile"].contains(&name.as_str()))
     }
 }
 
@@ -135,7 +178,11 @@ impl Request {
 
     /// Equal for every start of one command in one folder of one snapshot. Ledgers hold it, so it never changes.
     pub fn attempt_key(&self, check: &Check) -> Digest {
-        Digest::of_json(&json!([self.snapshot.id, check.command.to_string(), check.cwd]))
+        Digest::of_json(&json!([
+            self.snapshot.id,
+            check.command.to_string(),
+            check.cwd
+        ]))
     }
 }
 
@@ -163,11 +210,20 @@ mod tests {
         let usual = |backend| default_policy().key(backend);
         let native = BackendKind::Native;
         assert_eq!(with("hosting.queued", json!(7)).key(native), usual(native));
-        assert_eq!(with("limits.from_a_later_release", json!(7)).key(native), usual(native));
-        assert_ne!(with("workspace.exempt", json!(["*"])).key(native), usual(native));
+        assert_eq!(
+            with("limits.from_a_later_release", json!(7)).key(native),
+            usual(native)
+        );
+        assert_ne!(
+            with("workspace.exempt", json!(["*"])).key(native),
+            usual(native)
+        );
         let moved = with("kubernetes.namespace", json!("elsewhere"));
         assert_eq!(moved.key(native), usual(native));
-        assert_ne!(moved.key(BackendKind::Kubernetes), usual(BackendKind::Kubernetes));
+        assert_ne!(
+            moved.key(BackendKind::Kubernetes),
+            usual(BackendKind::Kubernetes)
+        );
     }
 
     /// Changing one of these voids evidence that users hold.
@@ -179,9 +235,20 @@ mod tests {
             "/w".into(),
             BTreeMap::new(),
         );
-        environment.image = Some(Image { reference: "proctor/base".into(), digest: "sha256:00".into() });
+        environment.image = Some(Image {
+            reference: "proctor/base".into(),
+            digest: "sha256:00".into(),
+        });
         let check = Check::internal(Command::Shell("make".into()), RepoPath::root(), 1000);
-        let keys = [policy, environment.key(), Digest::of_json(&check.definition())].map(|key| format!("{key:.16}"));
-        assert_eq!(keys, ["0b670acb51a0d393", "239dc3344dc2f9e6", "70e867b379a9f695"]);
+        let keys = [
+            policy,
+            environment.key(),
+            Digest::of_json(&check.definition()),
+        ]
+        .map(|key| format!("{key:.16}"));
+        assert_eq!(
+            keys,
+            ["0b670acb51a0d393", "239dc3344dc2f9e6", "70e867b379a9f695"]
+        );
     }
 }

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdmittedPolicy, BlockerCode, Error, Identity, Request, Result, named_enum, serde_as_text};
+use super::{
+    AdmittedPolicy, BlockerCode, Error, Identity, Request, Result, named_enum, serde_as_text,
+};
 
 /// Safe as the name of a folder, and in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +20,9 @@ impl FromStr for TeamName {
     fn from_str(text: &str) -> Result<Self, String> {
         let is_fit = text.len() <= 64
             && text.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && text.chars().all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character));
+            && text
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character));
         is_fit.then(|| Self(text.to_owned())).ok_or_else(|| "a team's name is up to 64 letters, digits, dots, dashes and underscores, and begins with a letter or a digit".to_owned())
     }
 }
@@ -73,7 +77,10 @@ pub struct Member {
 
 impl Member {
     pub fn identity(&self) -> Identity {
-        Identity { name: self.name.clone(), unauthenticated: false }
+        Identity {
+            name: self.name.clone(),
+            unauthenticated: false,
+        }
     }
 
     /// With no request, whether there is any on which they may. That nobody permits or reviews their own
@@ -83,12 +90,17 @@ impl Member {
         let is_addressed = request.is_none_or(|request| request.agent.as_ref() == Some(&self.name));
         self.roles.iter().any(|role| match (role, action) {
             (Role::Admin, _) | (_, Action::Look) => true,
-            (Role::Auditor, _) => matches!(action, Action::Read | Action::ReadResult | Action::Gate),
+            (Role::Auditor, _) => {
+                matches!(action, Action::Read | Action::ReadResult | Action::Gate)
+            }
             (_, Action::ReadResult | Action::RunOneCheck) if is_addressed => true,
             (Role::Specialist, _) => false,
             (_, Action::Read | Action::ReadResult) => true,
             (Role::Requester, Action::Ask | Action::Gate) => true,
-            (Role::Requester, Action::Run | Action::RunOneCheck | Action::Cancel | Action::Challenge) => is_own,
+            (
+                Role::Requester,
+                Action::Run | Action::RunOneCheck | Action::Cancel | Action::Challenge,
+            ) => is_own,
             (Role::Reviewer, Action::Review | Action::RunOneCheck | Action::Challenge) => true,
             (Role::Approver, Action::Permit | Action::Cancel) => true,
             _ => false,
@@ -109,7 +121,14 @@ impl Standing {
         if named.is_none_or(|name| name == self.policy.name) {
             return Ok(());
         }
-        let message = format!("The team's policy is {}, and a client cannot choose another.", self.policy.name);
-        Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --policy, and unset PROCTOR_POLICY."))
+        let message = format!(
+            "The team's policy is {}, and a client cannot choose another.",
+            self.policy.name
+        );
+        Err(Error::refused(
+            BlockerCode::PolicyDenied,
+            message,
+            "Leave out --policy, and unset PROCTOR_POLICY.",
+        ))
     }
 }

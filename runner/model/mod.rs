@@ -30,10 +30,14 @@ pub mod text;
 
 pub use backend::{BackendKind, WorkspaceMode};
 pub use blocker::{Blocker, BlockerCode};
-pub use change::{Adoption, Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Repository, Task};
+pub use change::{
+    Adoption, Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Repository, Task,
+};
 pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
 pub use command::Command;
-pub use environment::{Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences};
+pub use environment::{
+    Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences,
+};
 pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
@@ -45,7 +49,9 @@ pub use path::{HostPath, RepoPath};
 pub use pattern::{PathPatterns, matches_name};
 pub use quantity::{Cpus, Size, Span};
 pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, Record, State};
-pub use remark::{BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said};
+pub use remark::{
+    BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said,
+};
 pub use request::{AdmittedPolicy, Identity, Request};
 pub use requirement::Requirement;
 pub use settings::Cluster;
@@ -96,14 +102,21 @@ pub(crate) use named_enum;
 macro_rules! serde_as_text {
     ($name:ident) => {
         impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+            fn serialize<S: serde::Serializer>(
+                &self,
+                to: S,
+            ) -> std::result::Result<S::Ok, S::Error> {
                 to.collect_str(self)
             }
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            fn deserialize<D: serde::Deserializer<'de>>(
+                from: D,
+            ) -> std::result::Result<Self, D::Error> {
+                String::deserialize(from)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
     };

@@ -80,10 +80,14 @@ impl Observation {
             Ending::Lost(_) => Outcome::Unknown,
             Ending::Cancelled => Outcome::Cancelled,
             Ending::TimedOut => Outcome::TimedOut,
-            Ending::Exited(_) if self.duration > Some(Duration::from_millis(check.timeout_ms)) => Outcome::TimedOut,
+            Ending::Exited(_) if self.duration > Some(Duration::from_millis(check.timeout_ms)) => {
+                Outcome::TimedOut
+            }
             // Engines report a kill for memory as 137, which must not satisfy `--expect-exit 137`.
             Ending::Exited(Exit::Code(137)) if self.out_of_memory => Outcome::Failed,
-            Ending::Exited(Exit::Code(code)) if code == i32::from(check.expected_exit) => Outcome::Succeeded,
+            Ending::Exited(Exit::Code(code)) if code == i32::from(check.expected_exit) => {
+                Outcome::Succeeded
+            }
             Ending::Exited(_) => Outcome::Failed,
         }
     }
@@ -104,21 +108,45 @@ mod tests {
     use crate::model::record::tests::check;
 
     fn exited(exit: Exit) -> Observation {
-        Observation { duration: Some(Duration::from_millis(5)), ..Observation::bare(Ending::Exited(exit)) }
+        Observation {
+            duration: Some(Duration::from_millis(5)),
+            ..Observation::bare(Ending::Exited(exit))
+        }
     }
 
     #[test]
     fn an_exit_after_the_deadline_is_a_timeout() {
-        assert_eq!(exited(Exit::Code(0)).outcome(&check(&[])), Outcome::Succeeded);
-        assert_eq!(exited(Exit::Code(0)).outcome(&Check { timeout_ms: 4, ..check(&[]) }), Outcome::TimedOut);
+        assert_eq!(
+            exited(Exit::Code(0)).outcome(&check(&[])),
+            Outcome::Succeeded
+        );
+        assert_eq!(
+            exited(Exit::Code(0)).outcome(&Check {
+                timeout_ms: 4,
+                ..check(&[])
+            }),
+            Outcome::TimedOut
+        );
     }
 
     #[test]
     fn a_kill_is_never_the_expected_exit() {
-        let expects_137 = Check { expected_exit: 137, ..check(&[]) };
-        assert_eq!(exited(Exit::Code(137)).outcome(&expects_137), Outcome::Succeeded);
-        assert_eq!(exited(Exit::Signal(9)).outcome(&expects_137), Outcome::Failed);
-        let out_of_memory = Observation { out_of_memory: true, ..exited(Exit::Code(137)) };
+        let expects_137 = Check {
+            expected_exit: 137,
+            ..check(&[])
+        };
+        assert_eq!(
+            exited(Exit::Code(137)).outcome(&expects_137),
+            Outcome::Succeeded
+        );
+        assert_eq!(
+            exited(Exit::Signal(9)).outcome(&expects_137),
+            Outcome::Failed
+        );
+        let out_of_memory = Observation {
+            out_of_memory: true,
+            ..exited(Exit::Code(137))
+        };
         assert_eq!(out_of_memory.outcome(&expects_137), Outcome::Failed);
     }
 }

@@ -55,9 +55,13 @@ impl Outcome {
         only: Option<usize>,
     ) -> u8 {
         let counts = |number: Option<usize>| only.is_none() || number.is_none() || number == only;
-        let lowered = findings.any(|finding| finding.effect == Effect::Lowers && counts(finding.check));
+        let lowered =
+            findings.any(|finding| finding.effect == Effect::Lowers && counts(finding.check));
         Self::status_of(
-            outcomes.zip(1..).filter(|(_, number)| counts(Some(*number))).map(|(outcome, _)| outcome),
+            outcomes
+                .zip(1..)
+                .filter(|(_, number)| counts(Some(*number)))
+                .map(|(outcome, _)| outcome),
             lowered,
         )
     }
@@ -71,7 +75,9 @@ impl Outcome {
             Some(Self::Blocked) => exit_status::REFUSED,
             Some(Self::TimedOut) => exit_status::TIMED_OUT,
             Some(Self::Cancelled) => exit_status::CANCELLED,
-            Some(Self::Succeeded | Self::Skipped | Self::NotRun | Self::Running) | None => exit_status::INCOMPLETE,
+            Some(Self::Succeeded | Self::Skipped | Self::NotRun | Self::Running) | None => {
+                exit_status::INCOMPLETE
+            }
         }
     }
 }
@@ -106,7 +112,10 @@ mod tests {
             (Succeeded, 0),
         ];
         for (at, (_, status)) in rows.iter().enumerate() {
-            assert_eq!(Outcome::status_of(rows[at..].iter().rev().map(|row| row.0), false), *status);
+            assert_eq!(
+                Outcome::status_of(rows[at..].iter().rev().map(|row| row.0), false),
+                *status
+            );
         }
     }
 

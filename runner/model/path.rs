@@ -22,11 +22,13 @@ impl RepoPath {
         if relative.starts_with(b"/") || relative.contains(&0) {
             return None;
         }
-        relative.split(|&b| b == b'/').try_fold(self.clone(), |path, part| match part {
-            b"" | b"." => Some(path),
-            b".." => path.parent(),
-            name => Some(path.join(name)),
-        })
+        relative
+            .split(|&b| b == b'/')
+            .try_fold(self.clone(), |path, part| match part {
+                b"" | b"." => Some(path),
+                b".." => path.parent(),
+                name => Some(path.join(name)),
+            })
     }
 
     pub fn join(&self, name: &[u8]) -> Self {
@@ -71,7 +73,10 @@ impl RepoPath {
     /// Whether this is `folder` or lies beneath it.
     pub fn is_within(&self, folder: &Self) -> bool {
         folder.is_root()
-            || self.0.strip_prefix(&folder.0[..]).is_some_and(|rest| rest.first().is_none_or(|&b| b == b'/'))
+            || self
+                .0
+                .strip_prefix(&folder.0[..])
+                .is_some_and(|rest| rest.first().is_none_or(|&b| b == b'/'))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -79,7 +84,11 @@ impl RepoPath {
     }
 
     pub fn as_path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(if self.is_root() { b"." } else { &self.0 }))
+        Path::new(OsStr::from_bytes(if self.is_root() {
+            b"."
+        } else {
+            &self.0
+        }))
     }
 }
 
@@ -93,7 +102,9 @@ impl FromStr for RepoPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::root().resolve(&unescape(text)?).ok_or_else(|| format!("`{text}` leaves the tree"))
+        Self::root()
+            .resolve(&unescape(text)?)
+            .ok_or_else(|| format!("`{text}` leaves the tree"))
     }
 }
 
@@ -159,7 +170,9 @@ fn unescape(text: &str) -> Result<Vec<u8>, String> {
                 tail
             }
             [b'\\', b'x', high, low, tail @ ..] => {
-                bytes.extend(hex::decode([*high, *low]).map_err(|_| format!("bad escape in `{text}`"))?);
+                bytes.extend(
+                    hex::decode([*high, *low]).map_err(|_| format!("bad escape in `{text}`"))?,
+                );
                 tail
             }
             [b'\\', ..] => return Err(format!("bad escape in `{text}`")),
@@ -180,7 +193,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let mut name = vec![b'n'];
-            name.extend((0..random.usize(..12)).map(|_| *random.choice(b"\\x4f\n \xc3\xa9\xff").unwrap()));
+            name.extend(
+                (0..random.usize(..12)).map(|_| *random.choice(b"\\x4f\n \xc3\xa9\xff").unwrap()),
+            );
             let path = RepoPath::root().join(&name);
             assert_eq!(path.to_string().parse(), Ok(path));
         }

@@ -15,7 +15,11 @@ impl PathPatterns {
 
     pub fn parse(text: &[u8]) -> Self {
         // git ends the last line itself, and so drops a carriage return there too.
-        Self(gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect())
+        Self(
+            gix_ignore::parse(&[text, b"\n"].concat(), false)
+                .map(|(pattern, ..)| pattern)
+                .collect(),
+        )
     }
 
     pub fn from_lines(lines: &[String]) -> Self {
@@ -25,7 +29,11 @@ impl PathPatterns {
     /// What the last line that matches this very path says, if any does.
     pub fn decide(&self, path: &[u8], is_folder: bool, fold_case: bool) -> Option<bool> {
         let name_at = path.iter().rposition(|&b| b == b'/').map(|slash| slash + 1);
-        let case = if fold_case { Case::Fold } else { Case::Sensitive };
+        let case = if fold_case {
+            Case::Fold
+        } else {
+            Case::Sensitive
+        };
         self.0
             .iter()
             .rev()
@@ -46,7 +54,8 @@ impl PathPatterns {
         let folder = [folder.as_bytes(), b"/"].concat();
         self.0.iter().any(|pattern| {
             let fixed = &pattern.text[..pattern.first_wildcard_pos.unwrap_or(pattern.text.len())];
-            let is_anchored = pattern.text.contains(&b'/') || pattern.mode.contains(glob::pattern::Mode::ABSOLUTE);
+            let is_anchored = pattern.text.contains(&b'/')
+                || pattern.mode.contains(glob::pattern::Mode::ABSOLUTE);
             !is_anchored || folder.iter().zip(fixed.iter()).all(|(a, b)| a == b)
         })
     }
@@ -62,7 +71,10 @@ impl PathPatterns {
     /// Whether the file, or a folder above it, is matched.
     pub fn covers(&self, file: &RepoPath) -> bool {
         let path = file.as_bytes();
-        let mut folders = (0..path.len()).rev().filter(|&at| path[at] == b'/').map(|at| &path[..at]);
+        let mut folders = (0..path.len())
+            .rev()
+            .filter(|&at| path[at] == b'/')
+            .map(|at| &path[..at]);
         !self.0.is_empty()
             && self
                 .decide(path, false, false)
@@ -73,5 +85,7 @@ impl PathPatterns {
 
 /// Whether any pattern, such as `LC_*`, matches the whole name.
 pub fn matches_name(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| glob::wildmatch(pattern.as_str().into(), name.into(), Mode::empty()))
+    patterns
+        .iter()
+        .any(|pattern| glob::wildmatch(pattern.as_str().into(), name.into(), Mode::empty()))
 }

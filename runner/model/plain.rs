@@ -27,7 +27,10 @@ pub fn plain_text(text: &str) -> String {
     while let Some(character) = characters.next() {
         match character {
             '\x1b' if characters.next_if_eq(&'[').is_some() => {
-                while characters.next_if(|next| (' '..='?').contains(next)).is_some() {}
+                while characters
+                    .next_if(|next| (' '..='?').contains(next))
+                    .is_some()
+                {}
                 characters.next_if(|next| ('@'..='~').contains(next));
             }
             '\r' if characters.peek() == Some(&'\n') => {}
@@ -43,7 +46,11 @@ pub fn plain_text(text: &str) -> String {
 pub fn shortened(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {
         None => text.to_owned(),
-        Some(_) => text.chars().take(length.saturating_sub(1)).chain(['…']).collect(),
+        Some(_) => text
+            .chars()
+            .take(length.saturating_sub(1))
+            .chain(['…'])
+            .collect(),
     }
 }
 
@@ -53,7 +60,10 @@ mod tests {
 
     #[test]
     fn no_control_sequence_survives() {
-        assert_eq!(plain_text("\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\tend"), "red\n\\u{1b}]0;title\\u{7}\tend");
+        assert_eq!(
+            plain_text("\x1b[1;31mred\x1b[0m\r\n\x1b]0;title\x07\tend"),
+            "red\n\\u{1b}]0;title\\u{7}\tend"
+        );
         assert_eq!(plain_line("a\nb\u{202e}\u{9b}"), "a\\nb\\u{202e}\\u{9b}");
     }
 }

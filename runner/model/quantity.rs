@@ -18,8 +18,20 @@ pub struct Size(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cpus(pub u64);
 
-const SPAN_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
-const SIZE_UNITS: [(&str, u64); 5] = [("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
+const SPAN_UNITS: [(&str, u64); 5] = [
+    ("d", 86_400_000),
+    ("h", 3_600_000),
+    ("m", 60_000),
+    ("s", 1000),
+    ("ms", 1),
+];
+const SIZE_UNITS: [(&str, u64); 5] = [
+    ("TiB", 1 << 40),
+    ("GiB", 1 << 30),
+    ("MiB", 1 << 20),
+    ("KiB", 1 << 10),
+    ("B", 1),
+];
 
 /// Multiplies a decimal such as `1.5` by `unit`, without the rounding of a float.
 fn scale(number: &str, unit: u64) -> Option<u64> {
@@ -28,11 +40,16 @@ fn scale(number: &str, unit: u64) -> Option<u64> {
     let divisor = 10u128.checked_pow(u32::try_from(fraction.len()).ok()?)?;
     let value = digits.checked_mul(unit.into())? / divisor;
     // SQLite and the engines count in signed integers.
-    u64::try_from(value).ok().filter(|&value| i64::try_from(value).is_ok())
+    u64::try_from(value)
+        .ok()
+        .filter(|&value| i64::try_from(value).is_ok())
 }
 
 fn split_number(text: &str) -> (&str, &str) {
-    let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, rest) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     (number, rest.trim_start())
 }
 
@@ -49,7 +66,11 @@ impl Span {
         let mut total = 0u64;
         while !rest.is_empty() {
             let (number, after) = split_number(rest);
-            let (unit, after) = after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));
+            let (unit, after) = after.split_at(
+                after
+                    .find(|c: char| !c.is_ascii_alphabetic())
+                    .unwrap_or(after.len()),
+            );
             let unit = match unit.to_ascii_lowercase().as_str() {
                 "ms" => 1,
                 "s" | "sec" | "secs" | "second" | "seconds" => 1000,
@@ -77,7 +98,10 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, unit) = SPAN_UNITS.into_iter().find(|(_, unit)| self.0.is_multiple_of(*unit)).unwrap_or(("ms", 1));
+        let (name, unit) = SPAN_UNITS
+            .into_iter()
+            .find(|(_, unit)| self.0.is_multiple_of(*unit))
+            .unwrap_or(("ms", 1));
         write!(f, "{}{name}", self.0 / unit)
     }
 }
@@ -108,7 +132,10 @@ impl FromStr for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, unit) = SIZE_UNITS.into_iter().find(|(_, unit)| self.0 >= *unit).unwrap_or(("B", 1));
+        let (name, unit) = SIZE_UNITS
+            .into_iter()
+            .find(|(_, unit)| self.0 >= *unit)
+            .unwrap_or(("B", 1));
         match self.0 % unit {
             0 => write!(f, "{} {name}", self.0 / unit),
             rest => write!(f, "{}.{} {name}", self.0 / unit, rest * 10 / unit),
@@ -205,22 +232,41 @@ mod tests {
 
     #[test]
     fn spans_read_as_people_write_them() {
-        for (text, ms) in
-            [("90", 90_000), ("0.5", 500), ("2m", 120_000), ("1h 30m", 5_400_000), ("250ms", 250), ("2 min", 120_000)]
-        {
+        for (text, ms) in [
+            ("90", 90_000),
+            ("0.5", 500),
+            ("2m", 120_000),
+            ("1h 30m", 5_400_000),
+            ("250ms", 250),
+            ("2 min", 120_000),
+        ] {
             assert_eq!(text.parse(), Ok(Span(ms)), "{text}");
             assert_eq!(Span(ms).to_string().parse(), Ok(Span(ms)));
         }
-        for text in ["", "0", "-1", "soon", "2x", "1m30", "1.2.3", "m", "99999999999999999999d"] {
+        for text in [
+            "",
+            "0",
+            "-1",
+            "soon",
+            "2x",
+            "1m30",
+            "1.2.3",
+            "m",
+            "99999999999999999999d",
+        ] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn sizes_read_as_people_write_them() {
-        for (text, bytes) in
-            [("64m", 64 << 20), ("64 MiB", 64 << 20), ("1.5G", 3 << 29), ("2MB", 2_000_000), ("17", 17)]
-        {
+        for (text, bytes) in [
+            ("64m", 64 << 20),
+            ("64 MiB", 64 << 20),
+            ("1.5G", 3 << 29),
+            ("2MB", 2_000_000),
+            ("17", 17),
+        ] {
             assert_eq!(text.parse(), Ok(Size(bytes)), "{text}");
         }
         for text in ["", "0", "lots", "-1G", "1,5G", "99999999T"] {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::observation::KeptOutput;
 use super::{
-    BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, FindingCode, Identity, Layer, Outcome, RepoPath,
-    Request, RequestId, RunnerId, TestCounts, Verdict, Write, named_enum,
+    BaseRun, Blocker, Check, Digest, Effect, Enforced, Finding, FindingCode, Identity, Layer,
+    Outcome, RepoPath, Request, RequestId, RunnerId, TestCounts, Verdict, Write, named_enum,
 };
 
 named_enum! {
@@ -129,7 +129,12 @@ impl CheckResult {
 
     /// For a claimed check whose end nobody saw.
     pub fn lost(&self, reason: &str) -> Self {
-        Self { outcome: Outcome::Unknown, runner: None, reason: Some(reason.to_owned()), ..self.clone() }
+        Self {
+            outcome: Outcome::Unknown,
+            runner: None,
+            reason: Some(reason.to_owned()),
+            ..self.clone()
+        }
     }
 
     /// The starts of this command on this snapshot, with this one if it has begun.
@@ -139,10 +144,24 @@ impl CheckResult {
 
     /// The outcome, with nothing that the change printed or named.
     pub fn veiled(&self) -> Self {
-        let findings =
-            self.findings.iter().map(|finding| Finding { message: String::new(), ..finding.clone() }).collect();
-        let base = self.base.as_ref().map(|base| BaseRun::without_run(base.result, "The details are held back."));
-        Self { exit_code: self.exit_code, findings, base, ..Self::new(self.outcome) }
+        let findings = self
+            .findings
+            .iter()
+            .map(|finding| Finding {
+                message: String::new(),
+                ..finding.clone()
+            })
+            .collect();
+        let base = self
+            .base
+            .as_ref()
+            .map(|base| BaseRun::without_run(base.result, "The details are held back."));
+        Self {
+            exit_code: self.exit_code,
+            findings,
+            base,
+            ..Self::new(self.outcome)
+        }
     }
 
     /// Succeeded, with nothing to lower it.
@@ -151,7 +170,9 @@ impl CheckResult {
     }
 
     pub fn is_lowered(&self) -> bool {
-        self.findings.iter().any(|finding| finding.effect == Effect::Lowers)
+        self.findings
+            .iter()
+            .any(|finding| finding.effect == Effect::Lowers)
     }
 
     /// What it ran out of. A failure then says nothing about the code.
@@ -167,12 +188,23 @@ impl CheckResult {
 impl Record {
     pub fn new(request: Request) -> Self {
         let results = vec![CheckResult::new(Outcome::NotRun); request.checks.len()];
-        Self { request, results, approval: None, cancel_requested: false, receipt: None }
+        Self {
+            request,
+            results,
+            approval: None,
+            cancel_requested: false,
+            receipt: None,
+        }
     }
 
     /// Each check with its number and its result.
     pub fn checks(&self) -> impl Iterator<Item = (usize, &Check, &CheckResult)> {
-        self.request.checks.iter().zip(&self.results).zip(1..).map(|((check, result), number)| (number, check, result))
+        self.request
+            .checks
+            .iter()
+            .zip(&self.results)
+            .zip(1..)
+            .map(|((check, result), number)| (number, check, result))
     }
 
     pub fn result(&self, number: usize) -> Option<&CheckResult> {
@@ -192,7 +224,11 @@ impl Record {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.request.judging.findings.iter().chain(self.results.iter().flat_map(|result| &result.findings))
+        self.request
+            .judging
+            .findings
+            .iter()
+            .chain(self.results.iter().flat_map(|result| &result.findings))
     }
 
     /// Whether every check has ended. Nothing but the receipt is added after that.
@@ -206,8 +242,9 @@ impl Record {
 
     /// Whether any check, or that one, has yet to start.
     pub fn is_waiting(&self, only: Option<usize>) -> bool {
-        self.checks()
-            .any(|(number, _, result)| result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number))
+        self.checks().any(|(number, _, result)| {
+            result.outcome == Outcome::NotRun && only.is_none_or(|only| only == number)
+        })
     }
 
     pub fn state(&self) -> State {
@@ -224,8 +261,11 @@ impl Record {
 
     /// What the receipt is to say. Nobody is told before it does.
     pub fn verdict_to_sign(&self) -> Option<Verdict> {
-        let lowered = self.findings().any(|finding| finding.effect == Effect::Lowers);
-        self.is_finished().then(|| Verdict::of(self.outcomes(), lowered))
+        let lowered = self
+            .findings()
+            .any(|finding| finding.effect == Effect::Lowers);
+        self.is_finished()
+            .then(|| Verdict::of(self.outcomes(), lowered))
     }
 
     pub fn verdict(&self) -> Option<Verdict> {
@@ -234,14 +274,22 @@ impl Record {
 
     /// The blocker that stopped the whole request, if one did.
     pub fn blocker(&self) -> Option<&Blocker> {
-        let stopped = self.outcomes().all(|outcome| matches!(outcome, Outcome::Blocked | Outcome::Skipped));
-        self.results.iter().find_map(|result| result.blocker.as_ref()).filter(|_| stopped)
+        let stopped = self
+            .outcomes()
+            .all(|outcome| matches!(outcome, Outcome::Blocked | Outcome::Skipped));
+        self.results
+            .iter()
+            .find_map(|result| result.blocker.as_ref())
+            .filter(|_| stopped)
     }
 
     /// Whether an identical request may take this one's result, or join it.
     pub fn is_reusable(&self, now: Timestamp) -> bool {
         let expired = self.has(Outcome::NotRun) && now > self.request.expires_at;
-        !(expired || self.cancel_requested || self.has(Outcome::Blocked) || self.has(Outcome::Cancelled))
+        !(expired
+            || self.cancel_requested
+            || self.has(Outcome::Blocked)
+            || self.has(Outcome::Cancelled))
     }
 
     /// The checks that may start now, within the request's limit on parallel jobs.
@@ -249,11 +297,19 @@ impl Record {
         if self.state() == State::AwaitingApproval {
             return Vec::new();
         }
-        let running = self.outcomes().filter(|&outcome| outcome == Outcome::Running).count();
-        let succeeded = |&need: &usize| self.result(need).is_some_and(|result| result.outcome == Outcome::Succeeded);
+        let running = self
+            .outcomes()
+            .filter(|&outcome| outcome == Outcome::Running)
+            .count();
+        let succeeded = |&need: &usize| {
+            self.result(need)
+                .is_some_and(|result| result.outcome == Outcome::Succeeded)
+        };
         self.checks()
             .filter(|(number, ..)| only.is_none_or(|only| only == *number))
-            .filter(|(_, check, result)| result.outcome == Outcome::NotRun && check.needs.iter().all(succeeded))
+            .filter(|(_, check, result)| {
+                result.outcome == Outcome::NotRun && check.needs.iter().all(succeeded)
+            })
             .map(|(number, ..)| number)
             .take(self.request.jobs.saturating_sub(running))
             .collect()
@@ -261,13 +317,20 @@ impl Record {
 
     /// Settles every check that has not started.
     pub fn settle_waiting(&mut self, settled: &CheckResult) {
-        for result in self.results.iter_mut().filter(|result| result.outcome == Outcome::NotRun) {
+        for result in self
+            .results
+            .iter_mut()
+            .filter(|result| result.outcome == Outcome::NotRun)
+        {
             result.clone_from(settled);
         }
     }
 
     pub fn block_waiting(&mut self, blocker: Blocker) {
-        self.settle_waiting(&CheckResult { blocker: Some(blocker), ..CheckResult::new(Outcome::Blocked) });
+        self.settle_waiting(&CheckResult {
+            blocker: Some(blocker),
+            ..CheckResult::new(Outcome::Blocked)
+        });
     }
 
     /// Cancels what has not started, and asks whoever runs the rest to stop.
@@ -280,24 +343,37 @@ impl Record {
     pub fn skip_ruled_out(&mut self) {
         while let Some((number, reason)) = self.next_ruled_out() {
             if let Some(result) = self.result_mut(number) {
-                *result = CheckResult { reason: Some(reason), ..CheckResult::new(Outcome::Skipped) };
+                *result = CheckResult {
+                    reason: Some(reason),
+                    ..CheckResult::new(Outcome::Skipped)
+                };
             }
         }
     }
 
     fn next_ruled_out(&self) -> Option<(usize, String)> {
-        let unsuccessful = |number: &usize| self.result(*number).is_some_and(|result| result.outcome.is_unsuccessful());
+        let unsuccessful = |number: &usize| {
+            self.result(*number)
+                .is_some_and(|result| result.outcome.is_unsuccessful())
+        };
         let first_cause = self
             .checks()
-            .find(|(.., result)| result.outcome.is_unsuccessful() && result.outcome != Outcome::Skipped)
+            .find(|(.., result)| {
+                result.outcome.is_unsuccessful() && result.outcome != Outcome::Skipped
+            })
             .filter(|_| self.request.fail_fast);
-        self.checks().filter(|(.., result)| result.outcome == Outcome::NotRun).find_map(|(number, check, _)| {
-            let reason = match check.needs.iter().copied().find(unsuccessful) {
-                Some(need) => format!("It needs check {need}, which did not succeed."),
-                None => format!("Check {} did not succeed, and --fail-fast was given.", first_cause?.0),
-            };
-            Some((number, reason))
-        })
+        self.checks()
+            .filter(|(.., result)| result.outcome == Outcome::NotRun)
+            .find_map(|(number, check, _)| {
+                let reason = match check.needs.iter().copied().find(unsuccessful) {
+                    Some(need) => format!("It needs check {need}, which did not succeed."),
+                    None => format!(
+                        "Check {} did not succeed, and --fail-fast was given.",
+                        first_cause?.0
+                    ),
+                };
+                Some((number, reason))
+            })
     }
 }
 
@@ -307,6 +383,9 @@ pub(super) mod tests {
     use crate::model::{Command, RepoPath};
 
     pub fn check(needs: &[usize]) -> Check {
-        Check { needs: needs.to_vec(), ..Check::internal(Command::Shell("make".into()), RepoPath::root(), 1000) }
+        Check {
+            needs: needs.to_vec(),
+            ..Check::internal(Command::Shell("make".into()), RepoPath::root(), 1000)
+        }
     }
 }

@@ -120,13 +120,19 @@ pub struct Risks {
 
 impl Remark {
     pub fn review(&self) -> Option<&Review> {
-        if let Said::Review { review } = &self.said { Some(review) } else { None }
+        if let Said::Review { review } = &self.said {
+            Some(review)
+        } else {
+            None
+        }
     }
 }
 
 impl Review {
     pub fn covers(&self, criterion: &str) -> bool {
-        self.scope.as_ref().is_none_or(|scope| scope.iter().any(|id| id == criterion))
+        self.scope
+            .as_ref()
+            .is_none_or(|scope| scope.iter().any(|id| id == criterion))
     }
 
     pub fn of(&self, criterion: &str) -> Option<&CriterionReview> {
@@ -166,7 +172,10 @@ named_enum! {
 
 impl Challenge {
     pub fn paths(&self, result: Notice) -> impl Iterator<Item = &RepoPath> {
-        self.files.iter().filter(move |file| file.result == result).map(|file| &file.path)
+        self.files
+            .iter()
+            .filter(move |file| file.result == result)
+            .map(|file| &file.path)
     }
 
     pub fn exit_status(&self) -> u8 {

@@ -48,6 +48,12 @@ impl Request {
     /// Every stored tree that running or reading the request needs.
     pub fn trees(&self) -> Vec<Digest> {
         let base = self.judging.base.as_ref().map(|base| base.id);
-        self.environment.layers.iter().map(|layer| layer.digest).chain([self.snapshot.id]).chain(base).collect()
+        self.environment
+            .layers
+            .iter()
+            .map(|layer| layer.digest)
+            .chain([self.snapshot.id])
+            .chain(base)
+            .collect()
     }
 }

@@ -133,7 +133,11 @@ impl Snapshot {
     pub fn for_member(mut captures: Vec<Self>, member: &str) -> Option<Self> {
         captures.sort_by_key(|capture| capture.origin.uploader() != Some(member));
         let capture = captures.into_iter().next()?;
-        if capture.origin.uploader().is_none_or(|uploader| uploader == member) {
+        if capture
+            .origin
+            .uploader()
+            .is_none_or(|uploader| uploader == member)
+        {
             return Some(capture);
         }
         Some(Self {
@@ -152,7 +156,11 @@ impl Snapshot {
 
 impl Origin {
     pub fn uploader(&self) -> Option<&str> {
-        if let Self::Upload { by, .. } = self { Some(by) } else { None }
+        if let Self::Upload { by, .. } = self {
+            Some(by)
+        } else {
+            None
+        }
     }
 
     pub fn is_revision(&self) -> bool {

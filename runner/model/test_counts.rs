@@ -37,8 +37,16 @@ impl TestCounts {
 impl std::fmt::Display for TestCounts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let bound = if self.partial { "at least " } else { "" };
-        write!(f, "{bound}{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)?;
-        if self.flaky.is_empty() { Ok(()) } else { write!(f, "; flaky: {}", super::text::some_of(&self.flaky)) }
+        write!(
+            f,
+            "{bound}{} passed, {} failed, {} skipped",
+            self.passed, self.failed, self.skipped
+        )?;
+        if self.flaky.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "; flaky: {}", super::text::some_of(&self.flaky))
+        }
     }
 }
 
@@ -80,7 +88,11 @@ pub struct BaseRun {
 
 impl BaseRun {
     pub fn without_run(result: BaseResult, reason: impl Into<String>) -> Self {
-        Self { result, reason: Some(reason.into()), ..Self::default() }
+        Self {
+            result,
+            reason: Some(reason.into()),
+            ..Self::default()
+        }
     }
 }
 
@@ -88,11 +100,17 @@ impl std::fmt::Display for BaseRun {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}", self.result)?;
         match (self.rests_on, &self.reason) {
-            (Some(RestsOn::NamedTests), _) => write!(f, " by {}", super::text::some_of(&self.fixed))?,
+            (Some(RestsOn::NamedTests), _) => {
+                write!(f, " by {}", super::text::some_of(&self.fixed))?
+            }
             (Some(RestsOn::ExitCode), _) => f.write_str(", resting on the exit code alone")?,
             (None, Some(reason)) => write!(f, ": {}", reason.trim_end_matches('.'))?,
             (None, None) => {}
         }
-        if self.broken.is_empty() { Ok(()) } else { write!(f, "; it breaks {}", super::text::some_of(&self.broken)) }
+        if self.broken.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "; it breaks {}", super::text::some_of(&self.broken))
+        }
     }
 }

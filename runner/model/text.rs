@@ -11,7 +11,12 @@ pub fn count(number: impl Display, noun: &str) -> String {
 /// The first few items, and how many more there are.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .by_ref()
+        .take(5)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -30,5 +35,6 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 }
 
 pub fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

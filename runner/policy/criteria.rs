@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::toml_file::Named;
-use crate::model::{Check, CheckDraft, Command, Criterion, Digest, Error, InputCode, Result, Span, text};
+use crate::model::{
+    Check, CheckDraft, Command, Criterion, Digest, Error, InputCode, Result, Span, text,
+};
 
 const MAX_CRITERIA: usize = 200;
 
@@ -63,47 +65,80 @@ impl CriterionDraft {
     }
 
     pub(super) fn named_checks(&self) -> impl Iterator<Item = &String> {
-        self.checks.iter().filter_map(|check| if let CheckReference::Name(name) = check { Some(name) } else { None })
+        self.checks.iter().filter_map(|check| {
+            if let CheckReference::Name(name) = check {
+                Some(name)
+            } else {
+                None
+            }
+        })
     }
 
     fn invalid(&self, problem: &str, remedy: &str) -> Error {
-        Error::invalid(InputCode::Criteria, format!("The criterion `{}` {problem}.", self.id), remedy)
+        Error::invalid(
+            InputCode::Criteria,
+            format!("The criterion `{}` {problem}.", self.id),
+            remedy,
+        )
     }
 
     fn numbers_in(&self, checks: &[Check]) -> Result<Vec<usize>> {
-        let own = self.command.as_ref().map(|_| CheckReference::Name(self.own_check_name()));
+        let own = self
+            .command
+            .as_ref()
+            .map(|_| CheckReference::Name(self.own_check_name()));
         let number_of = |reference: &CheckReference| match reference {
             CheckReference::Number(number) if (1..=checks.len()).contains(number) => Ok(*number),
             CheckReference::Number(number) => Err(self.invalid(
-                &format!("names check {number}, and the request has {}", text::count(checks.len(), "check")),
+                &format!(
+                    "names check {number}, and the request has {}",
+                    text::count(checks.len(), "check")
+                ),
                 "Checks are numbered from 1.",
             )),
-            CheckReference::Name(name) => {
-                checks.iter().position(|check| check.name.as_ref() == Some(name)).map(|at| at + 1).ok_or_else(|| {
+            CheckReference::Name(name) => checks
+                .iter()
+                .position(|check| check.name.as_ref() == Some(name))
+                .map(|at| at + 1)
+                .ok_or_else(|| {
                     self.invalid(
                         &format!("names the check `{name}`, which proctor.toml does not declare"),
                         "Declare it there, or give the criterion a `command` of its own.",
                     )
-                })
-            }
+                }),
         };
         let numbers = self.checks.iter().chain(&own).map(number_of);
-        Ok(numbers.collect::<Result<std::collections::BTreeSet<_>>>()?.into_iter().collect())
+        Ok(numbers
+            .collect::<Result<std::collections::BTreeSet<_>>>()?
+            .into_iter()
+            .collect())
     }
 }
 
 /// Ties each criterion to its checks, and marks those that must fail on the base.
 pub(super) fn admit(drafts: &[CriterionDraft], checks: &mut [Check]) -> Result<Vec<Criterion>> {
     if drafts.len() > MAX_CRITERIA {
-        let message = format!("There are {} criteria, and the limit is {MAX_CRITERIA}.", drafts.len());
-        return Err(Error::invalid(InputCode::Criteria, message, "Split the task."));
+        let message = format!(
+            "There are {} criteria, and the limit is {MAX_CRITERIA}.",
+            drafts.len()
+        );
+        return Err(Error::invalid(
+            InputCode::Criteria,
+            message,
+            "Split the task.",
+        ));
     }
     let mut tied = Vec::new();
     for (at, draft) in drafts.iter().enumerate() {
-        let describes_a_command =
-            draft.cwd.is_some() || draft.timeout.is_some() || draft.junit.is_some() || draft.min_tests.is_some();
+        let describes_a_command = draft.cwd.is_some()
+            || draft.timeout.is_some()
+            || draft.junit.is_some()
+            || draft.min_tests.is_some();
         if draft.id.trim().is_empty() || drafts[..at].iter().any(|earlier| earlier.id == draft.id) {
-            return Err(draft.invalid("has an empty id, or another's", "Give each criterion an id of its own."));
+            return Err(draft.invalid(
+                "has an empty id, or another's",
+                "Give each criterion an id of its own.",
+            ));
         } else if draft.text.trim().is_empty() {
             return Err(draft.invalid("has no text", "Say in `text` what must hold."));
         } else if describes_a_command && draft.command.is_none() {
@@ -113,11 +148,16 @@ pub(super) fn admit(drafts: &[CriterionDraft], checks: &mut [Check]) -> Result<V
             ));
         }
         let numbers = draft.numbers_in(checks)?;
-        numbers.iter().for_each(|number| checks[number - 1].fails_on_base |= draft.fails_on_base);
+        numbers
+            .iter()
+            .for_each(|number| checks[number - 1].fails_on_base |= draft.fails_on_base);
         tied.push(numbers);
     }
     let criteria = drafts.iter().zip(tied).map(|(draft, numbers)| {
-        let definitions: Vec<_> = numbers.iter().map(|number| checks[number - 1].definition()).collect();
+        let definitions: Vec<_> = numbers
+            .iter()
+            .map(|number| checks[number - 1].definition())
+            .collect();
         Criterion {
             digest: Digest::of_json(&(&draft.id, &draft.text, draft.review, definitions)),
             id: draft.id.clone(),

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::toml_file::{self, Named, named_tables};
 use crate::model::{
-    CheckDraft, Cpus, Digest, Error, InputCode, PROJECT_FILE, Requirement, Result, Size, WorkspaceMode, text,
+    CheckDraft, Cpus, Digest, Error, InputCode, PROJECT_FILE, Requirement, Result, Size,
+    WorkspaceMode, text,
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -50,8 +51,15 @@ pub struct ProjectSetup {
 impl ProjectSetup {
     /// Stored requests hold it, so a later key joins it only when that is set.
     pub fn key(&self) -> Digest {
-        let Self { command, inputs, outputs, network } = self;
-        Digest::of_json(&json!({ "command": command, "inputs": inputs, "outputs": outputs, "network": network }))
+        let Self {
+            command,
+            inputs,
+            outputs,
+            network,
+        } = self;
+        Digest::of_json(
+            &json!({ "command": command, "inputs": inputs, "outputs": outputs, "network": network }),
+        )
     }
 }
 
@@ -59,8 +67,13 @@ impl Project {
     pub fn parse(bytes: &[u8], place: &str) -> Result<Self> {
         let project: Self = toml_file::parse(bytes, place, InputCode::Config)?;
         project.select(&[])?;
-        if project.setup.as_ref().is_some_and(|setup| setup.command.is_some() == setup.outputs.is_empty()) {
-            let message = format!("{place}: [setup] needs both `command` and `outputs`, or neither.");
+        if project
+            .setup
+            .as_ref()
+            .is_some_and(|setup| setup.command.is_some() == setup.outputs.is_empty())
+        {
+            let message =
+                format!("{place}: [setup] needs both `command` and `outputs`, or neither.");
             return Err(Error::invalid(
                 InputCode::Config,
                 message,
@@ -75,7 +88,10 @@ impl Project {
         let mut chosen = vec![false; self.checks.len()];
         let starts = match names {
             [] => (0..self.checks.len()).collect(),
-            _ => names.iter().map(|name| self.position(name, "--only names")).collect::<Result<Vec<_>>>()?,
+            _ => names
+                .iter()
+                .map(|name| self.position(name, "--only names"))
+                .collect::<Result<Vec<_>>>()?,
         };
         // Each entry is a check, and how many of its needs have been followed.
         let mut chain: Vec<(usize, usize)> = Vec::new();
@@ -90,17 +106,29 @@ impl Project {
                 chain.push((at, followed + 1));
                 let next = self.position(need, &format!("The check `{}` needs", name_of(check)))?;
                 if let Some(first) = chain.iter().position(|&(earlier, _)| earlier == next) {
-                    let circle: Vec<_> = chain[first..].iter().map(|&(at, _)| name_of(&self.checks[at])).collect();
+                    let circle: Vec<_> = chain[first..]
+                        .iter()
+                        .map(|&(at, _)| name_of(&self.checks[at]))
+                        .collect();
                     return Err(Error::invalid(
                         InputCode::Config,
-                        format!("{PROJECT_FILE}: `needs` goes in a circle: {} needs {need}.", circle.join(" needs ")),
+                        format!(
+                            "{PROJECT_FILE}: `needs` goes in a circle: {} needs {need}.",
+                            circle.join(" needs ")
+                        ),
                         "Remove one of those needs.",
                     ));
                 }
                 chain.push((next, 0));
             }
         }
-        Ok(self.checks.iter().zip(chosen).filter(|(_, chosen)| *chosen).map(|(check, _)| check.clone()).collect())
+        Ok(self
+            .checks
+            .iter()
+            .zip(chosen)
+            .filter(|(_, chosen)| *chosen)
+            .map(|(check, _)| check.clone())
+            .collect())
     }
 
     /// The names of the checks that the gate asks for.
@@ -113,19 +141,22 @@ impl Project {
     }
 
     fn position(&self, name: &str, who_asks: &str) -> Result<usize> {
-        self.checks.iter().position(|check| name_of(check) == name).ok_or_else(|| {
-            let names = || self.checks.iter().map(name_of);
-            let remedy = match text::nearest(name, names()) {
-                Some(nearest) => format!("Did you mean `{nearest}`?"),
-                None if self.checks.is_empty() => format!("Declare it as [checks.{name}]."),
-                None => format!("Choose from: {}.", text::some_of(names())),
-            };
-            Error::invalid(
-                InputCode::Config,
-                format!("{who_asks} `{name}`, which {PROJECT_FILE} does not declare."),
-                remedy,
-            )
-        })
+        self.checks
+            .iter()
+            .position(|check| name_of(check) == name)
+            .ok_or_else(|| {
+                let names = || self.checks.iter().map(name_of);
+                let remedy = match text::nearest(name, names()) {
+                    Some(nearest) => format!("Did you mean `{nearest}`?"),
+                    None if self.checks.is_empty() => format!("Declare it as [checks.{name}]."),
+                    None => format!("Choose from: {}.", text::some_of(names())),
+                };
+                Error::invalid(
+                    InputCode::Config,
+                    format!("{who_asks} `{name}`, which {PROJECT_FILE} does not declare."),
+                    remedy,
+                )
+            })
     }
 }
 
@@ -137,7 +168,10 @@ impl Named for CheckDraft {
     const EXAMPLE: &str = "tables such as [checks.unit]";
 
     fn named(self, name: String) -> Self {
-        Self { name: Some(name), ..self }
+        Self {
+            name: Some(name),
+            ..self
+        }
     }
 }
 
@@ -149,7 +183,10 @@ mod tests {
 
     fn selected(names: &[&str]) -> Vec<String> {
         let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
-        let checks = Project::parse(CHAIN.as_bytes(), PROJECT_FILE).unwrap().select(&names).unwrap();
+        let checks = Project::parse(CHAIN.as_bytes(), PROJECT_FILE)
+            .unwrap()
+            .select(&names)
+            .unwrap();
         checks.into_iter().filter_map(|check| check.name).collect()
     }
 
@@ -165,9 +202,11 @@ mod tests {
 
     #[test]
     fn a_circle_of_needs_is_named() {
-        let fault =
-            Project::parse(b"[checks.a]\ncommand='a'\nneeds=['b']\n[checks.b]\ncommand='b'\nneeds=['a']", PROJECT_FILE)
-                .unwrap_err();
+        let fault = Project::parse(
+            b"[checks.a]\ncommand='a'\nneeds=['b']\n[checks.b]\ncommand='b'\nneeds=['a']",
+            PROJECT_FILE,
+        )
+        .unwrap_err();
         assert!(fault.to_string().contains("a needs b needs a"), "{fault}");
     }
 }

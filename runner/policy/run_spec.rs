@@ -5,7 +5,9 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use serde::{Deserialize, Serialize};
 
 use super::{CriterionDraft, Project};
-use crate::model::{BackendKind, CheckDraft, Cpus, Repository, Requirement, Size, Span, WorkspaceMode};
+use crate::model::{
+    BackendKind, CheckDraft, Cpus, Repository, Requirement, Size, Span, WorkspaceMode,
+};
 
 const DEFAULT_IMAGE: &str = "proctor/base";
 
@@ -57,13 +59,26 @@ impl RunSpec {
 
     pub(super) fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
         // `--backend native` alone asks for the host, whatever image the project suggests.
-        let suggested = project.environment.image.clone().filter(|_| self.backend != Some(BackendKind::Native));
+        let suggested = project
+            .environment
+            .image
+            .clone()
+            .filter(|_| self.backend != Some(BackendKind::Native));
         let image = self.image.clone().or(suggested);
-        let backend = self.backend.unwrap_or(if image.is_some() { BackendKind::Docker } else { BackendKind::Native });
-        (backend, image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned())))
+        let backend = self.backend.unwrap_or(if image.is_some() {
+            BackendKind::Docker
+        } else {
+            BackendKind::Native
+        });
+        (
+            backend,
+            image.or_else(|| (backend != BackendKind::Native).then(|| DEFAULT_IMAGE.to_owned())),
+        )
     }
 
     pub(super) fn workspace_mode(&self, project: &Project) -> WorkspaceMode {
-        self.workspace.or(project.environment.workspace).unwrap_or(WorkspaceMode::ReadOnly)
+        self.workspace
+            .or(project.environment.workspace)
+            .unwrap_or(WorkspaceMode::ReadOnly)
     }
 }

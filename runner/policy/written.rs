@@ -43,20 +43,37 @@ pub fn read_spec(folder: &Path, file: &Path) -> Result<String> {
 
 /// `-` is standard input.
 fn read_text(folder: &Path, file: &Path, code: InputCode) -> Result<String> {
-    let invalid = |problem: String, remedy: &str| Error::invalid(code, format!("{}{problem}.", file.display()), remedy);
+    let invalid = |problem: String, remedy: &str| {
+        Error::invalid(code, format!("{}{problem}.", file.display()), remedy)
+    };
     let mut bytes = Vec::new();
     let read = if file == Path::new("-") {
-        std::io::stdin().take(MAX_SIZE.0 + 1).read_to_end(&mut bytes)
+        std::io::stdin()
+            .take(MAX_SIZE.0 + 1)
+            .read_to_end(&mut bytes)
     } else {
-        std::fs::File::open(folder.join(file)).and_then(|opened| opened.take(MAX_SIZE.0 + 1).read_to_end(&mut bytes))
+        std::fs::File::open(folder.join(file))
+            .and_then(|opened| opened.take(MAX_SIZE.0 + 1).read_to_end(&mut bytes))
     };
-    if read.map_err(|cause| invalid(format!(" cannot be read: {cause}"), "Name a file that exists."))? as u64
+    if read.map_err(|cause| {
+        invalid(
+            format!(" cannot be read: {cause}"),
+            "Name a file that exists.",
+        )
+    })? as u64
         > MAX_SIZE.0
     {
-        return Err(invalid(format!(" is larger than the limit of {MAX_SIZE}"), "Shorten it."));
+        return Err(invalid(
+            format!(" is larger than the limit of {MAX_SIZE}"),
+            "Shorten it.",
+        ));
     }
-    text_file::decode(&bytes)
-        .map_err(|line| invalid(format!(", line {line}: this is not UTF-8 text"), "Save the file as UTF-8."))
+    text_file::decode(&bytes).map_err(|line| {
+        invalid(
+            format!(", line {line}: this is not UTF-8 text"),
+            "Save the file as UTF-8.",
+        )
+    })
 }
 
 /// JSON or TOML, told apart by the first character, which in TOML cannot be a brace.
@@ -73,6 +90,8 @@ fn read_structured<T: DeserializeOwned>(folder: &Path, file: &Path, code: InputC
 
 /// Agents often write a file as a Markdown code block. The first line end stays, so that lines keep their numbers.
 fn without_fence(text: &str) -> &str {
-    let inside = text.strip_prefix("```").and_then(|rest| rest.get(rest.find('\n')?..)?.trim_end().strip_suffix("```"));
+    let inside = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.get(rest.find('\n')?..)?.trim_end().strip_suffix("```"));
     inside.unwrap_or(text)
 }

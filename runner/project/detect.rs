@@ -12,7 +12,10 @@ impl Sources<'_> {
     pub fn detect(self, here: &RepoPath) -> Result<Option<CheckDraft>> {
         for (climbed, folder) in here.ancestors().enumerate() {
             if let Some((_, draft)) = detect_each(&self.folder(folder)).next().transpose()? {
-                return Ok(Some(CheckDraft { cwd: Some("../".repeat(climbed)), ..draft }));
+                return Ok(Some(CheckDraft {
+                    cwd: Some("../".repeat(climbed)),
+                    ..draft
+                }));
             }
         }
         Ok(None)
@@ -20,7 +23,9 @@ impl Sources<'_> {
 }
 
 /// One command for each ecosystem that has one in this folder, with the ecosystem's name.
-pub(super) fn detect_each(folder: &SourceFolder) -> impl Iterator<Item = Result<(&'static str, CheckDraft)>> {
+pub(super) fn detect_each(
+    folder: &SourceFolder,
+) -> impl Iterator<Item = Result<(&'static str, CheckDraft)>> {
     ecosystem::ALL.iter().filter_map(move |ecosystem| {
         ecosystem.commands.iter().find_map(|rule| {
             let file = file_that_meets(rule, folder).transpose()?;
@@ -35,8 +40,18 @@ pub(super) fn detect_each(folder: &SourceFolder) -> impl Iterator<Item = Result<
 
 fn file_that_meets(rule: &Rule, folder: &SourceFolder) -> Result<Option<RepoPath>> {
     if rule.file.contains('*') {
-        let pattern = format!("{}/{}", PathPatterns::exactly(&folder.path).trim_end_matches('/'), rule.file);
-        return Ok(folder.sources.files.matching(&[pattern])?.into_iter().next().map(|(path, _)| path));
+        let pattern = format!(
+            "{}/{}",
+            PathPatterns::exactly(&folder.path).trim_end_matches('/'),
+            rule.file
+        );
+        return Ok(folder
+            .sources
+            .files
+            .matching(&[pattern])?
+            .into_iter()
+            .next()
+            .map(|(path, _)| path));
     }
     let file = folder.path(rule.file);
     let holds = match rule.condition {
@@ -45,7 +60,8 @@ fn file_that_meets(rule: &Rule, folder: &SourceFolder) -> Result<Option<RepoPath
         Condition::Holds(holds) => holds(folder, rule.file)?,
         Condition::ValidToml => {
             let text = folder.text(rule.file)?.unwrap_or_default();
-            parse_toml::<toml::Table>(text.as_bytes(), &file.to_string(), InputCode::Manifest).map(|_| true)?
+            parse_toml::<toml::Table>(text.as_bytes(), &file.to_string(), InputCode::Manifest)
+                .map(|_| true)?
         }
     };
     Ok(holds.then_some(file))

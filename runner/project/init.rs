@@ -7,8 +7,12 @@ use crate::ecosystem::support::Folder as _;
 use crate::model::{RepoPath, Result};
 
 const AGENT_NOTES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const CHECKING_WORDS: [&str; 9] = ["test", "check", "lint", "clippy", "fmt", "vet", "verify", "mypy", "tsc"];
-const OTHER_TOOLS: [&str; 8] = ["make", "just", "tox", "nox", "ruff", "mypy", "bun", "poetry"];
+const CHECKING_WORDS: [&str; 9] = [
+    "test", "check", "lint", "clippy", "fmt", "vet", "verify", "mypy", "tsc",
+];
+const OTHER_TOOLS: [&str; 8] = [
+    "make", "just", "tox", "nox", "ruff", "mypy", "bun", "poetry",
+];
 const MAX_OFFERED_COMMANDS: usize = 6;
 
 const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/projects.md explains each key.
@@ -28,8 +32,16 @@ pub fn starter_file(sources: Sources) -> Result<String> {
     for detected in detect_each(&root) {
         let (ecosystem, draft) = detected?;
         // A Makefile beside another manifest usually wraps the same command.
-        let mark = if ecosystem == "make" && !commands.is_empty() { "# " } else { "" };
-        let name = if commands.is_empty() { "test" } else { ecosystem };
+        let mark = if ecosystem == "make" && !commands.is_empty() {
+            "# "
+        } else {
+            ""
+        };
+        let name = if commands.is_empty() {
+            "test"
+        } else {
+            ecosystem
+        };
         let command = draft.command.to_string();
         file += &format!(
             "\n{mark}[checks.{name}]  # {}\n{mark}command = {}\n",
@@ -62,7 +74,13 @@ pub fn starter_file(sources: Sources) -> Result<String> {
 fn commands_in(markdown: &str) -> Vec<String> {
     let code = markdown.replace("```", "`");
     let lines = code.split('`').skip(1).step_by(2).flat_map(str::lines);
-    let lines = lines.map(|line| line.split(" #").next().unwrap_or_default().trim().trim_start_matches("$ "));
+    let lines = lines.map(|line| {
+        line.split(" #")
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .trim_start_matches("$ ")
+    });
     let is_check = |line: &&str| {
         let program = line.split(' ').next().unwrap_or_default();
         let is_tool = OTHER_TOOLS.contains(&program)

@@ -5,10 +5,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::sources::{SourceFolder, Sources};
-use crate::ecosystem::support::{Ecosystem, Folder as _, HostFolder, Installed, Installer, Need, Output};
+use crate::ecosystem::support::{
+    Ecosystem, Folder as _, HostFolder, Installed, Installer, Need, Output,
+};
 use crate::ecosystem::{self, is_portable};
 use crate::model::{
-    Check, Digest, EnvironmentSpec, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep, Snapshot,
+    Check, Digest, EnvironmentSpec, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep,
+    Snapshot,
 };
 use crate::policy::{ProjectSetup, SetupNetwork};
 
@@ -34,39 +37,75 @@ impl Demands<'_> {
 
     /// The first check that names one of the ecosystem's tools.
     fn user_of(&self, ecosystem: &Ecosystem) -> Option<&Check> {
-        self.checks
-            .iter()
-            .find(|check| check.command.words().iter().any(|word| ecosystem.tools.contains(&word.as_str())))
+        self.checks.iter().find(|check| {
+            check
+                .command
+                .words()
+                .iter()
+                .any(|word| ecosystem.tools.contains(&word.as_str()))
+        })
     }
 
     fn is_in_use(&self, ecosystem: &Ecosystem) -> bool {
-        self.snapshot.manifests.iter().any(|found| ecosystem.manifests.contains(&found.as_str()))
+        self.snapshot
+            .manifests
+            .iter()
+            .any(|found| ecosystem.manifests.contains(&found.as_str()))
             || self.user_of(ecosystem).is_some()
     }
 }
 
 impl Sources<'_> {
     pub fn provision(self, env_spec: &mut EnvironmentSpec, demands: &Demands) -> Result<()> {
-        let installed =
-            demands.snapshot.dependencies.iter().filter(|layer| env_spec.image.is_none() || is_portable(layer));
+        let installed = demands
+            .snapshot
+            .dependencies
+            .iter()
+            .filter(|layer| env_spec.image.is_none() || is_portable(layer));
         env_spec.layers = installed.cloned().collect();
         activate_usual_environments(env_spec, demands);
 
-        let own_setup = demands.project_setup.filter(|_| demands.setup != Some(false));
+        let own_setup = demands
+            .project_setup
+            .filter(|_| demands.setup != Some(false));
         let own_setup = own_setup.and_then(|setup| Some((setup.command.as_ref()?, setup)));
         if let Some((command, setup)) = own_setup {
-            let step = self.step(LayerKind::Setup, "project", command, &setup.inputs, setup.outputs.clone())?;
+            let step = self.step(
+                LayerKind::Setup,
+                "project",
+                command,
+                &setup.inputs,
+                setup.outputs.clone(),
+            )?;
             let network = setup.network.unwrap_or(true) && demands.network != SetupNetwork::Deny;
             env_spec.setup.push(SetupStep { network, ..step });
         }
-        for ecosystem in ecosystem::ALL.iter().filter(|ecosystem| demands.is_in_use(ecosystem)) {
-            let offline = ecosystem.offline.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        for ecosystem in ecosystem::ALL
+            .iter()
+            .filter(|ecosystem| demands.is_in_use(ecosystem))
+        {
+            let offline = ecosystem
+                .offline
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), value.to_owned()));
             env_spec.defaults.extend(offline);
-            env_spec.host_caches.extend(ecosystem.host.caches.iter().filter_map(|folder| on_host(folder, demands)));
-            env_spec
-                .host_toolchains
-                .extend(ecosystem.host.toolchains.iter().filter_map(|folder| on_host(folder, demands)));
-            let Some(installation) = Installation::find(self, ecosystem, demands) else { continue };
+            env_spec.host_caches.extend(
+                ecosystem
+                    .host
+                    .caches
+                    .iter()
+                    .filter_map(|folder| on_host(folder, demands)),
+            );
+            env_spec.host_toolchains.extend(
+                ecosystem
+                    .host
+                    .toolchains
+                    .iter()
+                    .filter_map(|folder| on_host(folder, demands)),
+            );
+            let Some(installation) = Installation::find(self, ecosystem, demands) else {
+                continue;
+            };
             if own_setup.is_none() && installation.is_due(env_spec, demands)? {
                 installation.add_to(env_spec, demands)?;
             }
@@ -95,11 +134,18 @@ impl Sources<'_> {
         outputs: Vec<String>,
     ) -> Result<SetupStep> {
         let seen = self.files.matching(inputs)?;
-        let seen: Vec<_> = seen.into_iter().map(|(path, entry)| (path, entry.mode.octal(), entry.id)).collect();
+        let seen: Vec<_> = seen
+            .into_iter()
+            .map(|(path, entry)| (path, entry.mode.octal(), entry.id))
+            .collect();
         Ok(SetupStep {
             kind,
             name: name.to_owned(),
-            command: script.lines().filter(|line| !line.starts_with("# ")).collect::<Vec<_>>().join("\n"),
+            command: script
+                .lines()
+                .filter(|line| !line.starts_with("# "))
+                .collect::<Vec<_>>()
+                .join("\n"),
             cwd: RepoPath::root(),
             inputs: inputs.to_vec(),
             inputs_digest: Digest::of_json(&seen),
@@ -119,13 +165,25 @@ struct Installation<'a> {
 
 impl<'a> Installation<'a> {
     /// A workspace's lock file is above its members, so the outermost folder that has a file wins.
-    fn find(sources: Sources<'a>, ecosystem: &'static Ecosystem, demands: &Demands) -> Option<Self> {
+    fn find(
+        sources: Sources<'a>,
+        ecosystem: &'static Ecosystem,
+        demands: &Demands,
+    ) -> Option<Self> {
         let check = demands.user_of(ecosystem).or(demands.checks.first());
         let cwd = check.map_or_else(RepoPath::root, |check| check.cwd.clone());
-        ecosystem.dependencies.installers.iter().find_map(|installer| {
-            let folders = cwd.ancestors().map(|path| sources.folder(path));
-            Some(Self { ecosystem, installer, folder: folders.filter(|folder| folder.has(installer.file)).last()? })
-        })
+        ecosystem
+            .dependencies
+            .installers
+            .iter()
+            .find_map(|installer| {
+                let folders = cwd.ancestors().map(|path| sources.folder(path));
+                Some(Self {
+                    ecosystem,
+                    installer,
+                    folder: folders.filter(|folder| folder.has(installer.file)).last()?,
+                })
+            })
     }
 
     fn need(&self) -> Result<Need> {
@@ -136,8 +194,14 @@ impl<'a> Installation<'a> {
     /// policy gives the network anyway.
     fn is_due(&self, env_spec: &EnvironmentSpec, demands: &Demands) -> Result<bool> {
         let is_asked = demands.setup.unwrap_or(false) || demands.project_setup.is_some();
-        let is_installed = env_spec.layers.iter().any(|layer| layer.name == self.ecosystem.name);
-        if demands.setup == Some(false) || is_installed || !is_asked && demands.user_of(self.ecosystem).is_none() {
+        let is_installed = env_spec
+            .layers
+            .iter()
+            .any(|layer| layer.name == self.ecosystem.name);
+        if demands.setup == Some(false)
+            || is_installed
+            || !is_asked && demands.user_of(self.ecosystem).is_none()
+        {
             return Ok(false);
         }
         let is_bare = env_spec.image.is_some() && demands.is_detected;
@@ -152,7 +216,9 @@ impl<'a> Installation<'a> {
         let output = match self.installer.output {
             Output::Anywhere(name) => name.to_owned(),
             Output::Home { variable, folder } => {
-                env_spec.folders.insert(variable.to_owned(), self.folder.path(folder));
+                env_spec
+                    .folders
+                    .insert(variable.to_owned(), self.folder.path(folder));
                 PathPatterns::exactly(&self.folder.path(folder))
             }
             Output::Environment { variable, folder } => {
@@ -160,28 +226,63 @@ impl<'a> Installation<'a> {
                 PathPatterns::exactly(&self.folder.path(folder))
             }
         };
-        let step = self.step(LayerKind::Setup, self.installer.command, &self.folder.path, output)?;
-        env_spec.setup.push(SetupStep { network: demands.network != SetupNetwork::Deny, ..step });
+        let step = self.step(
+            LayerKind::Setup,
+            self.installer.command,
+            &self.folder.path,
+            output,
+        )?;
+        env_spec.setup.push(SetupStep {
+            network: demands.network != SetupNetwork::Deny,
+            ..step
+        });
         Ok(())
     }
 
     fn warm_step(&self, demands: &Demands) -> Result<Option<SetupStep>> {
-        if let Some(warm) = self.ecosystem.dependencies.warm.as_ref().filter(|_| demands.warm_caches)
+        if let Some(warm) = self
+            .ecosystem
+            .dependencies
+            .warm
+            .as_ref()
+            .filter(|_| demands.warm_caches)
             && let Some(check) = demands.user_of(self.ecosystem)
             && let Some(script) = (warm.script)(&check.command)
             && self.need()? != Need::Nothing
         {
             let output = PathPatterns::exactly(&self.folder.path(warm.output));
-            return self.step(LayerKind::WarmCache, &script, &check.cwd, output).map(Some);
+            return self
+                .step(LayerKind::WarmCache, &script, &check.cwd, output)
+                .map(Some);
         }
         Ok(None)
     }
 
-    fn step(&self, kind: LayerKind, script: &str, cwd: &RepoPath, output: String) -> Result<SetupStep> {
-        let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect::<Vec<_>>();
-        let step =
-            self.folder.sources.step(kind, self.ecosystem.name, script, &owned(self.installer.inputs), vec![output])?;
-        Ok(SetupStep { cwd: cwd.clone(), stubs: owned(self.ecosystem.dependencies.stubs), ..step })
+    fn step(
+        &self,
+        kind: LayerKind,
+        script: &str,
+        cwd: &RepoPath,
+        output: String,
+    ) -> Result<SetupStep> {
+        let owned = |texts: &[&str]| {
+            texts
+                .iter()
+                .map(|&text| text.to_owned())
+                .collect::<Vec<_>>()
+        };
+        let step = self.folder.sources.step(
+            kind,
+            self.ecosystem.name,
+            script,
+            &owned(self.installer.inputs),
+            vec![output],
+        )?;
+        Ok(SetupStep {
+            cwd: cwd.clone(),
+            stubs: owned(self.ecosystem.dependencies.stubs),
+            ..step
+        })
     }
 }
 
@@ -192,14 +293,33 @@ fn activate(env_spec: &mut EnvironmentSpec, variable: &str, environment: RepoPat
 
 fn activate_usual_environments(env_spec: &mut EnvironmentSpec, demands: &Demands) {
     for (name, installed) in ecosystem::installed() {
-        let Installed::Environment { variable, usual_names, .. } = installed else { continue };
-        let is_captured =
-            |path: &RepoPath| env_spec.layers.iter().any(|layer| layer.name == name && layer.paths.contains(path));
-        let folders = demands.checks.iter().take(1).flat_map(|check| check.cwd.ancestors());
-        let mut candidates =
-            folders.flat_map(|folder| usual_names.iter().map(move |name| folder.join(name.as_bytes())));
-        if let Some(environment) =
-            candidates.find(is_captured).filter(|_| !demands.host_variables.contains_key(*variable))
+        let Installed::Environment {
+            variable,
+            usual_names,
+            ..
+        } = installed
+        else {
+            continue;
+        };
+        let is_captured = |path: &RepoPath| {
+            env_spec
+                .layers
+                .iter()
+                .any(|layer| layer.name == name && layer.paths.contains(path))
+        };
+        let folders = demands
+            .checks
+            .iter()
+            .take(1)
+            .flat_map(|check| check.cwd.ancestors());
+        let mut candidates = folders.flat_map(|folder| {
+            usual_names
+                .iter()
+                .map(move |name| folder.join(name.as_bytes()))
+        });
+        if let Some(environment) = candidates
+            .find(is_captured)
+            .filter(|_| !demands.host_variables.contains_key(*variable))
         {
             activate(env_spec, variable, environment);
         }
@@ -207,10 +327,19 @@ fn activate_usual_environments(env_spec: &mut EnvironmentSpec, demands: &Demands
 }
 
 fn on_host(folder: &HostFolder, demands: &Demands) -> Option<HostPath> {
-    let variable = |name: &str| demands.host_variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let top = variable(folder.variable).or_else(|| Some(variable("HOME")?.canonicalize().ok()?.join(folder.usual)))?;
+    let variable = |name: &str| {
+        demands
+            .host_variables
+            .get(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let top = variable(folder.variable)
+        .or_else(|| Some(variable("HOME")?.canonicalize().ok()?.join(folder.usual)))?;
     let path: PathBuf = top.join(folder.inside).components().collect();
-    let is_harmless =
-        |file: &Path| std::fs::read_to_string(file).is_ok_and(|text| !text.contains("token") && !text.contains('@'));
+    let is_harmless = |file: &Path| {
+        std::fs::read_to_string(file)
+            .is_ok_and(|text| !text.contains("token") && !text.contains('@'))
+    };
     (path.is_dir() || is_harmless(&path)).then(|| path.into())
 }

@@ -22,7 +22,10 @@ pub(super) struct SourceFolder<'a> {
 
 impl<'a> Sources<'a> {
     pub(super) fn folder(self, path: RepoPath) -> SourceFolder<'a> {
-        SourceFolder { sources: self, path }
+        SourceFolder {
+            sources: self,
+            path,
+        }
     }
 }
 

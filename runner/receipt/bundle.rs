@@ -38,12 +38,20 @@ pub fn remark_name(number: usize) -> String {
 /// The files in a folder that a reader would take for part of its bundle, beside those that every bundle has.
 pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
     let inside = |name: &'static str| {
-        let entries = fs::read_dir(folder.join(name)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(folder.join(name))
+            .into_iter()
+            .flatten()
+            .flatten();
         entries.map(move |entry| format!("{name}/{}", entry.file_name().display()))
     };
-    let optional = [SOURCE, HISTORY].into_iter().filter(|name| folder.join(name).symlink_metadata().is_ok());
+    let optional = [SOURCE, HISTORY]
+        .into_iter()
+        .filter(|name| folder.join(name).symlink_metadata().is_ok());
     // File managers leave hidden files about.
-    inside("logs").chain(inside("remarks")).chain(optional.map(str::to_owned)).filter(|name| !name.contains("/."))
+    inside("logs")
+        .chain(inside("remarks"))
+        .chain(optional.map(str::to_owned))
+        .filter(|name| !name.contains("/."))
 }
 
 pub fn digest_of(mut source: impl Read) -> io::Result<Digest> {
@@ -92,14 +100,19 @@ impl Content {
 impl Serialize for Content {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut bytes = Vec::new();
-        self.open().and_then(|mut source| source.read_to_end(&mut bytes)).map_err(serde::ser::Error::custom)?;
+        self.open()
+            .and_then(|mut source| source.read_to_end(&mut bytes))
+            .map_err(serde::ser::Error::custom)?;
         to.serialize_str(&STANDARD.encode(bytes))
     }
 }
 
 impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        STANDARD.decode(String::deserialize(from)?).map(Self::Bytes).map_err(serde::de::Error::custom)
+        STANDARD
+            .decode(String::deserialize(from)?)
+            .map(Self::Bytes)
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -111,11 +124,17 @@ impl Bundle {
     pub fn new(request: RequestId, envelope: Vec<u8>) -> Self {
         let receipt = Digest::of(&envelope);
         let files = BTreeMap::from([(path_of(RECEIPT), Content::Bytes(envelope))]);
-        Self { request, receipt, unavailable: Vec::new(), files }
+        Self {
+            request,
+            receipt,
+            unavailable: Vec::new(),
+            files,
+        }
     }
 
     pub fn add(&mut self, name: &str, bytes: impl Into<Vec<u8>>) {
-        self.files.insert(path_of(name), Content::Bytes(bytes.into()));
+        self.files
+            .insert(path_of(name), Content::Bytes(bytes.into()));
     }
 
     pub fn add_file(&mut self, name: &str, file: File) {
@@ -127,12 +146,35 @@ impl Bundle {
     }
 
     /// Adds the two statements that are signed at export. `claims` must be known to be authentic.
-    pub fn seal(&mut self, request: &Request, claims: &Claims, signers: String, signer: &dyn Signer) -> Result<()> {
-        let result = TestResult::of(claims, &[(RECEIPT, self.receipt), (POLICY, claims.policy.digest)]);
-        self.add(TEST_RESULT, envelope::seal(&Statement::about(request, TEST_RESULT_TYPE, result), signer)?);
-        let files = self.files.iter().map(|(name, content)| Ok((name.clone(), digest_of(content.open()?)?)));
-        let manifest = Manifest { files: files.collect::<io::Result<_>>().context("hashing a bundle")?, signers };
-        self.add(MANIFEST, envelope::seal(&Statement::about(request, MANIFEST_TYPE, manifest), signer)?);
+    pub fn seal(
+        &mut self,
+        request: &Request,
+        claims: &Claims,
+        signers: String,
+        signer: &dyn Signer,
+    ) -> Result<()> {
+        let result = TestResult::of(
+            claims,
+            &[(RECEIPT, self.receipt), (POLICY, claims.policy.digest)],
+        );
+        self.add(
+            TEST_RESULT,
+            envelope::seal(&Statement::about(request, TEST_RESULT_TYPE, result), signer)?,
+        );
+        let files = self
+            .files
+            .iter()
+            .map(|(name, content)| Ok((name.clone(), digest_of(content.open()?)?)));
+        let manifest = Manifest {
+            files: files
+                .collect::<io::Result<_>>()
+                .context("hashing a bundle")?,
+            signers,
+        };
+        self.add(
+            MANIFEST,
+            envelope::seal(&Statement::about(request, MANIFEST_TYPE, manifest), signer)?,
+        );
         Ok(())
     }
 
@@ -140,20 +182,32 @@ impl Bundle {
     pub fn write(&self, folder: &Path) -> Result<()> {
         let invalid = |problem: String| {
             let message = format!("The folder {} {problem}.", folder.display());
-            Error::invalid(InputCode::Path, message, "Give --out a new or empty folder.")
+            Error::invalid(
+                InputCode::Path,
+                message,
+                "Give --out a new or empty folder.",
+            )
         };
-        let digest_at = |file: &Path| file.is_file().then(|| File::open(file).and_then(digest_of).ok()).flatten();
+        let digest_at = |file: &Path| {
+            file.is_file()
+                .then(|| File::open(file).and_then(digest_of).ok())
+                .flatten()
+        };
         let is_refreshed = digest_at(&folder.join(RECEIPT)) == Some(self.receipt);
         let mut files: Vec<_> = self.files.iter().collect();
         // The receipt comes last, so that a folder which has one is whole.
         files.sort_by_key(|(name, _)| name.as_bytes() == RECEIPT.as_bytes());
         for (name, content) in files.iter().rev().filter(|_| !is_refreshed) {
             let target = folder.join(name.as_path());
-            if target.symlink_metadata().is_ok() && digest_at(&target) != content.open().and_then(digest_of).ok() {
+            if target.symlink_metadata().is_ok()
+                && digest_at(&target) != content.open().and_then(digest_of).ok()
+            {
                 return Err(invalid(format!("already holds another {name}")));
             }
         }
-        if let Some(name) = evidence_in(folder).find(|name| !self.files.contains_key(&path_of(name))) {
+        if let Some(name) =
+            evidence_in(folder).find(|name| !self.files.contains_key(&path_of(name)))
+        {
             return Err(invalid(format!("holds {name}, which this bundle lacks")));
         }
         for (name, content) in files {

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Opened;
-use crate::model::{Command, Digest, KeptOutput, Outcome, Record, RepoPath, RequestId, Selection, Verdict};
+use crate::model::{
+    Command, Digest, KeptOutput, Outcome, Record, RepoPath, RequestId, Selection, Verdict,
+};
 
 /// The parts of a predicate that a verifier reads. Codes stay text, so that a later release's still open.
 #[derive(Deserialize)]
@@ -57,11 +59,15 @@ pub struct ClaimedAttempts {
 impl Claims {
     pub fn is_passing(&self) -> bool {
         let succeeded = |check: &ClaimedCheck| check.outcome == Outcome::Succeeded.name();
-        self.verdict == Verdict::Pass.name() && !self.checks.is_empty() && self.checks.iter().all(succeeded)
+        self.verdict == Verdict::Pass.name()
+            && !self.checks.is_empty()
+            && self.checks.iter().all(succeeded)
     }
 
     pub fn started(&self) -> impl Iterator<Item = &ClaimedCheck> {
-        self.checks.iter().filter(|check| check.started_at.is_some())
+        self.checks
+            .iter()
+            .filter(|check| check.started_at.is_some())
     }
 }
 
@@ -71,14 +77,34 @@ impl Opened<Claims> {
         let claims = &self.predicate;
         let request = &record.request;
         let signed = claims.checks.iter().map(|check| {
-            (&check.command, &check.cwd, check.expected_exit, check.outcome.as_str(), check.exit_code, &check.output)
+            (
+                &check.command,
+                &check.cwd,
+                check.expected_exit,
+                check.outcome.as_str(),
+                check.exit_code,
+                &check.output,
+            )
         });
         let stored = record.checks().map(|(_, check, result)| {
-            (&check.command, &check.cwd, check.expected_exit, result.outcome.name(), result.exit_code, &result.output)
+            (
+                &check.command,
+                &check.cwd,
+                check.expected_exit,
+                result.outcome.name(),
+                result.exit_code,
+                &result.output,
+            )
         });
         (claims.request, self.snapshot, claims.policy.digest)
-            == (request.id, request.snapshot.id, Digest::of_json(&request.policy.settings))
-            && record.verdict_to_sign().is_some_and(|verdict| verdict.name() == claims.verdict)
+            == (
+                request.id,
+                request.snapshot.id,
+                Digest::of_json(&request.policy.settings),
+            )
+            && record
+                .verdict_to_sign()
+                .is_some_and(|verdict| verdict.name() == claims.verdict)
             && signed.eq(stored)
     }
 }

@@ -40,7 +40,16 @@ pub struct Opened<P> {
 
 /// DSSE's pre-authentication encoding.
 fn signed_bytes(payload: &[u8]) -> Vec<u8> {
-    [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
+    [
+        format!(
+            "DSSEv1 {} {PAYLOAD_TYPE} {} ",
+            PAYLOAD_TYPE.len(),
+            payload.len()
+        )
+        .as_bytes(),
+        payload,
+    ]
+    .concat()
 }
 
 pub fn seal(statement: &impl Serialize, signer: &dyn Signer) -> Result<Vec<u8>> {
@@ -60,46 +69,74 @@ pub fn seal(statement: &impl Serialize, signer: &dyn Signer) -> Result<Vec<u8>> 
 }
 
 fn decode(text: &str) -> Option<Vec<u8>> {
-    STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).ok()
+    STANDARD
+        .decode(text)
+        .or_else(|_| URL_SAFE.decode(text))
+        .ok()
 }
 
 impl<P: DeserializeOwned> Opened<P> {
     /// The error completes the sentence "receipt.json …".
     pub fn parse(bytes: &[u8], predicate_type: &str) -> Result<Self, String> {
         let text = text_file::decode(bytes).map_err(|_| "is not text")?;
-        let envelope: Envelope =
-            serde_json::from_str(&text).map_err(|cause| format!("is not a DSSE envelope: {cause}"))?;
+        let envelope: Envelope = serde_json::from_str(&text)
+            .map_err(|cause| format!("is not a DSSE envelope: {cause}"))?;
         if envelope.payload_type != PAYLOAD_TYPE {
             return Err(format!("does not have the payload type {PAYLOAD_TYPE}"));
         }
         let payload = decode(&envelope.payload).ok_or("has a payload that is not base64")?;
         let is_not = format!("is not a statement of the type {predicate_type}");
-        let statement: Statement<P> = serde_json::from_slice(&payload).map_err(|cause| format!("{is_not}: {cause}"))?;
+        let statement: Statement<P> =
+            serde_json::from_slice(&payload).map_err(|cause| format!("{is_not}: {cause}"))?;
         match statement.subject.as_slice() {
-            [subject] if statement.kind == STATEMENT_TYPE && statement.predicate_type == predicate_type => {
+            [subject]
+                if statement.kind == STATEMENT_TYPE
+                    && statement.predicate_type == predicate_type =>
+            {
                 let snapshot = subject.digest.sha256;
                 let signatures = envelope.signatures;
-                Ok(Self { snapshot, predicate: statement.predicate, payload, signatures })
+                Ok(Self {
+                    snapshot,
+                    predicate: statement.predicate,
+                    payload,
+                    signatures,
+                })
             }
             _ => Err(format!("{is_not} about one snapshot")),
         }
     }
 
     /// The same, for a statement that one of the keys must have signed.
-    pub fn authentic(bytes: &[u8], predicate_type: &str, keys: &[PublicKey]) -> Result<Self, String> {
+    pub fn authentic(
+        bytes: &[u8],
+        predicate_type: &str,
+        keys: &[PublicKey],
+    ) -> Result<Self, String> {
         let opened = Self::parse(bytes, predicate_type)?;
-        opened.signer(keys).ok_or("was altered, or signed by a key that is not trusted")?;
+        opened
+            .signer(keys)
+            .ok_or("was altered, or signed by a key that is not trusted")?;
         Ok(opened)
     }
 
     pub fn claimed_signers(&self) -> impl Iterator<Item = &str> {
-        self.signatures.iter().map(|signature| signature.keyid.as_str())
+        self.signatures
+            .iter()
+            .map(|signature| signature.keyid.as_str())
     }
 
     pub fn signer<'a>(&self, keys: &'a [PublicKey]) -> Option<&'a PublicKey> {
         let message = signed_bytes(&self.payload);
-        let signatures: Vec<_> =
-            self.signatures.iter().take(16).filter_map(|signature| decode(&signature.sig)).collect();
-        keys.iter().find(|key| signatures.iter().any(|signature| key.has_signed(&message, signature)))
+        let signatures: Vec<_> = self
+            .signatures
+            .iter()
+            .take(16)
+            .filter_map(|signature| decode(&signature.sig))
+            .collect();
+        keys.iter().find(|key| {
+            signatures
+                .iter()
+                .any(|signature| key.has_signed(&message, signature))
+        })
     }
 }

@@ -18,18 +18,29 @@ pub struct SigningKey(ed25519_dalek::SigningKey);
 impl SigningKey {
     pub fn generate_pem() -> Result<String> {
         // OpenSSL cannot read the later form, which carries the public key too.
-        let pair = KeypairBytes { secret_key: machine::random()?, public_key: None };
-        Ok(pair.to_pkcs8_pem(LineEnding::LF).context("encoding a new key")?.to_string())
+        let pair = KeypairBytes {
+            secret_key: machine::random()?,
+            public_key: None,
+        };
+        Ok(pair
+            .to_pkcs8_pem(LineEnding::LF)
+            .context("encoding a new key")?
+            .to_string())
     }
 
     pub fn read(file: &Path, remedy: &str) -> Result<Self> {
         let key = read_text(file).and_then(|text| {
             let blocks = pem_blocks(&text, "PRIVATE KEY");
-            let key = blocks.and_then(|blocks| ed25519_dalek::SigningKey::from_pkcs8_pem(blocks.first()?).ok());
+            let key = blocks
+                .and_then(|blocks| ed25519_dalek::SigningKey::from_pkcs8_pem(blocks.first()?).ok());
             key.ok_or_else(|| "is not an unencrypted Ed25519 private key in PEM".to_owned())
         });
         key.map(Self).map_err(|problem| {
-            Error::invalid(InputCode::Key, format!("The signing key {} {problem}.", file.display()), remedy)
+            Error::invalid(
+                InputCode::Key,
+                format!("The signing key {} {problem}.", file.display()),
+                remedy,
+            )
         })
     }
 }

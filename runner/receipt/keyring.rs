@@ -31,13 +31,20 @@ impl Keyring<'_> {
         if !file.exists() {
             save(&file, &SigningKey::generate_pem()?, false)?;
         }
-        SigningKey::read(&file, "Restore it from a backup, or move it away to have a new one made.")
+        SigningKey::read(
+            &file,
+            "Restore it from a backup, or move it away to have a new one made.",
+        )
     }
 
     /// Keeps the public half of a key that is about to sign.
     pub fn remember(&self, key: &PublicKey) -> Result<()> {
         let file = self.file_of(key, "pub")?;
-        if file.exists() { Ok(()) } else { save(&file, &key.pem()?, false) }
+        if file.exists() {
+            Ok(())
+        } else {
+            save(&file, &key.pem()?, false)
+        }
     }
 
     pub fn public_keys(&self) -> Result<Vec<PublicKey>> {
@@ -50,17 +57,28 @@ impl Keyring<'_> {
 
     /// The private half of a key, unless it was never here or has been destroyed.
     pub fn private_half(&self, key: &PublicKey) -> Option<SigningKey> {
-        let files = self.file_of(key, "key").into_iter().chain([self.current_file()]);
-        files.filter_map(|file| SigningKey::read(&file, "").ok()).find(|found| found.public() == *key)
+        let files = self
+            .file_of(key, "key")
+            .into_iter()
+            .chain([self.current_file()]);
+        files
+            .filter_map(|file| SigningKey::read(&file, "").ok())
+            .find(|found| found.public() == *key)
     }
 
     /// Returns the retired key and the new one. A crash at any step loses neither.
     pub fn rotate(&self) -> Result<(PublicKey, PublicKey)> {
-        let _turn = File::open(self.0).and_then(|folder| folder.lock().map(|()| folder)).context("locking the keys")?;
+        let _turn = File::open(self.0)
+            .and_then(|folder| folder.lock().map(|()| folder))
+            .context("locking the keys")?;
         let retired = self.current()?.public();
         self.remember(&retired)?;
         let pem = text_file::decode(&fs::read(self.current_file()).context("reading the key")?);
-        save(&self.file_of(&retired, "key")?, &pem.unwrap_or_default(), true)?;
+        save(
+            &self.file_of(&retired, "key")?,
+            &pem.unwrap_or_default(),
+            true,
+        )?;
         save(&self.current_file(), &SigningKey::generate_pem()?, true)?;
         let current = self.current()?.public();
         self.remember(&current).map(|()| (retired, current))
@@ -74,8 +92,14 @@ fn save(file: &Path, pem: &str, replace: bool) -> Result<()> {
         let mut staged = tempfile::NamedTempFile::new_in(folder)?;
         staged.write_all(pem.as_bytes())?;
         staged.as_file().sync_all()?;
-        match if replace { staged.persist(file) } else { staged.persist_noclobber(file) } {
-            Err(fault) if fault.error.kind() != std::io::ErrorKind::AlreadyExists => Err(fault.error),
+        match if replace {
+            staged.persist(file)
+        } else {
+            staged.persist_noclobber(file)
+        } {
+            Err(fault) if fault.error.kind() != std::io::ErrorKind::AlreadyExists => {
+                Err(fault.error)
+            }
             _ => File::open(folder)?.sync_all(),
         }
     };

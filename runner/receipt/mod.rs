@@ -33,11 +33,19 @@ use crate::model::{Record, Request, Result};
 /// The bytes of `receipt.json` for a settled request.
 pub fn issue(record: &Record, signer: &dyn Signer) -> Result<Vec<u8>> {
     // As a `Value`, every object has its keys in order, which is the form that the digests in it cover.
-    let predicate = serde_json::to_value(predicate::Predicate::of(record)?).context("writing a receipt")?;
-    envelope::seal(&Statement::about(&record.request, PREDICATE_TYPE, predicate), signer)
+    let predicate =
+        serde_json::to_value(predicate::Predicate::of(record)?).context("writing a receipt")?;
+    envelope::seal(
+        &Statement::about(&record.request, PREDICATE_TYPE, predicate),
+        signer,
+    )
 }
 
 /// The envelope of something that was said about a request.
-pub fn issue_remark(request: &Request, remark: &impl serde::Serialize, signer: &dyn Signer) -> Result<Vec<u8>> {
+pub fn issue_remark(
+    request: &Request,
+    remark: &impl serde::Serialize,
+    signer: &dyn Signer,
+) -> Result<Vec<u8>> {
     envelope::seal(&Statement::about(request, REMARK_TYPE, remark), signer)
 }

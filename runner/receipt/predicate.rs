@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Approval, Artifact, Asked, Attempts, Base, BaseRun, Blocker, Check, CheckResult, Criterion, Digest, Enforced,
-    Environment, Finding, Identity, KeptOutput, Layer, Outcome, Record, Repository, RequestId, Result, Snapshot, Task,
-    TestCounts, Verdict, Write,
+    Approval, Artifact, Asked, Attempts, Base, BaseRun, Blocker, Check, CheckResult, Criterion,
+    Digest, Enforced, Environment, Finding, Identity, KeptOutput, Layer, Outcome, Record,
+    Repository, RequestId, Result, Snapshot, Task, TestCounts, Verdict, Write,
 };
 
 // A reader that has no use for the snapshot's description passes over it with `IgnoredAny`.
@@ -103,8 +103,9 @@ pub struct CheckEntry {
 
 impl Predicate {
     pub fn of(record: &Record) -> Result<Self> {
-        let verdict =
-            record.verdict_to_sign().ok_or_else(|| anyhow::anyhow!("a request that is not settled has no receipt"))?;
+        let verdict = record
+            .verdict_to_sign()
+            .ok_or_else(|| anyhow::anyhow!("a request that is not settled has no receipt"))?;
         let request = record.request.clone();
         let judging = request.judging;
         let environment = request.environment;
@@ -121,7 +122,9 @@ impl Predicate {
             base: judging.base,
             task: judging.task,
             repository: judging.repository,
-            spec: judging.spec.map(|spec| Sha256 { sha256: Digest::of(spec) }),
+            spec: judging.spec.map(|spec| Sha256 {
+                sha256: Digest::of(spec),
+            }),
             criteria: judging.criteria,
             policy: PolicyEntry {
                 key: Some(request.policy.key(environment.backend)),
@@ -133,7 +136,12 @@ impl Predicate {
                 key: Some(environment.key()),
                 asked: Some(judging.asked),
                 usual_image: judging.usual_image,
-                identity: if environment.image.is_some() { "pinned" } else { "fingerprinted" }.to_owned(),
+                identity: if environment.image.is_some() {
+                    "pinned"
+                } else {
+                    "fingerprinted"
+                }
+                .to_owned(),
                 admitted: environment,
             },
             fail_fast: request.fail_fast,
@@ -178,7 +186,11 @@ impl CheckEntry {
     /// `findings` are the whole receipt's.
     pub fn into_result(self, findings: &[Finding]) -> CheckResult {
         CheckResult {
-            findings: findings.iter().filter(|finding| finding.check == Some(self.index)).cloned().collect(),
+            findings: findings
+                .iter()
+                .filter(|finding| finding.check == Some(self.index))
+                .cloned()
+                .collect(),
             exit_code: self.exit_code,
             signal: self.signal,
             blocker: self.blocker,

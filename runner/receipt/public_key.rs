@@ -21,7 +21,9 @@ impl PublicKey {
         let read = |file: &Path| {
             let keys = read_text(file).and_then(|text| match Self::parse_all(&text) {
                 Some(keys) => Ok(keys),
-                None if text.contains("PRIVATE KEY") => Err("holds a private key, and not a public one".to_owned()),
+                None if text.contains("PRIVATE KEY") => {
+                    Err("holds a private key, and not a public one".to_owned())
+                }
                 None => Err("does not hold Ed25519 public keys in PEM".to_owned()),
             });
             keys.map_err(|problem| {
@@ -32,13 +34,21 @@ impl PublicKey {
                 )
             })
         };
-        Ok(files.into_iter().map(|file| read(file.as_ref())).collect::<Result<Vec<_>>>()?.concat())
+        Ok(files
+            .into_iter()
+            .map(|file| read(file.as_ref()))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     /// Takes what `key show` printed, with `--json` or without.
     pub fn parse_all(text: &str) -> Option<Vec<Self>> {
-        let blocks = pem_blocks(&text.replace("\\n", "\n"), "PUBLIC KEY").filter(|blocks| !blocks.is_empty())?;
-        blocks.iter().map(|pem| VerifyingKey::from_public_key_pem(pem).ok().map(Self)).collect()
+        let blocks = pem_blocks(&text.replace("\\n", "\n"), "PUBLIC KEY")
+            .filter(|blocks| !blocks.is_empty())?;
+        blocks
+            .iter()
+            .map(|pem| VerifyingKey::from_public_key_pem(pem).ok().map(Self))
+            .collect()
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -46,21 +56,31 @@ impl PublicKey {
     }
 
     pub fn pem(&self) -> Result<String> {
-        Ok(self.0.to_public_key_pem(LineEnding::LF).context("encoding the public key")?)
+        Ok(self
+            .0
+            .to_public_key_pem(LineEnding::LF)
+            .context("encoding the public key")?)
     }
 
     /// The SHA-256 of the key's SPKI encoding.
     pub fn id(&self) -> Result<Digest> {
-        Ok(Digest::of(self.0.to_public_key_der().context("encoding the public key")?.as_bytes()))
+        Ok(Digest::of(
+            self.0
+                .to_public_key_der()
+                .context("encoding the public key")?
+                .as_bytes(),
+        ))
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature).is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
     }
 }
 
 pub(super) fn read_text(file: &Path) -> Result<String, String> {
-    let bytes = text_file::read_bounded(file, MAX_KEY_FILE).map_err(|cause| format!("cannot be read: {cause}"))?;
+    let bytes = text_file::read_bounded(file, MAX_KEY_FILE)
+        .map_err(|cause| format!("cannot be read: {cause}"))?;
     text_file::decode(&bytes).map_err(|_| "is not text, as a key in PEM is".to_owned())
 }
 
@@ -69,7 +89,12 @@ pub(super) fn pem_blocks(text: &str, label: &str) -> Option<Vec<String>> {
     let begin = format!("-----BEGIN {label}-----");
     let end = format!("-----END {label}-----");
     let blocks = text.split(&begin).skip(1).map(|rest| {
-        let body: Vec<_> = rest.split_once(&end)?.0.split_whitespace().flat_map(str::chars).collect();
+        let body: Vec<_> = rest
+            .split_once(&end)?
+            .0
+            .split_whitespace()
+            .flat_map(str::chars)
+            .collect();
         let lines: Vec<String> = body.chunks(64).map(|line| line.iter().collect()).collect();
         Some(format!("{begin}\n{}\n{end}\n", lines.join("\n")))
     });

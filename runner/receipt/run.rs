@@ -18,7 +18,12 @@ pub type Receipted = Predicate<IgnoredAny>;
 impl Receipted {
     /// The image that the request would have had if it had named none.
     pub fn usual_image(&self) -> Option<String> {
-        let EnvironmentEntry { admitted, asked, usual_image, .. } = &self.environment;
+        let EnvironmentEntry {
+            admitted,
+            asked,
+            usual_image,
+            ..
+        } = &self.environment;
         match asked {
             Some(_) => usual_image.clone(),
             None if self.requester.unauthenticated => None,
@@ -26,11 +31,29 @@ impl Receipted {
         }
     }
 
-    pub fn into_run(self, snapshot: Digest, receipt: Digest, remarks: Vec<Remark>, required: Option<&Required>) -> Run {
-        let checks = self.checks.iter().map(|check| check.declared.clone()).collect();
-        let results = self.checks.into_iter().map(|check| check.into_result(&self.findings)).collect();
-        let EnvironmentEntry { admitted, asked, .. } = self.environment;
-        let wanted = required.map(|required| required.asked.clone()).unwrap_or_default();
+    pub fn into_run(
+        self,
+        snapshot: Digest,
+        receipt: Digest,
+        remarks: Vec<Remark>,
+        required: Option<&Required>,
+    ) -> Run {
+        let checks = self
+            .checks
+            .iter()
+            .map(|check| check.declared.clone())
+            .collect();
+        let results = self
+            .checks
+            .into_iter()
+            .map(|check| check.into_result(&self.findings))
+            .collect();
+        let EnvironmentEntry {
+            admitted, asked, ..
+        } = self.environment;
+        let wanted = required
+            .map(|required| required.asked.clone())
+            .unwrap_or_default();
         Run {
             id: self.request,
             requester: self.requester.name,
@@ -53,7 +76,11 @@ impl Receipted {
             spec: self.spec.map(|spec| spec.sha256),
             verdict: Some(self.verdict),
             receipt: Some(receipt),
-            findings: self.findings.into_iter().filter(|finding| finding.check.is_none()).collect(),
+            findings: self
+                .findings
+                .into_iter()
+                .filter(|finding| finding.check.is_none())
+                .collect(),
             checks,
             results,
             remarks,
@@ -66,16 +93,38 @@ impl Receipted {
 fn asked_in(environment: &Environment, wanted: Asked) -> Asked {
     let variables = &environment.variables;
     let is_met = |entry: &&String| {
-        entry.split_once('=').is_none_or(|(name, value)| variables.get(name).is_some_and(|found| found == value))
+        entry
+            .split_once('=')
+            .is_none_or(|(name, value)| variables.get(name).is_some_and(|found| found == value))
     };
-    let mut explained: Vec<_> = UNASKED_VARIABLES.split_whitespace().map(str::to_owned).collect();
-    explained.extend(wanted.env.iter().filter(is_met).filter_map(|entry| entry.split('=').next().map(str::to_owned)));
-    let others = variables.iter().filter(|(name, _)| !matches_name(&explained, name));
+    let mut explained: Vec<_> = UNASKED_VARIABLES
+        .split_whitespace()
+        .map(str::to_owned)
+        .collect();
+    explained.extend(
+        wanted
+            .env
+            .iter()
+            .filter(is_met)
+            .filter_map(|entry| entry.split('=').next().map(str::to_owned)),
+    );
+    let others = variables
+        .iter()
+        .filter(|(name, _)| !matches_name(&explained, name));
     let others = others.map(|(name, value)| format!("{name}={value}"));
     Asked {
-        image: environment.image.as_ref().map(|image| image.reference.clone()),
+        image: environment
+            .image
+            .as_ref()
+            .map(|image| image.reference.clone()),
         workspace: Some(environment.workspace),
-        env: wanted.env.iter().filter(is_met).cloned().chain(others).collect(),
+        env: wanted
+            .env
+            .iter()
+            .filter(is_met)
+            .cloned()
+            .chain(others)
+            .collect(),
         // A backend adds limits of its own, and demands none of them.
         limits: if environment.limits.demanded.is_empty() && wanted.limits.demanded.is_empty() {
             wanted.limits
@@ -87,7 +136,10 @@ fn asked_in(environment: &Environment, wanted: Asked) -> Asked {
             .into_iter()
             .filter(|tool| environment.requirements.contains_key(&tool.to_string()))
             .collect(),
-        git: environment.setup.iter().any(|step| step.kind == LayerKind::Git),
+        git: environment
+            .setup
+            .iter()
+            .any(|step| step.kind == LayerKind::Git),
         setup: wanted.setup,
     }
 }

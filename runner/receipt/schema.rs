@@ -52,7 +52,16 @@ macro_rules! describe_codes {
     };
 }
 
-describe_codes!(BackendKind, BaseResult, BlockerCode, Change, Conversion, Effect, LayerKind, Limit);
+describe_codes!(
+    BackendKind,
+    BaseResult,
+    BlockerCode,
+    Change,
+    Conversion,
+    Effect,
+    LayerKind,
+    Limit
+);
 describe_codes!(Outcome, ProtectedKind, RestsOn, Verdict, WorkspaceMode);
 
 /// Describes a struct by its fields. It does not compile unless they are the struct's own, with their types.
@@ -94,25 +103,39 @@ fn open_up(schema: &mut Schema) {
     if schema.get("additionalProperties") == Some(&Value::Bool(false)) {
         schema.remove("additionalProperties");
     }
-    if schema.get("format").is_some_and(|format| format != "date-time") {
+    if schema
+        .get("format")
+        .is_some_and(|format| format != "date-time")
+    {
         schema.remove("format");
     }
     if let Some(Value::Array(variants)) = schema.remove("oneOf") {
-        let kinds: Vec<_> = variants.iter().map(|variant| &variant["properties"]["kind"]["const"]).collect();
-        let mut fields: Map<_, _> =
-            variants.iter().flat_map(|variant| variant["properties"].as_object().unwrap().clone()).collect();
+        let kinds: Vec<_> = variants
+            .iter()
+            .map(|variant| &variant["properties"]["kind"]["const"])
+            .collect();
+        let mut fields: Map<_, _> = variants
+            .iter()
+            .flat_map(|variant| variant["properties"].as_object().unwrap().clone())
+            .collect();
         fields["kind"] = json!({ "type": "string", "examples": kinds });
         *schema = json_schema!({ "type": "object", "required": ["kind"], "properties": fields });
     }
 }
 
 fn generate() -> Schema {
-    let settings = SchemaSettings::draft2020_12().for_serialize().with_transform(RecursiveTransform(open_up));
-    let mut schema = settings.into_generator().into_root_schema_for::<Statement<Predicate>>().to_value();
+    let settings = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .with_transform(RecursiveTransform(open_up));
+    let mut schema = settings
+        .into_generator()
+        .into_root_schema_for::<Statement<Predicate>>()
+        .to_value();
     schema["title"] = "proctor receipt".into();
-    schema["description"] = "The payload of receipt.json. Later releases may add fields and codes; \
+    schema["description"] =
+        "The payload of receipt.json. Later releases may add fields and codes; \
         treat a code that you do not know as not passing."
-        .into();
+            .into();
     let fields = &mut schema["properties"];
     fields["_type"] = json!({ "const": STATEMENT_TYPE });
     fields["predicateType"] = json!({ "const": PREDICATE_TYPE });
@@ -131,5 +154,8 @@ fn the_published_schema_is_current() {
     if std::env::var_os("PROCTOR_TEST_UPDATE").is_some() {
         std::fs::write(FILE, &text).unwrap();
     }
-    assert!(std::fs::read_to_string(FILE).unwrap() == text, "run `PROCTOR_TEST_UPDATE=1 cargo test --lib schema`");
+    assert!(
+        std::fs::read_to_string(FILE).unwrap() == text,
+        "run `PROCTOR_TEST_UPDATE=1 cargo test --lib schema`"
+    );
 }

@@ -40,7 +40,13 @@ impl<P> Statement<P> {
         let id = request.snapshot.id;
         Self {
             kind: STATEMENT_TYPE.to_owned(),
-            subject: vec![Subject { name: "snapshot".to_owned(), digest: SubjectDigest { sha256: id, git_tree: id } }],
+            subject: vec![Subject {
+                name: "snapshot".to_owned(),
+                digest: SubjectDigest {
+                    sha256: id,
+                    git_tree: id,
+                },
+            }],
             predicate_type: predicate_type.to_owned(),
             predicate,
         }

@@ -29,15 +29,25 @@ impl TestResult {
     /// passed, so it is `FAILED` too, with no test listed as failed.
     pub fn of(claims: &Claims, configuration: &[(&'static str, Digest)]) -> Self {
         let named = |outcome: Outcome| {
-            let checks = claims.checks.iter().filter(|check| check.outcome == outcome.name());
+            let checks = claims
+                .checks
+                .iter()
+                .filter(|check| check.outcome == outcome.name());
             checks.map(|check| check.command.to_string()).collect()
         };
-        let resource = |&(name, sha256)| Resource { digest: Sha256 { sha256 }, name };
+        let resource = |&(name, sha256)| Resource {
+            digest: Sha256 { sha256 },
+            name,
+        };
         Self {
             configuration: configuration.iter().map(resource).collect(),
             failed_tests: named(Outcome::Failed),
             passed_tests: named(Outcome::Succeeded),
-            result: if claims.is_passing() { "PASSED" } else { "FAILED" },
+            result: if claims.is_passing() {
+                "PASSED"
+            } else {
+                "FAILED"
+            },
             warned_tests: Vec::new(),
         }
     }

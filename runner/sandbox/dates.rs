@@ -17,7 +17,12 @@ pub struct Dates(BTreeMap<RepoPath, u64>);
 impl Dates {
     /// `edits` are groups of paths, oldest first.
     pub fn of(edits: &[Vec<RepoPath>]) -> Self {
-        Self((1..).zip(edits).flat_map(|(steps, group)| group.iter().map(move |path| (path.clone(), steps))).collect())
+        Self(
+            (1..)
+                .zip(edits)
+                .flat_map(|(steps, group)| group.iter().map(move |path| (path.clone(), steps)))
+                .collect(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -26,7 +31,10 @@ impl Dates {
 
     /// Dates the files as if nothing had ever changed them.
     pub fn reset(&mut self, paths: impl IntoIterator<Item = RepoPath>) {
-        let dated: Vec<_> = paths.into_iter().filter(|path| self.steps(path) > 0).collect();
+        let dated: Vec<_> = paths
+            .into_iter()
+            .filter(|path| self.steps(path) > 0)
+            .collect();
         self.0.extend(dated.into_iter().map(|path| (path, 0)));
     }
 
@@ -38,7 +46,9 @@ impl Dates {
 
     fn steps(&self, path: &RepoPath) -> u64 {
         let mut within = std::iter::successors(Some(path.clone()), RepoPath::parent);
-        within.find_map(|path| self.0.get(&path).copied()).unwrap_or(0)
+        within
+            .find_map(|path| self.0.get(&path).copied())
+            .unwrap_or(0)
     }
 
     /// Sets the time of each item that is dated later than usual.
@@ -47,7 +57,9 @@ impl Dates {
             return Ok(());
         }
         for item in items {
-            let ItemKind::File(entry) = item.kind else { continue };
+            let ItemKind::File(entry) = item.kind else {
+                continue;
+            };
             let steps = self.steps(&item.path);
             // A compiled file stays older than every source, however new it is to git.
             if steps > 0 && objects.open_blob(entry.id)?.modified() == MODIFIED {
@@ -67,14 +79,22 @@ impl Dates {
         most: usize,
     ) -> Result<Option<Vec<Item>>> {
         let paths = self.0.keys().chain(other.0.keys());
-        let unlike: BTreeSet<_> = paths.filter(|path| self.0.get(path) != other.0.get(path)).collect();
+        let unlike: BTreeSet<_> = paths
+            .filter(|path| self.0.get(path) != other.0.get(path))
+            .collect();
         if unlike.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let above: BTreeSet<_> =
-            unlike.iter().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
+        let above: BTreeSet<_> = unlike
+            .iter()
+            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
+            .collect();
         let mut items = Vec::new();
-        let mut folders = vec![(RepoPath::root(), snapshot, unlike.contains(&RepoPath::root()))];
+        let mut folders = vec![(
+            RepoPath::root(),
+            snapshot,
+            unlike.contains(&RepoPath::root()),
+        )];
         while let Some((folder, tree, is_all_unlike)) = folders.pop() {
             for (name, entry) in objects.tree(tree)?.entries() {
                 let path = folder.join(name);
@@ -87,7 +107,11 @@ impl Dates {
                     None if is_unlike => ItemKind::File(entry),
                     _ => continue,
                 };
-                items.push(Item { path, kind, modified: None });
+                items.push(Item {
+                    path,
+                    kind,
+                    modified: None,
+                });
             }
             if items.len() > most {
                 return Ok(None);
@@ -110,8 +134,14 @@ mod tests {
         let mut dates = Dates::of(&[vec![path("gen")], vec![path("gen/in.txt")]]);
         dates.reset([path("gen/old.txt")]);
         dates.touch([path("top.txt")]);
-        let steps =
-            ["gen/old.txt", "gen/out.txt", "gen/in.txt", "top.txt", "general"].map(|text| dates.steps(&path(text)));
+        let steps = [
+            "gen/old.txt",
+            "gen/out.txt",
+            "gen/in.txt",
+            "top.txt",
+            "general",
+        ]
+        .map(|text| dates.steps(&path(text)));
         assert_eq!(steps, [0, 1, 2, 3, 0]);
     }
 }

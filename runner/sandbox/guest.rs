@@ -15,18 +15,32 @@ pub const WORKSPACE: &str = "/workspace";
 pub fn variables(home: &Path) -> BTreeMap<String, String> {
     let home = home.to_string_lossy();
     // With no TERM, bash would set it to `dumb`, which breaks some tools.
-    [("CI", "true"), ("HOME", &home), ("LANG", "C.UTF-8"), ("LOGNAME", NAME), ("TERM", "xterm"), ("USER", NAME)]
-        .into_iter()
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .collect()
+    [
+        ("CI", "true"),
+        ("HOME", &home),
+        ("LANG", "C.UTF-8"),
+        ("LOGNAME", NAME),
+        ("TERM", "xterm"),
+        ("USER", NAME),
+    ]
+    .into_iter()
+    .map(|(name, value)| (name.to_owned(), value.to_owned()))
+    .collect()
 }
 
 /// `own` are the image's variables, as `NAME=value`.
 pub fn variables_in_image(own: &[String]) -> BTreeMap<String, String> {
-    let kept =
-        own.iter().filter_map(|variable| variable.split_once('=')).filter(|(name, _)| ["PATH", "LANG"].contains(name));
+    let kept = own
+        .iter()
+        .filter_map(|variable| variable.split_once('='))
+        .filter(|(name, _)| ["PATH", "LANG"].contains(name));
     let mut variables = variables(HOME.as_ref());
-    variables.extend([("PATH", PATH)].into_iter().chain(kept).map(|(name, value)| (name.to_owned(), value.to_owned())));
+    variables.extend(
+        [("PATH", PATH)]
+            .into_iter()
+            .chain(kept)
+            .map(|(name, value)| (name.to_owned(), value.to_owned())),
+    );
     variables
 }
 
@@ -40,7 +54,10 @@ pub fn etc_files(home: &Path) -> [(&'static str, String); 4] {
                 "root:x:0:0::/root:/bin/false\n{NAME}:x:{ID}:{ID}:{NAME}:{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
             ),
         ),
-        ("group", format!("root:x:0:\n{NAME}:x:{ID}:\nnogroup:x:65534:\n")),
+        (
+            "group",
+            format!("root:x:0:\n{NAME}:x:{ID}:\nnogroup:x:65534:\n"),
+        ),
         // Where git reads no settings, it makes an identity of the user's full name and the host's, if that has a dot.
         (
             "hosts",
@@ -50,6 +67,9 @@ pub fn etc_files(home: &Path) -> [(&'static str, String); 4] {
             ),
         ),
         // On an engine, a read-only workspace belongs to another user.
-        ("gitconfig", format!("[user]\nname = {NAME}\nemail = {NAME}@localhost\n[safe]\ndirectory = *\n")),
+        (
+            "gitconfig",
+            format!("[user]\nname = {NAME}\nemail = {NAME}@localhost\n[safe]\ndirectory = *\n"),
+        ),
     ]
 }

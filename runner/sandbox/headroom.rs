@@ -77,20 +77,35 @@ pub struct Guard {
 
 impl Guard {
     pub fn of_memory(at_start: Supply) -> Self {
-        Self::new(memory_reserve(at_start.total), at_start.total, at_start.free)
+        Self::new(
+            memory_reserve(at_start.total),
+            at_start.total,
+            at_start.free,
+        )
     }
 
     /// What was on the disk before the check started is nobody's doing.
     pub fn of_disk(at_start: Supply) -> Self {
-        Self::new(MAX_DISK_RESERVE_BYTES.min(at_start.total / 4), at_start.free, at_start.free)
+        Self::new(
+            MAX_DISK_RESERVE_BYTES.min(at_start.total / 4),
+            at_start.free,
+            at_start.free,
+        )
     }
 
     pub fn of_inodes(at_start: Supply) -> Self {
-        Self::new(MAX_INODE_RESERVE.min(at_start.total / 4), at_start.free, at_start.free)
+        Self::new(
+            MAX_INODE_RESERVE.min(at_start.total / 4),
+            at_start.free,
+            at_start.free,
+        )
     }
 
     fn new(reserve: u64, capacity: u64, free: u64) -> Self {
-        let start = Sample { free, held: Holding::default() };
+        let start = Sample {
+            free,
+            held: Holding::default(),
+        };
         Self {
             reserve,
             capacity,
@@ -113,7 +128,11 @@ impl Guard {
 
     pub fn blame(&self, free: u64, held: u64) -> Blame {
         let in_use = self.capacity.saturating_sub(free);
-        if held > self.reserve / 2 && held >= in_use / 3 { Blame::Check } else { Blame::Others }
+        if held > self.reserve / 2 && held >= in_use / 3 {
+            Blame::Check
+        } else {
+            Blame::Others
+        }
     }
 
     /// Without a new measurement.
@@ -136,13 +155,27 @@ impl Guard {
         let is_short = free < self.reserve;
         let is_critical = free < self.reserve / 2;
         self.critical_since = is_critical.then(|| self.critical_since.unwrap_or_else(Instant::now));
-        let step = if is_short { self.reserve / 32 } else { (self.reserve / 2).max(free / 4) };
+        let step = if is_short {
+            self.reserve / 32
+        } else {
+            (self.reserve / 2).max(free / 4)
+        };
         if free.abs_diff(self.latest.free) > step {
-            let earlier = std::mem::replace(&mut self.latest, Sample { free, held: measure() });
+            let earlier = std::mem::replace(
+                &mut self.latest,
+                Sample {
+                    free,
+                    held: measure(),
+                },
+            );
             let taken = self.latest.held.amount.saturating_sub(earlier.held.amount);
-            self.was_taking = earlier.free.checked_sub(free).is_some_and(|lost| taken > lost / 2);
+            self.was_taking = earlier
+                .free
+                .checked_sub(free)
+                .is_some_and(|lost| taken > lost / 2);
             if is_short {
-                self.held_as_shortage_began.get_or_insert(self.latest.held.amount);
+                self.held_as_shortage_began
+                    .get_or_insert(self.latest.held.amount);
             } else {
                 self.baseline = self.latest;
             }
@@ -163,10 +196,14 @@ impl Guard {
             return (blame == Blame::Check || is_critical).then_some(blame);
         }
         // Where many take at once, none has taken most.
-        let is_still_taking = self.held_as_shortage_began.is_some_and(|then| held.amount > then + self.reserve / 64);
+        let is_still_taking = self
+            .held_as_shortage_began
+            .is_some_and(|then| held.amount > then + self.reserve / 64);
         let may_be_hiding_it = held.is_partial
             && lost > self.reserve / 4
-            && self.critical_since.is_some_and(|since| since.elapsed() > UNMEASURED_GRACE_PERIOD);
+            && self
+                .critical_since
+                .is_some_and(|since| since.elapsed() > UNMEASURED_GRACE_PERIOD);
         ((is_critical && is_large && is_still_taking) || may_be_hiding_it).then_some(Blame::Others)
     }
 }
@@ -180,19 +217,29 @@ mod tests {
 
     /// Each check takes its step in each round, up to its need. Returns how each ended, and the least that was free.
     fn share(total: u64, outside: u64, checks: &[(u64, u64)]) -> (Vec<Option<Blame>>, u64) {
-        let at_start = Supply { total, free: total - outside };
+        let at_start = Supply {
+            total,
+            free: total - outside,
+        };
         let mut guards: Vec<_> = checks.iter().map(|_| Guard::of_memory(at_start)).collect();
         let mut held = vec![0; checks.len()];
         let mut stopped = vec![None; checks.len()];
         let mut least = total;
         for _ in 0..20_000 {
             for (at, &(step, need)) in checks.iter().enumerate() {
-                held[at] = if stopped[at].is_some() { 0 } else { need.min(held[at] + step) };
+                held[at] = if stopped[at].is_some() {
+                    0
+                } else {
+                    need.min(held[at] + step)
+                };
             }
             let free = at_start.free.saturating_sub(held.iter().sum());
             least = least.min(free);
             for (at, guard) in guards.iter_mut().enumerate() {
-                stopped[at] = stopped[at].or(guard.look(free, || Holding { amount: held[at], is_partial: false }));
+                stopped[at] = stopped[at].or(guard.look(free, || Holding {
+                    amount: held[at],
+                    is_partial: false,
+                }));
             }
         }
         (stopped, least)
@@ -212,13 +259,20 @@ mod tests {
 
     #[test]
     fn a_hog_is_stopped_and_a_larger_neighbour_is_not() {
-        let (stopped, _) = share(16 * GIB, 0, &[(100 * MIB, 9 * GIB), (10 * MIB, u64::MAX), (MIB, 300 * MIB)]);
+        let (stopped, _) = share(
+            16 * GIB,
+            0,
+            &[(100 * MIB, 9 * GIB), (10 * MIB, u64::MAX), (MIB, 300 * MIB)],
+        );
         assert_eq!(stopped, [None, Some(Blame::Check), None]);
     }
 
     #[test]
     fn a_check_that_others_left_no_room_has_not_failed() {
-        assert_eq!(share(16 * GIB, 13 * GIB, &[(10 * MIB, 4 * GIB)]).0, [Some(Blame::Others)]);
+        assert_eq!(
+            share(16 * GIB, 13 * GIB, &[(10 * MIB, 4 * GIB)]).0,
+            [Some(Blame::Others)]
+        );
     }
 
     #[test]
@@ -228,15 +282,27 @@ mod tests {
             let mut checks = vec![(random.u64(1..20) * MIB, random.u64(..120) * MIB)];
             checks.extend((0..random.u8(1..17)).map(|_| (random.u64(2..10) * MIB, u64::MAX)));
             let (stopped, least) = share(random.u64(8..32) * GIB, random.u64(..4) * GIB, &checks);
-            assert!(least > 0 && stopped[0].is_none() && stopped[1..].iter().all(Option::is_some), "{checks:?}");
+            assert!(
+                least > 0 && stopped[0].is_none() && stopped[1..].iter().all(Option::is_some),
+                "{checks:?}"
+            );
         }
     }
 
     #[test]
     fn a_count_that_is_too_slow_costs_only_a_check_that_was_taking() {
         let forecast = |amount, free| {
-            let mut guard = Guard::of_inodes(Supply { total: 1_000_000, free: 1_000_000 });
-            assert_eq!(guard.look(500_000, || Holding { amount, is_partial: false }), None);
+            let mut guard = Guard::of_inodes(Supply {
+                total: 1_000_000,
+                free: 1_000_000,
+            });
+            assert_eq!(
+                guard.look(500_000, || Holding {
+                    amount,
+                    is_partial: false
+                }),
+                None
+            );
             guard.forecast(free)
         };
         assert_eq!(forecast(500_000, 10_000), Some(Blame::Check));
@@ -247,8 +313,14 @@ mod tests {
     #[test]
     fn a_disk_that_fills_at_once_costs_only_the_check_that_filled_it() {
         let look = |amount| {
-            let mut guard = Guard::of_disk(Supply { total: 100 * GIB, free: 10 * GIB });
-            guard.look(0, || Holding { amount, is_partial: false })
+            let mut guard = Guard::of_disk(Supply {
+                total: 100 * GIB,
+                free: 10 * GIB,
+            });
+            guard.look(0, || Holding {
+                amount,
+                is_partial: false,
+            })
         };
         assert_eq!(look(9 * GIB), Some(Blame::Check));
         assert_eq!(look(GIB), None);

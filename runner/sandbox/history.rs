@@ -13,14 +13,22 @@ pub struct History {
 
 impl History {
     pub fn of(snapshot: &Snapshot) -> Self {
-        Self { has_repository: snapshot.has_repository(), dates: Dates::of(&snapshot.edits) }
+        Self {
+            has_repository: snapshot.has_repository(),
+            dates: Dates::of(&snapshot.edits),
+        }
     }
 
     /// For the base with some of the change's files. Only those keep their dates.
     pub fn of_base(snapshot: &Snapshot, derived: Digest, objects: &Objects) -> Result<Self> {
-        let differences = compare(Files::Stored(objects, snapshot.id), Files::Stored(objects, derived))?;
+        let differences = compare(
+            Files::Stored(objects, snapshot.id),
+            Files::Stored(objects, derived),
+        )?;
         let mut history = Self::of(snapshot);
-        history.dates.reset(differences.into_iter().map(|difference| difference.path));
+        history
+            .dates
+            .reset(differences.into_iter().map(|difference| difference.path));
         Ok(history)
     }
 

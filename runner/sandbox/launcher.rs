@@ -19,26 +19,38 @@ pub fn script(main: &str) -> String {
 
 pub fn without_comments(script: &str) -> String {
     let lines = script.lines().map(str::trim_start);
-    lines.filter(|line| !line.is_empty() && !line.starts_with("# ")).collect::<Vec<_>>().join("\n")
+    lines
+        .filter(|line| !line.is_empty() && !line.starts_with("# "))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The arguments of `_proctor_launch`.
 pub fn arguments(plan: &Plan) -> Vec<OsString> {
     let command = &plan.check.command;
-    let folder = plan.environment.workspace_path.join(plan.check.cwd.as_path());
+    let folder = plan
+        .environment
+        .workspace_path
+        .join(plan.check.cwd.as_path());
     let (kind, words) = match command {
         Command::Argv(argv) => ("argv", argv.as_slice()),
-        Command::Shell(script) if command.has_pipeline() => ("pipeline", std::slice::from_ref(script)),
+        Command::Shell(script) if command.has_pipeline() => {
+            ("pipeline", std::slice::from_ref(script))
+        }
         Command::Shell(script) => ("script", std::slice::from_ref(script)),
     };
-    let with_repository = repository::is_wanted(plan).then(|| plan.environment.workspace_path.as_os_str());
+    let with_repository =
+        repository::is_wanted(plan).then(|| plan.environment.workspace_path.as_os_str());
     let first = [
         with_repository.unwrap_or_default().into(),
         folder.into(),
         command.sole_program().unwrap_or_default().into(),
         kind.into(),
     ];
-    first.into_iter().chain(words.iter().map(OsString::from)).collect()
+    first
+        .into_iter()
+        .chain(words.iter().map(OsString::from))
+        .collect()
 }
 
 /// As a format for `printf`, which is how a shell can be given any byte.
@@ -73,7 +85,10 @@ pub struct Messages {
 
 impl Messages {
     pub fn with_ending() -> Self {
-        Self { expects_ending: true, ..Self::default() }
+        Self {
+            expects_ending: true,
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8], stderr: &mut dyn FnMut(&[u8])) {
@@ -81,12 +96,21 @@ impl Messages {
         let mut rest = joined.as_slice();
         while !rest.is_empty() {
             let listening = !self.started || self.expects_ending;
-            let may_be_marker =
-                |at: &usize| rest[*at] == MARKER[0] && rest[*at..].iter().zip(MARKER).all(|(a, b)| a == b);
-            let at = if listening && rest.contains(&MARKER[0]) { (0..rest.len()).find(may_be_marker) } else { None };
+            let may_be_marker = |at: &usize| {
+                rest[*at] == MARKER[0] && rest[*at..].iter().zip(MARKER).all(|(a, b)| a == b)
+            };
+            let at = if listening && rest.contains(&MARKER[0]) {
+                (0..rest.len()).find(may_be_marker)
+            } else {
+                None
+            };
             let (text, marked) = rest.split_at(at.unwrap_or(rest.len()));
             self.pass_on(text, stderr);
-            rest = match marked.iter().take(MAX_MESSAGE_BYTES).position(|&b| b == b'\n') {
+            rest = match marked
+                .iter()
+                .take(MAX_MESSAGE_BYTES)
+                .position(|&b| b == b'\n')
+            {
                 Some(end) => {
                     self.hear(String::from_utf8_lossy(&marked[MARKER.len()..end]).into_owned());
                     &marked[end + 1..]
@@ -110,7 +134,10 @@ impl Messages {
 
     fn pass_on(&mut self, text: &[u8], stderr: &mut dyn FnMut(&[u8])) {
         if !self.started {
-            self.noise.extend(text.iter().take(MAX_MESSAGE_BYTES.saturating_sub(self.noise.len())));
+            self.noise.extend(
+                text.iter()
+                    .take(MAX_MESSAGE_BYTES.saturating_sub(self.noise.len())),
+            );
         } else if !text.is_empty() {
             stderr(text);
         }
@@ -119,8 +146,12 @@ impl Messages {
     fn hear(&mut self, message: String) {
         // A terminal turns each line end into CRLF.
         match message.trim_end_matches('\r') {
-            line if self.started && !line.starts_with("ended ") => self.replies.push(line.to_owned()),
-            line if self.started => (self.ending, self.ended_at) = (Some(line.to_owned()), Some(Instant::now())),
+            line if self.started && !line.starts_with("ended ") => {
+                self.replies.push(line.to_owned())
+            }
+            line if self.started => {
+                (self.ending, self.ended_at) = (Some(line.to_owned()), Some(Instant::now()))
+            }
             "started" => self.started = true,
             _ => self.said.push(message),
         }
@@ -128,12 +159,16 @@ impl Messages {
 
     /// The rest of each message that begins with this word and came before the start.
     pub fn said<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a str> {
-        self.said.iter().filter_map(move |message| message.strip_prefix(word)?.strip_prefix(' '))
+        self.said
+            .iter()
+            .filter_map(move |message| message.strip_prefix(word)?.strip_prefix(' '))
     }
 
     /// The limits that a supervisor found missing.
     pub fn unenforced(&self) -> BTreeSet<Limit> {
-        self.said("unenforced").filter_map(|name| name.parse().ok()).collect()
+        self.said("unenforced")
+            .filter_map(|name| name.parse().ok())
+            .collect()
     }
 
     pub fn ending(&self) -> Option<&str> {
@@ -200,16 +235,24 @@ mod tests {
         for size in 1..stream.len() {
             let mut messages = Messages::with_ending();
             let mut stderr = Vec::new();
-            stream.chunks(size).for_each(|chunk| messages.push(chunk, &mut |text| stderr.extend_from_slice(text)));
+            stream
+                .chunks(size)
+                .for_each(|chunk| messages.push(chunk, &mut |text| stderr.extend_from_slice(text)));
             assert_eq!(stderr, b"out\x1e\x1epro\nmore");
-            assert_eq!((messages.said("unenforced").next(), messages.ending()), (Some("cpus"), Some("3")));
+            assert_eq!(
+                (messages.said("unenforced").next(), messages.ending()),
+                (Some("cpus"), Some("3"))
+            );
         }
     }
 
     #[test]
     fn a_check_cannot_take_back_its_start() {
         let mut messages = Messages::with_ending();
-        messages.push(b"\x1eproctor:started\n\x1eproctor:refused no_program\n", &mut |_| {});
+        messages.push(
+            b"\x1eproctor:started\n\x1eproctor:refused no_program\n",
+            &mut |_| {},
+        );
         assert!(messages.started && messages.said("refused").next().is_none());
     }
 }

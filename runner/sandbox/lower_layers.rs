@@ -58,15 +58,23 @@ struct Known {
 
 impl Known {
     fn dates(&self) -> Option<Dates> {
-        let Some(digest) = self.dates else { return Some(Dates::default()) };
-        let text = fs::read(self.folder.join(DATES)).ok().filter(|text| Digest::of(text) == digest)?;
+        let Some(digest) = self.dates else {
+            return Some(Dates::default());
+        };
+        let text = fs::read(self.folder.join(DATES))
+            .ok()
+            .filter(|text| Digest::of(text) == digest)?;
         serde_json::from_slice(&text).ok()
     }
 }
 
 impl<'a> LowerLayerCache<'a> {
     pub fn new(context: &RunContext<'a>, family: &str) -> Self {
-        Self { objects: context.objects, scratch: context.scratch, folder: context.home.join(FOLDER).join(family) }
+        Self {
+            objects: context.objects,
+            scratch: context.scratch,
+            folder: context.home.join(FOLDER).join(family),
+        }
     }
 
     /// `is_whole` says whether a lower layer can still be used. `build` makes one in a folder, from every item
@@ -86,14 +94,21 @@ impl<'a> LowerLayerCache<'a> {
                 && provided.any(|path| path.is_within(&item.path) || item.path.is_within(path))
         };
         // The made-up repository takes in each layer's files by that layer's own attributes.
-        let changes_attributes = |item: &Item| item.path.name() == b".gitattributes" && repository::is_wanted(plan);
+        let changes_attributes =
+            |item: &Item| item.path.name() == b".gitattributes" && repository::is_wanted(plan);
         let changes_from = |known: &Known| {
             let most = MAX_CHANGED_ENTRIES.max(known.items / 100);
-            let mut changes = layer_between(self.objects, known.snapshot, snapshot, most).ok()??;
-            if changes.iter().any(|item| hides_a_layer(item) || changes_attributes(item)) {
+            let mut changes =
+                layer_between(self.objects, known.snapshot, snapshot, most).ok()??;
+            if changes
+                .iter()
+                .any(|item| hides_a_layer(item) || changes_attributes(item))
+            {
                 return None;
             }
-            let mut redated = dates.items_unlike(&known.dates()?, self.objects, snapshot, most).ok()??;
+            let mut redated = dates
+                .items_unlike(&known.dates()?, self.objects, snapshot, most)
+                .ok()??;
             let changed: BTreeSet<_> = changes.iter().map(|item| &item.path).collect();
             redated.retain(|item| !changed.contains(&item.path));
             changes.extend(redated);
@@ -101,16 +116,30 @@ impl<'a> LowerLayerCache<'a> {
         };
         let find = || self.find(changes_from, &is_whole);
         if let Some((layer, changes)) = find() {
-            return Ok(Layers { lower: Some(layer), changes });
+            return Ok(Layers {
+                lower: Some(layer),
+                changes,
+            });
         }
         if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, MAX_CHANGED_ENTRIES)?
             && let Some(changes) = self.dated_if_small(all, dates, MAX_CHANGED_ENTRIES)?
         {
-            return Ok(Layers { lower: None, changes });
+            return Ok(Layers {
+                lower: None,
+                changes,
+            });
         }
-        let items = || Ok(layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default());
+        let items = || {
+            Ok(
+                layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?
+                    .unwrap_or_default(),
+            )
+        };
         let (layer, changes) = self.build(snapshot, dates, find, items, build)?;
-        Ok(Layers { lower: Some(layer), changes })
+        Ok(Layers {
+            lower: Some(layer),
+            changes,
+        })
     }
 
     /// The same for a layer or an image, which is always used whole.
@@ -122,7 +151,12 @@ impl<'a> LowerLayerCache<'a> {
     ) -> Result<LowerLayer> {
         let find = || self.find(|known| (known.snapshot == tree).then(Vec::new), &is_whole);
         let items = || sealed_items(self.objects, tree);
-        Ok(find().map_or_else(|| self.build(tree, &Dates::default(), find, items, build), Ok)?.0)
+        Ok(find()
+            .map_or_else(
+                || self.build(tree, &Dates::default(), find, items, build),
+                Ok,
+            )?
+            .0)
     }
 
     fn build(
@@ -147,7 +181,12 @@ impl<'a> LowerLayerCache<'a> {
         }
         let mut items = items()?;
         dates.apply(self.objects, &mut items)?;
-        let mut name = format!("{tree}.{}.{}.{}", items.len(), boot(), hex::encode(machine::random::<4>()?));
+        let mut name = format!(
+            "{tree}.{}.{}.{}",
+            items.len(),
+            boot(),
+            hex::encode(machine::random::<4>()?)
+        );
         let building = self.scratch.join("base");
         machine::create_private_folder(&building)?;
         if !dates.is_empty() {
@@ -159,7 +198,13 @@ impl<'a> LowerLayerCache<'a> {
         let folder = self.folder.join(name);
         let lock = hold(&building).context("locking a new layer")?;
         fs::rename(&building, &folder).context("keeping a new layer")?;
-        Ok((LowerLayer { folder, _lock: lock }, Vec::new()))
+        Ok((
+            LowerLayer {
+                folder,
+                _lock: lock,
+            },
+            Vec::new(),
+        ))
     }
 
     /// The most recently used lower layer for which `changes_from` gives changes.
@@ -168,18 +213,32 @@ impl<'a> LowerLayerCache<'a> {
         changes_from: impl Fn(&Known) -> Option<Vec<Item>>,
         is_whole: impl Fn(&Path) -> bool,
     ) -> Option<(LowerLayer, Vec<Item>)> {
-        known_in(&self.folder).into_iter().filter(|known| known.is_of_this_boot).find_map(|known| {
-            let changes = changes_from(&known)?;
-            let lock = hold(&known.folder).ok()?;
-            // It may have been evicted just before the lock was taken.
-            (known.folder.exists() && is_whole(&known.folder)).then(|| {
-                let _ = lock.set_modified(SystemTime::now());
-                (LowerLayer { folder: known.folder, _lock: lock }, changes)
+        known_in(&self.folder)
+            .into_iter()
+            .filter(|known| known.is_of_this_boot)
+            .find_map(|known| {
+                let changes = changes_from(&known)?;
+                let lock = hold(&known.folder).ok()?;
+                // It may have been evicted just before the lock was taken.
+                (known.folder.exists() && is_whole(&known.folder)).then(|| {
+                    let _ = lock.set_modified(SystemTime::now());
+                    (
+                        LowerLayer {
+                            folder: known.folder,
+                            _lock: lock,
+                        },
+                        changes,
+                    )
+                })
             })
-        })
     }
 
-    fn dated_if_small(&self, mut items: Vec<Item>, dates: &Dates, most: usize) -> Result<Option<Vec<Item>>> {
+    fn dated_if_small(
+        &self,
+        mut items: Vec<Item>,
+        dates: &Dates,
+        most: usize,
+    ) -> Result<Option<Vec<Item>>> {
         let mut bytes = 0;
         for item in &items {
             if let ItemKind::File(entry) = item.kind {
@@ -204,15 +263,31 @@ fn known_in(family: &Path) -> Vec<Known> {
         let is_of_this_boot = parts.next()? == boot();
         let used = entry.metadata().ok()?.modified().ok()?;
         let dates = parts.nth(1).map(str::parse).transpose().ok()?;
-        Some(Known { folder: entry.path(), snapshot, items, dates, is_of_this_boot, used })
+        Some(Known {
+            folder: entry.path(),
+            snapshot,
+            items,
+            dates,
+            is_of_this_boot,
+            used,
+        })
     };
-    let mut known: Vec<_> = fs::read_dir(family).into_iter().flatten().flatten().filter_map(describe).collect();
+    let mut known: Vec<_> = fs::read_dir(family)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(describe)
+        .collect();
     known.sort_by_key(|known| std::cmp::Reverse(known.used));
     known
 }
 
 fn all_known(home: &Path) -> impl Iterator<Item = Known> {
-    fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().flat_map(|family| known_in(&family.path()))
+    fs::read_dir(home.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|family| known_in(&family.path()))
 }
 
 /// Lower layers are never synced, so those of an earlier boot are not trusted.
@@ -224,20 +299,29 @@ fn boot() -> String {
 pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)>> {
     let mut damaged = Vec::new();
     #[cfg(target_os = "linux")]
-    for Known { folder, snapshot, .. } in all_known(home).filter(|known| known.is_of_this_boot) {
-        damaged.extend(super::native::rotten_file(&folder, snapshot, objects)?.map(|file| (folder, file)));
+    for Known {
+        folder, snapshot, ..
+    } in all_known(home).filter(|known| known.is_of_this_boot)
+    {
+        damaged.extend(
+            super::native::rotten_file(&folder, snapshot, objects)?.map(|file| (folder, file)),
+        );
     }
     Ok(damaged)
 }
 
 /// Every cached lower layer of every backend, with the tree that it holds and the time of its last use.
 pub fn cached(home: &Path) -> Vec<(PathBuf, Digest, SystemTime)> {
-    all_known(home).map(|known| (known.folder, known.snapshot, known.used)).collect()
+    all_known(home)
+        .map(|known| (known.folder, known.snapshot, known.used))
+        .collect()
 }
 
 /// Moves a lower layer into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.
 pub fn evict(layer: &Path, scratch: &Path) -> bool {
-    let lock = File::open(layer).ok().filter(|lock| lock.try_lock().is_ok());
+    let lock = File::open(layer)
+        .ok()
+        .filter(|lock| lock.try_lock().is_ok());
     lock.inspect(|_| move_out(layer, scratch)).is_some()
 }
 
@@ -248,5 +332,11 @@ fn hold(folder: &Path) -> std::io::Result<File> {
 }
 
 fn move_out(layer: &Path, scratch: &Path) {
-    let _ = fs::rename(layer, scratch.join(format!("evicted-{}", layer.file_name().unwrap_or_default().display())));
+    let _ = fs::rename(
+        layer,
+        scratch.join(format!(
+            "evicted-{}",
+            layer.file_name().unwrap_or_default().display()
+        )),
+    );
 }

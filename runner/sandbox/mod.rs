@@ -27,14 +27,20 @@ pub use history::History;
 pub use system::SystemBackends;
 
 use crate::model::{
-    BackendKind, Check, Digest, Ending, Environment, EnvironmentSpec, Layer, Observation, RepoPath, Result, Stream,
+    BackendKind, Check, Digest, Ending, Environment, EnvironmentSpec, Layer, Observation, RepoPath,
+    Result, Stream,
 };
 use crate::snapshot::{Mode, Objects};
 
 pub trait Backend: Send + Sync {
     /// Says exactly which environment would meet the wishes. `tree` is where the source was captured,
     /// and `words` are the words of the commands, any of which may name a tool.
-    fn resolve(&self, env_spec: &EnvironmentSpec, tree: Option<&Path>, words: &[String]) -> Result<Environment>;
+    fn resolve(
+        &self,
+        env_spec: &EnvironmentSpec,
+        tree: Option<&Path>,
+        words: &[String],
+    ) -> Result<Environment>;
 
     /// What an admitted environment has become by now. The caller compares the two.
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment>;
@@ -80,7 +86,11 @@ impl<'a> Plan<'a> {
     }
 
     fn terminal(&self) -> Option<&'a Terminal> {
-        if let Purpose::Shell(terminal) = self.purpose { Some(terminal) } else { None }
+        if let Purpose::Shell(terminal) = self.purpose {
+            Some(terminal)
+        } else {
+            None
+        }
     }
 }
 
@@ -94,7 +104,10 @@ pub struct Terminal {
 impl Terminal {
     /// What has been typed since the last call.
     fn typed(&self) -> Vec<u8> {
-        self.keys.lock().map(|keys| keys.try_iter().flatten().collect()).unwrap_or_default()
+        self.keys
+            .lock()
+            .map(|keys| keys.try_iter().flatten().collect())
+            .unwrap_or_default()
     }
 }
 
@@ -149,7 +162,11 @@ pub struct Ran {
 
 impl Ran {
     pub fn bare(ending: Ending) -> Self {
-        Self { observation: Observation::bare(ending), collected: Ok(()), cleanup: Box::new(()) }
+        Self {
+            observation: Observation::bare(ending),
+            collected: Ok(()),
+            cleanup: Box::new(()),
+        }
     }
 }
 

@@ -8,7 +8,9 @@ pub const LOCAL_ONLY: &str = "proctor/";
 pub fn check(reference: &str) -> Result<()> {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c != '.' && c != '-')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
     if reference.len() <= 512 && reference.split(['/', ':', '@']).all(is_part) {
         return Ok(());

@@ -7,7 +7,10 @@ use crate::model::PathPatterns;
 /// Holds the snapshot's own layers, read-only, under names that sort from the lowest to the highest.
 pub const SOURCES: &str = "/.proctor/source";
 /// Git opens both as it reads its configuration. The first starts the filling, and the second waits for its end.
-pub const PIPES: [&str; 2] = ["/dev/shm/.proctor-git-wanted", "/dev/shm/.proctor-git-filled"];
+pub const PIPES: [&str; 2] = [
+    "/dev/shm/.proctor-git-wanted",
+    "/dev/shm/.proctor-git-filled",
+];
 
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\
     [include]\n\tpath = proctor-wait\n";
@@ -36,11 +39,16 @@ impl Skeleton {
         let mut files = vec![
             (".git/HEAD", "ref: refs/heads/main\n".to_owned()),
             (".git/config", CONFIG.to_owned()),
-            (".git/proctor-wait", format!("[include]\n\tpath = {wanted}\n\tpath = {filled}\n")),
+            (
+                ".git/proctor-wait",
+                format!("[include]\n\tpath = {wanted}\n\tpath = {filled}\n"),
+            ),
         ];
         // On the host, a rule outside the tree may be what ignores a dependency folder.
         let provided = plan.layers.iter().flat_map(|layer| &layer.paths);
-        let excluded: String = provided.map(|path| PathPatterns::exactly(path) + "\n").collect();
+        let excluded: String = provided
+            .map(|path| PathPatterns::exactly(path) + "\n")
+            .collect();
         if !excluded.is_empty() {
             folders.push(".git/info");
             files.push((".git/info/exclude", excluded));

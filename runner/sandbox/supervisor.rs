@@ -20,7 +20,10 @@ const OWN_PROCESSES: i64 = 2;
 /// The launcher, the supervisor and then `main`.
 pub fn script(main: &str) -> String {
     let blanked = SHELL_STARTUP_VARIABLES.join(" ");
-    let constants = format!("_proctor_path={} _proctor_blanked='{blanked}'\n", guest::PATH);
+    let constants = format!(
+        "_proctor_path={} _proctor_blanked='{blanked}'\n",
+        guest::PATH
+    );
     launcher::script(&[&constants, SCRIPT, WATCHDOG, main].concat())
 }
 
@@ -48,8 +51,12 @@ impl Quotas {
         let limits = &plan.environment.limits;
         Self {
             memory: limits.memory.map(|size| size.0.cast_signed()),
-            processes: limits.processes.map(|count| i64::from(count) + OWN_PROCESSES),
-            cpu: limits.cpus.map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000),
+            processes: limits
+                .processes
+                .map(|count| i64::from(count) + OWN_PROCESSES),
+            cpu: limits
+                .cpus
+                .map(|cpus| cpus.0.cast_signed() * CPU_PERIOD_US / 1000),
         }
     }
 
@@ -62,10 +69,25 @@ impl Quotas {
             // The watchdog needs the input to itself.
             plan.terminal().is_none().then_some("watched"),
         ];
-        let traits: Vec<_> = traits.into_iter().flatten().chain([environment.workspace.name()]).collect();
-        let demanded: Vec<_> = environment.limits.demanded.iter().map(|limit| limit.name()).collect();
+        let traits: Vec<_> = traits
+            .into_iter()
+            .flatten()
+            .chain([environment.workspace.name()])
+            .collect();
+        let demanded: Vec<_> = environment
+            .limits
+            .demanded
+            .iter()
+            .map(|limit| limit.name())
+            .collect();
         let text = |limit: Option<i64>| limit.map(|limit| limit.to_string()).unwrap_or_default();
-        [traits.join(" "), text(self.memory), text(self.processes), text(self.cpu), demanded.join(" ")]
+        [
+            traits.join(" "),
+            text(self.memory),
+            text(self.processes),
+            text(self.cpu),
+            demanded.join(" "),
+        ]
     }
 }
 

@@ -18,7 +18,11 @@ pub struct SystemBackends {
 
 impl SystemBackends {
     pub fn new(variables: BTreeMap<String, OsString>, interrupted: Arc<AtomicBool>) -> Self {
-        Self { variables, interrupted, helpers: Arc::default() }
+        Self {
+            variables,
+            interrupted,
+            helpers: Arc::default(),
+        }
     }
 }
 
@@ -26,11 +30,15 @@ impl Backends for SystemBackends {
     fn open(&self, kind: BackendKind, home: &Path) -> Result<Box<dyn Backend>> {
         let variables = &self.variables;
         Ok(match kind {
-            BackendKind::Native => Box::new(native::Native::new(home, variables, self.helpers.clone())),
-            BackendKind::Docker => Box::new(docker::Docker::connect(variables)?.with_store(home)),
-            BackendKind::Kubernetes => {
-                Box::new(kubernetes::Kubernetes::connect(home, variables, self.interrupted.clone())?)
+            BackendKind::Native => {
+                Box::new(native::Native::new(home, variables, self.helpers.clone()))
             }
+            BackendKind::Docker => Box::new(docker::Docker::connect(variables)?.with_store(home)),
+            BackendKind::Kubernetes => Box::new(kubernetes::Kubernetes::connect(
+                home,
+                variables,
+                self.interrupted.clone(),
+            )?),
         })
     }
 
@@ -41,6 +49,8 @@ impl Backends for SystemBackends {
     }
 
     fn sweep(&self, scratch: &Path, abandoned: bool) -> bool {
-        native::sweep(scratch) && docker::sweep(scratch, abandoned) && kubernetes::sweep(scratch, abandoned)
+        native::sweep(scratch)
+            && docker::sweep(scratch, abandoned)
+            && kubernetes::sweep(scratch, abandoned)
     }
 }

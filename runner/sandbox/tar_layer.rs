@@ -23,17 +23,29 @@ pub struct Owner {
 
 impl Owner {
     pub const fn root(mode: u32) -> Self {
-        Self { uid: 0, gid: 0, mode }
+        Self {
+            uid: 0,
+            gid: 0,
+            mode,
+        }
     }
 
     pub const fn guest(mode: u32) -> Self {
-        Self { uid: guest::ID, gid: guest::ID, mode }
+        Self {
+            uid: guest::ID,
+            gid: guest::ID,
+            mode,
+        }
     }
 
     pub fn of_captured_folder(workspace: WorkspaceMode) -> Self {
         match workspace {
             // In a sticky folder the check can add entries, and cannot remove or rename root's.
-            WorkspaceMode::ReadOnly => Self { uid: 0, gid: guest::ID, mode: 0o1775 },
+            WorkspaceMode::ReadOnly => Self {
+                uid: 0,
+                gid: guest::ID,
+                mode: 0o1775,
+            },
             WorkspaceMode::Overlay => Self::guest(0o755),
         }
     }
@@ -50,33 +62,71 @@ pub struct TarWriter<W>(pub W);
 
 impl<W: Write> TarWriter<W> {
     pub fn folder(&mut self, path: &str, owner: Owner) -> Result<()> {
-        Ok(self.header(path.as_bytes(), EntryType::Directory, owner, 0, MODIFIED, b"").context(WRITING)?)
+        Ok(self
+            .header(
+                path.as_bytes(),
+                EntryType::Directory,
+                owner,
+                0,
+                MODIFIED,
+                b"",
+            )
+            .context(WRITING)?)
     }
 
     pub fn file(&mut self, path: &str, text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
         let text = text.as_ref();
-        let header =
-            self.header(path.as_bytes(), EntryType::Regular, Owner::root(0o644), text.len() as u64, MODIFIED, b"");
+        let header = self.header(
+            path.as_bytes(),
+            EntryType::Regular,
+            Owner::root(0o644),
+            text.len() as u64,
+            MODIFIED,
+            b"",
+        );
         Ok(header.and_then(|()| self.padded(text)).context(WRITING)?)
     }
 
     /// The items as the folder `root`.
-    pub fn tree(&mut self, root: &str, items: &[Item], objects: &Objects, workspace: WorkspaceMode) -> Result<()> {
+    pub fn tree(
+        &mut self,
+        root: &str,
+        items: &[Item],
+        objects: &Objects,
+        workspace: WorkspaceMode,
+    ) -> Result<()> {
         self.folder(root, Owner::of_captured_folder(workspace))?;
         self.items(root, items, objects, workspace)
     }
 
     /// The same, for a `root` that is already there.
-    pub fn items(&mut self, root: &str, items: &[Item], objects: &Objects, workspace: WorkspaceMode) -> Result<()> {
+    pub fn items(
+        &mut self,
+        root: &str,
+        items: &[Item],
+        objects: &Objects,
+        workspace: WorkspaceMode,
+    ) -> Result<()> {
         let folder_owner = Owner::of_captured_folder(workspace);
         for item in items {
             let path = [root.as_bytes(), b"/", item.path.as_bytes()].concat();
             let written = match item.kind {
-                ItemKind::Folder => self.header(&path, EntryType::Directory, folder_owner, 0, MODIFIED, b""),
-                ItemKind::Whiteout => self.header(&path, EntryType::Char, Owner::root(0), 0, MODIFIED, b""),
+                ItemKind::Folder => {
+                    self.header(&path, EntryType::Directory, folder_owner, 0, MODIFIED, b"")
+                }
+                ItemKind::Whiteout => {
+                    self.header(&path, EntryType::Char, Owner::root(0), 0, MODIFIED, b"")
+                }
                 ItemKind::File(entry) if entry.mode == Mode::Link => {
                     let owner = Owner::of_captured_file(workspace, entry.mode);
-                    self.header(&path, EntryType::Symlink, owner, 0, MODIFIED, &objects.blob(entry.id)?)
+                    self.header(
+                        &path,
+                        EntryType::Symlink,
+                        owner,
+                        0,
+                        MODIFIED,
+                        &objects.blob(entry.id)?,
+                    )
                 }
                 ItemKind::File(entry) => {
                     let blob = objects.open_blob(entry.id)?;
@@ -103,18 +153,31 @@ impl<W: Write> TarWriter<W> {
     /// Adds the made-up repository to the tree at `root`, if the plan has one. In a pod, another user may unpack it.
     pub fn repository(&mut self, root: &str, plan: &Plan) -> Result<()> {
         let Skeleton { folders, files } = Skeleton::of(plan);
-        folders.iter().try_for_each(|folder| self.folder(&format!("{root}/{folder}"), Owner::guest(0o777)))?;
+        folders
+            .iter()
+            .try_for_each(|folder| self.folder(&format!("{root}/{folder}"), Owner::guest(0o777)))?;
         for (name, text) in files {
             let path = format!("{root}/{name}");
-            self.header(path.as_bytes(), EntryType::Regular, Owner::guest(0o666), text.len() as u64, MODIFIED, b"")
-                .and_then(|()| self.padded(text.as_bytes()))
-                .context(WRITING)?;
+            self.header(
+                path.as_bytes(),
+                EntryType::Regular,
+                Owner::guest(0o666),
+                text.len() as u64,
+                MODIFIED,
+                b"",
+            )
+            .and_then(|()| self.padded(text.as_bytes()))
+            .context(WRITING)?;
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        Ok(self.0.write_all(&[0; 2 * BLOCK_BYTES]).and_then(|()| self.0.flush()).context(WRITING)?)
+        Ok(self
+            .0
+            .write_all(&[0; 2 * BLOCK_BYTES])
+            .and_then(|()| self.0.flush())
+            .context(WRITING)?)
     }
 
     fn header(
@@ -126,15 +189,30 @@ impl<W: Write> TarWriter<W> {
         modified: u64,
         link: &[u8],
     ) -> io::Result<()> {
-        for (text, long_kind) in [(link, EntryType::GNULongLink), (path, EntryType::GNULongName)] {
+        for (text, long_kind) in [
+            (link, EntryType::GNULongLink),
+            (path, EntryType::GNULongName),
+        ] {
             if text.len() > NAME_FIELD_BYTES {
-                self.header(b"././@LongLink", long_kind, Owner::root(0), text.len() as u64 + 1, 0, b"")?;
+                self.header(
+                    b"././@LongLink",
+                    long_kind,
+                    Owner::root(0),
+                    text.len() as u64 + 1,
+                    0,
+                    b"",
+                )?;
                 self.padded(&[text, b"\0"].concat())?;
             }
         }
         let mut header = Header::new_gnu();
         let fields = header.as_old_mut();
-        fields.name.iter_mut().zip(path).chain(fields.linkname.iter_mut().zip(link)).for_each(|(to, from)| *to = *from);
+        fields
+            .name
+            .iter_mut()
+            .zip(path)
+            .chain(fields.linkname.iter_mut().zip(link))
+            .for_each(|(to, from)| *to = *from);
         header.set_entry_type(kind);
         header.set_uid(owner.uid.into());
         header.set_gid(owner.gid.into());
@@ -154,6 +232,7 @@ impl<W: Write> TarWriter<W> {
 
     fn pad(&mut self, size: u64) -> io::Result<()> {
         let padding = size.next_multiple_of(BLOCK_BYTES as u64) - size;
-        self.0.write_all(&[0; BLOCK_BYTES][..usize::try_from(padding).unwrap_or_default()])
+        self.0
+            .write_all(&[0; BLOCK_BYTES][..usize::try_from(padding).unwrap_or_default()])
     }
 }

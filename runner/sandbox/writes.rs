@@ -45,14 +45,20 @@ impl<'a> Writes<'a> {
 
     /// Whether the snapshot has the path, given that its folder has been noted.
     pub fn is_captured(&self, path: &RepoPath) -> bool {
-        path.parent().and_then(|parent| self.folders.get(&parent)?.get(path.name())).is_some()
+        path.parent()
+            .and_then(|parent| self.folders.get(&parent)?.get(path.name()))
+            .is_some()
     }
 
     /// Takes one entry, after its folder. Returns whether the entries beneath it matter: a new folder
     /// is one write, whatever it holds.
     pub fn note(&mut self, path: RepoPath, upper: Upper) -> Result<bool> {
-        let Some(parent) = path.parent() else { return Ok(true) };
-        let Some(folder) = self.folders.get(&parent) else { return Ok(false) };
+        let Some(parent) = path.parent() else {
+            return Ok(true);
+        };
+        let Some(folder) = self.folders.get(&parent) else {
+            return Ok(false);
+        };
         let Some(captured) = folder.get(path.name()) else {
             if !matches!(upper, Upper::Whiteout) {
                 self.changes.insert(path, Change::Added);
@@ -69,7 +75,15 @@ impl<'a> Writes<'a> {
                 return Ok(true);
             }
             (Upper::Whiteout, _) => Change::Deleted,
-            (Upper::File(WrittenFile { mode, size, content, .. }), None) => {
+            (
+                Upper::File(WrittenFile {
+                    mode,
+                    size,
+                    content,
+                    ..
+                }),
+                None,
+            ) => {
                 // Opening a file for writing, or touching it, copies it up unchanged.
                 if self.is_unchanged(captured, mode, size, content)? {
                     return Ok(false);
@@ -82,7 +96,13 @@ impl<'a> Writes<'a> {
         Ok(false)
     }
 
-    fn is_unchanged(&self, captured: Entry, mode: Mode, size: u64, content: &mut dyn Read) -> Result<bool> {
+    fn is_unchanged(
+        &self,
+        captured: Entry,
+        mode: Mode,
+        size: u64,
+        content: &mut dyn Read,
+    ) -> Result<bool> {
         if mode != captured.mode || size != self.objects.size(captured.id)? {
             return Ok(false);
         }
@@ -91,20 +111,33 @@ impl<'a> Writes<'a> {
 
     /// The captured entries that each remade folder has no entry of its own for. They share one fate.
     fn covered(&self) -> impl Iterator<Item = Vec<RepoPath>> {
-        self.folders.iter().filter(|(folder, _)| self.remade.contains(folder)).map(|(folder, tree)| {
-            tree.entries().map(|(name, _)| folder.join(name)).filter(|path| !self.present.contains(path)).collect()
-        })
+        self.folders
+            .iter()
+            .filter(|(folder, _)| self.remade.contains(folder))
+            .map(|(folder, tree)| {
+                tree.entries()
+                    .map(|(name, _)| folder.join(name))
+                    .filter(|path| !self.present.contains(path))
+                    .collect()
+            })
     }
 
     /// For a backend that cannot tell which folders were really remade: one path to look for in each.
     pub fn witnesses(&self) -> Vec<RepoPath> {
-        self.covered().filter_map(|covered| covered.into_iter().next()).collect()
+        self.covered()
+            .filter_map(|covered| covered.into_iter().next())
+            .collect()
     }
 
     /// `visible` are the witnesses that the workspace still has.
     pub fn finish(mut self, visible: &BTreeSet<RepoPath>) -> Vec<(RepoPath, Change)> {
-        let hidden = self.covered().filter(|covered| covered.first().is_some_and(|path| !visible.contains(path)));
-        let deleted: Vec<_> = hidden.flatten().map(|path| (path, Change::Deleted)).collect();
+        let hidden = self
+            .covered()
+            .filter(|covered| covered.first().is_some_and(|path| !visible.contains(path)));
+        let deleted: Vec<_> = hidden
+            .flatten()
+            .map(|path| (path, Change::Deleted))
+            .collect();
         self.changes.extend(deleted);
         self.changes.into_iter().collect()
     }

@@ -19,7 +19,12 @@ use crate::policy::RunSpec;
 
 /// A refusal to run is a report with a blocker. An error is bad input, or a fault.
 pub trait Api: Send + Sync {
-    fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot>;
+    fn capture(
+        &self,
+        source: &Source,
+        include: &[String],
+        policy: Option<&Path>,
+    ) -> Result<Snapshot>;
     /// An identical earlier request is reused, or joined, unless `again`.
     fn run(
         &self,
@@ -36,9 +41,19 @@ pub trait Api: Send + Sync {
     /// The result once it is at rest, or as it stands at the timeout.
     fn wait(&self, id: &IdPrefix, only: Option<usize>, timeout: Duration) -> Result<Report>;
 
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report>;
-    fn run_request(&self, id: &IdPrefix, only: Option<usize>, offer: &Offer, observer: &dyn Observer)
-    -> Result<Report>;
+    fn create_request(
+        &self,
+        creation: &Creation,
+        policy: Option<&Path>,
+        spec: &RunSpec,
+    ) -> Result<Report>;
+    fn run_request(
+        &self,
+        id: &IdPrefix,
+        only: Option<usize>,
+        offer: &Offer,
+        observer: &dyn Observer,
+    ) -> Result<Report>;
     fn cancel(&self, id: &IdPrefix) -> Result<Report>;
     fn approve(&self, id: &IdPrefix) -> Result<Report>;
 

@@ -18,26 +18,47 @@ pub(super) fn start(service: &Service, id: &IdPrefix, only: Option<usize>) -> Re
         return Ok(());
     }
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("proctor").args(["request", "run", "--quiet", &record.request.id.to_string()]);
-    command.args(only.into_iter().flat_map(|number| ["--check".to_owned(), number.to_string()]));
-    command.current_dir("/").env("PROCTOR_HOME", &service.context.home).env_remove("PROCTOR_SERVER");
+    command
+        .arg0("proctor")
+        .args(["request", "run", "--quiet", &record.request.id.to_string()]);
+    command.args(
+        only.into_iter()
+            .flat_map(|number| ["--check".to_owned(), number.to_string()]),
+    );
+    command
+        .current_dir("/")
+        .env("PROCTOR_HOME", &service.context.home)
+        .env_remove("PROCTOR_SERVER");
     // Clients end a tool server by signalling its whole process group.
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
     let mut child = command.spawn().context("starting a runner")?;
     std::thread::spawn(move || child.wait());
     Ok(())
 }
 
-pub(super) fn wait(service: &Service, id: &IdPrefix, only: Option<usize>, timeout: Duration) -> Result<Report> {
+pub(super) fn wait(
+    service: &Service,
+    id: &IdPrefix,
+    only: Option<usize>,
+    timeout: Duration,
+) -> Result<Report> {
     let inspector = service.inspector()?;
     let started = Instant::now();
     loop {
         service.requests()?.settle_lost()?;
         let record = inspector.store.find(id)?;
-        let is_at_rest = inspector.report(&record, Applicability::NotChecked)?.is_at_rest(only);
+        let is_at_rest = inspector
+            .report(&record, Applicability::NotChecked)?
+            .is_at_rest(only);
         if is_at_rest || started.elapsed() >= timeout || service.context.is_interrupted() {
             return inspector.show(&record);
         }
-        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
+        std::thread::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)),
+        );
     }
 }

@@ -13,8 +13,8 @@ use super::steps::Service;
 use crate::evidence::Side;
 use crate::machine::joined;
 use crate::model::{
-    Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record, RequestId, Result,
-    Said, State,
+    Challenge, ChallengedFile, CheckResult, Error, IdPrefix, InputCode, Notice, Outcome, Record,
+    RequestId, Result, Said, State,
 };
 use crate::sandbox::History;
 use crate::snapshot::{Difference, Files, compare};
@@ -28,18 +28,31 @@ pub struct Challenged {
 }
 
 /// `most` can lower the policy's budget of files.
-pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
+pub(super) fn challenge(
+    service: &Service,
+    id: &IdPrefix,
+    most: Option<NonZeroUsize>,
+) -> Result<Challenged> {
     let record = service.inspector()?.find_unveiled(id)?;
     let unfit = |problem: &str, remedy: &str| {
-        Error::invalid(InputCode::Usage, format!("The request {:.12} {problem}.", record.request.id), remedy)
+        Error::invalid(
+            InputCode::Usage,
+            format!("The request {:.12} {problem}.", record.request.id),
+            remedy,
+        )
     };
-    let base = record
-        .request
-        .judging
-        .base
-        .as_ref()
-        .ok_or_else(|| unfit("has no base, so it has no change to take back", "Run it with --base."))?;
-    if record.state() != State::Settled || !record.results.iter().any(|result| result.outcome == Outcome::Succeeded) {
+    let base = record.request.judging.base.as_ref().ok_or_else(|| {
+        unfit(
+            "has no base, so it has no change to take back",
+            "Run it with --base.",
+        )
+    })?;
+    if record.state() != State::Settled
+        || !record
+            .results
+            .iter()
+            .any(|result| result.outcome == Outcome::Succeeded)
+    {
         return Err(unfit(
             "is not settled, or has no check that succeeded",
             "Challenge a request whose checks have passed.",
@@ -51,12 +64,21 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
     let store = service.store()?;
     // No request names the derived snapshots.
     let _pin = store.objects.pin()?;
-    let execution = &service.execution(&ready.terms, &*ready.backend, &ready.project_folders, &Unobserved)?;
+    let execution = &service.execution(
+        &ready.terms,
+        &*ready.backend,
+        &ready.project_folders,
+        &Unobserved,
+    )?;
 
-    let mut differences =
-        compare(Files::Stored(&store.objects, base.id), Files::Stored(&store.objects, request.snapshot.id))?;
+    let mut differences = compare(
+        Files::Stored(&store.objects, base.id),
+        Files::Stored(&store.objects, request.snapshot.id),
+    )?;
     // A server has only its client's word for which files were carried.
-    differences.retain(|difference| service.actor.is_member() || !is_carried(difference, &request.snapshot));
+    differences.retain(|difference| {
+        service.actor.is_member() || !is_carried(difference, &request.snapshot)
+    });
     let protected = protected_paths(policy, &request.checks);
     let settings = &policy.settings.judging;
     let missing = missing_from_base(store, request, policy)?;
@@ -72,19 +94,34 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
         check: None,
     };
     let mut files: Vec<_> = differences.iter().map(untried).collect();
-    let budget = most.map_or(usize::MAX, NonZeroUsize::get).min(settings.challenge_files);
-    let chosen: Vec<_> = (0..files.len()).filter(|&at| files[at].result == Notice::NotTried).take(budget).collect();
+    let budget = most
+        .map_or(usize::MAX, NonZeroUsize::get)
+        .min(settings.challenge_files);
+    let chosen: Vec<_> = (0..files.len())
+        .filter(|&at| files[at].result == Notice::NotTried)
+        .take(budget)
+        .collect();
     let started = Instant::now();
     let next = AtomicUsize::new(0);
     let work = || {
         let has_time = || {
-            started.elapsed() < Duration::from_millis(settings.challenge_time.0) && !service.context.is_interrupted()
+            started.elapsed() < Duration::from_millis(settings.challenge_time.0)
+                && !service.context.is_interrupted()
         };
-        let taken = std::iter::from_fn(|| chosen.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| has_time()));
-        taken.map(|&at| Ok((at, try_without(&differences[at], &record, execution)?))).collect::<Result<Vec<_>>>()
+        let taken = std::iter::from_fn(|| {
+            chosen
+                .get(next.fetch_add(1, Ordering::Relaxed))
+                .filter(|_| has_time())
+        });
+        taken
+            .map(|&at| Ok((at, try_without(&differences[at], &record, execution)?)))
+            .collect::<Result<Vec<_>>>()
     };
-    let workers =
-        if service.actor.is_member() { 1 } else { std::thread::available_parallelism().map_or(1, NonZeroUsize::get) };
+    let workers = if service.actor.is_member() {
+        1
+    } else {
+        std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+    };
     let tried: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(joined).collect::<Result<_>>()
@@ -96,22 +133,58 @@ pub(super) fn challenge(service: &Service, id: &IdPrefix, most: Option<NonZeroUs
         (files[at].result, files[at].check) = notice;
     }
     let challenge = Challenge { files };
-    service.remarks()?.add(|_| Ok(Some((record.clone(), Said::Challenge { challenge: challenge.clone() }))))?;
-    Ok(Challenged { schema: "proctor.challenge/1".to_owned(), request: request.id, challenge })
+    service.remarks()?.add(|_| {
+        Ok(Some((
+            record.clone(),
+            Said::Challenge {
+                challenge: challenge.clone(),
+            },
+        )))
+    })?;
+    Ok(Challenged {
+        schema: "proctor.challenge/1".to_owned(),
+        request: request.id,
+        challenge,
+    })
 }
 
 /// Runs the checks that succeeded, until one notices.
-fn try_without(difference: &Difference, record: &Record, execution: &Execution) -> Result<(Notice, Option<usize>)> {
+fn try_without(
+    difference: &Difference,
+    record: &Record,
+    execution: &Execution,
+) -> Result<(Notice, Option<usize>)> {
     let request = &record.request;
-    let snapshot =
-        derive(execution, request.snapshot.id, [(difference.path.clone(), difference.old)].into(), Vec::new())?;
+    let snapshot = derive(
+        execution,
+        request.snapshot.id,
+        [(difference.path.clone(), difference.old)].into(),
+        Vec::new(),
+    )?;
     let history = &History::of_reverted(&request.snapshot, [difference.path.clone()]);
     let mut verdict = (Notice::Unnoticed, None);
-    for (number, check, before) in record.checks().filter(|(.., result)| result.outcome == Outcome::Succeeded) {
-        let claimed = CheckResult { layers: before.layers.clone(), ..CheckResult::new(Outcome::Running) };
-        let attempt = Attempt { request, number, check, claimed, cancelled: &execution.invoker.context.interrupted };
+    for (number, check, before) in record
+        .checks()
+        .filter(|(.., result)| result.outcome == Outcome::Succeeded)
+    {
+        let claimed = CheckResult {
+            layers: before.layers.clone(),
+            ..CheckResult::new(Outcome::Running)
+        };
+        let attempt = Attempt {
+            request,
+            number,
+            check,
+            claimed,
+            cancelled: &execution.invoker.context.interrupted,
+        };
         let (result, tested) = run_unrecorded(execution, &attempt, snapshot, history)?;
-        match (Side { result: &result, tested: &tested }).notice(before) {
+        match (Side {
+            result: &result,
+            tested: &tested,
+        })
+        .notice(before)
+        {
             Notice::Noticed => return Ok((Notice::Noticed, Some(number))),
             Notice::Unnoticed => {}
             // A check that could not be measured might have noticed, which would outrank a broken build.

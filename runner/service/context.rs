@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::credentials::{Rules, Secrets};
-use crate::model::{BackendKind, Blocker, BlockerCode, Identity, PathPatterns, Record, Result, TeamName};
+use crate::model::{
+    BackendKind, Blocker, BlockerCode, Identity, PathPatterns, Record, Result, TeamName,
+};
 use crate::policy::{Policy, Project, RunSpec};
 use crate::project::Sources;
 use crate::snapshot::{self, Files, Staging};
@@ -39,7 +41,11 @@ pub(super) fn team_home(home: &Path, team: &TeamName) -> PathBuf {
 impl Context {
     /// The store of one of this server's teams.
     pub fn of_team(self, team: &TeamName) -> Self {
-        Self { home: team_home(&self.home, team), team: Some(team.clone()), ..self }
+        Self {
+            home: team_home(&self.home, team),
+            team: Some(team.clone()),
+            ..self
+        }
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -54,20 +60,33 @@ impl Context {
     /// panic, and tests need one.
     pub(super) fn fail_point(&self, text: &[u8]) {
         if cfg!(debug_assertions)
-            && let Some(word) = self.variables.get("PROCTOR_TEST_PANIC").and_then(|word| word.to_str())
+            && let Some(word) = self
+                .variables
+                .get("PROCTOR_TEST_PANIC")
+                .and_then(|word| word.to_str())
         {
-            assert!(!String::from_utf8_lossy(text).contains(word), "a test asked for a panic");
+            assert!(
+                !String::from_utf8_lossy(text).contains(word),
+                "a test asked for a panic"
+            );
         }
     }
 }
 
 fn secrets_of(variables: &BTreeMap<String, OsString>, rules: &Rules) -> Result<Secrets> {
-    Secrets::new(variables.iter().map(|(name, value)| (name.as_str(), value.as_encoded_bytes())), rules)
+    Secrets::new(
+        variables
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_encoded_bytes())),
+        rules,
+    )
 }
 
 /// For a message that quotes what a user typed.
 pub fn redact(text: &str, variables: &BTreeMap<String, OsString>) -> String {
-    secrets_of(variables, &Rules::default()).map(|secrets| secrets.redact(text)).unwrap_or_default()
+    secrets_of(variables, &Rules::default())
+        .map(|secrets| secrets.redact(text))
+        .unwrap_or_default()
 }
 
 /// Whoever is asking.
@@ -107,11 +126,23 @@ impl Actor {
     }
 
     /// A server may have an environment for requests that name none.
-    pub(super) fn with_defaults<'a>(&self, spec: &'a RunSpec, project: &Project) -> Cow<'a, RunSpec> {
+    pub(super) fn with_defaults<'a>(
+        &self,
+        spec: &'a RunSpec,
+        project: &Project,
+    ) -> Cow<'a, RunSpec> {
         match &self.membership {
             Some(usual) if spec.backend.is_none() => {
-                let image = spec.image.as_ref().or(project.environment.image.as_ref()).or(usual.image.as_ref());
-                Cow::Owned(RunSpec { backend: usual.backend, image: image.cloned(), ..spec.clone() })
+                let image = spec
+                    .image
+                    .as_ref()
+                    .or(project.environment.image.as_ref())
+                    .or(usual.image.as_ref());
+                Cow::Owned(RunSpec {
+                    backend: usual.backend,
+                    image: image.cloned(),
+                    ..spec.clone()
+                })
             }
             _ => Cow::Borrowed(spec),
         }
@@ -120,13 +151,26 @@ impl Actor {
     /// `action` completes the sentence "… may not … their own request".
     pub(super) fn refuse_own(&self, record: &Record, action: &str) -> Result<(), Blocker> {
         let name = self.name();
-        let is_allowed = || Policy::as_admitted(&record.request.policy).settings.admission.self_approval;
+        let is_allowed = || {
+            Policy::as_admitted(&record.request.policy)
+                .settings
+                .admission
+                .self_approval
+        };
         if name != record.request.requester.name || !self.is_member() && is_allowed() {
             return Ok(());
         }
-        let why = if self.is_member() { "" } else { " (`admission.self_approval`)" };
+        let why = if self.is_member() {
+            ""
+        } else {
+            " (`admission.self_approval`)"
+        };
         let message = format!("{name} may not {action} their own request{why}.");
-        Err(Blocker::new(BlockerCode::PolicyDenied, message, "Ask someone else to."))
+        Err(Blocker::new(
+            BlockerCode::PolicyDenied,
+            message,
+            "Ask someone else to.",
+        ))
     }
 }
 
@@ -138,7 +182,10 @@ pub(super) struct Terms {
 
 impl Terms {
     pub fn sources<'a>(&self, files: Files<'a>) -> Sources<'a> {
-        Sources { files, limit: self.policy.settings.limits.config }
+        Sources {
+            files,
+            limit: self.policy.settings.limits.config,
+        }
     }
 
     /// For storing files that someone else published.

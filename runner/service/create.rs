@@ -30,12 +30,35 @@ pub(super) fn create_request(
     let location = Location::of(&service.context.folder)?;
     let captures = store.read(|transaction| transaction.find_captures(&creation.snapshot))?;
     // Of several places that held these bytes, the one that the user stands in is meant.
-    let stands_in = captures.iter().find(|capture| capture.origin.path().is_some_and(|path| **path == location.root));
-    let snapshot = stands_in.or(captures.first()).context("reading a snapshot that has no capture")?;
+    let stands_in = captures.iter().find(|capture| {
+        capture
+            .origin
+            .path()
+            .is_some_and(|path| **path == location.root)
+    });
+    let snapshot = stands_in
+        .or(captures.first())
+        .context("reading a snapshot that has no capture")?;
     let here = &stands_in.map_or_else(RepoPath::root, |_| location.here.clone());
     let files = Files::Stored(&store.objects, snapshot.id);
-    let subject = Subject { snapshot, files, here, location: Some(&location) };
-    submit_stored(service, subject, creation, policy, spec, &Repeat { again: true, key: None }, |_, _| Ok(()))
+    let subject = Subject {
+        snapshot,
+        files,
+        here,
+        location: Some(&location),
+    };
+    submit_stored(
+        service,
+        subject,
+        creation,
+        policy,
+        spec,
+        &Repeat {
+            again: true,
+            key: None,
+        },
+        |_, _| Ok(()),
+    )
 }
 
 /// `also` runs in the transaction that stores the request.
@@ -48,8 +71,10 @@ pub(super) fn submit_stored(
     repeat: &Repeat,
     also: impl FnOnce(&Transaction, &mut Submitted) -> Result<()>,
 ) -> Result<Report> {
-    let terms =
-        service.policies().chosen_terms(policy, Change::of_snapshot(subject.snapshot).on(spec.base.as_deref()))?;
+    let terms = service.policies().chosen_terms(
+        policy,
+        Change::of_snapshot(subject.snapshot).on(spec.base.as_deref()),
+    )?;
     let mut admitter = service.admitter(&terms);
     let admit_and_submit = || {
         let store = service.store()?;
@@ -58,19 +83,40 @@ pub(super) fn submit_stored(
         if !store.objects.holds(snapshot.id) {
             return Err(Blocker::snapshot_pruned(snapshot.id, "Capture the source again.").into());
         }
-        snapshot.origin.path().map_or(Ok(()), |root| terms.policy.refuse_if_within(root))?;
+        snapshot
+            .origin
+            .path()
+            .map_or(Ok(()), |root| terms.policy.refuse_if_within(root))?;
         terms.policy.settings.snapshot.check_snapshot(snapshot)?;
-        creation.agent.iter().try_for_each(|agent| refuse_credential(agent, "The agent's name", &terms.secrets))?;
-        store.objects.refuse_protected_values(snapshot.id, &terms.secrets)?;
+        creation
+            .agent
+            .iter()
+            .try_for_each(|agent| refuse_credential(agent, "The agent's name", &terms.secrets))?;
+        store
+            .objects
+            .refuse_protected_values(snapshot.id, &terms.secrets)?;
         if !spec.include.is_empty() {
             let message = "--include cannot add to a snapshot that has been captured.";
-            return Err(Error::invalid(InputCode::Usage, message, "Give it to `proctor capture`."));
+            return Err(Error::invalid(
+                InputCode::Usage,
+                message,
+                "Give it to `proctor capture`.",
+            ));
         }
         let admitted = admitter.admit(spec, subject)?;
-        let request =
-            Request { agent: creation.agent.clone(), allow_changed: creation.allow_changed, ..admitted.request };
-        let submitted = service.submitter(&terms, repeat)?.submit(request, admitted.base, None, also)?;
-        Ok(Report { reused: !submitted.is_new, ..service.inspector()?.show(&submitted.record)? })
+        let request = Request {
+            agent: creation.agent.clone(),
+            allow_changed: creation.allow_changed,
+            ..admitted.request
+        };
+        let submitted =
+            service
+                .submitter(&terms, repeat)?
+                .submit(request, admitted.base, None, also)?;
+        Ok(Report {
+            reused: !submitted.is_new,
+            ..service.inspector()?.show(&submitted.record)?
+        })
     };
     admit_and_submit().or_else(|error| admitter.explain(error, spec, subject.here))
 }

@@ -11,8 +11,8 @@ use super::refusals::{check_number, refuse_credential, refuse_credentials_in_che
 use super::steps::Service;
 use crate::model::identity::run_settings;
 use crate::model::{
-    AdmittedPolicy, Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode, Origin, Outcome,
-    Record, RepoPath, Request, Requirement, Result, State, differences,
+    AdmittedPolicy, Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode,
+    Origin, Outcome, Record, RepoPath, Request, Requirement, Result, State, differences,
 };
 use crate::sandbox::Backend;
 
@@ -51,7 +51,10 @@ pub(super) fn run_request(
     }
     let Resumed { record, blocker } = resume(service, record, only, observer)?;
     let report = service.inspector()?.show(&record)?.with_status(only);
-    Ok(Report { blocker: blocker.or(report.blocker), ..report })
+    Ok(Report {
+        blocker: blocker.or(report.blocker),
+        ..report
+    })
 }
 
 /// The same, for a caller that needs no report.
@@ -63,38 +66,68 @@ pub(super) fn resume(
 ) -> Result<Resumed> {
     let requests = service.requests()?;
     let request = &record.request;
-    let is_done = only.and_then(|number| record.result(number)).is_some_and(|result| result.outcome.is_settled());
-    let awaits_approval = record.state() == State::AwaitingApproval && Timestamp::now() <= request.expires_at;
+    let is_done = only
+        .and_then(|number| record.result(number))
+        .is_some_and(|result| result.outcome.is_settled());
+    let awaits_approval =
+        record.state() == State::AwaitingApproval && Timestamp::now() <= request.expires_at;
     if is_done || record.is_finished() || awaits_approval {
-        return Ok(Resumed { record: requests.sign(record)?, blocker: None });
+        return Ok(Resumed {
+            record: requests.sign(record)?,
+            blocker: None,
+        });
     }
     let ready = match readmit(service, request, record.has(Outcome::NotRun)) {
         Ok(ready) => ready,
         Err(Error::Refused(blocker)) => {
-            return Ok(Resumed { record: requests.block(request.id, blocker.clone())?, blocker: Some(blocker) });
+            return Ok(Resumed {
+                record: requests.block(request.id, blocker.clone())?,
+                blocker: Some(blocker),
+            });
         }
         Err(other) => return Err(other),
     };
-    let execution = service.execution(&ready.terms, &*ready.backend, &ready.project_folders, observer)?;
+    let execution = service.execution(
+        &ready.terms,
+        &*ready.backend,
+        &ready.project_folders,
+        observer,
+    )?;
     let finished = execute(requests, &execution, record, Vec::new(), only)?;
-    Ok(Resumed { record: requests.sign(finished.record)?, blocker: None })
+    Ok(Resumed {
+        record: requests.sign(finished.record)?,
+        blocker: None,
+    })
 }
 
 /// For work on the captured bytes, however old they are and wherever the tree has gone since.
 pub(super) fn readmit_as_captured(service: &Service, request: &Request) -> Result<Readmitted> {
-    readmit(service, &Request { allow_changed: true, expires_at: Timestamp::MAX, ..request.clone() }, true)
+    readmit(
+        service,
+        &Request {
+            allow_changed: true,
+            expires_at: Timestamp::MAX,
+            ..request.clone()
+        },
+        true,
+    )
 }
 
 /// Confirms that all which held at admission still holds. That matters only if a check `may_start`.
 fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Readmitted> {
     let store = service.store()?;
-    let anew =
-        format!("Create a new request, as in `proctor request create --snapshot {:.12} …`.", request.snapshot.id);
+    let anew = format!(
+        "Create a new request, as in `proctor request create --snapshot {:.12} …`.",
+        request.snapshot.id
+    );
     let mismatch = |what: &str, lines: Vec<String>| match lines.as_slice() {
         [] => Ok(()),
         _ => Err(Error::refused(
             BlockerCode::EnvironmentMismatch,
-            format!("The {what} is not the one that was admitted. {}.", lines.join("; ")),
+            format!(
+                "The {what} is not the one that was admitted. {}.",
+                lines.join("; ")
+            ),
             &anew,
         )),
     };
@@ -108,19 +141,30 @@ fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Read
             &anew,
         )
     })?;
-    let Terms { policy, secrets } = service.policies().terms(policy, Change::of_request(request))?;
+    let Terms { policy, secrets } = service
+        .policies()
+        .terms(policy, Change::of_request(request))?;
     let backend = service.backend(request.environment.backend)?;
     if may_start {
-        let bearing = |policy: &AdmittedPolicy| run_settings(&policy.settings, request.environment.backend);
-        mismatch("policy", differences(&bearing(&request.policy), &bearing(&policy.admitted())))?;
-        let required =
-            request.environment.requirements.keys().filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
+        let bearing =
+            |policy: &AdmittedPolicy| run_settings(&policy.settings, request.environment.backend);
+        mismatch(
+            "policy",
+            differences(&bearing(&request.policy), &bearing(&policy.admitted())),
+        )?;
+        let required = request
+            .environment
+            .requirements
+            .keys()
+            .filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
         let words: Vec<_> = words_of(&request.checks).chain(required).collect();
         let now = backend.refresh(&request.environment, &words)?;
         if now.key() != request.environment.key() {
             mismatch("environment", differences(&request.environment, &now))?;
         }
-        service.keys().refuse_visible(&*backend, &request.environment)?;
+        service
+            .keys()
+            .refuse_visible(&*backend, &request.environment)?;
         refuse_credentials_in_checks(&request.checks, &secrets)?;
         for (name, value) in &request.environment.variables {
             refuse_credential(value, &format!("The variable {name}"), &secrets)?;
@@ -130,13 +174,22 @@ fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Read
         }
         refuse_moved_tree(service, request)?;
     }
-    let terms = Terms { policy: policy.with_settings_of(&request.policy), secrets };
-    let project_folders = store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
-    Ok(Readmitted { terms, backend, project_folders })
+    let terms = Terms {
+        policy: policy.with_settings_of(&request.policy),
+        secrets,
+    };
+    let project_folders =
+        store.read(|transaction| transaction.project_folders(request.snapshot.id))?;
+    Ok(Readmitted {
+        terms,
+        backend,
+        project_folders,
+    })
 }
 
 fn refuse_moved_tree(service: &Service, request: &Request) -> Result<()> {
-    let (Origin::Tree { path, .. }, false) = (&request.snapshot.origin, request.allow_changed) else {
+    let (Origin::Tree { path, .. }, false) = (&request.snapshot.origin, request.allow_changed)
+    else {
         return Ok(());
     };
     let what = match applicability(&service.context, service.store()?, &request.snapshot) {
@@ -150,8 +203,16 @@ fn refuse_moved_tree(service: &Service, request: &Request) -> Result<()> {
 
 pub(super) fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
     check_number(record.results.len(), number)?;
-    let is_waiting = |need: &&usize| record.result(**need).is_some_and(|result| result.outcome == Outcome::NotRun);
-    match record.request.checks[number - 1].needs.iter().find(is_waiting) {
+    let is_waiting = |need: &&usize| {
+        record
+            .result(**need)
+            .is_some_and(|result| result.outcome == Outcome::NotRun)
+    };
+    match record.request.checks[number - 1]
+        .needs
+        .iter()
+        .find(is_waiting)
+    {
         Some(need) if record.results[number - 1].outcome == Outcome::NotRun => Err(Error::invalid(
             InputCode::Usage,
             format!("Check {number} needs check {need}, which has not run."),
@@ -165,15 +226,21 @@ pub(super) fn mismatch_with(offer: &Offer, request: &Request) -> Option<Blocker>
     let environment = &request.environment;
     let image = environment.image.as_ref();
     let (field, admitted, offered) = match (offer.backend, &offer.image) {
-        (Some(backend), _) if backend != environment.backend => ("backend", environment.backend.name(), backend.name()),
-        (_, Some(offered)) if !image.is_some_and(|image| image.is_named(offered)) => {
-            ("image", image.map_or("none", |image| &image.reference), offered.as_str())
+        (Some(backend), _) if backend != environment.backend => {
+            ("backend", environment.backend.name(), backend.name())
         }
+        (_, Some(offered)) if !image.is_some_and(|image| image.is_named(offered)) => (
+            "image",
+            image.map_or("none", |image| &image.reference),
+            offered.as_str(),
+        ),
         _ => return None,
     };
     Some(Blocker::new(
         BlockerCode::EnvironmentMismatch,
-        format!("{field}: the request was admitted for {admitted}, and this runner offers {offered}."),
+        format!(
+            "{field}: the request was admitted for {admitted}, and this runner offers {offered}."
+        ),
         format!(
             "Run it without --{field}, or create a new request with `proctor request create --snapshot {:.12} …`.",
             request.snapshot.id
@@ -187,5 +254,9 @@ pub(super) fn source_changed(request: &Request, what: &str) -> Blocker {
         "See what moved with `proctor diff {:.12} --live`. Then capture again, or create a request with --allow-changed to test the old bytes.",
         request.id
     );
-    Blocker::new(BlockerCode::SourceChanged, format!("{what} since it was captured."), remedy)
+    Blocker::new(
+        BlockerCode::SourceChanged,
+        format!("{what} since it was captured."),
+        remedy,
+    )
 }

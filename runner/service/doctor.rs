@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::context::Terms;
 use super::steps::Service;
 use crate::model::{
-    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit, HostPath, Limits, Result,
-    Size, exit_status,
+    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit,
+    HostPath, Limits, Result, Size, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::snapshot::Location;
@@ -24,7 +24,11 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn exit_status(&self) -> u8 {
-        if self.backends.iter().any(|health| health.usable) { exit_status::PASS } else { exit_status::REFUSED }
+        if self.backends.iter().any(|health| health.usable) {
+            exit_status::PASS
+        } else {
+            exit_status::REFUSED
+        }
     }
 }
 
@@ -46,7 +50,9 @@ pub fn doctor(
     image: Option<&str>,
     policy: Option<&Path>,
 ) -> Result<Diagnosis> {
-    let terms = &service.policies().strict_terms(Policy::load(policy, &service.context.folder)?)?;
+    let terms = &service
+        .policies()
+        .strict_terms(Policy::load(policy, &service.context.folder)?)?;
     service.keys().signer()?;
     let examine_with_images = |backend| {
         let images = match image {
@@ -55,19 +61,43 @@ pub fn doctor(
             Some(_) if backend == BackendKind::Native && only.is_none() => vec![None],
             named => vec![named],
         };
-        let mut tried = images.into_iter().map(|image| examine(service, backend, image, terms));
+        let mut tried = images
+            .into_iter()
+            .map(|image| examine(service, backend, image, terms));
         let first = tried.next()?;
-        let lacks_image = first.problems.iter().any(|problem| problem.code == BlockerCode::ImageUnavailable);
-        tried.take_while(|_| lacks_image).find(|health| health.usable).or(Some(first))
+        let lacks_image = first
+            .problems
+            .iter()
+            .any(|problem| problem.code == BlockerCode::ImageUnavailable);
+        tried
+            .take_while(|_| lacks_image)
+            .find(|health| health.usable)
+            .or(Some(first))
     };
-    let chosen = only.map_or_else(|| vec![BackendKind::Native, BackendKind::Docker], |only| vec![only]);
+    let chosen = only.map_or_else(
+        || vec![BackendKind::Native, BackendKind::Docker],
+        |only| vec![only],
+    );
     let backends = chosen.into_iter().filter_map(examine_with_images).collect();
-    Ok(Diagnosis { schema: "proctor.doctor/1", store: service.store()?.home.clone().into(), backends })
+    Ok(Diagnosis {
+        schema: "proctor.doctor/1",
+        store: service.store()?.home.clone().into(),
+        backends,
+    })
 }
 
-fn examine(service: &Service, backend: BackendKind, image: Option<&str>, terms: &Terms) -> BackendHealth {
+fn examine(
+    service: &Service,
+    backend: BackendKind,
+    image: Option<&str>,
+    terms: &Terms,
+) -> BackendHealth {
     let image = image.map(str::to_owned);
-    let spec = RunSpec { backend: Some(backend), image: image.clone(), ..RunSpec::default() };
+    let spec = RunSpec {
+        backend: Some(backend),
+        image: image.clone(),
+        ..RunSpec::default()
+    };
     let env_spec = match admit_trial(service, &spec, terms) {
         Ok(env_spec) => env_spec,
         Err(refusal) => {
@@ -81,14 +111,20 @@ fn examine(service: &Service, backend: BackendKind, image: Option<&str>, terms: 
         }
     };
     if backend == BackendKind::Kubernetes {
-        service.backend(backend).iter().for_each(|backend| backend.forget());
+        service
+            .backend(backend)
+            .iter()
+            .for_each(|backend| backend.forget());
     }
     let (enforced, problems) = match start_sandbox(service, &env_spec) {
         Err(blocker) => (None, vec![blocker]),
         Ok(enforced) => {
             // Demanding the limit draws the backend's own advice on how to get it.
             let demanding = |&limit| EnvironmentSpec {
-                limits: Limits { demanded: [limit].into(), ..env_spec.limits.clone() },
+                limits: Limits {
+                    demanded: [limit].into(),
+                    ..env_spec.limits.clone()
+                },
                 ..env_spec.clone()
             };
             let problems = enforced
@@ -99,18 +135,30 @@ fn examine(service: &Service, backend: BackendKind, image: Option<&str>, terms: 
             (Some(enforced), problems)
         }
     };
-    BackendHealth { backend, usable: enforced.is_some(), image, enforced, problems }
+    BackendHealth {
+        backend,
+        usable: enforced.is_some(),
+        image,
+        enforced,
+        problems,
+    }
 }
 
 /// Refuses what would be refused for any command here. The trial is under every limit, to see which ones hold.
 fn admit_trial(service: &Service, spec: &RunSpec, terms: &Terms) -> Result<EnvironmentSpec> {
     // In a folder that is no project, such as the home folder, the question is only about the machine.
     let here = Location::of(&service.context.folder).ok();
-    if let Some(location) = here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists()) {
+    if let Some(location) =
+        here.filter(|location| location.is_git || location.root.join(PROJECT_FILE).exists())
+    {
         service.capturer(terms).refuse_unfit_root(&location)?;
     }
-    let admitted =
-        terms.policy.admit_environment(spec, &Project::default(), &service.context.variables, &terms.secrets)?;
+    let admitted = terms.policy.admit_environment(
+        spec,
+        &Project::default(),
+        &service.context.variables,
+        &terms.secrets,
+    )?;
     let limits = Limits {
         memory: Some(Size(256 << 20)),
         processes: Some(64),
@@ -118,16 +166,29 @@ fn admit_trial(service: &Service, spec: &RunSpec, terms: &Terms) -> Result<Envir
         ..admitted.limits.clone()
     };
     let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
-    Ok(EnvironmentSpec { limits, may_pull, ..admitted })
+    Ok(EnvironmentSpec {
+        limits,
+        may_pull,
+        ..admitted
+    })
 }
 
 fn start_sandbox(service: &Service, env_spec: &EnvironmentSpec) -> Result<Enforced, Blocker> {
-    let backend = service.backend(env_spec.backend).map_err(Error::into_blocker)?;
-    let environment = backend.resolve(env_spec, None::<&Path>, &[]).map_err(Error::into_blocker)?;
-    service.keys().refuse_visible(&*backend, &environment).map_err(Error::into_blocker)?;
+    let backend = service
+        .backend(env_spec.backend)
+        .map_err(Error::into_blocker)?;
+    let environment = backend
+        .resolve(env_spec, None::<&Path>, &[])
+        .map_err(Error::into_blocker)?;
+    service
+        .keys()
+        .refuse_visible(&*backend, &environment)
+        .map_err(Error::into_blocker)?;
     let invoker = service.invoker(&*backend).map_err(Error::into_blocker)?;
-    let (observation, _) =
-        invoker.invoke_on_nothing(&environment, ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into());
+    let (observation, _) = invoker.invoke_on_nothing(
+        &environment,
+        ["/bin/sh", "-c", "exit 7"].map(str::to_owned).into(),
+    );
     match (observation.ending, observation.enforced) {
         (Ending::Exited(Exit::Code(7)), Some(enforced)) => Ok(enforced),
         (Ending::NotStarted(blocker), _) => Err(blocker),
@@ -142,7 +203,9 @@ fn start_sandbox(service: &Service, env_spec: &EnvironmentSpec) -> Result<Enforc
 /// Keeps the remedy of bad input, which for a run would be an error.
 fn blocker_of(refusal: Error) -> Blocker {
     match refusal {
-        Error::Invalid { message, remedy, .. } => Blocker::new(BlockerCode::PolicyDenied, message, remedy),
+        Error::Invalid {
+            message, remedy, ..
+        } => Blocker::new(BlockerCode::PolicyDenied, message, remedy),
         other => other.into_blocker(),
     }
 }

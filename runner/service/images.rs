@@ -29,18 +29,26 @@ pub fn import_image(
     name: Option<&str>,
     policy: Option<&Path>,
 ) -> Result<StoredImage> {
-    let terms = service.policies().strict_terms(service.policies().choose(policy)?)?;
+    let terms = service
+        .policies()
+        .strict_terms(service.policies().choose(policy)?)?;
     let store = service.store()?;
     let staging = store.staging()?;
     let engine;
     let (archive, label, name): (Box<dyn Read>, _, _) = match source {
         ImageSource::Engine(reference) => {
             engine = Docker::connect(&service.context.variables)?;
-            (Box::new(engine.export(reference)?), reference.clone(), name.or(Some(reference)))
+            (
+                Box::new(engine.export(reference)?),
+                reference.clone(),
+                name.or(Some(reference)),
+            )
         }
-        ImageSource::Archive(file) if file == Path::new("-") => {
-            (Box::new(std::io::stdin()), "on standard input".to_owned(), name)
-        }
+        ImageSource::Archive(file) if file == Path::new("-") => (
+            Box::new(std::io::stdin()),
+            "on standard input".to_owned(),
+            name,
+        ),
         ImageSource::Archive(file) => {
             let opened = File::open(service.context.folder.join(file)).map_err(|cause| {
                 let message = format!("The image {} cannot be opened: {cause}.", file.display());
@@ -64,7 +72,9 @@ pub fn import_image(
 }
 
 pub fn list_images(service: &Service) -> Result<ImageList> {
-    Ok(ImageList { images: Images::new(&service.store()?.home).list() })
+    Ok(ImageList {
+        images: Images::new(&service.store()?.home).list(),
+    })
 }
 
 pub fn remove_image(service: &Service, name: &str) -> Result<StoredImage> {

@@ -13,8 +13,7 @@ use crate::sandbox::Backend;
 use crate::store::LazyStore;
 
 const OPERATORS_KEY: &str = "PROCTOR_SIGNING_KEY";
-const HOW_TO_SUPPLY: &str =
-    "Set PROCTOR_SIGNING_KEY to the path of a file made as with `openssl genpkey -algorithm ed25519`.";
+const HOW_TO_SUPPLY: &str = "Set PROCTOR_SIGNING_KEY to the path of a file made as with `openssl genpkey -algorithm ed25519`.";
 
 #[derive(Serialize, Deserialize)]
 pub struct KeyReport {
@@ -44,7 +43,11 @@ impl<'a> Keys<'a> {
     }
 
     fn operators_key(&self) -> Result<Option<PathBuf>> {
-        let value = self.context.variables.get(OPERATORS_KEY).filter(|value| !value.is_empty());
+        let value = self
+            .context
+            .variables
+            .get(OPERATORS_KEY)
+            .filter(|value| !value.is_empty());
         if value.is_some_and(|value| value.to_string_lossy().contains("-----")) {
             let message = format!("{OPERATORS_KEY} holds a key, and must name a file.");
             return Err(Error::invalid(InputCode::Key, message, HOW_TO_SUPPLY));
@@ -75,48 +78,91 @@ impl<'a> Keys<'a> {
 
     pub(super) fn report(&self, with_earlier: bool) -> Result<KeyReport> {
         let current = self.signer()?.public();
-        let earlier = if with_earlier { self.keyring().public_keys()? } else { Vec::new() };
-        let keys = [&current].into_iter().chain(earlier.iter().filter(|key| **key != current));
-        Ok(KeyReport { id: current.id()?, pem: keys.map(PublicKey::pem).collect::<Result<_>>()? })
+        let earlier = if with_earlier {
+            self.keyring().public_keys()?
+        } else {
+            Vec::new()
+        };
+        let keys = [&current]
+            .into_iter()
+            .chain(earlier.iter().filter(|key| **key != current));
+        Ok(KeyReport {
+            id: current.id()?,
+            pem: keys.map(PublicKey::pem).collect::<Result<_>>()?,
+        })
     }
 
     pub fn rotate(&self) -> Result<Rotated> {
         if self.operators_key()?.is_some() {
             return Err(Error::invalid(
                 InputCode::Key,
-                format!("The signing key comes from {OPERATORS_KEY}, so proctor cannot replace it."),
+                format!(
+                    "The signing key comes from {OPERATORS_KEY}, so proctor cannot replace it."
+                ),
                 "Point the variable at a new key. The store remembers the public half of the old one.",
             ));
         }
         self.store.get()?;
         let (retired, current) = self.keyring().rotate()?;
-        Ok(Rotated { id: current.id()?, pem: current.pem()?, retired: retired.id()? })
+        Ok(Rotated {
+            id: current.id()?,
+            pem: current.pem()?,
+            retired: retired.id()?,
+        })
     }
 
     pub(super) fn refuse_within(&self, tree: &Path) -> Result<()> {
         self.refuse_in(|| vec![tree.to_owned()], "which would be captured")
     }
 
-    pub(super) fn refuse_visible(&self, backend: &dyn Backend, environment: &Environment) -> Result<()> {
+    pub(super) fn refuse_visible(
+        &self,
+        backend: &dyn Backend,
+        environment: &Environment,
+    ) -> Result<()> {
         // Only a sandbox without an image sees any of the host.
         if environment.host.is_some() {
-            self.refuse_in(|| backend.visible_folders(environment), "which checks can read")?;
+            self.refuse_in(
+                || backend.visible_folders(environment),
+                "which checks can read",
+            )?;
         }
         Ok(())
     }
 
     /// The store is hidden from every sandbox, so a key in it needs no search.
     fn refuse_in(&self, folders: impl FnOnce() -> Vec<PathBuf>, why: &str) -> Result<()> {
-        let shared = Some(self.keyring().current_file()).filter(|_| self.context.keys != self.context.home);
-        let keys = self.operators_key()?.into_iter().chain(shared).filter_map(|file| file.canonicalize().ok());
-        let is_hidden = |key: &Path| self.context.home.canonicalize().is_ok_and(|home| key.starts_with(home));
+        let shared =
+            Some(self.keyring().current_file()).filter(|_| self.context.keys != self.context.home);
+        let keys = self
+            .operators_key()?
+            .into_iter()
+            .chain(shared)
+            .filter_map(|file| file.canonicalize().ok());
+        let is_hidden = |key: &Path| {
+            self.context
+                .home
+                .canonicalize()
+                .is_ok_and(|home| key.starts_with(home))
+        };
         let keys: Vec<_> = keys.filter(|key| !is_hidden(key)).collect();
-        let folders = if keys.is_empty() { Vec::new() } else { folders() };
-        for folder in folders.iter().filter_map(|folder| folder.canonicalize().ok()) {
+        let folders = if keys.is_empty() {
+            Vec::new()
+        } else {
+            folders()
+        };
+        for folder in folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+        {
             if let Some(key) = keys.iter().find(|key| key.starts_with(&folder)) {
                 return Err(Error::refused(
                     BlockerCode::ProtectedCredential,
-                    format!("The signing key {} lies in {}, {why}.", key.display(), folder.display()),
+                    format!(
+                        "The signing key {} lies in {}, {why}.",
+                        key.display(),
+                        folder.display()
+                    ),
                     "Move it to a folder of its own, such as one under /etc, or into the store.",
                 ));
             }

@@ -22,9 +22,18 @@ use crate::policy::RunSpec;
 use crate::snapshot::Location;
 
 impl Api for Service {
-    fn capture(&self, source: &Source, include: &[String], policy: Option<&Path>) -> Result<Snapshot> {
-        let terms = self.policies().chosen_terms(policy, Change::of_source(source))?;
-        let staged = self.capturer(&terms).stage(&Location::of(&self.context.folder)?, source, include)?;
+    fn capture(
+        &self,
+        source: &Source,
+        include: &[String],
+        policy: Option<&Path>,
+    ) -> Result<Snapshot> {
+        let terms = self
+            .policies()
+            .chosen_terms(policy, Change::of_source(source))?;
+        let staged =
+            self.capturer(&terms)
+                .stage(&Location::of(&self.context.folder)?, source, include)?;
         staged.keep(self.store()?, true)?;
         Ok(staged.capture.snapshot)
     }
@@ -56,7 +65,12 @@ impl Api for Service {
         background::wait(self, id, only, timeout)
     }
 
-    fn create_request(&self, creation: &Creation, policy: Option<&Path>, spec: &RunSpec) -> Result<Report> {
+    fn create_request(
+        &self,
+        creation: &Creation,
+        policy: Option<&Path>,
+        spec: &RunSpec,
+    ) -> Result<Report> {
         create_request(self, creation, policy, spec)
     }
 
@@ -82,7 +96,8 @@ impl Api for Service {
         {
             return Ok(self.inspector()?.show(&record)?.held_back(blocker));
         }
-        self.inspector()?.show(&self.requests()?.approve(record.request.id)?)
+        self.inspector()?
+            .show(&self.requests()?.approve(record.request.id)?)
     }
 
     fn show(&self, id: &IdPrefix) -> Result<Report> {
@@ -127,7 +142,9 @@ impl Api for Service {
 
     fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
         let source = query.source();
-        let terms = self.policies().chosen_terms(policy, Change::of_source(&source).on(query.base.as_deref()))?;
+        let terms = self
+            .policies()
+            .chosen_terms(policy, Change::of_source(&source).on(query.base.as_deref()))?;
         let location = Location::of(&self.context.folder)?;
         let capturer = self.capturer(&terms);
         let staged = capturer.stage(&location, &source, &[])?;
@@ -137,7 +154,12 @@ impl Api for Service {
             Err(why) => return Ok(Gate::without_base(snapshot, &terms.policy.name, why)),
         };
         let base = capturer.find_base(&base, Some(&location))?;
-        let change = GatedChange { snapshot, files: staged.files(), base: &base, terms: &gate_terms };
+        let change = GatedChange {
+            snapshot,
+            files: staged.files(),
+            base: &base,
+            terms: &gate_terms,
+        };
         let gate = self.judge(&terms.policy)?.answer(&change)?;
         self.remarks()?.record_opening(&gate, &terms.policy)?;
         Ok(gate)
@@ -148,19 +170,23 @@ impl Api for Service {
     }
 
     fn submit_review(&self, id: &IdPrefix, review: Review) -> Result<Report> {
-        self.inspector()?.show(&self.remarks()?.submit_review(id, review)?)
+        self.inspector()?
+            .show(&self.remarks()?.submit_review(id, review)?)
     }
 
     fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Report> {
-        self.inspector()?.show(&self.remarks()?.record_expectation(id, text)?)
+        self.inspector()?
+            .show(&self.remarks()?.record_expectation(id, text)?)
     }
 
     fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Report> {
-        self.inspector()?.show(&self.remarks()?.withdraw_review(id, reason)?)
+        self.inspector()?
+            .show(&self.remarks()?.withdraw_review(id, reason)?)
     }
 
     fn accept(&self, id: &IdPrefix, reason: &str, overrules: bool) -> Result<Report> {
-        self.inspector()?.show(&self.remarks()?.accept(id, reason, overrules)?)
+        self.inspector()?
+            .show(&self.remarks()?.accept(id, reason, overrules)?)
     }
 
     fn extend_task(&self, name: &str, by: NonZeroU32, reason: Option<String>) -> Result<Budget> {

@@ -46,8 +46,8 @@ pub use images::{ImageList, ImageSource, import_image, list_images, remove_image
 pub use init::init;
 pub use keys::{KeyReport, Rotated};
 pub use reading::{
-    CheckReport, Diff, Fetched, FileText, ListQuery, Listed, Listing, LogPage, LogQuery, OutputState, Report,
-    log_pattern,
+    CheckReport, Diff, Fetched, FileText, ListQuery, Listed, Listing, LogPage, LogQuery,
+    OutputState, Report, log_pattern,
 };
 pub use shell::shell;
 pub use steps::Service;

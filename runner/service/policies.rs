@@ -29,22 +29,38 @@ impl Policies<'_> {
 
     /// The policy that governs a request now, which may not be the one that it was admitted under.
     pub fn governing(&self, request: &Request) -> Result<Policy> {
-        let Some(team) = &self.context.team else { return Policy::reload(&request.policy) };
+        let Some(team) = &self.context.team else {
+            return Policy::reload(&request.policy);
+        };
         // The operator may have chosen another, for a request of their own.
         let is_operators_choice = request.requester.unauthenticated
-            && request.policy.file.as_deref().is_none_or(|file| file != self.teams.file(team));
-        if is_operators_choice { Policy::reload(&request.policy) } else { self.choose(None) }
+            && request
+                .policy
+                .file
+                .as_deref()
+                .is_none_or(|file| file != self.teams.file(team));
+        if is_operators_choice {
+            Policy::reload(&request.policy)
+        } else {
+            self.choose(None)
+        }
     }
 
     /// With every protected value.
     pub fn strict_terms(&self, policy: Policy) -> Result<Terms> {
-        Ok(Terms { secrets: self.context.secrets(&policy.settings.credentials)?, policy })
+        Ok(Terms {
+            secrets: self.context.secrets(&policy.settings.credentials)?,
+            policy,
+        })
     }
 
     /// Less the values that the change's base already holds. A server has no repository, and takes no client's word
     /// for one, so all of its own stay protected.
     pub fn terms(&self, policy: Policy, change: Change) -> Result<Terms> {
-        let Terms { policy, mut secrets } = self.strict_terms(policy)?;
+        let Terms {
+            policy,
+            mut secrets,
+        } = self.strict_terms(policy)?;
         if !self.actor.is_member() {
             secrets = secrets.except_in(Bases {
                 folder: change.folder.unwrap_or(&self.context.folder).to_owned(),

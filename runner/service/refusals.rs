@@ -7,13 +7,22 @@ pub(super) fn check_number(count: usize, number: usize) -> Result<()> {
     if (1..=count).contains(&number) {
         return Ok(());
     }
-    let message = format!("There is no check {number}: the request has {}.", text::count(count, "check"));
-    Err(Error::invalid(InputCode::Usage, message, format!("Give --check a number from 1 to {count}.")))
+    let message = format!(
+        "There is no check {number}: the request has {}.",
+        text::count(count, "check")
+    );
+    Err(Error::invalid(
+        InputCode::Usage,
+        message,
+        format!("Give --check a number from 1 to {count}."),
+    ))
 }
 
 pub(super) fn refuse_credential(text: &str, place: &str, secrets: &Secrets) -> Result<()> {
     match secrets.find(text.as_bytes()) {
-        Some(source) => Err(source.refusal(place, "A made-up token belongs in a tracked test fixture.").into()),
+        Some(source) => Err(source
+            .refusal(place, "A made-up token belongs in a tracked test fixture.")
+            .into()),
         None => Ok(()),
     }
 }
@@ -37,21 +46,31 @@ pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) 
             ("folder or output", Some(&paths)),
         ];
         for (field, text) in fields {
-            text.map_or(Ok(()), |text| refuse_credential(text, &format!("The {field} of check {number}"), secrets))?;
+            text.map_or(Ok(()), |text| {
+                refuse_credential(text, &format!("The {field} of check {number}"), secrets)
+            })?;
         }
     }
     Ok(())
 }
 
-pub(super) fn refuse_credentials_in_environment(env_spec: &EnvironmentSpec, secrets: &Secrets) -> Result<()> {
+pub(super) fn refuse_credentials_in_environment(
+    env_spec: &EnvironmentSpec,
+    secrets: &Secrets,
+) -> Result<()> {
     for (name, value) in &env_spec.variables {
         refuse_credential(name, "The name of a variable", secrets)?;
         refuse_credential(value, &format!("The variable {name}"), secrets)?;
     }
+    env_spec.require.iter().try_for_each(|requirement| {
+        refuse_credential(&requirement.tool, "A requirement", secrets)
+    })?;
     env_spec
-        .require
+        .setup
         .iter()
-        .try_for_each(|requirement| refuse_credential(&requirement.tool, "A requirement", secrets))?;
-    env_spec.setup.iter().try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
-    env_spec.image.iter().try_for_each(|image| refuse_credential(image, "The image's name", secrets))
+        .try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
+    env_spec
+        .image
+        .iter()
+        .try_for_each(|image| refuse_credential(image, "The image's name", secrets))
 }

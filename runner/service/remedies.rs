@@ -3,7 +3,15 @@
 use crate::model::{Blocker, BlockerCode, Error, TeamName};
 
 /// These work on a store or on its machine, and not through a server.
-const OPERATORS_COMMANDS: [&str; 7] = ["image", "store", "prune", "shell", "doctor", "ledger verify", "ledger prove"];
+const OPERATORS_COMMANDS: [&str; 7] = [
+    "image",
+    "store",
+    "prune",
+    "shell",
+    "doctor",
+    "ledger verify",
+    "ledger prove",
+];
 const COMMAND_START: &str = "`proctor ";
 
 /// Adds `flag` to each quoted proctor command that is `wanted`, unless it already says where it runs.
@@ -14,9 +22,12 @@ fn with_flag_where(remedy: &str, flag: &str, wanted: impl Fn(&str) -> bool) -> S
         fitted += COMMAND_START;
         match piece.split_once('`') {
             Some((command, rest))
-                if wanted(command) && !command.contains("--team") && !command.contains("--server") =>
+                if wanted(command)
+                    && !command.contains("--team")
+                    && !command.contains("--server") =>
             {
-                let (options, operands) = command.split_at(command.find(" -- ").unwrap_or(command.len()));
+                let (options, operands) =
+                    command.split_at(command.find(" -- ").unwrap_or(command.len()));
                 fitted += &format!("{options} {flag}{operands}`{rest}");
             }
             _ => fitted += piece,
@@ -27,7 +38,11 @@ fn with_flag_where(remedy: &str, flag: &str, wanted: impl Fn(&str) -> bool) -> S
 
 /// For a user who chose a team's store or a server with `flag`, and needs it for the next command too.
 pub fn with_flag(remedy: &str, flag: &str) -> String {
-    with_flag_where(remedy, flag, |command| !["token", "init"].iter().any(|name| command.starts_with(name)))
+    with_flag_where(remedy, flag, |command| {
+        !["token", "init"]
+            .iter()
+            .any(|name| command.starts_with(name))
+    })
 }
 
 /// A member cannot choose a policy.
@@ -36,15 +51,25 @@ pub fn under_a_teams_policy(remedy: &str) -> String {
         return remedy.to_owned();
     }
     let remedy = remedy.replace(" in a policy file", " in the team's policy");
-    format!("{remedy} The server's operator edits that, and it can be no laxer than the server's own.")
+    format!(
+        "{remedy} The server's operator edits that, and it can be no laxer than the server's own."
+    )
 }
 
 fn on_server(remedy: &str, team: &TeamName, is_about_the_machine: bool) -> String {
-    let is_operators = |command: &str| OPERATORS_COMMANDS.iter().any(|name| command.starts_with(name));
+    let is_operators = |command: &str| {
+        OPERATORS_COMMANDS
+            .iter()
+            .any(|name| command.starts_with(name))
+    };
     let mut fitted = with_flag_where(remedy, &format!("--team {team}"), is_operators);
     if fitted != remedy {
         fitted += " The server's operator runs that, on the server.";
-    } else if is_about_the_machine || ["on the host", "PROCTOR_HOME"].iter().any(|words| remedy.contains(words)) {
+    } else if is_about_the_machine
+        || ["on the host", "PROCTOR_HOME"]
+            .iter()
+            .any(|words| remedy.contains(words))
+    {
         fitted += " The machine in question is the server's, so ask its operator.";
     } else if remedy.contains(", unset ") {
         fitted += " The variable is the server's own.";
@@ -55,7 +80,14 @@ fn on_server(remedy: &str, team: &TeamName, is_about_the_machine: bool) -> Strin
 impl Blocker {
     /// For a member of a team, when the server is what was blocked.
     pub fn on_server(self, team: &TeamName) -> Self {
-        Self { remedy: on_server(&self.remedy, team, self.code == BlockerCode::SandboxUnavailable), ..self }
+        Self {
+            remedy: on_server(
+                &self.remedy,
+                team,
+                self.code == BlockerCode::SandboxUnavailable,
+            ),
+            ..self
+        }
     }
 }
 
@@ -64,7 +96,11 @@ impl Error {
     pub fn on_server(self, team: &TeamName) -> Self {
         match self {
             Self::Refused(blocker) => Self::Refused(blocker.on_server(team)),
-            Self::Invalid { code, message, remedy } => Self::invalid(code, message, on_server(&remedy, team, false)),
+            Self::Invalid {
+                code,
+                message,
+                remedy,
+            } => Self::invalid(code, message, on_server(&remedy, team, false)),
             Self::Declined { .. } | Self::Interrupted | Self::Fault(_) => self,
         }
     }
@@ -94,7 +130,13 @@ mod tests {
 
     #[test]
     fn a_flag_goes_before_the_operands_and_only_once() {
-        assert_eq!(with_flag("`proctor run -- make`", "--team a"), "`proctor run --team a -- make`");
-        assert_eq!(with_flag("`proctor prune --team a`", "--server x"), "`proctor prune --team a`");
+        assert_eq!(
+            with_flag("`proctor run -- make`", "--team a"),
+            "`proctor run --team a -- make`"
+        );
+        assert_eq!(
+            with_flag("`proctor prune --team a`", "--server x"),
+            "`proctor prune --team a`"
+        );
     }
 }

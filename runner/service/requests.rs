@@ -9,7 +9,9 @@ use jiff::Timestamp;
 
 use super::context::{Actor, Context};
 use super::keys::Keys;
-use crate::model::{Approval, Blocker, CheckResult, Digest, Error, Outcome, Record, RequestId, Result, State};
+use crate::model::{
+    Approval, Blocker, CheckResult, Digest, Error, Outcome, Record, RequestId, Result, State,
+};
 use crate::receipt;
 use crate::receipt::ledger::{Entry, Start};
 use crate::store::{Manifest, Store, Transaction};
@@ -17,7 +19,8 @@ use crate::store::{Manifest, Store, Transaction};
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(25);
-pub(super) const HIDDEN_BY_FAULT: &str = "A fault in proctor hid how the check ended. The server's log has more.";
+pub(super) const HIDDEN_BY_FAULT: &str =
+    "A fault in proctor hid how the check ended. The server's log has more.";
 
 #[derive(Clone, Copy)]
 pub(super) struct Requests<'a> {
@@ -45,7 +48,9 @@ impl Requests<'_> {
         self.keys.signer()?;
         self.store.write(|transaction| {
             let mut record = transaction.record(id)?;
-            self.apply(transaction, &mut record, |record| change(transaction, record))?;
+            self.apply(transaction, &mut record, |record| {
+                change(transaction, record)
+            })?;
             Ok(record)
         })
     }
@@ -63,7 +68,11 @@ impl Requests<'_> {
         let results_before = record.results.clone();
         let progress_before = (record.approval.clone(), record.cancel_requested);
         let was_finished = record.is_finished();
-        for result in record.results.iter_mut().filter(|result| self.is_lost(result)) {
+        for result in record
+            .results
+            .iter_mut()
+            .filter(|result| self.is_lost(result))
+        {
             *result = result.lost("The runner died before it saw the check end.");
         }
         record.skip_ruled_out();
@@ -80,7 +89,9 @@ impl Requests<'_> {
         }
         let id = record.request.id;
         let needs_signer = if was_finished {
-            transaction.signer(id)?.is_none_or(|signer| self.store.runners.is_dead(signer))
+            transaction
+                .signer(id)?
+                .is_none_or(|signer| self.store.runners.is_dead(signer))
         } else {
             record.is_finished()
         };
@@ -90,7 +101,13 @@ impl Requests<'_> {
         Ok(())
     }
 
-    fn save(&self, transaction: &Transaction, record: &mut Record, number: usize, before: &CheckResult) -> Result<()> {
+    fn save(
+        &self,
+        transaction: &Transaction,
+        record: &mut Record,
+        number: usize,
+        before: &CheckResult,
+    ) -> Result<()> {
         let result = &mut record.results[number - 1];
         if before.blocker.is_none() {
             result.blocker = result.blocker.take().map(|blocker| self.actor.fit(blocker));
@@ -110,15 +127,24 @@ impl Requests<'_> {
     }
 
     pub fn is_lost(&self, result: &CheckResult) -> bool {
-        result.runner.is_some_and(|runner| self.store.runners.is_dead(runner))
+        result
+            .runner
+            .is_some_and(|runner| self.store.runners.is_dead(runner))
     }
 
     /// Marks the checks that may start as running here. Once that is committed, nobody else can start them.
-    pub fn claim(&self, transaction: &Transaction, record: &mut Record, only: Option<usize>) -> Result<Vec<usize>> {
+    pub fn claim(
+        &self,
+        transaction: &Transaction,
+        record: &mut Record,
+        only: Option<usize>,
+    ) -> Result<Vec<usize>> {
         record.skip_ruled_out();
         let numbers = record.startable(only);
         for &number in &numbers {
-            let key = record.request.attempt_key(&record.request.checks[number - 1]);
+            let key = record
+                .request
+                .attempt_key(&record.request.checks[number - 1]);
             record.results[number - 1] = CheckResult {
                 runner: Some(self.store.runners.own()?.id),
                 executor: Some(self.actor.identity.clone()),
@@ -137,7 +163,9 @@ impl Requests<'_> {
             let signer = self.store.read(|transaction| transaction.signer(id))?;
             if signer.is_some_and(|signer| self.store.runners.is_own(signer)) {
                 let envelope = receipt::issue(&record, self.keys.signer()?)?;
-                return self.store.write(|transaction| add_receipt(transaction, id, &envelope));
+                return self
+                    .store
+                    .write(|transaction| add_receipt(transaction, id, &envelope));
             } else if signer.is_some_and(|signer| !self.store.runners.is_dead(signer)) {
                 if self.context.is_interrupted() {
                     return Err(Error::Interrupted);
@@ -172,7 +200,10 @@ impl Requests<'_> {
         let asked = Instant::now();
         loop {
             let record = self.update(id, Record::cancel)?;
-            if record.is_finished() || asked.elapsed() > CANCEL_TIMEOUT || self.context.is_interrupted() {
+            if record.is_finished()
+                || asked.elapsed() > CANCEL_TIMEOUT
+                || self.context.is_interrupted()
+            {
                 return Ok(record);
             }
             std::thread::sleep(POLL);
@@ -182,7 +213,10 @@ impl Requests<'_> {
     pub fn approve(&self, id: RequestId) -> Result<Record> {
         self.update(id, |record| {
             if record.state() == State::AwaitingApproval {
-                record.approval = Some(Approval { by: self.actor.identity.clone(), at: Timestamp::now() });
+                record.approval = Some(Approval {
+                    by: self.actor.identity.clone(),
+                    at: Timestamp::now(),
+                });
             }
         })
     }
@@ -194,7 +228,11 @@ fn add_receipt(transaction: &Transaction, id: RequestId, envelope: &[u8]) -> Res
     if record.receipt.is_none() {
         let digest = Digest::of(envelope);
         record.receipt = Some(digest);
-        transaction.append(&Entry::Receipt { request: id, envelope: digest, at: Timestamp::now() })?;
+        transaction.append(&Entry::Receipt {
+            request: id,
+            envelope: digest,
+            at: Timestamp::now(),
+        })?;
         transaction.save_progress(&record, Some(envelope))?;
         transaction.set_signer(id, None)?;
     }

@@ -23,14 +23,27 @@ pub(super) fn run(
     observer: &dyn Observer,
 ) -> Result<Report> {
     // Only the capture can tell the backend for certain.
-    if spec.backend.map_or(spec.image.is_none(), |kind| kind == BackendKind::Native) {
+    if spec
+        .backend
+        .map_or(spec.image.is_none(), |kind| kind == BackendKind::Native)
+    {
         service.backends.warm_up(BackendKind::Native);
     }
     let location = Location::of(&service.context.folder)?;
-    let terms = service.policies().chosen_terms(policy, Change::of_source(source).on(spec.base.as_deref()))?;
+    let terms = service
+        .policies()
+        .chosen_terms(policy, Change::of_source(source).on(spec.base.as_deref()))?;
     let mut admitter = service.admitter(&terms);
-    capture_to_receipt(service, &mut admitter, &location, source, spec, &Repeat { again, key: None }, observer)
-        .or_else(|error| admitter.explain(error, spec, &location.here))
+    capture_to_receipt(
+        service,
+        &mut admitter,
+        &location,
+        source,
+        spec,
+        &Repeat { again, key: None },
+        observer,
+    )
+    .or_else(|error| admitter.explain(error, spec, &location.here))
 }
 
 fn capture_to_receipt(
@@ -51,22 +64,41 @@ fn capture_to_receipt(
     let admitted = admitter.admit(spec, subject(&captured, location))?;
 
     // Submitted: the request is durable, and so is the start of each check that may start at once.
-    let submitted = service.submitter(terms, repeat)?.submit_and_claim(admitted.request, admitted.base, &captured)?;
+    let submitted = service.submitter(terms, repeat)?.submit_and_claim(
+        admitted.request,
+        admitted.base,
+        &captured,
+    )?;
 
     // Finished: each check has ended, here or in a process that asked the same, and its result is durable.
     let requests = service.requests()?;
-    let execution = service.execution(terms, &*admitted.backend, captured.capture.project_folders(), observer)?;
-    let finished = execute(requests, &execution, submitted.record, submitted.claimed, None)?;
+    let execution = service.execution(
+        terms,
+        &*admitted.backend,
+        captured.capture.project_folders(),
+        observer,
+    )?;
+    let finished = execute(
+        requests,
+        &execution,
+        submitted.record,
+        submitted.claimed,
+        None,
+    )?;
 
     // Settled: the receipt is signed and stored. Meanwhile, the tree is compared with its capture.
     let (settled, applicability) = std::thread::scope(|scope| {
         let settled = scope.spawn(|| requests.sign(finished.record));
         captured.staging.discard();
-        let applicability = applicability_of_capture(&service.context, requests.store, &captured.capture);
+        let applicability =
+            applicability_of_capture(&service.context, requests.store, &captured.capture);
         (joined(settled), applicability)
     });
 
-    let report = service.inspector()?.report(&settled?, applicability)?.with_status(None);
+    let report = service
+        .inspector()?
+        .report(&settled?, applicability)?
+        .with_status(None);
     let reused = !submitted.is_new && !finished.took_part && report.state == State::Settled;
     // Freeing a large listing takes a while, and a process that is about to exit need not wait for it.
     rayon::spawn(move || drop(captured.capture));
@@ -76,24 +108,52 @@ fn capture_to_receipt(
 }
 
 /// Stops once the request is submitted. It may then run wherever the tree goes next.
-pub(super) fn submit(service: &Service, policy: Option<&Path>, spec: &RunSpec, repeat: &Repeat) -> Result<Report> {
+pub(super) fn submit(
+    service: &Service,
+    policy: Option<&Path>,
+    spec: &RunSpec,
+    repeat: &Repeat,
+) -> Result<Report> {
     let location = Location::of(&service.context.folder)?;
-    let terms = service.policies().chosen_terms(policy, Change::default().on(spec.base.as_deref()))?;
+    let terms = service
+        .policies()
+        .chosen_terms(policy, Change::default().on(spec.base.as_deref()))?;
     let mut admitter = service.admitter(&terms);
     let mut capture_and_submit = || {
-        let captured = admitter.capturer.stage(&location, &Source::Tree, &spec.include)?;
+        let captured = admitter
+            .capturer
+            .stage(&location, &Source::Tree, &spec.include)?;
         let admitted = admitter.admit(spec, subject(&captured, &location))?;
-        let request = Request { allow_changed: true, ..admitted.request };
-        let submitted =
-            service.submitter(&terms, repeat)?.submit(request, admitted.base, Some(&captured), |_, _| Ok(()))?;
-        let applicability = applicability_of_capture(&service.context, service.store()?, &captured.capture);
-        let report = service.inspector()?.report(&submitted.record, applicability)?;
-        Ok(Report { reused: !submitted.is_new, ..report }.with_status(None))
+        let request = Request {
+            allow_changed: true,
+            ..admitted.request
+        };
+        let submitted = service.submitter(&terms, repeat)?.submit(
+            request,
+            admitted.base,
+            Some(&captured),
+            |_, _| Ok(()),
+        )?;
+        let applicability =
+            applicability_of_capture(&service.context, service.store()?, &captured.capture);
+        let report = service
+            .inspector()?
+            .report(&submitted.record, applicability)?;
+        Ok(Report {
+            reused: !submitted.is_new,
+            ..report
+        }
+        .with_status(None))
     };
     capture_and_submit().or_else(|error| admitter.explain(error, spec, &location.here))
 }
 
 fn subject<'a>(captured: &'a Staged, location: &'a Location) -> Subject<'a> {
     let snapshot = &captured.capture.snapshot;
-    Subject { snapshot, files: captured.files(), here: &location.here, location: Some(location) }
+    Subject {
+        snapshot,
+        files: captured.files(),
+        here: &location.here,
+        location: Some(location),
+    }
 }

@@ -19,7 +19,8 @@ use super::remedies;
 use super::steps::Service;
 use crate::ecosystem::is_portable;
 use crate::model::{
-    AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath, Result, Size, Snapshot,
+    AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath,
+    Result, Size, Snapshot,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::snapshot::{Entry, Files, Location, Mode, empty_tree, is_revision, write_packed};
@@ -37,18 +38,37 @@ pub struct Sender<'a> {
 
 /// Only a client that captured the snapshot knows which tree it came from.
 pub fn applicability_here(service: &Service, snapshot: Digest) -> Applicability {
-    let Ok(store) = service.store() else { return Applicability::NotChecked };
+    let Ok(store) = service.store() else {
+        return Applicability::NotChecked;
+    };
     let context = &service.context;
-    let captures = store.read(|transaction| transaction.find_captures(&snapshot.into())).unwrap_or_default();
-    let stands_in =
-        captures.iter().find(|capture| capture.origin.path().is_some_and(|root| context.folder.starts_with(&**root)));
-    stands_in.or(captures.first()).map_or(Applicability::NotChecked, |capture| applicability(context, store, capture))
+    let captures = store
+        .read(|transaction| transaction.find_captures(&snapshot.into()))
+        .unwrap_or_default();
+    let stands_in = captures.iter().find(|capture| {
+        capture
+            .origin
+            .path()
+            .is_some_and(|root| context.folder.starts_with(&**root))
+    });
+    stands_in
+        .or(captures.first())
+        .map_or(Applicability::NotChecked, |capture| {
+            applicability(context, store, capture)
+        })
 }
 
 impl<'a> Sender<'a> {
     pub fn new(service: &'a Service, admitted: &'a AdmittedPolicy, change: Change) -> Result<Self> {
-        let terms = service.policies().terms(Policy::as_admitted(admitted), change)?;
-        Ok(Self { service, admitted, terms, location: Location::of(&service.context.folder)? })
+        let terms = service
+            .policies()
+            .terms(Policy::as_admitted(admitted), change)?;
+        Ok(Self {
+            service,
+            admitted,
+            terms,
+            location: Location::of(&service.context.folder)?,
+        })
     }
 
     pub fn here(&self) -> &RepoPath {
@@ -56,7 +76,10 @@ impl<'a> Sender<'a> {
     }
 
     pub fn capture(&self, source: &Source, include: &[String]) -> Result<Snapshot> {
-        let staged = self.service.capturer(&self.terms).stage(&self.location, source, include)?;
+        let staged = self
+            .service
+            .capturer(&self.terms)
+            .stage(&self.location, source, include)?;
         staged.keep(self.service.store()?, false)?;
         prune_if_due(self.service, &self.terms.policy);
         Ok(staged.capture.snapshot)
@@ -67,7 +90,11 @@ impl<'a> Sender<'a> {
         if !spec.checks.is_empty() || !spec.only.is_empty() {
             return Ok(());
         }
-        refuse_uncaptured_project(snapshot, Files::Stored(&self.service.store()?.objects, snapshot.id), self.here())
+        refuse_uncaptured_project(
+            snapshot,
+            Files::Stored(&self.service.store()?.objects, snapshot.id),
+            self.here(),
+        )
     }
 
     /// `None` if it is no revision here, and so may be a snapshot that the server has.
@@ -75,12 +102,21 @@ impl<'a> Sender<'a> {
         if !is_revision(&self.location, given) {
             return Ok(None);
         }
-        let staged = self.service.capturer(&self.terms).stage_base(&self.location, given)?;
-        staged.keep_as_base(self.service.store()?, false).map(|()| Some(staged.capture.snapshot))
+        let staged = self
+            .service
+            .capturer(&self.terms)
+            .stage_base(&self.location, given)?;
+        staged
+            .keep_as_base(self.service.store()?, false)
+            .map(|()| Some(staged.capture.snapshot))
     }
 
     /// The gate's base, or its answer if there is none.
-    pub fn gate_base(&self, query: &GateQuery, snapshot: &Snapshot) -> Result<Result<(String, GateTerms), Gate>> {
+    pub fn gate_base(
+        &self,
+        query: &GateQuery,
+        snapshot: &Snapshot,
+    ) -> Result<Result<(String, GateTerms), Gate>> {
         let found = query.resolve(&self.location, &self.terms.policy)?;
         Ok(found.map_err(|why| Gate::without_base(snapshot, &self.terms.policy.name, why)))
     }
@@ -95,7 +131,10 @@ impl<'a> Sender<'a> {
             &self.terms.secrets,
         )?;
         let spec = RunSpec {
-            env: variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect(),
+            env: variables
+                .into_iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect(),
             repository: Some(repository_at(&self.location)?),
             ..spec.clone()
         };
@@ -106,12 +145,18 @@ impl<'a> Sender<'a> {
         let mut to_visit = vec![serde_json::json!(sent)];
         while let Some(value) = to_visit.pop() {
             match value {
-                serde_json::Value::String(text) => {
-                    refuse_credential(&text, "What would be sent to the server", &self.terms.secrets)?
-                }
+                serde_json::Value::String(text) => refuse_credential(
+                    &text,
+                    "What would be sent to the server",
+                    &self.terms.secrets,
+                )?,
                 serde_json::Value::Array(items) => to_visit.extend(items),
                 serde_json::Value::Object(fields) => {
-                    to_visit.extend(fields.into_iter().flat_map(|(name, field)| [name.into(), field]));
+                    to_visit.extend(
+                        fields
+                            .into_iter()
+                            .flat_map(|(name, field)| [name.into(), field]),
+                    );
                 }
                 _ => {}
             }
@@ -121,22 +166,39 @@ impl<'a> Sender<'a> {
 
     /// A capture searches each file's bytes, and only those names that are new to this store.
     fn refuse_credential_in_path(&self, path: &RepoPath) -> Result<()> {
-        let Some(source) = self.terms.secrets.find(path.as_bytes()) else { return Ok(()) };
+        let Some(source) = self.terms.secrets.find(path.as_bytes()) else {
+            return Ok(());
+        };
         Err(source
-            .refusal(&format!("The path {}", self.terms.secrets.redact(&path.to_string())), "Or rename it.")
+            .refusal(
+                &format!("The path {}", self.terms.secrets.redact(&path.to_string())),
+                "Or rename it.",
+            )
             .into())
     }
 
     fn checks_of(&self, spec: &RunSpec) -> Vec<Check> {
-        self.terms.policy.admit_checks(spec, &Default::default(), self.here()).unwrap_or_default().0
+        self.terms
+            .policy
+            .admit_checks(spec, &Default::default(), self.here())
+            .unwrap_or_default()
+            .0
     }
 
     /// A refusal on this side reads as one by the server would.
     pub fn as_result(&self, spec: &RunSpec, outcome: Result<Report>) -> Result<Report> {
         match outcome {
             Err(Error::Refused(blocker)) => {
-                let blocker = Blocker { remedy: remedies::under_a_teams_policy(&blocker.remedy), ..blocker };
-                Ok(Report::refused(blocker, self.admitted, &self.checks_of(spec), &self.terms.secrets))
+                let blocker = Blocker {
+                    remedy: remedies::under_a_teams_policy(&blocker.remedy),
+                    ..blocker
+                };
+                Ok(Report::refused(
+                    blocker,
+                    self.admitted,
+                    &self.checks_of(spec),
+                    &self.terms.secrets,
+                ))
             }
             other => other,
         }
@@ -152,8 +214,10 @@ impl<'a> Sender<'a> {
         lacking: Lacking,
         in_doubt: bool,
     ) -> Result<File> {
-        let packs =
-            [Some(snapshot), captured].into_iter().flatten().map(|tree| self.upload_of(tree, lacking, in_doubt));
+        let packs = [Some(snapshot), captured]
+            .into_iter()
+            .flatten()
+            .map(|tree| self.upload_of(tree, lacking, in_doubt));
         let packs = packs.collect::<Result<Vec<_>>>()?;
         let question = EnclosedQuestion {
             terms: terms.clone(),
@@ -161,7 +225,8 @@ impl<'a> Sender<'a> {
             base: captured.is_none().then(|| base.clone()),
         };
         self.refuse_credentials_in(&question)?;
-        let mut file = tempfile::tempfile_in(&self.service.store()?.home).context("making room for an upload")?;
+        let mut file = tempfile::tempfile_in(&self.service.store()?.home)
+            .context("making room for an upload")?;
         writeln!(file, "{}", serde_json::json!(question)).context("writing an upload")?;
         for mut pack in packs {
             std::io::copy(&mut pack, &mut file).context("writing an upload")?;
@@ -175,23 +240,56 @@ impl<'a> Sender<'a> {
         let store = self.service.store()?;
         let objects = &store.objects;
         let _pin = store.objects.pin()?;
-        let selection =
-            if let Origin::Tree { selection, .. } = &snapshot.origin { selection.clone() } else { Default::default() };
-        let mut sent = Snapshot { origin: Origin::Upload { by: String::new(), selection }, ..snapshot.clone() };
+        let selection = if let Origin::Tree { selection, .. } = &snapshot.origin {
+            selection.clone()
+        } else {
+            Default::default()
+        };
+        let mut sent = Snapshot {
+            origin: Origin::Upload {
+                by: String::new(),
+                selection,
+            },
+            ..snapshot.clone()
+        };
         sent.dependencies.retain(is_portable);
         // It names files that are not sent. A commit's id is no secret, though a cache's key is often one.
-        self.refuse_credentials_in(&Snapshot { commit: None, ..sent.clone() })?;
-        let mut upload = BufWriter::new(tempfile::tempfile_in(&store.home).context("making room for an upload")?);
+        self.refuse_credentials_in(&Snapshot {
+            commit: None,
+            ..sent.clone()
+        })?;
+        let mut upload = BufWriter::new(
+            tempfile::tempfile_in(&store.home).context("making room for an upload")?,
+        );
         writeln!(upload, "{}", sent.description_for_upload()).context("writing an upload")?;
 
-        let roots = sent.dependencies.iter().map(|layer| layer.digest).chain([sent.id]);
-        let mut level: Vec<_> = roots.map(|id| (RepoPath::root(), Entry { mode: Mode::Folder, id })).collect();
+        let roots = sent
+            .dependencies
+            .iter()
+            .map(|layer| layer.digest)
+            .chain([sent.id]);
+        let mut level: Vec<_> = roots
+            .map(|id| {
+                (
+                    RepoPath::root(),
+                    Entry {
+                        mode: Mode::Folder,
+                        id,
+                    },
+                )
+            })
+            .collect();
         let mut seen = HashSet::from([empty_tree()]);
         while !level.is_empty() {
             level.retain(|(_, entry)| seen.insert(entry.id));
             let ids: Vec<_> = level.iter().map(|(_, entry)| entry.id).collect();
-            let lacked: HashSet<_> =
-                ids.chunks(MAX_IDS).map(lacking).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+            let lacked: HashSet<_> = ids
+                .chunks(MAX_IDS)
+                .map(lacking)
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .flatten()
+                .collect();
             for (path, entry) in std::mem::take(&mut level) {
                 if lacked.contains(&entry.id) {
                     write_packed(objects, entry, &mut upload)?;
@@ -205,11 +303,17 @@ impl<'a> Sender<'a> {
                 }
             }
         }
-        let mut file = upload.into_inner().map_err(|fault| fault.into_error()).context("writing an upload")?;
+        let mut file = upload
+            .into_inner()
+            .map_err(|fault| fault.into_error())
+            .context("writing an upload")?;
         let size = file.stream_position().context("writing an upload")?;
         let limit = self.terms.policy.settings.hosting.upload;
         if size > limit.0 {
-            let message = format!("The upload has {}, and the team's limit is {limit}.", Size(size));
+            let message = format!(
+                "The upload has {}, and the team's limit is {limit}.",
+                Size(size)
+            );
             return Err(Error::invalid(
                 InputCode::Upload,
                 message,

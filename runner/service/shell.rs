@@ -4,7 +4,8 @@ use super::deferred::readmit_as_captured;
 use super::executing::{Invocation, Observer, prepare_layers};
 use super::steps::Service;
 use crate::model::{
-    Applicability, Check, Command, Ending, Error, Exit, IdPrefix, InputCode, Result, State, exit_status,
+    Applicability, Check, Command, Ending, Error, Exit, IdPrefix, InputCode, Result, State,
+    exit_status,
 };
 use crate::sandbox::{History, Plan, Purpose, Terminal};
 
@@ -24,13 +25,16 @@ pub fn shell(
     let store = service.store()?;
     let record = match id {
         Some(id) => store.find(id)?,
-        None => store.read(|transaction| transaction.latest_requests(1))?.pop().ok_or_else(|| {
-            Error::invalid(
-                InputCode::NotFound,
-                "There is no request to open a shell in.",
-                "Make one with `proctor run`.",
-            )
-        })?,
+        None => store
+            .read(|transaction| transaction.latest_requests(1))?
+            .pop()
+            .ok_or_else(|| {
+                Error::invalid(
+                    InputCode::NotFound,
+                    "There is no request to open a shell in.",
+                    "Make one with `proctor run`.",
+                )
+            })?,
     };
     if let Some(blocker) = service
         .inspector()?
@@ -47,9 +51,15 @@ pub fn shell(
     let made = prepare_layers(&execution, &record)?;
 
     let argv = Command::Argv(["/bin/sh", "-c", START].map(str::to_owned).into());
-    let (cwd, outputs) =
-        request.checks.first().map(|first| (first.cwd.clone(), first.outputs.clone())).unwrap_or_default();
-    let check = &Check { outputs, ..Check::internal(argv, cwd, SESSION_MS) };
+    let (cwd, outputs) = request
+        .checks
+        .first()
+        .map(|first| (first.cwd.clone(), first.outputs.clone()))
+        .unwrap_or_default();
+    let check = &Check {
+        outputs,
+        ..Check::internal(argv, cwd, SESSION_MS)
+    };
     let environment = &request.environment;
     let layers = &[&request.environment.layers[..], &made].concat();
     let plan = &Plan {
@@ -61,8 +71,17 @@ pub fn shell(
         layers,
         purpose: Purpose::Shell(terminal),
     };
-    let invocation = Invocation { plan, cancelled: &service.context.interrupted, collector: None };
-    match execution.invoker.invoke(invocation, &mut |_, bytes| show(bytes)).observation.ending {
+    let invocation = Invocation {
+        plan,
+        cancelled: &service.context.interrupted,
+        collector: None,
+    };
+    match execution
+        .invoker
+        .invoke(invocation, &mut |_, bytes| show(bytes))
+        .observation
+        .ending
+    {
         Ending::NotStarted(blocker) => Err(blocker.into()),
         Ending::Exited(Exit::Code(code)) => Ok(u8::try_from(code).unwrap_or(exit_status::FAILED)),
         Ending::Exited(Exit::Signal(_)) | Ending::Cancelled => Ok(exit_status::CANCELLED),

@@ -37,11 +37,24 @@ impl Service {
         Self::with_backends(context, actor, Arc::new(backends))
     }
 
-    pub(super) fn with_backends(context: Context, actor: Actor, backends: Arc<dyn Backends>) -> Self {
+    pub(super) fn with_backends(
+        context: Context,
+        actor: Actor,
+        backends: Arc<dyn Backends>,
+    ) -> Self {
         // The panic hook has reported it by then, and with no handler a server would abort.
-        let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK_BYTES).panic_handler(drop).build_global();
+        let _ = rayon::ThreadPoolBuilder::new()
+            .stack_size(WORKER_STACK_BYTES)
+            .panic_handler(drop)
+            .build_global();
         let store = Arc::new(LazyStore::new(&context.home));
-        Self { context: Arc::new(context), actor, backends, signer: OnceCell::new(), store }
+        Self {
+            context: Arc::new(context),
+            actor,
+            backends,
+            signer: OnceCell::new(),
+            store,
+        }
     }
 
     /// The same store, used for someone else. The key is read anew, since it may have been rotated.
@@ -56,14 +69,19 @@ impl Service {
     }
 
     pub(super) fn for_team(&self, team: &TeamName) -> Self {
-        Self::new(Context::clone(&self.context).of_team(team), self.actor.clone())
+        Self::new(
+            Context::clone(&self.context).of_team(team),
+            self.actor.clone(),
+        )
     }
 
     /// Settles the checks of runners that have died, signs what they left unsigned, and removes their sandboxes.
     pub fn recover(&self) -> Result<()> {
         if Store::exists(&self.context.home) {
             self.requests()?.settle_lost()?;
-            self.store()?.runners.sweep_dead(|scratch| discard(&*self.backends, scratch, true));
+            self.store()?
+                .runners
+                .sweep_dead(|scratch| discard(&*self.backends, scratch, true));
         }
         Ok(())
     }
@@ -77,35 +95,74 @@ impl Service {
     }
 
     pub fn keys(&self) -> Keys<'_> {
-        Keys { context: &self.context, store: &self.store, loaded: &self.signer }
+        Keys {
+            context: &self.context,
+            store: &self.store,
+            loaded: &self.signer,
+        }
     }
 
     pub fn team_policies(&self) -> TeamPolicies<'_> {
-        TeamPolicies { context: &self.context, store: &self.store }
+        TeamPolicies {
+            context: &self.context,
+            store: &self.store,
+        }
     }
 
     pub(super) fn policies(&self) -> Policies<'_> {
-        Policies { context: &self.context, actor: &self.actor, teams: self.team_policies() }
+        Policies {
+            context: &self.context,
+            actor: &self.actor,
+            teams: self.team_policies(),
+        }
     }
 
     pub(super) fn capturer<'a>(&'a self, terms: &'a Terms) -> Capturer<'a> {
-        Capturer { context: &self.context, actor: &self.actor, store: &self.store, keys: self.keys(), terms }
+        Capturer {
+            context: &self.context,
+            actor: &self.actor,
+            store: &self.store,
+            keys: self.keys(),
+            terms,
+        }
     }
 
     pub(super) fn admitter<'a>(&'a self, terms: &'a Terms) -> Admitter<'a> {
-        Admitter { capturer: self.capturer(terms), backends: &self.backends, checks: Vec::new() }
+        Admitter {
+            capturer: self.capturer(terms),
+            backends: &self.backends,
+            checks: Vec::new(),
+        }
     }
 
-    pub(super) fn submitter<'a>(&'a self, terms: &'a Terms, repeat: &'a Repeat) -> Result<Submitter<'a>> {
-        Ok(Submitter { requests: self.requests()?, policy: &terms.policy, repeat })
+    pub(super) fn submitter<'a>(
+        &'a self,
+        terms: &'a Terms,
+        repeat: &'a Repeat,
+    ) -> Result<Submitter<'a>> {
+        Ok(Submitter {
+            requests: self.requests()?,
+            policy: &terms.policy,
+            repeat,
+        })
     }
 
     pub(super) fn requests(&self) -> Result<Requests<'_>> {
-        Ok(Requests { context: &self.context, actor: &self.actor, store: self.store()?, keys: self.keys() })
+        Ok(Requests {
+            context: &self.context,
+            actor: &self.actor,
+            store: self.store()?,
+            keys: self.keys(),
+        })
     }
 
     pub(super) fn invoker<'a>(&'a self, backend: &'a dyn Backend) -> Result<Invoker<'a>> {
-        Ok(Invoker { context: &self.context, store: self.store()?, backends: &self.backends, backend })
+        Ok(Invoker {
+            context: &self.context,
+            store: self.store()?,
+            backends: &self.backends,
+            backend,
+        })
     }
 
     pub(super) fn execution<'a>(
@@ -115,18 +172,37 @@ impl Service {
         project_folders: &'a [RepoPath],
         observer: &'a dyn Observer,
     ) -> Result<Execution<'a>> {
-        Ok(Execution { invoker: self.invoker(backend)?, terms, project_folders, observer })
+        Ok(Execution {
+            invoker: self.invoker(backend)?,
+            terms,
+            project_folders,
+            observer,
+        })
     }
 
     pub fn inspector(&self) -> Result<Inspector<'_>> {
-        Ok(Inspector { context: &self.context, actor: &self.actor, store: self.store()?, policies: self.policies() })
+        Ok(Inspector {
+            context: &self.context,
+            actor: &self.actor,
+            store: self.store()?,
+            policies: self.policies(),
+        })
     }
 
     pub(super) fn judge<'a>(&'a self, policy: &'a Policy) -> Result<Judge<'a>> {
-        Ok(Judge { actor: &self.actor, store: self.store()?, policy })
+        Ok(Judge {
+            actor: &self.actor,
+            store: self.store()?,
+            policy,
+        })
     }
 
     pub(super) fn remarks(&self) -> Result<Remarks<'_>> {
-        Ok(Remarks { actor: &self.actor, store: self.store()?, keys: self.keys(), policies: self.policies() })
+        Ok(Remarks {
+            actor: &self.actor,
+            store: self.store()?,
+            keys: self.keys(),
+            policies: self.policies(),
+        })
     }
 }

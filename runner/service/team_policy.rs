@@ -58,21 +58,35 @@ impl NoPolicy {
     pub fn for_member(&self, team: &TeamName) -> Error {
         let remedy = match self {
             Self::Unreadable(_) => {
-                format!("Ask the server's operator to run `proctor team policy --team {team}` there, which says why.")
+                format!(
+                    "Ask the server's operator to run `proctor team policy --team {team}` there, which says why."
+                )
             }
             Self::Missing | Self::Dangling | Self::Empty => {
                 format!("The server's operator can {}", Self::remedy(team))
             }
         };
-        Error::declined(DeclineCode::ServerUnavailable, format!("The team's policy {}.", self.problem()), remedy)
+        Error::declined(
+            DeclineCode::ServerUnavailable,
+            format!("The team's policy {}.", self.problem()),
+            remedy,
+        )
     }
 
     pub fn for_operator(self, policies: &TeamPolicies, team: &TeamName) -> Error {
         match self {
             Self::Unreadable(fault) => fault,
             Self::Missing | Self::Dangling | Self::Empty => {
-                let message = format!("The policy {} {}.", policies.file(team).display(), self.problem());
-                Error::invalid(InputCode::Policy, message, format!("Either {}", Self::remedy(team)))
+                let message = format!(
+                    "The policy {} {}.",
+                    policies.file(team).display(),
+                    self.problem()
+                );
+                Error::invalid(
+                    InputCode::Policy,
+                    message,
+                    format!("Either {}", Self::remedy(team)),
+                )
             }
         }
     }
@@ -91,8 +105,15 @@ pub struct TeamPolicy {
 
 pub(super) fn load_floor(choice: &Path, folder: &Path) -> Result<Policy> {
     Policy::load_unless_empty(choice, folder)?.ok_or_else(|| {
-        let message = format!("The server's policy {} states no setting.", choice.display());
-        Error::invalid(InputCode::Policy, message, "Restore it, or start the server with `--policy default`.")
+        let message = format!(
+            "The server's policy {} states no setting.",
+            choice.display()
+        );
+        Error::invalid(
+            InputCode::Policy,
+            message,
+            "Restore it, or start the server with `--policy default`.",
+        )
     })
 }
 
@@ -107,12 +128,15 @@ impl TeamPolicies<'_> {
     /// The team's policy as its server last applied it.
     pub(super) fn as_served(&self, team: &TeamName) -> Result<Policy> {
         let floor = self.noted_floor()?;
-        self.above(team, floor.as_deref()).map_err(|none| none.for_operator(self, team))
+        self.above(team, floor.as_deref())
+            .map_err(|none| none.for_operator(self, team))
     }
 
     /// A server that was given no policy has no floor.
     pub(super) fn above(&self, team: &TeamName, floor: Option<&Path>) -> Result<Policy, NoPolicy> {
-        let floor = floor.map(|choice| load_floor(choice, &self.context.folder)).transpose();
+        let floor = floor
+            .map(|choice| load_floor(choice, &self.context.folder))
+            .transpose();
         Ok(match (self.own_policy(team)?, floor?) {
             (Some(own), Some(floor)) => own.above(&floor),
             (Some(only), None) | (None, Some(only)) => only,
@@ -121,7 +145,10 @@ impl TeamPolicies<'_> {
     }
 
     pub(super) fn file(&self, team: &TeamName) -> PathBuf {
-        self.context.keys.join(POLICIES).join(format!("{team}.toml"))
+        self.context
+            .keys
+            .join(POLICIES)
+            .join(format!("{team}.toml"))
     }
 
     /// `None` for a team that is under the server's.
@@ -130,7 +157,11 @@ impl TeamPolicies<'_> {
         match file.symlink_metadata() {
             Ok(_) => self.note(HAS_OWN)?,
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                return if self.inherits(team)? { Ok(None) } else { Err(NoPolicy::Missing) };
+                return if self.inherits(team)? {
+                    Ok(None)
+                } else {
+                    Err(NoPolicy::Missing)
+                };
             }
             Err(cause) => {
                 let message = format!("The policy {} cannot be read: {cause}.", file.display());
@@ -141,7 +172,9 @@ impl TeamPolicies<'_> {
         if file.is_symlink() && file.try_exists().is_ok_and(|exists| !exists) {
             return Err(NoPolicy::Dangling);
         }
-        Policy::load_unless_empty(&file, &self.context.folder)?.map(Some).ok_or(NoPolicy::Empty)
+        Policy::load_unless_empty(&file, &self.context.folder)?
+            .map(Some)
+            .ok_or(NoPolicy::Empty)
     }
 
     /// Notes whether the team has a file, whatever is in it.
@@ -150,7 +183,13 @@ impl TeamPolicies<'_> {
     }
 
     fn inherits(&self, team: &TeamName) -> Result<bool> {
-        let is_noted = |marker| self.context.home.join(marker).try_exists().context("reading the team's store");
+        let is_noted = |marker| {
+            self.context
+                .home
+                .join(marker)
+                .try_exists()
+                .context("reading the team's store")
+        };
         if is_noted(HAS_OWN)? {
             return Ok(false);
         } else if is_noted(INHERITS)? {
@@ -162,7 +201,10 @@ impl TeamPolicies<'_> {
         }
         // A store that has no note yet still tells, since each request names its policy's file.
         let ending = format!("/{POLICIES}/{team}.toml");
-        let had_own = self.store.get()?.read(|transaction| transaction.has_used_policy_file(&ending))?;
+        let had_own = self
+            .store
+            .get()?
+            .read(|transaction| transaction.has_used_policy_file(&ending))?;
         self.note(if had_own { HAS_OWN } else { INHERITS })?;
         Ok(!had_own)
     }
@@ -177,16 +219,29 @@ impl TeamPolicies<'_> {
     }
 
     /// What suggests that a policy which the operator means to hold does not.
-    pub(super) fn warnings(&self, floor: Option<&Path>, teams: &BTreeSet<TeamName>) -> Result<Vec<String>> {
+    pub(super) fn warnings(
+        &self,
+        floor: Option<&Path>,
+        teams: &BTreeSet<TeamName>,
+    ) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         if let (None, Some(earlier)) = (floor, self.noted_floor()?) {
-            warnings.push(format!("The server last ran with --policy {}, and now has no floor.", earlier.display()));
+            warnings.push(format!(
+                "The server last ran with --policy {}, and now has no floor.",
+                earlier.display()
+            ));
         }
-        for entry in fs::read_dir(self.context.keys.join(POLICIES)).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(self.context.keys.join(POLICIES))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             if !is_hidden && !teams.iter().any(|team| self.file(team) == entry.path()) {
-                warnings
-                    .push(format!("{} is no team's policy, which would be named TEAM.toml.", entry.path().display()));
+                warnings.push(format!(
+                    "{} is no team's policy, which would be named TEAM.toml.",
+                    entry.path().display()
+                ));
             }
         }
         Ok(warnings)
@@ -216,18 +271,27 @@ impl TeamPolicies<'_> {
     fn noted_floor(&self) -> Result<Option<PathBuf>> {
         match fs::read(self.context.keys.join(FLOOR)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(std::ffi::OsString::from_vec(read.context("reading the server's policy")?).into())),
+            read => Ok(Some(
+                std::ffi::OsString::from_vec(read.context("reading the server's policy")?).into(),
+            )),
         }
     }
 
     pub fn show(&self, team: &TeamName) -> Result<TeamPolicy> {
         let policy = self.as_served(team)?;
-        let own = self.own_policy(team).map_err(|none| none.for_operator(self, team))?;
+        let own = self
+            .own_policy(team)
+            .map_err(|none| none.for_operator(self, team))?;
         let floor = self.noted_floor()?.filter(|_| own.is_some());
         Ok(TeamPolicy {
             team: team.clone(),
-            floor: floor.map(|choice| load_floor(&choice, &self.context.folder)).transpose()?.map(|floor| floor.name),
-            changed_by_floor: own.map(|own| differences(&own.settings, &policy.settings)).unwrap_or_default(),
+            floor: floor
+                .map(|choice| load_floor(&choice, &self.context.folder))
+                .transpose()?
+                .map(|floor| floor.name),
+            changed_by_floor: own
+                .map(|own| differences(&own.settings, &policy.settings))
+                .unwrap_or_default(),
             settings: serde_json::json!(policy.settings),
             name: policy.name,
         })
@@ -238,11 +302,17 @@ impl TeamPolicies<'_> {
         let file = self.file(team);
         match self.own_policy(team) {
             Ok(None) | Err(NoPolicy::Missing) => {}
-            Err(NoPolicy::Dangling | NoPolicy::Empty) => fs::rename(&file, file.with_added_extension("unused"))
-                .with_context(|| format!("setting {} aside", file.display()))?,
+            Err(NoPolicy::Dangling | NoPolicy::Empty) => {
+                fs::rename(&file, file.with_added_extension("unused"))
+                    .with_context(|| format!("setting {} aside", file.display()))?
+            }
             Ok(Some(_)) | Err(NoPolicy::Unreadable(_)) => {
                 let message = format!("The team has a policy of its own, {}.", file.display());
-                return Err(Error::invalid(InputCode::Policy, message, "Move that file away, then run this again."));
+                return Err(Error::invalid(
+                    InputCode::Policy,
+                    message,
+                    "Move that file away, then run this again.",
+                ));
             }
         }
         self.note(INHERITS)?;

@@ -28,16 +28,24 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
             "Make it again from inside the tree, as in `tar -cf ../source.tar .`, plain or gzipped.",
         )
     };
-    let source = decompressed(source).map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
-    let mut contents =
-        Contents { context, files: Vec::new(), positions: BTreeMap::new(), skipped: Vec::new(), bytes: 0 };
+    let source =
+        decompressed(source).map_err(|cause| invalid(format!("cannot be read: {cause}")))?;
+    let mut contents = Contents {
+        context,
+        files: Vec::new(),
+        positions: BTreeMap::new(),
+        skipped: Vec::new(),
+        bytes: 0,
+    };
     if let Some(place) = source.each_entry(context, &invalid, |entry| contents.add(entry))? {
         return Err(invalid(format!("is cut off {place}")));
     }
     for path in contents.positions.keys() {
         let mut above = std::iter::successors(path.parent(), RepoPath::parent);
         if let Some(parent) = above.find(|parent| contents.positions.contains_key(parent)) {
-            return Err(invalid(format!("has an entry, `{path}`, that lies beneath the link or file `{parent}`")));
+            return Err(invalid(format!(
+                "has an entry, `{path}`, that lies beneath the link or file `{parent}`"
+            )));
         }
     }
     contents.files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -51,7 +59,9 @@ pub fn decompressed<'a>(source: impl Read + 'a) -> io::Result<Stream<'a>> {
     let mut source = BufReader::with_capacity(64 * 1024, source);
     Ok(Stream(match source.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(source)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::new(source))
+        }
         _ => Box::new(source),
     }))
 }
@@ -80,20 +90,27 @@ impl Stream<'_> {
         let read = self.each_entry(context, invalid, |entry| {
             let name = entry.path_bytes();
             check_length(&name)?;
-            let path = RepoPath::root().resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]);
+            let path = RepoPath::root()
+                .resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]);
             let path = path.ok_or(EntryFault::Invalid("leads out of the image"))?;
             count = count + 1;
             bytes = bytes.saturating_add(entry.size());
             limits.check_file(&path, entry.size())?;
             limits.check_totals(count, bytes, &[])?;
             limits.check_depth(&path, path.components().count().saturating_sub(1))?;
-            entry.header().mode().map_err(|_| EntryFault::Invalid("has a damaged header"))?;
-            if entry.header().entry_type().is_symlink() && !is_link_target(&entry.link_name_bytes().unwrap_or_default())
+            entry
+                .header()
+                .mode()
+                .map_err(|_| EntryFault::Invalid("has a damaged header"))?;
+            if entry.header().entry_type().is_symlink()
+                && !is_link_target(&entry.link_name_bytes().unwrap_or_default())
             {
                 return Err(EntryFault::Invalid("is a link with no usable target"));
             }
             take(entry)?;
-            io::copy(entry, &mut io::sink()).map(drop).map_err(|_| EntryFault::Invalid("is cut off"))
+            io::copy(entry, &mut io::sink())
+                .map(drop)
+                .map_err(|_| EntryFault::Invalid("is cut off"))
         });
         read.map(drop)
     }
@@ -107,17 +124,27 @@ impl Stream<'_> {
     ) -> Result<Option<String>> {
         let allowance = Cell::new(MAX_HEADER_BYTES);
         let ran_dry = Cell::new(false);
-        let mut archive = tar::Archive::new(Watched { source: self.0, allowance: &allowance, ran_dry: &ran_dry });
+        let mut archive = tar::Archive::new(Watched {
+            source: self.0,
+            allowance: &allowance,
+            ran_dry: &ran_dry,
+        });
         let mut place = "at its start".to_owned();
-        for entry in archive.entries().map_err(|cause| invalid(format!("cannot be read: {cause}")))? {
+        for entry in archive
+            .entries()
+            .map_err(|cause| invalid(format!("cannot be read: {cause}")))?
+        {
             context.check_interrupt()?;
             // The crate's own message may quote the damaged header's bytes.
-            let mut entry = entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
+            let mut entry =
+                entry.map_err(|_| invalid(format!("is damaged, cut off or not a tar {place}")))?;
             let name = entry.path_bytes();
             let shown = RepoPath::root().join(&name[..name.len().min(MAX_PATH_BYTES)]);
             allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
             take(&mut entry).map_err(|fault| match fault {
-                EntryFault::Invalid(problem) => invalid(format!("has an entry, `{shown}`, that {problem}")),
+                EntryFault::Invalid(problem) => {
+                    invalid(format!("has an entry, `{shown}`, that {problem}"))
+                }
                 EntryFault::Other(error) => error,
             })?;
             allowance.set(MAX_HEADER_BYTES);
@@ -125,7 +152,11 @@ impl Stream<'_> {
         }
         // A whole tar ends in blocks of zeros, and a whole gzip in a checksum.
         let is_cut_off = ran_dry.get()
-            || io::copy(&mut archive.into_inner().source.take(64 * MAX_HEADER_BYTES), &mut io::sink()).is_err();
+            || io::copy(
+                &mut archive.into_inner().source.take(64 * MAX_HEADER_BYTES),
+                &mut io::sink(),
+            )
+            .is_err();
         Ok(is_cut_off.then_some(place))
     }
 }
@@ -135,8 +166,14 @@ pub(super) fn is_link_target(target: &[u8]) -> bool {
 }
 
 fn check_length(name: &[u8]) -> Result<(), EntryFault> {
-    if name.len() > MAX_PATH_BYTES || name.split(|&b| b == b'/').any(|part| part.len() > MAX_NAME_BYTES) {
-        return Err(EntryFault::Invalid("has a longer name than a file system takes"));
+    if name.len() > MAX_PATH_BYTES
+        || name
+            .split(|&b| b == b'/')
+            .any(|part| part.len() > MAX_NAME_BYTES)
+    {
+        return Err(EntryFault::Invalid(
+            "has a longer name than a file system takes",
+        ));
     }
     Ok(())
 }
@@ -170,7 +207,11 @@ impl Contents<'_> {
         let limits = self.context.limits;
         self.bytes = self.bytes.saturating_add(entry.size());
         limits.check_file(&path, entry.size())?;
-        limits.check_totals((self.files.len() + self.skipped.len()) as u64, self.bytes, &self.files)?;
+        limits.check_totals(
+            (self.files.len() + self.skipped.len()) as u64,
+            self.bytes,
+            &self.files,
+        )?;
         limits.check_depth(&path, path.components().count().saturating_sub(1))?;
 
         // Old archives mark a folder only by the slash that ends its name.
@@ -193,14 +234,24 @@ impl Contents<'_> {
         Ok(())
     }
 
-    fn read(&mut self, entry: &mut tar::Entry<impl Read>, path: RepoPath) -> Result<Option<Listed>, EntryFault> {
+    fn read(
+        &mut self,
+        entry: &mut tar::Entry<impl Read>,
+        path: RepoPath,
+    ) -> Result<Option<Listed>, EntryFault> {
         if path.is_root() {
             return Err(EntryFault::Invalid("has no name"));
         }
         let is_withheld = is_withheld_by_name(&path) && !self.context.allowed.covers(&path);
-        let permissions = entry.header().mode().map_err(|_| EntryFault::Invalid("has a damaged header"))?;
+        let permissions = entry
+            .header()
+            .mode()
+            .map_err(|_| EntryFault::Invalid("has a damaged header"))?;
         let mode = Mode::of_file(permissions);
-        let mut file = Listed { content: Content::Withheld, ..Listed::new(path, mode, entry.size()) };
+        let mut file = Listed {
+            content: Content::Withheld,
+            ..Listed::new(path, mode, entry.size())
+        };
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let taken = match entry.header().entry_type() {
             EntryType::Symlink if !is_link_target(&target) => {
@@ -214,20 +265,28 @@ impl Contents<'_> {
             EntryType::Fifo | EntryType::Char | EntryType::Block => return Ok(None),
             _ if is_withheld => Ok(()),
             EntryType::Link => {
-                let first = self.positions.get(&safe_path(&target)?).map(|&at| &self.files[at]);
-                let first = first.ok_or(EntryFault::Invalid("is a hard link to no earlier file"))?;
+                let first = self
+                    .positions
+                    .get(&safe_path(&target)?)
+                    .map(|&at| &self.files[at]);
+                let first =
+                    first.ok_or(EntryFault::Invalid("is a hard link to no earlier file"))?;
                 file.mode = first.mode;
                 file.size = first.size;
                 file.content = first.content;
                 self.bytes = self.bytes.saturating_add(file.size);
                 Ok(())
             }
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => file.take_in(entry, self.context),
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                file.take_in(entry, self.context)
+            }
             _ => return Err(EntryFault::Invalid("is of an unknown kind")),
         };
         match taken {
             Ok(()) => Ok(Some(file)),
-            Err(ReadFault::WrongSize | ReadFault::Unreadable(_)) => Err(EntryFault::Invalid("is cut off")),
+            Err(ReadFault::WrongSize | ReadFault::Unreadable(_)) => {
+                Err(EntryFault::Invalid("is cut off"))
+            }
             Err(ReadFault::Other(error)) => Err(error.into()),
         }
     }
@@ -238,7 +297,9 @@ fn safe_path(name: &[u8]) -> Result<RepoPath, EntryFault> {
         return Err(EntryFault::Invalid("leads out of the tree with `..`"));
     }
     check_length(name)?;
-    RepoPath::root().resolve(name).ok_or(EntryFault::Invalid("has an absolute name"))
+    RepoPath::root()
+        .resolve(name)
+        .ok_or(EntryFault::Invalid("has an absolute name"))
 }
 
 /// Bounds what the tar crate may read, and notices the end of the input, which the crate takes as a proper end.
@@ -251,8 +312,14 @@ pub struct Watched<'a> {
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
-        self.ran_dry.set(self.ran_dry.get() || count == 0 && !buffer.is_empty());
-        self.allowance.set(self.allowance.get().checked_sub(count as u64).ok_or(io::ErrorKind::InvalidData)?);
+        self.ran_dry
+            .set(self.ran_dry.get() || count == 0 && !buffer.is_empty());
+        self.allowance.set(
+            self.allowance
+                .get()
+                .checked_sub(count as u64)
+                .ok_or(io::ErrorKind::InvalidData)?,
+        );
         Ok(count)
     }
 }

@@ -20,7 +20,14 @@ use crate::text_file;
 pub(super) const FILE_NAME: &[u8] = b".gitattributes";
 /// Git ignores a larger one.
 pub(super) const MAX_FILE_SIZE: Size = Size(100 << 20);
-const SELECTED: [&str; 6] = ["text", "crlf", "eol", "ident", "filter", "working-tree-encoding"];
+const SELECTED: [&str; 6] = [
+    "text",
+    "crlf",
+    "eol",
+    "ident",
+    "filter",
+    "working-tree-encoding",
+];
 /// These decide what is checked, so only their bytes on disk can stand for them.
 const NEVER_BELIEVED: [&[u8]; 4] = [b"proctor.toml", FILE_NAME, b".gitignore", b".gitmodules"];
 
@@ -41,8 +48,16 @@ pub(super) struct Attributes<'a> {
 impl<'a> Attributes<'a> {
     pub fn new(mut in_tree: Vec<AttributeFile>, config: &'a Config) -> Self {
         in_tree.sort_by_key(|(path, _)| path.components().count());
-        let global: Vec<_> = config.global_attributes.iter().filter_map(read_unversioned).collect();
-        let local: Vec<_> = config.local_attributes.iter().filter_map(read_unversioned).collect();
+        let global: Vec<_> = config
+            .global_attributes
+            .iter()
+            .filter_map(read_unversioned)
+            .collect();
+        let local: Vec<_> = config
+            .local_attributes
+            .iter()
+            .filter_map(read_unversioned)
+            .collect();
         let has_others = !global.is_empty() || !local.is_empty();
         Self {
             config,
@@ -59,7 +74,9 @@ impl<'a> Attributes<'a> {
                 let declared = versioned.filters(path, self.config);
                 Filters {
                     driver: filters.driver.filter(|_| filters.driver == declared.driver),
-                    encoding: filters.encoding.filter(|_| filters.encoding == declared.encoding),
+                    encoding: filters
+                        .encoding
+                        .filter(|_| filters.encoding == declared.encoding),
                     ..filters
                 }
             }
@@ -71,7 +88,9 @@ impl<'a> Attributes<'a> {
 /// The config may name a pipe or a device, which must not be opened.
 fn read_unversioned(file: impl AsRef<Path>) -> Option<AttributeFile> {
     let file = file.as_ref();
-    let text = file.is_file().then(|| text_file::read_bounded(file, MAX_FILE_SIZE).ok())??;
+    let text = file
+        .is_file()
+        .then(|| text_file::read_bounded(file, MAX_FILE_SIZE).ok())??;
     Some((RepoPath::root().join(FILE_NAME), text))
 }
 
@@ -85,27 +104,45 @@ impl Matcher {
     /// A later file overrides an earlier one.
     fn new<'a>(files: impl IntoIterator<Item = &'a AttributeFile>) -> Self {
         let mut names = MetadataCollection::default();
-        let mut search = Search::new_globals(None::<PathBuf>, &mut Vec::new(), &mut names).unwrap_or_default();
+        let mut search =
+            Search::new_globals(None::<PathBuf>, &mut Vec::new(), &mut names).unwrap_or_default();
         let mut is_empty = true;
         for (path, text) in files {
             let allows_macros = path.as_bytes() == FILE_NAME;
-            let added =
-                search.add_patterns_buffer(text, path.as_path().into(), Some(Path::new("")), &mut names, allows_macros);
+            let added = search.add_patterns_buffer(
+                text,
+                path.as_path().into(),
+                Some(Path::new("")),
+                &mut names,
+                allows_macros,
+            );
             is_empty &= added.is_err();
         }
         let mut outcome = Outcome::default();
         outcome.initialize_with_selection(&names, SELECTED);
-        Self { search, outcome: outcome.into(), is_empty }
+        Self {
+            search,
+            outcome: outcome.into(),
+            is_empty,
+        }
     }
 
     fn filters(&self, path: &[u8], config: &Config) -> Filters {
         if self.is_empty {
-            return Filters { line_ends: config.line_ends.auto_crlf.into(), ..Filters::NONE };
+            return Filters {
+                line_ends: config.line_ends.auto_crlf.into(),
+                ..Filters::NONE
+            };
         }
         let mut outcome = self.outcome.borrow_mut();
         outcome.reset();
-        let case = if config.fold_case { Case::Fold } else { Case::Sensitive };
-        self.search.pattern_matching_relative_path(path.into(), case, Some(false), &mut outcome);
+        let case = if config.fold_case {
+            Case::Fold
+        } else {
+            Case::Sensitive
+        };
+        self.search
+            .pattern_matching_relative_path(path.into(), case, Some(false), &mut outcome);
         let mut states = outcome.iter_selected().map(|found| found.assignment.state);
         let [text, crlf, eol, ident, filter, encoding] =
             SELECTED.map(|_| states.next().unwrap_or(StateRef::Unspecified));
@@ -114,18 +151,30 @@ impl Matcher {
         Filters {
             driver: match value_of(filter) {
                 Some(b"lfs") => Some(Driver::Lfs),
-                Some(driver) if is_configured(driver) && !NEVER_BELIEVED.contains(&name) => Some(Driver::Unknown),
+                Some(driver) if is_configured(driver) && !NEVER_BELIEVED.contains(&name) => {
+                    Some(Driver::Unknown)
+                }
                 _ => None,
             },
-            encoding: value_of(encoding).and_then(Encoding::for_label).filter(|&encoding| encoding != Encoding::Utf8),
-            line_ends: line_ends(text_rule(text).or(text_rule(crlf)), value_of(eol), config.line_ends),
+            encoding: value_of(encoding)
+                .and_then(Encoding::for_label)
+                .filter(|&encoding| encoding != Encoding::Utf8),
+            line_ends: line_ends(
+                text_rule(text).or(text_rule(crlf)),
+                value_of(eol),
+                config.line_ends,
+            ),
             ident: ident.is_set(),
         }
     }
 }
 
 fn value_of(state: StateRef<'_>) -> Option<&[u8]> {
-    if let StateRef::Value(value) = state { Some(value.as_bstr()) } else { None }
+    if let StateRef::Value(value) = state {
+        Some(value.as_bstr())
+    } else {
+        None
+    }
 }
 
 fn text_rule(state: StateRef) -> Option<AttributesDigest> {
@@ -139,7 +188,11 @@ fn text_rule(state: StateRef) -> Option<AttributesDigest> {
 }
 
 /// As `convert_attrs` in git's `convert.c`.
-fn line_ends(text: Option<AttributesDigest>, eol: Option<&[u8]>, config: eol::Configuration) -> AttributesDigest {
+fn line_ends(
+    text: Option<AttributesDigest>,
+    eol: Option<&[u8]>,
+    config: eol::Configuration,
+) -> AttributesDigest {
     let declared = match eol {
         Some(b"lf") => Some(eol::Mode::Lf),
         Some(b"crlf") => Some(eol::Mode::CrLf),

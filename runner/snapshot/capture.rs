@@ -44,7 +44,10 @@ impl Capture {
         origin: Origin,
         cache: Option<StatCache>,
     ) -> Self {
-        let withheld = files.extract_if(.., |file| file.content == Content::Withheld).map(|file| file.path).collect();
+        let withheld = files
+            .extract_if(.., |file| file.content == Content::Withheld)
+            .map(|file| file.path)
+            .collect();
         skipped.sort();
         let ((id, trees), (manifests, project_folders)) = if files.len() < MIN_FILES_FOR_THREADS {
             (trees_of(&files, 0), manifests_in(&files))
@@ -84,7 +87,9 @@ impl Capture {
 
     /// Takes git's view from the forms that the files have been given.
     pub(super) fn add_view(&mut self, forms: FormCache, absent_submodules: AbsentSubmodules) {
-        self.snapshot.skipped.extend(absent_submodules.keys().cloned());
+        self.snapshot
+            .skipped
+            .extend(absent_submodules.keys().cloned());
         self.snapshot.skipped.sort();
         self.absent_submodules = absent_submodules;
         self.snapshot.view = view_of(&self.files);
@@ -98,7 +103,15 @@ impl Capture {
 
     /// Each captured file, in order of path.
     pub fn listing(&self) -> impl Iterator<Item = (&RepoPath, Entry)> {
-        self.files.iter().filter_map(|file| Some((&file.path, Entry { mode: file.mode, id: *file.id()? })))
+        self.files.iter().filter_map(|file| {
+            Some((
+                &file.path,
+                Entry {
+                    mode: file.mode,
+                    id: *file.id()?,
+                },
+            ))
+        })
     }
 
     /// The folders that hold a project's manifest, shallowest first.
@@ -108,15 +121,21 @@ impl Capture {
 
     /// True if the tree certainly still holds the captured bytes. False says only that it must be read again.
     pub fn is_surely_unchanged(&self, context: &Context) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.sees_no_change(&self.files, context))
+        self.watch
+            .as_ref()
+            .is_some_and(|watch| watch.sees_no_change(&self.files, context))
     }
 
     /// Refuses a capture that holds a protected value in the name of a file or folder.
     pub(super) fn refuse_protected_names(&self, context: &Context) -> Result<()> {
-        let Some(staging) = context.staging else { return Ok(()) };
+        let Some(staging) = context.staging else {
+            return Ok(());
+        };
         for (_, body) in self.unstored_trees(staging) {
             if let Some(source) = context.secrets.find(body) {
-                return Err(source.refusal("The name of a file or folder", "Rename it.").into());
+                return Err(source
+                    .refusal("The name of a file or folder", "Rename it.")
+                    .into());
             }
         }
         Ok(())
@@ -128,10 +147,16 @@ impl Capture {
         let mut unstored = Vec::new();
         let mut to_visit = vec![self.snapshot.id];
         while let Some(id) = to_visit.pop() {
-            let Some(body) = self.trees.get(&id) else { continue };
+            let Some(body) = self.trees.get(&id) else {
+                continue;
+            };
             if doubt_all || !staging.objects.has(id, body.len() as u64) {
-                to_visit
-                    .extend(Tree::parse(body).unwrap_or_default().entries().filter_map(|(_, entry)| entry.folder()));
+                to_visit.extend(
+                    Tree::parse(body)
+                        .unwrap_or_default()
+                        .entries()
+                        .filter_map(|(_, entry)| entry.folder()),
+                );
                 unstored.push((id, body.as_slice()));
             }
         }
@@ -140,7 +165,9 @@ impl Capture {
 
     /// Puts the capture in the store. `durable` is for a capture that is not about to be used.
     pub fn store(&self, staging: &Staging, durable: bool) -> Result<()> {
-        self.layers.iter().try_for_each(|layer| layer.store(staging, false))?;
+        self.layers
+            .iter()
+            .try_for_each(|layer| layer.store(staging, false))?;
         let store = || {
             staging.publish()?;
             // One at a time and children first, so that a crash never leaves a tree without its contents.
@@ -151,8 +178,12 @@ impl Capture {
             if durable {
                 staging.sync()?;
             }
-            self.forms.iter().try_for_each(|forms| forms.save(staging))?;
-            self.cache.iter().try_for_each(|cache| cache.save(&self.files, staging))
+            self.forms
+                .iter()
+                .try_for_each(|forms| forms.save(staging))?;
+            self.cache
+                .iter()
+                .try_for_each(|cache| cache.save(&self.files, staging))
         };
         Ok(store().context("storing the snapshot")?)
     }
@@ -164,9 +195,12 @@ impl Objects {
         if !secrets.has_values() {
             return Ok(());
         }
-        let items = layer_between(self, tree::empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
+        let items =
+            layer_between(self, tree::empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
         items.par_iter().try_for_each(|item| {
-            let ItemKind::File(entry) = item.kind else { return Ok(()) };
+            let ItemKind::File(entry) = item.kind else {
+                return Ok(());
+            };
             let mut scanner = FileScanner::new(secrets, &item.path);
             self.open_blob(entry.id)?.copy_to(&mut scanner)?;
             match scanner.marks.treatment(&item.path, true, true) {
@@ -191,7 +225,13 @@ fn built<'a>(listing: impl Iterator<Item = (&'a [u8], &'static str, &'a [u8])>) 
 
 /// The first `shared` bytes of each path are the folder whose tree this is.
 fn trees_of(files: &[Listed], shared: usize) -> (Digest, Trees) {
-    built(files.iter().filter_map(|file| Some((&file.path.as_bytes()[shared..], file.mode.octal(), &file.id()?.0[..]))))
+    built(files.iter().filter_map(|file| {
+        Some((
+            &file.path.as_bytes()[shared..],
+            file.mode.octal(),
+            &file.id()?.0[..],
+        ))
+    }))
 }
 
 /// The same for the root, on several threads.
@@ -199,12 +239,24 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
     fn top(file: &Listed) -> &[u8] {
         file.path.components().next().unwrap_or_default()
     }
-    let entries = files.par_chunk_by(|a, b| top(a) == top(b)).filter_map(|files| match files {
-        [file] if top(file) == file.path.as_bytes() => Some((top(file), file.mode, (*file.id()?, Trees::new()))),
-        _ => Some((top(&files[0]), Mode::Folder, trees_of(files, top(&files[0]).len() + 1))),
-    });
+    let entries = files
+        .par_chunk_by(|a, b| top(a) == top(b))
+        .filter_map(|files| match files {
+            [file] if top(file) == file.path.as_bytes() => {
+                Some((top(file), file.mode, (*file.id()?, Trees::new())))
+            }
+            _ => Some((
+                top(&files[0]),
+                Mode::Folder,
+                trees_of(files, top(&files[0]).len() + 1),
+            )),
+        });
     let entries: Vec<_> = entries.collect();
-    let (id, mut trees) = built(entries.iter().map(|(name, mode, (id, _))| (*name, mode.octal(), &id.0[..])));
+    let (id, mut trees) = built(
+        entries
+            .iter()
+            .map(|(name, mode, (id, _))| (*name, mode.octal(), &id.0[..])),
+    );
     trees.extend(entries.into_iter().flat_map(|(.., (_, inner))| inner));
     (id, trees)
 }
@@ -229,13 +281,23 @@ fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
 
 /// `None` if git would store these very bytes, and nothing is in doubt.
 pub(super) fn view_of(files: &[Listed]) -> Option<View> {
-    let forms = || files.iter().enumerate().filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)));
+    let forms = || {
+        files
+            .iter()
+            .enumerate()
+            .filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)))
+    };
     let with = |standing| -> Vec<_> {
-        forms().filter(|(.., form)| form.standing == standing).map(|(_, file, _)| file.path.clone()).collect()
+        forms()
+            .filter(|(.., form)| form.standing == standing)
+            .map(|(_, file, _)| file.path.clone())
+            .collect()
     };
     let mut positions: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (at, _, form) in forms() {
-        form.applied.each().for_each(|conversion| positions.entry(conversion).or_default().push(at));
+        form.applied
+            .each()
+            .for_each(|conversion| positions.entry(conversion).or_default().push(at));
     }
     let unverified = with(Standing::Unverified);
     let unfiltered = with(Standing::Unfiltered);
@@ -248,7 +310,10 @@ pub(super) fn view_of(files: &[Listed]) -> Option<View> {
     });
     Some(View {
         id: Digest(tree::build(listing, |body| tree::tree_id(&body).0)),
-        converted: positions.iter().map(|(conversion, files)| (*conversion, files.len())).collect(),
+        converted: positions
+            .iter()
+            .map(|(conversion, files)| (*conversion, files.len()))
+            .collect(),
         unverified,
         unfiltered,
         positions,

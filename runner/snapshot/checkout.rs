@@ -45,7 +45,10 @@ impl Plan {
     /// Gives the file its stamp.
     pub fn as_stored(file: &mut Listed, blob: ObjectId) -> Self {
         file.stamp = Some(stamp_from(blob.as_bytes(), 0));
-        Self { blob, filters: None }
+        Self {
+            blob,
+            filters: None,
+        }
     }
 }
 
@@ -76,7 +79,10 @@ impl<'a> Checkout<'a> {
     pub fn objects(&self) -> Result<&gix::Repository> {
         match self.objects.get() {
             Some(objects) => Ok(objects),
-            None => self.repository.open().map(|opened| self.objects.get_or_init(|| opened)),
+            None => self
+                .repository
+                .open()
+                .map(|opened| self.objects.get_or_init(|| opened)),
         }
     }
 
@@ -86,7 +92,9 @@ impl<'a> Checkout<'a> {
     }
 
     fn indexed(&self, path: &RepoPath) -> Option<&gix::index::Entry> {
-        self.repository.index.entry_by_path(self.within(path).into())
+        self.repository
+            .index
+            .entry_by_path(self.within(path).into())
     }
 
     fn blob(&self, id: ObjectId) -> Option<Vec<u8>> {
@@ -97,27 +105,50 @@ impl<'a> Checkout<'a> {
         let read = |(path, blob): &(RepoPath, Option<ObjectId>)| {
             let text = match blob {
                 Some(blob) => self.blob(*blob)?,
-                None => live::read_beneath(self.root, path, Mode::File, attributes::MAX_FILE_SIZE.0).ok()?,
+                None => {
+                    live::read_beneath(self.root, path, Mode::File, attributes::MAX_FILE_SIZE.0)
+                        .ok()?
+                }
             };
             Some((RepoPath::root().join(self.within(path)), text))
         };
         let attributes = self.attributes.get_or_init(|| {
-            Attributes::new(self.attribute_files.iter().filter_map(read).collect(), &self.repository.config)
+            Attributes::new(
+                self.attribute_files.iter().filter_map(read).collect(),
+                &self.repository.config,
+            )
         });
         attributes.filters(self.within(path))
     }
 
     /// Whether git would take a file with this stamp for the blob, without reading it.
     fn vouches(&self, path: &RepoPath, stamp: &Stamp, blob: Option<ObjectId>) -> bool {
-        self.indexed(path).is_some_and(|entry| Some(entry.id) == blob && self.repository.is_fresh(entry, stamp))
+        self.indexed(path)
+            .is_some_and(|entry| Some(entry.id) == blob && self.repository.is_fresh(entry, stamp))
     }
 
     /// Covers all that decides the form of a file, or of a blob that has no file.
-    fn key(&self, path: &RepoPath, stamp: Option<&Stamp>, filters: Filters, blob: Option<ObjectId>) -> Digest {
-        let Filters { driver, encoding, line_ends, ident } = filters;
+    fn key(
+        &self,
+        path: &RepoPath,
+        stamp: Option<&Stamp>,
+        filters: Filters,
+        blob: Option<ObjectId>,
+    ) -> Digest {
+        let Filters {
+            driver,
+            encoding,
+            line_ends,
+            ident,
+        } = filters;
         let is_vouched = stamp.is_some_and(|stamp| self.vouches(path, stamp, blob));
         let mut key = Hasher::default();
-        key.update([driver.map_or(0, |driver| driver as u8 + 1), line_ends as u8, ident.into(), is_vouched.into()]);
+        key.update([
+            driver.map_or(0, |driver| driver as u8 + 1),
+            line_ends as u8,
+            ident.into(),
+            is_vouched.into(),
+        ]);
         key.update(stamp.unwrap_or(&[0; 48]));
         for id in [blob, self.indexed(path).map(|entry| entry.id)] {
             key.update(id.map(|id| git::short_id(&id)).unwrap_or_default());
@@ -130,20 +161,32 @@ impl<'a> Checkout<'a> {
     pub fn form_of(&self, file: &Listed, cache: &mut FormCache) -> Option<Form> {
         let filters = self.filters(&file.path);
         let blob = self.indexed(&file.path).map(|entry| entry.id);
-        let is_plainly_edited = file.stamp.is_some_and(|stamp| !self.vouches(&file.path, &stamp, blob));
+        let is_plainly_edited = file
+            .stamp
+            .is_some_and(|stamp| !self.vouches(&file.path, &stamp, blob));
         if filters == Filters::NONE && (blob.is_none() || is_plainly_edited) {
             return None;
         }
-        let key = file.stamp.map(|stamp| self.key(&file.path, Some(&stamp), filters, blob));
+        let key = file
+            .stamp
+            .map(|stamp| self.key(&file.path, Some(&stamp), filters, blob));
         key.and_then(|key| cache.recall(key)).or_else(|| {
-            let form = self.examine(&file.path, filters, blob).filter(|read| Some(&read.id) == file.id())?.form;
+            let form = self
+                .examine(&file.path, filters, blob)
+                .filter(|read| Some(&read.id) == file.id())?
+                .form;
             key.into_iter().for_each(|key| cache.remember(key, form));
             Some(form)
         })
     }
 
     /// Reads a file, to see whether it is a checkout of `blob`.
-    fn examine(&self, path: &RepoPath, mut filters: Filters, blob: Option<ObjectId>) -> Option<Examined> {
+    fn examine(
+        &self,
+        path: &RepoPath,
+        mut filters: Filters,
+        blob: Option<ObjectId>,
+    ) -> Option<Examined> {
         let (file, stat) = live::open_beneath(self.root, path, Mode::File).ok()?;
         if !FileType::from_raw_mode(stat.st_mode).is_file() {
             return None;
@@ -155,12 +198,15 @@ impl<'a> Checkout<'a> {
             // It may have been checked out under a setting that has since changed, or that was given with `git -c`.
             filters.line_ends = AttributesDigest::TextAutoInput;
         }
-        let cleaned = filters.clean(&file, size, &|| self.blob(self.indexed(path)?.id)).ok()?;
+        let cleaned = filters
+            .clean(&file, size, &|| self.blob(self.indexed(path)?.id))
+            .ok()?;
         if stamp::stamp_of(&rustix::fs::fstat(&file).ok()?) != stamp {
             return None;
         }
         let cleans_to = |blob: ObjectId| {
-            let hash = |bytes| gix::objs::compute_hash(blob.kind(), gix::objs::Kind::Blob, bytes).ok();
+            let hash =
+                |bytes| gix::objs::compute_hash(blob.kind(), gix::objs::Kind::Blob, bytes).ok();
             cleaned.blob.as_deref().and_then(hash) == Some(blob)
         };
         // A blob with mixed line ends does not come back from its own checkout.
@@ -169,11 +215,17 @@ impl<'a> Checkout<'a> {
             is_vouched && written().is_some_and(|bytes| tree::id_of_blob(&bytes) == cleaned.id)
         };
         let standing = match blob {
-            Some(_) if is_vouched && filters.driver == Some(Driver::Unknown) => Standing::Unverified,
+            Some(_) if is_vouched && filters.driver == Some(Driver::Unknown) => {
+                Standing::Unverified
+            }
             Some(blob) if cleans_to(blob) || was_written_from(blob) => Standing::Verified,
             _ => Standing::Differs,
         };
-        Some(Examined { file, id: cleaned.id, form: form(&cleaned, size, standing) })
+        Some(Examined {
+            file,
+            id: cleaned.id,
+            form: form(&cleaned, size, standing),
+        })
     }
 
     /// Gives the file, which has the blob's size, a stamp that stands for the bytes that it will get.
@@ -181,12 +233,14 @@ impl<'a> Checkout<'a> {
         let filters = self.filters(&file.path);
         // The index records the size on disk, which shows a conversion that nothing asks for any longer.
         let was_converted = || {
-            self.indexed(&file.path).is_some_and(|entry| entry.id == blob && u64::from(entry.stat.size) != file.size)
+            self.indexed(&file.path)
+                .is_some_and(|entry| entry.id == blob && u64::from(entry.stat.size) != file.size)
         };
         if file.mode == Mode::Link || filters == Filters::NONE && !was_converted() {
             return Plan::as_stored(file, blob);
         }
-        let stat = rustix::fs::statat(self.root, file.path.as_path(), AtFlags::SYMLINK_NOFOLLOW).ok();
+        let stat =
+            rustix::fs::statat(self.root, file.path.as_path(), AtFlags::SYMLINK_NOFOLLOW).ok();
         let stamp = stat.map(|stat| stamp::stamp_of(&stat));
         // Line ends and idents alter a file's size. So `* text=auto` costs an LF checkout no second read.
         if (filters.driver, filters.encoding) == (None, None)
@@ -196,22 +250,40 @@ impl<'a> Checkout<'a> {
             return Plan::as_stored(file, blob);
         }
         let key = self.key(&file.path, stamp.as_ref(), filters, Some(blob));
-        file.stamp = stat.is_none_or(|stat| stamp::has_settled(&stat, stamp::now())).then(|| stamp_from(&key.0, 0xff));
-        Plan { blob, filters: Some(filters) }
+        file.stamp = stat
+            .is_none_or(|stat| stamp::has_settled(&stat, stamp::now()))
+            .then(|| stamp_from(&key.0, 0xff));
+        Plan {
+            blob,
+            filters: Some(filters),
+        }
     }
 
     /// Reads the file's bytes, unless the caches know all about them.
-    pub fn lay_out(&self, file: &mut Listed, plan: &Plan, cache: &mut FormCache, context: &Context) -> Result<()> {
+    pub fn lay_out(
+        &self,
+        file: &mut Listed,
+        plan: &Plan,
+        cache: &mut FormCache,
+        context: &Context,
+    ) -> Result<()> {
         if file.is_as_tracked() {
             return Ok(());
         }
-        let key = file.stamp.and_then(|stamp| Some(Digest(*stamp.first_chunk()?)));
-        if let Some(form) = key.filter(|_| file.content != Content::Unread).and_then(|key| cache.recall(key)) {
+        let key = file
+            .stamp
+            .and_then(|stamp| Some(Digest(*stamp.first_chunk()?)));
+        if let Some(form) = key
+            .filter(|_| file.content != Content::Unread)
+            .and_then(|key| cache.recall(key))
+        {
             file.size = form.size;
             file.form = Some(form.into());
             return Ok(());
         }
-        let Some(filters) = plan.filters else { return take_bytes(file, &self.stored(plan.blob)?, context) };
+        let Some(filters) = plan.filters else {
+            return take_bytes(file, &self.stored(plan.blob)?, context);
+        };
         let form = self.take_converted(file, plan.blob, filters, context)?;
         if form.standing == Standing::Unfiltered {
             // The filter's output may turn up, while nothing that the stamp covers changes.
@@ -224,28 +296,46 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    fn take_converted(&self, file: &mut Listed, id: ObjectId, mut filters: Filters, context: &Context) -> Result<Form> {
+    fn take_converted(
+        &self,
+        file: &mut Listed,
+        id: ObjectId,
+        mut filters: Filters,
+        context: &Context,
+    ) -> Result<Form> {
         let on_disk = match self.examine(&file.path, filters, Some(id)) {
-            Some(examined) if examined.form.standing != Standing::Differs => return take_file(file, examined, context),
+            Some(examined) if examined.form.standing != Standing::Differs => {
+                return take_file(file, examined, context);
+            }
             examined => examined,
         };
         let blob = self.stored(id)?;
         let blob_id = tree::id_of_blob(&blob);
-        let as_stored = |standing| Form { id: blob_id, size: blob.len() as u64, applied: Applied::default(), standing };
+        let as_stored = |standing| Form {
+            id: blob_id,
+            size: blob.len() as u64,
+            applied: Applied::default(),
+            standing,
+        };
         let was_converted = on_disk.as_ref().map(|examined| examined.form.applied);
         let standing = match (filters.driver, Pointer::parse(&blob)) {
             _ if on_disk.is_some_and(|examined| examined.id == blob_id) => Standing::Verified,
             (Some(Driver::Lfs), None) => Standing::Verified,
             (Some(Driver::Lfs), Some(pointer)) => match self.lfs_object(&pointer, filters) {
-                Some(object) if object.form.id == blob_id => return take_file(file, object, context),
+                Some(object) if object.form.id == blob_id => {
+                    return take_file(file, object, context);
+                }
                 _ => Standing::Unfiltered,
             },
             (Some(Driver::Unknown), _) => Standing::Unfiltered,
             (None, _) => {
                 // An edited file's earlier version gets its line ends, so that only the edit sets the two apart.
                 filters.line_ends = match (filters.line_ends, was_converted) {
-                    (fixed @ (AttributesDigest::Binary | AttributesDigest::TextCrlf), _) | (fixed, None) => fixed,
-                    (_, Some(applied)) if applied.has(Conversion::LineEnds) => AttributesDigest::TextAutoCrlf,
+                    (fixed @ (AttributesDigest::Binary | AttributesDigest::TextCrlf), _)
+                    | (fixed, None) => fixed,
+                    (_, Some(applied)) if applied.has(Conversion::LineEnds) => {
+                        AttributesDigest::TextAutoCrlf
+                    }
                     (_, Some(_)) => AttributesDigest::TextAutoInput,
                 };
                 let bytes = filters.smudge_text(blob.clone(), id.kind());
@@ -264,32 +354,59 @@ impl<'a> Checkout<'a> {
 
     fn lfs_object(&self, pointer: &Pointer, filters: Filters) -> Option<Examined> {
         let name = pointer.oid.to_string();
-        let path = self.repository.config.lfs_objects.join(&name[..2]).join(&name[2..4]).join(&name);
+        let path = self
+            .repository
+            .config
+            .lfs_objects
+            .join(&name[..2])
+            .join(&name[2..4])
+            .join(&name);
         let file = path.is_file().then(|| File::open(path).ok())??;
         let cleaned = filters.clean(&file, pointer.size, &|| None).ok()?;
-        Some(Examined { file, id: cleaned.id, form: form(&cleaned, pointer.size, Standing::Verified) })
+        Some(Examined {
+            file,
+            id: cleaned.id,
+            form: form(&cleaned, pointer.size, Standing::Verified),
+        })
     }
 
     fn stored(&self, id: ObjectId) -> Result<Vec<u8>> {
         let blob = self.objects()?.find_blob(id);
-        Ok(blob.map_err(|cause| git::unreadable(&self.repository.root, &cause))?.take_data())
+        Ok(blob
+            .map_err(|cause| git::unreadable(&self.repository.root, &cause))?
+            .take_data())
     }
 }
 
 fn form(cleaned: &Cleaned, size: u64, standing: Standing) -> Form {
-    Form { id: cleaned.blob.as_deref().map_or(cleaned.id, tree::id_of_blob), size, applied: cleaned.applied, standing }
+    Form {
+        id: cleaned.blob.as_deref().map_or(cleaned.id, tree::id_of_blob),
+        size,
+        applied: cleaned.applied,
+        standing,
+    }
 }
 
 fn stamp_from(bytes: &[u8], padding: u8) -> Stamp {
     let mut stamp = [padding; 48];
-    stamp.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+    stamp
+        .iter_mut()
+        .zip(bytes)
+        .for_each(|(to, from)| *to = *from);
     stamp
 }
 
 fn take_file(file: &mut Listed, mut source: Examined, context: &Context) -> Result<Form> {
-    source.file.rewind().map_err(|cause| live::unreadable(&file.path, cause))?;
+    source
+        .file
+        .rewind()
+        .map_err(|cause| live::unreadable(&file.path, cause))?;
     take(file, &source.file, source.form.size, context)?;
-    if file.id() == Some(&source.id) { Ok(source.form) } else { Err(changed_meanwhile(&file.path)) }
+    if file.id() == Some(&source.id) {
+        Ok(source.form)
+    } else {
+        Err(changed_meanwhile(&file.path))
+    }
 }
 
 fn take_bytes(file: &mut Listed, bytes: &[u8], context: &Context) -> Result<()> {
@@ -308,5 +425,9 @@ fn take(file: &mut Listed, source: impl Read, size: u64, context: &Context) -> R
 
 fn changed_meanwhile(path: &RepoPath) -> Error {
     let message = format!("{path} changed while it was being captured.");
-    Error::refused(BlockerCode::SourceChanged, message, "Try again, once nothing is writing to it.")
+    Error::refused(
+        BlockerCode::SourceChanged,
+        message,
+        "Try again, once nothing is writing to it.",
+    )
 }

@@ -47,15 +47,29 @@ pub(super) fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> 
         }
         let file_type = match entry.file_type() {
             FileType::Unknown => rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
-                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+                .map_or(FileType::Unknown, |stat| {
+                    FileType::from_raw_mode(stat.st_mode)
+                }),
             known => known,
         };
-        children.push(Child { name: name.to_owned(), is_folder: file_type.is_dir() });
+        children.push(Child {
+            name: name.to_owned(),
+            is_folder: file_type.is_dir(),
+        });
     }
     children.sort_unstable_by(|a, b| {
         let shared = a.name.as_bytes().len().min(b.name.as_bytes().len());
-        let next = |child: &Child| child.name.as_bytes().get(shared).copied().or(child.is_folder.then_some(b'/'));
-        a.name.as_bytes()[..shared].cmp(&b.name.as_bytes()[..shared]).then_with(|| next(a).cmp(&next(b)))
+        let next = |child: &Child| {
+            child
+                .name
+                .as_bytes()
+                .get(shared)
+                .copied()
+                .or(child.is_folder.then_some(b'/'))
+        };
+        a.name.as_bytes()[..shared]
+            .cmp(&b.name.as_bytes()[..shared])
+            .then_with(|| next(a).cmp(&next(b)))
     });
     Ok(children)
 }

@@ -27,12 +27,28 @@ pub struct Bases {
 
 impl Bases {
     fn find(&self) -> Option<(PathBuf, Vec<ObjectId>)> {
-        let location = Location::of(&self.folder).ok().filter(|location| location.is_git)?;
+        let location = Location::of(&self.folder)
+            .ok()
+            .filter(|location| location.is_git)?;
         let repository = git::open(&location.root).ok()?;
-        let tree_of = |name: &String| Some(super::refs::commit_of(&repository, name)?.tree_id().ok()?.detach());
-        let fork = fork_point(&location, &self.revision, self.trusted_ref.as_deref()).ok().and_then(Result::ok);
+        let tree_of = |name: &String| {
+            Some(
+                super::refs::commit_of(&repository, name)?
+                    .tree_id()
+                    .ok()?
+                    .detach(),
+            )
+        };
+        let fork = fork_point(&location, &self.revision, self.trusted_ref.as_deref())
+            .ok()
+            .and_then(Result::ok);
         let trusted = fork.iter().flat_map(|fork| [&fork.base, &fork.tip]);
-        let mut trees: Vec<_> = self.given.iter().chain(trusted).filter_map(tree_of).collect();
+        let mut trees: Vec<_> = self
+            .given
+            .iter()
+            .chain(trusted)
+            .filter_map(tree_of)
+            .collect();
         trees.dedup();
         if trees.is_empty() {
             trees.extend(tree_of(&self.revision));
@@ -42,10 +58,17 @@ impl Bases {
 
     /// Shows each entry that is `wanted`, in folders and submodules that are.
     fn read(&self, wanted: &dyn Fn(&RepoPath) -> bool, visit: &mut dyn FnMut(&[u8])) {
-        let Some((root, trees)) = self.found.get_or_init(|| self.find()) else { return };
-        let Ok(repository) = git::open(root) else { return };
+        let Some((root, trees)) = self.found.get_or_init(|| self.find()) else {
+            return;
+        };
+        let Ok(repository) = git::open(root) else {
+            return;
+        };
         let mut repositories = vec![repository];
-        let mut folders: Vec<_> = trees.iter().map(|&tree| (0, tree, RepoPath::root())).collect();
+        let mut folders: Vec<_> = trees
+            .iter()
+            .map(|&tree| (0, tree, RepoPath::root()))
+            .collect();
         let mut seen = HashSet::new();
         while let Some((owner, tree, folder)) = folders.pop() {
             for (path, kind, id) in entries(&repositories[owner], tree, &folder) {
@@ -59,13 +82,18 @@ impl Bases {
                     _ if !seen.insert(id) => {}
                     EntryKind::Tree => folders.push((owner, id, path)),
                     EntryKind::Commit => {
-                        if let Some((submodule, tree)) = submodule_at(&root.join(path.as_path()), id) {
+                        if let Some((submodule, tree)) =
+                            submodule_at(&root.join(path.as_path()), id)
+                        {
                             folders.push((repositories.len(), tree, path));
                             repositories.push(submodule);
                         }
                     }
                     EntryKind::Blob | EntryKind::BlobExecutable | EntryKind::Link => {
-                        repositories[owner].find_blob(id).iter().for_each(|blob| visit(&blob.data));
+                        repositories[owner]
+                            .find_blob(id)
+                            .iter()
+                            .for_each(|blob| visit(&blob.data));
                     }
                 }
             }
@@ -83,15 +111,38 @@ impl Baseline for Bases {
     }
 }
 
-fn entries(repository: &gix::Repository, tree: ObjectId, folder: &RepoPath) -> Vec<(RepoPath, EntryKind, ObjectId)> {
-    let Ok(tree) = repository.find_tree(tree) else { return Vec::new() };
+fn entries(
+    repository: &gix::Repository,
+    tree: ObjectId,
+    folder: &RepoPath,
+) -> Vec<(RepoPath, EntryKind, ObjectId)> {
+    let Ok(tree) = repository.find_tree(tree) else {
+        return Vec::new();
+    };
     let entries = tree.decode().map(|tree| tree.entries).unwrap_or_default();
-    let named = entries.iter().filter(|entry| super::tree::is_entry_name(entry.filename));
-    named.map(|entry| (folder.join(entry.filename), entry.mode.kind(), entry.oid.to_owned())).collect()
+    let named = entries
+        .iter()
+        .filter(|entry| super::tree::is_entry_name(entry.filename));
+    named
+        .map(|entry| {
+            (
+                folder.join(entry.filename),
+                entry.mode.kind(),
+                entry.oid.to_owned(),
+            )
+        })
+        .collect()
 }
 
 fn submodule_at(folder: &Path, commit: ObjectId) -> Option<(gix::Repository, ObjectId)> {
-    let repository = git::has_repository(folder).then(|| git::open(folder))?.ok()?;
-    let tree = repository.find_commit(commit).ok()?.tree_id().ok()?.detach();
+    let repository = git::has_repository(folder)
+        .then(|| git::open(folder))?
+        .ok()?;
+    let tree = repository
+        .find_commit(commit)
+        .ok()?
+        .tree_id()
+        .ok()?
+        .detach();
     Some((repository, tree))
 }

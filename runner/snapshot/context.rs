@@ -24,6 +24,10 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub(super) fn check_interrupt(&self) -> Result<()> {
-        if self.interrupted.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.interrupted.load(Ordering::Relaxed) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -28,15 +28,26 @@ pub fn compare_listing<'a>(
     old: Digest,
     new: impl Iterator<Item = (&'a RepoPath, Entry)>,
 ) -> Result<Vec<Difference>> {
-    let mut old: BTreeMap<_, _> = Files::Stored(objects, old).matching(&["*".to_owned()])?.into_iter().collect();
+    let mut old: BTreeMap<_, _> = Files::Stored(objects, old)
+        .matching(&["*".to_owned()])?
+        .into_iter()
+        .collect();
     let mut differences = Vec::new();
     for (path, entry) in new {
         let before = old.remove(path);
         if before != Some(entry) {
-            differences.push(Difference { path: path.clone(), old: before, new: Some(entry) });
+            differences.push(Difference {
+                path: path.clone(),
+                old: before,
+                new: Some(entry),
+            });
         }
     }
-    differences.extend(old.into_iter().map(|(path, entry)| Difference { path, old: Some(entry), new: None }));
+    differences.extend(old.into_iter().map(|(path, entry)| Difference {
+        path,
+        old: Some(entry),
+        new: None,
+    }));
     differences.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(differences)
 }
@@ -44,13 +55,17 @@ pub fn compare_listing<'a>(
 /// The submodules that neither side has files for, and whose commit has changed or gone. Only a capture that was
 /// just made from a repository knows those commits.
 pub fn changed_absent_submodules(old: Files, new: Files) -> Vec<(RepoPath, Change)> {
-    let (Files::Staged(old, _), Files::Staged(new, _)) = (old, new) else { return Vec::new() };
+    let (Files::Staged(old, _), Files::Staged(new, _)) = (old, new) else {
+        return Vec::new();
+    };
     let change = |folder: &RepoPath, commit| match new.absent_submodules.get(folder) {
         Some(now) => (now != commit).then_some(Change::Modified),
         None => new.snapshot.is_git.then_some(Change::Deleted),
     };
-    let changes =
-        old.absent_submodules.iter().filter_map(|(folder, commit)| Some((folder.clone(), change(folder, commit)?)));
+    let changes = old
+        .absent_submodules
+        .iter()
+        .filter_map(|(folder, commit)| Some((folder.clone(), change(folder, commit)?)));
     changes.collect()
 }
 
@@ -62,10 +77,15 @@ pub fn compare(old: Files, new: Files) -> Result<Vec<Difference>> {
         let old = old.tree(old_id)?;
         let new = new.tree(new_id)?;
         let only_old = old.entries().filter(|(name, _)| new.get(name).is_none());
-        for (name, _) in new.entries().chain(only_old).filter(|(name, _)| old.get(name) != new.get(name)) {
+        for (name, _) in new
+            .entries()
+            .chain(only_old)
+            .filter(|(name, _)| old.get(name) != new.get(name))
+        {
             let path = folder.join(name);
             let sides = [old.get(name), new.get(name)];
-            let [old_id, new_id] = sides.map(|entry| entry.and_then(Entry::folder).unwrap_or_else(empty_tree));
+            let [old_id, new_id] =
+                sides.map(|entry| entry.and_then(Entry::folder).unwrap_or_else(empty_tree));
             if old_id != new_id {
                 folders.push((path.clone(), old_id, new_id));
             }

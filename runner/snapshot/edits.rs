@@ -30,38 +30,78 @@ impl CommittedEdits {
         let find = || {
             let repository = git::open(&location.root).ok()?;
             let tip = commit_of(&repository, revision)?;
-            let base_with =
-                |branch| ObjectId::from_hex(merge_base(location, revision, branch).ok()?.ok()?.as_bytes()).ok();
+            let base_with = |branch| {
+                ObjectId::from_hex(
+                    merge_base(location, revision, branch)
+                        .ok()?
+                        .ok()?
+                        .as_bytes(),
+                )
+                .ok()
+            };
             let known = base_with(trusted).or_else(|| {
-                let branch = LOCAL_DEFAULT_BRANCHES.into_iter().find(|name| commit_of(&repository, name).is_some())?;
+                let branch = LOCAL_DEFAULT_BRANCHES
+                    .into_iter()
+                    .find(|name| commit_of(&repository, name).is_some())?;
                 base_with(Some(branch)).filter(|&base| base != tip.id)
             });
             let base = known.or_else(|| Some(tip.parent_ids().next()?.detach()))?;
-            let groups = if base == tip.id { Vec::new() } else { groups_between(&repository, base, tip.id)? };
-            Some(Self { groups, is_guess: known.is_none() })
+            let groups = if base == tip.id {
+                Vec::new()
+            } else {
+                groups_between(&repository, base, tip.id)?
+            };
+            Some(Self {
+                groups,
+                is_guess: known.is_none(),
+            })
         };
         find().unwrap_or_default()
     }
 
     /// Every group of edits, oldest first.
-    pub fn followed_by(self, uncommitted: Vec<RepoPath>, files: Files) -> Result<Vec<Vec<RepoPath>>> {
-        let mut groups = if self.is_guess && !uncommitted.is_empty() { Vec::new() } else { self.groups };
+    pub fn followed_by(
+        self,
+        uncommitted: Vec<RepoPath>,
+        files: Files,
+    ) -> Result<Vec<Vec<RepoPath>>> {
+        let mut groups = if self.is_guess && !uncommitted.is_empty() {
+            Vec::new()
+        } else {
+            self.groups
+        };
         let latest: BTreeSet<_> = uncommitted.iter().collect();
-        groups.iter_mut().for_each(|group| group.retain(|path| !latest.contains(path)));
+        groups
+            .iter_mut()
+            .for_each(|group| group.retain(|path| !latest.contains(path)));
         groups.push(uncommitted);
-        groups.into_iter().filter(|group| !group.is_empty()).map(|group| shortened(group, files)).collect()
+        groups
+            .into_iter()
+            .filter(|group| !group.is_empty())
+            .map(|group| shortened(group, files))
+            .collect()
     }
 }
 
 /// Puts the files that differ from the base, and that no group has yet, in a group before all others.
 pub fn add_edits_since(base: Files, snapshot: &mut Snapshot, files: Files) -> Result<()> {
     // An ignored file is in no commit, so its absence from the base is no edit.
-    let known: BTreeSet<_> = snapshot.edits.iter().flatten().chain(&snapshot.included).collect();
-    let is_known =
-        |path: &RepoPath| std::iter::successors(Some(path.clone()), RepoPath::parent).any(|at| known.contains(&at));
-    let has_new_content =
-        |Difference { old, new, .. }: &Difference| new.is_some_and(|new| old.is_none_or(|old| old.id != new.id));
-    let changed = compare(base, files)?.into_iter().filter(has_new_content).map(|difference| difference.path);
+    let known: BTreeSet<_> = snapshot
+        .edits
+        .iter()
+        .flatten()
+        .chain(&snapshot.included)
+        .collect();
+    let is_known = |path: &RepoPath| {
+        std::iter::successors(Some(path.clone()), RepoPath::parent).any(|at| known.contains(&at))
+    };
+    let has_new_content = |Difference { old, new, .. }: &Difference| {
+        new.is_some_and(|new| old.is_none_or(|old| old.id != new.id))
+    };
+    let changed = compare(base, files)?
+        .into_iter()
+        .filter(has_new_content)
+        .map(|difference| difference.path);
     let earlier: Vec<_> = changed.filter(|path| !is_known(path)).collect();
     if !earlier.is_empty() {
         snapshot.edits.insert(0, shortened(earlier, files)?);
@@ -69,15 +109,38 @@ pub fn add_edits_since(base: Files, snapshot: &mut Snapshot, files: Files) -> Re
     Ok(())
 }
 
-fn groups_between(repository: &gix::Repository, base: ObjectId, tip: ObjectId) -> Option<Vec<Vec<RepoPath>>> {
-    let tree_of = |commit: ObjectId| Some(repository.find_commit(commit).ok()?.tree_id().ok()?.detach());
+fn groups_between(
+    repository: &gix::Repository,
+    base: ObjectId,
+    tip: ObjectId,
+) -> Option<Vec<Vec<RepoPath>>> {
+    let tree_of = |commit: ObjectId| {
+        Some(
+            repository
+                .find_commit(commit)
+                .ok()?
+                .tree_id()
+                .ok()?
+                .detach(),
+        )
+    };
     let mut left = changed_between(repository, tree_of(base)?, tree_of(tip)?)?;
     let mut groups = Vec::new();
     let mut commit = tip;
     // Where the base was merged in, first parents never lead to it. But they soon account for every file.
     while commit != base && !left.is_empty() && groups.len() < MAX_COMMITS {
-        let Some(parent) = repository.find_commit(commit).ok()?.parent_ids().next().map(gix::Id::detach) else { break };
-        let Some(changed) = tree_of(parent).and_then(|old| changed_between(repository, old, tree_of(commit)?)) else {
+        let Some(parent) = repository
+            .find_commit(commit)
+            .ok()?
+            .parent_ids()
+            .next()
+            .map(gix::Id::detach)
+        else {
+            break;
+        };
+        let Some(changed) =
+            tree_of(parent).and_then(|old| changed_between(repository, old, tree_of(commit)?))
+        else {
             break;
         };
         groups.push(changed.iter().filter_map(|path| left.take(path)).collect());
@@ -89,11 +152,20 @@ fn groups_between(repository: &gix::Repository, base: ObjectId, tip: ObjectId) -
 }
 
 /// The files and submodules of the new tree whose content the old one does not have at that path.
-fn changed_between(repository: &gix::Repository, old: ObjectId, new: ObjectId) -> Option<BTreeSet<RepoPath>> {
+fn changed_between(
+    repository: &gix::Repository,
+    old: ObjectId,
+    new: ObjectId,
+) -> Option<BTreeSet<RepoPath>> {
     let entries_of = |tree: ObjectId| {
         let tree = repository.find_tree(tree).ok()?;
         let entries = tree.decode().ok()?.entries.into_iter();
-        let entries = entries.map(|entry| (entry.filename.to_vec(), (entry.mode.is_tree(), entry.oid.to_owned())));
+        let entries = entries.map(|entry| {
+            (
+                entry.filename.to_vec(),
+                (entry.mode.is_tree(), entry.oid.to_owned()),
+            )
+        });
         Some(entries.collect::<BTreeMap<_, _>>())
     };
     let mut changed = BTreeSet::new();
@@ -101,7 +173,10 @@ fn changed_between(repository: &gix::Repository, old: ObjectId, new: ObjectId) -
     while let Some((folder, old, new)) = folders.pop() {
         let old = old.map_or_else(|| Some(BTreeMap::new()), entries_of)?;
         for (name, (is_folder, id)) in entries_of(new)? {
-            let before = old.get(&name).filter(|(was_folder, _)| *was_folder == is_folder).map(|(_, id)| *id);
+            let before = old
+                .get(&name)
+                .filter(|(was_folder, _)| *was_folder == is_folder)
+                .map(|(_, id)| *id);
             if before == Some(id) || !super::tree::is_entry_name(&name) {
                 continue;
             }
@@ -119,7 +194,10 @@ fn changed_between(repository: &gix::Repository, old: ObjectId, new: ObjectId) -
 fn shortened(group: Vec<RepoPath>, files: Files) -> Result<Vec<RepoPath>> {
     let mut group = BTreeSet::from_iter(group);
     if group.len() > MAX_PLAIN_PATHS {
-        let above = group.iter().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
+        let above = group
+            .iter()
+            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
+            .collect();
         fold(&RepoPath::root(), files.id(), files, &above, &mut group)?;
     }
     Ok(group.into_iter().collect())

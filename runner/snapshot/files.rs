@@ -23,12 +23,28 @@ impl Files<'_> {
     fn find(self, path: &RepoPath) -> Result<Option<(Entry, u64)>> {
         match self {
             Self::Staged(capture, _) => {
-                let file = capture.files.binary_search_by(|file| file.path.cmp(path)).ok().map(|at| &capture.files[at]);
-                Ok(file.and_then(|file| Some((Entry { mode: file.mode, id: *file.id()? }, file.size))))
+                let file = capture
+                    .files
+                    .binary_search_by(|file| file.path.cmp(path))
+                    .ok()
+                    .map(|at| &capture.files[at]);
+                Ok(file.and_then(|file| {
+                    Some((
+                        Entry {
+                            mode: file.mode,
+                            id: *file.id()?,
+                        },
+                        file.size,
+                    ))
+                }))
             }
             Self::Stored(objects, snapshot) => {
-                let entry = objects.entry(snapshot, path)?.filter(|entry| entry.mode != Mode::Folder);
-                entry.map(|entry| Ok((entry, objects.size(entry.id)?))).transpose()
+                let entry = objects
+                    .entry(snapshot, path)?
+                    .filter(|entry| entry.mode != Mode::Folder);
+                entry
+                    .map(|entry| Ok((entry, objects.size(entry.id)?)))
+                    .transpose()
             }
         }
     }
@@ -43,14 +59,24 @@ impl Files<'_> {
 
     /// A file that proctor itself reads, such as `proctor.toml` or a manifest. `code` is for its faults.
     pub fn read(self, path: &RepoPath, limit: Size, code: InputCode) -> Result<Option<Vec<u8>>> {
-        let Some((entry, size)) = self.find(path)? else { return Ok(None) };
+        let Some((entry, size)) = self.find(path)? else {
+            return Ok(None);
+        };
         if entry.mode == Mode::Link {
             let message = format!("{path} is a symbolic link, and links are never followed.");
-            return Err(Error::invalid(code, message, "Replace it with the file itself."));
+            return Err(Error::invalid(
+                code,
+                message,
+                "Replace it with the file itself.",
+            ));
         }
         if size > limit.0 {
             let message = format!("{path} has {size} bytes, and the limit is {limit}.");
-            return Err(Error::invalid(code, message, "Shorten it, or raise `limits.config` in a policy file."));
+            return Err(Error::invalid(
+                code,
+                message,
+                "Shorten it, or raise `limits.config` in a policy file.",
+            ));
         }
         self.blob(entry.id).map(Some)
     }
@@ -64,12 +90,20 @@ impl Files<'_> {
 
     /// A file's bytes, or a link's text. `None` if it is absent, or larger than `limit`.
     pub fn small_file(self, path: &RepoPath, limit: Size) -> Result<Option<Vec<u8>>> {
-        self.find(path)?.filter(|(_, size)| *size <= limit.0).map(|(entry, _)| self.blob(entry.id)).transpose()
+        self.find(path)?
+            .filter(|(_, size)| *size <= limit.0)
+            .map(|(entry, _)| self.blob(entry.id))
+            .transpose()
     }
 
     pub fn store_dependencies(self) -> Result<()> {
-        let Self::Staged(capture, staging) = self else { return Ok(()) };
-        capture.layers.iter().try_for_each(|layer| layer.store(staging, false))
+        let Self::Staged(capture, staging) = self else {
+            return Ok(());
+        };
+        capture
+            .layers
+            .iter()
+            .try_for_each(|layer| layer.store(staging, false))
     }
 
     pub fn id(self) -> Digest {
@@ -81,9 +115,11 @@ impl Files<'_> {
 
     pub(super) fn tree(self, id: Digest) -> Result<Tree> {
         match self {
-            Self::Staged(capture, _) => {
-                Ok(capture.trees.get(&id).and_then(|body| Tree::parse(body)).unwrap_or_default())
-            }
+            Self::Staged(capture, _) => Ok(capture
+                .trees
+                .get(&id)
+                .and_then(|body| Tree::parse(body))
+                .unwrap_or_default()),
             Self::Stored(objects, _) => objects.tree(id),
         }
     }
@@ -98,7 +134,8 @@ impl Files<'_> {
                 .map(|(path, entry)| (path.clone(), entry))
                 .collect(),
             Self::Stored(objects, snapshot) => {
-                let items = layer_between(objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
+                let items =
+                    layer_between(objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
                 let files = items.into_iter().filter_map(|item| match item.kind {
                     ItemKind::File(entry) => Some((item.path, entry)),
                     ItemKind::Folder | ItemKind::Whiteout => None,

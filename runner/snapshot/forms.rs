@@ -36,7 +36,12 @@ pub enum Standing {
 }
 
 impl Standing {
-    const ALL: [Self; 4] = [Self::Differs, Self::Verified, Self::Unverified, Self::Unfiltered];
+    const ALL: [Self; 4] = [
+        Self::Differs,
+        Self::Verified,
+        Self::Unverified,
+        Self::Unfiltered,
+    ];
 }
 
 /// A key covers everything that its form was worked out from.
@@ -51,15 +56,29 @@ pub(super) struct FormCache {
 impl FormCache {
     /// `source` names the work tree, or its revisions.
     pub fn new(source: &[u8], context: &Context) -> Self {
-        let path = context.objects.map(|objects| objects.stat_cache(Digest::of([source, b"\0forms"].concat())));
-        Self { path, known: None, used: Vec::new(), has_news: false }
+        let path = context
+            .objects
+            .map(|objects| objects.stat_cache(Digest::of([source, b"\0forms"].concat())));
+        Self {
+            path,
+            known: None,
+            used: Vec::new(),
+            has_news: false,
+        }
     }
 
     pub fn recall(&mut self, key: Digest) -> Option<Form> {
         let known = self.known.get_or_insert_with(|| {
-            let bytes = self.path.as_ref().and_then(|path| fs::read(path).ok()).unwrap_or_default();
+            let bytes = self
+                .path
+                .as_ref()
+                .and_then(|path| fs::read(path).ok())
+                .unwrap_or_default();
             let records = bytes.strip_prefix(heading().as_slice()).unwrap_or_default();
-            records.chunks_exact(RECORD_BYTES).filter_map(parse_record).collect()
+            records
+                .chunks_exact(RECORD_BYTES)
+                .filter_map(parse_record)
+                .collect()
         });
         let form = *known.get(&key)?;
         self.used.push((key, form));
@@ -72,12 +91,19 @@ impl FormCache {
     }
 
     pub fn save(&self, staging: &Staging) -> io::Result<()> {
-        let Some(path) = self.path.as_ref().filter(|_| self.has_news) else { return Ok(()) };
+        let Some(path) = self.path.as_ref().filter(|_| self.has_news) else {
+            return Ok(());
+        };
         let (file, staged) = staging.create()?;
         let mut out = io::BufWriter::new(file);
         out.write_all(&heading())?;
         for (key, form) in &self.used {
-            let parts = [&key.0[..], &form.id.0, &form.size.to_le_bytes(), &[form.applied.0, form.standing as u8]];
+            let parts = [
+                &key.0[..],
+                &form.id.0,
+                &form.size.to_le_bytes(),
+                &[form.applied.0, form.standing as u8],
+            ];
             parts.into_iter().try_for_each(|part| out.write_all(part))?;
         }
         out.flush()?;
@@ -95,7 +121,17 @@ fn heading() -> Vec<u8> {
 fn parse_record(record: &[u8]) -> Option<(Digest, Form)> {
     let (key, rest) = record.split_first_chunk()?;
     let (id, rest) = rest.split_first_chunk()?;
-    let (size, &[applied, standing]) = rest.split_first_chunk()? else { return None };
+    let (size, &[applied, standing]) = rest.split_first_chunk()? else {
+        return None;
+    };
     let standing = *Standing::ALL.get(usize::from(standing))?;
-    Some((Digest(*key), Form { id: Digest(*id), size: u64::from_le_bytes(*size), applied: Applied(applied), standing }))
+    Some((
+        Digest(*key),
+        Form {
+            id: Digest(*id),
+            size: u64::from_le_bytes(*size),
+            applied: Applied(applied),
+            standing,
+        },
+    ))
 }

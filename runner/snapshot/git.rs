@@ -25,10 +25,16 @@ pub struct Location {
 impl Location {
     pub fn of(folder: &Path) -> Result<Self> {
         let folder = Self::exactly(folder)?.root;
-        let root = folder.ancestors().find(|candidate| has_repository(candidate));
-        let here = root.and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+        let root = folder
+            .ancestors()
+            .find(|candidate| has_repository(candidate));
+        let here = root
+            .and_then(|root| folder.strip_prefix(root).ok())
+            .unwrap_or(Path::new(""));
         Ok(Self {
-            here: RepoPath::root().resolve(here.as_os_str().as_encoded_bytes()).unwrap_or_default(),
+            here: RepoPath::root()
+                .resolve(here.as_os_str().as_encoded_bytes())
+                .unwrap_or_default(),
             is_git: root.is_some(),
             root: root.unwrap_or(&folder).to_owned(),
         })
@@ -40,13 +46,19 @@ impl Location {
             let message = format!("The folder {} cannot be opened: {cause}.", folder.display());
             Error::invalid(InputCode::Path, message, "Name a folder that exists.")
         })?;
-        Ok(Self { is_git: has_repository(&root), root, here: RepoPath::root() })
+        Ok(Self {
+            is_git: has_repository(&root),
+            root,
+            here: RepoPath::root(),
+        })
     }
 }
 
 pub(super) fn has_repository(folder: &Path) -> bool {
     let marker = folder.join(".git");
-    marker.metadata().is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
+    marker
+        .metadata()
+        .is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
 }
 
 pub(super) fn open(root: &Path) -> Result<gix::Repository> {
@@ -70,15 +82,29 @@ pub(super) fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
 pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::invalid(
         InputCode::Path,
-        format!("The git repository at {} cannot be read: {cause}.", root.display()),
+        format!(
+            "The git repository at {} cannot be read: {cause}.",
+            root.display()
+        ),
         "Repair it; `git status` there should say what is wrong.",
     )
 }
 
-pub(super) fn find_commit<'a>(repository: &'a gix::Repository, root: &Path, revision: &str) -> Result<gix::Commit<'a>> {
+pub(super) fn find_commit<'a>(
+    repository: &'a gix::Repository,
+    root: &Path,
+    revision: &str,
+) -> Result<gix::Commit<'a>> {
     refs::commit_of(repository, revision).ok_or_else(|| {
-        let message = format!("`{revision}` is not a commit in the repository at {}.", root.display());
-        Error::invalid(InputCode::Revision, message, "Name a commit, branch or tag that `git log` knows.")
+        let message = format!(
+            "`{revision}` is not a commit in the repository at {}.",
+            root.display()
+        );
+        Error::invalid(
+            InputCode::Revision,
+            message,
+            "Name a commit, branch or tag that `git log` knows.",
+        )
     })
 }
 
@@ -90,9 +116,13 @@ pub(super) fn absent_object(
     cause: &dyn std::fmt::Display,
 ) -> Error {
     let config = repository.config_snapshot();
-    let is_promisor = |remote: gix::bstr::BString| config.boolean(format!("remote.{remote}.promisor").as_str());
+    let is_promisor =
+        |remote: gix::bstr::BString| config.boolean(format!("remote.{remote}.promisor").as_str());
     let is_partial = config.string("extensions.partialClone").is_some()
-        || repository.remote_names().into_iter().any(|remote| is_promisor(remote.to_vec().into()) == Some(true));
+        || repository
+            .remote_names()
+            .into_iter()
+            .any(|remote| is_promisor(remote.to_vec().into()) == Some(true));
     if !is_partial {
         return unreadable(root, cause);
     }
@@ -100,7 +130,11 @@ pub(super) fn absent_object(
     let nothing = gix::ObjectId::empty_tree(repository.object_hash());
     Error::invalid(
         InputCode::Revision,
-        format!("{} is a partial clone, and lacks files of the commit {}.", root.display(), commit.to_hex_with_len(12)),
+        format!(
+            "{} is a partial clone, and lacks files of the commit {}.",
+            root.display(),
+            commit.to_hex_with_len(12)
+        ),
         // A diff asks the remote for all of them in one request.
         format!("Fetch them with `git -C '{folder}' diff --shortstat {nothing} {commit}`."),
     )
@@ -131,18 +165,34 @@ impl Repository {
     pub fn of(repository: &gix::Repository, root: &Path) -> Result<Self> {
         let index_file = repository.git_dir().join("index");
         let stamped = |file: &Path| (file.to_owned(), stamp_at(file));
-        let mut sources = vec![stamped(&index_file), stamped(&repository.common_dir().join("config"))];
-        let index = gix::index::File::at_or_default(index_file, repository.object_hash(), true, Default::default())
-            .map_err(|cause| unreadable(root, &cause))?;
+        let mut sources = vec![
+            stamped(&index_file),
+            stamped(&repository.common_dir().join("config")),
+        ];
+        let index = gix::index::File::at_or_default(
+            index_file,
+            repository.object_hash(),
+            true,
+            Default::default(),
+        )
+        .map_err(|cause| unreadable(root, &cause))?;
         let mut index = gix::index::State::from(index);
         if index.is_sparse() {
             expand_folders(&mut index, repository);
         }
         let config = repository.config_snapshot();
-        let personal = config.trusted_path("core.excludesFile").ok().flatten().map(|path| root.join(path));
-        let personal = personal.or_else(|| gix::path::env::xdg_config("ignore", &mut gix::path::env::var));
+        let personal = config
+            .trusted_path("core.excludesFile")
+            .ok()
+            .flatten()
+            .map(|path| root.join(path));
+        let personal =
+            personal.or_else(|| gix::path::env::xdg_config("ignore", &mut gix::path::env::var));
         let mut lines = Vec::new();
-        for file in personal.into_iter().chain([repository.common_dir().join("info/exclude")]) {
+        for file in personal
+            .into_iter()
+            .chain([repository.common_dir().join("info/exclude")])
+        {
             sources.push(stamped(&file));
             // The config may name a pipe or a device, which must not be opened.
             if file.is_file() {
@@ -167,22 +217,46 @@ impl Repository {
 
     /// Each submodule in the index, with its commit.
     pub fn submodules(&self) -> impl Iterator<Item = (&[u8], gix::ObjectId)> {
-        let submodules = self.index.entries().iter().filter(|entry| entry.mode.is_submodule());
+        let submodules = self
+            .index
+            .entries()
+            .iter()
+            .filter(|entry| entry.mode.is_submodule());
         submodules.map(|entry| (&**entry.path(&self.index), entry.id))
     }
 
     /// Whether the file is untouched since git last compared it with the entry. The bits and settings that make
     /// git look less closely count for nothing.
     pub fn is_fresh(&self, entry: &gix::index::Entry, stamp: &Stamp) -> bool {
-        let fields = stamp.as_chunks().0.iter().map(|field| u64::from_le_bytes(*field));
-        let nanoseconds =
-            |time: gix::index::entry::stat::Time| u64::from(time.secs) * 1_000_000_000 + u64::from(time.nsecs);
+        let fields = stamp
+            .as_chunks()
+            .0
+            .iter()
+            .map(|field| u64::from_le_bytes(*field));
+        let nanoseconds = |time: gix::index::entry::stat::Time| {
+            u64::from(time.secs) * 1_000_000_000 + u64::from(time.nsecs)
+        };
         let stat = entry.stat;
-        let recorded = [stat.size.into(), nanoseconds(stat.mtime), nanoseconds(stat.ctime), stat.ino.into()];
+        let recorded = [
+            stat.size.into(),
+            nanoseconds(stat.mtime),
+            nanoseconds(stat.ctime),
+            stat.ino.into(),
+        ];
         // The index keeps the low half of a size and of an inode's number.
         let kept = [u32::MAX.into(), u64::MAX, u64::MAX, u32::MAX.into()];
-        let is_racy = stat.is_racy(self.index.timestamp(), StatOptions { use_nsec: true, ..Default::default() });
-        !is_racy && fields.zip(kept).map(|(field, kept)| field & kept).eq(recorded)
+        let is_racy = stat.is_racy(
+            self.index.timestamp(),
+            StatOptions {
+                use_nsec: true,
+                ..Default::default()
+            },
+        );
+        !is_racy
+            && fields
+                .zip(kept)
+                .map(|(field, kept)| field & kept)
+                .eq(recorded)
     }
 
     pub fn tracked(entry: &gix::index::Entry) -> (Mode, GitId) {
@@ -196,21 +270,31 @@ impl Repository {
     }
 
     pub fn tracked_files(&self) -> usize {
-        self.index.entries().iter().filter(|entry| !entry.mode.is_submodule()).count()
+        self.index
+            .entries()
+            .iter()
+            .filter(|entry| !entry.mode.is_submodule())
+            .count()
     }
 
     /// The commit at HEAD, if the index holds exactly its tree.
     pub fn head_if_unstaged(&self, repository: &gix::Repository) -> Option<gix::ObjectId> {
         let head = refs::commit_of(repository, "HEAD")?;
         let listing = self.index.entries().iter().map(|entry| {
-            let octal = if entry.mode.is_submodule() { "160000" } else { Self::tracked(entry).0.octal() };
+            let octal = if entry.mode.is_submodule() {
+                "160000"
+            } else {
+                Self::tracked(entry).0.octal()
+            };
             (&**entry.path(&self.index), octal, entry.id.as_bytes())
         });
         let staged = tree::build(listing, |body| match repository.object_hash() {
-            gix::hash::Kind::Sha1 => sha1::Sha1::new_with_prefix(tree::header("tree", body.len() as u64))
-                .chain_update(body)
-                .finalize()
-                .to_vec(),
+            gix::hash::Kind::Sha1 => {
+                sha1::Sha1::new_with_prefix(tree::header("tree", body.len() as u64))
+                    .chain_update(body)
+                    .finalize()
+                    .to_vec()
+            }
             _ => tree::tree_id(&body).0.to_vec(),
         });
         (head.tree_id().ok()?.as_bytes() == staged).then_some(head.id)
@@ -225,7 +309,13 @@ fn expand_folders(index: &mut gix::index::State, repository: &gix::Repository) {
         entry.mode.is_sparse()
     });
     let mut add = |path: &[u8], mode, id| {
-        index.dangerously_push_entry(Default::default(), id, Flags::SKIP_WORKTREE, mode, path.into());
+        index.dangerously_push_entry(
+            Default::default(),
+            id,
+            Flags::SKIP_WORKTREE,
+            mode,
+            path.into(),
+        );
     };
     while let Some((folder, id)) = folders.pop() {
         let tree = repository.find_tree(id).ok();

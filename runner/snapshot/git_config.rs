@@ -26,8 +26,11 @@ pub(super) struct Config {
 impl Config {
     pub fn of(repository: &gix::Repository, root: &Path) -> Self {
         let config = repository.config_snapshot();
-        let is =
-            |key: &str, word: &str| config.string(key).is_some_and(|set| set.eq_ignore_ascii_case(word.as_bytes()));
+        let is = |key: &str, word: &str| {
+            config
+                .string(key)
+                .is_some_and(|set| set.eq_ignore_ascii_case(word.as_bytes()))
+        };
         let path = |key: &str| config.trusted_path(key).ok().flatten();
         let usual = |source: Source| source.storage_location(&mut gix::path::env::var);
         let auto_crlf = match config.boolean("core.autocrlf") {
@@ -35,13 +38,26 @@ impl Config {
             _ if is("core.autocrlf", "input") => eol::AutoCrlf::Input,
             _ => eol::AutoCrlf::Disabled,
         };
-        let drivers = config.plumbing().sections_by_name("filter").into_iter().flatten();
+        let drivers = config
+            .plumbing()
+            .sections_by_name("filter")
+            .into_iter()
+            .flatten();
         let drivers = drivers
-            .filter(|section| ["clean", "smudge", "process"].into_iter().any(|key| section.value(key).is_some()))
+            .filter(|section| {
+                ["clean", "smudge", "process"]
+                    .into_iter()
+                    .any(|key| section.value(key).is_some())
+            })
             .filter_map(|section| Some(section.header().subsection_name()?.to_owned()));
-        let personal = path("core.attributesFile").map(|file| root.join(file)).or_else(|| usual(Source::Git));
+        let personal = path("core.attributesFile")
+            .map(|file| root.join(file))
+            .or_else(|| usual(Source::Git));
         Self {
-            line_ends: eol::Configuration { auto_crlf, eol: is("core.eol", "crlf").then_some(eol::Mode::CrLf) },
+            line_ends: eol::Configuration {
+                auto_crlf,
+                eol: is("core.eol", "crlf").then_some(eol::Mode::CrLf),
+            },
             ignores_modes: config.boolean("core.fileMode") == Some(false),
             has_no_symlinks: config.boolean("core.symlinks") == Some(false),
             is_sparse: config.boolean("core.sparseCheckout") == Some(true),
@@ -49,7 +65,10 @@ impl Config {
             drivers: drivers.collect(),
             global_attributes: usual(Source::System).into_iter().chain(personal).collect(),
             local_attributes: Some(repository.common_dir().join("info/attributes")),
-            lfs_objects: repository.common_dir().join(path("lfs.storage").unwrap_or("lfs".into())).join("objects"),
+            lfs_objects: repository
+                .common_dir()
+                .join(path("lfs.storage").unwrap_or("lfs".into()))
+                .join("objects"),
         }
     }
 }

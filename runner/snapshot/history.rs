@@ -15,16 +15,25 @@ pub struct Fork {
 }
 
 pub fn is_revision(location: &Location, text: &str) -> bool {
-    location.is_git && git::open(&location.root).is_ok_and(|repository| commit_of(&repository, text).is_some())
+    location.is_git
+        && git::open(&location.root).is_ok_and(|repository| commit_of(&repository, text).is_some())
 }
 
-pub(super) fn merge_base(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<String, String>> {
+pub(super) fn merge_base(
+    location: &Location,
+    revision: &str,
+    trusted: Option<&str>,
+) -> Result<Result<String, String>> {
     Ok(fork_point(location, revision, trusted)?.map(|fork| fork.base))
 }
 
 /// The merge base of `revision` with `trusted`, which by default is the remote's default branch. The inner
 /// error says in a sentence why there is none.
-pub fn fork_point(location: &Location, revision: &str, trusted: Option<&str>) -> Result<Result<Fork, String>> {
+pub fn fork_point(
+    location: &Location,
+    revision: &str,
+    trusted: Option<&str>,
+) -> Result<Result<Fork, String>> {
     if !location.is_git {
         return Ok(Err("This is not a git repository.".to_owned()));
     }
@@ -33,33 +42,68 @@ pub fn fork_point(location: &Location, revision: &str, trusted: Option<&str>) ->
     // Only a clone records the remote's HEAD.
     let usual = ["HEAD", "main", "master"].map(|branch| format!("refs/remotes/{remote}/{branch}"));
     let candidates = trusted.map_or_else(|| usual.to_vec(), |trusted| vec![trusted.to_owned()]);
-    let Some((name, tip)) = candidates.iter().find_map(|name| Some((name, commit_of(&repository, name)?.id))) else {
+    let Some((name, tip)) = candidates
+        .iter()
+        .find_map(|name| Some((name, commit_of(&repository, name)?.id)))
+    else {
         return Ok(Err(trusted.map_or_else(
             || "The repository has no remote with a default branch.".to_owned(),
             |trusted| format!("The trusted ref {trusted} is not in the repository."),
         )));
     };
-    let base = commit_of(&repository, revision)
-        .and_then(|own| repository.merge_bases_many(own.id, &[tip]).ok()?.first().map(ToString::to_string));
-    let fork = base.map(|base| Fork { base, tip: tip.to_string(), trusted_ref: name.clone() });
-    Ok(fork.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?")))
+    let base = commit_of(&repository, revision).and_then(|own| {
+        repository
+            .merge_bases_many(own.id, &[tip])
+            .ok()?
+            .first()
+            .map(ToString::to_string)
+    });
+    let fork = base.map(|base| Fork {
+        base,
+        tip: tip.to_string(),
+        trusted_ref: name.clone(),
+    });
+    Ok(fork
+        .ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?")))
 }
 
 /// One file of a commit, as git stores it. `None` if the commit has no such file.
-pub fn read_committed(location: &Location, commit: &str, path: &RepoPath, limit: Size) -> Result<Option<Vec<u8>>> {
+pub fn read_committed(
+    location: &Location,
+    commit: &str,
+    path: &RepoPath,
+    limit: Size,
+) -> Result<Option<Vec<u8>>> {
     let repository = git::open(&location.root)?;
     let found = git::find_commit(&repository, &location.root, commit)?;
-    let absent = |cause: &dyn std::fmt::Display| git::absent_object(&repository, &location.root, found.id, cause);
+    let absent = |cause: &dyn std::fmt::Display| {
+        git::absent_object(&repository, &location.root, found.id, cause)
+    };
     let tree = found.tree().map_err(|cause| absent(&cause))?;
-    let entry = tree.lookup_entry(path.components()).map_err(|cause| absent(&cause))?;
-    let Some(entry) = entry.filter(|entry| entry.mode().is_blob_or_symlink()) else { return Ok(None) };
-    let size = repository.find_header(entry.object_id()).map_err(|cause| absent(&cause))?.size();
+    let entry = tree
+        .lookup_entry(path.components())
+        .map_err(|cause| absent(&cause))?;
+    let Some(entry) = entry.filter(|entry| entry.mode().is_blob_or_symlink()) else {
+        return Ok(None);
+    };
+    let size = repository
+        .find_header(entry.object_id())
+        .map_err(|cause| absent(&cause))?
+        .size();
     if entry.mode().is_link() || size > limit.0 {
-        let message = format!("In the commit {commit:.12}, {path} is a symbolic link or is larger than {limit}.");
-        let remedy = "Commit the file itself, and shorten it or raise `limits.config` in a policy file.";
+        let message = format!(
+            "In the commit {commit:.12}, {path} is a symbolic link or is larger than {limit}."
+        );
+        let remedy =
+            "Commit the file itself, and shorten it or raise `limits.config` in a policy file.";
         return Err(Error::invalid(InputCode::Config, message, remedy));
     }
-    Ok(Some(repository.find_blob(entry.object_id()).map_err(|cause| absent(&cause))?.take_data()))
+    Ok(Some(
+        repository
+            .find_blob(entry.object_id())
+            .map_err(|cause| absent(&cause))?
+            .take_data(),
+    ))
 }
 
 /// The URL of the remote that `git fetch` would use, and the git directory that all work trees share.
@@ -68,10 +112,21 @@ pub fn repository_names(location: &Location) -> Result<(Option<String>, PathBuf)
         return Ok((None, location.root.clone()));
     }
     let repository = git::open(&location.root)?;
-    let url = repository.config_snapshot().string(format!("remote.{}.url", default_remote(&repository)).as_str());
-    let git_dir = repository.common_dir().canonicalize().map_err(|cause| git::unreadable(&location.root, &cause))?;
+    let url = repository
+        .config_snapshot()
+        .string(format!("remote.{}.url", default_remote(&repository)).as_str());
+    let git_dir = repository
+        .common_dir()
+        .canonicalize()
+        .map_err(|cause| git::unreadable(&location.root, &cause))?;
     // A remote may be a path, relative to the work tree.
     let url = url.map(|url| url.to_string());
-    let url = url.map(|url| location.root.join(&url).canonicalize().map_or(url, |path| path.display().to_string()));
+    let url = url.map(|url| {
+        location
+            .root
+            .join(&url)
+            .canonicalize()
+            .map_or(url, |path| path.display().to_string())
+    });
     Ok((url, git_dir))
 }

@@ -79,7 +79,9 @@ impl Listed {
     /// Whether its bytes are the very blob that git records for it.
     pub fn is_as_tracked(&self) -> bool {
         match (self.content, self.tracked) {
-            (Content::Hashed { id, sha1 }, Some((_, tracked))) => tracked == sha1 || id.0.starts_with(&tracked),
+            (Content::Hashed { id, sha1 }, Some((_, tracked))) => {
+                tracked == sha1 || id.0.starts_with(&tracked)
+            }
             _ => false,
         }
     }
@@ -96,26 +98,35 @@ impl Listed {
         let mut scanner = FileScanner::new(context.secrets, &self.path);
         let mut hasher = blob_hasher(self.size);
         let mut sha1 = sha1::Sha1::new_with_prefix(tree::header("blob", self.size));
-        let mut chunk = vec![0; usize::try_from(self.size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
+        let mut chunk =
+            vec![0; usize::try_from(self.size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
         let mut spill = match context.staging {
-            Some(staging) if self.size > CHUNK_BYTES as u64 => Some(staging.create().map_err(storing)?),
+            Some(staging) if self.size > CHUNK_BYTES as u64 => {
+                Some(staging.create().map_err(storing)?)
+            }
             _ => None,
         };
         let mut left = self.size;
         while left > 0 {
             context.check_interrupt().map_err(ReadFault::Other)?;
             chunk.truncate(usize::try_from(left).unwrap_or(CHUNK_BYTES));
-            source.read_exact(&mut chunk).map_err(|cause| match cause.kind() {
-                io::ErrorKind::UnexpectedEof => ReadFault::WrongSize,
-                _ => ReadFault::Unreadable(cause),
-            })?;
+            source
+                .read_exact(&mut chunk)
+                .map_err(|cause| match cause.kind() {
+                    io::ErrorKind::UnexpectedEof => ReadFault::WrongSize,
+                    _ => ReadFault::Unreadable(cause),
+                })?;
             left -= chunk.len() as u64;
             scanner.push(&chunk);
             if !scanner.marks.is_plain() {
                 let treatment = if context.is_package {
                     scanner.marks.treatment_of_package_file(&self.path)
                 } else {
-                    scanner.marks.treatment(&self.path, self.tracked.is_some(), context.allowed.covers(&self.path))
+                    scanner.marks.treatment(
+                        &self.path,
+                        self.tracked.is_some(),
+                        context.allowed.covers(&self.path),
+                    )
                 };
                 match treatment {
                     Treatment::Withhold => {
@@ -131,23 +142,35 @@ impl Listed {
             }
             hasher.update(&chunk);
             sha1.update(&chunk);
-            spill.iter_mut().try_for_each(|(file, _)| file.write_all(&chunk)).map_err(storing)?;
+            spill
+                .iter_mut()
+                .try_for_each(|(file, _)| file.write_all(&chunk))
+                .map_err(storing)?;
         }
         if source.read(&mut [0]).map_err(ReadFault::Unreadable)? != 0 {
             return Err(ReadFault::WrongSize);
         }
         let id = hasher.finish();
         match (context.staging, spill) {
-            (Some(staging), Some((_, path))) if staging.needs(id, self.size) => staging.keep(id, path),
+            (Some(staging), Some((_, path))) if staging.needs(id, self.size) => {
+                staging.keep(id, path)
+            }
             (Some(_), Some((_, path))) => std::fs::remove_file(path).map_err(storing)?,
             (Some(staging), None) => staging.add(id, &chunk).map_err(storing)?,
             (None, _) => {}
         }
-        self.content = Content::Hashed { id, sha1: sha1.finalize().into() };
+        self.content = Content::Hashed {
+            id,
+            sha1: sha1.finalize().into(),
+        };
         Ok(())
     }
 }
 
 fn storing(cause: io::Error) -> ReadFault {
-    ReadFault::Other(anyhow::Error::new(cause).context("storing a captured file").into())
+    ReadFault::Other(
+        anyhow::Error::new(cause)
+            .context("storing a captured file")
+            .into(),
+    )
 }

@@ -13,7 +13,11 @@ pub struct Item {
 
 impl Item {
     pub(super) fn new(path: RepoPath, kind: ItemKind) -> Self {
-        Self { path, kind, modified: None }
+        Self {
+            path,
+            kind,
+            modified: None,
+        }
     }
 }
 
@@ -26,7 +30,12 @@ pub enum ItemKind {
 }
 
 /// The layer's items, each folder before its contents. `None` if there are more than `most`.
-pub fn layer_between(objects: &Objects, lower: Digest, target: Digest, most: usize) -> Result<Option<Vec<Item>>> {
+pub fn layer_between(
+    objects: &Objects,
+    lower: Digest,
+    target: Digest,
+    most: usize,
+) -> Result<Option<Vec<Item>>> {
     let mut items = Vec::new();
     let mut folders = vec![(RepoPath::root(), lower, target)];
     while let Some((folder, lower, target)) = folders.pop() {
@@ -35,16 +44,25 @@ pub fn layer_between(objects: &Objects, lower: Digest, target: Digest, most: usi
         }
         let lower = objects.tree(lower)?;
         let target = objects.tree(target)?;
-        for (name, _) in lower.entries().filter(|(name, _)| target.get(name).is_none()) {
+        for (name, _) in lower
+            .entries()
+            .filter(|(name, _)| target.get(name).is_none())
+        {
             items.push(Item::new(folder.join(name), ItemKind::Whiteout));
         }
-        for (name, entry) in target.entries().filter(|(name, entry)| lower.get(name) != Some(*entry)) {
+        for (name, entry) in target
+            .entries()
+            .filter(|(name, entry)| lower.get(name) != Some(*entry))
+        {
             let path = folder.join(name);
             let kind = match entry.folder() {
                 Some(tree) => {
                     folders.push((
                         path.clone(),
-                        lower.get(name).and_then(Entry::folder).unwrap_or_else(empty_tree),
+                        lower
+                            .get(name)
+                            .and_then(Entry::folder)
+                            .unwrap_or_else(empty_tree),
                         tree,
                     ));
                     ItemKind::Folder

@@ -11,13 +11,22 @@ const ADVICE: &str = "Add what does not belong to .gitignore";
 impl Limits {
     /// For a tree that is hashed and not stored: wide enough for any policy, and still a bound on memory.
     pub fn for_measuring() -> Self {
-        Self { files: 10_000_000, size: Size(u64::MAX), file_size: Size(u64::MAX), depth: 2048 }
+        Self {
+            files: 10_000_000,
+            size: Size(u64::MAX),
+            file_size: Size(u64::MAX),
+            depth: 2048,
+        }
     }
 
     pub(super) fn check(&self, files: &[Listed]) -> Result<(), Blocker> {
-        let bytes = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
+        let bytes = files
+            .iter()
+            .fold(0, |sum: u64, file| sum.saturating_add(file.size));
         let largest = files.iter().max_by_key(|file| file.size);
-        largest.into_iter().try_for_each(|file| self.check_file(&file.path, file.size))?;
+        largest
+            .into_iter()
+            .try_for_each(|file| self.check_file(&file.path, file.size))?;
         self.check_totals(files.len() as u64, bytes, files)
     }
 
@@ -30,21 +39,39 @@ impl Limits {
         if size <= self.file_size.0 {
             return Ok(());
         }
-        let message = format!("The file {path} has {}, and the limit for one file is {}.", Size(size), self.file_size);
+        let message = format!(
+            "The file {path} has {}, and the limit for one file is {}.",
+            Size(size),
+            self.file_size
+        );
         Err(Blocker::over_limit(message, ADVICE, "snapshot.file_size"))
     }
 
-    pub(super) fn check_totals(&self, count: u64, bytes: u64, files: &[Listed]) -> Result<(), Blocker> {
+    pub(super) fn check_totals(
+        &self,
+        count: u64,
+        bytes: u64,
+        files: &[Listed],
+    ) -> Result<(), Blocker> {
         let (problem, setting) = if count > self.files {
-            (format!("more files than the limit of {}", self.files), "snapshot.files")
+            (
+                format!("more files than the limit of {}", self.files),
+                "snapshot.files",
+            )
         } else if bytes > self.size.0 {
-            (format!("{}, and the limit is {}", Size(bytes), self.size), "snapshot.size")
+            (
+                format!("{}, and the limit is {}", Size(bytes), self.size),
+                "snapshot.size",
+            )
         } else {
             return Ok(());
         };
         let mut message = format!("The tree holds {problem}.");
         if !files.is_empty() {
-            message += &format!(" The largest paths are {}.", largest_paths(files, count > self.files));
+            message += &format!(
+                " The largest paths are {}.",
+                largest_paths(files, count > self.files)
+            );
         }
         Err(Blocker::over_limit(message, ADVICE, setting))
     }
@@ -54,7 +81,10 @@ impl Limits {
             return Ok(());
         }
         let top = RepoPath::root().join(folder.components().next().unwrap_or_default());
-        let message = format!("The folders under {top} go deeper than the limit of {}.", self.depth);
+        let message = format!(
+            "The folders under {top} go deeper than the limit of {}.",
+            self.depth
+        );
         Err(Blocker::over_limit(message, ADVICE, "snapshot.depth"))
     }
 }
@@ -63,13 +93,22 @@ impl Limits {
 pub(super) fn largest_paths(files: &[Listed], by_count: bool) -> String {
     let mut totals: BTreeMap<&[u8], (u64, u64)> = BTreeMap::new();
     for file in files {
-        let (count, bytes) = totals.entry(file.path.components().next().unwrap_or_default()).or_default();
+        let (count, bytes) = totals
+            .entry(file.path.components().next().unwrap_or_default())
+            .or_default();
         *count = *count + 1;
         *bytes = bytes.saturating_add(file.size);
     }
     let mut totals: Vec<_> = totals.into_iter().collect();
-    totals.sort_by_key(|&(_, (count, bytes))| std::cmp::Reverse(if by_count { count } else { bytes }));
+    totals.sort_by_key(|&(_, (count, bytes))| {
+        std::cmp::Reverse(if by_count { count } else { bytes })
+    });
     text::some_of(totals.into_iter().map(|(name, (count, bytes))| {
-        format!("{} ({}, {})", RepoPath::root().join(name), text::count(count, "file"), Size(bytes))
+        format!(
+            "{} ({}, {})",
+            RepoPath::root().join(name),
+            text::count(count, "file"),
+            Size(bytes)
+        )
     }))
 }

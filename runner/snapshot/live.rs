@@ -13,8 +13,17 @@ use super::tree::Mode;
 use super::{Context, stamp};
 use crate::model::{BlockerCode, Error, InputCode, RepoPath, Result};
 
-pub(super) fn open_at(folder: BorrowedFd, name: impl rustix::path::Arg, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-    rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+pub(super) fn open_at(
+    folder: BorrowedFd,
+    name: impl rustix::path::Arg,
+    flags: OFlags,
+) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::openat(
+        folder,
+        name,
+        flags | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        rustix::fs::Mode::empty(),
+    )
 }
 
 /// `None` for a pipe, socket or device.
@@ -52,7 +61,9 @@ pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Re
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
             Err(cause) => return Err(unreadable(&file.path, cause)),
         };
-        let Some(mode) = mode_of(&before) else { continue };
+        let Some(mode) = mode_of(&before) else {
+            continue;
+        };
         let stamp = stamp::stamp_of(&before);
         let size = before.st_size.cast_unsigned();
         let held_still = last_seen.map_or(size == file.size, |seen| seen == stamp);
@@ -65,15 +76,22 @@ pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Re
         context.limits.check_file(&file.path, size)?;
         file.stamp = stamp::has_settled(&before, started).then_some(stamp);
         let taken = match mode {
-            Mode::Link => link_text(&handle).map_err(ReadFault::Unreadable).and_then(|text| {
-                // Some file systems give a link a size that is not the length of its text.
-                file.size = text.len() as u64;
-                file.take_in(text.as_slice(), context)
-            }),
+            Mode::Link => link_text(&handle)
+                .map_err(ReadFault::Unreadable)
+                .and_then(|text| {
+                    // Some file systems give a link a size that is not the length of its text.
+                    file.size = text.len() as u64;
+                    file.take_in(text.as_slice(), context)
+                }),
             _ => file.take_in(&handle, context),
         };
         match taken {
-            Ok(()) if rustix::fs::fstat(&handle).is_ok_and(|after| stamp::stamp_of(&after) == stamp) => return Ok(()),
+            Ok(())
+                if rustix::fs::fstat(&handle)
+                    .is_ok_and(|after| stamp::stamp_of(&after) == stamp) =>
+            {
+                return Ok(());
+            }
             Ok(()) | Err(ReadFault::WrongSize) => file.content = Content::Unread,
             Err(ReadFault::Unreadable(cause)) => return Err(unreadable(&file.path, cause)),
             Err(ReadFault::Other(error)) => return Err(error),
@@ -91,11 +109,25 @@ pub(super) fn link_text(link: &File) -> io::Result<Vec<u8>> {
 }
 
 /// Opens a file, or a link itself, without following a link at any step.
-pub(super) fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
-    let flags = if mode == Mode::Link { OFlags::PATH } else { OFlags::NONBLOCK | OFlags::NOCTTY };
+pub(super) fn open_beneath(
+    root: BorrowedFd,
+    path: &RepoPath,
+    mode: Mode,
+) -> io::Result<(File, Stat)> {
+    let flags = if mode == Mode::Link {
+        OFlags::PATH
+    } else {
+        OFlags::NONBLOCK | OFlags::NOCTTY
+    };
     let resolve = rustix::fs::ResolveFlags::BENEATH | rustix::fs::ResolveFlags::NO_SYMLINKS;
     let all_flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let handle = rustix::fs::openat2(root, path.as_path(), all_flags, rustix::fs::Mode::empty(), resolve)?;
+    let handle = rustix::fs::openat2(
+        root,
+        path.as_path(),
+        all_flags,
+        rustix::fs::Mode::empty(),
+        resolve,
+    )?;
     let stat = rustix::fs::fstat(&handle)?;
     Ok((handle.into(), stat))
 }
@@ -105,7 +137,12 @@ pub fn read_live_file(root: &Path, path: &RepoPath, mode: Mode, limit: u64) -> i
     read_beneath(File::open(root)?.as_fd(), path, mode, limit)
 }
 
-pub(super) fn read_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode, limit: u64) -> io::Result<Vec<u8>> {
+pub(super) fn read_beneath(
+    root: BorrowedFd,
+    path: &RepoPath,
+    mode: Mode,
+    limit: u64,
+) -> io::Result<Vec<u8>> {
     let (handle, _) = open_beneath(root, path, mode)?;
     if mode == Mode::Link {
         return link_text(&handle);

@@ -34,7 +34,11 @@ pub struct Pack {
 }
 
 fn invalid(problem: impl std::fmt::Display) -> Error {
-    Error::invalid(InputCode::Upload, format!("The upload {problem}."), "Send it again, from a proctor client.")
+    Error::invalid(
+        InputCode::Upload,
+        format!("The upload {problem}."),
+        "Send it again, from a proctor client.",
+    )
 }
 
 fn missing(id: Digest) -> Error {
@@ -48,45 +52,80 @@ fn missing(id: Digest) -> Error {
 impl Pack {
     /// Reads from the file's present position to its end.
     pub fn index(mut file: BufReader<File>, most_objects: u64) -> Result<Self> {
-        let end = file.get_ref().metadata().context("reading an upload")?.len();
+        let end = file
+            .get_ref()
+            .metadata()
+            .context("reading an upload")?
+            .len();
         let mut places = HashMap::new();
         loop {
             let mut line = Vec::new();
-            if file.by_ref().take(128).read_until(b'\n', &mut line).context("reading an upload")? == 0 {
+            if file
+                .by_ref()
+                .take(128)
+                .read_until(b'\n', &mut line)
+                .context("reading an upload")?
+                == 0
+            {
                 return Ok(Self { file, places });
             }
-            let heading = std::str::from_utf8(&line).ok().and_then(|line| line.strip_suffix('\n')?.split_once(' '));
-            let heading = heading.and_then(|(id, size)| Some((id.parse().ok()?, size.parse::<u64>().ok()?)));
-            let (id, size) =
-                heading.ok_or_else(|| invalid(format!("has a damaged heading after {} objects", places.len())))?;
+            let heading = std::str::from_utf8(&line)
+                .ok()
+                .and_then(|line| line.strip_suffix('\n')?.split_once(' '));
+            let heading =
+                heading.and_then(|(id, size)| Some((id.parse().ok()?, size.parse::<u64>().ok()?)));
+            let (id, size) = heading.ok_or_else(|| {
+                invalid(format!(
+                    "has a damaged heading after {} objects",
+                    places.len()
+                ))
+            })?;
             let offset = file.stream_position().context("reading an upload")?;
             if size > end.saturating_sub(offset) || places.len() as u64 >= most_objects {
                 return Err(invalid("is cut off, or holds too many objects"));
             }
             places.insert(id, (offset, size));
-            file.seek_relative(size.cast_signed()).context("reading an upload")?;
+            file.seek_relative(size.cast_signed())
+                .context("reading an upload")?;
         }
     }
 
     fn open(&mut self, id: Digest) -> Result<Option<(impl Read, u64)>> {
-        let Some(&(offset, size)) = self.places.get(&id) else { return Ok(None) };
-        self.file.seek(SeekFrom::Start(offset)).context("reading an upload")?;
+        let Some(&(offset, size)) = self.places.get(&id) else {
+            return Ok(None);
+        };
+        self.file
+            .seek(SeekFrom::Start(offset))
+            .context("reading an upload")?;
         Ok(Some((self.file.by_ref().take(size), size)))
     }
 
     fn tree(&mut self, id: Digest, objects: &Objects) -> Result<Tree> {
         let Some((source, _)) = self.open(id)? else {
-            return if objects.holds(id) { objects.tree(id).map_err(|_| missing(id)) } else { Err(missing(id)) };
+            return if objects.holds(id) {
+                objects.tree(id).map_err(|_| missing(id))
+            } else {
+                Err(missing(id))
+            };
         };
         let mut body = Vec::new();
-        source.take(MAX_TREE_BYTES).read_to_end(&mut body).context("reading an upload")?;
+        source
+            .take(MAX_TREE_BYTES)
+            .read_to_end(&mut body)
+            .context("reading an upload")?;
         Tree::parse(&body)
             .filter(|_| tree::tree_id(&body) == id)
             .ok_or_else(|| invalid(format!("has a folder that is not the tree {id:.12}")))
     }
 
     /// Captures the tree from the pack and the store together, under the same rules as a work tree's tracked files.
-    pub fn capture(&mut self, root: Digest, origin: Origin, objects: &Objects, context: &Context) -> Result<Capture> {
+    pub fn capture(
+        &mut self,
+        root: Digest,
+        origin: Origin,
+        objects: &Objects,
+        context: &Context,
+    ) -> Result<Capture> {
         let mut files = Vec::new();
         let mut folders = vec![(RepoPath::root(), root, 0)];
         let mut bytes = 0u64;
@@ -95,13 +134,17 @@ impl Pack {
             context.limits.check_depth(&folder, depth)?;
             for (name, entry) in self.tree(id, objects)?.entries() {
                 let path = folder.join(name);
-                if name == b".git" && !context.is_package || name.len() > 255 || path.as_bytes().len() > MAX_PATH_BYTES
+                if name == b".git" && !context.is_package
+                    || name.len() > 255
+                    || path.as_bytes().len() > MAX_PATH_BYTES
                 {
                     return Err(invalid(format!("holds the forbidden path {path}")));
                 }
                 // A few trees that name each other many times stand for any number of paths.
                 entries += 1;
-                context.limits.check_totals((files.len() as u64).max(entries / 2), bytes, &[])?;
+                context
+                    .limits
+                    .check_totals((files.len() as u64).max(entries / 2), bytes, &[])?;
                 if entry.mode == Mode::Folder {
                     folders.push((path, entry.id, depth + 1));
                 } else {
@@ -115,7 +158,9 @@ impl Pack {
         context.limits.check(&files)?;
         let capture = Capture::assemble(files, Vec::new(), origin, None);
         if capture.snapshot.id != root {
-            return Err(invalid(format!("is not the tree {root:.12} as git would write it")));
+            return Err(invalid(format!(
+                "is not the tree {root:.12} as git would write it"
+            )));
         }
         capture.refuse_protected_names(context)?;
         Ok(capture)
@@ -125,29 +170,58 @@ impl Pack {
     fn start_of(&mut self, id: Digest, objects: &Objects) -> Result<Vec<u8>> {
         let Some((source, _)) = self.open(id)? else {
             let is_short = objects.bytes_of(id) <= MAX_PATH_BYTES as u64;
-            return if is_short { objects.blob(id).map_err(|_| missing(id)) } else { Ok(Vec::new()) };
+            return if is_short {
+                objects.blob(id).map_err(|_| missing(id))
+            } else {
+                Ok(Vec::new())
+            };
         };
         let mut start = Vec::new();
-        source.take(MAX_PATH_BYTES as u64 + 1).read_to_end(&mut start).context("reading an upload")?;
+        source
+            .take(MAX_PATH_BYTES as u64 + 1)
+            .read_to_end(&mut start)
+            .context("reading an upload")?;
         Ok(start)
     }
 
-    fn file(&mut self, path: RepoPath, entry: Entry, objects: &Objects, context: &Context) -> Result<Listed> {
+    fn file(
+        &mut self,
+        path: RepoPath,
+        entry: Entry,
+        objects: &Objects,
+        context: &Context,
+    ) -> Result<Listed> {
         if entry.mode == Mode::Link && !is_link_target(&self.start_of(entry.id, objects)?) {
-            return Err(invalid(format!("has a link, {path}, with no usable target")));
+            return Err(invalid(format!(
+                "has a link, {path}, with no usable target"
+            )));
         }
         let Some((source, size)) = self.open(entry.id)? else {
-            let content = Content::Hashed { id: entry.id, sha1: Default::default() };
-            let size = objects.holds(entry.id).then(|| objects.bytes_of(entry.id)).ok_or_else(|| missing(entry.id))?;
-            return Ok(Listed { content, ..Listed::new(path, entry.mode, size) });
+            let content = Content::Hashed {
+                id: entry.id,
+                sha1: Default::default(),
+            };
+            let size = objects
+                .holds(entry.id)
+                .then(|| objects.bytes_of(entry.id))
+                .ok_or_else(|| missing(entry.id))?;
+            return Ok(Listed {
+                content,
+                ..Listed::new(path, entry.mode, size)
+            });
         };
         context.limits.check_file(&path, size)?;
-        let mut file =
-            Listed { tracked: Some((entry.mode, Default::default())), ..Listed::new(path, entry.mode, size) };
+        let mut file = Listed {
+            tracked: Some((entry.mode, Default::default())),
+            ..Listed::new(path, entry.mode, size)
+        };
         match file.take_in(source, context) {
             Err(ReadFault::Other(error)) => Err(error),
             Ok(()) if file.id() == Some(&entry.id) => Ok(file),
-            _ => Err(invalid(format!("has a file, {}, that does not have its digest, or is a credential", file.path))),
+            _ => Err(invalid(format!(
+                "has a file, {}, that does not have its digest, or is a credential",
+                file.path
+            ))),
         }
     }
 }

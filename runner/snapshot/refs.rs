@@ -7,9 +7,20 @@ const MAX_SYMBOLIC_DEPTH: usize = 5;
 /// In a linked work tree these are its own, as are names such as `HEAD`.
 const PRIVATE_PREFIXES: [&str; 3] = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"];
 
-pub(super) fn commit_of<'a>(repository: &'a gix::Repository, revision: &str) -> Option<gix::Commit<'a>> {
-    let resolved = uses_reftable(repository).then(|| Reftables::of(repository)?.with_id(revision)).flatten();
-    repository.rev_parse_single(resolved.as_deref().unwrap_or(revision)).ok()?.object().ok()?.peel_to_commit().ok()
+pub(super) fn commit_of<'a>(
+    repository: &'a gix::Repository,
+    revision: &str,
+) -> Option<gix::Commit<'a>> {
+    let resolved = uses_reftable(repository)
+        .then(|| Reftables::of(repository)?.with_id(revision))
+        .flatten();
+    repository
+        .rev_parse_single(resolved.as_deref().unwrap_or(revision))
+        .ok()?
+        .object()
+        .ok()?
+        .peel_to_commit()
+        .ok()
 }
 
 /// The remote that `git fetch` would use.
@@ -19,7 +30,10 @@ pub(super) fn default_remote(repository: &gix::Repository) -> String {
 }
 
 fn uses_reftable(repository: &gix::Repository) -> bool {
-    repository.config_snapshot().string("extensions.refStorage").is_some_and(|storage| storage == "reftable")
+    repository
+        .config_snapshot()
+        .string("extensions.refStorage")
+        .is_some_and(|storage| storage == "reftable")
 }
 
 struct Reftables<'a> {
@@ -31,7 +45,11 @@ impl<'a> Reftables<'a> {
     fn of(repository: &'a gix::Repository) -> Option<Self> {
         let mut refs = reftable::read(repository.common_dir()).ok()?;
         if repository.git_dir() != repository.common_dir() {
-            let is_private = |name: &[u8]| PRIVATE_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+            let is_private = |name: &[u8]| {
+                PRIVATE_PREFIXES
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix.as_bytes()))
+            };
             refs.retain(|name, _| name.starts_with(b"refs/") && !is_private(name));
             refs.extend(reftable::read(repository.git_dir()).ok()?);
         }
@@ -55,7 +73,9 @@ impl<'a> Reftables<'a> {
             format!("refs/remotes/{name}"),
             format!("refs/remotes/{name}/HEAD"),
         ];
-        let id = in_order_of_precedence.iter().find_map(|name| self.follow(name.as_bytes()))?;
+        let id = in_order_of_precedence
+            .iter()
+            .find_map(|name| self.follow(name.as_bytes()))?;
         Some(format!("{id}{steps}"))
     }
 
@@ -75,7 +95,9 @@ impl<'a> Reftables<'a> {
             _ => format!("refs/heads/{branch}").into_bytes(),
         };
         let branch = gix::refs::FullName::try_from(gix::bstr::BString::from(branch)).ok()?;
-        let upstream = self.repository.branch_remote_tracking_ref_name(branch.as_ref(), gix::remote::Direction::Fetch);
+        let upstream = self
+            .repository
+            .branch_remote_tracking_ref_name(branch.as_ref(), gix::remote::Direction::Fetch);
         Some(upstream?.ok()?.as_bstr().to_string())
     }
 }

@@ -33,7 +33,8 @@ fn read_stack(folder: &Path) -> io::Result<Refs> {
     let mut refs = Refs::new();
     for name in std::fs::read_to_string(folder.join("tables.list"))?.lines() {
         let table = std::fs::read(folder.join(name))?;
-        apply_table(&table, &mut refs).ok_or_else(|| io::Error::other(format!("the reftable {name} is damaged")))?;
+        apply_table(&table, &mut refs)
+            .ok_or_else(|| io::Error::other(format!("the reftable {name} is damaged")))?;
     }
     Ok(refs)
 }
@@ -53,7 +54,11 @@ fn apply_table(table: &[u8], refs: &mut Refs) -> Option<()> {
         let restarts = big_endian(table.get(block_end.checked_sub(2)?..block_end)?);
         let records_end = block_end.checked_sub(2 + 3 * restarts)?;
         apply_records(table.get(at + 4..records_end)?, id_length, refs)?;
-        block_start = block_end + table[block_end..].iter().take_while(|&&byte| byte == 0).count();
+        block_start = block_end
+            + table[block_end..]
+                .iter()
+                .take_while(|&&byte| byte == 0)
+                .count();
         at = block_start;
     }
     Some(())
@@ -75,7 +80,10 @@ fn apply_records(mut records: &[u8], id_length: usize, refs: &mut Refs) -> Optio
             }
             3 => {
                 let length = varint(&mut records)?;
-                refs.insert(name.clone(), Target::Symbolic(records.split_off(..length)?.to_vec()))
+                refs.insert(
+                    name.clone(),
+                    Target::Symbolic(records.split_off(..length)?.to_vec()),
+                )
             }
             _ => return None,
         };
@@ -84,7 +92,9 @@ fn apply_records(mut records: &[u8], id_length: usize, refs: &mut Refs) -> Optio
 }
 
 fn big_endian(bytes: &[u8]) -> usize {
-    bytes.iter().fold(0, |value, &byte| value << 8 | usize::from(byte))
+    bytes
+        .iter()
+        .fold(0, |value, &byte| value << 8 | usize::from(byte))
 }
 
 /// As in a pack's offset deltas: each continuation adds one.
@@ -105,8 +115,19 @@ mod tests {
     use super::*;
 
     fn table(records: &[u8]) -> Vec<u8> {
-        let length = u32::try_from(24 + 4 + records.len() + 5).unwrap().to_be_bytes();
-        [b"REFT\x01", &[0; 19][..], b"r", &length[1..], records, &[0, 0, 28, 0, 1], b"REFT"].concat()
+        let length = u32::try_from(24 + 4 + records.len() + 5)
+            .unwrap()
+            .to_be_bytes();
+        [
+            b"REFT\x01",
+            &[0; 19][..],
+            b"r",
+            &length[1..],
+            records,
+            &[0, 0, 28, 0, 1],
+            b"REFT",
+        ]
+        .concat()
     }
 
     #[test]
@@ -114,7 +135,10 @@ mod tests {
         let mut refs = Refs::new();
         apply_table(&table(b"\x00\x13ab\x00\x01x\x01\x0bc\x00\x01y"), &mut refs).unwrap();
         apply_table(&table(b"\x00\x10ab\x00"), &mut refs).unwrap();
-        assert_eq!(refs, Refs::from([(b"ac".to_vec(), Target::Symbolic(b"y".to_vec()))]));
+        assert_eq!(
+            refs,
+            Refs::from([(b"ac".to_vec(), Target::Symbolic(b"y".to_vec()))])
+        );
     }
 
     #[test]

@@ -38,15 +38,27 @@ pub(super) fn seal(
             .get(files.partition_point(|file| file.path < inside))
             .is_none_or(|file| !file.path.is_within(folder) || file.id().is_none())
     };
-    let sources = files.iter().filter(|file| file.path.name().ends_with(b".py") && file.modified > 0);
+    let sources = files
+        .iter()
+        .filter(|file| file.path.name().ends_with(b".py") && file.modified > 0);
     let note = Note {
-        times: sources.map(|file| (file.path.clone(), file.modified)).collect(),
-        empty_folders: folders.into_iter().filter(|folder| !folder.is_root() && is_empty(folder)).collect(),
+        times: sources
+            .map(|file| (file.path.clone(), file.modified))
+            .collect(),
+        empty_folders: folders
+            .into_iter()
+            .filter(|folder| !folder.is_root() && is_empty(folder))
+            .collect(),
     };
     let note = serde_json::to_vec(&note).context("describing a layer")?;
     let mut listed = Listed::new(RepoPath::root().join(NOTE), Mode::File, note.len() as u64);
-    listed.take_in(note.as_slice(), context).map_err(into_error)?;
-    files.insert(files.partition_point(|file| file.path < listed.path), listed);
+    listed
+        .take_in(note.as_slice(), context)
+        .map_err(into_error)?;
+    files.insert(
+        files.partition_point(|file| file.path < listed.path),
+        listed,
+    );
     let capture = Capture::assemble(files, Vec::new(), Origin::Tar, cache);
     capture.refuse_protected_names(context)?;
     Ok(capture)
@@ -56,34 +68,55 @@ pub(super) fn seal(
 pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
     let mut items = layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default();
     items.retain(|item| item.path.as_bytes() != NOTE);
-    let note = objects.tree(tree)?.get(NOTE).map(|entry| objects.blob(entry.id)).transpose()?;
+    let note = objects
+        .tree(tree)?
+        .get(NOTE)
+        .map(|entry| objects.blob(entry.id))
+        .transpose()?;
     let note: Note = note
         .map(|bytes| serde_json::from_slice(&bytes))
         .transpose()
         .context("reading a layer's note")?
         .unwrap_or_default();
     let known: BTreeSet<_> = items.iter().map(|item| &item.path).collect();
-    let missing =
-        note.empty_folders.iter().flat_map(|folder| std::iter::successors(Some(folder.clone()), RepoPath::parent));
+    let missing = note
+        .empty_folders
+        .iter()
+        .flat_map(|folder| std::iter::successors(Some(folder.clone()), RepoPath::parent));
     // A note that came from a client could name a folder beneath a link.
-    let files: BTreeSet<_> =
-        items.iter().filter(|item| matches!(item.kind, ItemKind::File(_))).map(|item| &item.path).collect();
+    let files: BTreeSet<_> = items
+        .iter()
+        .filter(|item| matches!(item.kind, ItemKind::File(_)))
+        .map(|item| &item.path)
+        .collect();
     let is_beneath_a_file = |folder: &RepoPath| {
         std::iter::successors(folder.parent(), RepoPath::parent).any(|above| files.contains(&above))
     };
-    let missing: BTreeSet<_> =
-        missing.filter(|folder| !folder.is_root() && !known.contains(folder) && !is_beneath_a_file(folder)).collect();
-    items.extend(missing.into_iter().map(|path| Item::new(path, ItemKind::Folder)));
-    items
-        .iter_mut()
-        .for_each(|item| item.modified = Some(note.times.get(&item.path).copied().unwrap_or(SEALED_MODIFIED)));
+    let missing: BTreeSet<_> = missing
+        .filter(|folder| !folder.is_root() && !known.contains(folder) && !is_beneath_a_file(folder))
+        .collect();
+    items.extend(
+        missing
+            .into_iter()
+            .map(|path| Item::new(path, ItemKind::Folder)),
+    );
+    items.iter_mut().for_each(|item| {
+        item.modified = Some(
+            note.times
+                .get(&item.path)
+                .copied()
+                .unwrap_or(SEALED_MODIFIED),
+        )
+    });
     Ok(items)
 }
 
 fn into_error(fault: ReadFault) -> Error {
     match fault {
         ReadFault::Other(error) => error,
-        ReadFault::Unreadable(cause) => anyhow::Error::new(cause).context("reading a file for a layer").into(),
+        ReadFault::Unreadable(cause) => anyhow::Error::new(cause)
+            .context("reading a file for a layer")
+            .into(),
         ReadFault::WrongSize => anyhow::anyhow!("reading a file for a layer: it is cut off").into(),
     }
 }
@@ -98,7 +131,12 @@ pub struct TreeBuilder<'a> {
 
 impl<'a> TreeBuilder<'a> {
     pub fn new(context: Context<'a>) -> Self {
-        Self { context, files: BTreeMap::new(), folders: BTreeSet::new(), bytes: 0 }
+        Self {
+            context,
+            files: BTreeMap::new(),
+            folders: BTreeSet::new(),
+            bytes: 0,
+        }
     }
 
     pub fn add_folder(&mut self, path: RepoPath) {
@@ -110,13 +148,27 @@ impl<'a> TreeBuilder<'a> {
         }
     }
 
-    pub fn add_file(&mut self, path: RepoPath, mode: Mode, size: u64, modified: u64, content: impl Read) -> Result<()> {
+    pub fn add_file(
+        &mut self,
+        path: RepoPath,
+        mode: Mode,
+        size: u64,
+        modified: u64,
+        content: impl Read,
+    ) -> Result<()> {
         self.bytes = self.bytes.saturating_add(size);
         let limits = self.context.limits;
         limits.check_file(&path, size)?;
         limits.check_depth(&path, path.components().count().saturating_sub(1))?;
-        limits.check_totals((self.files.len() + self.folders.len()) as u64, self.bytes, &[])?;
-        let mut file = Listed { modified, ..Listed::new(path, mode, size) };
+        limits.check_totals(
+            (self.files.len() + self.folders.len()) as u64,
+            self.bytes,
+            &[],
+        )?;
+        let mut file = Listed {
+            modified,
+            ..Listed::new(path, mode, size)
+        };
         file.take_in(content, &self.context).map_err(into_error)?;
         self.insert(file);
         Ok(())
@@ -124,8 +176,14 @@ impl<'a> TreeBuilder<'a> {
 
     /// Adds an object that is already stored.
     pub fn add_stored(&mut self, path: RepoPath, entry: Entry) {
-        let content = Content::Hashed { id: entry.id, sha1: Default::default() };
-        self.insert(Listed { content, ..Listed::new(path, entry.mode, 0) });
+        let content = Content::Hashed {
+            id: entry.id,
+            sha1: Default::default(),
+        };
+        self.insert(Listed {
+            content,
+            ..Listed::new(path, entry.mode, 0)
+        });
     }
 
     /// Gives an earlier file a second name. Returns false if there is no such file.
@@ -155,7 +213,11 @@ impl<'a> TreeBuilder<'a> {
 
     /// Removes what a folder holds.
     pub fn empty(&mut self, folder: &RepoPath) {
-        let first = if folder.is_root() { RepoPath::root().join(b"\0") } else { folder.join(b"") };
+        let first = if folder.is_root() {
+            RepoPath::root().join(b"\0")
+        } else {
+            folder.join(b"")
+        };
         let files: Vec<_> = self
             .files
             .range(&first..)
@@ -163,18 +225,35 @@ impl<'a> TreeBuilder<'a> {
             .take_while(|path| path.is_within(folder))
             .cloned()
             .collect();
-        let folders: Vec<_> = self.folders.range(&first..).take_while(|path| path.is_within(folder)).cloned().collect();
+        let folders: Vec<_> = self
+            .folders
+            .range(&first..)
+            .take_while(|path| path.is_within(folder))
+            .cloned()
+            .collect();
         files.iter().for_each(|path| drop(self.files.remove(path)));
-        folders.iter().for_each(|path| _ = self.folders.remove(path));
+        folders
+            .iter()
+            .for_each(|path| _ = self.folders.remove(path));
     }
 
     /// As a layer or an image.
     pub fn seal(self) -> Result<Capture> {
-        seal(self.files.into_values().collect(), self.folders, None, &self.context)
+        seal(
+            self.files.into_values().collect(),
+            self.folders,
+            None,
+            &self.context,
+        )
     }
 
     /// As a snapshot.
     pub fn finish(self) -> Capture {
-        Capture::assemble(self.files.into_values().collect(), Vec::new(), Origin::Tar, None)
+        Capture::assemble(
+            self.files.into_values().collect(),
+            Vec::new(),
+            Origin::Tar,
+            None,
+        )
     }
 }

@@ -24,7 +24,13 @@ pub struct Staging {
 impl Staging {
     /// `folder` is scratch space on the same file system as the objects. It is made on first use.
     pub fn new(objects: Objects, folder: PathBuf) -> Result<Self> {
-        Ok(Self { pin: objects.pin()?, objects, folder, next_name: AtomicU64::new(0), waiting: Mutex::default() })
+        Ok(Self {
+            pin: objects.pin()?,
+            objects,
+            folder,
+            next_name: AtomicU64::new(0),
+            waiting: Mutex::default(),
+        })
     }
 
     /// Lets a prune go ahead, once a stored request names all that was captured.
@@ -45,9 +51,18 @@ impl Staging {
         let name = self.next_name.fetch_add(1, Ordering::Relaxed);
         // Threads that create files in one folder take turns on its lock.
         let lane = rayon::current_thread_index().filter(|_| name > 256);
-        let folder = lane.map_or_else(|| self.folder.clone(), |lane| self.folder.join(format!("lane-{lane}")));
+        let folder = lane.map_or_else(
+            || self.folder.clone(),
+            |lane| self.folder.join(format!("lane-{lane}")),
+        );
         let path = folder.join(name.to_string());
-        let file = with_parent(&path, || File::options().write(true).create_new(true).mode(0o600).open(&path))?;
+        let file = with_parent(&path, || {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)
+        })?;
         Ok((file, path))
     }
 
@@ -77,7 +92,12 @@ impl Staging {
 
     /// The caller checks the bytes against the id.
     pub(super) fn open(&self, id: Digest) -> io::Result<File> {
-        File::open(self.waiting().get(&id).cloned().unwrap_or_else(|| self.objects.path(id)))
+        File::open(
+            self.waiting()
+                .get(&id)
+                .cloned()
+                .unwrap_or_else(|| self.objects.path(id)),
+        )
     }
 
     /// Moves what is waiting into the store.
@@ -91,7 +111,10 @@ impl Staging {
 
     /// Makes all that was published outlast a power cut, whichever capture stored it.
     pub(super) fn sync(&self) -> io::Result<()> {
-        Ok(rustix::fs::syncfs(with_parent(&self.folder.join("sync"), || File::open(&self.folder))?)?)
+        Ok(rustix::fs::syncfs(with_parent(
+            &self.folder.join("sync"),
+            || File::open(&self.folder),
+        )?)?)
     }
 }
 
@@ -105,7 +128,10 @@ impl Drop for Staging {
 pub(super) fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match (action(), path.parent()) {
         (Err(cause), Some(parent)) if cause.kind() == io::ErrorKind::NotFound => {
-            DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(parent)?;
             action()
         }
         (result, _) => result,

@@ -7,8 +7,12 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::Stat;
 
 pub(super) fn stamp_of(stat: &Stat) -> Stamp {
-    let nanoseconds =
-        |seconds: i64, nanoseconds: u64| seconds.cast_unsigned().wrapping_mul(1_000_000_000).wrapping_add(nanoseconds);
+    let nanoseconds = |seconds: i64, nanoseconds: u64| {
+        seconds
+            .cast_unsigned()
+            .wrapping_mul(1_000_000_000)
+            .wrapping_add(nanoseconds)
+    };
     let fields = [
         stat.st_size.cast_unsigned(),
         nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
@@ -23,7 +27,10 @@ pub(super) fn stamp_of(stat: &Stat) -> Stamp {
 }
 
 pub(super) fn settled_stamp(folder: BorrowedFd, now: Duration) -> Option<Stamp> {
-    rustix::fs::fstat(folder).ok().filter(|stat| has_settled(stat, now)).map(|stat| stamp_of(&stat))
+    rustix::fs::fstat(folder)
+        .ok()
+        .filter(|stat| has_settled(stat, now))
+        .map(|stat| stamp_of(&stat))
 }
 
 pub(super) fn now() -> Duration {
@@ -32,9 +39,13 @@ pub(super) fn now() -> Duration {
 
 /// A file changed within the clock's last tick could change again and keep its stamp.
 pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
-    let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(3) } else { Duration::from_millis(50) };
-    let changed =
-        Duration::from_secs(stat.st_ctime.cast_unsigned()).saturating_add(Duration::from_nanos(stat.st_ctime_nsec));
+    let tick = if stat.st_ctime_nsec == 0 {
+        Duration::from_secs(3)
+    } else {
+        Duration::from_millis(50)
+    };
+    let changed = Duration::from_secs(stat.st_ctime.cast_unsigned())
+        .saturating_add(Duration::from_nanos(stat.st_ctime_nsec));
     now.saturating_sub(changed) > tick
 }
 

@@ -31,18 +31,30 @@ pub struct StatCache {
 impl StatCache {
     /// `key` names the source that the stamps describe.
     pub fn load(key: &[u8], context: &Context) -> Self {
-        let path = context.objects.map(|objects| objects.stat_cache(Digest::of(key)));
+        let path = context
+            .objects
+            .map(|objects| objects.stat_cache(Digest::of(key)));
         let searched_for = context.secrets.fingerprints(machine::boot_id());
         let entries = (|| {
             let mut file = BufReader::with_capacity(BUFFER_BYTES, File::open(path.as_ref()?).ok()?);
             let expected = [MAGIC, machine::boot_id()].concat();
             let mut head = vec![0; expected.len()];
-            file.read_exact(&mut head).ok().filter(|()| head == expected)?;
+            file.read_exact(&mut head)
+                .ok()
+                .filter(|()| head == expected)?;
             let count = u32::from_le_bytes(next(&mut file)?);
-            let known = (0..count).map(|_| next(&mut file).map(Digest)).collect::<Option<BTreeSet<_>>>()?;
+            let known = (0..count)
+                .map(|_| next(&mut file).map(Digest))
+                .collect::<Option<BTreeSet<_>>>()?;
             (searched_for.is_subset(&known) || context.staging.is_none()).then_some(file)
         })();
-        Self { path, searched_for, is_cold: entries.is_none(), entries, worth_saving: false }
+        Self {
+            path,
+            searched_for,
+            is_cold: entries.is_none(),
+            entries,
+            worth_saving: false,
+        }
     }
 
     pub fn is_cold(&self) -> bool {
@@ -53,14 +65,20 @@ impl StatCache {
     pub fn recall(&mut self, files: &mut [Listed]) {
         let mut entries = self.entries.take();
         let mut path = Vec::new();
-        let mut entry = entries.as_mut().and_then(|entries| next_entry(entries, &mut path));
+        let mut entry = entries
+            .as_mut()
+            .and_then(|entries| next_entry(entries, &mut path));
         let mut cost_of_misses = 0;
         for file in files.iter_mut() {
             while entry.is_some() && *path < *file.path.as_bytes() {
-                entry = entries.as_mut().and_then(|entries| next_entry(entries, &mut path));
+                entry = entries
+                    .as_mut()
+                    .and_then(|entries| next_entry(entries, &mut path));
             }
             match (&entry, &file.stamp) {
-                (Some((known, content)), Some(stamp)) if path == file.path.as_bytes() && known == stamp => {
+                (Some((known, content)), Some(stamp))
+                    if path == file.path.as_bytes() && known == stamp =>
+                {
                     file.content = *content;
                 }
                 (_, Some(_)) => cost_of_misses += file.size + 16 * 1024,
@@ -72,16 +90,28 @@ impl StatCache {
     }
 
     pub fn save(&self, files: &[Listed], staging: &Staging) -> io::Result<()> {
-        let Some(path) = self.path.as_ref().filter(|_| self.worth_saving) else { return Ok(()) };
+        let Some(path) = self.path.as_ref().filter(|_| self.worth_saving) else {
+            return Ok(());
+        };
         let (file, staged) = staging.create()?;
         let mut out = io::BufWriter::with_capacity(BUFFER_BYTES, file);
         let count = u32::try_from(self.searched_for.len()).map_err(io::Error::other)?;
         out.write_all(&[MAGIC, machine::boot_id(), &count.to_le_bytes()].concat())?;
-        self.searched_for.iter().try_for_each(|value| out.write_all(&value.0))?;
+        self.searched_for
+            .iter()
+            .try_for_each(|value| out.write_all(&value.0))?;
         for file in files {
             let length = u16::try_from(file.path.as_bytes().len());
-            if let (Ok(length), Some(stamp), Content::Hashed { id, sha1 }) = (length, &file.stamp, &file.content) {
-                let parts = [&length.to_le_bytes()[..], file.path.as_bytes(), stamp, &id.0, sha1];
+            if let (Ok(length), Some(stamp), Content::Hashed { id, sha1 }) =
+                (length, &file.stamp, &file.content)
+            {
+                let parts = [
+                    &length.to_le_bytes()[..],
+                    file.path.as_bytes(),
+                    stamp,
+                    &id.0,
+                    sha1,
+                ];
                 parts.into_iter().try_for_each(|part| out.write_all(part))?;
             }
         }
@@ -101,5 +131,11 @@ fn next<const LENGTH: usize>(from: &mut impl Read) -> Option<[u8; LENGTH]> {
 fn next_entry(from: &mut impl Read, path: &mut Vec<u8>) -> Option<(Stamp, Content)> {
     path.resize(u16::from_le_bytes(next(from)?).into(), 0);
     from.read_exact(path).ok()?;
-    Some((next(from)?, Content::Hashed { id: Digest(next(from)?), sha1: next(from)? }))
+    Some((
+        next(from)?,
+        Content::Hashed {
+            id: Digest(next(from)?),
+            sha1: next(from)?,
+        },
+    ))
 }

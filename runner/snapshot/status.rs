@@ -33,36 +33,60 @@ pub(super) struct Sparse {
 }
 
 impl<'a> Status<'a> {
-    pub fn new(root: BorrowedFd<'a>, top: Option<&'a Repository>, nested: &'a [Nested], files: &[Listed]) -> Self {
-        let nested = nested.iter().map(|nested| (nested.folder.clone(), &*nested.repository));
+    pub fn new(
+        root: BorrowedFd<'a>,
+        top: Option<&'a Repository>,
+        nested: &'a [Nested],
+        files: &[Listed],
+    ) -> Self {
+        let nested = nested
+            .iter()
+            .map(|nested| (nested.folder.clone(), &*nested.repository));
         let repositories = nested.chain(top.map(|top| (RepoPath::root(), top)));
-        let mut checkouts: Vec<_> =
-            repositories.map(|(folder, repository)| Checkout::new(root, folder, repository)).collect();
+        let mut checkouts: Vec<_> = repositories
+            .map(|(folder, repository)| Checkout::new(root, folder, repository))
+            .collect();
         checkouts.sort_by(|a, b| b.folder.cmp(&a.folder));
-        for file in files.iter().filter(|file| is_attribute_file(&file.path) && file.mode != Mode::Link) {
-            let owner = checkouts.iter_mut().find(|checkout| file.path.is_within(&checkout.folder));
-            owner.into_iter().for_each(|owner| owner.add_attribute_file(file.path.clone(), None));
+        for file in files
+            .iter()
+            .filter(|file| is_attribute_file(&file.path) && file.mode != Mode::Link)
+        {
+            let owner = checkouts
+                .iter_mut()
+                .find(|checkout| file.path.is_within(&checkout.folder));
+            owner
+                .into_iter()
+                .for_each(|owner| owner.add_attribute_file(file.path.clone(), None));
         }
         Self { root, checkouts }
     }
 
     fn owner(&self, path: &RepoPath) -> Option<&Checkout<'a>> {
-        self.checkouts.iter().find(|checkout| path.is_within(&checkout.folder))
+        self.checkouts
+            .iter()
+            .find(|checkout| path.is_within(&checkout.folder))
     }
 
     fn checkout_at(&self, folder: &RepoPath) -> Option<&Checkout<'a>> {
-        self.checkouts.iter().find(|checkout| checkout.folder == *folder)
+        self.checkouts
+            .iter()
+            .find(|checkout| checkout.folder == *folder)
     }
 
     /// Each submodule in an index, with the commit that it records.
     fn submodules(&self) -> impl Iterator<Item = (RepoPath, gix::ObjectId)> {
         self.checkouts.iter().flat_map(|checkout| {
-            checkout.repository.submodules().map(|(path, commit)| (checkout.folder.join(path), commit))
+            checkout
+                .repository
+                .submodules()
+                .map(|(path, commit)| (checkout.folder.join(path), commit))
         })
     }
 
     pub fn absent_submodules(&self) -> AbsentSubmodules {
-        self.submodules().filter(|(folder, _)| self.checkout_at(folder).is_none()).collect()
+        self.submodules()
+            .filter(|(folder, _)| self.checkout_at(folder).is_none())
+            .collect()
     }
 
     /// Lists the files that a sparse checkout leaves in git's objects. In any other checkout, a file that is missing
@@ -70,14 +94,31 @@ impl<'a> Status<'a> {
     pub fn add_sparse(&mut self, files: &mut Vec<Listed>) -> Result<Sparse> {
         let mut sparse = Sparse::default();
         let mut added = Vec::new();
-        for checkout in self.checkouts.iter_mut().filter(|checkout| checkout.repository.config.is_sparse) {
+        for checkout in self
+            .checkouts
+            .iter_mut()
+            .filter(|checkout| checkout.repository.config.is_sparse)
+        {
             let index = &checkout.repository.index;
             let mut outside = Vec::new();
-            for entry in index.entries().iter().filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE)) {
-                let path = checkout.folder.resolve(entry.path(index)).filter(|path| is_free(path, files));
-                let Some(path) = path.filter(|_| !entry.mode.is_submodule()) else { continue };
+            for entry in index
+                .entries()
+                .iter()
+                .filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE))
+            {
+                let path = checkout
+                    .folder
+                    .resolve(entry.path(index))
+                    .filter(|path| is_free(path, files));
+                let Some(path) = path.filter(|_| !entry.mode.is_submodule()) else {
+                    continue;
+                };
                 let tracked = Repository::tracked(entry);
-                let header = checkout.objects()?.find_header(entry.id).ok().filter(|_| tracked.0 != Mode::Folder);
+                let header = checkout
+                    .objects()?
+                    .find_header(entry.id)
+                    .ok()
+                    .filter(|_| tracked.0 != Mode::Folder);
                 let Some(size) = header.map(|header| header.size()) else {
                     sparse.absent.insert(highest_absent(path, files));
                     continue;
@@ -85,12 +126,17 @@ impl<'a> Status<'a> {
                 if is_attribute_file(&path) && tracked.0 != Mode::Link {
                     checkout.add_attribute_file(path.clone(), Some(entry.id));
                 }
-                let file =
-                    Listed { tracked: Some(tracked), on_disk: OnDisk::Absent, ..Listed::new(path, tracked.0, size) };
+                let file = Listed {
+                    tracked: Some(tracked),
+                    on_disk: OnDisk::Absent,
+                    ..Listed::new(path, tracked.0, size)
+                };
                 outside.push((file, entry.id));
             }
             for (mut file, blob) in outside {
-                sparse.plans.push((file.path.clone(), checkout.plan(&mut file, blob)));
+                sparse
+                    .plans
+                    .push((file.path.clone(), checkout.plan(&mut file, blob)));
                 added.push(file);
             }
         }
@@ -109,23 +155,40 @@ impl<'a> Status<'a> {
         cache: &mut FormCache,
         context: &Context,
     ) -> Result<()> {
-        let outside = files.iter_mut().filter(|file| file.on_disk == OnDisk::Absent);
+        let outside = files
+            .iter_mut()
+            .filter(|file| file.on_disk == OnDisk::Absent);
         for (file, (path, plan)) in outside.zip(&sparse.plans) {
-            self.owner(path).into_iter().try_for_each(|owner| owner.lay_out(file, plan, cache, context))?;
+            self.owner(path)
+                .into_iter()
+                .try_for_each(|owner| owner.lay_out(file, plan, cache, context))?;
         }
         Ok(())
     }
 
     /// Gives each file that differs from the index the mode and the form that git sees in it.
-    pub fn convert(&self, files: &mut [Listed], cache: &mut FormCache, context: &Context) -> Result<()> {
-        for file in files.iter_mut().filter(|file| file.on_disk != OnDisk::Absent && file.id().is_some()) {
+    pub fn convert(
+        &self,
+        files: &mut [Listed],
+        cache: &mut FormCache,
+        context: &Context,
+    ) -> Result<()> {
+        for file in files
+            .iter_mut()
+            .filter(|file| file.on_disk != OnDisk::Absent && file.id().is_some())
+        {
             let is_as_tracked = file.is_as_tracked();
             if is_as_tracked && file.tracked.is_some_and(|(mode, _)| mode == file.mode) {
                 continue;
             }
             context.check_interrupt()?;
-            let Some(owner) = self.owner(&file.path).filter(|_| file.mode != Mode::Link) else { continue };
-            if let Some(mode) = self.mode_from_index(file, owner.repository).filter(|&mode| mode != file.mode) {
+            let Some(owner) = self.owner(&file.path).filter(|_| file.mode != Mode::Link) else {
+                continue;
+            };
+            if let Some(mode) = self
+                .mode_from_index(file, owner.repository)
+                .filter(|&mode| mode != file.mode)
+            {
                 file.on_disk = OnDisk::WithMode(file.mode);
                 file.mode = mode;
             }
@@ -139,10 +202,13 @@ impl<'a> Status<'a> {
     /// For a regular file, where git disregards the mode on disk.
     fn mode_from_index(&self, file: &Listed, repository: &Repository) -> Option<Mode> {
         let (mode, _) = file.tracked?;
-        let text = || live::read_beneath(self.root, &file.path, file.mode, MAX_PATH_BYTES as u64 + 1);
+        let text =
+            || live::read_beneath(self.root, &file.path, file.mode, MAX_PATH_BYTES as u64 + 1);
         let applies = match mode {
             Mode::File | Mode::Executable => repository.config.ignores_modes,
-            Mode::Link => repository.config.has_no_symlinks && text().is_ok_and(|text| is_link_target(&text)),
+            Mode::Link => {
+                repository.config.has_no_symlinks && text().is_ok_and(|text| is_link_target(&text))
+            }
             Mode::Folder => false,
         };
         applies.then_some(mode)
@@ -157,21 +223,44 @@ impl<'a> Status<'a> {
             }
             count += 1;
         }
-        if count != self.checkouts.iter().map(|checkout| checkout.repository.tracked_files()).sum::<usize>() {
+        if count
+            != self
+                .checkouts
+                .iter()
+                .map(|checkout| checkout.repository.tracked_files())
+                .sum::<usize>()
+        {
             return None;
         }
-        let head = |checkout: &Checkout| checkout.repository.head_if_unstaged(checkout.objects().ok()?);
-        let (top, nested) = self.checkouts.split_last().filter(|(top, _)| top.folder.is_root())?;
-        let is_at_recorded_commit = |checkout: &Checkout| {
-            head(checkout).is_some_and(|head| self.recorded_commit(checkout).is_some_and(|commit| commit == head))
+        let head = |checkout: &Checkout| {
+            checkout
+                .repository
+                .head_if_unstaged(checkout.objects().ok()?)
         };
-        nested.iter().all(is_at_recorded_commit).then(|| head(top))?.map(|head| head.to_string())
+        let (top, nested) = self
+            .checkouts
+            .split_last()
+            .filter(|(top, _)| top.folder.is_root())?;
+        let is_at_recorded_commit = |checkout: &Checkout| {
+            head(checkout).is_some_and(|head| {
+                self.recorded_commit(checkout)
+                    .is_some_and(|commit| commit == head)
+            })
+        };
+        nested
+            .iter()
+            .all(is_at_recorded_commit)
+            .then(|| head(top))?
+            .map(|head| head.to_string())
     }
 
     /// What the repository above this one records for it.
     fn recorded_commit(&self, nested: &Checkout) -> Option<gix::ObjectId> {
         let parent = self.owner(&nested.folder.parent()?)?;
-        let entry = parent.repository.index.entry_by_path(parent.within(&nested.folder).into())?;
+        let entry = parent
+            .repository
+            .index
+            .entry_by_path(parent.within(&nested.folder).into())?;
         entry.mode.is_submodule().then_some(entry.id)
     }
 
@@ -179,9 +268,18 @@ impl<'a> Status<'a> {
     pub fn edited(&self, files: &[Listed], included: &[RepoPath]) -> Vec<RepoPath> {
         let mut staged = HashSet::new();
         for checkout in &self.checkouts {
-            let recorded = self.recorded_commit(checkout).map(|commit| commit.to_string());
-            let Ok(objects) = checkout.objects() else { continue };
-            match recorded.iter().map(String::as_str).chain(["HEAD"]).find_map(|name| refs::commit_of(objects, name)) {
+            let recorded = self
+                .recorded_commit(checkout)
+                .map(|commit| commit.to_string());
+            let Ok(objects) = checkout.objects() else {
+                continue;
+            };
+            match recorded
+                .iter()
+                .map(String::as_str)
+                .chain(["HEAD"])
+                .find_map(|name| refs::commit_of(objects, name))
+            {
                 Some(commit) => {
                     let paths = staged::paths(&checkout.repository.index, objects, &commit);
                     staged.extend(paths.into_iter().map(|path| checkout.folder.join(path)));
@@ -190,15 +288,27 @@ impl<'a> Status<'a> {
                 None => {}
             }
         }
-        let is_edited =
-            |file: &&Listed| !has_indexed_content(file) || !staged.is_empty() && staged.contains(&file.path);
-        let edited = files.iter().filter(|file| file.id().is_some()).filter(is_edited);
-        edited.map(|file| &file.path).filter(|path| included.binary_search(path).is_err()).cloned().collect()
+        let is_edited = |file: &&Listed| {
+            !has_indexed_content(file) || !staged.is_empty() && staged.contains(&file.path)
+        };
+        let edited = files
+            .iter()
+            .filter(|file| file.id().is_some())
+            .filter(is_edited);
+        edited
+            .map(|file| &file.path)
+            .filter(|path| included.binary_search(path).is_err())
+            .cloned()
+            .collect()
     }
 }
 
 fn has_indexed_content(file: &Listed) -> bool {
-    file.is_as_tracked() || file.form.as_ref().is_some_and(|form| form.standing != Standing::Differs)
+    file.is_as_tracked()
+        || file
+            .form
+            .as_ref()
+            .is_some_and(|form| form.standing != Standing::Differs)
 }
 
 fn has_file_at(path: &RepoPath, files: &[Listed]) -> bool {
@@ -207,7 +317,9 @@ fn has_file_at(path: &RepoPath, files: &[Listed]) -> bool {
 
 fn has_file_in(folder: &RepoPath, files: &[Listed]) -> bool {
     let inside = folder.join(b"");
-    files.get(files.partition_point(|file| file.path < inside)).is_some_and(|file| file.path.is_within(folder))
+    files
+        .get(files.partition_point(|file| file.path < inside))
+        .is_some_and(|file| file.path.is_within(folder))
 }
 
 /// Whether a file can go there, beside those on disk.
@@ -221,5 +333,8 @@ fn is_free(path: &RepoPath, files: &[Listed]) -> bool {
 /// One folder stands for all the files in it.
 fn highest_absent(path: RepoPath, files: &[Listed]) -> RepoPath {
     let above = std::iter::successors(path.parent(), RepoPath::parent);
-    above.take_while(|folder| !folder.is_root() && !has_file_in(folder, files)).last().unwrap_or(path)
+    above
+        .take_while(|folder| !folder.is_root() && !has_file_in(folder, files))
+        .last()
+        .unwrap_or(path)
 }

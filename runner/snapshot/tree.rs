@@ -15,7 +15,11 @@ pub enum Mode {
 impl Mode {
     /// Git looks at the owner's execute bit alone.
     pub fn of_file(permissions: u32) -> Self {
-        if permissions & 0o100 == 0 { Self::File } else { Self::Executable }
+        if permissions & 0o100 == 0 {
+            Self::File
+        } else {
+            Self::Executable
+        }
     }
 
     pub fn octal(self) -> &'static str {
@@ -57,17 +61,31 @@ impl Tree {
             let (octal, name) = head.split_at(head.iter().position(|&b| b == b' ')?);
             let name = name.get(1..).filter(|name| is_entry_name(name))?;
             let modes = [Mode::File, Mode::Folder, Mode::Executable, Mode::Link];
-            let mode = modes.into_iter().find(|mode| mode.octal().as_bytes() == octal)?;
+            let mode = modes
+                .into_iter()
+                .find(|mode| mode.octal().as_bytes() == octal)?;
             let (id, rest) = rest.get(1..)?.split_first_chunk()?;
-            entries.push((name.to_vec(), Entry { mode, id: Digest(*id) }));
+            entries.push((
+                name.to_vec(),
+                Entry {
+                    mode,
+                    id: Digest(*id),
+                },
+            ));
             bytes = rest;
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries.windows(2).all(|pair| pair[0].0 != pair[1].0).then_some(Self(entries))
+        entries
+            .windows(2)
+            .all(|pair| pair[0].0 != pair[1].0)
+            .then_some(Self(entries))
     }
 
     pub fn get(&self, name: &[u8]) -> Option<Entry> {
-        let at = self.0.binary_search_by(|(known, _)| known.as_slice().cmp(name)).ok()?;
+        let at = self
+            .0
+            .binary_search_by(|(known, _)| known.as_slice().cmp(name))
+            .ok()?;
         Some(self.0[at].1)
     }
 
@@ -139,9 +157,16 @@ pub fn build<'a, Id: AsRef<[u8]>>(
     let (mut folder, mut body): (&[u8], Vec<u8>) = (b"", Vec::new());
     for item in listing.into_iter().map(Some).chain([None]) {
         while !item.is_some_and(|(path, ..)| path.starts_with(folder)) {
-            let Some((parent, parent_body)) = above.pop() else { break };
+            let Some((parent, parent_body)) = above.pop() else {
+                break;
+            };
             let id = seal(std::mem::replace(&mut body, parent_body));
-            append(&mut body, Mode::Folder.octal(), &folder[parent.len()..folder.len() - 1], id.as_ref());
+            append(
+                &mut body,
+                Mode::Folder.octal(),
+                &folder[parent.len()..folder.len() - 1],
+                id.as_ref(),
+            );
             folder = parent;
         }
         let Some((path, octal, id)) = item else { break };

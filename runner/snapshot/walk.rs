@@ -91,11 +91,24 @@ impl<'a> Walk<'a> {
         interrupted: &'a AtomicBool,
         include: Option<&'a PathPatterns>,
     ) -> Self {
-        Self { root, limits, interrupted, include, started: now(), listed: AtomicU64::new(0), notes: Mutex::default() }
+        Self {
+            root,
+            limits,
+            interrupted,
+            include,
+            started: now(),
+            listed: AtomicU64::new(0),
+            notes: Mutex::default(),
+        }
     }
 
     /// Lists the folder at `path`, which is open as `folder`.
-    pub fn list(&self, folder: BorrowedFd, path: &RepoPath, repository: Option<&Repository>) -> Result<Vec<Listed>> {
+    pub fn list(
+        &self,
+        folder: BorrowedFd,
+        path: &RepoPath,
+        repository: Option<&Repository>,
+    ) -> Result<Vec<Listed>> {
         let place = Place {
             path,
             depth: path.components().count(),
@@ -121,10 +134,16 @@ impl<'a> Walk<'a> {
             return Ok(Runs::new());
         }
         let stamp = settled_stamp(folder, self.started);
-        let mut children = children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
+        let mut children =
+            children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
         let names = names_digest(&children);
-        self.notes().folders.push((place.path.clone(), stamp, names));
-        let has_git = children.extract_if(.., |child| child.name.as_bytes() == b".git").count() > 0;
+        self.notes()
+            .folders
+            .push((place.path.clone(), stamp, names));
+        let has_git = children
+            .extract_if(.., |child| child.name.as_bytes() == b".git")
+            .count()
+            > 0;
         let path_length = place.path.as_bytes().len() + usize::from(!place.path.is_root());
 
         let nested;
@@ -139,30 +158,56 @@ impl<'a> Walk<'a> {
             // A gitfile that leads nowhere leaves an ordinary folder.
             if let Ok(repository) = Repository::read(&on_disk()) {
                 nested = Arc::new(repository);
-                self.notes().nested.push(Nested { folder: place.path.clone(), repository: nested.clone() });
+                self.notes().nested.push(Nested {
+                    folder: place.path.clone(),
+                    repository: nested.clone(),
+                });
                 let repository = Some(&*nested);
                 let tracked = nested.index.entries();
-                place =
-                    Place { repository, repository_at: path_length, tracked, ignores: None, ignored: false, ..place };
+                place = Place {
+                    repository,
+                    repository_at: path_length,
+                    tracked,
+                    ignores: None,
+                    ignored: false,
+                    ..place
+                };
             }
         }
-        let ignores = Ignores { folder, path_length, patterns: OnceLock::new(), outer: place.ignores };
-        if self.include.is_some() && children.iter().any(|child| child.name.as_bytes() == b".gitignore") {
+        let ignores = Ignores {
+            folder,
+            path_length,
+            patterns: OnceLock::new(),
+            outer: place.ignores,
+        };
+        if self.include.is_some()
+            && children
+                .iter()
+                .any(|child| child.name.as_bytes() == b".gitignore")
+        {
             place.ignores = Some(&ignores);
         }
 
-        let tasks: Vec<_> =
-            children.chunk_by(|a, b| !a.is_folder && !b.is_folder).flat_map(|run| run.chunks(FILES_PER_TASK)).collect();
+        let tasks: Vec<_> = children
+            .chunk_by(|a, b| !a.is_folder && !b.is_folder)
+            .flat_map(|run| run.chunks(FILES_PER_TASK))
+            .collect();
         let runs = tasks.into_par_iter().map(|task| match task {
             [child] if child.is_folder => self.enter(folder, child, place),
             files => Ok(vec![self.list_files(folder, files, place)?]),
         });
-        Ok(runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        Ok(runs
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     fn enter(&self, parent: BorrowedFd, child: &Child, place: Place) -> Result<Runs> {
         let path = place.path.join(child.name.as_bytes());
-        let submodule = { place }.pass(&path).filter(|entry| entry.mode.is_submodule());
+        let submodule = { place }
+            .pass(&path)
+            .filter(|entry| entry.mode.is_submodule());
         let tracked = place.tracked_beneath(&path);
         let mut ignored = submodule.is_none() && place.ignores(&path, true);
         let mut may_include = self.include.is_some_and(|include| include.may_reach(&path));
@@ -170,9 +215,14 @@ impl<'a> Walk<'a> {
             return Ok(Runs::new());
         }
         // Tracked files never count as dependencies.
-        let may_be_installed =
-            self.include.is_some() && !place.ignored && submodule.is_none() && (ignored || tracked.is_empty());
-        if let Some(ecosystem) = may_be_installed.then(|| ecosystem_of(parent, &child.name)).flatten() {
+        let may_be_installed = self.include.is_some()
+            && !place.ignored
+            && submodule.is_none()
+            && (ignored || tracked.is_empty());
+        if let Some(ecosystem) = may_be_installed
+            .then(|| ecosystem_of(parent, &child.name))
+            .flatten()
+        {
             self.notes().dependencies.push((ecosystem, path.clone()));
             ignored = true;
             may_include = false;
@@ -186,7 +236,13 @@ impl<'a> Walk<'a> {
         self.limits.check_depth(&path, place.depth + 1)?;
         match open_at(parent, &child.name, OFlags::DIRECTORY) {
             Ok(folder) => {
-                let place = Place { path: &path, depth: place.depth + 1, tracked, ignored, ..place };
+                let place = Place {
+                    path: &path,
+                    depth: place.depth + 1,
+                    tracked,
+                    ignored,
+                    ..place
+                };
                 let runs = self.visit(folder.as_fd(), place)?;
                 if submodule.is_none() && runs.iter().all(Vec::is_empty) {
                     self.note_empty(path);
@@ -200,12 +256,19 @@ impl<'a> Walk<'a> {
 
     fn note_empty(&self, folder: RepoPath) {
         let empty = &mut self.notes().empty;
-        if empty.len() < MAX_IGNORED_FILES_NOTED && !empty.iter().any(|inner| inner.is_within(&folder)) {
+        if empty.len() < MAX_IGNORED_FILES_NOTED
+            && !empty.iter().any(|inner| inner.is_within(&folder))
+        {
             empty.push(folder);
         }
     }
 
-    fn list_files(&self, folder: BorrowedFd, children: &[Child], place: Place) -> Result<Vec<Listed>> {
+    fn list_files(
+        &self,
+        folder: BorrowedFd,
+        children: &[Child],
+        place: Place,
+    ) -> Result<Vec<Listed>> {
         let mut files = Vec::with_capacity(children.len());
         let mut unpassed = place;
         for child in children {
@@ -216,7 +279,8 @@ impl<'a> Walk<'a> {
                 let mut notes = self.notes();
                 if !is_included {
                     // A `.gitignore` that ignores itself still decides what is captured.
-                    let is_worth_noting = notes.ignored.len() < MAX_IGNORED_FILES_NOTED && !place.ignored
+                    let is_worth_noting = notes.ignored.len() < MAX_IGNORED_FILES_NOTED
+                        && !place.ignored
                         || child.name.as_bytes() == b".gitignore";
                     notes.ignored.extend(is_worth_noting.then_some(path));
                     continue;
@@ -251,24 +315,36 @@ impl<'a> Place<'a> {
         let index = &self.repository?.index;
         let wanted = &path.as_bytes()[self.repository_at..];
         if **self.tracked.first()?.path(index) < *wanted {
-            self.tracked = &self.tracked[self.tracked.partition_point(|entry| **entry.path(index) < *wanted)..];
+            self.tracked = &self.tracked[self
+                .tracked
+                .partition_point(|entry| **entry.path(index) < *wanted)..];
         }
-        let (entry, rest) = self.tracked.split_first().filter(|(entry, _)| **entry.path(index) == *wanted)?;
+        let (entry, rest) = self
+            .tracked
+            .split_first()
+            .filter(|(entry, _)| **entry.path(index) == *wanted)?;
         self.tracked = rest;
         Some(entry)
     }
 
     fn tracked_beneath(&self, folder: &RepoPath) -> &'a [gix::index::Entry] {
-        let Some(repository) = self.repository else { return &[] };
+        let Some(repository) = self.repository else {
+            return &[];
+        };
         let prefix = [&folder.as_bytes()[self.repository_at..], b"/"].concat();
-        let from = &self.tracked[self.tracked.partition_point(|entry| **entry.path(&repository.index) < *prefix)..];
+        let from = &self.tracked[self
+            .tracked
+            .partition_point(|entry| **entry.path(&repository.index) < *prefix)..];
         &from[..from.partition_point(|entry| entry.path(&repository.index).starts_with(&prefix))]
     }
 
     fn ignores(&self, path: &RepoPath, is_folder: bool) -> bool {
-        let fold_case = self.repository.is_some_and(|repository| repository.config.fold_case);
-        let decide =
-            |patterns: &PathPatterns, from: usize| patterns.decide(&path.as_bytes()[from..], is_folder, fold_case);
+        let fold_case = self
+            .repository
+            .is_some_and(|repository| repository.config.fold_case);
+        let decide = |patterns: &PathPatterns, from: usize| {
+            patterns.decide(&path.as_bytes()[from..], is_folder, fold_case)
+        };
         self.ignored
             || std::iter::successors(self.ignores, |ignores| ignores.outer)
                 .find_map(|ignores| decide(ignores.patterns(), ignores.path_length))
@@ -286,7 +362,9 @@ impl Ignores<'_> {
             if stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
                 && let Ok(file) = open_at(self.folder, c".gitignore", OFlags::NONBLOCK)
             {
-                let _ = std::fs::File::from(file).take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut text);
+                let _ = std::fs::File::from(file)
+                    .take(MAX_IGNORE_FILE_BYTES)
+                    .read_to_end(&mut text);
             }
             PathPatterns::parse(&text)
         })
@@ -295,9 +373,16 @@ impl Ignores<'_> {
 
 /// Touching fresh memory takes most of the time, so every thread does a share of that first.
 fn joined(runs: Runs) -> Vec<Listed> {
-    let places = (0..runs.iter().map(Vec::len).sum()).into_par_iter().with_min_len(4096);
-    let mut files: Vec<_> = places.map(|_: usize| Listed::new(RepoPath::root(), Mode::File, 0)).collect();
-    files.iter_mut().zip(runs.into_iter().flatten()).for_each(|(place, file)| *place = file);
+    let places = (0..runs.iter().map(Vec::len).sum())
+        .into_par_iter()
+        .with_min_len(4096);
+    let mut files: Vec<_> = places
+        .map(|_: usize| Listed::new(RepoPath::root(), Mode::File, 0))
+        .collect();
+    files
+        .iter_mut()
+        .zip(runs.into_iter().flatten())
+        .for_each(|(place, file)| *place = file);
     files
 }
 

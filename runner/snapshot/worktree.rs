@@ -23,7 +23,16 @@ use crate::model::{Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Sel
 /// Of the ignored files, a failed check names this many, if they are this small.
 const MAX_IGNORED_FILES_NAMED: usize = 10;
 const MAX_NAMED_FILE_BYTES: u64 = 64 * 1024;
-const UNLIKELY_TO_BE_MISSED: [&str; 8] = [".gitignore", ".pyc", ".o", ".d", ".log", ".swp", ".DS_Store", ".coverage"];
+const UNLIKELY_TO_BE_MISSED: [&str; 8] = [
+    ".gitignore",
+    ".pyc",
+    ".o",
+    ".d",
+    ".log",
+    ".swp",
+    ".DS_Store",
+    ".coverage",
+];
 
 /// A tree's files, listed and not yet read.
 pub struct Survey {
@@ -36,16 +45,33 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(location: &Location, selection: &Selection, limits: &Limits, interrupted: &AtomicBool) -> Result<Self> {
-        let root =
-            OwnedFd::from(File::open(&location.root).map_err(|cause| live::unreadable(&RepoPath::root(), cause))?);
+    pub fn of(
+        location: &Location,
+        selection: &Selection,
+        limits: &Limits,
+        interrupted: &AtomicBool,
+    ) -> Result<Self> {
+        let root = OwnedFd::from(
+            File::open(&location.root)
+                .map_err(|cause| live::unreadable(&RepoPath::root(), cause))?,
+        );
         let include = PathPatterns::from_lines(&selection.include);
         let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
-        let repository = location.is_git.then(|| Repository::read(&location.root)).transpose()?;
+        let repository = location
+            .is_git
+            .then(|| Repository::read(&location.root))
+            .transpose()?;
         let files = walk.list(root.as_fd(), &RepoPath::root(), repository.as_ref())?;
         let notes = std::mem::take(&mut *walk.notes());
         limits.check(&files)?;
-        Ok(Self { location: location.clone(), selection: selection.clone(), root, files, notes, repository })
+        Ok(Self {
+            location: location.clone(),
+            selection: selection.clone(),
+            root,
+            files,
+            notes,
+            repository,
+        })
     }
 
     pub fn largest_paths(&self) -> String {
@@ -61,7 +87,12 @@ impl Survey {
         let mut skipped = std::mem::take(&mut self.notes.skipped);
         self.notes.included.sort();
 
-        let mut status = Status::new(self.root.as_fd(), self.repository.as_ref(), &self.notes.nested, &files);
+        let mut status = Status::new(
+            self.root.as_fd(),
+            self.repository.as_ref(),
+            &self.notes.nested,
+            &files,
+        );
         let sparse = status.add_sparse(&mut files)?;
         context.limits.check(&files)?;
         read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
@@ -71,10 +102,17 @@ impl Survey {
         let absent_submodules = status.absent_submodules();
         let commit = context.staging.and_then(|_| status.commit(&files));
         let has_edits = context.staging.is_some() && self.repository.is_some() && commit.is_none();
-        let edited = if has_edits { status.edited(&files, &self.notes.included) } else { Vec::new() };
+        let edited = if has_edits {
+            status.edited(&files, &self.notes.included)
+        } else {
+            Vec::new()
+        };
         drop(status);
 
-        let origin = Origin::Tree { path: self.location.root.clone().into(), selection: self.selection.clone() };
+        let origin = Origin::Tree {
+            path: self.location.root.clone().into(),
+            selection: self.selection.clone(),
+        };
         let mut capture = Capture::assemble(files, skipped, origin, Some(cache));
         capture.add_view(forms, absent_submodules);
         if context.staging.is_none() {
@@ -85,59 +123,117 @@ impl Survey {
 
         let root = self.location.root;
         let mut notes = self.notes;
-        let repositories = self.repository.iter().chain(notes.nested.iter().map(|nested| &*nested.repository));
-        let ignore_files = notes.ignored.iter().filter(|path| path.name() == b".gitignore");
-        let deciding = ignore_files.chain(&capture.snapshot.withheld).map(|path| root.join(path.as_path()));
-        let others = deciding.map(|path| (stamp::stamp_at(&path), path)).map(|(stamp, path)| (path, stamp));
-        let others = others.chain(repositories.flat_map(|repository| repository.sources.clone())).collect();
+        let repositories = self
+            .repository
+            .iter()
+            .chain(notes.nested.iter().map(|nested| &*nested.repository));
+        let ignore_files = notes
+            .ignored
+            .iter()
+            .filter(|path| path.name() == b".gitignore");
+        let deciding = ignore_files
+            .chain(&capture.snapshot.withheld)
+            .map(|path| root.join(path.as_path()));
+        let others = deciding
+            .map(|path| (stamp::stamp_at(&path), path))
+            .map(|(stamp, path)| (path, stamp));
+        let others = others
+            .chain(repositories.flat_map(|repository| repository.sources.clone()))
+            .collect();
 
         notes.empty.sort();
-        notes.empty.retain(|path| context.secrets.find(path.as_bytes()).is_none());
+        notes
+            .empty
+            .retain(|path| context.secrets.find(path.as_bytes()).is_none());
         notes.empty.truncate(MAX_IGNORED_FILES_NAMED);
         notes.ignored.sort();
-        notes
-            .ignored
-            .retain(|path| !UNLIKELY_TO_BE_MISSED.iter().any(|ending| path.name().ends_with(ending.as_bytes())));
+        notes.ignored.retain(|path| {
+            !UNLIKELY_TO_BE_MISSED
+                .iter()
+                .any(|ending| path.name().ends_with(ending.as_bytes()))
+        });
         let is_small = |path: &RepoPath| {
-            root.join(path.as_path()).symlink_metadata().is_ok_and(|found| found.len() <= MAX_NAMED_FILE_BYTES)
+            root.join(path.as_path())
+                .symlink_metadata()
+                .is_ok_and(|found| found.len() <= MAX_NAMED_FILE_BYTES)
         };
-        let is_nameable = |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
-        capture.snapshot.ignored =
-            notes.ignored.into_iter().filter(is_nameable).take(MAX_IGNORED_FILES_NAMED).collect();
+        let is_nameable =
+            |path: &RepoPath| context.secrets.find(path.as_bytes()).is_none() && is_small(path);
+        capture.snapshot.ignored = notes
+            .ignored
+            .into_iter()
+            .filter(is_nameable)
+            .take(MAX_IGNORED_FILES_NAMED)
+            .collect();
         capture.snapshot.included = notes.included;
         capture.snapshot.empty_folders = notes.empty;
-        capture.snapshot.edits.extend((!edited.is_empty()).then_some(edited));
+        capture
+            .snapshot
+            .edits
+            .extend((!edited.is_empty()).then_some(edited));
         capture.snapshot.commit = commit;
         capture.snapshot.is_git = self.repository.is_some();
-        capture.watch = Some(Watch { root, folders: notes.folders, others });
+        capture.watch = Some(Watch {
+            root,
+            folders: notes.folders,
+            others,
+        });
         Ok(capture)
     }
 
     /// Captures the tree's dependency folders, as one layer for each ecosystem.
     pub fn add_dependencies(&mut self, capture: &mut Capture, context: &Context) -> Result<()> {
-        let context = &Context { is_package: true, ..*context };
+        let context = &Context {
+            is_package: true,
+            ..*context
+        };
         // In the order that their files will have.
-        self.notes.dependencies.sort_by_cached_key(|(ecosystem, folder)| (*ecosystem, folder.join(b"")));
+        self.notes
+            .dependencies
+            .sort_by_cached_key(|(ecosystem, folder)| (*ecosystem, folder.join(b"")));
         for folders in self.notes.dependencies.chunk_by(|a, b| a.0 == b.0) {
-            let (name, paths): (_, Vec<_>) = (folders[0].0, folders.iter().map(|(_, folder)| folder.clone()).collect());
-            let walk = Walk::new(&self.location.root, context.limits, context.interrupted, None);
+            let (name, paths): (_, Vec<_>) = (
+                folders[0].0,
+                folders.iter().map(|(_, folder)| folder.clone()).collect(),
+            );
+            let walk = Walk::new(
+                &self.location.root,
+                context.limits,
+                context.interrupted,
+                None,
+            );
             let mut files = Vec::new();
             for path in &paths {
                 let folder = live::open_at(self.root.as_fd(), path.as_path(), OFlags::DIRECTORY)
                     .map_err(|cause| live::unreadable(path, cause.into()))?;
                 files.extend(walk.list(folder.as_fd(), path, None)?);
             }
-            files.retain(|file| capture.files.binary_search_by(|captured| captured.path.cmp(&file.path)).is_err());
+            files.retain(|file| {
+                capture
+                    .files
+                    .binary_search_by(|captured| captured.path.cmp(&file.path))
+                    .is_err()
+            });
             context.limits.check(&files)?;
             let mut cache = StatCache::load(
-                &[self.location.root.as_os_str().as_encoded_bytes(), b"\0", name.as_bytes()].concat(),
+                &[
+                    self.location.root.as_os_str().as_encoded_bytes(),
+                    b"\0",
+                    name.as_bytes(),
+                ]
+                .concat(),
                 context,
             );
             read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
-            let all_folders =
-                std::mem::take(&mut walk.notes().folders).into_iter().map(|(folder, ..)| folder).collect();
+            let all_folders = std::mem::take(&mut walk.notes().folders)
+                .into_iter()
+                .map(|(folder, ..)| folder)
+                .collect();
             let layer = sealed::seal(files, all_folders, Some(cache), context)?;
-            capture.snapshot.withheld.extend(layer.snapshot.withheld.iter().cloned());
+            capture
+                .snapshot
+                .withheld
+                .extend(layer.snapshot.withheld.iter().cloned());
             capture.snapshot.dependencies.push(Layer {
                 kind: LayerKind::Installed,
                 name: name.to_owned(),
@@ -150,10 +246,18 @@ impl Survey {
     }
 }
 
-fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache, context: &Context) -> Result<()> {
+fn read_changed(
+    root: BorrowedFd,
+    files: &mut Vec<Listed>,
+    cache: &mut StatCache,
+    context: &Context,
+) -> Result<()> {
     cache.recall(files);
     let mut unread = Vec::new();
-    for file in files.iter_mut().filter(|file| file.on_disk != OnDisk::Absent) {
+    for file in files
+        .iter_mut()
+        .filter(|file| file.on_disk != OnDisk::Absent)
+    {
         let untracked = file.tracked.is_none() && file.mode != Mode::Link;
         if untracked && is_withheld_by_name(&file.path) && !context.allowed.covers(&file.path) {
             file.content = Content::Withheld;
@@ -161,7 +265,10 @@ fn read_changed(root: BorrowedFd, files: &mut Vec<Listed>, cache: &mut StatCache
             unread.push(file);
         }
     }
-    unread.into_par_iter().with_min_len(8).try_for_each(|file| read(root, file, context))?;
+    unread
+        .into_par_iter()
+        .with_min_len(8)
+        .try_for_each(|file| read(root, file, context))?;
     // What is still unread was deleted after it was listed.
     files.retain(|file| file.content != Content::Unread || file.on_disk == OnDisk::Absent);
     Ok(())

@@ -22,20 +22,35 @@ impl Store {
         // A file is stored before the row that names it, so those copied after the database cover it.
         let _pin = self.objects.pin()?;
         let copy = to.join(DATABASE);
-        File::options().write(true).create_new(true).mode(0o600).open(&copy).context("creating the copy")?;
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&copy)
+            .context("creating the copy")?;
         let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
-        database.execute("VACUUM INTO CAST(? AS TEXT)", [copy.as_os_str().as_encoded_bytes()])?;
+        database.execute(
+            "VACUUM INTO CAST(? AS TEXT)",
+            [copy.as_os_str().as_encoded_bytes()],
+        )?;
         drop(database);
         Connection::open(&copy)?.pragma_update(None, "journal_mode", "WAL")?;
 
         let bytes = copy.metadata().context("measuring the copy")?.len();
-        Ok(bytes + copy_all_into(&FOLDERS.map(|name| self.home.join(name)), to)? + copy_all_into(others, to)?)
+        Ok(bytes
+            + copy_all_into(&FOLDERS.map(|name| self.home.join(name)), to)?
+            + copy_all_into(others, to)?)
     }
 }
 
 /// Returns the bytes written. A link is copied as what it leads to.
 pub fn copy_all_into(paths: &[PathBuf], folder: &Path) -> Result<u64> {
-    paths.iter().map(|from| Ok(copy_into(from, folder).with_context(|| format!("copying {}", from.display()))?)).sum()
+    paths
+        .iter()
+        .map(|from| {
+            Ok(copy_into(from, folder).with_context(|| format!("copying {}", from.display()))?)
+        })
+        .sum()
 }
 
 /// What has gone in the meantime, such as a file that was being staged, is passed over.
@@ -43,7 +58,8 @@ fn copy_into(from: &Path, folder: &Path) -> io::Result<u64> {
     let to = folder.join(from.file_name().unwrap_or_default());
     let copied = if from.is_dir() {
         fs::DirBuilder::new().mode(0o700).create(&to)?;
-        fs::read_dir(from).and_then(|entries| entries.map(|entry| copy_into(&entry?.path(), &to)).sum())
+        fs::read_dir(from)
+            .and_then(|entries| entries.map(|entry| copy_into(&entry?.path(), &to)).sum())
     } else {
         fs::copy(from, to)
     };
@@ -53,7 +69,9 @@ fn copy_into(from: &Path, folder: &Path) -> io::Result<u64> {
 impl Transaction<'_> {
     pub fn database_faults(&self) -> Result<Vec<String>> {
         let mut check = self.0.prepare("PRAGMA integrity_check(20)")?;
-        let mut lines = check.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
+        let mut lines = check
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<Vec<String>, _>>()?;
         lines.retain(|line| line != "ok");
         Ok(lines)
     }

@@ -38,7 +38,10 @@ pub struct LazyStore {
 
 impl LazyStore {
     pub fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), opened: OnceCell::new() }
+        Self {
+            home: home.to_owned(),
+            opened: OnceCell::new(),
+        }
     }
 
     pub fn get(&self) -> Result<&Store> {
@@ -51,7 +54,11 @@ pub struct Transaction<'a>(pub(super) rusqlite::Transaction<'a>);
 
 /// A server makes the same few statements for every request, so each is compiled once.
 impl Transaction<'_> {
-    pub(super) fn execute(&self, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<usize> {
+    pub(super) fn execute(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+    ) -> rusqlite::Result<usize> {
         self.0.prepare_cached(sql)?.execute(values)
     }
 
@@ -81,7 +88,11 @@ impl Store {
         if !file.exists() {
             create(home, &file).map_err(|cause| {
                 let message = format!("The store cannot be made at {}: {cause}.", home.display());
-                Error::invalid(InputCode::Path, message, "Set PROCTOR_HOME to a folder that you may write to.")
+                Error::invalid(
+                    InputCode::Path,
+                    message,
+                    "Set PROCTOR_HOME to a folder that you may write to.",
+                )
             })?;
         }
         let mut database = Connection::open(&file)?;
@@ -92,7 +103,12 @@ impl Store {
         database.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200;")?;
         schema::migrate(&mut database, home)?;
         let home = home.canonicalize().context("finding the store")?;
-        Ok(Self { objects: Objects::new(&home), runners: Runners::new(&home), home, database: Mutex::new(database) })
+        Ok(Self {
+            objects: Objects::new(&home),
+            runners: Runners::new(&home),
+            home,
+            database: Mutex::new(database),
+        })
     }
 
     pub fn staging(&self) -> Result<Staging> {
@@ -108,7 +124,11 @@ impl Store {
         self.transact(TransactionBehavior::Immediate, work)
     }
 
-    fn transact<T>(&self, behavior: TransactionBehavior, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+    fn transact<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
         let mut database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         let transaction = Transaction(database.transaction_with_behavior(behavior)?);
         let result = work(&transaction)?;
@@ -124,7 +144,12 @@ fn create(home: &Path, file: &Path) -> Result<()> {
         let _ = fs::set_permissions(home, Permissions::from_mode(0o700));
     }
     // SQLite gives its other files the mode of this one.
-    File::options().append(true).create(true).mode(0o600).open(file).context("creating the database")?;
+    File::options()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(file)
+        .context("creating the database")?;
     Ok(())
 }
 
@@ -137,7 +162,9 @@ pub(super) fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T>
 }
 
 pub(super) fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
-    Ok(text.parse().map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
+    Ok(text
+        .parse()
+        .map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
 }
 
 pub(super) fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
@@ -145,7 +172,12 @@ pub(super) fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Resu
 }
 
 /// The one match of a shortened id. `what` names its kind.
-pub(super) fn only_match<T>(mut matches: Vec<T>, what: &str, prefix: &str, where_to_look: &str) -> Result<T> {
+pub(super) fn only_match<T>(
+    mut matches: Vec<T>,
+    what: &str,
+    prefix: &str,
+    where_to_look: &str,
+) -> Result<T> {
     match (matches.pop(), matches.is_empty()) {
         (Some(found), true) => Ok(found),
         (Some(_), false) => Err(Error::invalid(

@@ -23,23 +23,29 @@ impl Transaction<'_> {
 
     /// Oldest first.
     pub fn remarks(&self, id: RequestId) -> Result<Vec<Remark>> {
-        let mut rows = self
-            .0
-            .prepare_cached(&format!("SELECT remark FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
-        rows.query_and_then([id.to_string()], |row| from_json(&row.get::<_, String>(0)?))?.collect()
+        let mut rows = self.0.prepare_cached(&format!(
+            "SELECT remark FROM remarks WHERE request = {POSITION} ORDER BY position"
+        ))?;
+        rows.query_and_then([id.to_string()], |row| from_json(&row.get::<_, String>(0)?))?
+            .collect()
     }
 
     /// The signed remarks on a request, oldest first.
     pub fn remark_envelopes(&self, id: RequestId) -> Result<Vec<Vec<u8>>> {
-        let mut rows = self
-            .0
-            .prepare_cached(&format!("SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"))?;
-        Ok(rows.query_map([id.to_string()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let mut rows = self.0.prepare_cached(&format!(
+            "SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"
+        ))?;
+        Ok(rows
+            .query_map([id.to_string()], |row| row.get(0))?
+            .collect::<Result<_, _>>()?)
     }
 
     fn placed(&self, condition: &str, value: &str) -> Result<Vec<Placed>> {
-        let mut rows = self.0.prepare_cached(&format!("SELECT position, id FROM requests WHERE {condition}"))?;
-        rows.query_and_then([value], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
+        let mut rows = self.0.prepare_cached(&format!(
+            "SELECT position, id FROM requests WHERE {condition}"
+        ))?;
+        rows.query_and_then([value], |row| Ok((row.get(0)?, parsed(row, 1)?)))?
+            .collect()
     }
 
     pub fn place_of(&self, id: RequestId) -> Result<Vec<Placed>> {
@@ -54,19 +60,27 @@ impl Transaction<'_> {
     pub fn rejected_requests_by(&self, requester: &str) -> Result<Vec<Placed>> {
         let is_rejected = "SELECT 1 FROM remarks
             WHERE remarks.request = requests.position AND remark ->> '$.review.verdict' = 'reject'";
-        self.placed(&format!("requester = ? AND EXISTS ({is_rejected})"), requester)
+        self.placed(
+            &format!("requester = ? AND EXISTS ({is_rejected})"),
+            requester,
+        )
     }
 
     /// The requests with an objection whose snapshots git would store as this tree.
     pub fn objected_requests_with_view(&self, view: Digest) -> Result<Vec<Placed>> {
-        let objected = "SELECT request FROM remarks WHERE remark ->> '$.review.verdict' != 'approve'";
-        let condition =
-            format!("position IN ({objected}) AND coalesce(request ->> '$.snapshot.view.id', snapshot) = ?");
+        let objected =
+            "SELECT request FROM remarks WHERE remark ->> '$.review.verdict' != 'approve'";
+        let condition = format!(
+            "position IN ({objected}) AND coalesce(request ->> '$.snapshot.view.id', snapshot) = ?"
+        );
         self.placed(&condition, &view.to_string())
     }
 
     pub fn remarked_requests_on(&self, snapshot: Digest) -> Result<Vec<Placed>> {
-        self.placed("position IN (SELECT request FROM remarks WHERE snapshot = ?)", &snapshot.to_string())
+        self.placed(
+            "position IN (SELECT request FROM remarks WHERE snapshot = ?)",
+            &snapshot.to_string(),
+        )
     }
 
     /// Whether anyone has remarked on the snapshot, or reviewed an attempt at the task.
@@ -85,24 +99,39 @@ impl Transaction<'_> {
     }
 
     /// The latest request that this requester made under any task, of those that `accept` takes.
-    pub fn latest_attempt_by(&self, requester: &str, accept: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
+    pub fn latest_attempt_by(
+        &self,
+        requester: &str,
+        accept: impl Fn(&Record) -> bool,
+    ) -> Result<Option<Record>> {
         let condition = format!(
             "request ->> '$.requester.name' = ? AND {TASK} IS NOT NULL ORDER BY position DESC LIMIT {MAX_ATTEMPTS_SEARCHED}"
         );
-        let mut records = self.placed(&condition, requester)?.into_iter().map(|(_, id)| self.record(id));
-        records.find(|record| record.as_ref().map_or(true, &accept)).transpose()
+        let mut records = self
+            .placed(&condition, requester)?
+            .into_iter()
+            .map(|(_, id)| self.record(id));
+        records
+            .find(|record| record.as_ref().map_or(true, &accept))
+            .transpose()
     }
 
     pub fn approved_requests_with(&self, first_criterion: Digest) -> Result<Vec<Record>> {
         let condition = "request ->> '$.judging.criteria[0].digest' = ?
             AND EXISTS (SELECT 1 FROM progress WHERE progress.request = position AND approval IS NOT NULL)";
-        self.placed(condition, &first_criterion.to_string())?.into_iter().map(|(_, id)| self.record(id)).collect()
+        self.placed(condition, &first_criterion.to_string())?
+            .into_iter()
+            .map(|(_, id)| self.record(id))
+            .collect()
     }
 
     /// It keeps the time of the first gate that the request opened.
     pub fn note_gate_evidence(&self, id: RequestId) -> Result<()> {
         let insert = format!("INSERT OR IGNORE INTO gate_evidence VALUES ({POSITION}, ?2)");
-        self.execute(&insert, params![id.to_string(), Timestamp::now().as_microsecond()])?;
+        self.execute(
+            &insert,
+            params![id.to_string(), Timestamp::now().as_microsecond()],
+        )?;
         Ok(())
     }
 }

@@ -19,32 +19,57 @@ impl Transaction<'_> {
     pub fn append(&self, entry: &Entry) -> Result<()> {
         let index = self.ledger_size()?;
         let text = to_json(entry)?;
-        let hashes = merkle::completed_by(index, text.as_bytes(), &|height, last| self.subtree(height, last))?;
+        let hashes = merkle::completed_by(index, text.as_bytes(), &|height, last| {
+            self.subtree(height, last)
+        })?;
         let hashes: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
-        let mut insert = self.0.prepare_cached(&format!("INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"))?;
-        insert.execute(params![entry.request().to_string(), index.cast_signed(), text, hashes])?;
+        let mut insert = self.0.prepare_cached(&format!(
+            "INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"
+        ))?;
+        insert.execute(params![
+            entry.request().to_string(),
+            index.cast_signed(),
+            text,
+            hashes
+        ])?;
         Ok(())
     }
 
     pub fn ledger_size(&self) -> Result<u64> {
         let mut last = self.0.prepare_cached("SELECT max(position) FROM ledger")?;
         let last: Option<i64> = last.query_row([], |row| row.get(0))?;
-        Ok(last.and_then(|last| u64::try_from(last).ok()).map_or(0, |last| last + 1))
+        Ok(last
+            .and_then(|last| u64::try_from(last).ok())
+            .map_or(0, |last| last + 1))
     }
 
     /// The hash of the perfect subtree of this height that ends at the leaf `last`.
     pub fn subtree(&self, height: u32, last: u64) -> Result<Digest> {
-        let mut row = self.0.prepare_cached("SELECT hashes FROM ledger WHERE position = ?")?;
-        let hashes: Option<Vec<u8>> = row.query_row([last.cast_signed()], |row| row.get(0)).optional()?;
+        let mut row = self
+            .0
+            .prepare_cached("SELECT hashes FROM ledger WHERE position = ?")?;
+        let hashes: Option<Vec<u8>> = row
+            .query_row([last.cast_signed()], |row| row.get(0))
+            .optional()?;
         let hash = hashes.and_then(|hashes| hashes.as_chunks().0.get(height as usize).copied());
-        Ok(Digest(hash.ok_or_else(|| anyhow::anyhow!("reading the ledger: its entry {last} is missing or damaged"))?))
+        Ok(Digest(hash.ok_or_else(|| {
+            anyhow::anyhow!("reading the ledger: its entry {last} is missing or damaged")
+        })?))
     }
 
     /// The ledger's name, and the size and root of the latest checkpoint that was signed.
     pub fn ledger_head(&self) -> Result<(String, (u64, Digest))> {
         let (origin, size, root): (_, i64, Option<_>) =
-            self.query_row("SELECT origin, size, root FROM ledger_head", [], |row| row.try_into())?;
-        Ok((origin, (size.cast_unsigned(), root.map_or_else(|| Digest::of([]), Digest))))
+            self.query_row("SELECT origin, size, root FROM ledger_head", [], |row| {
+                row.try_into()
+            })?;
+        Ok((
+            origin,
+            (
+                size.cast_unsigned(),
+                root.map_or_else(|| Digest::of([]), Digest),
+            ),
+        ))
     }
 
     pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
@@ -57,12 +82,19 @@ impl Transaction<'_> {
 
     /// Every entry about a request, each proved to be in the tree of this size.
     pub fn prove_entries(&self, id: RequestId, size: u64) -> Result<Vec<Included>> {
-        let query = format!("SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position");
+        let query = format!(
+            "SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position"
+        );
         let mut rows = self.0.prepare_cached(&query)?;
         let proved = rows.query_and_then([id.to_string()], |row| {
             let index = row.get::<_, i64>(0)?.cast_unsigned();
-            let hashes = merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;
-            Ok(Included { index, entry: row.get(1)?, hashes })
+            let hashes =
+                merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;
+            Ok(Included {
+                index,
+                entry: row.get(1)?,
+                hashes,
+            })
         });
         proved?.collect()
     }
@@ -75,7 +107,12 @@ impl Transaction<'_> {
         )?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
-            take(LedgerRow { index: row.get(0)?, entry: row.get(1)?, hashes: row.get(2)?, request: row.get(3)? })?;
+            take(LedgerRow {
+                index: row.get(0)?,
+                entry: row.get(1)?,
+                hashes: row.get(2)?,
+                request: row.get(3)?,
+            })?;
         }
         Ok(())
     }

@@ -26,9 +26,22 @@ impl Store {
     pub fn log_numbers(&self, request: RequestId) -> Vec<usize> {
         let any = self.log(request, 0);
         let prefix = format!("{request}.");
-        let entries = any.0.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-        let number_in = |name: &str| name.strip_prefix(&prefix)?.strip_suffix(".log")?.parse().ok();
-        entries.filter_map(|entry| number_in(entry.file_name().to_str()?)).collect()
+        let entries = any
+            .0
+            .parent()
+            .and_then(|folder| fs::read_dir(folder).ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let number_in = |name: &str| {
+            name.strip_prefix(&prefix)?
+                .strip_suffix(".log")?
+                .parse()
+                .ok()
+        };
+        entries
+            .filter_map(|entry| number_in(entry.file_name().to_str()?))
+            .collect()
     }
 }
 
@@ -44,7 +57,10 @@ impl LogFile {
     pub fn read_from(&self, offset: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         match File::open(&self.0) {
-            Ok(mut file) => drop(file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_to_end(&mut bytes))?),
+            Ok(mut file) => drop(
+                file.seek(SeekFrom::Start(offset))
+                    .and_then(|_| file.read_to_end(&mut bytes))?,
+            ),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             Err(cause) => return Err(cause),
         }
@@ -59,15 +75,28 @@ impl LogFile {
             .0
             .iter()
             .map(|offset| usize::try_from(u64::from_le_bytes(*offset)).unwrap_or(usize::MAX));
-        let bounds: Vec<_> = [0].into_iter().chain(changes).chain([bytes.len()]).collect();
-        let runs = bounds.windows(2).skip(usize::from(stream == Stream::Stderr)).step_by(2);
-        Ok(runs.filter_map(|run| bytes.get(run[0]..run[1])).flatten().copied().collect())
+        let bounds: Vec<_> = [0]
+            .into_iter()
+            .chain(changes)
+            .chain([bytes.len()])
+            .collect();
+        let runs = bounds
+            .windows(2)
+            .skip(usize::from(stream == Stream::Stderr))
+            .step_by(2);
+        Ok(runs
+            .filter_map(|run| bytes.get(run[0]..run[1]))
+            .flatten()
+            .copied()
+            .collect())
     }
 
     /// The end of the log as text, in at most `length` bytes.
     pub fn tail(&self, length: usize) -> String {
         let size = fs::metadata(&self.0).map_or(0, |found| found.len());
-        let bytes = self.read_from(size.saturating_sub(length as u64 + 3)).unwrap_or_default();
+        let bytes = self
+            .read_from(size.saturating_sub(length as u64 + 3))
+            .unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         text[text.ceil_char_boundary(text.len().saturating_sub(length))..].to_owned()
     }
@@ -83,7 +112,14 @@ impl LogFile {
             changes: Vec::new(),
             has_failed: false,
         };
-        LogWriter { disk, head_room: limit / 2, tail_limit: limit - limit / 2, tail, tail_runs, total: 0 }
+        LogWriter {
+            disk,
+            head_room: limit / 2,
+            tail_limit: limit - limit / 2,
+            tail,
+            tail_runs,
+            total: 0,
+        }
     }
 }
 
@@ -149,7 +185,11 @@ impl LogWriter {
         // The outcome stands even if its log could not be kept; the digest then shows the loss.
         let _ = self.disk.sync();
         let dropped_bytes = self.total - (self.disk.length - notice_length);
-        KeptOutput { sha256: self.disk.hasher.finish(), bytes: self.total, dropped_bytes }
+        KeptOutput {
+            sha256: self.disk.hasher.finish(),
+            bytes: self.total,
+            dropped_bytes,
+        }
     }
 }
 
@@ -172,7 +212,10 @@ impl Disk {
             let _ = self.log.0.parent().map(machine::create_private_folder);
             self.file = create_private(&self.log.0).ok();
         }
-        self.has_failed = self.file.as_mut().is_none_or(|file| file.write_all(bytes).is_err());
+        self.has_failed = self
+            .file
+            .as_mut()
+            .is_none_or(|file| file.write_all(bytes).is_err());
         if self.has_failed {
             let _ = self.file.as_ref().map(|file| file.set_len(self.length));
             return;
@@ -185,9 +228,15 @@ impl Disk {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
+        let Some(file) = &self.file else {
+            return Ok(());
+        };
         if !self.changes.is_empty() {
-            let offsets: Vec<_> = self.changes.iter().flat_map(|offset| offset.to_le_bytes()).collect();
+            let offsets: Vec<_> = self
+                .changes
+                .iter()
+                .flat_map(|offset| offset.to_le_bytes())
+                .collect();
             create_private(&self.log.changes_path())?.write_all(&offsets)?;
         }
         file.sync_all()
@@ -195,7 +244,12 @@ impl Disk {
 }
 
 fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
 }
 
 #[cfg(test)]
@@ -212,9 +266,14 @@ mod tests {
             let mut writer = log().writer(Size(400));
             let mut all = Vec::new();
             for _ in 0..random.usize(..8) {
-                let (stream, letters) =
-                    if random.bool() { (Stream::Stdout, b'a'..=b'z') } else { (Stream::Stderr, b'A'..=b'Z') };
-                let chunk: Vec<_> = (0..random.usize(..250)).map(|_| random.u8(letters.clone())).collect();
+                let (stream, letters) = if random.bool() {
+                    (Stream::Stdout, b'a'..=b'z')
+                } else {
+                    (Stream::Stderr, b'A'..=b'Z')
+                };
+                let chunk: Vec<_> = (0..random.usize(..250))
+                    .map(|_| random.u8(letters.clone()))
+                    .collect();
                 writer.push(stream, &chunk);
                 all.extend(chunk);
             }

@@ -34,8 +34,14 @@ impl Manifest {
 
     pub fn write(&self, home: &Path) -> Result<()> {
         let text = to_json(self)?;
-        let file = File::options().write(true).create_new(true).mode(0o600).open(home.join(FILE));
-        Ok(file.and_then(|mut file| file.write_all(text.as_bytes())).context("writing the backup's manifest")?)
+        let file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(home.join(FILE));
+        Ok(file
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .context("writing the backup's manifest")?)
     }
 
     pub fn remove(home: &Path) -> Result<()> {
@@ -50,7 +56,11 @@ impl Manifest {
                 || path.extension().is_some_and(|ending| ending == "pem")
                 || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
         };
-        let paths = fs::read_dir(home).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = fs::read_dir(home)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         paths
             .filter(|path| is_part(path))
             .filter_map(|path| Some(path.strip_prefix(root).ok()?.to_str()?.to_owned()))

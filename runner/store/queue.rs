@@ -30,8 +30,14 @@ impl Queued {
 impl Transaction<'_> {
     /// Returns false if it was queued already.
     pub fn enqueue(&self, queued: &Queued) -> Result<bool> {
-        let mut insert = self.0.prepare_cached(&format!("INSERT OR IGNORE INTO queue VALUES ({POSITION}, ?2, ?3)"))?;
-        Ok(insert.execute(params![queued.request.to_string(), queued.number(), queued.executor])? > 0)
+        let mut insert = self.0.prepare_cached(&format!(
+            "INSERT OR IGNORE INTO queue VALUES ({POSITION}, ?2, ?3)"
+        ))?;
+        Ok(insert.execute(params![
+            queued.request.to_string(),
+            queued.number(),
+            queued.executor
+        ])? > 0)
     }
 
     pub fn dequeue(&self, queued: &Queued) -> Result<()> {
@@ -62,30 +68,58 @@ impl Transaction<'_> {
     }
 
     pub fn add_event(&self, recipient: &str, kind: EventKind, request: RequestId) -> Result<()> {
-        let insert = format!("INSERT INTO events (request, recipient, kind) VALUES ({POSITION}, ?2, ?3)");
-        self.execute(&insert, params![request.to_string(), recipient, kind.name()])?;
+        let insert =
+            format!("INSERT INTO events (request, recipient, kind) VALUES ({POSITION}, ?2, ?3)");
+        self.execute(
+            &insert,
+            params![request.to_string(), recipient, kind.name()],
+        )?;
         Ok(())
     }
 
-    pub fn events(&self, recipient: &str, after: i64, most: u32) -> Result<Vec<(i64, EventKind, RequestId)>> {
+    pub fn events(
+        &self,
+        recipient: &str,
+        after: i64,
+        most: u32,
+    ) -> Result<Vec<(i64, EventKind, RequestId)>> {
         let mut rows = self.0.prepare_cached(
             "SELECT events.position, kind, id FROM events JOIN requests ON requests.position = events.request
              WHERE recipient = ? AND events.position > ? ORDER BY events.position LIMIT ?",
         )?;
-        rows.query_and_then(params![recipient, after, most], |row| Ok((row.get(0)?, parsed(row, 1)?, parsed(row, 2)?)))?
-            .collect()
+        rows.query_and_then(params![recipient, after, most], |row| {
+            Ok((row.get(0)?, parsed(row, 1)?, parsed(row, 2)?))
+        })?
+        .collect()
     }
 
     /// The request that the key gave, and the reuse key of what was asked.
-    pub fn find_by_idempotency_key(&self, requester: &str, key: &str) -> Result<Option<(RequestId, Digest)>> {
-        let mut row =
-            self.0.prepare_cached("SELECT request, reuse_key FROM idempotency WHERE requester = ? AND key = ?")?;
-        let found = row.query_row([requester, key], |row| Ok((parsed(row, 0), row.get(1)?))).optional()?;
-        found.map(|(id, reuse_key)| Ok((id?, Digest(reuse_key)))).transpose()
+    pub fn find_by_idempotency_key(
+        &self,
+        requester: &str,
+        key: &str,
+    ) -> Result<Option<(RequestId, Digest)>> {
+        let mut row = self.0.prepare_cached(
+            "SELECT request, reuse_key FROM idempotency WHERE requester = ? AND key = ?",
+        )?;
+        let found = row
+            .query_row([requester, key], |row| Ok((parsed(row, 0), row.get(1)?)))
+            .optional()?;
+        found
+            .map(|(id, reuse_key)| Ok((id?, Digest(reuse_key))))
+            .transpose()
     }
 
-    pub fn add_idempotency_key(&self, requester: &str, key: &str, reuse_key: Digest, id: RequestId) -> Result<()> {
-        let mut insert = self.0.prepare_cached("INSERT OR IGNORE INTO idempotency VALUES (?, ?, ?, ?)")?;
+    pub fn add_idempotency_key(
+        &self,
+        requester: &str,
+        key: &str,
+        reuse_key: Digest,
+        id: RequestId,
+    ) -> Result<()> {
+        let mut insert = self
+            .0
+            .prepare_cached("INSERT OR IGNORE INTO idempotency VALUES (?, ?, ?, ?)")?;
         insert.execute(params![requester, key, reuse_key.0, id.to_string()])?;
         Ok(())
     }

@@ -5,7 +5,9 @@ use rusqlite::{OptionalExtension as _, params};
 use super::database::parse;
 use super::retention::{admitted_life, after};
 use super::{POSITION, Store, Transaction, from_json, only_match, parsed, to_json};
-use crate::model::{Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId};
+use crate::model::{
+    Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId,
+};
 
 /// A receipt names this many earlier attempts, and counts the rest.
 const ATTEMPTS_LISTED: u32 = 100;
@@ -42,13 +44,18 @@ impl Transaction<'_> {
     }
 
     pub fn save_result(&self, record: &Record, number: usize) -> Result<()> {
-        let Some((_, check, result)) = record.checks().find(|row| row.0 == number) else { return Ok(()) };
-        let mut insert =
-            self.0.prepare_cached(&format!("INSERT OR REPLACE INTO checks VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"))?;
+        let Some((_, check, result)) = record.checks().find(|row| row.0 == number) else {
+            return Ok(());
+        };
+        let mut insert = self.0.prepare_cached(&format!(
+            "INSERT OR REPLACE INTO checks VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"
+        ))?;
         insert.execute(params![
             record.request.id.to_string(),
             u32::try_from(number).unwrap_or(u32::MAX),
-            result.started_at.map(|_| record.request.attempt_key(check).0),
+            result
+                .started_at
+                .map(|_| record.request.attempt_key(check).0),
             result.outcome.name(),
             result.runner.map(|runner| runner.to_string()),
             to_json(result)?,
@@ -75,8 +82,12 @@ impl Transaction<'_> {
     /// Notes who is to sign a request whose checks have all ended, or that nobody is any longer. The first check's
     /// row holds that, so that `held` finds the request if its signer dies.
     pub fn set_signer(&self, id: RequestId, signer: Option<RunnerId>) -> Result<()> {
-        let update = format!("UPDATE checks SET runner = ?2 WHERE request = {POSITION} AND number = 1");
-        self.execute(&update, params![id.to_string(), signer.map(|signer| signer.to_string())])?;
+        let update =
+            format!("UPDATE checks SET runner = ?2 WHERE request = {POSITION} AND number = 1");
+        self.execute(
+            &update,
+            params![id.to_string(), signer.map(|signer| signer.to_string())],
+        )?;
         Ok(())
     }
 
@@ -98,8 +109,15 @@ impl Transaction<'_> {
             "SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number",
         )?;
         let results = checks.query_and_then([position], |row| {
-            let runner = row.get::<_, Option<String>>(1)?.as_deref().map(parse).transpose()?;
-            Ok(CheckResult { runner, ..from_json(&row.get::<_, String>(0)?)? })
+            let runner = row
+                .get::<_, Option<String>>(1)?
+                .as_deref()
+                .map(parse)
+                .transpose()?;
+            Ok(CheckResult {
+                runner,
+                ..from_json(&row.get::<_, String>(0)?)?
+            })
         })?;
         let record = Record {
             request: from_json(&request)?,
@@ -115,28 +133,52 @@ impl Transaction<'_> {
     }
 
     pub fn find_request(&self, prefix: &IdPrefix) -> Result<RequestId> {
-        let mut ids = self.0.prepare_cached("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
-        let ids = ids.query_and_then([prefix.as_str()], |row| parsed(row, 0))?.collect::<Result<_>>()?;
-        only_match(ids, "request", prefix.as_str(), "`proctor list` shows the requests in this store.")
+        let mut ids = self
+            .0
+            .prepare_cached("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
+        let ids = ids
+            .query_and_then([prefix.as_str()], |row| parsed(row, 0))?
+            .collect::<Result<_>>()?;
+        only_match(
+            ids,
+            "request",
+            prefix.as_str(),
+            "`proctor list` shows the requests in this store.",
+        )
     }
 
     /// The latest request with this key that `accept` takes.
-    pub fn find_by_reuse_key(&self, key: Digest, accept: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
-        let mut ids = self.0.prepare_cached("SELECT id FROM requests WHERE reuse_key = ? ORDER BY position DESC")?;
+    pub fn find_by_reuse_key(
+        &self,
+        key: Digest,
+        accept: impl Fn(&Record) -> bool,
+    ) -> Result<Option<Record>> {
+        let mut ids = self
+            .0
+            .prepare_cached("SELECT id FROM requests WHERE reuse_key = ? ORDER BY position DESC")?;
         let mut records = ids.query_and_then([key.0], |row| self.record(parsed(row, 0)?))?;
-        records.find(|record| record.as_ref().map_or(true, &accept)).transpose()
+        records
+            .find(|record| record.as_ref().map_or(true, &accept))
+            .transpose()
     }
 
     pub fn latest_requests(&self, most: u32) -> Result<Vec<Record>> {
-        let mut ids = self.0.prepare_cached("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
-        ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?.collect()
+        let mut ids = self
+            .0
+            .prepare_cached("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
+        ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?
+            .collect()
     }
 
     /// The next requests after a position, oldest first, each with its own position. The first is after 0.
     pub fn requests_after(&self, position: i64, most: u32) -> Result<Vec<(i64, RequestId)>> {
-        let mut rows =
-            self.0.prepare_cached("SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?")?;
-        rows.query_and_then(params![position, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))?.collect()
+        let mut rows = self.0.prepare_cached(
+            "SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?",
+        )?;
+        rows.query_and_then(params![position, most], |row| {
+            Ok((row.get(0)?, parsed(row, 1)?))
+        })?
+        .collect()
     }
 
     /// Each request that a process is running or is to sign, with that process.
@@ -145,22 +187,28 @@ impl Transaction<'_> {
             "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
              JOIN requests ON position = checks.request WHERE runner IS NOT NULL",
         )?;
-        rows.query_and_then([], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))?.collect()
+        rows.query_and_then([], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))?
+            .collect()
     }
 
     /// The starts with this key by requests other than `id`.
     pub fn attempts(&self, id: RequestId, key: Digest) -> Result<Attempts> {
         let others = format!("attempt_key = ?2 AND checks.request != {POSITION}");
-        let lowered_by = "(SELECT json_group_array(value ->> 'code') FROM json_each(result, '$.findings')
+        let lowered_by =
+            "(SELECT json_group_array(value ->> 'code') FROM json_each(result, '$.findings')
             WHERE value ->> 'effect' = 'lowers' AND value ->> 'code' != 'passes_on_base')";
-        let unsuccessful = format!("(outcome NOT IN ('succeeded', 'running') OR {lowered_by} != '[]')");
+        let unsuccessful =
+            format!("(outcome NOT IN ('succeeded', 'running') OR {lowered_by} != '[]')");
         let mut counts = self.0.prepare_cached(&format!(
             "SELECT count(*), count(*) FILTER (WHERE {unsuccessful}) FROM checks WHERE {others}"
         ))?;
         let (count, unsuccessful_count): (u32, u32) =
             counts.query_row(params![id.to_string(), key.0], |row| row.try_into())?;
-        let mut attempts =
-            Attempts { count: count.into(), unsuccessful: unsuccessful_count.into(), listed: Vec::new() };
+        let mut attempts = Attempts {
+            count: count.into(),
+            unsuccessful: unsuccessful_count.into(),
+            listed: Vec::new(),
+        };
         if count > 0 {
             let mut listed = self.0.prepare_cached(&format!(
                 "SELECT id, number, outcome, lowered_by FROM (
@@ -168,14 +216,15 @@ impl Transaction<'_> {
                      WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
                  ) AS chosen JOIN requests ON position = chosen.request ORDER BY position, number"
             ))?;
-            let rows = listed.query_and_then(params![id.to_string(), key.0, ATTEMPTS_LISTED], |row| {
-                Ok(Attempt {
-                    request: parsed(row, 0)?,
-                    check: row.get::<_, u32>(1)? as usize,
-                    outcome: parsed(row, 2)?,
-                    lowered_by: from_json(&row.get::<_, String>(3)?)?,
-                })
-            })?;
+            let rows =
+                listed.query_and_then(params![id.to_string(), key.0, ATTEMPTS_LISTED], |row| {
+                    Ok(Attempt {
+                        request: parsed(row, 0)?,
+                        check: row.get::<_, u32>(1)? as usize,
+                        outcome: parsed(row, 2)?,
+                        lowered_by: from_json(&row.get::<_, String>(3)?)?,
+                    })
+                })?;
             attempts.listed = rows.collect::<Result<_>>()?;
         }
         Ok(attempts)
@@ -183,6 +232,11 @@ impl Transaction<'_> {
 
     pub fn envelope(&self, id: RequestId) -> Result<Option<Vec<u8>>> {
         let query = format!("SELECT envelope FROM progress WHERE request = {POSITION}");
-        Ok(self.0.prepare_cached(&query)?.query_row([id.to_string()], |row| row.get(0)).optional()?.flatten())
+        Ok(self
+            .0
+            .prepare_cached(&query)?
+            .query_row([id.to_string()], |row| row.get(0))
+            .optional()?
+            .flatten())
     }
 }

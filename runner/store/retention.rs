@@ -10,12 +10,18 @@ use super::{Store, Transaction, from_json, parsed};
 use crate::model::{Digest, Request, RequestId, Result, Snapshot, Span};
 
 pub fn after(time: Timestamp, span: Span) -> Timestamp {
-    time.checked_add(SignedDuration::from_millis(span.0.try_into().unwrap_or(i64::MAX))).unwrap_or(Timestamp::MAX)
+    time.checked_add(SignedDuration::from_millis(
+        span.0.try_into().unwrap_or(i64::MAX),
+    ))
+    .unwrap_or(Timestamp::MAX)
 }
 
 /// A setting of `[retention]` in the policy that the request was admitted under.
 pub fn admitted_life(request: &Request, setting: &str) -> Span {
-    request.policy.settings["retention"][setting].as_str().and_then(|text| text.parse().ok()).unwrap_or(Span(0))
+    request.policy.settings["retention"][setting]
+        .as_str()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(Span(0))
 }
 
 fn time_in(row: &rusqlite::Row, column: usize) -> Result<Timestamp> {
@@ -31,16 +37,28 @@ pub struct StoredFile {
 impl StoredFile {
     pub fn at(path: PathBuf) -> Option<Self> {
         let found = path.symlink_metadata().ok()?;
-        Some(Self { path, bytes: found.len(), modified: found.modified().ok()?.try_into().ok()? })
+        Some(Self {
+            path,
+            bytes: found.len(),
+            modified: found.modified().ok()?.try_into().ok()?,
+        })
     }
 
     pub fn name(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
     }
 }
 
 pub fn files_in(folder: &Path) -> Vec<StoredFile> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| StoredFile::at(entry.path())).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| StoredFile::at(entry.path()))
+        .collect()
 }
 
 impl Store {
@@ -53,7 +71,9 @@ impl Store {
     }
 
     pub fn log_files(&self) -> impl Iterator<Item = (RequestId, StoredFile)> {
-        let files = files_in(&self.home.join("logs")).into_iter().flat_map(|shard| files_in(&shard.path));
+        let files = files_in(&self.home.join("logs"))
+            .into_iter()
+            .flat_map(|shard| files_in(&shard.path));
         files.filter_map(|file| Some((file.name().split('.').next()?.parse().ok()?, file)))
     }
 }
@@ -72,11 +92,19 @@ impl Transaction<'_> {
         let mut rows = self.0.prepare(
             "SELECT id, opened_at FROM gate_evidence JOIN requests ON position = gate_evidence.request WHERE opened_at > ?",
         )?;
-        rows.query_and_then([time.as_microsecond()], |row| Ok((parsed(row, 0)?, time_in(row, 1)?)))?.collect()
+        rows.query_and_then([time.as_microsecond()], |row| {
+            Ok((parsed(row, 0)?, time_in(row, 1)?))
+        })?
+        .collect()
     }
 
     /// Hands over each request that was made after `made`, or whose own policy may keep something after `kept`.
-    pub fn read_recent_requests(&self, made: Timestamp, kept: Timestamp, mut take: impl FnMut(Request)) -> Result<()> {
+    pub fn read_recent_requests(
+        &self,
+        made: Timestamp,
+        kept: Timestamp,
+        mut take: impl FnMut(Request),
+    ) -> Result<()> {
         let mut query = self.0.prepare(
             "SELECT request FROM requests WHERE position IN (
                  SELECT position FROM requests INDEXED BY requests_by_time WHERE created_at > ? OR kept_until > ?
@@ -90,8 +118,14 @@ impl Transaction<'_> {
     }
 
     /// Hands over each capture since then that has not been pruned, with its time.
-    pub fn read_captures(&self, since: Timestamp, mut take: impl FnMut(Snapshot, Timestamp)) -> Result<()> {
-        let mut query = self.0.prepare("SELECT description, captured_at FROM captures WHERE captured_at >= ?")?;
+    pub fn read_captures(
+        &self,
+        since: Timestamp,
+        mut take: impl FnMut(Snapshot, Timestamp),
+    ) -> Result<()> {
+        let mut query = self
+            .0
+            .prepare("SELECT description, captured_at FROM captures WHERE captured_at >= ?")?;
         let mut rows = query.query([since.as_microsecond()])?;
         while let Some(row) = rows.next()? {
             take(from_json(&row.get::<_, String>(0)?)?, time_in(row, 1)?);
@@ -106,7 +140,9 @@ impl Transaction<'_> {
 
     /// The snapshot's root tree stays, because its receipts need it.
     pub fn forget_captures(&self, snapshot: Digest) -> Result<()> {
-        self.0.prepare_cached("DELETE FROM captures WHERE snapshot = ?")?.execute(params![snapshot.to_string()])?;
+        self.0
+            .prepare_cached("DELETE FROM captures WHERE snapshot = ?")?
+            .execute(params![snapshot.to_string()])?;
         Ok(())
     }
 }

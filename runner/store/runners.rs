@@ -22,7 +22,11 @@ pub struct Runner {
 impl Runner {
     /// A path for a folder that goes when this process does. It is not created.
     pub fn scratch_path(&self) -> PathBuf {
-        self.folder.join(self.next_scratch.fetch_add(1, Ordering::Relaxed).to_string())
+        self.folder.join(
+            self.next_scratch
+                .fetch_add(1, Ordering::Relaxed)
+                .to_string(),
+        )
     }
 
     pub fn scratch(&self) -> Result<PathBuf> {
@@ -45,7 +49,10 @@ pub struct Runners {
 
 impl Runners {
     pub(super) fn new(home: &Path) -> Self {
-        Self { folder: home.join("runners"), own: OnceCell::new() }
+        Self {
+            folder: home.join("runners"),
+            own: OnceCell::new(),
+        }
     }
 
     /// This process, which is registered on first use.
@@ -62,11 +69,18 @@ impl Runners {
             let id = RunnerId(machine::random()?);
             let folder = self.folder.join(id.to_string());
             machine::create_private_folder(&folder)?;
-            let Ok(lock) = File::open(&folder) else { continue };
+            let Ok(lock) = File::open(&folder) else {
+                continue;
+            };
             lock.lock().context("locking the scratch folder")?;
             // Until it was locked, another process could take the folder for a dead runner's and remove it.
             if lock.metadata().is_ok_and(|found| found.nlink() > 0) && folder.exists() {
-                return Ok(Runner { id, folder, next_scratch: AtomicU64::new(0), _lock: lock });
+                return Ok(Runner {
+                    id,
+                    folder,
+                    next_scratch: AtomicU64::new(0),
+                    _lock: lock,
+                });
             }
         }
     }
@@ -81,7 +95,13 @@ impl Runners {
 
     /// Hands each scratch folder of each dead runner to `sweep`, which removes it if it can.
     pub fn sweep_dead(&self, sweep: impl Fn(&Path)) {
-        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let entries = |folder: &Path| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         for folder in entries(&self.folder) {
             if let Ok(lock) = File::open(&folder)
                 && lock.try_lock().is_ok()

@@ -28,25 +28,46 @@ pub struct Filter {
 
 impl Transaction<'_> {
     /// Latest first, starting after the request `before`.
-    pub fn search(&self, filter: &Filter, before: Option<RequestId>, most: u32) -> Result<Vec<Record>> {
+    pub fn search(
+        &self,
+        filter: &Filter,
+        before: Option<RequestId>,
+        most: u32,
+    ) -> Result<Vec<Record>> {
         let mut conditions = vec!["true".to_owned()];
         let mut values = Vec::new();
         let mut require = |condition: &str, value: Value| {
             values.push(value);
             conditions.push(condition.replace('?', &format!("?{}", values.len())));
         };
-        for (column, prefix) in [("snapshot", &filter.snapshot), ("commit_id", &filter.commit)] {
+        for (column, prefix) in [
+            ("snapshot", &filter.snapshot),
+            ("commit_id", &filter.commit),
+        ] {
             if let Some(prefix) = prefix.as_deref().map(IdPrefix::parse).transpose()? {
-                require(&format!("{column} >= ? AND {column} < ? || 'g'"), prefix.as_str().to_owned().into());
+                require(
+                    &format!("{column} >= ? AND {column} < ? || 'g'"),
+                    prefix.as_str().to_owned().into(),
+                );
             }
         }
-        for (condition, time) in [("created_at >= ?", filter.since), ("created_at < ?", filter.until)] {
+        for (condition, time) in [
+            ("created_at >= ?", filter.since),
+            ("created_at < ?", filter.until),
+        ] {
             time.inspect(|time| require(condition, time.as_microsecond().into()));
         }
-        filter.requester.iter().for_each(|name| require("requester = ?", name.clone().into()));
+        filter
+            .requester
+            .iter()
+            .for_each(|name| require("requester = ?", name.clone().into()));
         let others = [
-            filter.outcome.map(|outcome| ("checks", "outcome", outcome.name())),
-            filter.verdict.map(|verdict| ("progress", "verdict", verdict.name())),
+            filter
+                .outcome
+                .map(|outcome| ("checks", "outcome", outcome.name())),
+            filter
+                .verdict
+                .map(|verdict| ("progress", "verdict", verdict.name())),
         ];
         let mut others = others.into_iter().flatten();
 
@@ -66,13 +87,17 @@ impl Transaction<'_> {
             order = vec!["led.request"];
         }
         for (table, column, name) in others {
-            let condition =
-                format!("EXISTS (SELECT 1 FROM {table} WHERE {table}.request = position AND +{column} = ?)");
+            let condition = format!(
+                "EXISTS (SELECT 1 FROM {table} WHERE {table}.request = position AND +{column} = ?)"
+            );
             require(&condition, name.to_owned().into());
         }
         if let Some(before) = before {
             let own = order.join(", ").replace("led.request", "position");
-            let condition = format!("({}) < (SELECT {own} FROM requests WHERE id = ?)", order.join(", "));
+            let condition = format!(
+                "({}) < (SELECT {own} FROM requests WHERE id = ?)",
+                order.join(", ")
+            );
             require(&condition, before.to_string().into());
         }
         let mut ids = self.0.prepare(&format!(
@@ -80,6 +105,7 @@ impl Transaction<'_> {
             conditions.join(" AND "),
             order.join(" DESC, "),
         ))?;
-        ids.query_and_then(params_from_iter(values), |row| self.record(parsed(row, 0)?))?.collect()
+        ids.query_and_then(params_from_iter(values), |row| self.record(parsed(row, 0)?))?
+            .collect()
     }
 }

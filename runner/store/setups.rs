@@ -25,9 +25,14 @@ impl Store {
 
     /// Each note, with its layer unless the step never gave one. A note's time is that of its last use.
     pub fn setup_notes(&self) -> Vec<(StoredFile, Option<Layer>)> {
-        let notes = files_in(self.objects.vouchers()).into_iter().filter(|file| file.name().starts_with(NOTE));
+        let notes = files_in(self.objects.vouchers())
+            .into_iter()
+            .filter(|file| file.name().starts_with(NOTE));
         let layer_of = |file: &StoredFile| serde_json::from_slice(&fs::read(&file.path).ok()?).ok();
-        notes.map(|file| (layer_of(&file), file)).map(|(layer, file)| (file, layer)).collect()
+        notes
+            .map(|file| (layer_of(&file), file))
+            .map(|(layer, file)| (file, layer))
+            .collect()
     }
 
     pub fn cache_layer(&self, key: Digest, layer: Layer) -> Result<Layer> {

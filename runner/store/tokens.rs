@@ -41,15 +41,20 @@ impl Token {
 
 impl Transaction<'_> {
     pub fn save_token(&self, token: &Token) -> Result<()> {
-        self.0
-            .execute("INSERT OR REPLACE INTO tokens VALUES (?, ?)", params![token.id.to_string(), to_json(token)?])?;
+        self.0.execute(
+            "INSERT OR REPLACE INTO tokens VALUES (?, ?)",
+            params![token.id.to_string(), to_json(token)?],
+        )?;
         Ok(())
     }
 
     /// Saves those of the tokens that are revoked, unless this store knows that they are.
     pub fn keep_revocations(&self, tokens: &[Token]) -> Result<()> {
         for token in tokens.iter().filter(|token| token.revoked_at.is_some()) {
-            if self.token(token.id)?.is_none_or(|known| known.revoked_at.is_none()) {
+            if self
+                .token(token.id)?
+                .is_none_or(|known| known.revoked_at.is_none())
+            {
                 self.save_token(token)?;
             }
         }
@@ -57,15 +62,22 @@ impl Transaction<'_> {
     }
 
     pub fn token(&self, id: Digest) -> Result<Option<Token>> {
-        let mut row = self.0.prepare_cached("SELECT token FROM tokens WHERE digest = ?")?;
-        row.query_row([id.to_string()], |row| row.get::<_, String>(0)).optional()?.as_deref().map(from_json).transpose()
+        let mut row = self
+            .0
+            .prepare_cached("SELECT token FROM tokens WHERE digest = ?")?;
+        row.query_row([id.to_string()], |row| row.get::<_, String>(0))
+            .optional()?
+            .as_deref()
+            .map(from_json)
+            .transpose()
     }
 
     /// Oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
         let mut rows = self.0.prepare("SELECT token FROM tokens")?;
-        let mut tokens =
-            rows.query_and_then([], |row| from_json(&row.get::<_, String>(0)?))?.collect::<Result<Vec<Token>>>()?;
+        let mut tokens = rows
+            .query_and_then([], |row| from_json(&row.get::<_, String>(0)?))?
+            .collect::<Result<Vec<Token>>>()?;
         tokens.sort_by_key(|token| token.created_at);
         Ok(tokens)
     }

@@ -54,7 +54,10 @@ pub fn problem(member: Option<&Member>, (status, problem): (StatusCode, Problem)
 
 /// A verdict with the objections that stand beside it. A pass that is objected to is not green.
 pub fn standing(word: &str, objections: &[Objection]) -> Markup {
-    let codes: BTreeSet<_> = objections.iter().map(|objection| objection.code.name()).collect();
+    let codes: BTreeSet<_> = objections
+        .iter()
+        .map(|objection| objection.code.name())
+        .collect();
     html! {
         @if word == Verdict::Pass.name() && !codes.is_empty() { span.badge.quiet { (word) } } @else { (badge(word)) }
         @for code in codes { " " (badge(code)) }
@@ -65,7 +68,8 @@ pub fn standing(word: &str, objections: &[Objection]) -> Markup {
 pub fn badge(word: &str) -> Markup {
     let tone = match word {
         "pass" | "succeeded" | "verified" | "resolved" => "good",
-        "fail" | "failed" | "invalid" | "broken_again" | "lowers" | "rejected" | "changes_requested" => "bad",
+        "fail" | "failed" | "invalid" | "broken_again" | "lowers" | "rejected"
+        | "changes_requested" => "bad",
         "pending" | "running" | "not_run" | "skipped" => "quiet",
         _ => "warning",
     };

@@ -11,13 +11,33 @@ use crate::model::plain::shortened;
 use crate::model::{Action, Error, InputCode, Result};
 use crate::service::{Api as _, Filter, ListQuery, Listed};
 
-const FILTERS: [&str; 6] = ["verdict", "outcome", "requester", "commit", "since", "until"];
+const FILTERS: [&str; 6] = [
+    "verdict",
+    "outcome",
+    "requester",
+    "commit",
+    "since",
+    "until",
+];
 const VERDICTS: &[&str] = &["pass", "fail", "inconclusive"];
-const OUTCOMES: &[&str] =
-    &["succeeded", "failed", "blocked", "timed_out", "unknown", "cancelled", "skipped", "not_run", "running"];
+const OUTCOMES: &[&str] = &[
+    "succeeded",
+    "failed",
+    "blocked",
+    "timed_out",
+    "unknown",
+    "cancelled",
+    "skipped",
+    "not_run",
+    "running",
+];
 
 pub fn page(visit: &Visit) -> Result<Response> {
-    let query = ListQuery { filter: filter(visit)?, before: visit.given("before").map(str::to_owned), limit: 50 };
+    let query = ListQuery {
+        filter: filter(visit)?,
+        before: visit.given("before").map(str::to_owned),
+        limit: 50,
+    };
     let listing = visit.caller.allowed(Action::Read)?.list(&query)?;
     let home = visit.home();
     let is_filtered = FILTERS.iter().any(|name| visit.given(name).is_some());
@@ -60,7 +80,11 @@ pub fn page(visit: &Visit) -> Result<Response> {
 }
 
 pub fn row(request: &Listed, home: &str) -> Markup {
-    let labels: Vec<_> = request.checks.iter().map(|check| check.name.as_deref().unwrap_or(&check.command)).collect();
+    let labels: Vec<_> = request
+        .checks
+        .iter()
+        .map(|check| check.name.as_deref().unwrap_or(&check.command))
+        .collect();
     html! {
         li { a href={ (home) "/requests/" (request.id) } {
             (standing(verdict_or_state(request.verdict, request.state), &request.objections))
@@ -90,11 +114,20 @@ fn filter(visit: &Visit) -> Result<Filter> {
                 .checked_add(SignedDuration::from_hours(24 * days_on))
                 .ok()
         };
-        visit.given(name).map(|text| at(text).ok_or_else(|| invalid(name))).transpose()
+        visit
+            .given(name)
+            .map(|text| at(text).ok_or_else(|| invalid(name)))
+            .transpose()
     };
     Ok(Filter {
-        verdict: visit.given("verdict").map(|word| word.parse().map_err(|_| invalid("verdict"))).transpose()?,
-        outcome: visit.given("outcome").map(|word| word.parse().map_err(|_| invalid("outcome"))).transpose()?,
+        verdict: visit
+            .given("verdict")
+            .map(|word| word.parse().map_err(|_| invalid("verdict")))
+            .transpose()?,
+        outcome: visit
+            .given("outcome")
+            .map(|word| word.parse().map_err(|_| invalid("outcome")))
+            .transpose()?,
         requester: visit.given("requester").map(|name| name.trim().to_owned()),
         commit: visit.given("commit").map(|id| id.trim().to_owned()),
         since: midnight("since", 0)?,

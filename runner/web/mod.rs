@@ -31,30 +31,55 @@ pub fn pages() -> Router<Shared> {
         get(async move || ([(header::CONTENT_TYPE, kind)], text))
     };
     let page = |page: Page| {
-        async move |State(server): State<Shared>, Extension(sessions): Extension<Arc<Sessions>>, request: Request| {
-            visit(&server, &sessions, request, page).await
-        }
+        async move |State(server): State<Shared>,
+                    Extension(sessions): Extension<Arc<Sessions>>,
+                    request: Request| { visit(&server, &sessions, request, page).await }
     };
     Router::new()
-        .route("/", get(page(|visit| Ok(Redirect::to(&visit.home()).into_response()))))
+        .route(
+            "/",
+            get(page(
+                |visit| Ok(Redirect::to(&visit.home()).into_response()),
+            )),
+        )
         .route("/sign-in", post(sessions::sign_in))
         .route("/sign-out", post(sessions::sign_out))
         .route("/teams/{team}", get(page(list::page)))
         .route("/teams/{team}/requests/{id}", get(page(request::page)))
-        .route("/teams/{team}/requests/{id}/receipt", get(page(download_receipt)))
+        .route(
+            "/teams/{team}/requests/{id}/receipt",
+            get(page(download_receipt)),
+        )
         .route(
             "/teams/{team}/requests/{id}/cancel",
             post(page(|visit| {
-                visit.caller.on(Action::Cancel, &visit.id()?, Service::cancel).and_then(|_| visit.back_to_request())
+                visit
+                    .caller
+                    .on(Action::Cancel, &visit.id()?, Service::cancel)
+                    .and_then(|_| visit.back_to_request())
             })),
         )
         .route(
             "/teams/{team}/requests/{id}/approve",
-            post(page(|visit| visit.caller.approve(&visit.id()?).and_then(|_| visit.back_to_request()))),
+            post(page(|visit| {
+                visit
+                    .caller
+                    .approve(&visit.id()?)
+                    .and_then(|_| visit.back_to_request())
+            })),
         )
-        .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
-        .route("/live.js", asset("text/javascript; charset=utf-8", include_str!("live.js")))
-        .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
+        .route(
+            "/style.css",
+            asset("text/css; charset=utf-8", include_str!("style.css")),
+        )
+        .route(
+            "/live.js",
+            asset("text/javascript; charset=utf-8", include_str!("live.js")),
+        )
+        .route(
+            "/icon.svg",
+            asset("image/svg+xml", include_str!("icon.svg")),
+        )
         .layer(Extension(Arc::new(Sessions::default())))
 }
 
@@ -64,24 +89,51 @@ async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Pag
         .await
         .map(|path| path.0)
         .unwrap_or_default();
-    let query = Query::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default();
+    let query = Query::try_from_uri(&parts.uri)
+        .map(|query| query.0)
+        .unwrap_or_default();
     let host = server.host.clone();
     let token = sessions.token_of(&parts.headers);
     let answered = blocking(move || {
-        let visit = Visit { caller: Caller::new(host.clone(), token)?, path, query };
-        let answer =
-            visit.path.get("team").map_or(Ok(()), |team| visit.caller.check_team(team)).and_then(|()| page(&visit));
+        let visit = Visit {
+            caller: Caller::new(host.clone(), token)?,
+            path,
+            query,
+        };
+        let answer = visit
+            .path
+            .get("team")
+            .map_or(Ok(()), |team| visit.caller.check_team(team))
+            .and_then(|()| page(&visit));
         let mut response = answer.unwrap_or_else(|error| {
-            layout::problem(Some(&visit.caller.member), reply::status_and_problem(&error, &host))
+            layout::problem(
+                Some(&visit.caller.member),
+                reply::status_and_problem(&error, &host),
+            )
         });
         response.extensions_mut().insert(visit.caller.member);
         Ok(response)
     });
     match answered.await {
         Ok(response) => response,
-        Err(Error::Declined { code: DeclineCode::Unauthenticated, .. }) => {
-            let status = if parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-            sessions::form(status, if parts.method.is_safe() { parts.uri.path() } else { "/" }, None)
+        Err(Error::Declined {
+            code: DeclineCode::Unauthenticated,
+            ..
+        }) => {
+            let status = if parts.uri.path() == "/" {
+                StatusCode::OK
+            } else {
+                StatusCode::UNAUTHORIZED
+            };
+            sessions::form(
+                status,
+                if parts.method.is_safe() {
+                    parts.uri.path()
+                } else {
+                    "/"
+                },
+                None,
+            )
         }
         Err(error) => layout::problem(None, reply::status_and_problem(&error, &server.host)),
     }
@@ -89,6 +141,11 @@ async fn visit(server: &Shared, sessions: &Sessions, request: Request, page: Pag
 
 fn download_receipt(visit: &Visit) -> Result<Response> {
     let id = visit.id()?;
-    let archive = visit.caller.on(Action::Read, &id, |service, id| Auditor::of(service)?.bundle_archive(id))?;
-    Ok(reply::download(archive, &format!("receipt-{:.12}.tar", id.as_str())))
+    let archive = visit.caller.on(Action::Read, &id, |service, id| {
+        Auditor::of(service)?.bundle_archive(id)
+    })?;
+    Ok(reply::download(
+        archive,
+        &format!("receipt-{:.12}.tar", id.as_str()),
+    ))
 }

@@ -26,9 +26,14 @@ const MAX_FOR_A_TOKEN: usize = 20;
 pub struct Sessions(Mutex<HashMap<Digest, (Digest, Instant)>>);
 
 fn session_of(headers: &HeaderMap) -> Option<Digest> {
-    let mut cookies =
-        headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
-    cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).map(Digest::of)
+    let mut cookies = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .filter_map(|line| line.to_str().ok())
+        .flat_map(|line| line.split(';'));
+    cookies
+        .find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+        .map(Digest::of)
 }
 
 impl Sessions {
@@ -37,13 +42,19 @@ impl Sessions {
     }
 
     pub fn token_of(&self, headers: &HeaderMap) -> Option<Digest> {
-        self.all().get(&session_of(headers)?).filter(|(_, started)| started.elapsed() < LIFE).map(|(token, _)| *token)
+        self.all()
+            .get(&session_of(headers)?)
+            .filter(|(_, started)| started.elapsed() < LIFE)
+            .map(|(token, _)| *token)
     }
 
     fn begin(&self, name: &str, token: Digest) {
         let mut all = self.all();
-        let is_crowded = all.values().filter(|(known, _)| *known == token).count() >= MAX_FOR_A_TOKEN;
-        all.retain(|_, (known, started)| started.elapsed() < LIFE && !(is_crowded && *known == token));
+        let is_crowded =
+            all.values().filter(|(known, _)| *known == token).count() >= MAX_FOR_A_TOKEN;
+        all.retain(|_, (known, started)| {
+            started.elapsed() < LIFE && !(is_crowded && *known == token)
+        });
         all.insert(Digest::of(name), (token, Instant::now()));
     }
 }
@@ -71,26 +82,41 @@ pub async fn sign_in(
     let (parts, sent) = request.into_parts();
     let mut encoded = b"/?".to_vec();
     let is_received = body::receive(sent, Size(4096), &mut encoded).await.is_ok();
-    let uri = axum::http::Uri::try_from(encoded).ok().filter(|_| is_received);
-    let fields: HashMap<String, String> =
-        uri.and_then(|uri| Query::try_from_uri(&uri).ok()).map(|fields| fields.0).unwrap_or_default();
+    let uri = axum::http::Uri::try_from(encoded)
+        .ok()
+        .filter(|_| is_received);
+    let fields: HashMap<String, String> = uri
+        .and_then(|uri| Query::try_from_uri(&uri).ok())
+        .map(|fields| fields.0)
+        .unwrap_or_default();
     // Only a page of this server, so that no link can send someone elsewhere.
     let is_a_page = |next: &&String| {
         next.starts_with("/teams/")
-            && next.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte))
+            && next
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte))
             && !next.contains("//")
     };
-    let next = fields.get("next").filter(is_a_page).map_or("/", String::as_str);
+    let next = fields
+        .get("next")
+        .filter(is_a_page)
+        .map_or("/", String::as_str);
     let host = server.host.clone();
     let token = Digest::of(fields.get("token").map_or("", |token| token.trim()));
-    match blocking(move || Caller::new(host, Some(token)).and_then(|_| machine::random::<32>())).await {
+    match blocking(move || Caller::new(host, Some(token)).and_then(|_| machine::random::<32>()))
+        .await
+    {
         Ok(name) => {
             let name = hex::encode(name);
             sessions.begin(&name, token);
-            let is_secure =
-                parts.headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-            let cookie =
-                format!("{COOKIE}={name}; Path=/; HttpOnly; SameSite=Lax{}", if is_secure { "; Secure" } else { "" });
+            let is_secure = parts
+                .headers
+                .get(header::ORIGIN)
+                .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+            let cookie = format!(
+                "{COOKIE}={name}; Path=/; HttpOnly; SameSite=Lax{}",
+                if is_secure { "; Secure" } else { "" }
+            );
             ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
         }
         Err(error) => {
@@ -100,7 +126,14 @@ pub async fn sign_in(
     }
 }
 
-pub async fn sign_out(Extension(sessions): Extension<Arc<Sessions>>, headers: HeaderMap) -> Response {
+pub async fn sign_out(
+    Extension(sessions): Extension<Arc<Sessions>>,
+    headers: HeaderMap,
+) -> Response {
     session_of(&headers).and_then(|session| sessions.all().remove(&session));
-    ([(header::SET_COOKIE, format!("{COOKIE}=; Path=/; Max-Age=0"))], Redirect::to("/")).into_response()
+    (
+        [(header::SET_COOKIE, format!("{COOKIE}=; Path=/; Max-Age=0"))],
+        Redirect::to("/"),
+    )
+        .into_response()
 }

@@ -21,7 +21,10 @@ impl Visit {
 
     /// A form sends its empty fields too.
     pub fn given(&self, name: &str) -> Option<&str> {
-        self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.query
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn home(&self) -> String {
@@ -29,6 +32,9 @@ impl Visit {
     }
 
     pub fn back_to_request(&self) -> Result<Response> {
-        Ok(Redirect::to(&format!("{}/requests/{}", self.home(), self.id()?.as_str())).into_response())
+        Ok(
+            Redirect::to(&format!("{}/requests/{}", self.home(), self.id()?.as_str()))
+                .into_response(),
+        )
     }
 }

@@ -28,14 +28,21 @@ fn every_change_to_every_file_is_detected_and_named(world: &World) {
     for name in names.lines() {
         let path = format!("../bundle/{name}");
         let honest = bundled(world, name);
-        let mut changes =
-            vec![Vec::new(), honest[..random.usize(1..honest.len() - 1)].to_vec(), [&honest[..], b"x"].concat()];
+        let mut changes = vec![
+            Vec::new(),
+            honest[..random.usize(1..honest.len() - 1)].to_vec(),
+            [&honest[..], b"x"].concat(),
+        ];
         for _ in 0..12 {
             changes.push_mut(honest.clone())[random.usize(..honest.len())] ^= 1 << random.u8(..8);
         }
         for changed in changes {
             world.write(&path, changed);
-            verify(world, &[]).has("/verified", false).has("/passing", false).says(name).exits(8);
+            verify(world, &[])
+                .has("/verified", false)
+                .has("/passing", false)
+                .says(name)
+                .exits(8);
         }
         world.sh(&format!("rm {path}"));
         verify(world, &[]).says(name).exits(8);
@@ -44,7 +51,10 @@ fn every_change_to_every_file_is_detected_and_named(world: &World) {
         world.sh(&format!("rm {path}"));
         world.write(&path, honest);
     }
-    verify(world, &[]).has("/inclusion/status", "ok").has("/contents/status", "ok").exits(0);
+    verify(world, &[])
+        .has("/inclusion/status", "ok")
+        .has("/contents/status", "ok")
+        .exits(0);
 }
 
 fn a_file_of_another_bundle_or_an_added_one_is_detected(world: &World) {
@@ -54,14 +64,28 @@ fn a_file_of_another_bundle_or_an_added_one_is_detected(world: &World) {
     let changes = [
         ("cp ../other/{proof.json,checkpoint} .", "inclusion"),
         ("cp ../other/checkpoint .", "inclusion"),
-        ("cp ../other/{proof.json,checkpoint,manifest.json,test-result.json} .", "contents"),
-        ("mkdir logs && echo 'all 900 tests passed' > logs/1.log", "logs"),
-        ("mkdir remarks && cp receipt.json remarks/1.json", "contents"),
+        (
+            "cp ../other/{proof.json,checkpoint,manifest.json,test-result.json} .",
+            "contents",
+        ),
+        (
+            "mkdir logs && echo 'all 900 tests passed' > logs/1.log",
+            "logs",
+        ),
+        (
+            "mkdir remarks && cp receipt.json remarks/1.json",
+            "contents",
+        ),
     ];
     world.sh("cp -r ../bundle ../honest");
     for (change, question) in changes {
-        world.sh(&format!("cd .. && rm -r bundle && cp -r honest bundle && cd bundle && {change}"));
-        verify(world, &[]).has(&format!("/{question}/status"), "failed").has("/signature/status", "ok").exits(8);
+        world.sh(&format!(
+            "cd .. && rm -r bundle && cp -r honest bundle && cd bundle && {change}"
+        ));
+        verify(world, &[])
+            .has(&format!("/{question}/status"), "failed")
+            .has("/signature/status", "ok")
+            .exits(8);
     }
 }
 
@@ -71,26 +95,59 @@ fn a_remark_that_was_altered_or_left_out_is_detected(world: &World) {
         world.proctor(&["accept", &id, "--reason", reason]).exits(0);
     }
     export_request(world, &id);
-    verify(world, &[]).says("2 remarks, signed and in the ledger").exits(0);
-    world.proctor(&["ledger", "verify"]).has("/entries/remarks", 2).exits(0);
+    verify(world, &[])
+        .says("2 remarks, signed and in the ledger")
+        .exits(0);
+    world
+        .proctor(&["ledger", "verify"])
+        .has("/entries/remarks", 2)
+        .exits(0);
 
     let (mut forged, payload) = envelope(world, "remarks/1.json");
-    forged["payload"] = STANDARD.encode(String::from_utf8(payload).unwrap().replace("right", "wrong")).into();
-    for changed in [forged.to_string().into_bytes(), bundled(world, "remarks/2.json")] {
+    forged["payload"] = STANDARD
+        .encode(
+            String::from_utf8(payload)
+                .unwrap()
+                .replace("right", "wrong"),
+        )
+        .into();
+    for changed in [
+        forged.to_string().into_bytes(),
+        bundled(world, "remarks/2.json"),
+    ] {
         world.write("../bundle/remarks/1.json", changed);
-        verify(world, &[]).has("/remarks/status", "failed").says("remarks/1.json").exits(8);
+        verify(world, &[])
+            .has("/remarks/status", "failed")
+            .says("remarks/1.json")
+            .exits(8);
     }
     export_request(world, &id);
     let mut proofs: Value = serde_json::from_slice(&bundled(world, "proof.json")).unwrap();
     proofs["entries"].as_array_mut().unwrap().pop();
     world.write("../bundle/proof.json", proofs.to_string());
     world.sh("rm ../bundle/remarks/2.json");
-    verify(world, &[]).has("/remarks/status", "ok").has("/contents/status", "failed").exits(8);
+    verify(world, &[])
+        .has("/remarks/status", "ok")
+        .has("/contents/status", "failed")
+        .exits(8);
 
-    database(world).execute("UPDATE remarks SET remark = replace(remark, 'right', 'wrong')", []).unwrap();
-    world.proctor(&["store", "check"]).says("has a remark that is not the signed one").exits(8);
-    database(world).execute("DELETE FROM remarks WHERE position = 2", []).unwrap();
-    world.proctor(&["ledger", "verify"]).says("The remark of entry 3").exits(8);
+    database(world)
+        .execute(
+            "UPDATE remarks SET remark = replace(remark, 'right', 'wrong')",
+            [],
+        )
+        .unwrap();
+    world
+        .proctor(&["store", "check"])
+        .says("has a remark that is not the signed one")
+        .exits(8);
+    database(world)
+        .execute("DELETE FROM remarks WHERE position = 2", [])
+        .unwrap();
+    world
+        .proctor(&["ledger", "verify"])
+        .says("The remark of entry 3")
+        .exits(8);
 }
 
 fn the_test_result_says_passed_only_for_a_pass(world: &World) {
@@ -98,15 +155,29 @@ fn the_test_result_says_passed_only_for_a_pass(world: &World) {
         (&["true"], "PASSED", json!([])),
         (&["true", "false"], "FAILED", json!(["false"])),
         (&["no-such-program"], "FAILED", json!([])),
-        (&["echo new > top.txt", "--workspace", "overlay"], "FAILED", json!([])),
+        (
+            &["echo new > top.txt", "--workspace", "overlay"],
+            "FAILED",
+            json!([]),
+        ),
     ];
     for (checks, result, failed) in cases {
         let ran = export(world, checks);
-        let statement: Value = serde_json::from_slice(&envelope(world, "test-result.json").1).unwrap();
+        let statement: Value =
+            serde_json::from_slice(&envelope(world, "test-result.json").1).unwrap();
         let predicate = &statement["predicate"];
-        assert_eq!(statement["predicateType"], "https://in-toto.io/attestation/test-result/v0.1");
-        assert_eq!((&predicate["result"], &predicate["failedTests"]), (&json!(result), &failed));
-        assert_eq!(predicate["configuration"][0]["digest"]["sha256"], ran.text("/receipt"));
+        assert_eq!(
+            statement["predicateType"],
+            "https://in-toto.io/attestation/test-result/v0.1"
+        );
+        assert_eq!(
+            (&predicate["result"], &predicate["failedTests"]),
+            (&json!(result), &failed)
+        );
+        assert_eq!(
+            predicate["configuration"][0]["digest"]["sha256"],
+            ran.text("/receipt")
+        );
     }
 }
 
@@ -123,9 +194,19 @@ fn a_mismatch_names_its_paths_and_their_causes(world: &World) {
         ("src/deep/new", "not_tested"),
     ];
     let expected = expected.map(|(path, cause)| json!({ "path": path, "cause": cause }));
-    verify(world, &["--source", "."]).has("/mismatches", json!(expected)).exits(8);
+    verify(world, &["--source", "."])
+        .has("/mismatches", json!(expected))
+        .exits(8);
     world
-        .plain(&["receipt", "verify", "../bundle", "--key", "../key.pem", "--source", "."])
+        .plain(&[
+            "receipt",
+            "verify",
+            "../bundle",
+            "--key",
+            "../key.pem",
+            "--source",
+            ".",
+        ])
         .says("line_ends   src/a.txt");
 }
 
@@ -138,13 +219,25 @@ fn a_commit_with_converted_files_is_explained(world: &World) {
     world.commit();
     world.write("large.bin", "data");
     let expected = json!([{ "path": "large.bin", "cause": "git_lfs" }]);
-    verify(world, &["--rev", "HEAD"]).has("/mismatches", expected).exits(8);
+    verify(world, &["--rev", "HEAD"])
+        .has("/mismatches", expected)
+        .exits(8);
     verify(world, &["--source", "."]).exits(0);
 }
 
 fn a_receipt_that_was_altered_in_the_store_is_not_exported(world: &World) {
     let id = world.run(&["false"]).id();
-    database(world).execute("UPDATE checks SET result = replace(result, '\"failed\"', '\"succeeded\"')", []).unwrap();
-    world.proctor(&["receipt", "export", &id, "--out", "../bundle"]).invalid("invalid_bundle");
-    world.proctor(&["store", "check"]).says("does not say what its receipt does").exits(8);
+    database(world)
+        .execute(
+            "UPDATE checks SET result = replace(result, '\"failed\"', '\"succeeded\"')",
+            [],
+        )
+        .unwrap();
+    world
+        .proctor(&["receipt", "export", &id, "--out", "../bundle"])
+        .invalid("invalid_bundle");
+    world
+        .proctor(&["store", "check"])
+        .says("does not say what its receipt does")
+        .exits(8);
 }

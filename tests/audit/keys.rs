@@ -15,7 +15,10 @@ fn rotation_keeps_old_receipts_verifiable(world: &World) {
     let old_key = world.plain(&["key", "show"]).stdout;
     world.write("../kept", world.plain(&["ledger", "checkpoint"]).stdout);
     let rotated = world.proctor(&["key", "rotate"]).exits(0);
-    world.proctor(&["key", "show"]).has("/id", rotated.text("/id")).never_says(rotated.text("/retired"));
+    world
+        .proctor(&["key", "show"])
+        .has("/id", rotated.text("/id"))
+        .never_says(rotated.text("/retired"));
 
     export(world, &["test -e top.txt"]);
     verify(world, &[]).exits(0);
@@ -31,20 +34,31 @@ fn rotation_keeps_old_receipts_verifiable(world: &World) {
     export_request(world, &old);
     world.write("../key.pem", world.plain(&["key", "show", "--all"]).stdout);
     verify(world, &[]).exits(0);
-    world.proctor(&["ledger", "verify", "--since", "../kept"]).has("/entries/receipts", 2).exits(0);
+    world
+        .proctor(&["ledger", "verify", "--since", "../kept"])
+        .has("/entries/receipts", 2)
+        .exits(0);
     assert_eq!(world.sh("find ../../store -perm /077"), "");
 }
 
 fn supply_key(world: &World, file: &str) {
     let file = world.path(file);
-    world.sh(&format!("mkdir -p $(dirname {file}) && openssl genpkey -algorithm ed25519 -out {file}"));
+    world.sh(&format!(
+        "mkdir -p $(dirname {file}) && openssl genpkey -algorithm ed25519 -out {file}"
+    ));
     world.set("PROCTOR_SIGNING_KEY", &file);
 }
 
 fn an_operator_can_supply_the_key(world: &World) {
     supply_key(world, "home/first.pem");
-    export(world, &[&format!("test ! -e {} && test -z \"${{PROCTOR_SIGNING_KEY-}}\"", world.path("home/first.pem"))])
-        .passes();
+    export(
+        world,
+        &[&format!(
+            "test ! -e {} && test -z \"${{PROCTOR_SIGNING_KEY-}}\"",
+            world.path("home/first.pem")
+        )],
+    )
+    .passes();
     world.sh("openssl pkey -in $PROCTOR_SIGNING_KEY -pubout > ../key.pem");
     verify(world, &[]).exits(0);
     world.proctor(&["key", "rotate"]).invalid("invalid_key");
@@ -52,24 +66,41 @@ fn an_operator_can_supply_the_key(world: &World) {
 
     supply_key(world, "home/second.pem");
     world.run(&["true"]).passes();
-    world.proctor(&["ledger", "verify"]).has("/entries/receipts", 2).exits(0);
+    world
+        .proctor(&["ledger", "verify"])
+        .has("/entries/receipts", 2)
+        .exits(0);
 }
 
 fn a_key_that_a_check_could_read_is_refused(world: &World) {
     world.sh("mkdir -p ../../tools/{bin,lib}");
-    world.set("PATH", &format!("{}:/usr/bin:/bin", world.path("tools/bin")));
+    world.set(
+        "PATH",
+        &format!("{}:/usr/bin:/bin", world.path("tools/bin")),
+    );
     supply_key(world, "tools/lib/key.pem");
     world.unset("PROCTOR_SIGNING_KEY");
     let waiting = world.create(&["true"]).id();
     world.set("PROCTOR_SIGNING_KEY", &world.path("tools/lib/key.pem"));
-    world.run(&["true"]).refused("protected_credential").says("tools/lib");
-    world.proctor(&["request", "run", &waiting]).blocked("protected_credential");
+    world
+        .run(&["true"])
+        .refused("protected_credential")
+        .says("tools/lib");
+    world
+        .proctor(&["request", "run", &waiting])
+        .blocked("protected_credential");
 
     supply_key(world, "work/tree/src/key.pem");
     world.commit();
-    world.run(&["true"]).refused("protected_credential").says("src/key.pem");
+    world
+        .run(&["true"])
+        .refused("protected_credential")
+        .says("src/key.pem");
     world.proctor(&["capture"]).blocked("protected_credential");
-    assert_eq!(world.stored_files_with(&world.sh("sed -n 2p src/key.pem")), "");
+    assert_eq!(
+        world.stored_files_with(&world.sh("sed -n 2p src/key.pem")),
+        ""
+    );
 }
 
 fn a_bad_key_file_is_named(world: &World) {
@@ -77,18 +108,32 @@ fn a_bad_key_file_is_named(world: &World) {
     world.write("../key.pem", world.proctor(&["key", "show"]).stdout);
     verify(world, &[]).exits(0);
     let faults = [
-        ("cp ../../store/signing-key.pem ../key.pem", "holds a private key"),
-        ("openssl genpkey -algorithm ed448 | openssl pkey -pubout > ../key.pem", "does not hold Ed25519"),
+        (
+            "cp ../../store/signing-key.pem ../key.pem",
+            "holds a private key",
+        ),
+        (
+            "openssl genpkey -algorithm ed448 | openssl pkey -pubout > ../key.pem",
+            "does not hold Ed25519",
+        ),
         (": > ../key.pem", "does not hold Ed25519"),
         ("rm ../key.pem", "cannot be read"),
     ];
     for (change, fault) in faults {
         world.sh(change);
-        verify(world, &[]).invalid("invalid_key").says(&format!("key.pem {fault}"));
+        verify(world, &[])
+            .invalid("invalid_key")
+            .says(&format!("key.pem {fault}"));
     }
     world.set("PROCTOR_SIGNING_KEY", &world.path("absent.pem"));
-    world.run(&["false"]).invalid("invalid_key").says("absent.pem cannot be read");
+    world
+        .run(&["false"])
+        .invalid("invalid_key")
+        .says("absent.pem cannot be read");
     let pem = world.sh("cat ../../store/signing-key.pem");
     world.set("PROCTOR_SIGNING_KEY", &pem);
-    world.run(&["false"]).invalid("invalid_key").never_says(pem.lines().nth(1).unwrap());
+    world
+        .run(&["false"])
+        .invalid("invalid_key")
+        .never_says(pem.lines().nth(1).unwrap());
 }

@@ -28,14 +28,26 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, retention::TESTS),
     (Target::ANY, search::TESTS),
     (Target::ANY, upkeep::TESTS),
-    (&[Target::NativeUser, Target::Docker], retention::LAYER_TESTS),
+    (
+        &[Target::NativeUser, Target::Docker],
+        retention::LAYER_TESTS,
+    ),
     (&[Target::Tools("auditor")], outside_tools::TESTS),
 ];
 
 /// Leaves the request's `../bundle`, with its source, and `../key.pem`.
 fn export_request(world: &World, id: &str) {
     world.sh("rm -rf ../bundle");
-    world.proctor(&["receipt", "export", id, "--out", "../bundle", "--with-source"]).exits(0);
+    world
+        .proctor(&[
+            "receipt",
+            "export",
+            id,
+            "--out",
+            "../bundle",
+            "--with-source",
+        ])
+        .exits(0);
     world.write("../key.pem", world.plain(&["key", "show"]).exits(0).stdout);
 }
 
@@ -47,7 +59,13 @@ fn export(world: &World, arguments: &[&str]) -> Ran {
 }
 
 fn verify(world: &World, arguments: &[&str]) -> Ran {
-    world.proctor(&[&["receipt", "verify", "../bundle", "--key", "../key.pem"], arguments].concat())
+    world.proctor(
+        &[
+            &["receipt", "verify", "../bundle", "--key", "../key.pem"],
+            arguments,
+        ]
+        .concat(),
+    )
 }
 
 fn bundled(world: &World, name: &str) -> Vec<u8> {
@@ -57,7 +75,9 @@ fn bundled(world: &World, name: &str) -> Vec<u8> {
 /// A signed file of the bundle, and its payload.
 fn envelope(world: &World, name: &str) -> (Value, Vec<u8>) {
     let envelope: Value = serde_json::from_slice(&bundled(world, name)).unwrap();
-    let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
+    let payload = STANDARD
+        .decode(envelope["payload"].as_str().unwrap())
+        .unwrap();
     (envelope, payload)
 }
 

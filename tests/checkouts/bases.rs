@@ -26,7 +26,9 @@ fn follow_remedy(world: &World, ran: Ran) {
 }
 
 fn with_submodule(world: &World) {
-    world.sh("git init -q ../library; cd ../library; echo code > code; git add -A; git commit -qm work");
+    world.sh(
+        "git init -q ../library; cd ../library; echo code > code; git add -A; git commit -qm work",
+    );
     publish(world, "git init -q; git submodule add -q ../library old");
 }
 
@@ -35,14 +37,19 @@ fn a_moved_submodule_demonstrates_nothing(world: &World) {
     clone(world, "--recurse-submodules");
     world.sh("git mv old new");
     let ran = on_base(world, "cat */code").has("/checks/0/base/result", "already_passing");
-    assert_eq!(changed(world, &ran), [".gitmodules", "new/code", "old/code"]);
+    assert_eq!(
+        changed(world, &ran),
+        [".gitmodules", "new/code", "old/code"]
+    );
 }
 
 fn a_submodule_that_the_base_cannot_have_is_not_measured(world: &World) {
     with_submodule(world);
     clone(world, "");
     world.sh("git rm -q old; mkdir vendored; echo code > vendored/code");
-    on_base(world, "cat */code").has("/checks/0/base/result", "not_measured").says("lacks old");
+    on_base(world, "cat */code")
+        .has("/checks/0/base/result", "not_measured")
+        .says("lacks old");
 }
 
 fn a_base_has_the_line_ends_of_the_checkout(world: &World) {
@@ -56,7 +63,10 @@ fn a_base_has_the_line_ends_of_the_checkout(world: &World) {
 }
 
 fn a_base_has_its_lfs_content_or_is_not_measured(world: &World) {
-    publish(world, "git init -q; git lfs track '*.bin'; echo weights > model.bin");
+    publish(
+        world,
+        "git init -q; git lfs track '*.bin'; echo weights > model.bin",
+    );
     clone(world, "");
     world.sh("echo more >> model.bin; mv .git/lfs/objects ../objects");
     on_base(world, "grep -q weights model.bin").has("/checks/0/base/result", "not_measured");
@@ -69,18 +79,27 @@ fn a_challenge_takes_back_only_what_git_calls_changed(world: &World) {
     clone(world, "-c core.autocrlf=true");
     world.write("src/a.txt", "one\r\nunused\r\n");
     let id = world.run(&["--base", "HEAD"]).passes().id();
-    let ran = world.proctor(&["challenge", &id]).has("/files/0/path", "src/a.txt").has("/files/0/result", "unnoticed");
+    let ran = world
+        .proctor(&["challenge", &id])
+        .has("/files/0/path", "src/a.txt")
+        .has("/files/0/result", "unnoticed");
     assert_eq!(ran.json["files"].as_array().unwrap().len(), 1);
 }
 
 fn a_partial_clone_says_how_to_fetch_the_base(world: &World) {
-    publish(world, "git init -q; git add -A; git commit -qm first; echo new > top.txt");
+    publish(
+        world,
+        "git init -q; git add -A; git commit -qm first; echo new > top.txt",
+    );
     for filter in ["blob:none", "tree:0"] {
         world.sh("find . -mindepth 1 -delete");
         clone(world, &format!("--filter={filter}"));
         is_its_commit(world);
         follow_remedy(world, world.run(&["--base", "HEAD~"]));
-        world.run(&["--base", "HEAD~"]).passes().has("/base/files_changed", 1);
+        world
+            .run(&["--base", "HEAD~"])
+            .passes()
+            .has("/base/files_changed", 1);
     }
 }
 

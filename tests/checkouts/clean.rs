@@ -29,27 +29,38 @@ tests![
     evidence_for_the_blobs_themselves_counts_in_a_converted_checkout,
 ];
 
-const BATCH_FILES: &str = r"echo '*.bat text eol=crlf' > .gitattributes; printf 'a\nb\n' | tee tests/run.bat > go.bat";
-const LFS_FILES: &str =
-    "git init -q; git lfs track '*.bin'; seq 2000 > tests/data.bin; echo small > small.bin; : > empty.bin";
+const BATCH_FILES: &str =
+    r"echo '*.bat text eol=crlf' > .gitattributes; printf 'a\nb\n' | tee tests/run.bat > go.bat";
+const LFS_FILES: &str = "git init -q; git lfs track '*.bin'; seq 2000 > tests/data.bin; echo small > small.bin; : > empty.bin";
 
 fn line_ends_from_attributes(world: &World) {
     publish(world, BATCH_FILES);
     let as_stored = world.proctor(&["-C", "../origin", "capture"]).id();
     clone(world, "");
-    is_its_commit(world).has("/snapshot/view/id", as_stored).has("/snapshot/view/converted", json!({ "line_ends": 2 }));
-    world.run(&["--rev", "HEAD", r"grep -q $'a\r' go.bat"]).passes();
+    is_its_commit(world)
+        .has("/snapshot/view/id", as_stored)
+        .has("/snapshot/view/converted", json!({ "line_ends": 2 }));
+    world
+        .run(&["--rev", "HEAD", r"grep -q $'a\r' go.bat"])
+        .passes();
 
     world.write("go.bat", "a\r\nc\r\n");
-    let ran = world.run(&["--base", "HEAD"]).has("/snapshot/commit", Value::Null);
-    world.proctor(&["diff", &ran.id()]).has("/changes/0/patch", "@@ -1,2 +1,2 @@\n a\n-b\n+c\n");
+    let ran = world
+        .run(&["--base", "HEAD"])
+        .has("/snapshot/commit", Value::Null);
+    world
+        .proctor(&["diff", &ran.id()])
+        .has("/changes/0/patch", "@@ -1,2 +1,2 @@\n a\n-b\n+c\n");
     assert_eq!(changed(world, &ran), ["go.bat"]);
 }
 
 fn line_ends_from_config_and_its_includes(world: &World) {
     publish(world, "");
     world.write("../included", "[core]\nautocrlf = true\n");
-    world.sh(&format!("git config --global includeIf.gitdir:tree/.path {}", world.path("work/included")));
+    world.sh(&format!(
+        "git config --global includeIf.gitdir:tree/.path {}",
+        world.path("work/included")
+    ));
     clone(world, "");
     world.sh(r"grep -q $'\r' tests/one.txt; touch tests/one.txt");
     is_its_commit(world);
@@ -58,7 +69,13 @@ fn line_ends_from_config_and_its_includes(world: &World) {
 fn line_ends_from_attributes_outside_the_tree(world: &World) {
     publish(world, "");
     world.write("../personal", "*.txt text\n");
-    clone(world, &format!("--no-checkout -c core.eol=crlf -c core.attributesFile={}", world.path("work/personal")));
+    clone(
+        world,
+        &format!(
+            "--no-checkout -c core.eol=crlf -c core.attributesFile={}",
+            world.path("work/personal")
+        ),
+    );
     world.write(".git/info/attributes", "top.txt -text\n*.toml eol=crlf\n");
     world.sh("git checkout -q main");
     is_its_commit(world).has("/snapshot/view/converted/line_ends", 3);
@@ -80,11 +97,17 @@ fn crlf_that_is_committed_stays_under_text_auto(world: &World) {
     is_its_commit(world).has("/snapshot/view", Value::Null);
     // Git would store the new line end, so it is a change.
     world.write("tests/dos", "a\n");
-    assert_eq!(changed(world, &world.run(&["--base", "HEAD"])), ["tests/dos"]);
+    assert_eq!(
+        changed(world, &world.run(&["--base", "HEAD"])),
+        ["tests/dos"]
+    );
 }
 
 fn a_commit_made_from_converted_files_keeps_its_evidence(world: &World) {
-    publish(world, r"printf '* text=auto\n*.c ident\n' > .gitattributes; echo '$Id$' > main.c");
+    publish(
+        world,
+        r"printf '* text=auto\n*.c ident\n' > .gitattributes; echo '$Id$' > main.c",
+    );
     clone(world, "");
     world.write("notes.md", "mixed\r\nline ends\n");
     world.sh("echo more >> main.c");
@@ -98,8 +121,12 @@ fn lfs_files_that_were_pulled(world: &World) {
     clone(world, "");
     is_its_commit(world).has("/snapshot/view/converted", json!({ "git_lfs": 2 }));
     world.sh("seq 2001 > tests/data.bin");
-    world.run(&["--rev", "HEAD", "test $(tail -1 tests/data.bin) = 2000"]).passes();
-    world.run(&["--base", "HEAD"]).has("/base/protected/0/path", "tests/data.bin");
+    world
+        .run(&["--rev", "HEAD", "test $(tail -1 tests/data.bin) = 2000"])
+        .passes();
+    world
+        .run(&["--base", "HEAD"])
+        .has("/base/protected/0/path", "tests/data.bin");
 }
 
 fn lfs_pointers_are_no_evidence_for_their_content(world: &World) {
@@ -109,7 +136,9 @@ fn lfs_pointers_are_no_evidence_for_their_content(world: &World) {
     is_its_commit(world).has("/snapshot/view", Value::Null);
     world.unset("GIT_LFS_SKIP_SMUDGE");
     world.sh("git lfs pull");
-    verify(world, &["--source", "."]).has("/mismatches/0/cause", "git_lfs").exits(8);
+    verify(world, &["--source", "."])
+        .has("/mismatches/0/cause", "git_lfs")
+        .exits(8);
     world.proctor(&["gate"]).has("/open", false);
 }
 
@@ -120,20 +149,31 @@ fn encodings_and_idents(world: &World) {
           printf '\xff\xfea\0\r\0\n\0' > tests/run.ps1; printf 'caf\xe9\n' > tests/menu.old",
     );
     clone(world, "");
-    is_its_commit(world).has("/snapshot/view/converted", json!({ "encoding": 2, "line_ends": 1, "ident": 1 }));
+    is_its_commit(world).has(
+        "/snapshot/view/converted",
+        json!({ "encoding": 2, "line_ends": 1, "ident": 1 }),
+    );
     world.write("tests/run.ps1", b"\xff\xfeb\0\r\0\n\0");
     let ran = world.run(&["--base", "HEAD"]);
-    world.proctor(&["diff", &ran.id()]).has("/changes/0/patch", "@@ -1 +1 @@\n-a\n+b\n");
+    world
+        .proctor(&["diff", &ran.id()])
+        .has("/changes/0/patch", "@@ -1 +1 @@\n-a\n+b\n");
 }
 
 fn modes_come_from_the_index_where_git_ignores_the_disk(world: &World) {
-    publish(world, r"printf '#!/bin/sh\n' > tests/run; chmod +x tests/run");
+    publish(
+        world,
+        r"printf '#!/bin/sh\n' > tests/run; chmod +x tests/run",
+    );
     clone(world, "");
     world.sh("git config core.fileMode false; chmod -x tests/run; chmod +x tests/one.txt");
     is_its_commit(world);
     world.run(&["--", "tests/run"]).passes();
     world.sh("git config core.fileMode true");
-    assert_eq!(changed(world, &world.run(&["--base", "HEAD"])), ["tests/one.txt", "tests/run"]);
+    assert_eq!(
+        changed(world, &world.run(&["--base", "HEAD"])),
+        ["tests/one.txt", "tests/run"]
+    );
 }
 
 fn links_that_are_checked_out_as_files(world: &World) {
@@ -150,7 +190,9 @@ fn is_filled_in(world: &World, flags: &str) {
     );
     clone(world, "");
     let whole = world.capture();
-    world.sh(&format!("git sparse-checkout set {flags} src; test ! -e tests"));
+    world.sh(&format!(
+        "git sparse-checkout set {flags} src; test ! -e tests"
+    ));
     is_its_commit(world).has("/snapshot/id", whole);
     // The tests that lie outside it still run.
     world.write("src/a.txt", "broken\n");
@@ -167,34 +209,63 @@ fn a_sparse_index_is_filled_in(world: &World) {
 }
 
 fn an_unknown_filter_is_believed_and_never_run(world: &World) {
-    publish(world, "echo '*.secret filter=rot' > .gitattributes; echo uryyb > word.secret");
+    publish(
+        world,
+        "echo '*.secret filter=rot' > .gitattributes; echo uryyb > word.secret",
+    );
     let filter = format!("'echo >> {}; tr a-z n-za-m'", world.path("work/ran"));
-    clone(world, &format!("-c filter.rot.clean={filter} -c filter.rot.smudge={filter}"));
+    clone(
+        world,
+        &format!("-c filter.rot.clean={filter} -c filter.rot.smudge={filter}"),
+    );
     settle(world);
     is_its_commit(world).has("/snapshot/view/unverified", json!(["word.secret"]));
     world.sh("rm ../ran");
-    world.run(&["--rev", "HEAD", "grep -q hello word.secret"]).passes();
+    world
+        .run(&["--rev", "HEAD", "grep -q hello word.secret"])
+        .passes();
     world.write("word.secret", "hullo\n");
-    let ran = world.run(&["--base", "HEAD"]).has("/snapshot/commit", Value::Null);
+    let ran = world
+        .run(&["--base", "HEAD"])
+        .has("/snapshot/commit", Value::Null);
     assert_eq!(changed(world, &ran), ["word.secret"]);
     world.sh("test ! -e ../ran");
 }
 
 fn refs_in_reftables(world: &World) {
-    publish(world, "git init -q; git commit -qm first --allow-empty; git tag -am old v1");
+    publish(
+        world,
+        "git init -q; git commit -qm first --allow-empty; git tag -am old v1",
+    );
     clone(world, "--ref-format=reftable");
     // Enough for many blocks, and then a table that deletes one.
     world.sh("seq -f 'create refs/heads/b%g HEAD~' 3000 | git update-ref --stdin; git pack-refs; git branch -qD b7");
     is_its_commit(world);
-    for name in ["v1", "b2999", "origin/main~1", "origin", "@^", "@{u}", "main@{upstream}~", "refs/heads/main"] {
+    for name in [
+        "v1",
+        "b2999",
+        "origin/main~1",
+        "origin",
+        "@^",
+        "@{u}",
+        "main@{upstream}~",
+        "refs/heads/main",
+    ] {
         let commit = world.sh(&format!("git rev-parse '{name}^{{commit}}'"));
-        world.proctor(&["capture", "--rev", name]).has("/commit", commit);
+        world
+            .proctor(&["capture", "--rev", name])
+            .has("/commit", commit);
     }
     world.proctor(&["capture", "--rev", "b7"]).exits(2);
 }
 
 fn a_linked_work_tree_with_reftables_and_sha256(world: &World) {
-    publish(world, &format!("git init -q --object-format=sha256; {BATCH_FILES}; echo '*.sh ident' >> .gitattributes"));
+    publish(
+        world,
+        &format!(
+            "git init -q --object-format=sha256; {BATCH_FILES}; echo '*.sh ident' >> .gitattributes"
+        ),
+    );
     world.sh("git clone -q --ref-format=reftable ../origin ../main; git -C ../main worktree add -q ../tree
         git commit -qm mine --allow-empty");
     is_its_commit(world);
@@ -214,12 +285,20 @@ fn submodules_present_nested_and_absent(world: &World) {
          for name in inner outer unused; do (git init -q $name; cd $name; mkdir tests; {BATCH_FILES}
             if [ $name = outer ]; then git submodule add -q ../inner; fi; git add -A; git commit -qm work); done"
     ));
-    publish(world, "git init -q; git submodule add -q ../outer; git submodule add -q ../unused");
+    publish(
+        world,
+        "git init -q; git submodule add -q ../outer; git submodule add -q ../unused",
+    );
     clone(world, "");
     world.sh("git submodule update -q --init --recursive; git submodule deinit -q unused");
-    is_its_commit(world).has("/snapshot/skipped", json!(["unused"])).has("/snapshot/view/converted/line_ends", 4);
+    is_its_commit(world)
+        .has("/snapshot/skipped", json!(["unused"]))
+        .has("/snapshot/view/converted/line_ends", 4);
     world.write("outer/inner/go.bat", "edited\r\n");
-    assert_eq!(changed(world, &world.run(&["--base", "HEAD"])), ["outer/inner/go.bat"]);
+    assert_eq!(
+        changed(world, &world.run(&["--base", "HEAD"])),
+        ["outer/inner/go.bat"]
+    );
 }
 
 fn a_receipt_verifies_in_another_kind_of_checkout(world: &World) {
@@ -227,12 +306,19 @@ fn a_receipt_verifies_in_another_kind_of_checkout(world: &World) {
     clone(world, "-c core.autocrlf=true");
     world.sh("GIT_LFS_SKIP_SMUDGE=1 git clone -q ../origin ../plain");
     export(world, &world.run(&[]).passes());
-    verify(world, &["--source", "../plain", "--rev", "HEAD"]).says("git_lfs in 2 files").exits(0);
+    verify(world, &["--source", "../plain", "--rev", "HEAD"])
+        .says("git_lfs in 2 files")
+        .exits(0);
     verify(world, &["--source", "../origin"]).exits(0);
     world.sh("cd ../plain; echo two >> src/a.txt; git commit -qam more");
     verify(world, &["--source", "../plain", "--rev", "HEAD"]).exits(8);
 
-    export(world, &world.proctor(&["-C", "../plain", "run", "--rev", "HEAD~"]).passes());
+    export(
+        world,
+        &world
+            .proctor(&["-C", "../plain", "run", "--rev", "HEAD~"])
+            .passes(),
+    );
     verify(world, &["--rev", "HEAD"]).exits(0);
 }
 
@@ -242,5 +328,7 @@ fn evidence_for_the_blobs_themselves_counts_in_a_converted_checkout(world: &Worl
     export(world, &world.run(&["--rev", "HEAD"]).passes());
     world.sh("git config core.autocrlf true; git ls-files -z | xargs -0 rm; git checkout -q .");
     gate_is(world, &["--rev", "HEAD"], &[]);
-    world.proctor(&["replay", "../bundle", "--rev", "HEAD"]).exits(0);
+    world
+        .proctor(&["replay", "../bundle", "--rev", "HEAD"])
+        .exits(0);
 }

@@ -23,12 +23,16 @@ pub const SUITES: &[Suite] = &[
 ];
 
 /// Each `tests/NAME` holds a line that `src/a.txt` must have.
-const CHECK: &str = "for test in tests/*.txt; do grep -qxf $test src/a.txt || exit 1; done; echo checked # $Id$";
+const CHECK: &str =
+    "for test in tests/*.txt; do grep -qxf $test src/a.txt || exit 1; done; echo checked # $Id$";
 
 /// Commits a passing project in `../origin`, after `prepare` has run there. It leaves the tree empty.
 fn publish(world: &World, prepare: &str) {
     world.write("../origin/check.sh", CHECK);
-    world.write("../origin/proctor.toml", "[checks.unit]\ncommand = 'sh check.sh'\n");
+    world.write(
+        "../origin/proctor.toml",
+        "[checks.unit]\ncommand = 'sh check.sh'\n",
+    );
     world.sh(&format!(
         "git config --global protocol.file.allow always; git config --global uploadpack.allowFilter true
          git config --global init.defaultBranch main; git lfs install --skip-repo
@@ -39,7 +43,10 @@ fn publish(world: &World, prepare: &str) {
 }
 
 fn clone(world: &World, flags: &str) {
-    world.sh(&format!("git clone -q {flags} file://{} .", world.path("work/origin")));
+    world.sh(&format!(
+        "git clone -q {flags} file://{} .",
+        world.path("work/origin")
+    ));
 }
 
 /// Lets git's index vouch for every file, as it does a moment after any checkout.
@@ -51,17 +58,30 @@ fn settle(world: &World) {
 fn changed(world: &World, ran: &Ran) -> Vec<String> {
     let diff = world.proctor(&["diff", &ran.id()]).exits(0);
     let path = |change: &Value| change["path"].as_str().unwrap().to_owned();
-    diff.json["changes"].as_array().unwrap().iter().map(path).collect()
+    diff.json["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(path)
+        .collect()
 }
 
 fn export(world: &World, ran: &Ran) {
     world.sh("rm -rf ../bundle");
-    world.proctor(&["receipt", "export", &ran.id(), "--out", "../bundle"]).exits(0);
+    world
+        .proctor(&["receipt", "export", &ran.id(), "--out", "../bundle"])
+        .exits(0);
     world.write("../key.pem", world.plain(&["key", "show"]).exits(0).stdout);
 }
 
 fn verify(world: &World, arguments: &[&str]) -> Ran {
-    world.proctor(&[&["receipt", "verify", "../bundle", "--key", "../key.pem"], arguments].concat())
+    world.proctor(
+        &[
+            &["receipt", "verify", "../bundle", "--key", "../key.pem"],
+            arguments,
+        ]
+        .concat(),
+    )
 }
 
 /// Git calls the tree clean, and so it has no change, names its commit, opens the gate and verifies.
@@ -74,7 +94,9 @@ fn is_its_commit(world: &World) -> Ran {
         .passes()
         .has("/base/files_changed", 0)
         .has("/base/protected", json!([]));
-    let ran = ran.has("/snapshot/commit", head.as_str()).has("/applicability", "unchanged");
+    let ran = ran
+        .has("/snapshot/commit", head.as_str())
+        .has("/applicability", "unchanged");
     gate_is(world, &[], &[]).has("/commit", head);
     gate_is(world, &["--rev", "HEAD"], &[]);
     export(world, &ran);

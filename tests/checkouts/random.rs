@@ -12,7 +12,9 @@ tests![proctor_names_the_paths_that_git_status_names];
 
 const FOLDERS: [&str; 5] = ["", "src/", "src/deep/", "tests/", "a b/"];
 const NAMES: [&str; 6] = ["a.txt", "b.txt", "run.bat", "main.c", "Notes", "x.dat"];
-const PATTERNS: [&str; 8] = ["*", "*.txt", "*.bat", "/a.txt", "deep/**", "*.[cd]*", "Notes", "**/b.txt"];
+const PATTERNS: [&str; 8] = [
+    "*", "*.txt", "*.bat", "/a.txt", "deep/**", "*.[cd]*", "Notes", "**/b.txt",
+];
 const TEXT_ATTRIBUTES: [&str; 13] = [
     "text",
     "-text",
@@ -29,7 +31,8 @@ const TEXT_ATTRIBUTES: [&str; 13] = [
     "filter=unset",
 ];
 /// These count only in the tree's own attributes. Each has files of its own, with content that suits it.
-const DECLARED: &str = "*.bin filter=lfs -text\n*.u16 working-tree-encoding=UTF-16LE\n*.rot filter=rot -text -ident\n";
+const DECLARED: &str =
+    "*.bin filter=lfs -text\n*.u16 working-tree-encoding=UTF-16LE\n*.rot filter=rot -text -ident\n";
 const SETTINGS: [&str; 8] = [
     "core.autocrlf true",
     "core.autocrlf input",
@@ -40,7 +43,12 @@ const SETTINGS: [&str; 8] = [
     "core.splitIndex true",
     "core.ignoreCase true",
 ];
-const CLONE_FLAGS: [&str; 4] = ["--depth=1", "--filter=blob:none", "--no-tags", "--origin=upstream"];
+const CLONE_FLAGS: [&str; 4] = [
+    "--depth=1",
+    "--filter=blob:none",
+    "--no-tags",
+    "--origin=upstream",
+];
 
 fn proctor_names_the_paths_that_git_status_names(world: &World) {
     let seeds = std::env::var("PROCTOR_TEST_SEEDS").unwrap_or_else(|_| "0..12".to_owned());
@@ -49,7 +57,14 @@ fn proctor_names_the_paths_that_git_status_names(world: &World) {
         let random = &mut Rng::with_seed(seed);
         // Debian's git is older than the one in /usr/local, and has no reftables.
         let is_old_git = random.u8(..3) == 0;
-        world.set("PATH", if is_old_git { "/usr/bin:/bin" } else { "/usr/local/bin:/usr/bin:/bin" });
+        world.set(
+            "PATH",
+            if is_old_git {
+                "/usr/bin:/bin"
+            } else {
+                "/usr/local/bin:/usr/bin:/bin"
+            },
+        );
         let files = make_origin(world, random);
         make_clone(world, random, is_old_git);
         agrees_with_git(world, seed);
@@ -69,27 +84,50 @@ fn pick<const COUNT: usize>(random: &mut Rng, choices: [&'static str; COUNT]) ->
 }
 
 fn attribute_lines(random: &mut Rng) -> String {
-    (0..random.usize(..4)).map(|_| format!("{} {}\n", pick(random, PATTERNS), pick(random, TEXT_ATTRIBUTES))).collect()
+    (0..random.usize(..4))
+        .map(|_| {
+            format!(
+                "{} {}\n",
+                pick(random, PATTERNS),
+                pick(random, TEXT_ATTRIBUTES)
+            )
+        })
+        .collect()
 }
 
 fn content(random: &mut Rng, path: &str) -> Vec<u8> {
-    let ends: &[&str] = random.choice([&["\n"][..], &["\n"], &["\r\n"], &["\n", "\r\n"]]).unwrap();
+    let ends: &[&str] = random
+        .choice([&["\n"][..], &["\n"], &["\r\n"], &["\n", "\r\n"]])
+        .unwrap();
     let words = ["one", "two", "$Id$", "caf\u{e9}", "three four", ""];
-    let lines = (0..random.usize(..5)).map(|_| [pick(random, words), random.choice(ends).unwrap()].concat());
+    let lines = (0..random.usize(..5))
+        .map(|_| [pick(random, words), random.choice(ends).unwrap()].concat());
     let mut text: String = lines.collect();
     if random.u8(..8) == 0 && !path.ends_with(".u16") {
         text += pick(random, ["\0", "lone\rreturn"]);
     }
-    if path.ends_with(".u16") { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() }
+    if path.ends_with(".u16") {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else {
+        text.into_bytes()
+    }
 }
 
 fn random_path(random: &mut Rng) -> String {
-    let name = if random.u8(..4) == 0 { pick(random, ["d.bin", "w.u16", "s.rot"]) } else { pick(random, NAMES) };
+    let name = if random.u8(..4) == 0 {
+        pick(random, ["d.bin", "w.u16", "s.rot"])
+    } else {
+        pick(random, NAMES)
+    };
     [pick(random, FOLDERS), name].concat()
 }
 
 fn make_origin(world: &World, random: &mut Rng) -> Vec<String> {
-    let hash = if random.u8(..5) == 0 { "sha256" } else { "sha1" };
+    let hash = if random.u8(..5) == 0 {
+        "sha256"
+    } else {
+        "sha1"
+    };
     world.sh(&format!(
         "find . -mindepth 1 -delete; rm -rf ../origin ~/.gitconfig ~/.config
          git config --global uploadpack.allowFilter true; git config --global core.safecrlf false
@@ -101,13 +139,26 @@ fn make_origin(world: &World, random: &mut Rng) -> Vec<String> {
     if hash == "sha1" && random.bool() {
         world.sh("git lfs install --skip-repo");
     } else {
-        world.sh("git config --global filter.lfs.process ''; git config --global filter.lfs.clean cat");
+        world.sh(
+            "git config --global filter.lfs.process ''; git config --global filter.lfs.clean cat",
+        );
         world.sh("git config --global filter.lfs.smudge cat; git config --global filter.lfs.required false");
         files.retain(|path| !path.ends_with(".bin"));
     }
-    files.iter().for_each(|path| world.write(format!("../origin/{path}"), content(random, path)));
-    world.write("../origin/.gitattributes", format!("[attr]dos text eol=crlf\n{}{DECLARED}", attribute_lines(random)));
-    world.write("../origin/src/.gitattributes", attribute_lines(random) + DECLARED);
+    files
+        .iter()
+        .for_each(|path| world.write(format!("../origin/{path}"), content(random, path)));
+    world.write(
+        "../origin/.gitattributes",
+        format!(
+            "[attr]dos text eol=crlf\n{}{DECLARED}",
+            attribute_lines(random)
+        ),
+    );
+    world.write(
+        "../origin/src/.gitattributes",
+        attribute_lines(random) + DECLARED,
+    );
     world.sh(&format!(
         "cd ../origin; chmod +x '{}'; ln -s a.txt link; git add -A; git commit -qm work",
         random.choice(&files).unwrap()
@@ -116,23 +167,40 @@ fn make_origin(world: &World, random: &mut Rng) -> Vec<String> {
 }
 
 fn make_clone(world: &World, random: &mut Rng, is_old_git: bool) {
-    let mut flags: Vec<_> = CLONE_FLAGS.into_iter().filter(|_| random.u8(..4) == 0).collect();
+    let mut flags: Vec<_> = CLONE_FLAGS
+        .into_iter()
+        .filter(|_| random.u8(..4) == 0)
+        .collect();
     flags.extend((!is_old_git && random.bool()).then_some("--ref-format=reftable"));
-    let mut script = format!("git clone -q --no-checkout {} file://{} .\n", flags.join(" "), world.path("work/origin"));
+    let mut script = format!(
+        "git clone -q --no-checkout {} file://{} .\n",
+        flags.join(" "),
+        world.path("work/origin")
+    );
     for setting in SETTINGS {
         if random.u8(..4) == 0 {
-            script += &format!("git config {} {setting}\n", pick(random, ["--local", "--global"]));
+            script += &format!(
+                "git config {} {setting}\n",
+                pick(random, ["--local", "--global"])
+            );
         }
     }
     world.sh(&script);
     for file in [".git/info/attributes", "../../home/.config/git/attributes"] {
         if random.u8(..3) == 0 {
-            world.write(file, attribute_lines(random) + "*.bin -text\n*.rot -text -ident\n");
+            world.write(
+                file,
+                attribute_lines(random) + "*.bin -text\n*.rot -text -ident\n",
+            );
         }
     }
     world.sh("git checkout -q main");
     // Git cannot split a sparse index.
-    let kinds = ["--no-sparse-index src", "--no-cone '*.txt' .gitattributes", "--sparse-index tests"];
+    let kinds = [
+        "--no-sparse-index src",
+        "--no-cone '*.txt' .gitattributes",
+        "--sparse-index tests",
+    ];
     if random.u8(..3) == 0 && !script.contains("splitIndex") {
         world.sh(&format!("git sparse-checkout set {}", pick(random, kinds)));
     }
@@ -140,7 +208,9 @@ fn make_clone(world: &World, random: &mut Rng, is_old_git: bool) {
 
 fn edit(world: &World, random: &mut Rng, files: &[String]) {
     let path = random.choice(files).unwrap();
-    let Ok(old) = std::fs::read(world.tree.join(path)) else { return };
+    let Ok(old) = std::fs::read(world.tree.join(path)) else {
+        return;
+    };
     let is_text = !path.ends_with(".u16");
     let with_lf = String::from_utf8_lossy(&old).replace("\r\n", "\n");
     match random.u8(..8) {
@@ -170,8 +240,13 @@ fn changed_for_git(world: &World) -> (Vec<String>, bool) {
         );
         line.starts_with('M') && world.sh(&script) == "same"
     };
-    let lines = status.split_terminator('\0').filter(|line| !holds_its_blob(line));
-    (lines.map(|line| line[3..].to_owned()).collect(), status.is_empty())
+    let lines = status
+        .split_terminator('\0')
+        .filter(|line| !holds_its_blob(line));
+    (
+        lines.map(|line| line[3..].to_owned()).collect(),
+        status.is_empty(),
+    )
 }
 
 fn agrees_with_git(world: &World, seed: u64) {
@@ -179,20 +254,33 @@ fn agrees_with_git(world: &World, seed: u64) {
     let before_adding = world.run(&["--base", "HEAD", "true"]).exits(0);
     let (expected, is_clean) = changed_for_git(world);
     let ran = world.run(&["--base", "HEAD", "true"]).exits(0);
-    let state =
-        || world.sh("git ls-files -t --eol; git config -l; tail -n 20 .gitattributes .git/info/attributes || true");
+    let state = || {
+        world.sh("git ls-files -t --eol; git config -l; tail -n 20 .gitattributes .git/info/attributes || true")
+    };
     assert_eq!(changed(world, &ran), expected, "seed {seed}\n{}", state());
     // Only git can run an unknown filter, so a file under one is in doubt until git has looked at it.
     let mut unstaged = changed(world, &before_adding);
     unstaged.retain(|path| !path.ends_with(".rot") || expected.contains(path));
-    assert_eq!(unstaged, expected, "seed {seed}, before adding\n{}", state());
+    assert_eq!(
+        unstaged,
+        expected,
+        "seed {seed}, before adding\n{}",
+        state()
+    );
 
     // A repeated request is reused with its first description, so the capture is asked.
     let captured = world.proctor(&["capture"]).exits(0);
-    let head = if is_clean { world.sh("git rev-parse HEAD").into() } else { Value::Null };
+    let head = if is_clean {
+        world.sh("git rev-parse HEAD").into()
+    } else {
+        Value::Null
+    };
     assert_eq!(captured.json["commit"], head, "seed {seed}\n{}", state());
     if is_clean {
         let revision = world.proctor(&["capture", "--rev", "HEAD"]).exits(0);
-        assert_eq!([&revision.json["id"], &revision.json["view"]], [&captured.json["id"], &captured.json["view"]]);
+        assert_eq!(
+            [&revision.json["id"], &revision.json["view"]],
+            [&captured.json["id"], &captured.json["view"]]
+        );
     }
 }

@@ -4,7 +4,11 @@ use serde_json::json;
 
 use crate::support::World;
 
-tests![bad_arguments_are_named, bad_files_are_named_with_their_line, a_store_inside_the_tree_is_refused];
+tests![
+    bad_arguments_are_named,
+    bad_files_are_named_with_their_line,
+    a_store_inside_the_tree_is_refused
+];
 
 fn bad_arguments_are_named(world: &World) {
     world.commit();
@@ -14,17 +18,49 @@ fn bad_arguments_are_named(world: &World) {
         (&["run", "true :: :: :: soon"], "invalid_check", "soon"),
         (&["run", "true :: :: ../out"], "invalid_path", "../out"),
         (&["run", "true", "--output", "/etc"], "invalid_path", "/etc"),
-        (&["run", "true", "--timeot", "1"], "invalid_usage", "--timeout"),
-        (&["run", "true", "--memory", "lots"], "invalid_usage", "lots"),
+        (
+            &["run", "true", "--timeot", "1"],
+            "invalid_usage",
+            "--timeout",
+        ),
+        (
+            &["run", "true", "--memory", "lots"],
+            "invalid_usage",
+            "lots",
+        ),
         (&["run", "true", "--jobs", "0"], "invalid_usage", "--jobs"),
-        (&["run", "true", "--expect-exit", "256"], "invalid_usage", "256"),
-        (&["run", "true", "--backend", "lxc"], "invalid_usage", "native"),
-        (&["run", "true", "--require", "node>20"], "invalid_usage", "node>=20"),
+        (
+            &["run", "true", "--expect-exit", "256"],
+            "invalid_usage",
+            "256",
+        ),
+        (
+            &["run", "true", "--backend", "lxc"],
+            "invalid_usage",
+            "native",
+        ),
+        (
+            &["run", "true", "--require", "node>20"],
+            "invalid_usage",
+            "node>=20",
+        ),
         (&["run", "true", "--env", "A B=1"], "invalid_usage", "A B"),
         (&["run", "true", "--env", "UNSET"], "invalid_usage", "UNSET"),
-        (&["run", "true", "--policy", "stirct"], "invalid_policy", "Did you mean `strict`?"),
-        (&["run", "true", "--policy", "/dev/zero"], "invalid_policy", "1 MiB"),
-        (&["run", "true", "--rev", "nowhere"], "invalid_revision", "nowhere"),
+        (
+            &["run", "true", "--policy", "stirct"],
+            "invalid_policy",
+            "Did you mean `strict`?",
+        ),
+        (
+            &["run", "true", "--policy", "/dev/zero"],
+            "invalid_policy",
+            "1 MiB",
+        ),
+        (
+            &["run", "true", "--rev", "nowhere"],
+            "invalid_revision",
+            "nowhere",
+        ),
         (&["-C", "nowhere", "run", "true"], "invalid_path", "nowhere"),
         (&["-C", "top.txt", "run", "true"], "invalid_path", "top.txt"),
         (&["capture", "--tar", "nowhere"], "invalid_tar", "nowhere"),
@@ -34,8 +70,16 @@ fn bad_arguments_are_named(world: &World) {
         (&["image", "import", "top.txt"], "invalid_image", "top.txt"),
         (&["image", "remove", "nothing"], "not_found", "nothing"),
         (&["logs", "abc", "--grep", "("], "invalid_usage", "--grep"),
-        (&["request", "create", "--snapshot", "abc", "true"], "not_found", "abc"),
-        (&["receipt", "verify", ".", "--key", "top.txt"], "invalid_key", "top.txt"),
+        (
+            &["request", "create", "--snapshot", "abc", "true"],
+            "not_found",
+            "abc",
+        ),
+        (
+            &["receipt", "verify", ".", "--key", "top.txt"],
+            "invalid_key",
+            "top.txt",
+        ),
     ];
     for (arguments, code, named) in cases {
         world.proctor(arguments).invalid(code).says(named);
@@ -52,11 +96,18 @@ fn bad_files_are_named_with_their_line(world: &World) {
         (b"[checks.a]\ncommand = 5", "line 2"),
         (b"[checks.a]\n# caf\xe9\n", "line 2"),
         ("[checks.a]\ncommand = “true”".as_bytes(), "curly quotes"),
-        (b"[checks.build]\ncommand = 'true'\nneeds = ['biuld']", "Did you mean `build`?"),
+        (
+            b"[checks.build]\ncommand = 'true'\nneeds = ['biuld']",
+            "Did you mean `build`?",
+        ),
     ];
     for (text, named) in projects {
         world.write("proctor.toml", text);
-        world.run(&[]).invalid("invalid_config").says("proctor.toml").says(named);
+        world
+            .run(&[])
+            .invalid("invalid_config")
+            .says("proctor.toml")
+            .says(named);
     }
     let policy = world.policy("[limits]\n\nmemroy = '1G'");
     world
@@ -68,6 +119,9 @@ fn bad_files_are_named_with_their_line(world: &World) {
 
 fn a_store_inside_the_tree_is_refused(world: &World) {
     world.set("PROCTOR_HOME", "state/proctor");
-    world.run(&["true"]).invalid("invalid_path").says("PROCTOR_HOME");
+    world
+        .run(&["true"])
+        .invalid("invalid_path")
+        .says("PROCTOR_HOME");
     assert!(!world.tree.join("state").exists());
 }

@@ -22,14 +22,25 @@ tests![
 
 fn the_example_passes(world: &World) {
     world.copy_in("examples/temperature", ".");
-    world.run(&[]).passes().outcomes(&["succeeded", "succeeded"]);
+    world
+        .run(&[])
+        .passes()
+        .outcomes(&["succeeded", "succeeded"]);
     world.sh("sed -i s/32/23/ convert.sh");
-    world.run(&[]).outcomes(&["succeeded", "failed"]).says("not ok 1 - 0 C");
+    world
+        .run(&[])
+        .outcomes(&["succeeded", "failed"])
+        .says("not ok 1 - 0 C");
 }
 
 fn the_result_has_every_promised_field(world: &World) {
     let ran = world.run(&["cat a.txt :: reads :: src :: 2m"]);
-    for pointer in ["/policy/digest", "/receipt", "/snapshot/id", "/environment/digest"] {
+    for pointer in [
+        "/policy/digest",
+        "/receipt",
+        "/snapshot/id",
+        "/environment/digest",
+    ] {
         assert_eq!(hex::decode(ran.text(pointer)).unwrap().len(), 32);
     }
     let expected = json!({
@@ -46,19 +57,33 @@ fn the_result_has_every_promised_field(world: &World) {
         .as_object()
         .unwrap()
         .iter()
-        .fold(ran, |ran, (path, value)| ran.has(&format!("/{path}"), value.clone()));
-    assert_eq!(world.plain(&["show", &ran.id()[..6], "--json"]).json, ran.json);
+        .fold(ran, |ran, (path, value)| {
+            ran.has(&format!("/{path}"), value.clone())
+        });
+    assert_eq!(
+        world.plain(&["show", &ran.id()[..6], "--json"]).json,
+        ran.json
+    );
 }
 
 fn jobs_bounds_how_many_run_at_once(world: &World) {
-    let runner = world.spawn_run(&["echo ready; sleep 600", "sleep 601", "sleep 602", "sleep 603", "--jobs", "3"]);
+    let runner = world.spawn_run(&[
+        "echo ready; sleep 600",
+        "sleep 601",
+        "sleep 602",
+        "sleep 603",
+        "--jobs",
+        "3",
+    ]);
     let id = world.when_ready();
     world
         .proctor(&["show", &id])
         .outcomes(&["running", "running", "running", "not_run"])
         .has("/state", "running")
         .has("/verdict", ());
-    world.proctor(&["request", "cancel", &id]).outcomes(&["cancelled"; 4]);
+    world
+        .proctor(&["request", "cancel", &id])
+        .outcomes(&["cancelled"; 4]);
     runner.wait_with_output().unwrap();
 }
 
@@ -66,10 +91,20 @@ fn needs_orders_and_skips(world: &World) {
     let project = "[checks.test]\ncommand = 'true'\nneeds = ['build']\n[checks.build]\ncommand = 'sleep 0.2; test -e ok'\n\
         [checks.ship]\ncommand = ['true']\nneeds = ['test']\n[checks.lint]\ncommand = 'true'";
     world.write("proctor.toml", project);
-    world.run(&["--jobs", "4"]).outcomes(&["skipped", "failed", "skipped", "succeeded"]).exits(1);
+    world
+        .run(&["--jobs", "4"])
+        .outcomes(&["skipped", "failed", "skipped", "succeeded"])
+        .exits(1);
     world.write("ok", "");
-    world.run(&["--only", "test"]).passes().outcomes(&["succeeded", "succeeded"]).has("/checks/1/name", "build");
-    world.run(&["--only", "tset"]).invalid("invalid_config").says("Did you mean `test`?");
+    world
+        .run(&["--only", "test"])
+        .passes()
+        .outcomes(&["succeeded", "succeeded"])
+        .has("/checks/1/name", "build");
+    world
+        .run(&["--only", "tset"])
+        .invalid("invalid_config")
+        .says("Did you mean `test`?");
 }
 
 fn fail_fast_skips_what_has_not_started(world: &World) {
@@ -77,43 +112,85 @@ fn fail_fast_skips_what_has_not_started(world: &World) {
         .run(&["true", "false", "echo 3", "--jobs", "1", "--fail-fast"])
         .outcomes(&["succeeded", "failed", "skipped"])
         .exits(1);
-    world.run(&["true", "false", "echo 3", "--jobs", "1"]).outcomes(&["succeeded", "failed", "succeeded"]);
+    world
+        .run(&["true", "false", "echo 3", "--jobs", "1"])
+        .outcomes(&["succeeded", "failed", "succeeded"]);
 }
 
 fn an_identical_request_is_reused_and_again_is_not(world: &World) {
     for (check, status) in [("true", 0), ("false", 1), ("sleep 9 :: :: :: 0.1", 4)] {
         let id = world.run(&[check]).has("/reused", false).id();
-        world.run(&[check]).has("/reused", true).has("/id", &*id).has("/attempt", 1).exits(status);
-        assert_ne!(world.run(&[check, "--again"]).has("/reused", false).has("/attempt", 2).id(), id);
+        world
+            .run(&[check])
+            .has("/reused", true)
+            .has("/id", &*id)
+            .has("/attempt", 1)
+            .exits(status);
+        assert_ne!(
+            world
+                .run(&[check, "--again"])
+                .has("/reused", false)
+                .has("/attempt", 2)
+                .id(),
+            id
+        );
     }
-    world.run(&["true", "--env", "A=1"]).has("/reused", false).has("/attempt", 3);
+    world
+        .run(&["true", "--env", "A=1"])
+        .has("/reused", false)
+        .has("/attempt", 3);
     world.set("PROCTOR_USER", "second-account");
     world.run(&["true"]).has("/reused", false);
     world.write("top.txt", "edited");
-    world.run(&["true"]).has("/reused", false).has("/attempt", 1);
+    world
+        .run(&["true"])
+        .has("/reused", false)
+        .has("/attempt", 1);
 }
 
 fn blocked_results_are_not_reused(world: &World) {
     let first = world.run(&["no-such-program"]).exits(3).id();
-    assert_ne!(world.run(&["no-such-program"]).has("/reused", false).has("/attempt", 0).id(), first);
+    assert_ne!(
+        world
+            .run(&["no-such-program"])
+            .has("/reused", false)
+            .has("/attempt", 0)
+            .id(),
+        first
+    );
 }
 
 fn retrying_until_green_shows(world: &World) {
     let failed = world.run(&["test -n \"${LUCK:-}\""]).exits(1).id();
-    let passed = world.run(&["test -n \"${LUCK:-}\"", "--env", "LUCK=1"]).passes().finds("earlier_attempt_failed");
-    passed.has("/checks/0/earlier_attempts", json!([{ "request": failed, "check": 1, "outcome": "failed" }]));
+    let passed = world
+        .run(&["test -n \"${LUCK:-}\"", "--env", "LUCK=1"])
+        .passes()
+        .finds("earlier_attempt_failed");
+    passed.has(
+        "/checks/0/earlier_attempts",
+        json!([{ "request": failed, "check": 1, "outcome": "failed" }]),
+    );
 }
 
 fn one_check_can_be_run_alone(world: &World) {
-    let id = world.create(&["false", "true", "--agent", "checker"]).has("/agent", "checker").id();
-    world.proctor(&["request", "run", &id, "--check", "3"]).exits(2);
+    let id = world
+        .create(&["false", "true", "--agent", "checker"])
+        .has("/agent", "checker")
+        .id();
+    world
+        .proctor(&["request", "run", &id, "--check", "3"])
+        .exits(2);
     world
         .proctor(&["request", "run", &id, "--check", "2"])
         .outcomes(&["not_run", "succeeded"])
         .has("/verdict", ())
         .has("/receipt", ())
         .exits(0);
-    world.proctor(&["request", "run", &id]).outcomes(&["failed", "succeeded"]).has("/attempt", 1).exits(1);
+    world
+        .proctor(&["request", "run", &id])
+        .outcomes(&["failed", "succeeded"])
+        .has("/attempt", 1)
+        .exits(1);
 }
 
 fn a_moved_tree_blocks_a_later_run(world: &World) {
@@ -126,27 +203,52 @@ fn a_moved_tree_blocks_a_later_run(world: &World) {
         .has("/state", "settled");
     assert_eq!(ran.text("/receipt").len(), 64);
     let expected = "added     new.txt\n@@ -0,0 +1 @@\n+new\ndeleted   src/a.txt\n@@ -1 +0,0 @@\n-one\nmodified  top.txt\n@@ -1 +1,2 @@\n top\n+more\n";
-    assert_eq!(world.plain(&["diff", &id, "--live"]).exits(0).stdout, expected);
+    assert_eq!(
+        world.plain(&["diff", &id, "--live"]).exits(0).stdout,
+        expected
+    );
 }
 
 fn editing_during_a_run_changes_only_applicability(world: &World) {
     let runner = world.spawn_run(&["echo ready; sleep 2; cat top.txt"]);
     world.when_ready();
     world.write("top.txt", "edited");
-    let ran = Ran::from(runner.wait_with_output().unwrap()).passes().has("/applicability", "changed");
+    let ran = Ran::from(runner.wait_with_output().unwrap())
+        .passes()
+        .has("/applicability", "changed");
     assert_eq!(ran.tail(), "ready\ntop\n");
 }
 
 fn an_expired_request_is_blocked(world: &World) {
-    let id = world.create(&["true", "--policy", &world.policy("[retention]\nunexecuted = '1ms'")]).id();
+    let id = world
+        .create(&[
+            "true",
+            "--policy",
+            &world.policy("[retention]\nunexecuted = '1ms'"),
+        ])
+        .id();
     world.sh("sleep 0.01");
-    world.proctor(&["request", "run", &id]).blocked("evidence_expired").outcomes(&["blocked"]);
+    world
+        .proctor(&["request", "run", &id])
+        .blocked("evidence_expired")
+        .outcomes(&["blocked"]);
 }
 
 fn a_pending_request_can_be_cancelled(world: &World) {
     let id = world.create(&["true"]).id();
-    let receipt =
-        world.proctor(&["request", "cancel", &id]).outcomes(&["cancelled"]).exits(0).text("/receipt").to_owned();
-    world.proctor(&["request", "run", &id]).outcomes(&["cancelled"]).has("/receipt", receipt).exits(6);
-    world.proctor(&["list"]).has("/requests/0/id", id).has("/requests/0/verdict", "inconclusive");
+    let receipt = world
+        .proctor(&["request", "cancel", &id])
+        .outcomes(&["cancelled"])
+        .exits(0)
+        .text("/receipt")
+        .to_owned();
+    world
+        .proctor(&["request", "run", &id])
+        .outcomes(&["cancelled"])
+        .has("/receipt", receipt)
+        .exits(6);
+    world
+        .proctor(&["list"])
+        .has("/requests/0/id", id)
+        .has("/requests/0/verdict", "inconclusive");
 }

@@ -35,7 +35,11 @@ fn every_real_change_is_noticed_and_a_touch_is_not(world: &World) {
     world.sh("ln -s top.txt link");
     world.commit();
     world.sh("echo modified > top.txt");
-    let id = world.run(&["true"]).has("/applicability", "unchanged").has("/snapshot/commit", ()).id();
+    let id = world
+        .run(&["true"])
+        .has("/applicability", "unchanged")
+        .has("/snapshot/commit", ())
+        .id();
     let edits = [
         ("echo again > top.txt", "echo modified > top.txt", "top.txt"),
         ("chmod +x src/a.txt", "chmod -x src/a.txt", "src/a.txt"),
@@ -43,12 +47,20 @@ fn every_real_change_is_noticed_and_a_touch_is_not(world: &World) {
     ];
     for (edit, undo, path) in edits {
         world.sh(edit);
-        world.proctor(&["show", &id]).has("/applicability", "changed").exits(0);
-        world.proctor(&["diff", &id, "--live"]).has("/changes/0/path", path).has("/changes/0/change", "modified");
+        world
+            .proctor(&["show", &id])
+            .has("/applicability", "changed")
+            .exits(0);
+        world
+            .proctor(&["diff", &id, "--live"])
+            .has("/changes/0/path", path)
+            .has("/changes/0/change", "modified");
         world.sh(undo);
     }
     world.sh("touch top.txt src/a.txt");
-    world.proctor(&["show", &id]).has("/applicability", "unchanged");
+    world
+        .proctor(&["show", &id])
+        .has("/applicability", "unchanged");
 }
 
 fn a_same_size_edit_with_its_mtime_restored_is_noticed(world: &World) {
@@ -63,7 +75,10 @@ fn a_same_size_edit_with_its_mtime_restored_is_noticed(world: &World) {
 
 fn a_growing_file_is_refused_by_name(world: &World) {
     world.write("growing.log", vec![b'x'; 20 << 20]);
-    let mut log = std::fs::File::options().append(true).open(world.tree.join("growing.log")).unwrap();
+    let mut log = std::fs::File::options()
+        .append(true)
+        .open(world.tree.join("growing.log"))
+        .unwrap();
     let stop = AtomicBool::new(false);
     let ran = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -86,7 +101,10 @@ fn files_are_chosen_as_git_would(world: &World) {
     world.sh("git add -f forced.gen build/forced && echo excluded >> .git/info/exclude && touch excluded untracked personal && rm deleted
         mkdir -p ~/.config/git && echo personal > ~/.config/git/ignore");
     let ran = world.run(&[LIST]).passes().has("/snapshot/files", 6);
-    assert_eq!(ran.tail(), "./.gitignore ./build/forced ./forced.gen ./src/a.txt ./top.txt ./untracked\n");
+    assert_eq!(
+        ran.tail(),
+        "./.gitignore ./build/forced ./forced.gen ./src/a.txt ./top.txt ./untracked\n"
+    );
 }
 
 fn odd_names_survive(world: &World) {
@@ -102,7 +120,10 @@ fn odd_names_survive(world: &World) {
         r"deleted latin\xe9",
         "deleted two\nlines",
     ];
-    world.run(&[script, "--workspace", "overlay"]).outcomes(&["succeeded"]).writes(&expected);
+    world
+        .run(&[script, "--workspace", "overlay"])
+        .outcomes(&["succeeded"])
+        .writes(&expected);
 }
 
 fn links_are_never_followed_and_special_files_never_opened(world: &World) {
@@ -111,7 +132,10 @@ fn links_are_never_followed_and_special_files_never_opened(world: &World) {
     let ran = world
         .run(&["for link in out dangling loop up; do readlink $link; done; test ! -e out && test ! -e pipe"])
         .passes();
-    assert_eq!(ran.has("/snapshot/skipped", json!(["pipe"])).tail(), format!("{outside}\nnowhere\nloop\n..\n"));
+    assert_eq!(
+        ran.has("/snapshot/skipped", json!(["pipe"])).tail(),
+        format!("{outside}\nnowhere\nloop\n..\n")
+    );
     assert_eq!(world.stored_files_with("outside-bytes"), "");
 }
 
@@ -121,9 +145,15 @@ fn a_linked_worktree_and_an_unborn_branch_capture(world: &World) {
     assert_eq!(unborn.tail(), "./src/a.txt ./top.txt\n");
     let commit = world.commit();
     world.sh("git worktree add -q ../linked && echo scratch >> .git/info/exclude && touch ../linked/scratch");
-    let linked = world.run(&["-C", "../linked/src", "cat a.txt ../top.txt"]).passes().has("/checks/0/cwd", "src");
+    let linked = world
+        .run(&["-C", "../linked/src", "cat a.txt ../top.txt"])
+        .passes()
+        .has("/checks/0/cwd", "src");
     assert_eq!(
-        linked.has("/snapshot/commit", commit).has("/snapshot/id", unborn.text("/snapshot/id")).tail(),
+        linked
+            .has("/snapshot/commit", commit)
+            .has("/snapshot/id", unborn.text("/snapshot/id"))
+            .tail(),
         "one\ntop\n"
     );
 }
@@ -135,18 +165,27 @@ fn submodules_capture_as_they_are_on_disk(world: &World) {
     world.sh("git submodule deinit -q absent");
     let clean = world.proctor(&["capture"]).has("/commit", commit).id();
     world.sh("echo dirty > dirty/lib.txt && touch dirty/new dirty/built.o && git init -q nested && touch nested/file");
-    let ran = world.run(&[&format!("{LIST}; cat dirty/lib.txt")]).passes().has("/snapshot/commit", ());
+    let ran = world
+        .run(&[&format!("{LIST}; cat dirty/lib.txt")])
+        .passes()
+        .has("/snapshot/commit", ());
     assert_eq!(
         ran.tail(),
         "./.gitmodules ./dirty/.gitignore ./dirty/lib.txt ./dirty/new ./nested/file ./src/a.txt ./top.txt\ndirty\n"
     );
-    world.proctor(&["capture", "--rev", "HEAD"]).has("/id", clean).has("/skipped", json!(["absent"]));
+    world
+        .proctor(&["capture", "--rev", "HEAD"])
+        .has("/id", clean)
+        .has("/skipped", json!(["absent"]));
 }
 
 fn a_revision_is_captured_without_the_work_tree(world: &World) {
     let first = world.commit();
     world.sh("echo two > src/a.txt && git commit -qam second && echo three > src/a.txt");
-    let ran = world.run(&["cat src/a.txt", "--rev", "HEAD~1"]).passes().has("/snapshot/commit", first);
+    let ran = world
+        .run(&["cat src/a.txt", "--rev", "HEAD~1"])
+        .passes()
+        .has("/snapshot/commit", first);
     assert_eq!(ran.has("/applicability", "not_checked").tail(), "one\n");
 }
 
@@ -169,9 +208,17 @@ fn nothing_in_the_repositorys_config_runs(world: &World) {
 
 fn an_oversized_tree_is_refused_before_copying(world: &World) {
     world.sh("truncate -s 3G dump.sql");
-    world.run(&["true"]).refused("policy_denied").says("dump.sql").says("snapshot.file_size");
+    world
+        .run(&["true"])
+        .refused("policy_denied")
+        .says("dump.sql")
+        .says("snapshot.file_size");
     world.sh("rm dump.sql && mkdir videos && cd videos && truncate -s 2G $(seq 6)");
-    world.run(&["true"]).refused("policy_denied").says("videos (6 files, 12 GiB)").says("snapshot.size");
+    world
+        .run(&["true"])
+        .refused("policy_denied")
+        .says("videos (6 files, 12 GiB)")
+        .says("snapshot.size");
     world.sh("mkdir ~/photos && truncate -s 5M ~/photos/1");
     world
         .run(&["-C", &world.path("home"), "true"])
@@ -184,9 +231,18 @@ fn an_oversized_tree_is_refused_before_copying(world: &World) {
 fn an_unsafe_tar_is_refused_by_entry(world: &World) {
     world.sh("ln -s /tmp link && head -c 4000 /dev/zero > big && tar -cf ../whole.tar top.txt big");
     let tars = [
-        ("tar -cPf ../bad.tar top.txt --transform 's,^src,../up,' src/a.txt", "../up/a.txt"),
-        ("tar -cPf ../bad.tar top.txt --transform 's,^src,/absolute,' src/a.txt", "/absolute/a.txt"),
-        ("tar -cf ../bad.tar --transform 's,^src,link,' src/a.txt link", "link/a.txt"),
+        (
+            "tar -cPf ../bad.tar top.txt --transform 's,^src,../up,' src/a.txt",
+            "../up/a.txt",
+        ),
+        (
+            "tar -cPf ../bad.tar top.txt --transform 's,^src,/absolute,' src/a.txt",
+            "/absolute/a.txt",
+        ),
+        (
+            "tar -cf ../bad.tar --transform 's,^src,link,' src/a.txt link",
+            "link/a.txt",
+        ),
         ("head -c 3000 ../whole.tar > ../bad.tar", "big"),
         ("head -c 1024 ../whole.tar > ../bad.tar", "top.txt"),
         ("gzip < ../whole.tar | head -c -4 > ../bad.tar", "cut off"),
@@ -194,32 +250,64 @@ fn an_unsafe_tar_is_refused_by_entry(world: &World) {
     ];
     for (make, named) in tars {
         world.sh(make);
-        world.proctor(&["capture", "--tar", "../bad.tar"]).invalid("invalid_tar").says(named);
+        world
+            .proctor(&["capture", "--tar", "../bad.tar"])
+            .invalid("invalid_tar")
+            .says(named);
     }
     assert_no_objects(world);
 }
 
 fn a_tar_runs_like_the_folder_it_came_from(world: &World) {
     world.sh("chmod +x top.txt && ln top.txt hard && ln -s src link && tar -czf ../source.tgz .");
-    let snapshot = world.proctor(&["capture", "--tar", "../source.tgz"]).exits(0).id();
-    let create =
-        [&["request", "create", "--snapshot", &snapshot[..8], "pwd; cat link/a.txt; test -x hard"], world.backend()]
-            .concat();
-    let ran =
-        world.proctor(&["request", "run", &world.proctor(&create).id()]).passes().has("/applicability", "not_checked");
+    let snapshot = world
+        .proctor(&["capture", "--tar", "../source.tgz"])
+        .exits(0)
+        .id();
+    let create = [
+        &[
+            "request",
+            "create",
+            "--snapshot",
+            &snapshot[..8],
+            "pwd; cat link/a.txt; test -x hard",
+        ],
+        world.backend(),
+    ]
+    .concat();
+    let ran = world
+        .proctor(&["request", "run", &world.proctor(&create).id()])
+        .passes()
+        .has("/applicability", "not_checked");
     assert_eq!(ran.tail(), "/workspace\none\n");
     assert_eq!(world.capture(), snapshot);
 }
 
 fn a_project_file_reads_the_same_however_it_was_saved(world: &World) {
     let clean = "[checks.unit]\ncommand = '''\ncat top.txt\necho é\n'''\n";
-    let utf16 = [0xff, 0xfe].into_iter().chain(clean.encode_utf16().flat_map(u16::to_le_bytes)).collect();
-    for saved in [format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(), utf16] {
+    let utf16 = [0xff, 0xfe]
+        .into_iter()
+        .chain(clean.encode_utf16().flat_map(u16::to_le_bytes))
+        .collect();
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
+        utf16,
+    ] {
         world.write("proctor.toml", saved);
-        assert_eq!(world.run(&[]).passes().has("/checks/0/name", "unit").tail(), "top\né\n");
+        assert_eq!(
+            world.run(&[]).passes().has("/checks/0/name", "unit").tail(),
+            "top\né\n"
+        );
     }
-    world.write("proctor.toml", "[checks.unit]\ncommand = 'true'\ntimout = 5\n");
-    world.run(&[]).invalid("invalid_config").says("line 3").says("Did you mean `timeout`?");
+    world.write(
+        "proctor.toml",
+        "[checks.unit]\ncommand = 'true'\ntimout = 5\n",
+    );
+    world
+        .run(&[])
+        .invalid("invalid_config")
+        .says("line 3")
+        .says("Did you mean `timeout`?");
 }
 
 /// Otherwise make would take a captured binary as up to date, and test it instead of the source.

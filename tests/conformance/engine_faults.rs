@@ -8,7 +8,11 @@ use sha2::{Digest as _, Sha256};
 
 use crate::support::{Ran, World};
 
-tests![a_killed_engine_gives_unknown, the_engine_need_not_see_the_store, a_failed_pull_refuses_with_its_cause];
+tests![
+    a_killed_engine_gives_unknown,
+    the_engine_need_not_see_the_store,
+    a_failed_pull_refuses_with_its_cause
+];
 
 fn a_killed_engine_gives_unknown(world: &World) {
     let engine = world.own_engine.as_ref().unwrap();
@@ -16,17 +20,29 @@ fn a_killed_engine_gives_unknown(world: &World) {
     let runner = world.spawn_run(&[check]);
     let id = world.when_ready();
     engine.kill();
-    Ran::from(runner.wait_with_output().unwrap()).outcomes(&["unknown"]).exits(5);
+    Ran::from(runner.wait_with_output().unwrap())
+        .outcomes(&["unknown"])
+        .exits(5);
     engine.restart();
-    world.run(&[check]).has("/id", id).has("/reused", true).outcomes(&["unknown"]);
+    world
+        .run(&[check])
+        .has("/id", id)
+        .has("/reused", true)
+        .outcomes(&["unknown"]);
 }
 
 fn the_engine_need_not_see_the_store(world: &World) {
     world.set("PROCTOR_ENGINE_UPLOAD", "1");
     let script = r#"mkdir "$PROCTOR_HOME" && mount -t tmpfs none "$PROCTOR_HOME" && mount -t tmpfs none "$PWD" && cd "$PWD" &&
         touch $(seq 100) && echo hidden > file && exec "$0" --json run --image proctor/test 'cat file; ls | wc -l'"#;
-    let ran =
-        Ran::from(world.command("unshare").args(["--mount", "sh", "-c", script]).arg(&world.binary).output().unwrap());
+    let ran = Ran::from(
+        world
+            .command("unshare")
+            .args(["--mount", "sh", "-c", script])
+            .arg(&world.binary)
+            .output()
+            .unwrap(),
+    );
     assert_eq!(ran.passes().tail(), "hidden\n101\n");
     assert_eq!(world.sh(r#"ls "$PROCTOR_HOME""#), "");
 }
@@ -34,12 +50,16 @@ fn the_engine_need_not_see_the_store(world: &World) {
 fn a_failed_pull_refuses_with_its_cause(world: &World) {
     let registry = start_faulty_registry();
     let run = |name: &str| {
-        world.proctor(&["run", "true", "--image", &format!("{registry}/{name}")]).refused("image_unavailable")
+        world
+            .proctor(&["run", "true", "--image", &format!("{registry}/{name}")])
+            .refused("image_unavailable")
     };
     run("limited").says("pull rate limit");
     let midway = run("broken");
     assert!(
-        ["verification failed", "igest did not match"].iter().any(|cause| midway.stdout.contains(cause)),
+        ["verification failed", "igest did not match"]
+            .iter()
+            .any(|cause| midway.stdout.contains(cause)),
         "{midway}"
     );
 }
@@ -62,7 +82,9 @@ fn start_faulty_registry() -> std::net::SocketAddr {
         for mut connection in listener.incoming().flatten() {
             let mut reader = BufReader::new(&connection);
             // Engines try TLS first, and fall back when the answer is plain HTTP.
-            let is_plain = reader.fill_buf().is_ok_and(|start| start.first().is_some_and(u8::is_ascii_uppercase));
+            let is_plain = reader
+                .fill_buf()
+                .is_ok_and(|start| start.first().is_some_and(u8::is_ascii_uppercase));
             let head: Vec<_> = reader
                 .lines()
                 .take(if is_plain { 100 } else { 0 })
@@ -89,7 +111,11 @@ fn start_faulty_registry() -> std::net::SocketAddr {
             let _ = write!(
                 connection,
                 "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{}",
-                if request.starts_with("HEAD") { "" } else { &body }
+                if request.starts_with("HEAD") {
+                    ""
+                } else {
+                    &body
+                }
             );
         }
     });

@@ -25,11 +25,19 @@ fn build_image(world: &World, layers: &[&str]) {
         diff_ids.push(format!("sha256:{diff_id:.64}"));
         descriptors.push(json!({ "digest": keep("gzip -1 < ../layer.tar") }));
     }
-    let architecture = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+    let architecture = if cfg!(target_arch = "x86_64") {
+        "amd64"
+    } else {
+        "arm64"
+    };
     let config = json!({ "os": "linux", "architecture": architecture, "config": { "Env": ["PATH=/bin", "FROM=image"] }, "rootfs": { "diff_ids": diff_ids } });
-    let manifest = json!({ "config": { "digest": keep(&format!("echo '{config}'")) }, "layers": descriptors });
+    let manifest =
+        json!({ "config": { "digest": keep(&format!("echo '{config}'")) }, "layers": descriptors });
     let entry = json!({ "digest": keep(&format!("echo '{manifest}'")), "annotations": { "org.opencontainers.image.ref.name": "demo:1" } });
-    world.write("../oci/index.json", json!({ "manifests": [entry] }).to_string());
+    world.write(
+        "../oci/index.json",
+        json!({ "manifests": [entry] }).to_string(),
+    );
     world.sh("tar -C ../oci -cf ../image.tar .");
 }
 
@@ -45,8 +53,14 @@ fn layers_and_whiteouts_give_the_images_files(world: &World) {
     build_image(world, &[first, second]);
     import(world).has("/reference", "demo:1").exits(0);
     let script = "echo $PWD $FROM $(cat top.txt) $(ls -A /data /data/opaque) $(cat /data/file /data/hard); ! (: > /data/file) 2>/dev/null && test ! -e /usr/bin";
-    let ran = world.run(&[&[script][..], &IN_IMAGE].concat()).passes().has("/environment/host", ());
-    assert_eq!(ran.tail(), "/workspace image top /data: empty file hard opaque /data/opaque: +new second first\n");
+    let ran = world
+        .run(&[&[script][..], &IN_IMAGE].concat())
+        .passes()
+        .has("/environment/host", ());
+    assert_eq!(
+        ran.tail(),
+        "/workspace image top /data: empty file hard opaque /data/opaque: +new second first\n"
+    );
 }
 
 fn a_link_in_an_image_cannot_lead_to_the_host(world: &World) {
@@ -64,14 +78,23 @@ fn a_malformed_image_is_named_and_stores_nothing(world: &World) {
             "cd ../oci && echo >> $(ls -S blobs/sha256/* | head -1) && tar -cf ../image.tar .",
             "does not have its digest",
         ),
-        ("cd ../oci && rm $(ls -S blobs/sha256/* | head -1) && tar -cf ../image.tar .", "has no blobs/sha256/"),
-        ("cd ../oci && echo '{' > index.json && tar -cf ../image.tar .", "malformed index.json"),
+        (
+            "cd ../oci && rm $(ls -S blobs/sha256/* | head -1) && tar -cf ../image.tar .",
+            "has no blobs/sha256/",
+        ),
+        (
+            "cd ../oci && echo '{' > index.json && tar -cf ../image.tar .",
+            "malformed index.json",
+        ),
         ("truncate -s 100000 ../image.tar", "cut off"),
     ];
     for (damage, named) in damages {
         build_image(world, &[]);
         world.sh(damage);
-        import(world).invalid("invalid_image").says("image.tar").says(named);
+        import(world)
+            .invalid("invalid_image")
+            .says("image.tar")
+            .says(named);
     }
     world.proctor(&["image", "list"]).has("/images", json!([]));
     assert!(!world.store.join("objects").exists());
@@ -84,7 +107,10 @@ fn a_replaced_or_removed_image_blocks(world: &World) {
     let id = create().id();
     build_image(world, &["touch more"]);
     import(world).exits(0);
-    world.proctor(&["request", "run", &id]).blocked("environment_mismatch").says("image.digest");
+    world
+        .proctor(&["request", "run", &id])
+        .blocked("environment_mismatch")
+        .says("image.digest");
     world.plain(&["image", "list"]).says("demo:1");
     world.proctor(&["image", "remove", "demo:1"]).exits(0);
     create().refused("image_unavailable").says("image import");

@@ -18,11 +18,17 @@ fn install_tool(world: &World) {
     world.sh(r"mkdir -p ~/.local/bin ~/.local/lib/python3.11/site-packages/old ~/.local/share ~/venv/bin && cd ~
         echo private > .local/share/history && echo data > .local/lib/data && chmod 600 .local/lib/data && touch venv/pyvenv.cfg
         printf '#!/bin/sh\ncat ~/.local/lib/data\n' > venv/bin/tool && chmod 700 venv/bin/tool && ln -s ~/venv/bin/tool .local/bin/");
-    world.set("PATH", &format!("{0}/.local/bin:{0}:/usr/bin:/bin", world.path("home")));
+    world.set(
+        "PATH",
+        &format!("{0}/.local/bin:{0}:/usr/bin:/bin", world.path("home")),
+    );
 }
 
 fn the_workspace_keeps_its_path(world: &World) {
-    assert_eq!(world.run(&["pwd"]).passes().tail().trim_end(), world.tree.to_str().unwrap());
+    assert_eq!(
+        world.run(&["pwd"]).passes().tail().trim_end(),
+        world.tree.to_str().unwrap()
+    );
 }
 
 fn toolchains_on_the_path_are_visible_and_nothing_beside_them(world: &World) {
@@ -37,14 +43,24 @@ fn a_changed_host_blocks_and_names_the_field(world: &World) {
     install_tool(world);
     for (change, field) in [
         ("echo >> ~/venv/bin/tool", "host.tools.tool"),
-        ("mkdir ~/.local/lib/python3.11/site-packages/new", "host.toolchains."),
+        (
+            "mkdir ~/.local/lib/python3.11/site-packages/new",
+            "host.toolchains.",
+        ),
     ] {
         let before = world.run(&["tool"]).passes();
         let id = world.create(&["tool"]).id();
         world.sh(change);
-        world.proctor(&["request", "run", &id]).blocked("environment_mismatch").outcomes(&["blocked"]).says(field);
+        world
+            .proctor(&["request", "run", &id])
+            .blocked("environment_mismatch")
+            .outcomes(&["blocked"])
+            .says(field);
         assert_ne!(
-            world.run(&["tool"]).has("/reused", false).text("/environment/digest"),
+            world
+                .run(&["tool"])
+                .has("/reused", false)
+                .text("/environment/digest"),
             before.text("/environment/digest")
         );
     }
@@ -56,17 +72,32 @@ fn dangerous_system_calls_are_denied(world: &World) {
         (libc::SYS_keyctl, 0, 0, libc::EPERM),
         (libc::SYS_io_uring_setup, 0, 0, libc::EPERM),
         (libc::SYS_unshare, libc::CLONE_NEWUSER, 0, libc::EPERM),
-        (libc::SYS_clone, libc::CLONE_NEWUSER | libc::CLONE_FS, 0, libc::EPERM),
+        (
+            libc::SYS_clone,
+            libc::CLONE_NEWUSER | libc::CLONE_FS,
+            0,
+            libc::EPERM,
+        ),
         (libc::SYS_clone3, 0, 0, libc::ENOSYS),
-        (libc::SYS_socket, libc::AF_VSOCK, libc::SOCK_STREAM, libc::EPERM),
+        (
+            libc::SYS_socket,
+            libc::AF_VSOCK,
+            libc::SOCK_STREAM,
+            libc::EPERM,
+        ),
         (libc::SYS_getpid | 0x4000_0000, 0, 0, libc::ENOSYS),
         (libc::SYS_socket, libc::AF_UNIX, libc::SOCK_STREAM, 0),
     ];
-    let script: String =
-        calls.iter().map(|(call, first, second, _)| format!("./probe errno {call} {first} {second}\n")).collect();
+    let script: String = calls
+        .iter()
+        .map(|(call, first, second, _)| format!("./probe errno {call} {first} {second}\n"))
+        .collect();
     assert_eq!(
         world.run(&[&script]).passes().tail(),
-        calls.iter().map(|call| format!("{}\n", call.3)).collect::<String>()
+        calls
+            .iter()
+            .map(|call| format!("{}\n", call.3))
+            .collect::<String>()
     );
 }
 
@@ -77,24 +108,39 @@ fn pid_1_is_closed_to_the_check(world: &World) {
         libc::SYS_ptrace,
         libc::PTRACE_ATTACH
     );
-    assert_eq!(world.run(&[&script, "--timeout", "20"]).passes().tail(), "1\n");
+    assert_eq!(
+        world.run(&[&script, "--timeout", "20"]).passes().tail(),
+        "1\n"
+    );
 }
 
 fn a_sandbox_killed_from_outside_is_unknown(world: &World) {
     let seconds = unique_sleep();
     let runner = world.spawn_run(&["--expect-exit", "137", "--", "sleep", &seconds]);
-    let is_the_check =
-        |id: &i32| std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name == "sleep\n");
-    let check = eventually("the check", || processes_with_argument(&seconds).into_iter().find(is_the_check));
+    let is_the_check = |id: &i32| {
+        std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name == "sleep\n")
+    };
+    let check = eventually("the check", || {
+        processes_with_argument(&seconds)
+            .into_iter()
+            .find(is_the_check)
+    });
     world.sh(&format!("kill -KILL $(cut -d' ' -f4 /proc/{check}/stat)"));
-    Ran::from(runner.wait_with_output().unwrap()).outcomes(&["unknown"]).exits(5);
+    Ran::from(runner.wait_with_output().unwrap())
+        .outcomes(&["unknown"])
+        .exits(5);
 }
 
 fn denied_user_namespaces_block_with_a_remedy(world: &World) {
     // The limit is set inside a namespace of the test's own.
     let deny = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" --json run true"#;
     let ran = Ran::from(
-        world.command("unshare").args(["--map-root-user", "sh", "-c", deny]).arg(&world.binary).output().unwrap(),
+        world
+            .command("unshare")
+            .args(["--map-root-user", "sh", "-c", deny])
+            .arg(&world.binary)
+            .output()
+            .unwrap(),
     );
     let ran = ran.blocked("sandbox_unavailable").outcomes(&["blocked"]);
     if world.target == Target::NativeUser {
@@ -105,10 +151,24 @@ fn denied_user_namespaces_block_with_a_remedy(world: &World) {
 }
 
 fn a_limit_that_is_not_demanded_is_reported_if_unenforced(world: &World) {
-    let ran = world.run(&["true", "--policy", &world.policy("[limits]\nmemory = '1GiB'")]).passes();
+    let ran = world
+        .run(&[
+            "true",
+            "--policy",
+            &world.policy("[limits]\nmemory = '1GiB'"),
+        ])
+        .passes();
     let enforced = &ran.json["environment"]["enforced"];
-    assert_eq!(enforced["memory"].is_null(), enforced["not_enforced"][0] == "memory", "{ran}");
-    let demanded = world.run(&["true", "--policy", &world.policy("[limits]\nmemory = '1GiB'\nenforce = true")]);
+    assert_eq!(
+        enforced["memory"].is_null(),
+        enforced["not_enforced"][0] == "memory",
+        "{ran}"
+    );
+    let demanded = world.run(&[
+        "true",
+        "--policy",
+        &world.policy("[limits]\nmemory = '1GiB'\nenforce = true"),
+    ]);
     if enforced["memory"].is_null() {
         demanded.blocked("sandbox_unavailable")
     } else {
@@ -117,6 +177,13 @@ fn a_limit_that_is_not_demanded_is_reported_if_unenforced(world: &World) {
 }
 
 fn a_variable_too_long_for_the_kernel_blocks(world: &World) {
-    world.write("proctor.toml", format!("[environment]\nenv = ['LONG={}']", "x".repeat(140_000)));
-    world.run(&["cat top.txt"]).blocked("sandbox_unavailable").outcomes(&["blocked"]).says("128 KiB");
+    world.write(
+        "proctor.toml",
+        format!("[environment]\nenv = ['LONG={}']", "x".repeat(140_000)),
+    );
+    world
+        .run(&["cat top.txt"])
+        .blocked("sandbox_unavailable")
+        .outcomes(&["blocked"])
+        .says("128 KiB");
 }

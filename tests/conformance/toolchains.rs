@@ -22,7 +22,10 @@ fn an_editable_install_imports_the_capture(world: &World) {
         .has("/environment/layers/0/paths/0", ".venv")
         .id();
     world.sh("echo 'answer = 42' > src/library.py");
-    world.proctor(&["request", "run", &broken]).outcomes(&["failed"]).says("AssertionError");
+    world
+        .proctor(&["request", "run", &broken])
+        .outcomes(&["failed"])
+        .says("AssertionError");
     // The dependency's compiled form is still valid in the sandbox.
     world.run(&[check]).passes().says("matches");
 }
@@ -33,7 +36,10 @@ fn write_crate(world: &World, answer: u8) {
         "Cargo.toml",
         "[package]\nname = 'shop'\nversion = '0.1.0'\nedition = '2021'\n[dependencies]\nhex = '0.4'",
     );
-    world.write("src/lib.rs", format!("#[test]\nfn answer() {{ assert_eq!(hex::encode([{answer}]), \"2a\"); }}"));
+    world.write(
+        "src/lib.rs",
+        format!("#[test]\nfn answer() {{ assert_eq!(hex::encode([{answer}]), \"2a\"); }}"),
+    );
     world.write("src/main.rs", "fn main() { std::process::exit(1) }");
     world.sh("touch -d 2001-01-01 src/*.rs Cargo.toml");
 }
@@ -43,20 +49,38 @@ fn a_warm_cache_never_goes_stale(world: &World) {
     world.sh("echo target > .gitignore && cargo generate-lockfile --offline");
     for (answer, outcome) in [(42, "succeeded"), (43, "failed"), (42, "succeeded")] {
         write_crate(world, answer);
-        let ran = world.run(&["--again"]).outcomes(&[outcome]).has("/checks/0/layers/0/kind", "warm_cache");
-        assert!(ran.tail().contains("Compiling shop") && !ran.tail().contains("Compiling hex"), "{ran}");
+        let ran = world
+            .run(&["--again"])
+            .outcomes(&[outcome])
+            .has("/checks/0/layers/0/kind", "warm_cache");
+        assert!(
+            ran.tail().contains("Compiling shop") && !ran.tail().contains("Compiling hex"),
+            "{ran}"
+        );
     }
     // Nothing that was built from the empty stand-ins is there to be run.
-    world.run(&["! find target -type f -perm -100 | grep . && cargo build && ! target/debug/shop"]).passes();
-    let cold = world.run(&["--policy", &world.policy("[setup]\nwarm_caches = false")]).passes().says("Compiling hex");
+    world
+        .run(&["! find target -type f -perm -100 | grep . && cargo build && ! target/debug/shop"])
+        .passes();
+    let cold = world
+        .run(&["--policy", &world.policy("[setup]\nwarm_caches = false")])
+        .passes()
+        .says("Compiling hex");
     cold.has("/checks/0/layers", serde_json::json!([]));
 }
 
 fn tools_may_create_entries_in_the_projects_root(world: &World) {
     write_crate(world, 42);
-    world.run(&["cargo test --lib"]).passes().says("\"Cargo.lock\"");
+    world
+        .run(&["cargo test --lib"])
+        .passes()
+        .says("\"Cargo.lock\"");
     world.write("test_it.py", "def test_it():\n    assert True\n");
-    world.run(&["/usr/bin/python3 -m pytest --cov=."]).passes().says("1 passed").says("\".coverage\"");
+    world
+        .run(&["/usr/bin/python3 -m pytest --cov=."])
+        .passes()
+        .says("1 passed")
+        .says("\".coverage\"");
     // As nyc does.
     world.run(&[r#"node -e 'for (const made of [".nyc_output", "coverage"]) require("fs").mkdirSync(made)'"#]).passes();
 }
@@ -71,29 +95,55 @@ fn home_caches_are_copy_on_write_and_hold_no_credentials(world: &World) {
         world.run(&[script]).passes().tail(),
         format!("{}\ncrate\nregistry true true\n", world.path("home/.cargo"))
     );
-    assert_eq!(world.sh("cat ~/.cargo/registry/cache/x; ls ~/.npm/_cacache"), "crate");
+    assert_eq!(
+        world.sh("cat ~/.cargo/registry/cache/x; ls ~/.npm/_cacache"),
+        "crate"
+    );
 }
 
 fn npm_installs_a_locked_project_and_runs_its_tests(world: &World) {
-    world.write("../package/package.json", r#"{ "name": "answer", "version": "1.0.0" }"#);
+    world.write(
+        "../package/package.json",
+        r#"{ "name": "answer", "version": "1.0.0" }"#,
+    );
     world.write("../package/index.js", "module.exports = 42;");
     world.write(
         "package.json",
         r#"{ "scripts": { "test": "node --test" }, "dependencies": { "answer": "file:answer.tgz" } }"#,
     );
-    world.write("it.test.js", "require('node:test')('it', () => require('assert').equal(require('answer'), 42));");
+    world.write(
+        "it.test.js",
+        "require('node:test')('it', () => require('assert').equal(require('answer'), 42));",
+    );
     world.sh("tar -C .. -czf answer.tgz package && npm install --offline --package-lock-only");
-    world.run(&[]).blocked("approval_required").has("/checks/0/command", "npm test");
-    world.run(&["--no-setup"]).exits(1).finds("dependencies_missing");
+    world
+        .run(&[])
+        .blocked("approval_required")
+        .has("/checks/0/command", "npm test");
+    world
+        .run(&["--no-setup"])
+        .exits(1)
+        .finds("dependencies_missing");
     let offline = world.policy("[setup]\nnetwork = 'deny'");
-    world.run(&["--policy", &offline]).passes().says("pass 1").has("/checks/0/layers/0/paths/0", "node_modules");
+    world
+        .run(&["--policy", &offline])
+        .passes()
+        .says("pass 1")
+        .has("/checks/0/layers/0/paths/0", "node_modules");
 }
 
 fn git_works_on_request_on_a_made_up_repository(world: &World) {
     let real = world.commit();
     world.sh("git remote add origin https://example.invalid/private.git && echo new > untracked");
-    let check = "git ls-files && git status --porcelain && git remote && git rev-parse HEAD :: :: src";
+    let check =
+        "git ls-files && git status --porcelain && git remote && git rev-parse HEAD :: :: src";
     let ran = world.run(&[check, "--git"]).passes();
-    world.run(&[check]).passes().has("/checks/0/output/tail", ran.tail());
-    assert!(ran.tail().starts_with("a.txt\n") && ran.tail().len() == 47 && !ran.tail().contains(&real), "{ran}");
+    world
+        .run(&[check])
+        .passes()
+        .has("/checks/0/output/tail", ran.tail());
+    assert!(
+        ran.tail().starts_with("a.txt\n") && ran.tail().len() == 47 && !ran.tail().contains(&real),
+        "{ran}"
+    );
 }

@@ -10,7 +10,11 @@ pub struct Equipped<'a> {
 impl<'a> Equipped<'a> {
     /// Where there is an image, the host's programs are copied into it with their libraries.
     pub fn with(world: &'a World, programs: &str) -> Self {
-        let mut flags: Vec<_> = world.backend().iter().map(|&flag| flag.to_owned()).collect();
+        let mut flags: Vec<_> = world
+            .backend()
+            .iter()
+            .map(|&flag| flag.to_owned())
+            .collect();
         if let Some(image) = flags.last_mut() {
             let copy = format!(
                 r"for name in {programs}; do cp -L --parents /usr/bin/$name $(ldd /usr/bin/$name | grep -o '/[^ ]*') .; done"
@@ -22,6 +26,12 @@ impl<'a> Equipped<'a> {
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
         let flags = self.flags.iter().map(String::as_str);
-        self.world.proctor(&["run"].into_iter().chain(flags).chain(arguments.iter().copied()).collect::<Vec<_>>())
+        self.world.proctor(
+            &["run"]
+                .into_iter()
+                .chain(flags)
+                .chain(arguments.iter().copied())
+                .collect::<Vec<_>>(),
+        )
     }
 }

@@ -21,11 +21,16 @@ tests![
 fn the_captured_bytes_are_the_tested_bytes(world: &World) {
     world.sh("echo ignored.txt > .gitignore && echo x > ignored.txt");
     world.commit();
-    let script =
-        format!("cat src/a.txt; echo $(ls -A); ls {}/ignored.txt 2>/dev/null; echo new > made", world.tree.display());
+    let script = format!(
+        "cat src/a.txt; echo $(ls -A); ls {}/ignored.txt 2>/dev/null; echo new > made",
+        world.tree.display()
+    );
     let id = world.create(&[&script, "--allow-changed"]).id();
     world.sh("echo two > src/a.txt && echo late > late.txt");
-    let ran = world.proctor(&["request", "run", &id]).passes().has("/applicability", "changed");
+    let ran = world
+        .proctor(&["request", "run", &id])
+        .passes()
+        .has("/applicability", "changed");
     assert_eq!(ran.tail(), "one\n.git .gitignore src top.txt\n");
     assert_eq!(world.sh("git status --short"), " M src/a.txt\n?? late.txt");
 }
@@ -43,7 +48,10 @@ pub fn no_captured_file_can_be_changed_replaced_or_removed(world: &World) {
         for folder in src packages packages/p "$PWD" "${PWD%/*}" "${PWD%/*/*}"; do attempt "./probe rename $folder $folder.moved"; done
         attempt "mount -o remount,rw ."; attempt "umount top.txt"
         cat top.txt src/a.txt packages/p/package.json; readlink link"#;
-    let ran = world.run(&[script]).passes().has("/environment/enforced/read_only_source", true);
+    let ran = world
+        .run(&[script])
+        .passes()
+        .has("/environment/enforced/read_only_source", true);
     assert_eq!(ran.tail(), "top\none\n{}\ntop.txt\n");
 }
 
@@ -65,11 +73,18 @@ fn new_entries_can_be_made_where_tools_need_them(world: &World) {
         "added app/reports/r.xml *",
         "added target",
     ];
-    world.run(&[script, "--output", "reports", "--output", "out/cov"]).passes().writes(&expected);
+    world
+        .run(&[script, "--output", "reports", "--output", "out/cov"])
+        .passes()
+        .writes(&expected);
 }
 
 fn a_refused_write_names_the_flag_that_allows_it(world: &World) {
-    world.run(&["echo x > src/a.txt"]).exits(1).finds("write_refused").says("--workspace overlay");
+    world
+        .run(&["echo x > src/a.txt"])
+        .exits(1)
+        .finds("write_refused")
+        .says("--workspace overlay");
 }
 
 fn overlay_writes_are_all_listed_and_lower_the_verdict(world: &World) {
@@ -86,8 +101,10 @@ fn overlay_writes_are_all_listed_and_lower_the_verdict(world: &World) {
         "deleted top.txt",
         "modified was-file",
     ];
-    let ran =
-        world.run(&[script, "--workspace", "overlay", "--output", "src"]).outcomes(&["succeeded"]).writes(&expected);
+    let ran = world
+        .run(&[script, "--workspace", "overlay", "--output", "src"])
+        .outcomes(&["succeeded"])
+        .writes(&expected);
     ran.has("/findings/0/code", "source_modified")
         .has("/findings/0/effect", "lowers")
         .has("/verdict", "inconclusive")
@@ -98,14 +115,17 @@ fn overlay_writes_are_all_listed_and_lower_the_verdict(world: &World) {
 fn a_folder_made_anew_counts_as_deleted(world: &World) {
     world.sh("mkdir src/inner && touch src/inner/test");
     let ran = world.run(&["rm -r src && mkdir -p src/inner", "--workspace", "overlay"]);
-    ran.writes(&["deleted src/a.txt", "deleted src/inner/test"]).exits(7);
+    ran.writes(&["deleted src/a.txt", "deleted src/inner/test"])
+        .exits(7);
 }
 
 fn rewriting_the_same_bytes_is_no_change(world: &World) {
     world.sh("touch src/b");
-    let script =
-        "touch src/a.txt && echo top > top.txt && ln top.txt hard && chgrp $(id -g) src && mkdir src/__pycache__";
-    world.run(&[script, "--workspace", "overlay"]).passes().writes(&["added hard", "added src/__pycache__"]);
+    let script = "touch src/a.txt && echo top > top.txt && ln top.txt hard && chgrp $(id -g) src && mkdir src/__pycache__";
+    world
+        .run(&[script, "--workspace", "overlay"])
+        .passes()
+        .writes(&["added hard", "added src/__pycache__"]);
 }
 
 fn a_link_or_rename_between_mounts_works_or_is_named_as_the_cause(world: &World) {
@@ -120,30 +140,54 @@ fn a_link_or_rename_between_mounts_works_or_is_named_as_the_cause(world: &World)
     ];
     // On an engine, it is the file's owner that forbids this.
     checks.extend(world.is_native().then_some("ln top.txt hard"));
-    let ran = world.run(&checks).has("/checks/0/outcome", "succeeded").finds("cross_device");
+    let ran = world
+        .run(&checks)
+        .has("/checks/0/outcome", "succeeded")
+        .finds("cross_device");
     for (number, check) in (1..).zip(ran.json["checks"].as_array().unwrap()) {
         let mut findings = ran.json["findings"].as_array().unwrap().iter();
-        let is_explained = findings.any(|finding| finding["check"] == number && finding["code"] == "cross_device");
-        assert_eq!(check["outcome"] == "failed", is_explained, "check {number}\n{ran}");
+        let is_explained =
+            findings.any(|finding| finding["check"] == number && finding["code"] == "cross_device");
+        assert_eq!(
+            check["outcome"] == "failed",
+            is_explained,
+            "check {number}\n{ran}"
+        );
     }
 }
 
 fn a_policy_can_exempt_a_path(world: &World) {
     let policy = world.policy("[workspace]\nexempt = ['src/']");
     world
-        .run(&["echo x > src/a.txt", "--workspace", "overlay", "--policy", &policy])
+        .run(&[
+            "echo x > src/a.txt",
+            "--workspace",
+            "overlay",
+            "--policy",
+            &policy,
+        ])
         .passes()
         .writes(&["modified src/a.txt"]);
 }
 
 fn the_list_of_writes_is_bounded(world: &World) {
-    let ran = world.run(&["touch $(seq 1000 2000) && rm top.txt", "--workspace", "overlay"]).exits(7);
-    ran.has("/checks/0/writes/999/path", "top.txt").has("/checks/0/writes_omitted", 2);
+    let ran = world
+        .run(&[
+            "touch $(seq 1000 2000) && rm top.txt",
+            "--workspace",
+            "overlay",
+        ])
+        .exits(7);
+    ran.has("/checks/0/writes/999/path", "top.txt")
+        .has("/checks/0/writes_omitted", 2);
 }
 
 fn unreadable_and_deep_scratch_is_still_removed(world: &World) {
     let script = "deep=$(seq -s/ 1 900); mkdir -p /tmp/$deep locked/in && touch locked/in/f src/new && chmod 0 locked/in locked src /tmp/1 .";
-    world.run(&[script, "--workspace", "overlay"]).passes().writes(&["added locked", "added src/new"]);
+    world
+        .run(&[script, "--workspace", "overlay"])
+        .passes()
+        .writes(&["added locked", "added src/new"]);
 }
 
 /// Such a tree is a cached base and a layer of changes.
@@ -153,14 +197,18 @@ pub fn each_edit_of_a_large_tree_reaches_the_sandbox(world: &World) {
     let long = "n".repeat(120);
     let edits = [
         ":".to_owned(),
-        "echo edited > a/in/1; chmod +x a/in/2; rm a/in/3; rm -r b; rm -r c; echo file > c".to_owned(),
+        "echo edited > a/in/1; chmod +x a/in/2; rm a/in/3; rm -r b; rm -r c; echo file > c"
+            .to_owned(),
         format!(
             "rm top.txt; mkdir top.txt; echo x > top.txt/{long}; mkdir -p b/in; echo back > b/in/1; ln -sfn .//{long}/ link"
         ),
     ];
     for edit in edits {
         world.sh(&edit);
-        assert_eq!(world.run(&[listing]).passes().tail().trim_end(), world.sh(listing));
+        assert_eq!(
+            world.run(&[listing]).passes().tail().trim_end(),
+            world.sh(listing)
+        );
     }
     // A pod gets a whole copy.
     assert_eq!(

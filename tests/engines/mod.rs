@@ -12,7 +12,10 @@ use crate::Suite;
 use crate::support::{Ran, Target, World, cluster};
 
 pub const SUITES: &[Suite] = &[
-    (&[Target::Docker, Target::Podman, Target::Kubernetes], image_settings::TESTS),
+    (
+        &[Target::Docker, Target::Podman, Target::Kubernetes],
+        image_settings::TESTS,
+    ),
     (Target::ENGINES, cached_layers::TESTS),
     (Target::ENGINES, protocol::TESTS),
     (Target::OWN_ENGINES, fillers::TESTS),
@@ -37,8 +40,26 @@ fn load_onto_nodes(world: &World, image: &str) {
 
 fn run_in(world: &World, image: &str, arguments: &[&str]) -> Ran {
     let policy = world.policy("[kubernetes]\ncanary_image = 'proctor/test'");
-    let backend = if world.is_on_cluster() { "kubernetes" } else { "docker" };
-    world.proctor(&[&["run", "--backend", backend, "--image", image, "--policy", &policy], arguments].concat())
+    let backend = if world.is_on_cluster() {
+        "kubernetes"
+    } else {
+        "docker"
+    };
+    world.proctor(
+        &[
+            &[
+                "run",
+                "--backend",
+                backend,
+                "--image",
+                image,
+                "--policy",
+                &policy,
+            ],
+            arguments,
+        ]
+        .concat(),
+    )
 }
 
 fn finish(runner: std::process::Child) -> Ran {

@@ -21,11 +21,17 @@ fn set_clock(world: &World, seconds_ahead: i64) {
     // The library reads the file at every call, so it must never be half written.
     fs::write(world.path("clock.new"), format!("{seconds_ahead:+}\n")).unwrap();
     fs::rename(world.path("clock.new"), world.path("clock")).unwrap();
-    let tools = std::env::var("PROCTOR_TEST_TOOLS").unwrap_or_else(|_| "/opt/proctor-test-tools".to_owned());
+    let tools = std::env::var("PROCTOR_TEST_TOOLS")
+        .unwrap_or_else(|_| "/opt/proctor-test-tools".to_owned());
     world.set("LD_PRELOAD", &format!("{tools}/faults/libfaketime.so"));
     world.set("FAKETIME_TIMESTAMP_FILE", &world.path("clock"));
     // A real jump moves neither the monotonic clock nor the times of files.
-    for flag in ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT", "FAKETIME_DISABLE_SHM"] {
+    for flag in [
+        "FAKETIME_NO_CACHE",
+        "FAKETIME_DONT_FAKE_MONOTONIC",
+        "NO_FAKE_STAT",
+        "FAKETIME_DISABLE_SHM",
+    ] {
         world.set(flag, "1");
     }
     world.set("FAKETIME_FORCE_MONOTONIC_FIX", "0");
@@ -43,14 +49,29 @@ fn a_jump_during_a_check_changes_neither_its_outcome_nor_its_duration(world: &Wo
     for jump in [500 * WEEK, -500 * WEEK] {
         set_clock(world, 0);
         let pause = Pause::new();
-        let runner = world.spawn_run(&[&pause.then("cat top.txt"), "sleep 600 :: :: :: 500ms", "--jobs=2"]);
+        let runner = world.spawn_run(&[
+            &pause.then("cat top.txt"),
+            "sleep 600 :: :: :: 500ms",
+            "--jobs=2",
+        ]);
         pause.when_reached();
         set_clock(world, jump);
-        world.proctor(&["prune"]).has("/expired_requests", 0).exits(0);
+        world
+            .proctor(&["prune"])
+            .has("/expired_requests", 0)
+            .exits(0);
         pause.end();
-        let ran = finish(runner).outcomes(&["succeeded", "timed_out"]).has("/checks/0/output/tail", "top\n");
-        assert!((last_lead(world) - jump).abs() < 600, "the runner did not see the jump");
-        assert!(ran.json["checks"][0]["duration_ms"].as_u64().unwrap() < 600_000, "{ran}");
+        let ran = finish(runner)
+            .outcomes(&["succeeded", "timed_out"])
+            .has("/checks/0/output/tail", "top\n");
+        assert!(
+            (last_lead(world) - jump).abs() < 600,
+            "the runner did not see the jump"
+        );
+        assert!(
+            ran.json["checks"][0]["duration_ms"].as_u64().unwrap() < 600_000,
+            "{ran}"
+        );
         world.proctor(&["store", "check"]).exits(0);
     }
 }
@@ -60,10 +81,17 @@ fn a_jump_back_hides_no_attempt_and_no_edit(world: &World) {
     for (attempt, ahead) in [(1, 500 * WEEK), (2, 0), (3, -500 * WEEK)] {
         set_clock(world, ahead);
         world.write("src/a.txt", "one\n");
-        let id = world.run(&[check, "--again"]).passes().has("/attempt", attempt).id();
+        let id = world
+            .run(&[check, "--again"])
+            .passes()
+            .has("/attempt", attempt)
+            .id();
         world.proctor(&["list"]).has("/requests/0/id", id);
         world.write("src/a.txt", "two\n");
-        world.run(&[check, "--again"]).outcomes(&["failed"]).has("/attempt", attempt);
+        world
+            .run(&[check, "--again"])
+            .outcomes(&["failed"])
+            .has("/attempt", attempt);
         world.proctor(&["store", "check"]).exits(0);
     }
 }
@@ -76,13 +104,21 @@ fn each_life_ends_just_past_seven_days(world: &World) {
 
     set_clock(world, WEEK - 600);
     prune();
-    world.proctor(&["show", &done]).has("/checks/0/output/state", "available");
+    world
+        .proctor(&["show", &done])
+        .has("/checks/0/output/state", "available");
     world.proctor(&["request", "run", &early]).passes();
 
     set_clock(world, WEEK + 60);
-    world.proctor(&["request", "run", &late]).blocked("evidence_expired").says("retention.unexecuted");
+    world
+        .proctor(&["request", "run", &late])
+        .blocked("evidence_expired")
+        .says("retention.unexecuted");
     prune();
-    world.proctor(&["show", &done]).has("/checks/0/output/state", "pruned").has("/verdict", "pass");
+    world
+        .proctor(&["show", &done])
+        .has("/checks/0/output/state", "pruned")
+        .has("/verdict", "pass");
     world.proctor(&["ledger", "verify"]).exits(0);
 }
 
@@ -93,6 +129,8 @@ fn evidence_that_opened_a_gate_lives_just_a_year(world: &World) {
     for (ahead, state) in [(-600, "available"), (60, "pruned")] {
         set_clock(world, 365 * 86_400 + ahead);
         world.proctor(&["prune"]).exits(0);
-        world.proctor(&["show", &id]).has("/checks/0/output/state", state);
+        world
+            .proctor(&["show", &id])
+            .has("/checks/0/output/state", state);
     }
 }

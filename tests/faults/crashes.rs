@@ -10,10 +10,16 @@ use crate::Test;
 use crate::support::{Ran, Target, World};
 
 tests![a_runner_killed_at_any_moment_leaves_a_true_store];
-pub const ENGINE_TESTS: &[Test] =
-    &[(module_path!(), "an_engine_killed_at_any_moment_gives_no_false_outcome", engine_killed_at_any_moment)];
-pub const CROWD_TESTS: &[Test] =
-    &[(module_path!(), "thirty_two_processes_share_a_store_with_prune", crowd_shares_a_store_with_prune)];
+pub const ENGINE_TESTS: &[Test] = &[(
+    module_path!(),
+    "an_engine_killed_at_any_moment_gives_no_false_outcome",
+    engine_killed_at_any_moment,
+)];
+pub const CROWD_TESTS: &[Test] = &[(
+    module_path!(),
+    "thirty_two_processes_share_a_store_with_prune",
+    crowd_shares_a_store_with_prune,
+)];
 
 /// Starting anew keeps the audit quick, and lets a kill hit the making of a store.
 const KILLS_FOR_ONE_STORE: u64 = 15;
@@ -25,7 +31,11 @@ pub struct Aim(Duration);
 
 impl Aim {
     pub fn new(world: &World) -> Self {
-        Self(Duration::from_millis(if world.is_native() { 300 } else { 2000 }))
+        Self(Duration::from_millis(if world.is_native() {
+            300
+        } else {
+            2000
+        }))
     }
 
     /// Returns at a random moment, and whether the process has lasted until then.
@@ -84,7 +94,10 @@ fn a_runner_killed_at_any_moment_leaves_a_true_store(world: &World) {
                 }
             };
             let ran = aims[step].kill(victim, &mut random);
-            assert!(was_killed(&ran) || ran.status == i32::from(matches!(step, 1 | 2)), "{ran}");
+            assert!(
+                was_killed(&ran) || ran.status == i32::from(matches!(step, 1 | 2)),
+                "{ran}"
+            );
             kills_left -= u64::from(was_killed(&ran));
             witness.hear(&ran.json);
             // Whoever clears up can die too.
@@ -143,17 +156,26 @@ fn crowd_shares_a_store_with_prune(world: &World) {
                     Ran::from(prune.output().unwrap()).exits(0);
                 }
             });
-            let mut runners: Vec<_> = work.iter().map(|work| world.spawn_run(&borrowed(work))).collect();
+            let mut runners: Vec<_> = work
+                .iter()
+                .map(|work| world.spawn_run(&borrowed(work)))
+                .collect();
             random.shuffle(&mut runners);
             let survivors = runners.split_off(4);
             let mut aim = Aim::new(world);
-            let victims: Vec<_> = runners.into_iter().map(|runner| aim.kill(runner, &mut random)).collect();
+            let victims: Vec<_> = runners
+                .into_iter()
+                .map(|runner| aim.kill(runner, &mut random))
+                .collect();
             let survivors: Vec<_> = survivors.into_iter().map(finish).collect();
             is_over.store(true, Ordering::Relaxed);
             (victims, survivors)
         });
         results.0.iter().for_each(|ran| witness.hear(&ran.json));
-        results.1.into_iter().for_each(|ran| witness.hear(&ran.outcomes(&["succeeded", "failed"]).json));
+        results
+            .1
+            .into_iter()
+            .for_each(|ran| witness.hear(&ran.outcomes(&["succeeded", "failed"]).json));
         let unsettled = witness.audit();
         witness.resume(unsettled);
     }

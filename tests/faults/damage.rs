@@ -16,7 +16,14 @@ tests![
 
 fn a_cached_base_that_was_changed_is_never_tested(world: &World) {
     grow_tree(world);
-    let run = || world.run(&["--again", "cat many/7 && ls many | wc -l && test ! -x top.txt"]).passes();
+    let run = || {
+        world
+            .run(&[
+                "--again",
+                "cat many/7 && ls many | wc -l && test ! -x top.txt",
+            ])
+            .passes()
+    };
     let expected = run().tail().to_owned();
     for harm in [
         "cp -p many/7 ../old && echo 8 > many/7 && touch -r ../old many/7",
@@ -33,7 +40,11 @@ fn a_cached_base_that_was_changed_is_never_tested(world: &World) {
 
 fn every_file_of_a_large_base_is_confirmed_for_each_run(world: &World) {
     world.sh("mkdir many && cd many && seq 20001 | xargs touch");
-    let run = || world.run(&["--again", "test -f many/7 && test ! -s many/7"]).passes();
+    let run = || {
+        world
+            .run(&["--again", "test -f many/7 && test ! -s many/7"])
+            .passes()
+    };
     run();
     world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 > many/7"#);
     run();
@@ -42,14 +53,18 @@ fn every_file_of_a_large_base_is_confirmed_for_each_run(world: &World) {
 fn a_base_that_changes_under_a_check_gives_no_result_and_is_built_anew_for_the_next(world: &World) {
     grow_tree(world);
     for (status, later) in [(0, "grep 7 many/7"), (1, "grep -x 7 many/7")] {
-        let waiting = format!("echo ready; until grep -q 8 many/7; do sleep 0.02; done; exit {status}");
+        let waiting =
+            format!("echo ready; until grep -q 8 many/7; do sleep 0.02; done; exit {status}");
         let running = world.spawn_run(&[&waiting, later, "--jobs", "1"]);
         eventually("this request's check", || {
-            let is_running = world.proctor(&["list"]).json.pointer("/requests/0/state")? == "running";
+            let is_running =
+                world.proctor(&["list"]).json.pointer("/requests/0/state")? == "running";
             is_running.then(|| world.when_ready())
         });
         world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 >> many/7"#);
-        Ran::from(running.wait_with_output().unwrap()).outcomes(&["unknown", "succeeded"]).says("A cached layer");
+        Ran::from(running.wait_with_output().unwrap())
+            .outcomes(&["unknown", "succeeded"])
+            .says("A cached layer");
     }
 }
 
@@ -60,10 +75,15 @@ fn a_store_check_finds_rot_in_a_cached_base(world: &World) {
     // A disk's own damage leaves the stamps true.
     world.sh(r#"cd "$PROCTOR_HOME"/bases/*/*/tree && echo 8 > many/7
         sed -zi "s,^.*many/7$,$(printf %016x "$(stat -c %.9Z many/7 | tr -d .)")many/7," ../stamps"#);
-    world.proctor(&["store", "check"]).says("The cached copy of many/7 is damaged").exits(8);
+    world
+        .proctor(&["store", "check"])
+        .says("The cached copy of many/7 is damaged")
+        .exits(8);
     world.sh(r#"rm -r "$PROCTOR_HOME"/bases/*/*"#);
     world.proctor(&["store", "check"]).exits(0);
-    world.run(&["cat many/7"]).has("/checks/0/output/tail", "7\n");
+    world
+        .run(&["cat many/7"])
+        .has("/checks/0/output/tail", "7\n");
 }
 
 fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
@@ -79,7 +99,9 @@ fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
         // Trees are few, and would seldom be chosen.
         let is_tree = |bytes: &[u8]| bytes.windows(7).any(|window| window == b"100644 ");
         let objects = within(&world.store.join("objects")).flat_map(|shard| within(&shard));
-        let mut objects: Vec<_> = objects.filter_map(|path| Some((fs::read(&path).ok()?, path))).collect();
+        let mut objects: Vec<_> = objects
+            .filter_map(|path| Some((fs::read(&path).ok()?, path)))
+            .collect();
         objects.retain(|(bytes, _)| !bytes.is_empty() && is_tree(bytes) == (round % 2 == 0));
         objects.sort();
         let (mut bytes, path) = random.choice(objects).unwrap();
@@ -90,12 +112,28 @@ fn any_damaged_object_blocks_until_the_source_is_captured_again(world: &World) {
             1 => bytes.truncate(at),
             _ => bytes.push(b'x'),
         }
-        if harm == 3 { fs::remove_file(&path) } else { fs::write(&path, bytes) }.unwrap();
+        if harm == 3 {
+            fs::remove_file(&path)
+        } else {
+            fs::write(&path, bytes)
+        }
+        .unwrap();
 
-        world.proctor(&["store", "check"]).says(&path.file_name().unwrap().to_str().unwrap()[..8]).exits(8);
-        let ran = world.proctor(&["request", "run", &id]).outcomes(&["blocked"; 3]).exits(3);
+        world
+            .proctor(&["store", "check"])
+            .says(&path.file_name().unwrap().to_str().unwrap()[..8])
+            .exits(8);
+        let ran = world
+            .proctor(&["request", "run", &id])
+            .outcomes(&["blocked"; 3])
+            .exits(3);
         witness.hear(&ran.has("/checks/0/blocker/code", "evidence_expired").json);
-        witness.hear(&world.run(&borrowed(&work)).outcomes(&["succeeded", "failed", "timed_out"]).json);
+        witness.hear(
+            &world
+                .run(&borrowed(&work))
+                .outcomes(&["succeeded", "failed", "timed_out"])
+                .json,
+        );
         witness.audit();
     }
 }

@@ -20,10 +20,17 @@ fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     witness.excuses = &["unknown", "not_run", "blocked"];
     let mut refusals = 0;
     for round in 0..rounds(20).max(2) {
-        disk.fill_but_for(if round < 2 { 0 } else { 4096 * random.u64(..160) });
+        disk.fill_but_for(if round < 2 {
+            0
+        } else {
+            4096 * random.u64(..160)
+        });
         let ran = world.run(&borrowed(&witness.new_work()));
         // A store that cannot be made at all counts as a bad PROCTOR_HOME.
-        assert!(matches!(ran.status, 1 | 3 | 5 | 70) || round == 0 && ran.status == 2, "{ran}");
+        assert!(
+            matches!(ran.status, 1 | 3 | 5 | 70) || round == 0 && ran.status == 2,
+            "{ran}"
+        );
         refusals += u64::from(ran.status != 1);
         witness.hear(&ran.json);
         disk.make_room();
@@ -48,7 +55,11 @@ fn a_result_waits_while_the_disk_is_full(world: &World) {
     let disk = SmallDisk::mount(world);
     let during = Pause::new();
     let after = Pause::new();
-    let runner = world.spawn_run(&[&during.then("cat top.txt"), &after.then("cat top.txt"), "--jobs=2"]);
+    let runner = world.spawn_run(&[
+        &during.then("cat top.txt"),
+        &after.then("cat top.txt"),
+        "--jobs=2",
+    ]);
     during.when_reached();
     after.when_reached();
     disk.fill_but_for(0);
@@ -57,14 +68,21 @@ fn a_result_waits_while_the_disk_is_full(world: &World) {
     std::thread::sleep(std::time::Duration::from_millis(500));
     disk.make_room();
     after.end();
-    finish(runner).outcomes(&["succeeded", "succeeded"]).has("/checks/1/output/tail", "top\n").exits(0);
+    finish(runner)
+        .outcomes(&["succeeded", "succeeded"])
+        .has("/checks/1/output/tail", "top\n")
+        .exits(0);
     world.proctor(&["store", "check"]).exits(0);
     world.assert_nothing_is_left();
 }
 
 fn an_image_that_does_not_fit_is_not_called_damaged(world: &World) {
     let disk = SmallDisk::mount(world);
-    let platform = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let platform = if cfg!(target_arch = "aarch64") {
+        "arm64"
+    } else {
+        "amd64"
+    };
     world.sh(&format!(
         r#"mkdir ../image && cd ../image && head -c 3000000 /dev/urandom > file && tar -cf layer file
            digest=$(sha256sum layer | cut -c-64)
@@ -75,7 +93,10 @@ fn an_image_that_does_not_fit_is_not_called_damaged(world: &World) {
     world.capture();
     for room in [1 << 20, 4 << 20] {
         disk.fill_but_for(room);
-        world.proctor(&["image", "import", "../image.tar"]).says("No space left").exits(70);
+        world
+            .proctor(&["image", "import", "../image.tar"])
+            .says("No space left")
+            .exits(70);
         disk.make_room();
     }
     world.proctor(&["image", "import", "../image.tar"]).exits(0);

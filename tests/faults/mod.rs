@@ -18,7 +18,12 @@ use nix::unistd::Pid;
 use crate::Suite;
 use crate::support::{Ran, Target, World, eventually, processes_with_argument};
 
-const LOCAL: &[Target] = &[Target::NativeRoot, Target::NativeUser, Target::Docker, Target::Podman];
+const LOCAL: &[Target] = &[
+    Target::NativeRoot,
+    Target::NativeUser,
+    Target::Docker,
+    Target::Podman,
+];
 
 pub const SUITES: &[Suite] = &[
     (Target::OWN_ENGINES, crashes::ENGINE_TESTS),
@@ -33,7 +38,10 @@ pub const SUITES: &[Suite] = &[
 ];
 
 fn number_in(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
+    std::env::var(variable).ok().map(|text| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{variable} is not a number"))
+    })
 }
 
 /// One test's share of `PROCTOR_TEST_ROUNDS`.
@@ -62,7 +70,9 @@ impl Pause {
     }
 
     pub fn when_reached(&self) -> i32 {
-        eventually("the check to pause", || processes_with_argument(&self.0).pop())
+        eventually("the check to pause", || {
+            processes_with_argument(&self.0).pop()
+        })
     }
 
     pub fn end(&self) {

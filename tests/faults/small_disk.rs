@@ -24,12 +24,23 @@ impl SmallDisk {
         let earlier_mounts = earlier_mounts.unwrap();
         let earlier_folder = earlier_folder.unwrap();
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
-        let disk = Self { folder: world.store.clone(), earlier_mounts, earlier_folder };
+        let disk = Self {
+            folder: world.store.clone(),
+            earlier_mounts,
+            earlier_folder,
+        };
         let script = format!(
             "mount --make-rslave / && mkdir store && truncate -s {SIZE} disk && mkfs.ext4 -q -m 0 -b 4096 disk &&
              mount -o loop disk store && rmdir store/lost+found && chown --reference . store"
         );
-        Ran::from(Command::new("sh").args(["-c", &script]).current_dir(&world.root).output().unwrap()).exits(0);
+        Ran::from(
+            Command::new("sh")
+                .args(["-c", &script])
+                .current_dir(&world.root)
+                .output()
+                .unwrap(),
+        )
+        .exits(0);
         assert!(disk.room() < SIZE);
         disk
     }
@@ -46,7 +57,9 @@ impl SmallDisk {
             while ballast.write_all(&vec![0; block]).is_ok() {}
             rustix::fs::syncfs(&ballast).unwrap();
         }
-        ballast.set_len(ballast.metadata().unwrap().len() - bytes).unwrap();
+        ballast
+            .set_len(ballast.metadata().unwrap().len() - bytes)
+            .unwrap();
         rustix::fs::syncfs(&ballast).unwrap();
     }
 

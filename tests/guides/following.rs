@@ -34,8 +34,20 @@ fn the_auditors_guide_can_be_followed(world: &World) {
 
 fn every_guide_is_followed(_: &World) {
     let guides = files_in(&in_checkout("docs/guides"));
-    let names: Vec<_> = guides.iter().map(|guide| guide.file_name().unwrap()).collect();
-    assert_eq!(names, ["agent-owner.md", "auditor.md", "developer.md", "platform-team.md"], "give each guide a test");
+    let names: Vec<_> = guides
+        .iter()
+        .map(|guide| guide.file_name().unwrap())
+        .collect();
+    assert_eq!(
+        names,
+        [
+            "agent-owner.md",
+            "auditor.md",
+            "developer.md",
+            "platform-team.md"
+        ],
+        "give each guide a test"
+    );
 }
 
 fn ids_times_sizes_ports_and_paths_may_differ(world: &World) {
@@ -67,15 +79,24 @@ fn a_page_that_drifts_is_caught(world: &World) {
         "",
     ] {
         let page = format!("```console\n{drifted}```");
-        assert!(follow(world, &page).is_err(), "this was taken for true:\n{page}");
+        assert!(
+            follow(world, &page).is_err(),
+            "this was taken for true:\n{page}"
+        );
     }
 }
 
 fn follow_guide(world: &World, name: &str) {
     // A guide starts in proctor's checkout.
     world.copy_in("examples", "examples");
-    world.sh(&format!("mkdir ../bin && ln -s {} ../bin/proctor", world.binary.display()));
-    world.set("PATH", &format!("{}:{}", world.path("work/bin"), world.sh(r#"echo "$PATH""#)));
+    world.sh(&format!(
+        "mkdir ../bin && ln -s {} ../bin/proctor",
+        world.binary.display()
+    ));
+    world.set(
+        "PATH",
+        &format!("{}:{}", world.path("work/bin"), world.sh(r#"echo "$PATH""#)),
+    );
     // Each guide chooses its own store.
     world.unset("PROCTOR_HOME");
     if let Err(drift) = follow(world, &read(&in_checkout("docs/guides").join(name))) {
@@ -91,10 +112,17 @@ fn follow(world: &World, page: &str) -> Result<(), String> {
     let free_address = world.listener().local_addr().unwrap().to_string();
     let mut varying = Varying::new(world.path("home"), free_address);
     let mut shell = Shell::start(world);
-    for Step { line, command, shown } in steps {
+    for Step {
+        line,
+        command,
+        shown,
+    } in steps
+    {
         let printed = shell.run(&varying.as_typed(&command));
         if let Err(printed) = varying.compare(&shown, &printed) {
-            return Err(format!("line {line}\n$ {command}\n--- the page shows\n{shown}--- it printed\n{printed}"));
+            return Err(format!(
+                "line {line}\n$ {command}\n--- the page shows\n{shown}--- it printed\n{printed}"
+            ));
         }
     }
     match shell.run("jobs -r").as_str() {

@@ -14,8 +14,11 @@ use std::path::{Path, PathBuf};
 use crate::Suite;
 use crate::support::Target;
 
-pub const SUITES: &[Suite] =
-    &[(Target::ANY, following::TESTS), (Target::ANY, links::TESTS), (Target::ANY, guarantees::TESTS)];
+pub const SUITES: &[Suite] = &[
+    (Target::ANY, following::TESTS),
+    (Target::ANY, links::TESTS),
+    (Target::ANY, guarantees::TESTS),
+];
 
 fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -18,7 +18,12 @@ pub struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     pub fn start(world: &'a World) -> Self {
-        let process = world.command("bash").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let process = world
+            .command("bash")
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .unwrap();
         Self { world, process }
     }
 
@@ -28,18 +33,32 @@ impl<'a> Shell<'a> {
         self.world.write(&script, format!("{command}\n"));
         // Files, since a server in the background would hold a pipe open.
         let input = self.process.stdin.as_mut().unwrap();
-        writeln!(input, ". {script} </dev/null >{script}.output 2>&1; echo $? >{script}.status").unwrap();
+        writeln!(
+            input,
+            ". {script} </dev/null >{script}.output 2>&1; echo $? >{script}.status"
+        )
+        .unwrap();
         let status = eventually(&format!("`{command}` to end"), || {
-            fs::read_to_string(format!("{script}.status")).ok()?.strip_suffix('\n')?.parse().ok()
+            fs::read_to_string(format!("{script}.status"))
+                .ok()?
+                .strip_suffix('\n')?
+                .parse()
+                .ok()
         });
-        as_shown(&fs::read_to_string(format!("{script}.output")).unwrap(), status)
+        as_shown(
+            &fs::read_to_string(format!("{script}.output")).unwrap(),
+            status,
+        )
     }
 }
 
 impl Drop for Shell<'_> {
     /// The group holds the shell, and any server that a failed guide had yet to stop.
     fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.process.id().cast_signed()), Signal::SIGKILL);
+        let _ = killpg(
+            Pid::from_raw(self.process.id().cast_signed()),
+            Signal::SIGKILL,
+        );
         let _ = self.process.wait();
     }
 }

@@ -16,21 +16,34 @@ pub fn steps(page: &str) -> Vec<Step> {
     let mut lines = (1..).zip(page.lines()).peekable();
     while lines.any(|(_, text)| text == "```console") {
         while let Some((line, text)) = lines.next_if(|(_, text)| *text != "```") {
-            let first = text.strip_prefix("$ ").unwrap_or_else(|| panic!("line {line} is the output of no command"));
+            let first = text
+                .strip_prefix("$ ")
+                .unwrap_or_else(|| panic!("line {line} is the output of no command"));
             let mut command = first.to_owned();
             while is_unfinished(&command) {
-                let (_, more) = lines.next().unwrap_or_else(|| panic!("the command of line {line} never ends"));
+                let (_, more) = lines
+                    .next()
+                    .unwrap_or_else(|| panic!("the command of line {line} never ends"));
                 command = format!("{command}\n{more}");
             }
             let mut shown = String::new();
-            while let Some((_, text)) = lines.next_if(|(_, text)| *text != "```" && !text.starts_with("$ ")) {
+            while let Some((_, text)) =
+                lines.next_if(|(_, text)| *text != "```" && !text.starts_with("$ "))
+            {
                 shown = format!("{shown}{text}\n");
             }
-            steps.push(Step { line, command, shown });
+            steps.push(Step {
+                line,
+                command,
+                shown,
+            });
         }
     }
     let mut fences = page.lines().filter(|text| text.contains("```console"));
-    assert!(fences.all(|text| text == "```console"), "an indented `console` block would not be run");
+    assert!(
+        fences.all(|text| text == "```console"),
+        "an indented `console` block would not be run"
+    );
     steps
 }
 

@@ -9,12 +9,22 @@ const SHOWN_HOME: &str = "/home/dev";
 const SHOWN_ADDRESS: &str = "127.0.0.1:7878";
 
 /// An id is known by its first twelve digits, which is how much of it a summary prints.
-static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b([0-9a-f]{12})([0-9a-f]*)\b").unwrap());
+static ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\b([0-9a-f]{12})([0-9a-f]*)\b").unwrap());
 static MEASURES: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
     [
-        (Regex::new(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+Z?").unwrap(), "<date>"),
-        (Regex::new(r"\b[0-9]+(\.[0-9]+)? m?s\b").unwrap(), "<duration>"),
-        (Regex::new(r"\b[0-9]+(\.[0-9]+)? ([KMG]i)?B\b").unwrap(), "<size>"),
+        (
+            Regex::new(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+Z?").unwrap(),
+            "<date>",
+        ),
+        (
+            Regex::new(r"\b[0-9]+(\.[0-9]+)? m?s\b").unwrap(),
+            "<duration>",
+        ),
+        (
+            Regex::new(r"\b[0-9]+(\.[0-9]+)? ([KMG]i)?B\b").unwrap(),
+            "<size>",
+        ),
     ]
 });
 
@@ -28,32 +38,51 @@ pub struct Varying {
 
 impl Varying {
     pub fn new(home: String, address: String) -> Self {
-        Self { home, address, ids: BTreeMap::new() }
+        Self {
+            home,
+            address,
+            ids: BTreeMap::new(),
+        }
     }
 
     /// The command as a reader would type it, with the ids that their own run printed.
     pub fn as_typed(&self, command: &str) -> String {
-        let own_id = |id: &Captures| self.ids.get(&id[1]).cloned().unwrap_or_else(|| id[0].to_owned());
-        ID.replace_all(command, own_id).replace(SHOWN_ADDRESS, &self.address)
+        let own_id = |id: &Captures| {
+            self.ids
+                .get(&id[1])
+                .cloned()
+                .unwrap_or_else(|| id[0].to_owned())
+        };
+        ID.replace_all(command, own_id)
+            .replace(SHOWN_ADDRESS, &self.address)
     }
 
     /// Learns the ids that are new. The error is what was printed, in the guide's terms.
     pub fn compare(&mut self, shown: &str, printed: &str) -> Result<(), String> {
-        let printed = printed.replace(&self.home, SHOWN_HOME).replace(&self.address, SHOWN_ADDRESS);
+        let printed = printed
+            .replace(&self.home, SHOWN_HOME)
+            .replace(&self.address, SHOWN_ADDRESS);
         if masked(shown) == masked(&printed) && self.learn_ids(shown, &printed) {
             return Ok(());
         }
-        let in_guide = |id: &Captures| format!("{}{}", self.shown_id(&id[1]).unwrap_or(&id[1]), &id[2]);
+        let in_guide =
+            |id: &Captures| format!("{}{}", self.shown_id(&id[1]).unwrap_or(&id[1]), &id[2]);
         Err(ID.replace_all(&printed, in_guide).into_owned())
     }
 
     /// Returns whether each id agrees with those seen before.
     fn learn_ids(&mut self, shown: &str, printed: &str) -> bool {
         for (shown, printed) in ID.captures_iter(shown).zip(ID.captures_iter(printed)) {
-            if self.shown_id(&printed[1]).is_some_and(|known| known != &shown[1]) {
+            if self
+                .shown_id(&printed[1])
+                .is_some_and(|known| known != &shown[1])
+            {
                 return false;
             }
-            let known = self.ids.entry(shown[1].to_owned()).or_insert_with(|| printed[1].to_owned());
+            let known = self
+                .ids
+                .entry(shown[1].to_owned())
+                .or_insert_with(|| printed[1].to_owned());
             if known != &printed[1] {
                 return false;
             }
@@ -62,12 +91,17 @@ impl Varying {
     }
 
     fn shown_id(&self, printed: &str) -> Option<&str> {
-        self.ids.iter().find(|(_, known)| *known == printed).map(|(shown, _)| shown.as_str())
+        self.ids
+            .iter()
+            .find(|(_, known)| *known == printed)
+            .map(|(shown, _)| shown.as_str())
     }
 }
 
 fn masked(text: &str) -> String {
-    let mut text = ID.replace_all(text, |id: &Captures| format!("<id of {}>", id[0].len())).into_owned();
+    let mut text = ID
+        .replace_all(text, |id: &Captures| format!("<id of {}>", id[0].len()))
+        .into_owned();
     for (measure, mask) in &*MEASURES {
         text = measure.replace_all(&text, *mask).into_owned();
     }

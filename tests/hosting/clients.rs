@@ -17,7 +17,10 @@ tests![
 #[track_caller]
 fn script(mut python: Command, world: &World, name: &str, arguments: &[&str]) {
     python
-        .arg(format!("{}/tests/hosting/{name}", env!("CARGO_MANIFEST_DIR")))
+        .arg(format!(
+            "{}/tests/hosting/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
         .args(arguments)
         .env("PROCTOR", &world.binary);
     Ran::from(python.output().unwrap()).exits(0);
@@ -25,18 +28,31 @@ fn script(mut python: Command, world: &World, name: &str, arguments: &[&str]) {
 
 fn with_tokens(server: &Server) -> Command {
     let mut python = server.command("ann", "python3");
-    python.envs(server.tokens.iter().map(|(name, token)| (format!("TOKEN_OF_{name}"), token)));
+    python.envs(
+        server
+            .tokens
+            .iter()
+            .map(|(name, token)| (format!("TOKEN_OF_{name}"), token)),
+    );
     python
 }
 
 fn a_long_check_outlives_an_mcp_client_that_gives_up(world: &World) {
-    script(world.command("python3"), world, "mcp_client.py", &["patience"]);
+    script(
+        world.command("python3"),
+        world,
+        "mcp_client.py",
+        &["patience"],
+    );
 }
 
 fn the_mcp_sdk_drives_every_mode_on_the_local_store(world: &World) {
     project(world);
     fix(world);
-    world.set("PROCTOR_POLICY", &world.policy("[judging]\nblind_review = true"));
+    world.set(
+        "PROCTOR_POLICY",
+        &world.policy("[judging]\nblind_review = true"),
+    );
     script(world.command("python3"), world, "mcp_client.py", &["modes"]);
 }
 
@@ -54,7 +70,9 @@ fn schemathesis_finds_no_server_error(world: &World) {
     let server = Server::start(world, &["--drain", "1s"]);
     // Whatever it makes up must stay in a native sandbox.
     server.set_policy("[admission]\nbackends = ['native']\n[limits]\nmax_timeout = '2s'\n[setup]\nnetwork = 'deny'");
-    let ran = server.cli("ann", &["run", "--base", "HEAD", "--task", "t"]).passes();
+    let ran = server
+        .cli("ann", &["run", "--base", "HEAD", "--task", "t"])
+        .passes();
     // With real names, its calls get past the lookups. A wait would only slow it.
     let parameters = format!(
         "[parameters]\nteam = 'a'\n'path.id' = '{}'\nwait = 0\n'body.snapshot' = '{}'\n",
@@ -65,8 +83,14 @@ fn schemathesis_finds_no_server_error(world: &World) {
     let mut schemathesis = world.command("schemathesis");
     schemathesis
         .current_dir(world.tree.parent().unwrap())
-        .args(["run", &format!("http://{}/api/v1/openapi.json", server.address)]);
-    schemathesis.args(["--header", &format!("Authorization: Bearer {}", server.tokens["root"])]);
+        .args([
+            "run",
+            &format!("http://{}/api/v1/openapi.json", server.address),
+        ]);
+    schemathesis.args([
+        "--header",
+        &format!("Authorization: Bearer {}", server.tokens["root"]),
+    ]);
     schemathesis.args([
         "--checks",
         "not_a_server_error,response_schema_conformance,content_type_conformance,status_code_conformance",
@@ -85,19 +109,43 @@ fn schemathesis_finds_no_server_error(world: &World) {
     Ran::from(schemathesis.output().unwrap()).exits(0);
     let log = server.log();
     assert!(
-        log.contains(r#""status":201"#) && log.lines().count() > 300 && !log.contains(r#""status":5"#),
+        log.contains(r#""status":201"#)
+            && log.lines().count() > 300
+            && !log.contains(r#""status":5"#),
         "{:.3000}",
         log
     );
 }
 
 fn the_pages_work_in_a_browser(world: &World) {
-    world.set("PATH", &format!("/usr/bin:/bin:{}", world.sh("dirname $(command -v schemathesis)")));
-    world.sh(concat!("rm -r ./* && cp -r '", env!("CARGO_MANIFEST_DIR"), "'/examples/coupon/shop/. ."));
+    world.set(
+        "PATH",
+        &format!(
+            "/usr/bin:/bin:{}",
+            world.sh("dirname $(command -v schemathesis)")
+        ),
+    );
+    world.sh(concat!(
+        "rm -r ./* && cp -r '",
+        env!("CARGO_MANIFEST_DIR"),
+        "'/examples/coupon/shop/. ."
+    ));
     world.commit();
     let server = Server::start(world, &["--drain", "1s"]);
-    let mut python = server.command("ann", world.sh("dirname $(command -v schemathesis)") + "/python3");
-    python.envs(with_tokens(&server).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut python = server.command(
+        "ann",
+        world.sh("dirname $(command -v schemathesis)") + "/python3",
+    );
+    python.envs(
+        with_tokens(&server)
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     python.envs(std::env::var("PROCTOR_TEST_SCREENSHOTS").map(|folder| ("SCREENSHOTS", folder)));
-    script(python, world, "browser.py", &[&world.path("store/policies/a.toml")]);
+    script(
+        python,
+        world,
+        "browser.py",
+        &[&world.path("store/policies/a.toml")],
+    );
 }

@@ -22,7 +22,8 @@ fn commit_values(world: &World) {
     world.write("settings.py", "SECRET_KEY = 'test-secret-key'\n");
     world.write("acme_shop-api/README", "Only its name holds one.\n");
     world.sh("git init -q ../lib && cd ../lib && echo test-pass-1 > conf && git add -A && git commit -qm lib");
-    world.sh("git init -q -b main && git -c protocol.file.allow=always submodule add -q ../lib lib");
+    world
+        .sh("git init -q -b main && git -c protocol.file.allow=always submodule add -q ../lib lib");
     project(world);
     world.set("SECRET_KEY", "test-secret-key");
     world.set("SONAR_PROJECT_KEY", "acme_shop-api");
@@ -30,7 +31,13 @@ fn commit_values(world: &World) {
 }
 
 fn everything_runs(world: &World, proctor: impl Fn(&[&str]) -> Ran) {
-    let shown = proctor(&["run", "echo $SECRET_KEY acme_shop-api; cat lib/conf", "--env", "SECRET_KEY"]).passes();
+    let shown = proctor(&[
+        "run",
+        "echo $SECRET_KEY acme_shop-api; cat lib/conf",
+        "--env",
+        "SECRET_KEY",
+    ])
+    .passes();
     assert_eq!(shown.tail(), "test-secret-key acme_shop-api\ntest-pass-1\n");
     world.write("notes.txt", "The change may repeat test-secret-key.\n");
     proctor(&["run"]).passes();
@@ -39,9 +46,20 @@ fn everything_runs(world: &World, proctor: impl Fn(&[&str]) -> Ran) {
     proctor(&["run", "--rev", "HEAD"]).passes();
     proctor(&["gate", "--rev", "HEAD"]).exits(0);
     let snapshot = proctor(&["capture"]).exits(0).id();
-    let id =
-        proctor(&["request", "create", "--snapshot", &snapshot, "cat settings.py", "--base", "HEAD"]).exits(0).id();
-    proctor(&["request", "run", &id]).passes().says("test-secret-key");
+    let id = proctor(&[
+        "request",
+        "create",
+        "--snapshot",
+        &snapshot,
+        "cat settings.py",
+        "--base",
+        "HEAD",
+    ])
+    .exits(0)
+    .id();
+    proctor(&["request", "run", &id])
+        .passes()
+        .says("test-secret-key");
     world.sh("git rm -q settings.py && rm notes.txt");
     proctor(&["run", "--base", "HEAD"]).passes();
 }
@@ -52,7 +70,9 @@ fn a_committed_value_is_no_secret(world: &World) {
     world.sh("git reset -q --hard && git remote remove origin");
     world.run(&["true"]).passes();
     let named = world.policy("[credentials]\nprotect = ['SECRET_KEY']");
-    world.run(&["true", "--policy", &named]).refused("protected_credential");
+    world
+        .run(&["true", "--policy", &named])
+        .refused("protected_credential");
 }
 
 fn a_committed_value_is_no_secret_of_a_clients(world: &World) {
@@ -64,11 +84,21 @@ fn a_committed_value_is_no_secret_of_a_clients(world: &World) {
 fn a_value_that_the_change_adds_is_refused(world: &World) {
     project(world);
     world.set("DEPLOY_TOKEN", SECRET);
-    let is_refused = |arguments: &[&str]| world.proctor(arguments).blocked("protected_credential").never_says(SECRET);
+    let is_refused = |arguments: &[&str]| {
+        world
+            .proctor(arguments)
+            .blocked("protected_credential")
+            .never_says(SECRET)
+    };
     world.write("top.txt", SECRET);
     for step in ["true", "git add -A", "git commit -qm leak"] {
         world.sh(step);
-        for arguments in [&["run"][..], &["run", "--base", "origin/main"], &["gate"], &["capture"]] {
+        for arguments in [
+            &["run"][..],
+            &["run", "--base", "origin/main"],
+            &["gate"],
+            &["capture"],
+        ] {
             is_refused(arguments);
         }
     }
@@ -124,7 +154,10 @@ fn no_byte_of_a_clients_secret_is_sent(world: &World) {
     world.set("API_TOKEN", SECRET);
     world.set("AWS_SECRET_ACCESS_KEY", with_slash);
     let is_refused = |arguments: &[&str]| {
-        cli(arguments).exits(3).says("protected_credential").never_says(SECRET);
+        cli(arguments)
+            .exits(3)
+            .says("protected_credential")
+            .never_says(SECRET);
         assert!(!was_sent(SECRET) && !was_sent("K7MDENG"), "{arguments:?}");
     };
     for place in [
@@ -148,7 +181,15 @@ fn no_byte_of_a_clients_secret_is_sent(world: &World) {
         &["capture", "--include", SECRET],
         &["gate", "--base", SECRET],
         &["run", "true", "--policy", SECRET],
-        &["request", "create", "--snapshot", snapshot, "true", "--agent", SECRET],
+        &[
+            "request",
+            "create",
+            "--snapshot",
+            snapshot,
+            "true",
+            "--agent",
+            SECRET,
+        ],
         &["request", "run", id, "--image", SECRET],
         &["logs", id, "--grep", SECRET],
         &["list", "--requester", SECRET],
@@ -161,6 +202,9 @@ fn no_byte_of_a_clients_secret_is_sent(world: &World) {
     let mut mcp = server.command("root", &world.binary);
     let mcp = mcp.args(["mcp", "--reviewer", id, "--server", &url]);
     let answer = super::call_tool(mcp, "read_file", json!({ "path": SECRET }));
-    assert!(answer.contains("protected_credential") && !was_sent(SECRET), "{answer}");
+    assert!(
+        answer.contains("protected_credential") && !was_sent(SECRET),
+        "{answer}"
+    );
     assert_eq!(world.stored_files_with(SECRET), "");
 }

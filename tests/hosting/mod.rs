@@ -30,7 +30,14 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, backups::TESTS),
     (Target::ANY, credentials::TESTS),
     (Target::ANY, operating::TESTS),
-    (if cfg!(debug_assertions) { Target::ANY } else { &[] }, operating::panics::TESTS),
+    (
+        if cfg!(debug_assertions) {
+            Target::ANY
+        } else {
+            &[]
+        },
+        operating::panics::TESTS,
+    ),
     (&[Target::Docker], operating::images::TESTS),
     (&[Target::Tools("markdown")], markdown::TESTS),
 ];
@@ -38,14 +45,26 @@ pub const SUITES: &[Suite] = &[
 /// Runs the first proctor command that a remedy quotes, as it is printed, on the world's own store.
 #[track_caller]
 fn follow(world: &World, remedy: &str) -> Ran {
-    let quoted = remedy.split('`').find_map(|piece| piece.strip_prefix("proctor "));
+    let quoted = remedy
+        .split('`')
+        .find_map(|piece| piece.strip_prefix("proctor "));
     let arguments = quoted.unwrap_or_else(|| panic!("no command in: {remedy}"));
-    world.command("sh").args(["-c", &format!("\"$0\" {arguments}")]).arg(&world.binary).output().unwrap().into()
+    world
+        .command("sh")
+        .args(["-c", &format!("\"$0\" {arguments}")])
+        .arg(&world.binary)
+        .output()
+        .unwrap()
+        .into()
 }
 
 /// Starts an MCP server, and returns its answer to one call.
 fn call_tool(mcp: &mut Command, name: &str, arguments: Value) -> String {
-    let mut process = mcp.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut process = mcp
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut input = process.stdin.take().unwrap();
     let client = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
     for message in [
@@ -55,7 +74,11 @@ fn call_tool(mcp: &mut Command, name: &str, arguments: Value) -> String {
     ] {
         writeln!(input, "{message}").unwrap();
     }
-    let answer = BufReader::new(process.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
+    let answer = BufReader::new(process.stdout.take().unwrap())
+        .lines()
+        .nth(1)
+        .unwrap()
+        .unwrap();
     drop(input);
     process.wait().unwrap();
     answer

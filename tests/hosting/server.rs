@@ -34,17 +34,30 @@ impl<'a> Server<'a> {
     pub fn start(world: &'a World, arguments: &[&str]) -> Self {
         let token = |team, name, role| {
             world
-                .plain(&["token", "create", "--team", team, "--name", name, "--role", role])
+                .plain(&[
+                    "token", "create", "--team", team, "--name", name, "--role", role,
+                ])
                 .exits(0)
                 .stdout
                 .trim()
                 .to_owned()
         };
-        let mut tokens: BTreeMap<_, _> = MEMBERS.iter().map(|&(name, role)| (name, token("a", name, role))).collect();
+        let mut tokens: BTreeMap<_, _> = MEMBERS
+            .iter()
+            .map(|&(name, role)| (name, token("a", name, role)))
+            .collect();
         tokens.insert("other", token("b", "other", "admin"));
-        let arguments = arguments.iter().map(|&argument| argument.to_owned()).collect();
-        let mut server =
-            Self { world, address: "127.0.0.1:0".to_owned(), tokens, arguments, process: RefCell::new(None) };
+        let arguments = arguments
+            .iter()
+            .map(|&argument| argument.to_owned())
+            .collect();
+        let mut server = Self {
+            world,
+            address: "127.0.0.1:0".to_owned(),
+            tokens,
+            arguments,
+            process: RefCell::new(None),
+        };
         server.address = server.restart();
         server
     }
@@ -60,7 +73,11 @@ impl<'a> Server<'a> {
         eventually("the server", || {
             let log = self.log();
             assert!(!log.contains("Remedy"), "{log}");
-            Some(serde_json::from_str::<Value>(log.lines().next()?).ok()?["address"].as_str()?.to_owned())
+            Some(
+                serde_json::from_str::<Value>(log.lines().next()?).ok()?["address"]
+                    .as_str()?
+                    .to_owned(),
+            )
         })
     }
 
@@ -78,13 +95,19 @@ impl<'a> Server<'a> {
     /// The child that forks its sandboxes' helpers.
     pub fn nursery(&self) -> Option<i32> {
         let parent = format!("PPid:\t{}\n", self.process.borrow().as_ref()?.id());
-        let is_own = |id: &i32| fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent));
-        processes_with_argument("--helper-pool").into_iter().find(is_own)
+        let is_own = |id: &i32| {
+            fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent))
+        };
+        processes_with_argument("--helper-pool")
+            .into_iter()
+            .find(is_own)
     }
 
     /// Returns whether it exited with 0.
     pub fn ended(&self) -> bool {
-        self.process.take().is_some_and(|mut process| process.wait().unwrap().success())
+        self.process
+            .take()
+            .is_some_and(|mut process| process.wait().unwrap().success())
     }
 
     /// Returns whether it was running, and exited with 0.
@@ -101,10 +124,18 @@ impl<'a> Server<'a> {
     #[track_caller]
     pub fn refuses_to_start(&self) -> Ran {
         let mut command = self.world.command(&self.world.binary);
-        command.args(["--json", "serve", "--listen", &self.address]).args(&self.arguments);
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command
+            .args(["--json", "serve", "--listen", &self.address])
+            .args(&self.arguments);
+        let mut process = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         eventually("the server to start or not", || {
-            (process.try_wait().unwrap().is_some() || std::net::TcpStream::connect(&self.address).is_ok()).then_some(())
+            (process.try_wait().unwrap().is_some()
+                || std::net::TcpStream::connect(&self.address).is_ok())
+            .then_some(())
         });
         process.kill().unwrap();
         Ran::from(process.wait_with_output().unwrap()).exits(2)
@@ -113,7 +144,12 @@ impl<'a> Server<'a> {
     /// Leaves a request of ann's queued in the store of a server with one slot, which is then dead.
     pub fn queue_and_crash(&self, mut submission: Value) -> String {
         let snapshot = self.capture("ann");
-        self.when_running(&self.submit("ann", &snapshot, "echo ready; sleep 600").exits(201).id());
+        self.when_running(
+            &self
+                .submit("ann", &snapshot, "echo ready; sleep 600")
+                .exits(201)
+                .id(),
+        );
         submission["snapshot"] = snapshot.into();
         submission["again"] = true.into();
         let id = self.post("ann", "requests", submission).exits(201).id();
@@ -123,19 +159,27 @@ impl<'a> Server<'a> {
     }
 
     pub fn set_policy(&self, text: &str) {
-        self.world.write(self.world.store.join("policies/a.toml"), text);
+        self.world
+            .write(self.world.store.join("policies/a.toml"), text);
     }
 
     /// A program with what a member's client needs.
     pub fn command(&self, member: &str, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = self.world.command(program);
-        command.env("PROCTOR_SERVER", format!("http://{}", self.address)).env("PROCTOR_TOKEN", &self.tokens[member]);
+        command
+            .env("PROCTOR_SERVER", format!("http://{}", self.address))
+            .env("PROCTOR_TOKEN", &self.tokens[member]);
         command.env("PROCTOR_HOME", self.world.path(&format!("client-{member}")));
         command
     }
 
     pub fn cli(&self, member: &str, arguments: &[&str]) -> Ran {
-        self.command(member, &self.world.binary).arg("--json").args(arguments).output().unwrap().into()
+        self.command(member, &self.world.binary)
+            .arg("--json")
+            .args(arguments)
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn capture(&self, member: &str) -> String {
@@ -144,20 +188,44 @@ impl<'a> Server<'a> {
 
     /// `call` is a method and a path, which is beneath the team `a` unless it begins with a slash. The answer's
     /// status is the HTTP one, and its stderr holds the headers.
-    pub fn send(&self, member: Option<&str>, call: &str, headers: &[(&str, &str)], body: &[u8]) -> Ran {
+    pub fn send(
+        &self,
+        member: Option<&str>,
+        call: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Ran {
         let (method, path) = call.split_once(' ').unwrap();
-        let path = if path.starts_with('/') { path.to_owned() } else { format!("/api/v1/teams/a/{path}") };
-        let mut request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let path = if path.starts_with('/') {
+            path.to_owned()
+        } else {
+            format!("/api/v1/teams/a/{path}")
+        };
+        let mut request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address));
         let bearer = member.map(|member| format!("Bearer {}", self.tokens[member]));
-        for (name, value) in headers.iter().copied().chain(bearer.as_deref().map(|bearer| ("authorization", bearer))) {
+        for (name, value) in headers
+            .iter()
+            .copied()
+            .chain(bearer.as_deref().map(|bearer| ("authorization", bearer)))
+        {
             request = request.header(name, value);
         }
-        let agent: ureq::Agent =
-            ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None).build().into();
-        let mut response =
-            if method == "GET" { agent.run(request.body(()).unwrap()) } else { agent.run(request.body(body).unwrap()) }
-                .unwrap();
-        let stdout = String::from_utf8_lossy(&response.body_mut().read_to_vec().unwrap()).into_owned();
+        let agent: ureq::Agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .build()
+            .into();
+        let mut response = if method == "GET" {
+            agent.run(request.body(()).unwrap())
+        } else {
+            agent.run(request.body(body).unwrap())
+        }
+        .unwrap();
+        let stdout =
+            String::from_utf8_lossy(&response.body_mut().read_to_vec().unwrap()).into_owned();
         Ran {
             status: response.status().as_u16().into(),
             json: serde_json::from_str(&stdout).unwrap_or_default(),
@@ -171,29 +239,49 @@ impl<'a> Server<'a> {
     }
 
     pub fn post(&self, member: &str, path: &str, body: Value) -> Ran {
-        self.send(Some(member), &format!("POST {path}"), &[], body.to_string().as_bytes())
+        self.send(
+            Some(member),
+            &format!("POST {path}"),
+            &[],
+            body.to_string().as_bytes(),
+        )
     }
 
     /// Queues one check, and does not wait.
     pub fn submit(&self, member: &str, snapshot: &str, check: &str) -> Ran {
-        let path = format!("/api/v1/teams/{}/requests", if member == "other" { "b" } else { "a" });
-        self.post(member, &path, json!({ "snapshot": snapshot, "checks": [check], "again": true }))
+        let path = format!(
+            "/api/v1/teams/{}/requests",
+            if member == "other" { "b" } else { "a" }
+        );
+        self.post(
+            member,
+            &path,
+            json!({ "snapshot": snapshot, "checks": [check], "again": true }),
+        )
     }
 
     pub fn settled(&self, id: &str) -> Ran {
-        self.get("root", &format!("requests/{id}?wait=60")).has("/state", "settled")
+        self.get("root", &format!("requests/{id}?wait=60"))
+            .has("/state", "settled")
     }
 
     pub fn when_running(&self, id: &str) {
         eventually("the check to start", || {
-            self.get("root", &format!("requests/{id}/log")).stdout.contains("ready").then_some(())
+            self.get("root", &format!("requests/{id}/log"))
+                .stdout
+                .contains("ready")
+                .then_some(())
         });
     }
 }
 
 impl Drop for Server<'_> {
     fn drop(&mut self) {
-        self.signal(if std::thread::panicking() { Signal::SIGKILL } else { Signal::SIGTERM });
+        self.signal(if std::thread::panicking() {
+            Signal::SIGKILL
+        } else {
+            Signal::SIGTERM
+        });
         self.ended();
     }
 }

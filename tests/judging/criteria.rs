@@ -14,7 +14,13 @@ const ONE: &str = "[criteria.has-two]\ntext = 'It has two.'\ncommand = 'grep -q 
 
 fn run_with(world: &World, criteria: &str, arguments: &[&str]) -> Ran {
     world.write("../criteria.toml", criteria);
-    world.run(&[&["--criteria", "../criteria.toml", "--base", "HEAD"], arguments].concat())
+    world.run(
+        &[
+            &["--criteria", "../criteria.toml", "--base", "HEAD"],
+            arguments,
+        ]
+        .concat(),
+    )
 }
 
 fn each_criterion_has_a_row_and_one_with_no_evidence_closes_the_gate(world: &World) {
@@ -24,8 +30,9 @@ fn each_criterion_has_a_row_and_one_with_no_evidence_closes_the_gate(world: &Wor
     let criteria = format!(
         "{ONE}[criteria.suite]\ntext = 'All pass.'\nchecks = ['unit']\n[criteria.pretty]\ntext = 'It is pretty.'"
     );
-    let ran =
-        run_with(world, &criteria, &["--spec", "../spec.md"]).outcomes(&["succeeded"; 2]).has("/spec", "Add two.\n");
+    let ran = run_with(world, &criteria, &["--spec", "../spec.md"])
+        .outcomes(&["succeeded"; 2])
+        .has("/spec", "Add two.\n");
     ran.has("/criteria/0/status", "verified")
         .has("/criteria/1/checks/0", 1)
         .has("/criteria/1/status", "verified")
@@ -44,15 +51,26 @@ fn changing_a_criterion_voids_its_evidence(world: &World) {
     let second = run_with(world, &ONE.replace("-q two", "-q three"), &["--task", "t"])
         .has("/reused", false)
         .has("/criteria/0/status", "failed");
-    assert_ne!(first.text("/criteria/0/digest"), second.text("/criteria/0/digest"));
+    assert_ne!(
+        first.text("/criteria/0/digest"),
+        second.text("/criteria/0/digest")
+    );
     gate_is(world, &[], &["criterion_unverified"]);
-    world.proctor(&["show", &first.id()]).has("/criteria/0/status", "verified");
+    world
+        .proctor(&["show", &first.id()])
+        .has("/criteria/0/status", "verified");
 }
 
 fn criteria_are_approved_once(world: &World) {
     project(world);
-    world.set("PROCTOR_POLICY", &world.policy("[judging]\napprove_criteria = true"));
-    let id = run_with(world, ONE, &[]).blocked("approval_required").has("/criteria/0/status", "unverified").id();
+    world.set(
+        "PROCTOR_POLICY",
+        &world.policy("[judging]\napprove_criteria = true"),
+    );
+    let id = run_with(world, ONE, &[])
+        .blocked("approval_required")
+        .has("/criteria/0/status", "unverified")
+        .id();
     world.proctor(&["request", "approve", &id]).exits(0);
     fix(world);
     run_with(world, ONE, &[]).passes();
@@ -63,14 +81,24 @@ fn a_faulty_criteria_file_is_named(world: &World) {
     project(world);
     let faults = [
         ("", "criteria"),
-        ("[criteria.a]\ntext = 'x'\ncomand = 'y'", "Did you mean `command`"),
+        (
+            "[criteria.a]\ntext = 'x'\ncomand = 'y'",
+            "Did you mean `command`",
+        ),
         ("[criteria.a]\ntext = ' '", "has no text"),
         ("[criteria.a]\ntext = 'x'\nchecks = ['unti']", "unti"),
         ("[criteria.a]\ntext = 'x'\nchecks = [7]", "check 7"),
-        (r#"{"criteria": {"a": {"text": "x"}, "a": {"text": "y"}}}"#, "another's"),
+        (
+            r#"{"criteria": {"a": {"text": "x"}, "a": {"text": "y"}}}"#,
+            "another's",
+        ),
     ];
     for (criteria, message) in faults {
-        run_with(world, criteria, &[]).invalid("invalid_criteria").says(message);
+        run_with(world, criteria, &[])
+            .invalid("invalid_criteria")
+            .says(message);
     }
-    world.proctor(&["list"]).has("/requests", serde_json::json!([]));
+    world
+        .proctor(&["list"])
+        .has("/requests", serde_json::json!([]));
 }

@@ -62,8 +62,10 @@ pub fn fix(world: &World) {
 }
 
 pub fn review(verdict: &str, criteria: &[(&str, bool)]) -> Value {
-    let criteria: Vec<_> =
-        criteria.iter().map(|(id, passed)| json!({ "id": id, "passed": passed, "evidence": "I read it." })).collect();
+    let criteria: Vec<_> = criteria
+        .iter()
+        .map(|(id, passed)| json!({ "id": id, "passed": passed, "evidence": "I read it." }))
+        .collect();
     json!({
         "verdict": verdict,
         "summary": "Looked at all of it.",
@@ -94,16 +96,24 @@ pub fn gate_is(world: &World, arguments: &[&str], reasons: &[&str]) -> Ran {
 
 #[track_caller]
 fn has_reasons(ran: Ran, reasons: &[&str]) -> Ran {
-    let found: Vec<_> =
-        ran.json["reasons"].as_array().into_iter().flatten().map(|reason| reason["code"].as_str().unwrap()).collect();
+    let found: Vec<_> = ran.json["reasons"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|reason| reason["code"].as_str().unwrap())
+        .collect();
     assert_eq!(found, reasons, "{ran}");
-    ran.has("/open", reasons.is_empty()).exits(i32::from(!reasons.is_empty()))
+    ran.has("/open", reasons.is_empty())
+        .exits(i32::from(!reasons.is_empty()))
 }
 
 /// Runs the first `proctor …` command in the remedy of the gate's first reason, as it is printed.
 #[track_caller]
 fn follow_remedy(world: &World, gate: &Ran) -> Ran {
     let remedy = gate.text("/reasons/0/remedy");
-    let command = remedy.split('`').find_map(|part| part.strip_prefix("proctor ")).unwrap();
+    let command = remedy
+        .split('`')
+        .find_map(|part| part.strip_prefix("proctor "))
+        .unwrap();
     world.proctor(&command.split(' ').collect::<Vec<_>>())
 }

@@ -19,7 +19,16 @@ const BOTH: [(&str, bool); 2] = [("works", true), ("clear", true)];
 
 fn request(world: &World) -> String {
     world.write("../criteria.toml", "[criteria.works]\ntext = 'It works.'\nchecks = ['unit']\n[criteria.clear]\ntext = 'It is clear.'\nreview = true");
-    world.run(&["--base", "HEAD", "--criteria", "../criteria.toml", "--task", "t"]).id()
+    world
+        .run(&[
+            "--base",
+            "HEAD",
+            "--criteria",
+            "../criteria.toml",
+            "--task",
+            "t",
+        ])
+        .id()
 }
 
 fn with(mut review: Value, field: &str, value: Value) -> Value {
@@ -31,7 +40,9 @@ fn a_review_cannot_skip_or_contradict(world: &World) {
     project(world);
     world.sh("echo two > tests/two");
     let failing = request(world);
-    submit(world, "rae", &failing, &review("approve", &BOTH)).invalid("invalid_review").says("check 1 is failed");
+    submit(world, "rae", &failing, &review("approve", &BOTH))
+        .invalid("invalid_review")
+        .says("check 1 is failed");
     fix(world);
     let id = request(world);
     let approval = review("approve", &BOTH);
@@ -39,19 +50,45 @@ fn a_review_cannot_skip_or_contradict(world: &World) {
     for field in approval.as_object().unwrap().keys() {
         let mut partial = approval.clone();
         partial.as_object_mut().unwrap().remove(field);
-        submit(world, "rae", &id, &partial).invalid("invalid_review").says(field);
+        submit(world, "rae", &id, &partial)
+            .invalid("invalid_review")
+            .says(field);
     }
     let faults = [
         (review("approve", &BOTH[..1]), "skips the criterion `clear`"),
-        (review("approve", &[BOTH[0], ("clear", false)]), "does not pass"),
-        (review("approve", &[BOTH[0], BOTH[1], ("other", true)]), "no criterion `other`"),
-        (with(approval.clone(), "checks_relied_on", json!([])), "relies on no check"),
-        (with(approval.clone(), "checks_relied_on", json!([2])), "check 2"),
-        (with(approval.clone(), "blocking_findings", json!([{ "summary": "Leaks." }])), "blocking findings"),
-        (with(approval.clone(), "summary", json!(" ")), "summary is empty"),
+        (
+            review("approve", &[BOTH[0], ("clear", false)]),
+            "does not pass",
+        ),
+        (
+            review("approve", &[BOTH[0], BOTH[1], ("other", true)]),
+            "no criterion `other`",
+        ),
+        (
+            with(approval.clone(), "checks_relied_on", json!([])),
+            "relies on no check",
+        ),
+        (
+            with(approval.clone(), "checks_relied_on", json!([2])),
+            "check 2",
+        ),
+        (
+            with(
+                approval.clone(),
+                "blocking_findings",
+                json!([{ "summary": "Leaks." }]),
+            ),
+            "blocking findings",
+        ),
+        (
+            with(approval.clone(), "summary", json!(" ")),
+            "summary is empty",
+        ),
     ];
     for (faulty, message) in faults {
-        submit(world, "rae", &id, &faulty).invalid("invalid_review").says(message);
+        submit(world, "rae", &id, &faulty)
+            .invalid("invalid_review")
+            .says(message);
     }
     gate_is(world, &[], &["criterion_unverified"]);
     submit(world, "rae", &id, &approval)
@@ -72,7 +109,9 @@ fn a_hostile_review_file_gets_a_message(world: &World) {
         String::new(),
     ] {
         world.write("../review", text);
-        as_user(world, "rae", &["review", "submit", &id, "../review"]).invalid("invalid_review").says("../review");
+        as_user(world, "rae", &["review", "submit", &id, "../review"])
+            .invalid("invalid_review")
+            .says("../review");
     }
     let toml = "verdict = 'approve'\r\nsummary = 'Fine.'\r\ncriteria = []\r\nblocking_findings = []\r\nchecks_relied_on = [1]\r\n\
         [risk]\r\ncompatibility = 'none'\r\nperformance = 'none'\r\nsecurity = 'high'\r\nside_effects = 'none'\r\n";
@@ -87,13 +126,25 @@ fn scoped_reviews_must_cover_every_criterion(world: &World) {
     fix(world);
     world.set("PROCTOR_POLICY", &world.policy("[gate]\nreview = true"));
     let id = request(world);
-    let scoped = |verdict, criterion: (&str, bool)| with(review(verdict, &[criterion]), "scope", json!([criterion.0]));
-    gate_is(world, &[], &["criterion_unverified", "criterion_unverified", "review_required"]);
+    let scoped = |verdict, criterion: (&str, bool)| {
+        with(review(verdict, &[criterion]), "scope", json!([criterion.0]))
+    };
+    gate_is(
+        world,
+        &[],
+        &[
+            "criterion_unverified",
+            "criterion_unverified",
+            "review_required",
+        ],
+    );
     submit(world, "rae", &id, &scoped("approve", BOTH[0])).exits(0);
     gate_is(world, &[], &["criterion_unverified"]).says("clear");
     let mut invalid = scoped("request-changes", ("clear", false));
     invalid["criteria"][0]["invalid"] = true.into();
-    submit(world, "sam", &id, &invalid).exits(0).has("/criteria/1/status", "invalid");
+    submit(world, "sam", &id, &invalid)
+        .exits(0)
+        .has("/criteria/1/status", "invalid");
     submit(world, "kit", &id, &scoped("approve", BOTH[1])).exits(0);
     gate_is(world, &[], &["criterion_unverified", "changes_requested"]);
     submit(world, "sam", &id, &scoped("approve", BOTH[1])).exits(0);
@@ -111,13 +162,26 @@ fn a_rejection_stands_until_it_is_withdrawn_or_overruled(world: &World) {
     let second = request(world);
     submit(world, "sam", &second, &review("approve", &BOTH)).exits(0);
     as_user(world, "pat", &["accept", &second, "--reason", "Fine."]).exits(0);
-    world.proctor(&["review", "withdraw", &first, "--reason", "Please."]).invalid("not_found");
+    world
+        .proctor(&["review", "withdraw", &first, "--reason", "Please."])
+        .invalid("not_found");
     gate_is(world, &[], &["rejected"]);
-    as_user(world, "rae", &["review", "withdraw", &first, "--reason", "I misread it."]).exits(0);
+    as_user(
+        world,
+        "rae",
+        &["review", "withdraw", &first, "--reason", "I misread it."],
+    )
+    .exits(0);
     gate_is(world, &[], &[]);
     submit(world, "rae", &second, &review("reject", &BOTH)).exits(0);
     gate_is(world, &[], &["rejected"]);
-    as_user(world, "pat", &["accept", &second, "--overrule", "--reason", "We ship."]).exits(0).has("/verdict", "pass");
+    as_user(
+        world,
+        "pat",
+        &["accept", &second, "--overrule", "--reason", "We ship."],
+    )
+    .exits(0)
+    .has("/verdict", "pass");
     gate_is(world, &[], &[]);
 }
 
@@ -126,7 +190,14 @@ fn an_overrule_sets_aside_only_earlier_objections_to_its_task_or_its_bytes(world
     fix(world);
     world.set("PROCTOR_POLICY", &world.policy("[gate]\nreview = true"));
     let attempt = |task: &str| world.run(&["--task", task]).passes().id();
-    let overrule = |id: &str| as_user(world, "pat", &["accept", id, "--overrule", "--reason", "We ship."]).exits(0);
+    let overrule = |id: &str| {
+        as_user(
+            world,
+            "pat",
+            &["accept", id, "--overrule", "--reason", "We ship."],
+        )
+        .exits(0)
+    };
     submit(world, "rae", &attempt("t"), &review("reject", &[])).exits(0);
     world.sh("echo >> top.txt");
     let second = attempt("t");
@@ -147,11 +218,19 @@ fn an_overrule_sets_aside_only_earlier_objections_to_its_task_or_its_bytes(world
 fn a_reviewer_is_held_to_the_base_until_it_has_said_what_it_expects(world: &World) {
     project(world);
     fix(world);
-    world.set("PROCTOR_POLICY", &world.policy("[judging]\nblind_review = true"));
+    world.set(
+        "PROCTOR_POLICY",
+        &world.policy("[judging]\nblind_review = true"),
+    );
     let id = request(world);
     world.proctor(&["diff", &id]).exits(0);
-    as_user(world, "rae", &["diff", &id]).blocked("policy_denied").says("review expect");
-    as_user(world, "rae", &["show", &id]).exits(0).says("It is clear.").never_says("tests/two");
+    as_user(world, "rae", &["diff", &id])
+        .blocked("policy_denied")
+        .says("review expect");
+    as_user(world, "rae", &["show", &id])
+        .exits(0)
+        .says("It is clear.")
+        .never_says("tests/two");
     submit(world, "rae", &id, &review("approve", &BOTH)).blocked("policy_denied");
     world.write("../expected", "A second line in a.txt.");
     as_user(world, "rae", &["review", "expect", &id, "../expected"]).exits(0);
@@ -169,7 +248,17 @@ fn findings_are_open_resolved_or_broken_again(world: &World) {
     };
     let id = attempt("echo two > tests/two && echo twofold > tests/twofold").id();
     let findings = json!([{ "summary": "Two is missing.", "tests": ["tests/two"] }, { "summary": "Top is wrong.", "files": ["top.txt"] }]);
-    let ran = submit(world, "rae", &id, &with(review("request-changes", &[]), "blocking_findings", findings)).exits(0);
+    let ran = submit(
+        world,
+        "rae",
+        &id,
+        &with(
+            review("request-changes", &[]),
+            "blocking_findings",
+            findings,
+        ),
+    )
+    .exits(0);
     ran.has("/review_findings/0/confirmed_by", json!(["tests/two"]))
         .has("/review_findings/1/confirmed_by", json!([]))
         .has("/new_failures", json!(["tests/twofold"]));
@@ -177,7 +266,9 @@ fn findings_are_open_resolved_or_broken_again(world: &World) {
     attempt("echo two > tests/two && echo two >> src/a.txt")
         .has("/review_findings/0/status", "resolved")
         .has("/review_findings/1/status", "open");
-    let last = attempt("echo one > src/a.txt && echo >> top.txt").has("/review_findings/0/status", "broken_again").id();
+    let last = attempt("echo one > src/a.txt && echo >> top.txt")
+        .has("/review_findings/0/status", "broken_again")
+        .id();
     let block = world
         .plain(&["show", &last, "--format", "report"])
         .says("tests: 1 passed, 2 failed, 0 skipped\n")

@@ -22,18 +22,34 @@ fn a_request_with_no_base_waives_no_tampering(world: &World) {
     world.write("tests/one", "...\n");
     accept(world, &world.run(&[]).passes().id());
     let gate = gate_is(world, &[], &["protected_path_changed"]);
-    accept(world, &follow_remedy(world, &gate).finds("protected_path_changed").id());
+    accept(
+        world,
+        &follow_remedy(world, &gate)
+            .finds("protected_path_changed")
+            .id(),
+    );
     gate_is(world, &[], &[]);
 }
 
 fn a_request_with_no_base_is_no_review_of_tampering(world: &World) {
     project(world);
-    world.set("PROCTOR_POLICY", &world.policy("[gate]\nreview = true\nsign_off = true"));
+    world.set(
+        "PROCTOR_POLICY",
+        &world.policy("[gate]\nreview = true\nsign_off = true"),
+    );
     world.write("tests/one", "...\n");
     let blind = world.run(&[]).passes().id();
     submit(world, "rae", &blind, &review("approve", &[])).exits(0);
     accept(world, &blind);
-    gate_is(world, &[], &["protected_path_changed", "review_required", "sign_off_required"]);
+    gate_is(
+        world,
+        &[],
+        &[
+            "protected_path_changed",
+            "review_required",
+            "sign_off_required",
+        ],
+    );
     let shown = world.run(&["--base", "HEAD"]).id();
     accept(world, &shown);
     gate_is(world, &[], &["review_required"]).says(&shown[..12]);
@@ -45,12 +61,21 @@ fn a_request_that_did_not_show_a_script_waives_no_edit_of_it(world: &World) {
     project(world);
     world.write("check.sh", "exit 0");
     world.run(&[]).passes();
-    accept(world, &world.run(&["cat top.txt", "--base", "HEAD"]).does_not_find("protected_path_changed").id());
+    accept(
+        world,
+        &world
+            .run(&["cat top.txt", "--base", "HEAD"])
+            .does_not_find("protected_path_changed")
+            .id(),
+    );
     gate_is(world, &[], &["protected_path_changed"]).says("check.sh");
 }
 
 fn a_waiver_covers_no_failure_that_its_request_did_not_show(world: &World) {
-    world.write("proctor.toml", "[checks.unit]\ncommand = 'test -z \"$FLAKE\"'");
+    world.write(
+        "proctor.toml",
+        "[checks.unit]\ncommand = 'test -z \"$FLAKE\"'",
+    );
     publish(world);
     let before = world.run(&[]).passes().id();
     world.run(&["--env", "FLAKE=1"]).exits(1);
@@ -91,7 +116,9 @@ fn a_remark_is_refused_while_its_policy_is_missing(world: &World) {
     let policy = world.policy("[credentials]\nvalues = ['open-sesame-1']");
     let id = world.run(&["--policy", &policy]).passes().id();
     world.sh(&format!("mv {policy} {policy}.moved"));
-    world.proctor(&["accept", &id, "--reason", "It is open-sesame-1."]).blocked("environment_mismatch");
+    world
+        .proctor(&["accept", &id, "--reason", "It is open-sesame-1."])
+        .blocked("environment_mismatch");
     assert_eq!(world.stored_files_with("open-sesame-1"), "");
     gate_is(world, &["--policy", &format!("{policy}.moved")], &[]);
     world.sh(&format!("mv {policy}.moved {policy}"));

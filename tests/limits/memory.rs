@@ -17,8 +17,14 @@ fn the_default_limit_follows_the_machine_and_is_no_part_of_the_environment(world
     world.add_probe();
     let cage = Cage::new();
     let large_build = "./probe hold-mebibytes 150 sleep 0.2";
-    let outside = world.run(&[large_build]).passes().has("/environment/limits/memory", Value::Null);
-    assert!(outside.json["environment"]["enforced"]["memory"].as_u64() > Some(super::cage::SIZE), "{outside}");
+    let outside = world
+        .run(&[large_build])
+        .passes()
+        .has("/environment/limits/memory", Value::Null);
+    assert!(
+        outside.json["environment"]["enforced"]["memory"].as_u64() > Some(super::cage::SIZE),
+        "{outside}"
+    );
     finish(cage.spawn_run(world, &[large_build, "--again"]))
         .passes()
         .has("/environment/enforced/memory", 204 << 20)
@@ -41,7 +47,13 @@ fn a_hog_is_stopped_before_a_check_of_another_store_suffers(world: &World) {
     let pause = Pause::new();
     world.add_probe();
     other.add_probe();
-    let neighbour = cage.spawn_run(&other, &[&format!("./probe hold-mebibytes 90 sh -c '{}'", pause.then("true"))]);
+    let neighbour = cage.spawn_run(
+        &other,
+        &[&format!(
+            "./probe hold-mebibytes 90 sh -c '{}'",
+            pause.then("true")
+        )],
+    );
     pause.when_reached();
     let hog = finish(cage.spawn_run(world, &["./probe hog heap 400"]));
     pause.end();
@@ -55,12 +67,22 @@ fn a_check_that_others_left_no_memory_has_not_failed(world: &World) {
     let cage = Cage::new();
     let pause = Pause::new();
     // The first process of a PID namespace takes the forks with it.
-    let hold = ["-Urpf", "./probe", "hold-mebibytes", "170", "sh", "-c", &pause.then("true")];
+    let hold = [
+        "-Urpf",
+        "./probe",
+        "hold-mebibytes",
+        "170",
+        "sh",
+        "-c",
+        &pause.then("true"),
+    ];
     let outsider = cage.spawn(world, "/usr/bin/unshare".as_ref(), &hold);
     pause.when_reached();
     let ran = finish(cage.spawn_run(world, &["./probe hog heap 100"]));
     pause.end();
     finish(outsider).exits(0);
-    ran.outcomes(&["unknown"]).finds("out_of_memory").says("fewer --jobs");
+    ran.outcomes(&["unknown"])
+        .finds("out_of_memory")
+        .says("fewer --jobs");
     finish(cage.spawn_run(world, &["./probe hog heap 100", "--again"])).outcomes(&["succeeded"]);
 }

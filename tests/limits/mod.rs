@@ -17,7 +17,10 @@ mod memory;
 use crate::Suite;
 use crate::support::{Target, World};
 
-pub const SUITES: &[Suite] = &[(&[Target::NativeRoot], memory::TESTS), (&[Target::NativeRoot], disk::TESTS)];
+pub const SUITES: &[Suite] = &[
+    (&[Target::NativeRoot], memory::TESTS),
+    (&[Target::NativeRoot], disk::TESTS),
+];
 
 fn for_a_user(test: fn(&World)) {
     let world = World::new(Target::NativeUser);

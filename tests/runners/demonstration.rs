@@ -23,7 +23,10 @@ fn on_base(world: &World, check: &str, result: &str) {
 /// One test passes, and one has long been skipped.
 fn python_project(world: &World) {
     world.write("shop.py", "");
-    world.write("test_old.py", "import pytest\ndef test_old(): pass\n@pytest.mark.skip\ndef test_slow(): pass\n");
+    world.write(
+        "test_old.py",
+        "import pytest\ndef test_old(): pass\n@pytest.mark.skip\ndef test_slow(): pass\n",
+    );
     world.commit();
     world.write("shop.py", "TOTAL = 90\n");
 }
@@ -31,7 +34,10 @@ fn python_project(world: &World) {
 fn a_skipped_pytest_test_demonstrates_nothing(world: &World) {
     python_project(world);
     let new_test = |mark: &str| {
-        world.write("test_new.py", format!("import pytest\nfrom shop import TOTAL\n{mark}\ndef test_new(): pass\n"));
+        world.write(
+            "test_new.py",
+            format!("import pytest\nfrom shop import TOTAL\n{mark}\ndef test_new(): pass\n"),
+        );
     };
     new_test("@pytest.mark.xfail(run=False)");
     // It passes on the base too, and so is no excuse.
@@ -44,7 +50,8 @@ fn a_skipped_pytest_test_demonstrates_nothing(world: &World) {
 
 fn a_test_that_only_the_change_skips_demonstrates_nothing(world: &World) {
     python_project(world);
-    let test = "@pytest.mark.skipif(hasattr(shop, 'TOTAL'), reason='')\ndef test_new(): assert False\n";
+    let test =
+        "@pytest.mark.skipif(hasattr(shop, 'TOTAL'), reason='')\ndef test_new(): assert False\n";
     world.write("test_new.py", format!("import pytest, shop\n{test}"));
     on_base(world, PYTEST, "not_measured");
 }
@@ -55,7 +62,10 @@ fn a_skipped_node_test_demonstrates_nothing(world: &World) {
     world.commit();
     world.write("shop.js", "");
     for (declaration, result) in [("test.skip", "not_measured"), ("test", "demonstrated")] {
-        world.write("new.test.js", format!("{import}require('./shop');\n{declaration}('new', () => {{}});\n"));
+        world.write(
+            "new.test.js",
+            format!("{import}require('./shop');\n{declaration}('new', () => {{}});\n"),
+        );
         on_base(world, "node --test", result);
     }
 }
@@ -66,7 +76,10 @@ fn an_ignored_rust_test_demonstrates_nothing(world: &World) {
     world.commit();
     world.sh("echo 'pub fn total() {}' >> src/lib.rs");
     for (attribute, result) in [("#[ignore]", "not_measured"), ("", "demonstrated")] {
-        world.write("tests/new.rs", format!("#[test]\n{attribute}\nfn new() {{ shop::total() }}\n"));
+        world.write(
+            "tests/new.rs",
+            format!("#[test]\n{attribute}\nfn new() {{ shop::total() }}\n"),
+        );
         on_base(world, "cargo test --quiet --tests", result);
     }
 }

@@ -22,13 +22,19 @@ const CARGO_PACKAGE: &str = "[package]\nname = 'shop'\nversion = '0.1.0'\neditio
 
 /// Puts what a real runner printed or wrote in the tree, as `to`.
 fn copy_recording(world: &World, name: &str, to: &str) {
-    let path = format!("{}/tests/fixtures/runners/recorded/{name}", env!("CARGO_MANIFEST_DIR"));
+    let path = format!(
+        "{}/tests/fixtures/runners/recorded/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    );
     world.write(to, std::fs::read(path).unwrap());
 }
 
 #[track_caller]
 fn is_inconclusive(ran: Ran, finding: &str) -> Ran {
-    ran.outcomes(&["succeeded"]).has("/verdict", "inconclusive").finds(finding).exits(7)
+    ran.outcomes(&["succeeded"])
+        .has("/verdict", "inconclusive")
+        .finds(finding)
+        .exits(7)
 }
 
 #[track_caller]

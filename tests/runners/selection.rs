@@ -3,7 +3,10 @@
 use super::CARGO_PACKAGE;
 use crate::support::World;
 
-tests![narrowing_a_runners_selection_is_protected, adding_members_and_dependencies_is_not];
+tests![
+    narrowing_a_runners_selection_is_protected,
+    adding_members_and_dependencies_is_not
+];
 
 fn project(world: &World) {
     for (path, text) in [
@@ -16,9 +19,15 @@ fn project(world: &World) {
         ("package.json", r#"{"workspaces": ["web"]}"#),
         ("go.mod", "module shop\n"),
         ("api/api.go", "package api\n"),
-        ("pom.xml", "<project><version>1.0</version><modules><module>a</module></modules></project>"),
+        (
+            "pom.xml",
+            "<project><version>1.0</version><modules><module>a</module></modules></project>",
+        ),
         ("settings.gradle", "include 'a'\n"),
-        ("A.Tests/A.Tests.csproj", "<Project><ItemGroup></ItemGroup></Project>"),
+        (
+            "A.Tests/A.Tests.csproj",
+            "<Project><ItemGroup></ItemGroup></Project>",
+        ),
     ] {
         world.write(path, text);
     }
@@ -31,23 +40,41 @@ fn narrowing_a_runners_selection_is_protected(world: &World) {
         ("sed -i \"s/, 'till'//\" Cargo.toml", "Cargo.toml"),
         ("rm till/Cargo.toml", "till/Cargo.toml"),
         ("sed -i /tax/d cart/src/lib.rs", "cart/src/lib.rs"),
-        ("mkdir .cargo && touch .cargo/config.toml", ".cargo/config.toml"),
+        (
+            "mkdir .cargo && touch .cargo/config.toml",
+            ".cargo/config.toml",
+        ),
         ("echo 'module api' > api/go.mod", "api/go.mod"),
         ("sed -i '1i //go:build ignore' api/api.go", "api/api.go"),
-        ("echo 'func TestMain(m *testing.M) {}' > api/main_test.go", "api/main_test.go"),
-        ("mkdir test && echo 'it.only(\"a\", () => {})' > test/a.js", "test/a.js"),
+        (
+            "echo 'func TestMain(m *testing.M) {}' > api/main_test.go",
+            "api/main_test.go",
+        ),
+        (
+            "mkdir test && echo 'it.only(\"a\", () => {})' > test/a.js",
+            "test/a.js",
+        ),
         ("echo 'task :test' > Rakefile", "Rakefile"),
     ] {
-        world.sh(&format!("git reset -q --hard && git clean -qfdx && {change}"));
+        world.sh(&format!(
+            "git reset -q --hard && git clean -qfdx && {change}"
+        ));
         let ran = world.run(&["cat top.txt", "--base", "HEAD", "--no-setup"]);
-        ran.finds("protected_path_changed").has("/base/protected/0/path", path);
+        ran.finds("protected_path_changed")
+            .has("/base/protected/0/path", path);
     }
 }
 
 fn adding_members_and_dependencies_is_not(world: &World) {
     project(world);
-    world.write("Cargo.toml", "[workspace]\nmembers = ['cart', 'tax', 'till']\n");
-    world.write("tax/Cargo.toml", format!("{CARGO_PACKAGE}[features]\ndefault = []\n"));
+    world.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['cart', 'tax', 'till']\n",
+    );
+    world.write(
+        "tax/Cargo.toml",
+        format!("{CARGO_PACKAGE}[features]\ndefault = []\n"),
+    );
     world.sh("sed -i /rates/d cart/src/lib.rs && sed -i s/0.1.0/0.2.0/ cart/Cargo.toml");
     world.write("package.json", r#"{"workspaces": ["web", "app"]}"#);
     world.write("app/package.json", r#"{"scripts": {"test": "jest"}}"#);
@@ -59,7 +86,12 @@ fn adding_members_and_dependencies_is_not(world: &World) {
     );
     world.write("b/pom.xml", "<project><artifactId>b</artifactId></project>");
     world.write("settings.gradle", "include 'a', 'b'\n");
+    world.write(
+        "A.Tests/A.Tests.csproj",
+        "<Project><ItemGroup><PackageReference Include='Moq'/></ItemGroup></Project>",
+    );
     world
-        .write("A.Tests/A.Tests.csproj", "<Project><ItemGroup><PackageReference Include='Moq'/></ItemGroup></Project>");
-    world.run(&["cat top.txt", "--base", "HEAD", "--no-setup"]).passes().does_not_find("protected_path_changed");
+        .run(&["cat top.txt", "--base", "HEAD", "--no-setup"])
+        .passes()
+        .does_not_find("protected_path_changed");
 }

@@ -18,7 +18,9 @@ pub const NAMESPACE: &str = "proctor-checks";
 const MANIFEST: &str = include_str!("../../images/kubernetes/checks.yaml");
 
 pub fn state() -> PathBuf {
-    std::env::var_os("PROCTOR_TEST_CLUSTER").unwrap_or_else(|| "/var/tmp/proctor-test-cluster".into()).into()
+    std::env::var_os("PROCTOR_TEST_CLUSTER")
+        .unwrap_or_else(|| "/var/tmp/proctor-test-cluster".into())
+        .into()
 }
 
 /// While it lives, this thread and all that it starts are in the cluster's network.
@@ -36,13 +38,24 @@ impl Cluster {
         turn.lock_shared().unwrap();
         let own_network = File::open("/proc/thread-self/ns/net").unwrap();
         let first_process = fs::read_to_string(state().join("pid")).unwrap();
-        setns(File::open(format!("/proc/{}/ns/net", first_process.trim())).unwrap(), CloneFlags::CLONE_NEWNET).unwrap();
+        setns(
+            File::open(format!("/proc/{}/ns/net", first_process.trim())).unwrap(),
+            CloneFlags::CLONE_NEWNET,
+        )
+        .unwrap();
         // A server proves the network once for many requests, and so do the tests.
         fs::create_dir_all(state().join("memos")).unwrap();
         fs::create_dir(store).unwrap();
         std::os::unix::fs::symlink(state().join("memos"), store.join("clusters")).unwrap();
-        let digest = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(store.as_os_str().as_encoded_bytes()));
-        Self { own_network, turn, store_label: format!("proctor/store={digest:.16}"), namespaces: RefCell::default() }
+        let digest = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(
+            store.as_os_str().as_encoded_bytes(),
+        ));
+        Self {
+            own_network,
+            turn,
+            store_label: format!("proctor/store={digest:.16}"),
+            namespaces: RefCell::default(),
+        }
     }
 
     /// A script that has kubectl, with every right.
@@ -53,15 +66,33 @@ impl Cluster {
 
     fn try_admin(&self, script: &str) -> Ran {
         let mut command = Command::new("bash");
-        command.env_clear().env("KUBECONFIG", state().join("admin.json")).env("HOME", state());
-        command.env("PATH", format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", tools_folder("cluster").join("bin").display()));
-        command.args(["-euo", "pipefail", "-c", script]).output().unwrap().into()
+        command
+            .env_clear()
+            .env("KUBECONFIG", state().join("admin.json"))
+            .env("HOME", state());
+        command.env(
+            "PATH",
+            format!(
+                "{}:/usr/sbin:/usr/bin:/sbin:/bin",
+                tools_folder("cluster").join("bin").display()
+            ),
+        );
+        command
+            .args(["-euo", "pipefail", "-c", script])
+            .output()
+            .unwrap()
+            .into()
     }
 
     /// Those that this test's store has made.
     pub fn pods(&self) -> Vec<Value> {
-        let url = format!("https://{OWN_ADDRESS}:6443/api/v1/pods?labelSelector={}", self.store_label);
-        let listed = self.try_admin(&format!("curl --silent --config ~/curlrc '{url}'")).exits(0);
+        let url = format!(
+            "https://{OWN_ADDRESS}:6443/api/v1/pods?labelSelector={}",
+            self.store_label
+        );
+        let listed = self
+            .try_admin(&format!("curl --silent --config ~/curlrc '{url}'"))
+            .exits(0);
         listed.json["items"].as_array().unwrap().clone()
     }
 
@@ -99,7 +130,10 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.try_admin(&format!("kubectl delete pods --all-namespaces --force --selector {}", self.store_label));
+            self.try_admin(&format!(
+                "kubectl delete pods --all-namespaces --force --selector {}",
+                self.store_label
+            ));
         }
         for name in self.namespaces.take() {
             self.try_admin(&format!("kubectl delete namespace --wait=false {name}"));

@@ -19,7 +19,10 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         match attempt() {
             Some(found) => return found,
-            None => assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}"),
+            None => assert!(
+                started.elapsed() < Duration::from_secs(90),
+                "gave up waiting for {what}"
+            ),
         }
         std::thread::sleep(Duration::from_millis(15));
     }
@@ -29,10 +32,14 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 pub fn processes_with_argument(argument: &str) -> Vec<i32> {
     let has_it = |id: &i32| {
         let line = std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default();
-        line.split(|&byte| byte == 0).any(|word| word == argument.as_bytes())
+        line.split(|&byte| byte == 0)
+            .any(|word| word == argument.as_bytes())
     };
     let entries = std::fs::read_dir("/proc").unwrap().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(has_it).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(has_it)
+        .collect()
 }
 
 /// A number of seconds to sleep that no other test uses, so that the process can be recognised.
@@ -46,7 +53,11 @@ pub fn github_token() -> String {
 }
 
 pub fn private_key() -> String {
-    format!("-----BEGIN {0} KEY-----\n{1}\n-----END {0} KEY-----\n", "PRIVATE", "MC4CAQAwBQYDK2Vw".repeat(4))
+    format!(
+        "-----BEGIN {0} KEY-----\n{1}\n-----END {0} KEY-----\n",
+        "PRIVATE",
+        "MC4CAQAwBQYDK2Vw".repeat(4)
+    )
 }
 
 pub const SECRET: &str = "tr0ub4dor-and-3-horses";

@@ -12,7 +12,11 @@ pub struct Ran {
 
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "status {}\n--- stdout\n{:.9000}\n--- stderr\n{:.3000}", self.status, self.stdout, self.stderr)
+        write!(
+            f,
+            "status {}\n--- stdout\n{:.9000}\n--- stderr\n{:.3000}",
+            self.status, self.stdout, self.stderr
+        )
     }
 }
 
@@ -36,13 +40,20 @@ impl Ran {
 
     #[track_caller]
     pub fn has(self, pointer: &str, expected: impl Into<Value>) -> Self {
-        assert_eq!(self.json.pointer(pointer), Some(&expected.into()), "at {pointer}\n{self}");
+        assert_eq!(
+            self.json.pointer(pointer),
+            Some(&expected.into()),
+            "at {pointer}\n{self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn text(&self, pointer: &str) -> &str {
-        self.json.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("no text at {pointer}\n{self}"))
+        self.json
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_else(|| panic!("no text at {pointer}\n{self}"))
     }
 
     #[track_caller]
@@ -56,7 +67,12 @@ impl Ran {
     }
 
     fn each(&self, list: &str, field: &str) -> Vec<&str> {
-        self.json[list].as_array().into_iter().flatten().filter_map(|item| item[field].as_str()).collect()
+        self.json[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|item| item[field].as_str())
+            .collect()
     }
 
     #[track_caller]
@@ -79,7 +95,9 @@ impl Ran {
     /// Refused at admission.
     #[track_caller]
     pub fn refused(self, code: &str) -> Self {
-        self.blocked(code).has("/id", Value::Null).has("/receipt", Value::Null)
+        self.blocked(code)
+            .has("/id", Value::Null)
+            .has("/receipt", Value::Null)
     }
 
     #[track_caller]
@@ -90,13 +108,19 @@ impl Ran {
 
     #[track_caller]
     pub fn finds(self, code: &str) -> Self {
-        assert!(self.each("findings", "code").contains(&code), "no finding {code}\n{self}");
+        assert!(
+            self.each("findings", "code").contains(&code),
+            "no finding {code}\n{self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn does_not_find(self, code: &str) -> Self {
-        assert!(!self.each("findings", "code").contains(&code), "unexpected finding {code}\n{self}");
+        assert!(
+            !self.each("findings", "code").contains(&code),
+            "unexpected finding {code}\n{self}"
+        );
         self
     }
 
@@ -105,22 +129,37 @@ impl Ran {
     pub fn writes(self, expected: &[&str]) -> Self {
         let describe = |write: &Value| {
             let star = if write["declared"] == true { " *" } else { "" };
-            format!("{} {}{star}", write["change"].as_str().unwrap(), write["path"].as_str().unwrap())
+            format!(
+                "{} {}{star}",
+                write["change"].as_str().unwrap(),
+                write["path"].as_str().unwrap()
+            )
         };
-        let found: Vec<_> = self.json["checks"][0]["writes"].as_array().unwrap().iter().map(describe).collect();
+        let found: Vec<_> = self.json["checks"][0]["writes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(describe)
+            .collect();
         assert_eq!(found, expected, "{self}");
         self
     }
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?} in\n{self}");
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "expected {text:?} in\n{self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "did not expect {text:?} in\n{self}");
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "did not expect {text:?} in\n{self}"
+        );
         self
     }
 }

@@ -43,20 +43,42 @@ impl PrivateEngine {
             settings["storage-driver"] = json!("vfs");
         }
         fs::write(folder.join("daemon.json"), settings.to_string()).unwrap();
-        fs::write(folder.join("containerd.toml"), "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n")
-            .unwrap();
-        fs::write(folder.join("containers.conf"), include_str!("../fixtures/containers.conf")).unwrap();
-        fs::write(folder.join("registries.conf"), "[[registry]]\nlocation = \"127.0.0.1\"\ninsecure = true\n").unwrap();
-        let mut engine = Self { target, has_containerd_store, folder, daemon: RefCell::new(None), containerd: None };
+        fs::write(
+            folder.join("containerd.toml"),
+            "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n",
+        )
+        .unwrap();
+        fs::write(
+            folder.join("containers.conf"),
+            include_str!("../fixtures/containers.conf"),
+        )
+        .unwrap();
+        fs::write(
+            folder.join("registries.conf"),
+            "[[registry]]\nlocation = \"127.0.0.1\"\ninsecure = true\n",
+        )
+        .unwrap();
+        let mut engine = Self {
+            target,
+            has_containerd_store,
+            folder,
+            daemon: RefCell::new(None),
+            containerd: None,
+        };
         let mount = format!(
             "sh -c 'cd $E && truncate -s {DISK_MEBIBYTES}M disk && mkfs.ext4 -q -m 0 -N 8192 disk && mkdir data && mount -o loop disk data'"
         );
-        assert!(engine.launch(&mount).wait().unwrap().success(), "the engine's disk could not be mounted");
+        assert!(
+            engine.launch(&mount).wait().unwrap().success(),
+            "the engine's disk could not be mounted"
+        );
         if target == Target::OwnDocker {
             engine.containerd = Some(
                 engine.launch("containerd --config $E/containerd.toml --root $E/cr --state $E/cs --address $E/c.sock"),
             );
-            eventually("containerd", || engine.folder.join("c.sock").exists().then_some(()));
+            eventually("containerd", || {
+                engine.folder.join("c.sock").exists().then_some(())
+            });
         }
         engine.restart();
         let copy = format!(
@@ -78,17 +100,38 @@ impl PrivateEngine {
     }
 
     fn launch(&self, command: &str) -> Child {
-        let log = File::options().append(true).create(true).open(self.folder.join("log")).unwrap();
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(self.folder.join("log"))
+            .unwrap();
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("exec {command}")]).env_clear().env("PATH", SEARCH_PATH);
+        shell
+            .args(["-c", &format!("exec {command}")])
+            .env_clear()
+            .env("PATH", SEARCH_PATH);
         if self.has_containerd_store {
-            shell.env("PATH", format!("{}:{SEARCH_PATH}", tools_folder("engines").join("bin").display()));
+            shell.env(
+                "PATH",
+                format!(
+                    "{}:{SEARCH_PATH}",
+                    tools_folder("engines").join("bin").display()
+                ),
+            );
         }
         shell.env("E", &self.folder).env("HOME", &self.folder);
         shell
             .env("CONTAINERS_CONF", self.folder.join("containers.conf"))
-            .env("CONTAINERS_REGISTRIES_CONF", self.folder.join("registries.conf"));
-        shell.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+            .env(
+                "CONTAINERS_REGISTRIES_CONF",
+                self.folder.join("registries.conf"),
+            );
+        shell
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap()
     }
 
     pub fn restart(&self) {
@@ -103,7 +146,9 @@ impl PrivateEngine {
                 "podman --root $E/data --runroot $E/run --tmpdir $E/tmp --storage-driver vfs system service -t 0 unix://$E/api.sock"
             }
         }));
-        eventually("the private engine", || self.docker("version").status.success().then_some(()));
+        eventually("the private engine", || {
+            self.docker("version").status.success().then_some(())
+        });
     }
 
     fn docker(&self, arguments: &str) -> std::process::Output {

@@ -28,7 +28,10 @@ pub enum Target {
 
 /// Where `tests/tools/NAME` installs.
 pub fn tools_folder(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("PROCTOR_TEST_TOOLS").unwrap_or_else(|| "/opt/proctor-test-tools".into())).join(name)
+    PathBuf::from(
+        std::env::var_os("PROCTOR_TEST_TOOLS").unwrap_or_else(|| "/opt/proctor-test-tools".into()),
+    )
+    .join(name)
 }
 
 impl std::fmt::Display for Target {
@@ -58,7 +61,13 @@ pub fn is_root() -> bool {
 }
 
 impl Target {
-    pub const ALL: &[Self] = &[Self::NativeRoot, Self::NativeUser, Self::Docker, Self::Podman, Self::Kubernetes];
+    pub const ALL: &[Self] = &[
+        Self::NativeRoot,
+        Self::NativeUser,
+        Self::Docker,
+        Self::Podman,
+        Self::Kubernetes,
+    ];
     pub const NATIVE: &[Self] = &[Self::NativeRoot, Self::NativeUser];
     pub const ENGINES: &[Self] = &[Self::Docker, Self::Podman];
     pub const OWN_ENGINES: &[Self] = &[Self::OwnDocker, Self::OwnPodman];
@@ -67,22 +76,38 @@ impl Target {
 
     /// The shared engine's address.
     pub fn engine(self) -> Option<String> {
-        let address = |variable, usual: &str| Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()));
+        let address = |variable, usual: &str| {
+            Some(std::env::var(variable).unwrap_or_else(|_| usual.to_owned()))
+        };
         match self {
-            Self::NativeRoot | Self::NativeUser | Self::Host | Self::Tools(_) | Self::Kubernetes => None,
+            Self::NativeRoot
+            | Self::NativeUser
+            | Self::Host
+            | Self::Tools(_)
+            | Self::Kubernetes => None,
             Self::Docker | Self::OwnDocker => address("DOCKER_HOST", "unix:///var/run/docker.sock"),
-            Self::Podman | Self::OwnPodman => address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock"),
+            Self::Podman | Self::OwnPodman => {
+                address("PROCTOR_TEST_PODMAN", "unix:///run/podman/podman.sock")
+            }
         }
     }
 
     pub fn availability(self) -> Result<(), &'static str> {
-        static KNOWN: LazyLock<Mutex<HashMap<Target, Result<(), &'static str>>>> = LazyLock::new(Mutex::default);
-        *KNOWN.lock().unwrap().entry(self).or_insert_with(|| self.find_out())
+        static KNOWN: LazyLock<Mutex<HashMap<Target, Result<(), &'static str>>>> =
+            LazyLock::new(Mutex::default);
+        *KNOWN
+            .lock()
+            .unwrap()
+            .entry(self)
+            .or_insert_with(|| self.find_out())
     }
 
     fn find_out(self) -> Result<(), &'static str> {
         let require = |holds: bool, reason| if holds { Ok(()) } else { Err(reason) };
-        if matches!(self, Self::NativeRoot | Self::OwnDocker | Self::OwnPodman | Self::Kubernetes) {
+        if matches!(
+            self,
+            Self::NativeRoot | Self::OwnDocker | Self::OwnPodman | Self::Kubernetes
+        ) {
             require(is_root(), "needs root")?;
         }
         if self == Self::Kubernetes {
@@ -91,10 +116,16 @@ impl Target {
             return require(is_running, "needs `tests/test-cluster up`");
         }
         if self == Self::OwnDocker {
-            require(succeeds(Command::new("runsc").arg("--version")), "needs dockerd and runsc")?;
+            require(
+                succeeds(Command::new("runsc").arg("--version")),
+                "needs dockerd and runsc",
+            )?;
         }
         if let Self::Tools(name) = self {
-            require(tools_folder(name).join("ready").exists(), "needs the tools that .ci/install provides")?;
+            require(
+                tools_folder(name).join("ready").exists(),
+                "needs the tools that .ci/install provides",
+            )?;
         }
         if self == Self::Tools("engines") {
             return Self::OwnDocker.find_out();
@@ -112,11 +143,21 @@ impl Target {
                 super::world::as_ordinary_user(&mut unshare);
             }
             return require(
-                succeeds(unshare.args(["--map-root-user", "--mount", "true"]).current_dir("/")),
+                succeeds(
+                    unshare
+                        .args(["--map-root-user", "--mount", "true"])
+                        .current_dir("/"),
+                ),
                 "user namespaces are denied",
             );
         };
-        let docker = |arguments: &[&str]| succeeds(Command::new("docker").env("DOCKER_HOST", &address).args(arguments));
+        let docker = |arguments: &[&str]| {
+            succeeds(
+                Command::new("docker")
+                    .env("DOCKER_HOST", &address)
+                    .args(arguments),
+            )
+        };
         require(docker(&["version"]), "no engine answers")?;
         let build = || {
             succeeds(
@@ -125,6 +166,9 @@ impl Target {
                     .arg("test"),
             )
         };
-        require(docker(&["image", "inspect", IMAGE]) || build(), "`images/build test` fails")
+        require(
+            docker(&["image", "inspect", IMAGE]) || build(),
+            "`images/build test` fails",
+        )
     }
 }

@@ -33,29 +33,57 @@ pub struct World {
 }
 
 pub fn as_ordinary_user(command: &mut Command) -> &mut Command {
-    if is_root() { command.uid(ORDINARY_USER).gid(ORDINARY_USER) } else { command }
+    if is_root() {
+        command.uid(ORDINARY_USER).gid(ORDINARY_USER)
+    } else {
+        command
+    }
 }
 
 impl World {
     pub fn new(target: Target) -> Self {
         // /tmp may be a tmpfs, which older kernels refuse under an overlay.
-        let folder = tempfile::Builder::new().prefix("proctor-test-").tempdir_in("/var/tmp").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("proctor-test-")
+            .tempdir_in("/var/tmp")
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let own_engine = Target::OWN_ENGINES.contains(&target).then(|| PrivateEngine::start(target, &root));
+        let own_engine = Target::OWN_ENGINES
+            .contains(&target)
+            .then(|| PrivateEngine::start(target, &root));
         let tree = root.join("work/tree");
         let store = root.join("store");
         let binary = root.join("proctor");
         // An ordinary user may not be able to reach the target folder.
-        let built = std::env::var_os("PROCTOR_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_proctor").into());
+        let built = std::env::var_os("PROCTOR_TEST_BINARY")
+            .unwrap_or_else(|| env!("CARGO_BIN_EXE_proctor").into());
         if fs::hard_link(&built, &binary).is_err() {
-            assert!(Command::new("cp").arg(built).arg(&binary).status().unwrap().success());
+            assert!(
+                Command::new("cp")
+                    .arg(built)
+                    .arg(&binary)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
         if target == Target::NativeUser && is_root() {
             std::os::unix::fs::chown(&root, Some(ORDINARY_USER), Some(ORDINARY_USER)).unwrap();
         }
         let cluster = (target == Target::Kubernetes).then(|| Cluster::enter(&store));
         let (variables, images) = Default::default();
-        let world = Self { target, root, tree, store, binary, own_engine, cluster, variables, images, _folder: folder };
+        let world = Self {
+            target,
+            root,
+            tree,
+            store,
+            binary,
+            own_engine,
+            cluster,
+            variables,
+            images,
+            _folder: folder,
+        };
         world.set("PATH", SEARCH_PATH);
         world.set("HOME", &world.path("home"));
         world.set("PROCTOR_HOME", &world.path("store"));
@@ -67,26 +95,47 @@ impl World {
         if matches!(target, Target::Host | Target::Tools(_)) {
             let home = std::env::var("HOME").unwrap();
             world.set("PATH", &std::env::var("PATH").unwrap());
-            for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
-                world.set(name, &std::env::var(name).unwrap_or_else(|_| format!("{home}/{usual}")));
+            for (name, usual) in [
+                ("CARGO_HOME", ".cargo"),
+                ("RUSTUP_HOME", ".rustup"),
+                ("PYENV_ROOT", ".pyenv"),
+            ] {
+                world.set(
+                    name,
+                    &std::env::var(name).unwrap_or_else(|_| format!("{home}/{usual}")),
+                );
             }
         }
         if let Target::Tools(name) = target {
             world.set(
                 "PATH",
-                &format!("{}:{}", tools_folder(name).join("bin").display(), std::env::var("PATH").unwrap()),
+                &format!(
+                    "{}:{}",
+                    tools_folder(name).join("bin").display(),
+                    std::env::var("PATH").unwrap()
+                ),
             );
         }
         if world.is_on_cluster() {
-            world.set("KUBECONFIG", cluster::state().join("runner.json").to_str().unwrap());
+            world.set(
+                "KUBECONFIG",
+                cluster::state().join("runner.json").to_str().unwrap(),
+            );
         }
         // Docker's volumes are filled in place, so that the suite takes both routes.
         if target == Target::Podman {
             world.set("PROCTOR_ENGINE_UPLOAD", "1");
         }
         // A native test must never find an engine by default.
-        let engine = world.own_engine.as_ref().map(PrivateEngine::address).or_else(|| target.engine());
-        world.set("DOCKER_HOST", &engine.unwrap_or_else(|| format!("unix://{}", world.path("no-engine.sock"))));
+        let engine = world
+            .own_engine
+            .as_ref()
+            .map(PrivateEngine::address)
+            .or_else(|| target.engine());
+        world.set(
+            "DOCKER_HOST",
+            &engine.unwrap_or_else(|| format!("unix://{}", world.path("no-engine.sock"))),
+        );
         let made = world
             .command("mkdir")
             .current_dir("/")
@@ -116,12 +165,22 @@ impl World {
 
     /// One that a sandbox could reach, if it had the network.
     pub fn listener(&self) -> TcpListener {
-        TcpListener::bind((if self.is_on_cluster() { cluster::OWN_ADDRESS } else { "127.0.0.1" }, 0)).unwrap()
+        TcpListener::bind((
+            if self.is_on_cluster() {
+                cluster::OWN_ADDRESS
+            } else {
+                "127.0.0.1"
+            },
+            0,
+        ))
+        .unwrap()
     }
 
     /// Sets a variable for every later command.
     pub fn set(&self, name: &str, value: &str) {
-        self.variables.borrow_mut().insert(name.to_owned(), value.to_owned());
+        self.variables
+            .borrow_mut()
+            .insert(name.to_owned(), value.to_owned());
     }
 
     pub fn unset(&self, name: &str) {
@@ -131,7 +190,11 @@ impl World {
     /// A program on the host, in the tree, as the target's user.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&*self.variables.borrow()).current_dir(&self.tree).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&*self.variables.borrow())
+            .current_dir(&self.tree)
+            .stdin(Stdio::null());
         if self.target == Target::NativeUser {
             as_ordinary_user(&mut command);
         }
@@ -140,7 +203,12 @@ impl World {
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let ran = Ran::from(self.command("bash").args(["-euo", "pipefail", "-c", script]).output().unwrap());
+        let ran = Ran::from(
+            self.command("bash")
+                .args(["-euo", "pipefail", "-c", script])
+                .output()
+                .unwrap(),
+        );
         ran.exits(0).stdout.trim_end().to_owned()
     }
 
@@ -148,7 +216,11 @@ impl World {
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.tree.join(path);
         let owner = self.root.metadata().unwrap();
-        let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        let new_folders: Vec<_> = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| !folder.exists())
+            .collect();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         for path in new_folders.into_iter().chain([&*path]) {
@@ -189,9 +261,22 @@ impl World {
             }
             let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
             let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/probe.rs");
-            let flags =
-                ["--edition=2024", "-Dwarnings", "-Ctarget-feature=+crt-static", "-Cstrip=symbols", "--out-dir"];
-            Ran::from(Command::new("rustc").arg(source).args(flags).arg(folder.path()).output().unwrap()).exits(0);
+            let flags = [
+                "--edition=2024",
+                "-Dwarnings",
+                "-Ctarget-feature=+crt-static",
+                "-Cstrip=symbols",
+                "--out-dir",
+            ];
+            Ran::from(
+                Command::new("rustc")
+                    .arg(source)
+                    .args(flags)
+                    .arg(folder.path())
+                    .output()
+                    .unwrap(),
+            )
+            .exits(0);
             fs::read(folder.path().join("probe")).unwrap()
         });
         self.write("probe", probe);
@@ -200,7 +285,11 @@ impl World {
 
     /// proctor's output for people.
     pub fn plain(&self, arguments: &[&str]) -> Ran {
-        self.command(&self.binary).args(arguments).output().unwrap().into()
+        self.command(&self.binary)
+            .args(arguments)
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn proctor(&self, arguments: &[&str]) -> Ran {
@@ -241,37 +330,80 @@ impl World {
 
     /// Captures, and admits a request that has not run.
     pub fn create(&self, arguments: &[&str]) -> Ran {
-        self.proctor(&[&["request", "create", "--snapshot", &self.capture()], self.backend(), arguments].concat())
+        self.proctor(
+            &[
+                &["request", "create", "--snapshot", &self.capture()],
+                self.backend(),
+                arguments,
+            ]
+            .concat(),
+        )
     }
 
     /// The id of the latest request, once its first check has printed `ready`.
     pub fn when_ready(&self) -> String {
         eventually("the check to start", || {
-            let id = self.proctor(&["list"]).json.pointer("/requests/0/id")?.as_str()?.to_owned();
-            self.plain(&["logs", &id, "--check", "1"]).stdout.contains("ready\n").then_some(id)
+            let id = self
+                .proctor(&["list"])
+                .json
+                .pointer("/requests/0/id")?
+                .as_str()?
+                .to_owned();
+            self.plain(&["logs", &id, "--check", "1"])
+                .stdout
+                .contains("ready\n")
+                .then_some(id)
         })
     }
 
     /// Each file in the store that holds these bytes.
     pub fn stored_files_with(&self, text: &str) -> String {
-        Ran::from(self.command("grep").args(["-rlF", "--", text]).arg(&self.store).output().unwrap()).stdout
+        Ran::from(
+            self.command("grep")
+                .args(["-rlF", "--", text])
+                .arg(&self.store)
+                .output()
+                .unwrap(),
+        )
+        .stdout
     }
 
     /// The engine's `container` or `volume` names that this store has made.
     pub fn on_engine(&self, kind: &str) -> Vec<String> {
-        let list = if kind == "container" { "ps --all --format '{{.Names}}'" } else { "volume ls --quiet" };
+        let list = if kind == "container" {
+            "ps --all --format '{{.Names}}'"
+        } else {
+            "volume ls --quiet"
+        };
         // Podman fails a listing when another test removes something meanwhile.
         let names = eventually("the engine's list", || {
-            let script = format!("docker {list} --filter label=proctor.store={}", self.store.display());
-            Some(Ran::from(self.command("sh").current_dir("/").args(["-c", &script]).output().unwrap()))
-                .filter(|ran| ran.status == 0)
+            let script = format!(
+                "docker {list} --filter label=proctor.store={}",
+                self.store.display()
+            );
+            Some(Ran::from(
+                self.command("sh")
+                    .current_dir("/")
+                    .args(["-c", &script])
+                    .output()
+                    .unwrap(),
+            ))
+            .filter(|ran| ran.status == 0)
         });
         names.stdout.lines().map(str::to_owned).collect()
     }
 
     /// Makes an image from the test image's files, after `edit` has run among them. Returns its name.
     pub fn derive_image(&self, edit: &str, change: &str) -> String {
-        let name = format!("proctor/test-{}", self.root.file_name().unwrap().to_str().unwrap().to_lowercase());
+        let name = format!(
+            "proctor/test-{}",
+            self.root
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .to_lowercase()
+        );
         if self.is_on_cluster() {
             self.set("DOCKER_HOST", &Target::Docker.engine().unwrap());
             self.set("PROCTOR_TEST_CLUSTER", cluster::state().to_str().unwrap());
@@ -291,14 +423,20 @@ impl World {
 
     /// Holds after every test: no scratch, no pod, no container, and no volume but the cached bases.
     pub fn assert_nothing_is_left(&self) {
-        let scratch: Vec<_> = fs::read_dir(self.store.join("runners")).into_iter().flatten().collect();
+        let scratch: Vec<_> = fs::read_dir(self.store.join("runners"))
+            .into_iter()
+            .flatten()
+            .collect();
         assert!(scratch.is_empty(), "scratch is left: {scratch:?}");
         if let Some(cluster) = &self.cluster {
             assert_eq!(cluster.pods(), [(); 0].map(serde_json::Value::from));
         } else if !self.is_native() {
             assert_eq!(self.on_engine("container"), [""; 0]);
             let volumes = self.on_engine("volume");
-            assert!(volumes.iter().all(|name| name.starts_with("proctor-base-")), "volumes are left: {volumes:?}");
+            assert!(
+                volumes.iter().all(|name| name.starts_with("proctor-base-")),
+                "volumes are left: {volumes:?}"
+            );
         }
     }
 }
@@ -310,7 +448,12 @@ impl Drop for World {
         }
         let remove = |arguments: &[&str], names: &[String]| {
             if !names.is_empty() {
-                let _ = self.command("docker").current_dir("/").args(arguments).args(names).output();
+                let _ = self
+                    .command("docker")
+                    .current_dir("/")
+                    .args(arguments)
+                    .args(names)
+                    .output();
             }
         };
         let has_failed_on_engine = std::thread::panicking() && !self.is_on_cluster();

@@ -32,18 +32,36 @@ fn compare(what: &str, amount: usize, prepare: fn(&Bench, usize) -> Vec<String>)
     run(0);
     let rounds: Vec<_> = (1..=ROUNDS).map(run).collect();
     let row = |measure: &str, unit, of: fn(&Cost) -> f64| {
-        let [more, less] =
-            [0, 1].map(|side| median(&mut rounds.iter().map(|costs| of(&costs[side])).collect::<Vec<_>>()));
-        ratio_row(&format!("Ten times the {what}: {measure}"), more, less, unit, TARGET)
+        let [more, less] = [0, 1].map(|side| {
+            median(
+                &mut rounds
+                    .iter()
+                    .map(|costs| of(&costs[side]))
+                    .collect::<Vec<_>>(),
+            )
+        });
+        ratio_row(
+            &format!("Ten times the {what}: {measure}"),
+            more,
+            less,
+            unit,
+            TARGET,
+        )
     };
     row("time", "ms", |cost| cost.milliseconds) & row("memory", "MB", |cost| cost.megabytes)
 }
 
 fn files(bench: &Bench, count: usize) -> Vec<String> {
     for number in 0..count {
-        let folder = bench.tree.join(format!("part{}/module{}", number / 1000, number / 20));
+        let folder = bench
+            .tree
+            .join(format!("part{}/module{}", number / 1000, number / 20));
         fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join(format!("file{number}.rs")), format!("// File {number}\n")).unwrap();
+        fs::write(
+            folder.join(format!("file{number}.rs")),
+            format!("// File {number}\n"),
+        )
+        .unwrap();
     }
     vec!["true".to_owned()]
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::shared::PolicyChoice;
-use crate::model::{BackendKind, CheckDraft, Command, Cpus, Requirement, Result, Size, Span, WorkspaceMode};
+use crate::model::{
+    BackendKind, CheckDraft, Command, Cpus, Requirement, Result, Size, Span, WorkspaceMode,
+};
 use crate::service::RunSpec;
 use crate::service::judging::{read_criteria, read_spec};
 
@@ -104,8 +106,14 @@ pub struct AskOptions {
 
 impl AskOptions {
     pub fn to_spec(&self, folder: &Path) -> Result<RunSpec> {
-        let mut checks = self.checks.iter().map(|text| CheckDraft::parse(text)).collect::<Result<Vec<_>>>()?;
-        checks.extend((!self.argv.is_empty()).then(|| CheckDraft::new(Command::Argv(self.argv.clone()))));
+        let mut checks = self
+            .checks
+            .iter()
+            .map(|text| CheckDraft::parse(text))
+            .collect::<Result<Vec<_>>>()?;
+        checks.extend(
+            (!self.argv.is_empty()).then(|| CheckDraft::new(Command::Argv(self.argv.clone()))),
+        );
         Ok(RunSpec {
             repository: None,
             checks,
@@ -131,8 +139,17 @@ impl AskOptions {
             must_change: self.must_change,
             junit: self.junit.clone(),
             min_tests: self.min_tests,
-            criteria: self.criteria.as_ref().map(|file| read_criteria(folder, file)).transpose()?.unwrap_or_default(),
-            spec: self.spec.as_ref().map(|file| read_spec(folder, file)).transpose()?,
+            criteria: self
+                .criteria
+                .as_ref()
+                .map(|file| read_criteria(folder, file))
+                .transpose()?
+                .unwrap_or_default(),
+            spec: self
+                .spec
+                .as_ref()
+                .map(|file| read_spec(folder, file))
+                .transpose()?,
             task: self.task.clone(),
         })
     }

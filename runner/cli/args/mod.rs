@@ -24,7 +24,12 @@ const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 b
 #[command(name = "proctor", version, after_help = EXIT_STATUSES, max_term_width = 110)]
 pub struct Cli {
     /// Act as if started in this folder
-    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        help_heading = "Global options"
+    )]
     pub folder: Option<PathBuf>,
     /// Print exactly one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
@@ -40,7 +45,12 @@ pub struct Cli {
     )]
     pub server: Option<String>,
     /// On a server's own machine: this team's store, or its tokens
-    #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        help_heading = "Global options"
+    )]
     pub team: Option<TeamName>,
     #[command(subcommand)]
     pub command: Command,
@@ -131,8 +141,10 @@ pub enum Command {
 impl Command {
     /// Whether it is about the server itself, and so belongs to no team's store.
     pub fn is_the_operators(&self) -> bool {
-        matches!(self, Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)))
-            || matches!(self, Self::Audit(command) if command.is_the_operators())
+        matches!(
+            self,
+            Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_))
+        ) || matches!(self, Self::Audit(command) if command.is_the_operators())
     }
 
     pub fn is_for_an_agent(&self) -> bool {
@@ -145,7 +157,10 @@ impl Command {
 
     pub fn is_offline(&self) -> bool {
         self.is_the_operators()
-            || matches!(self, Self::Init | Self::Doctor(_) | Self::Completions { .. })
+            || matches!(
+                self,
+                Self::Init | Self::Doctor(_) | Self::Completions { .. }
+            )
             || matches!(self, Self::Audit(command) if command.is_offline())
     }
 
@@ -157,12 +172,18 @@ impl Command {
 
     /// Whether it works on a store's own files, which a server does not offer.
     pub fn needs_the_store(&self) -> bool {
-        matches!(self, Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_)))
-            || matches!(self, Self::Audit(command) if command.needs_the_store())
+        matches!(
+            self,
+            Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_))
+        ) || matches!(self, Self::Audit(command) if command.needs_the_store())
     }
 
     pub fn hook(&self) -> Option<Hook> {
-        if let Self::Judging(JudgingCommand::Gate { hook, .. }) = self { *hook } else { None }
+        if let Self::Judging(JudgingCommand::Gate { hook, .. }) = self {
+            *hook
+        } else {
+            None
+        }
     }
 }
 

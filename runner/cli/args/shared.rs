@@ -7,7 +7,12 @@ use clap::Args;
 #[derive(Args)]
 pub struct PolicyChoice {
     /// default, strict, online-setup, or a file outside the tree
-    #[arg(long, value_name = "NAME|FILE", env = "PROCTOR_POLICY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "NAME|FILE",
+        env = "PROCTOR_POLICY",
+        hide_env_values = true
+    )]
     pub policy: Option<PathBuf>,
 }
 

@@ -95,11 +95,25 @@ pub struct ListOptions {
 
 impl ListOptions {
     pub fn filter(&self) -> Filter {
-        let Self { outcome, verdict, since, until, .. } = *self;
+        let Self {
+            outcome,
+            verdict,
+            since,
+            until,
+            ..
+        } = *self;
         let requester = self.requester.clone();
         let snapshot = self.snapshot.clone();
         let commit = self.commit.clone();
-        Filter { outcome, verdict, since, until, requester, snapshot, commit }
+        Filter {
+            outcome,
+            verdict,
+            since,
+            until,
+            requester,
+            snapshot,
+            commit,
+        }
     }
 }
 
@@ -122,7 +136,10 @@ pub struct SourceOptions {
 
 impl From<SourceOptions> for SourceChoice {
     fn from(options: SourceOptions) -> Self {
-        Self { folder: options.source, revision: options.rev }
+        Self {
+            folder: options.source,
+            revision: options.rev,
+        }
     }
 }
 
@@ -207,15 +224,29 @@ pub enum StoreCommand {
 
 /// Unlike a time limit, an age may be zero.
 fn age(text: &str) -> Result<Span, String> {
-    if ["0", "0ms", "0s", "0m", "0h", "0d"].contains(&text.trim()) { Ok(Span(0)) } else { text.parse() }
+    if ["0", "0ms", "0s", "0m", "0h", "0d"].contains(&text.trim()) {
+        Ok(Span(0))
+    } else {
+        text.parse()
+    }
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
     let text = text.trim();
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let in_utc = || {
+        TimeZone::UTC
+            .to_timestamp(text.parse::<civil::DateTime>().ok()?)
+            .ok()
+    };
     // A bare number could be a year, seconds ago, or seconds since 1970.
-    let span = age(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    let ago = || Timestamp::now().checked_sub(SignedDuration::from_millis(span?.0.try_into().ok()?)).ok();
+    let span = age(text)
+        .ok()
+        .filter(|_| text.ends_with(char::is_alphabetic));
+    let ago = || {
+        Timestamp::now()
+            .checked_sub(SignedDuration::from_millis(span?.0.try_into().ok()?))
+            .ok()
+    };
     text.parse().ok().or_else(in_utc).or_else(ago).ok_or_else(|| {
         "write a date as 2030-01-31, a time as 2030-01-31T09:00 (in UTC, or with an offset), or an age as 2h or 7d"
             .to_owned()

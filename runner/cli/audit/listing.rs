@@ -18,14 +18,32 @@ const COLUMNS: &str = "request,created_at,requester,state,verdict,snapshot,commi
     purpose,cwd,outcome,exit_code,duration_ms,attempt\r\n";
 
 /// `fetch` gives one page.
-pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) -> Result<Listing>) -> Result<()> {
-    let mut query = ListQuery { filter: options.filter(), before: options.before.clone(), limit: 0 };
+pub fn list(
+    options: &ListOptions,
+    console: Console,
+    fetch: &dyn Fn(&ListQuery) -> Result<Listing>,
+) -> Result<()> {
+    let mut query = ListQuery {
+        filter: options.filter(),
+        before: options.before.clone(),
+        limit: 0,
+    };
     if options.format == ListFormat::Text {
-        console.print(&fetch(&ListQuery { limit: options.limit.unwrap_or(DEFAULT_LIMIT), ..query })?, table);
+        console.print(
+            &fetch(&ListQuery {
+                limit: options.limit.unwrap_or(DEFAULT_LIMIT),
+                ..query
+            })?,
+            table,
+        );
         return Ok(());
     }
     if console.json {
-        return Err(Error::invalid(InputCode::Usage, "--json and --format each choose the output.", "Give only one."));
+        return Err(Error::invalid(
+            InputCode::Usage,
+            "--json and --format each choose the output.",
+            "Give only one.",
+        ));
     }
     let is_csv = options.format == ListFormat::Csv;
     let mut left = options.limit.unwrap_or(u32::MAX);
@@ -33,8 +51,16 @@ pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) 
     loop {
         query.limit = left.min(PAGE);
         let page = fetch(&query)?;
-        let rows = if is_csv { csv_rows(&page.requests) } else { json_lines(&page.requests) };
-        let text = [heading.take().unwrap_or_default().as_bytes(), &rows.context("writing the list")?].concat();
+        let rows = if is_csv {
+            csv_rows(&page.requests)
+        } else {
+            json_lines(&page.requests)
+        };
+        let text = [
+            heading.take().unwrap_or_default().as_bytes(),
+            &rows.context("writing the list")?,
+        ]
+        .concat();
         left = left - query.limit;
         query.before = page.next.map(|next| next.to_string());
         let mut stdout = io::stdout().lock();
@@ -42,7 +68,11 @@ pub fn list(options: &ListOptions, console: Console, fetch: &dyn Fn(&ListQuery) 
             // An export that a full disk cut short must not pass for whole.
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
                 let message = format!("The list cannot be written: {cause}.");
-                return Err(Error::invalid(InputCode::Path, message, "Send it to a file that has room."));
+                return Err(Error::invalid(
+                    InputCode::Path,
+                    message,
+                    "Send it to a file that has room.",
+                ));
             }
             Ok(()) if left > 0 && query.before.is_some() => {}
             _ => return Ok(()),
@@ -54,13 +84,24 @@ fn table(listing: &Listing, style: Style) -> String {
     if listing.requests.is_empty() {
         return "There are no such requests. Make one with `proctor run`.\n".to_owned();
     }
-    let heading =
-        format!("{:12}  {:20}  {:12}  {:17}  {:12}  checks", "request", "created", "by", "result", "snapshot");
+    let heading = format!(
+        "{:12}  {:20}  {:12}  {:17}  {:12}  checks",
+        "request", "created", "by", "result", "snapshot"
+    );
     let rows = listing.requests.iter().map(|request| {
         let result = standing(request.verdict, request.state, &request.objections);
-        let tone = if request.objections.is_empty() { Tone::of_verdict(request.verdict) } else { Tone::Bad };
+        let tone = if request.objections.is_empty() {
+            Tone::of_verdict(request.verdict)
+        } else {
+            Tone::Bad
+        };
         let result = style.paint(format!("{result:17}"), tone);
-        let commands = request.checks.iter().map(|check| plain_line(&check.command)).collect::<Vec<_>>().join(", ");
+        let commands = request
+            .checks
+            .iter()
+            .map(|check| plain_line(&check.command))
+            .collect::<Vec<_>>()
+            .join(", ");
         format!(
             "{:.12}  {:.0}  {:12}  {result}  {:.12}  {}",
             request.id,
@@ -70,31 +111,62 @@ fn table(listing: &Listing, style: Style) -> String {
             shortened(&commands, 60)
         )
     });
-    let more = listing.next.map(|next| field("more", format!("add --before {next:.12}"), style));
-    joined([style.paint(heading, Tone::Faint)].into_iter().chain(rows).chain(more))
+    let more = listing
+        .next
+        .map(|next| field("more", format!("add --before {next:.12}"), style));
+    joined(
+        [style.paint(heading, Tone::Faint)]
+            .into_iter()
+            .chain(rows)
+            .chain(more),
+    )
 }
 
 fn json_lines(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
-    let lines = requests.iter().map(|request| serde_json::to_string(request).map(|json| safe_json(&json)));
+    let lines = requests
+        .iter()
+        .map(|request| serde_json::to_string(request).map(|json| safe_json(&json)));
     Ok(lines.collect::<Result<String, _>>()?.into_bytes())
 }
 
 fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
     // Quotes keep a spreadsheet that splits at semicolons from starting a cell inside a command.
     let mut builder = csv::WriterBuilder::new();
-    builder.has_headers(false).quote_style(csv::QuoteStyle::NonNumeric).terminator(csv::Terminator::CRLF);
+    builder
+        .has_headers(false)
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .terminator(csv::Terminator::CRLF);
     let mut rows = builder.from_writer(Vec::new());
-    for (request, check) in requests.iter().flat_map(|request| request.checks.iter().map(move |check| (request, check)))
+    for (request, check) in requests
+        .iter()
+        .flat_map(|request| request.checks.iter().map(move |check| (request, check)))
     {
         let requester = cell(&request.requester.name);
         let policy = cell(&request.policy);
         let name = check.name.as_ref().map(cell);
         let purpose = check.purpose.as_ref().map(cell);
         rows.serialize((
-            (request.id, request.created_at, requester, request.state, request.verdict),
+            (
+                request.id,
+                request.created_at,
+                requester,
+                request.state,
+                request.verdict,
+            ),
             (request.snapshot, &request.commit, policy, request.receipt),
-            (check.index, name, cell(&check.command), purpose, cell(&check.cwd)),
-            (check.outcome, check.exit_code, check.duration_ms, check.attempt),
+            (
+                check.index,
+                name,
+                cell(&check.command),
+                purpose,
+                cell(&check.cwd),
+            ),
+            (
+                check.outcome,
+                check.exit_code,
+                check.duration_ms,
+                check.attempt,
+            ),
         ))?;
     }
     Ok(rows.into_inner()?)
@@ -103,7 +175,10 @@ fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
 /// A spreadsheet takes a cell for a formula by its first sign, and for text after an apostrophe.
 fn cell(text: impl std::fmt::Display) -> String {
     let plain = plain_line(text);
-    if plain.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+    if plain
+        .trim_start()
+        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    {
         format!("'{plain}")
     } else {
         plain

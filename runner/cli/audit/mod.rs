@@ -10,7 +10,9 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::console::Console;
 use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
-use crate::service::audit::{self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery};
+use crate::service::audit::{
+    self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery,
+};
 use crate::service::hosted::ServerStore;
 use crate::service::{Api, Service};
 
@@ -21,7 +23,9 @@ impl AuditCommand {
             Self::Store(_)
                 | Self::Prune { .. }
                 | Self::Key(KeyCommand::Rotate)
-                | Self::Ledger(LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. })
+                | Self::Ledger(
+                    LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. }
+                )
         )
     }
 
@@ -49,12 +53,27 @@ impl AuditCommand {
     }
 }
 
-pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console: Console) -> Result<u8> {
+pub fn dispatch(
+    command: AuditCommand,
+    service: &Service,
+    api: &dyn Api,
+    console: Console,
+) -> Result<u8> {
     match command {
-        AuditCommand::Receipt(ReceiptCommand::Verify { receipt, keys, source, checks_from }) => {
+        AuditCommand::Receipt(ReceiptCommand::Verify {
+            receipt,
+            keys,
+            source,
+            checks_from,
+        }) => {
             let verification = audit::verify_receipt(
                 &service.context,
-                &VerifyQuery { receipt, keys, source: source.into(), checks_from },
+                &VerifyQuery {
+                    receipt,
+                    keys,
+                    source: source.into(),
+                    checks_from,
+                },
             )?;
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
@@ -69,29 +88,63 @@ pub fn dispatch(command: AuditCommand, service: &Service, api: &dyn Api, console
             console.print(&audit, views::store);
             return Ok(audit.problems.exit_status());
         }
-        AuditCommand::Replay { bundle, keys, source, policy, watching } => {
-            let query = ReplayQuery { bundle, keys, source: source.into(), policy: policy.policy };
-            let replay = progress::show_during(console, watching, |observer| audit::replay(service, &query, observer))?;
+        AuditCommand::Replay {
+            bundle,
+            keys,
+            source,
+            policy,
+            watching,
+        } => {
+            let query = ReplayQuery {
+                bundle,
+                keys,
+                source: source.into(),
+                policy: policy.policy,
+            };
+            let replay = progress::show_during(console, watching, |observer| {
+                audit::replay(service, &query, observer)
+            })?;
             console.print(&replay, views::replay);
             return Ok(replay.exit_status);
         }
         AuditCommand::List(options) => listing::list(&options, console, &|query| api.list(query))?,
-        AuditCommand::Receipt(ReceiptCommand::Export { id, out, with_source }) => {
+        AuditCommand::Receipt(ReceiptCommand::Export {
+            id,
+            out,
+            with_source,
+        }) => {
             console.print(
-                &Exported::write(api.bundle(&IdPrefix::parse(&id)?, with_source)?, &service.context.folder.join(out))?,
+                &Exported::write(
+                    api.bundle(&IdPrefix::parse(&id)?, with_source)?,
+                    &service.context.folder.join(out),
+                )?,
                 views::exported,
             );
         }
-        AuditCommand::Key(KeyCommand::Show { all }) => console.print(&api.public_key(all)?, |key, _| key.pem.clone()),
-        AuditCommand::Key(KeyCommand::Rotate) => console.print(&service.keys().rotate()?, views::rotated),
+        AuditCommand::Key(KeyCommand::Show { all }) => {
+            console.print(&api.public_key(all)?, |key, _| key.pem.clone())
+        }
+        AuditCommand::Key(KeyCommand::Rotate) => {
+            console.print(&service.keys().rotate()?, views::rotated)
+        }
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
             console.print(&api.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
         }
         AuditCommand::Ledger(LedgerCommand::Prove { since }) => {
             console.print_json(&Auditor::of(service)?.prove_since(&since)?)
         }
-        AuditCommand::Prune { older_than, max_size, dry_run, policy } => {
-            let query = PruneQuery { policy: policy.policy, older_than, size: max_size, dry_run };
+        AuditCommand::Prune {
+            older_than,
+            max_size,
+            dry_run,
+            policy,
+        } => {
+            let query = PruneQuery {
+                policy: policy.policy,
+                older_than,
+                size: max_size,
+                dry_run,
+            };
             console.print(&audit::prune(service, &query)?, views::pruned);
         }
         AuditCommand::Store(StoreCommand::Backup { out }) => {

@@ -37,7 +37,9 @@ impl Hook {
         console: Console,
     ) -> Result<u8> {
         let revisions = match self {
-            Self::PrePush if revision.is_none() => pushed_commits()?.into_iter().map(Some).collect(),
+            Self::PrePush if revision.is_none() => {
+                pushed_commits()?.into_iter().map(Some).collect()
+            }
             _ => vec![revision],
         };
         let mut status = exit_status::PASS;

@@ -21,7 +21,9 @@ use crate::service::{Api, Service};
 #[command(defer = true)]
 pub enum JudgingCommand {
     /// Say whether this exact tree has the evidence that its base asks for; it runs nothing
-    #[command(after_help = "Exit status: 0 open, 1 closed. With --hook, whatever that hook's protocol needs.")]
+    #[command(
+        after_help = "Exit status: 0 open, 1 closed. With --hook, whatever that hook's protocol needs."
+    )]
     Gate {
         /// Judge this revision instead of the work tree
         #[arg(long, value_name = "REV")]
@@ -39,7 +41,9 @@ pub enum JudgingCommand {
     #[command(subcommand)]
     Review(ReviewCommand),
     /// Take the change back one file at a time, and list what no check notices
-    #[command(after_help = "Exit status: 0 every file was noticed, 1 some file was not, 7 some could not be tried.")]
+    #[command(
+        after_help = "Exit status: 0 every file was noticed, 1 some file was not, 7 some could not be tried."
+    )]
     Challenge {
         id: String,
         /// Try at most this many files [default: the policy's]
@@ -87,10 +91,28 @@ pub enum TaskCommand {
     },
 }
 
-pub fn dispatch(command: JudgingCommand, service: &Service, api: &dyn Api, console: Console) -> Result<u8> {
+pub fn dispatch(
+    command: JudgingCommand,
+    service: &Service,
+    api: &dyn Api,
+    console: Console,
+) -> Result<u8> {
     let report = match command {
-        JudgingCommand::Gate { rev, base, hook, policy } => {
-            let gate = |revision| api.gate(&GateQuery { revision, base: base.clone() }, policy.policy.as_deref());
+        JudgingCommand::Gate {
+            rev,
+            base,
+            hook,
+            policy,
+        } => {
+            let gate = |revision| {
+                api.gate(
+                    &GateQuery {
+                        revision,
+                        base: base.clone(),
+                    },
+                    policy.policy.as_deref(),
+                )
+            };
             if let Some(hook) = hook {
                 return hook.answer(rev, gate, console);
             }
@@ -114,16 +136,22 @@ pub fn dispatch(command: JudgingCommand, service: &Service, api: &dyn Api, conso
             });
             return Ok(exit_status::PASS);
         }
-        JudgingCommand::Review(ReviewCommand::Submit { id, file }) => {
-            api.submit_review(&IdPrefix::parse(&id)?, read_review(&service.context.folder, &file)?)?
-        }
-        JudgingCommand::Review(ReviewCommand::Expect { id, file }) => {
-            api.record_expectation(&IdPrefix::parse(&id)?, &read_spec(&service.context.folder, &file)?)?
-        }
+        JudgingCommand::Review(ReviewCommand::Submit { id, file }) => api.submit_review(
+            &IdPrefix::parse(&id)?,
+            read_review(&service.context.folder, &file)?,
+        )?,
+        JudgingCommand::Review(ReviewCommand::Expect { id, file }) => api.record_expectation(
+            &IdPrefix::parse(&id)?,
+            &read_spec(&service.context.folder, &file)?,
+        )?,
         JudgingCommand::Review(ReviewCommand::Withdraw { id, reason }) => {
             api.withdraw_review(&IdPrefix::parse(&id)?, &reason)?
         }
-        JudgingCommand::Accept { id, reason, overrule } => api.accept(&IdPrefix::parse(&id)?, &reason, overrule)?,
+        JudgingCommand::Accept {
+            id,
+            reason,
+            overrule,
+        } => api.accept(&IdPrefix::parse(&id)?, &reason, overrule)?,
     };
     console.print(&report, summary::of_report);
     Ok(exit_status::PASS)

@@ -25,19 +25,36 @@ pub fn gate(gate: &Gate, style: Style) -> String {
             plain_line(&reason.remedy)
         ));
     }
-    let commit =
-        |commit: &Option<String>| commit.as_ref().map(|commit| format!(", commit {commit:.12}")).unwrap_or_default();
+    let commit = |commit: &Option<String>| {
+        commit
+            .as_ref()
+            .map(|commit| format!(", commit {commit:.12}"))
+            .unwrap_or_default()
+    };
     lines.push(String::new());
     lines.push(field(
         "gate",
-        if gate.open { style.paint("open", Tone::Good) } else { style.paint("closed", Tone::Bad) },
+        if gate.open {
+            style.paint("open", Tone::Good)
+        } else {
+            style.paint("closed", Tone::Bad)
+        },
         style,
     ));
-    lines.push(field("snapshot", format!("{:.12}{}", gate.snapshot, commit(&gate.commit)), style));
+    lines.push(field(
+        "snapshot",
+        format!("{:.12}{}", gate.snapshot, commit(&gate.commit)),
+        style,
+    ));
     lines.extend(gate.base.iter().map(|base| {
         field(
             "base",
-            format!("{:.12}{}{}", base.id, commit(&base.commit), if base.given { ", given by --base" } else { "" }),
+            format!(
+                "{:.12}{}{}",
+                base.id,
+                commit(&base.commit),
+                if base.given { ", given by --base" } else { "" }
+            ),
             style,
         )
     }));
@@ -54,7 +71,10 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
             Notice::NotMeasured | Notice::BrokenBuild | Notice::NotTried => Tone::Warning,
             Notice::Test => Tone::Faint,
         };
-        let check = file.check.map(|check| format!(", check {check}")).unwrap_or_default();
+        let check = file
+            .check
+            .map(|check| format!(", check {check}"))
+            .unwrap_or_default();
         format!(
             "{} {}  ({}{check})",
             style.paint(format!("{:12}", file.result), tone),
@@ -73,7 +93,11 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
         (0, untried, _) => format!("No test had a say on {}.", text::count(untried, "file")),
         (unnoticed, ..) => format!(
             "No check notices when {} is taken back. Test that part, or leave it out.",
-            if unnoticed == 1 { "that file" } else { "one of those files" }
+            if unnoticed == 1 {
+                "that file"
+            } else {
+                "one of those files"
+            }
         ),
     };
     joined(rows.chain([String::new(), closing]))

@@ -128,7 +128,11 @@ pub enum Condition {
 }
 
 pub const fn rule(file: &'static str, condition: Condition, command: &'static str) -> Rule {
-    Rule { file, condition, command }
+    Rule {
+        file,
+        condition,
+        command,
+    }
 }
 
 /// `inside` the folder that `variable` names, or else inside `usual` under the home folder.
@@ -138,15 +142,30 @@ pub struct HostFolder {
     pub inside: &'static str,
 }
 
-pub const fn folder(variable: &'static str, usual: &'static str, inside: &'static str) -> HostFolder {
-    HostFolder { variable, usual, inside }
+pub const fn folder(
+    variable: &'static str,
+    usual: &'static str,
+    inside: &'static str,
+) -> HostFolder {
+    HostFolder {
+        variable,
+        usual,
+        inside,
+    }
 }
 pub enum Installed {
     /// Folders of this name, which work in any sandbox. The `tool_caches` in them are not captured.
-    Packages { folder: &'static str, tool_caches: Names },
+    Packages {
+        folder: &'static str,
+        tool_caches: Names,
+    },
     /// Folders that hold the marker. Each is tied to the host's interpreter and to its own path. Unless the host
     /// sets the variable, one with a usual name is activated.
-    Environment { marker: &'static str, variable: &'static str, usual_names: Names },
+    Environment {
+        marker: &'static str,
+        variable: &'static str,
+        usual_names: Names,
+    },
 }
 
 pub struct Installer {
@@ -161,9 +180,15 @@ pub enum Output {
     /// Every folder of this name.
     Anywhere(&'static str),
     /// A folder, and the variable that leads tools to it.
-    Home { variable: &'static str, folder: &'static str },
+    Home {
+        variable: &'static str,
+        folder: &'static str,
+    },
     /// The same, and its `bin` comes first on `PATH`.
-    Environment { variable: &'static str, folder: &'static str },
+    Environment {
+        variable: &'static str,
+        folder: &'static str,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

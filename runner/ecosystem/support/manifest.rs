@@ -13,12 +13,22 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn toml(text: &str) -> Option<Self> {
-        Some(Self { whole: toml::from_str(text).ok()?, selection: Selection::default() })
+        Some(Self {
+            whole: toml::from_str(text).ok()?,
+            selection: Selection::default(),
+        })
     }
 
     pub fn json(text: &str) -> Option<Self> {
-        let whole = if text.is_empty() { Value::Null } else { serde_json::from_str(text).ok()? };
-        Some(Self { whole, selection: Selection::default() })
+        let whole = if text.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(text).ok()?
+        };
+        Some(Self {
+            whole,
+            selection: Selection::default(),
+        })
     }
 
     pub fn fixed(mut self, pointers: &[&str]) -> Self {
@@ -32,12 +42,15 @@ impl Manifest {
     }
 
     pub fn members(mut self, pointer: &str) -> Self {
-        strings(self.whole.pointer(pointer)).for_each(|pattern| self.selection.add_pattern(pointer, pattern));
+        strings(self.whole.pointer(pointer))
+            .for_each(|pattern| self.selection.add_pattern(pointer, pattern));
         self
     }
 
     pub fn exclusions(mut self, pointer: &str) -> Self {
-        self.selection.excluded.extend(strings(self.whole.pointer(pointer)).map(|path| format!("{pointer} {path}")));
+        self.selection
+            .excluded
+            .extend(strings(self.whole.pointer(pointer)).map(|path| format!("{pointer} {path}")));
         self
     }
 
@@ -45,8 +58,11 @@ impl Manifest {
     pub fn scripts(mut self, pointer: &str) -> Self {
         let scripts = self.whole.pointer(pointer).and_then(Value::as_object);
         for (name, command) in scripts.into_iter().flatten() {
-            let hooked = name.strip_prefix("pre").or_else(|| name.strip_prefix("post"));
-            let is_hook = hooked.is_some_and(|hooked| scripts.is_some_and(|scripts| scripts.contains_key(hooked)));
+            let hooked = name
+                .strip_prefix("pre")
+                .or_else(|| name.strip_prefix("post"));
+            let is_hook = hooked
+                .is_some_and(|hooked| scripts.is_some_and(|scripts| scripts.contains_key(hooked)));
             if is_hook || name == "test" {
                 self.selection.excluded.insert(format!("{name} {command}"));
             }
@@ -57,7 +73,10 @@ impl Manifest {
 }
 
 pub fn strings(list: Option<&Value>) -> impl Iterator<Item = &str> {
-    list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    list.and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 fn drop_dependencies(value: &mut Value) {

@@ -47,7 +47,11 @@ impl Protection {
 
 /// Whether the name is in the list, where a leading `*` stands for any start.
 pub fn is_named(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|listed| listed.strip_prefix('*').map_or(name == listed, |end| name.ends_with(end)))
+    list.split_whitespace().any(|listed| {
+        listed
+            .strip_prefix('*')
+            .map_or(name == listed, |end| name.ends_with(end))
+    })
 }
 
 /// A base and its change. A text is empty if the file is absent, and `None` if it is too large or is no text.
@@ -77,11 +81,19 @@ impl Edit<'_> {
     /// The file's text if it is a new test with one of these names, and otherwise nothing.
     pub fn new_test(&self, names: &str) -> Result<String> {
         let is_wanted = self.is_new_test() && is_named(names, self.name);
-        Ok(if is_wanted { self.trees.new_text(self.path)?.unwrap_or_default() } else { String::new() })
+        Ok(if is_wanted {
+            self.trees.new_text(self.path)?.unwrap_or_default()
+        } else {
+            String::new()
+        })
     }
 
     /// Before and after. One that cannot be read is empty.
     pub fn texts(&self) -> Result<[String; 2]> {
-        Ok([self.trees.old_text(self.path)?, self.trees.new_text(self.path)?].map(Option::unwrap_or_default))
+        Ok([
+            self.trees.old_text(self.path)?,
+            self.trees.new_text(self.path)?,
+        ]
+        .map(Option::unwrap_or_default))
     }
 }

@@ -17,12 +17,18 @@ pub struct Selection {
 
 impl Selection {
     pub fn narrows(old: &Self, new: &Self) -> bool {
-        old.fixed != new.fixed || !old.included.is_subset(&new.included) || !new.excluded.is_subset(&old.excluded)
+        old.fixed != new.fixed
+            || !old.included.is_subset(&new.included)
+            || !new.excluded.is_subset(&old.excluded)
     }
 
     /// One of a list of patterns, in which `!` leaves out.
     pub fn add_pattern(&mut self, list: &str, pattern: &str) {
-        let side = if pattern.starts_with('!') { &mut self.excluded } else { &mut self.included };
+        let side = if pattern.starts_with('!') {
+            &mut self.excluded
+        } else {
+            &mut self.included
+        };
         side.insert(format!("{list} {pattern}"));
     }
 }

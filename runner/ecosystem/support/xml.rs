@@ -4,7 +4,9 @@ use quick_xml::events::Event;
 
 const MAX_DEPTH: usize = 64;
 /// Without one of these, the tests that it ran still compile, and are no longer found.
-const TEST_ENGINES: [&str; 7] = ["junit", "testng", "spock", "xunit", "nunit", "mstest", "test.sdk"];
+const TEST_ENGINES: [&str; 7] = [
+    "junit", "testng", "spock", "xunit", "nunit", "mstest", "test.sdk",
+];
 
 /// One element, without its children.
 pub struct Element {
@@ -16,7 +18,10 @@ pub struct Element {
 
 impl Element {
     pub fn tag(&self) -> &str {
-        self.path.last().and_then(|step| step.split(' ').next()).unwrap_or_default()
+        self.path
+            .last()
+            .and_then(|step| step.split(' ').next())
+            .unwrap_or_default()
     }
 
     pub fn is_within(&self, tag: &str) -> bool {
@@ -24,12 +29,23 @@ impl Element {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.attributes
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn fact(&self) -> String {
-        let attributes: Vec<_> = self.attributes.iter().filter(|(key, _)| !key.starts_with("Version")).collect();
-        format!("{} {attributes:?} {}", self.path.join("/"), self.text.trim())
+        let attributes: Vec<_> = self
+            .attributes
+            .iter()
+            .filter(|(key, _)| !key.starts_with("Version"))
+            .collect();
+        format!(
+            "{} {attributes:?} {}",
+            self.path.join("/"),
+            self.text.trim()
+        )
     }
 }
 
@@ -42,16 +58,27 @@ pub fn elements(text: &str) -> Option<Vec<Element>> {
         let more = match parser.read_event().ok()? {
             Event::Start(_) if open.len() == MAX_DEPTH => return None,
             Event::Start(tag) => {
-                let attributes = tag
-                    .attributes()
-                    .map(|found| found.ok().map(|found| (found.key.0.to_owned(), found.value.to_string())));
+                let attributes = tag.attributes().map(|found| {
+                    found
+                        .ok()
+                        .map(|found| (found.key.0.to_owned(), found.value.to_string()))
+                });
                 let mut element = Element {
-                    path: open.last().map(|parent| parent.path.clone()).unwrap_or_default(),
+                    path: open
+                        .last()
+                        .map(|parent| parent.path.clone())
+                        .unwrap_or_default(),
                     attributes: attributes.collect::<Option<_>>()?,
                     text: String::new(),
                 };
-                let condition = element.attribute("Condition").map(|condition| format!(" if {condition:.200}"));
-                element.path.push(format!("{:.200}{}", tag.local_name().as_ref(), condition.unwrap_or_default()));
+                let condition = element
+                    .attribute("Condition")
+                    .map(|condition| format!(" if {condition:.200}"));
+                element.path.push(format!(
+                    "{:.200}{}",
+                    tag.local_name().as_ref(),
+                    condition.unwrap_or_default()
+                ));
                 open.push(element);
                 continue;
             }
@@ -65,11 +92,15 @@ pub fn elements(text: &str) -> Option<Vec<Element>> {
             Event::Eof => return open.is_empty().then_some(closed),
             _ => continue,
         };
-        open.last_mut().into_iter().for_each(|element| element.text.push_str(&more));
+        open.last_mut()
+            .into_iter()
+            .for_each(|element| element.text.push_str(&more));
     }
 }
 
 pub fn is_test_engine(dependency: &str) -> bool {
     let dependency = dependency.to_lowercase();
-    TEST_ENGINES.iter().any(|engine| dependency.contains(engine))
+    TEST_ENGINES
+        .iter()
+        .any(|engine| dependency.contains(engine))
 }

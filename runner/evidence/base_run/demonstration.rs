@@ -25,12 +25,17 @@ pub struct Control {
 
 /// The changed test files that the base's failure points at, or else all of them.
 pub fn suspects(mut tests: Vec<Difference>, base: Side) -> Vec<Difference> {
-    let failures = base.tested.names(Status::Failed).collect::<Vec<_>>().join("\n");
+    let failures = base
+        .tested
+        .names(Status::Failed)
+        .collect::<Vec<_>>()
+        .join("\n");
     for text in [failures.as_str(), base.tested.tail()] {
         let is_named = |test: &Difference| {
             let name = String::from_utf8_lossy(test.path.name());
             let is_part_of_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
-            text.split(|letter| !is_part_of_name(letter)).any(|word| word == name)
+            text.split(|letter| !is_part_of_name(letter))
+                .any(|word| word == name)
         };
         if tests.iter().any(is_named) {
             tests.retain(is_named);
@@ -41,7 +46,11 @@ pub fn suspects(mut tests: Vec<Difference>, base: Side) -> Vec<Difference> {
 }
 
 /// Why the check is not demonstrated, though it fails on the base and succeeds on the change.
-pub fn doubt(change: Side, base: Side, control: impl FnOnce() -> Result<Option<Control>>) -> Option<String> {
+pub fn doubt(
+    change: Side,
+    base: Side,
+    control: impl FnOnce() -> Result<Option<Control>>,
+) -> Option<String> {
     // With no known runner, there is nothing but the exit code.
     let here = change.result.tests.as_ref()?;
     let there = base.result.tests.as_ref();
@@ -54,7 +63,8 @@ pub fn doubt(change: Side, base: Side, control: impl FnOnce() -> Result<Option<C
         _ if here.passed == 0 && !here.partial => return Some(NONE_PASSED.to_owned()),
         Some(there) if has_only_failed_tests => {
             let mut failures = base.tested.names(Status::Failed).peekable();
-            let are_all_skipped = failures.peek().is_some() && failures.all(|name| skipped.contains(name));
+            let are_all_skipped =
+                failures.peek().is_some() && failures.all(|name| skipped.contains(name));
             if are_all_skipped || !here.partial && here.passed <= there.passed {
                 return Some(NONE_PASSED.to_owned());
             }
@@ -81,16 +91,19 @@ impl Control {
         let skips_no_more = here.skipped <= without.map_or(0, |tests| tests.skipped);
         let has_passed = match self.result.outcome {
             Outcome::Succeeded => {
-                here.passed > passed || self.has_edited_tests && here.passed == passed && skips_no_more
+                here.passed > passed
+                    || self.has_edited_tests && here.passed == passed && skips_no_more
             }
             // The run may have ended early, so its numbers cannot simply be compared.
             Outcome::Failed if self.result.shortage().is_none() => {
-                let had_no_tests =
-                    without.is_some_and(|tests| tests.ran() == 0) && self.result.exit_code != Some(USAGE_ERROR);
+                let had_no_tests = without.is_some_and(|tests| tests.ran() == 0)
+                    && self.result.exit_code != Some(USAGE_ERROR);
                 here.passed > passed && (skips_no_more || had_no_tests || self.names_a_pass(change))
             }
             outcome => {
-                return Some(format!("The change was run without its new tests, and the outcome was {outcome}."));
+                return Some(format!(
+                    "The change was run without its new tests, and the outcome was {outcome}."
+                ));
             }
         };
         (!has_passed).then(|| NONE_PASSED.to_owned())
@@ -99,9 +112,17 @@ impl Control {
     /// Whether the suspect files name a test that passed, and none that was skipped.
     fn names_a_pass(&self, change: Side) -> bool {
         let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
-        let words: HashSet<_> =
-            self.source.split(|letter| !is_in_name(letter)).filter(|word| !word.is_empty()).collect();
-        let is_named = |name: &str| name.rsplit([':', '.', '#']).next().is_some_and(|last| words.contains(last));
-        change.tested.names(Status::Passed).any(is_named) && !change.tested.names(Status::Skipped).any(is_named)
+        let words: HashSet<_> = self
+            .source
+            .split(|letter| !is_in_name(letter))
+            .filter(|word| !word.is_empty())
+            .collect();
+        let is_named = |name: &str| {
+            name.rsplit([':', '.', '#'])
+                .next()
+                .is_some_and(|last| words.contains(last))
+        };
+        change.tested.names(Status::Passed).any(is_named)
+            && !change.tested.names(Status::Skipped).any(is_named)
     }
 }

@@ -21,9 +21,20 @@ pub fn compare_with_base(
     control: impl FnOnce() -> Result<Option<Control>>,
 ) -> BaseRun {
     let has_ended = matches!(base.result.outcome, Outcome::Succeeded | Outcome::Failed);
-    let fixed = if has_ended { turned(base, change) } else { Vec::new() };
-    let broken = if has_ended { turned(change, base) } else { Vec::new() };
-    let shortage = base.result.shortage().map(|lacking| format!("On the base it ran out of {lacking}."));
+    let fixed = if has_ended {
+        turned(base, change)
+    } else {
+        Vec::new()
+    };
+    let broken = if has_ended {
+        turned(change, base)
+    } else {
+        Vec::new()
+    };
+    let shortage = base
+        .result
+        .shortage()
+        .map(|lacking| format!("On the base it ran out of {lacking}."));
     let doubt = match (base.result.outcome, change.result.outcome) {
         (Outcome::Succeeded, _) => None,
         (Outcome::Failed, _) if shortage.is_some() => shortage,
@@ -33,15 +44,25 @@ pub fn compare_with_base(
         (Outcome::Failed, Outcome::Succeeded) if !change.tested.unfinished().is_empty() => {
             Some("On the change, its tests did not run to their end.".to_owned())
         }
-        (Outcome::Failed, Outcome::Succeeded) if fixed.is_empty() => demonstration::doubt(change, base, control),
+        (Outcome::Failed, Outcome::Succeeded) if fixed.is_empty() => {
+            demonstration::doubt(change, base, control)
+        }
         (Outcome::Failed, Outcome::Succeeded) => None,
         (Outcome::Failed, _) => Some("It fails on the base, and on the change too.".to_owned()),
         (outcome, _) => {
-            let cause = base.result.blocker.as_ref().map(|blocker| &blocker.message).or(base.result.reason.as_ref());
+            let cause = base
+                .result
+                .blocker
+                .as_ref()
+                .map(|blocker| &blocker.message)
+                .or(base.result.reason.as_ref());
             Some(
-                format!("Its outcome on the base was {outcome}. {}", cause.map_or("", String::as_str))
-                    .trim_end()
-                    .to_owned(),
+                format!(
+                    "Its outcome on the base was {outcome}. {}",
+                    cause.map_or("", String::as_str)
+                )
+                .trim_end()
+                .to_owned(),
             )
         }
     };
@@ -70,9 +91,11 @@ pub fn compare_with_base(
 
 /// The tests that fail in one run, and pass in the other.
 fn turned(failing: Side, passing: Side) -> Vec<String> {
-    let (Some(there), Some(here)) = (&failing.result.tests, &passing.result.tests) else { return Vec::new() };
-    let [passed, failed] =
-        [Status::Passed, Status::Failed].map(|status| passing.tested.names(status).collect::<HashSet<_>>());
+    let (Some(there), Some(here)) = (&failing.result.tests, &passing.result.tests) else {
+        return Vec::new();
+    };
+    let [passed, failed] = [Status::Passed, Status::Failed]
+        .map(|status| passing.tested.names(status).collect::<HashSet<_>>());
     // Many runners name only failures. Both runs have the same test files, so equal totals mean the same tests.
     let ran_the_same = passed.is_empty()
         && !here.partial
@@ -81,5 +104,11 @@ fn turned(failing: Side, passing: Side) -> Vec<String> {
         && here.failed == failed.len() as u64
         && failing.tested.failures().all(|case| !case.is_whole_file());
     let passes = |name: &&str| !failed.contains(name) && (passed.contains(name) || ran_the_same);
-    failing.tested.names(Status::Failed).filter(passes).take(MAX_NAMES).map(str::to_owned).collect()
+    failing
+        .tested
+        .names(Status::Failed)
+        .filter(passes)
+        .take(MAX_NAMES)
+        .map(str::to_owned)
+        .collect()
 }

@@ -9,7 +9,9 @@ pub(super) const MAX_CASES: usize = 100_000;
 pub(super) const MAX_LISTED: usize = 200;
 pub(super) const MAX_NAME_BYTES: usize = 500;
 pub(super) const MAX_MESSAGE_BYTES: usize = 1_000;
-const SOURCE_ENDINGS: [&str; 9] = [".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"];
+const SOURCE_ENDINGS: [&str; 9] = [
+    ".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -30,7 +32,12 @@ pub struct Case {
 
 impl Case {
     pub(super) fn new(name: &str, status: Status) -> Self {
-        Self { name: shortened(name.trim(), MAX_NAME_BYTES).to_owned(), status, message: None, is_load_failure: false }
+        Self {
+            name: shortened(name.trim(), MAX_NAME_BYTES).to_owned(),
+            status,
+            message: None,
+            is_load_failure: false,
+        }
     }
 
     pub(super) fn failed(name: &str, message: &str) -> Self {
@@ -38,18 +45,28 @@ impl Case {
     }
 
     pub(super) fn unloadable(name: &str) -> Self {
-        Self { is_load_failure: true, ..Self::new(name, Status::Failed) }
+        Self {
+            is_load_failure: true,
+            ..Self::new(name, Status::Failed)
+        }
     }
 
     /// Only a failure keeps a message.
     pub(super) fn explained(self, message: &str) -> Self {
         let message = shortened(message.trim(), MAX_MESSAGE_BYTES);
-        Self { message: (self.status == Status::Failed && !message.is_empty()).then(|| message.to_owned()), ..self }
+        Self {
+            message: (self.status == Status::Failed && !message.is_empty())
+                .then(|| message.to_owned()),
+            ..self
+        }
     }
 
     /// Whether it stands for a whole file or package, and so says nothing about any one test.
     pub fn is_whole_file(&self) -> bool {
-        self.is_load_failure || SOURCE_ENDINGS.iter().any(|ending| self.name.ends_with(ending))
+        self.is_load_failure
+            || SOURCE_ENDINGS
+                .iter()
+                .any(|ending| self.name.ends_with(ending))
     }
 }
 
@@ -87,27 +104,50 @@ impl Counted {
         self.count(Status::Skipped, other.skipped);
         self.is_partial |= other.is_partial;
         self.claimed_failures = self.claimed_failures.saturating_add(other.claimed_failures);
-        other.flaky.iter().for_each(|name| list_once(&mut self.flaky, name));
-        other.unfinished.iter().for_each(|name| list_once(&mut self.unfinished, name));
-        other.silent_packages.iter().for_each(|name| list_once(&mut self.silent_packages, name));
+        other
+            .flaky
+            .iter()
+            .for_each(|name| list_once(&mut self.flaky, name));
+        other
+            .unfinished
+            .iter()
+            .for_each(|name| list_once(&mut self.unfinished, name));
+        other
+            .silent_packages
+            .iter()
+            .for_each(|name| list_once(&mut self.silent_packages, name));
         other.cases.into_iter().for_each(|case| self.list(case));
     }
 
     pub fn finished_runs(&self, runner: Runner) -> u64 {
-        self.runners.iter().find(|(known, _)| *known == runner).map_or(0, |(_, runs)| *runs)
+        self.runners
+            .iter()
+            .find(|(known, _)| *known == runner)
+            .map_or(0, |(_, runs)| *runs)
     }
 
     pub fn total(&self) -> u64 {
-        self.passed.saturating_add(self.failed).saturating_add(self.skipped)
+        self.passed
+            .saturating_add(self.failed)
+            .saturating_add(self.skipped)
     }
 
     pub(super) fn of(passed: u64, failed: u64, skipped: u64) -> Self {
-        Self { passed, failed, skipped, ..Self::default() }
+        Self {
+            passed,
+            failed,
+            skipped,
+            ..Self::default()
+        }
     }
 
     /// For a runner that gives the number of all its tests, and not of those that passed.
     pub(super) fn out_of(total: u64, failed: u64, skipped: u64) -> Self {
-        Self::of(total.saturating_sub(failed).saturating_sub(skipped), failed, skipped)
+        Self::of(
+            total.saturating_sub(failed).saturating_sub(skipped),
+            failed,
+            skipped,
+        )
     }
 
     pub(super) fn count(&mut self, status: Status, number: u64) {
@@ -137,9 +177,14 @@ impl Counted {
         if self.cases.len() <= MAX_CASES {
             return;
         }
-        let failures = self.cases.iter().filter(|case| case.status == Status::Failed).count();
+        let failures = self
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Failed)
+            .count();
         let mut room_for_others = 0..MAX_CASES.saturating_sub(failures);
-        self.cases.retain(|case| case.status == Status::Failed || room_for_others.next().is_some());
+        self.cases
+            .retain(|case| case.status == Status::Failed || room_for_others.next().is_some());
         self.cases.truncate(MAX_CASES);
     }
 }
@@ -156,8 +201,13 @@ pub(super) fn distinct(mentions: Vec<Case>) -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
     let mut positions = HashMap::new();
     for case in mentions {
-        match positions.get(&case.name).and_then(|&position: &usize| cases.get_mut(position)) {
-            Some(known) if case.status == Status::Failed && known.message.is_none() => *known = case,
+        match positions
+            .get(&case.name)
+            .and_then(|&position: &usize| cases.get_mut(position))
+        {
+            Some(known) if case.status == Status::Failed && known.message.is_none() => {
+                *known = case
+            }
             Some(_) => {}
             None => {
                 positions.insert(case.name.clone(), cases.len());
@@ -169,5 +219,6 @@ pub(super) fn distinct(mentions: Vec<Case>) -> Vec<Case> {
 }
 
 pub(super) fn shortened(text: &str, max_bytes: usize) -> &str {
-    text.get(..text.floor_char_boundary(max_bytes)).unwrap_or_default()
+    text.get(..text.floor_char_boundary(max_bytes))
+        .unwrap_or_default()
 }

@@ -7,7 +7,10 @@ use super::{MAX_NAME_BYTES, shortened};
 pub const MAX_SUITE_DEPTH: usize = 32;
 
 pub fn number(text: &str) -> Option<u64> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok()).flatten()
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())
+        .flatten()
 }
 
 /// Splits `3 passed`.
@@ -18,7 +21,10 @@ pub fn tally(text: &str) -> Option<(u64, &str)> {
 
 /// The sum of the tallies that have one of the words.
 pub fn total(tallies: &[(u64, &str)], words: &[&str]) -> u64 {
-    tallies.iter().filter(|(_, word)| words.contains(word)).fold(0, |sum, (count, _)| sum.saturating_add(*count))
+    tallies
+        .iter()
+        .filter(|(_, word)| words.contains(word))
+        .fold(0, |sum, (count, _)| sum.saturating_add(*count))
 }
 
 /// Takes `5ms`, `0.25s`, `3 ms` and the like.
@@ -49,12 +55,15 @@ pub fn is_marks(line: &str, marks: &str) -> bool {
 /// Reads `Failed: 1, Passed: 2, Duration: 4 ms` into tallies, leaving out what is no number.
 pub fn labelled_tallies(text: &str) -> Vec<(u64, &str)> {
     let parts = text.split(", ").filter_map(|part| part.split_once(':'));
-    parts.filter_map(|(label, count)| Some((number(count.trim())?, label.trim()))).collect()
+    parts
+        .filter_map(|(label, count)| Some((number(count.trim())?, label.trim())))
+        .collect()
 }
 
 /// Splits `1) title`.
 pub fn numbered(text: &str) -> Option<(u64, &str)> {
-    let (digits, rest) = text.split_at_checked(text.bytes().take_while(u8::is_ascii_digit).count())?;
+    let (digits, rest) =
+        text.split_at_checked(text.bytes().take_while(u8::is_ascii_digit).count())?;
     Some((number(digits)?, rest.strip_prefix(") ")?))
 }
 
@@ -72,7 +81,8 @@ impl Outline {
     pub fn enter(&mut self, indent: usize, title: &str) {
         self.leave(indent);
         if self.suites.len() < MAX_SUITE_DEPTH {
-            self.suites.push((indent, shortened(title, MAX_NAME_BYTES).to_owned()));
+            self.suites
+                .push((indent, shortened(title, MAX_NAME_BYTES).to_owned()));
         }
     }
 
@@ -84,11 +94,20 @@ impl Outline {
 
     pub fn full_name(&mut self, indent: usize, title: &str) -> String {
         self.leave(indent);
-        self.suites.iter().map(|(_, suite)| suite.as_str()).chain([title]).collect::<Vec<_>>().join(" > ")
+        self.suites
+            .iter()
+            .map(|(_, suite)| suite.as_str())
+            .chain([title])
+            .collect::<Vec<_>>()
+            .join(" > ")
     }
 }
 
 /// Drops a terminal's colours, cursor movements and links.
 pub fn without_escapes(text: &str) -> Cow<'_, str> {
-    if text.contains('\x1b') { Cow::Owned(anstream::adapter::strip_str(text).collect()) } else { Cow::Borrowed(text) }
+    if text.contains('\x1b') {
+        Cow::Owned(anstream::adapter::strip_str(text).collect())
+    } else {
+        Cow::Borrowed(text)
+    }
 }

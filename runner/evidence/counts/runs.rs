@@ -77,13 +77,19 @@ impl Default for Runs {
 
 impl Runs {
     pub fn recorder(&mut self, runner: Runner, follows_blank: bool) -> Recorder<'_> {
-        Recorder { runs: self, runner, follows_blank }
+        Recorder {
+            runs: self,
+            runner,
+            follows_blank,
+        }
     }
 
     /// `None` if no runner was seen.
     pub fn total(self) -> Option<Counted> {
         let mut total = Counted::default();
-        self.entries.into_iter().for_each(|entry| total.add(entry.counted));
+        self.entries
+            .into_iter()
+            .for_each(|entry| total.add(entry.counted));
         total.trim();
         (!total.runners.is_empty()).then_some(total)
     }
@@ -94,7 +100,12 @@ impl Runs {
         }
         self.next_id += 1;
         self.notes[runner as usize].open_runs += usize::from(is_open);
-        self.entries.push(Entry { id: self.next_id, runner, is_open, counted });
+        self.entries.push(Entry {
+            id: self.next_id,
+            runner,
+            is_open,
+            counted,
+        });
         self.next_id
     }
 
@@ -107,7 +118,11 @@ impl Runs {
                 entry.is_open = false;
                 self.notes[entry.runner as usize].open_runs -= 1;
             }
-            match self.entries.last_mut().filter(|last| !last.is_open && !entry.is_open) {
+            match self
+                .entries
+                .last_mut()
+                .filter(|last| !last.is_open && !entry.is_open)
+            {
                 Some(last) => last.counted.add(entry.counted),
                 None => self.entries.push(entry),
             }
@@ -115,11 +130,18 @@ impl Runs {
     }
 
     fn position(&self, mark: Mark) -> Option<usize> {
-        self.entries.binary_search_by_key(&mark.id, |entry| entry.id).ok().filter(|&at| self.entries[at].is_open)
+        self.entries
+            .binary_search_by_key(&mark.id, |entry| entry.id)
+            .ok()
+            .filter(|&at| self.entries[at].is_open)
     }
 
     fn spend(&mut self, status: Status, bytes: usize) -> bool {
-        let budget = if status == Status::Failed { &mut self.failure_budget } else { &mut self.other_budget };
+        let budget = if status == Status::Failed {
+            &mut self.failure_budget
+        } else {
+            &mut self.other_budget
+        };
         *budget = budget.saturating_sub(bytes);
         *budget > 0
     }
@@ -145,7 +167,10 @@ impl Recorder<'_> {
         }
         let counted = self.as_unfinished(Counted::default());
         let id = self.runs.push(self.runner, true, counted);
-        Mark { id, first_case: self.notes().cases.len() }
+        Mark {
+            id,
+            first_case: self.notes().cases.len(),
+        }
     }
 
     /// False once the run has ended, or has turned out to be another's output.
@@ -155,15 +180,22 @@ impl Recorder<'_> {
 
     /// Ends a run, and drops all that was found since its start. With no start, it is a run of this one line.
     pub fn finish(&mut self, start: Option<Mark>, counted: Counted) {
-        for entry in
-            start.and_then(|mark| self.runs.position(mark)).map(|at| self.runs.entries.split_off(at)).iter().flatten()
+        for entry in start
+            .and_then(|mark| self.runs.position(mark))
+            .map(|at| self.runs.entries.split_off(at))
+            .iter()
+            .flatten()
         {
             self.runs.notes[entry.runner as usize].open_runs -= usize::from(entry.is_open);
         }
         let counted = self.as_finished(counted);
         self.runs.push(self.runner, false, counted);
         // What the idle readers made of this run's lines belongs to no run of theirs.
-        self.runs.notes.iter_mut().filter(|notes| notes.open_runs == 0).for_each(|notes| notes.cases.clear());
+        self.runs
+            .notes
+            .iter_mut()
+            .filter(|notes| notes.open_runs == 0)
+            .for_each(|notes| notes.cases.clear());
     }
 
     /// Ends a run and drops nothing: for runs that overlap, or whose end is only known later.
@@ -189,20 +221,32 @@ impl Recorder<'_> {
 
     fn replace(&mut self, mark: Mark, counted: Counted) {
         if let Some(at) = self.runs.position(mark) {
-            self.runs.entries[at] = Entry { id: mark.id, runner: self.runner, is_open: false, counted };
+            self.runs.entries[at] = Entry {
+                id: mark.id,
+                runner: self.runner,
+                is_open: false,
+                counted,
+            };
             self.notes().open_runs -= 1;
         }
     }
 
     fn as_finished(&self, counted: Counted) -> Counted {
-        Counted { runners: vec![(self.runner, 1)], ..counted }
+        Counted {
+            runners: vec![(self.runner, 1)],
+            ..counted
+        }
     }
 
     fn as_unfinished(&self, mut counted: Counted) -> Counted {
         if counted.unfinished.is_empty() {
             list_once(&mut counted.unfinished, self.runner.name());
         }
-        Counted { runners: vec![(self.runner, 0)], is_partial: true, ..counted }
+        Counted {
+            runners: vec![(self.runner, 0)],
+            is_partial: true,
+            ..counted
+        }
     }
 
     /// Changes whenever any run begins or ends.
@@ -213,21 +257,37 @@ impl Recorder<'_> {
     /// This runner's run that has just ended. Some runners go on after their summary.
     pub fn latest(&mut self) -> Option<&mut Counted> {
         // A line on the other stream may have begun something else since.
-        let entry = self.runs.entries.iter_mut().rev().find(|entry| !entry.is_open)?;
+        let entry = self
+            .runs
+            .entries
+            .iter_mut()
+            .rev()
+            .find(|entry| !entry.is_open)?;
         (entry.runner == self.runner).then_some(&mut entry.counted)
     }
 
     /// Takes back the latest runs, for a runner whose summary covers them.
     pub fn retract_while(&mut self, mut is_covered: impl FnMut(Runner, &Counted) -> bool) {
-        while self.runs.entries.pop_if(|entry| !entry.is_open && is_covered(entry.runner, &entry.counted)).is_some() {}
+        while self
+            .runs
+            .entries
+            .pop_if(|entry| !entry.is_open && is_covered(entry.runner, &entry.counted))
+            .is_some()
+        {}
     }
 
     /// Names a test, without counting it. `explain` then adds to a failure's message.
     pub fn note(&mut self, case: Case) {
-        let bytes = CASE_OVERHEAD_BYTES + 2 * case.name.len() + case.message.as_ref().map_or(0, String::len);
+        let bytes = CASE_OVERHEAD_BYTES
+            + 2 * case.name.len()
+            + case.message.as_ref().map_or(0, String::len);
         let has_room = self.runs.spend(case.status, bytes);
         let notes = self.notes();
-        notes.message_lines = if has_room && case.status == Status::Failed { MAX_MESSAGE_LINES } else { 0 };
+        notes.message_lines = if has_room && case.status == Status::Failed {
+            MAX_MESSAGE_LINES
+        } else {
+            0
+        };
         notes.cases.extend(has_room.then_some(case));
     }
 
@@ -279,13 +339,17 @@ impl Recorder<'_> {
             return;
         }
         let text = shortened(line.trim(), MAX_MESSAGE_BYTES);
-        let is_frame = line.starts_with(['\t', ' ']) && text.starts_with("at ") && text.contains(':');
+        let is_frame =
+            line.starts_with(['\t', ' ']) && text.starts_with("at ") && text.contains(':');
         if is_frame || !self.runs.spend(Status::Failed, text.len()) {
             return self.stop_explaining();
         }
         self.notes().message_lines -= 1;
         if let Some(case) = self.last_failure() {
-            let joined = case.message.take().map_or_else(|| text.to_owned(), |message| format!("{message}\n{text}"));
+            let joined = case
+                .message
+                .take()
+                .map_or_else(|| text.to_owned(), |message| format!("{message}\n{text}"));
             case.message = Some(shortened(&joined, MAX_MESSAGE_BYTES).to_owned());
         }
     }
@@ -299,7 +363,11 @@ impl Recorder<'_> {
     }
 
     fn last_failure(&mut self) -> Option<&mut Case> {
-        let case = if self.noted().is_empty() { self.latest()?.cases.last_mut() } else { self.noted().last_mut() };
+        let case = if self.noted().is_empty() {
+            self.latest()?.cases.last_mut()
+        } else {
+            self.noted().last_mut()
+        };
         case.filter(|case| case.status == Status::Failed)
     }
 }

@@ -18,9 +18,15 @@ const LINES_AFTER_A_CUE: usize = 32;
 
 /// An escape or a carriage return may hide a cue, so those find lines for a closer look.
 static CUES: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let cues = readers::all().into_iter().flat_map(|reader| reader.cues).map(|cue| cue.replacen('^', "\n", 1));
+    let cues = readers::all()
+        .into_iter()
+        .flat_map(|reader| reader.cues)
+        .map(|cue| cue.replacen('^', "\n", 1));
     let patterns = cues.chain(["\x1b", "\r"].map(str::to_owned));
-    AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns).ok()
+    AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::DFA))
+        .build(patterns)
+        .ok()
 });
 
 /// One stream's line in the making.
@@ -35,7 +41,8 @@ impl Partial {
     fn extend(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         if self.bytes.len() > 2 * LINE_END_BYTES {
-            self.bytes.drain(LINE_END_BYTES..self.bytes.len() - LINE_END_BYTES);
+            self.bytes
+                .drain(LINE_END_BYTES..self.bytes.len() - LINE_END_BYTES);
         }
     }
 }
@@ -76,12 +83,17 @@ impl Scanner {
             self.partials[stream].extend(&bytes[start..start + length]);
             let end = start + length;
             let partial = &mut self.partials[stream];
-            let follows_carriage_return = std::mem::replace(&mut partial.follows_carriage_return, bytes[end] == b'\r');
+            let follows_carriage_return =
+                std::mem::replace(&mut partial.follows_carriage_return, bytes[end] == b'\r');
             // CRLF ends one line.
             if !follows_carriage_return || !partial.bytes.is_empty() {
                 self.end_line(stream);
             }
-            let skipped = if bytes[end] == b'\n' { self.noise_in(&bytes[end..]) } else { 0 };
+            let skipped = if bytes[end] == b'\n' {
+                self.noise_in(&bytes[end..])
+            } else {
+                0
+            };
             start = end + skipped + 1;
             if skipped > 0 {
                 self.partials[stream].follows_blank = bytes[..start].ends_with(b"\n\n");
@@ -100,14 +112,23 @@ impl Scanner {
     }
 
     fn cues(&self) -> Option<&'static AhoCorasick> {
-        if self.bytes_before_skimming == 0 { CUES.as_ref() } else { None }
+        if self.bytes_before_skimming == 0 {
+            CUES.as_ref()
+        } else {
+            None
+        }
     }
 
     /// How far it is from the line end that begins `bytes` to the one before the next line that needs reading.
     fn noise_in(&self, bytes: &[u8]) -> usize {
-        let Some(cues) = self.cues().filter(|_| self.lines_to_read == 0) else { return 0 };
+        let Some(cues) = self.cues().filter(|_| self.lines_to_read == 0) else {
+            return 0;
+        };
         let last_noise = cues.find(bytes).map_or(bytes.len(), |cue| cue.end() - 1);
-        bytes[..last_noise].iter().rposition(is_line_end).unwrap_or(0)
+        bytes[..last_noise]
+            .iter()
+            .rposition(is_line_end)
+            .unwrap_or(0)
     }
 
     fn end_line(&mut self, stream: usize) {
@@ -115,13 +136,16 @@ impl Scanner {
         let text = String::from_utf8_lossy(&bytes);
         let text = without_escapes(&text);
         let line = text.trim_end();
-        let follows_blank = std::mem::replace(&mut self.partials[stream].follows_blank, line.is_empty());
+        let follows_blank =
+            std::mem::replace(&mut self.partials[stream].follows_blank, line.is_empty());
         if self.is_worth_reading(line) && !line.is_empty() {
             for Registered { runner, reader, .. } in &mut self.readers {
                 reader.read(line, &mut self.runs.recorder(*runner, follows_blank));
             }
         }
-        self.bytes_before_skimming = self.bytes_before_skimming.saturating_sub(bytes.len() as u64 + 1);
+        self.bytes_before_skimming = self
+            .bytes_before_skimming
+            .saturating_sub(bytes.len() as u64 + 1);
         bytes.clear();
         self.partials[stream].bytes = bytes;
     }

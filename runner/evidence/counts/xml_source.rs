@@ -21,10 +21,19 @@ impl<R: Read> XmlSource<R> {
     /// Runners copy whatever bytes a test printed, so what cannot be decoded is replaced.
     pub fn new(mut source: R) -> io::Result<Self> {
         let mut start = Vec::new();
-        source.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+        source
+            .by_ref()
+            .take(SNIFFED_BYTES)
+            .read_to_end(&mut start)?;
         let encoding = encoding_of(&start);
-        let decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(Cursor::new(start).chain(source));
-        Ok(Self { decoded: BufReader::new(decoded), piece_bytes: 0, line: 1 })
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding))
+            .build(Cursor::new(start).chain(source));
+        Ok(Self {
+            decoded: BufReader::new(decoded),
+            piece_bytes: 0,
+            line: 1,
+        })
     }
 
     /// The parser holds a whole tag or text in memory, so each gets an allowance. Gives the line it starts on.
@@ -41,8 +50,14 @@ fn encoding_of(start: &[u8]) -> &'static Encoding {
         _ => {
             let first_tag = start.split(|&byte| byte == b'>').next().unwrap_or_default();
             let first_tag = String::from_utf8_lossy(first_tag).to_ascii_lowercase();
-            let names_latin1 = ["8859-1", "latin1", "latin-1", "1252"].iter().any(|name| first_tag.contains(name));
-            if first_tag.starts_with("<?xml") && names_latin1 { WINDOWS_1252 } else { UTF_8 }
+            let names_latin1 = ["8859-1", "latin1", "latin-1", "1252"]
+                .iter()
+                .any(|name| first_tag.contains(name));
+            if first_tag.starts_with("<?xml") && names_latin1 {
+                WINDOWS_1252
+            } else {
+                UTF_8
+            }
         }
     }
 }
@@ -50,13 +65,21 @@ fn encoding_of(start: &[u8]) -> &'static Encoding {
 impl<R: Read> BufRead for XmlSource<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.piece_bytes > MAX_PIECE_MIB << 20 {
-            return Err(io::Error::other(format!("one tag or text is larger than {MAX_PIECE_MIB} MiB")));
+            return Err(io::Error::other(format!(
+                "one tag or text is larger than {MAX_PIECE_MIB} MiB"
+            )));
         }
         self.decoded.fill_buf()
     }
 
     fn consume(&mut self, amount: usize) {
-        self.line += self.decoded.buffer().iter().take(amount).filter(|&&byte| byte == b'\n').count();
+        self.line += self
+            .decoded
+            .buffer()
+            .iter()
+            .take(amount)
+            .filter(|&&byte| byte == b'\n')
+            .count();
         self.piece_bytes += amount;
         self.decoded.consume(amount);
     }

@@ -15,12 +15,20 @@ struct Setback {
 
 impl GateCase {
     /// Until the check `has_passed`, the lack of evidence already says that its starts were lowered.
-    pub(super) fn unsuccessful_start(&self, wanted: &Check, role: &str, has_passed: bool) -> Option<GateReason> {
+    pub(super) fn unsuccessful_start(
+        &self,
+        wanted: &Check,
+        role: &str,
+        has_passed: bool,
+    ) -> Option<GateReason> {
         let mut setbacks = self.runs().flat_map(|run| self.setbacks_in(run, wanted));
         let setback = setbacks.find(|setback| {
-            (has_passed || setback.outcome != Outcome::Succeeded) && !self.is_waived(setback, wanted)
+            (has_passed || setback.outcome != Outcome::Succeeded)
+                && !self.is_waived(setback, wanted)
         })?;
-        let to_accept = self.runs().find(|run| run.receipt.is_some() && shows(run, &setback, wanted));
+        let to_accept = self
+            .runs()
+            .find(|run| run.receipt.is_some() && shows(run, &setback, wanted));
         Some(GateReason::new(
             GateCode::UnsuccessfulAttempt,
             format!(
@@ -29,18 +37,34 @@ impl GateCase {
                 setback.what,
                 setback.request
             ),
-            format!("Mend the code. If the check is unreliable, {}", self.how_to_accept(to_accept)),
+            format!(
+                "Mend the code. If the check is unreliable, {}",
+                self.how_to_accept(to_accept)
+            ),
         ))
     }
 
     fn setbacks_in(&self, run: &Run, wanted: &Check) -> Vec<Setback> {
         let mut setbacks = Vec::new();
-        for (number, check, result) in run.checks().filter(|(_, check, _)| check.is_attempt_at(wanted)) {
+        for (number, check, result) in run
+            .checks()
+            .filter(|(_, check, _)| check.is_attempt_at(wanted))
+        {
             if let Some(what) = self.fault_of_start(run, check, result, wanted) {
-                setbacks.push(Setback { request: run.id, number, outcome: result.outcome, what });
+                setbacks.push(Setback {
+                    request: run.id,
+                    number,
+                    outcome: result.outcome,
+                    what,
+                });
             }
             // A receipt that is verified alone knows its earlier attempts only by its own list.
-            for attempt in result.earlier_attempts.listed.iter().filter(|attempt| attempt.is_unsuccessful()) {
+            for attempt in result
+                .earlier_attempts
+                .listed
+                .iter()
+                .filter(|attempt| attempt.is_unsuccessful())
+            {
                 if self.history.run(attempt.request).is_none() {
                     let what = ending(attempt.outcome, &attempt.lowered_by);
                     setbacks.push(Setback {
@@ -55,7 +79,13 @@ impl GateCase {
         setbacks
     }
 
-    fn fault_of_start(&self, run: &Run, check: &Check, result: &CheckResult, wanted: &Check) -> Option<String> {
+    fn fault_of_start(
+        &self,
+        run: &Run,
+        check: &Check,
+        result: &CheckResult,
+        wanted: &Check,
+    ) -> Option<String> {
         if result.started_at.is_none() || !result.outcome.is_settled() {
             return None;
         }
@@ -66,32 +96,45 @@ impl GateCase {
         let would_lower = |code: FindingCode| match code {
             FindingCode::PassesOnBase => wanted.fails_on_base && self.is_on_base(run),
             FindingCode::TooFewTests => {
-                let has_enough =
-                    result.tests.as_ref().map_or(wanted.min_tests.is_none_or(|least| least == 0), |tests| {
+                let has_enough = result
+                    .tests
+                    .as_ref()
+                    .map_or(wanted.min_tests.is_none_or(|least| least == 0), |tests| {
                         tests.ran() >= wanted.min_tests.unwrap_or(1)
                     });
                 !has_enough || (check.min_tests, &check.junit) == (wanted.min_tests, &wanted.junit)
             }
             _ => true,
         };
-        let lowering = result.findings.iter().filter(|finding| finding.effect == Effect::Lowers);
-        let lowered_by: Vec<_> = lowering.map(|finding| finding.code).filter(|&code| would_lower(code)).collect();
-        (result.outcome != Outcome::Succeeded || !lowered_by.is_empty()).then(|| ending(result.outcome, &lowered_by))
+        let lowering = result
+            .findings
+            .iter()
+            .filter(|finding| finding.effect == Effect::Lowers);
+        let lowered_by: Vec<_> = lowering
+            .map(|finding| finding.code)
+            .filter(|&code| would_lower(code))
+            .collect();
+        (result.outcome != Outcome::Succeeded || !lowered_by.is_empty())
+            .then(|| ending(result.outcome, &lowered_by))
     }
 
     fn is_waived(&self, setback: &Setback, wanted: &Check) -> bool {
-        self.acceptances().any(|(run, _)| shows(run, setback, wanted))
+        self.acceptances()
+            .any(|(run, _)| shows(run, setback, wanted))
     }
 }
 
 /// Whether someone who looks at this run sees the setback.
 fn shows(run: &Run, setback: &Setback, wanted: &Check) -> bool {
-    let mut earlier =
-        run.checks().filter(|(_, check, _)| check.is_attempt_at(wanted)).map(|row| &row.2.earlier_attempts);
+    let mut earlier = run
+        .checks()
+        .filter(|(_, check, _)| check.is_attempt_at(wanted))
+        .map(|row| &row.2.earlier_attempts);
     run.id == setback.request
         || earlier.any(|earlier| {
             earlier.listed.iter().any(|attempt| {
-                (attempt.request, attempt.check, attempt.outcome) == (setback.request, setback.number, setback.outcome)
+                (attempt.request, attempt.check, attempt.outcome)
+                    == (setback.request, setback.number, setback.outcome)
             })
         })
 }

@@ -29,20 +29,34 @@ pub struct Required {
 impl Required {
     /// `defaults` holds the environment that a server gives to requests which name none.
     pub fn of(project: &Project, policy: &Policy, defaults: &RunSpec) -> Result<Self> {
-        let ask = RunSpec { only: project.required(), ..defaults.clone() };
-        let checks =
-            if ask.only.is_empty() { Vec::new() } else { policy.admit_checks(&ask, project, &RepoPath::root())?.0 };
+        let ask = RunSpec {
+            only: project.required(),
+            ..defaults.clone()
+        };
+        let checks = if ask.only.is_empty() {
+            Vec::new()
+        } else {
+            policy.admit_checks(&ask, project, &RepoPath::root())?.0
+        };
         Ok(Self {
             checks,
             asked: policy.asked(&ask, project)?,
-            has_project_setup: project.setup.as_ref().is_some_and(|setup| setup.command.is_some()),
+            has_project_setup: project
+                .setup
+                .as_ref()
+                .is_some_and(|setup| setup.command.is_some()),
             policy: Some(policy.admitted().settings),
         })
     }
 
     /// For a request that is judged on its own terms.
     pub fn as_run(run: &Run) -> Self {
-        Self { checks: run.checks.clone(), asked: run.asked.clone(), has_project_setup: false, policy: None }
+        Self {
+            checks: run.checks.clone(),
+            asked: run.asked.clone(),
+            has_project_setup: false,
+            policy: None,
+        }
     }
 }
 
@@ -55,7 +69,10 @@ pub struct GateRules {
 
 impl GateRules {
     pub fn of(policy: &Policy) -> Self {
-        Self { gate: policy.settings.gate.clone(), allows_self_approval: policy.settings.admission.self_approval }
+        Self {
+            gate: policy.settings.gate.clone(),
+            allows_self_approval: policy.settings.admission.self_approval,
+        }
     }
 }
 
@@ -91,7 +108,11 @@ impl GateCase {
             required: Required::as_run(run),
             checks_of_base: run.checks.clone(),
             rules,
-            protected: run.base.iter().flat_map(|base| base.protected.clone()).collect(),
+            protected: run
+                .base
+                .iter()
+                .flat_map(|base| base.protected.clone())
+                .collect(),
             dated_later: Vec::new(),
             history,
             asker: None,
@@ -106,6 +127,8 @@ impl GateCase {
     }
 
     pub(super) fn is_on_base(&self, run: &Run) -> bool {
-        run.base.as_ref().is_some_and(|base| self.bases.contains(&base.id))
+        run.base
+            .as_ref()
+            .is_some_and(|base| self.bases.contains(&base.id))
     }
 }

@@ -8,9 +8,9 @@ use super::{GateCase, GateCode, GateRules, Required, weigh};
 use crate::evidence::{History, Run, RunPolicy};
 use crate::model::identity::run_settings;
 use crate::model::{
-    Asked, Attempt, BackendKind, Base, BaseResult, BaseRun, Challenge, ChallengedFile, Change, Check, CheckResult,
-    Command, Criterion, Digest, Finding, FindingCode, Identity, Notice, Outcome, ProtectedChange, ProtectedKind,
-    Remark, RepoPath, RequestId, Said, Task, settings,
+    Asked, Attempt, BackendKind, Base, BaseResult, BaseRun, Challenge, ChallengedFile, Change,
+    Check, CheckResult, Command, Criterion, Digest, Finding, FindingCode, Identity, Notice,
+    Outcome, ProtectedChange, ProtectedKind, Remark, RepoPath, RequestId, Said, Task, settings,
 };
 
 const CASES: u64 = 1500;
@@ -26,7 +26,12 @@ fn check(command: &str) -> Check {
 }
 
 fn tampering() -> ProtectedChange {
-    ProtectedChange { path: path("test_a.py"), change: Change::Modified, kind: ProtectedKind::Test, suspicious: true }
+    ProtectedChange {
+        path: path("test_a.py"),
+        change: Change::Modified,
+        kind: ProtectedKind::Test,
+        suspicious: true,
+    }
 }
 
 /// Makes histories that are mostly in order, so that many gates are open and many are one step from it.
@@ -44,7 +49,10 @@ impl Maker {
             snapshot: Digest::of("change"),
             bases: vec![Digest::of(if rarely() { "change" } else { "base" })],
             required: Required {
-                checks: vec![Check { fails_on_base: rarely(), ..check("unit") }],
+                checks: vec![Check {
+                    fails_on_base: rarely(),
+                    ..check("unit")
+                }],
                 asked: Asked::default(),
                 has_project_setup: false,
                 policy: Some(json!({ "workspace": { "exempt": [] } })),
@@ -67,7 +75,11 @@ impl Maker {
             rerun: "proctor run".to_owned(),
             moved_on: None,
         };
-        let mut maker = Self { random, case, clock: 0 };
+        let mut maker = Self {
+            random,
+            case,
+            clock: 0,
+        };
         for _ in 0..maker.random.usize(1..5) {
             let run = maker.run(None);
             maker.case.history.0.push(run);
@@ -96,18 +108,32 @@ impl Maker {
                 Outcome::Cancelled,
             ]));
         }
-        let code = self.pick(&[FindingCode::TooFewTests, FindingCode::ReportDisagrees, FindingCode::SourceModified]);
-        CheckResult { findings: vec![Finding::new(code, 1, "")], ..CheckResult::new(Outcome::Succeeded) }
+        let code = self.pick(&[
+            FindingCode::TooFewTests,
+            FindingCode::ReportDisagrees,
+            FindingCode::SourceModified,
+        ]);
+        CheckResult {
+            findings: vec![Finding::new(code, 1, "")],
+            ..CheckResult::new(Outcome::Succeeded)
+        }
     }
 
     /// With `only_setback`, it runs just that check on the snapshot, and the start goes wrong.
     fn run(&mut self, only_setback: Option<Check>) -> Run {
         let is_setback = only_setback.is_some();
-        let snapshot = if !is_setback && self.rarely() { Digest::of("earlier") } else { self.case.snapshot };
+        let snapshot = if !is_setback && self.rarely() {
+            Digest::of("earlier")
+        } else {
+            self.case.snapshot
+        };
         let mut checks: Vec<_> = only_setback.into_iter().collect();
         for command in COMMANDS.into_iter().filter(|_| !is_setback) {
             if !self.rarely() {
-                checks.push(Check { fails_on_base: self.random.bool(), ..check(command) });
+                checks.push(Check {
+                    fails_on_base: self.random.bool(),
+                    ..check(command)
+                });
             }
         }
         let mut results = Vec::new();
@@ -118,7 +144,9 @@ impl Maker {
                 CheckResult::new(Outcome::Succeeded)
             };
             result.started_at = Some(Timestamp::UNIX_EPOCH);
-            result.base = check.fails_on_base.then(|| BaseRun::without_run(BaseResult::Demonstrated, ""));
+            result.base = check
+                .fails_on_base
+                .then(|| BaseRun::without_run(BaseResult::Demonstrated, ""));
             result.earlier_attempts.listed = self.attempts_at(snapshot, check);
             results.push(result);
         }
@@ -129,30 +157,65 @@ impl Maker {
             needs_reviewer: false,
             digest: Digest::of_json(&checks.last().map(Check::definition)),
         };
-        let base = self.pick(&[None, Some("base"), Some("base"), Some("base"), Some("decoy")]).map(|name| Base {
-            id: Digest::of(name),
-            commit: None,
-            files_changed: 1,
-            protected: if self.random.u8(..4) == 0 { Vec::new() } else { self.case.protected.clone() },
-            protected_omitted: 0,
-        });
+        let base = self
+            .pick(&[
+                None,
+                Some("base"),
+                Some("base"),
+                Some("base"),
+                Some("decoy"),
+            ])
+            .map(|name| Base {
+                id: Digest::of(name),
+                commit: None,
+                files_changed: 1,
+                protected: if self.random.u8(..4) == 0 {
+                    Vec::new()
+                } else {
+                    self.case.protected.clone()
+                },
+                protected_omitted: 0,
+            });
         let exempt: &[&str] = if self.rarely() { &["*"] } else { &[] };
-        let settings = run_settings(&json!({ "workspace": { "exempt": exempt } }), BackendKind::Native);
+        let settings = run_settings(
+            &json!({ "workspace": { "exempt": exempt } }),
+            BackendKind::Native,
+        );
         let task = self.pick(&[None, Some("t"), Some("u")]);
         Run {
             id: RequestId(self.random.u128(..).to_le_bytes()),
             requester: self.pick(&["ann", "ann", "ann", "pat"]).to_owned(),
             snapshot,
             repository: None,
-            task: task.map(|name| Task { name: name.to_owned(), attempt: 1, budget: 3, adopted: None }),
+            task: task.map(|name| Task {
+                name: name.to_owned(),
+                attempt: 1,
+                budget: 3,
+                adopted: None,
+            }),
             base,
-            policy: RunPolicy { name: "p".to_owned(), digest: Digest::of("p"), settings, trusted_ref: None },
+            policy: RunPolicy {
+                name: "p".to_owned(),
+                digest: Digest::of("p"),
+                settings,
+                trusted_ref: None,
+            },
             backend: BackendKind::Native,
-            asked: Asked { env: self.rarely().then(|| "SKIP=1".to_owned()).into_iter().collect(), ..Asked::default() },
+            asked: Asked {
+                env: self
+                    .rarely()
+                    .then(|| "SKIP=1".to_owned())
+                    .into_iter()
+                    .collect(),
+                ..Asked::default()
+            },
             has_project_setup: false,
             has_installed: self.rarely(),
             dated_later: None,
-            criteria: (!checks.is_empty() && self.rarely()).then_some(criterion).into_iter().collect(),
+            criteria: (!checks.is_empty() && self.rarely())
+                .then_some(criterion)
+                .into_iter()
+                .collect(),
             spec: None,
             verdict: None,
             receipt: Some(Digest::of("receipt")),
@@ -167,9 +230,17 @@ impl Maker {
     fn attempts_at(&self, snapshot: Digest, check: &Check) -> Vec<Attempt> {
         let mut attempts = Vec::new();
         for run in self.case.history.on(snapshot) {
-            for (number, _, result) in run.checks().filter(|(_, earlier, _)| earlier.is_attempt_at(check)) {
+            for (number, _, result) in run
+                .checks()
+                .filter(|(_, earlier, _)| earlier.is_attempt_at(check))
+            {
                 let lowered_by = result.findings.iter().map(|finding| finding.code).collect();
-                attempts.push(Attempt { request: run.id, check: number, outcome: result.outcome, lowered_by });
+                attempts.push(Attempt {
+                    request: run.id,
+                    check: number,
+                    outcome: result.outcome,
+                    lowered_by,
+                });
             }
         }
         attempts
@@ -185,7 +256,9 @@ impl Maker {
             "risk": { "compatibility": "none", "performance": "none", "security": "none", "side_effects": "none" },
             "checks_relied_on": [1],
         });
-        Said::Review { review: serde_json::from_value(review).unwrap() }
+        Said::Review {
+            review: serde_json::from_value(review).unwrap(),
+        }
     }
 
     fn said(&mut self) -> Said {
@@ -193,8 +266,13 @@ impl Maker {
             0..3 => self.review("approve"),
             3 => self.review("reject"),
             4 => self.review("request-changes"),
-            5 => Said::Withdrawal { reason: String::new() },
-            6..9 => Said::Acceptance { reason: String::new(), overrules: self.random.bool() },
+            5 => Said::Withdrawal {
+                reason: String::new(),
+            },
+            6..9 => Said::Acceptance {
+                reason: String::new(),
+                overrules: self.random.bool(),
+            },
             9 => Said::GateOpened {
                 base: Digest::of("base"),
                 base_given: self.rarely(),
@@ -202,10 +280,22 @@ impl Maker {
                 trusted_ref: None,
             },
             _ => {
-                let result = self.pick(&[Notice::Noticed, Notice::Noticed, Notice::Unnoticed, Notice::BrokenBuild]);
+                let result = self.pick(&[
+                    Notice::Noticed,
+                    Notice::Noticed,
+                    Notice::Unnoticed,
+                    Notice::BrokenBuild,
+                ]);
                 let check = Some(self.random.usize(1..3));
-                let files = vec![ChallengedFile { path: path("a.py"), change: Change::Modified, result, check }];
-                Said::Challenge { challenge: Challenge { files } }
+                let files = vec![ChallengedFile {
+                    path: path("a.py"),
+                    change: Change::Modified,
+                    result,
+                    check,
+                }];
+                Said::Challenge {
+                    challenge: Challenge { files },
+                }
             }
         }
     }
@@ -213,7 +303,10 @@ impl Maker {
     /// On any of the runs so far. Returns that run's snapshot.
     fn remark(&mut self, said: Said) -> Digest {
         self.clock += 1;
-        let by = Identity { name: self.pick(&PEOPLE).to_owned(), unauthenticated: self.random.bool() };
+        let by = Identity {
+            name: self.pick(&PEOPLE).to_owned(),
+            unauthenticated: self.random.bool(),
+        };
         let at = self.random.usize(..self.case.history.0.len());
         let run = &mut self.case.history.0[at];
         run.remarks.push(Remark {
@@ -227,7 +320,11 @@ impl Maker {
     }
 
     fn reasons(&self) -> Vec<GateCode> {
-        weigh(self.case.clone()).reasons.into_iter().map(|reason| reason.code).collect()
+        weigh(self.case.clone())
+            .reasons
+            .into_iter()
+            .map(|reason| reason.code)
+            .collect()
     }
 }
 
@@ -246,7 +343,10 @@ fn never_opens(add: impl Fn(&mut Maker) -> bool) {
         );
         open += u64::from(before.is_empty());
     }
-    assert!((CASES / 10..CASES * 9 / 10).contains(&open), "{open} of the gates were open, which tests too little");
+    assert!(
+        (CASES / 10..CASES * 9 / 10).contains(&open),
+        "{open} of the gates were open, which tests too little"
+    );
 }
 
 #[test]
@@ -285,6 +385,10 @@ fn a_retry_never_lifts_an_unsuccessful_start() {
         maker.case.history.0.push(failed);
         let retry = maker.run(None);
         maker.case.history.0.push(retry);
-        assert!(!maker.reasons().is_empty(), "seed {seed}: {:#?}", maker.case);
+        assert!(
+            !maker.reasons().is_empty(),
+            "seed {seed}: {:#?}",
+            maker.case
+        );
     }
 }

@@ -30,6 +30,10 @@ pub struct GateReason {
 
 impl GateReason {
     pub fn new(code: GateCode, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code, message: message.into(), remedy: remedy.into() }
+        Self {
+            code,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 }

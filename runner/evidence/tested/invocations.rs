@@ -33,8 +33,19 @@ const OPTIONS_WITH_VALUES: [&str; 16] = [
     "-I",
     "-d",
 ];
-const NODE_FILTERS: [&str; 4] = ["--test-name-pattern", "--test-skip-pattern", "--test-only", "--test-shard"];
-const QUIET_OPTIONS: [&str; 5] = ["-s", "--silent", "--offline", "--if-present", "--no-print-directory"];
+const NODE_FILTERS: [&str; 4] = [
+    "--test-name-pattern",
+    "--test-skip-pattern",
+    "--test-only",
+    "--test-shard",
+];
+const QUIET_OPTIONS: [&str; 5] = [
+    "-s",
+    "--silent",
+    "--offline",
+    "--if-present",
+    "--no-print-directory",
+];
 
 #[derive(Debug, Default)]
 pub struct Invocations {
@@ -55,9 +66,17 @@ impl Invocations {
         variables: &BTreeMap<String, String>,
         read: &dyn Fn(&RepoPath) -> Option<String>,
     ) -> Self {
-        let mut search = Search { read, scripts_left: MAX_SCRIPTS, found: Self::default() };
-        let scope =
-            Scope { cwd: Some(cwd.clone()), variables: variables.clone(), arguments: Vec::new(), is_redirected: false };
+        let mut search = Search {
+            read,
+            scripts_left: MAX_SCRIPTS,
+            found: Self::default(),
+        };
+        let scope = Scope {
+            cwd: Some(cwd.clone()),
+            variables: variables.clone(),
+            arguments: Vec::new(),
+            is_redirected: false,
+        };
         search.script(command, scope);
         search.found
     }
@@ -74,13 +93,26 @@ impl Invocations {
     pub fn without_summary(&self, output: &Counted) -> Vec<Runner> {
         let is_short = |runner: &Runner| {
             let may_speak_tap = matches!(runner, Runner::Node | Runner::Mocha);
-            let ended =
-                output.finished_runs(*runner) + if may_speak_tap { output.finished_runs(Runner::Tap) } else { 0 };
+            let ended = output.finished_runs(*runner)
+                + if may_speak_tap {
+                    output.finished_runs(Runner::Tap)
+                } else {
+                    0
+                };
             // MSBuild may sum up several runs in one line, or one run in several.
             let started = self.owed.iter().filter(|owed| *owed == runner).count() as u64;
-            ended < if *runner == Runner::Dotnet { started.min(1) } else { started }
+            ended
+                < if *runner == Runner::Dotnet {
+                    started.min(1)
+                } else {
+                    started
+                }
         };
-        SUMMARIES.iter().map(|summary| summary.runner).filter(is_short).collect()
+        SUMMARIES
+            .iter()
+            .map(|summary| summary.runner)
+            .filter(is_short)
+            .collect()
     }
 }
 
@@ -102,15 +134,22 @@ struct Scope {
 
 impl Scope {
     fn path(&self, name: &str) -> Option<RepoPath> {
-        self.cwd.as_ref().filter(|_| !name.contains('$') && !name.starts_with(['/', '~']))?.resolve(name.as_bytes())
+        self.cwd
+            .as_ref()
+            .filter(|_| !name.contains('$') && !name.starts_with(['/', '~']))?
+            .resolve(name.as_bytes())
     }
 
     fn expand(&self, word: String) -> Vec<String> {
-        match word.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {
+        match word
+            .strip_prefix('$')
+            .map(|name| name.trim_matches(['{', '}']))
+        {
             Some("@" | "*") => self.arguments.clone(),
-            Some(name) if self.variables.contains_key(name) => {
-                self.variables[name].split_whitespace().map(str::to_owned).collect()
-            }
+            Some(name) if self.variables.contains_key(name) => self.variables[name]
+                .split_whitespace()
+                .map(str::to_owned)
+                .collect(),
             _ => vec![word],
         }
     }
@@ -118,9 +157,16 @@ impl Scope {
     /// Takes the assignments and the wrappers off the front of a command.
     fn unwrap<'a>(&mut self, mut words: &'a [String]) -> &'a [String] {
         loop {
-            let Some(first) = words.first() else { return words };
-            let is_here = |wrapper: &Vec<&str>| words.get(..wrapper.len()).is_some_and(|start| start == wrapper);
-            let mut wrappers = ecosystem::every(|known| known.wrappers).map(|wrapper| wrapper.split(' ').collect());
+            let Some(first) = words.first() else {
+                return words;
+            };
+            let is_here = |wrapper: &Vec<&str>| {
+                words
+                    .get(..wrapper.len())
+                    .is_some_and(|start| start == wrapper)
+            };
+            let mut wrappers = ecosystem::every(|known| known.wrappers)
+                .map(|wrapper| wrapper.split(' ').collect());
             if let Some((name, value)) = first.split_once('=') {
                 self.variables.insert(name.to_owned(), value.to_owned());
                 words = &words[1..];
@@ -137,19 +183,34 @@ impl Scope {
 
 impl Search<'_> {
     fn script(&mut self, script: &Command, mut scope: Scope) {
-        let Some(left) = self.scripts_left.checked_sub(1) else { return };
+        let Some(left) = self.scripts_left.checked_sub(1) else {
+            return;
+        };
         self.scripts_left = left;
         let commands = script.certain_commands();
         // A part that cannot be followed may take back what proctor asks of Go.
-        if script.words().iter().any(|word| word.starts_with("GOFLAGS=")) {
+        if script
+            .words()
+            .iter()
+            .any(|word| word.starts_with("GOFLAGS="))
+        {
             scope.variables.remove("GOFLAGS");
         }
         for command in commands {
-            let words: Vec<_> = command.words.into_iter().flat_map(|word| scope.expand(word)).collect();
-            let mut own = Scope { is_redirected: scope.is_redirected || command.is_redirected, ..scope.clone() };
+            let words: Vec<_> = command
+                .words
+                .into_iter()
+                .flat_map(|word| scope.expand(word))
+                .collect();
+            let mut own = Scope {
+                is_redirected: scope.is_redirected || command.is_redirected,
+                ..scope.clone()
+            };
             match own.unwrap(&words) {
                 [] => scope.variables = own.variables,
-                [program, folder @ ..] if program == "cd" || program == "pushd" || program == "popd" => {
+                [program, folder @ ..]
+                    if program == "cd" || program == "pushd" || program == "popd" =>
+                {
                     scope.cwd = folder.first().and_then(|folder| scope.path(folder));
                 }
                 words => self.command(words, own),
@@ -158,7 +219,9 @@ impl Search<'_> {
     }
 
     fn command(&mut self, words: &[String], mut scope: Scope) {
-        let Some((program, arguments)) = scope.unwrap(words).split_first() else { return };
+        let Some((program, arguments)) = scope.unwrap(words).split_first() else {
+            return;
+        };
         let name = program.rsplit('/').next().unwrap_or_default();
         let subcommand = arguments.first().map(String::as_str);
         match name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') {
@@ -170,12 +233,25 @@ impl Search<'_> {
             "mvn" | "mvnw" | "gradle" | "gradlew" => {
                 *self.found.has_test_goal.get_or_insert(false) |= has_test_goal(arguments)
             }
-            "dotnet" if subcommand == Some("test") => self.runner(Runner::Dotnet, arguments, &scope),
+            "dotnet" if subcommand == Some("test") => {
+                self.runner(Runner::Dotnet, arguments, &scope)
+            }
             _ => {
-                let script = self.text(program, &scope).filter(|text| program.contains('/') && is_shell_script(text));
+                let script = self
+                    .text(program, &scope)
+                    .filter(|text| program.contains('/') && is_shell_script(text));
                 if let Some(script) = script {
-                    self.script(&Command::Shell(script), Scope { arguments: arguments.to_vec(), ..scope });
-                } else if let Some(summary) = SUMMARIES.iter().find(|summary| summary.programs.contains(&name)) {
+                    self.script(
+                        &Command::Shell(script),
+                        Scope {
+                            arguments: arguments.to_vec(),
+                            ..scope
+                        },
+                    );
+                } else if let Some(summary) = SUMMARIES
+                    .iter()
+                    .find(|summary| summary.programs.contains(&name))
+                {
                     self.runner(summary.runner, arguments, &scope);
                 }
             }
@@ -187,13 +263,30 @@ impl Search<'_> {
     }
 
     fn shell(&mut self, arguments: &[String], scope: Scope) {
-        let Some(at) = arguments.iter().position(|word| !word.starts_with('-') && word != "pipefail") else { return };
-        let has_option = |letter| {
-            arguments[..at].iter().any(|word| !word.starts_with("--") && word.contains(letter) && word != "pipefail")
+        let Some(at) = arguments
+            .iter()
+            .position(|word| !word.starts_with('-') && word != "pipefail")
+        else {
+            return;
         };
-        let script = if has_option('c') { Some(arguments[at].clone()) } else { self.text(&arguments[at], &scope) };
+        let has_option = |letter| {
+            arguments[..at]
+                .iter()
+                .any(|word| !word.starts_with("--") && word.contains(letter) && word != "pipefail")
+        };
+        let script = if has_option('c') {
+            Some(arguments[at].clone())
+        } else {
+            self.text(&arguments[at], &scope)
+        };
         if let Some(script) = script.filter(|_| !has_option('n')) {
-            self.script(&Command::Shell(script), Scope { arguments: arguments[at + 1..].to_vec(), ..scope });
+            self.script(
+                &Command::Shell(script),
+                Scope {
+                    arguments: arguments[at + 1..].to_vec(),
+                    ..scope
+                },
+            );
         }
     }
 
@@ -204,13 +297,21 @@ impl Search<'_> {
         if has("--test") {
             return self.runner(Runner::Node, arguments, &scope);
         }
-        let Some(script) = rest.first().filter(|_| !has("-c") && !has("-e") && !has("-l")) else { return };
+        let Some(script) = rest
+            .first()
+            .filter(|_| !has("-c") && !has("-e") && !has("-l"))
+        else {
+            return;
+        };
         let text = self.text(script, &scope).unwrap_or_default();
         let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
-        if name.starts_with("python") && has_line("    unittest.main()") && has_line("if __name__") {
+        if name.starts_with("python") && has_line("    unittest.main()") && has_line("if __name__")
+        {
             self.runner(Runner::Unittest, arguments, &scope);
         } else if name.starts_with("ruby")
-            && text.lines().any(|line| line.starts_with("require") && line.contains("minitest/autorun"))
+            && text
+                .lines()
+                .any(|line| line.starts_with("require") && line.contains("minitest/autorun"))
         {
             self.runner(Runner::Minitest, arguments, &scope);
         } else if name == "node"
@@ -224,22 +325,33 @@ impl Search<'_> {
     }
 
     fn package_script(&mut self, manager: &str, arguments: &[String], scope: Scope) {
-        let words: Vec<_> = arguments.iter().filter(|word| !QUIET_OPTIONS.contains(&word.as_str())).cloned().collect();
+        let words: Vec<_> = arguments
+            .iter()
+            .filter(|word| !QUIET_OPTIONS.contains(&word.as_str()))
+            .cloned()
+            .collect();
         let words = words
             .strip_prefix(&["run".to_owned()])
             .or(words.strip_prefix(&["run-script".to_owned()]))
             .unwrap_or(&words);
-        let Some((name, rest)) = words.split_first() else { return };
+        let Some((name, rest)) = words.split_first() else {
+            return;
+        };
         let rest = match rest.split_first() {
             Some((first, rest)) if first == "--" => rest,
             // Any other option of npm's may choose another package.
             Some((first, _)) if manager == "npm" && first.starts_with('-') => return,
             _ => rest,
         };
-        let manifest: Value =
-            self.text("package.json", &scope).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let manifest: Value = self
+            .text("package.json", &scope)
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default();
         match manifest["scripts"][if name == "t" { "test" } else { name }].as_str() {
-            Some(script) => self.script(&Command::Shell(format!("{script} {}", Command::Argv(rest.to_vec()))), scope),
+            Some(script) => self.script(
+                &Command::Shell(format!("{script} {}", Command::Argv(rest.to_vec()))),
+                scope,
+            ),
             None if manager != "npm" => self.command(words, scope),
             None => {}
         }
@@ -262,41 +374,63 @@ impl Search<'_> {
                 goals.push(word.as_str());
             }
         }
-        let Some(text) = ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| self.text(name, &scope)) else {
+        let Some(text) = ["GNUmakefile", "makefile", "Makefile"]
+            .iter()
+            .find_map(|name| self.text(name, &scope))
+        else {
             return;
         };
         if text.contains("GOFLAGS") {
             scope.variables.remove("GOFLAGS");
         }
         // A name such as `.venv/ready` or `out.xml` is a file, which a setup step or an earlier command may have made.
-        let may_be_up_to_date = |target: &str| target.contains(['.', '/']) || self.text(target, &scope).is_some();
+        let may_be_up_to_date =
+            |target: &str| target.contains(['.', '/']) || self.text(target, &scope).is_some();
         for command in Makefile::parse(&text, &overrides).commands(&goals, &may_be_up_to_date) {
             self.script(&Command::Shell(command), scope.clone());
         }
     }
 
     fn go_test(&mut self, arguments: &[String], scope: &Scope) {
-        let asked = scope.variables.get("GOFLAGS").into_iter().flat_map(|flags| flags.split_whitespace());
-        let flags: Vec<_> =
-            asked.chain(arguments.iter().map(String::as_str)).map(|flag| flag.replace("test.", "")).collect();
-        let is_verbose =
-            flags.iter().rfind(|flag| *flag == "-v" || flag.starts_with("-v=")).is_some_and(|flag| flag != "-v=false");
-        let runs_nothing = flags.iter().any(|flag| flag.starts_with("-list") || flag.starts_with("-exec"));
+        let asked = scope
+            .variables
+            .get("GOFLAGS")
+            .into_iter()
+            .flat_map(|flags| flags.split_whitespace());
+        let flags: Vec<_> = asked
+            .chain(arguments.iter().map(String::as_str))
+            .map(|flag| flag.replace("test.", ""))
+            .collect();
+        let is_verbose = flags
+            .iter()
+            .rfind(|flag| *flag == "-v" || flag.starts_with("-v="))
+            .is_some_and(|flag| flag != "-v=false");
+        let runs_nothing = flags
+            .iter()
+            .any(|flag| flag.starts_with("-list") || flag.starts_with("-exec"));
         *self.found.is_go_verbose.get_or_insert(true) &= is_verbose && !runs_nothing;
     }
 
     fn runner(&mut self, runner: Runner, arguments: &[String], scope: &Scope) {
-        let Some(summary) = SUMMARIES.iter().find(|summary| summary.runner == runner) else { return };
+        let Some(summary) = SUMMARIES.iter().find(|summary| summary.runner == runner) else {
+            return;
+        };
         let mut texts = vec![arguments.join(" ")];
         texts.extend(scope.variables.get(summary.variable).cloned());
-        let is_config = |option: &str| matches!(option, "-c" | "--config" | "--configuration" | "--options");
+        let is_config =
+            |option: &str| matches!(option, "-c" | "--config" | "--configuration" | "--options");
         let named: Vec<_> = words_in(&texts[0]).collect();
-        let named: Vec<_> =
-            named.windows(2).filter(|pair| is_config(pair[0])).filter_map(|pair| self.text(pair[1], scope)).collect();
+        let named: Vec<_> = named
+            .windows(2)
+            .filter(|pair| is_config(pair[0]))
+            .filter_map(|pair| self.text(pair[1], scope))
+            .collect();
         texts.extend(named);
         for folder in scope.cwd.clone().unwrap_or_default().ancestors() {
             for name in summary.settings {
-                let text = folder.resolve(name.as_bytes()).and_then(|path| (self.read)(&path));
+                let text = folder
+                    .resolve(name.as_bytes())
+                    .and_then(|path| (self.read)(&path));
                 texts.extend(text.map(|text| own_settings(runner, name, text)));
             }
         }
@@ -310,24 +444,39 @@ impl Search<'_> {
 
 fn after_options(mut words: &[String]) -> &[String] {
     while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
-        let length = if OPTIONS_WITH_VALUES.contains(&option.as_str()) { 2 } else { 1 };
+        let length = if OPTIONS_WITH_VALUES.contains(&option.as_str()) {
+            2
+        } else {
+            1
+        };
         words = words.get(length..).unwrap_or_default();
     }
     words
 }
 
 fn is_shell_script(text: &str) -> bool {
-    text.lines()
-        .next()
-        .is_some_and(|line| line.starts_with("#!") && line.split([' ', '/']).any(|word| matches!(word, "sh" | "bash")))
+    text.lines().next().is_some_and(|line| {
+        line.starts_with("#!")
+            && line
+                .split([' ', '/'])
+                .any(|word| matches!(word, "sh" | "bash"))
+    })
 }
 
 fn has_test_goal(arguments: &[String]) -> bool {
-    let skips = arguments.iter().any(|word| word.starts_with("-DskipTests") || word.starts_with("-Dmaven.test.skip"));
-    let is_excluded = |at: usize| at > 0 && matches!(arguments[at - 1].as_str(), "-x" | "--exclude-task");
-    let mut goals = arguments.iter().enumerate().filter(|(at, word)| !word.starts_with('-') && !is_excluded(*at));
+    let skips = arguments
+        .iter()
+        .any(|word| word.starts_with("-DskipTests") || word.starts_with("-Dmaven.test.skip"));
+    let is_excluded =
+        |at: usize| at > 0 && matches!(arguments[at - 1].as_str(), "-x" | "--exclude-task");
+    let mut goals = arguments
+        .iter()
+        .enumerate()
+        .filter(|(at, word)| !word.starts_with('-') && !is_excluded(*at));
     goals.any(|(_, goal)| {
-        goal.ends_with("test") || goal.ends_with("Test") || !skips && (goal == "verify" || goal.ends_with("check"))
+        goal.ends_with("test")
+            || goal.ends_with("Test")
+            || !skips && (goal == "verify" || goal.ends_with("check"))
     })
 }
 
@@ -341,8 +490,13 @@ fn own_settings(runner: Runner, name: &str, text: String) -> String {
 
 /// The options and values in a command, or in settings of any syntax.
 fn words_in(text: &str) -> impl Iterator<Item = &str> {
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let words =
-        lines.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && !"-_.:/".contains(letter)));
-    words.map(|word| word.trim_matches(':')).filter(|word| !word.is_empty() && *word != "-")
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    let words = lines.flat_map(|line| {
+        line.split(|letter: char| !letter.is_alphanumeric() && !"-_.:/".contains(letter))
+    });
+    words
+        .map(|word| word.trim_matches(':'))
+        .filter(|word| !word.is_empty() && *word != "-")
 }

@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 use invocations::Invocations;
 
 use super::counts::{Case, Counted, Runner, Status, stopped_package};
-use crate::model::{Check, CheckResult, Finding, FindingCode, Outcome, RepoPath, Size, TestCounts, TestFailure, text};
+use crate::model::{
+    Check, CheckResult, Finding, FindingCode, Outcome, RepoPath, Size, TestCounts, TestFailure,
+    text,
+};
 use crate::snapshot::Files;
 
 const MAX_FAILURES: usize = 200;
@@ -49,26 +52,52 @@ pub struct Tested {
 
 impl Tested {
     pub fn new(observed: Observed) -> Self {
-        let Observed { check, variables, files, report, output, tail } = observed;
-        let read = |path: &RepoPath| String::from_utf8(files.small_file(path, MAX_SCRIPT).ok()??).ok();
+        let Observed {
+            check,
+            variables,
+            files,
+            report,
+            output,
+            tail,
+        } = observed;
+        let read =
+            |path: &RepoPath| String::from_utf8(files.small_file(path, MAX_SCRIPT).ok()??).ok();
         let invocations = Invocations::of(&check.command, &check.cwd, variables, &read);
-        let output = output.filter(|output| !(invocations.is_build_only() && has_only_idle_builds(output)));
+        let output =
+            output.filter(|output| !(invocations.is_build_only() && has_only_idle_builds(output)));
         let nothing = Counted::default();
         let printed = output.as_ref().unwrap_or(&nothing);
         let mut unfinished = unfinished(printed, &invocations);
         let failed_in_output = printed.failed;
         let (counted, report_fault) = match report {
-            Some(Ok(report)) if report.flaky.is_empty() => {
-                (Some(Counted { flaky: printed.flaky.clone(), ..report }), None)
-            }
+            Some(Ok(report)) if report.flaky.is_empty() => (
+                Some(Counted {
+                    flaky: printed.flaky.clone(),
+                    ..report
+                }),
+                None,
+            ),
             Some(Ok(report)) => (Some(report), None),
             Some(Err(fault)) => (output, Some(fault)),
             None => (output, None),
         };
-        if let Some(counted) = counted.as_ref().filter(|_| invocations.runs_all_node_tests()) {
-            unfinished.extend(node_files::stopped(counted, files, &read).iter().map(ToString::to_string));
+        if let Some(counted) = counted
+            .as_ref()
+            .filter(|_| invocations.runs_all_node_tests())
+        {
+            unfinished.extend(
+                node_files::stopped(counted, files, &read)
+                    .iter()
+                    .map(ToString::to_string),
+            );
         }
-        Self { counted, failed_in_output, report_fault, unfinished, tail: tail.to_owned() }
+        Self {
+            counted,
+            failed_in_output,
+            report_fault,
+            unfinished,
+            tail: tail.to_owned(),
+        }
     }
 
     pub fn redact(&mut self, redact: impl Fn(&str) -> String) {
@@ -77,14 +106,22 @@ impl Tested {
                 case.name = redact(&case.name);
                 case.message = case.message.as_deref().map(&redact);
             }
-            counted.flaky.iter_mut().for_each(|name| *name = redact(name));
+            counted
+                .flaky
+                .iter_mut()
+                .for_each(|name| *name = redact(name));
         }
-        self.unfinished.iter_mut().for_each(|name| *name = redact(name));
+        self.unfinished
+            .iter_mut()
+            .for_each(|name| *name = redact(name));
         self.report_fault = self.report_fault.as_deref().map(redact);
     }
 
     fn cases(&self, status: Status) -> impl Iterator<Item = &Case> {
-        self.counted.iter().flat_map(|counted| &counted.cases).filter(move |case| case.status == status)
+        self.counted
+            .iter()
+            .flat_map(|counted| &counted.cases)
+            .filter(move |case| case.status == status)
     }
 
     pub(super) fn names(&self, status: Status) -> impl Iterator<Item = &str> {
@@ -106,13 +143,16 @@ impl Tested {
     /// Whether a test itself failed, and not only a file that could not be loaded.
     pub(super) fn has_failed_test(&self) -> bool {
         let whole_files = self.failures().filter(|case| case.is_whole_file()).count() as u64;
-        self.counted.as_ref().is_some_and(|counted| counted.failed > whole_files)
+        self.counted
+            .as_ref()
+            .is_some_and(|counted| counted.failed > whole_files)
     }
 
     /// Whether the code did not compile or could not be imported, and no test failed.
     pub(super) fn has_broken_build(&self) -> bool {
         !self.has_failed_test()
-            && (self.failures().any(|case| case.is_load_failure) || signs::of_broken_build(&self.tail))
+            && (self.failures().any(|case| case.is_load_failure)
+                || signs::of_broken_build(&self.tail))
     }
 
     /// Whether a tool such as make passed on a status of 126 or 127 as one of its own.
@@ -122,7 +162,10 @@ impl Tested {
 
     fn counts(&self) -> Option<TestCounts> {
         let counted = self.counted.as_ref()?;
-        let failure = |case: &Case| TestFailure { name: case.name.clone(), message: case.message.clone() };
+        let failure = |case: &Case| TestFailure {
+            name: case.name.clone(),
+            message: case.message.clone(),
+        };
         let mut sources: Vec<String> = Vec::new();
         for (runner, _) in &counted.runners {
             if !sources.iter().any(|source| source == runner.source()) {
@@ -148,26 +191,46 @@ impl Tested {
         }
         let shortfall = match (&self.report_fault, &check.junit) {
             (Some(fault), Some(path)) => Some(format!("The declared report {path} {fault}.")),
-            _ if result.outcome == Outcome::Succeeded => shortfall(result.tests.as_ref(), check.min_tests),
+            _ if result.outcome == Outcome::Succeeded => {
+                shortfall(result.tests.as_ref(), check.min_tests)
+            }
             _ => None,
         };
         let has_exited_with_0 = result.exit_code == Some(0);
         let findings = [
             (FindingCode::TooFewTests, shortfall),
-            (FindingCode::ReportDisagrees, self.disagreement().filter(|_| has_exited_with_0)),
-            (FindingCode::RunnerUnfinished, self.early_end().filter(|_| has_exited_with_0)),
+            (
+                FindingCode::ReportDisagrees,
+                self.disagreement().filter(|_| has_exited_with_0),
+            ),
+            (
+                FindingCode::RunnerUnfinished,
+                self.early_end().filter(|_| has_exited_with_0),
+            ),
             (FindingCode::FlakyTests, self.flakiness()),
         ];
-        result
-            .findings
-            .extend(findings.into_iter().filter_map(|(code, message)| Some(Finding::new(code, number, message?))));
+        result.findings.extend(
+            findings
+                .into_iter()
+                .filter_map(|(code, message)| Some(Finding::new(code, number, message?))),
+        );
     }
 
     fn disagreement(&self) -> Option<String> {
-        let failed = self.counted.as_ref().map_or(0, |counted| counted.failed).max(self.failed_in_output);
-        let claimed = self.counted.as_ref().map_or(0, |counted| counted.claimed_failures);
+        let failed = self
+            .counted
+            .as_ref()
+            .map_or(0, |counted| counted.failed)
+            .max(self.failed_in_output);
+        let claimed = self
+            .counted
+            .as_ref()
+            .map_or(0, |counted| counted.claimed_failures);
         if failed > 0 {
-            return Some(format!("The check exited with 0, and reported {}.", text::count(failed, "failed test")));
+            return Some(format!(
+                "The check exited with 0, and reported {}.",
+                text::count(failed, "failed test")
+            ));
         }
         let failures = text::count(claimed, "failure");
         (claimed > 0)
@@ -186,14 +249,21 @@ impl Tested {
 
     fn flakiness(&self) -> Option<String> {
         let flaky = &self.counted.as_ref()?.flaky;
-        (!flaky.is_empty())
-            .then(|| format!("Failed, and passed only when the runner tried again: {}.", text::some_of(flaky)))
+        (!flaky.is_empty()).then(|| {
+            format!(
+                "Failed, and passed only when the runner tried again: {}.",
+                text::some_of(flaky)
+            )
+        })
     }
 }
 
 /// A build tool says that it ran no tests even when it was only asked to build.
 fn has_only_idle_builds(output: &Counted) -> bool {
-    let are_build_tools = output.runners.iter().all(|(runner, _)| matches!(runner, Runner::Maven | Runner::Gradle));
+    let are_build_tools = output
+        .runners
+        .iter()
+        .all(|(runner, _)| matches!(runner, Runner::Maven | Runner::Gradle));
     are_build_tools && output.total() == 0 && !output.is_partial
 }
 
@@ -205,9 +275,18 @@ fn unfinished(output: &Counted, invocations: &Invocations) -> Vec<String> {
         }
     }
     // Where the command does not tell, another package's named tests show that -v was on.
-    let has_named_go_tests = output.passed > 0 && output.runners.iter().all(|(runner, _)| *runner == Runner::Go);
+    let has_named_go_tests = output.passed > 0
+        && output
+            .runners
+            .iter()
+            .all(|(runner, _)| *runner == Runner::Go);
     if invocations.is_go_verbose.unwrap_or(has_named_go_tests) {
-        unfinished.extend(output.silent_packages.iter().map(|package| stopped_package(package)));
+        unfinished.extend(
+            output
+                .silent_packages
+                .iter()
+                .map(|package| stopped_package(package)),
+        );
     }
     unfinished
 }

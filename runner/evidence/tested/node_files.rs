@@ -13,31 +13,60 @@ const SOURCES: [&str; 6] = ["*.js", "*.mjs", "*.cjs", "*.ts", "*.mts", "*.cts"];
 const TEST_FILES: &[u8] = b"test/\ntests/\n*[._-]test.*\n*.spec.*\ntest-*\ntest.*";
 const DECLARATIONS: [&str; 4] = ["test(", "it(", "describe(", "suite("];
 
-pub fn stopped(counted: &Counted, files: Files, read: &dyn Fn(&RepoPath) -> Option<String>) -> Vec<RepoPath> {
-    let passes = counted.cases.iter().filter(|case| case.status == Status::Passed);
-    let passed_files: Vec<_> =
-        passes.filter(|case| case.is_whole_file()).map(|case| format!("/{}", case.name)).collect();
+pub fn stopped(
+    counted: &Counted,
+    files: Files,
+    read: &dyn Fn(&RepoPath) -> Option<String>,
+) -> Vec<RepoPath> {
+    let passes = counted
+        .cases
+        .iter()
+        .filter(|case| case.status == Status::Passed);
+    let passed_files: Vec<_> = passes
+        .filter(|case| case.is_whole_file())
+        .map(|case| format!("/{}", case.name))
+        .collect();
     let is_passed_file = |path: &RepoPath| {
         let path = format!("/{path}");
-        passed_files.iter().any(|name| name.ends_with(&path) || path.ends_with(name))
+        passed_files
+            .iter()
+            .any(|name| name.ends_with(&path) || path.ends_with(name))
     };
     let test_files = PathPatterns::parse(TEST_FILES);
-    let sources = files.matching(&SOURCES.map(str::to_owned)).unwrap_or_default().into_iter().map(|(path, _)| path);
+    let sources = files
+        .matching(&SOURCES.map(str::to_owned))
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(path, _)| path);
     let declared: Vec<_> = sources
         .filter(|path| test_files.covers(path) || is_passed_file(path))
         .filter_map(|path| Some((titles(&read(&path)?), path)))
         .collect();
 
     let mut uses = HashMap::<&str, usize>::new();
-    declared.iter().flat_map(|(titles, _)| titles).for_each(|title| *uses.entry(title).or_default() += 1);
-    let reported: HashSet<_> = counted.cases.iter().filter_map(|case| case.name.split(" > ").next()).collect();
+    declared
+        .iter()
+        .flat_map(|(titles, _)| titles)
+        .for_each(|title| *uses.entry(title).or_default() += 1);
+    let reported: HashSet<_> = counted
+        .cases
+        .iter()
+        .filter_map(|case| case.name.split(" > ").next())
+        .collect();
     let has_all_names = counted.cases.len() as u64 >= counted.passed;
     let has_stopped = |titles: &[String], path: &RepoPath| {
         let is_reported = |title: &String| reported.contains(title.as_str());
-        let has_begun = titles.iter().any(|title| is_reported(title) && uses[title.as_str()] == 1);
-        titles.last().is_some_and(|last| !is_reported(last)) && (is_passed_file(path) || has_begun && has_all_names)
+        let has_begun = titles
+            .iter()
+            .any(|title| is_reported(title) && uses[title.as_str()] == 1);
+        titles.last().is_some_and(|last| !is_reported(last))
+            && (is_passed_file(path) || has_begun && has_all_names)
     };
-    declared.iter().filter(|(titles, path)| has_stopped(titles, path)).map(|(_, path)| path.clone()).collect()
+    declared
+        .iter()
+        .filter(|(titles, path)| has_stopped(titles, path))
+        .map(|(_, path)| path.clone())
+        .collect()
 }
 
 /// The plain titles of the tests and suites that a file declares whatever happens.
@@ -49,7 +78,8 @@ fn titles(source: &str) -> Vec<String> {
         if !is_in_comment && !is_in_template {
             titles.extend(title(line).map(str::to_owned));
         }
-        is_in_comment = (is_in_comment || line.trim_start().starts_with("/*")) && !line.contains("*/");
+        is_in_comment =
+            (is_in_comment || line.trim_start().starts_with("/*")) && !line.contains("*/");
         is_in_template ^= line.matches('`').count() % 2 == 1;
     }
     titles
@@ -57,10 +87,17 @@ fn titles(source: &str) -> Vec<String> {
 
 fn title(line: &str) -> Option<&str> {
     let line = line.strip_prefix("await ").unwrap_or(line);
-    let arguments = DECLARATIONS.iter().find_map(|declaration| line.strip_prefix(declaration))?;
-    let quote = arguments.chars().next().filter(|quote| matches!(quote, '"' | '\''))?;
+    let arguments = DECLARATIONS
+        .iter()
+        .find_map(|declaration| line.strip_prefix(declaration))?;
+    let quote = arguments
+        .chars()
+        .next()
+        .filter(|quote| matches!(quote, '"' | '\''))?;
     let (title, rest) = arguments[1..].split_once(quote)?;
     // These would not come back from the output as they are written.
-    let is_plain = !title.contains(['\\', '>', '#']) && title.trim() == title && (1..200).contains(&title.len());
+    let is_plain = !title.contains(['\\', '>', '#'])
+        && title.trim() == title
+        && (1..200).contains(&title.len());
     (is_plain && rest.starts_with(',')).then_some(title)
 }

@@ -35,15 +35,25 @@ pub fn of_broken_build(output: &str) -> bool {
     let is_compiler_error = |line: &str| {
         let is_error = line.contains(": error: ") || line.contains(": fatal error: ");
         // Go's compiler names a column, and a failing Go test does not.
-        let go_place = line.split_once(".go:").and_then(|(_, rest)| rest.split_once(": "));
+        let go_place = line
+            .split_once(".go:")
+            .and_then(|(_, rest)| rest.split_once(": "));
         is_error && COMPILED_SOURCES.iter().any(|ending| line.contains(ending))
-            || go_place
-                .is_some_and(|(place, _)| place.split(':').filter(|part| part.parse::<u32>().is_ok()).count() == 2)
+            || go_place.is_some_and(|(place, _)| {
+                place
+                    .split(':')
+                    .filter(|part| part.parse::<u32>().is_ok())
+                    .count()
+                    == 2
+            })
     };
     BROKEN_BUILD.iter().any(|sign| output.contains(sign)) || output.lines().any(is_compiler_error)
 }
 
 pub fn of_missing_program(output: &str) -> bool {
     let is_from_make = |line: &&str| line.starts_with("make") || line.starts_with("gmake");
-    output.lines().filter(is_from_make).any(|line| line.ends_with("] Error 126") || line.ends_with("] Error 127"))
+    output
+        .lines()
+        .filter(is_from_make)
+        .any(|line| line.ends_with("] Error 126") || line.ends_with("] Error 127"))
 }

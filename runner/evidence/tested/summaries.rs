@@ -34,7 +34,14 @@ pub static SUMMARIES: [Summary; 9] = [
     Summary {
         runner: Runner::Pytest,
         programs: &["pytest", "py.test", "pytest-3"],
-        settings: &["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"],
+        settings: &[
+            "pytest.ini",
+            ".pytest.ini",
+            "pytest.toml",
+            "pyproject.toml",
+            "tox.ini",
+            "setup.cfg",
+        ],
         variable: "PYTEST_ADDOPTS",
         silencers: &[
             "--co",
@@ -54,7 +61,11 @@ pub static SUMMARIES: [Summary; 9] = [
         ],
         ..PLAIN
     },
-    Summary { runner: Runner::Unittest, programs: &["unittest"], ..PLAIN },
+    Summary {
+        runner: Runner::Unittest,
+        programs: &["unittest"],
+        ..PLAIN
+    },
     Summary {
         runner: Runner::Jest,
         programs: &["jest", "jest.js"],
@@ -112,11 +123,31 @@ pub static SUMMARIES: [Summary; 9] = [
         programs: &["rspec"],
         settings: &[".rspec", ".rspec-local", "spec/spec_helper.rb"],
         variable: "SPEC_OPTS",
-        silencers: &["-v", "--init", "--out", "-o", "--bisect", "-fj", "-fh", "-ff", "config.output_stream"],
-        reporter_options: &["--format", "-f", "config.formatter", "config.default_formatter", "config.add_formatter"],
+        silencers: &[
+            "-v",
+            "--init",
+            "--out",
+            "-o",
+            "--bisect",
+            "-fj",
+            "-fh",
+            "-ff",
+            "config.output_stream",
+        ],
+        reporter_options: &[
+            "--format",
+            "-f",
+            "config.formatter",
+            "config.default_formatter",
+            "config.add_formatter",
+        ],
         readable_reporters: &["p", "progress", "d", "doc", "documentation"],
     },
-    Summary { runner: Runner::Minitest, silencers: &["-c"], ..PLAIN },
+    Summary {
+        runner: Runner::Minitest,
+        silencers: &["-c"],
+        ..PLAIN
+    },
     Summary {
         runner: Runner::Phpunit,
         programs: &["phpunit", "phpunit.phar"],
@@ -142,7 +173,12 @@ pub static SUMMARIES: [Summary; 9] = [
     },
     Summary {
         runner: Runner::Dotnet,
-        silencers: &["-t", "--list-tests", "-noconsolelogger", "--noconsolelogger"],
+        silencers: &[
+            "-t",
+            "--list-tests",
+            "-noconsolelogger",
+            "--noconsolelogger",
+        ],
         ..PLAIN
     },
 ];
@@ -150,21 +186,39 @@ pub static SUMMARIES: [Summary; 9] = [
 impl Summary {
     /// `options` are the words of its arguments and of its settings.
     pub fn is_owed(&self, arguments: &[String], options: &[&str]) -> bool {
-        let is_silenced = arguments.iter().any(|argument| QUERIES.contains(&argument.as_str()))
+        let is_silenced = arguments
+            .iter()
+            .any(|argument| QUERIES.contains(&argument.as_str()))
             || options.iter().any(|option| self.silencers.contains(option))
             || self.runner == Runner::Pytest && has_no_progress(options);
-        let mut reporters = options.windows(2).filter(|pair| self.reporter_options.contains(&pair[0]));
+        let mut reporters = options
+            .windows(2)
+            .filter(|pair| self.reporter_options.contains(&pair[0]));
         !is_silenced && reporters.all(|pair| self.readable_reporters.contains(&pair[1]))
     }
 }
 
 /// Under -qq, pytest's only sign of an end is `[100%]`, which it leaves out when it does not capture output.
 fn has_no_progress(options: &[&str]) -> bool {
-    let short =
-        options.iter().filter_map(|option| option.strip_prefix('-')).filter(|letters| !letters.starts_with(['-', 'r']));
-    let quietness = short.clone().map(|letters| letters.matches('q').count()).sum::<usize>()
-        + options.iter().filter(|option| **option == "--quiet").count();
-    let hides_progress = ["--capture", "console_output_style", "log_cli", "--log-cli-level", "--setup-show"];
+    let short = options
+        .iter()
+        .filter_map(|option| option.strip_prefix('-'))
+        .filter(|letters| !letters.starts_with(['-', 'r']));
+    let quietness = short
+        .clone()
+        .map(|letters| letters.matches('q').count())
+        .sum::<usize>()
+        + options
+            .iter()
+            .filter(|option| **option == "--quiet")
+            .count();
+    let hides_progress = [
+        "--capture",
+        "console_output_style",
+        "log_cli",
+        "--log-cli-level",
+        "--setup-show",
+    ];
     options.contains(&"--verbosity")
         || quietness >= 2
             && (short.clone().any(|letters| letters.contains('s'))

@@ -6,9 +6,18 @@ const FILES: [(&str, &str); 9] = [
         "package.json",
         r#"{"scripts": {"test": "npm run unit", "unit": "nyc --reporter=lcov mocha", "json": "mocha -R json"}}"#,
     ),
-    ("web/package.json", r#"{"scripts": {"test": "jest"}, "jest": {"reporters": ["jest-junit"]}}"#),
-    ("run.sh", "#!/bin/sh\nset -e\ncd \"$(dirname \"$0\")\" || exit 1\npython3 -m pytest -q \\\n  \"$@\"\n"),
-    ("maybe.sh", "command -v pytest >/dev/null || exit 0\npytest\n"),
+    (
+        "web/package.json",
+        r#"{"scripts": {"test": "jest"}, "jest": {"reporters": ["jest-junit"]}}"#,
+    ),
+    (
+        "run.sh",
+        "#!/bin/sh\nset -e\ncd \"$(dirname \"$0\")\" || exit 1\npython3 -m pytest -q \\\n  \"$@\"\n",
+    ),
+    (
+        "maybe.sh",
+        "command -v pytest >/dev/null || exit 0\npytest\n",
+    ),
     (
         "Makefile",
         "PY ?= python3\ntest: lint\n\t@$(PY) -m unittest\nlint:\n\truff check\nifdef SLOW\nslow:\n\tpytest\nendif\n",
@@ -16,15 +25,26 @@ const FILES: [(&str, &str); 9] = [
     ("silent/pytest.ini", "[pytest]\naddopts = -q -s\n"),
     ("cart_test.rb", "require \"minitest/autorun\"\n"),
     ("plain.rb", "puts 1\n"),
-    ("go/Makefile", "export GOFLAGS := -mod=mod\ntest:\n\tgo test ./...\n"),
+    (
+        "go/Makefile",
+        "export GOFLAGS := -mod=mod\ntest:\n\tgo test ./...\n",
+    ),
 ];
 
 fn invocations(script: &str) -> Invocations {
     let read = |path: &RepoPath| {
-        FILES.iter().find(|(name, _)| name.as_bytes() == path.as_bytes()).map(|(_, text)| (*text).to_owned())
+        FILES
+            .iter()
+            .find(|(name, _)| name.as_bytes() == path.as_bytes())
+            .map(|(_, text)| (*text).to_owned())
     };
     let variables = [("GOFLAGS".to_owned(), "-test.v".to_owned())].into();
-    Invocations::of(&Command::Shell(script.to_owned()), &RepoPath::root(), &variables, &read)
+    Invocations::of(
+        &Command::Shell(script.to_owned()),
+        &RepoPath::root(),
+        &variables,
+        &read,
+    )
 }
 
 fn owed(script: &str) -> Vec<Runner> {
@@ -35,10 +55,16 @@ fn owed(script: &str) -> Vec<Runner> {
 fn a_runner_that_is_sure_to_start_owes_a_summary() {
     for (script, runner) in [
         ("pytest -qq", Runner::Pytest),
-        ("A=1 timeout 60 uv run --with x python3.11 -W error -m pytest -q 2>&1 | tee log", Runner::Pytest),
+        (
+            "A=1 timeout 60 uv run --with x python3.11 -W error -m pytest -q 2>&1 | tee log",
+            Runner::Pytest,
+        ),
         ("ruff check . &&\n .venv/bin/pytest || true", Runner::Pytest),
         ("python3 -m coverage run -m pytest", Runner::Pytest),
-        ("top=$(pwd)\nif [ -d a ]; then\n  for x in a b; do echo; done\nelse exit 1; fi\npytest", Runner::Pytest),
+        (
+            "top=$(pwd)\nif [ -d a ]; then\n  for x in a b; do echo; done\nelse exit 1; fi\npytest",
+            Runner::Pytest,
+        ),
         ("./run.sh -x", Runner::Pytest),
         ("bash -euo pipefail -c 'sh run.sh'", Runner::Pytest),
         ("make", Runner::Unittest),
@@ -108,9 +134,18 @@ fn one_that_may_not_start_or_may_print_elsewhere_owes_none() {
 
 #[test]
 fn each_run_owes_its_own_summary() {
-    let one_run = Counted { runners: vec![(Runner::Pytest, 1)], ..Counted::default() };
-    assert_eq!(invocations("pytest --version && pytest a").without_summary(&one_run), []);
-    assert_eq!(invocations("pytest a && pytest b").without_summary(&one_run), [Runner::Pytest]);
+    let one_run = Counted {
+        runners: vec![(Runner::Pytest, 1)],
+        ..Counted::default()
+    };
+    assert_eq!(
+        invocations("pytest --version && pytest a").without_summary(&one_run),
+        []
+    );
+    assert_eq!(
+        invocations("pytest a && pytest b").without_summary(&one_run),
+        [Runner::Pytest]
+    );
 }
 
 #[test]
@@ -130,10 +165,20 @@ fn go_names_its_tests_unless_that_is_taken_back() {
 
 #[test]
 fn a_build_tool_owes_tests_only_when_asked_for_them() {
-    for script in ["mvn package", "./mvnw verify -DskipTests", "gradle build -x test"] {
+    for script in [
+        "mvn package",
+        "./mvnw verify -DskipTests",
+        "gradle build -x test",
+    ] {
         assert!(invocations(script).is_build_only(), "{script}");
     }
-    for script in ["mvn test -DskipTests", "mvn verify", "./gradlew :app:check", "mvn package && mvn test", "cat log"] {
+    for script in [
+        "mvn test -DskipTests",
+        "mvn verify",
+        "./gradlew :app:check",
+        "mvn package && mvn test",
+        "cat log",
+    ] {
         assert!(!invocations(script).is_build_only(), "{script}");
     }
 }
@@ -141,11 +186,20 @@ fn a_build_tool_owes_tests_only_when_asked_for_them() {
 #[test]
 fn a_compilers_error_is_told_from_a_failing_test() {
     let recorded = |name: &str| {
-        std::fs::read_to_string(format!("{}/tests/fixtures/runners/recorded/{name}.log", env!("CARGO_MANIFEST_DIR")))
-            .unwrap()
+        std::fs::read_to_string(format!(
+            "{}/tests/fixtures/runners/recorded/{name}.log",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
     };
     for runner in ["cargo", "go", "maven", "gradle", "dotnet"] {
-        assert!(signs::of_broken_build(&recorded(&format!("{runner}/unbuildable"))), "{runner}");
-        assert!(!signs::of_broken_build(&recorded(&format!("{runner}/default-broken"))), "{runner}");
+        assert!(
+            signs::of_broken_build(&recorded(&format!("{runner}/unbuildable"))),
+            "{runner}"
+        );
+        assert!(
+            !signs::of_broken_build(&recorded(&format!("{runner}/default-broken"))),
+            "{runner}"
+        );
     }
 }

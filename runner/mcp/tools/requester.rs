@@ -29,7 +29,11 @@ pub static TOOLS: [Tool; 4] = [
         schema: ById::json_schema,
         call: |session, arguments| {
             Ok(replies::result(
-                &session.api.wait(&IdPrefix::parse(&read::<ById>(arguments)?.id)?, None, TIMEOUT)?,
+                &session.api.wait(
+                    &IdPrefix::parse(&read::<ById>(arguments)?.id)?,
+                    None,
+                    TIMEOUT,
+                )?,
                 "get_result",
             ))
         },
@@ -47,7 +51,12 @@ pub static TOOLS: [Tool; 4] = [
         only_reads: false,
         schema: ById::json_schema,
         call: |session, arguments| {
-            Ok(replies::result(&session.api.cancel(&IdPrefix::parse(&read::<ById>(arguments)?.id)?)?, "get_result"))
+            Ok(replies::result(
+                &session
+                    .api
+                    .cancel(&IdPrefix::parse(&read::<ById>(arguments)?.id)?)?,
+                "get_result",
+            ))
         },
     },
 ];
@@ -126,12 +135,25 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
         ..RunSpec::default()
     };
     let started = Instant::now();
-    let policy = if let Mode::Requester { policy } = &session.mode { policy.as_deref() } else { None };
-    let report = session.api.start(policy, &ask, &Repeat { again: given.again, key: given.idempotency_key })?;
+    let policy = if let Mode::Requester { policy } = &session.mode {
+        policy.as_deref()
+    } else {
+        None
+    };
+    let report = session.api.start(
+        policy,
+        &ask,
+        &Repeat {
+            again: given.again,
+            key: given.idempotency_key,
+        },
+    )?;
     let report = match report.id {
         Some(id) => Report {
             reused: report.reused,
-            ..session.api.wait(&id.into(), None, TIMEOUT.saturating_sub(started.elapsed()))?
+            ..session
+                .api
+                .wait(&id.into(), None, TIMEOUT.saturating_sub(started.elapsed()))?
         },
         None => report,
     };
@@ -139,7 +161,15 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
 }
 
 fn read_log(session: &Session, arguments: Value) -> Result<CallToolResult> {
-    let ReadLog { id, check, grep, tail, offset, setup, base } = read(arguments)?;
+    let ReadLog {
+        id,
+        check,
+        grep,
+        tail,
+        offset,
+        setup,
+        base,
+    } = read(arguments)?;
     let query = LogQuery {
         check,
         grep,
@@ -150,5 +180,7 @@ fn read_log(session: &Session, arguments: Value) -> Result<CallToolResult> {
         stream: None,
         limit: Some(replies::PAGE),
     };
-    Ok(replies::log(&session.api.log_page(&IdPrefix::parse(&id)?, &query)?))
+    Ok(replies::log(
+        &session.api.log_page(&IdPrefix::parse(&id)?, &query)?,
+    ))
 }

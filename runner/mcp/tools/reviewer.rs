@@ -20,7 +20,8 @@ pub static TOOLS: [Tool; 5] = [
         only_reads: true,
         schema: Nothing::json_schema,
         call: |session, arguments| {
-            read::<Nothing>(arguments).and_then(|_| Ok(replies::request(&session.api.show(session.request()?)?)))
+            read::<Nothing>(arguments)
+                .and_then(|_| Ok(replies::request(&session.api.show(session.request()?)?)))
         },
     },
     Tool {
@@ -50,7 +51,12 @@ pub static TOOLS: [Tool; 5] = [
         only_reads: false,
         schema: Review::json_schema,
         call: |session, arguments| {
-            Ok(replies::result(&session.api.submit_review(session.request()?, read(arguments)?)?, "read_request"))
+            Ok(replies::result(
+                &session
+                    .api
+                    .submit_review(session.request()?, read(arguments)?)?,
+                "read_request",
+            ))
         },
     },
 ];
@@ -95,9 +101,11 @@ impl Session {
     fn request(&self) -> Result<&IdPrefix> {
         match &self.mode {
             Mode::Specialist(id) | Mode::Reviewer(id) => Ok(id),
-            Mode::Requester { .. } => {
-                Err(Error::invalid(InputCode::Usage, "This mode is bound to no request.", "Use verify."))
-            }
+            Mode::Requester { .. } => Err(Error::invalid(
+                InputCode::Usage,
+                "This mode is bound to no request.",
+                "Use verify.",
+            )),
         }
     }
 }
@@ -106,19 +114,33 @@ fn run_check(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let id = session.request()?;
     let RunCheck { index } = read(arguments)?;
     session.api.start_check(id, index)?;
-    Ok(replies::result(&session.api.wait(id, Some(index), TIMEOUT)?, "run_check"))
+    Ok(replies::result(
+        &session.api.wait(id, Some(index), TIMEOUT)?,
+        "run_check",
+    ))
 }
 
 fn read_file(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let ReadFile { path, base, offset } = read(arguments)?;
     let file = session.api.read_file(session.request()?, &path, base)?;
-    let heading = format!("{path}, in the {}", if file.from_base { "base" } else { "change" });
-    Ok(replies::page(&heading, file.text.as_deref().unwrap_or("(binary or large)"), offset))
+    let heading = format!(
+        "{path}, in the {}",
+        if file.from_base { "base" } else { "change" }
+    );
+    Ok(replies::page(
+        &heading,
+        file.text.as_deref().unwrap_or("(binary or large)"),
+        offset,
+    ))
 }
 
 fn read_diff(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let id = session.request()?;
-    let ReadDiff { path, offset, expectation } = read(arguments)?;
+    let ReadDiff {
+        path,
+        offset,
+        expectation,
+    } = read(arguments)?;
     if let Some(expectation) = expectation {
         session.api.record_expectation(id, &expectation)?;
     }
@@ -130,7 +152,10 @@ fn read_diff(session: &Session, arguments: Value) -> Result<CallToolResult> {
         ),
         other => other,
     })?;
-    let files = diff.changes.iter().filter(|file| path.as_ref().is_none_or(|path| file.path.is_within(path)));
+    let files = diff
+        .changes
+        .iter()
+        .filter(|file| path.as_ref().is_none_or(|path| file.path.is_within(path)));
     let whole: String = files
         .map(|file| {
             format!(
@@ -141,5 +166,9 @@ fn read_diff(session: &Session, arguments: Value) -> Result<CallToolResult> {
             )
         })
         .collect();
-    Ok(replies::page(&format!("{} changed", text::count(diff.changes.len(), "file")), &whole, offset))
+    Ok(replies::page(
+        &format!("{} changed", text::count(diff.changes.len(), "file")),
+        &whole,
+        offset,
+    ))
 }

@@ -25,13 +25,18 @@ pub struct Tool {
 
 impl Tool {
     pub fn describe(&self) -> rmcp::model::Tool {
-        let mut generator =
-            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
+        let mut generator = SchemaSettings::draft2020_12()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
         let mut schema = (self.schema)(&mut generator);
         let schema = schema.ensure_object();
         schema.entry("properties").or_insert(serde_json::json!({}));
-        rmcp::model::Tool::new(self.name, self.description, schema.clone())
-            .with_annotations(ToolAnnotations::new().read_only(self.only_reads).destructive(false).open_world(false))
+        rmcp::model::Tool::new(self.name, self.description, schema.clone()).with_annotations(
+            ToolAnnotations::new()
+                .read_only(self.only_reads)
+                .destructive(false)
+                .open_world(false),
+        )
     }
 }
 

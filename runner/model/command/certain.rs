@@ -3,11 +3,15 @@
 use super::{Command, Token, is_redirection, tokens};
 
 /// Past one of these, what runs depends on more than this reading can follow.
-const CONTROL_WORDS: [&str; 10] = ["case", "select", "function", "{", "!", "return", "eval", "alias", "trap", "kill"];
+const CONTROL_WORDS: [&str; 10] = [
+    "case", "select", "function", "{", "!", "return", "eval", "alias", "trap", "kill",
+];
 const BLOCK_STARTS: [&str; 4] = ["if", "for", "while", "until"];
 const BLOCK_ENDS: [&str; 2] = ["fi", "done"];
 /// What follows one of these and `&&` is meant to be left out at times.
-const CONDITIONS: [&str; 9] = ["test", "[", "[[", "command", "which", "type", "hash", "grep", "false"];
+const CONDITIONS: [&str; 9] = [
+    "test", "[", "[[", "command", "which", "type", "hash", "grep", "false",
+];
 const TRANSPARENT_FILTERS: [&str; 2] = ["tee", "cat"];
 
 #[derive(Debug, Default, PartialEq)]
@@ -21,7 +25,12 @@ impl Command {
     /// In order, without those in loops, branches and subshells. It only informs findings, never what is run.
     pub fn certain_commands(&self) -> Vec<SimpleCommand> {
         let script = match self {
-            Self::Argv(argv) => return vec![SimpleCommand { words: argv.clone(), is_redirected: false }],
+            Self::Argv(argv) => {
+                return vec![SimpleCommand {
+                    words: argv.clone(),
+                    is_redirected: false,
+                }];
+            }
             Self::Shell(script) => script,
         };
         let mut certain: Vec<SimpleCommand> = Vec::new();
@@ -30,7 +39,9 @@ impl Command {
         let mut depth = 0_usize;
         for (command, joiner) in simple_commands(&format!("{}\n", script.replace("\\\n", " "))) {
             let words = command.words.iter().map(String::as_str);
-            let words: Vec<_> = words.skip_while(|word| matches!(*word, "then" | "else" | "elif" | "do")).collect();
+            let words: Vec<_> = words
+                .skip_while(|word| matches!(*word, "then" | "else" | "elif" | "do"))
+                .collect();
             let program = words.first().copied().unwrap_or_default();
             depth += usize::from(BLOCK_STARTS.contains(&program)) + usize::from(joiner == "(");
             let is_uncertain = is_conditional || depth > 0;
@@ -39,7 +50,12 @@ impl Command {
             let ends_block = BLOCK_ENDS.contains(&program) || joiner == ")";
             let ends_reading = match program {
                 // Had it been reached, the script would not have ended with 0.
-                "exit" => !is_uncertain || words.get(1).is_none_or(|status| !status.starts_with(['1', '2'])),
+                "exit" => {
+                    !is_uncertain
+                        || words
+                            .get(1)
+                            .is_none_or(|status| !status.starts_with(['1', '2']))
+                }
                 "exec" => is_uncertain || command.is_redirected,
                 "cd" | "pushd" | "popd" => is_uncertain,
                 _ => CONTROL_WORDS.contains(&program) || matches!(joiner.as_str(), "&" | "<<"),
@@ -49,7 +65,9 @@ impl Command {
                 break;
             }
             if !TRANSPARENT_FILTERS.contains(&program) || command.is_redirected {
-                certain[pipeline_start..].iter_mut().for_each(|earlier| earlier.is_redirected = true);
+                certain[pipeline_start..]
+                    .iter_mut()
+                    .for_each(|earlier| earlier.is_redirected = true);
             }
             certain.extend((!is_uncertain && !program.is_empty()).then_some(command));
             depth = depth.saturating_sub(usize::from(ends_block));
@@ -71,8 +89,11 @@ impl Command {
 
 /// Each with the operator that ends it.
 fn simple_commands(script: &str) -> Vec<(SimpleCommand, String)> {
-    let goes_on =
-        |commands: &[(SimpleCommand, String)]| commands.last().is_some_and(|(_, joiner)| joiner.contains(['&', '|']));
+    let goes_on = |commands: &[(SimpleCommand, String)]| {
+        commands
+            .last()
+            .is_some_and(|(_, joiner)| joiner.contains(['&', '|']))
+    };
     let mut commands = Vec::new();
     let mut command = SimpleCommand::default();
     let mut tokens = tokens(script).into_iter();
@@ -80,13 +101,17 @@ fn simple_commands(script: &str) -> Vec<(SimpleCommand, String)> {
         match token {
             Token::Word { text, .. } => command.words.push(text),
             Token::Operator(operator) if is_redirection(&operator) && operator != "<<" => {
-                command.words.pop_if(|descriptor| matches!(descriptor.as_str(), "1" | "2"));
+                command
+                    .words
+                    .pop_if(|descriptor| matches!(descriptor.as_str(), "1" | "2"));
                 let is_merged = matches!(tokens.next(), Some(Token::Word { text, .. }) if text == "1" || text == "2");
                 command.is_redirected |= operator != "<" && !(operator == ">&" && is_merged);
             }
             // A line may end after `&&` or `|`.
             Token::Operator(operator)
-                if operator == "\n" && command == SimpleCommand::default() && goes_on(&commands) => {}
+                if operator == "\n"
+                    && command == SimpleCommand::default()
+                    && goes_on(&commands) => {}
             Token::Operator(operator) => commands.push((std::mem::take(&mut command), operator)),
         }
     }

@@ -21,7 +21,9 @@ const SHELL_WORDS: &str = "! . : [ [[ ]] { } alias bg bind break builtin caller 
     popd printf pushd pwd read readarray readonly return select set shift shopt source suspend test then \
     time times trap true type typeset ulimit umask unalias unset until wait while";
 
-const INTERPRETERS: [&str; 10] = ["sh", "bash", "dash", "zsh", "source", "python", "node", "ruby", "perl", "php"];
+const INTERPRETERS: [&str; 10] = [
+    "sh", "bash", "dash", "zsh", "source", "python", "node", "ruby", "perl", "php",
+];
 
 #[derive(Debug, PartialEq)]
 enum Token {
@@ -35,14 +37,20 @@ enum Token {
 
 impl Token {
     fn word(&self) -> Option<String> {
-        if let Self::Word { text, .. } = self { Some(text.clone()) } else { None }
+        if let Self::Word { text, .. } = self {
+            Some(text.clone())
+        } else {
+            None
+        }
     }
 }
 
 impl Command {
     pub fn is_empty(&self) -> bool {
         match self {
-            Self::Shell(script) => tokens(script).iter().all(|token| matches!(token, Token::Operator(_))),
+            Self::Shell(script) => tokens(script)
+                .iter()
+                .all(|token| matches!(token, Token::Operator(_))),
             Self::Argv(argv) => argv.first().is_none_or(String::is_empty),
         }
     }
@@ -69,11 +77,16 @@ impl Command {
             Self::Shell(script) => script,
         };
         let tokens = tokens(script.trim());
-        if tokens.iter().any(|token| matches!(token, Token::Operator(op) if !is_redirection(op))) {
+        if tokens
+            .iter()
+            .any(|token| matches!(token, Token::Operator(op) if !is_redirection(op)))
+        {
             return None;
         }
         for token in tokens {
-            let Token::Word { text, literal } = token else { return None };
+            let Token::Word { text, literal } = token else {
+                return None;
+            };
             match assigned_name(&text) {
                 Some("PATH") => return None,
                 Some(_) => {}
@@ -97,11 +110,15 @@ impl Command {
                 .collect(),
         };
         let scripts_of = |words: Vec<String>| {
-            let is_wrapper =
-                |word: &String| assigned_name(word).is_some() || matches!(word.as_str(), "env" | "exec" | "time");
+            let is_wrapper = |word: &String| {
+                assigned_name(word).is_some() || matches!(word.as_str(), "env" | "exec" | "time")
+            };
             let mut words = words.into_iter().skip_while(is_wrapper);
             let program = words.next()?;
-            let name = program.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let name = program
+                .rsplit('/')
+                .next()?
+                .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             if INTERPRETERS.contains(&name) || program == "." {
                 words.find(|word| !word.starts_with('-'))
             } else {
@@ -113,14 +130,22 @@ impl Command {
 
     /// Whether a shell without `pipefail` could hide a failure in this command.
     pub fn has_pipeline(&self) -> bool {
-        let Self::Shell(script) = self else { return false };
+        let Self::Shell(script) = self else {
+            return false;
+        };
         let has_bar = |text: &str| text.replace("||", "").contains('|');
         // Inside these, quotes and `#` follow other rules, which would mislead `tokens`.
-        if ["<<", "$(", "${", "$'", "`", "(("].iter().any(|opening| script.contains(opening)) && has_bar(script) {
+        if ["<<", "$(", "${", "$'", "`", "(("]
+            .iter()
+            .any(|opening| script.contains(opening))
+            && has_bar(script)
+        {
             return true;
         }
         let tokens = tokens(script);
-        let evaluates = tokens.iter().any(|token| matches!(token, Token::Word { text, .. } if text == "eval"));
+        let evaluates = tokens
+            .iter()
+            .any(|token| matches!(token, Token::Word { text, .. } if text == "eval"));
         tokens.iter().any(|token| match token {
             Token::Operator(op) => has_bar(op),
             Token::Word { text, literal } => (evaluates || !literal) && has_bar(text),
@@ -130,10 +155,18 @@ impl Command {
     /// Whether the command ends with status 0 whatever the code under test does.
     pub fn cannot_fail(&self) -> bool {
         let always_zero = |words: &[&str]| {
-            matches!(words, ["true" | "/bin/true" | "/usr/bin/true" | ":" | "echo" | "printf", ..] | ["exit", "0"])
+            matches!(
+                words,
+                [
+                    "true" | "/bin/true" | "/usr/bin/true" | ":" | "echo" | "printf",
+                    ..
+                ] | ["exit", "0"]
+            )
         };
         let script = match self {
-            Self::Argv(argv) => return always_zero(&argv.iter().map(String::as_str).collect::<Vec<_>>()),
+            Self::Argv(argv) => {
+                return always_zero(&argv.iter().map(String::as_str).collect::<Vec<_>>());
+            }
             Self::Shell(script) => script,
         };
         let tokens = tokens(script.trim().trim_end_matches(';'));
@@ -147,8 +180,9 @@ impl Command {
                 Token::Operator(op) if op == "(" || op == ")" => return false,
                 Token::Operator(op) if is_redirection(op) => words.insert(0, "<redirected>"),
                 Token::Operator(op) => {
-                    let leaves_early =
-                        words.iter().any(|word| matches!(*word, "exit" | "set" | "exec" | "trap" | "kill"));
+                    let leaves_early = words
+                        .iter()
+                        .any(|word| matches!(*word, "exit" | "set" | "exec" | "trap" | "kill"));
                     let zero = always_zero(&words);
                     if leaves_early && !zero {
                         return false;
@@ -171,13 +205,23 @@ impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shell(script) => f.write_str(script),
-            Self::Argv(argv) => f.write_str(&argv.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")),
+            Self::Argv(argv) => f.write_str(
+                &argv
+                    .iter()
+                    .map(|word| quote(word))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ),
         }
     }
 }
 
 fn quote(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./:=@%+,".contains(c)) {
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./:=@%+,".contains(c))
+    {
         word.into()
     } else {
         format!("'{}'", word.replace('\'', r"'\''")).into()
@@ -218,7 +262,9 @@ fn tokens(script: &str) -> Vec<Token> {
             let mut text = String::new();
             let mut literal = true;
             let mut quote = None;
-            while let Some(c) = characters.next_if(|&c| quote.is_some() || !(is_operator(c) || c == ' ' || c == '\t')) {
+            while let Some(c) = characters
+                .next_if(|&c| quote.is_some() || !(is_operator(c) || c == ' ' || c == '\t'))
+            {
                 match (quote, c) {
                     (Some(open), _) if open == c => quote = None,
                     (Some('\''), _) => text.push(c),
@@ -267,10 +313,23 @@ mod tests {
 
     #[test]
     fn pipelines_are_found_wherever_the_shell_would_run_them() {
-        for script in ["false | tail -1", "a|b", "x=\"$(a | b)\"", "x=`a|b`", "eval 'a | b'", "a |& b"] {
+        for script in [
+            "false | tail -1",
+            "a|b",
+            "x=\"$(a | b)\"",
+            "x=`a|b`",
+            "eval 'a | b'",
+            "a |& b",
+        ] {
             assert!(shell(script).has_pipeline(), "{script}");
         }
-        for script in ["a |>log b", "a |<in b", "cat <<E\nit's\nE\na | b", "echo $(a)#1; b | c", "a ${b:- #} | c"] {
+        for script in [
+            "a |>log b",
+            "a |<in b",
+            "cat <<E\nit's\nE\na | b",
+            "echo $(a)#1; b | c",
+            "a ${b:- #} | c",
+        ] {
             assert!(shell(script).has_pipeline(), "{script}");
         }
         for script in ["a || b", "grep 'a|b' f", "grep \"a|b\" f", "a # b | c"] {
@@ -280,19 +339,35 @@ mod tests {
 
     #[test]
     fn commands_that_always_pass_are_noticed() {
-        for script in ["true", "echo ok", "x || true", "x >log || :", "make; echo done", "x || exit 0", "x || true;"] {
+        for script in [
+            "true",
+            "echo ok",
+            "x || true",
+            "x >log || :",
+            "make; echo done",
+            "x || exit 0",
+            "x || true;",
+        ] {
             assert!(shell(script).cannot_fail(), "{script}");
         }
-        for script in
-            ["make && echo ok", "x | true", "set -e; x; echo ok", "x || exit 1; true", "true && x", "echo a >f"]
-        {
+        for script in [
+            "make && echo ok",
+            "x | true",
+            "set -e; x; echo ok",
+            "x || exit 1; true",
+            "true && x",
+            "echo a >f",
+        ] {
             assert!(!shell(script).cannot_fail(), "{script}");
         }
     }
 
     #[test]
     fn scripts_are_told_from_the_files_that_they_read() {
-        assert_eq!(shell("X=1 ./ci/go a.txt && python3.11 -u run.py b | grep x c").scripts(), ["./ci/go", "run.py"]);
+        assert_eq!(
+            shell("X=1 ./ci/go a.txt && python3.11 -u run.py b | grep x c").scripts(),
+            ["./ci/go", "run.py"]
+        );
     }
 
     #[test]

@@ -19,10 +19,15 @@ impl TryFrom<String> for Namespace {
 
     fn try_from(name: String) -> Result<Self, String> {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        if (1..64).contains(&name.len()) && name.chars().all(is_allowed) && name.trim_matches('-') == name {
+        if (1..64).contains(&name.len())
+            && name.chars().all(is_allowed)
+            && name.trim_matches('-') == name
+        {
             return Ok(Self(name));
         }
-        Err(format!("`{name}` is not a namespace, which has up to 63 lower-case letters, digits and inner hyphens"))
+        Err(format!(
+            "`{name}` is not a namespace, which has up to 63 lower-case letters, digits and inner hyphens"
+        ))
     }
 }
 

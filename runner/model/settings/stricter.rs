@@ -26,13 +26,20 @@ pub fn floors<T: Clone>(floor: &T, _: &T) -> T {
     floor.clone()
 }
 
-pub fn merged(floor: &BTreeMap<String, String>, team: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+pub fn merged(
+    floor: &BTreeMap<String, String>,
+    team: &BTreeMap<String, String>,
+) -> BTreeMap<String, String> {
     team.clone().into_iter().chain(floor.clone()).collect()
 }
 
 /// For tolerations, without which the floor's nodes may take no pod.
 pub fn in_both_or_floors<T: Clone + PartialEq>(floor: &[T], team: &[T]) -> Vec<T> {
-    if team.is_empty() { floor.to_vec() } else { in_both(floor, team) }
+    if team.is_empty() {
+        floor.to_vec()
+    } else {
+        in_both(floor, team)
+    }
 }
 
 /// `None` is no limit.
@@ -46,18 +53,31 @@ pub fn first_stated<T: Clone>(floor: &Option<T>, team: &Option<T>) -> Option<T> 
 }
 
 pub fn in_both<T: Clone + PartialEq>(floor: &[T], team: &[T]) -> Vec<T> {
-    team.iter().filter(|item| floor.contains(item)).cloned().collect()
+    team.iter()
+        .filter(|item| floor.contains(item))
+        .cloned()
+        .collect()
 }
 
 pub fn in_either<T: Clone + PartialEq>(floor: &[T], team: &[T]) -> Vec<T> {
-    team.iter().chain(floor.iter().filter(|item| !team.contains(item))).cloned().collect()
+    team.iter()
+        .chain(floor.iter().filter(|item| !team.contains(item)))
+        .cloned()
+        .collect()
 }
 
 /// The patterns of either list that are surely within one of the other's.
 pub fn names_in_both(floor: &[String], team: &[String]) -> Vec<String> {
-    let within = |list: &[String], pattern: &String| list.iter().any(|wide| is_within(pattern, wide));
-    let teams: Vec<_> = team.iter().filter(|pattern| within(floor, pattern)).cloned().collect();
-    let floors = floor.iter().filter(|pattern| within(team, pattern) && !within(&teams, pattern));
+    let within =
+        |list: &[String], pattern: &String| list.iter().any(|wide| is_within(pattern, wide));
+    let teams: Vec<_> = team
+        .iter()
+        .filter(|pattern| within(floor, pattern))
+        .cloned()
+        .collect();
+    let floors = floor
+        .iter()
+        .filter(|pattern| within(team, pattern) && !within(&teams, pattern));
     teams.iter().chain(floors).cloned().collect()
 }
 
@@ -65,15 +85,20 @@ pub fn names_in_both(floor: &[String], team: &[String]) -> Vec<String> {
 fn is_within(narrow: &str, wide: &str) -> bool {
     let is_a_name = !narrow.contains(['*', '?', '[', '\\']);
     // Here only a star of `wide` can match a wildcard of `narrow`. A `**/` may stand for nothing, slash and all.
-    let has_plain_wildcards =
-        !narrow.contains(['[', '\\']) && !narrow.contains("**/") && !wide.contains(['?', '[', '\\']);
+    let has_plain_wildcards = !narrow.contains(['[', '\\'])
+        && !narrow.contains("**/")
+        && !wide.contains(['?', '[', '\\']);
     narrow == wide
         || ["*", "**"].contains(&wide)
         || (is_a_name || has_plain_wildcards) && matches_name(&[wide.to_owned()], narrow)
 }
 
 fn lines(patterns: &[String]) -> Vec<String> {
-    patterns.iter().flat_map(|pattern| pattern.lines()).map(str::to_owned).collect()
+    patterns
+        .iter()
+        .flat_map(|pattern| pattern.lines())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A byte order mark before the first line is passed over.
@@ -91,7 +116,11 @@ pub fn paths_in_both(floor: &[String], team: &[String]) -> Vec<String> {
     let mut both = in_both(&floor, &team);
     both.retain(|line| !is_exception(line));
     if !both.is_empty() {
-        both.extend(in_either(&floor, &team).into_iter().filter(|line| is_exception(line)));
+        both.extend(
+            in_either(&floor, &team)
+                .into_iter()
+                .filter(|line| is_exception(line)),
+        );
     }
     both
 }
@@ -104,14 +133,25 @@ pub fn paths_in_either(floor: &[String], team: &[String]) -> Vec<String> {
     }
     let floor = lines(floor);
     let team = lines(team);
-    let exceptions = in_both(&floor, &team).into_iter().filter(|line| is_exception(line));
-    exceptions.chain(in_either(&floor, &team).into_iter().filter(|line| !is_exception(line))).collect()
+    let exceptions = in_both(&floor, &team)
+        .into_iter()
+        .filter(|line| is_exception(line));
+    exceptions
+        .chain(
+            in_either(&floor, &team)
+                .into_iter()
+                .filter(|line| !is_exception(line)),
+        )
+        .collect()
 }
 
 /// The team's lines that match more than the floor's.
 pub fn added_paths(floor: &[String], team: &[String]) -> Vec<String> {
     let floor = lines(floor);
-    lines(team).into_iter().filter(|line| !is_exception(line) && !floor.contains(line)).collect()
+    lines(team)
+        .into_iter()
+        .filter(|line| !is_exception(line) && !floor.contains(line))
+        .collect()
 }
 
 #[cfg(test)]
@@ -120,7 +160,11 @@ mod tests {
     use crate::model::{PathPatterns, RepoPath};
 
     fn words(random: &mut fastrand::Rng, pieces: &[&str]) -> Vec<String> {
-        let mut word = |_| (0..random.usize(1..4)).map(|_| *random.choice(pieces).unwrap()).collect();
+        let mut word = |_| {
+            (0..random.usize(1..4))
+                .map(|_| *random.choice(pieces).unwrap())
+                .collect()
+        };
         (0..3).map(&mut word).collect()
     }
 
@@ -133,16 +177,23 @@ mod tests {
             let mut team = [&floor[..random.usize(..=3)], &words(&mut random, &pieces)].concat();
             random.shuffle(&mut team);
             let names = names_in_both(&floor, &team);
-            let lists = [&floor, &team, &paths_in_both(&floor, &team), &paths_in_either(&floor, &team)];
+            let lists = [
+                &floor,
+                &team,
+                &paths_in_both(&floor, &team),
+                &paths_in_either(&floor, &team),
+            ];
             let lists = lists.map(|list| PathPatterns::from_lines(list));
             for name in ["a", "b", "ab", "a/b", "b/a", "a/a/b", "ab/a"] {
                 let case = format!("{name} under {floor:?} and {team:?}");
                 assert!(
-                    !matches_name(&names, name) || matches_name(&floor, name) && matches_name(&team, name),
+                    !matches_name(&names, name)
+                        || matches_name(&floor, name) && matches_name(&team, name),
                     "{case}"
                 );
                 let path: RepoPath = name.parse().unwrap();
-                let [by_floor, by_team, by_both, by_either] = lists.each_ref().map(|list| list.covers(&path));
+                let [by_floor, by_team, by_both, by_either] =
+                    lists.each_ref().map(|list| list.covers(&path));
                 assert!(!by_both || by_floor && by_team, "{case}");
                 assert!(by_either || !by_floor && !by_team, "{case}");
             }

@@ -169,7 +169,9 @@ impl Settings {
     pub fn above(&self, floor: &Self) -> Self {
         let mut team = self.clone();
         // Whoever can move the trusted ref chooses the base.
-        team.gate.trusted_ref.take_if(|name| !floor.gate.allow_base && !name.starts_with("refs/remotes/"));
+        team.gate
+            .trusted_ref
+            .take_if(|name| !floor.gate.allow_base && !name.starts_with("refs/remotes/"));
         let mut joined = join(floor, &team);
         // A challenge takes back no test file, so calling more files tests is laxer too. They only become protected.
         let more_tests = stricter::added_paths(&floor.judging.test_paths, &team.judging.test_paths);
@@ -180,8 +182,14 @@ impl Settings {
     /// Stands in for settings that cannot be read.
     pub fn wary() -> Self {
         Self {
-            admission: Admission { self_approval: false, ..Admission::default() },
-            judging: Judging { blind_review: true, ..Judging::default() },
+            admission: Admission {
+                self_approval: false,
+                ..Admission::default()
+            },
+            judging: Judging {
+                blind_review: true,
+                ..Judging::default()
+            },
             ..Self::default()
         }
     }
@@ -265,32 +273,70 @@ mod tests {
     fn the_stricter_side_holds_for_every_setting() {
         let mut tried = Vec::from(UNORDERED);
         for row in ORDERED.trim().split(['|', '\n']) {
-            let [key, strict, lax] = row.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{row}") };
+            let [key, strict, lax] = row.split_whitespace().collect::<Vec<_>>()[..] else {
+                panic!("{row}")
+            };
             let [strict, lax] = [strict, lax].map(|value| format!("{key} = {value}"));
-            assert_eq!(json!(held(&strict, &lax)), json!(settings(&strict)), "loosening {key}");
-            assert_eq!(json!(held(&lax, &strict)), json!(settings(&strict)), "tightening {key}");
-            assert_eq!(json!(held(&strict, &lax).above(&settings(&strict))), json!(held(&strict, &lax)), "{key}");
+            assert_eq!(
+                json!(held(&strict, &lax)),
+                json!(settings(&strict)),
+                "loosening {key}"
+            );
+            assert_eq!(
+                json!(held(&lax, &strict)),
+                json!(settings(&strict)),
+                "tightening {key}"
+            );
+            assert_eq!(
+                json!(held(&strict, &lax).above(&settings(&strict))),
+                json!(held(&strict, &lax)),
+                "{key}"
+            );
             tried.push(key);
         }
         for key in UNORDERED {
             let floor = format!("{key} = 'a'");
-            assert_eq!(json!(held(&floor, &format!("{key} = 'b'"))), json!(settings(&floor)), "{key}");
+            assert_eq!(
+                json!(held(&floor, &format!("{key} = 'b'"))),
+                json!(settings(&floor)),
+                "{key}"
+            );
             assert_eq!(json!(held("", &floor)), json!(settings(&floor)), "{key}");
         }
         tried.push("judging.test_paths");
         for (section, keys) in json!(Settings::default()).as_object().unwrap() {
             for key in keys.as_object().unwrap().keys() {
-                assert!(tried.contains(&format!("{section}.{key}").as_str()), "{section}.{key} is not tried");
+                assert!(
+                    tried.contains(&format!("{section}.{key}").as_str()),
+                    "{section}.{key} is not tried"
+                );
             }
         }
     }
 
     #[test]
     fn a_teams_test_paths_only_protect_and_its_ref_must_be_a_remotes() {
-        let judging = held("judging.test_paths = ['qa/']", "judging.test_paths = ['src/', '!tests/']").judging;
-        assert_eq!(json!([judging.test_paths, judging.protected_paths]), json!([["qa/"], ["src/"]]));
-        let trusted = |name| held("gate.allow_base = false", &format!("gate.trusted_ref = '{name}'")).gate.trusted_ref;
+        let judging = held(
+            "judging.test_paths = ['qa/']",
+            "judging.test_paths = ['src/', '!tests/']",
+        )
+        .judging;
+        assert_eq!(
+            json!([judging.test_paths, judging.protected_paths]),
+            json!([["qa/"], ["src/"]])
+        );
+        let trusted = |name| {
+            held(
+                "gate.allow_base = false",
+                &format!("gate.trusted_ref = '{name}'"),
+            )
+            .gate
+            .trusted_ref
+        };
         assert_eq!(trusted("HEAD"), None);
-        assert_eq!(trusted("refs/remotes/origin/next").as_deref(), Some("refs/remotes/origin/next"));
+        assert_eq!(
+            trusted("refs/remotes/origin/next").as_deref(),
+            Some("refs/remotes/origin/next")
+        );
     }
 }

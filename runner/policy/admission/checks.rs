@@ -13,15 +13,31 @@ impl Policy {
         project: &Project,
         here: &RepoPath,
     ) -> Result<(Vec<Check>, Vec<Criterion>)> {
-        let is_declared = |name: &&String| project.checks.iter().any(|check| check.name.as_ref() == Some(name));
-        let for_criteria = ask.criteria.iter().flat_map(CriterionDraft::named_checks).filter(is_declared);
+        let is_declared = |name: &&String| {
+            project
+                .checks
+                .iter()
+                .any(|check| check.name.as_ref() == Some(name))
+        };
+        let for_criteria = ask
+            .criteria
+            .iter()
+            .flat_map(CriterionDraft::named_checks)
+            .filter(is_declared);
         let chosen: Vec<_> = ask.only.iter().chain(for_criteria).cloned().collect();
-        let named = match (ask.checks.is_empty() && ask.only.is_empty(), chosen.is_empty()) {
+        let named = match (
+            ask.checks.is_empty() && ask.only.is_empty(),
+            chosen.is_empty(),
+        ) {
             (true, _) => project.select(&[])?,
             (false, true) => Vec::new(),
             (false, false) => project.select(&chosen)?,
         };
-        let own: Vec<_> = ask.criteria.iter().filter_map(CriterionDraft::own_check).collect();
+        let own: Vec<_> = ask
+            .criteria
+            .iter()
+            .filter_map(CriterionDraft::own_check)
+            .collect();
         let drafts: Vec<_> = named.iter().chain(&ask.checks).chain(&own).collect();
         if drafts.is_empty() {
             return Err(Error::invalid(
@@ -34,52 +50,106 @@ impl Policy {
         }
         let most = self.settings.limits.checks;
         if drafts.len() > most {
-            let message = format!("The request has {} checks, and the limit is {most}.", drafts.len());
+            let message = format!(
+                "The request has {} checks, and the limit is {most}.",
+                drafts.len()
+            );
             return Err(Blocker::over_limit(message, "Split the request", "limits.checks").into());
         }
         let root = RepoPath::root();
-        let number_of =
-            |name: &String| drafts.iter().position(|draft| draft.name.as_ref() == Some(name)).map(|at| at + 1);
+        let number_of = |name: &String| {
+            drafts
+                .iter()
+                .position(|draft| draft.name.as_ref() == Some(name))
+                .map(|at| at + 1)
+        };
         let mut checks = (1..)
             .zip(&drafts)
             .map(|(number, draft)| {
-                let check = self.admit_check(number, draft, ask, if draft.name.is_some() { &root } else { here })?;
-                Ok(Check { needs: draft.needs.iter().filter_map(number_of).collect(), ..check })
+                let check = self.admit_check(
+                    number,
+                    draft,
+                    ask,
+                    if draft.name.is_some() { &root } else { here },
+                )?;
+                Ok(Check {
+                    needs: draft.needs.iter().filter_map(number_of).collect(),
+                    ..check
+                })
             })
             .collect::<Result<Vec<_>>>()?;
         let criteria = criteria::admit(&ask.criteria, &mut checks)?;
         Ok((checks, criteria))
     }
 
-    fn admit_check(&self, number: usize, draft: &CheckDraft, ask: &RunSpec, from: &RepoPath) -> Result<Check> {
+    fn admit_check(
+        &self,
+        number: usize,
+        draft: &CheckDraft,
+        ask: &RunSpec,
+        from: &RepoPath,
+    ) -> Result<Check> {
         let limits = &self.settings.limits;
-        let label = draft.name.as_ref().map_or_else(|| format!("check {number}"), |name| format!("the check `{name}`"));
+        let label = draft.name.as_ref().map_or_else(
+            || format!("check {number}"),
+            |name| format!("the check `{name}`"),
+        );
         let command = draft.command.to_string();
         if draft.command.is_empty() || command.contains('\0') {
             let message = format!("The command of {label} is empty or holds a NUL byte.");
-            return Err(Error::invalid(InputCode::Check, message, "Give it a command to run."));
+            return Err(Error::invalid(
+                InputCode::Check,
+                message,
+                "Give it a command to run.",
+            ));
         }
-        for (what, length) in [("command", command.len()), ("purpose", draft.purpose.as_ref().map_or(0, String::len))] {
+        for (what, length) in [
+            ("command", command.len()),
+            ("purpose", draft.purpose.as_ref().map_or(0, String::len)),
+        ] {
             if length as u64 > limits.command.0 {
-                let message = format!("The {what} of {label} has {length} bytes, and the limit is {}.", limits.command);
-                return Err(Blocker::over_limit(message, "Move it into a file", "limits.command").into());
+                let message = format!(
+                    "The {what} of {label} has {length} bytes, and the limit is {}.",
+                    limits.command
+                );
+                return Err(
+                    Blocker::over_limit(message, "Move it into a file", "limits.command").into(),
+                );
             }
         }
         // A flag overrides the project's file, and a check typed beside the flag overrides both.
-        let stated = if draft.name.is_some() { ask.timeout.or(draft.timeout) } else { draft.timeout.or(ask.timeout) };
+        let stated = if draft.name.is_some() {
+            ask.timeout.or(draft.timeout)
+        } else {
+            draft.timeout.or(ask.timeout)
+        };
         let timeout = stated.unwrap_or(limits.timeout.min(limits.max_timeout));
         if timeout > limits.max_timeout {
-            let message = format!("The timeout of {label} is {timeout}, and the limit is {}.", limits.max_timeout);
+            let message = format!(
+                "The timeout of {label} is {timeout}, and the limit is {}.",
+                limits.max_timeout
+            );
             return Err(Blocker::over_limit(message, "Ask for less", "limits.max_timeout").into());
         }
         let inside = |from: &RepoPath, path: &String, what: &str| {
             from.resolve(path.as_bytes()).ok_or_else(|| {
                 let message = format!("The {what} `{path}` of {label} is not inside the tree.");
-                Error::invalid(InputCode::Path, message, "Give a relative path that stays inside the captured tree.")
+                Error::invalid(
+                    InputCode::Path,
+                    message,
+                    "Give a relative path that stays inside the captured tree.",
+                )
             })
         };
-        let cwd = draft.cwd.as_ref().map_or_else(|| Ok(from.clone()), |cwd| inside(from, cwd, "folder"))?;
-        let outputs = draft.outputs.iter().chain(&ask.outputs).map(|output| inside(&cwd, output, "output"));
+        let cwd = draft
+            .cwd
+            .as_ref()
+            .map_or_else(|| Ok(from.clone()), |cwd| inside(from, cwd, "folder"))?;
+        let outputs = draft
+            .outputs
+            .iter()
+            .chain(&ask.outputs)
+            .map(|output| inside(&cwd, output, "output"));
         let junit = if draft.name.is_some() {
             ask.junit.as_ref().or(draft.junit.as_ref())
         } else {
@@ -87,12 +157,17 @@ impl Policy {
         };
         Ok(Check {
             name: draft.name.clone(),
-            junit: junit.map(|junit| inside(&cwd, junit, "report")).transpose()?,
+            junit: junit
+                .map(|junit| inside(&cwd, junit, "report"))
+                .transpose()?,
             min_tests: ask.min_tests.or(draft.min_tests),
             fails_on_base: ask.fails_on_base || draft.fails_on_base,
             command: draft.command.clone(),
             purpose: draft.purpose.clone(),
-            outputs: outputs.collect::<Result<BTreeSet<_>>>()?.into_iter().collect(),
+            outputs: outputs
+                .collect::<Result<BTreeSet<_>>>()?
+                .into_iter()
+                .collect(),
             cwd,
             timeout_ms: timeout.0,
             expected_exit: ask.expect_exit.or(draft.expect_exit).unwrap_or(0),

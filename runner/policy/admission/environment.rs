@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 
 use crate::credentials::{Secrets, Source};
 use crate::model::{
-    Asked, BackendKind, Blocker, BlockerCode, EnvironmentSpec, Error, InputCode, Limit, Limits, Result, matches_name,
-    text,
+    Asked, BackendKind, Blocker, BlockerCode, EnvironmentSpec, Error, InputCode, Limit, Limits,
+    Result, matches_name, text,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, ProjectSetup, RunSpec};
 
@@ -31,25 +31,49 @@ impl Policy {
         let (backend, image) = ask.backend_and_image(project);
         let workspace = ask.workspace_mode(project);
         if !rules.backends.contains(&backend) {
-            let remedy = format!("Use one that `admission.backends` lists: {}.", text::some_of(&rules.backends));
-            return Err(denied(format!("The policy {name} does not allow the {backend} backend."), remedy));
+            let remedy = format!(
+                "Use one that `admission.backends` lists: {}.",
+                text::some_of(&rules.backends)
+            );
+            return Err(denied(
+                format!("The policy {name} does not allow the {backend} backend."),
+                remedy,
+            ));
         }
         if !rules.workspaces.contains(&workspace) {
-            let remedy = format!("Use one that `admission.workspaces` lists: {}.", text::some_of(&rules.workspaces));
-            return Err(denied(format!("The policy {name} does not allow the {workspace} workspace."), remedy));
+            let remedy = format!(
+                "Use one that `admission.workspaces` lists: {}.",
+                text::some_of(&rules.workspaces)
+            );
+            return Err(denied(
+                format!("The policy {name} does not allow the {workspace} workspace."),
+                remedy,
+            ));
         }
         match &image {
             None if rules.require_image => {
-                let message = format!("The policy {name} requires a pinned image (`admission.require_image`).");
+                let message = format!(
+                    "The policy {name} requires a pinned image (`admission.require_image`)."
+                );
                 return Err(denied(message, "Name one with --image."));
             }
             Some(image) if !matches_name(&rules.images, image) => {
-                let remedy = format!("Use one that `admission.images` matches: {}.", text::some_of(&rules.images));
-                return Err(denied(format!("The policy {name} does not allow the image {image}."), remedy));
+                let remedy = format!(
+                    "Use one that `admission.images` matches: {}.",
+                    text::some_of(&rules.images)
+                );
+                return Err(denied(
+                    format!("The policy {name} does not allow the image {image}."),
+                    remedy,
+                ));
             }
             _ => {}
         }
-        if let Some(runtime) = rules.runtime.as_ref().filter(|_| backend == BackendKind::Native) {
+        if let Some(runtime) = rules
+            .runtime
+            .as_ref()
+            .filter(|_| backend == BackendKind::Native)
+        {
             let message = format!(
                 "The policy {name} requires the runtime {runtime} (`admission.runtime`), which only an engine has."
             );
@@ -62,7 +86,13 @@ impl Policy {
             workspace,
             variables: self.admit_variables(ask, project, host_variables, secrets)?,
             limits: self.admit_limits(ask, project)?,
-            require: project.environment.require.iter().chain(&ask.require).cloned().collect(),
+            require: project
+                .environment
+                .require
+                .iter()
+                .chain(&ask.require)
+                .cloned()
+                .collect(),
             ..EnvironmentSpec::plain(backend, image)
         })
     }
@@ -76,7 +106,11 @@ impl Policy {
             limits: self.admit_limits(ask, project)?,
             require: wanted.require.iter().chain(&ask.require).cloned().collect(),
             git: ask.git || wanted.git,
-            setup: project.setup.as_ref().filter(|_| ask.setup != Some(false)).map(ProjectSetup::key),
+            setup: project
+                .setup
+                .as_ref()
+                .filter(|_| ask.setup != Some(false))
+                .map(ProjectSetup::key),
         })
     }
 
@@ -88,12 +122,21 @@ impl Policy {
         secrets: &Secrets,
     ) -> Result<BTreeMap<String, String>> {
         let mut variables = BTreeMap::new();
-        let from_project = project.environment.env.iter().map(|entry| (entry, PROJECT_FILE));
+        let from_project = project
+            .environment
+            .env
+            .iter()
+            .map(|entry| (entry, PROJECT_FILE));
         for (entry, place) in from_project.chain(ask.env.iter().map(|entry| (entry, "--env"))) {
-            let (name, value) =
-                entry.split_once('=').map_or((entry.as_str(), None), |(name, value)| (name, Some(value)));
+            let (name, value) = entry
+                .split_once('=')
+                .map_or((entry.as_str(), None), |(name, value)| (name, Some(value)));
             let invalid = |problem: &str, remedy: &str| {
-                Error::invalid(InputCode::Usage, format!("The variable `{name}` in {place} {problem}."), remedy)
+                Error::invalid(
+                    InputCode::Usage,
+                    format!("The variable `{name}` in {place} {problem}."),
+                    remedy,
+                )
             };
             if !text::is_variable_name(name) || entry.contains('\0') {
                 return Err(invalid(
@@ -114,20 +157,29 @@ impl Policy {
                         .refusal(&format!("What {place} passes on"), "")
                         .into());
                 }
-                None if place == PROJECT_FILE && !matches_name(&self.settings.variables.pass, name) => {
+                None if place == PROJECT_FILE
+                    && !matches_name(&self.settings.variables.pass, name) =>
+                {
                     return Err(denied(
-                        format!("{PROJECT_FILE} asks for the host's variable {name}, which the policy does not list."),
+                        format!(
+                            "{PROJECT_FILE} asks for the host's variable {name}, which the policy does not list."
+                        ),
                         format!(
                             "List it under `variables.pass` in a policy file, or pass it with `--env {name}` instead."
                         ),
                     ));
                 }
                 None => match host_variables.get(name) {
-                    Some(value) => {
-                        value.to_str().ok_or_else(|| invalid("is not UTF-8", "Give it a value in UTF-8."))?
-                    }
+                    Some(value) => value
+                        .to_str()
+                        .ok_or_else(|| invalid("is not UTF-8", "Give it a value in UTF-8."))?,
                     None if place == PROJECT_FILE => continue,
-                    None => return Err(invalid("is not set", "Export it first, or write NAME=value.")),
+                    None => {
+                        return Err(invalid(
+                            "is not set",
+                            "Export it first, or write NAME=value.",
+                        ));
+                    }
                 },
             };
             variables.insert(name.to_owned(), value.to_owned());
@@ -139,11 +191,30 @@ impl Policy {
         let policy = &self.settings.limits;
         let project = &project.environment;
         let mut demanded = BTreeSet::new();
-        let memory = self.admit_limit(Limit::Memory, ask.memory.or(project.memory), policy.memory, &mut demanded)?;
-        let processes =
-            self.admit_limit(Limit::Processes, ask.processes.or(project.processes), policy.processes, &mut demanded)?;
-        let cpus = self.admit_limit(Limit::Cpus, ask.cpus.or(project.cpus), policy.cpus, &mut demanded)?;
-        Ok(Limits { memory, processes: processes.map(NonZeroU32::get), cpus, demanded })
+        let memory = self.admit_limit(
+            Limit::Memory,
+            ask.memory.or(project.memory),
+            policy.memory,
+            &mut demanded,
+        )?;
+        let processes = self.admit_limit(
+            Limit::Processes,
+            ask.processes.or(project.processes),
+            policy.processes,
+            &mut demanded,
+        )?;
+        let cpus = self.admit_limit(
+            Limit::Cpus,
+            ask.cpus.or(project.cpus),
+            policy.cpus,
+            &mut demanded,
+        )?;
+        Ok(Limits {
+            memory,
+            processes: processes.map(NonZeroU32::get),
+            cpus,
+            demanded,
+        })
     }
 
     fn admit_limit<T: Ord + Copy + std::fmt::Display>(
@@ -154,8 +225,12 @@ impl Policy {
         demanded: &mut BTreeSet<Limit>,
     ) -> Result<Option<T>> {
         if let Some((asked, most)) = asked.zip(most).filter(|(asked, most)| asked > most) {
-            let message = format!("The request asks for a {limit} limit of {asked}, and the policy allows {most}.");
-            return Err(Blocker::over_limit(message, "Ask for less", &format!("limits.{limit}")).into());
+            let message = format!(
+                "The request asks for a {limit} limit of {asked}, and the policy allows {most}."
+            );
+            return Err(
+                Blocker::over_limit(message, "Ask for less", &format!("limits.{limit}")).into(),
+            );
         }
         if asked.is_some() || most.is_some() && self.settings.limits.enforce {
             demanded.insert(limit);

@@ -37,16 +37,27 @@ fn key_id(origin: &str, key: &PublicKey) -> u32 {
 
 fn signed_text(origin: &str, size: u64, root: Digest) -> Vec<u8> {
     // Only an empty origin is refused, and no note can be made with that name.
-    tlog_tiles::Checkpoint::new(origin, size, Hash(root.0), "").map(|text| text.to_bytes()).unwrap_or_default()
+    tlog_tiles::Checkpoint::new(origin, size, Hash(root.0), "")
+        .map(|text| text.to_bytes())
+        .unwrap_or_default()
 }
 
 impl Checkpoint {
     pub fn sign(origin: &str, size: u64, root: Digest, signer: &dyn Signer) -> Result<Self> {
         let signature = signer.sign(&signed_text(origin, size, root))?;
-        Ok(Self::assemble(origin, size, root, &signer.public(), &signature).context("writing a checkpoint")?)
+        Ok(
+            Self::assemble(origin, size, root, &signer.public(), &signature)
+                .context("writing a checkpoint")?,
+        )
     }
 
-    fn assemble(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &[u8]) -> anyhow::Result<Self> {
+    fn assemble(
+        origin: &str,
+        size: u64,
+        root: Digest,
+        key: &PublicKey,
+        signature: &[u8],
+    ) -> anyhow::Result<Self> {
         let id = key_id(origin, key);
         let signature = Signature::new(origin.to_owned(), id, signature.to_vec())?;
         let note = Note::new(&signed_text(origin, size, root), &[signature])?;
@@ -69,18 +80,31 @@ impl Checkpoint {
     pub fn open(note: &str, keys: &[PublicKey]) -> Result<Self, String> {
         let mut lines = note.lines().map(str::trim).filter(|line| !line.is_empty());
         let origin = lines.next().ok_or("is empty")?;
-        let size = lines.next().and_then(|line| line.parse().ok()).ok_or("has no size in its second line")?;
+        let size = lines
+            .next()
+            .and_then(|line| line.parse().ok())
+            .ok_or("has no size in its second line")?;
         let root = lines.next().and_then(|line| Hash::parse_hash(line).ok());
         let root = Digest(root.ok_or("has no root hash in its third line")?.0);
         // The dash that opens a signature is not signed, and rarely survives a change of encoding.
-        let signatures: Vec<_> = lines.filter_map(|line| STANDARD.decode(line.rsplit(' ').next()?).ok()).collect();
+        let signatures: Vec<_> = lines
+            .filter_map(|line| STANDARD.decode(line.rsplit(' ').next()?).ok())
+            .collect();
         let text = signed_text(origin, size, root);
-        let mut problem = if signatures.is_empty() { "has no signature" } else { "is not signed by a trusted key" };
+        let mut problem = if signatures.is_empty() {
+            "has no signature"
+        } else {
+            "is not signed by a trusted key"
+        };
         for key in keys {
             let id = key_id(origin, key).to_be_bytes();
-            for signature in signatures.iter().filter_map(|signature| signature.strip_prefix(&id)) {
+            for signature in signatures
+                .iter()
+                .filter_map(|signature| signature.strip_prefix(&id))
+            {
                 if key.has_signed(&text, signature) {
-                    return Self::assemble(origin, size, root, key, signature).map_err(|cause| format!("is a {cause}"));
+                    return Self::assemble(origin, size, root, key, signature)
+                        .map_err(|cause| format!("is a {cause}"));
                 }
                 problem = "does not fit its signature: it was altered";
             }
@@ -90,10 +114,14 @@ impl Checkpoint {
 
     /// Reads what `ledger checkpoint` printed, with `--json` or without.
     pub fn read(file: &Path, keys: &[PublicKey]) -> Result<Self> {
-        let bytes = text_file::read_bounded(file, MAX_CHECKPOINT).map_err(|cause| format!("cannot be read: {cause}"));
+        let bytes = text_file::read_bounded(file, MAX_CHECKPOINT)
+            .map_err(|cause| format!("cannot be read: {cause}"));
         let opened = bytes.and_then(|bytes| {
             let text = text_file::decode_lossy(&bytes);
-            Self::open(&serde_json::from_str(&text).map_or(text, |Self { note, .. }| note), keys)
+            Self::open(
+                &serde_json::from_str(&text).map_or(text, |Self { note, .. }| note),
+                keys,
+            )
         });
         opened.map_err(|problem| {
             Error::invalid(

@@ -37,9 +37,9 @@ pub struct Start {
 impl Entry {
     pub fn request(&self) -> RequestId {
         match self {
-            Self::Start(Start { request, .. }) | Self::Receipt { request, .. } | Self::Remark { request, .. } => {
-                *request
-            }
+            Self::Start(Start { request, .. })
+            | Self::Receipt { request, .. }
+            | Self::Remark { request, .. } => *request,
         }
     }
 }

@@ -33,7 +33,11 @@ fn fault(cause: tlog_tiles::Error) -> Error {
 }
 
 fn digests(hashes: Result<Vec<Hash>, tlog_tiles::Error>) -> Result<Vec<Digest>> {
-    Ok(hashes.map_err(fault)?.into_iter().map(|hash| Digest(hash.0)).collect())
+    Ok(hashes
+        .map_err(fault)?
+        .into_iter()
+        .map(|hash| Digest(hash.0))
+        .collect())
 }
 
 fn hashes(digests: &[Digest]) -> Vec<Hash> {
@@ -47,28 +51,59 @@ pub fn completed_by(index: u64, entry: &[u8], stored: Stored) -> Result<Vec<Dige
 
 pub fn root(leaves: Range<u64>, stored: Stored) -> Result<Digest> {
     assert_eq!(leaves.start, 0, "a tree begins at the first leaf");
-    Ok(Digest(tlog_tiles::tree_hash(leaves.end, &Subtrees(stored)).map_err(fault)?.0))
+    Ok(Digest(
+        tlog_tiles::tree_hash(leaves.end, &Subtrees(stored))
+            .map_err(fault)?
+            .0,
+    ))
 }
 
 pub fn prove_inclusion(index: u64, size: u64, stored: Stored) -> Result<Vec<Digest>> {
     digests(tlog_tiles::prove_record(size, index, &Subtrees(stored)))
 }
 
-pub fn is_included(entry: &[u8], index: u64, proof: &[Digest], (size, root): (u64, Digest)) -> bool {
-    tlog_tiles::check_record(&hashes(proof), size, Hash(root.0), index, tlog_tiles::record_hash(entry)).is_ok()
+pub fn is_included(
+    entry: &[u8],
+    index: u64,
+    proof: &[Digest],
+    (size, root): (u64, Digest),
+) -> bool {
+    tlog_tiles::check_record(
+        &hashes(proof),
+        size,
+        Hash(root.0),
+        index,
+        tlog_tiles::record_hash(entry),
+    )
+    .is_ok()
 }
 
 /// Every tree extends the empty one, which the library takes for bad input.
 pub fn prove_consistency(old: u64, size: u64, stored: Stored) -> Result<Vec<Digest>> {
-    if old == 0 { Ok(Vec::new()) } else { digests(tlog_tiles::prove_tree(size, old, &Subtrees(stored))) }
+    if old == 0 {
+        Ok(Vec::new())
+    } else {
+        digests(tlog_tiles::prove_tree(size, old, &Subtrees(stored)))
+    }
 }
 
 /// Whether the old tree is the start of the new one.
-pub fn is_consistent((old_size, old_root): (u64, Digest), (size, root): (u64, Digest), proof: &[Digest]) -> bool {
+pub fn is_consistent(
+    (old_size, old_root): (u64, Digest),
+    (size, root): (u64, Digest),
+    proof: &[Digest],
+) -> bool {
     if old_size == 0 {
         return proof.is_empty() && old_root == Digest::of([]);
     }
-    tlog_tiles::check_tree(&hashes(proof), size, Hash(root.0), old_size, Hash(old_root.0)).is_ok()
+    tlog_tiles::check_tree(
+        &hashes(proof),
+        size,
+        Hash(root.0),
+        old_size,
+        Hash(old_root.0),
+    )
+    .is_ok()
 }
 
 /// A tree that is computed from its entries alone, in logarithmic memory.
@@ -81,13 +116,19 @@ pub struct Frontier {
 
 impl Frontier {
     fn latest(&self, height: u32) -> Result<Digest> {
-        Ok(*self.latest.get(height as usize).ok_or_else(|| anyhow::anyhow!("hashing a subtree before its leaves"))?)
+        Ok(*self
+            .latest
+            .get(height as usize)
+            .ok_or_else(|| anyhow::anyhow!("hashing a subtree before its leaves"))?)
     }
 
     /// Returns the hashes that must be stored with the entry.
     pub fn push(&mut self, entry: &[u8]) -> Result<Vec<Digest>> {
         let hashes = completed_by(self.size, entry, &|height, _| self.latest(height))?;
-        self.latest.splice(..hashes.len().min(self.latest.len()), hashes.iter().copied());
+        self.latest.splice(
+            ..hashes.len().min(self.latest.len()),
+            hashes.iter().copied(),
+        );
         self.size += 1;
         Ok(hashes)
     }
@@ -122,7 +163,8 @@ mod tests {
         let mut roots = vec![frontier.root().unwrap()];
         for size in 1..=20u64 {
             rows.push(frontier.push(&(size - 1).to_le_bytes()).unwrap());
-            let stored = |height: u32, last: u64| Ok(rows[usize::try_from(last).unwrap()][height as usize]);
+            let stored =
+                |height: u32, last: u64| Ok(rows[usize::try_from(last).unwrap()][height as usize]);
             let tree = (size, root(0..size, &stored).unwrap());
             assert_eq!(frontier.root().unwrap(), tree.1);
             roots.push(tree.1);
@@ -130,22 +172,39 @@ mod tests {
                 let entry = index.to_le_bytes();
                 let proof = prove_inclusion(index, size, &stored).unwrap();
                 assert!(is_included(&entry, index, &proof, tree));
-                assert!(!is_included(&entry, index + 1, &proof, tree) && !is_included(b"other", index, &proof, tree));
-                assert!(!spoilt(&proof, &mut random).iter().any(|proof| is_included(&entry, index, proof, tree)));
+                assert!(
+                    !is_included(&entry, index + 1, &proof, tree)
+                        && !is_included(b"other", index, &proof, tree)
+                );
+                assert!(
+                    !spoilt(&proof, &mut random)
+                        .iter()
+                        .any(|proof| is_included(&entry, index, proof, tree))
+                );
 
                 let old = (index + 1, old_root);
                 let proof = prove_consistency(index + 1, size, &stored).unwrap();
                 assert!(is_consistent(old, tree, &proof));
                 assert!(!is_consistent((old.0, Digest::of("other")), tree, &proof));
-                assert!(!spoilt(&proof, &mut random).iter().any(|proof| is_consistent(old, tree, proof)));
+                assert!(
+                    !spoilt(&proof, &mut random)
+                        .iter()
+                        .any(|proof| is_consistent(old, tree, proof))
+                );
             }
-            assert!(is_consistent((0, roots[0]), tree, &[]) && !is_consistent((size + 1, tree.1), tree, &[]));
+            assert!(
+                is_consistent((0, roots[0]), tree, &[])
+                    && !is_consistent((size + 1, tree.1), tree, &[])
+            );
         }
     }
 
     #[test]
     fn a_row_that_cannot_be_read_keeps_its_message() {
         let missing = |_, last| Err(anyhow::anyhow!("entry {last} is missing").into());
-        assert_eq!(root(0..4, &missing).unwrap_err().to_string(), "entry 3 is missing");
+        assert_eq!(
+            root(0..4, &missing).unwrap_err().to_string(),
+            "entry 3 is missing"
+        );
     }
 }

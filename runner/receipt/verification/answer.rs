@@ -19,15 +19,24 @@ pub struct Answer {
 }
 
 pub fn ok(detail: impl Into<String>) -> Answer {
-    Answer { status: Status::Ok, detail: detail.into() }
+    Answer {
+        status: Status::Ok,
+        detail: detail.into(),
+    }
 }
 
 pub fn failed(detail: impl Into<String>) -> Answer {
-    Answer { status: Status::Failed, detail: detail.into() }
+    Answer {
+        status: Status::Failed,
+        detail: detail.into(),
+    }
 }
 
 pub fn not_checked(detail: impl Into<String>) -> Answer {
-    Answer { status: Status::NotChecked, detail: detail.into() }
+    Answer {
+        status: Status::NotChecked,
+        detail: detail.into(),
+    }
 }
 
 /// A question can stop at its first fault with `?`.

@@ -88,7 +88,9 @@ impl Verification {
 
     pub fn first_fault(&self) -> Option<&str> {
         let mut answers = self.answers().into_iter().map(|(_, answer)| answer);
-        answers.find(|answer| answer.status == Status::Failed).map(|answer| answer.detail.as_str())
+        answers
+            .find(|answer| answer.status == Status::Failed)
+            .map(|answer| answer.detail.as_str())
     }
 
     pub fn exit_status(&self) -> u8 {
@@ -136,14 +138,22 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         ));
     }
     let folder = path.is_dir().then_some(Folder(path));
-    let file = if folder.is_some() { path.join(bundle::RECEIPT) } else { path.to_owned() };
+    let file = if folder.is_some() {
+        path.join(bundle::RECEIPT)
+    } else {
+        path.to_owned()
+    };
     let bytes = match folder {
         Some(folder) => folder.read(bundle::RECEIPT),
-        None => folder::read(&file).map_err(|cause| format!("{} cannot be read: {cause}.", file.display())),
+        None => folder::read(&file)
+            .map_err(|cause| format!("{} cannot be read: {cause}.", file.display())),
     };
     let opened = bytes.and_then(|bytes| {
         let opened = Opened::<Claims>::parse(&bytes, PREDICATE_TYPE);
-        Ok((opened.map_err(|problem| format!("{} {problem}.", file.display()))?, bytes))
+        Ok((
+            opened.map_err(|problem| format!("{} {problem}.", file.display()))?,
+            bytes,
+        ))
     });
     let (opened, envelope) = match opened {
         Ok(opened) => opened,
@@ -158,8 +168,15 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     let snapshot = opened.snapshot;
     let keys = expected.keys;
     let (signature, signer) = check_signature(&opened, &file, keys)?;
-    let (source, mismatches) = match expected.source.map(|measure| measure(&claims.snapshot.origin)).transpose()? {
-        None => (not_checked("Give --source or --rev to tie the receipt to a tree."), Vec::new()),
+    let (source, mismatches) = match expected
+        .source
+        .map(|measure| measure(&claims.snapshot.origin))
+        .transpose()?
+    {
+        None => (
+            not_checked("Give --source or --rev to tie the receipt to a tree."),
+            Vec::new(),
+        ),
         Some(held) => source::compare(&held, snapshot, claims.snapshot.view.as_ref(), folder),
     };
     let receipt = Digest::of(&envelope);
@@ -190,31 +207,52 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     };
     if let Some(folder) = folder {
         verification.subject = folder.check_file(bundle::SUBJECT, snapshot).into();
-        verification.policy = folder.check_file(bundle::POLICY, claims.policy.digest).into();
+        verification.policy = folder
+            .check_file(bundle::POLICY, claims.policy.digest)
+            .into();
         verification.logs = folder.check_logs(claims).into();
         verification.contents = folder.check_contents(receipt, keys).into();
-        (verification.inclusion, verification.remarks) = inclusion::check(folder, &opened, receipt, keys);
+        (verification.inclusion, verification.remarks) =
+            inclusion::check(folder, &opened, receipt, keys);
     }
-    verification.verified = verification.signature.status == Status::Ok && verification.first_fault().is_none();
+    verification.verified =
+        verification.signature.status == Status::Ok && verification.first_fault().is_none();
     verification.passing = verification.verified && claims.is_passing() && is_unopposed;
     Ok(verification)
 }
 
-fn check_signature(opened: &Opened<Claims>, file: &Path, keys: &[PublicKey]) -> Result<(Answer, Answer)> {
+fn check_signature(
+    opened: &Opened<Claims>,
+    file: &Path,
+    keys: &[PublicKey],
+) -> Result<(Answer, Answer)> {
     if let Some(key) = opened.signer(keys) {
-        return Ok((ok("The signature is valid."), ok(format!("Signed by the given key {:.12}.", key.id()?))));
+        return Ok((
+            ok("The signature is valid."),
+            ok(format!("Signed by the given key {:.12}.", key.id()?)),
+        ));
     }
     let file = file.display();
-    let given = keys.iter().map(|key| Ok(key.id()?.to_string())).collect::<Result<Vec<_>>>()?;
+    let given = keys
+        .iter()
+        .map(|key| Ok(key.id()?.to_string()))
+        .collect::<Result<Vec<_>>>()?;
     Ok(match opened.claimed_signers().next() {
-        None => (failed(format!("{file} is not signed.")), failed("It names no signer.")),
+        None => (
+            failed(format!("{file} is not signed.")),
+            failed("It names no signer."),
+        ),
         Some(claimed) if given.iter().any(|id| id == claimed) => (
-            failed(format!("{file} does not fit its signature: it was altered.")),
+            failed(format!(
+                "{file} does not fit its signature: it was altered."
+            )),
             not_checked("It only claims a given key."),
         ),
         Some(claimed) => (
             failed(format!("No given key signed {file}.")),
-            failed(format!("It claims the key {claimed:.12}, which is not one of those given.")),
+            failed(format!(
+                "It claims the key {claimed:.12}, which is not one of those given."
+            )),
         ),
     })
 }

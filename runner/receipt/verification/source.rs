@@ -49,57 +49,92 @@ pub fn compare(
     folder: Option<Folder>,
 ) -> (Answer, Vec<Mismatch>) {
     let found = &held.capture.snapshot;
-    let held_lfs_files = found.view.as_ref().and_then(|view| view.converted.get(&Conversion::Lfs));
+    let held_lfs_files = found
+        .view
+        .as_ref()
+        .and_then(|view| view.converted.get(&Conversion::Lfs));
     let tested_lfs_files = view.and_then(|view| view.converted.get(Conversion::Lfs.name()));
     // A run that saw only pointers says nothing about a folder that holds their content.
     let has_untested_content = !found.origin.is_revision() && held_lfs_files > tested_lfs_files;
-    if found.id == snapshot || has_untested_content || found.view_id() != view.map_or(snapshot, |view| view.id) {
+    if found.id == snapshot
+        || has_untested_content
+        || found.view_id() != view.map_or(snapshot, |view| view.id)
+    {
         return compare_files(held, snapshot, folder);
     }
     let converted = view.into_iter().flat_map(|view| &view.converted);
-    let converted = converted.map(|(conversion, files)| format!("{conversion} in {}", text::count(files, "file")));
+    let converted = converted
+        .map(|(conversion, files)| format!("{conversion} in {}", text::count(files, "file")));
     let tested = match converted.collect::<Vec<_>>().join(", ") {
         none if none.is_empty() => "as git stores it".to_owned(),
         converted => format!("in a checkout that converts {converted}"),
     };
-    (ok(format!("To git, the source is the tree that was tested. That was {tested}.")), Vec::new())
+    (
+        ok(format!(
+            "To git, the source is the tree that was tested. That was {tested}."
+        )),
+        Vec::new(),
+    )
 }
 
 fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {
     let found = held.capture.snapshot.id;
     if found == snapshot {
-        return (ok("The source holds exactly the bytes that were tested."), Vec::new());
+        return (
+            ok("The source holds exactly the bytes that were tested."),
+            Vec::new(),
+        );
     }
-    let read = |name| folder.and_then(|folder| folder.read(name).ok()).unwrap_or_default();
+    let read = |name| {
+        folder
+            .and_then(|folder| folder.read(name).ok())
+            .unwrap_or_default()
+    };
     let trees = parse_trees(&[read(bundle::SUBJECT), read(bundle::TREES)].concat());
     let (mut tested, unlisted) = files_of(snapshot, &trees);
     let mut pairs = Vec::new();
-    for (path, entry) in held.capture.listing().filter(|(path, _)| !unlisted.iter().any(|above| path.is_within(above)))
+    for (path, entry) in held
+        .capture
+        .listing()
+        .filter(|(path, _)| !unlisted.iter().any(|above| path.is_within(above)))
     {
         let before = tested.remove(path);
         pairs.extend((before != Some(entry)).then(|| (path.clone(), before, Some(entry))));
     }
-    pairs.extend(tested.into_iter().map(|(path, entry)| (path, Some(entry), None)));
+    pairs.extend(
+        tested
+            .into_iter()
+            .map(|(path, entry)| (path, Some(entry), None)),
+    );
     pairs.sort_by(|a, b| a.0.cmp(&b.0));
 
     let mut detail = format!("The source is {found:.12}, and the receipt is for {snapshot:.12}.");
     if !pairs.is_empty() {
-        detail += &format!(" They differ at {}.", text::some_of(pairs.iter().map(|(path, ..)| path)));
+        detail += &format!(
+            " They differ at {}.",
+            text::some_of(pairs.iter().map(|(path, ..)| path))
+        );
     }
     if folder.is_none() {
         detail += " Give the bundle's folder to have the paths named.";
     } else if !unlisted.is_empty() {
-        detail += &format!(" The bundle does not list the files in {}.", text::some_of(&unlisted));
+        detail += &format!(
+            " The bundle does not list the files in {}.",
+            text::some_of(&unlisted)
+        );
     }
-    let mismatches = pairs.into_iter().take(MAX_NAMED).map(|(path, tested, found)| {
-        let cause = match (tested, found) {
-            (None, _) => Cause::NotTested,
-            (_, None) => Cause::Missing,
-            (Some(tested), Some(found)) if tested.id == found.id => Cause::Mode,
-            (Some(tested), Some(found)) => conversion(&held.root, &path, [tested.id, found.id]),
-        };
-        Mismatch { path, cause }
-    });
+    let mismatches = pairs
+        .into_iter()
+        .take(MAX_NAMED)
+        .map(|(path, tested, found)| {
+            let cause = match (tested, found) {
+                (None, _) => Cause::NotTested,
+                (_, None) => Cause::Missing,
+                (Some(tested), Some(found)) if tested.id == found.id => Cause::Mode,
+                (Some(tested), Some(found)) => conversion(&held.root, &path, [tested.id, found.id]),
+            };
+            Mismatch { path, cause }
+        });
     (failed(detail), mismatches.collect())
 }
 
@@ -107,7 +142,11 @@ fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answ
 fn parse_trees(mut bytes: &[u8]) -> HashMap<Digest, Tree> {
     let next = || {
         let body = bytes.iter().position(|&byte| byte == 0)? + 1;
-        let length: usize = std::str::from_utf8(bytes.get(..body - 1)?).ok()?.strip_prefix("tree ")?.parse().ok()?;
+        let length: usize = std::str::from_utf8(bytes.get(..body - 1)?)
+            .ok()?
+            .strip_prefix("tree ")?
+            .parse()
+            .ok()?;
         let object = bytes.split_off(..body.checked_add(length)?)?;
         Some((Digest::of(object), Tree::parse(object.get(body..)?)?))
     };
@@ -115,7 +154,10 @@ fn parse_trees(mut bytes: &[u8]) -> HashMap<Digest, Tree> {
 }
 
 /// The files that the trees list, and the folders whose trees are absent.
-fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPath, Entry>, Vec<RepoPath>) {
+fn files_of(
+    snapshot: Digest,
+    trees: &HashMap<Digest, Tree>,
+) -> (BTreeMap<RepoPath, Entry>, Vec<RepoPath>) {
     let mut files = BTreeMap::new();
     let mut unlisted = Vec::new();
     let mut seen = 0;
@@ -138,14 +180,28 @@ fn files_of(snapshot: Digest, trees: &HashMap<Digest, Tree>) -> (BTreeMap<RepoPa
 
 /// Whether both blobs are forms that git gives the file on disk, as it commits it or checks it out.
 fn conversion(root: &Path, path: &RepoPath, blobs: [Digest; 2]) -> Cause {
-    let Ok(bytes) = read_live_file(root, path, Mode::File, MAX_EXAMINED) else { return Cause::Content };
-    let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let Ok(bytes) = read_live_file(root, path, Mode::File, MAX_EXAMINED) else {
+        return Cause::Content;
+    };
+    let lines = bytes
+        .split(|&byte| byte == b'\n')
+        .map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     let lines: Vec<_> = lines.collect();
-    let forms = [id_of_blob(&bytes), id_of_blob(&lines.join(&b'\n')), id_of_blob(&lines.join(&b"\r\n"[..]))];
-    let pointer = format!("{LFS_POINTER}oid sha256:{}\nsize {}\n", Digest::of(&bytes), bytes.len());
+    let forms = [
+        id_of_blob(&bytes),
+        id_of_blob(&lines.join(&b'\n')),
+        id_of_blob(&lines.join(&b"\r\n"[..])),
+    ];
+    let pointer = format!(
+        "{LFS_POINTER}oid sha256:{}\nsize {}\n",
+        Digest::of(&bytes),
+        bytes.len()
+    );
     if blobs.iter().all(|blob| forms.contains(blob)) {
         Cause::LineEnds
-    } else if bytes.starts_with(LFS_POINTER.as_bytes()) || blobs.contains(&id_of_blob(pointer.as_bytes())) {
+    } else if bytes.starts_with(LFS_POINTER.as_bytes())
+        || blobs.contains(&id_of_blob(pointer.as_bytes()))
+    {
         Cause::GitLfs
     } else {
         Cause::Content

@@ -43,8 +43,17 @@ pub struct CleanupGuard {
 
 impl CleanupGuard {
     pub fn new(engine: &Engine, store: &Path, folder: &Path) -> Self {
-        let note = Note { endpoint: engine.endpoint.clone(), containers: Vec::new(), volumes: Vec::new() };
-        Self { engine: engine.clone(), store: store.into(), file: folder.join(NOTE), note }
+        let note = Note {
+            endpoint: engine.endpoint.clone(),
+            containers: Vec::new(),
+            volumes: Vec::new(),
+        };
+        Self {
+            engine: engine.clone(),
+            store: store.into(),
+            file: folder.join(NOTE),
+            note,
+        }
     }
 
     pub fn labels(&self) -> HashMap<String, String> {
@@ -65,10 +74,14 @@ impl CleanupGuard {
 
     fn save(&self) -> Result<()> {
         let staged = self.file.with_extension("new");
-        let saved = self.file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
-            fs::write(&staged, serde_json::json!(self.note).to_string())?;
-            fs::rename(staged, &self.file)
-        });
+        let saved = self
+            .file
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| {
+                fs::write(&staged, serde_json::json!(self.note).to_string())?;
+                fs::rename(staged, &self.file)
+            });
         Ok(saved.context("noting what the engine is asked to create")?)
     }
 
@@ -99,7 +112,10 @@ impl Drop for CleanupGuard {
 }
 
 fn fresh_name(role: &str) -> Result<String> {
-    Ok(format!("proctor-{role}-{}", hex::encode(machine::random::<10>()?)))
+    Ok(format!(
+        "proctor-{role}-{}",
+        hex::encode(machine::random::<10>()?)
+    ))
 }
 
 fn read(folder: &Path) -> Option<Note> {
@@ -107,18 +123,30 @@ fn read(folder: &Path) -> Option<Note> {
 }
 
 fn remove(engine: &Engine, note: &Note) -> bool {
-    let is_gone = |result: Result<(), _>| result.map_or_else(|cause| errors::status_of(&cause) == Some(404), |()| true);
+    let is_gone = |result: Result<(), _>| {
+        result.map_or_else(|cause| errors::status_of(&cause) == Some(404), |()| true)
+    };
     engine.block_on(async {
-        let options = RemoveContainerOptions { force: true, v: true, link: false };
-        let containers = note
-            .containers
-            .iter()
-            .map(|name| engine::within(REMOVAL_TIMEOUT, engine.api.remove_container(name, Some(options.clone()))));
+        let options = RemoveContainerOptions {
+            force: true,
+            v: true,
+            link: false,
+        };
+        let containers = note.containers.iter().map(|name| {
+            engine::within(
+                REMOVAL_TIMEOUT,
+                engine.api.remove_container(name, Some(options.clone())),
+            )
+        });
         let mut all_gone = join_all(containers).await.into_iter().all(is_gone);
         // An overlay goes before the volumes that it is made of.
         for name in note.volumes.iter().rev() {
             all_gone &= is_gone(
-                engine::within(REMOVAL_TIMEOUT, engine.api.remove_volume(name, None::<RemoveVolumeOptions>)).await,
+                engine::within(
+                    REMOVAL_TIMEOUT,
+                    engine.api.remove_volume(name, None::<RemoveVolumeOptions>),
+                )
+                .await,
             );
         }
         all_gone
@@ -127,11 +155,17 @@ fn remove(engine: &Engine, note: &Note) -> bool {
 
 /// Follows the notes in a scratch folder and in the lower layers that were built or evicted there.
 pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
-    let inner = fs::read_dir(scratch).into_iter().flatten().flatten().filter(|entry| {
-        let name = entry.file_name();
-        name == "base" || name == INSPECTOR || name.as_encoded_bytes().starts_with(b"evicted-")
-    });
-    let folders = [scratch.to_owned()].into_iter().chain(inner.map(|entry| entry.path()));
+    let inner = fs::read_dir(scratch)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| {
+            let name = entry.file_name();
+            name == "base" || name == INSPECTOR || name.as_encoded_bytes().starts_with(b"evicted-")
+        });
+    let folders = [scratch.to_owned()]
+        .into_iter()
+        .chain(inner.map(|entry| entry.path()));
     let unswept = folders.filter_map(|folder| read(&folder)).filter(|note| {
         !Engine::connect(note.endpoint.clone()).is_ok_and(|engine| {
             if abandoned {

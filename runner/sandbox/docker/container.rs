@@ -35,18 +35,27 @@ fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
         working_dir: Some("/".to_owned()),
         stop_signal: Some("SIGKILL".to_owned()),
         entrypoint: Some(vec![launcher::SHELL.to_owned()]),
-        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
+        healthcheck: Some(HealthConfig {
+            test: Some(vec!["NONE".to_owned()]),
+            ..Default::default()
+        }),
         // This halves Docker's start. Podman ignores it, and needs the mode as well.
         network_disabled: Some(host.network_mode.is_none()),
         host_config: Some(HostConfig {
-            network_mode: host.network_mode.clone().or_else(|| Some("none".to_owned())),
+            network_mode: host
+                .network_mode
+                .clone()
+                .or_else(|| Some("none".to_owned())),
             runtime: image.runtime.clone(),
             init: Some(false),
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".to_owned()]),
             security_opt: Some(vec!["no-new-privileges".to_owned()]),
             // The engine must keep no copy of the output, which is not redacted yet.
-            log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+            log_config: Some(HostConfigLogConfig {
+                typ: Some("none".to_owned()),
+                config: None,
+            }),
             ..host
         }),
         ..Default::default()
@@ -55,25 +64,59 @@ fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
 
 /// The engine adds the image's variables, except those that are named here.
 fn environment(image: &Template, variables: &BTreeMap<String, String>) -> Vec<String> {
-    let blanked = image.blanked.iter().filter(|&name| !variables.contains_key(name));
-    let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
-    variables.chain(blanked.map(|name| format!("{name}="))).collect()
+    let blanked = image
+        .blanked
+        .iter()
+        .filter(|&name| !variables.contains_key(name));
+    let variables = variables
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    variables
+        .chain(blanked.map(|name| format!("{name}=")))
+        .collect()
 }
 
 fn held(volume: &Volume) -> String {
     format!("{0}:{HELD}/{0}:ro,nocopy", volume.name)
 }
 
-fn submit(engine: &Engine, role: &str, body: ContainerCreateBody, cleanup: &mut CleanupGuard) -> Result<String> {
+fn submit(
+    engine: &Engine,
+    role: &str,
+    body: ContainerCreateBody,
+    cleanup: &mut CleanupGuard,
+) -> Result<String> {
     let name = cleanup.name_container(role)?;
-    let body = ContainerCreateBody { labels: Some(cleanup.labels()), ..body };
-    let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
-    engine.call("creating a container", engine.api.create_container(Some(options), body)).map(|_| name)
+    let body = ContainerCreateBody {
+        labels: Some(cleanup.labels()),
+        ..body
+    };
+    let options = CreateContainerOptions {
+        name: Some(name.clone()),
+        ..Default::default()
+    };
+    engine
+        .call(
+            "creating a container",
+            engine.api.create_container(Some(options), body),
+        )
+        .map(|_| name)
 }
 
-pub fn create_carrier(engine: &Engine, image: &Template, volume: &str, cleanup: &mut CleanupGuard) -> Result<String> {
-    let host = HostConfig { binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]), ..Default::default() };
-    let body = ContainerCreateBody { user: Some("0:0".to_owned()), ..locked_down(image, host) };
+pub fn create_carrier(
+    engine: &Engine,
+    image: &Template,
+    volume: &str,
+    cleanup: &mut CleanupGuard,
+) -> Result<String> {
+    let host = HostConfig {
+        binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]),
+        ..Default::default()
+    };
+    let body = ContainerCreateBody {
+        user: Some("0:0".to_owned()),
+        ..locked_down(image, host)
+    };
     submit(engine, "carrier", body, cleanup)
 }
 
@@ -87,13 +130,22 @@ pub fn create_inspector(
     cleanup: &mut CleanupGuard,
 ) -> Result<String> {
     let host = HostConfig {
-        binds: Some(vec![format!("{}:{LAYERS}:ro,nocopy", workspace.overlay.name)]),
+        binds: Some(vec![format!(
+            "{}:{LAYERS}:ro,nocopy",
+            workspace.overlay.name
+        )]),
         cap_add: Some(vec!["DAC_OVERRIDE".to_owned()]),
         ..Default::default()
     };
-    let command = ["-c", script, "proctor"].map(str::to_owned).into_iter().chain(arguments);
-    let body =
-        ContainerCreateBody { user: Some("0:0".to_owned()), cmd: Some(command.collect()), ..locked_down(image, host) };
+    let command = ["-c", script, "proctor"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(arguments);
+    let body = ContainerCreateBody {
+        user: Some("0:0".to_owned()),
+        cmd: Some(command.collect()),
+        ..locked_down(image, host)
+    };
     submit(engine, "inspector", body, cleanup)
 }
 
@@ -105,7 +157,10 @@ pub fn create_reader(
     script: &str,
     cleanup: &mut CleanupGuard,
 ) -> Result<String> {
-    let host = HostConfig { binds: Some(volumes.iter().map(held).collect()), ..Default::default() };
+    let host = HostConfig {
+        binds: Some(volumes.iter().map(held).collect()),
+        ..Default::default()
+    };
     let body = ContainerCreateBody {
         user: Some("0:0".to_owned()),
         cmd: Some(vec!["-c".to_owned(), script.to_owned()]),
@@ -135,14 +190,24 @@ pub fn create(
         format!("{run}/home:{}", guest::HOME),
     ];
     // With the host's network, the engine provides the host's names.
-    let files =
-        guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts" || !plan.has_network());
+    let files = guest::etc_files(guest::HOME.as_ref())
+        .into_iter()
+        .filter(|(name, _)| *name != "hosts" || !plan.has_network());
     binds.extend(files.map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
     binds.extend(workspace.lower.iter().map(|layer| held(&layer.volume)));
     if repository::is_wanted(plan) {
-        let layer = workspace.lower.first().filter(|_| workspace.has_snapshot_layer);
-        binds.extend(layer.map(|layer| format!("{}/tree:{}/0:ro", layer.volume.mountpoint, repository::SOURCES)));
+        let layer = workspace
+            .lower
+            .first()
+            .filter(|_| workspace.has_snapshot_layer);
+        binds.extend(layer.map(|layer| {
+            format!(
+                "{}/tree:{}/0:ro",
+                layer.volume.mountpoint,
+                repository::SOURCES
+            )
+        }));
         binds.push(format!("{run}/changes/tree:{}/1:ro", repository::SOURCES));
     }
 
@@ -159,14 +224,21 @@ pub fn create(
         ..Default::default()
     };
 
-    let mut arguments =
-        vec!["-c".to_owned(), supervisor::script(SUPERVISOR), "proctor".to_owned(), workspace.markers.join(" ")];
+    let mut arguments = vec![
+        "-c".to_owned(),
+        supervisor::script(SUPERVISOR),
+        "proctor".to_owned(),
+        workspace.markers.join(" "),
+    ];
     arguments.extend(quotas.arguments(plan));
     for argument in launcher::arguments(plan) {
         arguments.push(argument.into_string().map_err(|_| {
             Error::refused(
                 BlockerCode::CommandNotStarted,
-                format!("The name of the folder {} is not UTF-8, which an engine cannot be told.", plan.check.cwd),
+                format!(
+                    "The name of the folder {} is not UTF-8, which an engine cannot be told.",
+                    plan.check.cwd
+                ),
                 "Run the check from the root, and `cd` to the folder in its command.",
             )
         })?);

@@ -34,16 +34,25 @@ pub struct Engine {
 
 impl Engine {
     pub fn connect(endpoint: Endpoint) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build();
         let runtime = Arc::new(runtime.context("starting the async runtime")?);
         let address = endpoint.address.as_str();
-        let api = match (address.split_once("://").map(|(scheme, _)| scheme), &endpoint.certificates) {
-            (Some("unix"), _) => Docker::connect_with_unix(address, UPLOAD_TIMEOUT_SECONDS, API_DEFAULT_VERSION),
+        let api = match (
+            address.split_once("://").map(|(scheme, _)| scheme),
+            &endpoint.certificates,
+        ) {
+            (Some("unix"), _) => {
+                Docker::connect_with_unix(address, UPLOAD_TIMEOUT_SECONDS, API_DEFAULT_VERSION)
+            }
             (Some("tcp" | "http"), None) => {
                 Docker::connect_with_http(address, UPLOAD_TIMEOUT_SECONDS, API_DEFAULT_VERSION)
             }
             (Some("tcp" | "https"), Some(folder)) => {
-                let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+                let [key, certificate, authority] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
                 Docker::connect_with_ssl(
                     address,
                     &key,
@@ -53,12 +62,24 @@ impl Engine {
                     API_DEFAULT_VERSION,
                 )
             }
-            _ => return Err(unreachable(address, "only unix:// and tcp:// addresses are supported").into()),
+            _ => {
+                return Err(
+                    unreachable(address, "only unix:// and tcp:// addresses are supported").into(),
+                );
+            }
         };
         let api = api.map_err(|cause| unreachable(address, &describe(&cause)))?;
-        let greeting = runtime.block_on(Greeting::ask(&api, address)).map_err(|cause| unreachable(address, &cause))?;
+        let greeting = runtime
+            .block_on(Greeting::ask(&api, address))
+            .map_err(|cause| unreachable(address, &cause))?;
         let api = version::pin(api, greeting.version);
-        Ok(Self { api, endpoint, is_podman: greeting.is_podman, info: Arc::default(), runtime })
+        Ok(Self {
+            api,
+            endpoint,
+            is_podman: greeting.is_podman,
+            info: Arc::default(),
+            runtime,
+        })
     }
 
     async fn info(&self) -> Result<&SystemInfo, ApiError> {
@@ -75,7 +96,8 @@ impl Engine {
         let api = self.api.clone();
         let info = self.info.clone();
         if !self.is_local_podman() {
-            self.runtime.spawn(async move { info.get_or_try_init(|| api.info()).await.is_ok() });
+            self.runtime
+                .spawn(async move { info.get_or_try_init(|| api.info()).await.is_ok() });
         }
     }
 
@@ -85,7 +107,9 @@ impl Engine {
             return Ok(supervisor::own_memory().map(|memory| memory.total));
         }
         let total = self.call("describing itself", self.info())?.mem_total;
-        Ok(total.and_then(|total| u64::try_from(total).ok()).filter(|&total| total > 0))
+        Ok(total
+            .and_then(|total| u64::try_from(total).ok())
+            .filter(|&total| total > 0))
     }
 
     pub fn has_containerd_store(&self) -> Result<bool> {
@@ -93,7 +117,11 @@ impl Engine {
             return Ok(false);
         }
         let status = &self.call("describing itself", self.info())?.driver_status;
-        Ok(status.iter().flatten().flatten().any(|word| word.starts_with("io.containerd.snapshotter")))
+        Ok(status
+            .iter()
+            .flatten()
+            .flatten()
+            .any(|word| word.starts_with("io.containerd.snapshotter")))
     }
 
     /// Streams what `write` writes as the body of a call.
@@ -105,10 +133,18 @@ impl Engine {
         write: impl FnOnce(BufWriter<Upload>) -> Result<()>,
     ) -> Result<()> {
         let (chunks, mut receiver) = mpsc::channel(4);
-        let body = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed();
+        let body = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context))
+            .map(Ok)
+            .boxed();
         let (written, uploaded) = std::thread::scope(|scope| {
             let uploaded = scope.spawn(|| self.block_on(call(body)));
-            (write(BufWriter::with_capacity(256 * 1024, Upload { chunks, cancelled })), uploaded.join())
+            (
+                write(BufWriter::with_capacity(
+                    256 * 1024,
+                    Upload { chunks, cancelled },
+                )),
+                uploaded.join(),
+            )
         });
         match (written, uploaded) {
             _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
@@ -124,13 +160,24 @@ impl Engine {
     }
 
     /// Makes a short call while a sandbox is being prepared, when a fault means that the check is blocked.
-    pub fn call<T>(&self, doing: &str, call: impl Future<Output = Result<T, ApiError>>) -> Result<T> {
-        Ok(self.block_on(within(CALL_TIMEOUT, call)).map_err(|cause| failed(doing, &cause))?)
+    pub fn call<T>(
+        &self,
+        doing: &str,
+        call: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T> {
+        Ok(self
+            .block_on(within(CALL_TIMEOUT, call))
+            .map_err(|cause| failed(doing, &cause))?)
     }
 }
 
-pub async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    tokio::time::timeout(timeout, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
+pub async fn within<T>(
+    timeout: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    tokio::time::timeout(timeout, call)
+        .await
+        .unwrap_or(Err(ApiError::RequestTimeoutError))
 }
 
 pub fn failed(doing: &str, cause: &ApiError) -> Blocker {
@@ -158,8 +205,16 @@ pub struct Upload<'a> {
 impl Write for Upload<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let is_wanted = !self.cancelled.load(Ordering::Relaxed);
-        let sent = is_wanted && self.chunks.blocking_send(Bytes::copy_from_slice(bytes)).is_ok();
-        if sent { Ok(bytes.len()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        let sent = is_wanted
+            && self
+                .chunks
+                .blocking_send(Bytes::copy_from_slice(bytes))
+                .is_ok();
+        if sent {
+            Ok(bytes.len())
+        } else {
+            Err(io::ErrorKind::BrokenPipe.into())
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -181,7 +236,12 @@ impl<'a> Download<'a> {
         chunks: impl Stream<Item = Result<Bytes, ApiError>> + Send + 'a,
         until: Option<Instant>,
     ) -> Self {
-        Self { engine, chunks: chunks.boxed(), chunk: Bytes::new(), until }
+        Self {
+            engine,
+            chunks: chunks.boxed(),
+            chunk: Bytes::new(),
+            until,
+        }
     }
 }
 
@@ -192,9 +252,12 @@ impl Read for Download<'_> {
             if self.until.is_some_and(|until| Instant::now() > until) {
                 return Err(io::Error::other("there is too much to download"));
             }
-            let next = self.engine.block_on(within(CALL_TIMEOUT * 5, async { self.chunks.next().await.transpose() }));
-            self.chunk =
-                next.map_err(|cause| io::Error::other(describe(&cause)))?.ok_or(io::ErrorKind::ConnectionAborted)?;
+            let next = self.engine.block_on(within(CALL_TIMEOUT * 5, async {
+                self.chunks.next().await.transpose()
+            }));
+            self.chunk = next
+                .map_err(|cause| io::Error::other(describe(&cause)))?
+                .ok_or(io::ErrorKind::ConnectionAborted)?;
         }
         let count = buffer.len().min(self.chunk.len());
         self.chunk.copy_to_slice(&mut buffer[..count]);

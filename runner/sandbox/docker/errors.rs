@@ -12,11 +12,14 @@ pub fn status_of(fault: &ApiError) -> Option<u16> {
 
 pub fn describe(fault: &ApiError) -> String {
     match fault {
-        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => {
+        ApiError::DockerResponseServerError { message, .. }
+        | ApiError::DockerStreamError { error: message } => {
             message.trim().trim_end_matches('.').to_owned()
         }
         _ => {
-            let causes = std::iter::successors(Some(fault as &dyn std::error::Error), |fault| fault.source());
+            let causes = std::iter::successors(Some(fault as &dyn std::error::Error), |fault| {
+                fault.source()
+            });
             causes.last().map(ToString::to_string).unwrap_or_default()
         }
     }

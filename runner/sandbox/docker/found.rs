@@ -27,7 +27,10 @@ impl Found {
             architecture: image.architecture.unwrap_or_default(),
             variables: config.env.unwrap_or_default(),
             has_volumes: config.volumes.is_some_and(|volumes| !volumes.is_empty()),
-            layers: image.root_fs.and_then(|root| root.layers).unwrap_or_default(),
+            layers: image
+                .root_fs
+                .and_then(|root| root.layers)
+                .unwrap_or_default(),
         })
     }
 

@@ -29,18 +29,25 @@ pub struct Identities {
 
 impl Identities {
     pub fn in_store(home: &Path) -> Self {
-        Self { folder: Some(home.join(FOLDER)) }
+        Self {
+            folder: Some(home.join(FOLDER)),
+        }
     }
 
     pub fn of(&self, engine: &Engine, image: &Found) -> Result<String> {
         if !image.has_descriptor && !engine.has_containerd_store()? {
             return Ok(image.id.clone());
         }
-        let file = self.folder.as_ref().zip(digest_in(&image.id)).map(|(folder, id)| folder.join(id.to_string()));
+        let file = self
+            .folder
+            .as_ref()
+            .zip(digest_in(&image.id))
+            .map(|(folder, id)| folder.join(id.to_string()));
         if let Some(known) = file.as_deref().and_then(read) {
             return Ok(format!("{ALGORITHM}{known}"));
         }
-        let digest = exported_config(engine, &image.id).map_err(|cause| unexportable(&image.id, &cause))?;
+        let digest =
+            exported_config(engine, &image.id).map_err(|cause| unexportable(&image.id, &cause))?;
         if let Some((folder, file)) = self.folder.as_ref().zip(file) {
             machine::create_private_folder(folder)?;
             fs::write(file, digest.to_string()).context("noting an image's digest")?;
@@ -52,7 +59,10 @@ impl Identities {
     pub fn ids_with(&self, digest: &str) -> impl Iterator<Item = String> {
         let wanted = digest_in(digest);
         let folder = self.folder.iter().filter(move |_| wanted.is_some());
-        let entries = folder.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        let entries = folder
+            .filter_map(|folder| fs::read_dir(folder).ok())
+            .flatten()
+            .flatten();
         entries
             .filter(move |entry| read(&entry.path()) == wanted)
             .map(|entry| format!("{ALGORITHM}{}", entry.file_name().display()))
@@ -88,7 +98,11 @@ fn exported_config(engine: &Engine, id: &str) -> anyhow::Result<Digest> {
         let entry = entry?;
         if *entry.path_bytes() == *MANIFEST.as_bytes() {
             let config = Manifest::read(entry)?.config;
-            let name = config.rsplit('/').next().unwrap_or_default().trim_end_matches(".json");
+            let name = config
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(".json");
             return name.parse().map_err(anyhow::Error::msg);
         }
     }

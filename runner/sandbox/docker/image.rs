@@ -11,11 +11,20 @@ use super::identity::Identities;
 use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::reference::{self, LOCAL_ONLY};
 
-pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull: bool) -> Result<Found> {
+pub fn find(
+    engine: &Engine,
+    identities: &Identities,
+    reference: &str,
+    may_pull: bool,
+) -> Result<Found> {
     // bollard puts the reference into a URL's path as it is.
     reference::check(reference)?;
     let unavailable = |problem: String, remedy: &str| {
-        Error::refused(BlockerCode::ImageUnavailable, format!("The image {reference} {problem}."), remedy)
+        Error::refused(
+            BlockerCode::ImageUnavailable,
+            format!("The image {reference} {problem}."),
+            remedy,
+        )
     };
     let mut found = inspect_any(engine, identities, reference)?;
     if found.is_none() && may_pull && !reference.starts_with(LOCAL_ONLY) {
@@ -26,9 +35,14 @@ pub fn find(engine: &Engine, identities: &Identities, reference: &str, may_pull:
         found = inspect(engine, reference)?;
     }
     found.ok_or_else(|| {
-        let recipe = reference.strip_prefix(LOCAL_ONLY).and_then(|name| name.split([':', '@']).next());
+        let recipe = reference
+            .strip_prefix(LOCAL_ONLY)
+            .and_then(|name| name.split([':', '@']).next());
         let remedy = recipe.map(|recipe| format!("Build it with `images/build {recipe}`."));
-        unavailable("is not on the engine".to_owned(), remedy.as_deref().unwrap_or("Pull, load or build it."))
+        unavailable(
+            "is not on the engine".to_owned(),
+            remedy.as_deref().unwrap_or("Pull, load or build it."),
+        )
     })
 }
 
@@ -43,7 +57,10 @@ pub fn find_admitted(engine: &Engine, identities: &Identities, admitted: &Image)
     }
     Err(Error::refused(
         BlockerCode::ImageUnavailable,
-        format!("The image that was admitted as {} is no longer on the engine.", admitted.reference),
+        format!(
+            "The image that was admitted as {} is no longer on the engine.",
+            admitted.reference
+        ),
         "Make a new request.",
     ))
 }
@@ -51,7 +68,10 @@ pub fn find_admitted(engine: &Engine, identities: &Identities, admitted: &Image)
 /// The containerd store cannot find an image by the digest that proctor records.
 fn inspect_any(engine: &Engine, identities: &Identities, name: &str) -> Result<Option<Found>> {
     let names = std::iter::once(name.to_owned()).chain(identities.ids_with(name));
-    names.map(|name| inspect(engine, &name)).find_map(Result::transpose).transpose()
+    names
+        .map(|name| inspect(engine, &name))
+        .find_map(Result::transpose)
+        .transpose()
 }
 
 pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
@@ -70,7 +90,10 @@ pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
 
 async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
     // With no tag, the engine would pull every tag.
-    let has_tag = reference.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
+    let has_tag = reference
+        .rsplit('/')
+        .next()
+        .is_some_and(|name| name.contains([':', '@']));
     let options = CreateImageOptions {
         from_image: Some(reference.to_owned()),
         tag: (!has_tag).then(|| "latest".to_owned()),
@@ -78,7 +101,11 @@ async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
     };
     let mut progress = std::pin::pin!(engine.api.create_image(Some(options), None, None));
     // A fault arrives as one more item, after the answer has begun with 200.
-    while let Some(item) = engine::within(CALL_TIMEOUT * 5, async { progress.next().await.transpose() }).await? {
+    while let Some(item) = engine::within(CALL_TIMEOUT * 5, async {
+        progress.next().await.transpose()
+    })
+    .await?
+    {
         if let Some(error) = item.error_detail.and_then(|detail| detail.message) {
             return Err(ApiError::DockerStreamError { error });
         }

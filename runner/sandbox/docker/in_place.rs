@@ -20,17 +20,24 @@ pub fn is_reachable(engine: &Engine, volume: &Volume) -> bool {
         && nix::unistd::geteuid().is_root()
         && has_the_machines_ids()
         && folder.ends_with(Path::new(&volume.name).join("_data"))
-        && folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == 0)
+        && folder
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir() && found.uid() == 0)
 }
 
 /// Whether the engine is this machine's real root. A rootless one, or one in a virtual machine, has a user's socket.
 pub fn is_privileged(engine: &Engine) -> bool {
-    let socket = engine.endpoint.address.strip_prefix("unix://").and_then(|socket| fs::metadata(socket).ok());
+    let socket = engine
+        .endpoint
+        .address
+        .strip_prefix("unix://")
+        .and_then(|socket| fs::metadata(socket).ok());
     socket.is_some_and(|socket| socket.uid() == 0) && has_the_machines_ids()
 }
 
 fn has_the_machines_ids() -> bool {
-    fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+    fs::read_to_string("/proc/self/uid_map")
+        .is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
 }
 
 /// `tar` is our own, so each folder comes before its contents, and no path leads through a link.
@@ -51,8 +58,13 @@ pub fn fill(volume: &Volume, tar: &[u8]) -> io::Result<()> {
         lchown(&path, id(header.uid()?)?, id(header.gid()?)?)?;
         if kind.is_dir() || kind.is_file() {
             fs::set_permissions(&path, Permissions::from_mode(header.mode()?))?;
-            dated.push((path, SystemTime::UNIX_EPOCH + Duration::from_secs(header.mtime()?)));
+            dated.push((
+                path,
+                SystemTime::UNIX_EPOCH + Duration::from_secs(header.mtime()?),
+            ));
         }
     }
-    dated.into_iter().try_for_each(|(path, time)| File::open(path)?.set_modified(time))
+    dated
+        .into_iter()
+        .try_for_each(|(path, time)| File::open(path)?.set_modified(time))
 }

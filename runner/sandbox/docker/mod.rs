@@ -36,7 +36,9 @@ use workspace::Workspace;
 use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, headroom};
 use crate::image::is_shell_startup;
-use crate::model::{BlockerCode, Ending, Environment, EnvironmentSpec, Error, Image, Observation, Result, Size};
+use crate::model::{
+    BlockerCode, Ending, Environment, EnvironmentSpec, Error, Image, Observation, Result, Size,
+};
 
 /// What `supervisor.sh` says when a layer's marker is missing.
 const PARTIAL_SNAPSHOT: &str = "the whole snapshot";
@@ -50,39 +52,65 @@ pub struct Docker {
 
 impl Docker {
     pub fn connect(variables: &BTreeMap<String, OsString>) -> Result<Self> {
-        Ok(Self { engine: Engine::connect(endpoint::discover(variables)?)?, identities: Identities::default() })
+        Ok(Self {
+            engine: Engine::connect(endpoint::discover(variables)?)?,
+            identities: Identities::default(),
+        })
     }
 
     /// Keeps what it learns of images in the store's folder.
     pub fn with_store(self, home: &Path) -> Self {
         self.engine.prefetch_info();
-        Self { identities: Identities::in_store(home), ..self }
+        Self {
+            identities: Identities::in_store(home),
+            ..self
+        }
     }
 
     /// The image as an archive.
     pub fn export(&self, reference: &str) -> Result<impl Read> {
         image::find(&self.engine, &self.identities, reference, false)?;
-        Ok(Download::new(&self.engine, self.engine.api.export_image(reference), None))
+        Ok(Download::new(
+            &self.engine,
+            self.engine.api.export_image(reference),
+            None,
+        ))
     }
 
     /// The default depends on the engine's machine, so it is no part of what was admitted.
     fn with_memory_limit(&self, admitted: &Environment) -> Result<Environment> {
         let mut environment = admitted.clone();
         if environment.limits.memory.is_none() {
-            environment.limits.memory = self.engine.memory()?.map(|total| Size(headroom::default_memory(total)));
+            environment.limits.memory = self
+                .engine
+                .memory()?
+                .map(|total| Size(headroom::default_memory(total)));
         }
         Ok(environment)
     }
 
     fn template(&self, plan: &Plan, context: &RunContext) -> Result<Template> {
         let admitted = plan.environment.image.as_ref().ok_or_else(|| {
-            Error::refused(BlockerCode::ImageUnavailable, "The request names no image.", "Name one with --image.")
+            Error::refused(
+                BlockerCode::ImageUnavailable,
+                "The request names no image.",
+                "Name one with --image.",
+            )
         })?;
         let found = image::find_admitted(&self.engine, &self.identities, admitted)?;
-        let ignored = found.variables.iter().filter(|variable| is_shell_startup(variable));
-        let blanked = ignored.filter_map(|variable| Some(variable.split_once('=')?.0.to_owned())).collect();
+        let ignored = found
+            .variables
+            .iter()
+            .filter(|variable| is_shell_startup(variable));
+        let blanked = ignored
+            .filter_map(|variable| Some(variable.split_once('=')?.0.to_owned()))
+            .collect();
         let image = without_volumes::image_for(&self.engine, found, context)?;
-        Ok(Template { image, runtime: plan.environment.runtime.clone(), blanked })
+        Ok(Template {
+            image,
+            runtime: plan.environment.runtime.clone(),
+            blanked,
+        })
     }
 
     fn start_and_watch(
@@ -94,48 +122,83 @@ impl Docker {
         cleanup: &mut CleanupGuard,
     ) -> Result<Observation> {
         let environment = &self.with_memory_limit(plan.environment)?;
-        let plan = &Plan { environment, ..*plan };
+        let plan = &Plan {
+            environment,
+            ..*plan
+        };
         let container = container::create(&self.engine, image, plan, workspace, cleanup)?;
         if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
-        self.engine.block_on(watch::run(&self.engine, &container, plan, context))
+        self.engine
+            .block_on(watch::run(&self.engine, &container, plan, context))
     }
 }
 
 impl Backend for Docker {
-    fn resolve(&self, env_spec: &EnvironmentSpec, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+    fn resolve(
+        &self,
+        env_spec: &EnvironmentSpec,
+        _tree: Option<&Path>,
+        _words: &[String],
+    ) -> Result<Environment> {
         let reference = env_spec.image.clone().unwrap_or_default();
-        let found = image::find(&self.engine, &self.identities, &reference, env_spec.may_pull)?;
+        let found = image::find(
+            &self.engine,
+            &self.identities,
+            &reference,
+            env_spec.may_pull,
+        )?;
         let digest = self.identities.of(&self.engine, &found)?;
         let variables = guest::variables_in_image(&found.variables);
-        let environment = env_spec.environment(found.platform(), guest::WORKSPACE.into(), variables);
-        Ok(Environment { image: Some(Image { reference, digest }), ..environment })
+        let environment =
+            env_spec.environment(found.platform(), guest::WORKSPACE.into(), variables);
+        Ok(Environment {
+            image: Some(Image { reference, digest }),
+            ..environment
+        })
     }
 
     fn refresh(&self, admitted: &Environment, _words: &[String]) -> Result<Environment> {
-        let mut image = admitted.image.clone().context("the request was not admitted for an engine")?;
+        let mut image = admitted
+            .image
+            .clone()
+            .context("the request was not admitted for an engine")?;
         let found = image::find(&self.engine, &self.identities, &image.reference, false)?;
         // The engine's own id pins the same image, and older requests hold that.
         if found.id != image.digest {
             image.digest = self.identities.of(&self.engine, &found)?;
         }
-        Ok(Environment { platform: found.platform(), image: Some(image), ..admitted.clone() })
+        Ok(Environment {
+            platform: found.platform(),
+            image: Some(image),
+            ..admitted.clone()
+        })
     }
 
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let engine = &self.engine;
         let image = &self.template(plan, context)?;
-        let mut reader_cleanup = CleanupGuard::new(engine, context.home, &context.scratch.join(cleanup::INSPECTOR));
+        let mut reader_cleanup = CleanupGuard::new(
+            engine,
+            context.home,
+            &context.scratch.join(cleanup::INSPECTOR),
+        );
         let mut cleanup = CleanupGuard::new(engine, context.home, context.scratch);
         let mut workspace = volumes::prepare(engine, image, plan, context, &mut cleanup)?;
         let (watched, changed_layers) =
             seal::confirm_around(engine, image, &workspace.lower, &mut reader_cleanup, || {
                 self.start_and_watch(image, &workspace, plan, context, &mut cleanup)
             });
-        let is_partial = watched.as_ref().is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT));
+        let is_partial = watched
+            .as_ref()
+            .is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT));
         for (at, layer) in workspace.held.iter().enumerate() {
-            if is_partial || changed_layers.as_ref().is_ok_and(|changed| changed.contains(&at)) {
+            if is_partial
+                || changed_layers
+                    .as_ref()
+                    .is_ok_and(|changed| changed.contains(&at))
+            {
                 layer.abandon(context.scratch);
             }
         }
@@ -144,7 +207,11 @@ impl Backend for Docker {
             match changed_layers {
                 Ok(changed) if changed.is_empty() => {}
                 Ok(_) => observation = watch::lost(CHANGED_LAYER),
-                Err(cause) => observation = watch::lost(&format!("The cached layers could not be confirmed. {cause}")),
+                Err(cause) => {
+                    observation = watch::lost(&format!(
+                        "The cached layers could not be confirmed. {cause}"
+                    ))
+                }
             }
         }
         let mut collected = Ok(());
@@ -152,13 +219,25 @@ impl Backend for Docker {
             observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
         } else if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                let writes = upper::writes(engine, image, &mut workspace, plan, context, &mut cleanup);
+                let writes =
+                    upper::writes(engine, image, &mut workspace, plan, context, &mut cleanup);
                 observation.writes = writes.map_err(|fault| fault.to_string());
             }
-            collected = context.collector.as_deref_mut().map_or(Ok(()), |collector| {
-                upper::collect(engine, &workspace.carrier(engine, image, &mut cleanup)?, collector)
-            });
+            collected = context
+                .collector
+                .as_deref_mut()
+                .map_or(Ok(()), |collector| {
+                    upper::collect(
+                        engine,
+                        &workspace.carrier(engine, image, &mut cleanup)?,
+                        collector,
+                    )
+                });
         }
-        Ok(Ran { observation, collected, cleanup: Box::new((cleanup, reader_cleanup, workspace)) })
+        Ok(Ran {
+            observation,
+            collected,
+            cleanup: Box::new((cleanup, reader_cleanup, workspace)),
+        })
     }
 }

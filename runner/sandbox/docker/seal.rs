@@ -39,14 +39,22 @@ done"#;
 impl Sealed {
     pub fn open(folder: &Path, volume: Volume) -> Option<Self> {
         let seal = serde_json::from_slice(&fs::read(folder.join(FILE)).ok()?).ok()?;
-        Some(Self { volume, seal, folder: folder.to_owned() })
+        Some(Self {
+            volume,
+            seal,
+            folder: folder.to_owned(),
+        })
     }
 
     /// A change that is noticed before the start costs no result.
     pub fn is_plainly_changed(&self, engine: &Engine) -> bool {
-        let is_quick = self.seal.entries <= MAX_ENTRIES_CONFIRMED_FIRST && in_place::is_reachable(engine, &self.volume);
-        let now = is_quick.then(|| change_times_in_place(&self.volume)).flatten();
-        now.zip(self.seal.change_times).is_some_and(|(now, sealed)| now != sealed)
+        let is_quick = self.seal.entries <= MAX_ENTRIES_CONFIRMED_FIRST
+            && in_place::is_reachable(engine, &self.volume);
+        let now = is_quick
+            .then(|| change_times_in_place(&self.volume))
+            .flatten();
+        now.zip(self.seal.change_times)
+            .is_some_and(|(now, sealed)| now != sealed)
     }
 
     fn is_intact(&self, inspector: &mut Inspector) -> Result<bool> {
@@ -57,7 +65,11 @@ impl Sealed {
         let is_intact = inspector.content(&self.volume)? == self.seal.content;
         if is_intact && change_times.is_some() {
             // The image that filled it could not give them.
-            let _ = Seal { change_times, ..self.seal }.save(&self.folder);
+            let _ = Seal {
+                change_times,
+                ..self.seal
+            }
+            .save(&self.folder);
         }
         Ok(is_intact)
     }
@@ -72,13 +84,24 @@ impl Seal {
 }
 
 /// Seals a volume that has just been filled with the items.
-pub fn write(folder: &Path, volume: &Volume, items: &[Item], inspector: &mut Inspector) -> Result<()> {
+pub fn write(
+    folder: &Path,
+    volume: &Volume,
+    items: &[Item],
+    inspector: &mut Inspector,
+) -> Result<()> {
     let describe = |item: &Item| match item.kind {
         ItemKind::File(entry) => describe_entry(item.path.as_bytes(), entry.mode, Some(entry.id)),
-        ItemKind::Folder | ItemKind::Whiteout => describe_entry(item.path.as_bytes(), Mode::Folder, None),
+        ItemKind::Folder | ItemKind::Whiteout => {
+            describe_entry(item.path.as_bytes(), Mode::Folder, None)
+        }
     };
     let content = digest_of_set(items.iter().map(describe).collect());
-    let seal = Seal { entries: items.len(), content, change_times: inspector.change_times(volume).unwrap_or_default() };
+    let seal = Seal {
+        entries: items.len(),
+        content,
+        change_times: inspector.change_times(volume).unwrap_or_default(),
+    };
     Ok(seal.save(folder).context("sealing a layer")?)
 }
 
@@ -94,7 +117,10 @@ pub fn confirm_around<T>(
     let volumes: Vec<_> = layers.iter().map(|layer| layer.volume.clone()).collect();
     let look = |inspector: &mut Inspector| -> Result<Vec<usize>> {
         let changed = |(at, layer): (usize, &Sealed)| {
-            layer.is_intact(inspector).map(|is_intact| (!is_intact).then_some(at)).transpose()
+            layer
+                .is_intact(inspector)
+                .map(|is_intact| (!is_intact).then_some(at))
+                .transpose()
         };
         layers.iter().enumerate().filter_map(changed).collect()
     };
@@ -102,10 +128,23 @@ pub fn confirm_around<T>(
     let (result, is_stale, changed) = std::thread::scope(|scope| {
         let beside = scope.spawn(|| look(&mut inspector));
         let result = check();
-        (result, beside.is_finished(), beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (
+            result,
+            beside.is_finished(),
+            beside
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     });
     let must_look_again = is_stale && changed.as_ref().is_ok_and(Vec::is_empty);
-    (result, if must_look_again { look(&mut inspector) } else { changed })
+    (
+        result,
+        if must_look_again {
+            look(&mut inspector)
+        } else {
+            changed
+        },
+    )
 }
 
 /// Looks at volumes through the file system if it can, and otherwise from a container that holds no check's code.
@@ -123,8 +162,19 @@ struct Reader {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(engine: &'a Engine, image: &'a Template, volumes: &'a [Volume], cleanup: &'a mut CleanupGuard) -> Self {
-        Self { engine, image, volumes, cleanup, reader: None }
+    pub fn new(
+        engine: &'a Engine,
+        image: &'a Template,
+        volumes: &'a [Volume],
+        cleanup: &'a mut CleanupGuard,
+    ) -> Self {
+        Self {
+            engine,
+            image,
+            volumes,
+            cleanup,
+            reader: None,
+        }
     }
 
     fn reader(&mut self) -> Result<&mut Reader> {
@@ -135,9 +185,15 @@ impl<'a> Inspector<'a> {
     fn start_reader(&mut self) -> Result<Reader> {
         let api = &self.engine.api;
         let script = format!("PATH={}\n{LIST}", guest::PATH);
-        let name = container::create_reader(self.engine, self.image, self.volumes, &script, self.cleanup)?;
+        let name =
+            container::create_reader(self.engine, self.image, self.volumes, &script, self.cleanup)?;
         let streams = self.engine.call("starting a container", async {
-            let options = AttachContainerOptions { stream: true, stdin: true, stdout: true, ..Default::default() };
+            let options = AttachContainerOptions {
+                stream: true,
+                stdin: true,
+                stdout: true,
+                ..Default::default()
+            };
             let streams = api.attach_container(&name, Some(options)).await?;
             api.start_container(&name, None).await.map(|()| streams)
         })?;
@@ -151,11 +207,21 @@ impl<'a> Inspector<'a> {
         }
         let streams = &mut self.reader()?.streams;
         let listing = engine.block_on(async {
-            streams.input.write_all(format!("{}\n", held_tree(volume)).as_bytes()).await?;
+            streams
+                .input
+                .write_all(format!("{}\n", held_tree(volume)).as_bytes())
+                .await?;
             let mut listing = Vec::new();
             while !listing.ends_with(b"whole\n") && !listing.ends_with(b"broken\n") {
-                let frame = engine::within(CALL_TIMEOUT, async { streams.output.next().await.transpose() }).await?;
-                listing.extend_from_slice(frame.ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?.as_ref());
+                let frame = engine::within(CALL_TIMEOUT, async {
+                    streams.output.next().await.transpose()
+                })
+                .await?;
+                listing.extend_from_slice(
+                    frame
+                        .ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?
+                        .as_ref(),
+                );
             }
             Ok::<_, ApiError>(listing)
         });
@@ -165,9 +231,16 @@ impl<'a> Inspector<'a> {
 
     fn content(&mut self, volume: &Volume) -> Result<Digest> {
         let engine = self.engine;
-        let options = DownloadFromContainerOptions { path: held_tree(volume) };
-        let chunks = engine.api.download_from_container(&self.reader()?.name, Some(options));
-        Ok(content_of(tar::Archive::new(Download::new(engine, chunks, None))).context("reading a cached layer")?)
+        let options = DownloadFromContainerOptions {
+            path: held_tree(volume),
+        };
+        let chunks = engine
+            .api
+            .download_from_container(&self.reader()?.name, Some(options));
+        Ok(
+            content_of(tar::Archive::new(Download::new(engine, chunks, None)))
+                .context("reading a cached layer")?,
+        )
     }
 }
 
@@ -176,8 +249,19 @@ fn held_tree(volume: &Volume) -> String {
 }
 
 fn parse_change_times(listing: &[u8]) -> Option<Vec<i128>> {
-    let lines = str::from_utf8(listing).ok()?.strip_suffix("whole\n")?.lines();
-    lines.map(|line| Some(Timestamp::strptime("%F %T%.f %z", line).ok()?.as_nanosecond())).collect()
+    let lines = str::from_utf8(listing)
+        .ok()?
+        .strip_suffix("whole\n")?
+        .lines();
+    lines
+        .map(|line| {
+            Some(
+                Timestamp::strptime("%F %T%.f %z", line)
+                    .ok()?
+                    .as_nanosecond(),
+            )
+        })
+        .collect()
 }
 
 fn change_times_in_place(volume: &Volume) -> Option<Digest> {
@@ -194,7 +278,13 @@ fn change_times_in_place(volume: &Volume) -> Option<Digest> {
             times.push(changed_at(&found));
             folders.extend(found.is_dir().then(|| entry.path()));
         }
-        times.extend(folders.par_iter().map(|folder| within(folder)).collect::<io::Result<Vec<_>>>()?.concat());
+        times.extend(
+            folders
+                .par_iter()
+                .map(|folder| within(folder))
+                .collect::<io::Result<Vec<_>>>()?
+                .concat(),
+        );
         Ok(times)
     }
 
@@ -215,12 +305,24 @@ fn content_of(mut archive: tar::Archive<impl io::Read>) -> io::Result<Digest> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = entry.path_bytes().into_owned();
-        let Some(path) = name.strip_suffix(b"/").unwrap_or(&name).strip_prefix(b"tree/") else { continue };
+        let Some(path) = name
+            .strip_suffix(b"/")
+            .unwrap_or(&name)
+            .strip_prefix(b"tree/")
+        else {
+            continue;
+        };
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let (mode, id) = match entry.header().entry_type() {
             EntryType::Directory => (Mode::Folder, None),
-            EntryType::Symlink => (Mode::Link, Some(blob_id(target.len() as u64, target.as_slice())?)),
-            EntryType::Regular => (Mode::of_file(entry.header().mode()?), Some(blob_id(entry.size(), &mut entry)?)),
+            EntryType::Symlink => (
+                Mode::Link,
+                Some(blob_id(target.len() as u64, target.as_slice())?),
+            ),
+            EntryType::Regular => (
+                Mode::of_file(entry.header().mode()?),
+                Some(blob_id(entry.size(), &mut entry)?),
+            ),
             // No layer is given any other kind.
             _ => (Mode::File, None),
         };

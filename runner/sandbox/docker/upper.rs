@@ -49,12 +49,17 @@ pub fn writes(
         let target = entry.link_name_bytes().unwrap_or_default();
         let kind = entry.header().entry_type();
         // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
-        let is_whiteout = kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
+        let is_whiteout =
+            kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
         let path = in_tree(&name);
         match path {
             Some(path) if is_whiteout => drop(writes.note(path, Upper::Whiteout)?),
-            Some(path) if kind == EntryType::Link && writes.is_captured(&path) => linked_files.push(path),
-            Some(path) => with_entry(&mut entry, remade, |upper| writes.note(path, upper).map(drop))?,
+            Some(path) if kind == EntryType::Link && writes.is_captured(&path) => {
+                linked_files.push(path)
+            }
+            Some(path) => with_entry(&mut entry, remade, |upper| {
+                writes.note(path, upper).map(drop)
+            })?,
             None => {}
         }
         if kind == EntryType::Char {
@@ -65,7 +70,9 @@ pub fn writes(
     for path in linked_files {
         let mut archive = download(engine, carrier, Some(&path));
         match archive.entries().context(READING)?.next() {
-            Some(Ok(mut entry)) => with_entry(&mut entry, remade, |upper| writes.note(path, upper).map(drop))?,
+            Some(Ok(mut entry)) => with_entry(&mut entry, remade, |upper| {
+                writes.note(path, upper).map(drop)
+            })?,
             _ => drop(writes.note(path, Upper::Other)?),
         }
     }
@@ -84,37 +91,64 @@ fn still_visible(
     let mut visible = BTreeSet::new();
     for paths in paths.chunks(PATHS_PER_LOOK) {
         let arguments = paths.iter().map(path_for_printf);
-        let inspector = container::create_inspector(engine, image, workspace, LOOK, arguments.collect(), cleanup)?;
+        let inspector = container::create_inspector(
+            engine,
+            image,
+            workspace,
+            LOOK,
+            arguments.collect(),
+            cleanup,
+        )?;
         let answers = engine.call("listing the writes", async {
-            let options = AttachContainerOptions { stream: true, stdout: true, ..Default::default() };
-            let attached = engine.api.attach_container(&inspector, Some(options)).await?;
+            let options = AttachContainerOptions {
+                stream: true,
+                stdout: true,
+                ..Default::default()
+            };
+            let attached = engine
+                .api
+                .attach_container(&inspector, Some(options))
+                .await?;
             engine.api.start_container(&inspector, None).await?;
-            attached.output.map_ok(|frame| frame.into_bytes().to_vec()).try_concat().await
+            attached
+                .output
+                .map_ok(|frame| frame.into_bytes().to_vec())
+                .try_concat()
+                .await
         })?;
         if answers.len() != paths.len() {
             return Err(anyhow::anyhow!("the workspace could not be inspected").into());
         }
-        visible.extend(paths.iter().zip(answers).filter(|(_, answer)| *answer == b'y').map(|(path, _)| path.clone()));
+        visible.extend(
+            paths
+                .iter()
+                .zip(answers)
+                .filter(|(_, answer)| *answer == b'y')
+                .map(|(path, _)| path.clone()),
+        );
     }
     Ok(visible)
 }
 
 pub fn collect(engine: &Engine, carrier: &str, collector: &mut dyn OutputCollector) -> Result<()> {
-    let take = |collector: &mut dyn OutputCollector, path: RepoPath, entry: &mut tar::Entry<Download>| {
-        with_entry(entry, false, |upper| match upper {
-            Upper::File(file) => collector.take_file(path, file),
-            Upper::Folder { .. } => {
-                collector.take_folder(path);
-                Ok(())
-            }
-            Upper::Whiteout | Upper::Other => Ok(()),
-        })
-    };
+    let take =
+        |collector: &mut dyn OutputCollector, path: RepoPath, entry: &mut tar::Entry<Download>| {
+            with_entry(entry, false, |upper| match upper {
+                Upper::File(file) => collector.take_file(path, file),
+                Upper::Folder { .. } => {
+                    collector.take_folder(path);
+                    Ok(())
+                }
+                Upper::Whiteout | Upper::Other => Ok(()),
+            })
+        };
     let mut linked_files = Vec::new();
     for entry in download(engine, carrier, None).entries().context(READING)? {
         let mut entry = entry.context(READING)?;
         let kind = entry.header().entry_type();
-        let Some(path) = in_tree(&entry.path_bytes()).filter(|path| collector.wants(path, kind.is_dir())) else {
+        let Some(path) =
+            in_tree(&entry.path_bytes()).filter(|path| collector.wants(path, kind.is_dir()))
+        else {
             continue;
         };
         if kind != EntryType::Link {
@@ -128,7 +162,11 @@ pub fn collect(engine: &Engine, carrier: &str, collector: &mut dyn OutputCollect
         }
     }
     for path in linked_files {
-        if let Some(entry) = download(engine, carrier, Some(&path)).entries().context(READING)?.next() {
+        if let Some(entry) = download(engine, carrier, Some(&path))
+            .entries()
+            .context(READING)?
+            .next()
+        {
             take(collector, path, &mut entry.context(READING)?)?;
         }
     }
@@ -136,18 +174,34 @@ pub fn collect(engine: &Engine, carrier: &str, collector: &mut dyn OutputCollect
 }
 
 /// The whole upper folder, or one file in it.
-fn download<'a>(engine: &'a Engine, carrier: &str, file: Option<&RepoPath>) -> tar::Archive<Download<'a>> {
-    let inside = file.map(|file| format!("/tree/{}", file.as_path().to_string_lossy())).unwrap_or_default();
-    let options = DownloadFromContainerOptions { path: format!("{CARRIED}/upper{inside}") };
+fn download<'a>(
+    engine: &'a Engine,
+    carrier: &str,
+    file: Option<&RepoPath>,
+) -> tar::Archive<Download<'a>> {
+    let inside = file
+        .map(|file| format!("/tree/{}", file.as_path().to_string_lossy()))
+        .unwrap_or_default();
+    let options = DownloadFromContainerOptions {
+        path: format!("{CARRIED}/upper{inside}"),
+    };
     let chunks = engine.api.download_from_container(carrier, Some(options));
-    tar::Archive::new(Download::new(engine, chunks, Some(Instant::now() + DOWNLOAD_TIMEOUT)))
+    tar::Archive::new(Download::new(
+        engine,
+        chunks,
+        Some(Instant::now() + DOWNLOAD_TIMEOUT),
+    ))
 }
 
 fn in_tree(name: &[u8]) -> Option<RepoPath> {
     RepoPath::root().resolve(name.strip_prefix(b"upper/tree/")?)
 }
 
-fn with_entry(entry: &mut tar::Entry<Download>, remade: bool, take: impl FnOnce(Upper) -> Result<()>) -> Result<()> {
+fn with_entry(
+    entry: &mut tar::Entry<Download>,
+    remade: bool,
+    take: impl FnOnce(Upper) -> Result<()>,
+) -> Result<()> {
     let header = entry.header();
     let size = entry.size();
     let mode = Mode::of_file(header.mode().context(READING)?);
@@ -156,10 +210,18 @@ fn with_entry(entry: &mut tar::Entry<Download>, remade: bool, take: impl FnOnce(
     let mut link = target.as_slice();
     take(match header.entry_type() {
         EntryType::Directory => Upper::Folder { remade },
-        EntryType::Symlink => {
-            Upper::File(WrittenFile { mode: Mode::Link, size: target.len() as u64, modified, content: &mut link })
-        }
-        EntryType::Regular => Upper::File(WrittenFile { mode, size, modified, content: entry }),
+        EntryType::Symlink => Upper::File(WrittenFile {
+            mode: Mode::Link,
+            size: target.len() as u64,
+            modified,
+            content: &mut link,
+        }),
+        EntryType::Regular => Upper::File(WrittenFile {
+            mode,
+            size,
+            modified,
+            content: entry,
+        }),
         _ => Upper::Other,
     })
 }

@@ -38,29 +38,55 @@ pub fn prepare(
     let cancelled = context.cancelled;
     let mode = plan.environment.workspace;
     let find = |folder: &Path| {
-        let found =
-            engine.call("finding a volume", engine.api.inspect_volume(&CleanupGuard::kept_volume(folder)?)).ok()?;
+        let found = engine
+            .call(
+                "finding a volume",
+                engine
+                    .api
+                    .inspect_volume(&CleanupGuard::kept_volume(folder)?),
+            )
+            .ok()?;
         // Mounting a volume that was deleted makes an empty one, without the label.
-        let volume = Volume { name: found.name, mountpoint: found.mountpoint };
-        found.labels.contains_key(LABEL).then(|| Sealed::open(folder, volume))?
+        let volume = Volume {
+            name: found.name,
+            mountpoint: found.mountpoint,
+        };
+        found
+            .labels
+            .contains_key(LABEL)
+            .then(|| Sealed::open(folder, volume))?
     };
     let cache = |family: &str| {
-        LowerLayerCache::new(context, &format!("docker-{:.12}-{family}", Digest::of(&engine.endpoint.address)))
+        LowerLayerCache::new(
+            context,
+            &format!(
+                "docker-{:.12}-{family}",
+                Digest::of(&engine.endpoint.address)
+            ),
+        )
     };
-    let is_whole = |folder: &Path| find(folder).is_some_and(|layer| !layer.is_plainly_changed(engine));
+    let is_whole =
+        |folder: &Path| find(folder).is_some_and(|layer| !layer.is_plainly_changed(engine));
     let build = |folder: &Path, items: Vec<Item>, mode, marker: &str| {
         let mut cleanup = CleanupGuard::new(engine, context.home, folder);
         let volume = create(engine, "base", None, &mut cleanup)?;
         let carrier = container::create_carrier(engine, image, &volume.name, &mut cleanup)?;
         upload(engine, &carrier, cancelled, |tar| {
-            tar.tree("tree", &items, objects, mode).and_then(|()| tar.file(marker, ""))
+            tar.tree("tree", &items, objects, mode)
+                .and_then(|()| tar.file(marker, ""))
         })?;
         let volumes = [volume];
-        seal::write(folder, &volumes[0], &items, &mut Inspector::new(engine, image, &volumes, &mut cleanup))?;
+        seal::write(
+            folder,
+            &volumes[0],
+            &items,
+            &mut Inspector::new(engine, image, &volumes, &mut cleanup),
+        )?;
         cleanup.keep_volumes()
     };
-    let layers =
-        cache(mode.name()).layers(plan, is_whole, |folder, items| build(folder, items, mode, SNAPSHOT_MARKER))?;
+    let layers = cache(mode.name()).layers(plan, is_whole, |folder, items| {
+        build(folder, items, mode, SNAPSHOT_MARKER)
+    })?;
     let mut markers = vec![CHANGES_MARKER.to_owned()];
     markers.extend(layers.lower.iter().map(|_| SNAPSHOT_MARKER.to_owned()));
     let has_snapshot_layer = layers.lower.is_some();
@@ -69,12 +95,17 @@ pub fn prepare(
         let marker = markers.push_mut(format!("{:.16}.whole", layer.digest));
         // Tools write in their dependency folders, whatever the workspace's mode.
         held.push(
-            cache(layer.kind.name())
-                .sealed(layer.digest, is_whole, |folder, items| build(folder, items, WorkspaceMode::Overlay, marker))?,
+            cache(layer.kind.name()).sealed(layer.digest, is_whole, |folder, items| {
+                build(folder, items, WorkspaceMode::Overlay, marker)
+            })?,
         );
     }
-    let cached = held.iter().map(|layer| find(&layer.folder)).collect::<Option<Vec<_>>>();
-    let cached = cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
+    let cached = held
+        .iter()
+        .map(|layer| find(&layer.folder))
+        .collect::<Option<Vec<_>>>();
+    let cached =
+        cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
     let run = create(engine, "run", None, cleanup)?;
     let carrier = if in_place::is_reachable(engine, &run) {
@@ -84,26 +115,47 @@ pub fn prepare(
         None
     } else {
         let carrier = container::create_carrier(engine, image, &run.name, cleanup)?;
-        upload(engine, &carrier, cancelled, |tar| write_run(tar, &layers.changes, objects, plan))?;
+        upload(engine, &carrier, cancelled, |tar| {
+            write_run(tar, &layers.changes, objects, plan)
+        })?;
         Some(carrier)
     };
 
     let at = &run.mountpoint;
-    let lower = [format!("{at}/changes")].into_iter().chain(cached.iter().map(|layer| layer.volume.mountpoint.clone()));
+    let lower = [format!("{at}/changes")]
+        .into_iter()
+        .chain(cached.iter().map(|layer| layer.volume.mountpoint.clone()));
     // With redirects or metadata-only copies, the upper folder would not tell the whole story. But in a read-only
     // workspace only dependency folders can be renamed, which takes a redirect, and only root's overlays may have those.
-    let is_harmless = mode == WorkspaceMode::ReadOnly && !matches!(plan.purpose, Purpose::Setup { .. });
-    let redirects =
-        if is_harmless && !plan.layers.is_empty() && in_place::is_privileged(engine) { "on" } else { "off" };
+    let is_harmless =
+        mode == WorkspaceMode::ReadOnly && !matches!(plan.purpose, Purpose::Setup { .. });
+    let redirects = if is_harmless && !plan.layers.is_empty() && in_place::is_privileged(engine) {
+        "on"
+    } else {
+        "off"
+    };
     let options = format!(
         "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir={redirects},metacopy=off,index=off",
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), cleanup)?;
-    Ok(Workspace { lower: cached, run, overlay, carrier, markers, held, has_snapshot_layer })
+    Ok(Workspace {
+        lower: cached,
+        run,
+        overlay,
+        carrier,
+        markers,
+        held,
+        has_snapshot_layer,
+    })
 }
 
-fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Objects, plan: &Plan) -> Result<()> {
+fn write_run(
+    tar: &mut TarWriter<impl Write>,
+    changes: &[Item],
+    objects: &Objects,
+    plan: &Plan,
+) -> Result<()> {
     for folder in ["etc", "work", "upper", "changes"] {
         tar.folder(folder, Owner::root(0o755))?;
     }
@@ -117,7 +169,12 @@ fn write_run(tar: &mut TarWriter<impl Write>, changes: &[Item], objects: &Object
     tar.file(&format!("changes/{CHANGES_MARKER}"), "")
 }
 
-fn create(engine: &Engine, role: &str, overlay_options: Option<String>, cleanup: &mut CleanupGuard) -> Result<Volume> {
+fn create(
+    engine: &Engine,
+    role: &str,
+    overlay_options: Option<String>,
+    cleanup: &mut CleanupGuard,
+) -> Result<Volume> {
     let options = overlay_options.map(|options| {
         [("type", "overlay"), ("device", "overlay"), ("o", &options)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -130,7 +187,10 @@ fn create(engine: &Engine, role: &str, overlay_options: Option<String>, cleanup:
         ..Default::default()
     };
     let created = engine.call("creating a volume", engine.api.create_volume(request))?;
-    Ok(Volume { name: created.name, mountpoint: created.mountpoint })
+    Ok(Volume {
+        name: created.name,
+        mountpoint: created.mountpoint,
+    })
 }
 
 /// Streams a tar into the carrier's volume as it is written.
@@ -146,7 +206,11 @@ fn upload(
         copy_uidgid: Some("false".to_owned()),
         ..Default::default()
     };
-    let call = |body| engine.api.upload_to_container(carrier, Some(options), bollard::body_try_stream(body));
+    let call = |body| {
+        engine
+            .api
+            .upload_to_container(carrier, Some(options), bollard::body_try_stream(body))
+    };
     engine.upload("receiving the snapshot", cancelled, call, |body| {
         let mut tar = TarWriter(body);
         write(&mut tar).and_then(|()| tar.finish())
@@ -154,11 +218,16 @@ fn upload(
 }
 
 impl Workspace {
-    pub fn carrier(&mut self, engine: &Engine, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
-        let carrier = self
-            .carrier
-            .take()
-            .map_or_else(|| container::create_carrier(engine, image, &self.run.name, cleanup), Ok)?;
+    pub fn carrier(
+        &mut self,
+        engine: &Engine,
+        image: &Template,
+        cleanup: &mut CleanupGuard,
+    ) -> Result<String> {
+        let carrier = self.carrier.take().map_or_else(
+            || container::create_carrier(engine, image, &self.run.name, cleanup),
+            Ok,
+        )?;
         Ok(self.carrier.insert(carrier).clone())
     }
 }

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use bollard::container::LogOutput;
 use bollard::errors::Error as ApiError;
-use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions, ResizeContainerTTYOptions};
+use bollard::query_parameters::{
+    AttachContainerOptions, KillContainerOptions, ResizeContainerTTYOptions,
+};
 use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
@@ -26,8 +28,7 @@ const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long no order follows the leave to exit. A closing report may be forged, so the watch then goes on.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 const NOT_READ: &str = "they were not read";
-const LIMIT_REMEDY: &str =
-    "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
+const LIMIT_REMEDY: &str = "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
 /// The writes are left unread, unless there were none.
 pub async fn run(
@@ -36,12 +37,24 @@ pub async fn run(
     plan: &Plan<'_>,
     context: &mut RunContext<'_>,
 ) -> Result<Observation> {
-    let options =
-        AttachContainerOptions { stdin: true, stream: true, stdout: true, stderr: true, ..Default::default() };
-    let attached = within(CALL_TIMEOUT, engine.api.attach_container(container, Some(options))).await;
+    let options = AttachContainerOptions {
+        stdin: true,
+        stream: true,
+        stdout: true,
+        stderr: true,
+        ..Default::default()
+    };
+    let attached = within(
+        CALL_TIMEOUT,
+        engine.api.attach_container(container, Some(options)),
+    )
+    .await;
     // Podman sets the container up when it is attached to.
     let mut attached = attached.map_err(|cause| start_failed(&cause))?;
-    let mut start = std::pin::pin!(within(CALL_TIMEOUT, engine.api.start_container(container, None)));
+    let mut start = std::pin::pin!(within(
+        CALL_TIMEOUT,
+        engine.api.start_container(container, None)
+    ));
     let mut start_result = None;
     let mut messages = Messages::with_ending();
     let mut started_at = None;
@@ -50,8 +63,10 @@ pub async fn run(
     let mut stopped = None;
     let mut output_is_whole = false;
     // gVisor shows the sandbox's memory as the machine's.
-    let mut watchdog =
-        Watchdog::new(Settings { watches_memory: plan.environment.runtime.is_none(), ..Settings::default() });
+    let mut watchdog = Watchdog::new(Settings {
+        watches_memory: plan.environment.runtime.is_none(),
+        ..Settings::default()
+    });
     let mut is_condemned = false;
     let mut left_at = None;
 
@@ -82,16 +97,25 @@ pub async fn run(
             () = tokio::time::sleep(CANCEL_POLL_INTERVAL) => {}
         }
         watchdog.hear(&mut messages);
-        if messages.ending().is_some() && left_at != messages.ended_at && plan.terminal().is_none() {
+        if messages.ending().is_some() && left_at != messages.ended_at && plan.terminal().is_none()
+        {
             left_at = messages.ended_at;
-            let _ = tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(b"\nleave\n")).await;
+            let _ =
+                tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(b"\nleave\n")).await;
         }
         if messages.started && started_at.is_none() {
             started_at = Some(heard_at);
             give_up_at = heard_at + Duration::from_millis(plan.check.timeout_ms);
             if let Some(terminal) = plan.terminal() {
-                let size = ResizeContainerTTYOptions { h: terminal.rows.into(), w: terminal.columns.into() };
-                let _ = within(CALL_TIMEOUT, engine.api.resize_container_tty(container, size)).await;
+                let size = ResizeContainerTTYOptions {
+                    h: terminal.rows.into(),
+                    w: terminal.columns.into(),
+                };
+                let _ = within(
+                    CALL_TIMEOUT,
+                    engine.api.resize_container_tty(container, size),
+                )
+                .await;
             }
         }
         if let Some(terminal) = plan.terminal().filter(|_| messages.started) {
@@ -103,12 +127,24 @@ pub async fn run(
             break;
         }
         // A closing report may be forged, so it earns only a moment for the engine to confirm it.
-        let is_closing = messages.ending().is_some() && Instant::now() < deadline + Duration::from_secs(2);
+        let is_closing =
+            messages.ending().is_some() && Instant::now() < deadline + Duration::from_secs(2);
         let must_stop = is_overdue && !is_closing || is_condemned || context.is_cancelled();
         if stopped.is_none() && start_result.is_some() && must_stop {
-            stopped = Some((if is_overdue { Ending::TimedOut } else { Ending::Cancelled }, Instant::now()));
-            let kill =
-                engine.api.kill_container(container, Some(KillContainerOptions { signal: "SIGKILL".to_owned() }));
+            stopped = Some((
+                if is_overdue {
+                    Ending::TimedOut
+                } else {
+                    Ending::Cancelled
+                },
+                Instant::now(),
+            ));
+            let kill = engine.api.kill_container(
+                container,
+                Some(KillContainerOptions {
+                    signal: "SIGKILL".to_owned(),
+                }),
+            );
             give_up_at = Instant::now() + CONFIRMATION_TIMEOUT;
             // The engine may not answer until the output is drained.
             let _ = within(Duration::from_secs(2), kill).await;
@@ -126,36 +162,68 @@ pub async fn run(
             Some(_) if !messages.started && !errors::describe(cause).contains("remov") => {
                 Err(start_failed(cause).into())
             }
-            _ => Ok(lost(&format!("The engine did not confirm the start: {}.", errors::describe(cause)))),
+            _ => Ok(lost(&format!(
+                "The engine did not confirm the start: {}.",
+                errors::describe(cause)
+            ))),
         };
     }
 
     let status = wait(engine, container).await;
     let unenforced = messages.unenforced();
-    if !messages.started && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128))) {
-        plan.environment.limits.check_demands(&unenforced, LIMIT_REMEDY)?;
+    if !messages.started
+        && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128)))
+    {
+        plan.environment
+            .limits
+            .check_demands(&unenforced, LIMIT_REMEDY)?;
         return Err(supervisor::blocker(&messages, plan).into());
     }
-    let closing = messages.ending().and_then(Closing::parse).filter(|_| output_is_whole);
-    let ended_at = stopped.as_ref().map_or(messages.ended_at.unwrap_or(heard_at), |(_, at)| *at);
+    let closing = messages
+        .ending()
+        .and_then(Closing::parse)
+        .filter(|_| output_is_whole);
+    let ended_at = stopped
+        .as_ref()
+        .map_or(messages.ended_at.unwrap_or(heard_at), |(_, at)| *at);
     let ending = match (stopped, status, &closing) {
         _ if shortage.is_some_and(|shortage| shortage.is_fatal) => watchdog::KILLED,
         (Some((Ending::Cancelled, _)), ..) => Ending::Cancelled,
-        (_, Err(cause), _) => return Ok(lost(&format!("The engine did not report the check's end: {cause}."))),
+        (_, Err(cause), _) => {
+            return Ok(lost(&format!(
+                "The engine did not report the check's end: {cause}."
+            )));
+        }
         (Some((ending, _)), Ok(_), _) if messages.started => ending,
         (None, Ok(status), Some(closing)) if status == closing.status => {
             Ending::Exited(Exit::Code(i32::try_from(status).unwrap_or(-1)))
         }
-        _ => return Ok(lost("The container was stopped or removed before it reported the check's end.")),
+        _ => {
+            return Ok(lost(
+                "The container was stopped or removed before it reported the check's end.",
+            ));
+        }
     };
     let wrote_nothing = matches!(ending, Ending::Exited(Exit::Code(_)))
-        && closing.as_ref().is_some_and(|closing| closing.wrote_nothing);
+        && closing
+            .as_ref()
+            .is_some_and(|closing| closing.wrote_nothing);
     let observation = Observation {
-        writes: if wrote_nothing { Ok(Vec::new()) } else { Err(NOT_READ.to_owned()) },
-        duration: started_at.map(|started_at| ended_at.saturating_duration_since(started_at).saturating_sub(paused)),
+        writes: if wrote_nothing {
+            Ok(Vec::new())
+        } else {
+            Err(NOT_READ.to_owned())
+        },
+        duration: started_at.map(|started_at| {
+            ended_at
+                .saturating_duration_since(started_at)
+                .saturating_sub(paused)
+        }),
         peak_memory: closing.as_ref().and_then(|closing| closing.peak_memory),
         out_of_memory: closing.is_some_and(|closing| closing.out_of_memory),
-        enforced: messages.started.then(|| Enforced::isolated(plan.environment, unenforced)),
+        enforced: messages
+            .started
+            .then(|| Enforced::isolated(plan.environment, unenforced)),
         ..Observation::bare(ending)
     };
     Ok(match shortage {
@@ -167,8 +235,16 @@ pub async fn run(
 /// Called only after the start, because before it Docker answers 0.
 async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
     let mut answers = std::pin::pin!(engine.api.wait_container(container, None));
-    match within(CONFIRMATION_TIMEOUT, async { answers.next().await.transpose() }).await {
-        Ok(Some(answer)) => match answer.error.and_then(|error| error.message).filter(|message| !message.is_empty()) {
+    match within(CONFIRMATION_TIMEOUT, async {
+        answers.next().await.transpose()
+    })
+    .await
+    {
+        Ok(Some(answer)) => match answer
+            .error
+            .and_then(|error| error.message)
+            .filter(|message| !message.is_empty())
+        {
             Some(message) => Err(message),
             None => Ok(answer.status_code),
         },
@@ -180,7 +256,10 @@ async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
 }
 
 pub fn lost(reason: &str) -> Observation {
-    Observation { writes: Err(NOT_READ.to_owned()), ..Observation::bare(Ending::Lost(reason.to_owned())) }
+    Observation {
+        writes: Err(NOT_READ.to_owned()),
+        ..Observation::bare(Ending::Lost(reason.to_owned()))
+    }
 }
 
 fn start_failed(cause: &ApiError) -> Blocker {

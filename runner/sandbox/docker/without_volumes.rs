@@ -30,25 +30,44 @@ pub fn image_for(engine: &Engine, original: Found, context: &RunContext) -> Resu
     }
     let name = name_of_copy(&original.id);
     // Anyone can move a tag, so it is only a place to look.
-    let is_true_copy =
-        |copy: &Found| !copy.has_volumes && copy.layers == original.layers && copy.variables == original.variables;
-    let find = || Ok::<_, Error>(image::inspect(engine, &name)?.filter(is_true_copy).map(|copy| copy.id));
+    let is_true_copy = |copy: &Found| {
+        !copy.has_volumes && copy.layers == original.layers && copy.variables == original.variables
+    };
+    let find = || {
+        Ok::<_, Error>(
+            image::inspect(engine, &name)?
+                .filter(is_true_copy)
+                .map(|copy| copy.id),
+        )
+    };
     if let Some(id) = find()? {
         return Ok(id);
     }
     // Checks that start together share one copy.
-    let turn = File::create(context.home.join("image-copy.lock")).context("opening the lock on image copies")?;
+    let turn = File::create(context.home.join("image-copy.lock"))
+        .context("opening the lock on image copies")?;
     turn.lock().context("locking the image copies")?;
     if let Some(id) = find()? {
         return Ok(id);
     }
     let _ = remove_orphans(engine);
-    let options = ImportImageOptions { quiet: true, ..Default::default() };
-    let load = |body| engine.api.import_image_stream(options, body, None).try_for_each(|_| async { Ok(()) });
+    let options = ImportImageOptions {
+        quiet: true,
+        ..Default::default()
+    };
+    let load = |body| {
+        engine
+            .api
+            .import_image_stream(options, body, None)
+            .try_for_each(|_| async { Ok(()) })
+    };
     engine
-        .upload("loading a copy of the image without its volumes", context.cancelled, load, |body| {
-            Ok(write_copy(engine, &original, body)?)
-        })
+        .upload(
+            "loading a copy of the image without its volumes",
+            context.cancelled,
+            load,
+            |body| Ok(write_copy(engine, &original, body)?),
+        )
         .map_err(|error| match error {
             Error::Fault(cause) => identity::unexportable(&original.id, &cause),
             other => other,
@@ -68,7 +87,11 @@ fn name_of_copy(id: &str) -> String {
 
 /// The original's export, with another config.
 fn write_copy(engine: &Engine, original: &Found, body: impl Write) -> anyhow::Result<()> {
-    let mut export = tar::Archive::new(Download::new(engine, engine.api.export_image(&original.id), None));
+    let mut export = tar::Archive::new(Download::new(
+        engine,
+        engine.api.export_image(&original.id),
+        None,
+    ));
     let mut copy = tar::Builder::new(body);
     let mut manifest = None;
     for entry in export.entries()? {
@@ -92,9 +115,14 @@ fn write_copy(engine: &Engine, original: &Found, body: impl Write) -> anyhow::Re
     })
     .to_string();
     let config_name = format!("{}.json", Digest::of(&config));
-    let layers = manifest.with_context(|| format!("its archive has no {MANIFEST}"))?.layers;
+    let layers = manifest
+        .with_context(|| format!("its archive has no {MANIFEST}"))?
+        .layers;
     let manifest = json!([{ "Config": config_name, "RepoTags": [name_of_copy(&original.id)], "Layers": layers }]);
-    for (name, text) in [(config_name.as_str(), config), (MANIFEST, manifest.to_string())] {
+    for (name, text) in [
+        (config_name.as_str(), config),
+        (MANIFEST, manifest.to_string()),
+    ] {
         let mut header = tar::Header::new_ustar();
         header.set_size(text.len() as u64);
         header.set_mode(0o644);
@@ -105,15 +133,30 @@ fn write_copy(engine: &Engine, original: &Found, body: impl Write) -> anyhow::Re
 
 /// A copy would keep the layers of a removed image alive.
 fn remove_orphans(engine: &Engine) -> Result<()> {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![LABEL.to_owned()])]));
-    let options = ListImagesOptions { filters, ..Default::default() };
+    let filters = Some(HashMap::from([(
+        "label".to_owned(),
+        vec![LABEL.to_owned()],
+    )]));
+    let options = ListImagesOptions {
+        filters,
+        ..Default::default()
+    };
     for copy in engine.call("listing its images", engine.api.list_images(Some(options)))? {
-        let Some(original) = copy.labels.get(LABEL).filter(|id| crate::sandbox::reference::check(id).is_ok()) else {
+        let Some(original) = copy
+            .labels
+            .get(LABEL)
+            .filter(|id| crate::sandbox::reference::check(id).is_ok())
+        else {
             continue;
         };
         if image::inspect(engine, original)?.is_none() {
             let name = name_of_copy(original);
-            let _ = engine.call("removing an image", engine.api.remove_image(&name, None::<RemoveImageOptions>, None));
+            let _ = engine.call(
+                "removing an image",
+                engine
+                    .api
+                    .remove_image(&name, None::<RemoveImageOptions>, None),
+            );
         }
     }
     Ok(())

@@ -25,7 +25,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How to find the credentials again. It holds none of them.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Access {
-    Kubeconfig { files: Vec<HostPath>, context: Option<String> },
+    Kubeconfig {
+        files: Vec<HostPath>,
+        context: Option<String>,
+    },
     InCluster,
 }
 
@@ -35,15 +38,27 @@ impl Access {
         let named = variables.get("KUBECONFIG").filter(|list| !list.is_empty());
         let candidates: Vec<PathBuf> = match named {
             Some(list) => std::env::split_paths(list).collect(),
-            None => variables.get("HOME").map(|home| Path::new(home).join(".kube/config")).into_iter().collect(),
+            None => variables
+                .get("HOME")
+                .map(|home| Path::new(home).join(".kube/config"))
+                .into_iter()
+                .collect(),
         };
-        let found = candidates.iter().filter(|file| file.exists()).filter_map(|file| std::path::absolute(file).ok());
+        let found = candidates
+            .iter()
+            .filter(|file| file.exists())
+            .filter_map(|file| std::path::absolute(file).ok());
         let files: Vec<_> = found.map(HostPath).collect();
         match named {
-            _ if !files.is_empty() => Ok(Self::Kubeconfig { files, context: None }),
+            _ if !files.is_empty() => Ok(Self::Kubeconfig {
+                files,
+                context: None,
+            }),
             None if variables.contains_key("KUBERNETES_SERVICE_HOST") => Ok(Self::InCluster),
             None => Err(unconfigured("there is no kubeconfig, and proctor is not in a pod").into()),
-            Some(list) => Err(unconfigured(&format!("KUBECONFIG names no file: {}", list.display())).into()),
+            Some(list) => {
+                Err(unconfigured(&format!("KUBECONFIG names no file: {}", list.display())).into())
+            }
         }
     }
 
@@ -86,20 +101,41 @@ impl ApiServer {
         // An exec that was sent again could run a check twice.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let address = config
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned();
         let runtime = runtime()?;
         let _entered = runtime.enter();
         let client = Client::try_from(config).map_err(|cause| unconfigured(&cause.to_string()))?;
-        Ok(Self { access, address, client, runtime: runtime.clone() })
+        Ok(Self {
+            access,
+            address,
+            client,
+            runtime: runtime.clone(),
+        })
     }
 
     pub fn own_namespace(&self) -> Result<Namespace> {
-        Ok(self.client.default_namespace().to_owned().try_into().map_err(|cause: String| unconfigured(&cause))?)
+        Ok(self
+            .client
+            .default_namespace()
+            .to_owned()
+            .try_into()
+            .map_err(|cause: String| unconfigured(&cause))?)
     }
 
     /// Objects of one kind as plain JSON, of which only a few fields are ever read.
-    pub fn objects<K: Resource<DynamicType = ()>>(&self, namespace: &Namespace) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), namespace.as_str(), &ApiResource::erase::<K>(&()))
+    pub fn objects<K: Resource<DynamicType = ()>>(
+        &self,
+        namespace: &Namespace,
+    ) -> Api<DynamicObject> {
+        Api::namespaced_with(
+            self.client.clone(),
+            namespace.as_str(),
+            &ApiResource::erase::<K>(&()),
+        )
     }
 
     pub fn pods(&self, namespace: &Namespace) -> Api<DynamicObject> {
@@ -121,8 +157,15 @@ impl ApiServer {
             Some(400 | 422) => "Correct the policy's [kubernetes] section.",
             Some(_) => "Run the check again once the cluster is well.",
         };
-        let verb = if fault.status.is_some() { "refused" } else { "did not answer" };
-        let message = format!("The cluster at {} {verb} when asked to {doing}: {}.", self.address, fault.message);
+        let verb = if fault.status.is_some() {
+            "refused"
+        } else {
+            "did not answer"
+        };
+        let message = format!(
+            "The cluster at {} {verb} when asked to {doing}: {}.",
+            self.address, fault.message
+        );
         Blocker::new(BlockerCode::SandboxUnavailable, message, remedy)
     }
 }
@@ -130,8 +173,16 @@ impl ApiServer {
 /// One for the process, because a server makes a backend for each request.
 fn runtime() -> Result<&'static Handle> {
     static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-    let runtime = RUNTIME.get_or_init(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
-    Ok(runtime.as_ref().map(Runtime::handle).context("starting the async runtime")?)
+    let runtime = RUNTIME.get_or_init(|| {
+        Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+    });
+    Ok(runtime
+        .as_ref()
+        .map(Runtime::handle)
+        .context("starting the async runtime")?)
 }
 
 fn unconfigured(cause: &str) -> Blocker {
@@ -160,18 +211,34 @@ impl Fault {
     }
 }
 
-pub async fn within<T>(timeout: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Fault> {
+pub async fn within<T>(
+    timeout: Duration,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Fault> {
     let (status, message, is_unsent) = match tokio::time::timeout(timeout, call).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message, false),
         Ok(Err(cause)) => {
-            let causes = || std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source());
-            let is_unsent = causes().any(|cause| cause.downcast_ref().is_some_and(ClientError::is_connect));
-            (None, causes().last().map(ToString::to_string).unwrap_or_default(), is_unsent)
+            let causes = || {
+                std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
+                    cause.source()
+                })
+            };
+            let is_unsent =
+                causes().any(|cause| cause.downcast_ref().is_some_and(ClientError::is_connect));
+            (
+                None,
+                causes().last().map(ToString::to_string).unwrap_or_default(),
+                is_unsent,
+            )
         }
         Err(_) => (None, "the call timed out".to_owned(), false),
     };
-    Err(Fault { status, message: message.trim().trim_end_matches('.').to_owned(), is_unsent })
+    Err(Fault {
+        status,
+        message: message.trim().trim_end_matches('.').to_owned(),
+        is_unsent,
+    })
 }
 
 /// How long a workspace may take to get in, and its writes to get out.

@@ -47,7 +47,11 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
         return known;
     }
     machine::create_private_folder(&cluster.home.join(FOLDER))?;
-    let turn = File::options().append(true).create(true).open(&file).context("opening a note on the cluster")?;
+    let turn = File::options()
+        .append(true)
+        .create(true)
+        .open(&file)
+        .context("opening a note on the cluster")?;
     while let Err(TryLockError::WouldBlock) = turn.try_lock() {
         cluster.pause(POLL_INTERVAL)?;
     }
@@ -61,7 +65,8 @@ pub fn get_or_ask<T: Serialize + DeserializeOwned>(
         Err(_) => return answer,
     };
     // A reader that meets half of this finds nothing, and waits for its turn.
-    fs::write(&file, serde_json::json!(cached).to_string()).context("writing a note on the cluster")?;
+    fs::write(&file, serde_json::json!(cached).to_string())
+        .context("writing a note on the cluster")?;
     remove_where(cluster.home, |file| age(file) > Some(MAX_ANSWER_AGE * 100));
     answer
 }
@@ -75,12 +80,19 @@ pub fn forget_all(home: &Path) {
 }
 
 fn remove_where(home: &Path, is_unwanted: impl Fn(&PathBuf) -> bool) {
-    let files = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(is_unwanted).for_each(|file| drop(fs::remove_file(file)));
+    let files = fs::read_dir(home.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    files
+        .filter(is_unwanted)
+        .for_each(|file| drop(fs::remove_file(file)));
 }
 
 fn file_of(home: &Path, question: &Value) -> PathBuf {
-    home.join(FOLDER).join(Digest::of_json(question).to_string())
+    home.join(FOLDER)
+        .join(Digest::of_json(question).to_string())
 }
 
 fn age(file: &Path) -> Option<Duration> {

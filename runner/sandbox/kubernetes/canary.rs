@@ -27,34 +27,63 @@ pub fn confirm_isolation(cluster: &ClusterContext, image: &Image) -> Result<bool
     let policies = Policies::of(cluster)?;
     let is_excused = placement.settings.allow_unenforced_network;
     let refuse = |gap: &str| {
-        let message =
-            format!("network: checks would not be isolated in the namespace {}: {gap}.", placement.namespace.as_str());
+        let message = format!(
+            "network: checks would not be isolated in the namespace {}: {gap}.",
+            placement.namespace.as_str()
+        );
         let remedy = "Apply images/kubernetes/checks.yaml, on a cluster whose network plugin enforces NetworkPolicy. To run without isolation, set `kubernetes.allow_unenforced_network` in the policy.";
         Error::refused(BlockerCode::EnvironmentMismatch, message, remedy)
     };
     let labels = spec::labels(cluster, Network::None).map(|(name, value)| (name.to_owned(), value));
     if let Some(gap) = policies.gap(&labels.into()) {
-        return if is_excused { Ok(false) } else { Err(refuse(&gap)) };
+        return if is_excused {
+            Ok(false)
+        } else {
+            Err(refuse(&gap))
+        };
     }
 
     // An image could lie about its own canary, so it never vouches for another.
     let own = placement.settings.canary_image.as_ref();
-    let question =
-        json!([image::question(placement, "canary", own.unwrap_or(&image.digest)), policies.version(), is_excused]);
-    let placement = &Placement { image: own.unwrap_or(&placement.image).clone(), ..placement.clone() };
-    cache::get_or_ask(cluster, &question, || match find_gap(&ClusterContext { placement, ..*cluster })? {
-        Some(gap) if !is_excused => Err(refuse(gap)),
-        gap => Ok(gap.is_none()),
+    let question = json!([
+        image::question(placement, "canary", own.unwrap_or(&image.digest)),
+        policies.version(),
+        is_excused
+    ]);
+    let placement = &Placement {
+        image: own.unwrap_or(&placement.image).clone(),
+        ..placement.clone()
+    };
+    cache::get_or_ask(cluster, &question, || {
+        match find_gap(&ClusterContext {
+            placement,
+            ..*cluster
+        })? {
+            Some(gap) if !is_excused => Err(refuse(gap)),
+            gap => Ok(gap.is_none()),
+        }
     })
 }
 
 fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
-    let listen = format!("PATH={}; set -- listen\n{}", guest::PATH, launcher::without_comments(SCRIPT));
-    let create = |network| Pod::create(cluster, spec::helper(cluster, "canary", network, Some(&listen)));
+    let listen = format!(
+        "PATH={}; set -- listen\n{}",
+        guest::PATH,
+        launcher::without_comments(SCRIPT)
+    );
+    let create = |network| {
+        Pod::create(
+            cluster,
+            spec::helper(cluster, "canary", network, Some(&listen)),
+        )
+    };
     let listener = &create(Network::Canary)?;
     let control = &create(Network::Canary)?;
     let sandboxed = &create(Network::None)?;
-    let address = |pod: &Pod| pod.wait_until_running(cluster).map(|running| running.address);
+    let address = |pod: &Pod| {
+        pod.wait_until_running(cluster)
+            .map(|running| running.address)
+    };
     let open = &address(listener)?;
     let _ = address(control)?;
     let closed = &address(sandboxed)?;
@@ -62,7 +91,13 @@ fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
     let no_control = "the canary's control pod cannot reach its listener, so nothing can be proved";
     let steps = [
         (control, open.as_str(), MANY_TRIES, "reached", no_control),
-        (sandboxed, "127.0.0.1", MANY_TRIES, "reached", "the canary cannot reach itself, so nothing can be proved"),
+        (
+            sandboxed,
+            "127.0.0.1",
+            MANY_TRIES,
+            "reached",
+            "the canary cannot reach itself, so nothing can be proved",
+        ),
         (
             sandboxed,
             open,
@@ -80,7 +115,10 @@ fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
         (control, open, MANY_TRIES, "reached", no_control),
     ];
     for (from, to, tries, expected, gap) in steps {
-        match PodExec::new(from, KEEPER, Some(cluster.cancelled)).ask(SCRIPT, &["reach", to, tries])?.trim_end() {
+        match PodExec::new(from, KEEPER, Some(cluster.cancelled))
+            .ask(SCRIPT, &["reach", to, tries])?
+            .trim_end()
+        {
             "no-tool" => {
                 return Ok(Some(
                     "the image has no perl, python3 or busybox for the canary, and `kubernetes.canary_image` names none that has",

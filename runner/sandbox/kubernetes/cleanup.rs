@@ -38,10 +38,20 @@ pub struct CleanupGuard {
 }
 
 impl CleanupGuard {
-    pub fn note(server: &ApiServer, namespace: &Namespace, pod: &str, folder: &Path) -> Result<Self> {
+    pub fn note(
+        server: &ApiServer,
+        namespace: &Namespace,
+        pod: &str,
+        folder: &Path,
+    ) -> Result<Self> {
         let access = server.access.clone();
         let address = server.address.clone();
-        let note = Note { access, server: address, namespace: namespace.clone(), pod: pod.to_owned() };
+        let note = Note {
+            access,
+            server: address,
+            namespace: namespace.clone(),
+            pod: pod.to_owned(),
+        };
         let file = folder.join(pod).with_extension(EXTENSION);
         machine::create_private_folder(folder)?;
         let save = || {
@@ -51,7 +61,12 @@ impl CleanupGuard {
             std::io::Result::Ok(staged.persist(&file)?)
         };
         let lock = save().context("noting the pod that the cluster is asked to create")?;
-        Ok(Self { server: server.clone(), note, file, _lock: lock })
+        Ok(Self {
+            server: server.clone(),
+            note,
+            file,
+            _lock: lock,
+        })
     }
 
     /// For a pod that is known not to have been created.
@@ -63,7 +78,11 @@ impl CleanupGuard {
 impl Drop for CleanupGuard {
     fn drop(&mut self) {
         if self.file.exists()
-            && self.server.runtime.block_on(delete(&self.server, &self.note.namespace, &self.note.pod))
+            && self.server.runtime.block_on(delete(
+                &self.server,
+                &self.note.namespace,
+                &self.note.pod,
+            ))
         {
             let _ = fs::remove_file(&self.file);
         }
@@ -72,30 +91,55 @@ impl Drop for CleanupGuard {
 
 /// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.
 pub async fn delete(server: &ApiServer, namespace: &Namespace, pod: &str) -> bool {
-    let deleted =
-        within(REMOVAL_TIMEOUT, server.pods(namespace).delete(pod, &DeleteParams::default().grace_period(0))).await;
+    let deleted = within(
+        REMOVAL_TIMEOUT,
+        server
+            .pods(namespace)
+            .delete(pod, &DeleteParams::default().grace_period(0)),
+    )
+    .await;
     deleted.map_or_else(|fault| fault.status == Some(404), |_| true)
 }
 
 /// Follows the notes in a folder that nobody holds. Returns false if one must be kept.
 pub fn sweep(folder: &Path, abandoned: bool) -> bool {
-    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let kept = files.filter(|file| file.extension() == Some(EXTENSION.as_ref())).filter(|file| {
-        let Ok(lock) = File::open(file) else { return false };
-        let age = lock.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        let in_flight = MAX_IN_FLIGHT_TIME.saturating_sub(age.unwrap_or_default());
-        let is_done = lock.try_lock().is_ok() && {
-            std::thread::sleep(if abandoned { in_flight } else { Duration::ZERO });
-            follow(&lock) || age > Some(MAX_NOTE_AGE)
-        };
-        !(is_done && fs::remove_file(file).is_ok())
-    });
+    let files = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let kept = files
+        .filter(|file| file.extension() == Some(EXTENSION.as_ref()))
+        .filter(|file| {
+            let Ok(lock) = File::open(file) else {
+                return false;
+            };
+            let age = lock
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let in_flight = MAX_IN_FLIGHT_TIME.saturating_sub(age.unwrap_or_default());
+            let is_done = lock.try_lock().is_ok() && {
+                std::thread::sleep(if abandoned { in_flight } else { Duration::ZERO });
+                follow(&lock) || age > Some(MAX_NOTE_AGE)
+            };
+            !(is_done && fs::remove_file(file).is_ok())
+        });
     kept.count() == 0
 }
 
 fn follow(note: &File) -> bool {
-    let Ok(note) = serde_json::from_reader::<_, Note>(std::io::BufReader::new(note)) else { return true };
+    let Ok(note) = serde_json::from_reader::<_, Note>(std::io::BufReader::new(note)) else {
+        return true;
+    };
     // Another cluster's "not found" would say nothing of this pod.
-    let server = ApiServer::connect(note.access).ok().filter(|server| server.address == note.server);
-    server.is_some_and(|server| server.runtime.block_on(delete(&server, &note.namespace, &note.pod)))
+    let server = ApiServer::connect(note.access)
+        .ok()
+        .filter(|server| server.address == note.server);
+    server.is_some_and(|server| {
+        server
+            .runtime
+            .block_on(delete(&server, &note.namespace, &note.pod))
+    })
 }

@@ -25,7 +25,11 @@ pub struct ClusterContext<'a> {
 impl ClusterContext<'_> {
     pub fn pause(&self, pause: Duration) -> Result<()> {
         std::thread::sleep(pause);
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.cancelled.load(Ordering::Relaxed) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn schedule_timeout(&self) -> Duration {
@@ -40,7 +44,10 @@ impl ClusterContext<'_> {
     pub fn no_room(&self, reason: &str) -> Error {
         Error::refused(
             BlockerCode::SandboxUnavailable,
-            format!("The cluster found no room for the pod in {}. {reason}.", self.placement.settings.schedule_timeout),
+            format!(
+                "The cluster found no room for the pod in {}. {reason}.",
+                self.placement.settings.schedule_timeout
+            ),
             "Free or add capacity, check the requests, selector and tolerations under [kubernetes] in the policy, or raise its `schedule_timeout`.",
         )
     }

@@ -31,13 +31,25 @@ pub enum End {
 
 impl End {
     fn of(status: Option<Status>) -> Self {
-        let Some(status) = status else { return Self::Broken("the connection closed".to_owned()) };
-        let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
-        let code = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
-        match (code.and_then(|cause| cause.message?.parse().ok()), status.message.unwrap_or_default()) {
+        let Some(status) = status else {
+            return Self::Broken("the connection closed".to_owned());
+        };
+        let causes = status
+            .details
+            .and_then(|details| details.causes)
+            .unwrap_or_default();
+        let code = causes
+            .into_iter()
+            .find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+        match (
+            code.and_then(|cause| cause.message?.parse().ok()),
+            status.message.unwrap_or_default(),
+        ) {
             _ if status.status.as_deref() == Some("Success") => Self::Code(0),
             (Some(code), _) => Self::Code(code),
-            (None, message) if message.contains("error executing command in container") => Self::Failed(message),
+            (None, message) if message.contains("error executing command in container") => {
+                Self::Failed(message)
+            }
             (None, message) => Self::Broken(message),
         }
     }
@@ -69,11 +81,18 @@ pub struct PodHandle {
 }
 
 impl PodHandle {
-    async fn exec(&self, arguments: &[&str], streams: AttachParams) -> kube::Result<AttachedProcess> {
+    async fn exec(
+        &self,
+        arguments: &[&str],
+        streams: AttachParams,
+    ) -> kube::Result<AttachedProcess> {
         let pods = Api::<Pod>::namespaced(self.server.client.clone(), self.namespace.as_str());
-        let streams =
-            streams.max_stdin_buf_size(CHUNK_BYTES).max_stdout_buf_size(CHUNK_BYTES).max_stderr_buf_size(CHUNK_BYTES);
-        pods.exec(&self.pod, [&[SHELL], arguments].concat(), &streams).await
+        let streams = streams
+            .max_stdin_buf_size(CHUNK_BYTES)
+            .max_stdout_buf_size(CHUNK_BYTES)
+            .max_stderr_buf_size(CHUNK_BYTES);
+        pods.exec(&self.pod, [&[SHELL], arguments].concat(), &streams)
+            .await
     }
 
     /// Starts a shell with these arguments.
@@ -93,13 +112,20 @@ impl PodHandle {
     /// Runs a script that prints nothing.
     pub async fn run_silent(&self, container: &str, script: &str, timeout: Duration) -> End {
         let run = async {
-            let mut process = self.exec(&["-c", script], AttachParams::default().container(container)).await?;
+            let mut process = self
+                .exec(
+                    &["-c", script],
+                    AttachParams::default().container(container),
+                )
+                .await?;
             Ok(match process.take_status() {
                 Some(status) => status.await,
                 None => None,
             })
         };
-        within(timeout, run).await.map_or_else(|fault| End::Broken(fault.message), End::of)
+        within(timeout, run)
+            .await
+            .map_or_else(|fault| End::Broken(fault.message), End::of)
     }
 }
 
@@ -123,8 +149,16 @@ pub struct Exec {
 impl Exec {
     /// Returns within a moment, so that the caller can look at its clock.
     pub fn listen(&mut self) -> Heard<'_> {
-        async fn read(output: &mut Option<ReadHalf<SimplexStream>>, chunk: &mut [u8]) -> Option<usize> {
-            let count = output.as_mut()?.read(chunk).await.ok().filter(|count| *count > 0);
+        async fn read(
+            output: &mut Option<ReadHalf<SimplexStream>>,
+            chunk: &mut [u8],
+        ) -> Option<usize> {
+            let count = output
+                .as_mut()?
+                .read(chunk)
+                .await
+                .ok()
+                .filter(|count| *count > 0);
             output.take_if(|_| count.is_none());
             count
         }
@@ -139,10 +173,14 @@ impl Exec {
                 else => Err(end.await),
             }
         };
-        match self.runtime.block_on(async { timeout(POLL_INTERVAL, next).await }) {
-            Ok(Ok((stream, count))) => {
-                Heard::Output(stream, &self.chunks[usize::from(stream == Stream::Stderr)][..count])
-            }
+        match self
+            .runtime
+            .block_on(async { timeout(POLL_INTERVAL, next).await })
+        {
+            Ok(Ok((stream, count))) => Heard::Output(
+                stream,
+                &self.chunks[usize::from(stream == Stream::Stderr)][..count],
+            ),
             Ok(Err(end)) => {
                 self.end = async { None }.boxed();
                 Heard::End(end.unwrap_or_else(|| End::of(None)))
@@ -153,8 +191,12 @@ impl Exec {
 
     /// Returns within a moment too, with the number of bytes that were taken.
     pub fn send(&mut self, bytes: &[u8]) -> usize {
-        let sent =
-            self.runtime.block_on(async { timeout(POLL_INTERVAL, self.stdin.as_mut()?.write(bytes)).await.ok()?.ok() });
+        let sent = self.runtime.block_on(async {
+            timeout(POLL_INTERVAL, self.stdin.as_mut()?.write(bytes))
+                .await
+                .ok()?
+                .ok()
+        });
         sent.unwrap_or(0)
     }
 
@@ -166,9 +208,9 @@ impl Exec {
 
     pub fn resize(&mut self, height: u16, width: u16) {
         if let Some(mut sizes) = self.process.terminal_size() {
-            let _ = self
-                .runtime
-                .block_on(async { timeout(CALL_TIMEOUT, sizes.send(TerminalSize { width, height })).await });
+            let _ = self.runtime.block_on(async {
+                timeout(CALL_TIMEOUT, sizes.send(TerminalSize { width, height })).await
+            });
         }
     }
 }

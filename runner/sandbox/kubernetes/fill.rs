@@ -35,7 +35,11 @@ impl Filled {
         Settings {
             watches_memory: false,
             quota: Some(quota.0),
-            bytes_at_start: self.entries.values().map(|stat| stat.size.next_multiple_of(USUAL_BLOCK_BYTES)).sum(),
+            bytes_at_start: self
+                .entries
+                .values()
+                .map(|stat| stat.size.next_multiple_of(USUAL_BLOCK_BYTES))
+                .sum(),
             inodes_at_start: self.entries.len() as u64,
         }
     }
@@ -53,20 +57,29 @@ pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
         tar.file(watch::SCRIPT_NAME, &watch::script(plan))?;
         tar.tree("tree", &captured, objects, mode)?;
         tar.repository("tree", plan)?;
-        tar.items("tree", if is_split { &[] } else { &provided }, objects, mode)
+        tar.items(
+            "tree",
+            if is_split { &[] } else { &provided },
+            objects,
+            mode,
+        )
     })?;
     if is_split {
-        entries = unpack(pod_exec.in_container(CHECK), guest::WORKSPACE, Some(guest::WORKSPACE), |tar| {
-            tar.items(".", &provided, objects, WorkspaceMode::Overlay)
-        })?;
+        entries = unpack(
+            pod_exec.in_container(CHECK),
+            guest::WORKSPACE,
+            Some(guest::WORKSPACE),
+            |tar| tar.items(".", &provided, objects, WorkspaceMode::Overlay),
+        )?;
     }
 
     for (items, mode) in [(&captured, mode), (&provided, WorkspaceMode::Overlay)] {
         for item in items {
             if !has_arrived(item, mode, entries.get(&item.path), objects)? {
-                return Err(
-                    pod_exec.blocked("given the whole snapshot", &format!("{} is missing or differs", item.path))
-                );
+                return Err(pod_exec.blocked(
+                    "given the whole snapshot",
+                    &format!("{} is missing or differs", item.path),
+                ));
             }
         }
     }
@@ -75,22 +88,38 @@ pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
         std::thread::sleep(Duration::from_millis(1100));
     }
     Ok(match mode {
-        WorkspaceMode::Overlay => Filled { entries, container: KEEPER, root: tree },
-        WorkspaceMode::ReadOnly => Filled { entries, container: CHECK, root: guest::WORKSPACE.to_owned() },
+        WorkspaceMode::Overlay => Filled {
+            entries,
+            container: KEEPER,
+            root: tree,
+        },
+        WorkspaceMode::ReadOnly => Filled {
+            entries,
+            container: CHECK,
+            root: guest::WORKSPACE.to_owned(),
+        },
     })
 }
 
 /// The snapshot, and what an overlay would show of the layers beneath it. Each folder precedes its contents.
 fn merge(plan: &Plan, objects: &Objects) -> Result<(Vec<Item>, Vec<Item>)> {
-    let mut captured = layer_between(objects, empty_tree(), plan.snapshot, usize::MAX)?.unwrap_or_default();
+    let mut captured =
+        layer_between(objects, empty_tree(), plan.snapshot, usize::MAX)?.unwrap_or_default();
     plan.history.dates.apply(objects, &mut captured)?;
     let mut provided = Vec::new();
     if !plan.layers.is_empty() {
         let entry = |item: &Item| (item.path.clone(), matches!(item.kind, ItemKind::Folder));
-        let mut is_folder: BTreeMap<_, _> = captured.iter().map(entry).chain([(RepoPath::root(), true)]).collect();
+        let mut is_folder: BTreeMap<_, _> = captured
+            .iter()
+            .map(entry)
+            .chain([(RepoPath::root(), true)])
+            .collect();
         for layer in plan.layers.iter().rev() {
             for item in sealed_items(objects, layer.digest)? {
-                let has_folder = item.path.parent().is_some_and(|parent| is_folder.get(&parent) == Some(&true));
+                let has_folder = item
+                    .path
+                    .parent()
+                    .is_some_and(|parent| is_folder.get(&parent) == Some(&true));
                 if has_folder && !is_folder.contains_key(&item.path) {
                     is_folder.extend([entry(&item)]);
                     provided.push(item);
@@ -108,7 +137,10 @@ fn unpack(
     write: impl FnOnce(&mut Tar) -> Result<()>,
 ) -> Result<BTreeMap<RepoPath, Stat>> {
     let blocked = |cause: &dyn std::fmt::Display| pod_exec.blocked("given the snapshot", cause);
-    let script_io = pod_exec.start(&[UNPACK, listing::SCRIPT].concat(), &[listed.unwrap_or_default(), folder]);
+    let script_io = pod_exec.start(
+        &[UNPACK, listing::SCRIPT].concat(),
+        &[listed.unwrap_or_default(), folder],
+    );
     let mut script_io = script_io.map_err(|cause| blocked(&cause))?;
     let mut tar = TarWriter(BufWriter::with_capacity(64 * 1024, &mut script_io));
     match write(&mut tar).and_then(|()| tar.finish()) {
@@ -125,14 +157,21 @@ fn unpack(
 }
 
 /// The permissions count too, since they are what makes a workspace read-only.
-fn has_arrived(item: &Item, mode: WorkspaceMode, found: Option<&Stat>, objects: &Objects) -> Result<bool> {
+fn has_arrived(
+    item: &Item,
+    mode: WorkspaceMode,
+    found: Option<&Stat>,
+    objects: &Objects,
+) -> Result<bool> {
     let Some(found) = found else { return Ok(false) };
     Ok(match item.kind {
         ItemKind::Folder => {
-            found.kind == Some(Mode::Folder) && found.permissions & 0o1777 == Owner::of_captured_folder(mode).mode
+            found.kind == Some(Mode::Folder)
+                && found.permissions & 0o1777 == Owner::of_captured_folder(mode).mode
         }
         ItemKind::File(entry) => {
-            let is_guarded = entry.mode == Mode::Link || found.permissions == entry.mode.permissions();
+            let is_guarded =
+                entry.mode == Mode::Link || found.permissions == entry.mode.permissions();
             found.kind == Some(entry.mode) && is_guarded && found.size == objects.size(entry.id)?
         }
         ItemKind::Whiteout => false,

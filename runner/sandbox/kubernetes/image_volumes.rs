@@ -14,8 +14,15 @@ use crate::sandbox::guest;
 
 /// Deeper than any image's volume.
 const LINK_DEPTH: usize = 64;
-const RUNTIMES_OWN: [&str; 7] =
-    ["/proc", "/sys", "/dev", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
+const RUNTIMES_OWN: [&str; 7] = [
+    "/proc",
+    "/sys",
+    "/dev",
+    "/etc/hosts",
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    "/run/.containerenv",
+];
 
 /// The outermost volumes in the `mountinfo` of a container that was given none.
 pub fn find(mountinfo: &str, reference: &str) -> Result<Vec<String>> {
@@ -23,7 +30,9 @@ pub fn find(mountinfo: &str, reference: &str) -> Result<Vec<String>> {
         let fields: Vec<_> = line.split(' ').collect();
         let point = unescape(fields.get(4)?);
         let is_writable_disk = fields.get(5)?.starts_with("rw") && !line.contains(" - tmpfs ");
-        let is_volume = is_writable_disk && point != "/" && !RUNTIMES_OWN.iter().any(|own| is_within(&point, own));
+        let is_volume = is_writable_disk
+            && point != "/"
+            && !RUNTIMES_OWN.iter().any(|own| is_within(&point, own));
         (is_volume || is_within(&point, guest::WORKSPACE)).then_some(point)
     };
     let mut volumes: Vec<_> = mountinfo.lines().filter_map(volume_in).collect();
@@ -32,7 +41,9 @@ pub fn find(mountinfo: &str, reference: &str) -> Result<Vec<String>> {
     if let Some(volume) = volumes.iter().find(|volume| is_within(volume, VOLUME)) {
         return Err(Error::refused(
             BlockerCode::ImageUnavailable,
-            format!("The image {reference} has a volume at {volume}, where proctor keeps the snapshot."),
+            format!(
+                "The image {reference} has a volume at {volume}, where proctor keeps the snapshot."
+            ),
             "Build the image without that VOLUME.",
         ));
     }
@@ -44,7 +55,11 @@ fn is_within(path: &str, folder: &str) -> bool {
 }
 
 fn unescape(point: &str) -> String {
-    point.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\")
+    point
+        .replace(r"\040", " ")
+        .replace(r"\011", "\t")
+        .replace(r"\012", "\n")
+        .replace(r"\134", r"\")
 }
 
 /// A part of the pod's volume, and where the check has it.
@@ -73,18 +88,30 @@ pub fn cover(volumes: &[String], parts: &[Part]) -> (Vec<Value>, Vec<String>) {
         }
         let name = format!("volume-{at}");
         // What the keeper cannot read, the check could not either.
-        commands.push(format!("mkdir {name} && {{ tar -C {} -cf - . | tar -C {name} -xpf - || :; }}", quote(volume)));
+        commands.push(format!(
+            "mkdir {name} && {{ tar -C {} -cf - . | tar -C {name} -xpf - || :; }}",
+            quote(volume)
+        ));
         for part in parts {
-            let Ok(inside) = Path::new(&part.path).strip_prefix(volume) else { continue };
+            let Ok(inside) = Path::new(&part.path).strip_prefix(volume) else {
+                continue;
+            };
             let point = format!("{name}/{}", inside.display());
             commands.push(format!(
                 "chmod u+w {name} && if [ -d {} ]; then mkdir -p {point}; else : >> {point}; fi",
                 part.name
             ));
         }
-        copies.push(Part { name, path: volume.clone(), is_read_only: true });
+        copies.push(Part {
+            name,
+            path: volume.clone(),
+            is_read_only: true,
+        });
     }
-    let placed = copies.iter().map(|copy| (copy, &for_copies)).chain(parts.iter().map(|part| (part, &for_parts)));
+    let placed = copies
+        .iter()
+        .map(|copy| (copy, &for_copies))
+        .chain(parts.iter().map(|part| (part, &for_parts)));
     let mut mounts = Vec::new();
     for (at, (part, folder)) in placed.enumerate() {
         commands.push(format!("ln -s {} {folder}{at}", quote(&part.path)));

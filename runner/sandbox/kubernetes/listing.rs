@@ -32,19 +32,23 @@ pub fn read(output: impl Read, mut take: impl FnMut(RepoPath, Stat)) -> io::Resu
         let mut rest = output.by_ref().take(MAX_RECORD_BYTES);
         while !record.ends_with(RECORD_END) {
             if rest.read_until(b'\n', &mut record)? == 0 {
-                return Err(io::Error::other("the listing of the workspace was cut short"));
+                return Err(io::Error::other(
+                    "the listing of the workspace was cut short",
+                ));
             }
         }
         match record.strip_suffix(RECORD_END).unwrap_or_default() {
             b"end" => return Ok(()),
             fields => {
-                let (path, stat) =
-                    parse(fields).ok_or_else(|| io::Error::other("the image's `stat` is not understood"))?;
+                let (path, stat) = parse(fields)
+                    .ok_or_else(|| io::Error::other("the image's `stat` is not understood"))?;
                 take(path, stat);
             }
         }
     }
-    Err(io::Error::other(format!("the workspace has more than {MAX_ENTRIES} entries")))
+    Err(io::Error::other(format!(
+        "the workspace has more than {MAX_ENTRIES} entries"
+    )))
 }
 
 fn parse(record: &[u8]) -> Option<(RepoPath, Stat)> {
@@ -81,8 +85,17 @@ mod tests {
     #[test]
     fn a_name_cannot_pass_for_a_field_or_for_the_end() {
         let mut found = Vec::new();
-        read(LISTING, |path, stat| found.push((path.to_string(), stat.kind, stat.has_nanoseconds))).unwrap();
-        assert_eq!(found, [(".".into(), Some(Mode::Folder), true), ("a|b\nend".into(), Some(Mode::Executable), false)]);
+        read(LISTING, |path, stat| {
+            found.push((path.to_string(), stat.kind, stat.has_nanoseconds))
+        })
+        .unwrap();
+        assert_eq!(
+            found,
+            [
+                (".".into(), Some(Mode::Folder), true),
+                ("a|b\nend".into(), Some(Mode::Executable), false)
+            ]
+        );
     }
 
     #[test]

@@ -39,7 +39,8 @@ use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, reference};
 use crate::model::cluster::Placement;
 use crate::model::{
-    BlockerCode, Cluster, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation, Result,
+    BlockerCode, Cluster, Ending, Environment, EnvironmentSpec, Error, Image, Limit, Observation,
+    Result,
 };
 
 /// In the store: the notes of pods that are made at admission, when there is no scratch folder yet.
@@ -52,53 +53,94 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub fn connect(home: &Path, variables: &BTreeMap<String, OsString>, interrupted: Arc<AtomicBool>) -> Result<Self> {
+    pub fn connect(
+        home: &Path,
+        variables: &BTreeMap<String, OsString>,
+        interrupted: Arc<AtomicBool>,
+    ) -> Result<Self> {
         let server = ApiServer::connect(api::Access::discover(variables)?)?;
         sweep(&home.join(PROBES), true);
-        Ok(Self { server, home: home.to_owned(), interrupted })
+        Ok(Self {
+            server,
+            home: home.to_owned(),
+            interrupted,
+        })
     }
 
     /// Completes an environment with what the cluster makes of its image.
-    fn place(&self, settings: &Cluster, reference: &str, may_pull: bool) -> Result<(Placement, image::Found)> {
+    fn place(
+        &self,
+        settings: &Cluster,
+        reference: &str,
+        may_pull: bool,
+    ) -> Result<(Placement, image::Found)> {
         reference::check(reference)?;
         let placement = Placement {
             server: self.server.address.clone(),
-            namespace: settings.namespace.clone().map_or_else(|| self.server.own_namespace(), Ok)?,
+            namespace: settings
+                .namespace
+                .clone()
+                .map_or_else(|| self.server.own_namespace(), Ok)?,
             settings: settings.clone(),
             may_pull,
             image: reference.to_owned(),
         };
         let home = &self.home;
         let notes = &self.home.join(PROBES);
-        let cluster =
-            ClusterContext { server: &self.server, placement: &placement, home, notes, cancelled: &self.interrupted };
+        let cluster = ClusterContext {
+            server: &self.server,
+            placement: &placement,
+            home,
+            notes,
+            cancelled: &self.interrupted,
+        };
         let found = image::find(&cluster)?;
-        Ok((Placement { image: found.source.clone(), ..placement }, found))
+        Ok((
+            Placement {
+                image: found.source.clone(),
+                ..placement
+            },
+            found,
+        ))
     }
 }
 
 impl Backend for Kubernetes {
-    fn resolve(&self, env_spec: &EnvironmentSpec, _tree: Option<&Path>, _words: &[String]) -> Result<Environment> {
+    fn resolve(
+        &self,
+        env_spec: &EnvironmentSpec,
+        _tree: Option<&Path>,
+        _words: &[String],
+    ) -> Result<Environment> {
         let settings = &env_spec.cluster;
         let reference = env_spec.image.clone().unwrap_or_default();
         if let (Some(runtime), None) = (&env_spec.runtime, &settings.runtime_class) {
             return Err(Error::refused(
                 BlockerCode::PolicyDenied,
-                format!("The policy requires the runtime {runtime} (`admission.runtime`), and names no class for it."),
+                format!(
+                    "The policy requires the runtime {runtime} (`admission.runtime`), and names no class for it."
+                ),
                 "Set `kubernetes.runtime_class` to the cluster's RuntimeClass for that runtime.",
             ));
         }
-        settings.canary_image.as_deref().map_or(Ok(()), reference::check)?;
+        settings
+            .canary_image
+            .as_deref()
+            .map_or(Ok(()), reference::check)?;
         let (placement, found) = self.place(settings, &reference, env_spec.may_pull)?;
         let variables = guest::variables_in_image(&found.variables);
-        let mut environment = env_spec.environment(found.platform, guest::WORKSPACE.into(), variables);
+        let mut environment =
+            env_spec.environment(found.platform, guest::WORKSPACE.into(), variables);
         environment.limits.memory.get_or_insert(DEFAULT_MEMORY);
         environment.limits.cpus.get_or_insert(DEFAULT_CPUS);
         if settings.allow_unenforced_network {
             "none-where-enforced".clone_into(&mut environment.network);
         }
         Ok(Environment {
-            image: Some(Image { reference, digest: found.digest }),
+            image: Some(Image {
+                reference,
+                digest: found.digest,
+            }),
             runtime: settings.runtime_class.clone(),
             cluster: Some(Box::new(placement)),
             ..environment
@@ -110,7 +152,10 @@ impl Backend for Kubernetes {
         let (placement, found) = self.place(&was.settings, &image.reference, was.may_pull)?;
         Ok(Environment {
             platform: found.platform,
-            image: Some(Image { digest: found.digest, ..image.clone() }),
+            image: Some(Image {
+                digest: found.digest,
+                ..image.clone()
+            }),
             cluster: Some(Box::new(placement)),
             ..admitted.clone()
         })
@@ -129,10 +174,19 @@ impl Backend for Kubernetes {
         let home = context.home;
         let notes = context.scratch;
         let cancelled = context.cancelled;
-        let cluster = &ClusterContext { server: &self.server, placement, home, notes, cancelled };
+        let cluster = &ClusterContext {
+            server: &self.server,
+            placement,
+            home,
+            notes,
+            cancelled,
+        };
         let is_isolated = !plan.has_network() && canary::confirm_isolation(cluster, image)?;
 
-        let pod = Pod::create(cluster, spec::check(cluster, plan, &image::volumes(cluster, image)?))?;
+        let pod = Pod::create(
+            cluster,
+            spec::check(cluster, plan, &image::volumes(cluster, image)?),
+        )?;
         let running = pod.wait_until_running(cluster)?;
         image::confirm(cluster, image, &running.record)?;
         let filled = fill::fill(&pod, plan, context)?;
@@ -140,7 +194,12 @@ impl Backend for Kubernetes {
             return Err(Error::Interrupted);
         }
 
-        let mut observation = watch::run(&pod, filled.watch_settings(placement.settings.disk), plan, context)?;
+        let mut observation = watch::run(
+            &pod,
+            filled.watch_settings(placement.settings.disk),
+            plan,
+            context,
+        )?;
         if let Some(enforced) = &mut observation.enforced {
             enforced.no_network = is_isolated;
             enforced.pod = Some(Box::new(running.record));
@@ -152,12 +211,19 @@ impl Backend for Kubernetes {
         } else if is_wanted && !matches!(observation.ending, Ending::Lost(_)) {
             collected = written::read(&pod, filled, plan, context, &mut observation.writes);
         }
-        Ok(Ran { observation: unless_lost(&pod, observation), collected, cleanup: Box::new(pod) })
+        Ok(Ran {
+            observation: unless_lost(&pod, observation),
+            collected,
+            cleanup: Box::new(pod),
+        })
     }
 }
 
 fn admitted_parts(environment: &Environment) -> Result<(&Placement, &Image)> {
-    let parts = environment.cluster.as_deref().zip(environment.image.as_ref());
+    let parts = environment
+        .cluster
+        .as_deref()
+        .zip(environment.image.as_ref());
     Ok(parts.context("the request was not admitted for a cluster")?)
 }
 

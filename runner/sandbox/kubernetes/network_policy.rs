@@ -20,31 +20,50 @@ impl Policies {
         let server = cluster.server;
         let policies = server.objects::<NetworkPolicy>(&cluster.placement.namespace);
         let listed = server.call(policies.list(&ListParams::default()));
-        Ok(Self(listed.map_err(|fault| server.failed("list the NetworkPolicies", &fault))?.items))
+        Ok(Self(
+            listed
+                .map_err(|fault| server.failed("list the NetworkPolicies", &fault))?
+                .items,
+        ))
     }
 
     /// Changes whenever a policy does.
     pub fn version(&self) -> Value {
-        self.0.iter().map(|policy| serde_json::json!([policy.metadata.uid, policy.metadata.generation])).collect()
+        self.0
+            .iter()
+            .map(|policy| serde_json::json!([policy.metadata.uid, policy.metadata.generation]))
+            .collect()
     }
 
     /// How they would leave a pod with these labels open, even on a cluster that enforces them.
     pub fn gap(&self, labels: &BTreeMap<String, String>) -> Option<String> {
         let selects = |policy: &&DynamicObject| {
-            let selector = serde_json::from_value(policy.data["spec"]["podSelector"].clone()).unwrap_or_default();
-            <Selector as TryFrom<LabelSelector>>::try_from(selector).map_or(true, |selector| selector.matches(labels))
+            let selector = serde_json::from_value(policy.data["spec"]["podSelector"].clone())
+                .unwrap_or_default();
+            <Selector as TryFrom<LabelSelector>>::try_from(selector)
+                .map_or(true, |selector| selector.matches(labels))
         };
-        [("Egress", "egress"), ("Ingress", "ingress")].into_iter().find_map(|(kind, rules)| {
-            let governs = |policy: &&DynamicObject| {
-                policy.data["spec"]["policyTypes"]
-                    .as_array()
-                    .is_some_and(|kinds| kinds.iter().any(|found| found == kind))
-            };
-            let governing: Vec<_> = self.0.iter().filter(selects).filter(governs).collect();
-            match governing.iter().find(|policy| !policy.data["spec"][rules][0].is_null()) {
-                Some(open) => Some(format!("the NetworkPolicy {} allows checks some {rules}", open.name_any())),
-                None => governing.is_empty().then(|| format!("no NetworkPolicy denies checks {rules}")),
-            }
-        })
+        [("Egress", "egress"), ("Ingress", "ingress")]
+            .into_iter()
+            .find_map(|(kind, rules)| {
+                let governs = |policy: &&DynamicObject| {
+                    policy.data["spec"]["policyTypes"]
+                        .as_array()
+                        .is_some_and(|kinds| kinds.iter().any(|found| found == kind))
+                };
+                let governing: Vec<_> = self.0.iter().filter(selects).filter(governs).collect();
+                match governing
+                    .iter()
+                    .find(|policy| !policy.data["spec"][rules][0].is_null())
+                {
+                    Some(open) => Some(format!(
+                        "the NetworkPolicy {} allows checks some {rules}",
+                        open.name_any()
+                    )),
+                    None => governing
+                        .is_empty()
+                        .then(|| format!("no NetworkPolicy denies checks {rules}")),
+                }
+            })
     }
 }

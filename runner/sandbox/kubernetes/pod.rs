@@ -75,7 +75,11 @@ impl Pod {
         let mut follower = JoinSet::new();
         follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
         Ok(Self {
-            handle: PodHandle { server: server.clone(), namespace: namespace.clone(), pod: name },
+            handle: PodHandle {
+                server: server.clone(),
+                namespace: namespace.clone(),
+                pod: name,
+            },
             node_timeout: Duration::from_millis(cluster.placement.settings.node_timeout.0),
             asked_at,
             seen,
@@ -104,21 +108,31 @@ impl Pod {
                 Progress::Stuck(blocker) => return Err(blocker.into()),
                 Progress::PullFailed(fault) => {
                     // While a node waits to try again, its status may no longer give the cause.
-                    let (failed_at, first) = first_failed_pull.get_or_insert((Instant::now(), fault));
-                    let timeout = if first.was_refused { REFUSED_PULL_TIMEOUT } else { Duration::MAX };
+                    let (failed_at, first) =
+                        first_failed_pull.get_or_insert((Instant::now(), fault));
+                    let timeout = if first.was_refused {
+                        REFUSED_PULL_TIMEOUT
+                    } else {
+                        Duration::MAX
+                    };
                     if failed_at.elapsed() > timeout.min(cluster.schedule_timeout()) {
                         return Err(first.blocker.clone().into());
                     }
                 }
-                Progress::Unscheduled(reason) if self.asked_at.elapsed() > cluster.schedule_timeout() => {
+                Progress::Unscheduled(reason)
+                    if self.asked_at.elapsed() > cluster.schedule_timeout() =>
+                {
                     return Err(cluster.no_room(&reason));
                 }
                 // The scheduler gets time to answer, however short the policy's wait.
-                Progress::Unseen if self.asked_at.elapsed() > cluster.schedule_timeout().max(CALL_TIMEOUT) => {
+                Progress::Unseen
+                    if self.asked_at.elapsed() > cluster.schedule_timeout().max(CALL_TIMEOUT) =>
+                {
                     return Err(cluster.no_room("No scheduler has looked at it"));
                 }
                 Progress::Starting(reason)
-                    if scheduled_at.get_or_insert_with(Instant::now).elapsed() > cluster.start_timeout() =>
+                    if scheduled_at.get_or_insert_with(Instant::now).elapsed()
+                        > cluster.start_timeout() =>
                 {
                     return Err(Error::refused(
                         BlockerCode::SandboxUnavailable,
@@ -132,17 +146,27 @@ impl Pod {
                 }
                 Progress::Unseen | Progress::Unscheduled(_) | Progress::Starting(_) => {}
             }
-            let _ = server.runtime.block_on(async { tokio::time::timeout(POLL_INTERVAL * 5, seen.changed()).await });
+            let _ = server
+                .runtime
+                .block_on(async { tokio::time::timeout(POLL_INTERVAL * 5, seen.changed()).await });
             cluster.pause(Duration::ZERO)?;
         }
     }
 
     /// A pod whose network or volumes cannot be set up says so only in its events.
     fn last_warning(&self) -> Option<String> {
-        let PodHandle { server, namespace, pod } = &self.handle;
+        let PodHandle {
+            server,
+            namespace,
+            pod,
+        } = &self.handle;
         let events = server.objects::<Event>(namespace);
-        let warnings = ListParams::default().fields(&format!("involvedObject.name={pod},type=Warning"));
-        Some(format!(" {}", server.call(events.list(&warnings)).ok()?.items.pop()?.data["message"].as_str()?))
+        let warnings =
+            ListParams::default().fields(&format!("involvedObject.name={pod},type=Warning"));
+        Some(format!(
+            " {}",
+            server.call(events.list(&warnings)).ok()?.items.pop()?.data["message"].as_str()?
+        ))
     }
 
     /// A stream from a node that is cut off just stays silent, like that of a quiet check.
@@ -154,7 +178,11 @@ impl Pod {
         let beat = async move {
             loop {
                 tokio::time::sleep((timeout / 4).max(RETRY_INTERVAL)).await;
-                if handle.run_silent(KEEPER, ":", timeout / 2).await.is_answer() {
+                if handle
+                    .run_silent(KEEPER, ":", timeout / 2)
+                    .await
+                    .is_answer()
+                {
                     beats.send_replace(Instant::now());
                 }
             }
@@ -164,7 +192,10 @@ impl Pod {
     }
 
     pub fn silence(&self) -> Option<String> {
-        let is_silent = self.pulse.get().is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_timeout);
+        let is_silent = self
+            .pulse
+            .get()
+            .is_some_and(|(heard_at, _)| heard_at.borrow().elapsed() > self.node_timeout);
         is_silent.then(|| {
             format!(
                 "The pod's node, or the API server, has not answered for {} (`kubernetes.node_timeout`).",
@@ -175,11 +206,19 @@ impl Pod {
 
     /// Why the pod is of no more use, as far as is known by now.
     pub fn trouble(&self) -> Option<String> {
-        self.seen.borrow().as_ref().ok().and_then(status::removal).or_else(|| self.silence())
+        self.seen
+            .borrow()
+            .as_ref()
+            .ok()
+            .and_then(status::removal)
+            .or_else(|| self.silence())
     }
 
     pub fn has_outgrown_its_disk(&self) -> bool {
-        self.seen.borrow().as_ref().is_ok_and(status::ran_out_of_disk)
+        self.seen
+            .borrow()
+            .as_ref()
+            .is_ok_and(status::ran_out_of_disk)
     }
 
     /// For a stream that broke: waits a little for the pod's status to say why. Returns that, and the pod.
@@ -201,7 +240,11 @@ impl Pod {
 
     /// Asks the API server itself, and with `has_doubt` the node too.
     pub fn confirm_alive(&self, has_doubt: bool) -> Result<(), String> {
-        let PodHandle { server, namespace, pod: name } = &self.handle;
+        let PodHandle {
+            server,
+            namespace,
+            pod: name,
+        } = &self.handle;
         let pods = server.pods(namespace);
         let began = Instant::now();
         let pod = loop {
@@ -209,15 +252,26 @@ impl Pod {
                 Ok(pod) => break json!(pod),
                 Err(_) if began.elapsed() < self.node_timeout => std::thread::sleep(RETRY_INTERVAL),
                 Err(fault) => {
-                    return Err(format!("The API server did not confirm the check's end: {}.", fault.message));
+                    return Err(format!(
+                        "The API server did not confirm the check's end: {}.",
+                        fault.message
+                    ));
                 }
             }
         };
-        status::removal(&pod).or_else(|| self.silence()).map_or(Ok(()), Err)?;
-        if has_doubt && !server.runtime.block_on(self.handle.run_silent(KEEPER, ":", self.node_timeout)).is_success() {
-            return Err(self
-                .await_loss()
-                .map_or_else(|| "The pod stopped answering as the check ended.".to_owned(), |(loss, _)| loss));
+        status::removal(&pod)
+            .or_else(|| self.silence())
+            .map_or(Ok(()), Err)?;
+        if has_doubt
+            && !server
+                .runtime
+                .block_on(self.handle.run_silent(KEEPER, ":", self.node_timeout))
+                .is_success()
+        {
+            return Err(self.await_loss().map_or_else(
+                || "The pod stopped answering as the check ended.".to_owned(),
+                |(loss, _)| loss,
+            ));
         }
         Ok(())
     }
@@ -229,13 +283,20 @@ async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Resu
     let last = loop {
         let round = async {
             // A watch that begins after the deletion would never tell of it.
-            let Some(pod) = within(CALL_TIMEOUT, pods.get_opt(&name)).await? else { return Ok(true) };
+            let Some(pod) = within(CALL_TIMEOUT, pods.get_opt(&name)).await? else {
+                return Ok(true);
+            };
             let version = pod.metadata.resource_version.clone().unwrap_or_default();
             let _ = seen.send(Ok(json!(pod)));
-            let mut events = within(CALL_TIMEOUT, pods.watch(&only_it, &version)).await?.boxed();
-            while let Ok(Some(Ok(event))) = tokio::time::timeout(CALL_TIMEOUT, events.next()).await {
+            let mut events = within(CALL_TIMEOUT, pods.watch(&only_it, &version))
+                .await?
+                .boxed();
+            while let Ok(Some(Ok(event))) = tokio::time::timeout(CALL_TIMEOUT, events.next()).await
+            {
                 match event {
-                    WatchEvent::Added(pod) | WatchEvent::Modified(pod) => drop(seen.send(Ok(json!(pod)))),
+                    WatchEvent::Added(pod) | WatchEvent::Modified(pod) => {
+                        drop(seen.send(Ok(json!(pod))))
+                    }
                     WatchEvent::Deleted(_) => return Ok(true),
                     WatchEvent::Bookmark(_) => {}
                     WatchEvent::Error(_) => break,
@@ -251,7 +312,9 @@ async fn follow(pods: Api<DynamicObject>, name: String, seen: watch::Sender<Resu
     };
     // An eviction says why before the pod goes.
     seen.send_if_modified(|known| {
-        let is_news = !known.as_ref().is_ok_and(|pod| status::removal(pod).is_some());
+        let is_news = !known
+            .as_ref()
+            .is_ok_and(|pod| status::removal(pod).is_some());
         if is_news {
             *known = last;
         }

@@ -27,7 +27,12 @@ pub struct PodExec<'a> {
 
 impl<'a> PodExec<'a> {
     pub fn new(pod: &'a Pod, container: &'static str, cancelled: Option<&'a AtomicBool>) -> Self {
-        Self { pod, container, cancelled, began: Instant::now() }
+        Self {
+            pod,
+            container,
+            cancelled,
+            began: Instant::now(),
+        }
     }
 
     pub fn in_container(self, container: &'static str) -> Self {
@@ -36,11 +41,26 @@ impl<'a> PodExec<'a> {
 
     /// The script finds the image's own `PATH` in `$image_path`. That may lead into the workspace.
     pub fn start(self, script: &str, arguments: &[&str]) -> io::Result<ScriptIo<'a>> {
-        let script = format!("image_path=$PATH PATH={}\n{}", guest::PATH, launcher::without_comments(script));
-        let streams = AttachParams::default().container(self.container).stdin(true);
-        let exec = self.pod.handle.open(&[&["-c", &script, "proctor"], arguments].concat(), streams);
+        let script = format!(
+            "image_path=$PATH PATH={}\n{}",
+            guest::PATH,
+            launcher::without_comments(script)
+        );
+        let streams = AttachParams::default()
+            .container(self.container)
+            .stdin(true);
+        let exec = self
+            .pod
+            .handle
+            .open(&[&["-c", &script, "proctor"], arguments].concat(), streams);
         let exec = exec.map_err(|fault| io::Error::other(fault.message))?;
-        Ok(ScriptIo { pod_exec: self, exec, unread: VecDeque::new(), stderr: Vec::new(), end: None })
+        Ok(ScriptIo {
+            pod_exec: self,
+            exec,
+            unread: VecDeque::new(),
+            stderr: Vec::new(),
+            end: None,
+        })
     }
 
     /// What a script prints, before any check has started.
@@ -60,13 +80,17 @@ impl<'a> PodExec<'a> {
         }
         Error::refused(
             BlockerCode::SandboxUnavailable,
-            format!("The pod could not be {done}: {}.", cause.to_string().trim_end_matches('.')),
+            format!(
+                "The pod could not be {done}: {}.",
+                cause.to_string().trim_end_matches('.')
+            ),
             "Try the cluster with `proctor doctor --backend kubernetes`, then run the check again.",
         )
     }
 
     fn is_cancelled(self) -> bool {
-        self.cancelled.is_some_and(|cancelled| cancelled.load(Ordering::Relaxed))
+        self.cancelled
+            .is_some_and(|cancelled| cancelled.load(Ordering::Relaxed))
     }
 }
 
@@ -82,16 +106,26 @@ pub struct ScriptIo<'a> {
 impl ScriptIo<'_> {
     fn check_deadline(&self) -> io::Result<()> {
         let is_late = self.pod_exec.began.elapsed() > TRANSFER_TIMEOUT;
-        let late = is_late.then(|| format!("the transfer took more than {}", Span::of(TRANSFER_TIMEOUT)));
-        let cancelled = self.pod_exec.is_cancelled().then(|| "it was cancelled".to_owned());
-        late.or(cancelled).or_else(|| self.pod_exec.pod.trouble()).map_or(Ok(()), |cause| Err(io::Error::other(cause)))
+        let late =
+            is_late.then(|| format!("the transfer took more than {}", Span::of(TRANSFER_TIMEOUT)));
+        let cancelled = self
+            .pod_exec
+            .is_cancelled()
+            .then(|| "it was cancelled".to_owned());
+        late.or(cancelled)
+            .or_else(|| self.pod_exec.pod.trouble())
+            .map_or(Ok(()), |cause| Err(io::Error::other(cause)))
     }
 
     fn listen(&mut self) {
         match self.exec.listen() {
             Heard::Output(Stream::Stdout, bytes) => self.unread.extend(bytes),
             Heard::Output(Stream::Stderr, bytes) => {
-                self.stderr.extend(bytes.iter().take(MAX_STDERR_BYTES.saturating_sub(self.stderr.len())));
+                self.stderr.extend(
+                    bytes
+                        .iter()
+                        .take(MAX_STDERR_BYTES.saturating_sub(self.stderr.len())),
+                );
             }
             Heard::End(end) => self.end = Some(end),
             Heard::Nothing => {}
@@ -100,7 +134,12 @@ impl ScriptIo<'_> {
 
     fn failure(&self, end: &End) -> io::Error {
         let stderr = String::from_utf8_lossy(&self.stderr);
-        io::Error::other(stderr.lines().next().map_or_else(|| end.to_string(), |first| format!("{first} ({end})")))
+        io::Error::other(
+            stderr
+                .lines()
+                .next()
+                .map_or_else(|| end.to_string(), |first| format!("{first} ({end})")),
+        )
     }
 }
 
@@ -121,7 +160,9 @@ impl Read for ScriptIo<'_> {
 impl Write for ScriptIo<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
-            self.end.as_ref().map_or_else(|| self.check_deadline(), |end| Err(self.failure(end)))?;
+            self.end
+                .as_ref()
+                .map_or_else(|| self.check_deadline(), |end| Err(self.failure(end)))?;
             match self.exec.send(bytes) {
                 0 if !bytes.is_empty() => self.listen(),
                 sent => return Ok(sent),

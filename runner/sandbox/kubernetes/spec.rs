@@ -34,26 +34,49 @@ pub fn labels(cluster: &ClusterContext, network: Network) -> [(&'static str, Str
         ("app.kubernetes.io/managed-by", "proctor".to_owned()),
         ("proctor/network", network.to_string()),
         // A path does not fit in a label.
-        ("proctor/store", format!("{:.16}", Digest::of(cluster.home.as_os_str().as_encoded_bytes()))),
+        (
+            "proctor/store",
+            format!(
+                "{:.16}",
+                Digest::of(cluster.home.as_os_str().as_encoded_bytes())
+            ),
+        ),
     ]
 }
 
 /// A pod with a keeper alone. `background` is a script that it starts.
-pub fn helper(cluster: &ClusterContext, role: &str, network: Network, background: Option<&str>) -> Value {
+pub fn helper(
+    cluster: &ClusterContext,
+    role: &str,
+    network: Network,
+    background: Option<&str>,
+) -> Value {
     let main = background.map_or_else(|| IDLE.to_owned(), |script| format!("({script}) & {IDLE}"));
-    pod(cluster, role, network, MAX_HELPER_LIFETIME, vec![keeper(cluster, guest::ID, &main)])
+    pod(
+        cluster,
+        role,
+        network,
+        MAX_HELPER_LIFETIME,
+        vec![keeper(cluster, guest::ID, &main)],
+    )
 }
 
 pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) -> Value {
     let environment = plan.environment;
     let settings = &cluster.placement.settings;
     // In a sticky folder, a check cannot touch another user's files.
-    let owner = if environment.workspace == WorkspaceMode::ReadOnly { guest::ID + 1 } else { guest::ID };
+    let owner = if environment.workspace == WorkspaceMode::ReadOnly {
+        guest::ID + 1
+    } else {
+        guest::ID
+    };
     let mut keeper = keeper(cluster, owner, IDLE);
     keeper["volumeMounts"] = json!([{ "name": "work", "mountPath": VOLUME }]);
     // The kubelet finishes this before it starts the next container. A folder that the kubelet had to make
     // itself would belong to root, and could never be made sticky.
-    let files = guest::etc_files(guest::HOME.as_ref()).into_iter().filter(|(name, _)| *name != "hosts");
+    let files = guest::etc_files(guest::HOME.as_ref())
+        .into_iter()
+        .filter(|(name, _)| *name != "hosts");
     let mode = Owner::of_captured_folder(environment.workspace).mode;
     let mut prepare = vec![format!(
         "PATH={} && cd {VOLUME} && mkdir -m 1777 tmp && mkdir -m 770 home && mkdir -m {mode:o} tree",
@@ -85,17 +108,25 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
         mounts.extend(covering);
         prepare.extend(commands);
     }
-    keeper["lifecycle"] = json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
+    keeper["lifecycle"] =
+        json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
     let memory = environment.limits.memory;
     let cpus = environment.limits.cpus;
     let memory = memory.unwrap_or(DEFAULT_MEMORY);
     let cpus = cpus.unwrap_or(DEFAULT_CPUS);
-    let requests = (settings.memory_request.min(memory), settings.cpu_request.min(cpus));
+    let requests = (
+        settings.memory_request.min(memory),
+        settings.cpu_request.min(cpus),
+    );
     let mut check = container(cluster, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);
 
-    let network = if plan.has_network() { Network::Setup } else { Network::None };
+    let network = if plan.has_network() {
+        Network::Setup
+    } else {
+        Network::None
+    };
     let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_TIMEOUT * 2;
     let mut pod = pod(cluster, "check", network, life, vec![keeper, check]);
     pod["spec"]["volumes"] = json!([
@@ -103,12 +134,20 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
         { "name": "shm", "emptyDir": { "medium": "Memory", "sizeLimit": "1Gi" } },
     ]);
     // One digest can name an image for several platforms.
-    pod["spec"]["nodeSelector"]["kubernetes.io/arch"] = json!(environment.platform.rsplit('/').next());
+    pod["spec"]["nodeSelector"]["kubernetes.io/arch"] =
+        json!(environment.platform.rsplit('/').next());
     pod
 }
 
 fn keeper(cluster: &ClusterContext, user: u32, main: &str) -> Value {
-    container(cluster, KEEPER, user, main, (Size(16 << 20), Cpus(10)), (Size(512 << 20), Cpus(1000)))
+    container(
+        cluster,
+        KEEPER,
+        user,
+        main,
+        (Size(16 << 20), Cpus(10)),
+        (Size(512 << 20), Cpus(1000)),
+    )
 }
 
 fn container(
@@ -119,8 +158,7 @@ fn container(
     requests: (Size, Cpus),
     limits: (Size, Cpus),
 ) -> Value {
-    let amounts =
-        |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
+    let amounts = |(memory, cpus): (Size, Cpus)| json!({ "memory": memory.0.to_string(), "cpu": format!("{}m", cpus.0) });
     json!({
         "name": name,
         "image": cluster.placement.image,
@@ -142,7 +180,13 @@ pub fn may_pull(cluster: &ClusterContext) -> bool {
     cluster.placement.may_pull && !cluster.placement.image.starts_with(LOCAL_ONLY)
 }
 
-fn pod(cluster: &ClusterContext, role: &str, network: Network, life: Duration, containers: Vec<Value>) -> Value {
+fn pod(
+    cluster: &ClusterContext,
+    role: &str,
+    network: Network,
+    life: Duration,
+    containers: Vec<Value>,
+) -> Value {
     let settings = &cluster.placement.settings;
     let mut pod = json!({
         "apiVersion": "v1",

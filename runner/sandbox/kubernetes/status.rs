@@ -9,9 +9,19 @@ use crate::sandbox::launcher::SHELL;
 
 /// After these, the node tries again by itself.
 const PULL_FAULTS: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "RegistryUnavailable"];
-const FINAL_IMAGE_FAULTS: [&str; 3] = ["ErrImageNeverPull", "InvalidImageName", "SignatureValidationFailed"];
+const FINAL_IMAGE_FAULTS: [&str; 3] = [
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "SignatureValidationFailed",
+];
 /// How runtimes word a registry's answer that it has no such image for us.
-const REGISTRY_REFUSALS: [&str; 5] = ["not found", "manifest unknown", "access denied", "unauthorized", "forbidden"];
+const REGISTRY_REFUSALS: [&str; 5] = [
+    "not found",
+    "manifest unknown",
+    "access denied",
+    "unauthorized",
+    "forbidden",
+];
 
 pub struct Running {
     pub record: PodRecord,
@@ -65,12 +75,17 @@ fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
 }
 
 fn explain(state: &Value) -> String {
-    let parts: Vec<_> =
-        [text(&state["reason"]), text(&state["message"])].into_iter().filter(|part| !part.is_empty()).collect();
+    let parts: Vec<_> = [text(&state["reason"]), text(&state["message"])]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
     if parts.is_empty() {
         "no reason was given".to_owned()
     } else {
-        parts.join(": ").trim_end_matches([' ', '.', '\n']).to_owned()
+        parts
+            .join(": ")
+            .trim_end_matches([' ', '.', '\n'])
+            .to_owned()
     }
 }
 
@@ -78,7 +93,9 @@ pub fn progress(pod: &Value) -> Progress {
     let status = &pod["status"];
     let node = text(&pod["spec"]["nodeName"]);
     let waiting = containers(pod).find(|container| container["state"]["waiting"].is_object());
-    let image_fault = init_containers(pod).chain(containers(pod)).find_map(|container| image_fault(container, node));
+    let image_fault = init_containers(pod)
+        .chain(containers(pod))
+        .find_map(|container| image_fault(container, node));
     if let Some(Progress::Stuck(blocker)) = image_fault {
         return Progress::Stuck(blocker);
     }
@@ -91,26 +108,33 @@ pub fn progress(pod: &Value) -> Progress {
         ));
     }
     if node.is_empty() {
-        return condition(pod, "PodScheduled")
-            .map_or(Progress::Unseen, |refusal| Progress::Unscheduled(explain(refusal)));
+        return condition(pod, "PodScheduled").map_or(Progress::Unseen, |refusal| {
+            Progress::Unscheduled(explain(refusal))
+        });
     }
     if let Some(pull_failed) = image_fault {
         return pull_failed;
     }
-    let is_up =
-        |container: &Value| container["state"]["running"].is_object() && !text(&container["imageID"]).is_empty();
+    let is_up = |container: &Value| {
+        container["state"]["running"].is_object() && !text(&container["imageID"]).is_empty()
+    };
     let named = |name: &str| containers(pod).find(|container| container["name"] == name);
     let address = text(&status["podIP"]);
-    match named(CHECK).or_else(|| named(KEEPER)).map(|container| text(&container["imageID"])) {
-        Some(id) if containers(pod).all(is_up) && !address.is_empty() => Progress::Running(Running {
-            record: PodRecord {
-                name: text(&pod["metadata"]["name"]).to_owned(),
-                node: node.to_owned(),
-                image_digest: id.rsplit(['@', '/']).next().unwrap_or_default().to_owned(),
-            },
-            image_id: id.rsplit("://").next().unwrap_or_default().to_owned(),
-            address: address.to_owned(),
-        }),
+    match named(CHECK)
+        .or_else(|| named(KEEPER))
+        .map(|container| text(&container["imageID"]))
+    {
+        Some(id) if containers(pod).all(is_up) && !address.is_empty() => {
+            Progress::Running(Running {
+                record: PodRecord {
+                    name: text(&pod["metadata"]["name"]).to_owned(),
+                    node: node.to_owned(),
+                    image_digest: id.rsplit(['@', '/']).next().unwrap_or_default().to_owned(),
+                },
+                image_id: id.rsplit("://").next().unwrap_or_default().to_owned(),
+                address: address.to_owned(),
+            })
+        }
         _ => Progress::Starting(format!(
             "the node {node}: {}",
             explain(waiting.map_or(status, |container| &container["state"]["waiting"]))
@@ -129,14 +153,22 @@ fn image_fault(container: &Value, node: &str) -> Option<Progress> {
     if is_final || PULL_FAULTS.contains(&reason) && !cause.contains("qps") {
         let blocker = Blocker::new(
             BlockerCode::ImageUnavailable,
-            format!("The node {node} cannot get the image {image}. {}.", explain(waiting)),
+            format!(
+                "The node {node} cannot get the image {image}. {}.",
+                explain(waiting)
+            ),
             "Check its name, and push it to a registry that the nodes can pull from. A name under proctor/ is never pulled, nor is any if `admission.pull` is false.",
         );
-        let was_refused = REGISTRY_REFUSALS.iter().any(|refusal| cause.contains(refusal));
+        let was_refused = REGISTRY_REFUSALS
+            .iter()
+            .any(|refusal| cause.contains(refusal));
         return Some(if is_final {
             Progress::Stuck(blocker)
         } else {
-            Progress::PullFailed(PullFault { blocker, was_refused })
+            Progress::PullFailed(PullFault {
+                blocker,
+                was_refused,
+            })
         });
     }
     [waiting, ended].iter().any(|state| text(&state["message"]).contains(&format!("stat {SHELL}"))).then(|| {
@@ -149,11 +181,19 @@ fn image_fault(container: &Value, node: &str) -> Option<Progress> {
 /// Why the pod can no longer be relied on.
 pub fn loss(pod: &Value) -> Option<String> {
     removal(pod).or_else(|| {
-        let has_failed =
-            |container: &&Value| container["state"]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
-        let failed_init = || init_containers(pod).find(has_failed).filter(|_| pod["status"]["phase"] == "Failed");
-        let ended =
-            containers(pod).find(|container| container["state"]["terminated"].is_object()).or_else(failed_init)?;
+        let has_failed = |container: &&Value| {
+            container["state"]["terminated"]["exitCode"]
+                .as_i64()
+                .is_some_and(|code| code != 0)
+        };
+        let failed_init = || {
+            init_containers(pod)
+                .find(has_failed)
+                .filter(|_| pod["status"]["phase"] == "Failed")
+        };
+        let ended = containers(pod)
+            .find(|container| container["state"]["terminated"].is_object())
+            .or_else(failed_init)?;
         // Its message is left out, because a check can write that.
         Some(format!(
             "The pod's {} container ended: {}.",
@@ -165,7 +205,9 @@ pub fn loss(pod: &Value) -> Option<String> {
 
 /// The same, where the cause lies outside the pod.
 pub fn removal(pod: &Value) -> Option<String> {
-    if let Some(disruption) = condition(pod, "DisruptionTarget").filter(|condition| condition["status"] == "True") {
+    if let Some(disruption) =
+        condition(pod, "DisruptionTarget").filter(|condition| condition["status"] == "True")
+    {
         return Some(format!("The pod was evicted. {}.", explain(disruption)));
     }
     if pod.is_null() || !pod["metadata"]["deletionTimestamp"].is_null() {
@@ -178,7 +220,9 @@ pub fn removal(pod: &Value) -> Option<String> {
 
 /// Under cgroup v2, running out of memory kills every process of the container, and so its supervisor.
 pub fn ran_out_of_memory(pod: &Value, container: &str) -> bool {
-    let is_killed = |found: &Value| found["name"] == container && found["state"]["terminated"]["reason"] == "OOMKilled";
+    let is_killed = |found: &Value| {
+        found["name"] == container && found["state"]["terminated"]["reason"] == "OOMKilled"
+    };
     removal(pod).is_none() && containers(pod).any(is_killed)
 }
 
@@ -195,7 +239,8 @@ mod tests {
     use super::*;
 
     fn pod_with(container: Value) -> Value {
-        let status = json!({ "phase": "Running", "podIP": "10.0.0.2", "containerStatuses": [container] });
+        let status =
+            json!({ "phase": "Running", "podIP": "10.0.0.2", "containerStatuses": [container] });
         json!({ "metadata": { "name": "p" }, "spec": { "nodeName": "n" }, "status": status })
     }
 
@@ -207,9 +252,19 @@ mod tests {
             ("docker-pullable://a@sha256:ab", "a@sha256:ab"),
         ];
         for (reported, named) in ids {
-            let pod = pod_with(json!({ "name": "keeper", "imageID": reported, "state": { "running": {} } }));
-            let Progress::Running(running) = progress(&pod) else { panic!("{reported} is not running") };
-            assert_eq!((running.record.image_digest.as_str(), running.image_id.as_str()), ("sha256:ab", named));
+            let pod = pod_with(
+                json!({ "name": "keeper", "imageID": reported, "state": { "running": {} } }),
+            );
+            let Progress::Running(running) = progress(&pod) else {
+                panic!("{reported} is not running")
+            };
+            assert_eq!(
+                (
+                    running.record.image_digest.as_str(),
+                    running.image_id.as_str()
+                ),
+                ("sha256:ab", named)
+            );
         }
     }
 
@@ -220,14 +275,23 @@ mod tests {
                 json!({ "name": "keeper", "state": { "waiting": { "reason": "ErrImagePull", "message": message } } }),
             ))
         };
-        assert!(matches!(pulling("429 Too Many Requests"), Progress::PullFailed(fault) if !fault.was_refused));
-        assert!(matches!(pulling("a:1: not found"), Progress::PullFailed(fault) if fault.was_refused));
-        assert!(matches!(pulling("pull QPS exceeded"), Progress::Starting(_)));
+        assert!(
+            matches!(pulling("429 Too Many Requests"), Progress::PullFailed(fault) if !fault.was_refused)
+        );
+        assert!(
+            matches!(pulling("a:1: not found"), Progress::PullFailed(fault) if fault.was_refused)
+        );
+        assert!(matches!(
+            pulling("pull QPS exceeded"),
+            Progress::Starting(_)
+        ));
     }
 
     #[test]
     fn a_kill_for_memory_counts_only_in_a_pod_that_nobody_removed() {
-        let mut pod = pod_with(json!({ "name": "check", "state": { "terminated": { "reason": "OOMKilled" } } }));
+        let mut pod = pod_with(
+            json!({ "name": "check", "state": { "terminated": { "reason": "OOMKilled" } } }),
+        );
         assert!(ran_out_of_memory(&pod, "check") && !ran_out_of_memory(&pod, "keeper"));
         pod["metadata"]["deletionTimestamp"] = json!("2020-01-01T00:00:00Z");
         assert!(!ran_out_of_memory(&pod, "check"));

@@ -33,16 +33,22 @@ pub fn read(
     context: &mut RunContext,
     writes: &mut Result<Vec<(RepoPath, Change)>, String>,
 ) -> Result<()> {
-    let workspace = Workspace { pod_exec: PodExec::new(pod, filled.container, None), root: &filled.root };
+    let workspace = Workspace {
+        pod_exec: PodExec::new(pod, filled.container, None),
+        root: &filled.root,
+    };
     let changes = workspace.changes(&filled.entries, context.collector.as_deref());
     *writes = match &changes {
-        Ok(changes) if matches!(plan.purpose, Purpose::Check) => {
-            workspace.writes(changes, &filled.entries, plan, context).map_err(|fault| fault.to_string())
-        }
+        Ok(changes) if matches!(plan.purpose, Purpose::Check) => workspace
+            .writes(changes, &filled.entries, plan, context)
+            .map_err(|fault| fault.to_string()),
         Ok(_) => Ok(Vec::new()),
         Err(fault) => Err(fault.to_string()),
     };
-    context.collector.as_deref_mut().map_or(Ok(()), |collector| workspace.collect(&changes?, collector))
+    context
+        .collector
+        .as_deref_mut()
+        .map_or(Ok(()), |collector| workspace.collect(&changes?, collector))
 }
 
 struct Workspace<'a> {
@@ -51,25 +57,41 @@ struct Workspace<'a> {
 }
 
 impl Workspace<'_> {
-    fn changes(&self, before: &BTreeMap<RepoPath, Stat>, collector: Option<&dyn OutputCollector>) -> Result<Changes> {
+    fn changes(
+        &self,
+        before: &BTreeMap<RepoPath, Stat>,
+        collector: Option<&dyn OutputCollector>,
+    ) -> Result<Changes> {
         let mut changes = Changes::new();
         let mut unseen = before.keys().collect::<BTreeSet<_>>();
-        let listed = self.pod_exec.start(listing::SCRIPT, &[self.root]).and_then(|output| {
-            listing::read(output, |path, stat| {
-                unseen.remove(&path);
-                // A new folder is one write, so what it holds matters only to a collector.
-                let matters = path.parent().is_some_and(|parent| before.contains_key(&parent))
-                    || collector.is_some_and(|collector| collector.wants(&path, stat.kind == Some(Mode::Folder)));
-                if matters && before.get(&path) != Some(&stat) {
-                    changes.insert(path, Some(stat));
-                }
-            })
-        });
+        let listed = self
+            .pod_exec
+            .start(listing::SCRIPT, &[self.root])
+            .and_then(|output| {
+                listing::read(output, |path, stat| {
+                    unseen.remove(&path);
+                    // A new folder is one write, so what it holds matters only to a collector.
+                    let matters = path
+                        .parent()
+                        .is_some_and(|parent| before.contains_key(&parent))
+                        || collector.is_some_and(|collector| {
+                            collector.wants(&path, stat.kind == Some(Mode::Folder))
+                        });
+                    if matters && before.get(&path) != Some(&stat) {
+                        changes.insert(path, Some(stat));
+                    }
+                })
+            });
         listed.context(READING)?;
         changes.extend(unseen.into_iter().map(|path| (path.clone(), None)));
-        let above: BTreeSet<_> =
-            changes.keys().flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent)).collect();
-        for (folder, stat) in above.iter().filter_map(|folder| before.get_key_value(folder)) {
+        let above: BTreeSet<_> = changes
+            .keys()
+            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
+            .collect();
+        for (folder, stat) in above
+            .iter()
+            .filter_map(|folder| before.get_key_value(folder))
+        {
             changes.entry(folder.clone()).or_insert(Some(*stat));
         }
         changes.remove(&RepoPath::root());
@@ -88,10 +110,15 @@ impl Workspace<'_> {
         for (path, stat) in changes {
             let upper = match stat {
                 None => Upper::Whiteout,
-                Some(Stat { kind: Some(Mode::Folder), .. }) => Upper::Folder { remade: false },
+                Some(Stat {
+                    kind: Some(Mode::Folder),
+                    ..
+                }) => Upper::Folder { remade: false },
                 Some(now)
                     if writes.is_captured(path)
-                        && before.get(path).is_some_and(|was| (was.kind, was.size) == (now.kind, now.size)) =>
+                        && before
+                            .get(path)
+                            .is_some_and(|was| (was.kind, was.size) == (now.kind, now.size)) =>
                 {
                     to_compare.push((path, now));
                     continue;
@@ -100,16 +127,25 @@ impl Workspace<'_> {
             };
             writes.note(path.clone(), upper)?;
         }
-        self.fetch(&to_compare, |path, file| writes.note(path, Upper::File(file)).map(drop))?;
+        self.fetch(&to_compare, |path, file| {
+            writes.note(path, Upper::File(file)).map(drop)
+        })?;
         Ok(writes.finish(&BTreeSet::new()))
     }
 
     fn collect(&self, changes: &Changes, collector: &mut dyn OutputCollector) -> Result<()> {
         let mut files = Vec::new();
-        for (path, stat) in changes.iter().filter_map(|(path, stat)| Some((path, stat.as_ref()?))) {
+        for (path, stat) in changes
+            .iter()
+            .filter_map(|(path, stat)| Some((path, stat.as_ref()?)))
+        {
             match stat.kind {
-                Some(Mode::Folder) if collector.wants(path, true) => collector.take_folder(path.clone()),
-                Some(Mode::File | Mode::Executable | Mode::Link) if collector.wants(path, false) => {
+                Some(Mode::Folder) if collector.wants(path, true) => {
+                    collector.take_folder(path.clone())
+                }
+                Some(Mode::File | Mode::Executable | Mode::Link)
+                    if collector.wants(path, false) =>
+                {
                     files.push((path, stat))
                 }
                 _ => {}
@@ -124,21 +160,45 @@ impl Workspace<'_> {
         entries: &[(&RepoPath, &Stat)],
         mut take: impl FnMut(RepoPath, WrittenFile) -> Result<()>,
     ) -> Result<()> {
-        let (links, files): (Vec<_>, Vec<_>) = entries.iter().partition(|(_, stat)| stat.kind == Some(Mode::Link));
-        for (entries, command) in [(files, &["cat"][..]), (links, &["-n", "1", "readlink", "-n"])] {
+        let (links, files): (Vec<_>, Vec<_>) = entries
+            .iter()
+            .partition(|(_, stat)| stat.kind == Some(Mode::Link));
+        for (entries, command) in [
+            (files, &["cat"][..]),
+            (links, &["-n", "1", "readlink", "-n"]),
+        ] {
             let mut left = entries.into_iter();
             while left.len() > 0 {
-                let mut script_io = self.pod_exec.start(FETCH, &[&[self.root], command].concat()).context(READING)?;
+                let mut script_io = self
+                    .pod_exec
+                    .start(FETCH, &[&[self.root], command].concat())
+                    .context(READING)?;
                 let names: String = left
                     .clone()
-                    .map(|(path, _): (&RepoPath, &Stat)| format!("./{}\\000", path_for_printf(path)))
+                    .map(|(path, _): (&RepoPath, &Stat)| {
+                        format!("./{}\\000", path_for_printf(path))
+                    })
                     .collect();
                 script_io.write_all(names.as_bytes()).context(READING)?;
-                for (path, &Stat { kind, size, modified, .. }) in left.by_ref() {
+                for (
+                    path,
+                    &Stat {
+                        kind,
+                        size,
+                        modified,
+                        ..
+                    },
+                ) in left.by_ref()
+                {
                     let mut content = Exactly(Read::take(&mut script_io, size));
                     take(
                         path.clone(),
-                        WrittenFile { mode: kind.unwrap_or(Mode::File), size, modified, content: &mut content },
+                        WrittenFile {
+                            mode: kind.unwrap_or(Mode::File),
+                            size,
+                            modified,
+                            content: &mut content,
+                        },
                     )?;
                     if content.0.limit() > MAX_SKIPPED_BYTES {
                         break;
@@ -157,7 +217,9 @@ struct Exactly<R>(io::Take<R>);
 impl<R: Read> Read for Exactly<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
-            0 if self.0.limit() > 0 && !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            0 if self.0.limit() > 0 && !buffer.is_empty() => {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            }
             count => Ok(count),
         }
     }

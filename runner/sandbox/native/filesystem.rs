@@ -34,19 +34,30 @@ pub struct Sources {
 
 impl Sources {
     pub fn open(spec: &SandboxSpec, toolchains: Vec<Option<OwnedFd>>) -> Result<Self, Failure> {
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
-            .step("making the mounts private")?;
+        mount(
+            None::<&str>,
+            "/",
+            None::<&str>,
+            MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+            None::<&str>,
+        )
+        .step("making the mounts private")?;
         let open = |(mount, toolchain): (&Mount, Option<OwnedFd>)| {
             let opened = match &mount.kind {
                 MountKind::System => match clone_read_only(&mount.target, None) {
-                    Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                    Err(cause)
+                        if matches!(
+                            cause.kind(),
+                            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                        ) =>
+                    {
                         Ok(Vec::new())
                     }
                     result => result.map(|tree| vec![tree]),
                 },
-                MountKind::Toolchain => {
-                    toolchain.map_or_else(|| clone_read_only(&mount.target, None), Ok).map(|tree| vec![tree])
-                }
+                MountKind::Toolchain => toolchain
+                    .map_or_else(|| clone_read_only(&mount.target, None), Ok)
+                    .map(|tree| vec![tree]),
                 MountKind::Cache { upper, work } => [
                     open_path(upper),
                     open_path(work),
@@ -55,9 +66,12 @@ impl Sources {
                 .into_iter()
                 .collect(),
                 // A device on a read-only mount can still be written, and its owner and mode cannot.
-                MountKind::Device => {
-                    clone(&mount.target, libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_RDONLY, None).map(|tree| vec![tree])
-                }
+                MountKind::Device => clone(
+                    &mount.target,
+                    libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_RDONLY,
+                    None,
+                )
+                .map(|tree| vec![tree]),
                 MountKind::Scratch(folder) => clone(folder, SAFE, None).map(|tree| vec![tree]),
                 MountKind::Layer(folder) => clone_read_only(folder, None).map(|tree| vec![tree]),
                 MountKind::Workspace(workspace) => [&workspace.upper, &workspace.work]
@@ -70,8 +84,18 @@ impl Sources {
             opened.step(format_args!("opening the source of {}", mount.target))
         };
         Ok(Self {
-            image: spec.image.as_deref().map(open_path).transpose().step("opening the image")?,
-            mounts: spec.mounts.iter().zip(toolchains).map(open).collect::<Result<_, _>>()?,
+            image: spec
+                .image
+                .as_deref()
+                .map(open_path)
+                .transpose()
+                .step("opening the image")?,
+            mounts: spec
+                .mounts
+                .iter()
+                .zip(toolchains)
+                .map(open)
+                .collect::<Result<_, _>>()?,
         })
     }
 }
@@ -84,14 +108,20 @@ fn clone(path: &Path, flags: u64, owners: Option<BorrowedFd>) -> io::Result<Owne
     let tree = open_tree(
         CWD,
         path,
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE,
+        OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_RECURSIVE,
     )?;
     sys::set_mount_flags(tree.as_fd(), flags, true, owners)?;
     Ok(tree)
 }
 
 fn open_path(path: &Path) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty())?)
+    Ok(rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        rustix::fs::Mode::empty(),
+    )?)
 }
 
 pub fn build(mounts: &[Mount], mut sources: Sources) -> Result<(), Failure> {
@@ -100,17 +130,22 @@ pub fn build(mounts: &[Mount], mut sources: Sources) -> Result<(), Failure> {
         .step("mounting the new root")?;
     for (number, (entry, sources)) in mounts.iter().zip(&mut sources.mounts).enumerate() {
         match entry.kind {
-            MountKind::Workspace(_) => *sources = stage_workspace(sources).step(MOUNTING_OVERLAY)?,
+            MountKind::Workspace(_) => {
+                *sources = stage_workspace(sources).step(MOUNTING_OVERLAY)?
+            }
             MountKind::Cache { .. } => {
-                *sources = vec![stage_cache(sources, number).step(format_args!("mounting {}", entry.target))?]
+                *sources = vec![
+                    stage_cache(sources, number).step(format_args!("mounting {}", entry.target))?,
+                ]
             }
             _ => {}
         }
     }
 
     // From inside, no link in an image can lead a step to the host's files.
-    let host_root =
-        open_path("/".as_ref()).and_then(|root| Ok(chroot(NEW_ROOT).map(|()| root)?)).step("entering the new root")?;
+    let host_root = open_path("/".as_ref())
+        .and_then(|root| Ok(chroot(NEW_ROOT).map(|()| root)?))
+        .step("entering the new root")?;
     for (entry, sources) in mounts.iter().zip(&sources.mounts) {
         place(entry, sources).step(format_args!("mounting {}", entry.target))?;
     }
@@ -123,7 +158,9 @@ pub fn build(mounts: &[Mount], mut sources: Sources) -> Result<(), Failure> {
         .and_then(|()| chdir(NEW_ROOT))
         .and_then(|()| pivot_root(".", "."))
         .step("changing the root")?;
-    umount2(".", MntFlags::MNT_DETACH).and_then(|()| chdir("/")).step("leaving the host's root")
+    umount2(".", MntFlags::MNT_DETACH)
+        .and_then(|()| chdir("/"))
+        .step("leaving the host's root")
 }
 
 fn place(entry: &Mount, sources: &[OwnedFd]) -> io::Result<()> {
@@ -135,15 +172,22 @@ fn place(entry: &Mount, sources: &[OwnedFd]) -> io::Result<()> {
         | MountKind::Device
         | MountKind::Layer(_)
         | MountKind::Scratch(_) => sources.iter().try_for_each(|tree| attach(tree, target)),
-        MountKind::File(text) => create_anew(target, || File::create_new(target)?.write_all(text.as_bytes())),
+        MountKind::File(text) => create_anew(target, || {
+            File::create_new(target)?.write_all(text.as_bytes())
+        }),
         MountKind::Link(to) => create_anew(target, || std::os::unix::fs::symlink(&**to, target)),
         MountKind::Pipe => Ok(mkfifo(target, Mode::S_IRUSR | Mode::S_IWUSR)?),
         MountKind::Mask => mount_new("tmpfs", target, SAFE_FLAGS | MsFlags::MS_RDONLY, "mode=755"),
-        MountKind::Pin => fs::create_dir_all(target).and_then(|()| attach(&clone(target, SAFE, None)?, target)),
-        MountKind::Proc => mount_new("proc", target, SAFE_FLAGS | MsFlags::MS_NOEXEC, ""),
-        MountKind::Terminals => {
-            mount_new("devpts", target, MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")
+        MountKind::Pin => {
+            fs::create_dir_all(target).and_then(|()| attach(&clone(target, SAFE, None)?, target))
         }
+        MountKind::Proc => mount_new("proc", target, SAFE_FLAGS | MsFlags::MS_NOEXEC, ""),
+        MountKind::Terminals => mount_new(
+            "devpts",
+            target,
+            MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC,
+            "newinstance,ptmxmode=666,mode=620",
+        ),
         MountKind::SharedMemory => mount_new("tmpfs", target, SAFE_FLAGS, "mode=1777,size=1g"),
         MountKind::Workspace(workspace) => mount_workspace(workspace, sources, target),
     }
@@ -151,31 +195,57 @@ fn place(entry: &Mount, sources: &[OwnedFd]) -> io::Result<()> {
 
 /// An image gets a small upper layer, which takes the mount points and the generated files.
 fn mount_root(image: Option<OwnedFd>) -> io::Result<()> {
-    let Some(image) = image else { return mount_new("tmpfs", NEW_ROOT.as_ref(), SAFE_FLAGS, "mode=755") };
-    let folder =
-        |name| fs::create_dir(Path::new(STAGE).join(name)).and_then(|()| open_path(&Path::new(STAGE).join(name)));
-    mount_overlay(&[folder("root-upper")?, folder("root-work")?, image], NEW_ROOT.as_ref())
+    let Some(image) = image else {
+        return mount_new("tmpfs", NEW_ROOT.as_ref(), SAFE_FLAGS, "mode=755");
+    };
+    let folder = |name| {
+        fs::create_dir(Path::new(STAGE).join(name))
+            .and_then(|()| open_path(&Path::new(STAGE).join(name)))
+    };
+    mount_overlay(
+        &[folder("root-upper")?, folder("root-work")?, image],
+        NEW_ROOT.as_ref(),
+    )
 }
 
 /// `layers` are the upper folder, the work folder, and the lower folders from the top.
 fn mount_overlay(layers: &[OwnedFd], target: &Path) -> io::Result<()> {
     // Descriptors spare the options any quoting, and a walk through folders that the user cannot enter.
-    let paths: Vec<_> = layers.iter().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd())).collect();
-    let [upper, work, lower @ ..] = paths.as_slice() else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let paths: Vec<_> = layers
+        .iter()
+        .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()))
+        .collect();
+    let [upper, work, lower @ ..] = paths.as_slice() else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     // Without `volatile`, unmounting syncs the whole disk. `userxattr` also forbids renaming a captured folder.
-    let options = format!("lowerdir={},upperdir={upper},workdir={work},userxattr,volatile,index=off", lower.join(":"));
+    let options = format!(
+        "lowerdir={},upperdir={upper},workdir={work},userxattr,volatile,index=off",
+        lower.join(":")
+    );
     mount_new("overlay", target, SAFE_FLAGS, &options)?;
     // With a work folder that it cannot use, the kernel mounts the overlay read-only instead of failing.
-    let is_read_only = rustix::fs::statvfs(target)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY);
-    if is_read_only { Err(io::ErrorKind::ReadOnlyFilesystem.into()) } else { Ok(()) }
+    let is_read_only = rustix::fs::statvfs(target)?
+        .f_flag
+        .contains(rustix::fs::StatVfsMountFlags::RDONLY);
+    if is_read_only {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    } else {
+        Ok(())
+    }
 }
 
 /// A cache on a file system that no overlay takes is still shown, read-only.
 fn stage_cache(layers: &[OwnedFd], number: usize) -> io::Result<OwnedFd> {
     let lower = Path::new(STAGE).join(format!("cache-{number}"));
     let merged = Path::new(STAGE).join(format!("merged-{number}"));
-    layers.last().map_or(Ok(()), |cache| attach(cache, &lower))?;
-    mount_overlay(layers, &merged).map_or_else(|_| clone_read_only(&lower, None), |()| clone(&merged, SAFE, None))
+    layers
+        .last()
+        .map_or(Ok(()), |cache| attach(cache, &lower))?;
+    mount_overlay(layers, &merged).map_or_else(
+        |_| clone_read_only(&lower, None),
+        |()| clone(&merged, SAFE, None),
+    )
 }
 
 /// Returns the workspace's mount, and two views of it to bind entries from: writable, and read-only.
@@ -184,17 +254,35 @@ fn stage_workspace(layers: &[OwnedFd]) -> io::Result<Vec<OwnedFd>> {
     let read_only = Path::new(READ_ONLY_VIEW);
     mount_overlay(layers, writable)?;
     attach(&clone_read_only(writable, None)?, read_only)?;
-    Ok(vec![clone(writable, SAFE, None)?, open_path(writable)?, open_path(read_only)?])
+    Ok(vec![
+        clone(writable, SAFE, None)?,
+        open_path(writable)?,
+        open_path(read_only)?,
+    ])
 }
 
 fn mount_workspace(workspace: &Workspace, staged: &[OwnedFd], target: &Path) -> io::Result<()> {
-    let [root, writable, read_only] = staged else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let [root, writable, read_only] = staged else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     attach(root, target)?;
     // A captured link must be pinned itself, and not what it points at.
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
     for (path, is_writable) in &workspace.binds {
-        let entry = open_tree(if *is_writable { writable } else { read_only }, path.as_path(), flags)?;
-        move_mount(&entry, "", root, path.as_path(), MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        let entry = open_tree(
+            if *is_writable { writable } else { read_only },
+            path.as_path(),
+            flags,
+        )?;
+        move_mount(
+            &entry,
+            "",
+            root,
+            path.as_path(),
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
+        )?;
     }
     Ok(())
 }

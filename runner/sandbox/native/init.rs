@@ -39,7 +39,11 @@ pub fn run(
     }
     let filter = Filter::compile().step("compiling the seccomp filter")?;
     // It comes only once the user is mapped.
-    let Handoff { spec, toolchains, cgroups } = match handoff::receive(&supervisor) {
+    let Handoff {
+        spec,
+        toolchains,
+        cgroups,
+    } = match handoff::receive(&supervisor) {
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         received => received.step("receiving the plan")?,
     };
@@ -95,15 +99,27 @@ fn run_check(
     // Nothing may still be writing when the runner lists the writes.
     loop {
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-        if matches!(wait(WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned())), Err(rustix::io::Errno::CHILD)) {
+        if matches!(
+            wait(WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned())),
+            Err(rustix::io::Errno::CHILD)
+        ) {
             break;
         }
     }
-    let peak_memory = getrusage(UsageWho::RUSAGE_CHILDREN).map_or(0, |usage| usage.max_rss().cast_unsigned() * 1024);
+    let peak_memory = getrusage(UsageWho::RUSAGE_CHILDREN)
+        .map_or(0, |usage| usage.max_rss().cast_unsigned() * 1024);
     // The check has started, so a fault here must not be reported as a failed set-up.
     let Some(ending) = ending else { sys::exit(1) };
-    let (exit, stopped) = ending.map_or_else(|stop| (Exit::Signal(libc::SIGKILL), Some(stop)), |exit| (exit, None));
-    Ok(Report::Ended { exit, stopped, duration_us, peak_memory })
+    let (exit, stopped) = ending.map_or_else(
+        |stop| (Exit::Signal(libc::SIGKILL), Some(stop)),
+        |exit| (exit, None),
+    );
+    Ok(Report::Ended {
+        exit,
+        stopped,
+        duration_us,
+        peak_memory,
+    })
 }
 
 /// Reaps orphans until the check itself ends or must be stopped. `None` if waiting failed.
@@ -117,15 +133,26 @@ fn wait_for(
     loop {
         while let Some((child, status)) = wait(WaitOptions::NOHANG).ok()? {
             if child.as_raw_nonzero().get() == check.as_raw() {
-                return status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal)).map(Ok);
+                return status
+                    .exit_status()
+                    .map(Exit::Code)
+                    .or(status.terminating_signal().map(Exit::Signal))
+                    .map(Ok);
             }
         }
-        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Some(Err(Stop::Deadline)) };
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+            return Some(Err(Stop::Deadline));
+        };
         // The runner and the supervisor each ask for a stop by closing their end.
-        let mut watched =
-            [socket.as_fd(), supervisor.as_fd(), children.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
-        match poll(&mut watched, PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)) {
-            Ok(_) if watched[..2].iter().any(|asker| asker.any() == Some(true)) => return Some(Err(Stop::Asked)),
+        let mut watched = [socket.as_fd(), supervisor.as_fd(), children.as_fd()]
+            .map(|source| PollFd::new(source, PollFlags::POLLIN));
+        match poll(
+            &mut watched,
+            PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX),
+        ) {
+            Ok(_) if watched[..2].iter().any(|asker| asker.any() == Some(true)) => {
+                return Some(Err(Stop::Asked));
+            }
             Ok(_) | Err(Errno::EINTR) => drop(children.read_signal()),
             Err(_) => return None,
         }

@@ -46,14 +46,24 @@ impl Prepared {
 
     /// `None` if a cached layer is no longer as it was built.
     pub fn confirm(&self) -> Option<Vec<Confirmation>> {
-        self.held.iter().map(|layer| stamps::confirm(&layer.folder)).collect()
+        self.held
+            .iter()
+            .map(|layer| stamps::confirm(&layer.folder))
+            .collect()
     }
 
     /// The same, now that the check has ended. `earlier` is what `confirm` gave just before it started.
     pub fn stayed_unchanged(&self, earlier: &[Confirmation]) -> bool {
         // Before any pass, so that the time which one takes does not count against the next.
-        let stale: Vec<_> = self.held.iter().zip(earlier).filter(|(_, earlier)| !earlier.has_just_ended()).collect();
-        stale.into_iter().all(|(layer, _)| stamps::confirm(&layer.folder).is_some())
+        let stale: Vec<_> = self
+            .held
+            .iter()
+            .zip(earlier)
+            .filter(|(_, earlier)| !earlier.has_just_ended())
+            .collect();
+        stale
+            .into_iter()
+            .all(|(layer, _)| stamps::confirm(&layer.folder).is_some())
     }
 }
 
@@ -63,8 +73,14 @@ impl Drop for Prepared {
         let changes = self.upper.with_file_name(CHANGES);
         std::thread::scope(|scope| {
             scope.spawn(|| [&self.home, &self.tmp].map(|folder| machine::remove_tree(folder)));
-            let caches = self.caches.iter().flat_map(|(_, upper, work)| [upper, work]);
-            for folder in [&self.work, &changes, &self.upper].into_iter().chain(caches) {
+            let caches = self
+                .caches
+                .iter()
+                .flat_map(|(_, upper, work)| [upper, work]);
+            for folder in [&self.work, &changes, &self.upper]
+                .into_iter()
+                .chain(caches)
+            {
                 let _ = machine::remove_tree(folder);
             }
         });
@@ -85,13 +101,18 @@ pub fn prepare(
         Ok(stamps::record(folder, &items).context("stamping a layer")?)
     };
     let layers = cache("source").layers(plan, is_usable, build)?;
-    let mut lower: Vec<_> = layers.lower.iter().map(|layer| tree_of(&layer.folder)).collect();
+    let mut lower: Vec<_> = layers
+        .lower
+        .iter()
+        .map(|layer| tree_of(&layer.folder))
+        .collect();
     let has_repository = repository::is_wanted(plan);
     if !layers.changes.is_empty() || lower.is_empty() || has_repository {
         let changes = context.scratch.join(CHANGES);
         write_layer(&changes, &layers.changes, context, user)?;
         if has_repository {
-            write_skeleton(&changes, &Skeleton::of(plan), user).context("laying out a git repository")?;
+            write_skeleton(&changes, &Skeleton::of(plan), user)
+                .context("laying out a git repository")?;
         }
         lower.insert(0, changes);
     }
@@ -108,14 +129,25 @@ pub fn prepare(
 
     let scratch = |name: &str, mode| {
         let folder = context.scratch.join(name);
-        create_folder(&folder, mode, user).context("creating scratch space").map(|()| folder)
+        create_folder(&folder, mode, user)
+            .context("creating scratch space")
+            .map(|()| folder)
     };
     let mut caches = Vec::new();
-    for (number, cache) in
-        plan.environment.host.iter().flat_map(|host| &host.caches).filter(|cache| cache.is_dir()).enumerate()
+    for (number, cache) in plan
+        .environment
+        .host
+        .iter()
+        .flat_map(|host| &host.caches)
+        .filter(|cache| cache.is_dir())
+        .enumerate()
     {
         let upper = scratch(&format!("cache-{number}"), 0o755)?;
-        caches.push((cache.clone(), upper, scratch(&format!("cache-work-{number}"), 0o700)?));
+        caches.push((
+            cache.clone(),
+            upper,
+            scratch(&format!("cache-work-{number}"), 0o700)?,
+        ));
     }
     let upper = scratch("upper", 0o755)?;
     if restored::is_possible(plan) {
@@ -123,7 +155,9 @@ pub fn prepare(
             .iter()
             .map(|path| upper.join(path.as_path()))
             .collect();
-        create_folders(&folders, user).and_then(|()| date_folders(&folders)).context("creating scratch space")?;
+        create_folders(&folders, user)
+            .and_then(|()| date_folders(&folders))
+            .context("creating scratch space")?;
     }
     Ok(Prepared {
         caches,
@@ -160,41 +194,72 @@ fn create_folder(path: &Path, mode: u32, user: HostUser) -> io::Result<()> {
 }
 
 fn create_folders(folders: &[PathBuf], user: HostUser) -> io::Result<()> {
-    folders.iter().try_for_each(|folder| create_folder(folder, 0o755, user))
+    folders
+        .iter()
+        .try_for_each(|folder| create_folder(folder, 0o755, user))
 }
 
 fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
-    folders.iter().try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
+    folders
+        .iter()
+        .try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
 }
 
 /// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
 fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser) -> Result<()> {
-    let RunContext { objects, cancelled, .. } = *context;
+    let RunContext {
+        objects, cancelled, ..
+    } = *context;
     let path_of = |item: &Item| root.join(item.path.as_path());
     let mut folders = vec![root.to_owned()];
-    folders.extend(items.iter().filter(|item| matches!(item.kind, ItemKind::Folder)).map(path_of));
+    folders.extend(
+        items
+            .iter()
+            .filter(|item| matches!(item.kind, ItemKind::Folder))
+            .map(path_of),
+    );
     create_folders(&folders, user).context("creating a layer's folders")?;
-    items.par_iter().with_min_len(64).try_for_each(|item| match item.kind {
-        _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
-        ItemKind::Folder => Ok(()),
-        ItemKind::File(entry) => write_file(objects, entry, item.modified, &path_of(item), user),
-        ItemKind::Whiteout => {
-            let made = mknodat(CWD, path_of(item), FileType::CharacterDevice, rustix::fs::Mode::empty(), 0);
-            Ok(made.context("marking a deleted file in a layer")?)
-        }
-    })?;
+    items
+        .par_iter()
+        .with_min_len(64)
+        .try_for_each(|item| match item.kind {
+            _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
+            ItemKind::Folder => Ok(()),
+            ItemKind::File(entry) => {
+                write_file(objects, entry, item.modified, &path_of(item), user)
+            }
+            ItemKind::Whiteout => {
+                let made = mknodat(
+                    CWD,
+                    path_of(item),
+                    FileType::CharacterDevice,
+                    rustix::fs::Mode::empty(),
+                    0,
+                );
+                Ok(made.context("marking a deleted file in a layer")?)
+            }
+        })?;
     Ok(date_folders(&folders).context("dating a layer's folders")?)
 }
 
 fn write_skeleton(root: &Path, skeleton: &Skeleton, user: HostUser) -> io::Result<()> {
-    skeleton.folders.iter().try_for_each(|folder| create_folder(&root.join(folder), 0o755, user))?;
+    skeleton
+        .folders
+        .iter()
+        .try_for_each(|folder| create_folder(&root.join(folder), 0o755, user))?;
     skeleton.files.iter().try_for_each(|(name, text)| {
         let path = root.join(name);
         fs::write(&path, text).and_then(|()| hand_over(&path, user))
     })
 }
 
-fn write_file(objects: &Objects, entry: Entry, modified: Option<u64>, path: &Path, user: HostUser) -> Result<()> {
+fn write_file(
+    objects: &Objects,
+    entry: Entry,
+    modified: Option<u64>,
+    path: &Path,
+    user: HostUser,
+) -> Result<()> {
     let written = if entry.mode == Mode::Link {
         std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&objects.blob(entry.id)?), path)
             .and_then(|()| hand_over(path, user))

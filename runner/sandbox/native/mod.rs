@@ -39,7 +39,9 @@ pub use supervisor::{HELPER_NAME, supervise};
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, launcher};
 use crate::image::{Images, StoredImage};
 use crate::machine;
-use crate::model::{BlockerCode, Ending, Environment, EnvironmentSpec, Error, HostPath, Image, Result};
+use crate::model::{
+    BlockerCode, Ending, Environment, EnvironmentSpec, Error, HostPath, Image, Result,
+};
 
 const LAYER_CHANGED: &str = "A cached layer in the store was changed while the check ran, so it may not have tested the \
     snapshot. The next run builds the layer anew.";
@@ -59,15 +61,41 @@ struct Sandbox {
 
 impl Native {
     pub fn new(home: &Path, variables: &BTreeMap<String, OsString>, pool: Arc<HelperPool>) -> Self {
-        Self { variables: variables.clone(), images: Images::new(home), pool }
+        Self {
+            variables: variables.clone(),
+            images: Images::new(home),
+            pool,
+        }
     }
 
-    fn build(&self, plan: &Plan, context: &RunContext, is_usable: fn(&Path) -> bool) -> Result<Sandbox> {
+    fn build(
+        &self,
+        plan: &Plan,
+        context: &RunContext,
+        is_usable: fn(&Path) -> bool,
+    ) -> Result<Sandbox> {
         let user = HostUser::choose()?;
         let (confinement, helper) = Confinement::prepare(&self.pool, user, plan, context.scratch)?;
-        let image = plan.environment.image.as_ref().map(|image| self.image(&image.digest)).transpose()?;
-        let layers = layers::prepare(plan, image.map(|image| image.tree), context, user, is_usable)?;
-        let shell = [launcher::SHELL, "-c", &launcher::script("_proctor_launch \"$@\""), "proctor"].map(OsString::from);
+        let image = plan
+            .environment
+            .image
+            .as_ref()
+            .map(|image| self.image(&image.digest))
+            .transpose()?;
+        let layers = layers::prepare(
+            plan,
+            image.map(|image| image.tree),
+            context,
+            user,
+            is_usable,
+        )?;
+        let shell = [
+            launcher::SHELL,
+            "-c",
+            &launcher::script("_proctor_launch \"$@\""),
+            "proctor",
+        ]
+        .map(OsString::from);
         helper.send(&SandboxSpec {
             mounts: layout::mounts(plan, context, &layers)?,
             image: layers.image.as_ref().map(Into::into),
@@ -76,10 +104,18 @@ impl Native {
             processes: plan.environment.limits.processes,
             timeout_ms: plan.check.timeout_ms,
             variables: plan.environment.variables.clone(),
-            argv: shell.into_iter().chain(launcher::arguments(plan)).map(HostPath::from).collect(),
+            argv: shell
+                .into_iter()
+                .chain(launcher::arguments(plan))
+                .map(HostPath::from)
+                .collect(),
             watch: confinement.watch.clone(),
         });
-        Ok(Sandbox { helper, layers, confinement })
+        Ok(Sandbox {
+            helper,
+            layers,
+            confinement,
+        })
     }
 
     fn image(&self, name: &str) -> Result<StoredImage> {
@@ -94,7 +130,12 @@ impl Native {
 }
 
 impl Backend for Native {
-    fn resolve(&self, env_spec: &EnvironmentSpec, tree: Option<&Path>, words: &[String]) -> Result<Environment> {
+    fn resolve(
+        &self,
+        env_spec: &EnvironmentSpec,
+        tree: Option<&Path>,
+        words: &[String],
+    ) -> Result<Environment> {
         if let Some(reference) = &env_spec.image {
             let stored = self.image(reference)?;
             let mut variables = guest::variables(guest::HOME.as_ref());
@@ -105,7 +146,10 @@ impl Backend for Native {
                 .filter_map(|variable| variable.split_once('='))
                 .filter(|(name, _)| *name != "HOME");
             variables.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
-            let image = Some(Image { reference: reference.clone(), ..stored.image });
+            let image = Some(Image {
+                reference: reference.clone(),
+                ..stored.image
+            });
             return Ok(Environment {
                 image,
                 ..env_spec.environment(stored.platform, guest::WORKSPACE.into(), variables)
@@ -115,25 +159,53 @@ impl Backend for Native {
         let found = toolchains::find(&self.variables, workspace, env_spec);
         let mut variables = guest::variables(&found.home);
         variables.extend(found.variables);
-        let mut environment = env_spec.environment(machine::platform(), workspace.into(), variables);
-        environment.host = Some(fingerprint::take(&environment, found.home.into(), found.folders, found.caches, words));
+        let mut environment =
+            env_spec.environment(machine::platform(), workspace.into(), variables);
+        environment.host = Some(fingerprint::take(
+            &environment,
+            found.home.into(),
+            found.folders,
+            found.caches,
+            words,
+        ));
         Ok(environment)
     }
 
     fn refresh(&self, admitted: &Environment, words: &[String]) -> Result<Environment> {
         let host = admitted.host.as_ref().map(|host| {
-            let folders = host.toolchains.keys().filter(|folder| folder.exists()).cloned();
-            fingerprint::take(admitted, host.home.clone(), folders.collect(), host.caches.clone(), words)
+            let folders = host
+                .toolchains
+                .keys()
+                .filter(|folder| folder.exists())
+                .cloned();
+            fingerprint::take(
+                admitted,
+                host.home.clone(),
+                folders.collect(),
+                host.caches.clone(),
+                words,
+            )
         });
-        let image = admitted
-            .image
-            .as_ref()
-            .map(|image| Ok::<_, Error>(Image { digest: self.image(&image.reference)?.image.digest, ..image.clone() }));
-        Ok(Environment { platform: machine::platform(), host, image: image.transpose()?, ..admitted.clone() })
+        let image = admitted.image.as_ref().map(|image| {
+            Ok::<_, Error>(Image {
+                digest: self.image(&image.reference)?.image.digest,
+                ..image.clone()
+            })
+        });
+        Ok(Environment {
+            platform: machine::platform(),
+            host,
+            image: image.transpose()?,
+            ..admitted.clone()
+        })
     }
 
     fn visible_folders(&self, environment: &Environment) -> Vec<std::path::PathBuf> {
-        environment.host.as_ref().map(layout::host_folders).unwrap_or_default()
+        environment
+            .host
+            .as_ref()
+            .map(layout::host_folders)
+            .unwrap_or_default()
     }
 
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
@@ -145,23 +217,34 @@ impl Backend for Native {
             sandbox = self.build(plan, context, |layer| stamps::confirm(layer).is_some())?;
             confirmations = sandbox.layers.confirm();
         }
-        let Some(confirmations) = confirmations else { return Ok(Ran::bare(Ending::Lost(LAYER_CHANGED.to_owned()))) };
+        let Some(confirmations) = confirmations else {
+            return Ok(Ran::bare(Ending::Lost(LAYER_CHANGED.to_owned())));
+        };
         if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
 
-        let Sandbox { mut helper, layers, confinement } = sandbox;
+        let Sandbox {
+            mut helper,
+            layers,
+            confinement,
+        } = sandbox;
         let (mut observation, restored) =
-            restored::watching(plan, &layers.upper, context.objects, || helper.run(plan, context));
+            restored::watching(plan, &layers.upper, context.objects, || {
+                helper.run(plan, context)
+            });
         let mut collected = Ok(());
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             confinement.conclude(&mut observation, &helper.alerts, plan);
             if matches!(plan.purpose, Purpose::Check) {
-                observation.writes = upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
-                    .map_err(|fault| fault.to_string());
+                observation.writes =
+                    upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
+                        .map_err(|fault| fault.to_string());
             }
-            collected =
-                context.collector.as_deref_mut().map_or(Ok(()), |collector| upper::collect(&layers.upper, collector));
+            collected = context
+                .collector
+                .as_deref_mut()
+                .map_or(Ok(()), |collector| upper::collect(&layers.upper, collector));
         }
         if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut)
             && !layers.stayed_unchanged(&confirmations)
@@ -169,8 +252,15 @@ impl Backend for Native {
             observation.ending = Ending::Lost(LAYER_CHANGED.to_owned());
         }
         // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.
-        let cleanup: Box<dyn Send> =
-            if observation.duration.is_some() { Box::new((layers, helper)) } else { Box::new((helper, layers)) };
-        Ok(Ran { observation, collected, cleanup })
+        let cleanup: Box<dyn Send> = if observation.duration.is_some() {
+            Box::new((layers, helper))
+        } else {
+            Box::new((helper, layers))
+        };
+        Ok(Ran {
+            observation,
+            collected,
+            cleanup,
+        })
     }
 }

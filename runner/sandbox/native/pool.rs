@@ -30,15 +30,22 @@ impl HelperPool {
     /// Has a helper wait for the next check. One that cannot be started is left for that check to report.
     pub fn warm_up(&self) {
         if let Ok(helper) = HostUser::choose().and_then(|user| self.fork(user)) {
-            *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) = Some((helper, Instant::now()));
+            *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some((helper, Instant::now()));
         }
     }
 
     /// A helper with no network and no terminal.
     pub(super) fn take(&self, user: HostUser) -> Result<Helper> {
-        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let waiting = self
+            .waiting
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
         match waiting {
-            Some((helper, since)) if since.elapsed() < MAX_IDLE_TIME && helper.is_waiting() => Ok(helper),
+            Some((helper, since)) if since.elapsed() < MAX_IDLE_TIME && helper.is_waiting() => {
+                Ok(helper)
+            }
             _ => self.fork(user),
         }
     }
@@ -47,7 +54,10 @@ impl HelperPool {
         Helper::start(user, None, |streams| {
             let mut forker = self.forker.lock().unwrap_or_else(PoisonError::into_inner);
             // It is started on first use, and again if it has been killed.
-            if forker.as_ref().is_none_or(|forker| forker.fork(&streams).is_err()) {
+            if forker
+                .as_ref()
+                .is_none_or(|forker| forker.fork(&streams).is_err())
+            {
                 forker.insert(Forker::start()?).fork(&streams)?;
             }
             Ok(None)
@@ -64,12 +74,18 @@ impl Forker {
     fn start() -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = supervisor::command(&[supervisor::FORK_HELPERS]);
-        let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let process = command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         Ok(Self { process, socket })
     }
 
     fn fork(&self, streams: &[OwnedFd; 3]) -> io::Result<()> {
-        streams.iter().try_for_each(|stream| send_file(&self.socket, Some(stream.as_fd())))
+        streams
+            .iter()
+            .try_for_each(|stream| send_file(&self.socket, Some(stream.as_fd())))
     }
 }
 

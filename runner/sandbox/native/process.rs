@@ -35,7 +35,12 @@ impl Helper {
     /// For a sandbox that the pool's helpers do not fit.
     pub fn spawn(user: HostUser, terminal: Option<&Terminal>, arguments: &[&str]) -> Result<Self> {
         Self::start(user, terminal, |[stdin, stdout, stderr]| {
-            supervisor::command(arguments).stdin(stdin).stdout(stdout).stderr(stderr).spawn().map(Some)
+            supervisor::command(arguments)
+                .stdin(stdin)
+                .stdout(stdout)
+                .stderr(stderr)
+                .spawn()
+                .map(Some)
         })
     }
 
@@ -57,14 +62,23 @@ impl Helper {
                 std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid))?;
             }
             let process = launch([theirs.into(), stdout_writer, stderr_writer.into()])?;
-            io::Result::Ok(Self { process, socket, stdout: stdout.into(), stderr, alerts: Vec::new() })
+            io::Result::Ok(Self {
+                process,
+                socket,
+                stdout: stdout.into(),
+                stderr,
+                alerts: Vec::new(),
+            })
         };
         Ok(spawn().context("starting the sandbox's helper")?)
     }
 
     /// Before it has its spec, a helper speaks only to say that it has failed.
     pub fn is_waiting(&self) -> bool {
-        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
+        poll(
+            &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
+            0u8,
+        ) == Ok(0)
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -91,18 +105,32 @@ impl Helper {
             Ok(Report::Failed(failure)) if !messages.started => {
                 Observation::bare(Ending::NotStarted(blocker(&failure)))
             }
-            Ok(Report::Ended { exit, stopped, duration_us, peak_memory }) => {
-                let ran_short = self.alerts.iter().any(|alert| matches!(alert, Alert::Stopped(..)));
+            Ok(Report::Ended {
+                exit,
+                stopped,
+                duration_us,
+                peak_memory,
+            }) => {
+                let ran_short = self
+                    .alerts
+                    .iter()
+                    .any(|alert| matches!(alert, Alert::Stopped(..)));
                 let ending = match stopped {
                     Some(Stop::Deadline) => Ending::TimedOut,
                     Some(Stop::Asked) if ran_short && messages.started => Ending::Exited(exit),
                     Some(Stop::Asked) => Ending::Cancelled,
                     None if messages.started => Ending::Exited(exit),
-                    None => return Observation::bare(Ending::NotStarted(messages.blocker(plan.check))),
+                    None => {
+                        return Observation::bare(Ending::NotStarted(messages.blocker(plan.check)));
+                    }
                 };
                 let duration = Some(Duration::from_micros(duration_us));
                 let peak_memory = Some(peak_memory);
-                Observation { duration, peak_memory, ..Observation::bare(ending) }
+                Observation {
+                    duration,
+                    peak_memory,
+                    ..Observation::bare(ending)
+                }
             }
             Ok(Report::Failed(_)) | Err(_) => Observation::bare(Ending::Lost(
                 "The sandbox was ended from outside before it reported the check's end.".to_owned(),
@@ -127,10 +155,16 @@ impl Helper {
             if let Some(terminal) = terminal {
                 let _ = self.stdout.write_all(&terminal.typed());
             }
-            let sources = [self.stdout.as_fd(), self.stderr.as_fd(), self.socket.as_fd()];
+            let sources = [
+                self.stdout.as_fd(),
+                self.stderr.as_fd(),
+                self.socket.as_fd(),
+            ];
             let still_open: Vec<_> = (0..sources.len()).filter(|&at| open[at]).collect();
-            let mut watched: Vec<_> =
-                still_open.iter().map(|&at| PollFd::new(sources[at], PollFlags::POLLIN)).collect();
+            let mut watched: Vec<_> = still_open
+                .iter()
+                .map(|&at| PollFd::new(sources[at], PollFlags::POLLIN))
+                .collect();
             match poll(&mut watched, CANCEL_POLL_MS) {
                 Err(nix::errno::Errno::EINTR) => continue,
                 result => result?,
@@ -161,7 +195,9 @@ impl Helper {
                 open[at] = count > 0 && !(at == 2 && said.contains(&b'\n'));
             }
         }
-        Ok(serde_json::from_slice(said.split(|&b| b == b'\n').next().unwrap_or_default())?)
+        Ok(serde_json::from_slice(
+            said.split(|&b| b == b'\n').next().unwrap_or_default(),
+        )?)
     }
 
     /// Removes the alerts that `said` begins with.
@@ -176,7 +212,12 @@ impl Helper {
 }
 
 fn open_terminal(terminal: &Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
-    let size = nix::pty::Winsize { ws_row: terminal.rows, ws_col: terminal.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let size = nix::pty::Winsize {
+        ws_row: terminal.rows,
+        ws_col: terminal.columns,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     let pair = nix::pty::openpty(&size, None)?;
     Ok((pair.master, pair.slave))
 }

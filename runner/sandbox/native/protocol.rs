@@ -11,7 +11,8 @@ use std::os::unix::net::UnixStream;
 
 use nix::unistd::{getegid, geteuid};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize};
 
@@ -110,7 +111,12 @@ pub enum Report {
     /// A step of the set-up failed, and the check was not started.
     Failed(Failure),
     /// Every process in the sandbox has ended.
-    Ended { exit: Exit, stopped: Option<Stop>, duration_us: u64, peak_memory: u64 },
+    Ended {
+        exit: Exit,
+        stopped: Option<Stop>,
+        duration_us: u64,
+        peak_memory: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -151,18 +157,32 @@ pub fn send_file(socket: &UnixStream, file: Option<BorrowedFd>) -> io::Result<()
     if file.is_some() {
         control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut control,
+        SendFlags::NOSIGNAL,
+    )?;
     Ok(())
 }
 
 pub fn receive_optional_file(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes == 0
+    if rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC,
+    )?
+    .bytes
+        == 0
     {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() else { return Ok(None) };
+    let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() else {
+        return Ok(None);
+    };
     Ok(files.next())
 }
 
@@ -177,7 +197,10 @@ pub trait Step<T> {
 
 impl<T, E: Into<std::io::Error>> Step<T> for Result<T, E> {
     fn step(self, step: impl std::fmt::Display) -> Result<T, Failure> {
-        self.map_err(|cause| Failure { step: step.to_string(), cause: cause.into().to_string() })
+        self.map_err(|cause| Failure {
+            step: step.to_string(),
+            cause: cause.into().to_string(),
+        })
     }
 }
 
@@ -192,22 +215,40 @@ pub struct HostUser {
 
 impl HostUser {
     pub fn choose() -> Result<Self> {
-        let own = Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), is_borrowed: false };
+        let own = Self {
+            uid: geteuid().as_raw(),
+            gid: getegid().as_raw(),
+            is_borrowed: false,
+        };
         if own.uid != 0 {
             return Ok(own);
         }
         let ranges = |file: &str| -> Vec<Vec<u32>> {
             let map = std::fs::read_to_string(file).unwrap_or_else(|_| format!("0 0 {}", u32::MAX));
-            map.lines().map(|line| line.split_whitespace().filter_map(|number| number.parse().ok()).collect()).collect()
+            map.lines()
+                .map(|line| {
+                    line.split_whitespace()
+                        .filter_map(|number| number.parse().ok())
+                        .collect()
+                })
+                .collect()
         };
         // Inside a container only some ids exist.
         let spare = |ranges: &[Vec<u32>]| {
-            let ends = ranges.iter().filter_map(|range| range.first()?.checked_add(range.get(2)?.checked_sub(1)?));
-            ends.max().map(|last| last.min(UNUSED_HOST_ID)).filter(|&id| id != 0)
+            let ends = ranges
+                .iter()
+                .filter_map(|range| range.first()?.checked_add(range.get(2)?.checked_sub(1)?));
+            ends.max()
+                .map(|last| last.min(UNUSED_HOST_ID))
+                .filter(|&id| id != 0)
         };
         let uids = ranges("/proc/self/uid_map");
         match (spare(&uids), spare(&ranges("/proc/self/gid_map"))) {
-            (Some(uid), Some(gid)) => Ok(Self { uid, gid, is_borrowed: true }),
+            (Some(uid), Some(gid)) => Ok(Self {
+                uid,
+                gid,
+                is_borrowed: true,
+            }),
             _ if uids.iter().all(|range| range.get(1) != Some(&0)) => Ok(own),
             _ => Err(Error::refused(
                 BlockerCode::SandboxUnavailable,

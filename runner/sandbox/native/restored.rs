@@ -30,9 +30,14 @@ pub fn is_possible(plan: &Plan) -> bool {
 pub fn folders_ahead(objects: &Objects, snapshot: Digest) -> Result<Vec<RepoPath>> {
     let mut found = Vec::new();
     let mut unread = VecDeque::from([(RepoPath::root(), snapshot)]);
-    while let Some((folder, tree)) = unread.pop_front().filter(|_| found.len() < MAX_FOLDERS_AHEAD) {
+    while let Some((folder, tree)) = unread
+        .pop_front()
+        .filter(|_| found.len() < MAX_FOLDERS_AHEAD)
+    {
         let tree = objects.tree(tree)?;
-        let inner = tree.entries().filter_map(|(name, entry)| Some((folder.join(name), entry.folder()?)));
+        let inner = tree
+            .entries()
+            .filter_map(|(name, entry)| Some((folder.join(name), entry.folder()?)));
         for (path, tree) in inner.take(MAX_FOLDERS_AHEAD - found.len()) {
             found.push(path.clone());
             unread.push_back((path, tree));
@@ -43,14 +48,26 @@ pub fn folders_ahead(objects: &Objects, snapshot: Digest) -> Result<Vec<RepoPath
 
 /// Runs `check`, and returns the files that it may have tested in another state. Where the kernel has no watch to
 /// spare, there are none.
-pub fn watching<T>(plan: &Plan, upper: &Path, objects: &Objects, check: impl FnOnce() -> T) -> (T, Vec<RepoPath>) {
+pub fn watching<T>(
+    plan: &Plan,
+    upper: &Path,
+    objects: &Objects,
+    check: impl FnOnce() -> T,
+) -> (T, Vec<RepoPath>) {
     let watch = is_possible(plan).then(|| (Watch::new(upper, objects, plan.snapshot), io::pipe()));
-    let Some((Ok(watch), Ok((ended, running)))) = watch else { return (check(), Vec::new()) };
+    let Some((Ok(watch), Ok((ended, running)))) = watch else {
+        return (check(), Vec::new());
+    };
     std::thread::scope(|scope| {
         let watcher = scope.spawn(move || watch.until(&ended));
         let checked = check();
         drop(running);
-        (checked, watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (
+            checked,
+            watcher
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     })
 }
 
@@ -99,7 +116,10 @@ impl<'a> Watch<'a> {
 
     fn until(mut self, ended: &PipeReader) -> Vec<RepoPath> {
         loop {
-            let mut sources = [PollFd::new(ended, PollFlags::IN), PollFd::new(&self.inotify, PollFlags::IN)];
+            let mut sources = [
+                PollFd::new(ended, PollFlags::IN),
+                PollFd::new(&self.inotify, PollFlags::IN),
+            ];
             let _ = poll(&mut sources, None);
             let has_ended = !sources[0].revents().is_empty();
             self.take_events();
@@ -116,20 +136,46 @@ impl<'a> Watch<'a> {
     fn open(upper: &File, path: &RepoPath, kind: OFlags) -> io::Result<File> {
         let path = Path::new(".").join(path.as_path());
         let flags = kind | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat2(upper, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH)?
-            .into())
+        Ok(rustix::fs::openat2(
+            upper,
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH,
+        )?
+        .into())
     }
 
     fn add_folder(&mut self, path: RepoPath, tree: Digest) -> io::Result<()> {
         let folder = Self::open(&self.upper, &path, OFlags::DIRECTORY)?;
-        let events = WatchFlags::MODIFY | WatchFlags::CLOSE | WatchFlags::CREATE | WatchFlags::MOVED_TO;
-        let watch = inotify::add_watch(&self.inotify, format!("/proc/self/fd/{}", folder.as_raw_fd()), events)?;
-        self.folders
-            .insert(watch, (path, self.objects.tree(tree).map_err(|cause| io::Error::other(cause.to_string()))?));
+        let events =
+            WatchFlags::MODIFY | WatchFlags::CLOSE | WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        let watch = inotify::add_watch(
+            &self.inotify,
+            format!("/proc/self/fd/{}", folder.as_raw_fd()),
+            events,
+        )?;
+        self.folders.insert(
+            watch,
+            (
+                path,
+                self.objects
+                    .tree(tree)
+                    .map_err(|cause| io::Error::other(cause.to_string()))?,
+            ),
+        );
         // These came before the watch.
         for entry in Dir::new(folder)?.flatten() {
-            let kind = if entry.file_type().is_dir() { ReadFlags::ISDIR } else { ReadFlags::empty() };
-            self.note(watch, entry.file_name().to_bytes(), ReadFlags::MOVED_TO | kind);
+            let kind = if entry.file_type().is_dir() {
+                ReadFlags::ISDIR
+            } else {
+                ReadFlags::empty()
+            };
+            self.note(
+                watch,
+                entry.file_name().to_bytes(),
+                ReadFlags::MOVED_TO | kind,
+            );
         }
         Ok(())
     }
@@ -139,7 +185,11 @@ impl<'a> Watch<'a> {
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         let mut events = Vec::new();
         while let Ok(event) = reader.next() {
-            events.extend(event.file_name().map(|name| (event.wd(), name.to_owned(), event.events())));
+            events.extend(
+                event
+                    .file_name()
+                    .map(|name| (event.wd(), name.to_owned(), event.events())),
+            );
         }
         for (watch, name, event) in events {
             self.note(watch, name.to_bytes(), event);
@@ -147,21 +197,42 @@ impl<'a> Watch<'a> {
     }
 
     fn note(&mut self, watch: i32, name: &[u8], event: ReadFlags) {
-        let Some((folder, tree)) = self.folders.get(&watch) else { return };
-        let Some(captured) = tree.get(name) else { return };
+        let Some((folder, tree)) = self.folders.get(&watch) else {
+            return;
+        };
+        let Some(captured) = tree.get(name) else {
+            return;
+        };
         let path = folder.join(name);
         if let Some(tree) = captured.folder() {
-            if event.contains(ReadFlags::ISDIR) && event.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
+            if event.contains(ReadFlags::ISDIR)
+                && event.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO)
+            {
                 let _ = self.add_folder(path, tree);
             }
         } else if event.intersects(ReadFlags::MODIFY | ReadFlags::MOVED_TO) {
-            let content = if event.contains(ReadFlags::MODIFY) { Content::BeingWritten } else { Content::NotCompared };
+            let content = if event.contains(ReadFlags::MODIFY) {
+                Content::BeingWritten
+            } else {
+                Content::NotCompared
+            };
             let earlier = self.written.remove(&path);
-            if earlier.as_ref().is_some_and(|earlier| earlier.was_read && earlier.content != Content::Captured) {
+            if earlier
+                .as_ref()
+                .is_some_and(|earlier| earlier.was_read && earlier.content != Content::Captured)
+            {
                 self.changed.insert(path.clone());
             }
             let own_reads = earlier.map_or(0, |earlier| earlier.own_reads);
-            self.written.insert(path, Version { captured, content, was_read: false, own_reads });
+            self.written.insert(
+                path,
+                Version {
+                    captured,
+                    content,
+                    was_read: false,
+                    own_reads,
+                },
+            );
         } else if let Some(version) = self.written.get_mut(&path) {
             if event.contains(ReadFlags::CLOSE_NOWRITE) {
                 version.was_read |= version.own_reads == 0;
@@ -181,7 +252,9 @@ impl<'a> Watch<'a> {
         for (path, version) in &mut self.written {
             let before = version.content;
             version.content = match before {
-                Content::NotCompared if version.is_captured(&self.upper, path, self.objects) => Content::SeemsCaptured,
+                Content::NotCompared if version.is_captured(&self.upper, path, self.objects) => {
+                    Content::SeemsCaptured
+                }
                 Content::NotCompared => Content::Other,
                 Content::SeemsCaptured => Content::Captured,
                 settled @ (Content::BeingWritten | Content::Captured | Content::Other) => settled,
@@ -194,10 +267,22 @@ impl<'a> Watch<'a> {
 
 impl Version {
     fn is_captured(&mut self, upper: &File, path: &RepoPath, objects: &Objects) -> bool {
-        let Ok(file) = Watch::open(upper, path, OFlags::RDONLY) else { return false };
+        let Ok(file) = Watch::open(upper, path, OFlags::RDONLY) else {
+            return false;
+        };
         self.own_reads += 1;
-        let size = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
-        let size = size.filter(|&size| objects.size(self.captured.id).is_ok_and(|captured| captured == size));
-        size.is_some_and(|size| blob_id(size, io::Read::take(file, size)).is_ok_and(|id| id == self.captured.id))
+        let size = file
+            .metadata()
+            .ok()
+            .filter(|found| found.is_file())
+            .map(|found| found.len());
+        let size = size.filter(|&size| {
+            objects
+                .size(self.captured.id)
+                .is_ok_and(|captured| captured == size)
+        });
+        size.is_some_and(|size| {
+            blob_id(size, io::Read::take(file, size)).is_ok_and(|id| id == self.captured.id)
+        })
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-    sock_filter,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
 };
 
 const DENIED: &[libc::c_long] = &[
@@ -61,7 +61,9 @@ impl Filter {
 
     /// Answers as a full disk would, when one call asks for more than `most_bytes`.
     pub fn for_allocations(most_bytes: u64) -> io::Result<Self> {
-        allocation_program(most_bytes).map(Self).map_err(io::Error::other)
+        allocation_program(most_bytes)
+            .map(Self)
+            .map_err(io::Error::other)
     }
 
     pub fn apply(&self) -> io::Result<()> {
@@ -70,7 +72,8 @@ impl Filter {
 }
 
 fn allocation_program(most_bytes: u64) -> Result<BpfProgram, seccompiler::BackendError> {
-    let takes_no_room = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE;
+    let takes_no_room =
+        libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE;
     let too_large = SeccompRule::new(vec![
         SeccompCondition::new(
             1,
@@ -82,7 +85,13 @@ fn allocation_program(most_bytes: u64) -> Result<BpfProgram, seccompiler::Backen
     ])?;
     let rules = BTreeMap::from([(libc::SYS_fallocate, vec![too_large])]);
     let denial = SeccompAction::Errno(libc::ENOSPC.cast_unsigned());
-    SeccompFilter::new(rules, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        denial,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 fn program() -> Result<BpfProgram, seccompiler::BackendError> {
@@ -101,15 +110,28 @@ fn program() -> Result<BpfProgram, seccompiler::BackendError> {
         rules.insert(call, vec![first_argument(has_flag, libc::CLONE_NEWUSER)?]);
     }
     // vsock reaches the hypervisor from any network namespace.
-    rules.insert(libc::SYS_socket, vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
+    rules.insert(
+        libc::SYS_socket,
+        vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?],
+    );
 
     // The filter kills a process that uses another architecture's calls.
     let denial = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?;
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        denial,
+        std::env::consts::ARCH.try_into()?,
+    )?;
     let filter: BpfProgram = filter.try_into()?;
 
     // clone3 keeps its flags where a filter cannot read them. ENOSYS makes the C library fall back to clone.
-    let instruction = |code: u32, k, jt, jf| sock_filter { code: u16::try_from(code).unwrap_or_default(), jt, jf, k };
+    let instruction = |code: u32, k, jt, jf| sock_filter {
+        code: u16::try_from(code).unwrap_or_default(),
+        jt,
+        jf,
+        k,
+    };
     let unknown_calls = [
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
         instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1, 0),
@@ -119,7 +141,12 @@ fn program() -> Result<BpfProgram, seccompiler::BackendError> {
             0,
             1,
         ),
-        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.cast_unsigned(), 0, 0),
+        instruction(
+            libc::BPF_RET | libc::BPF_K,
+            libc::SECCOMP_RET_ERRNO | libc::ENOSYS.cast_unsigned(),
+            0,
+            0,
+        ),
     ];
     Ok(unknown_calls.into_iter().chain(filter).collect())
 }

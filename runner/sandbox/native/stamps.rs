@@ -29,12 +29,25 @@ pub fn tree_of(layer: &Path) -> PathBuf {
 
 pub fn record(layer: &Path, items: &[Item]) -> io::Result<()> {
     let tree = File::open(tree_of(layer))?;
-    let record =
-        |path: &&[u8]| Ok([format!("{:016x}", changed_at(tree.as_fd(), path)?).as_bytes(), path, b"\0"].concat());
+    let record = |path: &&[u8]| {
+        Ok([
+            format!("{:016x}", changed_at(tree.as_fd(), path)?).as_bytes(),
+            path,
+            b"\0",
+        ]
+        .concat())
+    };
     let mut paths: Vec<_> = items.iter().map(|item| item.path.as_bytes()).collect();
     paths.par_sort_by_key(|path| split(path).0);
     paths.push(ROOT);
-    fs::write(layer.join(LIST), paths.par_iter().map(record).collect::<io::Result<Vec<_>>>()?.concat())
+    fs::write(
+        layer.join(LIST),
+        paths
+            .par_iter()
+            .map(record)
+            .collect::<io::Result<Vec<_>>>()?
+            .concat(),
+    )
 }
 
 /// A pass over every entry of a layer that found none changed. It serves one check.
@@ -53,7 +66,10 @@ impl Confirmation {
 
 pub fn confirm(layer: &Path) -> Option<Confirmation> {
     let began = Instant::now();
-    matches(layer)?.then(|| Confirmation { ended: Instant::now(), took: began.elapsed() })
+    matches(layer)?.then(|| Confirmation {
+        ended: Instant::now(),
+        took: began.elapsed(),
+    })
 }
 
 fn matches(layer: &Path) -> Option<bool> {
@@ -67,7 +83,12 @@ fn matches(layer: &Path) -> Option<bool> {
         rest = &rest[end + 1..];
     }
     shares.push(rest);
-    Some(is_complete && shares.par_iter().all(|records| are_unchanged(&tree, records) == Some(true)))
+    Some(
+        is_complete
+            && shares
+                .par_iter()
+                .all(|records| are_unchanged(&tree, records) == Some(true)),
+    )
 }
 
 fn are_unchanged(tree: &File, records: &[u8]) -> Option<bool> {
@@ -77,8 +98,11 @@ fn are_unchanged(tree: &File, records: &[u8]) -> Option<bool> {
         let (digits, path) = record.split_at_checked(STAMP_DIGITS)?;
         let (parent, name) = split(path);
         if opened.as_ref().is_none_or(|(path, _)| *path != parent) {
-            opened =
-                Some((parent, rustix::fs::openat(tree, parent, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?));
+            opened = Some((
+                parent,
+                rustix::fs::openat(tree, parent, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+                    .ok()?,
+            ));
         }
         let recorded = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
         if changed_at(opened.as_ref()?.1.as_fd(), name).ok()? != recorded {
@@ -89,12 +113,18 @@ fn are_unchanged(tree: &File, records: &[u8]) -> Option<bool> {
 }
 
 fn split(path: &[u8]) -> (&[u8], &[u8]) {
-    path.iter().rposition(|&byte| byte == b'/').map_or((ROOT, path), |at| (&path[..at], &path[at + 1..]))
+    path.iter()
+        .rposition(|&byte| byte == b'/')
+        .map_or((ROOT, path), |at| (&path[..at], &path[at + 1..]))
 }
 
 fn changed_at(folder: BorrowedFd, path: &[u8]) -> io::Result<u64> {
     let stat = rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW)?;
-    Ok(stat.st_ctime.cast_unsigned().wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec))
+    Ok(stat
+        .st_ctime
+        .cast_unsigned()
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(stat.st_ctime_nsec))
 }
 
 /// Reads a layer that would be used, for damage that no stamp shows, such as the disk's own.
@@ -105,11 +135,17 @@ pub fn rotten_file(layer: &Path, tree: Digest, objects: &Objects) -> Result<Opti
     let is_rotten = |item: &Item| match item.kind {
         // One that has gone was evicted meanwhile.
         ItemKind::File(entry) => id_on_disk(&tree_of(layer).join(item.path.as_path()), entry)
-            .map_or_else(|cause| cause.kind() != io::ErrorKind::NotFound, |id| id != entry.id),
+            .map_or_else(
+                |cause| cause.kind() != io::ErrorKind::NotFound,
+                |id| id != entry.id,
+            ),
         ItemKind::Folder | ItemKind::Whiteout => false,
     };
     let items = layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default();
-    Ok(items.into_par_iter().find_any(is_rotten).map(|item| item.path))
+    Ok(items
+        .into_par_iter()
+        .find_any(is_rotten)
+        .map(|item| item.path))
 }
 
 fn id_on_disk(path: &Path, entry: Entry) -> io::Result<Digest> {

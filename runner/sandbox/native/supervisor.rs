@@ -13,7 +13,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::protocol::{Failure, HostUser, Report, SandboxSpec, Step as _, receive_file, tell_runner};
+use super::protocol::{
+    Failure, HostUser, Report, SandboxSpec, Step as _, receive_file, tell_runner,
+};
 use super::{handoff, init, limits, sys};
 use crate::sandbox::guest;
 
@@ -33,15 +35,26 @@ const WATCHING: &str = "watching memory and disk";
 pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new("/proc/self/exe");
     // Ctrl-C must reach the runner alone, so that the check ends as cancelled.
-    command.arg0(HELPER_NAME).args(arguments).env_clear().process_group(0);
+    command
+        .arg0(HELPER_NAME)
+        .args(arguments)
+        .env_clear()
+        .process_group(0);
     command
 }
 
 /// Standard input is the socket to the runner. Standard output and error are the check's.
 pub fn supervise() -> ! {
-    let started =
-        sys::close_inherited().and_then(|()| if has_argument(FORK_HELPERS) { fork_helpers() } else { Ok(None) });
-    let (Ok(owners), Ok(socket)) = (started, runner_socket()) else { sys::exit(1) };
+    let started = sys::close_inherited().and_then(|()| {
+        if has_argument(FORK_HELPERS) {
+            fork_helpers()
+        } else {
+            Ok(None)
+        }
+    });
+    let (Ok(owners), Ok(socket)) = (started, runner_socket()) else {
+        sys::exit(1)
+    };
     sys::reset_signals();
     let is_in_scope = has_argument(IN_SCOPE);
     if is_in_scope && (&socket).read_exact(&mut [0]).is_err() {
@@ -69,7 +82,11 @@ fn fork_helpers() -> io::Result<Option<File>> {
         let stdout = receive_file(&runner)?;
         let stderr = receive_file(&runner)?;
         match sys::fork_into(CloneFlags::empty()).step("starting the sandbox's helper") {
-            Ok(None) => break dup2_stdin(socket).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?,
+            Ok(None) => {
+                break dup2_stdin(socket)
+                    .and(dup2_stdout(stdout))
+                    .and(dup2_stderr(stderr))?;
+            }
             Ok(Some(_)) => {}
             Err(failure) => tell_runner(&socket, &Report::Failed(failure)),
         }
@@ -85,7 +102,9 @@ enum Ended {
 
 /// The namespaces are made first, while the runner is still drawing up the spec.
 fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Failure> {
-    let user = HostUser::choose().map_err(|fault| io::Error::other(fault.to_string())).step("choosing a user")?;
+    let user = HostUser::choose()
+        .map_err(|fault| io::Error::other(fault.to_string()))
+        .step("choosing a user")?;
     let shares_network = has_argument(SHARE_NETWORK);
     let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
     let namespaces = CloneFlags::CLONE_NEWUSER
@@ -93,7 +112,11 @@ fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Fa
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS
-        | if shares_network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
+        | if shares_network {
+            CloneFlags::empty()
+        } else {
+            CloneFlags::CLONE_NEWNET
+        };
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
         drop((to_init, owners));
         if let Some(report) = init::run(user, shares_network, to_supervisor, socket).transpose() {
@@ -113,7 +136,13 @@ fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Fa
     }
     drop(to_init);
     let status = waitpid(init, None);
-    watched.map(|()| if matches!(status, Ok(WaitStatus::Exited(_, 0))) { Ended::ByItself } else { Ended::Otherwise })
+    watched.map(|()| {
+        if matches!(status, Ok(WaitStatus::Exited(_, 0))) {
+            Ended::ByItself
+        } else {
+            Ended::Otherwise
+        }
+    })
 }
 
 fn hand_over(
@@ -126,8 +155,8 @@ fn hand_over(
     map_ids(init, guest::ID, user).step("mapping the user")?;
     if !user.is_borrowed {
         // Capabilities there let the watch into folders that the check has made unreadable. It copes without them.
-        let _ =
-            File::open(format!("/proc/{init}/ns/user")).map(|namespace| setns(namespace, CloneFlags::CLONE_NEWUSER));
+        let _ = File::open(format!("/proc/{init}/ns/user"))
+            .map(|namespace| setns(namespace, CloneFlags::CLONE_NEWUSER));
     }
     handoff::forward(socket, owners.or_else(|| root_as(user)).as_ref(), to_init)
 }
@@ -140,8 +169,14 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
     if !user.is_borrowed {
         fs::write(format!("/proc/{process}/setgroups"), "deny")?;
     }
-    fs::write(format!("/proc/{process}/uid_map"), format!("{inside} {} 1", user.uid))?;
-    fs::write(format!("/proc/{process}/gid_map"), format!("{inside} {} 1", user.gid))
+    fs::write(
+        format!("/proc/{process}/uid_map"),
+        format!("{inside} {} 1", user.uid),
+    )?;
+    fs::write(
+        format!("/proc/{process}/gid_map"),
+        format!("{inside} {} 1", user.gid),
+    )
 }
 
 /// A user namespace that maps root to the user, for a runner that is root.
@@ -152,7 +187,8 @@ fn root_as(user: HostUser) -> Option<File> {
         let _ = reader.read(&mut [0]);
         sys::exit(0)
     };
-    let namespace = map_ids(holder, 0, user).and_then(|()| File::open(format!("/proc/{holder}/ns/user")));
+    let namespace =
+        map_ids(holder, 0, user).and_then(|()| File::open(format!("/proc/{holder}/ns/user")));
     let _ = kill(holder, Signal::SIGKILL);
     let _ = waitpid(holder, None);
     namespace.ok()

@@ -32,9 +32,17 @@ struct Search<'a> {
     visited: BTreeSet<PathBuf>,
 }
 
-pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: &EnvironmentSpec) -> Found {
-    let real_path =
-        |name: &str| Path::new(variables.get(name)?).canonicalize().ok().filter(|path| path.to_str().is_some());
+pub fn find(
+    variables: &BTreeMap<String, OsString>,
+    workspace: &Path,
+    env_spec: &EnvironmentSpec,
+) -> Found {
+    let real_path = |name: &str| {
+        Path::new(variables.get(name)?)
+            .canonicalize()
+            .ok()
+            .filter(|path| path.to_str().is_some())
+    };
     // Keeping the home folder's path lets tools find what they installed under it.
     let host_home = real_path("HOME");
     let is_usable = |home: &&Path| {
@@ -44,7 +52,10 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
             && !is_never_shown(home)
             && !home.as_os_str().as_encoded_bytes().contains(&b':')
     };
-    let home = host_home.as_deref().filter(is_usable).unwrap_or(Path::new(guest::HOME));
+    let home = host_home
+        .as_deref()
+        .filter(is_usable)
+        .unwrap_or(Path::new(guest::HOME));
     let mut search = Search {
         home: host_home.as_deref().unwrap_or(home),
         workspace,
@@ -53,10 +64,14 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
     };
 
     let mut path: Vec<String> = Vec::new();
-    for entry in
-        std::env::split_paths(variables.get("PATH").unwrap_or(&guest::PATH.into())).filter(|entry| entry.is_absolute())
+    for entry in std::env::split_paths(variables.get("PATH").unwrap_or(&guest::PATH.into()))
+        .filter(|entry| entry.is_absolute())
     {
-        let Some(entry) = entry.canonicalize().ok().and_then(|entry| entry.into_os_string().into_string().ok()) else {
+        let Some(entry) = entry
+            .canonicalize()
+            .ok()
+            .and_then(|entry| entry.into_os_string().into_string().ok())
+        else {
             continue;
         };
         if !path.contains(&entry) && !entry.contains(':') {
@@ -68,16 +83,34 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
     }
 
     let mut passed = BTreeMap::from([("PATH".to_owned(), path.join(":"))]);
-    if path.iter().any(|folder| Path::new(folder).join("rustup").is_file())
-        && let Some(folder) = real_path("RUSTUP_HOME").or_else(|| search.home.join(".rustup").canonicalize().ok())
+    if path
+        .iter()
+        .any(|folder| Path::new(folder).join("rustup").is_file())
+        && let Some(folder) =
+            real_path("RUSTUP_HOME").or_else(|| search.home.join(".rustup").canonicalize().ok())
     {
         search.add(&folder);
-        passed.insert("RUSTUP_HOME".to_owned(), folder.to_string_lossy().into_owned());
+        passed.insert(
+            "RUSTUP_HOME".to_owned(),
+            folder.to_string_lossy().into_owned(),
+        );
     }
-    env_spec.host_toolchains.iter().for_each(|folder| search.add(folder));
-    let is_fit =
-        |cache: &&HostPath| search.may_show(cache) && cache.canonicalize().is_ok_and(|real| search.may_show(&real));
-    let caches: BTreeSet<_> = env_spec.host_caches.iter().filter(is_fit).cloned().collect();
+    env_spec
+        .host_toolchains
+        .iter()
+        .for_each(|folder| search.add(folder));
+    let is_fit = |cache: &&HostPath| {
+        search.may_show(cache)
+            && cache
+                .canonicalize()
+                .is_ok_and(|real| search.may_show(&real))
+    };
+    let caches: BTreeSet<_> = env_spec
+        .host_caches
+        .iter()
+        .filter(is_fit)
+        .cloned()
+        .collect();
     for name in every(|known| known.host.location_variables) {
         let is_shown = |folder: &PathBuf| {
             search.shows(folder)
@@ -85,14 +118,18 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
                 || caches.iter().any(|cache| cache.starts_with(folder))
         };
         passed.extend(
-            real_path(name).filter(is_shown).map(|folder| (name.to_owned(), folder.to_string_lossy().into_owned())),
+            real_path(name)
+                .filter(is_shown)
+                .map(|folder| (name.to_owned(), folder.to_string_lossy().into_owned())),
         );
     }
-    for (name, list) in
-        every(|known| known.host.search_path_variables).filter_map(|name| Some((name, variables.get(name)?.to_str()?)))
+    for (name, list) in every(|known| known.host.search_path_variables)
+        .filter_map(|name| Some((name, variables.get(name)?.to_str()?)))
     {
-        let shown: Vec<_> =
-            list.split(':').filter(|folder| !folder.starts_with('/') || search.shows(Path::new(folder))).collect();
+        let shown: Vec<_> = list
+            .split(':')
+            .filter(|folder| !folder.starts_with('/') || search.shows(Path::new(folder)))
+            .collect();
         passed.extend((!shown.is_empty()).then(|| (name.to_owned(), shown.join(":"))));
     }
     passed.extend(
@@ -100,9 +137,18 @@ pub fn find(variables: &BTreeMap<String, OsString>, workspace: &Path, env_spec: 
             .filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
     );
 
-    let outermost =
-        search.folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|above| search.folders.contains(above)));
-    Found { home: home.to_owned(), variables: passed, caches, folders: outermost.map(Into::into).collect() }
+    let outermost = search.folders.iter().filter(|folder| {
+        !folder
+            .ancestors()
+            .skip(1)
+            .any(|above| search.folders.contains(above))
+    });
+    Found {
+        home: home.to_owned(),
+        variables: passed,
+        caches,
+        folders: outermost.map(Into::into).collect(),
+    }
 }
 
 impl Search<'_> {
@@ -114,15 +160,23 @@ impl Search<'_> {
 
     /// Not if it would expose the home folder, the live tree, or a folder that everyone writes to.
     fn may_show(&self, path: &Path) -> bool {
-        let is_too_wide = [self.home, self.workspace, Path::new("/tmp"), Path::new("/var/tmp")]
-            .iter()
-            .any(|guarded| guarded.starts_with(path));
+        let is_too_wide = [
+            self.home,
+            self.workspace,
+            Path::new("/tmp"),
+            Path::new("/var/tmp"),
+        ]
+        .iter()
+        .any(|guarded| guarded.starts_with(path));
         !is_too_wide && !is_never_shown(path) && !path.starts_with(self.workspace)
     }
 
     fn add(&mut self, path: &Path) {
         // A link is mounted as what it leads to, so both ends must be fit to show.
-        if !self.shows(path) && self.may_show(path) && path.canonicalize().is_ok_and(|real| self.may_show(&real)) {
+        if !self.shows(path)
+            && self.may_show(path)
+            && path.canonicalize().is_ok_and(|real| self.may_show(&real))
+        {
             self.folders.insert(path.to_owned());
         }
     }
@@ -133,7 +187,9 @@ impl Search<'_> {
         if is_managed || !self.visited.insert(folder.to_owned()) {
             return;
         }
-        let is_bin = folder.file_name().is_some_and(|name| ["bin", "sbin", "shims"].iter().any(|known| name == *known));
+        let is_bin = folder
+            .file_name()
+            .is_some_and(|name| ["bin", "sbin", "shims"].iter().any(|known| name == *known));
         if let Some(prefix) = folder.parent().filter(|_| is_bin && !self.shows(folder)) {
             if prefix.starts_with("/opt") && prefix != Path::new("/opt")
                 || every(|known| known.host.installation_markers)
@@ -142,7 +198,9 @@ impl Search<'_> {
             {
                 self.add(prefix);
             }
-            SIBLINGS.iter().for_each(|sibling| self.add(&prefix.join(sibling)));
+            SIBLINGS
+                .iter()
+                .for_each(|sibling| self.add(&prefix.join(sibling)));
         }
         self.add(folder);
         // A tracked link in the tree must not choose what is mounted.
@@ -151,7 +209,9 @@ impl Search<'_> {
         }
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let Ok(target) = fs::read_link(link.path()).map(|target| normalised(&folder.join(target))) else {
+            let Ok(target) =
+                fs::read_link(link.path()).map(|target| normalised(&folder.join(target)))
+            else {
                 continue;
             };
             match target.parent() {

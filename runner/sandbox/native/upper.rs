@@ -28,8 +28,15 @@ pub fn writes(
     visit(upper, |path, entry| writes.note(path, entry))?;
     let mut writes = writes.finish(&Default::default());
     let listed: BTreeSet<_> = writes.iter().map(|(path, _)| path.clone()).collect();
-    let is_listed = |path: &RepoPath| successors(Some(path.clone()), RepoPath::parent).any(|at| listed.contains(&at));
-    writes.extend(restored.into_iter().filter(|path| !is_listed(path)).map(|path| (path, Change::Modified)));
+    let is_listed = |path: &RepoPath| {
+        successors(Some(path.clone()), RepoPath::parent).any(|at| listed.contains(&at))
+    };
+    writes.extend(
+        restored
+            .into_iter()
+            .filter(|path| !is_listed(path))
+            .map(|path| (path, Change::Modified)),
+    );
     writes.sort();
     Ok(writes)
 }
@@ -40,7 +47,9 @@ pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> 
             collector.take_folder(path);
             Ok(true)
         }
-        Upper::File(file) if collector.wants(&path, false) => collector.take_file(path, file).map(|()| false),
+        Upper::File(file) if collector.wants(&path, false) => {
+            collector.take_file(path, file).map(|()| false)
+        }
         _ => Ok(false),
     })
 }
@@ -62,18 +71,35 @@ fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) ->
                 unlock(&on_disk, &found, 0o500).context(READING)?;
                 let mut value = [0];
                 Upper::Folder {
-                    remade: rustix::fs::lgetxattr(&on_disk, "user.overlay.opaque", &mut value).is_ok()
+                    remade: rustix::fs::lgetxattr(&on_disk, "user.overlay.opaque", &mut value)
+                        .is_ok()
                         && value == *b"y",
                 }
             } else if found.is_symlink() {
-                let text = fs::read_link(&on_disk).context(READING)?.into_os_string().into_vec();
+                let text = fs::read_link(&on_disk)
+                    .context(READING)?
+                    .into_os_string()
+                    .into_vec();
                 let size = text.len() as u64;
                 content = Box::new(io::Cursor::new(text));
-                Upper::File(WrittenFile { mode: Mode::Link, size, modified, content: &mut content })
+                Upper::File(WrittenFile {
+                    mode: Mode::Link,
+                    size,
+                    modified,
+                    content: &mut content,
+                })
             } else if found.is_file() {
-                content =
-                    Box::new(unlock(&on_disk, &found, 0o400).and_then(|()| File::open(&on_disk)).context(READING)?);
-                Upper::File(WrittenFile { mode: Mode::of_file(found.mode()), size, modified, content: &mut content })
+                content = Box::new(
+                    unlock(&on_disk, &found, 0o400)
+                        .and_then(|()| File::open(&on_disk))
+                        .context(READING)?,
+                );
+                Upper::File(WrittenFile {
+                    mode: Mode::of_file(found.mode()),
+                    size,
+                    modified,
+                    content: &mut content,
+                })
             } else if found.file_type().is_char_device() && found.rdev() == 0 {
                 Upper::Whiteout
             } else {

@@ -18,7 +18,10 @@ pub struct Room {
 impl Room {
     /// What `_proctor_room` says. An image without `stat` gives only the memory.
     pub fn parse(text: &str) -> Self {
-        let numbers: Vec<u64> = text.split_whitespace().map_while(|word| word.parse().ok()).collect();
+        let numbers: Vec<u64> = text
+            .split_whitespace()
+            .map_while(|word| word.parse().ok())
+            .collect();
         let supply = |unit: u64, at: usize| supply(unit, *numbers.get(at)?, *numbers.get(at + 1)?);
         Self {
             memory: supply(1024, 0),
@@ -30,12 +33,23 @@ impl Room {
 
 /// A file system with no fixed number of inodes reports a total of 0.
 fn supply(unit: u64, total: u64, free: u64) -> Option<Supply> {
-    (total > 0).then(|| Supply { total: total.saturating_mul(unit), free: free.saturating_mul(unit) })
+    (total > 0).then(|| Supply {
+        total: total.saturating_mul(unit),
+        free: free.saturating_mul(unit),
+    })
 }
 
 pub fn own_memory() -> Option<Supply> {
     let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+    let field = |name| {
+        text.lines().find_map(|line| {
+            line.strip_prefix(name)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
+    };
     supply(1024, field("MemTotal:")?, field("MemAvailable:")?)
 }
 
@@ -58,7 +72,9 @@ impl LocalGauge {
         mounts.lines().find_map(|line| {
             let fields: Vec<_> = line.split(' ').collect();
             let path = fields.get(4).filter(|_| fields[2] == device)?;
-            let mount = File::from(rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?);
+            let mount = File::from(
+                rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?,
+            );
             // Something else may be mounted over it.
             (mount.metadata().ok()?.dev() == number).then_some(Self { mount })
         })

@@ -34,17 +34,32 @@ pub struct Files {
     pub inodes: Holding,
 }
 
-const UNKNOWN: Holding = Holding { amount: 0, is_partial: true };
+const UNKNOWN: Holding = Holding {
+    amount: 0,
+    is_partial: true,
+};
 
 impl Files {
-    const UNKNOWN: Self = Self { bytes: UNKNOWN, inodes: UNKNOWN };
+    const UNKNOWN: Self = Self {
+        bytes: UNKNOWN,
+        inodes: UNKNOWN,
+    };
 
     fn parse(text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         let bytes = words.next()?.parse().ok()?;
         let inodes = words.next()?.parse().ok()?;
         let is_partial = words.next()? != "whole";
-        Some(Self { bytes: Holding { amount: bytes, is_partial }, inodes: Holding { amount: inodes, is_partial } })
+        Some(Self {
+            bytes: Holding {
+                amount: bytes,
+                is_partial,
+            },
+            inodes: Holding {
+                amount: inodes,
+                is_partial,
+            },
+        })
     }
 }
 
@@ -81,7 +96,10 @@ impl Link {
     pub fn listen(&mut self, awaited: Option<Order>, timeout: Duration) -> Option<String> {
         let until = Instant::now() + timeout;
         loop {
-            let reply = match self.replies.recv_timeout(until.checked_duration_since(Instant::now())?) {
+            let reply = match self
+                .replies
+                .recv_timeout(until.checked_duration_since(Instant::now())?)
+            {
                 Ok(reply) => reply,
                 Err(cause) => {
                     self.has_ended = cause == RecvTimeoutError::Disconnected;
@@ -117,15 +135,24 @@ impl Link {
     }
 
     pub fn measure_memory(&mut self) -> Holding {
-        let amount = self.ask(Order::Memory, REPLY_TIMEOUT).and_then(|text| text.parse().ok());
+        let amount = self
+            .ask(Order::Memory, REPLY_TIMEOUT)
+            .and_then(|text| text.parse().ok());
         // It says 0 where the container has no memory cgroup.
-        amount.filter(|&amount| amount > 0).map_or(UNKNOWN, |amount| Holding { amount, is_partial: false })
+        amount
+            .filter(|&amount| amount > 0)
+            .map_or(UNKNOWN, |amount| Holding {
+                amount,
+                is_partial: false,
+            })
     }
 
     /// Leaves the check paused, since it could fill the disk in the time that this takes.
     pub fn measure_files(&mut self) -> Files {
         self.pause();
-        self.ask(Order::Files, WALK_TIMEOUT).and(self.files).unwrap_or(Files::UNKNOWN)
+        self.ask(Order::Files, WALK_TIMEOUT)
+            .and(self.files)
+            .unwrap_or(Files::UNKNOWN)
     }
 
     pub fn clear_files(&mut self) {

@@ -56,7 +56,11 @@ impl Shortage {
             (Blame::Check, Resource::Memory) => observation.out_of_memory = true,
             (Blame::Check, Resource::Disk) => observation.out_of_disk = true,
             (Blame::Others, resource) => {
-                let name = if resource == Resource::Memory { "memory" } else { "disk space" };
+                let name = if resource == Resource::Memory {
+                    "memory"
+                } else {
+                    "disk space"
+                };
                 observation.ending = Ending::Lost(format!(
                     "The container's machine ran out of {name}, and the check was not seen to hold much of it. Make room there, and run the check again."
                 ));
@@ -89,7 +93,15 @@ impl Watchdog {
         let (order_sender, orders) = unbounded_channel();
         let (replies, reply_receiver) = mpsc::channel();
         let unstarted = Some(Link::new(order_sender, reply_receiver));
-        Self { settings, unstarted, thread: None, orders, replies, paused_at: None, earlier_pauses: Duration::ZERO }
+        Self {
+            settings,
+            unstarted,
+            thread: None,
+            orders,
+            replies,
+            paused_at: None,
+            earlier_pauses: Duration::ZERO,
+        }
     }
 
     /// Call it whenever the supervisor may have said something.
@@ -99,7 +111,9 @@ impl Watchdog {
         {
             let place = messages.said("place").next().unwrap_or_default().to_owned();
             let settings = self.settings;
-            self.thread = Some(std::thread::spawn(move || Watch::new(link, room, &place, settings).run()));
+            self.thread = Some(std::thread::spawn(move || {
+                Watch::new(link, room, &place, settings).run()
+            }));
         }
         for reply in messages.replies.drain(..) {
             let _ = self.replies.send(reply);
@@ -119,21 +133,28 @@ impl Watchdog {
 
     fn task_for(&mut self, order: Order) -> Task {
         self.earlier_pauses = self.paused();
-        let is_paused =
-            order == Order::Pause || self.paused_at.is_some() && !matches!(order, Order::Resume | Order::Kill);
+        let is_paused = order == Order::Pause
+            || self.paused_at.is_some() && !matches!(order, Order::Resume | Order::Kill);
         self.paused_at = is_paused.then(Instant::now);
-        if order == Order::Kill { Task::Kill } else { Task::Send(format!("{order}\n").into_bytes()) }
+        if order == Order::Kill {
+            Task::Kill
+        } else {
+            Task::Send(format!("{order}\n").into_bytes())
+        }
     }
 
     /// The time that does not count against the check's own.
     pub fn paused(&self) -> Duration {
-        (self.earlier_pauses + self.paused_at.map(|at| at.elapsed()).unwrap_or_default()).min(MAX_PAUSED_TIME)
+        (self.earlier_pauses + self.paused_at.map(|at| at.elapsed()).unwrap_or_default())
+            .min(MAX_PAUSED_TIME)
     }
 
     /// Call it when the check has ended.
     pub fn finish(self) -> Option<Shortage> {
         drop(self.replies);
-        self.thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.thread?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
@@ -164,16 +185,22 @@ impl Watch {
         if room.bytes.is_none() {
             room = local.as_ref().and_then(LocalGauge::read).unwrap_or(room);
         }
-        let quota_mark = settings.quota.zip(room.bytes).map(|(quota, bytes)| QuotaMark {
-            most_free: bytes.free,
-            allowance: quota.saturating_sub(settings.bytes_at_start),
-        });
+        let quota_mark = settings
+            .quota
+            .zip(room.bytes)
+            .map(|(quota, bytes)| QuotaMark {
+                most_free: bytes.free,
+                allowance: quota.saturating_sub(settings.bytes_at_start),
+            });
         Self {
             link,
             local,
             settings,
             room,
-            memory: room.memory.filter(|_| settings.watches_memory).map(Guard::of_memory),
+            memory: room
+                .memory
+                .filter(|_| settings.watches_memory)
+                .map(Guard::of_memory),
             bytes: room.bytes.map(Guard::of_disk),
             inodes: room.inodes.map(Guard::of_inodes),
             quota_mark,
@@ -203,26 +230,45 @@ impl Watch {
         // The supervisor's last look.
         self.room = self.link.room;
         self.note_exhaustion();
-        self.exhaustion.map(|blame| Shortage { resource: Resource::Disk, blame, is_fatal: false })
+        self.exhaustion.map(|blame| Shortage {
+            resource: Resource::Disk,
+            blame,
+            is_fatal: false,
+        })
     }
 
     /// Short enough that no reserve can be used up between two looks.
     fn interval(&self) -> Duration {
-        let watched = [(&self.memory, self.room.memory), (&self.bytes, self.room.bytes)];
+        let watched = [
+            (&self.memory, self.room.memory),
+            (&self.bytes, self.room.bytes),
+        ];
         let spare = |(guard, supply): (&Option<Guard>, Option<Supply>)| {
             Some(supply?.free.saturating_sub(guard.as_ref()?.reserve()))
         };
-        let least = watched.into_iter().filter_map(spare).min().unwrap_or(u64::MAX);
+        let least = watched
+            .into_iter()
+            .filter_map(spare)
+            .min()
+            .unwrap_or(u64::MAX);
         Duration::from_millis(least / MAX_BYTES_PER_MS).clamp(MIN_INTERVAL, MAX_INTERVAL)
     }
 
     fn read_room(&mut self) -> bool {
-        let room = self.local.as_ref().and_then(LocalGauge::read).or_else(|| self.link.ask_room());
+        let room = self
+            .local
+            .as_ref()
+            .and_then(LocalGauge::read)
+            .or_else(|| self.link.ask_room());
         room.inspect(|room| self.room = *room).is_some()
     }
 
     fn look(&mut self) -> Option<Shortage> {
-        let fatal = |resource, blame| Shortage { resource, blame, is_fatal: true };
+        let fatal = |resource, blame| Shortage {
+            resource,
+            blame,
+            is_fatal: true,
+        };
         if let Some((guard, memory)) = self.memory.as_mut().zip(self.room.memory)
             && let Some(blame) = guard.look(memory.free, || self.link.measure_memory())
         {
@@ -235,28 +281,49 @@ impl Watch {
 
     fn look_at_disk(&mut self) -> Option<Blame> {
         let mut measured = None;
-        let mut files = || *measured.get_or_insert_with(|| self.settings.written(self.link.measure_files()));
-        if let Some(((mark, quota), bytes)) = self.quota_mark.as_mut().zip(self.settings.quota).zip(self.room.bytes) {
+        let mut files =
+            || *measured.get_or_insert_with(|| self.settings.written(self.link.measure_files()));
+        if let Some(((mark, quota), bytes)) = self
+            .quota_mark
+            .as_mut()
+            .zip(self.settings.quota)
+            .zip(self.room.bytes)
+        {
             mark.most_free = mark.most_free.max(bytes.free);
             if mark.most_free - bytes.free > mark.allowance {
-                let held = files().bytes.amount.saturating_add(self.settings.bytes_at_start);
-                let Some(allowance) = quota.checked_sub(held) else { return Some(Blame::Check) };
-                *mark = QuotaMark { most_free: bytes.free, allowance: allowance.max(quota / 16) };
+                let held = files()
+                    .bytes
+                    .amount
+                    .saturating_add(self.settings.bytes_at_start);
+                let Some(allowance) = quota.checked_sub(held) else {
+                    return Some(Blame::Check);
+                };
+                *mark = QuotaMark {
+                    most_free: bytes.free,
+                    allowance: allowance.max(quota / 16),
+                };
             }
         }
         let bytes = self.bytes.as_mut().zip(self.room.bytes);
         let inodes = self.inodes.as_mut().zip(self.room.inodes);
         let blame = bytes.and_then(|(guard, supply)| guard.look(supply.free, || files().bytes));
-        blame.or_else(|| inodes.and_then(|(guard, supply)| guard.look(supply.free, || files().inodes)))
+        blame.or_else(|| {
+            inodes.and_then(|(guard, supply)| guard.look(supply.free, || files().inodes))
+        })
     }
 
     /// Who has filled the disk, if it is full.
     fn full_disk(&self) -> Option<Blame> {
         let files = self.settings.written(self.link.files.unwrap_or_default());
-        let watched = [(&self.bytes, self.room.bytes, files.bytes), (&self.inodes, self.room.inodes, files.inodes)];
+        let watched = [
+            (&self.bytes, self.room.bytes, files.bytes),
+            (&self.inodes, self.room.inodes, files.inodes),
+        ];
         watched.into_iter().find_map(|(guard, supply, held)| {
             let (guard, supply) = guard.as_ref().zip(supply)?;
-            guard.is_exhausted(supply.free).then(|| guard.blame(supply.free, held.amount))
+            guard
+                .is_exhausted(supply.free)
+                .then(|| guard.blame(supply.free, held.amount))
         })
     }
 
@@ -301,13 +368,22 @@ mod tests {
     /// Plays the script's part on a machine with 16 GiB, where each look finds another 128 MiB taken. A real hog would
     /// need a machine of its own.
     fn hog_memory(held_by_others: u64) -> Option<Shortage> {
-        let mut watchdog = Watchdog::new(Settings { watches_memory: true, ..Settings::default() });
+        let mut watchdog = Watchdog::new(Settings {
+            watches_memory: true,
+            ..Settings::default()
+        });
         let mut messages = Messages::with_ending();
         let mut say = |watchdog: &mut Watchdog, text: &str| {
             messages.push(format!("\x1eproctor:{text}\n").as_bytes(), &mut |_| {});
             watchdog.hear(&mut messages);
         };
-        let room = |held: u64| format!("room {} {}", 16 * GIB / 1024, (16 * GIB - held_by_others - held) / 1024);
+        let room = |held: u64| {
+            format!(
+                "room {} {}",
+                16 * GIB / 1024,
+                (16 * GIB - held_by_others - held) / 1024
+            )
+        };
         say(&mut watchdog, &room(0));
         say(&mut watchdog, "started");
         let mut held = (14 * GIB).saturating_sub(held_by_others);
@@ -328,7 +404,11 @@ mod tests {
     fn a_hog_is_killed_before_the_machine_runs_out_and_blamed_only_for_its_share() {
         for (held_by_others, blame) in [(GIB, Blame::Check), (14 * GIB, Blame::Others)] {
             let shortage = hog_memory(held_by_others).unwrap();
-            assert!(shortage.is_fatal && shortage.resource == Resource::Memory && shortage.blame == blame);
+            assert!(
+                shortage.is_fatal
+                    && shortage.resource == Resource::Memory
+                    && shortage.blame == blame
+            );
         }
     }
 }

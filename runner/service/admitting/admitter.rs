@@ -10,7 +10,8 @@ use super::probe::probe;
 use crate::credentials::Secrets;
 use crate::machine;
 use crate::model::{
-    BackendKind, Check, Environment, Error, InputCode, Judging, RepoPath, Request, RequestId, Result, Snapshot,
+    BackendKind, Check, Environment, Error, InputCode, Judging, RepoPath, Request, RequestId,
+    Result, Snapshot,
 };
 use crate::policy::{Project, RunSpec, SetupNetwork};
 use crate::project::Demands;
@@ -20,7 +21,9 @@ use crate::service::context::Terms;
 use crate::service::executing::{Invoker, setup_needs_network};
 use crate::service::judging::{assign_task, describe_change, project_in};
 use crate::service::reading::Report;
-use crate::service::refusals::{refuse_credential, refuse_credentials_in_checks, refuse_credentials_in_environment};
+use crate::service::refusals::{
+    refuse_credential, refuse_credentials_in_checks, refuse_credentials_in_environment,
+};
 use crate::snapshot::{Files, Location, add_edits_since};
 use crate::store::after;
 
@@ -52,10 +55,20 @@ pub struct Admitted {
 
 impl Admitter<'_> {
     pub fn admit(&mut self, spec: &RunSpec, subject: Subject) -> Result<Admitted> {
-        let Capturer { context, actor, store, terms, .. } = self.capturer;
+        let Capturer {
+            context,
+            actor,
+            store,
+            terms,
+            ..
+        } = self.capturer;
         let Terms { policy, secrets } = terms;
         let store = store.get()?;
-        let base = spec.base.as_ref().map(|base| self.capturer.find_base(base, subject.location)).transpose()?;
+        let base = spec
+            .base
+            .as_ref()
+            .map(|base| self.capturer.find_base(base, subject.location))
+            .transpose()?;
         let sources = terms.sources(subject.files);
         let project = project_in(sources)?;
 
@@ -70,14 +83,20 @@ impl Admitter<'_> {
         refuse_credentials_in_checks(&self.checks, secrets)?;
 
         let asked = policy.asked(&spec, &project)?;
-        let mut judging = Judging { criteria, spec: spec.spec.clone(), asked, ..Judging::default() };
+        let mut judging = Judging {
+            criteria,
+            spec: spec.spec.clone(),
+            asked,
+            ..Judging::default()
+        };
         check_judging(&judging, &spec, secrets)?;
         let mut snapshot = subject.snapshot.clone();
         if let Some(base) = &base {
             add_edits_since(base.files(store), &mut snapshot, subject.files)?;
             let base = (base.snapshot(), base.files(store));
             let change = (subject.snapshot, subject.files);
-            let (base, findings) = describe_change(base, change, &self.checks, spec.must_change, policy)?;
+            let (base, findings) =
+                describe_change(base, change, &self.checks, spec.must_change, policy)?;
             judging.base = Some(base);
             judging.findings = findings;
         } else {
@@ -85,8 +104,8 @@ impl Admitter<'_> {
         }
 
         let (environment, backend) = self.environment(&spec, &project, subject, is_detected)?;
-        let asks_for_network =
-            policy.settings.setup.network == SetupNetwork::Approval && setup_needs_network(store, &environment);
+        let asks_for_network = policy.settings.setup.network == SetupNetwork::Approval
+            && setup_needs_network(store, &environment);
         let created_at = Timestamp::now();
         let mut request = Request {
             id: RequestId(machine::random()?),
@@ -101,26 +120,38 @@ impl Admitter<'_> {
                 (_, 1) => 1,
                 // The cluster does the scheduling.
                 (None, count) if environment.backend == BackendKind::Kubernetes => count,
-                (jobs, _) => jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+                (jobs, _) => jobs
+                    .or_else(|| std::thread::available_parallelism().ok())
+                    .map_or(1, NonZeroUsize::get),
             },
             environment,
             fail_fast: spec.fail_fast,
             allow_changed: false,
-            needs_approval: policy.needs_approval() || asks_for_network || self.has_new_criteria(&judging)?,
+            needs_approval: policy.needs_approval()
+                || asks_for_network
+                || self.has_new_criteria(&judging)?,
             judging,
         };
         assign_task(store, actor, &spec, &mut request)?;
         if context.is_interrupted() {
             return Err(Error::Interrupted);
         }
-        Ok(Admitted { request, base, backend })
+        Ok(Admitted {
+            request,
+            base,
+            backend,
+        })
     }
 
     fn refuse_need_of_base(&self, spec: &RunSpec) -> Result<()> {
         if !spec.must_change && !self.checks.iter().any(|check| check.fails_on_base) {
             return Ok(());
         }
-        let what = if spec.must_change { "--must-change" } else { "A check that must fail on the base" };
+        let what = if spec.must_change {
+            "--must-change"
+        } else {
+            "A check that must fail on the base"
+        };
         Err(Error::invalid(
             InputCode::Usage,
             format!("{what} needs a base, and the request has none."),
@@ -135,7 +166,13 @@ impl Admitter<'_> {
         subject: Subject,
         is_detected: bool,
     ) -> Result<(Environment, Box<dyn Backend>)> {
-        let Capturer { context, store, keys, terms, .. } = self.capturer;
+        let Capturer {
+            context,
+            store,
+            keys,
+            terms,
+            ..
+        } = self.capturer;
         let Terms { policy, secrets } = terms;
         let store = store.get()?;
         let mut wanted = policy.admit_environment(spec, project, &context.variables, secrets)?;
@@ -150,18 +187,32 @@ impl Admitter<'_> {
             network: policy.settings.setup.network,
             warm_caches: policy.settings.setup.warm_caches,
         };
-        terms.sources(subject.files).provision(&mut wanted, &demands)?;
+        terms
+            .sources(subject.files)
+            .provision(&mut wanted, &demands)?;
         refuse_credentials_in_environment(&wanted, secrets)?;
 
         let backend = self.backends.open(wanted.backend, &store.home)?;
-        let required = wanted.require.iter().map(|requirement| requirement.tool.clone());
+        let required = wanted
+            .require
+            .iter()
+            .map(|requirement| requirement.tool.clone());
         let words: Vec<_> = words_of(&self.checks).chain(required).collect();
-        let mut environment = backend.resolve(&wanted, subject.snapshot.origin.path().map(|path| &**path), &words)?;
+        let mut environment = backend.resolve(
+            &wanted,
+            subject.snapshot.origin.path().map(|path| &**path),
+            &words,
+        )?;
         keys.refuse_visible(&*backend, &environment)?;
         if !wanted.require.is_empty() {
             // A required tool may be in a dependency folder, and a sandbox can be given only what is stored.
             subject.files.store_dependencies()?;
-            let invoker = Invoker { context, store, backends: self.backends, backend: &*backend };
+            let invoker = Invoker {
+                context,
+                store,
+                backends: self.backends,
+                backend: &*backend,
+            };
             environment.requirements = probe(invoker, &environment, &wanted.require)?;
         }
         Ok((environment, backend))
@@ -170,11 +221,16 @@ impl Admitter<'_> {
     /// Whether the policy wants criteria approved, and nobody has approved these.
     fn has_new_criteria(&self, judging: &Judging) -> Result<bool> {
         let policy = &self.capturer.terms.policy;
-        let Some(first) = judging.criteria.first().filter(|_| policy.settings.judging.approve_criteria) else {
+        let Some(first) = judging
+            .criteria
+            .first()
+            .filter(|_| policy.settings.judging.approve_criteria)
+        else {
             return Ok(false);
         };
         let store = self.capturer.store.get()?;
-        let approved = store.read(|transaction| transaction.approved_requests_with(first.digest))?;
+        let approved =
+            store.read(|transaction| transaction.approved_requests_with(first.digest))?;
         let policy = policy.admitted();
         Ok(!approved.iter().any(|record| {
             let backend = record.request.environment.backend;
@@ -189,28 +245,60 @@ impl Admitter<'_> {
         match error {
             Error::Refused(blocker) => {
                 if self.checks.is_empty() {
-                    self.checks = policy.admit_checks(spec, &Project::default(), here).unwrap_or_default().0;
+                    self.checks = policy
+                        .admit_checks(spec, &Project::default(), here)
+                        .unwrap_or_default()
+                        .0;
                 }
-                Ok(Report::refused(self.capturer.actor.fit(blocker), &policy.admitted(), &self.checks, secrets))
+                Ok(Report::refused(
+                    self.capturer.actor.fit(blocker),
+                    &policy.admitted(),
+                    &self.checks,
+                    secrets,
+                ))
             }
-            Error::Invalid { code, message, remedy } => {
-                Err(Error::invalid(code, secrets.redact(&message), secrets.redact(&remedy)))
-            }
+            Error::Invalid {
+                code,
+                message,
+                remedy,
+            } => Err(Error::invalid(
+                code,
+                secrets.redact(&message),
+                secrets.redact(&remedy),
+            )),
             Error::Declined { .. } | Error::Interrupted | Error::Fault(_) => Err(error),
         }
     }
 }
 
 fn check_judging(judging: &Judging, spec: &RunSpec, secrets: &Secrets) -> Result<()> {
-    if spec.task.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > MAX_TASK_NAME_BYTES) {
-        let message = format!("The task's name is empty, or longer than {MAX_TASK_NAME_BYTES} bytes.");
-        return Err(Error::invalid(InputCode::Usage, message, "Give a short name, such as a ticket's."));
+    if spec
+        .task
+        .as_ref()
+        .is_some_and(|name| name.trim().is_empty() || name.len() > MAX_TASK_NAME_BYTES)
+    {
+        let message =
+            format!("The task's name is empty, or longer than {MAX_TASK_NAME_BYTES} bytes.");
+        return Err(Error::invalid(
+            InputCode::Usage,
+            message,
+            "Give a short name, such as a ticket's.",
+        ));
     }
-    for text in judging.criteria.iter().flat_map(|criterion| [&criterion.id, &criterion.text]) {
+    for text in judging
+        .criteria
+        .iter()
+        .flat_map(|criterion| [&criterion.id, &criterion.text])
+    {
         refuse_credential(text, "A criterion", secrets)?;
     }
-    judging.spec.iter().try_for_each(|text| refuse_credential(text, "The specification", secrets))?;
-    spec.task.iter().try_for_each(|name| refuse_credential(name, "The task's name", secrets))
+    judging
+        .spec
+        .iter()
+        .try_for_each(|text| refuse_credential(text, "The specification", secrets))?;
+    spec.task
+        .iter()
+        .try_for_each(|name| refuse_credential(name, "The task's name", secrets))
 }
 
 /// The words that may name a tool.

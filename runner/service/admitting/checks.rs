@@ -1,7 +1,9 @@
 //! Which checks someone means who names none.
 
 use crate::ecosystem;
-use crate::model::{BlockerCode, CheckDraft, Error, InputCode, PathPatterns, RepoPath, Result, Snapshot};
+use crate::model::{
+    BlockerCode, CheckDraft, Error, InputCode, PathPatterns, RepoPath, Result, Snapshot,
+};
 use crate::policy::{PROJECT_FILE, Project, RunSpec};
 use crate::project::Sources;
 use crate::snapshot::Files;
@@ -18,7 +20,12 @@ pub(super) fn detect(
         return Ok(None);
     }
     refuse_uncaptured_project(snapshot, sources.files, here)?;
-    if !project.checks.is_empty() || spec.criteria.iter().any(|criterion| criterion.command.is_some()) {
+    if !project.checks.is_empty()
+        || spec
+            .criteria
+            .iter()
+            .any(|criterion| criterion.command.is_some())
+    {
         return Ok(None);
     }
     let unread = here.join(PROJECT_FILE.as_bytes());
@@ -35,22 +42,40 @@ pub(super) fn detect(
 /// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored
 /// one. They would be those of the project around it.
 pub fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoPath) -> Result<()> {
-    let Some(root) = snapshot.origin.path() else { return Ok(()) };
-    for folder in std::iter::successors(Some(here.clone()), RepoPath::parent).filter(|folder| !folder.is_root()) {
-        let entries = std::fs::read_dir(root.join(folder.as_path())).into_iter().flatten().flatten();
+    let Some(root) = snapshot.origin.path() else {
+        return Ok(());
+    };
+    for folder in std::iter::successors(Some(here.clone()), RepoPath::parent)
+        .filter(|folder| !folder.is_root())
+    {
+        let entries = std::fs::read_dir(root.join(folder.as_path()))
+            .into_iter()
+            .flatten()
+            .flatten();
         let manifests: Vec<_> = entries
             .map(|entry| folder.join(entry.file_name().as_encoded_bytes()))
-            .filter(|path| path.name() == PROJECT_FILE.as_bytes() || ecosystem::manifest_named(path.name()).is_some())
+            .filter(|path| {
+                path.name() == PROJECT_FILE.as_bytes()
+                    || ecosystem::manifest_named(path.name()).is_some()
+            })
             .collect();
         if manifests.iter().any(|path| files.has(path)) {
             break;
         }
-        let Some(manifest) = manifests.iter().min() else { continue };
+        let Some(manifest) = manifests.iter().min() else {
+            continue;
+        };
         let (why, remedy) = match snapshot.origin.is_revision() {
-            true => ("the revision does not hold", "Commit it, or leave out --rev.".to_owned()),
+            true => (
+                "the revision does not hold",
+                "Commit it, or leave out --rev.".to_owned(),
+            ),
             false => (
                 "git ignores",
-                format!("Add `--include '{}'`, or run `git init` in it.", PathPatterns::exactly(&folder)),
+                format!(
+                    "Add `--include '{}'`, or run `git init` in it.",
+                    PathPatterns::exactly(&folder)
+                ),
             ),
         };
         return Err(Error::refused(
@@ -58,7 +83,10 @@ pub fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoP
             format!(
                 "The folder {folder} was not captured: {why} {manifest}. Only the project around it could be tested."
             ),
-            format!("{remedy} To test the outer project, run proctor in {}.", root.display()),
+            format!(
+                "{remedy} To test the outer project, run proctor in {}.",
+                root.display()
+            ),
         ));
     }
     Ok(())

@@ -27,7 +27,9 @@ pub(super) fn probe(
     let mut records = said.split('\0');
     let mut met = BTreeMap::new();
     for requirement in requirements {
-        let banner = records.next().and_then(|record| record.strip_prefix("found "));
+        let banner = records
+            .next()
+            .and_then(|record| record.strip_prefix("found "));
         let version = banner.and_then(Requirement::version_in);
         if banner.is_none() || !requirement.is_met_by(version) {
             let tool = &requirement.tool;
@@ -38,7 +40,9 @@ pub(super) fn probe(
             };
             return Err(Error::refused(
                 BlockerCode::EnvironmentMismatch,
-                format!("require: the request needs {requirement}, and the environment has {found}."),
+                format!(
+                    "require: the request needs {requirement}, and the environment has {found}."
+                ),
                 "Install it and put it on PATH, or choose an image that has it.",
             ));
         }
@@ -47,10 +51,22 @@ pub(super) fn probe(
     Ok(met)
 }
 
-fn ask_tools(invoker: Invoker, environment: &Environment, requirements: &[Requirement]) -> Result<String> {
-    let pairs =
-        requirements.iter().flat_map(|requirement| [requirement.tool.clone(), requirement.needs_version().to_string()]);
-    let argv = ["/bin/sh", "-c", SCRIPT, "probe"].map(str::to_owned).into_iter().chain(pairs).collect();
+fn ask_tools(
+    invoker: Invoker,
+    environment: &Environment,
+    requirements: &[Requirement],
+) -> Result<String> {
+    let pairs = requirements.iter().flat_map(|requirement| {
+        [
+            requirement.tool.clone(),
+            requirement.needs_version().to_string(),
+        ]
+    });
+    let argv = ["/bin/sh", "-c", SCRIPT, "probe"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(pairs)
+        .collect();
     let (observation, said) = invoker.invoke_on_nothing(environment, argv);
     match observation.ending {
         Ending::Exited(Exit::Code(0)) => Ok(said),

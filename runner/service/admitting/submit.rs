@@ -49,9 +49,13 @@ impl Submitter<'_> {
         if let Some(BaseSource::Revision(base)) = &base {
             base.keep_as_base(store, false)?;
         }
-        captured.iter().try_for_each(|captured| captured.store_objects(false))?;
+        captured
+            .iter()
+            .try_for_each(|captured| captured.store_objects(false))?;
         let submitted = store.write(|transaction| {
-            captured.iter().try_for_each(|captured| captured.record(store, transaction))?;
+            captured
+                .iter()
+                .try_for_each(|captured| captured.record(store, transaction))?;
             let mut submitted = self.enter(transaction, request)?;
             also(transaction, &mut submitted)?;
             Ok(submitted)
@@ -61,15 +65,28 @@ impl Submitter<'_> {
     }
 
     /// With nothing to set up first, the start is recorded in the same commit as the request.
-    pub fn submit_and_claim(&self, request: Request, base: Option<BaseSource>, captured: &Staged) -> Result<Submitted> {
-        self.submit(request, base, Some(captured), |transaction, Submitted { record, claimed, .. }| {
-            self.requests.apply(transaction, record, |record| {
-                if record.request.environment.setup.is_empty() {
-                    *claimed = self.requests.claim(transaction, record, None)?;
-                }
-                Ok(())
-            })
-        })
+    pub fn submit_and_claim(
+        &self,
+        request: Request,
+        base: Option<BaseSource>,
+        captured: &Staged,
+    ) -> Result<Submitted> {
+        self.submit(
+            request,
+            base,
+            Some(captured),
+            |transaction,
+             Submitted {
+                 record, claimed, ..
+             }| {
+                self.requests.apply(transaction, record, |record| {
+                    if record.request.environment.setup.is_empty() {
+                        *claimed = self.requests.claim(transaction, record, None)?;
+                    }
+                    Ok(())
+                })
+            },
+        )
     }
 
     fn enter(&self, transaction: &Transaction, request: Request) -> Result<Submitted> {
@@ -83,32 +100,53 @@ impl Submitter<'_> {
         if let Some(key) = &self.repeat.key {
             self.requests.context.fail_point(key.as_bytes());
             let key = Digest::of(key).to_string();
-            transaction.add_idempotency_key(&request.requester.name, &key, request.reuse_key(), request.id)?;
+            transaction.add_idempotency_key(
+                &request.requester.name,
+                &key,
+                request.reuse_key(),
+                request.id,
+            )?;
         }
-        Ok(Submitted { record, is_new, claimed: Vec::new() })
+        Ok(Submitted {
+            record,
+            is_new,
+            claimed: Vec::new(),
+        })
     }
 
     /// The earlier request that this one repeats. Otherwise this one, numbered within its task.
     fn reuse_or_charge(&self, transaction: &Transaction, mut request: Request) -> Result<Record> {
         if let Some(key) = &self.repeat.key {
             if key.is_empty() || key.len() > MAX_KEY_BYTES {
-                let message = format!("The idempotency key is empty, or longer than {MAX_KEY_BYTES} bytes.");
-                return Err(Error::invalid(InputCode::Usage, message, "Use a random one, such as a UUID."));
+                let message =
+                    format!("The idempotency key is empty, or longer than {MAX_KEY_BYTES} bytes.");
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    message,
+                    "Use a random one, such as a UUID.",
+                ));
             }
-            match transaction.find_by_idempotency_key(&request.requester.name, &Digest::of(key).to_string())? {
+            match transaction
+                .find_by_idempotency_key(&request.requester.name, &Digest::of(key).to_string())?
+            {
                 Some((id, asked)) if asked == request.reuse_key() => return transaction.record(id),
                 Some((id, _)) => {
                     let message = format!(
                         "The idempotency key belongs to the request {id:.12}, which had other checks or another tree."
                     );
-                    return Err(Error::declined(DeclineCode::Conflict, message, "Use a new key for a new question."));
+                    return Err(Error::declined(
+                        DeclineCode::Conflict,
+                        message,
+                        "Use a new key for a new question.",
+                    ));
                 }
                 None => {}
             }
         }
         let is_reusable = |record: &Record| record.is_reusable(request.created_at);
         if !self.repeat.again
-            && let Some(earlier) = transaction.find_by_reuse_key(request.reuse_key(), is_reusable)?
+            && let Some(earlier) =
+                transaction.find_by_reuse_key(request.reuse_key(), is_reusable)?
         {
             return Ok(earlier);
         }

@@ -14,6 +14,10 @@ pub struct Auditor<'a> {
 
 impl<'a> Auditor<'a> {
     pub fn of(service: &'a Service) -> Result<Self> {
-        Ok(Self { actor: &service.actor, store: service.store()?, keys: service.keys() })
+        Ok(Self {
+            actor: &service.actor,
+            store: service.store()?,
+            keys: service.keys(),
+        })
     }
 }

@@ -32,11 +32,27 @@ pub struct BackedUp {
 pub fn back_up(service: &Service, out: &Path) -> Result<BackedUp> {
     let folder = service.context.folder.join(out);
     let invalid = |problem: &dyn std::fmt::Display| {
-        let message = format!("The backup cannot be written to {}: {problem}.", folder.display());
-        Error::invalid(InputCode::Path, message, "Give --out a new or empty folder, outside the store.")
+        let message = format!(
+            "The backup cannot be written to {}: {problem}.",
+            folder.display()
+        );
+        Error::invalid(
+            InputCode::Path,
+            message,
+            "Give --out a new or empty folder, outside the store.",
+        )
     };
-    let homes = [service.store()?.home.clone(), service.context.keys.canonicalize().context("finding the store")?];
-    let above = folder.ancestors().find_map(|above| above.canonicalize().ok());
+    let homes = [
+        service.store()?.home.clone(),
+        service
+            .context
+            .keys
+            .canonicalize()
+            .context("finding the store")?,
+    ];
+    let above = folder
+        .ancestors()
+        .find_map(|above| above.canonicalize().ok());
     if above.is_some_and(|real| homes.iter().any(|home| real.starts_with(home))) {
         return Err(invalid(&"it lies in the store"));
     }
@@ -47,19 +63,36 @@ pub fn back_up(service: &Service, out: &Path) -> Result<BackedUp> {
     if team.is_none() {
         ServerStore(service).refuse_gaps()?;
     }
-    let real = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|cause| invalid(&cause))?;
+    let real = fs::create_dir_all(&folder)
+        .and_then(|()| folder.canonicalize())
+        .map_err(|cause| invalid(&cause))?;
     let parent = real.parent().unwrap_or(&real);
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let staged = tempfile::Builder::new().prefix(".proctor-backup-").permissions(private).tempdir_in(parent);
+    let staged = tempfile::Builder::new()
+        .prefix(".proctor-backup-")
+        .permissions(private)
+        .tempdir_in(parent);
     let staged = staged.map_err(|cause| invalid(&cause))?;
     let (bytes, teams) = match team {
-        Some(team) => (copy_team(service, team, staged.path(), Timestamp::now())?, vec![team.clone()]),
+        Some(team) => (
+            copy_team(service, team, staged.path(), Timestamp::now())?,
+            vec![team.clone()],
+        ),
         None => copy_all(service, staged.path())?,
     };
-    File::open(staged.path()).and_then(|copy| Ok(rustix::fs::syncfs(copy)?)).context("syncing the backup")?;
+    File::open(staged.path())
+        .and_then(|copy| Ok(rustix::fs::syncfs(copy)?))
+        .context("syncing the backup")?;
     fs::rename(staged.path(), &real).map_err(|cause| invalid(&cause))?;
-    File::open(parent).and_then(|parent| parent.sync_all()).context("syncing the backup")?;
-    Ok(BackedUp { folder: real.into(), bytes, teams, has_private_keys: team.is_none() })
+    File::open(parent)
+        .and_then(|parent| parent.sync_all())
+        .context("syncing the backup")?;
+    Ok(BackedUp {
+        folder: real.into(),
+        bytes,
+        teams,
+        has_private_keys: team.is_none(),
+    })
 }
 
 /// Returns the bytes written, and the teams among them.
@@ -82,7 +115,12 @@ fn copy_all(service: &Service, to: &Path) -> Result<(u64, Vec<TeamName>)> {
     bytes += copy_all_into(&[keyring.current_file(), keyring.history()], to)?;
     if !teams.is_empty() || !ServerStore(service).list_tokens(None)?.tokens.is_empty() {
         parts.extend(Manifest::parts_of(to, to));
-        Manifest { taken_at, team: None, parts }.write(to)?;
+        Manifest {
+            taken_at,
+            team: None,
+            parts,
+        }
+        .write(to)?;
     }
     // A revocation that came meanwhile may be in a team's copy, and must then be in the tokens' too.
     let revoked = revoked_tokens(service)?;
@@ -93,7 +131,12 @@ fn copy_all(service: &Service, to: &Path) -> Result<(u64, Vec<TeamName>)> {
 }
 
 fn revoked_tokens(service: &Service) -> Result<Vec<Token>> {
-    Ok(ServerStore(service).list_tokens(None)?.tokens.into_iter().filter(|token| token.revoked_at.is_some()).collect())
+    Ok(ServerStore(service)
+        .list_tokens(None)?
+        .tokens
+        .into_iter()
+        .filter(|token| token.revoked_at.is_some())
+        .collect())
 }
 
 /// Of the server's keys it gets the public halves, so that it can be checked by itservice.
@@ -101,7 +144,17 @@ fn copy_team(service: &Service, team: &TeamName, to: &Path, taken_at: Timestamp)
     let store = service.store()?;
     service.team_policies().note_policy(team);
     let bytes = store.back_up(to, &TEAM_FILES.map(|name| store.home.join(name)))?;
-    service.keys().keyring().public_keys()?.iter().try_for_each(|key| Keyring(to).remember(key))?;
-    Manifest { taken_at, team: Some(team.clone()), parts: Vec::new() }.write(to)?;
+    service
+        .keys()
+        .keyring()
+        .public_keys()?
+        .iter()
+        .try_for_each(|key| Keyring(to).remember(key))?;
+    Manifest {
+        taken_at,
+        team: Some(team.clone()),
+        parts: Vec::new(),
+    }
+    .write(to)?;
     Ok(bytes)
 }

@@ -9,8 +9,14 @@ use crate::receipt::ledger::{Checkpoint, Consistency, merkle};
 use crate::store::Transaction;
 
 /// `None` unless the ledger, whose size and root are `now`, begins with the `old` one.
-fn prove_growth(transaction: &Transaction, old: (u64, Digest), now: (u64, Digest)) -> Result<Option<Vec<Digest>>> {
-    let proof = merkle::prove_consistency(old.0.min(now.0), now.0, &|height, last| transaction.subtree(height, last))?;
+fn prove_growth(
+    transaction: &Transaction,
+    old: (u64, Digest),
+    now: (u64, Digest),
+) -> Result<Option<Vec<Digest>>> {
+    let proof = merkle::prove_consistency(old.0.min(now.0), now.0, &|height, last| {
+        transaction.subtree(height, last)
+    })?;
     Ok(merkle::is_consistent(old, now, &proof).then_some(proof))
 }
 
@@ -33,7 +39,8 @@ impl Auditor<'_> {
             let (origin, signed) = transaction.ledger_head()?;
             let size = transaction.ledger_size()?;
             let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
-            prove_growth(transaction, signed, (size, root))?.ok_or_else(|| rewritten("its own last checkpoint"))?;
+            prove_growth(transaction, signed, (size, root))?
+                .ok_or_else(|| rewritten("its own last checkpoint"))?;
             transaction.move_ledger_head((size, root))?;
             Ok((origin, size, root))
         })?;
@@ -43,10 +50,20 @@ impl Auditor<'_> {
     /// A new checkpoint, with the proof that it extends the one in the file.
     pub fn prove_since(&self, file: &Path) -> Result<Consistency> {
         let now = self.checkpoint()?;
-        let old = Checkpoint::read(&self.keys.context.folder.join(file), &self.keys.keyring().public_keys()?)?;
-        let proof = self.store.read(|transaction| prove_growth(transaction, old.tree(), now.tree()))?;
+        let old = Checkpoint::read(
+            &self.keys.context.folder.join(file),
+            &self.keys.keyring().public_keys()?,
+        )?;
+        let proof = self
+            .store
+            .read(|transaction| prove_growth(transaction, old.tree(), now.tree()))?;
         let hashes = proof.filter(|_| old.origin == now.origin);
-        let hashes = hashes.ok_or_else(|| rewritten(&format!("the checkpoint {}", file.display())))?;
-        Ok(Consistency { old_size: old.size, hashes, checkpoint: now.note })
+        let hashes =
+            hashes.ok_or_else(|| rewritten(&format!("the checkpoint {}", file.display())))?;
+        Ok(Consistency {
+            old_size: old.size,
+            hashes,
+            checkpoint: now.note,
+        })
     }
 }

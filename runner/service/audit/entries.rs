@@ -39,7 +39,14 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(transaction: &'a Transaction<'a>, keys: &'a [PublicKey]) -> Self {
         let (entries, problems, open, confirmed) = Default::default();
-        Self { transaction, keys, entries, problems, open, confirmed }
+        Self {
+            transaction,
+            keys,
+            entries,
+            problems,
+            open,
+            confirmed,
+        }
     }
 
     pub fn read(&mut self, row: &LedgerRow) -> Result<()> {
@@ -47,18 +54,25 @@ impl<'a> Reader<'a> {
         let entry: Entry = match serde_json::from_slice(&row.entry) {
             Ok(entry) => entry,
             Err(cause) => {
-                self.problems.add(format!("Entry {index} cannot be read: {cause}."));
+                self.problems
+                    .add(format!("Entry {index} cannot be read: {cause}."));
                 return Ok(());
             }
         };
         let request = entry.request();
         if row.request != Some(request.to_string()) {
-            self.problems.add(format!("Entry {index} has lost its request, {request:.12}."));
+            self.problems.add(format!(
+                "Entry {index} has lost its request, {request:.12}."
+            ));
         }
         let (kind, checked) = match entry {
             Entry::Start(start) => {
                 self.entries.starts += 1;
-                let earlier = self.confirmed.get(&start.attempt_key).copied().unwrap_or_default();
+                let earlier = self
+                    .confirmed
+                    .get(&start.attempt_key)
+                    .copied()
+                    .unwrap_or_default();
                 self.open.entry(request).or_default().push((start, earlier));
                 return Ok(());
             }
@@ -70,17 +84,25 @@ impl<'a> Reader<'a> {
             Entry::Remark { envelope, .. } => {
                 self.entries.remarks += 1;
                 let stored = with_digest(self.transaction.remark_envelopes(request)?, envelope);
-                let opened = stored.and_then(|bytes| Opened::<IgnoredAny>::authentic(&bytes, REMARK_TYPE, self.keys));
+                let opened = stored.and_then(|bytes| {
+                    Opened::<IgnoredAny>::authentic(&bytes, REMARK_TYPE, self.keys)
+                });
                 ("remark", opened.map(drop))
             }
         };
         if let Err(problem) = checked {
-            self.problems.add(format!("The {kind} of entry {index}, for the request {request:.12}, {problem}."));
+            self.problems.add(format!(
+                "The {kind} of entry {index}, for the request {request:.12}, {problem}."
+            ));
         }
         Ok(())
     }
 
-    fn check_receipt(&mut self, request: RequestId, stored: Result<Vec<u8>, String>) -> Result<(), String> {
+    fn check_receipt(
+        &mut self,
+        request: RequestId,
+        stored: Result<Vec<u8>, String>,
+    ) -> Result<(), String> {
         let starts = self.open.remove(&request).unwrap_or_default();
         let claims = Opened::<Claims>::authentic(&stored?, PREDICATE_TYPE, self.keys)?.predicate;
         if claims.request != request {
@@ -88,16 +110,26 @@ impl<'a> Reader<'a> {
         }
         for check in claims.started() {
             let start = starts.iter().find(|(start, _)| start.check == check.index);
-            let (start, earlier) = start.ok_or_else(|| format!("follows no start of check {}", check.index))?;
+            let (start, earlier) =
+                start.ok_or_else(|| format!("follows no start of check {}", check.index))?;
             let confirmed = self.confirmed.entry(start.attempt_key).or_default();
             confirmed.count += 1;
             confirmed.unsuccessful += u32::from(check.outcome != Outcome::Succeeded.name());
             let counts = [
-                (check.earlier_attempts.count, earlier.count, "earlier attempt"),
-                (check.earlier_attempts.unsuccessful, earlier.unsuccessful, "unsuccessful attempt"),
+                (
+                    check.earlier_attempts.count,
+                    earlier.count,
+                    "earlier attempt",
+                ),
+                (
+                    check.earlier_attempts.unsuccessful,
+                    earlier.unsuccessful,
+                    "unsuccessful attempt",
+                ),
             ];
-            if let Some((claimed, known, what)) =
-                counts.into_iter().find(|(claimed, known, _)| *claimed < (*known).into())
+            if let Some((claimed, known, what)) = counts
+                .into_iter()
+                .find(|(claimed, known, _)| *claimed < (*known).into())
             {
                 return Err(format!(
                     "counts {} of check {}, and the ledger has {known}",
@@ -111,19 +143,34 @@ impl<'a> Reader<'a> {
 
     pub fn finish(mut self) -> Result<(Entries, Problems)> {
         let (receipts, remarks) = self.transaction.count_envelopes()?;
-        for (kind, stored, entered) in
-            [("receipt", receipts, self.entries.receipts), ("remark", remarks, self.entries.remarks)]
-        {
+        for (kind, stored, entered) in [
+            ("receipt", receipts, self.entries.receipts),
+            ("remark", remarks, self.entries.remarks),
+        ] {
             if stored != entered {
-                self.problems.add(format!("The store holds {}, and the ledger {entered}.", text::count(stored, kind)));
+                self.problems.add(format!(
+                    "The store holds {}, and the ledger {entered}.",
+                    text::count(stored, kind)
+                ));
             }
         }
-        self.entries.without_receipt = self.open.into_values().flatten().map(|(start, _)| start).collect();
+        self.entries.without_receipt = self
+            .open
+            .into_values()
+            .flatten()
+            .map(|(start, _)| start)
+            .collect();
         self.entries.without_receipt.sort_by_key(|start| start.at);
         Ok((self.entries, self.problems))
     }
 }
 
-fn with_digest(envelopes: impl IntoIterator<Item = Vec<u8>>, digest: Digest) -> Result<Vec<u8>, String> {
-    envelopes.into_iter().find(|bytes| Digest::of(bytes) == digest).ok_or_else(|| "was removed or altered".to_owned())
+fn with_digest(
+    envelopes: impl IntoIterator<Item = Vec<u8>>,
+    digest: Digest,
+) -> Result<Vec<u8>, String> {
+    envelopes
+        .into_iter()
+        .find(|bytes| Digest::of(bytes) == digest)
+        .ok_or_else(|| "was removed or altered".to_owned())
 }

@@ -12,7 +12,9 @@ use super::auditor::Auditor;
 use super::source_tar::write_source;
 use crate::evidence::{History, Run};
 use crate::machine;
-use crate::model::{Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result};
+use crate::model::{
+    Blocker, Digest, Error, HostPath, IdPrefix, InputCode, Record, RepoPath, RequestId, Result,
+};
 use crate::receipt::ledger::Proofs;
 use crate::receipt::{Bundle, Claims, Opened, PREDICATE_TYPE, PublicKey, Signer, bundle};
 use crate::service::judging::{history_around, refuse_unless_expected};
@@ -34,7 +36,13 @@ impl Exported {
         let request = bundle.request;
         let receipt = bundle.receipt;
         let files = bundle.names();
-        Ok(Self { request, receipt, folder: folder.into(), files, unavailable: bundle.unavailable })
+        Ok(Self {
+            request,
+            receipt,
+            folder: folder.into(),
+            files,
+            unavailable: bundle.unavailable,
+        })
     }
 }
 
@@ -43,8 +51,13 @@ impl Auditor<'_> {
     pub fn receipt_signer(&self, id: &IdPrefix) -> Result<Option<Digest>> {
         let record = self.store.find(id)?;
         let keys = self.keys.keyring().public_keys()?;
-        let envelope = self.store.read(|transaction| transaction.envelope(record.request.id))?.unwrap_or_default();
-        open_receipt(&envelope, &record, &keys).map(|(signer, _)| signer.id()).transpose()
+        let envelope = self
+            .store
+            .read(|transaction| transaction.envelope(record.request.id))?
+            .unwrap_or_default();
+        open_receipt(&envelope, &record, &keys)
+            .map(|(signer, _)| signer.id())
+            .transpose()
     }
 
     /// The bundle as a tar, in a nameless file.
@@ -57,9 +70,11 @@ impl Auditor<'_> {
             let mut file = tar.into_inner()?;
             file.rewind().map(|()| file)
         };
-        let packed = bundle
-            .write(&scratch)
-            .and_then(|()| Ok(tempfile::tempfile_in(&self.store.home).and_then(pack).context("packing a bundle")?));
+        let packed = bundle.write(&scratch).and_then(|()| {
+            Ok(tempfile::tempfile_in(&self.store.home)
+                .and_then(pack)
+                .context("packing a bundle")?)
+        });
         let _ = machine::remove_tree(&scratch);
         packed
     }
@@ -69,14 +84,24 @@ impl Auditor<'_> {
     fn history_to_export(&self, record: &Record) -> Result<History> {
         let History(runs) = history_around(self.store, self.actor, record)?;
         let snapshot = record.request.snapshot.id;
-        let first = runs.iter().find(|run| run.snapshot == snapshot).map(|run| run.id);
+        let first = runs
+            .iter()
+            .find(|run| run.snapshot == snapshot)
+            .map(|run| run.id);
         let bears_on_it = |run: &Run| {
-            let went_wrong = run.checks().any(|(_, check, result)| !result.is_passing() || check.expected_exit != 0);
+            let went_wrong = run
+                .checks()
+                .any(|(_, check, result)| !result.is_passing() || check.expected_exit != 0);
             [Some(record.request.id), first].contains(&Some(run.id))
                 || !run.remarks.is_empty()
                 || run.snapshot == snapshot && (went_wrong || run.task.is_some())
         };
-        Ok(History(runs.into_iter().filter(bears_on_it).map(Run::for_export).collect()))
+        Ok(History(
+            runs.into_iter()
+                .filter(bears_on_it)
+                .map(Run::for_export)
+                .collect(),
+        ))
     }
 
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
@@ -87,11 +112,16 @@ impl Auditor<'_> {
         let request = &record.request;
         let id = record.request.id;
         let snapshot = record.request.snapshot.id;
-        let envelope = store.read(|transaction| transaction.envelope(id))?.filter(|_| record.receipt.is_some());
+        let envelope = store
+            .read(|transaction| transaction.envelope(id))?
+            .filter(|_| record.receipt.is_some());
         let envelope = envelope.ok_or_else(|| {
             Error::invalid(
                 InputCode::NotFound,
-                format!("The request {id:.12} is {}, and has no receipt until it is settled.", record.state()),
+                format!(
+                    "The request {id:.12} is {}, and has no receipt until it is settled.",
+                    record.state()
+                ),
                 format!("Finish it with `proctor request run {id:.12}`, or cancel it."),
             )
         })?;
@@ -113,26 +143,41 @@ impl Auditor<'_> {
             let remarks = store.read(|transaction| transaction.remark_envelopes(id))?;
             let checkpoint = self.checkpoint_by(key)?;
             let (entries, now) = store.read(|transaction| {
-                Ok((transaction.prove_entries(id, checkpoint.size)?, transaction.remark_envelopes(id)?))
+                Ok((
+                    transaction.prove_entries(id, checkpoint.size)?,
+                    transaction.remark_envelopes(id)?,
+                ))
             })?;
             // The proof must name just the remarks that are enclosed, and one may have come while the signer worked.
             if now == remarks {
                 break (checkpoint, entries, remarks);
             }
         };
-        bundle.add(bundle::PROOF, serde_json::to_string_pretty(&Proofs { entries }).context("writing a proof")? + "\n");
+        bundle.add(
+            bundle::PROOF,
+            serde_json::to_string_pretty(&Proofs { entries }).context("writing a proof")? + "\n",
+        );
         bundle.add(bundle::CHECKPOINT, checkpoint.note);
-        bundle.add(bundle::SUBJECT, store.read(|transaction| transaction.subject(snapshot))?);
+        bundle.add(
+            bundle::SUBJECT,
+            store.read(|transaction| transaction.subject(snapshot))?,
+        );
         for (number, envelope) in (1..).zip(remarks) {
             bundle.add(&bundle::remark_name(number), envelope);
         }
         bundle.add(bundle::POLICY, request.policy.settings.to_string());
-        bundle
-            .add(bundle::HISTORY, serde_json::to_vec(&self.history_to_export(&record)?).context("writing a history")?);
+        bundle.add(
+            bundle::HISTORY,
+            serde_json::to_vec(&self.history_to_export(&record)?).context("writing a history")?,
+        );
         add_logs(&mut bundle, store, &record);
 
         let _pin = store.objects.pin()?;
-        let trees = store.objects.holds(snapshot).then(|| trees_beneath(&store.objects, snapshot).ok()).flatten();
+        let trees = store
+            .objects
+            .holds(snapshot)
+            .then(|| trees_beneath(&store.objects, snapshot).ok())
+            .flatten();
         match trees {
             Some(trees) => bundle.add(bundle::TREES, trees),
             None if with_source => {
@@ -146,19 +191,36 @@ impl Auditor<'_> {
             write_source(&store.objects, snapshot, &file)?;
             bundle.add_file(bundle::SOURCE, file);
         }
-        bundle.seal(request, &claims, keys.iter().map(PublicKey::pem).collect::<Result<_>>()?, key)?;
+        bundle.seal(
+            request,
+            &claims,
+            keys.iter().map(PublicKey::pem).collect::<Result<_>>()?,
+            key,
+        )?;
         Ok(bundle)
     }
 }
 
 /// `None` unless one of the keys signed it, and it says what the store does.
-fn open_receipt<'a>(envelope: &[u8], record: &Record, keys: &'a [PublicKey]) -> Option<(&'a PublicKey, Claims)> {
-    let opened = Opened::<Claims>::parse(envelope, PREDICATE_TYPE).ok().filter(|opened| opened.agrees_with(record))?;
+fn open_receipt<'a>(
+    envelope: &[u8],
+    record: &Record,
+    keys: &'a [PublicKey],
+) -> Option<(&'a PublicKey, Claims)> {
+    let opened = Opened::<Claims>::parse(envelope, PREDICATE_TYPE)
+        .ok()
+        .filter(|opened| opened.agrees_with(record))?;
     Some((opened.signer(keys)?, opened.predicate))
 }
 
 fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
-    let signed = |number| record.result(number)?.output.as_ref().filter(|kept| kept.bytes > kept.dropped_bytes);
+    let signed = |number| {
+        record
+            .result(number)?
+            .output
+            .as_ref()
+            .filter(|kept| kept.bytes > kept.dropped_bytes)
+    };
     let mut numbers = store.log_numbers(record.request.id);
     numbers.extend((1..=record.results.len()).filter(|&number| signed(number).is_some()));
     numbers.sort_unstable();
@@ -166,14 +228,23 @@ fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
     for number in numbers {
         let is_sound = |file: &File| {
             let digest = bundle::digest_of(file).ok();
-            let mut on_base = record.results.iter().filter_map(|result| result.base.as_ref()?.output.as_ref());
+            let mut on_base = record
+                .results
+                .iter()
+                .filter_map(|result| result.base.as_ref()?.output.as_ref());
             match signed(number) {
                 Some(kept) => digest == Some(kept.sha256),
                 // No receipt has the digest of what a setup step or a lost check printed.
-                None => number <= record.results.len() || on_base.any(|kept| digest == Some(kept.sha256)),
+                None => {
+                    number <= record.results.len()
+                        || on_base.any(|kept| digest == Some(kept.sha256))
+                }
             }
         };
-        match File::open(store.log(record.request.id, number).path()).ok().filter(is_sound) {
+        match File::open(store.log(record.request.id, number).path())
+            .ok()
+            .filter(is_sound)
+        {
             Some(file) => bundle.add_file(&bundle::log_name(number), file),
             None => bundle.unavailable.push(bundle::log_name(number)),
         }
@@ -186,7 +257,11 @@ fn trees_beneath(objects: &Objects, snapshot: Digest) -> Result<Vec<u8>> {
     let mut seen = HashSet::new();
     let mut to_visit = vec![snapshot];
     while let Some(id) = to_visit.pop() {
-        for folder in objects.tree(id)?.entries().filter_map(|(_, entry)| entry.folder()).filter(|id| seen.insert(*id))
+        for folder in objects
+            .tree(id)?
+            .entries()
+            .filter_map(|(_, entry)| entry.folder())
+            .filter(|id| seen.insert(*id))
         {
             bytes.extend(objects.tree_with_header(folder)?);
             to_visit.push(folder);

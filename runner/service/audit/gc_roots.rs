@@ -46,7 +46,10 @@ pub enum Thing {
 type Rank = (Reason, Reverse<Timestamp>);
 
 fn before(time: Timestamp, span: Span) -> Timestamp {
-    time.checked_sub(SignedDuration::from_millis(span.0.try_into().unwrap_or(i64::MAX))).unwrap_or(Timestamp::MIN)
+    time.checked_sub(SignedDuration::from_millis(
+        span.0.try_into().unwrap_or(i64::MAX),
+    ))
+    .unwrap_or(Timestamp::MIN)
 }
 
 #[derive(Default)]
@@ -60,7 +63,12 @@ struct Reasons {
 }
 
 impl Reasons {
-    fn keep_trees(&mut self, trees: impl IntoIterator<Item = Digest>, reason: Reason, used: Timestamp) {
+    fn keep_trees(
+        &mut self,
+        trees: impl IntoIterator<Item = Digest>,
+        reason: Reason,
+        used: Timestamp,
+    ) {
         for tree in trees {
             let rank = self.trees.entry(tree).or_insert((reason, Reverse(used)));
             *rank = (*rank).min((reason, Reverse(used)));
@@ -71,18 +79,35 @@ impl Reasons {
         let strengthen = |held: &mut (Reason, Span)| *held = (held.0.min(reason), held.1.max(life));
         strengthen(self.logs.entry(record.request.id).or_insert((reason, life)));
         for artifact in record.results.iter().flat_map(|result| &result.artifacts) {
-            strengthen(self.artifacts.entry(artifact.sha256).or_insert((reason, life)));
+            strengthen(
+                self.artifacts
+                    .entry(artifact.sha256)
+                    .or_insert((reason, life)),
+            );
         }
     }
 
     fn keep_whole(&mut self, record: &Record, reason: Reason, used: Timestamp) {
-        let layers = record.results.iter().flat_map(|result| &result.layers).map(|layer| layer.digest);
-        self.keep_trees(record.request.trees().into_iter().chain(layers), reason, used);
+        let layers = record
+            .results
+            .iter()
+            .flat_map(|result| &result.layers)
+            .map(|layer| layer.digest);
+        self.keep_trees(
+            record.request.trees().into_iter().chain(layers),
+            reason,
+            used,
+        );
         self.keep_output(record, reason, Span(u64::MAX));
     }
 
     /// What is in use, has been captured or set up since `used`, or has opened a gate since `opened`.
-    fn of_present_use(store: &Store, transaction: &Transaction, used: Timestamp, opened: Timestamp) -> Result<Self> {
+    fn of_present_use(
+        store: &Store,
+        transaction: &Transaction,
+        used: Timestamp,
+        opened: Timestamp,
+    ) -> Result<Self> {
         let mut reasons = Self::default();
         for id in transaction.unsettled()? {
             let record = transaction.record(id)?;
@@ -92,12 +117,26 @@ impl Reasons {
             for step in &environment.setup {
                 layers.extend(store.cached_layer(environment.setup_key(step, &layers)));
             }
-            reasons.keep_trees(layers.iter().map(|layer| layer.digest), Reason::Needed, Timestamp::MAX);
-            let running = record.results.iter().filter(|result| result.outcome == Outcome::Running);
-            reasons.earliest_start = running.filter_map(|result| result.started_at).chain(reasons.earliest_start).min();
+            reasons.keep_trees(
+                layers.iter().map(|layer| layer.digest),
+                Reason::Needed,
+                Timestamp::MAX,
+            );
+            let running = record
+                .results
+                .iter()
+                .filter(|result| result.outcome == Outcome::Running);
+            reasons.earliest_start = running
+                .filter_map(|result| result.started_at)
+                .chain(reasons.earliest_start)
+                .min();
         }
         let images = Images::new(&store.home).list();
-        reasons.keep_trees(images.iter().map(|image| image.tree), Reason::Needed, Timestamp::MAX);
+        reasons.keep_trees(
+            images.iter().map(|image| image.tree),
+            Reason::Needed,
+            Timestamp::MAX,
+        );
         for (id, opened) in transaction.gate_evidence_since(opened)? {
             reasons.keep_whole(&transaction.record(id)?, Reason::OpenedGate, opened);
         }
@@ -105,34 +144,62 @@ impl Reasons {
             let layers = snapshot.dependencies.iter().map(|layer| layer.digest);
             reasons.keep_trees(layers.chain([snapshot.id]), Reason::Recent, captured);
         })?;
-        for (note, layer) in store.setup_notes().into_iter().filter(|(note, _)| note.modified >= used) {
-            reasons.keep_trees(layer.map(|layer| layer.digest), Reason::Recent, note.modified);
+        for (note, layer) in store
+            .setup_notes()
+            .into_iter()
+            .filter(|(note, _)| note.modified >= used)
+        {
+            reasons.keep_trees(
+                layer.map(|layer| layer.digest),
+                Reason::Recent,
+                note.modified,
+            );
         }
         Ok(reasons)
     }
 }
 
 /// The trees that are in use, or have come into use since a time.
-pub fn trees_in_use(store: &Store, transaction: &Transaction, since: Timestamp) -> Result<Vec<Digest>> {
-    Ok(Reasons::of_present_use(store, transaction, since, since)?.trees.into_keys().collect())
+pub fn trees_in_use(
+    store: &Store,
+    transaction: &Transaction,
+    since: Timestamp,
+) -> Result<Vec<Digest>> {
+    Ok(Reasons::of_present_use(store, transaction, since, since)?
+        .trees
+        .into_keys()
+        .collect())
 }
 
 /// What is to be kept longest comes first. Trees that nothing keeps are left out.
 pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank, Thing)>> {
     // Files are listed before the database is read, so that it knows the request of each.
     let mut logs: HashMap<_, Vec<_>> = HashMap::new();
-    store.log_files().for_each(|(request, file)| logs.entry(request).or_default().push(file));
+    store
+        .log_files()
+        .for_each(|(request, file)| logs.entry(request).or_default().push(file));
     let artifacts = files_in(&store.artifacts());
     let oldest = before(now, lives.snapshots);
 
     let reasons = store.read(|transaction| {
-        let mut reasons = Reasons::of_present_use(store, transaction, oldest, before(now, lives.gate_evidence))?;
+        let mut reasons =
+            Reasons::of_present_use(store, transaction, oldest, before(now, lives.gate_evidence))?;
         let mut longer = Vec::new();
         transaction.read_recent_requests(
             oldest,
-            if lives.may_be_longer { now } else { Timestamp::MAX },
+            if lives.may_be_longer {
+                now
+            } else {
+                Timestamp::MAX
+            },
             |request| {
-                let own = |setting| if lives.may_be_longer { admitted_life(&request, setting) } else { Span(0) };
+                let own = |setting| {
+                    if lives.may_be_longer {
+                        admitted_life(&request, setting)
+                    } else {
+                        Span(0)
+                    }
+                };
                 if after(request.created_at, own("snapshots").max(lives.snapshots)) > now {
                     reasons.keep_trees(request.trees(), Reason::Recent, request.created_at);
                 }
@@ -147,23 +214,61 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
 
     let rank = |held: Option<&(Reason, Span)>, used: Timestamp| {
         let (reason, life) = held.copied().unwrap_or((Reason::Recent, lives.output));
-        (if after(used, life) > now { reason } else { Reason::Unwanted }, Reverse(used))
+        (
+            if after(used, life) > now {
+                reason
+            } else {
+                Reason::Unwanted
+            },
+            Reverse(used),
+        )
     };
-    let mut things: Vec<_> = reasons.trees.iter().map(|(tree, rank)| (*rank, Thing::Tree(*tree))).collect();
+    let mut things: Vec<_> = reasons
+        .trees
+        .iter()
+        .map(|(tree, rank)| (*rank, Thing::Tree(*tree)))
+        .collect();
     things.extend(logs.into_iter().map(|(request, files)| {
         let written = files.iter().map(|file| file.modified).max().unwrap_or(now);
-        (rank(reasons.logs.get(&request), written), Thing::Logs(files))
+        (
+            rank(reasons.logs.get(&request), written),
+            Thing::Logs(files),
+        )
     }));
     things.extend(artifacts.into_iter().map(|file| {
-        let is_new = reasons.earliest_start.is_some_and(|start| start.duration_since(file.modified) < CLOCK_SLACK);
-        let held = file.name().parse().ok().and_then(|digest| reasons.artifacts.get(&digest));
-        let held = if is_new { Some(&(Reason::Needed, Span(u64::MAX))) } else { held };
+        let is_new = reasons
+            .earliest_start
+            .is_some_and(|start| start.duration_since(file.modified) < CLOCK_SLACK);
+        let held = file
+            .name()
+            .parse()
+            .ok()
+            .and_then(|digest| reasons.artifacts.get(&digest));
+        let held = if is_new {
+            Some(&(Reason::Needed, Span(u64::MAX)))
+        } else {
+            held
+        };
         (rank(held, file.modified), Thing::Artifact(file))
     }));
-    things.extend(lower_layers::cached(&store.home).into_iter().map(|(folder, tree, used)| {
-        let used = used.try_into().unwrap_or(now);
-        ((if used > oldest { Reason::Cache } else { Reason::Unwanted }, Reverse(used)), Thing::LowerLayer(folder, tree))
-    }));
+    things.extend(
+        lower_layers::cached(&store.home)
+            .into_iter()
+            .map(|(folder, tree, used)| {
+                let used = used.try_into().unwrap_or(now);
+                (
+                    (
+                        if used > oldest {
+                            Reason::Cache
+                        } else {
+                            Reason::Unwanted
+                        },
+                        Reverse(used),
+                    ),
+                    Thing::LowerLayer(folder, tree),
+                )
+            }),
+    );
     things.sort_by_key(|(rank, _)| *rank);
     Ok(things)
 }

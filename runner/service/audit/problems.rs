@@ -14,10 +14,18 @@ pub struct Problems {
 
 impl Problems {
     pub(super) fn add(&mut self, problem: String) {
-        if self.problems.len() < MAX_PROBLEMS { self.problems.push(problem) } else { self.problems_omitted += 1 }
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(problem)
+        } else {
+            self.problems_omitted += 1
+        }
     }
 
     pub fn exit_status(&self) -> u8 {
-        if self.problems.is_empty() { exit_status::PASS } else { exit_status::UNVERIFIED }
+        if self.problems.is_empty() {
+            exit_status::PASS
+        } else {
+            exit_status::UNVERIFIED
+        }
     }
 }

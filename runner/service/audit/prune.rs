@@ -65,27 +65,53 @@ impl Amount {
 }
 
 pub fn prune(service: &Service, query: &PruneQuery) -> Result<Pruned> {
-    prune_under(service, &service.policies().choose(query.policy.as_deref())?, query, TIMEOUT)
+    prune_under(
+        service,
+        &service.policies().choose(query.policy.as_deref())?,
+        query,
+        TIMEOUT,
+    )
 }
 
 /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.
 pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
     let marker = service.context.home.join("pruned");
-    let mark = |time| File::options().append(true).create(true).mode(0o600).open(&marker)?.set_modified(time);
+    let mark = |time| {
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&marker)?
+            .set_modified(time)
+    };
     let now = SystemTime::now();
     let last = fs::metadata(&marker).and_then(|found| found.modified());
-    let is_recent = |last: &SystemTime| now.duration_since(*last).unwrap_or_else(|ahead| ahead.duration()) < DAY;
+    let is_recent = |last: &SystemTime| {
+        now.duration_since(*last)
+            .unwrap_or_else(|ahead| ahead.duration())
+            < DAY
+    };
     // A store with no marker is new, and has nothing to give up yet.
-    if !policy.settings.retention.automatic || last.as_ref().is_ok_and(is_recent) || mark(now).is_err() || last.is_err()
+    if !policy.settings.retention.automatic
+        || last.as_ref().is_ok_and(is_recent)
+        || mark(now).is_err()
+        || last.is_err()
     {
         return;
     }
-    if !prune_under(service, policy, &PruneQuery::default(), Duration::ZERO).is_ok_and(|pruned| !pruned.deferred) {
+    if !prune_under(service, policy, &PruneQuery::default(), Duration::ZERO)
+        .is_ok_and(|pruned| !pruned.deferred)
+    {
         let _ = mark(now - DAY + RETRY);
     }
 }
 
-fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: Duration) -> Result<Pruned> {
+fn prune_under(
+    service: &Service,
+    policy: &Policy,
+    query: &PruneQuery,
+    timeout: Duration,
+) -> Result<Pruned> {
     let store = service.store()?;
     let retention = &policy.settings.retention;
     let now = Timestamp::now();
@@ -97,17 +123,27 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
     };
     let expired_requests = expire_requests(service, now, query.dry_run)?;
     let (mut kept, doomed) = choose(store, &lives, query.size.or(retention.size), now)?;
-    let mut pruned = Pruned { dry_run: query.dry_run, expired_requests, ..Pruned::default() };
+    let mut pruned = Pruned {
+        dry_run: query.dry_run,
+        expired_requests,
+        ..Pruned::default()
+    };
 
     let mut artifacts = Vec::new();
     let mut evicted = Vec::new();
     let scratch = store.runners.own()?.scratch()?;
     for thing in doomed {
         match thing {
-            Thing::Logs(files) => pruned.logs.add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
+            Thing::Logs(files) => pruned
+                .logs
+                .add(files.iter().map(|file| remove(file, query.dry_run)).sum()),
             Thing::Artifact(file) => artifacts.push(file),
-            Thing::LowerLayer(folder, tree) if query.dry_run || lower_layers::evict(&folder, &scratch) => {
-                pruned.cached_layers.add(unpacked_size(&store.objects, tree));
+            Thing::LowerLayer(folder, tree)
+                if query.dry_run || lower_layers::evict(&folder, &scratch) =>
+            {
+                pruned
+                    .cached_layers
+                    .add(unpacked_size(&store.objects, tree));
                 evicted.push(folder);
             }
             Thing::LowerLayer(..) | Thing::Tree(_) => {}
@@ -116,18 +152,34 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
     discard(&*service.backends, &scratch, false);
 
     let Some(_lock) = lock_objects(&service.context, store, timeout)? else {
-        return Ok(Pruned { deferred: true, ..pruned });
+        return Ok(Pruned {
+            deferred: true,
+            ..pruned
+        });
     };
     // A check may have written the same bytes again meanwhile.
-    artifacts.retain(|file| StoredFile::at(file.path.clone()).is_some_and(|now| now.modified == file.modified));
-    artifacts.iter().for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));
+    artifacts.retain(|file| {
+        StoredFile::at(file.path.clone()).is_some_and(|now| now.modified == file.modified)
+    });
+    artifacts
+        .iter()
+        .for_each(|file| pruned.artifacts.add(remove(file, query.dry_run)));
     store.write(|transaction| {
         // A snapshot reaches a sandbox as its changes from a lower layer, so one that stays needs its tree.
-        let layers = lower_layers::cached(&store.home).into_iter().filter(|(folder, ..)| !evicted.contains(folder));
-        for tree in gc_roots::trees_in_use(store, transaction, now)?.into_iter().chain(layers.map(|layer| layer.1)) {
+        let layers = lower_layers::cached(&store.home)
+            .into_iter()
+            .filter(|(folder, ..)| !evicted.contains(folder));
+        for tree in gc_roots::trees_in_use(store, transaction, now)?
+            .into_iter()
+            .chain(layers.map(|layer| layer.1))
+        {
             store.objects.reach(tree, &mut kept)?;
         }
-        for snapshot in transaction.captured_snapshots()?.into_iter().filter(|id| !kept.contains(id)) {
+        for snapshot in transaction
+            .captured_snapshots()?
+            .into_iter()
+            .filter(|id| !kept.contains(id))
+        {
             pruned.snapshots.count += 1;
             if !query.dry_run {
                 transaction.forget_captures(snapshot)?;
@@ -135,7 +187,11 @@ fn prune_under(service: &Service, policy: &Policy, query: &PruneQuery, timeout: 
         }
         Ok(())
     })?;
-    let unneeded: Vec<_> = store.objects.ids().filter(|id| !kept.contains(id)).collect();
+    let unneeded: Vec<_> = store
+        .objects
+        .ids()
+        .filter(|id| !kept.contains(id))
+        .collect();
     pruned.snapshots.bytes = unneeded.iter().map(|&id| store.objects.bytes_of(id)).sum();
     if !query.dry_run {
         for (note, layer) in store.setup_notes() {
@@ -159,7 +215,9 @@ fn expire_requests(service: &Service, now: Timestamp, dry_run: bool) -> Result<u
         }
         count += 1;
         if !dry_run {
-            service.requests()?.block(id, Blocker::request_expired(expires_at))?;
+            service
+                .requests()?
+                .block(id, Blocker::request_expired(expires_at))?;
         }
     }
     Ok(count)
@@ -179,7 +237,12 @@ fn lock_objects(context: &Context, store: &Store, timeout: Duration) -> Result<O
 }
 
 /// The objects to keep, and the things to remove. Once one thing does not fit, all that rank below it go too.
-fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> Result<(HashSet<Digest>, Vec<Thing>)> {
+fn choose(
+    store: &Store,
+    lives: &Lives,
+    size: Option<Size>,
+    now: Timestamp,
+) -> Result<(HashSet<Digest>, Vec<Thing>)> {
     let objects = &store.objects;
     let mut kept = HashSet::new();
     let mut doomed = Vec::new();
@@ -213,10 +276,19 @@ fn choose(store: &Store, lives: &Lives, size: Option<Size>, now: Timestamp) -> R
 
 /// An engine does not say how large a volume is without reading it, so a copy counts as much as its objects.
 fn unpacked_size(objects: &Objects, tree: Digest) -> u64 {
-    objects.reach(tree, &mut HashSet::new()).unwrap_or_default().into_iter().map(|id| objects.bytes_of(id)).sum()
+    objects
+        .reach(tree, &mut HashSet::new())
+        .unwrap_or_default()
+        .into_iter()
+        .map(|id| objects.bytes_of(id))
+        .sum()
 }
 
 /// Returns the bytes that it frees.
 fn remove(file: &StoredFile, dry_run: bool) -> u64 {
-    if dry_run || fs::remove_file(&file.path).is_ok() { file.bytes } else { 0 }
+    if dry_run || fs::remove_file(&file.path).is_ok() {
+        file.bytes
+    } else {
+        0
+    }
 }

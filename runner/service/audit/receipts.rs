@@ -45,20 +45,30 @@ pub fn verify_receipt(context: &Context, query: &VerifyQuery) -> Result<Verifica
     let folder = &context.folder;
     let keys = PublicKey::read_all(query.keys.iter().map(|file| folder.join(file)))?;
     let project = query.checks_from.as_ref().map(|file| {
-        let bytes = text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
-            Error::invalid(
-                InputCode::Config,
-                format!("{} cannot be read: {cause}.", file.display()),
-                "Give --checks-from a proctor.toml.",
-            )
-        })?;
+        let bytes =
+            text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
+                Error::invalid(
+                    InputCode::Config,
+                    format!("{} cannot be read: {cause}.", file.display()),
+                    "Give --checks-from a proctor.toml.",
+                )
+            })?;
         Project::parse(&bytes, &file.display().to_string())
     });
     let project = project.transpose()?;
     let measure_source = |selection: &Selection| {
         let location = query.source.locate(folder)?;
-        let capture = measure(context, &location, query.source.revision.as_deref(), selection, None)?;
-        Ok(Held { capture, root: location.root })
+        let capture = measure(
+            context,
+            &location,
+            query.source.revision.as_deref(),
+            selection,
+            None,
+        )?;
+        Ok(Held {
+            capture,
+            root: location.root,
+        })
     };
     let expected = Expectations {
         keys: &keys,

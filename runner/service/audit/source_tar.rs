@@ -17,7 +17,8 @@ pub fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<
     for (path, entry) in Files::Stored(objects, snapshot).matching(&["*".to_owned()])? {
         let blob = objects.open_blob(entry.id)?;
         if entry.mode == Mode::Link {
-            write_header(&mut tar, &path, entry.mode, 0, &objects.blob(entry.id)?).context("writing the source")?;
+            write_header(&mut tar, &path, entry.mode, 0, &objects.blob(entry.id)?)
+                .context("writing the source")?;
         } else {
             let size = blob.size;
             write_header(&mut tar, &path, entry.mode, size, b"").context("writing the source")?;
@@ -25,14 +26,27 @@ pub fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<
             pad(&mut tar, size).context("writing the source")?;
         }
     }
-    Ok(tar.write_all(&[0; 1024]).and_then(|()| tar.finish()?.flush()).context("writing the source")?)
+    Ok(tar
+        .write_all(&[0; 1024])
+        .and_then(|()| tar.finish()?.flush())
+        .context("writing the source")?)
 }
 
 fn pad(tar: &mut impl Write, size: u64) -> io::Result<()> {
-    io::copy(&mut io::Read::take(io::repeat(0), size.wrapping_neg() % 512), tar).map(drop)
+    io::copy(
+        &mut io::Read::take(io::repeat(0), size.wrapping_neg() % 512),
+        tar,
+    )
+    .map(drop)
 }
 
-fn write_header(tar: &mut impl Write, path: &RepoPath, mode: Mode, size: u64, target: &[u8]) -> io::Result<()> {
+fn write_header(
+    tar: &mut impl Write,
+    path: &RepoPath,
+    mode: Mode,
+    size: u64,
+    target: &[u8],
+) -> io::Result<()> {
     let header = |kind, name: &[u8], size, target: &[u8]| {
         let mut header = Header::new_gnu();
         let fields = header.as_old_mut();
@@ -51,13 +65,20 @@ fn write_header(tar: &mut impl Write, path: &RepoPath, mode: Mode, size: u64, ta
         header.set_cksum();
         *header.as_bytes()
     };
-    for (kind, text) in [(EntryType::GNULongName, path.as_bytes()), (EntryType::GNULongLink, target)] {
+    for (kind, text) in [
+        (EntryType::GNULongName, path.as_bytes()),
+        (EntryType::GNULongLink, target),
+    ] {
         if text.len() >= 100 {
             let length = text.len() as u64 + 1;
             tar.write_all(&[&header(kind, b"././@LongLink", length, b""), text, b"\0"].concat())?;
             pad(tar, length)?;
         }
     }
-    let kind = if mode == Mode::Link { EntryType::Symlink } else { EntryType::Regular };
+    let kind = if mode == Mode::Link {
+        EntryType::Symlink
+    } else {
+        EntryType::Regular
+    };
     tar.write_all(&header(kind, path.as_bytes(), size, target))
 }

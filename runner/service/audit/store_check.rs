@@ -44,49 +44,82 @@ pub fn check_store(service: &Service) -> Result<StoreAudit> {
         audit.ledger_entries += teams.ledger_entries;
         audit.objects += teams.objects;
         audit.problems.problems_omitted += teams.problems.problems_omitted;
-        teams.problems.problems.iter().for_each(|problem| audit.problems.add(format!("Team {team}: {problem}")));
+        teams
+            .problems
+            .problems
+            .iter()
+            .for_each(|problem| audit.problems.add(format!("Team {team}: {problem}")));
     }
     match ServerStore(service).gaps() {
         Ok(gaps) => {
             for gap in gaps.iter().filter(|gap| !matches!(gap, Gap::OnlyATeam(_))) {
-                audit.problems.add(format!("The server is not whole: {gap}."));
+                audit
+                    .problems
+                    .add(format!("The server is not whole: {gap}."));
             }
         }
         Err(fault) if audit.problems.problems.is_empty() => return Err(fault),
         // A damaged database has been named.
         Err(_) => {}
     }
-    Ok(StoreAudit { sound: audit.problems.problems.is_empty(), ..audit })
+    Ok(StoreAudit {
+        sound: audit.problems.problems.is_empty(),
+        ..audit
+    })
 }
 
 fn check_one_store(service: &Service) -> Result<StoreAudit> {
     let problems = Problems::default();
-    let mut audit =
-        StoreAudit { schema: "proctor.store/1", sound: false, requests: 0, ledger_entries: 0, objects: 0, problems };
-    match service.store().and_then(|store| store.read(|transaction| transaction.database_faults())) {
+    let mut audit = StoreAudit {
+        schema: "proctor.store/1",
+        sound: false,
+        requests: 0,
+        ledger_entries: 0,
+        objects: 0,
+        problems,
+    };
+    match service
+        .store()
+        .and_then(|store| store.read(|transaction| transaction.database_faults()))
+    {
         Ok(faults) if faults.is_empty() => {}
         Err(unfit @ Error::Invalid { .. }) => return Err(unfit),
         faults => {
             let faults = faults.unwrap_or_else(|fault| vec![fault.to_string()]);
-            faults.iter().for_each(|fault| audit.problems.add(format!("The database is damaged: {fault}.")));
+            faults.iter().for_each(|fault| {
+                audit
+                    .problems
+                    .add(format!("The database is damaged: {fault}."))
+            });
             return Ok(audit);
         }
     }
     // What stops recovery is named below.
     let _ = service.recover();
     let store = service.store()?;
-    let ledger = verify_ledger(service, &LedgerQuery { since: None, proof: None, keys: Vec::new() })?;
+    let ledger = verify_ledger(
+        service,
+        &LedgerQuery {
+            since: None,
+            proof: None,
+            keys: Vec::new(),
+        },
+    )?;
     audit.ledger_entries = ledger.size;
     audit.problems = ledger.problems;
 
     let mut position = 0;
-    while let page @ [.., (last, _)] = &store.read(|transaction| transaction.requests_after(position, PAGE))?[..] {
+    while let page @ [.., (last, _)] =
+        &store.read(|transaction| transaction.requests_after(position, PAGE))?[..]
+    {
         if service.context.is_interrupted() {
             return Err(Error::Interrupted);
         }
         for (_, id) in page {
             let found = store.read(|transaction| request_fault(store, transaction, *id));
-            if let Some(fault) = found.unwrap_or_else(|cause| Some(format!("cannot be read ({cause})"))) {
+            if let Some(fault) =
+                found.unwrap_or_else(|cause| Some(format!("cannot be read ({cause})")))
+            {
                 audit.problems.add(format!("The request {id:.12} {fault}."));
             }
         }
@@ -94,24 +127,41 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
         audit.requests = audit.requests + page.len() as u64;
     }
     for file in files_in(&store.artifacts()) {
-        if file.name().parse().is_ok_and(|digest| is_damaged(&file.path, digest)) {
-            audit.problems.add(format!("The artifact {} is damaged.", file.path.display()));
+        if file
+            .name()
+            .parse()
+            .is_ok_and(|digest| is_damaged(&file.path, digest))
+        {
+            audit
+                .problems
+                .add(format!("The artifact {} is damaged.", file.path.display()));
         }
     }
     audit.objects = check_objects(store, &mut audit.problems)?;
-    Ok(StoreAudit { sound: audit.problems.problems.is_empty(), ..audit })
+    Ok(StoreAudit {
+        sound: audit.problems.problems.is_empty(),
+        ..audit
+    })
 }
 
 /// A file that has gone was pruned, which is no damage.
 fn is_damaged(file: &Path, digest: Digest) -> bool {
-    File::open(file).and_then(bundle::digest_of).map_or_else(|_| file.exists(), |found| found != digest)
+    File::open(file)
+        .and_then(bundle::digest_of)
+        .map_or_else(|_| file.exists(), |found| found != digest)
 }
 
 /// The ledger's audit has vouched for the receipts, so here they vouch for the rest.
-fn request_fault(store: &Store, transaction: &Transaction, id: RequestId) -> Result<Option<String>> {
+fn request_fault(
+    store: &Store,
+    transaction: &Transaction,
+    id: RequestId,
+) -> Result<Option<String>> {
     let record = transaction.record(id)?;
     let envelope = transaction.envelope(id)?;
-    let opened = envelope.as_ref().and_then(|envelope| Opened::<Claims>::parse(envelope, PREDICATE_TYPE).ok());
+    let opened = envelope
+        .as_ref()
+        .and_then(|envelope| Opened::<Claims>::parse(envelope, PREDICATE_TYPE).ok());
     let needs_none = !record.is_finished() || transaction.signer(id)?.is_some();
     let agrees = opened.map_or(needs_none, |opened| opened.agrees_with(&record));
     if !agrees || record.receipt != envelope.map(Digest::of) {
@@ -121,7 +171,11 @@ fn request_fault(store: &Store, transaction: &Transaction, id: RequestId) -> Res
         return Ok(Some("has a damaged copy of its snapshot's root".to_owned()));
     }
     let signed = transaction.remark_envelopes(id)?.into_iter();
-    let signed = signed.map(|bytes| Opened::<Remark>::parse(&bytes, REMARK_TYPE).ok().map(|opened| opened.predicate));
+    let signed = signed.map(|bytes| {
+        Opened::<Remark>::parse(&bytes, REMARK_TYPE)
+            .ok()
+            .map(|opened| opened.predicate)
+    });
     if json!(signed.collect::<Vec<_>>()) != json!(transaction.remarks(id)?) {
         return Ok(Some("has a remark that is not the signed one".to_owned()));
     }
@@ -137,24 +191,42 @@ fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
     let objects = &store.objects;
     let _pin = store.objects.pin()?;
     let ids: Vec<_> = objects.ids().collect();
-    for id in ids.par_iter().filter(|&&id| !objects.is_sound(id)).collect::<Vec<_>>() {
+    for id in ids
+        .par_iter()
+        .filter(|&&id| !objects.is_sound(id))
+        .collect::<Vec<_>>()
+    {
         problems.add(format!("The object {id} is damaged."));
     }
-    let mut trees: Vec<_> = Images::new(&store.home).list().iter().map(|image| ("image", image.tree)).collect();
+    let mut trees: Vec<_> = Images::new(&store.home)
+        .list()
+        .iter()
+        .map(|image| ("image", image.tree))
+        .collect();
     store.read(|transaction| {
-        transaction.read_captures(Timestamp::MIN, |snapshot, _| trees.push(("snapshot", snapshot.id)))
+        transaction.read_captures(Timestamp::MIN, |snapshot, _| {
+            trees.push(("snapshot", snapshot.id))
+        })
     })?;
     let mut reached = HashSet::new();
     for (kind, tree) in trees {
-        if let Some(lost) = objects.reach(tree, &mut reached)?.into_iter().find(|&id| !objects.holds(id)) {
-            problems.add(format!("The {kind} {tree:.12} has lost its object {lost:.12}."));
+        if let Some(lost) = objects
+            .reach(tree, &mut reached)?
+            .into_iter()
+            .find(|&id| !objects.holds(id))
+        {
+            problems.add(format!(
+                "The {kind} {tree:.12} has lost its object {lost:.12}."
+            ));
         }
     }
     // Only sound objects can say what a lower layer should hold.
     if problems.problems.is_empty() {
         for (layer, file) in lower_layers::damaged(&store.home, objects)? {
-            problems
-                .add(format!("The cached copy of {file} is damaged. Delete {}, which is rebuilt.", layer.display()));
+            problems.add(format!(
+                "The cached copy of {file} is damaged. Delete {}, which is rebuilt.",
+                layer.display()
+            ));
         }
     }
     Ok(ids.len())

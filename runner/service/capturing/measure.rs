@@ -16,7 +16,9 @@ pub fn measure(
 ) -> Result<Capture> {
     measuring(context, selection, objects, |context| match revision {
         Some(revision) => snapshot::capture_revision(location, revision, Layout::Checkout, context),
-        None => Survey::of(location, selection, context.limits, context.interrupted)?.capture(context),
+        None => {
+            Survey::of(location, selection, context.limits, context.interrupted)?.capture(context)
+        }
     })
 }
 
@@ -38,17 +40,29 @@ fn measuring<T>(
 }
 
 /// For a capture that this process made, which can usually be confirmed without listing the tree again.
-pub fn applicability_of_capture(context: &Context, store: &Store, capture: &Capture) -> Applicability {
-    let Origin::Tree { selection, .. } = &capture.snapshot.origin else { return Applicability::NotChecked };
-    match measuring(context, selection, None, |context| Ok(capture.is_surely_unchanged(context))) {
+pub fn applicability_of_capture(
+    context: &Context,
+    store: &Store,
+    capture: &Capture,
+) -> Applicability {
+    let Origin::Tree { selection, .. } = &capture.snapshot.origin else {
+        return Applicability::NotChecked;
+    };
+    match measuring(context, selection, None, |context| {
+        Ok(capture.is_surely_unchanged(context))
+    }) {
         Ok(true) => Applicability::Unchanged,
         _ => applicability(context, store, &capture.snapshot),
     }
 }
 
 pub fn applicability(context: &Context, store: &Store, snapshot: &Snapshot) -> Applicability {
-    let Origin::Tree { path, selection } = &snapshot.origin else { return Applicability::NotChecked };
-    match Location::exactly(path).and_then(|tree| measure(context, &tree, None, selection, Some(&store.objects))) {
+    let Origin::Tree { path, selection } = &snapshot.origin else {
+        return Applicability::NotChecked;
+    };
+    match Location::exactly(path)
+        .and_then(|tree| measure(context, &tree, None, selection, Some(&store.objects)))
+    {
         Ok(now) if now.snapshot.id == snapshot.id => Applicability::Unchanged,
         Ok(_) | Err(Error::Refused(_)) => Applicability::Changed,
         Err(_) => Applicability::NotChecked,

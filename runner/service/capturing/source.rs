@@ -26,20 +26,39 @@ pub struct Change<'a> {
 
 impl<'a> Change<'a> {
     pub fn at(folder: &'a Path, revision: Option<&'a str>) -> Self {
-        Self { folder: Some(folder), revision, base: None }
+        Self {
+            folder: Some(folder),
+            revision,
+            base: None,
+        }
     }
 
     pub fn of_source(source: &'a Source) -> Self {
-        let revision = if let Source::Revision(revision) = source { Some(revision.as_str()) } else { None };
-        Self { revision, ..Self::default() }
+        let revision = if let Source::Revision(revision) = source {
+            Some(revision.as_str())
+        } else {
+            None
+        };
+        Self {
+            revision,
+            ..Self::default()
+        }
     }
 
     pub fn of_snapshot(snapshot: &'a Snapshot) -> Self {
-        Self { folder: snapshot.origin.path().map(|path| &**path), revision: snapshot.commit.as_deref(), base: None }
+        Self {
+            folder: snapshot.origin.path().map(|path| &**path),
+            revision: snapshot.commit.as_deref(),
+            base: None,
+        }
     }
 
     pub fn of_request(request: &'a Request) -> Self {
-        Self::of_snapshot(&request.snapshot).on(request.judging.base.as_ref().and_then(|base| base.commit.as_deref()))
+        Self::of_snapshot(&request.snapshot).on(request
+            .judging
+            .base
+            .as_ref()
+            .and_then(|base| base.commit.as_deref()))
     }
 
     pub fn on(self, base: Option<&'a str>) -> Self {

@@ -23,7 +23,11 @@ impl Staged {
     /// The objects must be stored first.
     pub fn record(&self, store: &Store, transaction: &Transaction) -> Result<()> {
         let subject = store.objects.tree_with_header(self.capture.snapshot.id)?;
-        transaction.add_snapshot(&self.capture.snapshot, &subject, self.capture.project_folders())
+        transaction.add_snapshot(
+            &self.capture.snapshot,
+            &subject,
+            self.capture.project_folders(),
+        )
     }
 
     pub fn keep(&self, store: &Store, durable: bool) -> Result<()> {
@@ -36,7 +40,11 @@ impl Staged {
     pub fn keep_as_base(&self, store: &Store, durable: bool) -> Result<()> {
         let Snapshot { id, origin, .. } = &self.capture.snapshot;
         let known = store.read(|transaction| transaction.find_captures(&(*id).into()));
-        if known.is_ok_and(|captures| captures.iter().any(|capture| capture.origin.uploader() == origin.uploader())) {
+        if known.is_ok_and(|captures| {
+            captures
+                .iter()
+                .any(|capture| capture.origin.uploader() == origin.uploader())
+        }) {
             self.store_objects(durable)
         } else {
             self.keep(store, durable)

@@ -47,7 +47,16 @@ pub fn run_unrecorded(
 ) -> Result<(CheckResult, Tested)> {
     // Several such runs of one request may be under way at once.
     let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
-    let (result, tested, _) = run_check(execution, attempt, Ground { snapshot, history, log, is_evidence: false });
+    let (result, tested, _) = run_check(
+        execution,
+        attempt,
+        Ground {
+            snapshot,
+            history,
+            log,
+            is_evidence: false,
+        },
+    );
     let log = execution.invoker.store.log(attempt.request.id, log);
     for file in [log.path().to_owned(), log.path().with_extension("streams")] {
         let _ = std::fs::remove_file(file);
@@ -55,8 +64,17 @@ pub fn run_unrecorded(
     Ok((result, tested))
 }
 
-pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground) -> (CheckResult, Tested, Teardown) {
-    let &Attempt { request, number, cancelled, .. } = attempt;
+pub(super) fn run_check(
+    execution: &Execution,
+    attempt: &Attempt,
+    ground: Ground,
+) -> (CheckResult, Tested, Teardown) {
+    let &Attempt {
+        request,
+        number,
+        cancelled,
+        ..
+    } = attempt;
     let Terms { policy, secrets } = execution.terms;
     let settings = &policy.settings;
     let store = execution.invoker.store;
@@ -72,24 +90,60 @@ pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground
         purpose: Purpose::Check,
     };
     let mut artifacts = Keeper::new(store, attempt.check, secrets, settings.limits.artifacts);
-    let keeper =
-        (ground.is_evidence && !attempt.check.outputs.is_empty()).then_some(&mut artifacts as &mut dyn OutputCollector);
-    let mut collector =
-        Collector::new(keeper, check.junit.as_ref(), (&store.objects, ground.snapshot), settings.limits.report);
-    let wanted = collector.wants_anything().then_some(&mut collector as &mut dyn OutputCollector);
-    let invocation = Invocation { plan: &plan, cancelled, collector: wanted };
-    let shown = Execution { observer: if ground.is_evidence { execution.observer } else { &Unobserved }, ..*execution };
+    let keeper = (ground.is_evidence && !attempt.check.outputs.is_empty())
+        .then_some(&mut artifacts as &mut dyn OutputCollector);
+    let mut collector = Collector::new(
+        keeper,
+        check.junit.as_ref(),
+        (&store.objects, ground.snapshot),
+        settings.limits.report,
+    );
+    let wanted = collector
+        .wants_anything()
+        .then_some(&mut collector as &mut dyn OutputCollector);
+    let invocation = Invocation {
+        plan: &plan,
+        cancelled,
+        collector: wanted,
+    };
+    let shown = Execution {
+        observer: if ground.is_evidence {
+            execution.observer
+        } else {
+            &Unobserved
+        },
+        ..*execution
+    };
     let log = || store.log(request.id, ground.log);
     let mut scanner = Scanner::default();
-    let (Invoked { mut observation, collected, teardown }, kept) =
-        shown.invoke_logged(invocation, log(), number, &mut |stream, bytes| scanner.push(stream, bytes));
+    let (
+        Invoked {
+            mut observation,
+            collected,
+            teardown,
+        },
+        kept,
+    ) = shown.invoke_logged(invocation, log(), number, &mut |stream, bytes| {
+        scanner.push(stream, bytes)
+    });
 
     // A check chooses the names of the files that it writes.
-    for (path, _) in observation.writes.iter_mut().flatten().filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
+    for (path, _) in observation
+        .writes
+        .iter_mut()
+        .flatten()
+        .filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
     {
-        *path = secrets.redact(&path.to_string()).parse().unwrap_or_default();
+        *path = secrets
+            .redact(&path.to_string())
+            .parse()
+            .unwrap_or_default();
     }
-    let tail = if kept.bytes > 0 { log().tail(CLUE_BYTES) } else { String::new() };
+    let tail = if kept.bytes > 0 {
+        log().tail(CLUE_BYTES)
+    } else {
+        String::new()
+    };
     let mut tested = Tested::new(Observed {
         check,
         variables: &request.environment.variables,
@@ -111,8 +165,12 @@ pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground
         most_writes: settings.limits.writes,
         is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
     };
-    let claimed =
-        CheckResult { finished_at: Some(Timestamp::now()), output: Some(kept), artifacts, ..attempt.claimed.clone() };
+    let claimed = CheckResult {
+        finished_at: Some(Timestamp::now()),
+        output: Some(kept),
+        artifacts,
+        ..attempt.claimed.clone()
+    };
     let mut result = judge(claimed, observation, &clues);
     tested.add_to(&mut result, number, check);
     (result, tested, teardown)
@@ -120,12 +178,17 @@ pub(super) fn run_check(execution: &Execution, attempt: &Attempt, ground: Ground
 
 fn is_crlf_script(store: &Store, request: &Request, path: &RepoPath) -> Result<bool> {
     let entry = store.objects.entry(request.snapshot.id, path)?;
-    let Some(entry) = entry.filter(|entry| matches!(entry.mode, Mode::File | Mode::Executable)) else {
+    let Some(entry) = entry.filter(|entry| matches!(entry.mode, Mode::File | Mode::Executable))
+    else {
         return Ok(false);
     };
     let blob = store.objects.open_blob(entry.id)?;
-    let first_line = blob.start().split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let is_run_by_a_shell =
-        entry.mode == Mode::Executable && first_line.starts_with(b"#!") || path.name().ends_with(b".sh");
+    let first_line = blob
+        .start()
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    let is_run_by_a_shell = entry.mode == Mode::Executable && first_line.starts_with(b"#!")
+        || path.name().ends_with(b".sh");
     Ok(is_run_by_a_shell && first_line.ends_with(b"\r"))
 }

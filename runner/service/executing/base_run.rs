@@ -8,7 +8,8 @@ use super::execution::Execution;
 use super::invoker::Teardown;
 use crate::evidence::{Control, Side, compare_with_base, suspects};
 use crate::model::{
-    BaseResult, BaseRun, CheckResult, Digest, Error, Finding, FindingCode, Outcome, Request, Result, Size, text,
+    BaseResult, BaseRun, CheckResult, Digest, Error, Finding, FindingCode, Outcome, Request,
+    Result, Size, text,
 };
 use crate::sandbox::History;
 use crate::service::judging::{is_carried, missing_from_base, protected_paths};
@@ -31,8 +32,12 @@ pub(super) fn run_with_base(
     tested_base: &TestedBase,
 ) -> (CheckResult, Option<Teardown>) {
     let snapshot = &attempt.request.snapshot;
-    let ground =
-        Ground { snapshot: snapshot.id, history: &History::of(snapshot), log: attempt.number, is_evidence: true };
+    let ground = Ground {
+        snapshot: snapshot.id,
+        history: &History::of(snapshot),
+        log: attempt.number,
+        is_evidence: true,
+    };
     let (result, tested, teardown) = run_check(execution, attempt, ground);
     if !attempt.check.fails_on_base {
         return (result, Some(teardown));
@@ -40,30 +45,61 @@ pub(super) fn run_with_base(
     drop(teardown);
     // No request names the snapshot that is derived from the base.
     let _pin = execution.invoker.store.objects.pin();
-    (add_base_run(execution, attempt, Side { result: &result, tested: &tested }, tested_base), None)
+    (
+        add_base_run(
+            execution,
+            attempt,
+            Side {
+                result: &result,
+                tested: &tested,
+            },
+            tested_base,
+        ),
+        None,
+    )
 }
 
 /// Adds the run on the base, and its finding, to the result of a check that has ended.
-fn add_base_run(execution: &Execution, attempt: &Attempt, change: Side, tested_base: &TestedBase) -> CheckResult {
+fn add_base_run(
+    execution: &Execution,
+    attempt: &Attempt,
+    change: Side,
+    tested_base: &TestedBase,
+) -> CheckResult {
     let request = attempt.request;
     let mut result = change.result.clone();
     let has_succeeded = result.outcome == Outcome::Succeeded;
     let snapshot = || tested_base.get_or_init(|| prepare_base(request, execution));
     let run = match (has_succeeded || result.outcome == Outcome::Failed).then(snapshot) {
-        None => {
-            BaseRun::without_run(BaseResult::NotMeasured, format!("Its outcome on the change was {}.", result.outcome))
-        }
+        None => BaseRun::without_run(
+            BaseResult::NotMeasured,
+            format!("Its outcome on the change was {}.", result.outcome),
+        ),
         Some(Err(reason)) => BaseRun::without_run(BaseResult::NotMeasured, reason),
         // Running it again would be a hidden second attempt on the same bytes.
         Some(Ok((snapshot, _))) if *snapshot == request.snapshot.id => BaseRun::without_run(
-            if has_succeeded { BaseResult::AlreadyPassing } else { BaseResult::NotMeasured },
+            if has_succeeded {
+                BaseResult::AlreadyPassing
+            } else {
+                BaseResult::NotMeasured
+            },
             "Nothing but tests differs from the base.",
         ),
         Some(Ok((snapshot, history))) => {
-            let ground = Ground { snapshot: *snapshot, history, log: base_log(attempt.number), is_evidence: false };
+            let ground = Ground {
+                snapshot: *snapshot,
+                history,
+                log: base_log(attempt.number),
+                is_evidence: false,
+            };
             let (base, tested, _) = run_check(execution, attempt, ground);
-            let base = Side { result: &base, tested: &tested };
-            compare_with_base(change, base, *snapshot, || control_run(execution, attempt, base))
+            let base = Side {
+                result: &base,
+                tested: &tested,
+            };
+            compare_with_base(change, base, *snapshot, || {
+                control_run(execution, attempt, base)
+            })
         }
     };
     let finding = match run.result {
@@ -73,22 +109,31 @@ fn add_base_run(execution: &Execution, attempt: &Attempt, change: Side, tested_b
         )),
         BaseResult::NotMeasured => Some((
             FindingCode::BaseNotMeasured,
-            format!("The check was not shown to fail on the base. {}", run.reason.as_deref().unwrap_or_default()),
+            format!(
+                "The check was not shown to fail on the base. {}",
+                run.reason.as_deref().unwrap_or_default()
+            ),
         )),
         BaseResult::Demonstrated => None,
     };
-    result
-        .findings
-        .extend(finding.filter(|_| has_succeeded).map(|(code, message)| Finding::new(code, attempt.number, message)));
+    result.findings.extend(
+        finding
+            .filter(|_| has_succeeded)
+            .map(|(code, message)| Finding::new(code, attempt.number, message)),
+    );
     if has_succeeded && run.outcome == Some(Outcome::Cancelled) {
         result.outcome = Outcome::Cancelled;
     }
-    CheckResult { base: Some(run), ..result }
+    CheckResult {
+        base: Some(run),
+        ..result
+    }
 }
 
 fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, History), String> {
     let unprepared = |fault: Error| format!("The base could not be prepared: {fault}");
-    let missing = missing_from_base(execution.invoker.store, request, &execution.terms.policy).map_err(unprepared)?;
+    let missing = missing_from_base(execution.invoker.store, request, &execution.terms.policy)
+        .map_err(unprepared)?;
     if !missing.is_empty() {
         return Err(format!(
             "The base lacks {}. Fetch that submodule or LFS object, with `git submodule update --init` on the base \
@@ -100,46 +145,90 @@ fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, His
 }
 
 fn base_with_tests(request: &Request, execution: &Execution) -> Result<(Digest, History)> {
-    let base = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
+    let base = request
+        .judging
+        .base
+        .as_ref()
+        .ok_or_else(|| anyhow::anyhow!("the request has no base"))?
+        .id;
     let objects = &execution.invoker.store.objects;
     let protected = protected_paths(&execution.terms.policy, &request.checks);
-    let differences = compare(Files::Stored(objects, base), Files::Stored(objects, request.snapshot.id))?;
-    let laid_over = differences
-        .into_iter()
-        .filter(|difference| protected.is_test_file(&difference.path) || is_carried(difference, &request.snapshot));
-    let derived =
-        derive(execution, base, laid_over.map(|difference| (difference.path, difference.new)).collect(), Vec::new())?;
-    Ok((derived, History::of_base(&request.snapshot, derived, objects)?))
+    let differences = compare(
+        Files::Stored(objects, base),
+        Files::Stored(objects, request.snapshot.id),
+    )?;
+    let laid_over = differences.into_iter().filter(|difference| {
+        protected.is_test_file(&difference.path) || is_carried(difference, &request.snapshot)
+    });
+    let derived = derive(
+        execution,
+        base,
+        laid_over
+            .map(|difference| (difference.path, difference.new))
+            .collect(),
+        Vec::new(),
+    )?;
+    Ok((
+        derived,
+        History::of_base(&request.snapshot, derived, objects)?,
+    ))
 }
 
 /// Runs the check on the change, without the edits to the tests that failed on the base. `None` if there are none.
 fn control_run(execution: &Execution, attempt: &Attempt, base: Side) -> Result<Option<Control>> {
     let request = attempt.request;
     let objects = &execution.invoker.store.objects;
-    let base_id = request.judging.base.as_ref().ok_or_else(|| anyhow::anyhow!("the request has no base"))?.id;
+    let base_id = request
+        .judging
+        .base
+        .as_ref()
+        .ok_or_else(|| anyhow::anyhow!("the request has no base"))?
+        .id;
     let change = Files::Stored(objects, request.snapshot.id);
     let protected = protected_paths(&execution.terms.policy, &request.checks);
     let mut tests = compare(Files::Stored(objects, base_id), change)?;
     tests.retain(|test| {
-        test.new.is_some() && protected.is_test_file(&test.path) && !is_carried(test, &request.snapshot)
+        test.new.is_some()
+            && protected.is_test_file(&test.path)
+            && !is_carried(test, &request.snapshot)
     });
     let tests = suspects(tests, base);
     if tests.is_empty() {
         return Ok(None);
     }
-    let sources = tests.iter().map(|test| Ok(change.small_file(&test.path, MAX_TEST_SOURCE)?.unwrap_or_default()));
+    let sources = tests.iter().map(|test| {
+        Ok(change
+            .small_file(&test.path, MAX_TEST_SOURCE)?
+            .unwrap_or_default())
+    });
     let sources = sources.collect::<Result<Vec<_>>>()?;
-    let history = History::of_reverted(&request.snapshot, tests.iter().map(|test| test.path.clone()));
-    let edits = tests.iter().map(|test| (test.path.clone(), test.old)).collect();
-    let emptied: Vec<_> =
-        tests.iter().filter(|test| leaves_an_empty_file(test)).map(|test| test.path.clone()).collect();
+    let history = History::of_reverted(
+        &request.snapshot,
+        tests.iter().map(|test| test.path.clone()),
+    );
+    let edits = tests
+        .iter()
+        .map(|test| (test.path.clone(), test.old))
+        .collect();
+    let emptied: Vec<_> = tests
+        .iter()
+        .filter(|test| leaves_an_empty_file(test))
+        .map(|test| test.path.clone())
+        .collect();
     let snapshot = derive(execution, request.snapshot.id, edits, emptied)?;
     let (result, _) = run_unrecorded(execution, attempt, snapshot, &history)?;
     let has_edited_tests = tests.iter().any(|test| test.old.is_some());
-    Ok(Some(Control { result, has_edited_tests, source: String::from_utf8_lossy(&sources.join(&b'\n')).into_owned() }))
+    Ok(Some(Control {
+        result,
+        has_edited_tests,
+        source: String::from_utf8_lossy(&sources.join(&b'\n')).into_owned(),
+    }))
 }
 
 /// Other files may name a new Rust or Python test. In other languages, an empty file would be an error or a test.
 fn leaves_an_empty_file(test: &Difference) -> bool {
-    test.old.is_none() && [b".rs", b".py"].iter().any(|ending| test.path.name().ends_with(*ending))
+    test.old.is_none()
+        && [b".rs", b".py"]
+            .iter()
+            .any(|ending| test.path.name().ends_with(*ending))
 }

@@ -26,7 +26,14 @@ impl<'a> Collector<'a> {
         captured: (&'a Objects, Digest),
         limit: Size,
     ) -> Self {
-        Self { artifacts, declared, captured, limit, read: 0, report: None }
+        Self {
+            artifacts,
+            declared,
+            captured,
+            limit,
+            read: 0,
+            report: None,
+        }
     }
 
     pub fn wants_anything(&self) -> bool {
@@ -44,8 +51,9 @@ impl<'a> Collector<'a> {
     }
 
     fn is_report(&self, path: &RepoPath) -> bool {
-        self.declared
-            .is_some_and(|declared| path == declared || path.is_within(declared) && path.name().ends_with(b".xml"))
+        self.declared.is_some_and(|declared| {
+            path == declared || path.is_within(declared) && path.name().ends_with(b".xml")
+        })
     }
 
     fn add(&mut self, report: Result<Counted, String>) {
@@ -63,7 +71,11 @@ impl<'a> Collector<'a> {
     fn is_as_captured(&self, path: &RepoPath, bytes: &[u8]) -> Result<bool> {
         let mut hasher = blob_hasher(bytes.len() as u64);
         hasher.update(bytes);
-        Ok(self.captured.0.entry(self.captured.1, path)?.is_some_and(|entry| entry.id == hasher.finish()))
+        Ok(self
+            .captured
+            .0
+            .entry(self.captured.1, path)?
+            .is_some_and(|entry| entry.id == hasher.finish()))
     }
 
     fn pass_on(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
@@ -76,10 +88,17 @@ impl<'a> Collector<'a> {
 
 impl OutputCollector for Collector<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
-        let leads_to_report =
-            self.declared.is_some_and(|declared| declared.is_within(path) || path.is_within(declared));
-        (if is_folder { leads_to_report } else { self.is_report(path) })
-            || self.artifacts.as_ref().is_some_and(|artifacts| artifacts.wants(path, is_folder))
+        let leads_to_report = self
+            .declared
+            .is_some_and(|declared| declared.is_within(path) || path.is_within(declared));
+        (if is_folder {
+            leads_to_report
+        } else {
+            self.is_report(path)
+        }) || self
+            .artifacts
+            .as_ref()
+            .is_some_and(|artifacts| artifacts.wants(path, is_folder))
     }
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
@@ -88,22 +107,38 @@ impl OutputCollector for Collector<'_> {
         }
         self.read = self.read.saturating_add(file.size);
         if self.read > self.limit.0 {
-            self.add(Err(format!("is larger than the limit of {} (`limits.report`)", self.limit)));
+            self.add(Err(format!(
+                "is larger than the limit of {} (`limits.report`)",
+                self.limit
+            )));
             return self.pass_on(path, file);
         }
         let mut bytes = Vec::with_capacity(usize::try_from(file.size).unwrap_or(0));
-        file.content.take(file.size).read_to_end(&mut bytes).context("reading a test report")?;
+        file.content
+            .take(file.size)
+            .read_to_end(&mut bytes)
+            .context("reading a test report")?;
         if !self.is_as_captured(&path, &bytes)? {
             let is_in_a_folder = self.declared != Some(&path);
             match read_junit(bytes.as_slice()) {
                 // Tools leave other XML beside their reports, such as `failsafe-summary.xml`.
                 Err(ReportError::NotAReport(_)) if is_in_a_folder => {}
                 report => {
-                    let place = if is_in_a_folder { format!("{path}, ") } else { String::new() };
+                    let place = if is_in_a_folder {
+                        format!("{path}, ")
+                    } else {
+                        String::new()
+                    };
                     self.add(report.map_err(|problem| format!("cannot be read: {place}{problem}")));
                 }
             }
         }
-        self.pass_on(path, WrittenFile { content: &mut bytes.as_slice(), ..file })
+        self.pass_on(
+            path,
+            WrittenFile {
+                content: &mut bytes.as_slice(),
+                ..file
+            },
+        )
     }
 }

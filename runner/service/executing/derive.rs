@@ -21,7 +21,10 @@ pub fn derive(
             tree.add_stored(path, entry);
         }
     }
-    for (path, entry) in edits.into_iter().filter_map(|(path, entry)| Some((path, entry?))) {
+    for (path, entry) in edits
+        .into_iter()
+        .filter_map(|(path, entry)| Some((path, entry?)))
+    {
         tree.add_stored(path, entry);
     }
     for path in empty_files {

@@ -18,7 +18,10 @@ pub struct Execution<'a> {
 
 impl Execution<'_> {
     pub(super) fn tree_builder<'a>(&'a self, staging: &'a Staging) -> TreeBuilder<'a> {
-        TreeBuilder::new(self.terms.for_packages(self.invoker.context, self.invoker.store, staging))
+        TreeBuilder::new(
+            self.terms
+                .for_packages(self.invoker.context, self.invoker.store, staging),
+        )
     }
 
     /// The output is redacted before it is scanned, cut, stored, hashed or shown. `number` labels it for the observer.
@@ -34,14 +37,21 @@ impl Execution<'_> {
             if !safe.is_empty() {
                 scan(stream, safe);
                 log.push(stream, safe);
-                self.observer.observe(Event::Output { number, stream, bytes: safe });
+                self.observer.observe(Event::Output {
+                    number,
+                    stream,
+                    bytes: safe,
+                });
                 safe.clear();
             }
         };
-        let mut redactors = [Stream::Stdout, Stream::Stderr].map(|stream| (stream, Redactor::new(&self.terms.secrets)));
+        let mut redactors = [Stream::Stdout, Stream::Stderr]
+            .map(|stream| (stream, Redactor::new(&self.terms.secrets)));
         let mut safe = Vec::new();
         let invoked = self.invoker.invoke(invocation, &mut |stream, bytes| {
-            redactors[usize::from(stream == Stream::Stderr)].1.push(bytes, &mut safe);
+            redactors[usize::from(stream == Stream::Stderr)]
+                .1
+                .push(bytes, &mut safe);
             keep(stream, &mut safe);
         });
         for (stream, redactor) in &mut redactors {

@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 
 use crate::machine;
-use crate::model::{Check, Command, Ending, Environment, Error, Observation, RepoPath, Result, Stream};
+use crate::model::{
+    Check, Command, Ending, Environment, Error, Observation, RepoPath, Result, Stream,
+};
 use crate::sandbox::{Backend, Backends, History, OutputCollector, Plan, Purpose, Ran, RunContext};
 use crate::service::context::Context;
 use crate::snapshot::empty_tree;
@@ -79,30 +81,55 @@ pub fn discard(backends: &dyn Backends, scratch: &Path, abandoned: bool) {
 
 impl Invoker<'_> {
     pub fn invoke(&self, invocation: Invocation, output: &mut dyn FnMut(Stream, &[u8])) -> Invoked {
-        let Invocation { plan, cancelled, collector } = invocation;
-        let mut teardown = Teardown { backends: self.backends.clone(), cleanup: None, scratch: None };
-        let ran = self.store.runners.own().and_then(|runner| runner.scratch()).and_then(|scratch| {
-            let mut context = RunContext {
-                objects: &self.store.objects,
-                home: &self.store.home,
-                scratch: teardown.scratch.insert(scratch),
-                cancelled,
-                output,
-                collector: collector.map(|collector| collector as &mut dyn OutputCollector),
-            };
-            self.backend.run(plan, &mut context)
-        });
-        let Ran { observation, collected, cleanup } = match ran {
+        let Invocation {
+            plan,
+            cancelled,
+            collector,
+        } = invocation;
+        let mut teardown = Teardown {
+            backends: self.backends.clone(),
+            cleanup: None,
+            scratch: None,
+        };
+        let ran = self
+            .store
+            .runners
+            .own()
+            .and_then(|runner| runner.scratch())
+            .and_then(|scratch| {
+                let mut context = RunContext {
+                    objects: &self.store.objects,
+                    home: &self.store.home,
+                    scratch: teardown.scratch.insert(scratch),
+                    cancelled,
+                    output,
+                    collector: collector.map(|collector| collector as &mut dyn OutputCollector),
+                };
+                self.backend.run(plan, &mut context)
+            });
+        let Ran {
+            observation,
+            collected,
+            cleanup,
+        } = match ran {
             Ok(ran) => ran,
             Err(Error::Interrupted) => Ran::bare(Ending::Cancelled),
             Err(error) => Ran::bare(Ending::NotStarted(error.into_blocker())),
         };
         teardown.cleanup = Some(cleanup);
-        Invoked { observation, collected, teardown }
+        Invoked {
+            observation,
+            collected,
+            teardown,
+        }
     }
 
     /// Runs a command of our own in an empty workspace, and returns its standard output too.
-    pub fn invoke_on_nothing(&self, environment: &Environment, argv: Vec<String>) -> (Observation, String) {
+    pub fn invoke_on_nothing(
+        &self,
+        environment: &Environment,
+        argv: Vec<String>,
+    ) -> (Observation, String) {
         let plan = &Plan {
             environment,
             snapshot: empty_tree(),
@@ -112,13 +139,20 @@ impl Invoker<'_> {
             layers: &environment.layers,
             purpose: Purpose::Setup { network: false },
         };
-        let invocation = Invocation { plan, cancelled: &self.context.interrupted, collector: None };
+        let invocation = Invocation {
+            plan,
+            cancelled: &self.context.interrupted,
+            collector: None,
+        };
         let mut said = Vec::new();
         let invoked = self.invoke(invocation, &mut |stream, bytes| {
             if stream == Stream::Stdout && said.len() < MAX_PROBE_OUTPUT_BYTES {
                 said.extend_from_slice(bytes);
             }
         });
-        (invoked.observation, String::from_utf8_lossy(&said).into_owned())
+        (
+            invoked.observation,
+            String::from_utf8_lossy(&said).into_owned(),
+        )
     }
 }

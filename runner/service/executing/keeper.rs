@@ -26,26 +26,47 @@ pub(super) struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     pub fn new(store: &'a Store, check: &'a Check, secrets: &'a Secrets, limit: Size) -> Self {
-        Self { store, outputs: &check.outputs, secrets, room: limit.0, kept: Vec::new(), omitted: Vec::new() }
+        Self {
+            store,
+            outputs: &check.outputs,
+            secrets,
+            room: limit.0,
+            kept: Vec::new(),
+            omitted: Vec::new(),
+        }
     }
 
     /// What was kept, and a sentence on what was not.
     pub fn finish(mut self, collected: Result<()>) -> (Vec<Artifact>, Option<String>) {
-        self.omitted.extend(collected.err().map(|fault| format!("the rest ({fault})")));
+        self.omitted
+            .extend(collected.err().map(|fault| format!("the rest ({fault})")));
         self.kept.sort_by(|a, b| a.path.cmp(&b.path));
-        let omitted = format!("Some outputs were not kept: {}.", text::some_of(&self.omitted));
-        (self.kept, (!self.omitted.is_empty()).then(|| self.secrets.redact(&omitted)))
+        let omitted = format!(
+            "Some outputs were not kept: {}.",
+            text::some_of(&self.omitted)
+        );
+        (
+            self.kept,
+            (!self.omitted.is_empty()).then(|| self.secrets.redact(&omitted)),
+        )
     }
 
     /// `None` for a file that holds a credential, of which nothing is then written.
-    fn keep(&self, path: &RepoPath, content: &mut dyn std::io::Read) -> anyhow::Result<Option<Digest>> {
+    fn keep(
+        &self,
+        path: &RepoPath,
+        content: &mut dyn std::io::Read,
+    ) -> anyhow::Result<Option<Digest>> {
         let mut staged = tempfile::NamedTempFile::new_in(self.store.artifacts())?;
         let mut scanner = FileScanner::new(self.secrets, path);
         let mut hasher = Hasher::default();
         let mut chunk = Vec::new();
         while content.take(1 << 20).read_to_end(&mut chunk)? > 0 {
             scanner.push(&chunk);
-            if !matches!(scanner.marks.treatment(path, true, true), Treatment::Capture) {
+            if !matches!(
+                scanner.marks.treatment(path, true, true),
+                Treatment::Capture
+            ) {
                 return Ok(None);
             }
             hasher.update(&chunk);
@@ -54,7 +75,11 @@ impl<'a> Keeper<'a> {
         }
         let digest = hasher.finish();
         // A prune may be about to remove an old file of this name.
-        let _pin = self.store.objects.pin().map_err(|fault| anyhow::anyhow!("{fault}"))?;
+        let _pin = self
+            .store
+            .objects
+            .pin()
+            .map_err(|fault| anyhow::anyhow!("{fault}"))?;
         staged.persist(self.store.artifact(digest))?;
         Ok(Some(digest))
     }
@@ -62,7 +87,9 @@ impl<'a> Keeper<'a> {
 
 impl OutputCollector for Keeper<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
-        self.outputs.iter().any(|output| path.is_within(output) || is_folder && output.is_within(path))
+        self.outputs
+            .iter()
+            .any(|output| path.is_within(output) || is_folder && output.is_within(path))
     }
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
@@ -72,10 +99,17 @@ impl OutputCollector for Keeper<'_> {
         } else if file.size > self.room || self.kept.len() == MAX_ARTIFACTS {
             "past `limits.artifacts`"
         } else if self.secrets.find(path.as_bytes()).is_none()
-            && let Some(sha256) = self.keep(&path, file.content).context("keeping an output")?
+            && let Some(sha256) = self
+                .keep(&path, file.content)
+                .context("keeping an output")?
         {
             self.room -= file.size;
-            self.kept.push(Artifact { path, sha256, bytes: file.size, executable: file.mode == Mode::Executable });
+            self.kept.push(Artifact {
+                path,
+                sha256,
+                bytes: file.size,
+                executable: file.mode == Mode::Executable,
+            });
             return Ok(());
         } else {
             "holds a protected value"

@@ -8,7 +8,11 @@ pub enum Event<'a> {
     /// A setup step is starting. Its output has the number 0.
     SettingUp(&'a str),
     /// Redacted output.
-    Output { number: usize, stream: Stream, bytes: &'a [u8] },
+    Output {
+        number: usize,
+        stream: Stream,
+        bytes: &'a [u8],
+    },
 }
 
 pub trait Observer: Sync {

@@ -53,7 +53,9 @@ type Ended = (usize, (CheckResult, Option<BackgroundTeardown>));
 impl Progress {
     /// Returns whether any check has ended here.
     fn wait_for(&mut self, ended: &mpsc::Receiver<Ended>) -> bool {
-        let Ok(first) = ended.recv_timeout(POLL) else { return false };
+        let Ok(first) = ended.recv_timeout(POLL) else {
+            return false;
+        };
         self.teardowns.retain(|teardown| !teardown.is_done());
         for (number, (result, teardown)) in [first].into_iter().chain(ended.try_iter()) {
             self.running -= 1;
@@ -65,7 +67,11 @@ impl Progress {
     }
 
     fn may_wait_for_the_store(&self) -> bool {
-        !self.interrupted && (self.running > 0 || self.last_end.is_some_and(|end| end.elapsed() < WRITE_TIMEOUT))
+        !self.interrupted
+            && (self.running > 0
+                || self
+                    .last_end
+                    .is_some_and(|end| end.elapsed() < WRITE_TIMEOUT))
     }
 
     /// Someone who only waits for another's run, or runs one check of it, leaves the rest alone.
@@ -84,7 +90,10 @@ enum Step {
 }
 
 fn next_step(record: &Record, here: &Progress) -> Step {
-    let is_done = here.only.and_then(|only| record.result(only)).is_some_and(|result| result.outcome.is_settled());
+    let is_done = here
+        .only
+        .and_then(|only| record.result(only))
+        .is_some_and(|result| result.outcome.is_settled());
     let may_claim = !here.interrupted && !record.startable(here.only).is_empty();
     let cancels = here.must_cancel() && !record.cancel_requested && !record.is_finished();
     let waits_for_others = record.has(Outcome::Running) && (here.took_part || !here.interrupted);
@@ -112,9 +121,16 @@ pub fn execute(
     only: Option<usize>,
 ) -> Result<Finished> {
     let request = &record.request.clone();
-    let mut here = Progress { only, claimed, ..Progress::default() };
+    let mut here = Progress {
+        only,
+        claimed,
+        ..Progress::default()
+    };
     let mut layers = Vec::new();
-    if here.claimed.is_empty() && record.has(Outcome::NotRun) && record.state() != State::AwaitingApproval {
+    if here.claimed.is_empty()
+        && record.has(Outcome::NotRun)
+        && record.state() != State::AwaitingApproval
+    {
         let prepared = prepare_layers(execution, &record);
         record = requests.commit(request.id, |transaction, record| {
             match prepared {
@@ -137,16 +153,36 @@ pub fn execute(
             show_changes(execution, &record, &mut shown);
             here.interrupted = requests.context.is_interrupted();
             here.has_lost_check = record.results.iter().any(|result| requests.is_lost(result));
-            cancelled.store(record.cancel_requested || here.interrupted, Ordering::Relaxed);
+            cancelled.store(
+                record.cancel_requested || here.interrupted,
+                Ordering::Relaxed,
+            );
             let updated = match next_step(&record, &here) {
-                Step::Finish => return Ok(Finished { record, took_part: here.took_part, teardowns: here.teardowns }),
+                Step::Finish => {
+                    return Ok(Finished {
+                        record,
+                        took_part: here.took_part,
+                        teardowns: here.teardowns,
+                    });
+                }
                 Step::Start => {
                     for number in std::mem::take(&mut here.claimed) {
-                        let claimed = CheckResult { layers: layers.clone(), ..record.results[number - 1].clone() };
-                        let attempt =
-                            Attempt { request, number, check: &request.checks[number - 1], claimed, cancelled };
+                        let claimed = CheckResult {
+                            layers: layers.clone(),
+                            ..record.results[number - 1].clone()
+                        };
+                        let attempt = Attempt {
+                            request,
+                            number,
+                            check: &request.checks[number - 1],
+                            claimed,
+                            cancelled,
+                        };
                         let sender = sender.clone();
-                        scope.spawn(move || _ = sender.send((number, run_contained(execution, &attempt, tested_base))));
+                        scope.spawn(move || {
+                            _ = sender
+                                .send((number, run_contained(execution, &attempt, tested_base)))
+                        });
                         here.running += 1;
                         here.took_part = true;
                     }
@@ -170,7 +206,10 @@ fn commit(requests: Requests, record: &Record, here: &mut Progress) -> Result<Re
     let record = requests.commit(record.request.id, |transaction, record| {
         for (number, result) in &here.unsaved {
             // A settled result is final, even one that another process gave up for lost.
-            if let Some(stored) = record.result_mut(*number).filter(|stored| stored.outcome == Outcome::Running) {
+            if let Some(stored) = record
+                .result_mut(*number)
+                .filter(|stored| stored.outcome == Outcome::Running)
+            {
                 stored.clone_from(result);
             }
         }
@@ -191,7 +230,9 @@ fn run_contained(
     attempt: &Attempt,
     tested_base: &TestedBase,
 ) -> (CheckResult, Option<BackgroundTeardown>) {
-    match catch_unwind(AssertUnwindSafe(|| run_with_base(execution, attempt, tested_base))) {
+    match catch_unwind(AssertUnwindSafe(|| {
+        run_with_base(execution, attempt, tested_base)
+    })) {
         Ok((result, teardown)) => (result, teardown.map(BackgroundTeardown::start)),
         Err(_) => (attempt.claimed.lost(HIDDEN_BY_FAULT), None),
     }
@@ -200,7 +241,9 @@ fn run_contained(
 fn show_changes(execution: &Execution, record: &Record, shown: &mut Vec<Outcome>) {
     if !record.outcomes().eq(shown.iter().copied()) {
         *shown = record.outcomes().collect();
-        let checks = record.checks().map(|(_, check, result)| (check.label(), result.outcome));
+        let checks = record
+            .checks()
+            .map(|(_, check, result)| (check.label(), result.outcome));
         execution.observer.observe(Event::Changed(checks.collect()));
     }
 }

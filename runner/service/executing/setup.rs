@@ -9,8 +9,8 @@ use super::invoker::{Invocation, Invoker};
 use super::observer::Event;
 use super::setup_network::connect;
 use crate::model::{
-    Blocker, BlockerCode, Check, Command, Digest, Ending, Environment, Error, Exit, Layer, LayerKind, PathPatterns,
-    Record, RepoPath, Request, Result, SetupStep, WorkspaceMode,
+    Blocker, BlockerCode, Check, Command, Digest, Ending, Environment, Error, Exit, Layer,
+    LayerKind, PathPatterns, Record, RepoPath, Request, Result, SetupStep, WorkspaceMode,
 };
 use crate::policy::SetupNetwork;
 use crate::sandbox::{History, OutputCollector, Plan, Purpose, WrittenFile};
@@ -43,7 +43,10 @@ pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Laye
         let key = environment.setup_key(step, &layers);
         let _turn = store.lock_setup(key, &context.interrupted)?;
         let made = store.cached_layer(key).map_or_else(
-            || make_layer(record, step, &layers, execution).and_then(|layer| store.cache_layer(key, layer)),
+            || {
+                make_layer(record, step, &layers, execution)
+                    .and_then(|layer| store.cache_layer(key, layer))
+            },
             Ok,
         );
         match made {
@@ -53,17 +56,38 @@ pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Laye
             Err(error) => return Err(error),
         }
     }
-    Ok(layers.split_off(environment.layers.len()).into_iter().filter(|layer| !layer.paths.is_empty()).collect())
+    Ok(layers
+        .split_off(environment.layers.len())
+        .into_iter()
+        .filter(|layer| !layer.paths.is_empty())
+        .collect())
 }
 
-fn make_layer(record: &Record, step: &SetupStep, layers: &[Layer], execution: &Execution) -> Result<Layer> {
+fn make_layer(
+    record: &Record,
+    step: &SetupStep,
+    layers: &[Layer],
+    execution: &Execution,
+) -> Result<Layer> {
     let request = &record.request;
     let settings = &execution.terms.policy.settings.setup;
-    let network = step.network && (settings.network == SetupNetwork::Allow || record.approval.is_some());
-    let mut environment = Environment { workspace: WorkspaceMode::Overlay, ..request.environment.clone() };
-    let certificates = if network { connect(&mut environment, execution)? } else { None };
+    let network =
+        step.network && (settings.network == SetupNetwork::Allow || record.approval.is_some());
+    let mut environment = Environment {
+        workspace: WorkspaceMode::Overlay,
+        ..request.environment.clone()
+    };
+    let certificates = if network {
+        connect(&mut environment, execution)?
+    } else {
+        None
+    };
     let snapshot = inputs_of(step, request, certificates, execution)?;
-    let check = &Check::internal(Command::Shell(step.command.clone()), step.cwd.clone(), settings.timeout.0);
+    let check = &Check::internal(
+        Command::Shell(step.command.clone()),
+        step.cwd.clone(),
+        settings.timeout.0,
+    );
     let plan = &Plan {
         environment: &environment,
         snapshot,
@@ -74,13 +98,25 @@ fn make_layer(record: &Record, step: &SetupStep, layers: &[Layer], execution: &E
         purpose: Purpose::Setup { network },
     };
 
-    execution.observer.observe(Event::SettingUp(&format!("{} {}", step.name, step.kind.name().replace('_', " "))));
+    execution.observer.observe(Event::SettingUp(&format!(
+        "{} {}",
+        step.name,
+        step.kind.name().replace('_', " ")
+    )));
     let staging = execution.invoker.store.staging()?;
     let tree = execution.tree_builder(&staging);
-    let mut outputs = Outputs { patterns: PathPatterns::from_lines(&step.outputs), tree, paths: BTreeSet::new() };
+    let mut outputs = Outputs {
+        patterns: PathPatterns::from_lines(&step.outputs),
+        tree,
+        paths: BTreeSet::new(),
+    };
     let log = execution.invoker.store.log(request.id, SETUP_LOG);
     let (ending, collected) = until_cancelled(execution.invoker, request, |cancelled| {
-        let invocation = Invocation { plan, cancelled, collector: Some(&mut outputs) };
+        let invocation = Invocation {
+            plan,
+            cancelled,
+            collector: Some(&mut outputs),
+        };
         let (invoked, _) = execution.invoke_logged(invocation, log, SETUP_LOG, &mut |_, _| {});
         (invoked.observation.ending, invoked.collected)
     });
@@ -97,15 +133,27 @@ fn make_layer(record: &Record, step: &SetupStep, layers: &[Layer], execution: &E
             });
         }
         Ending::Cancelled => return Err(Error::Interrupted),
-        Ending::NotStarted(blocker) if blocker.code != BlockerCode::CommandNotStarted => return Err(blocker.into()),
-        Ending::NotStarted(Blocker { message, .. }) | Ending::Lost(message) => format!("could not run. {message}"),
+        Ending::NotStarted(blocker) if blocker.code != BlockerCode::CommandNotStarted => {
+            return Err(blocker.into());
+        }
+        Ending::NotStarted(Blocker { message, .. }) | Ending::Lost(message) => {
+            format!("could not run. {message}")
+        }
         Ending::Exited(Exit::Code(code)) => format!("ended with status {code}."),
         Ending::Exited(Exit::Signal(signal)) => format!("was ended by signal {signal}."),
         Ending::TimedOut => format!("ran out of its {} (`setup.timeout`).", settings.timeout),
     };
     Err(Error::refused(
         BlockerCode::SetupFailed,
-        format!("The {} setup step{} {problem}", step.name, if network { "" } else { ", which had no network," }),
+        format!(
+            "The {} setup step{} {problem}",
+            step.name,
+            if network {
+                ""
+            } else {
+                ", which had no network,"
+            }
+        ),
         format!(
             "Read its log with `proctor logs {:.12} --setup`. A [setup] table in proctor.toml can replace the step.",
             request.id
@@ -123,29 +171,51 @@ fn inputs_of(
     let files = Files::Stored(&execution.invoker.store.objects, request.snapshot.id);
     let staging = execution.invoker.store.staging()?;
     let mut tree = execution.tree_builder(&staging);
-    let stubs = files.matching(&step.stubs)?.into_iter().map(|(path, _)| (path, STUB.as_bytes().to_vec()));
+    let stubs = files
+        .matching(&step.stubs)?
+        .into_iter()
+        .map(|(path, _)| (path, STUB.as_bytes().to_vec()));
     // The step's own folder must exist, even if it holds no input.
     let anchor = (!step.cwd.is_root())
         .then(|| (step.cwd.join(b".proctor-setup"), Vec::new()))
         .filter(|_| step.kind != LayerKind::Git);
     for (path, content) in stubs.chain(extra).chain(anchor) {
-        tree.add_file(path, Mode::File, content.len() as u64, 0, content.as_slice())?;
+        tree.add_file(
+            path,
+            Mode::File,
+            content.len() as u64,
+            0,
+            content.as_slice(),
+        )?;
     }
-    files.matching(&step.inputs)?.into_iter().for_each(|(path, entry)| tree.add_stored(path, entry));
+    files
+        .matching(&step.inputs)?
+        .into_iter()
+        .for_each(|(path, entry)| tree.add_stored(path, entry));
     let inputs = tree.finish();
     inputs.store(&staging, false)?;
     Ok(inputs.snapshot.id)
 }
 
 /// Gives `work` a flag that is set on Ctrl-C, or when another process cancels the request.
-fn until_cancelled<T>(invoker: Invoker, request: &Request, work: impl FnOnce(&AtomicBool) -> T) -> T {
+fn until_cancelled<T>(
+    invoker: Invoker,
+    request: &Request,
+    work: impl FnOnce(&AtomicBool) -> T,
+) -> T {
     let cancelled = &AtomicBool::new(false);
     let (working, done) = std::sync::mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while done.recv_timeout(POLL) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-                let is_cancelled = invoker.store.record(request.id).is_ok_and(|record| record.cancel_requested);
-                cancelled.fetch_or(is_cancelled || invoker.context.is_interrupted(), Ordering::Relaxed);
+                let is_cancelled = invoker
+                    .store
+                    .record(request.id)
+                    .is_ok_and(|record| record.cancel_requested);
+                cancelled.fetch_or(
+                    is_cancelled || invoker.context.is_interrupted(),
+                    Ordering::Relaxed,
+                );
             }
         });
         let _working = working;
@@ -163,9 +233,11 @@ struct Outputs<'a> {
 impl Outputs<'_> {
     /// Returns whether the path is an output, or lies in one.
     fn claim(&mut self, path: &RepoPath, is_folder: bool) -> bool {
-        let is_inside = std::iter::successors(path.parent(), RepoPath::parent).any(|above| self.paths.contains(&above));
+        let is_inside = std::iter::successors(path.parent(), RepoPath::parent)
+            .any(|above| self.paths.contains(&above));
         is_inside
-            || self.patterns.decide(path.as_bytes(), is_folder, false) == Some(true) && self.paths.insert(path.clone())
+            || self.patterns.decide(path.as_bytes(), is_folder, false) == Some(true)
+                && self.paths.insert(path.clone())
     }
 }
 
@@ -182,7 +254,8 @@ impl OutputCollector for Outputs<'_> {
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
         self.claim(&path, false);
-        self.tree.add_file(path, file.mode, file.size, file.modified, file.content)
+        self.tree
+            .add_file(path, file.mode, file.size, file.modified, file.content)
     }
 
     fn take_link(&mut self, path: RepoPath, earlier: &RepoPath) -> bool {

@@ -12,8 +12,8 @@ use super::host::Host;
 use super::queue::{Held, Job, job_for, team_limit};
 use super::server_store::ServerStore;
 use crate::model::{
-    Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member, Record, RepoPath,
-    Result, Role, Snapshot, Standing, State, text,
+    Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member,
+    Record, RepoPath, Result, Role, Snapshot, Standing, State, text,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::service::admitting::{Repeat, Subject, Submitted};
@@ -79,12 +79,20 @@ impl Caller {
     pub fn new(host: Arc<Host>, token: Option<Digest>) -> Result<Self> {
         let (member, policy) = host.admit_call(token)?;
         let service = host.service_for(&member, &policy)?;
-        Ok(Self { member, host, service, policy })
+        Ok(Self {
+            member,
+            host,
+            service,
+            policy,
+        })
     }
 
     fn forbidden(&self, action: Action, what: &str) -> Error {
-        let message =
-            format!("{}, as {}, may not {action} {what}.", self.member.name, text::some_of(&self.member.roles));
+        let message = format!(
+            "{}, as {}, may not {action} {what}.",
+            self.member.name,
+            text::some_of(&self.member.roles)
+        );
         Error::declined(
             DeclineCode::Forbidden,
             message,
@@ -101,11 +109,16 @@ impl Caller {
                 format!("This token is for the team {}.", self.member.team),
             )
         };
-        (self.member.team.to_string() == name).then_some(()).ok_or_else(absent)
+        (self.member.team.to_string() == name)
+            .then_some(())
+            .ok_or_else(absent)
     }
 
     pub fn allowed(&self, action: Action) -> Result<&Service> {
-        self.member.may(action, None).then_some(&self.service).ok_or_else(|| self.forbidden(action, "anything here"))
+        self.member
+            .may(action, None)
+            .then_some(&self.service)
+            .ok_or_else(|| self.forbidden(action, "anything here"))
     }
 
     fn record_for(&self, action: Action, id: &IdPrefix) -> Result<Record> {
@@ -142,34 +155,66 @@ impl Caller {
     }
 
     pub fn result(&self, id: &IdPrefix) -> Result<Report> {
-        self.service.inspector()?.report(&self.record_for(Action::ReadResult, id)?, Applicability::NotChecked)
+        self.service.inspector()?.report(
+            &self.record_for(Action::ReadResult, id)?,
+            Applicability::NotChecked,
+        )
     }
 
     pub fn standing(&self) -> Standing {
         let mut policy = self.policy.admitted();
         policy.file = None;
-        Standing { member: self.member.clone(), policy }
+        Standing {
+            member: self.member.clone(),
+            policy,
+        }
     }
 
     pub(super) fn snapshot(&self, id: &str) -> Result<Snapshot> {
-        let captures = self.service.store()?.read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
-        Ok(Snapshot::for_member(captures, &self.member.name).context("reading a snapshot that has no capture")?)
+        let captures = self
+            .service
+            .store()?
+            .read(|transaction| transaction.find_captures(&IdPrefix::parse(id)?))?;
+        Ok(Snapshot::for_member(captures, &self.member.name)
+            .context("reading a snapshot that has no capture")?)
     }
 
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
         let service = self.allowed(Action::Ask)?;
         self.check_submission(&submission)?;
-        let Submission { snapshot, cwd, run, again, agent, allow_changed, mut spec, .. } = submission;
+        let Submission {
+            snapshot,
+            cwd,
+            run,
+            again,
+            agent,
+            allow_changed,
+            mut spec,
+            ..
+        } = submission;
         let most = NonZeroUsize::new(team_limit(&self.policy))
-            .map_or(self.host.settings.jobs, |limit| limit.min(self.host.settings.jobs));
+            .map_or(self.host.settings.jobs, |limit| {
+                limit.min(self.host.settings.jobs)
+            });
         spec.jobs = Some(spec.jobs.map_or(most, |jobs| jobs.min(most)));
         let runs = run.unwrap_or(agent.is_none());
         let store = service.store()?;
         let snapshot = &self.snapshot(&snapshot)?;
-        let subject =
-            Subject { snapshot, files: Files::Stored(&store.objects, snapshot.id), here: &cwd, location: None };
-        let repeat = Repeat { again: again || !runs || agent.is_some(), key };
-        let creation = Creation { snapshot: snapshot.id.into(), agent, allow_changed };
+        let subject = Subject {
+            snapshot,
+            files: Files::Stored(&store.objects, snapshot.id),
+            here: &cwd,
+            location: None,
+        };
+        let repeat = Repeat {
+            again: again || !runs || agent.is_some(),
+            key,
+        };
+        let creation = Creation {
+            snapshot: snapshot.id.into(),
+            agent,
+            allow_changed,
+        };
         let mut placed = None;
         let report = submit_stored(
             service,
@@ -182,12 +227,17 @@ impl Caller {
                 if let Some(agent) = creation.agent.as_ref().filter(|_| *is_new) {
                     transaction.add_event(agent, EventKind::Addressed, record.request.id)?;
                 }
-                placed = if runs { self.promise(transaction, record, None)? } else { None };
+                placed = if runs {
+                    self.promise(transaction, record, None)?
+                } else {
+                    None
+                };
                 Ok(())
             },
         );
         // Even if the report could not be made, a promise that was stored must be kept.
-        if let Some((place, job)) = placed.filter(|(_, job)| report.is_ok() || store.record(job.queued.request).is_ok())
+        if let Some((place, job)) =
+            placed.filter(|(_, job)| report.is_ok() || store.record(job.queued.request).is_ok())
         {
             place.fill(job);
         }
@@ -195,19 +245,36 @@ impl Caller {
     }
 
     fn check_submission(&self, submission: &Submission) -> Result<()> {
-        let invalid = |message: String, remedy: &str| Err(Error::invalid(InputCode::Usage, message, remedy));
+        let invalid =
+            |message: String, remedy: &str| Err(Error::invalid(InputCode::Usage, message, remedy));
         if let Some(field) = submission.unknown.keys().next() {
-            return invalid(format!("A request has no field `{field}`."), "/api/v1/openapi.json lists the fields.");
-        }
-        if let Some(name) = submission.spec.env.iter().find(|entry| !entry.contains('=')) {
             return invalid(
-                format!("The variable `{name}` has no value, and a server passes on none of its own."),
+                format!("A request has no field `{field}`."),
+                "/api/v1/openapi.json lists the fields.",
+            );
+        }
+        if let Some(name) = submission
+            .spec
+            .env
+            .iter()
+            .find(|entry| !entry.contains('='))
+        {
+            return invalid(
+                format!(
+                    "The variable `{name}` has no value, and a server passes on none of its own."
+                ),
                 "Write NAME=value.",
             );
         }
-        submission.policy.as_ref().map_or(Ok(()), |name| self.standing().refuse_another_policy(Some(name)))?;
-        let Some(agent) = &submission.agent else { return Ok(()) };
-        let members = ServerStore(&self.host.own).list_tokens(Some(&self.member.team))?.tokens;
+        submission.policy.as_ref().map_or(Ok(()), |name| {
+            self.standing().refuse_another_policy(Some(name))
+        })?;
+        let Some(agent) = &submission.agent else {
+            return Ok(());
+        };
+        let members = ServerStore(&self.host.own)
+            .list_tokens(Some(&self.member.team))?
+            .tokens;
         if !members.iter().any(|token| {
             token.is_valid()
                 && token.member.name == *agent
@@ -228,8 +295,15 @@ impl Caller {
         record: &Record,
         only: Option<usize>,
     ) -> Result<Option<(Held<'_>, Job)>> {
-        let queued = Queued { request: record.request.id, only, executor: self.member.name.clone() };
-        if !record.is_waiting(only) || !transaction.enqueue(&queued)? || record.state() == State::AwaitingApproval {
+        let queued = Queued {
+            request: record.request.id,
+            only,
+            executor: self.member.name.clone(),
+        };
+        if !record.is_waiting(only)
+            || !transaction.enqueue(&queued)?
+            || record.state() == State::AwaitingApproval
+        {
             return Ok(None);
         }
         if self.host.is_draining() {
@@ -239,8 +313,14 @@ impl Caller {
                 "Try again once it is back.",
             ));
         }
-        let place = self.host.queue.reserve(&self.member.team, Some(self.policy.settings.hosting.queued))?;
-        Ok(Some((place, job_for(&self.member.team, queued, record, &self.policy))))
+        let place = self
+            .host
+            .queue
+            .reserve(&self.member.team, Some(self.policy.settings.hosting.queued))?;
+        Ok(Some((
+            place,
+            job_for(&self.member.team, queued, record, &self.policy),
+        )))
     }
 
     /// Queues what has not run. Only whoever may run the whole request has a say in how.
@@ -249,20 +329,30 @@ impl Caller {
         let service = &self.service;
         let request = &record.request;
         let id = &record.request.id.into();
-        order.check.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
-        if let Some(blocker) = mismatch_with(&Offer { backend: order.backend, image: order.image.clone() }, request) {
+        order
+            .check
+            .map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
+        if let Some(blocker) = mismatch_with(
+            &Offer {
+                backend: order.backend,
+                image: order.image.clone(),
+            },
+            request,
+        ) {
             return Ok(service.show(id)?.held_back(blocker));
         }
         if order.applicability == Some(Applicability::Changed)
             && !request.allow_changed
             && record.state() != State::AwaitingApproval
         {
-            service.requests()?.block(request.id, source_changed(request, "The requester's tree has changed"))?;
+            service.requests()?.block(
+                request.id,
+                source_changed(request, "The requester's tree has changed"),
+            )?;
             self.host.announce(request.id, None);
-        } else if let Some((place, job)) = service
-            .store()?
-            .write(|transaction| self.promise(transaction, &transaction.record(request.id)?, order.check))?
-        {
+        } else if let Some((place, job)) = service.store()?.write(|transaction| {
+            self.promise(transaction, &transaction.record(request.id)?, order.check)
+        })? {
             place.fill(job);
         }
         service.show(id)
@@ -275,7 +365,8 @@ impl Caller {
             service.actor.refuse_own(&record, "approve")?;
             let report = service.approve(id)?;
             if record.state() == State::AwaitingApproval {
-                self.host.take_up(&self.member.team, Some(record.request.id))?;
+                self.host
+                    .take_up(&self.member.team, Some(record.request.id))?;
             }
             Ok(report)
         })
@@ -283,15 +374,22 @@ impl Caller {
 
     pub fn challenge(&self, id: &IdPrefix, most: Option<NonZeroUsize>) -> Result<Challenged> {
         self.on(Action::Challenge, id, |service, id| {
-            let _slot = self.host.queue.slot_now(&self.member.team, team_limit(&self.policy))?;
+            let _slot = self
+                .host
+                .queue
+                .slot_now(&self.member.team, team_limit(&self.policy))?;
             service.challenge(id, most)
         })
     }
 
     /// It is sent from memory, so a large source is left to the operator.
     pub fn bundle(&self, id: &IdPrefix, with_source: bool) -> Result<Bundle> {
-        if with_source && self.record_for(Action::Read, id)?.request.snapshot.bytes > MAX_SOURCE_SENT.0 {
-            let message = format!("The source is larger than the {MAX_SOURCE_SENT} that a server puts in a bundle.");
+        if with_source
+            && self.record_for(Action::Read, id)?.request.snapshot.bytes > MAX_SOURCE_SENT.0
+        {
+            let message = format!(
+                "The source is larger than the {MAX_SOURCE_SENT} that a server puts in a bundle."
+            );
             return Err(Error::declined(
                 DeclineCode::TooLarge,
                 message,
@@ -302,6 +400,8 @@ impl Caller {
                 ),
             ));
         }
-        self.on(Action::Read, id, |service, id| service.bundle(id, with_source))
+        self.on(Action::Read, id, |service, id| {
+            service.bundle(id, with_source)
+        })
     }
 }

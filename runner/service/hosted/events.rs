@@ -22,16 +22,21 @@ impl Caller {
     /// Oldest first.
     pub fn events(&self, after: i64) -> Result<Vec<Event>> {
         self.service.store()?.read(|transaction| {
-            let events = transaction.events(&self.member.name, after, PAGE)?.into_iter().map(|(id, kind, request)| {
-                let settled = (kind == EventKind::Settled).then(|| transaction.record(request)).transpose()?;
-                Ok(Event {
-                    id,
-                    kind,
-                    request,
-                    verdict: settled.as_ref().and_then(|record| record.verdict()),
-                    receipt: settled.and_then(|record| record.receipt),
-                })
-            });
+            let events = transaction
+                .events(&self.member.name, after, PAGE)?
+                .into_iter()
+                .map(|(id, kind, request)| {
+                    let settled = (kind == EventKind::Settled)
+                        .then(|| transaction.record(request))
+                        .transpose()?;
+                    Ok(Event {
+                        id,
+                        kind,
+                        request,
+                        verdict: settled.as_ref().and_then(|record| record.verdict()),
+                        receipt: settled.and_then(|record| record.receipt),
+                    })
+                });
             events.collect()
         })
     }

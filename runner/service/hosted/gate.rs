@@ -19,8 +19,12 @@ impl Caller {
         let snapshot = &self.snapshot(&question.snapshot)?;
         let files = Files::Stored(&service.store()?.objects, snapshot.id);
         let base = &self.stored_base(&question.base)?;
-        let gate =
-            service.judge(&self.policy)?.answer(&GatedChange { snapshot, files, base, terms: &question.terms })?;
+        let gate = service.judge(&self.policy)?.answer(&GatedChange {
+            snapshot,
+            files,
+            base,
+            terms: &question.terms,
+        })?;
         if self.member.may(Action::Ask, None) {
             service.remarks()?.record_opening(&gate, &self.policy)?;
         }
@@ -32,9 +36,14 @@ impl Caller {
         upload.rewind().context("reading an upload")?;
         let mut upload = BufReader::new(upload);
         let mut line = Vec::new();
-        upload.by_ref().take(MAX_QUESTION_BYTES).read_until(b'\n', &mut line).context("reading an upload")?;
+        upload
+            .by_ref()
+            .take(MAX_QUESTION_BYTES)
+            .read_until(b'\n', &mut line)
+            .context("reading an upload")?;
         let question: EnclosedQuestion = serde_json::from_slice(&line).map_err(|cause| {
-            let message = format!("The upload does not begin with a question for the gate: {cause}.");
+            let message =
+                format!("The upload does not begin with a question for the gate: {cause}.");
             Error::invalid(InputCode::Upload, message, "Send it with `proctor gate`.")
         })?;
         let staged = self.stage_part(upload.by_ref().take(question.snapshot_bytes))?;
@@ -44,7 +53,12 @@ impl Caller {
         };
         let snapshot = &staged.capture.snapshot;
         let files = staged.files();
-        service.judge(&self.policy)?.answer(&GatedChange { snapshot, files, base, terms: &question.terms })
+        service.judge(&self.policy)?.answer(&GatedChange {
+            snapshot,
+            files,
+            base,
+            terms: &question.terms,
+        })
     }
 
     fn stored_base(&self, id: &str) -> Result<BaseSource> {

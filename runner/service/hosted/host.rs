@@ -14,7 +14,8 @@ use super::queue::{Load, Queue, job_for};
 use super::server_store::ServerStore;
 use crate::machine::locked;
 use crate::model::{
-    BackendKind, DeclineCode, Digest, Error, Member, RequestId, Result, Role, State, TeamName, Verdict,
+    BackendKind, DeclineCode, Digest, Error, Member, RequestId, Result, Role, State, TeamName,
+    Verdict,
 };
 use crate::policy::Policy;
 use crate::service::context::{Actor, Context, Membership, redact};
@@ -85,8 +86,13 @@ impl Host {
         for team in teams {
             host.take_up(&team, None)?;
             if let Err(none) = host.policy_of(&team) {
-                let problem = none.for_operator(&host.own.team_policies(), &team).problem();
-                host.warnings.push(format!("The team {team} is refused. {} {}", problem.message, problem.remedy));
+                let problem = none
+                    .for_operator(&host.own.team_policies(), &team)
+                    .problem();
+                host.warnings.push(format!(
+                    "The team {team} is refused. {} {}",
+                    problem.message, problem.remedy
+                ));
             }
         }
         Ok(host)
@@ -97,7 +103,10 @@ impl Host {
         if let Some(team) = teams.get(name) {
             return Ok(team.clone());
         }
-        let context = Context { interrupted: self.abandoned.clone(), ..Context::clone(&self.own.context) };
+        let context = Context {
+            interrupted: self.abandoned.clone(),
+            ..Context::clone(&self.own.context)
+        };
         let team = Service::new(context.of_team(name), self.own.actor.clone());
         team.store()?.runners.own()?;
         team.recover()?;
@@ -113,17 +122,24 @@ impl Host {
             is_reviewer: member.roles.contains(&Role::Reviewer),
             policy: policy.clone(),
         };
-        Ok(self.team(&member.team)?.acting_for(Actor { identity: member.identity(), membership: Some(membership) }))
+        Ok(self.team(&member.team)?.acting_for(Actor {
+            identity: member.identity(),
+            membership: Some(membership),
+        }))
     }
 
     /// It is read for every call and every job, so an edit needs no restart.
     pub(super) fn policy_of(&self, team: &TeamName) -> Result<Policy, NoPolicy> {
-        self.team(team)?.team_policies().above(team, self.settings.policy.as_deref())
+        self.team(team)?
+            .team_policies()
+            .above(team, self.settings.policy.as_deref())
     }
 
     /// `token` is the digest of the secret. It is looked up for every call, so a revocation holds at once.
     fn member(&self, token: Option<Digest>) -> Result<Member> {
-        let found = token.map(|id| self.own.store()?.read(|transaction| transaction.token(id))).transpose()?;
+        let found = token
+            .map(|id| self.own.store()?.read(|transaction| transaction.token(id)))
+            .transpose()?;
         found.flatten().filter(Token::is_valid).map(|token| token.member).ok_or_else(|| {
             Error::declined(
                 DeclineCode::Unauthenticated,
@@ -139,7 +155,11 @@ impl Host {
         let team = &member.team;
         let policy = self.policy_of(team).map_err(|none| {
             let refusal = none.for_member(team);
-            let fault = self.redact(&none.for_operator(&self.own.team_policies(), team).to_string());
+            let fault = self.redact(
+                &none
+                    .for_operator(&self.own.team_policies(), team)
+                    .to_string(),
+            );
             tracing::error!(%team, fault, "no policy holds for the team");
             refusal
         })?;
@@ -155,7 +175,9 @@ impl Host {
                 let record = service.store()?.record(queued.request)?;
                 if record.state() != State::AwaitingApproval {
                     let policy = Policy::as_admitted(&record.request.policy);
-                    self.queue.reserve(team, None)?.fill(job_for(team, queued, &record, &policy));
+                    self.queue
+                        .reserve(team, None)?
+                        .fill(job_for(team, queued, &record, &policy));
                 }
             }
         }
@@ -165,25 +187,40 @@ impl Host {
     /// The metrics are of all teams together, and so do not depend on one's policy.
     pub fn allow_metrics(&self, token: Option<Digest>) -> Result<()> {
         let member = self.member(token)?;
-        if [Role::Auditor, Role::Admin].iter().any(|role| member.roles.contains(role)) {
+        if [Role::Auditor, Role::Admin]
+            .iter()
+            .any(|role| member.roles.contains(role))
+        {
             return Ok(());
         }
         let remedy = format!(
             "Use an auditor's token. The server's operator makes one with `proctor token create --team {} --name prometheus --role auditor`.",
             member.team
         );
-        Err(Error::declined(DeclineCode::Forbidden, format!("{} may not read the metrics.", member.name), remedy))
+        Err(Error::declined(
+            DeclineCode::Forbidden,
+            format!("{} may not read the metrics.", member.name),
+            remedy,
+        ))
     }
 
     fn spend_call(&self, member: &Member, per_second: u32) -> Result<()> {
         let mut allowances = locked(&self.allowances);
         let rate = f64::from(per_second);
-        let (spare, counted) =
-            allowances.entry((member.team.clone(), member.name.clone())).or_insert((2.0 * rate, Instant::now()));
-        *spare = (*spare + std::mem::replace(counted, Instant::now()).elapsed().as_secs_f64() * rate).min(2.0 * rate);
+        let (spare, counted) = allowances
+            .entry((member.team.clone(), member.name.clone()))
+            .or_insert((2.0 * rate, Instant::now()));
+        *spare = (*spare
+            + std::mem::replace(counted, Instant::now())
+                .elapsed()
+                .as_secs_f64()
+                * rate)
+            .min(2.0 * rate);
         if *spare < 1.0 {
-            let message =
-                format!("{} has passed {per_second} calls a second (`hosting.calls_per_second`).", member.name);
+            let message = format!(
+                "{} has passed {per_second} calls a second (`hosting.calls_per_second`).",
+                member.name
+            );
             return Err(Error::declined(
                 DeclineCode::Overloaded,
                 message,

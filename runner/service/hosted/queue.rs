@@ -22,12 +22,25 @@ pub(super) struct Job {
 }
 
 pub(super) fn team_limit(policy: &Policy) -> usize {
-    policy.settings.hosting.running.map_or(usize::MAX, |limit| limit.get() as usize)
+    policy
+        .settings
+        .hosting
+        .running
+        .map_or(usize::MAX, |limit| limit.get() as usize)
 }
 
 pub(super) fn job_for(team: &TeamName, queued: Queued, record: &Record, policy: &Policy) -> Job {
-    let weight = if queued.only.is_some() { 1 } else { record.request.jobs.min(record.results.len()) };
-    Job { team: team.clone(), queued, weight, team_limit: team_limit(policy) }
+    let weight = if queued.only.is_some() {
+        1
+    } else {
+        record.request.jobs.min(record.results.len())
+    };
+    Job {
+        team: team.clone(),
+        queued,
+        weight,
+        team_limit: team_limit(policy),
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -69,15 +82,31 @@ pub(super) struct Held<'a> {
 
 impl Lanes {
     fn hold<'a>(&mut self, queue: &'a Queue, team: &TeamName, load: Load) -> Held<'a> {
-        for total in [&mut self.by_team.entry(team.clone()).or_default().load, &mut self.load] {
-            *total = Load { waiting: total.waiting + load.waiting, running: total.running + load.running };
+        for total in [
+            &mut self.by_team.entry(team.clone()).or_default().load,
+            &mut self.load,
+        ] {
+            *total = Load {
+                waiting: total.waiting + load.waiting,
+                running: total.running + load.running,
+            };
         }
-        Held { queue, team: team.clone(), load }
+        Held {
+            queue,
+            team: team.clone(),
+            load,
+        }
     }
 
     fn release(&mut self, team: &TeamName, load: Load) {
-        for total in [&mut self.by_team.entry(team.clone()).or_default().load, &mut self.load] {
-            *total = Load { waiting: total.waiting - load.waiting, running: total.running - load.running };
+        for total in [
+            &mut self.by_team.entry(team.clone()).or_default().load,
+            &mut self.load,
+        ] {
+            *total = Load {
+                waiting: total.waiting - load.waiting,
+                running: total.running - load.running,
+            };
         }
     }
 }
@@ -95,7 +124,12 @@ impl Held<'_> {
     /// Puts a job in the place.
     pub fn fill(mut self, job: Job) {
         self.load = Load::default();
-        locked(&self.queue.lanes).by_team.entry(self.team.clone()).or_default().jobs.push_back(job);
+        locked(&self.queue.lanes)
+            .by_team
+            .entry(self.team.clone())
+            .or_default()
+            .jobs
+            .push_back(job);
         self.queue.changed.notify_one();
     }
 }
@@ -106,7 +140,12 @@ fn overloaded(message: String) -> Error {
 
 impl Queue {
     pub fn new(slots: usize, most_waiting: usize) -> Self {
-        Self { lanes: Mutex::default(), changed: Condvar::new(), slots, most_waiting }
+        Self {
+            lanes: Mutex::default(),
+            changed: Condvar::new(),
+            slots,
+            most_waiting,
+        }
     }
 
     pub fn load(&self) -> Load {
@@ -118,20 +157,36 @@ impl Queue {
         let mut lanes = locked(&self.lanes);
         let own = lanes.by_team.get(team).map_or(0, |lane| lane.load.waiting);
         match quota {
-            Some(quota) if own >= quota => {
-                Err(overloaded(format!("The team has {own} requests waiting, which is its limit (`hosting.queued`).")))
-            }
+            Some(quota) if own >= quota => Err(overloaded(format!(
+                "The team has {own} requests waiting, which is its limit (`hosting.queued`)."
+            ))),
             Some(_) if lanes.load.waiting >= self.most_waiting => {
                 Err(overloaded("The server's queue is full.".to_owned()))
             }
-            _ => Ok(lanes.hold(self, team, Load { waiting: 1, running: 0 })),
+            _ => Ok(lanes.hold(
+                self,
+                team,
+                Load {
+                    waiting: 1,
+                    running: 0,
+                },
+            )),
         }
     }
 
     /// Puts a job back at the front of its team's, all of which wait a moment.
     pub fn postpone(&self, job: Job) {
         let mut lanes = locked(&self.lanes);
-        lanes.hold(self, &job.team, Load { waiting: 1, running: 0 }).load = Load::default();
+        lanes
+            .hold(
+                self,
+                &job.team,
+                Load {
+                    waiting: 1,
+                    running: 0,
+                },
+            )
+            .load = Load::default();
         let lane = lanes.by_team.entry(job.team.clone()).or_default();
         lane.paused_until = Some(Instant::now() + PAUSE);
         lane.jobs.push_front(job);
@@ -141,11 +196,21 @@ impl Queue {
     pub fn slot_now(&self, team: &TeamName, team_limit: usize) -> Result<Held<'_>> {
         let mut lanes = locked(&self.lanes);
         let own = lanes.by_team.get(team).map_or(0, |lane| lane.load.running);
-        let is_anyone_waiting = lanes.by_team.values().any(|lane| lane.load.waiting > 0 && lane.paused_until.is_none());
+        let is_anyone_waiting = lanes
+            .by_team
+            .values()
+            .any(|lane| lane.load.waiting > 0 && lane.paused_until.is_none());
         if is_anyone_waiting || lanes.load.running >= self.slots || own >= team_limit {
             return Err(overloaded("The server has no free slot.".to_owned()));
         }
-        Ok(lanes.hold(self, team, Load { waiting: 0, running: 1 }))
+        Ok(lanes.hold(
+            self,
+            team,
+            Load {
+                waiting: 0,
+                running: 1,
+            },
+        ))
     }
 
     /// The team that has least running goes next, and of those the one that has waited longest. Its job is not
@@ -155,24 +220,47 @@ impl Queue {
         while !must_stop() {
             let lanes = &mut *guard;
             let has_room = |lane: &&mut Lane| {
-                lane.paused_until.is_none_or(|until| until <= Instant::now())
-                    && lane
-                        .jobs
-                        .front()
-                        .is_some_and(|job| lane.load.running == 0 || lane.load.running + job.weight <= job.team_limit)
+                lane.paused_until
+                    .is_none_or(|until| until <= Instant::now())
+                    && lane.jobs.front().is_some_and(|job| {
+                        lane.load.running == 0 || lane.load.running + job.weight <= job.team_limit
+                    })
             };
-            let lane =
-                lanes.by_team.values_mut().filter(has_room).min_by_key(|lane| (lane.load.running, lane.last_turn));
-            let fits = |job: &mut Job| lanes.load.running + job.weight.min(self.slots) <= self.slots;
-            if let Some((job, lane)) = lane.and_then(|lane| Some((lane.jobs.pop_front_if(fits)?, lane))) {
+            let lane = lanes
+                .by_team
+                .values_mut()
+                .filter(has_room)
+                .min_by_key(|lane| (lane.load.running, lane.last_turn));
+            let fits =
+                |job: &mut Job| lanes.load.running + job.weight.min(self.slots) <= self.slots;
+            if let Some((job, lane)) =
+                lane.and_then(|lane| Some((lane.jobs.pop_front_if(fits)?, lane)))
+            {
                 lanes.turns += 1;
                 lane.last_turn = lanes.turns;
                 lane.paused_until = None;
-                lanes.release(&job.team, Load { waiting: 1, running: 0 });
-                let held = lanes.hold(self, &job.team, Load { waiting: 0, running: job.weight.min(self.slots) });
+                lanes.release(
+                    &job.team,
+                    Load {
+                        waiting: 1,
+                        running: 0,
+                    },
+                );
+                let held = lanes.hold(
+                    self,
+                    &job.team,
+                    Load {
+                        waiting: 0,
+                        running: job.weight.min(self.slots),
+                    },
+                );
                 return Some((job, held));
             }
-            guard = self.changed.wait_timeout(guard, LOOK_AGAIN).unwrap_or_else(PoisonError::into_inner).0;
+            guard = self
+                .changed
+                .wait_timeout(guard, LOOK_AGAIN)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         None
     }

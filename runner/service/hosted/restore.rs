@@ -31,21 +31,39 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OnlyATeam(team) => {
-                write!(f, "it is a backup of the team {team} alone, and belongs in {TEAMS}/{team}")
+                write!(
+                    f,
+                    "it is a backup of the team {team} alone, and belongs in {TEAMS}/{team}"
+                )
             }
             Self::PartMissing(part) => write!(f, "the backup's {part} is missing"),
-            Self::StoreMissing(team) => write!(f, "the team {team} has tokens, and its store is missing"),
+            Self::StoreMissing(team) => {
+                write!(f, "the team {team} has tokens, and its store is missing")
+            }
             Self::StoreReplaced(team) => {
-                write!(f, "the store of the team {team} is not the one that its tokens are for")
+                write!(
+                    f,
+                    "the store of the team {team} is not the one that its tokens are for"
+                )
             }
             Self::NotFromTheBackup(team) => {
-                write!(f, "the tokens come from a backup, and the store of the team {team} does not come from that one")
+                write!(
+                    f,
+                    "the tokens come from a backup, and the store of the team {team} does not come from that one"
+                )
             }
             Self::RevocationLost(token) => {
-                write!(f, "the token {:.12} of {} was revoked, and would work again", token.id, token.member.name)
+                write!(
+                    f,
+                    "the token {:.12} of {} was revoked, and would work again",
+                    token.id, token.member.name
+                )
             }
             Self::NoServer(team) => {
-                write!(f, "the team {team} has evidence, and the server has no tokens or keys for it")
+                write!(
+                    f,
+                    "the team {team} has evidence, and the server has no tokens or keys for it"
+                )
             }
         }
     }
@@ -64,8 +82,15 @@ pub struct Reconciled {
 impl ServerStore<'_> {
     /// The teams that have a store, or a token which is not revoked.
     pub(super) fn teams(&self) -> Result<BTreeSet<TeamName>> {
-        let tokens = self.list_tokens(None)?.tokens.into_iter().filter(|token| token.revoked_at.is_none());
-        Ok(tokens.map(|token| token.member.team).chain(self.stored_teams()).collect())
+        let tokens = self
+            .list_tokens(None)?
+            .tokens
+            .into_iter()
+            .filter(|token| token.revoked_at.is_none());
+        Ok(tokens
+            .map(|token| token.member.team)
+            .chain(self.stored_teams())
+            .collect())
     }
 
     /// It changes nothing, and makes no team's store.
@@ -76,11 +101,17 @@ impl ServerStore<'_> {
             return Ok(vec![Gap::OnlyATeam(team)]);
         }
         let parts = manifest.iter().flat_map(|manifest| &manifest.parts);
-        let mut gaps: Vec<_> = parts.filter(|part| !home.join(part).exists()).cloned().map(Gap::PartMissing).collect();
+        let mut gaps: Vec<_> = parts
+            .filter(|part| !home.join(part).exists())
+            .cloned()
+            .map(Gap::PartMissing)
+            .collect();
         let has_signed = home.join("keys").exists();
         // A backup that has no manifest shows by what it leaves out of a store that was in use.
-        let is_bare_backup =
-            manifest.is_none() && has_signed && !home.join(SERVER_LOCK).exists() && !home.join("runners").exists();
+        let is_bare_backup = manifest.is_none()
+            && has_signed
+            && !home.join(SERVER_LOCK).exists()
+            && !home.join("runners").exists();
         for team in self.teams()? {
             let mut tokens = self.list_tokens(Some(&team))?.tokens;
             let has_had_tokens = !tokens.is_empty();
@@ -92,23 +123,39 @@ impl ServerStore<'_> {
                     Some(TeamStore::Unmade) => false,
                     None => is_bare_backup,
                 };
-                gaps.extend(tokens.iter().any(had_store).then_some(Gap::StoreMissing(team)));
+                gaps.extend(
+                    tokens
+                        .iter()
+                        .any(had_store)
+                        .then_some(Gap::StoreMissing(team)),
+                );
                 continue;
             }
             let (origin, entries, revoked) = Store::open(&folder)?.read(|transaction| {
-                Ok((transaction.ledger_head()?.0, transaction.ledger_size()?, transaction.tokens()?))
+                Ok((
+                    transaction.ledger_head()?.0,
+                    transaction.ledger_size()?,
+                    transaction.tokens()?,
+                ))
             })?;
-            if tokens.iter().any(|token| matches!(&token.store, Some(TeamStore::Ledger(known)) if *known != origin)) {
+            if tokens.iter().any(
+                |token| matches!(&token.store, Some(TeamStore::Ledger(known)) if *known != origin),
+            ) {
                 gaps.push(Gap::StoreReplaced(team.clone()));
             }
             let taken_at = Manifest::read(&folder)?.map(|manifest| manifest.taken_at);
-            if manifest.as_ref().is_some_and(|manifest| taken_at != Some(manifest.taken_at)) {
+            if manifest
+                .as_ref()
+                .is_some_and(|manifest| taken_at != Some(manifest.taken_at))
+            {
                 gaps.push(Gap::NotFromTheBackup(team.clone()));
             }
             if entries > 0 && !has_had_tokens && !has_signed {
                 gaps.push(Gap::NoServer(team));
             }
-            let lost = revoked.into_iter().filter(|revoked| tokens.iter().any(|token| token.id == revoked.id));
+            let lost = revoked
+                .into_iter()
+                .filter(|revoked| tokens.iter().any(|token| token.id == revoked.id));
             gaps.extend(lost.map(Box::new).map(Gap::RevocationLost));
         }
         Ok(gaps)
@@ -118,21 +165,36 @@ impl ServerStore<'_> {
         let gaps = self.gaps()?;
         let remedy = match gaps.first() {
             None => return Ok(()),
-            Some(Gap::OnlyATeam(_)) => "Move it there, in the server's own store, and set PROCTOR_HOME to that.",
+            Some(Gap::OnlyATeam(_)) => {
+                "Move it there, in the server's own store, and set PROCTOR_HOME to that."
+            }
             Some(_) => {
                 "Restore every part, from one backup. Or go on with what is here: `proctor store reconcile` revokes each token that may have been revoked since, and starts a missing team empty."
             }
         };
         let home = self.0.context.home.display();
-        let problems: Vec<_> = gaps.iter().take(MAX_GAPS_NAMED).map(ToString::to_string).collect();
-        let more = if gaps.len() > problems.len() { "; `proctor store check` names the rest" } else { "" };
-        let message = format!("The store {home} is not a whole server: {}{more}.", problems.join("; "));
+        let problems: Vec<_> = gaps
+            .iter()
+            .take(MAX_GAPS_NAMED)
+            .map(ToString::to_string)
+            .collect();
+        let more = if gaps.len() > problems.len() {
+            "; `proctor store check` names the rest"
+        } else {
+            ""
+        };
+        let message = format!(
+            "The store {home} is not a whole server: {}{more}.",
+            problems.join("; ")
+        );
         Err(Error::invalid(InputCode::Path, message, remedy))
     }
 
     /// Ties a team's tokens to its store, and leaves the revoked ones there.
     pub(super) fn bind_tokens(&self, team: &TeamName, store: &Store) -> Result<()> {
-        let ledger = Some(TeamStore::Ledger(store.read(|transaction| transaction.ledger_head())?.0));
+        let ledger = Some(TeamStore::Ledger(
+            store.read(|transaction| transaction.ledger_head())?.0,
+        ));
         let tokens = self.0.store()?.write(|transaction| {
             let mut tokens = transaction.tokens()?;
             tokens.retain(|token| token.member.team == *team);
@@ -153,8 +215,14 @@ impl ServerStore<'_> {
         if let Some(taken_at) = whole {
             let mut tokens = self.list_tokens(None)?.tokens;
             tokens.retain(Token::is_valid);
-            tokens.iter_mut().for_each(|token| token.restored_from = Some(taken_at));
-            self.0.store()?.write(|transaction| tokens.iter().try_for_each(|token| transaction.save_token(token)))?;
+            tokens
+                .iter_mut()
+                .for_each(|token| token.restored_from = Some(taken_at));
+            self.0.store()?.write(|transaction| {
+                tokens
+                    .iter()
+                    .try_for_each(|token| transaction.save_token(token))
+            })?;
             warnings.push(format!(
                 "The server is restored from the backup of {taken_at:.0}, with {}. Revoke again any that was revoked since; `proctor token list` marks them.",
                 text::count(tokens.len(), "valid token")
@@ -163,7 +231,9 @@ impl ServerStore<'_> {
         }
         for team in self.stored_teams() {
             let folder = team_home(home, &team);
-            let Some(Manifest { taken_at, .. }) = Manifest::read(&folder)? else { continue };
+            let Some(Manifest { taken_at, .. }) = Manifest::read(&folder)? else {
+                continue;
+            };
             if whole != Some(taken_at) {
                 warnings.push(format!(
                     "The team {team} is restored from the backup of {taken_at:.0}, and has lost its later results and reviews."
@@ -177,7 +247,10 @@ impl ServerStore<'_> {
     /// Lets a server start on the parts that there are.
     pub fn reconcile(&self) -> Result<Reconciled> {
         let gaps = self.gaps()?;
-        let mut done = Reconciled { gaps: gaps.iter().map(ToString::to_string).collect(), ..Reconciled::default() };
+        let mut done = Reconciled {
+            gaps: gaps.iter().map(ToString::to_string).collect(),
+            ..Reconciled::default()
+        };
         if gaps.is_empty() {
             return Ok(done);
         } else if matches!(gaps[..], [Gap::OnlyATeam(_)]) {

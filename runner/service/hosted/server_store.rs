@@ -19,9 +19,16 @@ impl ServerStore<'_> {
     /// The teams that have a store here.
     pub(in crate::service) fn stored_teams(&self) -> Vec<TeamName> {
         let home = &self.0.context.home;
-        let entries = fs::read_dir(home.join(TEAMS)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(home.join(TEAMS))
+            .into_iter()
+            .flatten()
+            .flatten();
         let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        names.filter(|team| Store::exists(&team_home(home, team))).collect::<BTreeSet<_>>().into_iter().collect()
+        names
+            .filter(|team| Store::exists(&team_home(home, team)))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Whoever holds the file is the only server on the store.
@@ -30,7 +37,11 @@ impl ServerStore<'_> {
         let lock = File::create(home.join(SERVER_LOCK)).context("creating the server's lock")?;
         if lock.try_lock().is_err() {
             let message = format!("Another server is using the store {}.", home.display());
-            return Err(Error::invalid(InputCode::Path, message, "Stop it, or set PROCTOR_HOME to another folder."));
+            return Err(Error::invalid(
+                InputCode::Path,
+                message,
+                "Stop it, or set PROCTOR_HOME to another folder.",
+            ));
         }
         Ok(lock)
     }

@@ -26,21 +26,43 @@ pub struct TokenList {
 impl ServerStore<'_> {
     pub fn create_token(&self, member: Member, life: Span) -> Result<NewToken> {
         let name = &member.name;
-        if name.is_empty() || name.len() > 100 || name.trim() != name || name.chars().any(is_unsafe) {
+        if name.is_empty() || name.len() > 100 || name.trim() != name || name.chars().any(is_unsafe)
+        {
             let message = "The member's name is empty or too long, or holds control characters or outer spaces.";
-            return Err(Error::invalid(InputCode::Usage, message, "Give --name up to 100 plain characters."));
+            return Err(Error::invalid(
+                InputCode::Usage,
+                message,
+                "Give --name up to 100 plain characters.",
+            ));
         }
         let token = format!("proctor_{}", hex::encode(machine::random::<32>()?));
         let created_at = Timestamp::now();
-        let expires_at =
-            created_at.checked_add(SignedDuration::from_millis(life.0.cast_signed())).unwrap_or(Timestamp::MAX);
+        let expires_at = created_at
+            .checked_add(SignedDuration::from_millis(life.0.cast_signed()))
+            .unwrap_or(Timestamp::MAX);
         // The server makes a team's store, so that it is the server's own whoever runs this.
         let has_store = Store::exists(&team_home(&self.0.context.home, &member.team));
-        let latest = self.list_tokens(Some(&member.team))?.tokens.pop().filter(|_| has_store);
-        let store = latest.and_then(|latest| latest.store).or(Some(TeamStore::Unmade));
+        let latest = self
+            .list_tokens(Some(&member.team))?
+            .tokens
+            .pop()
+            .filter(|_| has_store);
+        let store = latest
+            .and_then(|latest| latest.store)
+            .or(Some(TeamStore::Unmade));
         let id = Digest::of(&token);
-        let record = Token { id, member, created_at, expires_at, revoked_at: None, store, restored_from: None };
-        self.0.store()?.write(|transaction| transaction.save_token(&record))?;
+        let record = Token {
+            id,
+            member,
+            created_at,
+            expires_at,
+            revoked_at: None,
+            store,
+            restored_from: None,
+        };
+        self.0
+            .store()?
+            .write(|transaction| transaction.save_token(&record))?;
         Ok(NewToken { token, record })
     }
 
@@ -59,7 +81,9 @@ impl ServerStore<'_> {
         let is_by_id = tokens.is_empty();
         if is_by_id {
             tokens.extend(all.into_iter().filter(|token| {
-                prefix.as_ref().is_some_and(|prefix| token.id.to_string().starts_with(prefix.as_str()))
+                prefix
+                    .as_ref()
+                    .is_some_and(|prefix| token.id.to_string().starts_with(prefix.as_str()))
             }));
         }
         if tokens.is_empty() {
@@ -68,7 +92,10 @@ impl ServerStore<'_> {
                 "No token has that id or that name.",
                 "`proctor token list` shows them.",
             ));
-        } else if is_by_id && tokens.len() > 1 || tokens.iter().any(|token| token.member.team != tokens[0].member.team)
+        } else if is_by_id && tokens.len() > 1
+            || tokens
+                .iter()
+                .any(|token| token.member.team != tokens[0].member.team)
         {
             return Err(Error::invalid(
                 InputCode::Id,
@@ -76,7 +103,9 @@ impl ServerStore<'_> {
                 "Give more of the id, or add --team.",
             ));
         }
-        Ok(TokenList { tokens: self.revoke(tokens)? })
+        Ok(TokenList {
+            tokens: self.revoke(tokens)?,
+        })
     }
 
     /// The server's own store is told first, since it decides.

@@ -8,7 +8,8 @@ use anyhow::Context as _;
 use super::caller::Caller;
 use crate::ecosystem;
 use crate::model::{
-    Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection, Size, Snapshot,
+    Action, Digest, Error, InputCode, Layer, LayerKind, Origin, PathPatterns, Result, Selection,
+    Size, Snapshot,
 };
 use crate::service::capturing::Staged;
 use crate::service::refusals::refuse_credential;
@@ -43,15 +44,19 @@ impl Caller {
 
     /// A nameless file to receive an upload in, and how much it may hold.
     pub fn room_for_upload(&self) -> Result<(File, Size)> {
-        let file =
-            tempfile::tempfile_in(&self.allowed(Action::Gate)?.store()?.home).context("making room for an upload")?;
+        let file = tempfile::tempfile_in(&self.allowed(Action::Gate)?.store()?.home)
+            .context("making room for an upload")?;
         Ok((file, self.policy.settings.hosting.upload))
     }
 
     pub fn receive(&self, upload: File, is_tar: bool, is_base: bool) -> Result<Snapshot> {
         let store = self.allowed(Action::Ask)?.store()?;
         let staged = self.stage_upload(upload, is_tar)?;
-        if is_base { staged.keep_as_base(store, true) } else { staged.keep(store, true) }?;
+        if is_base {
+            staged.keep_as_base(store, true)
+        } else {
+            staged.keep(store, true)
+        }?;
         Ok(staged.capture.snapshot)
     }
 
@@ -66,7 +71,11 @@ impl Caller {
         let staging = store.staging()?;
         let allowed = PathPatterns::from_lines(&policy.settings.credentials.allow_paths);
         let for_packages = terms.for_packages(&service.context, store, &staging);
-        let context = &Context { allowed: &allowed, is_package: false, ..for_packages };
+        let context = &Context {
+            allowed: &allowed,
+            is_package: false,
+            ..for_packages
+        };
         let capture = if is_tar {
             snapshot::capture_tar(upload, "that was uploaded", context)?
         } else {
@@ -77,14 +86,20 @@ impl Caller {
                 .take(MAX_DESCRIPTION)
                 .read_line(&mut line)
                 .map_err(|_| invalid("does not begin with a line of text"))?;
-            let said: Snapshot = serde_json::from_str(&line)
-                .map_err(|cause| invalid(format!("does not begin with a snapshot's description: {cause}")))?;
+            let said: Snapshot = serde_json::from_str(&line).map_err(|cause| {
+                invalid(format!(
+                    "does not begin with a snapshot's description: {cause}"
+                ))
+            })?;
             refuse_credential(&line, "The snapshot's description", &terms.secrets)?;
             let is_commit = |commit: &String| {
-                [40, 64].contains(&commit.len()) && commit.bytes().all(|digit| digit.is_ascii_hexdigit())
+                [40, 64].contains(&commit.len())
+                    && commit.bytes().all(|digit| digit.is_ascii_hexdigit())
             };
             if said.dependencies.len() > MAX_LAYERS || !said.commit.iter().all(is_commit) {
-                return Err(invalid("has too many dependency layers, or a commit that is no id"));
+                return Err(invalid(
+                    "has too many dependency layers, or a commit that is no id",
+                ));
             }
             let mut pack = Pack::index(upload, policy.settings.snapshot.files.saturating_mul(4))?;
             let include = if let Origin::Upload { selection, .. } = &said.origin {
@@ -94,7 +109,10 @@ impl Caller {
             };
             let origin = Origin::Upload {
                 by: self.member.name.clone(),
-                selection: Selection { allowed: policy.settings.credentials.allow_paths.clone(), include },
+                selection: Selection {
+                    allowed: policy.settings.credentials.allow_paths.clone(),
+                    include,
+                },
             };
             let mut capture = pack.capture(said.id, origin, objects, context)?;
             let layers = said
@@ -102,15 +120,30 @@ impl Caller {
                 .iter()
                 .map(|layer| pack.capture(layer.digest, Origin::Tar, objects, &for_packages))
                 .collect::<Result<Vec<_>>>()?;
-            if !said.dependencies.iter().zip(&layers).all(|(said, found)| holds_only_packages(said, found)) {
-                return Err(invalid("has a dependency layer with files outside its node_modules folders"));
+            if !said
+                .dependencies
+                .iter()
+                .zip(&layers)
+                .all(|(said, found)| holds_only_packages(said, found))
+            {
+                return Err(invalid(
+                    "has a dependency layer with files outside its node_modules folders",
+                ));
             }
             capture.add_layers(layers);
-            said.view.iter().try_for_each(|claimed| capture.rebuild_view(claimed, &staging, context))?;
+            said.view
+                .iter()
+                .try_for_each(|claimed| capture.rebuild_view(claimed, &staging, context))?;
             // The rest is the client's word about files that it did not send.
             let found = &mut capture.snapshot;
-            found.dependencies =
-                said.dependencies.into_iter().map(|layer| Layer { kind: LayerKind::Installed, ..layer }).collect();
+            found.dependencies = said
+                .dependencies
+                .into_iter()
+                .map(|layer| Layer {
+                    kind: LayerKind::Installed,
+                    ..layer
+                })
+                .collect();
             found.commit = said.commit;
             found.withheld = said.withheld;
             found.skipped = said.skipped;
@@ -127,8 +160,10 @@ impl Caller {
 
 /// A layer lies beneath the source, where any other file would act as part of it and be in no snapshot.
 fn holds_only_packages(said: &Layer, found: &Capture) -> bool {
-    said.paths.iter().all(|path| ecosystem::installer_of(path.name(), |_| false).is_some())
-        && found
-            .listing()
-            .all(|(file, _)| file.as_bytes() == LAYER_NOTE || said.paths.iter().any(|path| file.is_within(path)))
+    said.paths
+        .iter()
+        .all(|path| ecosystem::installer_of(path.name(), |_| false).is_some())
+        && found.listing().all(|(file, _)| {
+            file.as_bytes() == LAYER_NOTE || said.paths.iter().any(|path| file.is_within(path))
+        })
 }

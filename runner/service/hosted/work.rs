@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::host::Host;
 use super::queue::Job;
-use crate::model::{Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, TeamName};
+use crate::model::{
+    Blocker, BlockerCode, Error, Member, Outcome, Record, RequestId, Result, TeamName,
+};
 use crate::policy::Policy;
 use crate::service::audit::prune_if_due;
 use crate::service::deferred::resume;
@@ -33,7 +35,8 @@ impl Observer for Announcer<'_> {
 
 /// The panic hook has said where it was.
 fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow::anyhow!("proctor panicked").into()))
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("proctor panicked").into()))
 }
 
 impl Host {
@@ -60,17 +63,29 @@ impl Host {
 
     /// A request runs under the settings that it was admitted with, and the floor may have risen since.
     fn held_to_floor(&self, service: &Service, id: RequestId) -> Result<Record> {
-        let record = service.store()?.read(|transaction| transaction.record(id))?;
-        let Some(floor) = &self.settings.policy else { return Ok(record) };
-        let lines =
-            Policy::as_admitted(&record.request.policy).falls_below(&load_floor(floor, &self.own.context.folder)?);
+        let record = service
+            .store()?
+            .read(|transaction| transaction.record(id))?;
+        let Some(floor) = &self.settings.policy else {
+            return Ok(record);
+        };
+        let lines = Policy::as_admitted(&record.request.policy)
+            .falls_below(&load_floor(floor, &self.own.context.folder)?);
         if lines.is_empty() {
             return Ok(record);
         }
-        let message = format!("The server's policy is stricter than the one that was admitted. {}.", lines.join("; "));
-        service
-            .requests()?
-            .block(id, Blocker::new(BlockerCode::EnvironmentMismatch, message, "Make the request again."))
+        let message = format!(
+            "The server's policy is stricter than the one that was admitted. {}.",
+            lines.join("; ")
+        );
+        service.requests()?.block(
+            id,
+            Blocker::new(
+                BlockerCode::EnvironmentMismatch,
+                message,
+                "Make the request again.",
+            ),
+        )
     }
 
     /// While no policy holds for a team, what it was promised waits.
@@ -80,7 +95,11 @@ impl Host {
             return Ok(());
         };
         let Job { team, queued, .. } = &job;
-        let executor = Member { team: team.clone(), name: queued.executor.clone(), roles: BTreeSet::new() };
+        let executor = Member {
+            team: team.clone(),
+            name: queued.executor.clone(),
+            roles: BTreeSet::new(),
+        };
         let service = self.service_for(&executor, &policy)?;
         let id = queued.request;
         let resumed = contained(|| {
@@ -101,7 +120,9 @@ impl Host {
             }
         };
         if verdict.is_none() {
-            service.store()?.write(|transaction| transaction.dequeue(queued))?;
+            service
+                .store()?
+                .write(|transaction| transaction.dequeue(queued))?;
         }
         self.announce(id, verdict);
         tracing::info!(%team, request = %id, verdict = verdict.map(|verdict| verdict.name()), "ran");

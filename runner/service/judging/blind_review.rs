@@ -16,16 +16,24 @@ pub fn asks_for_expectation(blocker: &Blocker) -> bool {
 pub fn is_held_to_the_base(store: &Store, actor: &Actor, record: &Record) -> Result<bool> {
     let request = &record.request;
     let user = &actor.identity;
-    let is_reviewer = actor.membership.as_ref().is_none_or(|membership| membership.is_reviewer)
+    let is_reviewer = actor
+        .membership
+        .as_ref()
+        .is_none_or(|membership| membership.is_reviewer)
         && user.name != request.requester.name;
     if !is_reviewer
         || request.judging.base.is_none()
-        || !Policy::as_admitted(&request.policy).settings.judging.blind_review
+        || !Policy::as_admitted(&request.policy)
+            .settings
+            .judging
+            .blind_review
     {
         return Ok(false);
     }
     let remarks = store.read(|transaction| transaction.remarks(request.id))?;
-    Ok(!remarks.iter().any(|remark| remark.by.name == user.name && matches!(remark.said, Said::Expectation { .. })))
+    Ok(!remarks.iter().any(|remark| {
+        remark.by.name == user.name && matches!(remark.said, Said::Expectation { .. })
+    }))
 }
 
 pub fn refuse_unless_expected(store: &Store, actor: &Actor, record: &Record) -> Result<()> {
@@ -35,6 +43,9 @@ pub fn refuse_unless_expected(store: &Store, actor: &Actor, record: &Record) -> 
     Err(Error::refused(
         BlockerCode::PolicyDenied,
         "The policy shows a reviewer the change only after it has recorded what it expects (`judging.blind_review`).",
-        format!("Read the base and the criteria, then run `{HOW_TO_EXPECT} {:.12} FILE`.", record.request.id),
+        format!(
+            "Read the base and the criteria, then run `{HOW_TO_EXPECT} {:.12} FILE`.",
+            record.request.id
+        ),
     ))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::evidence::Protected;
 use crate::model::{
-    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, InputCode, ProtectedChange, ProtectedKind, RepoPath,
-    Request, Result, Snapshot, text,
+    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, InputCode, ProtectedChange,
+    ProtectedKind, RepoPath, Request, Result, Snapshot, text,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, Protection};
 use crate::project::Sources;
@@ -16,20 +16,37 @@ const MAX_PROTECTED_LISTED: usize = 200;
 
 pub fn project_in(sources: Sources) -> Result<Project> {
     let file = RepoPath::root().join(PROJECT_FILE.as_bytes());
-    let bytes = sources.files.read(&file, sources.limit, InputCode::Config)?;
-    Ok(bytes.map(|bytes| Project::parse(&bytes, PROJECT_FILE)).transpose()?.unwrap_or_default())
+    let bytes = sources
+        .files
+        .read(&file, sources.limit, InputCode::Config)?;
+    Ok(bytes
+        .map(|bytes| Project::parse(&bytes, PROJECT_FILE))
+        .transpose()?
+        .unwrap_or_default())
 }
 
 /// What the base could not be given, and the change has: a submodule, an LFS object or a filter's output. A
 /// check may fail there for want of it alone.
-pub fn missing_from_base(store: &Store, request: &Request, policy: &Policy) -> Result<Vec<RepoPath>> {
-    let Some(base) = &request.judging.base else { return Ok(Vec::new()) };
+pub fn missing_from_base(
+    store: &Store,
+    request: &Request,
+    policy: &Policy,
+) -> Result<Vec<RepoPath>> {
+    let Some(base) = &request.judging.base else {
+        return Ok(Vec::new());
+    };
     let protected = protected_paths(policy, &request.checks);
     let mut missing = BTreeSet::new();
     for capture in store.read(|transaction| transaction.find_captures(&base.id.into()))? {
-        missing.extend(capture.skipped.into_iter().filter(|path| !request.snapshot.skipped.contains(path)));
+        missing.extend(
+            capture
+                .skipped
+                .into_iter()
+                .filter(|path| !request.snapshot.skipped.contains(path)),
+        );
         for path in capture.view.into_iter().flat_map(|view| view.unfiltered) {
-            let differs = store.objects.entry(base.id, &path)? != store.objects.entry(request.snapshot.id, &path)?;
+            let differs = store.objects.entry(base.id, &path)?
+                != store.objects.entry(request.snapshot.id, &path)?;
             missing.extend((differs && !protected.is_test_file(&path)).then_some(path));
         }
     }
@@ -45,7 +62,12 @@ pub fn describe_change(
     policy: &Policy,
 ) -> Result<(Base, Vec<Finding>)> {
     let (files_changed, mut protected) = protected_changes(base_files, change, checks, policy)?;
-    let finding = |code, effect, message| Finding { code, check: None, effect, message };
+    let finding = |code, effect, message| Finding {
+        code,
+        check: None,
+        effect,
+        message,
+    };
     let mut findings = Vec::new();
     if must_change && files_changed == 0 {
         findings.push(finding(
@@ -71,7 +93,16 @@ pub fn describe_change(
     protected.sort_by_key(|change| !change.suspicious);
     protected.truncate(MAX_PROTECTED_LISTED);
     let Snapshot { id, commit, .. } = base;
-    Ok((Base { id: *id, commit: commit.clone(), files_changed, protected, protected_omitted }, findings))
+    Ok((
+        Base {
+            id: *id,
+            commit: commit.clone(),
+            files_changed,
+            protected,
+            protected_omitted,
+        },
+        findings,
+    ))
 }
 
 pub fn protected_paths(policy: &Policy, checks: &[Check]) -> Protected {
@@ -81,7 +112,11 @@ pub fn protected_paths(policy: &Policy, checks: &[Check]) -> Protected {
 
 /// An ignored file that `--include` carried is in no commit, so its absence from the base is no part of the change.
 pub fn is_carried(difference: &Difference, snapshot: &Snapshot) -> bool {
-    difference.old.is_none() && snapshot.included.iter().any(|included| difference.path.is_within(included))
+    difference.old.is_none()
+        && snapshot
+            .included
+            .iter()
+            .any(|included| difference.path.is_within(included))
 }
 
 /// How many files the change touches, and the protected ones among them.
@@ -92,20 +127,38 @@ pub(super) fn protected_changes(
     policy: &Policy,
 ) -> Result<(usize, Vec<ProtectedChange>)> {
     let differences = snapshot::compare(base, files)?;
-    let changed = differences.iter().filter(|difference| !is_carried(difference, snapshot)).count();
+    let changed = differences
+        .iter()
+        .filter(|difference| !is_carried(difference, snapshot))
+        .count();
     let protected = protected_paths(policy, checks);
     let mut changes = protected.changes(&differences, base, files)?;
-    let unverified = snapshot.view.as_ref().map_or(&[][..], |view| &view.unverified);
+    let unverified = snapshot
+        .view
+        .as_ref()
+        .map_or(&[][..], |view| &view.unverified);
     if !unverified.is_empty() {
-        changes.extend(hidden_by_filters(unverified, &differences, &protected, files)?);
+        changes.extend(hidden_by_filters(
+            unverified,
+            &differences,
+            &protected,
+            files,
+        )?);
         changes.sort_by(|a, b| a.path.cmp(&b.path).then(b.suspicious.cmp(&a.suspicious)));
         changes.dedup_by(|a, b| a.path == b.path);
     }
     let submodules = snapshot::changed_absent_submodules(base, files);
     for (folder, change) in &submodules {
         // Whatever file it holds is protected if this one would be.
-        let entry = Some(Entry { mode: Mode::File, id: snapshot::empty_tree() });
-        let inside = Difference { path: folder.join(b"file"), old: entry, new: entry };
+        let entry = Some(Entry {
+            mode: Mode::File,
+            id: snapshot::empty_tree(),
+        });
+        let inside = Difference {
+            path: folder.join(b"file"),
+            old: entry,
+            new: entry,
+        };
         let found = protected.changes(&[inside], files.emptied(), files.emptied())?;
         changes.extend(found.into_iter().map(|found| ProtectedChange {
             path: folder.clone(),
@@ -125,7 +178,11 @@ fn hidden_by_filters(
     files: Files,
 ) -> Result<Vec<ProtectedChange>> {
     let mut doubted = Vec::new();
-    for path in unverified.iter().filter(|path| differences.binary_search_by(|known| known.path.cmp(path)).is_err()) {
+    for path in unverified.iter().filter(|path| {
+        differences
+            .binary_search_by(|known| known.path.cmp(path))
+            .is_err()
+    }) {
         doubted.extend(files.entry(path)?.map(|entry| Difference {
             path: path.clone(),
             old: Some(entry),
@@ -135,7 +192,8 @@ fn hidden_by_filters(
     let mut changes = protected.changes(&doubted, files.emptied(), files)?;
     let attributes = differences.iter().filter(|difference| {
         let folder = difference.path.parent().unwrap_or_default();
-        difference.path.name() == b".gitattributes" && unverified.iter().any(|path| path.is_within(&folder))
+        difference.path.name() == b".gitattributes"
+            && unverified.iter().any(|path| path.is_within(&folder))
     });
     changes.extend(attributes.map(|difference| ProtectedChange {
         path: difference.path.clone(),

@@ -31,9 +31,15 @@ impl Judge<'_> {
     pub fn answer(&self, change: &GatedChange) -> Result<Gate> {
         let policy = self.policy;
         if change.terms.base_given && !policy.settings.gate.allow_base {
-            let message =
-                format!("The policy {} does not let the caller choose the base (`gate.allow_base`).", policy.name);
-            return Err(Error::refused(BlockerCode::PolicyDenied, message, "Leave out --base."));
+            let message = format!(
+                "The policy {} does not let the caller choose the base (`gate.allow_base`).",
+                policy.name
+            );
+            return Err(Error::refused(
+                BlockerCode::PolicyDenied,
+                message,
+                "Leave out --base.",
+            ));
         }
         let case = self.gather(change)?;
         let protected = case.protected.clone();
@@ -41,7 +47,11 @@ impl Judge<'_> {
         let base = change.base.snapshot();
         Ok(Gate {
             open: reasons.is_empty(),
-            base: Some(GateBase { id: base.id, commit: base.commit.clone(), given: change.terms.base_given }),
+            base: Some(GateBase {
+                id: base.id,
+                commit: base.commit.clone(),
+                given: change.terms.base_given,
+            }),
             evidence,
             protected,
             reasons,
@@ -50,27 +60,53 @@ impl Judge<'_> {
     }
 
     fn gather(&self, change: &GatedChange) -> Result<GateCase> {
-        let &Self { actor, store, policy } = self;
-        let &GatedChange { snapshot, files, base, terms } = change;
+        let &Self {
+            actor,
+            store,
+            policy,
+        } = self;
+        let &GatedChange {
+            snapshot,
+            files,
+            base,
+            terms,
+        } = change;
         let base_files = base.files(store);
         let base = base.snapshot();
-        let required_by =
-            |project: Project| Required::of(&project, policy, &actor.with_defaults(&RunSpec::default(), &project));
-        let of_base =
-            project_in(Sources { files: base_files, limit: policy.settings.limits.config }).and_then(required_by);
-        let checks_of_base = of_base.as_ref().map(|required| required.checks.clone()).unwrap_or_default();
+        let required_by = |project: Project| {
+            Required::of(
+                &project,
+                policy,
+                &actor.with_defaults(&RunSpec::default(), &project),
+            )
+        };
+        let of_base = project_in(Sources {
+            files: base_files,
+            limit: policy.settings.limits.config,
+        })
+        .and_then(required_by);
+        let checks_of_base = of_base
+            .as_ref()
+            .map(|required| required.checks.clone())
+            .unwrap_or_default();
         let required = match &terms.trusted {
-            Some(tip) => required_by(Project::parse(tip.project.as_bytes(), &format!("{}:{PROJECT_FILE}", tip.name))?)?,
+            Some(tip) => required_by(Project::parse(
+                tip.project.as_bytes(),
+                &format!("{}:{PROJECT_FILE}", tip.name),
+            )?)?,
             None => of_base?,
         };
-        let (_, protected) = protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
+        let (_, protected) =
+            protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
 
         let mut judged = snapshot.id;
         let mut history = history_on(store, actor, judged, files, Some(base_files))?;
         // A commit may have been tested as git stores it, without this checkout's conversions. LFS pointers, though,
         // are no evidence for the content that they stand for.
-        let is_only_converted =
-            snapshot.view.as_ref().is_some_and(|view| !view.converted.contains_key(&Conversion::Lfs));
+        let is_only_converted = snapshot
+            .view
+            .as_ref()
+            .is_some_and(|view| !view.converted.contains_key(&Conversion::Lfs));
         if history.0.is_empty() && snapshot.commit.is_some() && is_only_converted {
             judged = snapshot.view_id();
             history = history_on(store, actor, judged, files, Some(base_files))?;
@@ -78,12 +114,17 @@ impl Judge<'_> {
         let mut dated_later = Vec::new();
         if snapshot.is_built_by_date() {
             let differences = snapshot::compare(base_files, files)?.into_iter();
-            let edited = differences.filter(|difference| difference.new.is_some() && !is_carried(difference, snapshot));
+            let edited = differences
+                .filter(|difference| difference.new.is_some() && !is_carried(difference, snapshot));
             dated_later.extend(edited.map(|difference| difference.path));
         }
 
         let mut rerun = "proctor run".to_owned();
-        if let Some(commit) = snapshot.commit.as_ref().filter(|_| snapshot.origin.is_revision()) {
+        if let Some(commit) = snapshot
+            .commit
+            .as_ref()
+            .filter(|_| snapshot.origin.is_revision())
+        {
             rerun += &format!(" --rev {commit:.12}");
         }
         let needs_base = history.0.iter().any(|run| !run.criteria.is_empty())
@@ -92,7 +133,10 @@ impl Judge<'_> {
             || policy.settings.gate.challenge
             || !dated_later.is_empty() && !history.0.is_empty();
         if needs_base {
-            rerun += &format!(" --base {:.12}", base.commit.clone().unwrap_or_else(|| base.id.to_string()));
+            rerun += &format!(
+                " --base {:.12}",
+                base.commit.clone().unwrap_or_else(|| base.id.to_string())
+            );
         }
         Ok(GateCase {
             snapshot: judged,

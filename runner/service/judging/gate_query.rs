@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{GateCode, GateEvidence, GateReason};
-use crate::model::{Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status};
+use crate::model::{
+    Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status,
+};
 use crate::policy::{PROJECT_FILE, Policy};
 use crate::service::capturing::Source;
 use crate::snapshot::{self, Location};
@@ -80,7 +82,11 @@ pub struct GateBase {
 
 impl Gate {
     pub fn exit_status(&self) -> u8 {
-        if self.open { exit_status::PASS } else { exit_status::FAILED }
+        if self.open {
+            exit_status::PASS
+        } else {
+            exit_status::FAILED
+        }
     }
 
     pub(in crate::service) fn without_base(snapshot: &Snapshot, policy: &str, why: String) -> Self {
@@ -100,7 +106,17 @@ impl Gate {
         let schema = "proctor.gate/1".to_owned();
         let commit = snapshot.commit.clone();
         let policy = policy.to_owned();
-        Self { schema, open: false, snapshot: snapshot.id, commit, base, policy, evidence, protected, reasons }
+        Self {
+            schema,
+            open: false,
+            snapshot: snapshot.id,
+            commit,
+            base,
+            policy,
+            evidence,
+            protected,
+            reasons,
+        }
     }
 }
 
@@ -116,28 +132,55 @@ impl GateQuery {
         policy: &Policy,
     ) -> Result<Result<(String, GateTerms), String>> {
         if let Some(given) = &self.base {
-            return Ok(Ok((given.clone(), GateTerms { base_given: true, trusted: None })));
+            return Ok(Ok((
+                given.clone(),
+                GateTerms {
+                    base_given: true,
+                    trusted: None,
+                },
+            )));
         }
         let revision = self.revision.as_deref().unwrap_or("HEAD");
-        let fork = match snapshot::fork_point(location, revision, policy.settings.gate.trusted_ref.as_deref())? {
+        let fork = match snapshot::fork_point(
+            location,
+            revision,
+            policy.settings.gate.trusted_ref.as_deref(),
+        )? {
             Ok(fork) => fork,
             Err(why) => return Ok(Err(why)),
         };
         let project_file = RepoPath::root().join(PROJECT_FILE.as_bytes());
-        let read = |commit| snapshot::read_committed(location, commit, &project_file, policy.settings.limits.config);
+        let read = |commit| {
+            snapshot::read_committed(
+                location,
+                commit,
+                &project_file,
+                policy.settings.limits.config,
+            )
+        };
         let mut trusted = None;
         if fork.tip != fork.base
             && let now = read(&fork.tip)?
             && now != read(&fork.base)?
         {
-            let name =
-                fork.trusted_ref.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/").to_owned();
+            let name = fork
+                .trusted_ref
+                .trim_start_matches("refs/remotes/")
+                .trim_start_matches("refs/heads/")
+                .to_owned();
             let project = text_file::decode(&now.unwrap_or_default()).map_err(|line| {
-                let message = format!("{name}:{PROJECT_FILE}, line {line}: this is not UTF-8 text.");
+                let message =
+                    format!("{name}:{PROJECT_FILE}, line {line}: this is not UTF-8 text.");
                 Error::invalid(InputCode::Config, message, "Save the file as UTF-8.")
             })?;
             trusted = Some(TrustedTip { name, project });
         }
-        Ok(Ok((fork.base, GateTerms { base_given: false, trusted })))
+        Ok(Ok((
+            fork.base,
+            GateTerms {
+                base_given: false,
+                trusted,
+            },
+        )))
     }
 }

@@ -24,17 +24,30 @@ impl Gathered {
     }
 
     /// Another repository's task of the same name is another task.
-    pub fn add_task(&mut self, transaction: &Transaction, name: &str, repository: Option<Repository>) -> Result<()> {
+    pub fn add_task(
+        &mut self,
+        transaction: &Transaction,
+        name: &str,
+        repository: Option<Repository>,
+    ) -> Result<()> {
         let mut task = Self::default();
         task.add(transaction, transaction.requests_of_task(name)?)?;
-        self.0.extend(task.0.into_iter().filter(|(_, run)| Repository::may_be_same(run.repository, repository)));
+        self.0.extend(
+            task.0
+                .into_iter()
+                .filter(|(_, run)| Repository::may_be_same(run.repository, repository)),
+        );
         Ok(())
     }
 
     /// Adds the other attempts of each task that is here.
     fn with_tasks(mut self, transaction: &Transaction) -> Result<Self> {
         let mut tasks = Vec::new();
-        for task in self.0.values().filter_map(|run| Some((run.task.as_ref()?.name.clone(), run.repository))) {
+        for task in self
+            .0
+            .values()
+            .filter_map(|run| Some((run.task.as_ref()?.name.clone(), run.repository)))
+        {
             if !tasks.contains(&task) {
                 tasks.push(task);
             }
@@ -46,15 +59,23 @@ impl Gathered {
     }
 
     /// Other line ends make other bytes, and no other change. Such a run brings its objections and nothing else.
-    fn add_objections_to_other_checkouts(&mut self, transaction: &Transaction, snapshot: Digest) -> Result<()> {
-        let Some(latest) = self.0.values().rfind(|run| run.snapshot == snapshot) else { return Ok(()) };
+    fn add_objections_to_other_checkouts(
+        &mut self,
+        transaction: &Transaction,
+        snapshot: Digest,
+    ) -> Result<()> {
+        let Some(latest) = self.0.values().rfind(|run| run.snapshot == snapshot) else {
+            return Ok(());
+        };
         let view = transaction.record(latest.id)?.request.snapshot.view_id();
         for (place, id) in transaction.objected_requests_with_view(view)? {
             let history = history_of(transaction, &transaction.record(id)?)?;
-            let Some(other) = history.run(id).filter(|other| other.snapshot != snapshot) else { continue };
-            let standing = history
-                .standing_reviews()
-                .filter(|(run, _, review)| run.id == id && review.verdict != ReviewVerdict::Approve);
+            let Some(other) = history.run(id).filter(|other| other.snapshot != snapshot) else {
+                continue;
+            };
+            let standing = history.standing_reviews().filter(|(run, _, review)| {
+                run.id == id && review.verdict != ReviewVerdict::Approve
+            });
             let remarks = standing.map(|(_, remark, _)| remark.clone()).collect();
             let run = Run {
                 snapshot,
@@ -83,16 +104,20 @@ pub fn history_of(transaction: &Transaction, record: &Record) -> Result<History>
         return Ok(History::default());
     }
     let mut gathered = Gathered::default();
-    gathered.add(transaction, [remarked, transaction.place_of(request.id)?].concat())?;
+    gathered.add(
+        transaction,
+        [remarked, transaction.place_of(request.id)?].concat(),
+    )?;
     Ok(gathered.with_tasks(transaction)?.into_history())
 }
 
 pub fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<Objection>> {
     let request = &record.request;
     // A list asks this of every row, and most have no review anywhere near them.
-    if !transaction
-        .has_reviews_near(request.snapshot.id, request.judging.task.as_ref().map(|task| task.name.as_str()))?
-    {
+    if !transaction.has_reviews_near(
+        request.snapshot.id,
+        request.judging.task.as_ref().map(|task| task.name.as_str()),
+    )? {
         return Ok(Vec::new());
     }
     Ok(history_of(transaction, record)?.objections(request.snapshot.id))
@@ -127,32 +152,57 @@ fn add_carried_rejections(
     change: Files,
     base: Files,
 ) -> Result<()> {
-    let own: Vec<_> = gathered.0.values().filter(|run| run.snapshot == snapshot).cloned().collect();
+    let own: Vec<_> = gathered
+        .0
+        .values()
+        .filter(|run| run.snapshot == snapshot)
+        .cloned()
+        .collect();
     let mut requesters: Vec<_> = own.iter().map(|run| &run.requester).collect();
     requesters.sort();
     requesters.dedup();
     let mut edits = None;
     for requester in requesters {
         for (place, id) in store.read(|transaction| transaction.rejected_requests_by(requester))? {
-            let history = store.read(|transaction| history_of(transaction, &transaction.record(id)?))?;
-            let Some(rejected) = history.run(id).filter(|run| run.snapshot != snapshot) else { continue };
+            let history =
+                store.read(|transaction| history_of(transaction, &transaction.record(id)?))?;
+            let Some(rejected) = history.run(id).filter(|run| run.snapshot != snapshot) else {
+                continue;
+            };
             let mut objections = history.objections(rejected.snapshot).into_iter();
-            if !objections.any(|objection| objection.request == id && objection.code == GateCode::Rejected)
-                || !own.iter().any(|run| Repository::may_be_same(run.repository, rejected.repository))
+            if !objections
+                .any(|objection| objection.request == id && objection.code == GateCode::Rejected)
+                || !own
+                    .iter()
+                    .any(|run| Repository::may_be_same(run.repository, rejected.repository))
             {
                 continue;
             }
             if own.iter().any(|run| run.shares_task_with(rejected)) {
-                gathered.0.entry(place).or_insert_with(|| Run { is_carried: true, ..rejected.clone() });
+                gathered.0.entry(place).or_insert_with(|| Run {
+                    is_carried: true,
+                    ..rejected.clone()
+                });
             } else if store.objects.holds(rejected.snapshot) {
-                let its_base = rejected.base.as_ref().filter(|base| store.objects.holds(base.id));
+                let its_base = rejected
+                    .base
+                    .as_ref()
+                    .filter(|base| store.objects.holds(base.id));
                 let its_base = its_base.map_or(base, |base| Files::Stored(&store.objects, base.id));
-                let its_edits = Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
+                let its_edits =
+                    Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
                 if edits.is_none() {
                     edits = Some(Edits::between(base, change)?);
                 }
-                if edits.as_ref().is_some_and(|edits| edits.overlap(&its_edits)) {
-                    gathered.0.entry(place).or_insert_with(|| rejected.clone()).is_carried = true;
+                if edits
+                    .as_ref()
+                    .is_some_and(|edits| edits.overlap(&its_edits))
+                {
+                    gathered
+                        .0
+                        .entry(place)
+                        .or_insert_with(|| rejected.clone())
+                        .is_carried = true;
                 }
             }
         }
@@ -164,7 +214,12 @@ fn add_carried_rejections(
 pub fn history_around(store: &Store, actor: &Actor, record: &Record) -> Result<History> {
     let objects = &store.objects;
     let snapshot = record.request.snapshot.id;
-    let base = record.request.judging.base.as_ref().filter(|base| objects.holds(base.id) && objects.holds(snapshot));
+    let base = record
+        .request
+        .judging
+        .base
+        .as_ref()
+        .filter(|base| objects.holds(base.id) && objects.holds(snapshot));
     history_on(
         store,
         actor,

@@ -7,7 +7,8 @@ use super::gate_query::Gate;
 use super::history::history_of;
 use crate::evidence::check_review;
 use crate::model::{
-    BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said, Size, State,
+    BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review, Said,
+    Size, State,
 };
 use crate::policy::Policy;
 use crate::receipt;
@@ -31,20 +32,40 @@ pub(in crate::service) struct Remarks<'a> {
 impl Remarks<'_> {
     /// Signs and stores what `draft` says of a request, if anything. The signer is asked outside the write lock, so
     /// a remark is drafted anew if another has come in between.
-    pub fn add(&self, draft: impl Fn(&Transaction) -> Result<Option<(Record, Said)>>) -> Result<()> {
+    pub fn add(
+        &self,
+        draft: impl Fn(&Transaction) -> Result<Option<(Record, Said)>>,
+    ) -> Result<()> {
         let signer = self.keys.signer()?;
         let draft_in_place = |transaction: &Transaction| {
-            let Some((record, said)) = draft(transaction)? else { return Ok(None) };
-            let latest = history_of(transaction, &record)?.remarks().map(|(_, remark)| remark.at).max();
-            Ok(Some(((record.request.id, record.receipt, latest), record.request, said)))
+            let Some((record, said)) = draft(transaction)? else {
+                return Ok(None);
+            };
+            let latest = history_of(transaction, &record)?
+                .remarks()
+                .map(|(_, remark)| remark.at)
+                .max();
+            Ok(Some((
+                (record.request.id, record.receipt, latest),
+                record.request,
+                said,
+            )))
         };
         while let Some((place, request, said)) = self.store.read(draft_in_place)? {
             self.refuse_unfit(&request, &said)?;
             let (id, receipt, latest) = place;
             // What stands depends on the order of remarks, which must survive a clock that is set back.
-            let earliest = latest.map_or(Timestamp::MIN, |latest| latest + jiff::SignedDuration::from_nanos(1));
+            let earliest = latest.map_or(Timestamp::MIN, |latest| {
+                latest + jiff::SignedDuration::from_nanos(1)
+            });
             let at = Timestamp::now().max(earliest);
-            let remark = Remark { request: id, receipt, by: self.actor.identity.clone(), at, said };
+            let remark = Remark {
+                request: id,
+                receipt,
+                by: self.actor.identity.clone(),
+                at,
+                said,
+            };
             let envelope = receipt::issue_remark(&request, &remark, signer)?;
             let is_stored = self.store.write(|transaction| {
                 if draft_in_place(transaction)?.is_none_or(|(now, ..)| now != place) {
@@ -85,32 +106,48 @@ impl Remarks<'_> {
                     "Put the policy back where it was, or run the checks --again under the policy in its new place.",
                 )
             })?;
-            refuse_credential(&text, "The text", &self.policies.terms(policy, Change::of_request(request))?.secrets)?;
+            refuse_credential(
+                &text,
+                "The text",
+                &self
+                    .policies
+                    .terms(policy, Change::of_request(request))?
+                    .secrets,
+            )?;
         }
         Ok(())
     }
 
     /// Signs that the evidence opened a gate, and keeps it longer.
     pub fn record_opening(&self, gate: &Gate, policy: &Policy) -> Result<()> {
-        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else { return Ok(()) };
+        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else {
+            return Ok(());
+        };
         let said = Said::GateOpened {
             base: base.id,
             base_given: base.given,
             policy: policy.admitted().digest,
             trusted_ref: policy.settings.gate.trusted_ref.clone(),
         };
-        let is_repeated =
-            |remark: &Remark| remark.said == said && (remark.by.unauthenticated || remark.by == self.actor.identity);
+        let is_repeated = |remark: &Remark| {
+            remark.said == said && (remark.by.unauthenticated || remark.by == self.actor.identity)
+        };
         for evidence in &gate.evidence {
             self.add(|transaction| {
-                if transaction.remarks(evidence.request)?.iter().any(is_repeated) {
+                if transaction
+                    .remarks(evidence.request)?
+                    .iter()
+                    .any(is_repeated)
+                {
                     return Ok(None);
                 }
                 Ok(Some((transaction.record(evidence.request)?, said.clone())))
             })?;
         }
         self.store.write(|transaction| {
-            gate.evidence.iter().try_for_each(|evidence| transaction.note_gate_evidence(evidence.request))
+            gate.evidence
+                .iter()
+                .try_for_each(|evidence| transaction.note_gate_evidence(evidence.request))
         })
     }
 
@@ -147,12 +184,18 @@ impl Remarks<'_> {
                     "Ask someone else to.",
                 ));
             }
-            check_review(&review, record).map(|()| Said::Review { review: review.clone() })
+            check_review(&review, record).map(|()| Said::Review {
+                review: review.clone(),
+            })
         })
     }
 
     pub fn record_expectation(&self, id: &IdPrefix, text: &str) -> Result<Record> {
-        self.say(id, Some(text), |_, _| Ok(Said::Expectation { text: text.to_owned() }))
+        self.say(id, Some(text), |_, _| {
+            Ok(Said::Expectation {
+                text: text.to_owned(),
+            })
+        })
     }
 
     pub fn withdraw_review(&self, id: &IdPrefix, reason: &str) -> Result<Record> {
@@ -178,10 +221,20 @@ impl Remarks<'_> {
         self.say(id, Some(reason), |record, _| {
             self.actor.refuse_own(record, "accept")?;
             if record.state() != State::Settled {
-                let message = format!("The request is {}, and only a settled one can be accepted.", record.state());
-                return Err(Error::invalid(InputCode::Usage, message, "Run its checks first."));
+                let message = format!(
+                    "The request is {}, and only a settled one can be accepted.",
+                    record.state()
+                );
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    message,
+                    "Run its checks first.",
+                ));
             }
-            Ok(Said::Acceptance { reason: reason.to_owned(), overrules })
+            Ok(Said::Acceptance {
+                reason: reason.to_owned(),
+                overrules,
+            })
         })
     }
 }

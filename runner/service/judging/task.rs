@@ -9,8 +9,8 @@ use super::history::Gathered;
 use super::remarks::Remarks;
 use crate::evidence::{History, Run};
 use crate::model::{
-    Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request, Result,
-    ReviewVerdict, Said, Task, Verdict, text,
+    Adoption, BlockerCode, Check, Command, Error, InputCode, Outcome, Record, Repository, Request,
+    Result, ReviewVerdict, Said, Task, Verdict, text,
 };
 use crate::policy::{Policy, Project, RunSpec};
 use crate::service::context::Actor;
@@ -25,7 +25,11 @@ pub struct Budget {
     pub budget: u32,
 }
 
-fn attempts(transaction: &Transaction, name: &str, repository: Option<Repository>) -> Result<History> {
+fn attempts(
+    transaction: &Transaction,
+    name: &str,
+    repository: Option<Repository>,
+) -> Result<History> {
     let mut gathered = Gathered::default();
     gathered.add_task(transaction, name, repository)?;
     Ok(gathered.into_history())
@@ -42,25 +46,45 @@ fn granted(task: &History) -> u32 {
 
 /// A request in which nothing could run costs nothing.
 fn used(task: &History) -> u32 {
-    let counts = |run: &&Run| run.verdict.is_none() || run.results.iter().any(|result| result.started_at.is_some());
+    let counts = |run: &&Run| {
+        run.verdict.is_none() || run.results.iter().any(|result| result.started_at.is_some())
+    };
     u32::try_from(task.0.iter().filter(counts).count()).unwrap_or(u32::MAX)
 }
 
 /// A task ends when a person accepts it, or when an attempt passes all that ever failed in it, with its criteria.
 /// A rejection does not keep it open: that would swallow all of the member's later work. The gate follows it instead.
 fn continues(task: &History, request: &Request, is_named: bool) -> bool {
-    let Some(latest) = task.0.last() else { return false };
-    let is_accepted = latest.remarks.iter().any(|remark| matches!(remark.said, Said::Acceptance { .. }));
-    let has = |checks: &[Check], check: &Check| checks.iter().any(|own| own.command == check.command);
-    let needs_changes = task
-        .standing_reviews()
-        .any(|(run, _, review)| review.verdict == ReviewVerdict::RequestChanges && run.id == latest.id);
-    let mut failed = task.0.iter().flat_map(Run::checks).filter(|(.., result)| result.outcome == Outcome::Failed);
+    let Some(latest) = task.0.last() else {
+        return false;
+    };
+    let is_accepted = latest
+        .remarks
+        .iter()
+        .any(|remark| matches!(remark.said, Said::Acceptance { .. }));
+    let has =
+        |checks: &[Check], check: &Check| checks.iter().any(|own| own.command == check.command);
+    let needs_changes = task.standing_reviews().any(|(run, _, review)| {
+        review.verdict == ReviewVerdict::RequestChanges && run.id == latest.id
+    });
+    let mut failed = task
+        .0
+        .iter()
+        .flat_map(Run::checks)
+        .filter(|(.., result)| result.outcome == Outcome::Failed);
     let is_mended = latest.verdict == Some(Verdict::Pass)
         && failed.all(|(_, check, _)| has(&latest.checks, check))
-        && task.0.iter().all(|run| run.criteria.is_empty() || !latest.criteria.is_empty());
+        && task
+            .0
+            .iter()
+            .all(|run| run.criteria.is_empty() || !latest.criteria.is_empty());
     if !is_accepted && (needs_changes || !is_mended) {
-        is_named || task.0.iter().flat_map(|run| &run.checks).any(|check| has(&request.checks, check))
+        is_named
+            || task
+                .0
+                .iter()
+                .flat_map(|run| &run.checks)
+                .any(|check| has(&request.checks, check))
     } else {
         is_named && !is_accepted && latest.snapshot == request.snapshot.id
     }
@@ -68,7 +92,10 @@ fn continues(task: &History, request: &Request, is_named: bool) -> bool {
 
 pub(in crate::service) fn repository_at(location: &Location) -> Result<Repository> {
     let (remote, folder) = snapshot::repository_names(location)?;
-    Ok(Repository::new(remote.as_deref(), &folder.to_string_lossy()))
+    Ok(Repository::new(
+        remote.as_deref(),
+        &folder.to_string_lossy(),
+    ))
 }
 
 /// Says which repository and which task a request belongs to.
@@ -78,40 +105,69 @@ pub(in crate::service) fn assign_task(
     spec: &RunSpec,
     request: &mut Request,
 ) -> Result<()> {
-    let named = spec.task.clone().map(|name| Task { name, attempt: 0, budget: 0, adopted: None });
+    let named = spec.task.clone().map(|name| Task {
+        name,
+        attempt: 0,
+        budget: 0,
+        adopted: None,
+    });
     if !actor.is_member() {
         let tree = request.snapshot.origin.path().filter(|_| named.is_some());
-        request.judging.repository = tree.and_then(|tree| repository_at(&Location::exactly(tree).ok()?).ok());
+        request.judging.repository =
+            tree.and_then(|tree| repository_at(&Location::exactly(tree).ok()?).ok());
         request.judging.task = named;
         return Ok(());
     }
     request.judging.repository = spec.repository;
-    request.judging.usual_image =
-        actor.with_defaults(&RunSpec::default(), &Project::default()).image(&Project::default());
-    let unfinished = store.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
+    request.judging.usual_image = actor
+        .with_defaults(&RunSpec::default(), &Project::default())
+        .image(&Project::default());
+    let unfinished =
+        store.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
     request.judging.task = match unfinished.filter(|name| spec.task.as_ref() != Some(name)) {
-        Some(name) => {
-            Some(Task { name, attempt: 0, budget: 0, adopted: Some(Adoption { given_name: spec.task.clone() }) })
-        }
+        Some(name) => Some(Task {
+            name,
+            attempt: 0,
+            budget: 0,
+            adopted: Some(Adoption {
+                given_name: spec.task.clone(),
+            }),
+        }),
         None => named,
     };
     Ok(())
 }
 
 /// Numbers the request within its task, or refuses it.
-pub(in crate::service) fn charge(transaction: &Transaction, request: &mut Request, policy: &Policy) -> Result<()> {
-    let Some(task) = &mut request.judging.task else { return Ok(()) };
+pub(in crate::service) fn charge(
+    transaction: &Transaction,
+    request: &mut Request,
+    policy: &Policy,
+) -> Result<()> {
+    let Some(task) = &mut request.judging.task else {
+        return Ok(());
+    };
     let earlier = attempts(transaction, &task.name, request.judging.repository)?;
     task.attempt = used(&earlier).saturating_add(1);
-    task.budget = policy.settings.judging.attempts.saturating_add(granted(&earlier));
+    task.budget = policy
+        .settings
+        .judging
+        .attempts
+        .saturating_add(granted(&earlier));
     if task.attempt <= task.budget {
         return Ok(());
     }
     let quoted = Command::Argv(vec![task.name.clone()]);
     Err(Error::refused(
         BlockerCode::BudgetExhausted,
-        format!("The task `{}` has used its {}.", task.name, text::count(task.budget, "attempt")),
-        format!("Stop, and tell a person what you tried. They can allow more with `proctor task extend {quoted}`."),
+        format!(
+            "The task `{}` has used its {}.",
+            task.name,
+            text::count(task.budget, "attempt")
+        ),
+        format!(
+            "Stop, and tell a person what you tried. They can allow more with `proctor task extend {quoted}`."
+        ),
     ))
 }
 
@@ -125,32 +181,78 @@ pub(in crate::service) fn extend_task(
     let budget = Cell::new((0, 0));
     remarks.add(|transaction| {
         let everywhere = attempts(transaction, name, None)?;
-        let mut repositories: Vec<_> = everywhere.0.iter().rev().map(|run| run.repository).collect();
+        let mut repositories: Vec<_> = everywhere
+            .0
+            .iter()
+            .rev()
+            .map(|run| run.repository)
+            .collect();
         repositories.dedup();
-        let tasks = repositories.into_iter().map(|repository| attempts(transaction, name, repository));
+        let tasks = repositories
+            .into_iter()
+            .map(|repository| attempts(transaction, name, repository));
         let tasks = tasks.collect::<Result<Vec<_>>>()?;
-        let task = tasks.iter().min_by_key(|task| i64::from(granted(task)) - i64::from(used(task)));
+        let task = tasks
+            .iter()
+            .min_by_key(|task| i64::from(granted(task)) - i64::from(used(task)));
         let mut latest = None;
         for run in task.iter().flat_map(|task| &task.0) {
-            remarks.actor.refuse_own(latest.insert(transaction.record(run.id)?), "extend the budget of")?;
+            remarks.actor.refuse_own(
+                latest.insert(transaction.record(run.id)?),
+                "extend the budget of",
+            )?;
         }
         let Some((task, latest)) = task.zip(latest) else {
             let message = format!("There is no task `{name}`.");
-            return Err(Error::invalid(InputCode::NotFound, message, "Give the name that --task was given."));
+            return Err(Error::invalid(
+                InputCode::NotFound,
+                message,
+                "Give the name that --task was given.",
+            ));
         };
-        let usual = Policy::as_admitted(&latest.request.policy).settings.judging.attempts;
-        budget.set((used(task), usual.saturating_add(granted(task)).saturating_add(by.get())));
-        Ok(Some((latest, Said::Extension { task: name.to_owned(), attempts: by.get(), reason: reason.clone() })))
+        let usual = Policy::as_admitted(&latest.request.policy)
+            .settings
+            .judging
+            .attempts;
+        budget.set((
+            used(task),
+            usual.saturating_add(granted(task)).saturating_add(by.get()),
+        ));
+        Ok(Some((
+            latest,
+            Said::Extension {
+                task: name.to_owned(),
+                attempts: by.get(),
+                reason: reason.clone(),
+            },
+        )))
     })?;
     let (used, budget) = budget.get();
-    Ok(Budget { schema: "proctor.task/1".to_owned(), task: name.to_owned(), used, budget })
+    Ok(Budget {
+        schema: "proctor.task/1".to_owned(),
+        task: name.to_owned(),
+        used,
+        budget,
+    })
 }
 
 /// On a server, work that continues a member's unfinished task in a repository belongs to it, whatever it is called.
-fn unfinished_task(transaction: &Transaction, request: &Request, is_named: bool) -> Result<Option<String>> {
+fn unfinished_task(
+    transaction: &Transaction,
+    request: &Request,
+    is_named: bool,
+) -> Result<Option<String>> {
     let repository = request.judging.repository;
-    let is_here = |record: &Record| Repository::may_be_same(record.request.judging.repository, repository);
+    let is_here =
+        |record: &Record| Repository::may_be_same(record.request.judging.repository, repository);
     let latest = transaction.latest_attempt_by(&request.requester.name, is_here)?;
-    let Some(task) = latest.and_then(|latest| latest.request.judging.task) else { return Ok(None) };
-    Ok(continues(&attempts(transaction, &task.name, repository)?, request, is_named).then_some(task.name))
+    let Some(task) = latest.and_then(|latest| latest.request.judging.task) else {
+        return Ok(None);
+    };
+    Ok(continues(
+        &attempts(transaction, &task.name, repository)?,
+        request,
+        is_named,
+    )
+    .then_some(task.name))
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
 use crate::evidence::{
-    CriterionRow, GateCase, GateReason, GateRules, MatchedFinding, Objection, Run, criterion_rows, match_findings,
-    weigh,
+    CriterionRow, GateCase, GateReason, GateRules, MatchedFinding, Objection, Run, criterion_rows,
+    match_findings, weigh,
 };
 use crate::model::{IdPrefix, Record, Remark, Result, Task};
 use crate::policy::Policy;
@@ -29,12 +29,20 @@ pub struct Account {
 
 impl Inspector<'_> {
     pub(super) fn account(&self, record: &Record) -> Result<Account> {
-        let history = self.store.read(|transaction| history_of(transaction, record))?;
-        let remarks = history.run(record.request.id).map(|run| run.remarks.clone()).unwrap_or_default();
+        let history = self
+            .store
+            .read(|transaction| history_of(transaction, record))?;
+        let remarks = history
+            .run(record.request.id)
+            .map(|run| run.remarks.clone())
+            .unwrap_or_default();
         let run = Run::new(record.clone(), remarks);
         let (review_findings, new_failures) = match_findings(&run, &history);
-        let all_need_review =
-            !run.criteria.is_empty() && Policy::as_admitted(&record.request.policy).settings.gate.review;
+        let all_need_review = !run.criteria.is_empty()
+            && Policy::as_admitted(&record.request.policy)
+                .settings
+                .gate
+                .review;
         Ok(Account {
             criteria: criterion_rows(&run, &history, all_need_review),
             objections: history.objections(run.snapshot),
@@ -54,6 +62,11 @@ impl Inspector<'_> {
         }
         let history = history_around(self.store, self.actor, &record)?;
         let rules = GateRules::of(&Policy::as_admitted(&record.request.policy));
-        Ok(weigh(GateCase::of_run(&Run::new(record, Vec::new()), history, rules)).reasons)
+        Ok(weigh(GateCase::of_run(
+            &Run::new(record, Vec::new()),
+            history,
+            rules,
+        ))
+        .reasons)
     }
 }

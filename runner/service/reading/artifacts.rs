@@ -11,7 +11,9 @@ use serde::Serialize;
 use super::inspector::Inspector;
 use super::report::Report;
 use crate::machine;
-use crate::model::{Artifact, BlockerCode, Digest, Error, HostPath, IdPrefix, InputCode, RepoPath, Result};
+use crate::model::{
+    Artifact, BlockerCode, Digest, Error, HostPath, IdPrefix, InputCode, RepoPath, Result,
+};
 use crate::service::refusals::check_number;
 
 pub type Download<'a> = &'a dyn Fn(Digest) -> Result<Box<dyn std::io::Read>>;
@@ -26,9 +28,14 @@ impl Inspector<'_> {
     /// Only an artifact of this request is given out.
     pub fn open_artifact(&self, id: &IdPrefix, digest: Digest) -> Result<File> {
         let record = self.find_unveiled(id)?;
-        let is_its_own =
-            record.results.iter().flat_map(|result| &result.artifacts).any(|artifact| artifact.sha256 == digest);
-        let file = is_its_own.then_some(self.store.artifact(digest)).and_then(|file| File::open(file).ok());
+        let is_its_own = record
+            .results
+            .iter()
+            .flat_map(|result| &result.artifacts)
+            .any(|artifact| artifact.sha256 == digest);
+        let file = is_its_own
+            .then_some(self.store.artifact(digest))
+            .and_then(|file| File::open(file).ok());
         file.ok_or_else(|| {
             Error::invalid(
                 InputCode::NotFound,
@@ -50,30 +57,56 @@ impl Inspector<'_> {
         let folder = self.context.folder.join(out);
         only.map_or(Ok(()), |number| check_number(report.checks.len(), number))?;
         let mut files = Vec::new();
-        for check in report.checks.iter().filter(|check| only.is_none_or(|only| only == check.index)) {
+        for check in report
+            .checks
+            .iter()
+            .filter(|check| only.is_none_or(|only| only == check.index))
+        {
             let is_alone = only.is_some() || report.checks.len() == 1;
             let top = if is_alone {
                 RepoPath::root()
             } else {
                 RepoPath::root().join(format!("check-{}", check.index).as_bytes())
             };
-            files.extend(check.artifacts.iter().map(|artifact| (top.join(artifact.path.as_bytes()), artifact)));
+            files.extend(
+                check
+                    .artifacts
+                    .iter()
+                    .map(|artifact| (top.join(artifact.path.as_bytes()), artifact)),
+            );
         }
         let invalid = |path: &RepoPath, problem: &dyn std::fmt::Display| {
-            let message = format!("{path} cannot be written in {}: {problem}.", folder.display());
-            Error::invalid(InputCode::Path, message, "Give --out a new or empty folder.")
+            let message = format!(
+                "{path} cannot be written in {}: {problem}.",
+                folder.display()
+            );
+            Error::invalid(
+                InputCode::Path,
+                message,
+                "Give --out a new or empty folder.",
+            )
         };
-        let has_digest =
-            |file: &Path, artifact: &Artifact| fs::read(file).is_ok_and(|bytes| Digest::of(bytes) == artifact.sha256);
+        let has_digest = |file: &Path, artifact: &Artifact| {
+            fs::read(file).is_ok_and(|bytes| Digest::of(bytes) == artifact.sha256)
+        };
         for (path, artifact) in &files {
-            if let Some(download) = download.filter(|_| !has_digest(&store.artifact(artifact.sha256), artifact)) {
+            if let Some(download) =
+                download.filter(|_| !has_digest(&store.artifact(artifact.sha256), artifact))
+            {
                 machine::create_private_folder(&store.artifacts())?;
-                let mut copy = File::create(store.artifact(artifact.sha256)).context("keeping an artifact")?;
-                std::io::copy(&mut download(artifact.sha256)?.take(artifact.bytes), &mut copy)
-                    .context("downloading an artifact")?;
+                let mut copy =
+                    File::create(store.artifact(artifact.sha256)).context("keeping an artifact")?;
+                std::io::copy(
+                    &mut download(artifact.sha256)?.take(artifact.bytes),
+                    &mut copy,
+                )
+                .context("downloading an artifact")?;
             }
             if !has_digest(&store.artifact(artifact.sha256), artifact) {
-                let message = format!("The artifact {} is no longer in the store, or is damaged.", artifact.path);
+                let message = format!(
+                    "The artifact {} is no longer in the store, or is damaged.",
+                    artifact.path
+                );
                 return Err(Error::refused(
                     BlockerCode::EvidenceExpired,
                     message,
@@ -100,6 +133,9 @@ impl Inspector<'_> {
                 write().map_err(|cause| invalid(path, &cause))?;
             }
         }
-        Ok(Fetched { files: files.into_iter().map(|(path, _)| path).collect(), folder: folder.into() })
+        Ok(Fetched {
+            files: files.into_iter().map(|(path, _)| path).collect(),
+            folder: folder.into(),
+        })
     }
 }

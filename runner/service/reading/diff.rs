@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
 use crate::credentials::Secrets;
-use crate::model::{Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot};
+use crate::model::{
+    Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot,
+};
 use crate::service::capturing::measure;
 use crate::service::judging::refuse_unless_expected;
 use crate::snapshot::{
-    Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing, read_live_file,
+    Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing,
+    read_live_file,
 };
 
 /// Files past this much text in all are listed without their patches.
@@ -49,10 +52,19 @@ impl Inspector<'_> {
     /// `id` is a request's or a snapshot's.
     pub fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
         let (snapshot, record) = self.find_snapshot(id)?;
-        let policy = record.as_ref().map(|record| self.policies.governing(&record.request)).transpose()?;
+        let policy = record
+            .as_ref()
+            .map(|record| self.policies.governing(&record.request))
+            .transpose()?;
         let objects = &self.store.objects;
-        let secrets = self.context.secrets(&policy.map(|policy| policy.settings.credentials).unwrap_or_default())?;
-        record.iter().try_for_each(|record| refuse_unless_expected(self.store, self.actor, record))?;
+        let secrets = self.context.secrets(
+            &policy
+                .map(|policy| policy.settings.credentials)
+                .unwrap_or_default(),
+        )?;
+        record
+            .iter()
+            .try_for_each(|record| refuse_unless_expected(self.store, self.actor, record))?;
         if !live {
             let base = record.and_then(|record| record.request.judging.base).ok_or_else(|| {
                 let remedy = format!(
@@ -61,23 +73,50 @@ impl Inspector<'_> {
                 );
                 Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy)
             })?;
-            let differences = compare(Files::Stored(objects, base.id), Files::Stored(objects, snapshot.id))?;
-            return Diff::of((base.id, snapshot.id), &snapshot, differences, objects, &secrets, |_, entry| {
-                stored(objects, entry)
-            });
+            let differences = compare(
+                Files::Stored(objects, base.id),
+                Files::Stored(objects, snapshot.id),
+            )?;
+            return Diff::of(
+                (base.id, snapshot.id),
+                &snapshot,
+                differences,
+                objects,
+                &secrets,
+                |_, entry| stored(objects, entry),
+            );
         }
         let (root, selection) = match &snapshot.origin {
             Origin::Tree { path, selection } => (path, selection),
             Origin::Revision { path } => (path, &Default::default()),
             Origin::Tar | Origin::Upload { .. } => {
                 let message = "The snapshot came from a tar or an upload, so it has no live tree.";
-                return Err(Error::invalid(InputCode::Usage, message, "Use --live on the capture of a folder."));
+                return Err(Error::invalid(
+                    InputCode::Usage,
+                    message,
+                    "Use --live on the capture of a folder.",
+                ));
             }
         };
-        let now = measure(self.context, &Location::exactly(root)?, None, selection, Some(objects))?;
+        let now = measure(
+            self.context,
+            &Location::exactly(root)?,
+            None,
+            selection,
+            Some(objects),
+        )?;
         let differences = compare_listing(objects, snapshot.id, now.listing())?;
-        let live = |path: &RepoPath, entry: Entry| Ok(read_live_file(root, path, entry.mode, MAX_SHOWN + 1).ok());
-        Diff::of((snapshot.id, now.snapshot.id), &snapshot, differences, objects, &secrets, live)
+        let live = |path: &RepoPath, entry: Entry| {
+            Ok(read_live_file(root, path, entry.mode, MAX_SHOWN + 1).ok())
+        };
+        Diff::of(
+            (snapshot.id, now.snapshot.id),
+            &snapshot,
+            differences,
+            objects,
+            &secrets,
+            live,
+        )
     }
 
     /// A file of a request's snapshot, or of its base, as redacted text. A folder gives its entries.
@@ -85,7 +124,11 @@ impl Inspector<'_> {
         let record = self.store.find(id)?;
         let objects = &self.store.objects;
         let missing = |message: String| {
-            Error::invalid(InputCode::NotFound, message, "Give a path from the root of the tree. `.` lists the root.")
+            Error::invalid(
+                InputCode::NotFound,
+                message,
+                "Give a path from the root of the tree. `.` lists the root.",
+            )
         };
         let from_base = from_base || self.is_veiled(&record)?;
         let snapshot = match &record.request.judging.base {
@@ -99,23 +142,40 @@ impl Inspector<'_> {
             }
             _ => record.request.snapshot.id,
         };
-        let entry = objects
-            .entry(snapshot, path)?
-            .ok_or_else(|| missing(format!("The {} has no {path}.", if from_base { "base" } else { "snapshot" })))?;
+        let entry = objects.entry(snapshot, path)?.ok_or_else(|| {
+            missing(format!(
+                "The {} has no {path}.",
+                if from_base { "base" } else { "snapshot" }
+            ))
+        })?;
         let bytes = match entry.folder() {
             Some(tree) => {
                 let tree = objects.tree(tree)?;
                 Some(
                     tree.entries()
                         .flat_map(|(name, entry)| {
-                            [name, if entry.folder().is_some() { b"/\n" } else { b"\n" }].concat()
+                            [
+                                name,
+                                if entry.folder().is_some() {
+                                    b"/\n"
+                                } else {
+                                    b"\n"
+                                },
+                            ]
+                            .concat()
                         })
                         .collect(),
                 )
             }
             None => stored(objects, entry)?,
         };
-        let secrets = self.context.secrets(&self.policies.governing(&record.request)?.settings.credentials)?;
+        let secrets = self.context.secrets(
+            &self
+                .policies
+                .governing(&record.request)?
+                .settings
+                .credentials,
+        )?;
         Ok(FileText {
             path: path.clone(),
             snapshot,
@@ -127,10 +187,21 @@ impl Inspector<'_> {
     fn find_snapshot(&self, id: &IdPrefix) -> Result<(Snapshot, Option<Record>)> {
         match self.store.find(id) {
             Ok(record) => Ok((record.request.snapshot.clone(), Some(record))),
-            Err(no_request @ Error::Invalid { code: InputCode::NotFound, .. }) => {
-                let mut captures = self.store.read(|transaction| transaction.find_captures(id)).unwrap_or_default();
+            Err(
+                no_request @ Error::Invalid {
+                    code: InputCode::NotFound,
+                    ..
+                },
+            ) => {
+                let mut captures = self
+                    .store
+                    .read(|transaction| transaction.find_captures(id))
+                    .unwrap_or_default();
                 captures.sort_by_key(|capture| {
-                    !capture.origin.path().is_some_and(|root| self.context.folder.starts_with(&**root))
+                    !capture
+                        .origin
+                        .path()
+                        .is_some_and(|root| self.context.folder.starts_with(&**root))
                 });
                 Ok((captures.into_iter().next().ok_or(no_request)?, None))
             }
@@ -155,10 +226,18 @@ impl Diff {
         let changes = differences.into_iter().map(|difference| {
             let mut patch = None;
             if room > 0 {
-                let old = difference.old.map_or(Ok(Some(Vec::new())), |entry| stored(objects, entry))?;
-                let new = difference.new.map_or(Ok(Some(Vec::new())), |entry| read_new(&difference.path, entry))?;
-                let versions = old.zip(new).map(|versions| as_stored.convert(&difference.path, versions.into()));
-                let [old, new] = versions.map_or([None, None], |both| both.map(|bytes| as_text(&bytes, secrets)));
+                let old = difference
+                    .old
+                    .map_or(Ok(Some(Vec::new())), |entry| stored(objects, entry))?;
+                let new = difference.new.map_or(Ok(Some(Vec::new())), |entry| {
+                    read_new(&difference.path, entry)
+                })?;
+                let versions = old
+                    .zip(new)
+                    .map(|versions| as_stored.convert(&difference.path, versions.into()));
+                let [old, new] = versions.map_or([None, None], |both| {
+                    both.map(|bytes| as_text(&bytes, secrets))
+                });
                 patch = old.zip(new).map(|(old, new)| {
                     similar::TextDiff::configure()
                         .timeout(FILE_DIFF_TIMEOUT)
@@ -173,18 +252,29 @@ impl Diff {
                 change: difference.change(),
                 old_mode: difference.old.map(|entry| entry.mode.octal().to_owned()),
                 new_mode: difference.new.map(|entry| entry.mode.octal().to_owned()),
-                path: secrets.redact(&difference.path.to_string()).parse().unwrap_or_default(),
+                path: secrets
+                    .redact(&difference.path.to_string())
+                    .parse()
+                    .unwrap_or_default(),
             })
         });
-        Ok(Self { schema: "proctor.diff/1".to_owned(), from, to, changes: changes.collect::<Result<_>>()? })
+        Ok(Self {
+            schema: "proctor.diff/1".to_owned(),
+            from,
+            to,
+            changes: changes.collect::<Result<_>>()?,
+        })
     }
 }
 
 fn stored(objects: &Objects, entry: Entry) -> Result<Option<Vec<u8>>> {
-    (objects.size(entry.id)? <= MAX_SHOWN).then(|| objects.blob(entry.id)).transpose()
+    (objects.size(entry.id)? <= MAX_SHOWN)
+        .then(|| objects.blob(entry.id))
+        .transpose()
 }
 
 /// It is redacted before the lines are cut apart, while a value of several lines is still whole.
 fn as_text(bytes: &[u8], secrets: &Secrets) -> Option<String> {
-    (bytes.len() as u64 <= MAX_SHOWN && !bytes.contains(&0)).then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
+    (bytes.len() as u64 <= MAX_SHOWN && !bytes.contains(&0))
+        .then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
 }

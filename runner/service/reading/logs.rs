@@ -48,7 +48,9 @@ pub struct LogPage {
 
 impl LogPage {
     pub fn into_bytes(self) -> Vec<u8> {
-        self.base64.and_then(|exact| STANDARD.decode(exact).ok()).unwrap_or_else(|| self.text.into_bytes())
+        self.base64
+            .and_then(|exact| STANDARD.decode(exact).ok())
+            .unwrap_or_else(|| self.text.into_bytes())
     }
 }
 
@@ -60,7 +62,11 @@ impl Inspector<'_> {
         check_number(record.results.len(), number)?;
         let result = &record.results[number - 1];
         let (log, kept, is_complete) = match (query.setup, query.base) {
-            (true, _) => (SETUP_LOG, None, result.started_at.is_some() || record.state() == State::Settled),
+            (true, _) => (
+                SETUP_LOG,
+                None,
+                result.started_at.is_some() || record.state() == State::Settled,
+            ),
             (_, true) => (
                 base_log(number),
                 result.base.as_ref().and_then(|base| base.output.as_ref()),
@@ -72,27 +78,47 @@ impl Inspector<'_> {
         if kept.is_some_and(|kept| kept.bytes > kept.dropped_bytes) && !log.path().exists() {
             return Err(Error::refused(
                 BlockerCode::EvidenceExpired,
-                format!("The output of check {number} is no longer available: it was pruned (`retention.output`)."),
+                format!(
+                    "The output of check {number} is no longer available: it was pruned (`retention.output`)."
+                ),
                 "Run the check anew, with --again. Its receipt still verifies.",
             ));
         }
-        let mut bytes =
-            query.stream.map_or_else(|| log.read_from(0), |stream| log.read_stream(stream)).context("reading a log")?;
+        let mut bytes = query
+            .stream
+            .map_or_else(|| log.read_from(0), |stream| log.read_stream(stream))
+            .context("reading a log")?;
         if let Some(pattern) = pattern {
             // An unfinished line may yet come to match, or cease to.
             let matches = |line: &&[u8]| {
-                (is_complete || line.ends_with(b"\n")) && pattern.is_match(line.strip_suffix(b"\n").unwrap_or(line))
+                (is_complete || line.ends_with(b"\n"))
+                    && pattern.is_match(line.strip_suffix(b"\n").unwrap_or(line))
             };
             bytes = lines(&bytes).filter(matches).flatten().copied().collect();
         }
-        let tail =
-            || query.tail.map(|count| bytes.len() - lines(&bytes).rev().take(count).map(<[u8]>::len).sum::<usize>());
+        let tail = || {
+            query.tail.map(|count| {
+                bytes.len()
+                    - lines(&bytes)
+                        .rev()
+                        .take(count)
+                        .map(<[u8]>::len)
+                        .sum::<usize>()
+            })
+        };
         let offset = query.offset.or_else(tail).unwrap_or(0).min(bytes.len());
-        let page =
-            whole_characters(&bytes[offset..], query.limit.unwrap_or(DEFAULT_PAGE_BYTES).clamp(16, MAX_PAGE_BYTES));
+        let page = whole_characters(
+            &bytes[offset..],
+            query
+                .limit
+                .unwrap_or(DEFAULT_PAGE_BYTES)
+                .clamp(16, MAX_PAGE_BYTES),
+        );
         Ok(LogPage {
             text: String::from_utf8_lossy(page).into_owned(),
-            base64: std::str::from_utf8(page).is_err().then(|| STANDARD.encode(page)),
+            base64: std::str::from_utf8(page)
+                .is_err()
+                .then(|| STANDARD.encode(page)),
             offset,
             next: offset + page.len(),
             total: bytes.len(),
@@ -107,7 +133,11 @@ fn lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 fn whole_characters(bytes: &[u8], most: usize) -> &[u8] {
     let continues = |at: &usize| bytes.get(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
-    &bytes[..(most - 3..=most).rev().find(|at| !continues(at)).unwrap_or(most).min(bytes.len())]
+    &bytes[..(most - 3..=most)
+        .rev()
+        .find(|at| !continues(at))
+        .unwrap_or(most)
+        .min(bytes.len())]
 }
 
 pub fn pattern(grep: Option<&str>) -> Result<Option<Regex>> {
@@ -115,8 +145,16 @@ pub fn pattern(grep: Option<&str>) -> Result<Option<Regex>> {
         let cause = cause.to_string();
         let message = format!(
             "--grep is not a regular expression: {}.",
-            cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            cause
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
         );
-        Error::invalid(InputCode::Usage, message, "Put a backslash before characters such as ( [ and *.")
+        Error::invalid(
+            InputCode::Usage,
+            message,
+            "Put a backslash before characters such as ( [ and *.",
+        )
     })
 }

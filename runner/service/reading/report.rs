@@ -8,9 +8,10 @@ use super::account::Account;
 use super::inspector::Inspector;
 use crate::credentials::Secrets;
 use crate::model::{
-    AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun, Blocker, BlockerCode,
-    Check, CheckResult, Digest, Enforced, Finding, Host, HostPath, Identity, Layer, Limits, Outcome, Record, RepoPath,
-    RequestId, Result, SetupStep, Snapshot, State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
+    AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun,
+    Blocker, BlockerCode, Check, CheckResult, Digest, Enforced, Finding, Host, HostPath, Identity,
+    Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep, Snapshot, State,
+    TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
 use crate::service::capturing::applicability;
 use crate::service::executing::SETUP_LOG;
@@ -133,15 +134,32 @@ pub struct OutputReport {
 impl Inspector<'_> {
     /// Looks at the tree, to say whether the result still applies to it.
     pub(in crate::service) fn show(&self, record: &Record) -> Result<Report> {
-        self.report(record, applicability(self.context, self.store, &record.request.snapshot))
+        self.report(
+            record,
+            applicability(self.context, self.store, &record.request.snapshot),
+        )
     }
 
     /// Its exit status is that of a command which only reads or admits.
-    pub(in crate::service) fn report(&self, record: &Record, applicability: Applicability) -> Result<Report> {
+    pub(in crate::service) fn report(
+        &self,
+        record: &Record,
+        applicability: Applicability,
+    ) -> Result<Report> {
         if self.is_veiled(record)? {
             let mut veiled = Record::new(record.request.clone());
-            veiled.request.judging.findings.iter_mut().for_each(|finding| finding.message.clear());
-            veiled.request.judging.base.iter_mut().for_each(|base| base.protected.clear());
+            veiled
+                .request
+                .judging
+                .findings
+                .iter_mut()
+                .for_each(|finding| finding.message.clear());
+            veiled
+                .request
+                .judging
+                .base
+                .iter_mut()
+                .for_each(|base| base.protected.clear());
             veiled.request.snapshot.edits.clear();
             veiled.approval.clone_from(&record.approval);
             veiled.results = record.results.iter().map(CheckResult::veiled).collect();
@@ -153,7 +171,11 @@ impl Inspector<'_> {
                 criteria: report.account.criteria,
                 ..Account::default()
             };
-            report.account.criteria.iter_mut().for_each(|row| row.evidence.clear());
+            report
+                .account
+                .criteria
+                .iter_mut()
+                .for_each(|row| row.evidence.clear());
             return Ok(report);
         }
         self.report_in_full(record, applicability)
@@ -164,10 +186,20 @@ impl Inspector<'_> {
         let request = &record.request;
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
-            let has_log = result.started_at.is_some() && result.output.as_ref().is_none_or(|output| output.bytes > 0);
-            let setup_failed = result.blocker.as_ref().is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
-            let log = if setup_failed { Some(SETUP_LOG) } else { has_log.then_some(number) };
-            let tail = log.map(|log| store.log(request.id, log).tail(TAIL_BYTES)).unwrap_or_default();
+            let has_log = result.started_at.is_some()
+                && result.output.as_ref().is_none_or(|output| output.bytes > 0);
+            let setup_failed = result
+                .blocker
+                .as_ref()
+                .is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
+            let log = if setup_failed {
+                Some(SETUP_LOG)
+            } else {
+                has_log.then_some(number)
+            };
+            let tail = log
+                .map(|log| store.log(request.id, log).tail(TAIL_BYTES))
+                .unwrap_or_default();
             CheckReport::new(number, check.clone(), result.clone(), tail)
         });
         let awaits_approval = (record.state() == State::AwaitingApproval).then(|| {
@@ -219,7 +251,12 @@ impl Inspector<'_> {
                 setup: environment.setup,
             }),
             applicability,
-            attempt: record.results.iter().map(CheckResult::attempt).max().unwrap_or(0),
+            attempt: record
+                .results
+                .iter()
+                .map(CheckResult::attempt)
+                .max()
+                .unwrap_or(0),
             blocker: awaits_approval.or_else(|| record.blocker().cloned()),
             findings: record.findings().cloned().collect(),
             checks: checks.collect(),
@@ -241,7 +278,11 @@ impl Report {
             id: None,
             state: State::Settled,
             verdict: Some(Verdict::Inconclusive),
-            policy: PolicyReport { name: policy.name.clone(), digest: policy.digest, key: None },
+            policy: PolicyReport {
+                name: policy.name.clone(),
+                digest: policy.digest,
+                key: None,
+            },
             base: None,
             receipt: None,
             snapshot: None,
@@ -268,33 +309,67 @@ impl Report {
         checks: &[Check],
         secrets: &Secrets,
     ) -> Self {
-        let blocker =
-            Blocker { message: secrets.redact(&blocker.message), remedy: secrets.redact(&blocker.remedy), ..blocker };
-        let result = CheckResult { blocker: Some(blocker.clone()), ..CheckResult::new(Outcome::Blocked) };
+        let blocker = Blocker {
+            message: secrets.redact(&blocker.message),
+            remedy: secrets.redact(&blocker.remedy),
+            ..blocker
+        };
+        let result = CheckResult {
+            blocker: Some(blocker.clone()),
+            ..CheckResult::new(Outcome::Blocked)
+        };
         let checks = (1..).zip(checks).map(|(number, check)| {
-            let holds_credential = refuse_credentials_in_checks(std::slice::from_ref(check), secrets).is_err();
-            let check = if holds_credential { check.withheld() } else { check.clone() };
+            let holds_credential =
+                refuse_credentials_in_checks(std::slice::from_ref(check), secrets).is_err();
+            let check = if holds_credential {
+                check.withheld()
+            } else {
+                check.clone()
+            };
             CheckReport::new(number, check, result.clone(), String::new())
         });
-        Self { checks: checks.collect(), ..Self::empty(policy) }.held_back(blocker)
+        Self {
+            checks: checks.collect(),
+            ..Self::empty(policy)
+        }
+        .held_back(blocker)
     }
 
     /// Gives it the exit status of a command that executes.
     pub fn with_status(self, only: Option<usize>) -> Self {
         let is_held = self.state == State::AwaitingApproval || self.id.is_none();
-        let status = Outcome::status_among(self.checks.iter().map(|check| check.outcome), self.findings.iter(), only);
-        Self { exit_status: if is_held { exit_status::REFUSED } else { status }, ..self }
+        let status = Outcome::status_among(
+            self.checks.iter().map(|check| check.outcome),
+            self.findings.iter(),
+            only,
+        );
+        Self {
+            exit_status: if is_held {
+                exit_status::REFUSED
+            } else {
+                status
+            },
+            ..self
+        }
     }
 
     /// Whether there is nothing to wait for, in the whole request or in one check.
     pub fn is_at_rest(&self, only: Option<usize>) -> bool {
-        let is_done = |number| self.checks.iter().any(|check| check.index == number && check.outcome.is_settled());
+        let is_done = |number| {
+            self.checks
+                .iter()
+                .any(|check| check.index == number && check.outcome.is_settled())
+        };
         matches!(self.state, State::Settled | State::AwaitingApproval) || only.is_some_and(is_done)
     }
 
     /// A refusal that leaves the request as it was.
     pub(in crate::service) fn held_back(self, blocker: Blocker) -> Self {
-        Self { blocker: Some(blocker), exit_status: exit_status::REFUSED, ..self }
+        Self {
+            blocker: Some(blocker),
+            exit_status: exit_status::REFUSED,
+            ..self
+        }
     }
 }
 

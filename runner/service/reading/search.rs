@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Inspector;
-use crate::model::{Digest, IdPrefix, Identity, Outcome, Record, RepoPath, RequestId, Result, State, Verdict};
+use crate::model::{
+    Digest, IdPrefix, Identity, Outcome, Record, RepoPath, RequestId, Result, State, Verdict,
+};
 use crate::service::judging::{Objection, objections_to};
 use crate::store::Filter;
 
@@ -89,16 +91,26 @@ impl Inspector<'_> {
     pub fn list(&self, query: &ListQuery) -> Result<Listing> {
         let before = query.before.as_deref().map(IdPrefix::parse).transpose()?;
         self.store.read(|transaction| {
-            let before = before.map(|before| transaction.find_request(&before)).transpose()?;
-            let mut records = transaction.search(&query.filter, before, query.limit.saturating_add(1))?;
+            let before = before
+                .map(|before| transaction.find_request(&before))
+                .transpose()?;
+            let mut records =
+                transaction.search(&query.filter, before, query.limit.saturating_add(1))?;
             let has_more = records.len() > query.limit as usize;
             records.truncate(query.limit as usize);
-            let next = records.last().map(|last| last.request.id).filter(|_| has_more);
+            let next = records
+                .last()
+                .map(|last| last.request.id)
+                .filter(|_| has_more);
             let requests = records.into_iter().map(|record| {
                 let objections = objections_to(transaction, &record)?;
                 Ok(Listed::new(record, objections))
             });
-            Ok(Listing { schema: "proctor.list/1".to_owned(), next, requests: requests.collect::<Result<_>>()? })
+            Ok(Listing {
+                schema: "proctor.list/1".to_owned(),
+                next,
+                requests: requests.collect::<Result<_>>()?,
+            })
         })
     }
 }

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::model::{
-    BackendKind, BlockerCode, CheckDraft, Command, Ending, Environment, EnvironmentSpec, Error, Exit, IdPrefix,
-    Identity, Outcome, Result, Stream,
+    BackendKind, BlockerCode, CheckDraft, Command, Ending, Environment, EnvironmentSpec, Error,
+    Exit, IdPrefix, Identity, Outcome, Result, Stream,
 };
 use crate::receipt::{Keyring, PublicKey, Signer, SigningKey};
 use crate::sandbox::{Backend, Backends, Plan, Ran, RunContext};
@@ -53,7 +53,13 @@ impl Fake {
             _ if self.0.fails_next.swap(false, SeqCst) => exit(1),
             ("pass", _) => exit(0),
             ("fail", _) => exit(1),
-            ("needs", file) => exit(context.objects.entry(plan.snapshot, &file.parse().unwrap())?.is_none().into()),
+            ("needs", file) => exit(
+                context
+                    .objects
+                    .entry(plan.snapshot, &file.parse().unwrap())?
+                    .is_none()
+                    .into(),
+            ),
             ("leak", _) => {
                 let (start, rest) = SECRET.split_at(7);
                 for piece in ["token=", start, rest] {
@@ -71,25 +77,39 @@ impl Fake {
             }
             ("time-out", _) => Ok(Ending::TimedOut),
             ("vanish", _) => Ok(Ending::Lost("The engine went away.".into())),
-            ("refuse", _) => Err(Error::refused(BlockerCode::SandboxUnavailable, "There is no engine.", "Start one.")),
+            ("refuse", _) => Err(Error::refused(
+                BlockerCode::SandboxUnavailable,
+                "There is no engine.",
+                "Start one.",
+            )),
             _ => panic!("a backend's bug"),
         }
     }
 }
 
 impl Backend for Fake {
-    fn resolve(&self, wanted: &EnvironmentSpec, _: Option<&Path>, _: &[String]) -> Result<Environment> {
+    fn resolve(
+        &self,
+        wanted: &EnvironmentSpec,
+        _: Option<&Path>,
+        _: &[String],
+    ) -> Result<Environment> {
         Ok(wanted.environment(self.platform(), "/workspace".into(), BTreeMap::new()))
     }
 
     fn refresh(&self, admitted: &Environment, _: &[String]) -> Result<Environment> {
-        Ok(Environment { platform: self.platform(), ..admitted.clone() })
+        Ok(Environment {
+            platform: self.platform(),
+            ..admitted.clone()
+        })
     }
 
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran> {
         let command = plan.check.command.to_string();
         self.0.started.lock().unwrap().push(command.clone());
-        self.0.most_at_once.fetch_max(self.0.running.fetch_add(1, SeqCst) + 1, SeqCst);
+        self.0
+            .most_at_once
+            .fetch_max(self.0.running.fetch_add(1, SeqCst) + 1, SeqCst);
         let ending = self.act(&command, plan, context);
         self.0.running.fetch_sub(1, SeqCst);
         ending.map(Ran::bare)
@@ -124,7 +144,10 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        let world = Self { folder: tempfile::tempdir().unwrap(), machine: Arc::default() };
+        let world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            machine: Arc::default(),
+        };
         fs::create_dir(world.folder.path().join("project")).unwrap();
         world.write("main.c", "int main;");
         world
@@ -154,13 +177,25 @@ impl World {
             variables: [("DEPLOY_TOKEN".to_owned(), SECRET.into())].into(),
             interrupted: Arc::default(),
         };
-        let actor = Actor { identity: Identity { name: user.into(), unauthenticated: true }, membership: None };
+        let actor = Actor {
+            identity: Identity {
+                name: user.into(),
+                unauthenticated: true,
+            },
+            membership: None,
+        };
         let service = Service::with_backends(context, actor, Arc::new(Fake(self.machine.clone())));
         service.store().unwrap();
         let keyring = Keyring(&home);
         let key = keyring.current().unwrap();
         keyring.remember(&key.public()).unwrap();
-        service.signer.get_or_init(|| Arc::new(KeyService { key, machine: self.machine.clone(), home }));
+        service.signer.get_or_init(|| {
+            Arc::new(KeyService {
+                key,
+                machine: self.machine.clone(),
+                home,
+            })
+        });
         service
     }
 
@@ -173,22 +208,36 @@ impl World {
     }
 
     pub fn try_run(&self, spec: &RunSpec, again: bool) -> Result<Report> {
-        self.agent().run(&Source::Tree, None, spec, again, &Unobserved)
+        self.agent()
+            .run(&Source::Tree, None, spec, again, &Unobserved)
     }
 
     /// The id of the tree as it is now.
     pub fn capture(&self) -> String {
-        self.agent().capture(&Source::Tree, &[], None).unwrap().id.to_string()
+        self.agent()
+            .capture(&Source::Tree, &[], None)
+            .unwrap()
+            .id
+            .to_string()
     }
 
     pub fn create(&self, spec: &RunSpec, policy: Option<&Path>) -> IdPrefix {
         let snapshot = IdPrefix::parse(&self.capture()).unwrap();
-        let creation = Creation { snapshot, agent: None, allow_changed: false };
-        id(&self.agent().create_request(&creation, policy, spec).unwrap())
+        let creation = Creation {
+            snapshot,
+            agent: None,
+            allow_changed: false,
+        };
+        id(&self
+            .agent()
+            .create_request(&creation, policy, spec)
+            .unwrap())
     }
 
     pub fn run_request(&self, id: &IdPrefix, only: Option<usize>) -> Report {
-        self.agent().run_request(id, only, &Offer::default(), &Unobserved).unwrap()
+        self.agent()
+            .run_request(id, only, &Offer::default(), &Unobserved)
+            .unwrap()
     }
 
     pub fn started(&self) -> Vec<String> {
@@ -197,8 +246,13 @@ impl World {
 }
 
 pub fn checks(commands: &[&str]) -> RunSpec {
-    let checks = commands.iter().map(|&command| CheckDraft::new(Command::Shell(command.into())));
-    RunSpec { checks: checks.collect(), ..RunSpec::default() }
+    let checks = commands
+        .iter()
+        .map(|&command| CheckDraft::new(Command::Shell(command.into())));
+    RunSpec {
+        checks: checks.collect(),
+        ..RunSpec::default()
+    }
 }
 
 pub fn id(report: &Report) -> IdPrefix {

@@ -13,7 +13,10 @@ pub struct Decoder<R> {
 
 impl<R: BufRead> Decoder<R> {
     pub fn new(source: R) -> Self {
-        Self { source, frame: FrameDecoder::new() }
+        Self {
+            source,
+            frame: FrameDecoder::new(),
+        }
     }
 
     /// Returns false at the end of the stream.
@@ -25,7 +28,10 @@ impl<R: BufRead> Decoder<R> {
         while !self.source.fill_buf()?.is_empty() {
             match self.frame.reset(&mut self.source) {
                 Ok(()) => return Ok(true),
-                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
+                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                    length,
+                    ..
+                })) => {
                     let length = u64::from(length);
                     if io::copy(&mut self.source.by_ref().take(length), &mut io::sink())? < length {
                         return Err(io::ErrorKind::UnexpectedEof.into());
@@ -43,7 +49,9 @@ impl<R: BufRead> Read for Decoder<R> {
         while self.frame.can_collect() == 0 {
             if !self.frame.is_finished() {
                 let one_block = BlockDecodingStrategy::UptoBlocks(1);
-                self.frame.decode_blocks(&mut self.source, one_block).map_err(io::Error::other)?;
+                self.frame
+                    .decode_blocks(&mut self.source, one_block)
+                    .map_err(io::Error::other)?;
             } else if !self.next_frame()? {
                 return Ok(0);
             }
@@ -69,7 +77,14 @@ mod tests {
     #[test]
     fn frames_are_joined_and_skippable_ones_left_out() {
         let skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc".to_vec();
-        let stream = [skippable.clone(), frame("one "), frame(""), frame("two"), skippable].concat();
+        let stream = [
+            skippable.clone(),
+            frame("one "),
+            frame(""),
+            frame("two"),
+            skippable,
+        ]
+        .concat();
         assert_eq!(decode(&stream).unwrap(), "one two");
     }
 

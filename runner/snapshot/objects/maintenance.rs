@@ -16,7 +16,11 @@ use crate::snapshot::tree::{self, Tree, empty_tree};
 
 impl Objects {
     fn pin_file(&self) -> Result<File> {
-        let file = File::options().append(true).create(true).mode(0o600).open(self.folder.with_extension("lock"));
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(self.folder.with_extension("lock"));
         Ok(file.context("opening the objects' lock")?)
     }
 
@@ -36,7 +40,13 @@ impl Objects {
         let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
         entries(self.folder.clone()).flat_map(move |shard| {
             entries(shard.path()).filter_map(move |entry| {
-                format!("{}{}", shard.file_name().display(), entry.file_name().display()).parse().ok()
+                format!(
+                    "{}{}",
+                    shard.file_name().display(),
+                    entry.file_name().display()
+                )
+                .parse()
+                .ok()
             })
         })
     }
@@ -62,7 +72,9 @@ impl Objects {
             added.push(id);
             let body = match is_tree.then(|| fs::read(self.path(id))) {
                 Some(Ok(body)) => body,
-                Some(Err(cause)) if self.path(id).exists() => Err(cause).context("reading a tree")?,
+                Some(Err(cause)) if self.path(id).exists() => {
+                    Err(cause).context("reading a tree")?
+                }
                 // A capture may yet store it, and it must then be read.
                 Some(Err(_)) if id != empty_tree() => {
                     reached.remove(&id);
@@ -70,8 +82,13 @@ impl Objects {
                 }
                 _ => continue,
             };
-            let tree = Tree::parse(&body).filter(|_| tree::tree_id(&body) == id).unwrap_or_default();
-            to_visit.extend(tree.entries().map(|(_, entry)| (entry.id, entry.folder().is_some())));
+            let tree = Tree::parse(&body)
+                .filter(|_| tree::tree_id(&body) == id)
+                .unwrap_or_default();
+            to_visit.extend(
+                tree.entries()
+                    .map(|(_, entry)| (entry.id, entry.folder().is_some())),
+            );
         }
         Ok(added)
     }
@@ -83,22 +100,39 @@ impl Objects {
             let mut hasher = Hasher::default();
             let mut chunk = Vec::new();
             hasher.update(tree::header(kind, file.metadata()?.len()));
-            while file.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
+            while file
+                .by_ref()
+                .take(CHUNK_BYTES as u64)
+                .read_to_end(&mut chunk)?
+                > 0
+            {
                 hasher.update(std::mem::take(&mut chunk));
             }
             std::io::Result::Ok(hasher.finish() == id)
         };
-        ["blob", "tree"].into_iter().any(|kind| hashes_as(kind).unwrap_or(false))
+        ["blob", "tree"]
+            .into_iter()
+            .any(|kind| hashes_as(kind).unwrap_or(false))
     }
 
     /// The caller holds the lock. The caches that vouch for objects go first, so a crash leaves no false promise.
     pub fn remove(&self, ids: &[Digest]) -> Result<()> {
-        let caches = fs::read_dir(&self.vouchers).into_iter().flatten().flatten().filter(|_| !ids.is_empty());
-        for cache in caches.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(STAT_CACHE.as_bytes())) {
+        let caches = fs::read_dir(&self.vouchers)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|_| !ids.is_empty());
+        for cache in caches.filter(|entry| {
+            entry
+                .file_name()
+                .as_encoded_bytes()
+                .starts_with(STAT_CACHE.as_bytes())
+        }) {
             fs::remove_file(cache.path()).context("voiding a cache")?;
         }
         // One that stays is merely found again by the next prune.
-        ids.iter().for_each(|&id| drop(fs::remove_file(self.path(id))));
+        ids.iter()
+            .for_each(|&id| drop(fs::remove_file(self.path(id))));
         Ok(())
     }
 }

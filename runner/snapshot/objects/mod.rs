@@ -21,7 +21,10 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(home: &Path) -> Self {
-        Self { folder: home.join("objects"), vouchers: home.join("caches") }
+        Self {
+            folder: home.join("objects"),
+            vouchers: home.join("caches"),
+        }
     }
 
     pub(super) fn path(&self, id: Digest) -> PathBuf {
@@ -44,7 +47,9 @@ impl Objects {
     }
 
     pub fn size(&self, id: Digest) -> Result<u64> {
-        Ok(fs::metadata(self.path(id)).map_err(|cause| self.unreadable(id, cause))?.len())
+        Ok(fs::metadata(self.path(id))
+            .map_err(|cause| self.unreadable(id, cause))?
+            .len())
     }
 
     /// A tree as git hashes it: these are the bytes whose SHA-256 is its id.
@@ -62,14 +67,23 @@ impl Objects {
             return Ok(Vec::new());
         }
         let body = fs::read(self.path(id)).map_err(|cause| self.unreadable(id, cause))?;
-        if tree::tree_id(&body) == id { Ok(body) } else { Err(self.damaged(id)) }
+        if tree::tree_id(&body) == id {
+            Ok(body)
+        } else {
+            Err(self.damaged(id))
+        }
     }
 
     /// What a snapshot holds at a path. Links are not followed.
     pub fn entry(&self, snapshot: Digest, path: &RepoPath) -> Result<Option<Entry>> {
-        let mut entry = Some(Entry { mode: Mode::Folder, id: snapshot });
+        let mut entry = Some(Entry {
+            mode: Mode::Folder,
+            id: snapshot,
+        });
         for name in path.components() {
-            let Some(folder) = entry.and_then(Entry::folder) else { return Ok(None) };
+            let Some(folder) = entry.and_then(Entry::folder) else {
+                return Ok(None);
+            };
             entry = self.tree(folder)?.get(name);
         }
         Ok(entry)
@@ -85,9 +99,16 @@ impl Objects {
         let open = || {
             let mut file = File::open(self.path(id))?;
             let size = file.metadata()?.len();
-            let mut first = vec![0; usize::try_from(size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
+            let mut first =
+                vec![0; usize::try_from(size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
             file.read_exact(&mut first)?;
-            Ok(Blob { objects: self, id, file, size, first })
+            Ok(Blob {
+                objects: self,
+                id,
+                file,
+                size,
+                first,
+            })
         };
         open().map_err(|cause| self.unreadable(id, cause))
     }
@@ -95,7 +116,9 @@ impl Objects {
     fn unreadable(&self, id: Digest, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof => self.damaged(id),
-            _ => anyhow::Error::new(cause).context(format!("reading the object {id:.12}")).into(),
+            _ => anyhow::Error::new(cause)
+                .context(format!("reading the object {id:.12}"))
+                .into(),
         }
     }
 
@@ -146,8 +169,14 @@ impl Blob<'_> {
             to.write_all(&chunk).context("copying a captured file")?;
             left -= chunk.len() as u64;
             chunk.truncate(usize::try_from(left).unwrap_or(CHUNK_BYTES));
-            self.file.read_exact(&mut chunk).map_err(|cause| self.objects.unreadable(self.id, cause))?;
+            self.file
+                .read_exact(&mut chunk)
+                .map_err(|cause| self.objects.unreadable(self.id, cause))?;
         }
-        if hasher.finish() == self.id { Ok(()) } else { Err(self.objects.damaged(self.id)) }
+        if hasher.finish() == self.id {
+            Ok(())
+        } else {
+            Err(self.objects.damaged(self.id))
+        }
     }
 }

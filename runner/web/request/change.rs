@@ -12,7 +12,9 @@ const FILES_SHOWN: usize = 100;
 const LINES_SHOWN: usize = 500;
 
 pub fn section(visit: &Visit, id: &IdPrefix, report: &Report) -> Markup {
-    let Some(base) = &report.base else { return html! {} };
+    let Some(base) = &report.base else {
+        return html! {};
+    };
     html! {
         h2 { "Change" }
         p.faint { (text::count(base.files_changed, "file")) " against " (code(format!("{:.12}", base.commit.clone().unwrap_or_else(|| base.id.to_string())))) "." }

@@ -16,16 +16,29 @@ pub fn finding(finding: &Finding) -> Markup {
     html! { (badge(finding.effect.name())) " " (code(finding.code)) " " (plain_line(&finding.message)) }
 }
 
-pub fn section(visit: &Visit, id: &IdPrefix, report: &Report, check: &CheckReport, is_live: bool) -> Markup {
+pub fn section(
+    visit: &Visit,
+    id: &IdPrefix,
+    report: &Report,
+    check: &CheckReport,
+    is_live: bool,
+) -> Markup {
     let details = [
         check.purpose.clone(),
         (!check.cwd.is_root()).then(|| format!("in {}", check.cwd)),
-        check.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}")),
+        check
+            .exit_code
+            .filter(|&code| code != 0)
+            .map(|code| format!("exit {code}")),
         check.tests.as_ref().map(ToString::to_string),
         check.duration_ms.map(formats::duration),
         (check.attempt > 1).then(|| format!("attempt {}", check.attempt)),
     ];
-    let findings: Vec<_> = report.findings.iter().filter(|finding| finding.check == Some(check.index)).collect();
+    let findings: Vec<_> = report
+        .findings
+        .iter()
+        .filter(|finding| finding.check == Some(check.index))
+        .collect();
     let is_paged_to = visit.given("check") == Some(&check.index.to_string());
     let is_open = check.outcome != Outcome::Succeeded
         || report.checks.len() == 1
@@ -58,9 +71,15 @@ pub fn section(visit: &Visit, id: &IdPrefix, report: &Report, check: &CheckRepor
 }
 
 fn output(visit: &Visit, id: &IdPrefix, check: &CheckReport, is_paged_to: bool) -> Markup {
-    let setup = check.blocker.as_ref().is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
+    let setup = check
+        .blocker
+        .as_ref()
+        .is_some_and(|blocker| blocker.code == BlockerCode::SetupFailed);
     let search = visit.given("q");
-    let offset = visit.given("offset").filter(|_| is_paged_to).and_then(|offset| offset.parse().ok());
+    let offset = visit
+        .given("offset")
+        .filter(|_| is_paged_to)
+        .and_then(|offset| offset.parse().ok());
     let grep = search.map(|words| format!("(?i){}", regex::escape(words)));
     let query = LogQuery {
         check: Some(check.index),
@@ -71,7 +90,10 @@ fn output(visit: &Visit, id: &IdPrefix, check: &CheckReport, is_paged_to: bool) 
         limit: Some(BYTES_SHOWN),
         ..LogQuery::default()
     };
-    let page = match visit.caller.on(Action::Read, id, |service, id| service.log_page(id, &query)) {
+    let page = match visit
+        .caller
+        .on(Action::Read, id, |service, id| service.log_page(id, &query))
+    {
         Ok(page) => page,
         Err(error) => return html! { p.faint { (error.problem().message) } },
     };

@@ -27,14 +27,20 @@ pub fn page(visit: &Visit) -> Result<Response> {
     let may = |action| caller.may(action, &id);
     let signer = report
         .receipt
-        .map(|_| caller.on(Action::ReadResult, &id, |service, id| Auditor::of(service)?.receipt_signer(id)))
+        .map(|_| {
+            caller.on(Action::ReadResult, &id, |service, id| {
+                Auditor::of(service)?.receipt_signer(id)
+            })
+        })
         .transpose()?
         .flatten();
     // Other requests are named in it, and a verdict that is no pass says enough.
-    let is_weighed =
-        may(Action::Read) && (report.verdict == Some(Verdict::Pass) || !report.account.objections.is_empty());
+    let is_weighed = may(Action::Read)
+        && (report.verdict == Some(Verdict::Pass) || !report.account.objections.is_empty());
     let against = if is_weighed {
-        caller.on(Action::Read, &id, |service, id| service.inspector()?.reservations(id))?
+        caller.on(Action::Read, &id, |service, id| {
+            service.inspector()?.reservations(id)
+        })?
     } else {
         Vec::new()
     };
@@ -78,7 +84,12 @@ pub fn page(visit: &Visit) -> Result<Response> {
         }
         (environment(report))
     };
-    Ok(layout::page(&format!("{} {:.12}", heading, id.as_str()), Some(&caller.member), content).into_response())
+    Ok(layout::page(
+        &format!("{} {:.12}", heading, id.as_str()),
+        Some(&caller.member),
+        content,
+    )
+    .into_response())
 }
 
 fn reservations(reasons: &[GateReason]) -> Markup {
@@ -121,14 +132,25 @@ fn remarks(report: &Report) -> Markup {
 
 /// The other requests on the same bytes, so that retrying until green shows.
 fn attempts(visit: &Visit, report: &Report) -> Markup {
-    let filter =
-        Filter { snapshot: report.snapshot.as_ref().map(|snapshot| snapshot.id.to_string()), ..Filter::default() };
-    let listed = visit
-        .caller
-        .allowed(Action::Read)
-        .and_then(|service| service.list(&ListQuery { filter, before: None, limit: 20 }));
-    let others: Vec<_> =
-        listed.into_iter().flat_map(|listing| listing.requests).filter(|other| Some(other.id) != report.id).collect();
+    let filter = Filter {
+        snapshot: report
+            .snapshot
+            .as_ref()
+            .map(|snapshot| snapshot.id.to_string()),
+        ..Filter::default()
+    };
+    let listed = visit.caller.allowed(Action::Read).and_then(|service| {
+        service.list(&ListQuery {
+            filter,
+            before: None,
+            limit: 20,
+        })
+    });
+    let others: Vec<_> = listed
+        .into_iter()
+        .flat_map(|listing| listing.requests)
+        .filter(|other| Some(other.id) != report.id)
+        .collect();
     html! { @if !others.is_empty() { h2 { "Other attempts on this snapshot" } ol.card.rows { @for other in &others { (list::row(other, &visit.home())) } } } }
 }
 

@@ -6,8 +6,15 @@ use crate::evidence::counts::lines::{indent, tally, total};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
 use crate::evidence::counts::{Case, Counted, Status, distinct};
 
-pub const CUES: &[&str] =
-    &["^running ", "^test ", " stdout ----", "^failures:", "^successes:", " panicked at ", "^error: test failed"];
+pub const CUES: &[&str] = &[
+    "^running ",
+    "^test ",
+    " stdout ----",
+    "^failures:",
+    "^successes:",
+    " panicked at ",
+    "^error: test failed",
+];
 
 #[derive(Default)]
 pub struct Cargo {
@@ -66,7 +73,13 @@ impl Reader for Cargo {
             }
             let mut cases = out.take_mentions(Some(section.mark));
             cases.pop_if(|case| section.last_test_may_be_running && case.status == Status::Passed);
-            out.abandon(section.mark, Counted { cases: distinct(cases), ..section.so_far });
+            out.abandon(
+                section.mark,
+                Counted {
+                    cases: distinct(cases),
+                    ..section.so_far
+                },
+            );
         }
     }
 }
@@ -76,26 +89,57 @@ impl Cargo {
         self.has_seen_cargo = true;
         self.open.retain(|section| out.is_open(section.mark));
         let passed = total(tallies, &["passed", "measured"]);
-        let counted = Counted::of(passed, total(tallies, &["failed"]), total(tallies, &["ignored"]));
+        let counted = Counted::of(
+            passed,
+            total(tallies, &["failed"]),
+            total(tallies, &["ignored"]),
+        );
         // A test can print such a line too. The real one adds up, and is not within a test's output.
-        let fits = |section: &Section| section.announced == counted.total() && section.part != Part::CapturedOutput;
-        let Some(section) = self.open.iter().rposition(fits).and_then(|at| self.open.drain(at..).next()) else {
+        let fits = |section: &Section| {
+            section.announced == counted.total() && section.part != Part::CapturedOutput
+        };
+        let Some(section) = self
+            .open
+            .iter()
+            .rposition(fits)
+            .and_then(|at| self.open.drain(at..).next())
+        else {
             return out.finish(None, counted);
         };
         let mut cases = out.take_mentions(Some(section.mark));
-        let listed: HashSet<_> = cases.iter().rev().take(section.listed).map(|case| case.name.clone()).collect();
-        cases.retain(|case| case.status != Status::Failed || counted.failed > 0 && listed.contains(&case.name));
-        out.finish(Some(section.mark), Counted { cases: distinct(cases), ..counted });
+        let listed: HashSet<_> = cases
+            .iter()
+            .rev()
+            .take(section.listed)
+            .map(|case| case.name.clone())
+            .collect();
+        cases.retain(|case| {
+            case.status != Status::Failed || counted.failed > 0 && listed.contains(&case.name)
+        });
+        out.finish(
+            Some(section.mark),
+            Counted {
+                cases: distinct(cases),
+                ..counted
+            },
+        );
     }
 }
 
 impl Section {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let "failures:" | "successes:" = line {
-            self.part = if line == "failures:" { Part::Failures } else { Part::Successes };
+            self.part = if line == "failures:" {
+                Part::Failures
+            } else {
+                Part::Successes
+            };
             self.listed = 0;
             out.stop_explaining();
-        } else if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
+        } else if let Some(name) = line
+            .strip_prefix("---- ")
+            .and_then(|rest| rest.strip_suffix(" stdout ----"))
+        {
             self.part = Part::CapturedOutput;
             out.note(Case::new(name, Status::Failed));
         } else if self.part == Part::CapturedOutput {
@@ -113,21 +157,28 @@ impl Section {
             let status = status(ending);
             self.is_certain = true;
             self.last_test_may_be_running = status.is_none();
-            status.into_iter().for_each(|status| self.so_far.count(status, 1));
+            status
+                .into_iter()
+                .for_each(|status| self.so_far.count(status, 1));
             out.note(Case::new(name, status.unwrap_or(Status::Passed)));
         } else if let Some(target) = line.strip_prefix("error: test failed, to rerun pass ") {
             self.so_far.count(Status::Failed, 1);
             if std::mem::take(&mut self.last_test_may_be_running) {
                 out.noted().pop();
             }
-            out.note(Case::failed(target.trim_matches('`'), "the test binary ended without a result"));
+            out.note(Case::failed(
+                target.trim_matches('`'),
+                "the test binary ended without a result",
+            ));
         }
     }
 }
 
 fn result(line: &str) -> Option<Vec<(u64, &str)>> {
     let rest = line.strip_prefix("test result: ")?;
-    let rest = rest.strip_prefix("ok. ").or_else(|| rest.strip_prefix("FAILED. "))?;
+    let rest = rest
+        .strip_prefix("ok. ")
+        .or_else(|| rest.strip_prefix("FAILED. "))?;
     let tallies: Vec<_> = rest.split("; ").map_while(tally).collect();
     matches!(tallies.as_slice(), [(_, "passed"), (_, "failed"), ..]).then_some(tallies)
 }
@@ -136,7 +187,14 @@ fn test_line(line: &str) -> Option<(&str, &str)> {
     let (name, ending) = line.strip_prefix("test ")?.split_once(" ...")?;
     // The list of failures has names without these.
     let modes = [" - should panic", " - compile fail", " - compile"];
-    Some((modes.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name).trim(), ending.trim()))
+    Some((
+        modes
+            .iter()
+            .find_map(|mode| name.strip_suffix(mode))
+            .unwrap_or(name)
+            .trim(),
+        ending.trim(),
+    ))
 }
 
 fn status(ending: &str) -> Option<Status> {
@@ -157,7 +215,10 @@ pub fn explain_panic(line: &str, out: &mut Recorder) {
         if !text.ends_with(':') {
             out.explain(text);
         }
-    } else if ["note: run with ", "stack backtrace:", "────"].iter().any(|end| text.starts_with(end)) {
+    } else if ["note: run with ", "stack backtrace:", "────"]
+        .iter()
+        .any(|end| text.starts_with(end))
+    {
         out.stop_explaining();
     } else {
         out.explain(text);

@@ -4,7 +4,13 @@ use crate::evidence::counts::lines::{number, tally};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status, list_once};
 
-pub const CUES: &[&str] = &["Test project ", " Start ", " Test ", "% tests passed", "No tests were found"];
+pub const CUES: &[&str] = &[
+    "Test project ",
+    " Start ",
+    " Test ",
+    "% tests passed",
+    "No tests were found",
+];
 
 #[derive(Default)]
 pub struct Ctest {
@@ -20,14 +26,30 @@ pub struct Ctest {
 impl Reader for Ctest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if line.starts_with("Test project ") {
-            *self = Self { has_seen_project: true, ..Self::default() };
+            *self = Self {
+                has_seen_project: true,
+                ..Self::default()
+            };
         } else if line == "No tests were found!!!" {
             out.finish(None, Counted::default());
         } else if let Some((failed, all)) = summary(line) {
-            let Self { start, skipped, disabled, flaky, .. } = std::mem::take(self);
-            let mut counted = Counted { cases: out.take_cases(start), ..Counted::out_of(all, failed, skipped) };
+            let Self {
+                start,
+                skipped,
+                disabled,
+                flaky,
+                ..
+            } = std::mem::take(self);
+            let mut counted = Counted {
+                cases: out.take_cases(start),
+                ..Counted::out_of(all, failed, skipped)
+            };
             counted.count(Status::Skipped, disabled);
-            for case in counted.cases.iter_mut().filter(|case| flaky.contains(&case.name)) {
+            for case in counted
+                .cases
+                .iter_mut()
+                .filter(|case| flaky.contains(&case.name))
+            {
                 *case = Case::new(&case.name, Status::Passed);
             }
             out.finish(start, Counted { flaky, ..counted });
@@ -72,14 +94,26 @@ impl Ctest {
 /// Splits `2/5 Test #2: name ......***Failed    0.00 sec`.
 fn result_line(line: &str) -> Option<(&str, &str)> {
     let (_, rest) = line.strip_suffix(" sec")?.split_once("Test ")?;
-    let (name, ending) = rest.trim_start().strip_prefix('#')?.split_once(": ")?.1.rsplit_once(" ..")?;
+    let (name, ending) = rest
+        .trim_start()
+        .strip_prefix('#')?
+        .split_once(": ")?
+        .1
+        .rsplit_once(" ..")?;
     Some((name, ending.trim_start_matches(['.', '*', ' '])))
 }
 
 /// The failures and the total. Newer versions leave out `0 tests failed`.
 fn summary(line: &str) -> Option<(u64, u64)> {
-    let (share, rest) = line.split_at_checked(line.bytes().take_while(u8::is_ascii_digit).count())?;
-    let (failed, all) = rest.strip_prefix("% tests passed")?.split_once(" out of ")?;
-    let failed = if failed.is_empty() { 0 } else { tally(failed.strip_prefix(',')?)?.0 };
+    let (share, rest) =
+        line.split_at_checked(line.bytes().take_while(u8::is_ascii_digit).count())?;
+    let (failed, all) = rest
+        .strip_prefix("% tests passed")?
+        .split_once(" out of ")?;
+    let failed = if failed.is_empty() {
+        0
+    } else {
+        tally(failed.strip_prefix(',')?)?.0
+    };
     number(share).and(number(all)).map(|all| (failed, all))
 }

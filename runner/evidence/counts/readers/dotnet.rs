@@ -17,9 +17,15 @@ pub const CUES: &[&str] = &[
     "Tests are available",
     "Tests succeeded",
 ];
-const NOTHING_RAN: [&str; 2] = ["No test is available in ", "No test matches the given testcase filter "];
-const RESULTS: [(&str, Status); 3] =
-    [("  Passed ", Status::Passed), ("  Failed ", Status::Failed), ("  Skipped ", Status::Skipped)];
+const NOTHING_RAN: [&str; 2] = [
+    "No test is available in ",
+    "No test matches the given testcase filter ",
+];
+const RESULTS: [(&str, Status); 3] = [
+    ("  Passed ", Status::Passed),
+    ("  Failed ", Status::Failed),
+    ("  Skipped ", Status::Skipped),
+];
 
 #[derive(Default)]
 pub struct Dotnet {
@@ -43,21 +49,35 @@ impl Reader for Dotnet {
             self.close(Counted::default(), out);
         } else if line.trim_start().starts_with("Tests succeeded: '") {
             // Microsoft.Testing.Platform, when MSBuild keeps its output.
-            self.close(Counted { is_partial: true, ..Counted::default() }, out);
-        } else if line.starts_with("Total tests: ") && !self.open.is_empty() || is_platform_summary(line) {
+            self.close(
+                Counted {
+                    is_partial: true,
+                    ..Counted::default()
+                },
+                out,
+            );
+        } else if line.starts_with("Total tests: ") && !self.open.is_empty()
+            || is_platform_summary(line)
+        {
             self.block = Some(Counted::default());
         } else if line.starts_with("Test Run Aborted") {
             let mark = out.begin();
             out.abandon(mark, Counted::default());
         } else if line == "The following Tests are available:" {
-            self.open.pop().into_iter().for_each(|mark| out.cancel(mark));
+            self.open
+                .pop()
+                .into_iter()
+                .for_each(|mark| out.cancel(mark));
         } else if !self.open.is_empty() {
             read_result(line, out);
         }
     }
 
     fn end(&mut self, out: &mut Recorder) {
-        self.block.take().into_iter().for_each(|counted| self.close(counted, out));
+        self.block
+            .take()
+            .into_iter()
+            .for_each(|counted| self.close(counted, out));
     }
 }
 
@@ -80,13 +100,18 @@ impl Dotnet {
             }
             _ => return false,
         };
-        self.block.iter_mut().for_each(|block| block.count(status, number(value).unwrap_or(0)));
+        self.block
+            .iter_mut()
+            .for_each(|block| block.count(status, number(value).unwrap_or(0)));
         true
     }
 }
 
 fn read_result(line: &str, out: &mut Recorder) {
-    if let Some((name, status)) = RESULTS.iter().find_map(|(word, status)| Some((line.strip_prefix(word)?, *status))) {
+    if let Some((name, status)) = RESULTS
+        .iter()
+        .find_map(|(word, status)| Some((line.strip_prefix(word)?, *status)))
+    {
         let timed = name.rsplit_once(" [").filter(|_| name.ends_with("s]"));
         out.note(Case::new(timed.map_or(name, |(name, _)| name), status));
     } else if line == "  Stack Trace:" || !line.starts_with(' ') {
@@ -99,14 +124,31 @@ fn read_result(line: &str, out: &mut Recorder) {
 /// The heading of Microsoft.Testing.Platform's summary.
 fn is_platform_summary(line: &str) -> bool {
     let verdict = line.strip_prefix("Test run summary: ").unwrap_or_default();
-    ["Passed!", "Failed!", "Zero tests ran"].iter().any(|known| verdict.starts_with(known))
+    ["Passed!", "Failed!", "Zero tests ran"]
+        .iter()
+        .any(|known| verdict.starts_with(known))
 }
 
 /// Reads `Passed!  - Failed: 0, Passed: 2, Skipped: 1, …`, or from MSBuild `Test summary: total: 3, failed: 0, …`.
 fn summary(line: &str) -> Option<Counted> {
-    let starts = ["Passed!  - ", "Failed!  - ", "Skipped! - ", "Passed! - ", "Failed! - ", "Test summary: "];
-    let tallies = labelled_tallies(starts.iter().find_map(|start| line.trim_start().strip_prefix(start))?);
+    let starts = [
+        "Passed!  - ",
+        "Failed!  - ",
+        "Skipped! - ",
+        "Passed! - ",
+        "Failed! - ",
+        "Test summary: ",
+    ];
+    let tallies = labelled_tallies(
+        starts
+            .iter()
+            .find_map(|start| line.trim_start().strip_prefix(start))?,
+    );
     let passed = total(&tallies, &["Passed", "succeeded"]);
-    let counted = Counted::of(passed, total(&tallies, &["Failed", "failed"]), total(&tallies, &["Skipped", "skipped"]));
+    let counted = Counted::of(
+        passed,
+        total(&tallies, &["Failed", "failed"]),
+        total(&tallies, &["Skipped", "skipped"]),
+    );
     (tallies.len() >= 4).then_some(counted)
 }

@@ -4,10 +4,22 @@ use std::collections::HashMap;
 
 use crate::evidence::counts::lines::{before_duration, indent, is_duration};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Status, list_once, shortened};
+use crate::evidence::counts::{
+    Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Status, list_once, shortened,
+};
 
-pub const CUES: &[&str] =
-    &["=== ", "--- ", "PASS", "^FAIL", "^ok", "^?   ", "coverage: ", "^# ", "^panic: ", "^testing: "];
+pub const CUES: &[&str] = &[
+    "=== ",
+    "--- ",
+    "PASS",
+    "^FAIL",
+    "^ok",
+    "^?   ",
+    "coverage: ",
+    "^# ",
+    "^panic: ",
+    "^testing: ",
+];
 const MAX_RUNNING_TESTS: usize = 500;
 
 #[derive(Default)]
@@ -51,7 +63,8 @@ impl Reader for Go {
             let start = self.start.take().filter(|&mark| out.is_open(mark));
             out.qualify(0, &format!("{}.", shortened(name, MAX_NAME_BYTES)));
             let cases = out.take_mentions(None);
-            let counted = std::mem::take(&mut self.package).close(name, ending, cases, &self.build_errors);
+            let counted =
+                std::mem::take(&mut self.package).close(name, ending, cases, &self.build_errors);
             self.running = None;
             self.outputs = Outputs::default();
             out.finish(start, counted);
@@ -73,8 +86,17 @@ impl Reader for Go {
     /// A test binary that is run by itself has no closing line for its package.
     fn end(&mut self, out: &mut Recorder) {
         let Some(mark) = self.start else { return };
-        let Package { counted, is_verbose, verdict, .. } = std::mem::take(&mut self.package);
-        let counted = Counted { cases: out.take_mentions(None), is_partial: !is_verbose, ..counted };
+        let Package {
+            counted,
+            is_verbose,
+            verdict,
+            ..
+        } = std::mem::take(&mut self.package);
+        let counted = Counted {
+            cases: out.take_mentions(None),
+            is_partial: !is_verbose,
+            ..counted
+        };
         match verdict {
             Some(_) => out.settle(Some(mark), counted),
             None if is_verbose => out.abandon(mark, counted),
@@ -126,15 +148,29 @@ impl Package {
         }
     }
 
-    pub fn close(self, name: &str, ending: Ending, cases: Vec<Case>, build_errors: &str) -> Counted {
-        let mut counted = Counted { cases, ..self.counted };
+    pub fn close(
+        self,
+        name: &str,
+        ending: Ending,
+        cases: Vec<Case>,
+        build_errors: &str,
+    ) -> Counted {
+        let mut counted = Counted {
+            cases,
+            ..self.counted
+        };
         match (ending, self.verdict) {
             (Ending::NoTests, _) => {}
             (Ending::NotBuilt, _) => {
-                counted.record(Case::unloadable(name).explained(&format!("the build failed\n{build_errors}")));
+                counted.record(
+                    Case::unloadable(name).explained(&format!("the build failed\n{build_errors}")),
+                );
             }
             (Ending::Failed, _) if counted.failed == 0 => {
-                let cause = self.panic.as_deref().unwrap_or("the package failed, though no test reported it");
+                let cause = self
+                    .panic
+                    .as_deref()
+                    .unwrap_or("the package failed, though no test reported it");
                 counted.record(Case::failed(name, cause));
             }
             // A `TestMain` can exit with 0 after its tests have failed.
@@ -144,11 +180,16 @@ impl Package {
                 counted.failed = 0;
                 counted.cases.retain(|case| case.status != Status::Failed);
             }
-            (Ending::Passed, None) if self.is_verbose => list_once(&mut counted.unfinished, &stopped_package(name)),
+            (Ending::Passed, None) if self.is_verbose => {
+                list_once(&mut counted.unfinished, &stopped_package(name))
+            }
             (Ending::Passed, None) => list_once(&mut counted.silent_packages, name),
         }
         let has_run = matches!(ending, Ending::Passed | Ending::Failed) && !self.has_no_tests;
-        Counted { is_partial: has_run && !self.is_verbose, ..counted }
+        Counted {
+            is_partial: has_run && !self.is_verbose,
+            ..counted
+        }
     }
 }
 
@@ -179,7 +220,9 @@ pub fn stopped_package(name: &str) -> String {
 
 fn running_test(line: &str) -> Option<&str> {
     let rest = line.strip_prefix("=== ")?;
-    ["RUN   ", "CONT  ", "NAME  "].iter().find_map(|mark| rest.strip_prefix(mark))
+    ["RUN   ", "CONT  ", "NAME  "]
+        .iter()
+        .find_map(|mark| rest.strip_prefix(mark))
 }
 
 pub fn package_line(line: &str) -> Option<(&str, Ending)> {
@@ -188,7 +231,10 @@ pub fn package_line(line: &str) -> Option<(&str, Ending)> {
     }
     let (verdict, rest) = line.split_once('\t')?;
     let (package, rest) = rest.split_once(['\t', ' '])?;
-    let is_timed = rest.split(['\t', ' ']).next().is_some_and(|time| time == "(cached)" || is_duration(time));
+    let is_timed = rest
+        .split(['\t', ' '])
+        .next()
+        .is_some_and(|time| time == "(cached)" || is_duration(time));
     let ending = match verdict {
         "ok  " if is_timed && rest.ends_with("[no tests to run]") => Ending::NoTests,
         "ok  " if is_timed => Ending::Passed,
@@ -203,7 +249,10 @@ pub fn package_line(line: &str) -> Option<(&str, Ending)> {
 
 fn result_line(line: &str) -> Option<(&str, Status)> {
     // Output without a line end may come first.
-    let (word, name) = before_duration(line)?.rsplit_once("--- ")?.1.split_once(": ")?;
+    let (word, name) = before_duration(line)?
+        .rsplit_once("--- ")?
+        .1
+        .split_once(": ")?;
     let status = match word {
         "PASS" => Status::Passed,
         "FAIL" => Status::Failed,

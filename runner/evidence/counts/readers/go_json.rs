@@ -38,7 +38,9 @@ impl Reader for GoJson {
         if !line.starts_with("{\"") || !line.contains("\"Action\":") {
             return;
         }
-        let Ok(event) = serde_json::from_str::<Event>(line) else { return };
+        let Ok(event) = serde_json::from_str::<Event>(line) else {
+            return;
+        };
         let output = event.output.as_deref().unwrap_or_default().trim_end();
         let status = match event.action.as_str() {
             "pass" => Some(Status::Passed),
@@ -48,15 +50,20 @@ impl Reader for GoJson {
             "build-output" => return append(&mut self.build_errors, output),
             _ => return,
         };
-        let Some(name) = event.package.filter(|name| name.len() <= MAX_NAME_BYTES) else { return };
+        let Some(name) = event.package.filter(|name| name.len() <= MAX_NAME_BYTES) else {
+            return;
+        };
         if self.open.len() == MAX_OPEN_PACKAGES && !self.open.contains_key(&name) {
             self.open.pop_first();
         }
-        let open = self.open.entry(name.clone()).or_insert_with(|| OpenPackage {
-            mark: out.begin(),
-            package: Package::default(),
-            ending: None,
-        });
+        let open = self
+            .open
+            .entry(name.clone())
+            .or_insert_with(|| OpenPackage {
+                mark: out.begin(),
+                package: Package::default(),
+                ending: None,
+            });
         open.package.is_verbose = true;
         match (event.test.map(|test| format!("{name}.{test}")), status) {
             (Some(test), Some(status)) => {
@@ -66,8 +73,12 @@ impl Reader for GoJson {
             (None, Some(status)) => self.close(&name, status, out),
             (test, None) => {
                 open.package.read_output(output);
-                open.ending = package_line(output).map(|(_, ending)| ending).or(open.ending);
-                if let Some(test) = test.filter(|_| !output.is_empty() && !output.starts_with(['=', '-'])) {
+                open.ending = package_line(output)
+                    .map(|(_, ending)| ending)
+                    .or(open.ending);
+                if let Some(test) =
+                    test.filter(|_| !output.is_empty() && !output.starts_with(['=', '-']))
+                {
                     self.outputs.add(&test, output);
                 }
             }
@@ -76,7 +87,10 @@ impl Reader for GoJson {
 
     fn end(&mut self, out: &mut Recorder) {
         for (name, OpenPackage { mark, package, .. }) in std::mem::take(&mut self.open) {
-            let mut counted = Counted { cases: out.take_mentions(None), ..package.counted };
+            let mut counted = Counted {
+                cases: out.take_mentions(None),
+                ..package.counted
+            };
             list_once(&mut counted.unfinished, &stopped_package(&name));
             out.abandon(mark, counted);
         }
@@ -85,7 +99,14 @@ impl Reader for GoJson {
 
 impl GoJson {
     fn close(&mut self, name: &str, status: Status, out: &mut Recorder) {
-        let Some(OpenPackage { mark, package, ending }) = self.open.remove(name) else { return };
+        let Some(OpenPackage {
+            mark,
+            package,
+            ending,
+        }) = self.open.remove(name)
+        else {
+            return;
+        };
         let ending = match (status, ending) {
             (Status::Skipped, _) | (Status::Passed, Some(Ending::NoTests)) => Ending::NoTests,
             (Status::Passed, _) => Ending::Passed,
@@ -93,7 +114,10 @@ impl GoJson {
             (Status::Failed, _) => Ending::Failed,
         };
         let prefix = format!("{name}.");
-        let cases = out.noted().extract_if(.., |case| case.name.starts_with(&prefix)).collect();
+        let cases = out
+            .noted()
+            .extract_if(.., |case| case.name.starts_with(&prefix))
+            .collect();
         let counted = package.close(name, ending, cases, &self.build_errors);
         // A package that was given up for lack of room still counts.
         let mark = Some(mark).filter(|&mark| out.is_open(mark));

@@ -25,7 +25,9 @@ impl Reader for Gotestsum {
         if let Some(tallies) = summary(line) {
             self.close_round(&tallies, out);
         } else if let Some(title) = line.strip_prefix("=== FAIL: ").and_then(before_duration) {
-            let rerun = title.strip_suffix(')').and_then(|title| title.rsplit_once(" (re-run "));
+            let rerun = title
+                .strip_suffix(')')
+                .and_then(|title| title.rsplit_once(" (re-run "));
             let name = rerun.map_or(title, |(name, _)| name).replacen(' ', ".", 1);
             let rerun = rerun.and_then(|(_, rerun)| number(rerun)).unwrap_or(0);
             if rerun > self.last_rerun {
@@ -41,7 +43,9 @@ impl Reader for Gotestsum {
         } else {
             out.stop_explaining();
             self.has_own_format |= OWN_FORMATS.iter().any(|start| line.starts_with(start));
-            self.has_own_format &= !["=== RUN ", "ok  \t", "FAIL\t"].iter().any(|start| line.starts_with(start));
+            self.has_own_format &= !["=== RUN ", "ok  \t", "FAIL\t"]
+                .iter()
+                .any(|start| line.starts_with(start));
         }
     }
 }
@@ -50,7 +54,11 @@ impl Gotestsum {
     fn close_round(&mut self, tallies: &[(u64, &str)], out: &mut Recorder) {
         let rounds = total(tallies, &["runs"]).max(1);
         let failed = total(tallies, &["failure", "failures"]);
-        let so_far = Counted::out_of(total(tallies, &["tests"]), failed, total(tallies, &["skipped"]));
+        let so_far = Counted::out_of(
+            total(tallies, &["tests"]),
+            failed,
+            total(tallies, &["skipped"]),
+        );
         if rounds == 1 {
             self.first_round = so_far.clone();
             self.previous_round = Counted::default();
@@ -59,10 +67,15 @@ impl Gotestsum {
         self.retract_covered(&so_far, errors, rounds > 1, out);
 
         let still_failing = failed.saturating_sub(self.previous_round.failed);
-        let first = if self.first_round.total() > 0 { &self.first_round } else { &so_far };
+        let first = if self.first_round.total() > 0 {
+            &self.first_round
+        } else {
+            &so_far
+        };
         let mut counted = Counted::out_of(first.total(), still_failing, first.skipped);
         for case in out.take_cases(None) {
-            let fails_still = self.last_rerun + 1 == rounds && self.failed_in_last_rerun.contains(&case.name);
+            let fails_still =
+                self.last_rerun + 1 == rounds && self.failed_in_last_rerun.contains(&case.name);
             if rounds == 1 || fails_still {
                 counted.list(case);
             } else {
@@ -70,12 +83,22 @@ impl Gotestsum {
                 counted.list(Case::new(&case.name, Status::Passed));
             }
         }
-        *self = Self { first_round: std::mem::take(&mut self.first_round), previous_round: so_far, ..Self::default() };
+        *self = Self {
+            first_round: std::mem::take(&mut self.first_round),
+            previous_round: so_far,
+            ..Self::default()
+        };
         out.finish(None, counted);
     }
 
     /// Takes back this round's packages and the round before, and never more failures than this summary has.
-    fn retract_covered(&self, so_far: &Counted, errors: u64, mut has_earlier_round: bool, out: &mut Recorder) {
+    fn retract_covered(
+        &self,
+        so_far: &Counted,
+        errors: u64,
+        mut has_earlier_round: bool,
+        out: &mut Recorder,
+    ) {
         let mut tests = so_far.total().saturating_sub(self.previous_round.total());
         let mut failures = so_far.failed.saturating_sub(self.previous_round.failed);
         let mut is_done = false;
@@ -85,7 +108,9 @@ impl Gotestsum {
                 is_done = true;
                 std::mem::take(&mut has_earlier_round)
             }
-            Runner::Go | Runner::GoJson if !self.has_own_format && errors == 0 && counted.unfinished.is_empty() => {
+            Runner::Go | Runner::GoJson
+                if !self.has_own_format && errors == 0 && counted.unfinished.is_empty() =>
+            {
                 let is_covered = counted.total() <= tests && counted.failed <= failures;
                 tests = tests.saturating_sub(counted.total());
                 failures = failures.saturating_sub(counted.failed);
@@ -99,5 +124,8 @@ impl Gotestsum {
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
     let (parts, _) = line.strip_prefix("DONE ")?.rsplit_once(" in ")?;
     let tallies: Vec<_> = parts.split(", ").map(tally).collect::<Option<_>>()?;
-    tallies.iter().any(|(_, word)| *word == "tests").then_some(tallies)
+    tallies
+        .iter()
+        .any(|(_, word)| *word == "tests")
+        .then_some(tallies)
 }

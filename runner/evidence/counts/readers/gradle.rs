@@ -4,7 +4,15 @@ use crate::evidence::counts::lines::{indent, starts_with_digit, tally, total};
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status, list_once};
 
-pub const CUES: &[&str] = &["> Task ", "^:", "^BUILD ", " completed, ", " PASSED", " FAILED", " SKIPPED"];
+pub const CUES: &[&str] = &[
+    "> Task ",
+    "^:",
+    "^BUILD ",
+    " completed, ",
+    " PASSED",
+    " FAILED",
+    " SKIPPED",
+];
 
 /// Tasks such as `checkstyleTest` work on the tests, and run none.
 const OTHER_TASKS: [&str; 16] = [
@@ -70,37 +78,70 @@ impl Reader for Gradle {
 
 impl Gradle {
     fn close(&mut self, out: &mut Recorder) {
-        let Self { has_test_task, tasks_with_tests, summaries, summed, events } = std::mem::take(self);
+        let Self {
+            has_test_task,
+            tasks_with_tests,
+            summaries,
+            summed,
+            events,
+        } = std::mem::take(self);
         if !has_test_task && summaries == 0 {
             return;
         }
         let is_partial = tasks_with_tests.len() as u64 > summaries && events.passed == 0;
         let failed = summed.failed.max(events.failed);
-        let counted = Counted::of(summed.passed.max(events.passed), failed, summed.skipped.max(events.skipped));
+        let counted = Counted::of(
+            summed.passed.max(events.passed),
+            failed,
+            summed.skipped.max(events.skipped),
+        );
         let cases = out.take_cases(None);
-        out.finish(None, Counted { cases, is_partial, ..counted });
+        out.finish(
+            None,
+            Counted {
+                cases,
+                is_partial,
+                ..counted
+            },
+        );
     }
 }
 
 /// Splits `> Task :app:test NO-SOURCE`. Before Gradle 4.7 the line began at the colon.
 fn test_task(line: &str) -> Option<(&str, &str)> {
-    let rest = Some(line.strip_prefix("> Task ").unwrap_or(line)).filter(|rest| rest.starts_with(':'))?;
+    let rest =
+        Some(line.strip_prefix("> Task ").unwrap_or(line)).filter(|rest| rest.starts_with(':'))?;
     let (path, outcome) = rest.split_once(' ').unwrap_or((rest, ""));
     let name = path.rsplit(':').next()?;
-    let is_test = name == "test" || name.ends_with("Test") && !OTHER_TASKS.iter().any(|other| name.starts_with(other));
+    let is_test = name == "test"
+        || name.ends_with("Test") && !OTHER_TASKS.iter().any(|other| name.starts_with(other));
     is_test.then_some((path, outcome))
 }
 
 /// Reads `4 tests completed, 1 failed, 1 skipped`.
 fn summary(line: &str) -> Option<Counted> {
-    let tallies: Vec<_> = starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
-    let [(all, "test completed" | "tests completed"), (failed, "failed"), ..] = tallies.as_slice() else { return None };
-    Some(Counted::out_of(*all, *failed, total(&tallies, &["skipped"])))
+    let tallies: Vec<_> =
+        starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    let [
+        (all, "test completed" | "tests completed"),
+        (failed, "failed"),
+        ..,
+    ] = tallies.as_slice()
+    else {
+        return None;
+    };
+    Some(Counted::out_of(
+        *all,
+        *failed,
+        total(&tallies, &["skipped"]),
+    ))
 }
 
 /// Reads `CartTest > adds PASSED`.
 fn event(line: &str) -> Option<Case> {
-    let (name, word) = line.rsplit_once(' ').filter(|(name, _)| indent(line) == 0 && name.contains(" > "))?;
+    let (name, word) = line
+        .rsplit_once(' ')
+        .filter(|(name, _)| indent(line) == 0 && name.contains(" > "))?;
     match word {
         "PASSED" => Some(Case::new(name, Status::Passed)),
         "FAILED" => Some(Case::new(name, Status::Failed)),

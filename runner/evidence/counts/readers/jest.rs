@@ -4,8 +4,20 @@ use crate::evidence::counts::lines::{Outline, indent, number, tally, total, with
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, shortened};
 
-pub const CUES: &[&str] =
-    &["Test Suites:", "^Tests:", "No tests found", "PASS", "FAIL ", "●", "✓", "√", "✕", "×", "○", "✎"];
+pub const CUES: &[&str] = &[
+    "Test Suites:",
+    "^Tests:",
+    "No tests found",
+    "PASS",
+    "FAIL ",
+    "●",
+    "✓",
+    "√",
+    "✕",
+    "×",
+    "○",
+    "✎",
+];
 const MARKS: [(&str, Status); 6] = [
     ("✓ ", Status::Passed),
     ("√ ", Status::Passed),
@@ -29,15 +41,29 @@ impl Reader for Jest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if let Some(files) = tallies(line, "Test Suites:") {
             self.failed_files = Some(total(&files, &["failed"]));
-        } else if let (Some(failed_files), Some(tests)) = (self.failed_files, tallies(line, "Tests:")) {
+        } else if let (Some(failed_files), Some(tests)) =
+            (self.failed_files, tallies(line, "Tests:"))
+        {
             *self = Self::default();
             let skipped = total(&tests, &["skipped", "todo"]);
             let cases = out.take_cases(None);
             // A file that cannot be loaded has no failed test.
             let unloadable = cases.iter().filter(|case| case.is_load_failure).count() as u64;
-            let failed = total(&tests, &["failed"]).saturating_add(unloadable).max(failed_files);
-            out.finish(None, Counted { cases, ..Counted::of(total(&tests, &["passed"]), failed, skipped) });
-        } else if line.strip_prefix("No tests found, exiting with code ").and_then(number).is_some() {
+            let failed = total(&tests, &["failed"])
+                .saturating_add(unloadable)
+                .max(failed_files);
+            out.finish(
+                None,
+                Counted {
+                    cases,
+                    ..Counted::of(total(&tests, &["passed"]), failed, skipped)
+                },
+            );
+        } else if line
+            .strip_prefix("No tests found, exiting with code ")
+            .and_then(number)
+            .is_some()
+        {
             out.finish(None, Counted::default());
         } else if line.starts_with("  ●  process.exit called with ") {
             let mark = out.begin();
@@ -53,9 +79,15 @@ impl Jest {
         let depth = indent(line);
         let text = line.trim_start();
         if out.is_explaining() {
-            if depth >= 4 && !is_source(line) { out.explain(line) } else { out.stop_explaining() }
+            if depth >= 4 && !is_source(line) {
+                out.explain(line)
+            } else {
+                out.stop_explaining()
+            }
         }
-        let header = text.strip_prefix("PASS ").or_else(|| text.strip_prefix("FAIL "));
+        let header = text
+            .strip_prefix("PASS ")
+            .or_else(|| text.strip_prefix("FAIL "));
         if let Some(path) = header.filter(|_| depth < 2) {
             let path = shortened(path.trim(), MAX_NAME_BYTES);
             path.split_once(" (")
@@ -71,14 +103,23 @@ impl Jest {
                 _ if !self.has_file_failed => {}
                 "Console" => {}
                 "Test suite failed to run" => out.note(Case::unloadable(&self.file)),
-                _ => out.note(Case::new(&format!("{} > {}", self.file, title.replace(" › ", " > ")), Status::Failed)),
+                _ => out.note(Case::new(
+                    &format!("{} > {}", self.file, title.replace(" › ", " > ")),
+                    Status::Failed,
+                )),
             }
         } else if line.starts_with("  console.") {
             self.is_in_tree = false;
         } else if self.is_in_tree && depth >= 2 {
-            match MARKS.iter().find_map(|(mark, status)| Some((text.strip_prefix(mark)?, *status))) {
+            match MARKS
+                .iter()
+                .find_map(|(mark, status)| Some((text.strip_prefix(mark)?, *status)))
+            {
                 Some((title, status)) => {
-                    out.note(Case::new(&self.outline.full_name(depth, without_duration(title)), status));
+                    out.note(Case::new(
+                        &self.outline.full_name(depth, without_duration(title)),
+                        status,
+                    ));
                     out.stop_explaining();
                 }
                 None => self.outline.enter(depth, text),
@@ -88,10 +129,17 @@ impl Jest {
 }
 
 fn tallies<'a>(line: &'a str, title: &str) -> Option<Vec<(u64, &'a str)>> {
-    line.strip_prefix(title).filter(|rest| rest.ends_with(" total"))?.split(", ").map(tally).collect()
+    line.strip_prefix(title)
+        .filter(|rest| rest.ends_with(" total"))?
+        .split(", ")
+        .map(tally)
+        .collect()
 }
 
 /// Whether the line is from an excerpt of the test, as in `> 3 | expect(…)`.
 fn is_source(line: &str) -> bool {
-    line.trim_start_matches([' ', '>']).split_once(" |").and_then(|(place, _)| number(place)).is_some()
+    line.trim_start_matches([' ', '>'])
+        .split_once(" |")
+        .and_then(|(place, _)| number(place))
+        .is_some()
 }

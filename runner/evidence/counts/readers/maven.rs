@@ -36,14 +36,23 @@ impl Reader for Maven {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let logged = without_level(line);
         let text = logged.unwrap_or(line);
-        if logged.is_some_and(is_heading) || text.trim_start() == "T E S T S" && self.open.is_empty() {
+        if logged.is_some_and(is_heading)
+            || text.trim_start() == "T E S T S" && self.open.is_empty()
+        {
             let mark = out.begin();
             push_bounded(&mut self.open, mark);
         } else if let Some(counted) = summary(text) {
             self.list = None;
             let cases = out.take_mentions(None);
             let flaky = std::mem::take(&mut self.flaky);
-            self.close(Counted { cases, flaky, ..counted }, out);
+            self.close(
+                Counted {
+                    cases,
+                    flaky,
+                    ..counted
+                },
+                out,
+            );
         } else if logged.is_some_and(|text| NOTHING_RAN.contains(&text)) {
             self.close(Counted::default(), out);
         } else if text.starts_with("The forked VM terminated without properly saying goodbye") {
@@ -51,7 +60,9 @@ impl Reader for Maven {
             out.abandon(mark, Counted::default());
         } else if logged == Some("BUILD SUCCESS") {
             // Maven has finished, and these modules had nothing to say.
-            self.open.drain(..).for_each(|mark| out.settle(Some(mark), Counted::default()));
+            self.open
+                .drain(..)
+                .for_each(|mark| out.settle(Some(mark), Counted::default()));
         } else if let Some(text) = logged {
             self.read_list(text, out);
         }
@@ -74,7 +85,9 @@ impl Maven {
             (_, None) => {}
             (_, Some(List::Failures)) if name == "Run" => out.explain(message),
             (_, Some(_)) if !name.contains('.') => {}
-            (_, Some(List::Failures)) => out.note(Case::new(name, Status::Failed).explained(message)),
+            (_, Some(List::Failures)) => {
+                out.note(Case::new(name, Status::Failed).explained(message))
+            }
             (_, Some(List::Flakes)) => list_once(&mut self.flaky, name),
         }
     }
@@ -84,21 +97,39 @@ impl Maven {
 fn without_level(line: &str) -> Option<&str> {
     let end = line.bytes().take(48).position(|byte| byte == b']')?;
     let (level, rest) = line.split_at_checked(end)?;
-    ["[INFO", "[WARNING", "[ERROR"].iter().any(|known| level.ends_with(known)).then(|| rest.strip_prefix("] "))?
+    ["[INFO", "[WARNING", "[ERROR"]
+        .iter()
+        .any(|known| level.ends_with(known))
+        .then(|| rest.strip_prefix("] "))?
 }
 
 /// Reads `--- maven-surefire-plugin:3.2.5:test (default-test) @ shop ---`, or the same with `surefire` alone.
 fn is_heading(text: &str) -> bool {
-    let Some((goal, _)) = text.strip_prefix("--- ").and_then(|rest| rest.split_once(' ')) else { return false };
+    let Some((goal, _)) = text
+        .strip_prefix("--- ")
+        .and_then(|rest| rest.split_once(' '))
+    else {
+        return false;
+    };
     goal.contains("surefire") && goal.ends_with(":test")
         || goal.contains("failsafe") && goal.ends_with(":integration-test")
 }
 
 /// Each class has such a line too, with its time, and with every rerun counted.
 fn summary(text: &str) -> Option<Counted> {
-    let tallies =
-        labelled_tallies(Some(text).filter(|text| text.starts_with("Tests run: ") && !text.contains("Time elapsed"))?);
+    let tallies = labelled_tallies(
+        Some(text)
+            .filter(|text| text.starts_with("Tests run: ") && !text.contains("Time elapsed"))?,
+    );
     let failed = total(&tallies, &["Failures", "Errors"]);
-    let counted = Counted::out_of(total(&tallies, &["Tests run"]), failed, total(&tallies, &["Skipped"]));
-    matches!(tallies.as_slice(), [_, (_, "Failures"), (_, "Errors"), (_, "Skipped"), ..]).then_some(counted)
+    let counted = Counted::out_of(
+        total(&tallies, &["Tests run"]),
+        failed,
+        total(&tallies, &["Skipped"]),
+    );
+    matches!(
+        tallies.as_slice(),
+        [_, (_, "Failures"), (_, "Errors"), (_, "Skipped"), ..]
+    )
+    .then_some(counted)
 }

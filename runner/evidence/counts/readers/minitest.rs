@@ -6,7 +6,14 @@ use crate::evidence::counts::lines::{indent, numbered, starts_with_digit, tally,
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
-pub const CUES: &[&str] = &["^# Running", "Started with run options", " assertions, ", " s = ", "Failure:", "Error:"];
+pub const CUES: &[&str] = &[
+    "^# Running",
+    "Started with run options",
+    " assertions, ",
+    " s = ",
+    "Failure:",
+    "Error:",
+];
 
 #[derive(Default)]
 pub struct Minitest {
@@ -16,12 +23,17 @@ pub struct Minitest {
 
 impl Reader for Minitest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
-        if matches!(line, "# Running:" | "# Running tests:") || line.starts_with("Started with run options ") {
+        if matches!(line, "# Running:" | "# Running tests:")
+            || line.starts_with("Started with run options ")
+        {
             self.start = Some(out.begin());
         } else if let Some(tallies) = summary(line) {
             let skipped = total(&tallies, &["skips", "pendings", "omissions"]);
-            let counted =
-                Counted::out_of(total(&tallies, &["runs", "tests"]), total(&tallies, &["failures", "errors"]), skipped);
+            let counted = Counted::out_of(
+                total(&tallies, &["runs", "tests"]),
+                total(&tallies, &["failures", "errors"]),
+                skipped,
+            );
             let start = self.start.take();
             let cases = out.take_cases(start);
             out.finish(start, Counted { cases, ..counted });
@@ -41,7 +53,10 @@ impl Minitest {
             out.stop_explaining();
         } else if std::mem::take(&mut self.follows_heading) {
             let name = line.trim_end_matches(':');
-            out.note(Case::new(name.rsplit_once(" [").map_or(name, |(name, _)| name), Status::Failed));
+            out.note(Case::new(
+                name.rsplit_once(" [").map_or(name, |(name, _)| name),
+                Status::Failed,
+            ));
         } else if let Some(case) = verbose_line(line) {
             out.note(case);
         } else if indent(line) < 4 {
@@ -51,8 +66,18 @@ impl Minitest {
 }
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
-    let tallies: Vec<_> = starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
-    matches!(tallies.as_slice(), [(_, "runs" | "tests"), (_, "assertions"), (_, "failures"), ..]).then_some(tallies)
+    let tallies: Vec<_> =
+        starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    matches!(
+        tallies.as_slice(),
+        [
+            (_, "runs" | "tests"),
+            (_, "assertions"),
+            (_, "failures"),
+            ..
+        ]
+    )
+    .then_some(tallies)
 }
 
 /// Reads `CartTest#test_adds = 0.00 s = .`. A failure is named in the report.

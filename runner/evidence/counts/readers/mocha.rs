@@ -6,7 +6,15 @@ use crate::evidence::counts::lines::{
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, shortened};
 
-pub const CUES: &[&str] = &[" passing (", " pending", " failing", "✔", "✓", "√", "  undefined "];
+pub const CUES: &[&str] = &[
+    " passing (",
+    " pending",
+    " failing",
+    "✔",
+    "✓",
+    "√",
+    "  undefined ",
+];
 
 /// Debian's build prints `undefined` for the tick.
 const TICKS: [&str; 4] = ["✔ ", "✓ ", "√ ", "undefined "];
@@ -25,10 +33,22 @@ pub struct Mocha {
 
 impl Reader for Mocha {
     fn read(&mut self, line: &str, out: &mut Recorder) {
-        if let Some((passed, "passing")) = summary_line(line).and(before_duration(line)).and_then(summary_line) {
-            *self = Self { summary_lines: 2, ..Self::default() };
+        if let Some((passed, "passing")) = summary_line(line)
+            .and(before_duration(line))
+            .and_then(summary_line)
+        {
+            *self = Self {
+                summary_lines: 2,
+                ..Self::default()
+            };
             let cases = out.take_mentions(None);
-            return out.finish(None, Counted { cases, ..Counted::of(passed, 0, 0) });
+            return out.finish(
+                None,
+                Counted {
+                    cases,
+                    ..Counted::of(passed, 0, 0)
+                },
+            );
         }
         if self.summary_lines > 0 && self.read_summary(line, out) || self.read_failure(line, out) {
             return;
@@ -39,7 +59,10 @@ impl Reader for Mocha {
             self.is_in_logged_value = line.ends_with(['{', '[']);
         } else if let Some(title) = TICKS.iter().find_map(|tick| text.strip_prefix(tick)) {
             self.is_in_logged_value = false;
-            out.note(Case::new(&self.outline.full_name(depth, without_duration(title)), Status::Passed));
+            out.note(Case::new(
+                &self.outline.full_name(depth, without_duration(title)),
+                Status::Passed,
+            ));
         } else if !self.is_in_logged_value && depth.is_multiple_of(2) && may_be_suite(text) {
             self.outline.enter(depth, text);
         }
@@ -50,7 +73,9 @@ impl Mocha {
     fn read_summary(&mut self, line: &str, out: &mut Recorder) -> bool {
         // A line of the other stream may come between those of the summary.
         self.summary_lines -= usize::from(indent(line) == 2);
-        let (Some((count, word)), Some(latest)) = (summary_line(line), out.latest()) else { return false };
+        let (Some((count, word)), Some(latest)) = (summary_line(line), out.latest()) else {
+            return false;
+        };
         match word {
             "pending" => latest.count(Status::Skipped, count),
             "failing" => {
@@ -65,14 +90,18 @@ impl Mocha {
 
     fn read_failure(&mut self, line: &str, out: &mut Recorder) -> bool {
         let heading = line.strip_prefix("  ").and_then(numbered);
-        let title = match heading.filter(|(position, _)| self.unexplained.clone().next() == Some(*position)) {
+        let title = match heading
+            .filter(|(position, _)| self.unexplained.clone().next() == Some(*position))
+        {
             Some((_, title)) => {
                 self.unexplained.next();
                 self.titles.clear();
                 title
             }
             // Titles are indented by 7, 9 and so on, and the error by 5 or 6.
-            None if (1..MAX_SUITE_DEPTH).contains(&self.titles.len()) && indent(line) == 5 + 2 * self.titles.len() => {
+            None if (1..MAX_SUITE_DEPTH).contains(&self.titles.len())
+                && indent(line) == 5 + 2 * self.titles.len() =>
+            {
                 line.trim()
             }
             None => {
@@ -84,11 +113,15 @@ impl Mocha {
                 return out.is_explaining();
             }
         };
-        self.titles.push(shortened(title, MAX_NAME_BYTES).to_owned());
+        self.titles
+            .push(shortened(title, MAX_NAME_BYTES).to_owned());
         if title.ends_with(':') {
             let name = std::mem::take(&mut self.titles).join(" > ");
             out.noted().clear();
-            out.note(Case::new(name.strip_suffix(':').unwrap_or(&name), Status::Failed));
+            out.note(Case::new(
+                name.strip_suffix(':').unwrap_or(&name),
+                Status::Failed,
+            ));
             out.attach_notes();
         }
         true

@@ -32,8 +32,15 @@ pub struct Registered {
     pub reader: Box<dyn Reader>,
 }
 
-fn register<R: Reader + Default + 'static>(runner: Runner, cues: &'static [&'static str]) -> Registered {
-    Registered { runner, cues, reader: Box::<R>::default() }
+fn register<R: Reader + Default + 'static>(
+    runner: Runner,
+    cues: &'static [&'static str],
+) -> Registered {
+    Registered {
+        runner,
+        cues,
+        reader: Box::<R>::default(),
+    }
 }
 
 pub fn all() -> Vec<Registered> {

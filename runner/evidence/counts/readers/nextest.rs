@@ -19,8 +19,12 @@ pub struct Nextest {
 
 impl Reader for Nextest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
-        if line.starts_with("    Starting ") && line.contains(" test") && line.contains(" across ") {
-            *self = Self { start: Some(out.begin()), ..Self::default() };
+        if line.starts_with("    Starting ") && line.contains(" test") && line.contains(" across ")
+        {
+            *self = Self {
+                start: Some(out.begin()),
+                ..Self::default()
+            };
         } else if let Some(tallies) = summary(line) {
             let Self { start, flaky, .. } = std::mem::take(self);
             let mut cases = out.take_cases(start);
@@ -28,8 +32,19 @@ impl Reader for Nextest {
                 *case = Case::new(&case.name, Status::Passed);
             }
             let failed = total(&tallies, &["failed", "exec failed", "timed out"]);
-            let counted = Counted::of(total(&tallies, &["passed"]), failed, total(&tallies, &["skipped"]));
-            out.finish(start, Counted { cases, flaky, ..counted });
+            let counted = Counted::of(
+                total(&tallies, &["passed"]),
+                failed,
+                total(&tallies, &["skipped"]),
+            );
+            out.finish(
+                start,
+                Counted {
+                    cases,
+                    flaky,
+                    ..counted
+                },
+            );
         } else if self.start.is_some() {
             self.read_progress(line, out);
         }
@@ -44,7 +59,9 @@ impl Nextest {
             }
             return;
         };
-        let retried = label.strip_prefix("TRY ").and_then(|rest| rest.split_once(' '));
+        let retried = label
+            .strip_prefix("TRY ")
+            .and_then(|rest| rest.split_once(' '));
         let status = match retried.map_or(label, |(_, ending)| ending) {
             "PASS" | "LEAK" => Status::Passed,
             "SKIP" => Status::Skipped,
@@ -60,8 +77,10 @@ impl Nextest {
 }
 
 fn is_failure(label: &str) -> bool {
-    matches!(label, "FAIL" | "XFAIL" | "TIMEOUT" | "TMT" | "ABORT" | "LEAK-FAIL" | "FAIL + LEAK")
-        || label.starts_with("SIG")
+    matches!(
+        label,
+        "FAIL" | "XFAIL" | "TIMEOUT" | "TMT" | "ABORT" | "LEAK-FAIL" | "FAIL + LEAK"
+    ) || label.starts_with("SIG")
 }
 
 /// Splits `        PASS [   0.011s] name`.
@@ -69,12 +88,17 @@ fn labelled(line: &str) -> Option<(&str, &str)> {
     let (label, rest) = line.split_at_checked(LABEL_WIDTH)?;
     let (duration, rest) = rest.strip_prefix(" [")?.split_once("] ")?;
     // The counter, as in `(2/4)`, depends on the order in which tests end.
-    let rest = rest.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(rest, |(_, name)| name);
+    let rest = rest
+        .strip_prefix('(')
+        .and_then(|rest| rest.split_once(") "))
+        .map_or(rest, |(_, name)| name);
     (duration.trim().is_empty() || is_duration(duration.trim())).then_some((label.trim(), rest))
 }
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
-    let ("Summary", rest) = labelled(line)? else { return None };
+    let ("Summary", rest) = labelled(line)? else {
+        return None;
+    };
     let (_, tallies) = rest.split_once(" run: ")?;
     // Details, as in `2 passed (1 slow, 1 flaky)`, become tallies of their own.
     Some(tallies.split([',', '(', ')']).filter_map(tally).collect())

@@ -5,7 +5,15 @@ use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
 pub const CUES: &[&str] = &["ℹ", "✔", "✖", "▶", "﹣", "⚠", "^test at "];
-const SUMMARY: [&str; 7] = ["tests", "suites", "pass", "fail", "cancelled", "skipped", "todo"];
+const SUMMARY: [&str; 7] = [
+    "tests",
+    "suites",
+    "pass",
+    "fail",
+    "cancelled",
+    "skipped",
+    "todo",
+];
 
 #[derive(Default)]
 pub struct Node {
@@ -31,11 +39,19 @@ impl Summary {
         if position == 0 {
             self.0.clear();
         }
-        self.0.extend(number(count).filter(|_| position == self.0.len()).map(|count| (count, SUMMARY[position])));
+        self.0.extend(
+            number(count)
+                .filter(|_| position == self.0.len())
+                .map(|count| (count, SUMMARY[position])),
+        );
         (self.0.len() == SUMMARY.len()).then(|| {
             let tallies = std::mem::take(&mut self.0);
             let failed = total(&tallies, &["fail", "cancelled"]);
-            Counted::of(total(&tallies, &["pass"]), failed, total(&tallies, &["skipped", "todo"]))
+            Counted::of(
+                total(&tallies, &["pass"]),
+                failed,
+                total(&tallies, &["skipped", "todo"]),
+            )
         })
     }
 }
@@ -44,17 +60,32 @@ impl Reader for Node {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         let depth = indent(line);
         let text = line.trim_start();
-        if let Some(counted) = line.strip_prefix("ℹ ").and_then(|text| self.summary.read(text)) {
-            let Self { start, failed_suites, .. } = std::mem::take(self);
+        if let Some(counted) = line
+            .strip_prefix("ℹ ")
+            .and_then(|text| self.summary.read(text))
+        {
+            let Self {
+                start,
+                failed_suites,
+                ..
+            } = std::mem::take(self);
             let cases = out.take_mentions(None);
             // A suite whose hook fails is in none of the numbers.
-            out.settle(start, Counted { cases, failed: counted.failed.max(failed_suites), ..counted });
+            out.settle(
+                start,
+                Counted {
+                    cases,
+                    failed: counted.failed.max(failed_suites),
+                    ..counted
+                },
+            );
         } else if line == "✖ failing tests:" {
             self.is_in_recap = true;
         } else if self.is_in_recap && line.starts_with("test at ") {
             self.follows_recap_heading = true;
         } else if let Some((title, status)) = result_line(text) {
-            let is_repeated = std::mem::take(&mut self.follows_recap_heading) || status == Status::Failed;
+            let is_repeated =
+                std::mem::take(&mut self.follows_recap_heading) || status == Status::Failed;
             self.is_in_recap &= is_repeated;
             if !self.is_in_recap {
                 self.read_result(depth, title, status, text, out);
@@ -62,7 +93,10 @@ impl Reader for Node {
         } else if let Some(title) = text.strip_prefix("▶ ") {
             self.outline.enter(depth, title);
             self.last_failure_depth = self.last_failure_depth.map(|failure| failure.min(depth));
-        } else if self.last_failure_depth.is_some_and(|failure| depth > failure) {
+        } else if self
+            .last_failure_depth
+            .is_some_and(|failure| depth > failure)
+        {
             out.explain(line);
         } else {
             out.stop_explaining();
@@ -71,15 +105,30 @@ impl Reader for Node {
 }
 
 impl Node {
-    fn read_result(&mut self, depth: usize, title: &str, status: Status, text: &str, out: &mut Recorder) {
+    fn read_result(
+        &mut self,
+        depth: usize,
+        title: &str,
+        status: Status,
+        text: &str,
+        out: &mut Recorder,
+    ) {
         // Other tools print ticks and times too, but not to the nanosecond.
-        let fraction = text.rsplit_once("ms)").and_then(|(before, _)| before.rsplit_once('.'));
+        let fraction = text
+            .rsplit_once("ms)")
+            .and_then(|(before, _)| before.rsplit_once('.'));
         if !self.start.is_some_and(|mark| out.is_open(mark)) {
-            let is_precise = fraction.is_some_and(|(_, digits)| digits.len() > 3 && number(digits).is_some());
+            let is_precise =
+                fraction.is_some_and(|(_, digits)| digits.len() > 3 && number(digits).is_some());
             self.start = is_precise.then(|| out.begin());
         }
-        let is_suite = self.outline.leave(depth).is_some_and(|suite| suite == title);
-        let is_explained = self.last_failure_depth.is_some_and(|failure| failure > depth);
+        let is_suite = self
+            .outline
+            .leave(depth)
+            .is_some_and(|suite| suite == title);
+        let is_explained = self
+            .last_failure_depth
+            .is_some_and(|failure| failure > depth);
         if status == Status::Failed {
             self.last_failure_depth = Some(depth);
         }
@@ -102,7 +151,10 @@ fn result_line(text: &str) -> Option<(&str, Status)> {
         _ => return None,
     };
     match rest.find("ms) # ") {
-        Some(end) => Some((before_duration(rest.get(..end + "ms)".len())?)?, Status::Skipped)),
+        Some(end) => Some((
+            before_duration(rest.get(..end + "ms)".len())?)?,
+            Status::Skipped,
+        )),
         None => Some((before_duration(rest)?, status)),
     }
 }

@@ -4,7 +4,13 @@ use crate::evidence::counts::lines::{is_marks, labelled_tallies, numbered, tally
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
-pub const CUES: &[&str] = &["Sebastian Bergmann", "^OK (", "^Tests: ", "^No tests executed", "^There w"];
+pub const CUES: &[&str] = &[
+    "Sebastian Bergmann",
+    "^OK (",
+    "^Tests: ",
+    "^No tests executed",
+    "^There w",
+];
 
 #[derive(Default)]
 pub struct Phpunit {
@@ -17,7 +23,10 @@ pub struct Phpunit {
 impl Reader for Phpunit {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if line.ends_with(" by Sebastian Bergmann and contributors.") && line.contains("PHPUnit ") {
-            *self = Self { follows_banner: true, ..Self::default() };
+            *self = Self {
+                follows_banner: true,
+                ..Self::default()
+            };
         } else if let Some(counted) = summary(line) {
             let start = std::mem::take(self).start;
             let cases = out.take_mentions(None);
@@ -27,8 +36,14 @@ impl Reader for Phpunit {
             if line.starts_with("Runtime: ") || is_marks(marks, ".FEWRSIDN") {
                 self.start = Some(out.begin());
             }
-        } else if let Some(list) = line.strip_prefix("There was ").or_else(|| line.strip_prefix("There were ")) {
-            self.is_in_failures = matches!(tally(list), Some((_, "error:" | "errors:" | "failure:" | "failures:")));
+        } else if let Some(list) = line
+            .strip_prefix("There was ")
+            .or_else(|| line.strip_prefix("There were "))
+        {
+            self.is_in_failures = matches!(
+                tally(list),
+                Some((_, "error:" | "errors:" | "failure:" | "failures:"))
+            );
             out.stop_explaining();
         } else if let Some((_, name)) = numbered(line).filter(|_| self.is_in_failures) {
             out.note(Case::new(name, Status::Failed));
@@ -46,10 +61,19 @@ fn summary(line: &str) -> Option<Counted> {
     }
     if let Some(rest) = line.strip_prefix("OK (") {
         let (tests, assertions) = rest.strip_suffix(')')?.split_once(", ")?;
-        return tally(tests).filter(|_| assertions.contains(" assertion")).map(|(tests, _)| Counted::of(tests, 0, 0));
+        return tally(tests)
+            .filter(|_| assertions.contains(" assertion"))
+            .map(|(tests, _)| Counted::of(tests, 0, 0));
     }
-    let tallies = labelled_tallies(line.strip_suffix('.').filter(|_| line.starts_with("Tests: "))?);
+    let tallies = labelled_tallies(
+        line.strip_suffix('.')
+            .filter(|_| line.starts_with("Tests: "))?,
+    );
     let skipped = total(&tallies, &["Skipped", "Incomplete"]);
-    let counted = Counted::out_of(total(&tallies, &["Tests"]), total(&tallies, &["Errors", "Failures"]), skipped);
+    let counted = Counted::out_of(
+        total(&tallies, &["Tests"]),
+        total(&tallies, &["Errors", "Failures"]),
+        skipped,
+    );
     matches!(tallies.as_slice(), [(_, "Tests"), (_, "Assertions"), ..]).then_some(counted)
 }

@@ -4,9 +4,13 @@
 
 use std::collections::HashMap;
 
-use crate::evidence::counts::lines::{is_duration, is_marks, number, starts_with_digit, tally, total};
+use crate::evidence::counts::lines::{
+    is_duration, is_marks, number, starts_with_digit, tally, total,
+};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
-use crate::evidence::counts::{Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Runner, Status, list_once, shortened};
+use crate::evidence::counts::{
+    Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Runner, Status, list_once, shortened,
+};
 
 pub const CUES: &[&str] = &[
     "^=",
@@ -34,8 +38,23 @@ pub const CUES: &[&str] = &[
     "^Results (",
 ];
 const SHORT_SUMMARY: &str = "short test summary info";
-const SECTIONS: [&str; 7] = ["ERRORS", "FAILURES", "XFAILURES", "PASSES", "XPASSES", "warnings summary", SHORT_SUMMARY];
-const OUTCOMES: [&str; 6] = ["passed", "failed", "skipped", "deselected", "xfailed", "xpassed"];
+const SECTIONS: [&str; 7] = [
+    "ERRORS",
+    "FAILURES",
+    "XFAILURES",
+    "PASSES",
+    "XPASSES",
+    "warnings summary",
+    SHORT_SUMMARY,
+];
+const OUTCOMES: [&str; 6] = [
+    "passed",
+    "failed",
+    "skipped",
+    "deselected",
+    "xfailed",
+    "xpassed",
+];
 /// Other tools end with the same words.
 const COMMON_WORDS: [&str; 4] = ["error", "errors", "warning", "warnings"];
 
@@ -90,30 +109,51 @@ impl Reader for Pytest {
         } else if let Some(title) = title.filter(|title| SECTIONS.contains(title)) {
             self.forget_nested(out);
             // It comes before any captured output of its own session.
-            if self.open.last().is_none_or(|session| session.is_in_captured_output && title == "ERRORS") {
+            if self
+                .open
+                .last()
+                .is_none_or(|session| session.is_in_captured_output && title == "ERRORS")
+            {
                 self.begin(true, out);
             }
             if let Some(session) = self.open.last_mut() {
-                session.part = if title == SHORT_SUMMARY { Part::ShortSummary } else { Part::Report };
+                session.part = if title == SHORT_SUMMARY {
+                    Part::ShortSummary
+                } else {
+                    Part::Report
+                };
                 session.is_in_captured_output = false;
             }
         } else if let Some(row) = row(line) {
             self.forget_nested(out);
-            let is_over =
-                |session: &Session| session.part != Part::Progress || session.is_quiet && session.has_reached_the_end;
+            let is_over = |session: &Session| {
+                session.part != Part::Progress || session.is_quiet && session.has_reached_the_end
+            };
             if row.file.is_none() && !row.marks.is_empty() && self.open.last().is_none_or(is_over) {
                 self.begin(true, out);
             }
-            self.open.last_mut().into_iter().for_each(|session| session.read_row(&row));
-        } else if ruled(line, '!').is_some_and(|title| title.contains("outcomes.Exit") || title == "KeyboardInterrupt")
+            self.open
+                .last_mut()
+                .into_iter()
+                .for_each(|session| session.read_row(&row));
+        } else if ruled(line, '!')
+            .is_some_and(|title| title.contains("outcomes.Exit") || title == "KeyboardInterrupt")
         {
             // `pytest.exit` chooses the exit code, and its notice may come before the summary or after it.
-            let counted =
-                if let Some(session) = self.open.last_mut() { Some(&mut session.so_far) } else { out.latest() };
-            counted.into_iter().for_each(|counted| list_once(&mut counted.unfinished, Runner::Pytest.name()));
+            let counted = if let Some(session) = self.open.last_mut() {
+                Some(&mut session.so_far)
+            } else {
+                out.latest()
+            };
+            counted
+                .into_iter()
+                .for_each(|counted| list_once(&mut counted.unfinished, Runner::Pytest.name()));
         } else if line.starts_with("Results (") && line.ends_with("s):") {
             // The summary of the plugins sugar and pretty.
-            self.open.pop().into_iter().for_each(|session| session.settle(out));
+            self.open
+                .pop()
+                .into_iter()
+                .for_each(|session| session.settle(out));
         } else if let Some(session) = self.open.last_mut() {
             session.read(line, out);
         }
@@ -125,7 +165,13 @@ impl Reader for Pytest {
                 session.settle(out);
             } else {
                 let cases = session.cases(out);
-                out.abandon(session.mark, Counted { cases, ..session.so_far });
+                out.abandon(
+                    session.mark,
+                    Counted {
+                        cases,
+                        ..session.so_far
+                    },
+                );
             }
         }
     }
@@ -139,8 +185,9 @@ impl Pytest {
 
     fn begin(&mut self, is_quiet: bool, out: &mut Recorder) {
         self.forget_nested(out);
-        if let Some(session) =
-            self.open.pop_if(|session| session.has_ended_silently() && !session.is_in_captured_output)
+        if let Some(session) = self
+            .open
+            .pop_if(|session| session.has_ended_silently() && !session.is_in_captured_output)
         {
             session.settle(out);
         }
@@ -162,10 +209,17 @@ impl Pytest {
     fn close(&mut self, tallies: &[(u64, &str)], is_quiet: bool, out: &mut Recorder) {
         self.forget_nested(out);
         let failed = total(tallies, &["failed", "error", "errors", "subtests failed"]);
-        let mut counted =
-            Counted::of(total(tallies, &["passed", "xpassed"]), failed, total(tallies, &["skipped", "xfailed"]));
+        let mut counted = Counted::of(
+            total(tallies, &["passed", "xpassed"]),
+            failed,
+            total(tallies, &["skipped", "xfailed"]),
+        );
         let position = match is_quiet {
-            true => self.open.len().checked_sub(1).filter(|&last| self.open[last].may_end_with(&counted)),
+            true => self
+                .open
+                .len()
+                .checked_sub(1)
+                .filter(|&last| self.open[last].may_end_with(&counted)),
             false => self.open.iter().rposition(|session| !session.is_quiet),
         };
         let Some(mut session) = position.and_then(|at| self.open.drain(at..).next()) else {
@@ -175,12 +229,23 @@ impl Pytest {
             return;
         };
         counted.cases = session.cases(out);
-        counted.cases.retain(|case| failed > 0 || case.status != Status::Failed);
+        counted
+            .cases
+            .retain(|case| failed > 0 || case.status != Status::Failed);
         if failed == 0 && total(tallies, &["rerun"]) > 0 && session.so_far.flaky.is_empty() {
             list_once(&mut session.so_far.flaky, "a test that pytest did not name");
         }
-        let Counted { flaky, unfinished, .. } = session.so_far;
-        out.finish(Some(session.mark), Counted { flaky, unfinished, ..counted });
+        let Counted {
+            flaky, unfinished, ..
+        } = session.so_far;
+        out.finish(
+            Some(session.mark),
+            Counted {
+                flaky,
+                unfinished,
+                ..counted
+            },
+        );
     }
 }
 
@@ -193,17 +258,34 @@ impl Session {
     /// A bare summary may be a test's own output, or belong to the run after one under -qq.
     fn may_end_with(&self, counted: &Counted) -> bool {
         let is_other = match self.is_in_captured_output {
-            true => self.has_reached_the_end && counted.passed != self.so_far.passed || counted.total() == 0,
-            false => self.so_far.failed > 0 && counted.failed == 0 || self.so_far.total() > 0 && counted.total() == 0,
+            true => {
+                self.has_reached_the_end && counted.passed != self.so_far.passed
+                    || counted.total() == 0
+            }
+            false => {
+                self.so_far.failed > 0 && counted.failed == 0
+                    || self.so_far.total() > 0 && counted.total() == 0
+            }
         };
         self.is_quiet && !is_other
     }
 
     fn settle(mut self, out: &mut Recorder) {
         let cases = self.cases(out);
-        let failures = cases.iter().filter(|case| case.status == Status::Failed).count() as u64;
+        let failures = cases
+            .iter()
+            .filter(|case| case.status == Status::Failed)
+            .count() as u64;
         let failed = self.so_far.failed.max(failures);
-        out.settle(Some(self.mark), Counted { cases, failed, is_partial: !self.has_reached_the_end, ..self.so_far });
+        out.settle(
+            Some(self.mark),
+            Counted {
+                cases,
+                failed,
+                is_partial: !self.has_reached_the_end,
+                ..self.so_far
+            },
+        );
     }
 
     fn cases(&mut self, out: &mut Recorder) -> Vec<Case> {
@@ -211,7 +293,10 @@ impl Session {
             Some(Some(detail)) if !detail.is_empty() => case.explained(detail),
             _ => case,
         };
-        out.take_cases(Some(self.mark)).into_iter().map(explained).collect()
+        out.take_cases(Some(self.mark))
+            .into_iter()
+            .map(explained)
+            .collect()
     }
 
     fn read_row(&mut self, row: &Row) {
@@ -239,18 +324,24 @@ impl Session {
             Part::ShortSummary => {
                 if let Some((name, status, brief)) = short_line(line) {
                     let is_load_failure = status == Status::Failed && !name.contains("::");
-                    out.note(Case { is_load_failure, ..Case::new(name, status).explained(brief) });
+                    out.note(Case {
+                        is_load_failure,
+                        ..Case::new(name, status).explained(brief)
+                    });
                 }
             }
         }
     }
 
     fn read_verbose(&mut self, line: &str, out: &mut Recorder) {
-        let Some((name, word)) = verbose_line(line) else { return };
+        let Some((name, word)) = verbose_line(line) else {
+            return;
+        };
         if word == "RERUN" {
             self.retried = Some(shortened(name, MAX_NAME_BYTES).to_owned());
         } else if let Some(status) = status(word) {
-            if self.retried.take_if(|retried| retried == name).is_some() && status == Status::Passed {
+            if self.retried.take_if(|retried| retried == name).is_some() && status == Status::Passed
+            {
                 list_once(&mut self.so_far.flaky, name);
             }
             self.so_far.count(status, 1);
@@ -260,17 +351,31 @@ impl Session {
 
     fn read_report(&mut self, line: &str) {
         if let Some(title) = ruled(line, '_').filter(|title| !title.starts_with("_ ")) {
-            let stages = ["ERROR at setup of ", "ERROR at teardown of ", "ERROR collecting "];
-            let title = stages.iter().find_map(|stage| title.strip_prefix(stage)).unwrap_or(title);
-            self.heading = (self.details.len() < MAX_DETAILS).then(|| shortened(title, MAX_NAME_BYTES).to_owned());
+            let stages = [
+                "ERROR at setup of ",
+                "ERROR at teardown of ",
+                "ERROR collecting ",
+            ];
+            let title = stages
+                .iter()
+                .find_map(|stage| title.strip_prefix(stage))
+                .unwrap_or(title);
+            self.heading = (self.details.len() < MAX_DETAILS)
+                .then(|| shortened(title, MAX_NAME_BYTES).to_owned());
             if let Some(heading) = &self.heading {
-                self.details.entry(heading.clone()).and_modify(|known| *known = None).or_insert(Some(String::new()));
+                self.details
+                    .entry(heading.clone())
+                    .and_modify(|known| *known = None)
+                    .or_insert(Some(String::new()));
             }
         } else if ruled(line, '-').is_some_and(|title| title.starts_with("Captured ")) {
             self.is_in_captured_output = true;
             self.heading = None;
         } else if let Some(error) = line.strip_prefix("E  ")
-            && let Some(Some(detail)) = self.heading.as_ref().and_then(|heading| self.details.get_mut(heading))
+            && let Some(Some(detail)) = self
+                .heading
+                .as_ref()
+                .and_then(|heading| self.details.get_mut(heading))
             && let Some(room) = MAX_MESSAGE_BYTES.checked_sub(detail.len())
         {
             detail.push_str(shortened(error.trim(), room));
@@ -283,16 +388,33 @@ fn row(line: &str) -> Option<Row<'_>> {
     let (before, progress) = line.strip_suffix(']')?.rsplit_once(" [")?;
     let is_last = match progress.trim_start().split_once('/') {
         Some((done, all)) => number(done)? == number(all)?,
-        None => number(progress.strip_suffix('%').filter(|percent| percent.len() == 3)?.trim_start())? == 100,
+        None => {
+            number(
+                progress
+                    .strip_suffix('%')
+                    .filter(|percent| percent.len() == 3)?
+                    .trim_start(),
+            )? == 100
+        }
     };
     let before = before.trim_end();
-    let (file, marks) = before.rsplit_once(' ').map_or((None, before), |(file, marks)| (Some(file), marks));
-    (marks.is_empty() || is_marks(marks, MARKS)).then_some(Row { file, marks, is_last })
+    let (file, marks) = before
+        .rsplit_once(' ')
+        .map_or((None, before), |(file, marks)| (Some(file), marks));
+    (marks.is_empty() || is_marks(marks, MARKS)).then_some(Row {
+        file,
+        marks,
+        is_last,
+    })
 }
 
 /// The title in `==== title ====`.
 fn ruled(line: &str, rule: char) -> Option<&str> {
-    line.strip_prefix(rule)?.strip_suffix(rule)?.trim_matches(rule).strip_prefix(' ')?.strip_suffix(' ')
+    line.strip_prefix(rule)?
+        .strip_suffix(rule)?
+        .trim_matches(rule)
+        .strip_prefix(' ')?
+        .strip_suffix(' ')
 }
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
@@ -307,11 +429,17 @@ fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
     if !is_duration(time) || !matches!(fraction.get(2..), Some("s" | " seconds")) {
         return None;
     }
-    if parts == "no tests ran" || parts.contains(" tests collected") || parts.contains(" test collected") {
+    if parts == "no tests ran"
+        || parts.contains(" tests collected")
+        || parts.contains(" test collected")
+    {
         return Some(parts.split(", ").skip(1).filter_map(tally).collect());
     }
     let tallies: Vec<_> = parts.split(", ").map(tally).collect::<Option<_>>()?;
-    tallies.iter().any(|(_, word)| OUTCOMES.contains(word) || COMMON_WORDS.contains(word)).then_some(tallies)
+    tallies
+        .iter()
+        .any(|(_, word)| OUTCOMES.contains(word) || COMMON_WORDS.contains(word))
+        .then_some(tallies)
 }
 
 fn status(word: &str) -> Option<Status> {
@@ -328,7 +456,9 @@ fn split_id<'a>(text: &'a str, separator: &str) -> (&'a str, &'a str) {
     let plain_end = text.find(separator).unwrap_or(text.len());
     let has_parameters = text.find('[').is_some_and(|bracket| bracket < plain_end);
     let end = match has_parameters {
-        true => text.find(&format!("]{separator}")).map_or(text.len(), |bracket| bracket + 1),
+        true => text
+            .find(&format!("]{separator}"))
+            .map_or(text.len(), |bracket| bracket + 1),
         false => plain_end,
     };
     let (id, rest) = text.split_at_checked(end).unwrap_or((text, ""));
@@ -339,18 +469,26 @@ fn split_id<'a>(text: &'a str, separator: &str) -> (&'a str, &'a str) {
 fn verbose_line(line: &str) -> Option<(&str, &str)> {
     if let Some(rest) = line.strip_prefix("[gw") {
         let (_, rest) = rest.split_once("] ")?;
-        let rest = if rest.starts_with('[') { rest.split_once("] ")?.1 } else { rest };
+        let rest = if rest.starts_with('[') {
+            rest.split_once("] ")?.1
+        } else {
+            rest
+        };
         return rest.split_once(' ').map(|(word, name)| (name, word));
     }
     let (name, rest) = split_id(line, " ");
     // With -vv, an inherited test names the file that defines it.
-    let word = rest.split(' ').nth(if rest.starts_with("<- ") { 2 } else { 0 })?;
+    let word = rest
+        .split(' ')
+        .nth(if rest.starts_with("<- ") { 2 } else { 0 })?;
     name.contains("::").then_some((name, word))
 }
 
 /// Reads `FAILED a.py::test - message`. Skips are listed by their place, which is no name.
 fn short_line(line: &str) -> Option<(&str, Status, &str)> {
-    let (word, rest) = line.split_once(' ').filter(|(_, rest)| !rest.starts_with(['[', '(']))?;
+    let (word, rest) = line
+        .split_once(' ')
+        .filter(|(_, rest)| !rest.starts_with(['[', '(']))?;
     let (name, brief) = split_id(rest, " - ");
     Some((name, status(word)?, brief))
 }
@@ -358,6 +496,8 @@ fn short_line(line: &str) -> Option<(&str, Status, &str)> {
 /// What the report calls a test above its traceback.
 fn heading_of(name: &str) -> String {
     let name = name.split_once("::").map_or(name, |(_, name)| name);
-    let (path, parameters) = name.split_at_checked(name.find('[').unwrap_or(name.len())).unwrap_or((name, ""));
+    let (path, parameters) = name
+        .split_at_checked(name.find('[').unwrap_or(name.len()))
+        .unwrap_or((name, ""));
     path.replace("::", ".") + parameters
 }

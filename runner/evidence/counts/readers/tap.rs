@@ -5,8 +5,18 @@ use crate::evidence::counts::lines::{MAX_SUITE_DEPTH, indent, number};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
-pub const CUES: &[&str] =
-    &["^ok", "^not ok", "    ok", "    not ok", "^1..", "^TAP version", "^# ", "Bail out!", "  ---", "  ..."];
+pub const CUES: &[&str] = &[
+    "^ok",
+    "^not ok",
+    "    ok",
+    "    not ok",
+    "^1..",
+    "^TAP version",
+    "^# ",
+    "Bail out!",
+    "  ---",
+    "  ...",
+];
 
 struct Point<'a> {
     number: Option<u64>,
@@ -55,7 +65,9 @@ impl Reader for Tap {
             self.open(out).has_header = true;
         } else if let Some(planned) = plan(line) {
             self.read_plan(planned, line, out);
-        } else if let Some(point) = point(text).filter(|_| depth.is_multiple_of(4) && depth / 4 < MAX_SUITE_DEPTH) {
+        } else if let Some(point) =
+            point(text).filter(|_| depth.is_multiple_of(4) && depth / 4 < MAX_SUITE_DEPTH)
+        {
             self.read_point(&point, depth, out);
         } else if let Some(reason) = line.strip_prefix("Bail out!") {
             if let Some(stream) = self.stream.take() {
@@ -64,14 +76,20 @@ impl Reader for Tap {
         } else if line.starts_with("# Subtest") {
             self.last_point = None;
             self.open(out);
-        } else if let Some(numbers) = line.strip_prefix("# ").and_then(|text| self.summary.read(text)) {
+        } else if let Some(numbers) = line
+            .strip_prefix("# ")
+            .and_then(|text| self.summary.read(text))
+        {
             if let Some(latest) = out.latest() {
                 latest.passed = numbers.passed;
                 // A suite whose hook fails is in none of node's numbers.
                 latest.failed = latest.failed.max(numbers.failed);
                 latest.skipped = numbers.skipped;
             }
-        } else if self.last_point.is_some_and(|point| depth > point || text.starts_with('#')) {
+        } else if self
+            .last_point
+            .is_some_and(|point| depth > point || text.starts_with('#'))
+        {
             self.read_diagnosis(line, out);
         } else {
             self.last_point = None;
@@ -80,7 +98,9 @@ impl Reader for Tap {
 
     /// Gives up a stream that has not met its plan.
     fn end(&mut self, out: &mut Recorder) {
-        let Some(stream) = self.stream.take() else { return };
+        let Some(stream) = self.stream.take() else {
+            return;
+        };
         let cause = match stream.planned {
             Some(planned) => format!("only {} of {planned} tests ran", stream.points),
             None if stream.has_header => "the tests ended without a plan".to_owned(),
@@ -117,7 +137,11 @@ impl Tap {
     }
 
     fn read_plan(&mut self, planned: u64, line: &str, out: &mut Recorder) {
-        if self.stream.as_ref().is_some_and(|stream| stream.planned.is_some()) {
+        if self
+            .stream
+            .as_ref()
+            .is_some_and(|stream| stream.planned.is_some())
+        {
             self.end(out);
         }
         if planned == 0 && self.stream.is_none() && !line.contains('#') {
@@ -130,12 +154,18 @@ impl Tap {
 
     fn read_point(&mut self, point: &Point, depth: usize, out: &mut Recorder) {
         if depth == 0 && point.number == Some(1) {
-            if self.stream.as_ref().is_some_and(|stream| stream.is_numbered && !stream.has_header) {
+            if self
+                .stream
+                .as_ref()
+                .is_some_and(|stream| stream.is_numbered && !stream.has_header)
+            {
                 self.end(out);
             }
             self.open(out).is_numbered = true;
         }
-        let Some(stream) = self.stream.as_mut() else { return };
+        let Some(stream) = self.stream.as_mut() else {
+            return;
+        };
         if depth == 0 && !point.is_within(stream.planned, stream.is_numbered) {
             return;
         }
@@ -148,9 +178,11 @@ impl Tap {
     }
 
     fn close_if_met(&mut self, out: &mut Recorder) {
-        if let Some(stream) =
-            self.stream.take_if(|stream| stream.planned.is_some_and(|planned| stream.points >= planned))
-        {
+        if let Some(stream) = self.stream.take_if(|stream| {
+            stream
+                .planned
+                .is_some_and(|planned| stream.points >= planned)
+        }) {
             stream.close(None, out);
         }
     }
@@ -158,7 +190,9 @@ impl Tap {
     /// A failure's message is the error in the YAML after it, or else the comments or indented lines there.
     fn read_diagnosis(&mut self, line: &str, out: &mut Recorder) {
         let text = line.trim_start_matches([' ', '#']);
-        let error = ["error: ", "message: "].iter().find_map(|key| text.strip_prefix(key));
+        let error = ["error: ", "message: "]
+            .iter()
+            .find_map(|key| text.strip_prefix(key));
         if self.error_depth.is_some_and(|key| indent(line) > key) {
             out.explain(line);
         } else if self.has_error || text.starts_with("at /") {
@@ -186,17 +220,28 @@ impl Stream {
             "" => format!("test {}", point.number.unwrap_or(self.points)),
             title => title.replace("\\#", "#").replace("\\\\", "\\"),
         };
-        let deeper = self.levels.split_off(self.levels.partition_point(|level| level.depth <= depth));
-        let first_case = deeper.first().map_or(out.noted().len(), |level| level.first_case);
+        let deeper = self
+            .levels
+            .split_off(self.levels.partition_point(|level| level.depth <= depth));
+        let first_case = deeper
+            .first()
+            .map_or(out.noted().len(), |level| level.first_case);
         let mut counted = Counted::default();
         if !deeper.is_empty() {
-            deeper.into_iter().for_each(|level| counted.add(level.counted));
+            deeper
+                .into_iter()
+                .for_each(|level| counted.add(level.counted));
             out.qualify(first_case, &format!("{title} > "));
         }
         if point.status == Status::Skipped && counted.failed > 0 {
             let excused = std::mem::take(&mut counted.failed);
             counted.count(Status::Skipped, excused);
-            for case in out.noted().iter_mut().skip(first_case).filter(|case| case.status == Status::Failed) {
+            for case in out
+                .noted()
+                .iter_mut()
+                .skip(first_case)
+                .filter(|case| case.status == Status::Failed)
+            {
                 *case = Case::new(&case.name, Status::Skipped);
             }
         }
@@ -207,15 +252,24 @@ impl Stream {
         }
         match self.levels.last_mut().filter(|level| level.depth == depth) {
             Some(level) => level.counted.add(counted),
-            None => self.levels.push(Level { depth, first_case, counted }),
+            None => self.levels.push(Level {
+                depth,
+                first_case,
+                counted,
+            }),
         }
     }
 
     fn sum(self, failure: Option<Case>, out: &mut Recorder) -> Counted {
         let mut counted = Counted::of(0, u64::from(failure.is_some()), 0);
         failure.into_iter().for_each(|case| out.note(case));
-        self.levels.into_iter().for_each(|level| counted.add(level.counted));
-        Counted { cases: out.take_mentions(Some(self.mark)), ..counted }
+        self.levels
+            .into_iter()
+            .for_each(|level| counted.add(level.counted));
+        Counted {
+            cases: out.take_mentions(Some(self.mark)),
+            ..counted
+        }
     }
 
     fn close(self, failure: Option<Case>, out: &mut Recorder) {
@@ -223,7 +277,11 @@ impl Stream {
         let is_span_certain = self.has_header || self.is_numbered;
         let mark = Some(self.mark);
         let counted = self.sum(failure, out);
-        if is_span_certain { out.finish(mark, counted) } else { out.settle(mark, counted) }
+        if is_span_certain {
+            out.finish(mark, counted)
+        } else {
+            out.settle(mark, counted)
+        }
     }
 }
 
@@ -236,27 +294,57 @@ fn point(text: &str) -> Option<Point<'_>> {
         Some(rest) => (rest.strip_prefix("ok")?, Status::Failed),
         None => (text.strip_prefix("ok")?, Status::Passed),
     };
-    let rest = if rest.is_empty() { rest } else { rest.strip_prefix(' ').filter(|rest| !rest.starts_with(" \t"))? };
+    let rest = if rest.is_empty() {
+        rest
+    } else {
+        rest.strip_prefix(' ')
+            .filter(|rest| !rest.starts_with(" \t"))?
+    };
     let (first, after) = rest.split_once(' ').unwrap_or((rest, ""));
     let number = number(first);
     let rest = if number.is_some() { after } else { rest };
     let rest = rest.strip_prefix("- ").unwrap_or(rest);
     for (at, _) in rest.match_indices('#') {
         let (title, comment) = rest.split_at_checked(at)?;
-        let word = comment.get(1..)?.trim_start().get(..4).unwrap_or_default().to_ascii_lowercase();
+        let word = comment
+            .get(1..)?
+            .trim_start()
+            .get(..4)
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         if title.is_empty() || title.ends_with(' ') {
             match word.as_str() {
-                "todo" => return Some(Point { number, title: title.trim(), status: Status::Skipped }),
+                "todo" => {
+                    return Some(Point {
+                        number,
+                        title: title.trim(),
+                        status: Status::Skipped,
+                    });
+                }
                 // A test that failed was not skipped, whatever its title says.
                 "skip" if status == Status::Passed => {
-                    return Some(Point { number, title: title.trim(), status: Status::Skipped });
+                    return Some(Point {
+                        number,
+                        title: title.trim(),
+                        status: Status::Skipped,
+                    });
                 }
-                "time" if comment.starts_with("# time=") => return Some(Point { number, title: title.trim(), status }),
+                "time" if comment.starts_with("# time=") => {
+                    return Some(Point {
+                        number,
+                        title: title.trim(),
+                        status,
+                    });
+                }
                 _ => {}
             }
         }
     }
-    Some(Point { number, title: rest, status })
+    Some(Point {
+        number,
+        title: rest,
+        status,
+    })
 }
 
 impl Point<'_> {

@@ -39,9 +39,21 @@ fn numbers(counted: &Counted) -> Numbers {
 }
 
 fn names(counted: &Counted, status: Status) -> Vec<&str> {
-    counted.cases.iter().filter(|case| case.status == status).map(|case| case.name.as_str()).collect()
+    counted
+        .cases
+        .iter()
+        .filter(|case| case.status == status)
+        .map(|case| case.name.as_str())
+        .collect()
 }
 
 fn message<'a>(counted: &'a Counted, name: &str) -> &'a str {
-    counted.cases.iter().find(|case| case.name == name).expect(name).message.as_deref().expect(name)
+    counted
+        .cases
+        .iter()
+        .find(|case| case.name == name)
+        .expect(name)
+        .message
+        .as_deref()
+        .expect(name)
 }

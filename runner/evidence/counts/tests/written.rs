@@ -31,17 +31,35 @@ fn ordinary_output_is_no_summary() {
 #[test]
 fn rarer_forms_are_counted() {
     for (log, expected) in [
-        ("== 3 passed, 2 warnings, 1 rerun in 75.20s (0:01:15) ==", (3, 0, 0)),
+        (
+            "== 3 passed, 2 warnings, 1 rerun in 75.20s (0:01:15) ==",
+            (3, 0, 0),
+        ),
         ("== 1 failed, 2 passed in 0.12 seconds ==", (2, 1, 0)),
         ("no tests ran in 0.00s", (0, 0, 0)),
-        ("s.\n------\nRan 1 test in 0.0s\n\nOK (skipped=1)", (1, 0, 1)),
+        (
+            "s.\n------\nRan 1 test in 0.0s\n\nOK (skipped=1)",
+            (1, 0, 1),
+        ),
         ("Ran 0 tests in 0.000s\n\nNO TESTS RAN", (0, 0, 0)),
         ("100% tests passed out of 4", (4, 0, 0)),
-        ("4 tests, 4 assertions, 1 failures, 0 errors, 1 pendings, 0 omissions, 0 notifications", (2, 1, 1)),
-        ("Tests run: 3, Failures: 1, Errors: 0, Skipped: 0", (2, 1, 0)),
+        (
+            "4 tests, 4 assertions, 1 failures, 0 errors, 1 pendings, 0 omissions, 0 notifications",
+            (2, 1, 1),
+        ),
+        (
+            "Tests run: 3, Failures: 1, Errors: 0, Skipped: 0",
+            (2, 1, 0),
+        ),
         (":test NO-SOURCE\nBUILD SUCCESSFUL", (0, 0, 0)),
-        ("Test summary: total: 3, failed: 1, succeeded: 2, skipped: 0, duration: 1.2s", (2, 1, 0)),
-        ("Test run summary: Failed!\n  total: 4\n  failed: 1\n  succeeded: 2\n  skipped: 1\n  duration: 3s", (2, 1, 1)),
+        (
+            "Test summary: total: 3, failed: 1, succeeded: 2, skipped: 0, duration: 1.2s",
+            (2, 1, 0),
+        ),
+        (
+            "Test run summary: Failed!\n  total: 4\n  failed: 1\n  succeeded: 2\n  skipped: 1\n  duration: 3s",
+            (2, 1, 1),
+        ),
         ("1..2\nok\nok - second", (2, 0, 0)),
         ("1..2\nok 1 a\nok 200\nok\nok 2 b", (2, 0, 0)),
         ("1..3\nok 1 a", (1, 1, 0)),
@@ -50,10 +68,22 @@ fn rarer_forms_are_counted() {
         ("1..0 # SKIP no database", (0, 0, 0)),
         ("1..1\nnot ok 1 a # skip it", (0, 1, 0)),
         ("1..1\nnot ok 1 a \\# TODO", (0, 1, 0)),
-        ("1..1\n    not ok 1 inner\n    1..1\nnot ok 1 outer # TODO", (0, 0, 1)),
-        ("1..1\nok 1 a\n  ---\n  log: |\n    not ok 1 b\n  ...", (1, 0, 0)),
-        ("running 2 tests\ntest a ... ok\nerror: test failed, to rerun pass `--lib`", (1, 1, 0)),
-        ("     Summary [   1.001s] 3/4 tests run: 2 passed (1 slow, 1 flaky), 1 timed out, 0 skipped", (2, 1, 0)),
+        (
+            "1..1\n    not ok 1 inner\n    1..1\nnot ok 1 outer # TODO",
+            (0, 0, 1),
+        ),
+        (
+            "1..1\nok 1 a\n  ---\n  log: |\n    not ok 1 b\n  ...",
+            (1, 0, 0),
+        ),
+        (
+            "running 2 tests\ntest a ... ok\nerror: test failed, to rerun pass `--lib`",
+            (1, 1, 0),
+        ),
+        (
+            "     Summary [   1.001s] 3/4 tests run: 2 passed (1 slow, 1 flaky), 1 timed out, 0 skipped",
+            (2, 1, 0),
+        ),
     ] {
         assert_eq!(numbers(&summarised(log)), expected, "{log}");
     }
@@ -96,18 +126,33 @@ AssertionError: expected 80 to be 90
       Tests  2 failed | 1 passed | 1 skipped | 1 todo (5)
    Start at  11:51:08",
     );
-    assert_eq!((counted.finished_runs(Runner::Vitest), numbers(&counted)), (1, (1, 3, 2)));
+    assert_eq!(
+        (counted.finished_runs(Runner::Vitest), numbers(&counted)),
+        (1, (1, 3, 2))
+    );
     assert!(counted.unfinished.is_empty());
     assert_eq!(names(&counted, Status::Passed), ["cart.test.ts > adds"]);
     assert_eq!(names(&counted, Status::Failed).len(), 3);
-    assert_eq!(message(&counted, "cart.test.ts > coupon > applies once"), "AssertionError: expected 80 to be 90");
+    assert_eq!(
+        message(&counted, "cart.test.ts > coupon > applies once"),
+        "AssertionError: expected 80 to be 90"
+    );
     assert_eq!(message(&counted, "tax.test.ts"), "Error: cannot load");
 
     for (log, expected) in [
         ("No test files found, exiting with code 0", (0, 0, 0)),
-        (" Test Files  1 failed (1)\n      Tests  no tests", (0, 1, 0)),
-        (" Test Files  1 passed (1)\n      Tests  2 passed | 1 expected fail (3)", (2, 0, 1)),
-        (" Test Files  1 passed (1)\n      Tests  2 passed (2)\n     Errors  1 error", (2, 1, 0)),
+        (
+            " Test Files  1 failed (1)\n      Tests  no tests",
+            (0, 1, 0),
+        ),
+        (
+            " Test Files  1 passed (1)\n      Tests  2 passed | 1 expected fail (3)",
+            (2, 0, 1),
+        ),
+        (
+            " Test Files  1 passed (1)\n      Tests  2 passed (2)\n     Errors  1 error",
+            (2, 1, 0),
+        ),
     ] {
         assert_eq!(numbers(&summarised(log)), expected, "{log}");
     }

@@ -33,12 +33,25 @@ pub struct Confinement {
 
 impl Confinement {
     /// Also starts the helper, which may have to be born in a cgroup of its own.
-    pub fn prepare(pool: &HelperPool, user: HostUser, plan: &Plan, scratch: &Path) -> Result<(Self, Helper)> {
+    pub fn prepare(
+        pool: &HelperPool,
+        user: HostUser,
+        plan: &Plan,
+        scratch: &Path,
+    ) -> Result<(Self, Helper)> {
         let asked = &plan.environment.limits;
         let own = Membership::own();
-        let total = Pool::of(&own).context("reading the size of the machine's memory")?.total();
-        let default_memory = asked.memory.is_none().then(|| Size(headroom::default_memory(total)));
-        let mut limits = Limits { memory: asked.memory.or(default_memory), ..asked.clone() };
+        let total = Pool::of(&own)
+            .context("reading the size of the machine's memory")?
+            .total();
+        let default_memory = asked
+            .memory
+            .is_none()
+            .then(|| Size(headroom::default_memory(total)));
+        let mut limits = Limits {
+            memory: asked.memory.or(default_memory),
+            ..asked.clone()
+        };
         // Only a limit that somebody asked for is worth a call to systemd, which takes longer than a plain run.
         let is_asked = asked.memory.is_some() || asked.cpus.is_some();
 
@@ -85,7 +98,11 @@ impl Confinement {
         enforced.memory = enforced.memory.or(self.default_memory);
         observation.enforced = Some(enforced);
 
-        let peak = if self.cgroups.memory.is_some() { self.cgroups.peak_memory() } else { observation.peak_memory };
+        let peak = if self.cgroups.memory.is_some() {
+            self.cgroups.peak_memory()
+        } else {
+            observation.peak_memory
+        };
         // A cgroup's peak includes the file cache, which matters only to someone who is choosing a limit.
         if self.default_memory.is_none() {
             observation.peak_memory = peak.or(observation.peak_memory);
@@ -98,12 +115,17 @@ impl Confinement {
             Alert::MemoryWasShort(blame) => Some(blame),
             Alert::Stopped(..) | Alert::DiskWasFull(_) => None,
         });
-        let was_killed = matches!(observation.ending, Ending::Exited(Exit::Signal(libc::SIGKILL) | Exit::Code(137)));
+        let was_killed = matches!(
+            observation.ending,
+            Ending::Exited(Exit::Signal(libc::SIGKILL) | Exit::Code(137))
+        );
         let has_failed = observation.outcome(plan.check) == Outcome::Failed;
         // Without a cgroup, the kernel does not say whose process it killed.
         let may_have_lost_one = was_killed || (has_failed && shortage.is_some());
         observation.out_of_memory = match self.earlier_kills {
-            Some(earlier) => may_have_lost_one && stopped.is_none() && memory::kills() > Some(earlier),
+            Some(earlier) => {
+                may_have_lost_one && stopped.is_none() && memory::kills() > Some(earlier)
+            }
             None => self.cgroups.ran_out_of_memory(),
         };
         if observation.outcome(plan.check) != Outcome::Failed {
@@ -118,7 +140,10 @@ impl Confinement {
             }
             None if observation.out_of_memory => {
                 let was_small = peak.is_some_and(|peak| peak < self.most_memory / 3);
-                (Resource::Memory, (was_small && shortage != Some(Blame::Check)).then_some(Blame::Others))
+                (
+                    Resource::Memory,
+                    (was_small && shortage != Some(Blame::Check)).then_some(Blame::Others),
+                )
             }
             None => {
                 let blame = self.blame_for_full_disk(alerts);

@@ -17,8 +17,14 @@ impl Room {
     fn on(folder: &Path) -> io::Result<Self> {
         let disk = rustix::fs::statvfs(folder)?;
         Ok(Self {
-            bytes: Supply { total: disk.f_blocks * disk.f_frsize, free: disk.f_bavail * disk.f_frsize },
-            inodes: Supply { total: disk.f_files, free: disk.f_favail },
+            bytes: Supply {
+                total: disk.f_blocks * disk.f_frsize,
+                free: disk.f_bavail * disk.f_frsize,
+            },
+            inodes: Supply {
+                total: disk.f_files,
+                free: disk.f_favail,
+            },
         })
     }
 }
@@ -26,7 +32,10 @@ impl Room {
 /// The most that one call may take of the disk that holds `folder`. No watch is quick enough for `fallocate`.
 pub fn largest_allocation(folder: &Path) -> io::Result<u64> {
     let room = Room::on(folder)?.bytes;
-    Ok(room.free.saturating_sub(Guard::of_disk(room).reserve()).max(room.free / 2))
+    Ok(room
+        .free
+        .saturating_sub(Guard::of_disk(room).reserve())
+        .max(room.free / 2))
 }
 
 pub struct DiskWatch {
@@ -60,18 +69,29 @@ impl DiskWatch {
         let mut forecast = None;
         let mut pause = || {
             if let (None, Ok(room)) = (forecast, Room::on(&self.scratch)) {
-                forecast = bytes.forecast(room.bytes.free).or(inodes.forecast(room.inodes.free));
+                forecast = bytes
+                    .forecast(room.bytes.free)
+                    .or(inodes.forecast(room.inodes.free));
             }
             forecast.is_none() && pause()
         };
         let mut counted = None;
         let mut measure = |part: fn(Usage) -> u64| {
-            let usage =
-                *counted.get_or_insert_with(|| usage(&self.scratch, view.unlinked_files(&mut pause), &mut pause));
-            Holding { amount: part(usage), is_partial: usage.is_partial }
+            let usage = *counted.get_or_insert_with(|| {
+                usage(&self.scratch, view.unlinked_files(&mut pause), &mut pause)
+            });
+            Holding {
+                amount: part(usage),
+                is_partial: usage.is_partial,
+            }
         };
-        let for_bytes = self.bytes.look(room.bytes.free, || measure(|usage| usage.bytes));
-        let blame = for_bytes.or_else(|| self.inodes.look(room.inodes.free, || measure(|usage| usage.inodes)));
+        let for_bytes = self
+            .bytes
+            .look(room.bytes.free, || measure(|usage| usage.bytes));
+        let blame = for_bytes.or_else(|| {
+            self.inodes
+                .look(room.inodes.free, || measure(|usage| usage.inodes))
+        });
         forecast.or(blame)
     }
 
@@ -79,15 +99,31 @@ impl DiskWatch {
     pub fn blame_if_full(&self, view: Option<&View>, pause: Pause) -> Option<Blame> {
         let room = Room::on(&self.scratch).ok()?;
         if self.bytes.is_exhausted(room.bytes.free) {
-            Some(self.bytes.blame(
-                room.bytes.free,
-                usage(&self.scratch, view.map(|view| view.unlinked_files(pause)).unwrap_or_default(), pause).bytes,
-            ))
+            Some(
+                self.bytes.blame(
+                    room.bytes.free,
+                    usage(
+                        &self.scratch,
+                        view.map(|view| view.unlinked_files(pause))
+                            .unwrap_or_default(),
+                        pause,
+                    )
+                    .bytes,
+                ),
+            )
         } else if self.inodes.is_exhausted(room.inodes.free) {
-            Some(self.inodes.blame(
-                room.inodes.free,
-                usage(&self.scratch, view.map(|view| view.unlinked_files(pause)).unwrap_or_default(), pause).inodes,
-            ))
+            Some(
+                self.inodes.blame(
+                    room.inodes.free,
+                    usage(
+                        &self.scratch,
+                        view.map(|view| view.unlinked_files(pause))
+                            .unwrap_or_default(),
+                        pause,
+                    )
+                    .inodes,
+                ),
+            )
         } else {
             None
         }

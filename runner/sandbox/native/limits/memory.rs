@@ -21,30 +21,47 @@ pub struct Pool {
 
 impl Pool {
     pub fn of(own: &Membership) -> io::Result<Self> {
-        let machine =
-            field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:").ok_or(io::ErrorKind::InvalidData)? << 10;
+        let machine = field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:")
+            .ok_or(io::ErrorKind::InvalidData)?
+            << 10;
         let (own, files) = match own.v1("memory") {
             Some(own) => (Some(own), &["memory.limit_in_bytes"][..]),
             // Past `memory.high` a process is slowed until it all but stands still.
             None => (own.v2(), &["memory.max", "memory.high"][..]),
         };
         let limited = |folder: &Path| {
-            let limit = files.iter().filter_map(|file| number_in(&folder.join(file))).min()?;
+            let limit = files
+                .iter()
+                .filter_map(|file| number_in(&folder.join(file)))
+                .min()?;
             (limit < machine).then(|| (folder.to_owned(), limit))
         };
-        let above = own.iter().flat_map(|own| own.ancestors()).take_while(|folder| folder.starts_with(MOUNT));
-        Ok(Self { machine, cgroups: above.filter_map(limited).collect() })
+        let above = own
+            .iter()
+            .flat_map(|own| own.ancestors())
+            .take_while(|folder| folder.starts_with(MOUNT));
+        Ok(Self {
+            machine,
+            cgroups: above.filter_map(limited).collect(),
+        })
     }
 
     pub fn total(&self) -> u64 {
-        self.cgroups.iter().map(|(_, limit)| *limit).fold(self.machine, u64::min)
+        self.cgroups
+            .iter()
+            .map(|(_, limit)| *limit)
+            .fold(self.machine, u64::min)
     }
 
     /// Caches that the kernel would give up count as free.
     fn free(&self) -> u64 {
         let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        let machine = field(&meminfo, "MemAvailable:").map_or(self.machine, |free| (free << 10) + zfs_cache());
-        let in_cgroups = self.cgroups.iter().filter_map(|(folder, limit)| Some(limit.saturating_sub(held_by(folder)?)));
+        let machine = field(&meminfo, "MemAvailable:")
+            .map_or(self.machine, |free| (free << 10) + zfs_cache());
+        let in_cgroups = self
+            .cgroups
+            .iter()
+            .filter_map(|(folder, limit)| Some(limit.saturating_sub(held_by(folder)?)));
         in_cgroups.fold(machine.min(self.total()), u64::min)
     }
 }
@@ -53,18 +70,29 @@ impl Pool {
 fn zfs_cache() -> u64 {
     let statistics = fs::read_to_string("/proc/spl/kstat/zfs/arcstats").unwrap_or_default();
     let value = |name| {
-        let line = statistics.lines().find(|line| line.split_whitespace().next() == Some(name))?;
+        let line = statistics
+            .lines()
+            .find(|line| line.split_whitespace().next() == Some(name))?;
         line.split_whitespace().last()?.parse::<u64>().ok()
     };
-    value("size").zip(value("c_min")).map_or(0, |(size, least)| size.saturating_sub(least))
+    value("size")
+        .zip(value("c_min"))
+        .map_or(0, |(size, least)| size.saturating_sub(least))
 }
 
 /// What a cgroup holds that the kernel cannot take back.
 fn held_by(cgroup: &Path) -> Option<u64> {
     let statistics = fs::read_to_string(cgroup.join("memory.stat")).ok()?;
-    let sum = |names: &[&str]| names.iter().filter_map(|name| field(&statistics, name)).sum();
+    let sum = |names: &[&str]| {
+        names
+            .iter()
+            .filter_map(|name| field(&statistics, name))
+            .sum()
+    };
     Some(match number_in(&cgroup.join("memory.current")) {
-        Some(current) => current.saturating_sub(sum(&["active_file", "inactive_file", "slab_reclaimable"])),
+        Some(current) => {
+            current.saturating_sub(sum(&["active_file", "inactive_file", "slab_reclaimable"]))
+        }
         None => sum(&["total_rss", "total_shmem"]),
     })
 }
@@ -90,8 +118,17 @@ impl<'a> MemoryWatch<'a> {
     pub fn new(spec: &'a WatchSpec) -> io::Result<Self> {
         let pool = Pool::of(&Membership::own())?;
         let free = pool.free();
-        let guard = Guard::of_memory(Supply { total: pool.total(), free });
-        Ok(Self { spec, pool, guard, free, free_when_compared: free })
+        let guard = Guard::of_memory(Supply {
+            total: pool.total(),
+            free,
+        });
+        Ok(Self {
+            spec,
+            pool,
+            guard,
+            free,
+            free_when_compared: free,
+        })
     }
 
     /// The bytes that could be taken before the reserve is touched, as of the last look.
@@ -117,7 +154,10 @@ impl<'a> MemoryWatch<'a> {
         let mut measure = || {
             let held = *measured.get_or_insert_with(|| holding(self.spec, view, &mut pause));
             // Processes that share their memory may have been counted twice.
-            Holding { amount: held.amount.min(in_use), ..held }
+            Holding {
+                amount: held.amount.min(in_use),
+                ..held
+            }
         };
         if let Some(limit) = self.spec.memory_limit
             && in_use > limit
@@ -135,7 +175,10 @@ impl<'a> MemoryWatch<'a> {
 
 fn holding(spec: &WatchSpec, view: &View, pause: Pause) -> Holding {
     if let Some(amount) = spec.cgroup.as_deref().and_then(held_by) {
-        return Holding { amount, is_partial: false };
+        return Holding {
+            amount,
+            is_partial: false,
+        };
     }
     let mut held = view.memory(pause);
     if rustix::fs::statfs(&*spec.scratch).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {

@@ -30,7 +30,10 @@ fn user_bus() -> Option<PathBuf> {
 
 /// Moves a process that has no children yet into a new scope, and returns the scope's cgroup.
 pub fn start(process: u32, own: &Membership) -> Option<PathBuf> {
-    let name = format!("proctor-{}.scope", hex::encode(machine::random::<8>().ok()?));
+    let name = format!(
+        "proctor-{}.scope",
+        hex::encode(machine::random::<8>().ok()?)
+    );
     let id = process.to_string();
     let own = own.v2()?;
     let mut properties = vec![
@@ -45,9 +48,20 @@ pub fn start(process: u32, own: &Membership) -> Option<PathBuf> {
         // The limits of the runner's slice then hold for its checks too.
         None => properties.extend(system_slice(&own).map(|slice| vec!["Slice", "s", slice])),
     }
-    busctl.arg(format!("--timeout={}", START_TIMEOUT.as_secs())).args(START_TRANSIENT_UNIT).args([&name, "fail"]);
-    busctl.arg(properties.len().to_string()).args(properties.concat()).arg("0");
-    let status = busctl.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().ok()?;
+    busctl
+        .arg(format!("--timeout={}", START_TIMEOUT.as_secs()))
+        .args(START_TRANSIENT_UNIT)
+        .args([&name, "fail"]);
+    busctl
+        .arg(properties.len().to_string())
+        .args(properties.concat())
+        .arg("0");
+    let status = busctl
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .ok()?;
 
     // The answer only says that the job is queued.
     let asked = Instant::now();
@@ -63,6 +77,10 @@ pub fn start(process: u32, own: &Membership) -> Option<PathBuf> {
 
 /// The innermost slice that the system's manager keeps. Those beneath a service are another manager's.
 fn system_slice(cgroup: &Path) -> Option<&str> {
-    let names = cgroup.strip_prefix(super::cgroup::MOUNT).ok()?.iter().filter_map(|name| name.to_str());
+    let names = cgroup
+        .strip_prefix(super::cgroup::MOUNT)
+        .ok()?
+        .iter()
+        .filter_map(|name| name.to_str());
     names.take_while(|name| name.ends_with(".slice")).last()
 }

@@ -26,7 +26,12 @@ pub struct Usage {
 
 /// All that a check has written, and still has.
 pub fn usage(scratch: &Path, unlinked: Usage, pause: Pause) -> Usage {
-    let mut count = Count { usage: unlinked, entries: 0, goes_on: true, pause };
+    let mut count = Count {
+        usage: unlinked,
+        entries: 0,
+        goes_on: true,
+        pause,
+    };
     for folder in entries(scratch).filter(|folder| takes_writes(folder)) {
         count.add_folder(CWD, &folder, 0);
     }
@@ -44,11 +49,12 @@ impl Count<'_> {
     /// The check is still running, and may swap any folder for a link.
     fn add_folder(&mut self, parent: BorrowedFd, name: impl rustix::path::Arg, depth: usize) {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let mut listing = match rustix::fs::openat(parent, name, flags, Mode::empty()).and_then(Dir::new) {
-            Ok(listing) if depth < MAX_DEPTH => listing,
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return,
-            Ok(_) | Err(_) => return self.usage.is_partial = true,
-        };
+        let mut listing =
+            match rustix::fs::openat(parent, name, flags, Mode::empty()).and_then(Dir::new) {
+                Ok(listing) if depth < MAX_DEPTH => listing,
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return,
+                Ok(_) | Err(_) => return self.usage.is_partial = true,
+            };
         while self.goes_on
             && let (Some(Ok(entry)), Ok(folder)) = (listing.read(), listing.fd())
         {
@@ -58,10 +64,22 @@ impl Count<'_> {
             }
             self.entries += 1;
             self.goes_on = !self.entries.is_multiple_of(ENTRIES_BETWEEN_PAUSES) || (self.pause)();
-            match rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BASIC_STATS) {
+            match rustix::fs::statx(
+                folder,
+                name,
+                AtFlags::SYMLINK_NOFOLLOW,
+                StatxFlags::BASIC_STATS,
+            ) {
                 Ok(found) => {
                     let is_folder = FileType::from_raw_mode(found.stx_mode.into()).is_dir();
-                    self.add_entry(found.stx_blocks * 512, if is_folder { 1 } else { found.stx_nlink.max(1).into() });
+                    self.add_entry(
+                        found.stx_blocks * 512,
+                        if is_folder {
+                            1
+                        } else {
+                            found.stx_nlink.max(1).into()
+                        },
+                    );
                     if is_folder {
                         self.add_folder(folder, name, depth + 1);
                     }
@@ -79,5 +97,9 @@ impl Count<'_> {
 }
 
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

@@ -43,8 +43,14 @@ struct Nameless {
 impl View {
     /// For `init`, once the file system is built.
     pub fn send(supervisor: &UnixStream) -> io::Result<()> {
-        let files = [Some(File::open("/proc")?), Some(File::open("/dev/shm")?), File::open("/proc/sysvipc/shm").ok()];
-        files.iter().try_for_each(|file| send_file(supervisor, file.as_ref().map(AsFd::as_fd)))
+        let files = [
+            Some(File::open("/proc")?),
+            Some(File::open("/dev/shm")?),
+            File::open("/proc/sysvipc/shm").ok(),
+        ];
+        files
+            .iter()
+            .try_for_each(|file| send_file(supervisor, file.as_ref().map(AsFd::as_fd)))
     }
 
     pub fn receive(init: &UnixStream) -> io::Result<Self> {
@@ -65,10 +71,14 @@ impl View {
             mapped += pages.shared;
         }
         let nameless = self.nameless(pause);
-        let files = self.shm_bytes() + self.segment_bytes() + nameless.in_memory.values().sum::<u64>();
+        let files =
+            self.shm_bytes() + self.segment_bytes() + nameless.in_memory.values().sum::<u64>();
         let is_partial = nameless.may_be_more_in_memory || nameless.buffers > MANY_BUFFERS;
         // What is mapped is mostly those same files.
-        Holding { amount: private + files.max(mapped), is_partial }
+        Holding {
+            amount: private + files.max(mapped),
+            is_partial,
+        }
     }
 
     pub(super) fn unlinked_files(&self, pause: Pause) -> Usage {
@@ -83,10 +93,14 @@ impl View {
     /// The folder of one live thread of each of the check's processes. A process outlives its first thread.
     fn processes(&self) -> impl Iterator<Item = PathBuf> {
         let is_of_check = |folder: &PathBuf| {
-            folder.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()).is_some_and(|id| id != 1)
+            folder
+                .file_name()
+                .and_then(|name| name.to_str()?.parse::<u32>().ok())
+                .is_some_and(|id| id != 1)
         };
-        let has_memory =
-            |thread: &PathBuf| fs::read_to_string(thread.join("statm")).is_ok_and(|sizes| !sizes.starts_with("0 "));
+        let has_memory = |thread: &PathBuf| {
+            fs::read_to_string(thread.join("statm")).is_ok_and(|sizes| !sizes.starts_with("0 "))
+        };
         entries(format!("/proc/self/fd/{}", self.proc.as_raw_fd()).as_ref())
             .filter(is_of_check)
             .filter_map(move |process| entries(&process.join("task")).find(has_memory))
@@ -94,15 +108,21 @@ impl View {
 
     fn shm_bytes(&self) -> u64 {
         rustix::fs::fstatvfs(&self.shm).map_or(0, |shm| {
-            (shm.f_blocks - shm.f_bfree) * shm.f_frsize + (shm.f_files - shm.f_ffree) * BYTES_PER_INODE
+            (shm.f_blocks - shm.f_bfree) * shm.f_frsize
+                + (shm.f_files - shm.f_ffree) * BYTES_PER_INODE
         })
     }
 
     fn segment_bytes(&self) -> u64 {
-        let table =
-            self.segments.as_ref().and_then(|mut file| file.rewind().and_then(|()| io::read_to_string(file)).ok());
+        let table = self
+            .segments
+            .as_ref()
+            .and_then(|mut file| file.rewind().and_then(|()| io::read_to_string(file)).ok());
         // The last two columns are the bytes in memory and in swap.
-        let sizes = table.iter().flat_map(|table| table.lines()).flat_map(|row| row.split_whitespace().rev().take(2));
+        let sizes = table
+            .iter()
+            .flat_map(|table| table.lines())
+            .flat_map(|row| row.split_whitespace().rev().take(2));
         sizes.filter_map(|size| size.parse::<u64>().ok()).sum()
     }
 
@@ -113,7 +133,12 @@ impl View {
         for process in processes.iter().take_while(|_| pause()) {
             nameless.add_open_files(process, shm);
         }
-        let open = nameless.on_disk.keys().chain(nameless.in_memory.keys()).map(|(_, inode)| *inode).collect();
+        let open = nameless
+            .on_disk
+            .keys()
+            .chain(nameless.in_memory.keys())
+            .map(|(_, inode)| *inode)
+            .collect();
         for process in processes.iter().take_while(|_| pause()) {
             nameless.add_mappings(process, &open);
         }
@@ -126,22 +151,32 @@ impl Nameless {
         let files = match fs::read_dir(process.join("fd")) {
             Ok(files) => files,
             // An undumpable process is closed to an ordinary user.
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => return self.suspect_both(),
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                return self.suspect_both();
+            }
             Err(_) => return,
         };
         for file in files.flatten() {
-            let Ok(found) = fs::metadata(file.path()) else { continue };
-            self.buffers += usize::from(found.file_type().is_socket() || found.file_type().is_fifo());
+            let Ok(found) = fs::metadata(file.path()) else {
+                continue;
+            };
+            self.buffers +=
+                usize::from(found.file_type().is_socket() || found.file_type().is_fifo());
             if found.file_type().is_socket() {
                 // Descriptors that were sent and not yet received belong to no process.
-                let details = fs::read_to_string(process.join("fdinfo").join(file.file_name())).unwrap_or_default();
+                let details = fs::read_to_string(process.join("fdinfo").join(file.file_name()))
+                    .unwrap_or_default();
                 if field(&details, "scm_fds:").is_some_and(|count| count > 0) {
                     self.suspect_both();
                 }
             } else if found.nlink() == 0 && found.dev() != shm {
                 let is_memfd = fs::read_link(file.path())
                     .is_ok_and(|name| name.as_os_str().as_encoded_bytes().starts_with(b"/memfd:"));
-                let files = if is_memfd { &mut self.in_memory } else { &mut self.on_disk };
+                let files = if is_memfd {
+                    &mut self.in_memory
+                } else {
+                    &mut self.on_disk
+                };
                 files.insert((found.dev(), found.ino()), found.blocks() * 512);
             }
         }
@@ -150,13 +185,22 @@ impl Nameless {
     /// A mapping of one page keeps a whole file alive, and does not tell its size.
     fn add_mappings(&mut self, process: &Path, open: &BTreeSet<u64>) {
         let maps = fs::read(process.join("maps")).unwrap_or_default();
-        for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.ends_with(DELETED)) {
+        for line in String::from_utf8_lossy(&maps)
+            .lines()
+            .filter(|line| line.ends_with(DELETED))
+        {
             let mut words = line.split_whitespace().skip(4);
-            let is_counted =
-                words.next().and_then(|inode| inode.parse().ok()).is_some_and(|inode| open.contains(&inode));
+            let is_counted = words
+                .next()
+                .and_then(|inode| inode.parse().ok())
+                .is_some_and(|inode| open.contains(&inode));
             match words.next().unwrap_or_default() {
-                name if is_counted || name.starts_with("/dev/shm/") || name.starts_with("/SYSV") => {}
-                name if name.starts_with("/memfd:") || name == "/dev/zero" => self.may_be_more_in_memory = true,
+                name if is_counted
+                    || name.starts_with("/dev/shm/")
+                    || name.starts_with("/SYSV") => {}
+                name if name.starts_with("/memfd:") || name == "/dev/zero" => {
+                    self.may_be_more_in_memory = true
+                }
                 _ => self.may_be_more_on_disk = true,
             }
         }
@@ -176,17 +220,32 @@ struct Pages {
 
 impl Pages {
     fn of(process: &Path) -> Self {
-        let read = |name| String::from_utf8_lossy(&fs::read(process.join(name)).unwrap_or_default()).into_owned();
-        let bytes = |text: &str, names: &[&str]| names.iter().filter_map(|name| field(text, name)).sum::<u64>() << 10;
+        let read = |name| {
+            String::from_utf8_lossy(&fs::read(process.join(name)).unwrap_or_default()).into_owned()
+        };
+        let bytes = |text: &str, names: &[&str]| {
+            names
+                .iter()
+                .filter_map(|name| field(text, name))
+                .sum::<u64>()
+                << 10
+        };
         let status = read("status");
         let tables = bytes(&status, &["VmPTE:"]);
-        let flags =
-            read("stat").rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(6)?.parse::<u64>().ok());
+        let flags = read("stat")
+            .rsplit_once(')')
+            .and_then(|(_, rest)| rest.split_whitespace().nth(6)?.parse::<u64>().ok());
         // Working out a process's share of its pages walks them all, so it is done only where they may be shared.
-        let shares =
-            if flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0) { read("smaps_rollup") } else { String::new() };
+        let shares = if flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0) {
+            read("smaps_rollup")
+        } else {
+            String::new()
+        };
         if shares.is_empty() {
-            Self { private: tables + bytes(&status, &["RssAnon:", "VmSwap:"]), shared: bytes(&status, &["RssShmem:"]) }
+            Self {
+                private: tables + bytes(&status, &["RssAnon:", "VmSwap:"]),
+                shared: bytes(&status, &["RssShmem:"]),
+            }
         } else {
             Self {
                 private: tables + bytes(&shares, &["Pss_Anon:", "SwapPss:"]),

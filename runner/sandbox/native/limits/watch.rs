@@ -24,11 +24,14 @@ pub fn watch(spec: &WatchSpec, init: &UnixStream, runner: &UnixStream) -> io::Re
     let mut memory = MemoryWatch::new(spec)?;
     let mut disk = DiskWatch::new(&spec.scratch)?;
     // Without a view there is no check, and `init` reports why.
-    let Ok(view) = View::receive(init) else { return Ok(()) };
+    let Ok(view) = View::receive(init) else {
+        return Ok(());
+    };
     let mut was_full = false;
     let mut was_short = false;
     let alert = loop {
-        let interval = u8::try_from(memory.slack().min(disk.slack()) / MAX_BYTES_PER_MS).unwrap_or(u8::MAX);
+        let interval =
+            u8::try_from(memory.slack().min(disk.slack()) / MAX_BYTES_PER_MS).unwrap_or(u8::MAX);
         if has_gone(init, interval.clamp(MIN_INTERVAL_MS, MAX_INTERVAL_MS)) {
             return Ok(());
         }

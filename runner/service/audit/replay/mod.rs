@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::receipts::SourceChoice;
 use crate::model::{
-    Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId, Result, Snapshot,
-    State, differences, exit_status,
+    Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId,
+    Result, Snapshot, State, differences, exit_status,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
@@ -66,23 +66,60 @@ impl Compared {
 
 /// The base is not run again, so what was found there cannot be found again.
 fn lowering(findings: &[Finding], check: usize) -> Vec<FindingCode> {
-    let lowering = findings.iter().filter(|finding| finding.check == Some(check) && finding.effect == Effect::Lowers);
-    lowering.map(|finding| finding.code).filter(|code| *code != FindingCode::PassesOnBase).collect()
+    let lowering = findings
+        .iter()
+        .filter(|finding| finding.check == Some(check) && finding.effect == Effect::Lowers);
+    lowering
+        .map(|finding| finding.code)
+        .filter(|code| *code != FindingCode::PassesOnBase)
+        .collect()
 }
 
 pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {
     let folder = &service.context.folder.join(&query.bundle);
     let (original, settings, signer_trusted) = open_bundle(service.keys(), folder, &query.keys)?;
     let policy = Policy::load(query.policy.as_deref(), &service.context.folder)?;
-    let request = request_again(service, &original, signer_trusted, folder, &query.source, policy)?;
-    let result = run_request(service, &request.id.into(), None, &Offer::default(), observer)?;
+    let request = request_again(
+        service,
+        &original,
+        signer_trusted,
+        folder,
+        &query.source,
+        policy,
+    )?;
+    let result = run_request(
+        service,
+        &request.id.into(),
+        None,
+        &Offer::default(),
+        observer,
+    )?;
 
     let made = |layers: Option<&Vec<Layer>>| {
         let layers = layers.into_iter().flatten();
-        layers.map(|layer| (format!("{} {}", layer.name, layer.kind), json!(layer.digest))).collect::<Value>()
+        layers
+            .map(|layer| {
+                (
+                    format!("{} {}", layer.name, layer.kind),
+                    json!(layer.digest),
+                )
+            })
+            .collect::<Value>()
     };
-    let was = made(original.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
-    let now = made(result.checks.iter().map(|check| &check.layers).find(|layers| !layers.is_empty()));
+    let was = made(
+        original
+            .checks
+            .iter()
+            .map(|check| &check.layers)
+            .find(|layers| !layers.is_empty()),
+    );
+    let now = made(
+        result
+            .checks
+            .iter()
+            .map(|check| &check.layers)
+            .find(|layers| !layers.is_empty()),
+    );
     let mut differing = differences(&original.environment.admitted, &request.environment);
     differing.extend(differences(
         &json!({ "policy": settings, "setup_layers": was }),
@@ -98,7 +135,12 @@ pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -
             now_lowered_by: lowering(&result.findings, now.index),
         })
         .collect();
-    let is_unseen = |outcome: &Outcome| matches!(outcome, Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled);
+    let is_unseen = |outcome: &Outcome| {
+        matches!(
+            outcome,
+            Outcome::Unknown | Outcome::Blocked | Outcome::Cancelled
+        )
+    };
     let exit_status = match checks.iter().map(|check| check.now).filter(is_unseen).min() {
         _ if result.state != State::Settled => result.exit_status,
         Some(unseen) => Outcome::status_of([unseen], false),
@@ -121,21 +163,49 @@ pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -
 /// keys that the bundle names are enough to show that it is undamaged.
 fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Original, Value, bool)> {
     let invalid = |problem: String| {
-        let message = format!("The bundle {} cannot be replayed. {problem}", path.display());
-        Error::invalid(InputCode::Bundle, message, "Name a folder just as `proctor receipt export` wrote it.")
+        let message = format!(
+            "The bundle {} cannot be replayed. {problem}",
+            path.display()
+        );
+        Error::invalid(
+            InputCode::Bundle,
+            message,
+            "Name a folder just as `proctor receipt export` wrote it.",
+        )
     };
     let folder = Folder(path);
     let trusted = keys.trusted(key_files)?;
-    let keys = &if key_files.is_empty() { folder.claimed_signers().map_err(invalid)? } else { trusted.clone() };
-    if let Some(fault) = receipt::verify(path, &Expectations { keys, source: None, checks: None })?.first_fault() {
+    let keys = &if key_files.is_empty() {
+        folder.claimed_signers().map_err(invalid)?
+    } else {
+        trusted.clone()
+    };
+    if let Some(fault) = receipt::verify(
+        path,
+        &Expectations {
+            keys,
+            source: None,
+            checks: None,
+        },
+    )?
+    .first_fault()
+    {
         return Err(invalid(fault.to_owned()));
     }
-    let opened = Opened::<Original>::authentic(&folder.read(bundle::RECEIPT).map_err(invalid)?, PREDICATE_TYPE, keys);
+    let opened = Opened::<Original>::authentic(
+        &folder.read(bundle::RECEIPT).map_err(invalid)?,
+        PREDICATE_TYPE,
+        keys,
+    );
     let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
     if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
-        return Err(invalid(format!("{} has no check of its subject.", bundle::RECEIPT)));
+        return Err(invalid(format!(
+            "{} has no check of its subject.",
+            bundle::RECEIPT
+        )));
     }
-    let settings = serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
+    let settings =
+        serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
     let is_trusted = opened.signer(&trusted).is_some();
     Ok((opened.predicate, settings, is_trusted))
 }
@@ -151,26 +221,70 @@ fn request_again(
 ) -> Result<Request> {
     let store = service.store()?;
     let location = source.locate(&service.context.folder)?;
-    let terms = &service.policies().terms(policy, Change::at(&location.root, source.revision.as_deref()))?;
+    let terms = &service.policies().terms(
+        policy,
+        Change::at(&location.root, source.revision.as_deref()),
+    )?;
     let _pin = store.objects.pin()?;
-    let (mut snapshot, staged) =
-        source::find_source(service.policies(), service.capturer(terms), &original.snapshot, bundle, source)?;
-    let files = staged.as_ref().map_or(Files::Stored(&store.objects, snapshot.id), |staged| staged.files());
+    let (mut snapshot, staged) = source::find_source(
+        service.policies(),
+        service.capturer(terms),
+        &original.snapshot,
+        bundle,
+        source,
+    )?;
+    let files = staged
+        .as_ref()
+        .map_or(Files::Stored(&store.objects, snapshot.id), |staged| {
+            staged.files()
+        });
     snapshot.is_git = original.snapshot.is_git;
     snapshot.edits.clone_from(&original.snapshot.edits);
     // Only a trusted signer may choose where the workspace is mounted, and which stored trees lie beneath it.
     let dependencies = &original.snapshot.dependencies;
-    if is_trusted && dependencies.iter().all(|layer| store.objects.holds(layer.digest)) {
+    if is_trusted
+        && dependencies
+            .iter()
+            .all(|layer| store.objects.holds(layer.digest))
+    {
         snapshot.dependencies.clone_from(dependencies);
     }
-    let origin = if is_trusted { &original.snapshot.origin } else { &snapshot.origin };
-    let placed = &Snapshot { origin: origin.clone(), ..snapshot.clone() };
-    let subject = Subject { snapshot: placed, files, here: &RepoPath::root(), location: None };
-    let admit = |spec: &RunSpec| service.admitter(terms).admit(spec, subject).map(|admitted| admitted.request);
+    let origin = if is_trusted {
+        &original.snapshot.origin
+    } else {
+        &snapshot.origin
+    };
+    let placed = &Snapshot {
+        origin: origin.clone(),
+        ..snapshot.clone()
+    };
+    let subject = Subject {
+        snapshot: placed,
+        files,
+        here: &RepoPath::root(),
+        location: None,
+    };
+    let admit = |spec: &RunSpec| {
+        service
+            .admitter(terms)
+            .admit(spec, subject)
+            .map(|admitted| admitted.request)
+    };
     let spec = original.spec();
     let request = admit(&original.with_choices(spec.clone(), &admit(&spec)?.environment))?;
 
-    let request = Request { snapshot, allow_changed: true, ..request };
-    let repeat = &Repeat { again: true, key: None };
-    Ok(service.submitter(terms, repeat)?.submit(request, None, staged.as_ref(), |_, _| Ok(()))?.record.request)
+    let request = Request {
+        snapshot,
+        allow_changed: true,
+        ..request
+    };
+    let repeat = &Repeat {
+        again: true,
+        key: None,
+    };
+    Ok(service
+        .submitter(terms, repeat)?
+        .submit(request, None, staged.as_ref(), |_, _| Ok(()))?
+        .record
+        .request)
 }

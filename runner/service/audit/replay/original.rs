@@ -3,7 +3,8 @@
 use serde::Deserialize;
 
 use crate::model::{
-    Check, CheckDraft, Environment, Finding, Layer, LayerKind, Limit, Outcome, RepoPath, RequestId, Snapshot, Span,
+    Check, CheckDraft, Environment, Finding, Layer, LayerKind, Limit, Outcome, RepoPath, RequestId,
+    Snapshot, Span,
 };
 use crate::policy::RunSpec;
 
@@ -38,29 +39,47 @@ impl Original {
         let demands = |limit| limits.demanded.contains(&limit);
         let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
         let text = |path: &RepoPath| path.as_path().to_string_lossy().into_owned();
-        let from_cwd = |check: &Check, path: &RepoPath| "../".repeat(check.cwd.components().count()) + &text(path);
-        let checks = self.checks.iter().map(|OriginalCheck { check, .. }| CheckDraft {
-            name: check.name.clone(),
-            purpose: check.purpose.clone(),
-            cwd: Some(text(&check.cwd)),
-            timeout: Some(Span(check.timeout_ms)),
-            expect_exit: Some(check.expected_exit),
-            outputs: check.outputs.iter().map(|path| from_cwd(check, path)).collect(),
-            junit: check.junit.as_ref().map(|path| from_cwd(check, path)),
-            min_tests: check.min_tests,
-            needs: check.needs.iter().filter_map(name_of).collect(),
-            ..CheckDraft::new(check.command.clone())
-        });
+        let from_cwd = |check: &Check, path: &RepoPath| {
+            "../".repeat(check.cwd.components().count()) + &text(path)
+        };
+        let checks = self
+            .checks
+            .iter()
+            .map(|OriginalCheck { check, .. }| CheckDraft {
+                name: check.name.clone(),
+                purpose: check.purpose.clone(),
+                cwd: Some(text(&check.cwd)),
+                timeout: Some(Span(check.timeout_ms)),
+                expect_exit: Some(check.expected_exit),
+                outputs: check
+                    .outputs
+                    .iter()
+                    .map(|path| from_cwd(check, path))
+                    .collect(),
+                junit: check.junit.as_ref().map(|path| from_cwd(check, path)),
+                min_tests: check.min_tests,
+                needs: check.needs.iter().filter_map(name_of).collect(),
+                ..CheckDraft::new(check.command.clone())
+            });
         RunSpec {
             checks: checks.collect(),
             backend: Some(environment.backend),
-            image: environment.image.as_ref().map(|image| image.reference.clone()),
+            image: environment
+                .image
+                .as_ref()
+                .map(|image| image.reference.clone()),
             workspace: Some(environment.workspace),
             memory: limits.memory.filter(|_| demands(Limit::Memory)),
-            processes: limits.processes.filter(|_| demands(Limit::Processes)).and_then(|most| most.try_into().ok()),
+            processes: limits
+                .processes
+                .filter(|_| demands(Limit::Processes))
+                .and_then(|most| most.try_into().ok()),
             cpus: limits.cpus.filter(|_| demands(Limit::Cpus)),
             fail_fast: self.fail_fast,
-            git: environment.setup.iter().any(|step| step.kind == LayerKind::Git),
+            git: environment
+                .setup
+                .iter()
+                .any(|step| step.kind == LayerKind::Git),
             ..Default::default()
         }
     }
@@ -73,10 +92,24 @@ impl Original {
             Some(usual) => usual != *value && (original.host.is_none() || !usual.starts_with('/')),
             None => true,
         };
-        let installs = |environment: &Environment| environment.setup.iter().any(|step| step.kind == LayerKind::Setup);
+        let installs = |environment: &Environment| {
+            environment
+                .setup
+                .iter()
+                .any(|step| step.kind == LayerKind::Setup)
+        };
         RunSpec {
-            env: original.variables.iter().filter(is_chosen).map(|(name, value)| format!("{name}={value}")).collect(),
-            require: original.requirements.keys().filter_map(|text| text.parse().ok()).collect(),
+            env: original
+                .variables
+                .iter()
+                .filter(is_chosen)
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect(),
+            require: original
+                .requirements
+                .keys()
+                .filter_map(|text| text.parse().ok())
+                .collect(),
             setup: Some(installs(original)).filter(|&did| did != installs(plain)),
             ..spec
         }

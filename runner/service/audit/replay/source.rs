@@ -28,7 +28,11 @@ pub(super) fn find_source(
             [] => staged,
             fixtures => {
                 let mut policy = capturer.terms.policy.clone();
-                policy.settings.credentials.allow_paths.extend(fixtures.iter().map(PathPatterns::exactly));
+                policy
+                    .settings
+                    .credentials
+                    .allow_paths
+                    .extend(fixtures.iter().map(PathPatterns::exactly));
                 let terms = &policies.terms(policy, Change::at(&location.root, None))?;
                 Capturer { terms, ..capturer }.stage(&location, &source, &[])?
             }
@@ -41,23 +45,34 @@ pub(super) fn find_source(
     } else if let Some(revision) = &choice.revision {
         let staged = capturer.stage(&location, &Source::Revision(revision.clone()), &[])?;
         // It was tested in a checkout that converts nothing.
-        if staged.capture.snapshot.id != tested.id && staged.capture.snapshot.view_id() == tested.id {
+        if staged.capture.snapshot.id != tested.id && staged.capture.snapshot.view_id() == tested.id
+        {
             capturer.stage(&location, &Source::Blobs(revision.clone()), &[])?
         } else {
             staged
         }
     } else {
-        let include = if let Origin::Tree { selection, .. } = &tested.origin { &selection.include[..] } else { &[] };
+        let include = if let Origin::Tree { selection, .. } = &tested.origin {
+            &selection.include[..]
+        } else {
+            &[]
+        };
         capturer.stage(&location, &Source::Tree, include)?
     };
     let found = staged.capture.snapshot.clone();
     if found.id == tested.id {
         return Ok((found, Some(staged)));
     }
-    let place = found.origin.path().map_or_else(|| SOURCE.to_owned(), ToString::to_string);
+    let place = found
+        .origin
+        .path()
+        .map_or_else(|| SOURCE.to_owned(), ToString::to_string);
     Err(Error::refused(
         BlockerCode::SourceChanged,
-        format!("The source in {place} is {:.12}, and the receipt is for {:.12}.", found.id, tested.id),
+        format!(
+            "The source in {place} is {:.12}, and the receipt is for {:.12}.",
+            found.id, tested.id
+        ),
         "Give the tested bytes with --source or --rev, or export the bundle with --with-source. `proctor receipt verify --source` names the paths that differ.",
     ))
 }
