@@ -93,7 +93,7 @@ impl Stream<'_> {
             let path = RepoPath::root()
                 .resolve(&name[name.iter().take_while(|&&byte| byte == b'/').count()..]);
             let path = path.ok_or(EntryFault::Invalid("leads out of the image"))?;
-            count = count + 1;
+            count += 1;
             bytes = bytes.saturating_add(entry.size());
             limits.check_file(&path, entry.size())?;
             limits.check_totals(count, bytes, &[])?;

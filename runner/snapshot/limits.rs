@@ -96,7 +96,7 @@ pub(super) fn largest_paths(files: &[Listed], by_count: bool) -> String {
         let (count, bytes) = totals
             .entry(file.path.components().next().unwrap_or_default())
             .or_default();
-        *count = *count + 1;
+        *count += 1;
         *bytes = bytes.saturating_add(file.size);
     }
     let mut totals: Vec<_> = totals.into_iter().collect();

@@ -61,7 +61,7 @@ pub fn list(
             &rows.context("writing the list")?,
         ]
         .concat();
-        left = left - query.limit;
+        left -= query.limit;
         query.before = page.next.map(|next| next.to_string());
         let mut stdout = io::stdout().lock();
         match stdout.write_all(&text).and_then(|()| stdout.flush()) {

@@ -63,9 +63,11 @@ impl Engine {
                 )
             }
             _ => {
-                return Err(
-                    unreachable(address, "only unix:// and tcp:// addresses are supported").into(),
-                );
+                return Err(unreachable(
+                    address,
+                    "only unix:// and tcp:// addresses are supported",
+                )
+                .into());
             }
         };
         let api = api.map_err(|cause| unreachable(address, &describe(&cause)))?;

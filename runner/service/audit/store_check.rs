@@ -124,7 +124,7 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
             }
         }
         position = *last;
-        audit.requests = audit.requests + page.len() as u64;
+        audit.requests += page.len() as u64;
     }
     for file in files_in(&store.artifacts()) {
         if file
