@@ -102,16 +102,25 @@ impl Bench {
         rounds: usize,
         target: f64,
     ) -> bool {
-        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..WARM_UP_ROUNDS + rounds)
+        let (mut ours, mut theirs) = self.take_turns(edited, proctor, peer, rounds);
+        ratio_row(case, median(&mut ours), median(&mut theirs), "ms", target)
+    }
+
+    /// The milliseconds of each round, for proctor and for its peer.
+    pub fn take_turns(
+        &self,
+        edited: &Path,
+        proctor: &[&str],
+        peer: &[&str],
+        rounds: usize,
+    ) -> (Vec<f64>, Vec<f64>) {
+        let mut times: Vec<_> = (0..WARM_UP_ROUNDS + rounds)
             .map(|round| {
                 append_line(edited, round);
                 (self.time(proctor), self.time(peer))
             })
-            .collect::<Vec<_>>()
-            .into_iter()
-            .skip(WARM_UP_ROUNDS)
-            .unzip();
-        ratio_row(case, median(&mut ours), median(&mut theirs), "ms", target)
+            .collect();
+        times.drain(WARM_UP_ROUNDS..).unzip()
     }
 
     /// The largest resident size of the runner, or of any process that it waited for.
@@ -168,6 +177,10 @@ pub fn append_line(file: &Path, round: usize) {
         fs::read_to_string(file).unwrap() + &format!("// Edit {round}\n"),
     )
     .unwrap();
+}
+
+pub fn mean(times: &[f64]) -> f64 {
+    times.iter().sum::<f64>() / times.len() as f64
 }
 
 pub fn median(times: &mut [f64]) -> f64 {

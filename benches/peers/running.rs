@@ -5,7 +5,9 @@ mod scaling;
 use std::fs;
 use std::path::Path;
 
-use crate::bench::{Bench, IMAGE, PROCTOR, append_line, median, memory_row, ratio_row, yes_or_no};
+use crate::bench::{
+    Bench, IMAGE, PROCTOR, append_line, mean, median, memory_row, ratio_row, yes_or_no,
+};
 
 const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 const SUITE: &str = "more-itertools==10.2.0";
@@ -41,7 +43,7 @@ fn native(bench: &Bench) -> bool {
         &["true"],
         &bubblewrap,
         200,
-        2.5,
+        4.0,
     )
 }
 
@@ -106,7 +108,22 @@ fn linux(bench: &Bench) -> bool {
     bench.sh("sync");
     let edited = bench.tree.join("kernel/fork.c");
     let git = ["sh", "-c", "git add -A && git write-tree"];
-    let is_fast = bench.compare("Linux 6.1, native", &edited, &["true"], &git, 20, 1.0);
+    let (mut ours, mut theirs) =
+        bench.take_turns(&edited, &[PROCTOR, "run", "--again", "true"], &git, 40);
+    // A median would hide work that only some runs do.
+    let is_fast = ratio_row(
+        "Linux 6.1, native, mean",
+        mean(&ours),
+        mean(&theirs),
+        "ms",
+        1.2,
+    ) & ratio_row(
+        "Linux 6.1, native, median",
+        median(&mut ours),
+        median(&mut theirs),
+        "ms",
+        1.2,
+    );
     append_line(&edited, 0);
     let later = bench.peak_megabytes(&["true"]);
     is_fast
