@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use aho_corasick::AhoCorasick;
 
@@ -17,15 +17,13 @@ pub trait Baseline: Send + Sync {
     fn read_all(&self, visit: &mut dyn FnMut(&[u8]));
 }
 
-/// A value that is protected only because of its variable's name or shape.
-pub(super) struct Guess {
-    /// Where its forms are among the patterns. The first is the value itself.
-    pub forms: Range<usize>,
-}
+/// A value that is protected only because of its variable's name or shape, by where its forms are among the
+/// patterns. The first is the value itself.
+pub type Guess = Range<usize>;
 
 /// Where in a baseline a value is looked for.
 #[derive(Clone, Copy)]
-pub(super) enum Scope<'a> {
+pub enum Scope<'a> {
     Anywhere,
     /// The file in which it turned up is tried first, which usually saves reading the rest.
     FirstIn(&'a RepoPath),
@@ -33,7 +31,7 @@ pub(super) enum Scope<'a> {
 }
 
 /// Nothing is read until a guessed value turns up, so most runs never open the baseline.
-pub(super) struct Committed {
+pub struct Committed {
     baseline: Box<dyn Baseline>,
     /// The patterns that were found in single files.
     found: Mutex<BTreeSet<usize>>,
@@ -57,13 +55,13 @@ impl Committed {
         guesses: &[Guess],
         patterns: &[Vec<u8>],
     ) -> bool {
-        if !guesses.iter().any(|guess| guess.forms.contains(&number)) {
+        if !guesses.iter().any(|guess| guess.contains(&number)) {
             return false;
         }
         if let Some(found) = self.found_anywhere.get() {
             return found.contains(&number);
         }
-        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = crate::machine::locked(&self.found);
         if let Scope::FirstIn(path) | Scope::OnlyIn(path) = scope
             && !found.contains(&number)
         {
@@ -98,8 +96,8 @@ fn search(
         });
     }
     for guess in guesses {
-        if found.contains(&guess.forms.start) {
-            found.extend(guess.forms.clone());
+        if found.contains(&guess.start) {
+            found.extend(guess.clone());
         }
     }
     found

@@ -7,8 +7,8 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 /// A derived form shorter than this would match innocent text.
-const MIN_FORM: usize = 8;
-const MIN_LINE: usize = 24;
+const MIN_FORM_BYTES: usize = 8;
+const MIN_LINE_BYTES: usize = 24;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -54,9 +54,9 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
     let lines = stable
         .chunks(76)
         .chain(stable.chunks(64))
-        .filter(|line| line.len() >= MIN_FORM);
+        .filter(|line| line.len() >= MIN_FORM_BYTES);
     forms.extend(lines.map(<[u8]>::to_vec));
-    let is_opaque = |line: &&[u8]| line.len() >= MIN_LINE && !line.contains(&b' ');
+    let is_opaque = |line: &&[u8]| line.len() >= MIN_LINE_BYTES && !line.contains(&b' ');
     forms.extend(
         value
             .split(|&b| b == b'\n')
@@ -73,6 +73,6 @@ pub fn forms(value: &[u8]) -> BTreeSet<Vec<u8>> {
         let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         forms.insert(utf16[..utf16.len().saturating_sub(1)].to_vec());
     }
-    forms.retain(|form| form.len() >= MIN_FORM && form != value);
+    forms.retain(|form| form.len() >= MIN_FORM_BYTES && form != value);
     forms
 }

@@ -24,7 +24,7 @@ const FIXTURE_WORDS: [&str; 14] = [
     "sample", "doc", "docs", "md", "rst",
 ];
 /// Enough of one chunk's end for the shortest token of any format, and what follows it.
-const TOKEN_OVERLAP: usize = 256;
+const TOKEN_OVERLAP_BYTES: usize = 256;
 
 /// What a file's content revealed.
 #[derive(Debug, Default)]
@@ -168,7 +168,7 @@ impl<'a> FileScanner<'a> {
         self.marks.is_credential |= self.starts_as_key && self.marks.holds_key;
         self.overlap = text[text
             .len()
-            .saturating_sub(self.secrets.longest.max(TOKEN_OVERLAP))..]
+            .saturating_sub(self.secrets.longest.max(TOKEN_OVERLAP_BYTES))..]
             .to_vec();
     }
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 pub const PRIVATE_KEY: &str = "a private key";
 /// No token runs longer, which bounds what a redactor holds back.
-pub const MAX_TOKEN: usize = 16 * 1024;
+pub const MAX_TOKEN_BYTES: usize = 16 * 1024;
 /// A placeholder shows itself within this much of its start.
-const JUDGED_LENGTH: usize = 256;
+const MAX_JUDGED_BYTES: usize = 256;
 
 pub struct Format {
     pub name: &'static str,
@@ -79,7 +79,10 @@ impl Format {
         }
         let body = start + self.prefix.len();
         let known = read_to.saturating_sub(body);
-        let more = text.get(body + known..)?.iter().take(MAX_TOKEN - known);
+        let more = text
+            .get(body + known..)?
+            .iter()
+            .take(MAX_TOKEN_BYTES - known);
         let length = known + more.take_while(|byte| (self.allows)(byte)).count();
         *read_to = body + length;
         let complete = length >= self.shortest;
@@ -89,7 +92,7 @@ impl Format {
     /// Whether a token in a file is more likely real than a placeholder, or an accident in encoded data.
     pub fn is_convincing(&self, text: &[u8], token: &Range<usize>) -> bool {
         let body = &text[token.start + self.prefix.len()..token.end];
-        let judged = &body[..body.len().min(JUDGED_LENGTH)];
+        let judged = &body[..body.len().min(MAX_JUDGED_BYTES)];
         // A format allows only ASCII.
         let distinct = judged
             .iter()

@@ -1,7 +1,7 @@
 //! Redaction of a stream, with the same result wherever its writes happen to be split.
 
 use super::Secrets;
-use super::formats::MAX_TOKEN;
+use super::formats::MAX_TOKEN_BYTES;
 
 const MARKER: &[u8] = b"[redacted]";
 
@@ -50,7 +50,7 @@ impl<'a> Redactor<'a> {
         for hit in self.secrets.hits(&self.buffer, 1) {
             let may_grow = more_may_follow
                 && hit.range.end == self.buffer.len()
-                && hit.range.len() <= MAX_TOKEN + self.secrets.longest;
+                && hit.range.len() <= MAX_TOKEN_BYTES + self.secrets.longest;
             if hit.range.start >= hold_from || may_grow {
                 hold_from = hold_from.min(hit.range.start);
                 break;

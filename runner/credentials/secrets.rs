@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use anyhow::Context as _;
@@ -47,19 +47,19 @@ impl Source {
     }
 }
 
-pub(super) enum Needle {
+pub enum Needle {
     Value(Source),
     Format(&'static Format),
 }
 
-pub(super) struct Hit<'a> {
-    pub(super) range: Range<usize>,
-    pub(super) needle: &'a Needle,
+pub struct Hit<'a> {
+    pub range: Range<usize>,
+    pub needle: &'a Needle,
     /// False for a token that reaches the end of the text, and is too short so far.
-    pub(super) complete: bool,
+    pub complete: bool,
 }
 
-pub(super) enum Match<'a> {
+pub enum Match<'a> {
     Protected(Hit<'a>),
     /// A guessed value that the project has committed.
     Committed,
@@ -81,7 +81,7 @@ pub struct Secrets {
 /// The last one is kept, because a server asks for the same twice in each request.
 fn automaton_for(patterns: &[Vec<u8>]) -> Result<AhoCorasick> {
     static LAST: Mutex<Option<(Vec<Vec<u8>>, AhoCorasick)>> = Mutex::new(None);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = crate::machine::locked(&LAST);
     if let Some((_, automaton)) = last.as_ref().filter(|(known, _)| known == patterns) {
         return Ok(automaton.clone());
     }
@@ -131,9 +131,7 @@ impl Secrets {
             if let Source::Variable(name) = source {
                 variables.insert(name.clone(), first);
                 if !matches_name(&rules.protect, name) {
-                    guesses.push(Guess {
-                        forms: first..patterns.len(),
-                    });
+                    guesses.push(first..patterns.len());
                 }
             }
         }

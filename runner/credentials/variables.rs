@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const MIN_SECRET: usize = 8;
-const MAX_PLAIN_WORD: usize = 12;
+const MIN_SECRET_BYTES: usize = 8;
+const MAX_PLAIN_WORD_BYTES: usize = 12;
 
 /// Parts of a name that mark it wherever they stand.
 const SECRET_FRAGMENTS: [&str; 8] = [
@@ -58,9 +58,9 @@ fn could_be_secret(value: &[u8]) -> bool {
         || value.split_first().is_some_and(|(first, rest)| {
             first.is_ascii_alphabetic() && rest.iter().all(u8::is_ascii_lowercase)
         });
-    let is_plain_word = in_one_case && value.len() <= MAX_PLAIN_WORD;
+    let is_plain_word = in_one_case && value.len() <= MAX_PLAIN_WORD_BYTES;
     let is_flag = value.starts_with(b"--") && value.get(2).is_some_and(u8::is_ascii_lowercase);
-    value.len() >= MIN_SECRET && !is_plain_word && !is_flag && !is_path(value)
+    value.len() >= MIN_SECRET_BYTES && !is_plain_word && !is_flag && !is_path(value)
 }
 
 /// A base64 secret can begin with a slash too, so an absolute path must begin with a real folder.

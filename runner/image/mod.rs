@@ -59,15 +59,10 @@ impl Images {
 
     /// In order of name.
     pub fn list(&self) -> Vec<StoredImage> {
-        let files = fs::read_dir(&self.0)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let files = files.filter(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "json")
-        });
+        let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let files = files
+            .map(|entry| entry.path())
+            .filter(|file| file.extension() == Some("json".as_ref()));
         let mut images: Vec<StoredImage> = files
             .filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
             .collect();

@@ -76,12 +76,11 @@ impl<'a> Layers<'a> {
         // A whiteout hides only what earlier layers hold, wherever in this one it stands.
         open()?.each_sound_entry(context, invalid, |entry| {
             let path = path_of(&entry.path_bytes());
-            let mut implied = std::iter::successors(Some(path.clone()), RepoPath::parent);
+            let mut implied = path.ancestors().take_while(|path| !path.is_root());
             while implied
                 .next()
-                .is_some_and(|path| !path.is_root() && paths.insert(Digest::of(path.as_bytes())))
-            {
-            }
+                .is_some_and(|path| paths.insert(Digest::of(path.as_bytes())))
+            {}
             if paths.len() as u64 > most {
                 let message = format!("The image holds more files than the limit of {most}.");
                 return Err(Blocker::over_limit(message, ADVICE, "snapshot.files").into());

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Command, Error, InputCode, RepoPath, Result, Span};
 
 /// A check as admitted, with every default filled in.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Check {
     pub name: Option<String>,
@@ -30,17 +30,10 @@ impl Check {
     /// A command that proctor runs for its own ends, and that makes no evidence.
     pub fn internal(command: Command, cwd: RepoPath, timeout_ms: u64) -> Self {
         Self {
-            name: None,
             command,
-            purpose: None,
             cwd,
             timeout_ms,
-            expected_exit: 0,
-            outputs: Vec::new(),
-            needs: Vec::new(),
-            junit: None,
-            min_tests: None,
-            fails_on_base: false,
+            ..Self::default()
         }
     }
 
@@ -75,7 +68,7 @@ impl Check {
 }
 
 /// A check as someone wrote it, on the command line or in `proctor.toml`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckDraft {
     #[serde(skip)]
@@ -100,18 +93,8 @@ pub struct CheckDraft {
 impl CheckDraft {
     pub fn new(command: Command) -> Self {
         Self {
-            name: None,
             command,
-            purpose: None,
-            cwd: None,
-            timeout: None,
-            expect_exit: None,
-            outputs: Vec::new(),
-            needs: Vec::new(),
-            junit: None,
-            min_tests: None,
-            fails_on_base: false,
-            required: None,
+            ..Self::default()
         }
     }
 

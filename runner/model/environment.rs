@@ -136,7 +136,7 @@ impl Environment {
             ..host
         });
         let image = self.image.as_ref().map(|image| &image.digest);
-        let surroundings = serde_json::json!([
+        let context = serde_json::json!([
             self.backend,
             image,
             host,
@@ -144,7 +144,7 @@ impl Environment {
             self.variables,
             self.workspace_path
         ]);
-        Digest::of_json(&serde_json::json!([surroundings, step, earlier]))
+        Digest::of_json(&serde_json::json!([context, step, earlier]))
     }
 }
 
@@ -239,6 +239,7 @@ impl Enforced {
     /// A sandbox that lacks any of the isolation never starts a check, unless the policy excuses a cluster's network.
     pub fn isolated(environment: &Environment, not_enforced: BTreeSet<Limit>) -> Self {
         let limits = &environment.limits;
+        let holds = |limit| !not_enforced.contains(&limit);
         Self {
             read_only_root: true,
             read_only_source: environment.workspace == WorkspaceMode::ReadOnly,
@@ -248,13 +249,9 @@ impl Enforced {
             seccomp: true,
             time: true,
             output: true,
-            memory: limits
-                .memory
-                .filter(|_| !not_enforced.contains(&Limit::Memory)),
-            processes: limits
-                .processes
-                .filter(|_| !not_enforced.contains(&Limit::Processes)),
-            cpus: limits.cpus.filter(|_| !not_enforced.contains(&Limit::Cpus)),
+            memory: limits.memory.filter(|_| holds(Limit::Memory)),
+            processes: limits.processes.filter(|_| holds(Limit::Processes)),
+            cpus: limits.cpus.filter(|_| holds(Limit::Cpus)),
             not_enforced,
             pod: None,
         }

@@ -95,21 +95,9 @@ impl Error {
     /// The error object of the JSON interface.
     pub fn problem(&self) -> Problem {
         let (code, message, remedy) = match self {
-            Self::Invalid {
-                code,
-                message,
-                remedy,
-            } => (code.name(), message.clone(), remedy.as_str()),
-            Self::Declined {
-                code,
-                message,
-                remedy,
-            } => (code.name(), message.clone(), remedy.as_str()),
-            Self::Refused(Blocker {
-                code,
-                message,
-                remedy,
-            }) => (code.name(), message.clone(), remedy.as_str()),
+            Self::Invalid { code, remedy, .. } => (code.name(), self.to_string(), remedy.as_str()),
+            Self::Declined { code, remedy, .. } => (code.name(), self.to_string(), remedy.as_str()),
+            Self::Refused(blocker) => (blocker.code.name(), self.to_string(), &*blocker.remedy),
             Self::Interrupted => (
                 "cancelled",
                 "Interrupted before any check started.".to_owned(),
@@ -182,25 +170,16 @@ pub struct Problem {
 
 impl From<Problem> for Error {
     /// A code that this version does not know is a refusal.
-    fn from(
-        Problem {
+    fn from(problem: Problem) -> Self {
+        let Problem {
             code,
             message,
             remedy,
-        }: Problem,
-    ) -> Self {
+        } = problem;
         match (code.parse(), code.parse(), code.parse()) {
-            (Ok(code), ..) => Self::Invalid {
-                code,
-                message,
-                remedy,
-            },
+            (Ok(code), ..) => Self::invalid(code, message, remedy),
             (_, Ok(code), _) => Self::refused(code, message, remedy),
-            (.., Ok(code)) => Self::Declined {
-                code,
-                message,
-                remedy,
-            },
+            (.., Ok(code)) => Self::declined(code, message, remedy),
             _ if code == "internal" => Self::Fault(anyhow::anyhow!("asking the server. {message}")),
             _ => Self::declined(
                 DeclineCode::ServerUnavailable,

@@ -1,7 +1,7 @@
 //! Digests and ids.
 
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use sha2::Digest as _;
 
@@ -42,6 +42,7 @@ macro_rules! hex_id {
 
 hex_id!(
     /// A SHA-256 digest. Format it with `{:.12}` for the short form.
+    #[derive(Default)]
     Digest, 32
 );
 hex_id!(RequestId, 16);
@@ -65,8 +66,25 @@ impl Digest {
 pub struct Hasher(sha2::Sha256);
 
 impl Hasher {
+    pub fn with_prefix(bytes: impl AsRef<[u8]>) -> Self {
+        Self(sha2::Sha256::new_with_prefix(bytes))
+    }
+
     pub fn update(&mut self, bytes: impl AsRef<[u8]>) {
         self.0.update(bytes);
+    }
+
+    /// Hashes the rest of `source` too.
+    pub fn finish_reading(mut self, mut source: impl io::Read) -> io::Result<Digest> {
+        let mut chunk = vec![0; 64 * 1024];
+        loop {
+            match source.read(&mut chunk) {
+                Ok(0) => return Ok(self.finish()),
+                Ok(count) => self.update(&chunk[..count]),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(cause),
+            }
+        }
     }
 
     pub fn finish(self) -> Digest {

@@ -4,6 +4,7 @@ use super::{Effect, Finding, named_enum};
 
 named_enum! {
     /// Ordered by precedence: the first that applies gives a request its exit status.
+    #[derive(Default)]
     Outcome {
         Failed = "failed",
         Unknown = "unknown",
@@ -11,6 +12,7 @@ named_enum! {
         TimedOut = "timed_out",
         Cancelled = "cancelled",
         Skipped = "skipped",
+        #[default]
         NotRun = "not_run",
         Running = "running",
         Succeeded = "succeeded",

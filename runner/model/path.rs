@@ -62,6 +62,11 @@ impl RepoPath {
         std::iter::successors(Some(self.clone()), Self::parent)
     }
 
+    /// Each folder above it, nearest first.
+    pub fn parents(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(self.parent(), Self::parent)
+    }
+
     pub fn name(&self) -> &[u8] {
         self.split().1
     }

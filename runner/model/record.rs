@@ -34,7 +34,7 @@ pub struct Approval {
     pub at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckResult {
     pub outcome: Outcome,
     /// The process that is running the check.
@@ -104,26 +104,7 @@ impl CheckResult {
     pub fn new(outcome: Outcome) -> Self {
         Self {
             outcome,
-            runner: None,
-            executor: None,
-            started_at: None,
-            finished_at: None,
-            exit_code: None,
-            signal: None,
-            duration_ms: None,
-            peak_memory_bytes: None,
-            blocker: None,
-            reason: None,
-            enforced: None,
-            writes: Vec::new(),
-            writes_omitted: 0,
-            output: None,
-            artifacts: Vec::new(),
-            layers: Vec::new(),
-            findings: Vec::new(),
-            earlier_attempts: Attempts::default(),
-            tests: None,
-            base: None,
+            ..Self::default()
         }
     }
 
@@ -378,7 +359,7 @@ impl Record {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+pub mod tests {
     use super::*;
     use crate::model::{Command, RepoPath};
 

@@ -8,7 +8,7 @@ use super::{Digest, HostPath, Layer, RepoPath, named_enum};
 
 pub const PROJECT_FILE: &str = "proctor.toml";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Snapshot {
     /// The git tree id in the SHA-256 object format.
@@ -71,7 +71,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Origin {
@@ -84,6 +84,7 @@ pub enum Origin {
     Revision {
         path: HostPath,
     },
+    #[default]
     Tar,
     /// A client sent it to a server, which has only the client's word for its commit.
     Upload {

@@ -54,14 +54,8 @@ pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
         .filter(|name| !name.contains("/."))
 }
 
-pub fn digest_of(mut source: impl Read) -> io::Result<Digest> {
-    let mut hasher = Hasher::default();
-    let mut chunk = Vec::new();
-    while source.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
-        hasher.update(&chunk);
-        chunk.clear();
-    }
-    Ok(hasher.finish())
+pub fn digest_of(source: impl Read) -> io::Result<Digest> {
+    Hasher::default().finish_reading(source)
 }
 
 /// Without it, nobody could tell a log that was pruned, or a review that was never made, from one that was removed.

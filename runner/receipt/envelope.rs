@@ -93,13 +93,11 @@ impl<P: DeserializeOwned> Opened<P> {
                 if statement.kind == STATEMENT_TYPE
                     && statement.predicate_type == predicate_type =>
             {
-                let snapshot = subject.digest.sha256;
-                let signatures = envelope.signatures;
                 Ok(Self {
-                    snapshot,
+                    snapshot: subject.digest.sha256,
                     predicate: statement.predicate,
                     payload,
-                    signatures,
+                    signatures: envelope.signatures,
                 })
             }
             _ => Err(format!("{is_not} about one snapshot")),

@@ -10,7 +10,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::text_file;
 
-const MAX_KEY_FILE: Size = Size(1 << 20);
+const MAX_KEY_FILE_SIZE: Size = Size(1 << 20);
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct PublicKey(pub(super) VerifyingKey);
@@ -34,11 +34,8 @@ impl PublicKey {
                 )
             })
         };
-        Ok(files
-            .into_iter()
-            .map(|file| read(file.as_ref()))
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        let keys: Result<Vec<_>> = files.into_iter().map(|file| read(file.as_ref())).collect();
+        Ok(keys?.concat())
     }
 
     /// Takes what `key show` printed, with `--json` or without.
@@ -78,14 +75,14 @@ impl PublicKey {
     }
 }
 
-pub(super) fn read_text(file: &Path) -> Result<String, String> {
-    let bytes = text_file::read_bounded(file, MAX_KEY_FILE)
+pub fn read_text(file: &Path) -> Result<String, String> {
+    let bytes = text_file::read_bounded(file, MAX_KEY_FILE_SIZE)
         .map_err(|cause| format!("cannot be read: {cause}"))?;
     text_file::decode(&bytes).map_err(|_| "is not text, as a key in PEM is".to_owned())
 }
 
 /// Each block with this label, tidied of what editors, shells and mail add.
-pub(super) fn pem_blocks(text: &str, label: &str) -> Option<Vec<String>> {
+pub fn pem_blocks(text: &str, label: &str) -> Option<Vec<String>> {
     let begin = format!("-----BEGIN {label}-----");
     let end = format!("-----END {label}-----");
     let blocks = text.split(&begin).skip(1).map(|rest| {

@@ -17,7 +17,7 @@ use crate::model::{Error, InputCode, Origin, RepoPath, Result};
 /// The tar crate reads long names and extended headers into memory, whatever size they claim.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const MAX_NAME_BYTES: usize = 255;
-pub(super) const MAX_PATH_BYTES: usize = 4000;
+pub const MAX_PATH_BYTES: usize = 4000;
 
 /// `name` is the archive's name in messages.
 pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<Capture> {
@@ -41,8 +41,10 @@ pub fn capture_tar(source: impl Read, name: &str, context: &Context) -> Result<C
         return Err(invalid(format!("is cut off {place}")));
     }
     for path in contents.positions.keys() {
-        let mut above = std::iter::successors(path.parent(), RepoPath::parent);
-        if let Some(parent) = above.find(|parent| contents.positions.contains_key(parent)) {
+        if let Some(parent) = path
+            .parents()
+            .find(|parent| contents.positions.contains_key(parent))
+        {
             return Err(invalid(format!(
                 "has an entry, `{path}`, that lies beneath the link or file `{parent}`"
             )));
@@ -161,7 +163,7 @@ impl Stream<'_> {
     }
 }
 
-pub(super) fn is_link_target(target: &[u8]) -> bool {
+pub fn is_link_target(target: &[u8]) -> bool {
     (1..=MAX_PATH_BYTES).contains(&target.len()) && !target.contains(&0)
 }
 

@@ -17,9 +17,9 @@ use super::git_config::Config;
 use crate::model::{RepoPath, Size};
 use crate::text_file;
 
-pub(super) const FILE_NAME: &[u8] = b".gitattributes";
+pub const FILE_NAME: &[u8] = b".gitattributes";
 /// Git ignores a larger one.
-pub(super) const MAX_FILE_SIZE: Size = Size(100 << 20);
+pub const MAX_FILE_SIZE: Size = Size(100 << 20);
 const SELECTED: [&str; 6] = [
     "text",
     "crlf",
@@ -32,13 +32,13 @@ const SELECTED: [&str; 6] = [
 const NEVER_BELIEVED: [&[u8]; 4] = [b"proctor.toml", FILE_NAME, b".gitignore", b".gitmodules"];
 
 /// A `.gitattributes`, by its path within its repository.
-pub(super) type AttributeFile = (RepoPath, Vec<u8>);
+pub type AttributeFile = (RepoPath, Vec<u8>);
 
-pub(super) fn is_attribute_file(path: &RepoPath) -> bool {
+pub fn is_attribute_file(path: &RepoPath) -> bool {
     path.as_bytes().ends_with(FILE_NAME) && path.name() == FILE_NAME
 }
 
-pub(super) struct Attributes<'a> {
+pub struct Attributes<'a> {
     config: &'a Config,
     all: Matcher,
     /// Those of the tree alone. `None` if there are no others.
@@ -48,16 +48,9 @@ pub(super) struct Attributes<'a> {
 impl<'a> Attributes<'a> {
     pub fn new(mut in_tree: Vec<AttributeFile>, config: &'a Config) -> Self {
         in_tree.sort_by_key(|(path, _)| path.components().count());
-        let global: Vec<_> = config
-            .global_attributes
-            .iter()
-            .filter_map(read_unversioned)
-            .collect();
-        let local: Vec<_> = config
-            .local_attributes
-            .iter()
-            .filter_map(read_unversioned)
-            .collect();
+        let read = |files: &[PathBuf]| Vec::from_iter(files.iter().filter_map(read_unversioned));
+        let global = read(&config.global_attributes);
+        let local = read(config.local_attributes.as_slice());
         let has_others = !global.is_empty() || !local.is_empty();
         Self {
             config,

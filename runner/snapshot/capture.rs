@@ -11,7 +11,7 @@ use super::intake::{Content, Listed};
 use super::stat_cache::StatCache;
 use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
-use super::{ItemKind, Objects, Staging, layer_between};
+use super::{ItemKind, Objects, Staging, all_items};
 use crate::credentials::{FileScanner, Secrets, Treatment};
 use crate::ecosystem::manifest_named;
 use crate::model::{Digest, Origin, PROJECT_FILE, RepoPath, Result, Snapshot, View};
@@ -21,8 +21,9 @@ const MAX_PROJECT_FOLDERS: usize = 2000;
 const MIN_FILES_FOR_THREADS: usize = 5000;
 
 /// The commit of each submodule that has no files to capture.
-pub(super) type AbsentSubmodules = BTreeMap<RepoPath, gix::ObjectId>;
+pub type AbsentSubmodules = BTreeMap<RepoPath, gix::ObjectId>;
 
+#[derive(Default)]
 pub struct Capture {
     pub snapshot: Snapshot,
     pub(super) files: Vec<Listed>,
@@ -54,34 +55,23 @@ impl Capture {
         } else {
             rayon::join(|| trees_by_top_folder(&files), || manifests_in(&files))
         };
-        let bytes = files.iter().map(|file| file.size).sum();
         let snapshot = Snapshot {
             id,
             files: files.len() as u64,
-            bytes,
-            commit: None,
+            bytes: files.iter().map(|file| file.size).sum(),
             withheld,
             skipped,
-            view: None,
-            included: Vec::new(),
-            ignored: Vec::new(),
-            empty_folders: Vec::new(),
-            dependencies: Vec::new(),
             manifests,
             origin,
-            is_git: false,
-            edits: Vec::new(),
+            ..Snapshot::default()
         };
         Self {
             snapshot,
             files,
             trees,
             cache,
-            forms: None,
-            absent_submodules: AbsentSubmodules::new(),
-            layers: Vec::new(),
-            watch: None,
             project_folders,
+            ..Self::default()
         }
     }
 
@@ -103,15 +93,9 @@ impl Capture {
 
     /// Each captured file, in order of path.
     pub fn listing(&self) -> impl Iterator<Item = (&RepoPath, Entry)> {
-        self.files.iter().filter_map(|file| {
-            Some((
-                &file.path,
-                Entry {
-                    mode: file.mode,
-                    id: *file.id()?,
-                },
-            ))
-        })
+        self.files
+            .iter()
+            .filter_map(|file| Some((&file.path, file.entry()?)))
     }
 
     /// The folders that hold a project's manifest, shallowest first.
@@ -143,7 +127,7 @@ impl Capture {
 
     /// Parents come before their children. A stored tree stands for all that is beneath it.
     fn unstored_trees(&self, staging: &Staging) -> Vec<(Digest, &[u8])> {
-        let doubt_all = self.cache.as_ref().is_none_or(StatCache::is_cold);
+        let doubt_all = self.cache.as_ref().is_none_or(|cache| cache.is_cold);
         let mut unstored = Vec::new();
         let mut to_visit = vec![self.snapshot.id];
         while let Some(id) = to_visit.pop() {
@@ -195,9 +179,7 @@ impl Objects {
         if !secrets.has_values() {
             return Ok(());
         }
-        let items =
-            layer_between(self, tree::empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
-        items.par_iter().try_for_each(|item| {
+        all_items(self, snapshot)?.par_iter().try_for_each(|item| {
             let ItemKind::File(entry) = item.kind else {
                 return Ok(());
             };
@@ -280,7 +262,7 @@ fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
 }
 
 /// `None` if git would store these very bytes, and nothing is in doubt.
-pub(super) fn view_of(files: &[Listed]) -> Option<View> {
+pub fn view_of(files: &[Listed]) -> Option<View> {
     let forms = || {
         files
             .iter()

@@ -3,13 +3,13 @@
 //! A blob is laid out as the file on disk wherever that is a checkout of it. So a clean work tree and its commit
 //! have one snapshot id, and two snapshots differ only where git sees a change.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{Read, Seek as _};
 use std::os::fd::BorrowedFd;
 
 use gix::ObjectId;
 use gix::filter::plumbing::eol::AttributesDigest;
+use once_cell::unsync::OnceCell;
 use rustix::fs::{AtFlags, FileType};
 
 use super::attributes::{self, Attributes};
@@ -22,7 +22,7 @@ use super::tree::{self, Mode};
 use super::{Context, live, stamp};
 use crate::model::{BlockerCode, Conversion, Digest, Error, Hasher, RepoPath, Result};
 
-pub(super) struct Checkout<'a> {
+pub struct Checkout<'a> {
     /// The top of the whole tree.
     root: BorrowedFd<'a>,
     /// Where the repository lies in that tree.
@@ -35,7 +35,7 @@ pub(super) struct Checkout<'a> {
 }
 
 /// How one blob is to be laid out.
-pub(super) struct Plan {
+pub struct Plan {
     blob: ObjectId,
     /// `None` for the blob as it is.
     filters: Option<Filters>,
@@ -77,13 +77,7 @@ impl<'a> Checkout<'a> {
     }
 
     pub fn objects(&self) -> Result<&gix::Repository> {
-        match self.objects.get() {
-            Some(objects) => Ok(objects),
-            None => self
-                .repository
-                .open()
-                .map(|opened| self.objects.get_or_init(|| opened)),
-        }
+        self.objects.get_or_try_init(|| self.repository.open())
     }
 
     /// A path of the whole tree, as the repository names it.
@@ -311,12 +305,6 @@ impl<'a> Checkout<'a> {
         };
         let blob = self.stored(id)?;
         let blob_id = tree::id_of_blob(&blob);
-        let as_stored = |standing| Form {
-            id: blob_id,
-            size: blob.len() as u64,
-            applied: Applied::default(),
-            standing,
-        };
         let was_converted = on_disk.as_ref().map(|examined| examined.form.applied);
         let standing = match (filters.driver, Pointer::parse(&blob)) {
             _ if on_disk.is_some_and(|examined| examined.id == blob_id) => Standing::Verified,
@@ -349,7 +337,13 @@ impl<'a> Checkout<'a> {
                 });
             }
         };
-        take_bytes(file, &blob, context).map(|()| as_stored(standing))
+        take_bytes(file, &blob, context)?;
+        Ok(Form {
+            id: blob_id,
+            size: blob.len() as u64,
+            applied: Applied::default(),
+            standing,
+        })
     }
 
     fn lfs_object(&self, pointer: &Pointer, filters: Filters) -> Option<Examined> {

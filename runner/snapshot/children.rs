@@ -8,24 +8,24 @@ use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 use super::live::open_at;
 use crate::model::{Digest, Hasher};
 
-pub(super) struct Child {
+pub struct Child {
     pub name: CString,
     pub is_folder: bool,
 }
 
 /// Reads no more than the first entries.
-pub(super) fn is_empty(parent: BorrowedFd, name: &CStr) -> bool {
+pub fn is_empty(parent: BorrowedFd, name: &CStr) -> bool {
     let entries = open_at(parent, name, OFlags::DIRECTORY).and_then(rustix::fs::Dir::new);
     entries.is_ok_and(|mut entries| {
         entries.all(|entry| entry.is_ok_and(|entry| [c".", c".."].contains(&entry.file_name())))
     })
 }
 
-pub(super) fn names_in(folder: BorrowedFd) -> rustix::io::Result<Digest> {
+pub fn names_in(folder: BorrowedFd) -> rustix::io::Result<Digest> {
     children_of(folder).map(|children| names_digest(&children))
 }
 
-pub(super) fn names_digest(children: &[Child]) -> Digest {
+pub fn names_digest(children: &[Child]) -> Digest {
     let mut hasher = Hasher::default();
     for child in children {
         hasher.update(child.name.as_bytes());
@@ -35,7 +35,7 @@ pub(super) fn names_digest(children: &[Child]) -> Digest {
 }
 
 /// In git's order, where a folder sorts as if its name ended in a slash.
-pub(super) fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
+pub fn children_of(folder: BorrowedFd) -> rustix::io::Result<Vec<Child>> {
     let mut buffer = Vec::with_capacity(32 * 1024);
     let mut entries = RawDir::new(folder, buffer.spare_capacity_mut());
     let mut children = Vec::new();

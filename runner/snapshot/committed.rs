@@ -1,7 +1,7 @@
 //! Searching what a project had committed before a change.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -32,12 +32,7 @@ impl Bases {
             .filter(|location| location.is_git)?;
         let repository = git::open(&location.root).ok()?;
         let tree_of = |name: &String| {
-            Some(
-                super::refs::commit_of(&repository, name)?
-                    .tree_id()
-                    .ok()?
-                    .detach(),
-            )
+            git::tree_of(&repository, super::refs::commit_of(&repository, name)?.id)
         };
         let fork = fork_point(&location, &self.revision, self.trusted_ref.as_deref())
             .ok()
@@ -82,8 +77,10 @@ impl Bases {
                     _ if !seen.insert(id) => {}
                     EntryKind::Tree => folders.push((owner, id, path)),
                     EntryKind::Commit => {
-                        if let Some((submodule, tree)) =
-                            submodule_at(&root.join(path.as_path()), id)
+                        let on_disk = root.join(path.as_path());
+                        if git::has_repository(&on_disk)
+                            && let Ok(submodule) = git::open(&on_disk)
+                            && let Some(tree) = git::tree_of(&submodule, id)
                         {
                             folders.push((repositories.len(), tree, path));
                             repositories.push(submodule);
@@ -132,17 +129,4 @@ fn entries(
             )
         })
         .collect()
-}
-
-fn submodule_at(folder: &Path, commit: ObjectId) -> Option<(gix::Repository, ObjectId)> {
-    let repository = git::has_repository(folder)
-        .then(|| git::open(folder))?
-        .ok()?;
-    let tree = repository
-        .find_commit(commit)
-        .ok()?
-        .tree_id()
-        .ok()?
-        .detach();
-    Some((repository, tree))
 }

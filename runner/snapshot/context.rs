@@ -6,7 +6,6 @@ use super::{Limits, Objects, Staging};
 use crate::credentials::Secrets;
 use crate::model::{Error, PathPatterns, Result};
 
-/// What reading a source needs.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub limits: &'a Limits,

@@ -28,10 +28,15 @@ pub fn compare_listing<'a>(
     old: Digest,
     new: impl Iterator<Item = (&'a RepoPath, Entry)>,
 ) -> Result<Vec<Difference>> {
-    let mut old: BTreeMap<_, _> = Files::Stored(objects, old)
-        .matching(&["*".to_owned()])?
-        .into_iter()
-        .collect();
+    let old = Files::Stored(objects, old).matching(&["*".to_owned()])?;
+    Ok(differences_from(old.into_iter().collect(), new))
+}
+
+/// The same, for old files that are already listed.
+pub fn differences_from<'a>(
+    mut old: BTreeMap<RepoPath, Entry>,
+    new: impl Iterator<Item = (&'a RepoPath, Entry)>,
+) -> Vec<Difference> {
     let mut differences = Vec::new();
     for (path, entry) in new {
         let before = old.remove(path);
@@ -49,7 +54,7 @@ pub fn compare_listing<'a>(
         new: None,
     }));
     differences.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(differences)
+    differences
 }
 
 /// The submodules that neither side has files for, and whose commit has changed or gone. Only a capture that was

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gix::ObjectId;
 
-use super::history::merge_base;
+use super::history::fork_point;
 use super::refs::commit_of;
 use super::{Difference, Files, Location, compare, git};
 use crate::model::{Digest, RepoPath, Result, Snapshot};
@@ -31,13 +31,8 @@ impl CommittedEdits {
             let repository = git::open(&location.root).ok()?;
             let tip = commit_of(&repository, revision)?;
             let base_with = |branch| {
-                ObjectId::from_hex(
-                    merge_base(location, revision, branch)
-                        .ok()?
-                        .ok()?
-                        .as_bytes(),
-                )
-                .ok()
+                let fork = fork_point(location, revision, branch).ok()?.ok()?;
+                ObjectId::from_hex(fork.base.as_bytes()).ok()
             };
             let known = base_with(trusted).or_else(|| {
                 let branch = LOCAL_DEFAULT_BRANCHES
@@ -92,9 +87,7 @@ pub fn add_edits_since(base: Files, snapshot: &mut Snapshot, files: Files) -> Re
         .flatten()
         .chain(&snapshot.included)
         .collect();
-    let is_known = |path: &RepoPath| {
-        std::iter::successors(Some(path.clone()), RepoPath::parent).any(|at| known.contains(&at))
-    };
+    let is_known = |path: &RepoPath| path.ancestors().any(|at| known.contains(&at));
     let has_new_content = |Difference { old, new, .. }: &Difference| {
         new.is_some_and(|new| old.is_none_or(|old| old.id != new.id))
     };
@@ -114,16 +107,7 @@ fn groups_between(
     base: ObjectId,
     tip: ObjectId,
 ) -> Option<Vec<Vec<RepoPath>>> {
-    let tree_of = |commit: ObjectId| {
-        Some(
-            repository
-                .find_commit(commit)
-                .ok()?
-                .tree_id()
-                .ok()?
-                .detach(),
-        )
-    };
+    let tree_of = |commit| git::tree_of(repository, commit);
     let mut left = changed_between(repository, tree_of(base)?, tree_of(tip)?)?;
     let mut groups = Vec::new();
     let mut commit = tip;
@@ -194,10 +178,7 @@ fn changed_between(
 fn shortened(group: Vec<RepoPath>, files: Files) -> Result<Vec<RepoPath>> {
     let mut group = BTreeSet::from_iter(group);
     if group.len() > MAX_PLAIN_PATHS {
-        let above = group
-            .iter()
-            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
-            .collect();
+        let above = group.iter().flat_map(RepoPath::parents).collect();
         fold(&RepoPath::root(), files.id(), files, &above, &mut group)?;
     }
     Ok(group.into_iter().collect())

@@ -1,7 +1,7 @@
 //! Reading a snapshot's files in the same way, whether or not it has been stored yet.
 
 use super::tree::{Entry, Mode, Tree, empty_tree};
-use super::{Capture, ItemKind, Objects, Staging, layer_between};
+use super::{Capture, ItemKind, Objects, Staging, all_items};
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result, Size};
 
 #[derive(Clone, Copy)]
@@ -23,20 +23,9 @@ impl Files<'_> {
     fn find(self, path: &RepoPath) -> Result<Option<(Entry, u64)>> {
         match self {
             Self::Staged(capture, _) => {
-                let file = capture
-                    .files
-                    .binary_search_by(|file| file.path.cmp(path))
-                    .ok()
-                    .map(|at| &capture.files[at]);
-                Ok(file.and_then(|file| {
-                    Some((
-                        Entry {
-                            mode: file.mode,
-                            id: *file.id()?,
-                        },
-                        file.size,
-                    ))
-                }))
+                let at = capture.files.binary_search_by(|file| file.path.cmp(path));
+                let file = at.ok().map(|at| &capture.files[at]);
+                Ok(file.and_then(|file| Some((file.entry()?, file.size))))
             }
             Self::Stored(objects, snapshot) => {
                 let entry = objects
@@ -134,12 +123,12 @@ impl Files<'_> {
                 .map(|(path, entry)| (path.clone(), entry))
                 .collect(),
             Self::Stored(objects, snapshot) => {
-                let items =
-                    layer_between(objects, empty_tree(), snapshot, usize::MAX)?.unwrap_or_default();
-                let files = items.into_iter().filter_map(|item| match item.kind {
-                    ItemKind::File(entry) => Some((item.path, entry)),
-                    ItemKind::Folder | ItemKind::Whiteout => None,
-                });
+                let files = all_items(objects, snapshot)?
+                    .into_iter()
+                    .filter_map(|item| match item.kind {
+                        ItemKind::File(entry) => Some((item.path, entry)),
+                        ItemKind::Folder | ItemKind::Whiteout => None,
+                    });
                 files.filter(|(path, _)| patterns.covers(path)).collect()
             }
         };

@@ -21,7 +21,7 @@ static EXPANDED_IDENT: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?-u)\$Id: [0-9a-f]{40}(?:[0-9a-f]{24})? \$").ok());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Filters {
+pub struct Filters {
     pub driver: Option<Driver>,
     pub encoding: Option<Encoding>,
     /// With the config applied, so never `Text` or `TextAuto`.
@@ -30,7 +30,7 @@ pub(super) struct Filters {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Driver {
+pub enum Driver {
     Lfs,
     Unknown,
 }
@@ -61,7 +61,7 @@ impl Applied {
 }
 
 /// A file that has been read, and what git would store for it.
-pub(super) struct Cleaned {
+pub struct Cleaned {
     /// Of the file's own bytes.
     pub id: Digest,
     pub applied: Applied,
@@ -209,7 +209,7 @@ fn hashes(
 }
 
 /// What a commit holds in place of a Git LFS file.
-pub(super) struct Pointer {
+pub struct Pointer {
     pub oid: Digest,
     pub size: u64,
 }

@@ -6,7 +6,6 @@ use std::io::{self, Write as _};
 use std::path::PathBuf;
 
 use super::filters::Applied;
-use super::staging::with_parent;
 use super::{Context, Staging};
 use crate::machine;
 use crate::model::Digest;
@@ -35,17 +34,16 @@ pub enum Standing {
     Unfiltered,
 }
 
-impl Standing {
-    const ALL: [Self; 4] = [
-        Self::Differs,
-        Self::Verified,
-        Self::Unverified,
-        Self::Unfiltered,
-    ];
-}
+const STANDINGS: [Standing; 4] = [
+    Standing::Differs,
+    Standing::Verified,
+    Standing::Unverified,
+    Standing::Unfiltered,
+];
 
 /// A key covers everything that its form was worked out from.
-pub(super) struct FormCache {
+#[derive(Default)]
+pub struct FormCache {
     path: Option<PathBuf>,
     /// Read on first use, which a tree with no conversions never makes.
     known: Option<HashMap<Digest, Form>>,
@@ -61,9 +59,7 @@ impl FormCache {
             .map(|objects| objects.stat_cache(Digest::of([source, b"\0forms"].concat())));
         Self {
             path,
-            known: None,
-            used: Vec::new(),
-            has_news: false,
+            ..Self::default()
         }
     }
 
@@ -94,22 +90,13 @@ impl FormCache {
         let Some(path) = self.path.as_ref().filter(|_| self.has_news) else {
             return Ok(());
         };
-        let (file, staged) = staging.create()?;
-        let mut out = io::BufWriter::new(file);
-        out.write_all(&heading())?;
-        for (key, form) in &self.used {
-            let parts = [
-                &key.0[..],
-                &form.id.0,
-                &form.size.to_le_bytes(),
-                &[form.applied.0, form.standing as u8],
-            ];
-            parts.into_iter().try_for_each(|part| out.write_all(part))?;
-        }
-        out.flush()?;
-        // Renaming over a file makes ext4 write the new one out at once.
-        let _ = fs::remove_file(path);
-        with_parent(path, || fs::rename(&staged, path))
+        staging.replace(path, |out| {
+            out.write_all(&heading())?;
+            self.used.iter().try_for_each(|(key, form)| {
+                let state = [form.applied.0, form.standing as u8];
+                out.write_all(&[&key.0[..], &form.id.0, &form.size.to_le_bytes(), &state].concat())
+            })
+        })
     }
 }
 
@@ -124,7 +111,7 @@ fn parse_record(record: &[u8]) -> Option<(Digest, Form)> {
     let (size, &[applied, standing]) = rest.split_first_chunk()? else {
         return None;
     };
-    let standing = *Standing::ALL.get(usize::from(standing))?;
+    let standing = *STANDINGS.get(usize::from(standing))?;
     Some((
         Digest(*key),
         Form {

@@ -54,18 +54,18 @@ impl Location {
     }
 }
 
-pub(super) fn has_repository(folder: &Path) -> bool {
+pub fn has_repository(folder: &Path) -> bool {
     let marker = folder.join(".git");
     marker
         .metadata()
         .is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
 }
 
-pub(super) fn open(root: &Path) -> Result<gix::Repository> {
+pub fn open(root: &Path) -> Result<gix::Repository> {
     open_git_dir(&root.join(".git")).map_err(|cause| unreadable(root, &cause))
 }
 
-pub(super) fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
+pub fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
     let mut permissions = gix::open::Permissions::all();
     // Finding git's own config would run git.
     permissions.config.git_binary = false;
@@ -79,7 +79,7 @@ pub(super) fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
     gix::open_opts(git_dir, options)
 }
 
-pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
+pub fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::invalid(
         InputCode::Path,
         format!(
@@ -90,7 +90,7 @@ pub(super) fn unreadable(root: &Path, cause: &dyn std::fmt::Display) -> Error {
     )
 }
 
-pub(super) fn find_commit<'a>(
+pub fn find_commit<'a>(
     repository: &'a gix::Repository,
     root: &Path,
     revision: &str,
@@ -109,7 +109,7 @@ pub(super) fn find_commit<'a>(
 }
 
 /// For an object of `commit` that cannot be read. A partial clone leaves objects on the remote until git needs them.
-pub(super) fn absent_object(
+pub fn absent_object(
     repository: &gix::Repository,
     root: &Path,
     commit: gix::ObjectId,
@@ -140,12 +140,17 @@ pub(super) fn absent_object(
     )
 }
 
-pub(super) fn short_id(id: &gix::oid) -> GitId {
+pub fn tree_of(repository: &gix::Repository, commit: gix::ObjectId) -> Option<gix::ObjectId> {
+    let commit = repository.find_commit(commit).ok()?;
+    commit.tree_id().ok().map(gix::Id::detach)
+}
+
+pub fn short_id(id: &gix::oid) -> GitId {
     id.as_bytes().first_chunk().copied().unwrap_or_default()
 }
 
 /// What decides which of a repository's files are captured.
-pub(super) struct Repository {
+pub struct Repository {
     pub root: PathBuf,
     git_dir: PathBuf,
     /// A sparse index has its folders opened out.
@@ -267,14 +272,6 @@ impl Repository {
             _ => Mode::Folder,
         };
         (mode, short_id(&entry.id))
-    }
-
-    pub fn tracked_files(&self) -> usize {
-        self.index
-            .entries()
-            .iter()
-            .filter(|entry| !entry.mode.is_submodule())
-            .count()
     }
 
     /// The commit at HEAD, if the index holds exactly its tree.

@@ -7,7 +7,7 @@ use gix::bstr::BString;
 use gix::filter::plumbing::eol;
 
 #[derive(Default)]
-pub(super) struct Config {
+pub struct Config {
     pub line_ends: eol::Configuration,
     pub ignores_modes: bool,
     /// A link is checked out as a file that holds its text.

@@ -19,14 +19,6 @@ pub fn is_revision(location: &Location, text: &str) -> bool {
         && git::open(&location.root).is_ok_and(|repository| commit_of(&repository, text).is_some())
 }
 
-pub(super) fn merge_base(
-    location: &Location,
-    revision: &str,
-    trusted: Option<&str>,
-) -> Result<Result<String, String>> {
-    Ok(fork_point(location, revision, trusted)?.map(|fork| fork.base))
-}
-
 /// The merge base of `revision` with `trusted`, which by default is the remote's default branch. The inner
 /// error says in a sentence why there is none.
 pub fn fork_point(

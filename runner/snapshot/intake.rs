@@ -7,7 +7,7 @@ use sha1::Digest as _;
 use super::Context;
 use super::forms::Form;
 use super::stamp::Stamp;
-use super::tree::{self, Mode, blob_hasher};
+use super::tree::{self, Entry, Mode, blob_hasher};
 use crate::credentials::{FileScanner, Treatment};
 use crate::model::{Digest, Error, RepoPath, Result};
 
@@ -76,6 +76,15 @@ impl Listed {
         }
     }
 
+    /// For an object that is already stored.
+    pub fn stored(path: RepoPath, Entry { mode, id }: Entry, size: u64) -> Self {
+        let sha1 = GitId::default();
+        Self {
+            content: Content::Hashed { id, sha1 },
+            ..Self::new(path, mode, size)
+        }
+    }
+
     /// Whether its bytes are the very blob that git records for it.
     pub fn is_as_tracked(&self) -> bool {
         match (self.content, self.tracked) {
@@ -91,6 +100,13 @@ impl Listed {
             Content::Hashed { id, .. } => Some(id),
             Content::Unread | Content::Withheld => None,
         }
+    }
+
+    pub fn entry(&self) -> Option<Entry> {
+        self.id().map(|&id| Entry {
+            mode: self.mode,
+            id,
+        })
     }
 
     /// Reads the file's bytes. No chunk is written before it has been searched.

@@ -12,7 +12,7 @@ pub struct Item {
 }
 
 impl Item {
-    pub(super) fn new(path: RepoPath, kind: ItemKind) -> Self {
+    pub fn new(path: RepoPath, kind: ItemKind) -> Self {
         Self {
             path,
             kind,
@@ -27,6 +27,11 @@ pub enum ItemKind {
     File(Entry),
     /// Hides what the lower layer holds at the path.
     Whiteout,
+}
+
+/// Everything in a tree, each folder before its contents.
+pub fn all_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
+    Ok(layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default())
 }
 
 /// The layer's items, each folder before its contents. `None` if there are more than `most`.
@@ -57,14 +62,8 @@ pub fn layer_between(
             let path = folder.join(name);
             let kind = match entry.folder() {
                 Some(tree) => {
-                    folders.push((
-                        path.clone(),
-                        lower
-                            .get(name)
-                            .and_then(Entry::folder)
-                            .unwrap_or_else(empty_tree),
-                        tree,
-                    ));
+                    let beneath = lower.get(name).and_then(Entry::folder);
+                    folders.push((path.clone(), beneath.unwrap_or_else(empty_tree), tree));
                     ItemKind::Folder
                 }
                 None => ItemKind::File(entry),

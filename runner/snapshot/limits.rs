@@ -90,7 +90,7 @@ impl Limits {
 }
 
 /// The entries at the top of the tree that hold the most files, or the most bytes.
-pub(super) fn largest_paths(files: &[Listed], by_count: bool) -> String {
+pub fn largest_paths(files: &[Listed], by_count: bool) -> String {
     let mut totals: BTreeMap<&[u8], (u64, u64)> = BTreeMap::new();
     for file in files {
         let (count, bytes) = totals

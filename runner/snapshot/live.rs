@@ -13,7 +13,7 @@ use super::tree::Mode;
 use super::{Context, stamp};
 use crate::model::{BlockerCode, Error, InputCode, RepoPath, Result};
 
-pub(super) fn open_at(
+pub fn open_at(
     folder: BorrowedFd,
     name: impl rustix::path::Arg,
     flags: OFlags,
@@ -27,7 +27,7 @@ pub(super) fn open_at(
 }
 
 /// `None` for a pipe, socket or device.
-pub(super) fn mode_of(stat: &Stat) -> Option<Mode> {
+pub fn mode_of(stat: &Stat) -> Option<Mode> {
     match FileType::from_raw_mode(stat.st_mode) {
         FileType::RegularFile => Some(Mode::of_file(stat.st_mode)),
         FileType::Symlink => Some(Mode::Link),
@@ -35,7 +35,7 @@ pub(super) fn mode_of(stat: &Stat) -> Option<Mode> {
     }
 }
 
-pub(super) fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
+pub fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
     Error::invalid(
         InputCode::Path,
         format!("{path} cannot be captured: {cause}."),
@@ -43,12 +43,12 @@ pub(super) fn unreadable(path: &RepoPath, cause: std::io::Error) -> Error {
     )
 }
 
-pub(super) const MAX_READ_ATTEMPTS: usize = 5;
+pub const MAX_READ_ATTEMPTS: usize = 5;
 
-pub(super) const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
+pub const PAUSE_BETWEEN_READS: Duration = Duration::from_millis(40);
 
 /// Reads a file that holds still from when it was last looked at until it has been read.
-pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
+pub fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Result<()> {
     // A file that was changing as it was listed has no stamp, and only its size can be compared.
     let mut last_seen = file.stamp;
     for attempt in 0..MAX_READ_ATTEMPTS {
@@ -104,16 +104,12 @@ pub(super) fn read(root: BorrowedFd, file: &mut Listed, context: &Context) -> Re
     ))
 }
 
-pub(super) fn link_text(link: &File) -> io::Result<Vec<u8>> {
+pub fn link_text(link: &File) -> io::Result<Vec<u8>> {
     Ok(rustix::fs::readlinkat(link, c"", Vec::new())?.into_bytes())
 }
 
 /// Opens a file, or a link itself, without following a link at any step.
-pub(super) fn open_beneath(
-    root: BorrowedFd,
-    path: &RepoPath,
-    mode: Mode,
-) -> io::Result<(File, Stat)> {
+pub fn open_beneath(root: BorrowedFd, path: &RepoPath, mode: Mode) -> io::Result<(File, Stat)> {
     let flags = if mode == Mode::Link {
         OFlags::PATH
     } else {
@@ -137,7 +133,7 @@ pub fn read_live_file(root: &Path, path: &RepoPath, mode: Mode, limit: u64) -> i
     read_beneath(File::open(root)?.as_fd(), path, mode, limit)
 }
 
-pub(super) fn read_beneath(
+pub fn read_beneath(
     root: BorrowedFd,
     path: &RepoPath,
     mode: Mode,

@@ -7,22 +7,20 @@ use std::io::{BufRead as _, BufReader, Read, Seek as _, SeekFrom, Write};
 use anyhow::Context as _;
 
 use super::archive::{MAX_PATH_BYTES, is_link_target};
-use super::intake::{Content, Listed, ReadFault};
+use super::intake::{Listed, ReadFault};
 use super::tree::{self, Entry, Mode, Tree};
 use super::{Capture, Context, Objects};
 use crate::model::{DeclineCode, Digest, Error, InputCode, Origin, RepoPath, Result};
 
 const MAX_TREE_BYTES: u64 = 64 << 20;
+const READING: &str = "reading an upload";
 
 pub fn write_packed(objects: &Objects, entry: Entry, to: &mut impl Write) -> Result<()> {
     writeln!(to, "{} {}", entry.id, objects.size(entry.id)?).context("writing an upload")?;
     match entry.mode {
-        Mode::Folder => {
-            let tree = objects.tree_with_header(entry.id)?;
-            Ok(to
-                .write_all(tree.splitn(2, |&byte| byte == 0).nth(1).unwrap_or_default())
-                .context("writing an upload")?)
-        }
+        Mode::Folder => Ok(to
+            .write_all(&objects.tree_body(entry.id)?)
+            .context("writing an upload")?),
         _ => objects.open_blob(entry.id)?.copy_to(to),
     }
 }
@@ -51,22 +49,13 @@ fn missing(id: Digest) -> Error {
 
 impl Pack {
     /// Reads from the file's present position to its end.
-    pub fn index(mut file: BufReader<File>, most_objects: u64) -> Result<Self> {
-        let end = file
-            .get_ref()
-            .metadata()
-            .context("reading an upload")?
-            .len();
+    pub fn index(mut file: BufReader<File>, max_objects: u64) -> Result<Self> {
+        let end = file.get_ref().metadata().context(READING)?.len();
         let mut places = HashMap::new();
         loop {
             let mut line = Vec::new();
-            if file
-                .by_ref()
-                .take(128)
-                .read_until(b'\n', &mut line)
-                .context("reading an upload")?
-                == 0
-            {
+            let read = file.by_ref().take(128).read_until(b'\n', &mut line);
+            if read.context(READING)? == 0 {
                 return Ok(Self { file, places });
             }
             let heading = std::str::from_utf8(&line)
@@ -80,13 +69,12 @@ impl Pack {
                     places.len()
                 ))
             })?;
-            let offset = file.stream_position().context("reading an upload")?;
-            if size > end.saturating_sub(offset) || places.len() as u64 >= most_objects {
+            let offset = file.stream_position().context(READING)?;
+            if size > end.saturating_sub(offset) || places.len() as u64 >= max_objects {
                 return Err(invalid("is cut off, or holds too many objects"));
             }
             places.insert(id, (offset, size));
-            file.seek_relative(size.cast_signed())
-                .context("reading an upload")?;
+            file.seek_relative(size.cast_signed()).context(READING)?;
         }
     }
 
@@ -94,9 +82,7 @@ impl Pack {
         let Some(&(offset, size)) = self.places.get(&id) else {
             return Ok(None);
         };
-        self.file
-            .seek(SeekFrom::Start(offset))
-            .context("reading an upload")?;
+        self.file.seek(SeekFrom::Start(offset)).context(READING)?;
         Ok(Some((self.file.by_ref().take(size), size)))
     }
 
@@ -112,7 +98,7 @@ impl Pack {
         source
             .take(MAX_TREE_BYTES)
             .read_to_end(&mut body)
-            .context("reading an upload")?;
+            .context(READING)?;
         Tree::parse(&body)
             .filter(|_| tree::tree_id(&body) == id)
             .ok_or_else(|| invalid(format!("has a folder that is not the tree {id:.12}")))
@@ -180,7 +166,7 @@ impl Pack {
         source
             .take(MAX_PATH_BYTES as u64 + 1)
             .read_to_end(&mut start)
-            .context("reading an upload")?;
+            .context(READING)?;
         Ok(start)
     }
 
@@ -197,18 +183,11 @@ impl Pack {
             )));
         }
         let Some((source, size)) = self.open(entry.id)? else {
-            let content = Content::Hashed {
-                id: entry.id,
-                sha1: Default::default(),
-            };
-            let size = objects
+            let stored = || Listed::stored(path, entry, objects.bytes_of(entry.id));
+            return objects
                 .holds(entry.id)
-                .then(|| objects.bytes_of(entry.id))
-                .ok_or_else(|| missing(entry.id))?;
-            return Ok(Listed {
-                content,
-                ..Listed::new(path, entry.mode, size)
-            });
+                .then(stored)
+                .ok_or_else(|| missing(entry.id));
         };
         context.limits.check_file(&path, size)?;
         let mut file = Listed {

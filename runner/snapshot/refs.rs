@@ -7,11 +7,10 @@ const MAX_SYMBOLIC_DEPTH: usize = 5;
 /// In a linked work tree these are its own, as are names such as `HEAD`.
 const PRIVATE_PREFIXES: [&str; 3] = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"];
 
-pub(super) fn commit_of<'a>(
-    repository: &'a gix::Repository,
-    revision: &str,
-) -> Option<gix::Commit<'a>> {
-    let resolved = uses_reftable(repository)
+pub fn commit_of<'a>(repository: &'a gix::Repository, revision: &str) -> Option<gix::Commit<'a>> {
+    let storage = repository.config_snapshot().string("extensions.refStorage");
+    let resolved = storage
+        .is_some_and(|storage| storage == "reftable")
         .then(|| Reftables::of(repository)?.with_id(revision))
         .flatten();
     repository
@@ -24,16 +23,9 @@ pub(super) fn commit_of<'a>(
 }
 
 /// The remote that `git fetch` would use.
-pub(super) fn default_remote(repository: &gix::Repository) -> String {
+pub fn default_remote(repository: &gix::Repository) -> String {
     let name = repository.remote_default_name(gix::remote::Direction::Fetch);
     name.map_or("origin".to_owned(), |name| name.to_string())
-}
-
-fn uses_reftable(repository: &gix::Repository) -> bool {
-    repository
-        .config_snapshot()
-        .string("extensions.refStorage")
-        .is_some_and(|storage| storage == "reftable")
 }
 
 struct Reftables<'a> {

@@ -10,15 +10,15 @@ use std::path::Path;
 const MAX_READ_ATTEMPTS: usize = 5;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Target {
+pub enum Target {
     Object(gix::ObjectId),
     Symbolic(Vec<u8>),
 }
 
-pub(super) type Refs = HashMap<Vec<u8>, Target>;
+pub type Refs = HashMap<Vec<u8>, Target>;
 
 /// The refs of the stack in a git directory.
-pub(super) fn read(git_dir: &Path) -> io::Result<Refs> {
+pub fn read(git_dir: &Path) -> io::Result<Refs> {
     let folder = git_dir.join("reftable");
     for _ in 1..MAX_READ_ATTEMPTS {
         match read_stack(&folder) {

@@ -8,10 +8,10 @@ use std::io::Read;
 use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
 
-use super::intake::{Content, Listed, ReadFault};
+use super::intake::{Listed, ReadFault};
 use super::stat_cache::StatCache;
-use super::tree::{Entry, MODIFIED, Mode, empty_tree};
-use super::{Capture, Context, Item, ItemKind, Objects, layer_between};
+use super::tree::{Entry, MODIFIED, Mode};
+use super::{Capture, Context, Item, ItemKind, Objects, all_items};
 use crate::model::{Digest, Error, Origin, RepoPath, Result};
 
 const NOTE: &[u8] = b".proctor-layer";
@@ -25,7 +25,7 @@ struct Note {
 }
 
 /// `files` are in order of path, and all have been read.
-pub(super) fn seal(
+pub fn seal(
     mut files: Vec<Listed>,
     folders: BTreeSet<RepoPath>,
     cache: Option<StatCache>,
@@ -66,32 +66,24 @@ pub(super) fn seal(
 
 /// Everything in a sealed tree, each folder before its contents.
 pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
-    let mut items = layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default();
+    let mut items = all_items(objects, tree)?;
     items.retain(|item| item.path.as_bytes() != NOTE);
-    let note = objects
-        .tree(tree)?
-        .get(NOTE)
-        .map(|entry| objects.blob(entry.id))
-        .transpose()?;
-    let note: Note = note
-        .map(|bytes| serde_json::from_slice(&bytes))
-        .transpose()
-        .context("reading a layer's note")?
-        .unwrap_or_default();
+    let note = match objects.tree(tree)?.get(NOTE) {
+        Some(entry) => {
+            serde_json::from_slice(&objects.blob(entry.id)?).context("reading a layer's note")?
+        }
+        None => Note::default(),
+    };
     let known: BTreeSet<_> = items.iter().map(|item| &item.path).collect();
-    let missing = note
-        .empty_folders
-        .iter()
-        .flat_map(|folder| std::iter::successors(Some(folder.clone()), RepoPath::parent));
+    let missing = note.empty_folders.iter().flat_map(RepoPath::ancestors);
     // A note that came from a client could name a folder beneath a link.
     let files: BTreeSet<_> = items
         .iter()
         .filter(|item| matches!(item.kind, ItemKind::File(_)))
         .map(|item| &item.path)
         .collect();
-    let is_beneath_a_file = |folder: &RepoPath| {
-        std::iter::successors(folder.parent(), RepoPath::parent).any(|above| files.contains(&above))
-    };
+    let is_beneath_a_file =
+        |folder: &RepoPath| folder.parents().any(|above| files.contains(&above));
     let missing: BTreeSet<_> = missing
         .filter(|folder| !folder.is_root() && !known.contains(folder) && !is_beneath_a_file(folder))
         .collect();
@@ -100,14 +92,9 @@ pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
             .into_iter()
             .map(|path| Item::new(path, ItemKind::Folder)),
     );
-    items.iter_mut().for_each(|item| {
-        item.modified = Some(
-            note.times
-                .get(&item.path)
-                .copied()
-                .unwrap_or(SEALED_MODIFIED),
-        )
-    });
+    for item in &mut items {
+        item.modified = Some(*note.times.get(&item.path).unwrap_or(&SEALED_MODIFIED));
+    }
     Ok(items)
 }
 
@@ -176,14 +163,7 @@ impl<'a> TreeBuilder<'a> {
 
     /// Adds an object that is already stored.
     pub fn add_stored(&mut self, path: RepoPath, entry: Entry) {
-        let content = Content::Hashed {
-            id: entry.id,
-            sha1: Default::default(),
-        };
-        self.insert(Listed {
-            content,
-            ..Listed::new(path, entry.mode, 0)
-        });
+        self.insert(Listed::stored(path, entry, 0));
     }
 
     /// Gives an earlier file a second name. Returns false if there is no such file.
@@ -218,23 +198,18 @@ impl<'a> TreeBuilder<'a> {
         } else {
             folder.join(b"")
         };
-        let files: Vec<_> = self
-            .files
-            .range(&first..)
-            .map(|(path, _)| path)
-            .take_while(|path| path.is_within(folder))
+        let is_inside = |path: &&RepoPath| path.is_within(folder);
+        let files = self.files.range(&first..).map(|(path, _)| path);
+        let folders = self.folders.range(&first..).take_while(is_inside);
+        let inside: Vec<_> = files
+            .take_while(is_inside)
+            .chain(folders)
             .cloned()
             .collect();
-        let folders: Vec<_> = self
-            .folders
-            .range(&first..)
-            .take_while(|path| path.is_within(folder))
-            .cloned()
-            .collect();
-        files.iter().for_each(|path| drop(self.files.remove(path)));
-        folders
-            .iter()
-            .for_each(|path| _ = self.folders.remove(path));
+        for path in &inside {
+            self.files.remove(path);
+            self.folders.remove(path);
+        }
     }
 
     /// As a layer or an image.

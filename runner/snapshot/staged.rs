@@ -15,7 +15,7 @@ struct Folder<'a> {
 }
 
 /// The paths whose blob is not the commit's.
-pub(super) fn paths<'a>(
+pub fn paths<'a>(
     index: &'a State,
     objects: &gix::Repository,
     commit: &gix::Commit,

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write as _};
+use std::io::{self, BufWriter, Write as _};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Context as _;
 
@@ -44,7 +44,7 @@ impl Staging {
     }
 
     fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, PathBuf>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::machine::locked(&self.waiting)
     }
 
     pub(super) fn create(&self) -> io::Result<(File, PathBuf)> {
@@ -100,6 +100,21 @@ impl Staging {
         )
     }
 
+    /// Puts a new cache file in the place of the old one.
+    pub(super) fn replace(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (file, staged) = self.create()?;
+        let mut out = BufWriter::with_capacity(32 * 1024, file);
+        write(&mut out)?;
+        out.flush()?;
+        // Renaming over a file makes ext4 write the new one out at once.
+        let _ = fs::remove_file(path);
+        with_parent(path, || fs::rename(&staged, path))
+    }
+
     /// Moves what is waiting into the store.
     pub(super) fn publish(&self) -> io::Result<()> {
         for (id, staged) in std::mem::take(&mut *self.waiting()) {
@@ -125,7 +140,7 @@ impl Drop for Staging {
 }
 
 /// Makes the path's folder only when the action turns out to need it.
-pub(super) fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match (action(), path.parent()) {
         (Err(cause), Some(parent)) if cause.kind() == io::ErrorKind::NotFound => {
             DirBuilder::new()

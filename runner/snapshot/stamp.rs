@@ -1,12 +1,11 @@
 //! Stamps, which change whenever a file does.
 
-use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::Stat;
 
-pub(super) fn stamp_of(stat: &Stat) -> Stamp {
+pub fn stamp_of(stat: &Stat) -> Stamp {
     let nanoseconds = |seconds: i64, nanoseconds: u64| {
         seconds
             .cast_unsigned()
@@ -26,19 +25,17 @@ pub(super) fn stamp_of(stat: &Stat) -> Stamp {
     stamp
 }
 
-pub(super) fn settled_stamp(folder: BorrowedFd, now: Duration) -> Option<Stamp> {
-    rustix::fs::fstat(folder)
-        .ok()
-        .filter(|stat| has_settled(stat, now))
-        .map(|stat| stamp_of(&stat))
+/// `None` for a file that has not settled.
+pub fn settled_stamp(stat: &Stat, now: Duration) -> Option<Stamp> {
+    has_settled(stat, now).then(|| stamp_of(stat))
 }
 
-pub(super) fn now() -> Duration {
+pub fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// A file changed within the clock's last tick could change again and keep its stamp.
-pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
+pub fn has_settled(stat: &Stat, now: Duration) -> bool {
     let tick = if stat.st_ctime_nsec == 0 {
         Duration::from_secs(3)
     } else {
@@ -51,6 +48,6 @@ pub(super) fn has_settled(stat: &Stat, now: Duration) -> bool {
 
 pub type Stamp = [u8; 48];
 
-pub(super) fn stamp_at(path: &Path) -> Option<Stamp> {
+pub fn stamp_at(path: &Path) -> Option<Stamp> {
     rustix::fs::stat(path).ok().map(|stat| stamp_of(&stat))
 }

@@ -5,12 +5,11 @@
 //! is void after a reboot too, when objects that were never synced may have been lost.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write as _};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use super::intake::{Content, Listed};
-use super::staging::with_parent;
 use super::stamp::Stamp;
 use super::{Context, Staging};
 use crate::machine;
@@ -24,7 +23,7 @@ pub struct StatCache {
     searched_for: BTreeSet<Digest>,
     /// The entries of a cache that can be trusted, until they are recalled. They are never all in memory.
     entries: Option<BufReader<File>>,
-    is_cold: bool,
+    pub is_cold: bool,
     worth_saving: bool,
 }
 
@@ -57,23 +56,16 @@ impl StatCache {
         }
     }
 
-    pub fn is_cold(&self) -> bool {
-        self.is_cold
-    }
-
     /// Fills in the content of each file whose stamp is unchanged. Both lists are in order of path.
     pub fn recall(&mut self, files: &mut [Listed]) {
         let mut entries = self.entries.take();
         let mut path = Vec::new();
-        let mut entry = entries
-            .as_mut()
-            .and_then(|entries| next_entry(entries, &mut path));
+        let mut advance = |path: &mut Vec<u8>| next_entry(entries.as_mut()?, path);
+        let mut entry = advance(&mut path);
         let mut cost_of_misses = 0;
         for file in files.iter_mut() {
             while entry.is_some() && *path < *file.path.as_bytes() {
-                entry = entries
-                    .as_mut()
-                    .and_then(|entries| next_entry(entries, &mut path));
+                entry = advance(&mut path);
             }
             match (&entry, &file.stamp) {
                 (Some((known, content)), Some(stamp))
@@ -86,15 +78,17 @@ impl StatCache {
             }
         }
         // Reading a few files again is cheaper than writing out a large cache.
-        self.worth_saving = self.is_cold() || cost_of_misses > files.len() as u64 * 256;
+        self.worth_saving = self.is_cold || cost_of_misses > files.len() as u64 * 256;
     }
 
     pub fn save(&self, files: &[Listed], staging: &Staging) -> io::Result<()> {
         let Some(path) = self.path.as_ref().filter(|_| self.worth_saving) else {
             return Ok(());
         };
-        let (file, staged) = staging.create()?;
-        let mut out = io::BufWriter::with_capacity(BUFFER_BYTES, file);
+        staging.replace(path, |out| self.write(files, out))
+    }
+
+    fn write(&self, files: &[Listed], out: &mut impl Write) -> io::Result<()> {
         let count = u32::try_from(self.searched_for.len()).map_err(io::Error::other)?;
         out.write_all(&[MAGIC, machine::boot_id(), &count.to_le_bytes()].concat())?;
         self.searched_for
@@ -115,10 +109,7 @@ impl StatCache {
                 parts.into_iter().try_for_each(|part| out.write_all(part))?;
             }
         }
-        out.flush()?;
-        // Renaming over a file makes ext4 write the new one out at once.
-        let _ = fs::remove_file(path);
-        with_parent(path, || fs::rename(&staged, path))
+        Ok(())
     }
 }
 

@@ -17,7 +17,7 @@ use super::walk::Nested;
 use super::{Context, live, refs, staged};
 use crate::model::{RepoPath, Result};
 
-pub(super) struct Status<'a> {
+pub struct Status<'a> {
     root: BorrowedFd<'a>,
     /// A repository comes before any that holds it, so the top one is last.
     checkouts: Vec<Checkout<'a>>,
@@ -25,7 +25,7 @@ pub(super) struct Status<'a> {
 
 /// The files outside a sparse checkout.
 #[derive(Default)]
-pub(super) struct Sparse {
+pub struct Sparse {
     /// In order of path.
     plans: Vec<(RepoPath, Plan)>,
     /// What a partial clone has no objects for.
@@ -67,26 +67,15 @@ impl<'a> Status<'a> {
             .find(|checkout| path.is_within(&checkout.folder))
     }
 
-    fn checkout_at(&self, folder: &RepoPath) -> Option<&Checkout<'a>> {
-        self.checkouts
-            .iter()
-            .find(|checkout| checkout.folder == *folder)
-    }
-
-    /// Each submodule in an index, with the commit that it records.
-    fn submodules(&self) -> impl Iterator<Item = (RepoPath, gix::ObjectId)> {
-        self.checkouts.iter().flat_map(|checkout| {
-            checkout
-                .repository
-                .submodules()
-                .map(|(path, commit)| (checkout.folder.join(path), commit))
-        })
-    }
-
+    /// Each submodule in an index that is not checked out, with the commit that the index records.
     pub fn absent_submodules(&self) -> AbsentSubmodules {
-        self.submodules()
-            .filter(|(folder, _)| self.checkout_at(folder).is_none())
-            .collect()
+        let mut absent = AbsentSubmodules::new();
+        for checkout in &self.checkouts {
+            let recorded = checkout.repository.submodules();
+            absent.extend(recorded.map(|(path, commit)| (checkout.folder.join(path), commit)));
+        }
+        absent.retain(|folder, _| self.checkouts.iter().all(|other| other.folder != *folder));
+        absent
     }
 
     /// Lists the files that a sparse checkout leaves in git's objects. In any other checkout, a file that is missing
@@ -223,13 +212,12 @@ impl<'a> Status<'a> {
             }
             count += 1;
         }
-        if count
-            != self
-                .checkouts
-                .iter()
-                .map(|checkout| checkout.repository.tracked_files())
-                .sum::<usize>()
-        {
+        let indexes = self
+            .checkouts
+            .iter()
+            .map(|checkout| &checkout.repository.index);
+        let tracked = indexes.flat_map(|index| index.entries());
+        if count != tracked.filter(|entry| !entry.mode.is_submodule()).count() {
             return None;
         }
         let head = |checkout: &Checkout| {
@@ -242,10 +230,7 @@ impl<'a> Status<'a> {
             .split_last()
             .filter(|(top, _)| top.folder.is_root())?;
         let is_at_recorded_commit = |checkout: &Checkout| {
-            head(checkout).is_some_and(|head| {
-                self.recorded_commit(checkout)
-                    .is_some_and(|commit| commit == head)
-            })
+            head(checkout).is_some_and(|head| self.recorded_commit(checkout) == Some(head))
         };
         nested
             .iter()
@@ -311,10 +296,6 @@ fn has_indexed_content(file: &Listed) -> bool {
             .is_some_and(|form| form.standing != Standing::Differs)
 }
 
-fn has_file_at(path: &RepoPath, files: &[Listed]) -> bool {
-    files.binary_search_by(|file| file.path.cmp(path)).is_ok()
-}
-
 fn has_file_in(folder: &RepoPath, files: &[Listed]) -> bool {
     let inside = folder.join(b"");
     files
@@ -324,16 +305,15 @@ fn has_file_in(folder: &RepoPath, files: &[Listed]) -> bool {
 
 /// Whether a file can go there, beside those on disk.
 fn is_free(path: &RepoPath, files: &[Listed]) -> bool {
-    let mut above = std::iter::successors(Some(path.clone()), RepoPath::parent);
+    let is_file = |path: RepoPath| files.binary_search_by(|file| file.path.cmp(&path)).is_ok();
     path.components().all(|name| name != b".git")
         && !has_file_in(path, files)
-        && !above.any(|path| has_file_at(&path, files))
+        && !path.ancestors().any(is_file)
 }
 
 /// One folder stands for all the files in it.
 fn highest_absent(path: RepoPath, files: &[Listed]) -> RepoPath {
-    let above = std::iter::successors(path.parent(), RepoPath::parent);
-    above
+    path.parents()
         .take_while(|folder| !folder.is_root() && !has_file_in(folder, files))
         .last()
         .unwrap_or(path)

@@ -104,22 +104,11 @@ pub fn header(kind: &str, size: u64) -> String {
 
 /// Feed it the blob's bytes to get the blob's id.
 pub fn blob_hasher(size: u64) -> Hasher {
-    let mut hasher = Hasher::default();
-    hasher.update(header("blob", size));
-    hasher
+    Hasher::with_prefix(header("blob", size))
 }
 
-pub fn blob_id(size: u64, mut content: impl Read) -> io::Result<Digest> {
-    let mut hasher = blob_hasher(size);
-    let mut chunk = vec![0; 64 * 1024];
-    loop {
-        match content.read(&mut chunk) {
-            Ok(0) => return Ok(hasher.finish()),
-            Ok(count) => hasher.update(&chunk[..count]),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) => return Err(cause),
-        }
-    }
+pub fn blob_id(size: u64, content: impl Read) -> io::Result<Digest> {
+    blob_hasher(size).finish_reading(content)
 }
 
 pub fn id_of_blob(bytes: &[u8]) -> Digest {
@@ -129,8 +118,7 @@ pub fn id_of_blob(bytes: &[u8]) -> Digest {
 }
 
 pub fn tree_id(body: &[u8]) -> Digest {
-    let mut hasher = Hasher::default();
-    hasher.update(header("tree", body.len() as u64));
+    let mut hasher = Hasher::with_prefix(header("tree", body.len() as u64));
     hasher.update(body);
     hasher.finish()
 }

@@ -145,19 +145,12 @@ fn attribute_files_above<'a>(
     paths: impl Iterator<Item = &'a RepoPath>,
     files: Files,
 ) -> Result<Vec<AttributeFile>> {
-    let folders: BTreeSet<_> = paths
-        .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
-        .collect();
+    let folders: BTreeSet<_> = paths.flat_map(RepoPath::parents).collect();
     let mut found = Vec::new();
-    for path in folders
-        .into_iter()
-        .map(|folder| folder.join(attributes::FILE_NAME))
-    {
-        found.extend(
-            files
-                .small_file(&path, attributes::MAX_FILE_SIZE)?
-                .map(|text| (path, text)),
-        );
+    for folder in folders {
+        let path = folder.join(attributes::FILE_NAME);
+        let text = files.small_file(&path, attributes::MAX_FILE_SIZE)?;
+        found.extend(text.map(|text| (path, text)));
     }
     Ok(found)
 }

@@ -5,7 +5,7 @@ use std::io::Read as _;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -17,7 +17,7 @@ use super::children::{Child, children_of, is_empty, names_digest};
 use super::git::{self, Repository};
 use super::intake::Listed;
 use super::live::{mode_of, open_at, unreadable};
-use super::stamp::{Stamp, has_settled, now, settled_stamp, stamp_of};
+use super::stamp::{Stamp, now, settled_stamp};
 use super::tree::Mode;
 use crate::ecosystem::{installer_of, is_tool_cache};
 use crate::model::{Digest, Error, PathPatterns, RepoPath, Result};
@@ -26,7 +26,7 @@ const FILES_PER_TASK: usize = 256;
 const MAX_IGNORED_FILES_NOTED: usize = 100;
 const MAX_IGNORE_FILE_BYTES: u64 = 16 << 20;
 
-pub(super) struct Walk<'a> {
+pub struct Walk<'a> {
     root: &'a Path,
     limits: &'a Limits,
     interrupted: &'a AtomicBool,
@@ -39,7 +39,7 @@ pub(super) struct Walk<'a> {
 
 /// What a walk saw besides its files.
 #[derive(Default)]
-pub(super) struct Notes {
+pub struct Notes {
     pub skipped: Vec<RepoPath>,
     pub included: Vec<RepoPath>,
     pub ignored: Vec<RepoPath>,
@@ -53,7 +53,7 @@ pub(super) struct Notes {
 }
 
 /// A repository beneath the top one.
-pub(super) struct Nested {
+pub struct Nested {
     pub folder: RepoPath,
     pub repository: Arc<Repository>,
 }
@@ -118,12 +118,11 @@ impl<'a> Walk<'a> {
             ignores: None,
             ignored: false,
         };
-        let runs = self.visit(folder, place)?;
-        Ok(joined(runs))
+        self.visit(folder, place).map(joined)
     }
 
     pub fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::machine::locked(&self.notes)
     }
 
     fn visit(&self, folder: BorrowedFd, place: Place) -> Result<Runs> {
@@ -133,7 +132,9 @@ impl<'a> Walk<'a> {
         if self.listed.load(Ordering::Relaxed) > self.limits.files {
             return Ok(Runs::new());
         }
-        let stamp = settled_stamp(folder, self.started);
+        let stamp = rustix::fs::fstat(folder)
+            .ok()
+            .and_then(|stat| settled_stamp(&stat, self.started));
         let mut children =
             children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
         let names = names_digest(&children);
@@ -296,10 +297,9 @@ impl<'a> Walk<'a> {
                 self.notes().skipped.push(path);
                 continue;
             };
-            let stamp = has_settled(&stat, self.started).then(|| stamp_of(&stat));
             files.push(Listed {
                 tracked,
-                stamp,
+                stamp: settled_stamp(&stat, self.started),
                 modified: stat.st_mtime.max(0).cast_unsigned(),
                 ..Listed::new(path, mode, stat.st_size.cast_unsigned())
             });

@@ -12,7 +12,7 @@ use super::stamp::{Stamp, stamp_at};
 use super::{Context, children, live, stamp};
 use crate::model::{Digest, RepoPath};
 
-pub(super) struct Watch {
+pub struct Watch {
     pub root: PathBuf,
     pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
     /// Files outside the snapshot that had a say in it.

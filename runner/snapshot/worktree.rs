@@ -192,10 +192,8 @@ impl Survey {
             .dependencies
             .sort_by_cached_key(|(ecosystem, folder)| (*ecosystem, folder.join(b"")));
         for folders in self.notes.dependencies.chunk_by(|a, b| a.0 == b.0) {
-            let (name, paths): (_, Vec<_>) = (
-                folders[0].0,
-                folders.iter().map(|(_, folder)| folder.clone()).collect(),
-            );
+            let name = folders[0].0;
+            let paths: Vec<_> = folders.iter().map(|(_, folder)| folder.clone()).collect();
             let walk = Walk::new(
                 &self.location.root,
                 context.limits,
@@ -215,15 +213,8 @@ impl Survey {
                     .is_err()
             });
             context.limits.check(&files)?;
-            let mut cache = StatCache::load(
-                &[
-                    self.location.root.as_os_str().as_encoded_bytes(),
-                    b"\0",
-                    name.as_bytes(),
-                ]
-                .concat(),
-                context,
-            );
+            let root = self.location.root.as_os_str().as_encoded_bytes();
+            let mut cache = StatCache::load(&[root, b"\0", name.as_bytes()].concat(), context);
             read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
             let all_folders = std::mem::take(&mut walk.notes().folders)
                 .into_iter()

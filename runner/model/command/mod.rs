@@ -45,6 +45,12 @@ impl Token {
     }
 }
 
+impl Default for Command {
+    fn default() -> Self {
+        Self::Argv(Vec::new())
+    }
+}
+
 impl Command {
     pub fn is_empty(&self) -> bool {
         match self {
@@ -92,7 +98,9 @@ impl Command {
                 Some(_) => {}
                 None => {
                     // A number here is a descriptor that is being redirected.
-                    let plain = literal && !is_shell_word(&text) && text.parse::<u32>().is_err();
+                    let plain = literal
+                        && !SHELL_WORDS.split_whitespace().any(|word| word == text)
+                        && text.parse::<u32>().is_err();
                     return plain.then_some(text);
                 }
             }
@@ -226,10 +234,6 @@ fn quote(word: &str) -> Cow<'_, str> {
     } else {
         format!("'{}'", word.replace('\'', r"'\''")).into()
     }
-}
-
-fn is_shell_word(word: &str) -> bool {
-    SHELL_WORDS.split_whitespace().any(|known| known == word)
 }
 
 fn is_redirection(operator: &str) -> bool {

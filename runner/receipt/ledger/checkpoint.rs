@@ -13,7 +13,7 @@ use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::receipt::{PublicKey, Signer};
 use crate::text_file;
 
-const MAX_CHECKPOINT: Size = Size(1 << 20);
+const MAX_CHECKPOINT_SIZE: Size = Size(1 << 20);
 const ED25519: u8 = 1;
 
 /// Only `note` is signed, so a reader that has not made the checkpoint must `open` that.
@@ -114,7 +114,7 @@ impl Checkpoint {
 
     /// Reads what `ledger checkpoint` printed, with `--json` or without.
     pub fn read(file: &Path, keys: &[PublicKey]) -> Result<Self> {
-        let bytes = text_file::read_bounded(file, MAX_CHECKPOINT)
+        let bytes = text_file::read_bounded(file, MAX_CHECKPOINT_SIZE)
             .map_err(|cause| format!("cannot be read: {cause}"));
         let opened = bytes.and_then(|bytes| {
             let text = text_file::decode_lossy(&bytes);

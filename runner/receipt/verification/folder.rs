@@ -10,10 +10,10 @@ use crate::receipt::bundle::{self, MANIFEST, MANIFEST_TYPE, Manifest};
 use crate::receipt::{Claims, Opened, PublicKey};
 use crate::text_file;
 
-const MAX_FILE: Size = Size(256 << 20);
+const MAX_FILE_SIZE: Size = Size(256 << 20);
 
-pub(super) fn read(file: &Path) -> io::Result<Vec<u8>> {
-    text_file::read_bounded(file, MAX_FILE)
+pub fn read(file: &Path) -> io::Result<Vec<u8>> {
+    text_file::read_bounded(file, MAX_FILE_SIZE)
 }
 
 #[derive(Clone, Copy)]

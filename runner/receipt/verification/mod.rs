@@ -138,11 +138,7 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         ));
     }
     let folder = path.is_dir().then_some(Folder(path));
-    let file = if folder.is_some() {
-        path.join(bundle::RECEIPT)
-    } else {
-        path.to_owned()
-    };
+    let file = folder.map_or_else(|| path.to_owned(), |_| path.join(bundle::RECEIPT));
     let bytes = match folder {
         Some(folder) => folder.read(bundle::RECEIPT),
         None => folder::read(&file)

@@ -10,12 +10,14 @@ use super::answer::{Answer, failed, ok};
 use crate::model::{Conversion, Digest, RepoPath, named_enum, text};
 use crate::receipt::bundle;
 use crate::receipt::claims::ClaimedView;
-use crate::snapshot::{Capture, Entry, Mode, Tree, id_of_blob, read_live_file};
+use crate::snapshot::{
+    Capture, Difference, Entry, Mode, Tree, differences_from, id_of_blob, read_live_file,
+};
 
-const MAX_NAMED: usize = 100;
+const MAX_NAMED_PATHS: usize = 100;
 /// Trees that share their folders can list far more files than they take bytes.
 const MAX_FILES: usize = 4_000_000;
-const MAX_EXAMINED: u64 = 64 << 20;
+const MAX_EXAMINED_BYTES: u64 = 64 << 20;
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
 
 /// The source that an auditor holds, and the folder that it was read in.
@@ -56,10 +58,13 @@ pub fn compare(
     let tested_lfs_files = view.and_then(|view| view.converted.get(Conversion::Lfs.name()));
     // A run that saw only pointers says nothing about a folder that holds their content.
     let has_untested_content = !found.origin.is_revision() && held_lfs_files > tested_lfs_files;
-    if found.id == snapshot
-        || has_untested_content
-        || found.view_id() != view.map_or(snapshot, |view| view.id)
-    {
+    if found.id == snapshot {
+        return (
+            ok("The source holds exactly the bytes that were tested."),
+            Vec::new(),
+        );
+    }
+    if has_untested_content || found.view_id() != view.map_or(snapshot, |view| view.id) {
         return compare_files(held, snapshot, folder);
     }
     let converted = view.into_iter().flat_map(|view| &view.converted);
@@ -79,41 +84,21 @@ pub fn compare(
 
 fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answer, Vec<Mismatch>) {
     let found = held.capture.snapshot.id;
-    if found == snapshot {
-        return (
-            ok("The source holds exactly the bytes that were tested."),
-            Vec::new(),
-        );
-    }
     let read = |name| {
         folder
             .and_then(|folder| folder.read(name).ok())
             .unwrap_or_default()
     };
     let trees = parse_trees(&[read(bundle::SUBJECT), read(bundle::TREES)].concat());
-    let (mut tested, unlisted) = files_of(snapshot, &trees);
-    let mut pairs = Vec::new();
-    for (path, entry) in held
-        .capture
-        .listing()
-        .filter(|(path, _)| !unlisted.iter().any(|above| path.is_within(above)))
-    {
-        let before = tested.remove(path);
-        pairs.extend((before != Some(entry)).then(|| (path.clone(), before, Some(entry))));
-    }
-    pairs.extend(
-        tested
-            .into_iter()
-            .map(|(path, entry)| (path, Some(entry), None)),
-    );
-    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    let (tested, unlisted) = files_of(snapshot, &trees);
+    let is_listed = |path: &RepoPath| !unlisted.iter().any(|above| path.is_within(above));
+    let listing = held.capture.listing().filter(|(path, _)| is_listed(path));
+    let differences = differences_from(tested, listing);
 
     let mut detail = format!("The source is {found:.12}, and the receipt is for {snapshot:.12}.");
-    if !pairs.is_empty() {
-        detail += &format!(
-            " They differ at {}.",
-            text::some_of(pairs.iter().map(|(path, ..)| path))
-        );
+    if !differences.is_empty() {
+        let paths = differences.iter().map(|difference| &difference.path);
+        detail += &format!(" They differ at {}.", text::some_of(paths));
     }
     if folder.is_none() {
         detail += " Give the bundle's folder to have the paths named.";
@@ -123,18 +108,21 @@ fn compare_files(held: &Held, snapshot: Digest, folder: Option<Folder>) -> (Answ
             text::some_of(&unlisted)
         );
     }
-    let mismatches = pairs
-        .into_iter()
-        .take(MAX_NAMED)
-        .map(|(path, tested, found)| {
-            let cause = match (tested, found) {
-                (None, _) => Cause::NotTested,
-                (_, None) => Cause::Missing,
-                (Some(tested), Some(found)) if tested.id == found.id => Cause::Mode,
-                (Some(tested), Some(found)) => conversion(&held.root, &path, [tested.id, found.id]),
-            };
-            Mismatch { path, cause }
-        });
+    let mismatches =
+        differences
+            .into_iter()
+            .take(MAX_NAMED_PATHS)
+            .map(|Difference { path, old, new }| {
+                let cause = match (old, new) {
+                    (None, _) => Cause::NotTested,
+                    (_, None) => Cause::Missing,
+                    (Some(tested), Some(found)) if tested.id == found.id => Cause::Mode,
+                    (Some(tested), Some(found)) => {
+                        conversion(&held.root, &path, [tested.id, found.id])
+                    }
+                };
+                Mismatch { path, cause }
+            });
     (failed(detail), mismatches.collect())
 }
 
@@ -180,7 +168,7 @@ fn files_of(
 
 /// Whether both blobs are forms that git gives the file on disk, as it commits it or checks it out.
 fn conversion(root: &Path, path: &RepoPath, blobs: [Digest; 2]) -> Cause {
-    let Ok(bytes) = read_live_file(root, path, Mode::File, MAX_EXAMINED) else {
+    let Ok(bytes) = read_live_file(root, path, Mode::File, MAX_EXAMINED_BYTES) else {
         return Cause::Content;
     };
     let lines = bytes

@@ -5,12 +5,11 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Read as _;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::Context as _;
 
-use super::{CHUNK_BYTES, Objects, STAT_CACHE};
+use super::{Objects, STAT_CACHE};
 use crate::model::{Digest, Hasher, Result};
 use crate::snapshot::tree::{self, Tree, empty_tree};
 
@@ -96,23 +95,12 @@ impl Objects {
     /// Whether the object's bytes are the blob or the tree that its id names. It changes nothing.
     pub fn is_sound(&self, id: Digest) -> bool {
         let hashes_as = |kind: &str| {
-            let mut file = File::open(self.path(id))?;
-            let mut hasher = Hasher::default();
-            let mut chunk = Vec::new();
-            hasher.update(tree::header(kind, file.metadata()?.len()));
-            while file
-                .by_ref()
-                .take(CHUNK_BYTES as u64)
-                .read_to_end(&mut chunk)?
-                > 0
-            {
-                hasher.update(std::mem::take(&mut chunk));
-            }
-            std::io::Result::Ok(hasher.finish() == id)
+            let file = File::open(self.path(id))?;
+            Hasher::with_prefix(tree::header(kind, file.metadata()?.len())).finish_reading(file)
         };
         ["blob", "tree"]
             .into_iter()
-            .any(|kind| hashes_as(kind).unwrap_or(false))
+            .any(|kind| hashes_as(kind).is_ok_and(|found| found == id))
     }
 
     /// The caller holds the lock. The caches that vouch for objects go first, so a crash leaves no false promise.

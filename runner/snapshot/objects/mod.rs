@@ -62,7 +62,7 @@ impl Objects {
         Tree::parse(&self.tree_body(id)?).ok_or_else(|| self.damaged(id))
     }
 
-    fn tree_body(&self, id: Digest) -> Result<Vec<u8>> {
+    pub(super) fn tree_body(&self, id: Digest) -> Result<Vec<u8>> {
         if id == empty_tree() {
             return Ok(Vec::new());
         }
