@@ -1,15 +1,15 @@
 //! Copying a store that is in use, and asking SQLite whether its database is sound.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 
 use anyhow::Context as _;
 use rusqlite::Connection;
 
-use super::{DATABASE, Store, Transaction};
+use super::{DATABASE, Store, Transaction, private_file};
+use crate::machine::locked;
 use crate::model::Result;
 
 /// All that cannot be made again, beside the database and the keys.
@@ -22,18 +22,14 @@ impl Store {
         // A file is stored before the row that names it, so those copied after the database cover it.
         let _pin = self.objects.pin()?;
         let copy = to.join(DATABASE);
-        File::options()
-            .write(true)
+        private_file()
             .create_new(true)
-            .mode(0o600)
             .open(&copy)
             .context("creating the copy")?;
-        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
-        database.execute(
+        locked(&self.database).execute(
             "VACUUM INTO CAST(? AS TEXT)",
             [copy.as_os_str().as_encoded_bytes()],
         )?;
-        drop(database);
         Connection::open(&copy)?.pragma_update(None, "journal_mode", "WAL")?;
 
         let bytes = copy.metadata().context("measuring the copy")?.len();
@@ -68,10 +64,8 @@ fn copy_into(from: &Path, folder: &Path) -> io::Result<u64> {
 
 impl Transaction<'_> {
     pub fn database_faults(&self) -> Result<Vec<String>> {
-        let mut check = self.0.prepare("PRAGMA integrity_check(20)")?;
-        let mut lines = check
-            .query_map([], |row| row.get(0))?
-            .collect::<Result<Vec<String>, _>>()?;
+        let mut lines: Vec<String> =
+            self.rows("PRAGMA integrity_check(20)", [], |row| Ok(row.get(0)?))?;
         lines.retain(|line| line != "ok");
         Ok(lines)
     }

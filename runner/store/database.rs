@@ -1,16 +1,17 @@
 //! Opening a store, and its transactions.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Context as _;
 use once_cell::sync::OnceCell;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Row, TransactionBehavior};
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Params, Row, TransactionBehavior};
 
 use super::runners::Runners;
 use super::schema;
@@ -18,9 +19,9 @@ use crate::machine;
 use crate::model::{Error, InputCode, Result};
 use crate::snapshot::{Objects, Staging};
 
-pub(super) const DATABASE: &str = "proctor.db";
+pub const DATABASE: &str = "proctor.db";
 /// The row of the request whose id is a statement's first value.
-pub(super) const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
+pub const POSITION: &str = "(SELECT position FROM requests WHERE id = ?1)";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Store {
@@ -54,21 +55,37 @@ pub struct Transaction<'a>(pub(super) rusqlite::Transaction<'a>);
 
 /// A server makes the same few statements for every request, so each is compiled once.
 impl Transaction<'_> {
-    pub(super) fn execute(
-        &self,
-        sql: &str,
-        values: impl rusqlite::Params,
-    ) -> rusqlite::Result<usize> {
-        self.0.prepare_cached(sql)?.execute(values)
+    pub(super) fn execute(&self, sql: &str, values: impl Params) -> Result<()> {
+        self.0.prepare_cached(sql)?.execute(values)?;
+        Ok(())
     }
 
-    pub(super) fn query_row<T>(
+    /// The one row of a query, as a tuple.
+    pub(super) fn row<T>(&self, sql: &str, values: impl Params) -> Result<T>
+    where
+        T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>,
+    {
+        Ok(self
+            .0
+            .prepare_cached(sql)?
+            .query_row(values, |row| row.try_into())?)
+    }
+
+    pub(super) fn rows<T>(
         &self,
         sql: &str,
-        values: impl rusqlite::Params,
-        read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<T> {
-        self.0.prepare_cached(sql)?.query_row(values, read)
+        values: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.0
+            .prepare_cached(sql)?
+            .query_and_then(values, read)?
+            .collect()
+    }
+
+    /// The first column of a query's one row.
+    pub(super) fn value<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<T> {
+        self.row(sql, values).map(|(value,)| value)
     }
 }
 
@@ -129,7 +146,7 @@ impl Store {
         behavior: TransactionBehavior,
         work: impl FnOnce(&Transaction) -> Result<T>,
     ) -> Result<T> {
-        let mut database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut database = machine::locked(&self.database);
         let transaction = Transaction(database.transaction_with_behavior(behavior)?);
         let result = work(&transaction)?;
         transaction.0.commit()?;
@@ -144,35 +161,45 @@ fn create(home: &Path, file: &Path) -> Result<()> {
         let _ = fs::set_permissions(home, Permissions::from_mode(0o700));
     }
     // SQLite gives its other files the mode of this one.
-    File::options()
+    private_file()
         .append(true)
         .create(true)
-        .mode(0o600)
         .open(file)
         .context("creating the database")?;
     Ok(())
 }
 
-pub(super) fn to_json(value: &impl serde::Serialize) -> Result<String> {
+/// For writing a file that, if it is made, only this user can open.
+pub fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true).mode(0o600);
+    options
+}
+
+pub fn to_json(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string(value).context("writing a record")?)
 }
 
-pub(super) fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+pub fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     Ok(serde_json::from_str(text).context("reading a record in the store")?)
 }
 
-pub(super) fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
+pub fn parse<T: FromStr<Err = String>>(text: &str) -> Result<T> {
     Ok(text
         .parse()
         .map_err(|problem| anyhow::anyhow!("a record in the store is damaged: {problem}"))?)
 }
 
-pub(super) fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
+pub fn parsed<T: FromStr<Err = String>>(row: &Row, column: usize) -> Result<T> {
     parse(&row.get::<_, String>(column)?)
 }
 
+pub fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    from_json(&row.get::<_, String>(column)?)
+}
+
 /// The one match of a shortened id. `what` names its kind.
-pub(super) fn only_match<T>(
+pub fn only_match<T>(
     mut matches: Vec<T>,
     what: &str,
     prefix: &str,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{POSITION, Transaction, from_json, parsed, to_json};
+use super::{POSITION, Transaction, json, parsed, to_json};
 use crate::model::{Digest, Record, Remark, RequestId, Result};
 
 const TASK: &str = "request ->> '$.judging.task.name'";
@@ -16,36 +16,26 @@ impl Transaction<'_> {
     pub fn add_remark(&self, remark: &Remark, snapshot: Digest, envelope: &[u8]) -> Result<()> {
         self.execute(
             &format!("INSERT INTO remarks (request, snapshot, remark, envelope) VALUES ({POSITION}, ?2, ?3, ?4)"),
-            params![remark.request.to_string(), snapshot.to_string(), to_json(remark)?, envelope],
-        )?;
-        Ok(())
+            params![remark.request.to_string(), snapshot.to_string(), to_json(remark)?, envelope])
     }
 
     /// Oldest first.
     pub fn remarks(&self, id: RequestId) -> Result<Vec<Remark>> {
-        let mut rows = self.0.prepare_cached(&format!(
-            "SELECT remark FROM remarks WHERE request = {POSITION} ORDER BY position"
-        ))?;
-        rows.query_and_then([id.to_string()], |row| from_json(&row.get::<_, String>(0)?))?
-            .collect()
+        let query =
+            format!("SELECT remark FROM remarks WHERE request = {POSITION} ORDER BY position");
+        self.rows(&query, [id.to_string()], |row| json(row, 0))
     }
 
     /// The signed remarks on a request, oldest first.
     pub fn remark_envelopes(&self, id: RequestId) -> Result<Vec<Vec<u8>>> {
-        let mut rows = self.0.prepare_cached(&format!(
-            "SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position"
-        ))?;
-        Ok(rows
-            .query_map([id.to_string()], |row| row.get(0))?
-            .collect::<Result<_, _>>()?)
+        let query =
+            format!("SELECT envelope FROM remarks WHERE request = {POSITION} ORDER BY position");
+        self.rows(&query, [id.to_string()], |row| Ok(row.get(0)?))
     }
 
     fn placed(&self, condition: &str, value: &str) -> Result<Vec<Placed>> {
-        let mut rows = self.0.prepare_cached(&format!(
-            "SELECT position, id FROM requests WHERE {condition}"
-        ))?;
-        rows.query_and_then([value], |row| Ok((row.get(0)?, parsed(row, 1)?)))?
-            .collect()
+        let query = format!("SELECT position, id FROM requests WHERE {condition}");
+        self.rows(&query, [value], |row| Ok((row.get(0)?, parsed(row, 1)?)))
     }
 
     pub fn place_of(&self, id: RequestId) -> Result<Vec<Placed>> {
@@ -85,12 +75,12 @@ impl Transaction<'_> {
 
     /// Whether anyone has remarked on the snapshot, or reviewed an attempt at the task.
     pub fn has_reviews_near(&self, snapshot: Digest, task: Option<&str>) -> Result<bool> {
-        let mut query = self.0.prepare_cached(&format!(
+        let query = format!(
             "SELECT EXISTS (SELECT 1 FROM remarks WHERE snapshot = ?1) OR EXISTS (
                  SELECT 1 FROM remarks WHERE remark ->> '$.kind' = 'review'
                  AND request IN (SELECT position FROM requests WHERE {TASK} = ?2))"
-        ))?;
-        Ok(query.query_row(params![snapshot.to_string(), task], |row| row.get(0))?)
+        );
+        self.value(&query, params![snapshot.to_string(), task])
     }
 
     /// Oldest first.
@@ -131,7 +121,6 @@ impl Transaction<'_> {
         self.execute(
             &insert,
             params![id.to_string(), Timestamp::now().as_microsecond()],
-        )?;
-        Ok(())
+        )
     }
 }

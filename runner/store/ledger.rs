@@ -1,6 +1,6 @@
 //! The ledger's rows. An append is part of the transaction that it records, and reads one row on average.
 
-use rusqlite::{OptionalExtension as _, params};
+use rusqlite::params;
 
 use super::{POSITION, Transaction, to_json};
 use crate::model::{Digest, RequestId, Result};
@@ -23,21 +23,19 @@ impl Transaction<'_> {
             self.subtree(height, last)
         })?;
         let hashes: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
-        let mut insert = self.0.prepare_cached(&format!(
-            "INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"
-        ))?;
-        insert.execute(params![
-            entry.request().to_string(),
-            index.cast_signed(),
-            text,
-            hashes
-        ])?;
-        Ok(())
+        self.execute(
+            &format!("INSERT INTO ledger VALUES (?2, {POSITION}, ?3, ?4)"),
+            params![
+                entry.request().to_string(),
+                index.cast_signed(),
+                text,
+                hashes
+            ],
+        )
     }
 
     pub fn ledger_size(&self) -> Result<u64> {
-        let mut last = self.0.prepare_cached("SELECT max(position) FROM ledger")?;
-        let last: Option<i64> = last.query_row([], |row| row.get(0))?;
+        let last: Option<i64> = self.value("SELECT max(position) FROM ledger", [])?;
         Ok(last
             .and_then(|last| u64::try_from(last).ok())
             .map_or(0, |last| last + 1))
@@ -45,12 +43,8 @@ impl Transaction<'_> {
 
     /// The hash of the perfect subtree of this height that ends at the leaf `last`.
     pub fn subtree(&self, height: u32, last: u64) -> Result<Digest> {
-        let mut row = self
-            .0
-            .prepare_cached("SELECT hashes FROM ledger WHERE position = ?")?;
-        let hashes: Option<Vec<u8>> = row
-            .query_row([last.cast_signed()], |row| row.get(0))
-            .optional()?;
+        let query = "SELECT (SELECT hashes FROM ledger WHERE position = ?)";
+        let hashes: Option<Vec<u8>> = self.value(query, [last.cast_signed()])?;
         let hash = hashes.and_then(|hashes| hashes.as_chunks().0.get(height as usize).copied());
         Ok(Digest(hash.ok_or_else(|| {
             anyhow::anyhow!("reading the ledger: its entry {last} is missing or damaged")
@@ -60,24 +54,16 @@ impl Transaction<'_> {
     /// The ledger's name, and the size and root of the latest checkpoint that was signed.
     pub fn ledger_head(&self) -> Result<(String, (u64, Digest))> {
         let (origin, size, root): (_, i64, Option<_>) =
-            self.query_row("SELECT origin, size, root FROM ledger_head", [], |row| {
-                row.try_into()
-            })?;
-        Ok((
-            origin,
-            (
-                size.cast_unsigned(),
-                root.map_or_else(|| Digest::of([]), Digest),
-            ),
-        ))
+            self.row("SELECT origin, size, root FROM ledger_head", [])?;
+        let root = root.map_or_else(|| Digest::of([]), Digest);
+        Ok((origin, (size.cast_unsigned(), root)))
     }
 
     pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
         self.execute(
             "UPDATE ledger_head SET size = ?1, root = ?2 WHERE size < ?1",
             params![size.cast_signed(), root.0],
-        )?;
-        Ok(())
+        )
     }
 
     /// Every entry about a request, each proved to be in the tree of this size.
@@ -85,8 +71,7 @@ impl Transaction<'_> {
         let query = format!(
             "SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position"
         );
-        let mut rows = self.0.prepare_cached(&query)?;
-        let proved = rows.query_and_then([id.to_string()], |row| {
+        self.rows(&query, [id.to_string()], |row| {
             let index = row.get::<_, i64>(0)?.cast_unsigned();
             let hashes =
                 merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;
@@ -95,8 +80,7 @@ impl Transaction<'_> {
                 entry: row.get(1)?,
                 hashes,
             })
-        });
-        proved?.collect()
+        })
     }
 
     /// One row at a time, in order.
@@ -120,7 +104,7 @@ impl Transaction<'_> {
     /// How many receipts, and how many remarks, the store holds.
     pub fn count_envelopes(&self) -> Result<(u64, u64)> {
         let query = "SELECT (SELECT count(*) FROM progress WHERE envelope IS NOT NULL), (SELECT count(*) FROM remarks)";
-        let (receipts, remarks): (i64, i64) = self.query_row(query, [], |row| row.try_into())?;
+        let (receipts, remarks): (i64, i64) = self.row(query, [])?;
         Ok((receipts.cast_unsigned(), remarks.cast_unsigned()))
     }
 }

@@ -6,14 +6,14 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Read as _, Seek as _, SeekFrom, Write as _};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Store;
+use super::{Store, private_file};
 use crate::machine;
 use crate::model::{Hasher, KeptOutput, RequestId, Size, Stream};
 
 /// The log of one check. A check that printed nothing has no file.
+#[derive(Default)]
 pub struct LogFile(PathBuf);
 
 impl Store {
@@ -26,21 +26,15 @@ impl Store {
     pub fn log_numbers(&self, request: RequestId) -> Vec<usize> {
         let any = self.log(request, 0);
         let prefix = format!("{request}.");
-        let entries = any
-            .0
-            .parent()
-            .and_then(|folder| fs::read_dir(folder).ok())
-            .into_iter()
-            .flatten()
-            .flatten();
+        let files = any.0.parent().into_iter().flat_map(fs::read_dir).flatten();
         let number_in = |name: &str| {
             name.strip_prefix(&prefix)?
                 .strip_suffix(".log")?
                 .parse()
                 .ok()
         };
-        entries
-            .filter_map(|entry| number_in(entry.file_name().to_str()?))
+        files
+            .filter_map(|entry| number_in(entry.ok()?.file_name().to_str()?))
             .collect()
     }
 }
@@ -103,26 +97,17 @@ impl LogFile {
 
     pub fn writer(self, limit: Size) -> LogWriter {
         let limit = usize::try_from(limit.0).unwrap_or(usize::MAX);
-        let (tail, tail_runs) = Default::default();
-        let disk = Disk {
-            log: self,
-            file: None,
-            hasher: Hasher::default(),
-            length: 0,
-            changes: Vec::new(),
-            has_failed: false,
-        };
-        LogWriter {
-            disk,
+        let mut writer = LogWriter {
             head_room: limit / 2,
             tail_limit: limit - limit / 2,
-            tail,
-            tail_runs,
-            total: 0,
-        }
+            ..LogWriter::default()
+        };
+        writer.disk.log = self;
+        writer
     }
 }
 
+#[derive(Default)]
 pub struct LogWriter {
     disk: Disk,
     head_room: usize,
@@ -193,6 +178,7 @@ impl LogWriter {
     }
 }
 
+#[derive(Default)]
 struct Disk {
     log: LogFile,
     file: Option<File>,
@@ -244,12 +230,7 @@ impl Disk {
 }
 
 fn create_private(path: &Path) -> io::Result<File> {
-    File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(path)
+    private_file().create(true).truncate(true).open(path)
 }
 
 #[cfg(test)]

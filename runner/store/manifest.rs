@@ -1,15 +1,14 @@
 //! The note by which a server's backup, or a team's, is known until a server starts on it.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{ErrorKind, Write as _};
-use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::Path;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DATABASE, from_json, to_json};
+use super::{DATABASE, from_json, private_file, to_json};
 use crate::model::{Result, TeamName};
 
 const FILE: &str = "backup.json";
@@ -34,11 +33,7 @@ impl Manifest {
 
     pub fn write(&self, home: &Path) -> Result<()> {
         let text = to_json(self)?;
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(home.join(FILE));
+        let file = private_file().create_new(true).open(home.join(FILE));
         Ok(file
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .context("writing the backup's manifest")?)

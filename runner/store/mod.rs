@@ -18,7 +18,7 @@ mod snapshots;
 mod tokens;
 
 pub use backup::copy_all_into;
-use database::{DATABASE, POSITION, from_json, only_match, parsed, to_json};
+use database::{DATABASE, POSITION, from_json, json, only_match, parsed, private_file, to_json};
 pub use database::{LazyStore, Store, Transaction};
 pub use ledger::LedgerRow;
 pub use logs::LogFile;

@@ -1,6 +1,6 @@
 //! A team's queue, its members' events, and idempotency keys.
 
-use rusqlite::{OptionalExtension as _, params};
+use rusqlite::params;
 
 use super::{POSITION, Transaction, parsed};
 use crate::model::{Digest, RequestId, Result, named_enum};
@@ -30,41 +30,34 @@ impl Queued {
 impl Transaction<'_> {
     /// Returns false if it was queued already.
     pub fn enqueue(&self, queued: &Queued) -> Result<bool> {
-        let mut insert = self.0.prepare_cached(&format!(
-            "INSERT OR IGNORE INTO queue VALUES ({POSITION}, ?2, ?3)"
-        ))?;
-        Ok(insert.execute(params![
-            queued.request.to_string(),
-            queued.number(),
-            queued.executor
-        ])? > 0)
+        let insert = format!("INSERT OR IGNORE INTO queue VALUES ({POSITION}, ?2, ?3)");
+        let values = params![queued.request.to_string(), queued.number(), queued.executor];
+        Ok(self.0.prepare_cached(&insert)?.execute(values)? > 0)
     }
 
     pub fn dequeue(&self, queued: &Queued) -> Result<()> {
         self.execute(
             &format!("DELETE FROM queue WHERE request = {POSITION} AND number = ?2"),
             params![queued.request.to_string(), queued.number()],
-        )?;
-        Ok(())
+        )
     }
 
     /// Oldest first.
     pub fn queued(&self) -> Result<Vec<Queued>> {
-        let mut rows = self.0.prepare_cached("SELECT id, number, executor FROM queue JOIN requests ON position = queue.request ORDER BY position, number")?;
-        rows.query_and_then([], |row| {
+        let query = "SELECT id, number, executor FROM queue JOIN requests ON position = queue.request ORDER BY position, number";
+        self.rows(query, [], |row| {
             Ok(Queued {
                 request: parsed(row, 0)?,
                 only: Some(row.get::<_, u32>(1)? as usize).filter(|&number| number > 0),
                 executor: row.get(2)?,
             })
-        })?
-        .collect()
+        })
     }
 
     /// Whether any request was admitted under a policy file whose path has this ending.
     pub fn has_used_policy_file(&self, ending: &str) -> Result<bool> {
         let any = "SELECT EXISTS (SELECT 1 FROM requests WHERE substr(request ->> '$.policy.file', -length(?1)) = ?1)";
-        Ok(self.query_row(any, [ending], |row| row.get(0))?)
+        self.value(any, [ending])
     }
 
     pub fn add_event(&self, recipient: &str, kind: EventKind, request: RequestId) -> Result<()> {
@@ -73,8 +66,7 @@ impl Transaction<'_> {
         self.execute(
             &insert,
             params![request.to_string(), recipient, kind.name()],
-        )?;
-        Ok(())
+        )
     }
 
     pub fn events(
@@ -83,14 +75,10 @@ impl Transaction<'_> {
         after: i64,
         most: u32,
     ) -> Result<Vec<(i64, EventKind, RequestId)>> {
-        let mut rows = self.0.prepare_cached(
+        self.rows(
             "SELECT events.position, kind, id FROM events JOIN requests ON requests.position = events.request
              WHERE recipient = ? AND events.position > ? ORDER BY events.position LIMIT ?",
-        )?;
-        rows.query_and_then(params![recipient, after, most], |row| {
-            Ok((row.get(0)?, parsed(row, 1)?, parsed(row, 2)?))
-        })?
-        .collect()
+        params![recipient, after, most], |row| Ok((row.get(0)?, parsed(row, 1)?, parsed(row, 2)?)))
     }
 
     /// The request that the key gave, and the reuse key of what was asked.
@@ -99,15 +87,9 @@ impl Transaction<'_> {
         requester: &str,
         key: &str,
     ) -> Result<Option<(RequestId, Digest)>> {
-        let mut row = self.0.prepare_cached(
-            "SELECT request, reuse_key FROM idempotency WHERE requester = ? AND key = ?",
-        )?;
-        let found = row
-            .query_row([requester, key], |row| Ok((parsed(row, 0), row.get(1)?)))
-            .optional()?;
-        found
-            .map(|(id, reuse_key)| Ok((id?, Digest(reuse_key))))
-            .transpose()
+        let query = "SELECT request, reuse_key FROM idempotency WHERE requester = ? AND key = ?";
+        let read = |row: &rusqlite::Row| Ok((parsed(row, 0)?, Digest(row.get(1)?)));
+        Ok(self.rows(query, [requester, key], read)?.pop())
     }
 
     pub fn add_idempotency_key(
@@ -117,10 +99,9 @@ impl Transaction<'_> {
         reuse_key: Digest,
         id: RequestId,
     ) -> Result<()> {
-        let mut insert = self
-            .0
-            .prepare_cached("INSERT OR IGNORE INTO idempotency VALUES (?, ?, ?, ?)")?;
-        insert.execute(params![requester, key, reuse_key.0, id.to_string()])?;
-        Ok(())
+        self.execute(
+            "INSERT OR IGNORE INTO idempotency VALUES (?, ?, ?, ?)",
+            params![requester, key, reuse_key.0, id.to_string()],
+        )
     }
 }

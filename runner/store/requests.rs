@@ -1,16 +1,16 @@
 //! Requests, the results of their checks, and their receipts.
 
-use rusqlite::{OptionalExtension as _, params};
+use rusqlite::params;
 
 use super::database::parse;
 use super::retention::{admitted_life, after};
-use super::{POSITION, Store, Transaction, from_json, only_match, parsed, to_json};
+use super::{POSITION, Store, Transaction, from_json, json, only_match, parsed, to_json};
 use crate::model::{
     Attempt, Attempts, CheckResult, Digest, IdPrefix, Record, RequestId, Result, RunnerId,
 };
 
 /// A receipt names this many earlier attempts, and counts the rest.
-const ATTEMPTS_LISTED: u32 = 100;
+const MAX_ATTEMPTS_LISTED: u32 = 100;
 
 impl Store {
     pub fn record(&self, id: RequestId) -> Result<Record> {
@@ -47,10 +47,9 @@ impl Transaction<'_> {
         let Some((_, check, result)) = record.checks().find(|row| row.0 == number) else {
             return Ok(());
         };
-        let mut insert = self.0.prepare_cached(&format!(
-            "INSERT OR REPLACE INTO checks VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)"
-        ))?;
-        insert.execute(params![
+        let insert =
+            format!("INSERT OR REPLACE INTO checks VALUES ({POSITION}, ?2, ?3, ?4, ?5, ?6)");
+        let values = params![
             record.request.id.to_string(),
             u32::try_from(number).unwrap_or(u32::MAX),
             result
@@ -58,9 +57,9 @@ impl Transaction<'_> {
                 .map(|_| record.request.attempt_key(check).0),
             result.outcome.name(),
             result.runner.map(|runner| runner.to_string()),
-            to_json(result)?,
-        ])?;
-        Ok(())
+            to_json(result)?
+        ];
+        self.execute(&insert, values)
     }
 
     /// Saves what belongs to the request as a whole. `envelope` is the receipt, once there is one.
@@ -73,10 +72,9 @@ impl Transaction<'_> {
                 record.cancel_requested,
                 record.receipt.map(|receipt| receipt.to_string()),
                 record.verdict().map(|verdict| verdict.name()),
-                envelope,
+                envelope
             ],
-        )?;
-        Ok(())
+        )
     }
 
     /// Notes who is to sign a request whose checks have all ended, or that nobody is any longer. The first check's
@@ -87,41 +85,32 @@ impl Transaction<'_> {
         self.execute(
             &update,
             params![id.to_string(), signer.map(|signer| signer.to_string())],
-        )?;
-        Ok(())
+        )
     }
 
     pub fn signer(&self, id: RequestId) -> Result<Option<RunnerId>> {
         let query = format!("SELECT runner FROM checks WHERE request = {POSITION} AND number = 1");
-        let signer: Option<String> = self.query_row(&query, [id.to_string()], |row| row.get(0))?;
+        let signer: Option<String> = self.value(&query, [id.to_string()])?;
         signer.as_deref().map(parse).transpose()
     }
 
     pub fn record(&self, id: RequestId) -> Result<Record> {
-        let mut head = self.0.prepare_cached(
-            "SELECT position, requests.request, approval, cancel_requested, receipt
-             FROM requests LEFT JOIN progress ON progress.request = position WHERE id = ?",
-        )?;
+        let head = "SELECT position, requests.request, approval, cancel_requested, receipt
+             FROM requests LEFT JOIN progress ON progress.request = position WHERE id = ?";
         type Head = (i64, String, Option<String>, Option<bool>, Option<String>);
         let (position, request, approval, cancel_requested, receipt): Head =
-            head.query_row([id.to_string()], |row| row.try_into())?;
-        let mut checks = self.0.prepare_cached(
-            "SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number",
-        )?;
-        let results = checks.query_and_then([position], |row| {
-            let runner = row
-                .get::<_, Option<String>>(1)?
-                .as_deref()
-                .map(parse)
-                .transpose()?;
+            self.row(head, [id.to_string()])?;
+        let checks = "SELECT result, iif(outcome = 'running', runner, NULL) FROM checks WHERE request = ? ORDER BY number";
+        let read_result = |row: &rusqlite::Row| {
+            let runner: Option<String> = row.get(1)?;
             Ok(CheckResult {
-                runner,
-                ..from_json(&row.get::<_, String>(0)?)?
+                runner: runner.as_deref().map(parse).transpose()?,
+                ..json(row, 0)?
             })
-        })?;
+        };
         let record = Record {
             request: from_json(&request)?,
-            results: results.collect::<Result<_>>()?,
+            results: self.rows(checks, [position], read_result)?,
             approval: approval.as_deref().map(from_json).transpose()?,
             cancel_requested: cancel_requested.unwrap_or(false),
             receipt: receipt.as_deref().map(parse).transpose()?,
@@ -133,12 +122,8 @@ impl Transaction<'_> {
     }
 
     pub fn find_request(&self, prefix: &IdPrefix) -> Result<RequestId> {
-        let mut ids = self
-            .0
-            .prepare_cached("SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
-        let ids = ids
-            .query_and_then([prefix.as_str()], |row| parsed(row, 0))?
-            .collect::<Result<_>>()?;
+        let query = "SELECT id FROM requests WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2";
+        let ids = self.rows(query, [prefix.as_str()], |row| parsed(row, 0))?;
         only_match(
             ids,
             "request",
@@ -163,32 +148,24 @@ impl Transaction<'_> {
     }
 
     pub fn latest_requests(&self, most: u32) -> Result<Vec<Record>> {
-        let mut ids = self
-            .0
-            .prepare_cached("SELECT id FROM requests ORDER BY position DESC LIMIT ?")?;
-        ids.query_and_then([most], |row| self.record(parsed(row, 0)?))?
-            .collect()
+        let query = "SELECT id FROM requests ORDER BY position DESC LIMIT ?";
+        self.rows(query, [most], |row| self.record(parsed(row, 0)?))
     }
 
     /// The next requests after a position, oldest first, each with its own position. The first is after 0.
     pub fn requests_after(&self, position: i64, most: u32) -> Result<Vec<(i64, RequestId)>> {
-        let mut rows = self.0.prepare_cached(
-            "SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?",
-        )?;
-        rows.query_and_then(params![position, most], |row| {
+        let query =
+            "SELECT position, id FROM requests WHERE position > ? ORDER BY position LIMIT ?";
+        self.rows(query, params![position, most], |row| {
             Ok((row.get(0)?, parsed(row, 1)?))
-        })?
-        .collect()
+        })
     }
 
     /// Each request that a process is running or is to sign, with that process.
     pub fn held(&self) -> Result<Vec<(RequestId, RunnerId)>> {
-        let mut rows = self.0.prepare_cached(
-            "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
-             JOIN requests ON position = checks.request WHERE runner IS NOT NULL",
-        )?;
-        rows.query_and_then([], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))?
-            .collect()
+        let query = "SELECT DISTINCT id, runner FROM checks INDEXED BY checks_running
+             JOIN requests ON position = checks.request WHERE runner IS NOT NULL";
+        self.rows(query, [], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))
     }
 
     /// The starts with this key by requests other than `id`.
@@ -199,44 +176,38 @@ impl Transaction<'_> {
             WHERE value ->> 'effect' = 'lowers' AND value ->> 'code' != 'passes_on_base')";
         let unsuccessful =
             format!("(outcome NOT IN ('succeeded', 'running') OR {lowered_by} != '[]')");
-        let mut counts = self.0.prepare_cached(&format!(
+        let counts = format!(
             "SELECT count(*), count(*) FILTER (WHERE {unsuccessful}) FROM checks WHERE {others}"
-        ))?;
+        );
         let (count, unsuccessful_count): (u32, u32) =
-            counts.query_row(params![id.to_string(), key.0], |row| row.try_into())?;
+            self.row(&counts, params![id.to_string(), key.0])?;
         let mut attempts = Attempts {
             count: count.into(),
             unsuccessful: unsuccessful_count.into(),
             listed: Vec::new(),
         };
         if count > 0 {
-            let mut listed = self.0.prepare_cached(&format!(
+            let listed = format!(
                 "SELECT id, number, outcome, lowered_by FROM (
                      SELECT request, number, outcome, {lowered_by} AS lowered_by FROM checks
                      WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
                  ) AS chosen JOIN requests ON position = chosen.request ORDER BY position, number"
-            ))?;
-            let rows =
-                listed.query_and_then(params![id.to_string(), key.0, ATTEMPTS_LISTED], |row| {
-                    Ok(Attempt {
-                        request: parsed(row, 0)?,
-                        check: row.get::<_, u32>(1)? as usize,
-                        outcome: parsed(row, 2)?,
-                        lowered_by: from_json(&row.get::<_, String>(3)?)?,
-                    })
-                })?;
-            attempts.listed = rows.collect::<Result<_>>()?;
+            );
+            let values = params![id.to_string(), key.0, MAX_ATTEMPTS_LISTED];
+            attempts.listed = self.rows(&listed, values, |row| {
+                Ok(Attempt {
+                    request: parsed(row, 0)?,
+                    check: row.get::<_, u32>(1)? as usize,
+                    outcome: parsed(row, 2)?,
+                    lowered_by: json(row, 3)?,
+                })
+            })?;
         }
         Ok(attempts)
     }
 
     pub fn envelope(&self, id: RequestId) -> Result<Option<Vec<u8>>> {
-        let query = format!("SELECT envelope FROM progress WHERE request = {POSITION}");
-        Ok(self
-            .0
-            .prepare_cached(&query)?
-            .query_row([id.to_string()], |row| row.get(0))
-            .optional()?
-            .flatten())
+        let query = format!("SELECT (SELECT envelope FROM progress WHERE request = {POSITION})");
+        self.value(&query, [id.to_string()])
     }
 }

@@ -4,9 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use rusqlite::params;
 
-use super::{Store, Transaction, from_json, parsed};
+use super::{Store, Transaction, json, parsed};
 use crate::model::{Digest, Request, RequestId, Result, Snapshot, Span};
 
 pub fn after(time: Timestamp, span: Span) -> Timestamp {
@@ -80,22 +79,19 @@ impl Store {
 
 impl Transaction<'_> {
     pub fn unsettled(&self) -> Result<Vec<RequestId>> {
-        let mut ids = self.0.prepare(
+        let query =
             "SELECT DISTINCT id FROM checks CROSS JOIN requests ON position = checks.request
-             WHERE outcome IN ('not_run', 'running')",
-        )?;
-        ids.query_and_then([], |row| parsed(row, 0))?.collect()
+             WHERE outcome IN ('not_run', 'running')";
+        self.rows(query, [], |row| parsed(row, 0))
     }
 
     /// Each request whose evidence has opened a gate since then, with the time at which it did.
     pub fn gate_evidence_since(&self, time: Timestamp) -> Result<Vec<(RequestId, Timestamp)>> {
-        let mut rows = self.0.prepare(
-            "SELECT id, opened_at FROM gate_evidence JOIN requests ON position = gate_evidence.request WHERE opened_at > ?",
-        )?;
-        rows.query_and_then([time.as_microsecond()], |row| {
+        let query = "SELECT id, opened_at FROM gate_evidence JOIN requests ON position = gate_evidence.request
+             WHERE opened_at > ?";
+        self.rows(query, [time.as_microsecond()], |row| {
             Ok((parsed(row, 0)?, time_in(row, 1)?))
-        })?
-        .collect()
+        })
     }
 
     /// Hands over each request that was made after `made`, or whose own policy may keep something after `kept`.
@@ -112,7 +108,7 @@ impl Transaction<'_> {
         )?;
         let mut rows = query.query([made.as_microsecond(), kept.as_microsecond()])?;
         while let Some(row) = rows.next()? {
-            take(from_json(&row.get::<_, String>(0)?)?);
+            take(json(row, 0)?);
         }
         Ok(())
     }
@@ -128,21 +124,22 @@ impl Transaction<'_> {
             .prepare("SELECT description, captured_at FROM captures WHERE captured_at >= ?")?;
         let mut rows = query.query([since.as_microsecond()])?;
         while let Some(row) = rows.next()? {
-            take(from_json(&row.get::<_, String>(0)?)?, time_in(row, 1)?);
+            take(json(row, 0)?, time_in(row, 1)?);
         }
         Ok(())
     }
 
     pub fn captured_snapshots(&self) -> Result<Vec<Digest>> {
-        let mut ids = self.0.prepare("SELECT DISTINCT snapshot FROM captures")?;
-        ids.query_and_then([], |row| parsed(row, 0))?.collect()
+        self.rows("SELECT DISTINCT snapshot FROM captures", [], |row| {
+            parsed(row, 0)
+        })
     }
 
     /// The snapshot's root tree stays, because its receipts need it.
     pub fn forget_captures(&self, snapshot: Digest) -> Result<()> {
-        self.0
-            .prepare_cached("DELETE FROM captures WHERE snapshot = ?")?
-            .execute(params![snapshot.to_string()])?;
-        Ok(())
+        self.execute(
+            "DELETE FROM captures WHERE snapshot = ?",
+            [snapshot.to_string()],
+        )
     }
 }

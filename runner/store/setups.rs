@@ -1,14 +1,13 @@
 //! Which layer each setup step gave. Like the objects that they name, these notes are a cache.
 
 use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 
-use super::{Store, StoredFile, files_in, to_json};
+use super::{Store, StoredFile, files_in, private_file, to_json};
 use crate::machine;
 use crate::model::{Digest, Error, Layer, Result};
 
@@ -45,10 +44,9 @@ impl Store {
     pub fn lock_setup(&self, key: Digest, interrupted: &AtomicBool) -> Result<(File, File)> {
         let pin = self.objects.pin()?;
         machine::create_private_folder(self.objects.vouchers())?;
-        let note = File::options()
+        let note = private_file()
             .append(true)
             .create(true)
-            .mode(0o600)
             .open(self.setup_note(key))
             .context("opening a layer's note")?;
         while matches!(note.try_lock(), Err(fs::TryLockError::WouldBlock)) {

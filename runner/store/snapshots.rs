@@ -1,9 +1,9 @@
 //! The records of captured snapshots.
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension as _, params};
+use rusqlite::params;
 
-use super::{Transaction, from_json, only_match, to_json};
+use super::{Transaction, json, only_match, to_json};
 use crate::model::{Blocker, Digest, IdPrefix, RepoPath, Result, Snapshot};
 
 impl Transaction<'_> {
@@ -18,61 +18,49 @@ impl Transaction<'_> {
             "INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?)",
             params![id, subject, to_json(&project_folders)?],
         )?;
+        let source = match snapshot.origin.uploader() {
+            Some(by) => to_json(&[by])?,
+            None => to_json(&snapshot.origin.path())?,
+        };
+        let now = Timestamp::now().as_microsecond();
         self.execute(
             "INSERT OR REPLACE INTO captures VALUES (?, ?, ?, ?)",
-            params![
-                id,
-                snapshot
-                    .origin
-                    .uploader()
-                    .map_or_else(|| to_json(&snapshot.origin.path()), |by| to_json(&[by]))?,
-                Timestamp::now().as_microsecond(),
-                to_json(snapshot)?
-            ],
-        )?;
-        Ok(())
+            params![id, source, now, to_json(snapshot)?],
+        )
     }
 
     /// Each capture of one snapshot, latest first.
     pub fn find_captures(&self, prefix: &IdPrefix) -> Result<Vec<Snapshot>> {
-        let mut ids = self
-            .0
-            .prepare_cached("SELECT id FROM snapshots WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2")?;
-        let ids = ids
-            .query_map([prefix.as_str()], |row| row.get(0))?
-            .collect::<Result<Vec<String>, _>>()?;
+        let query = "SELECT id FROM snapshots WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2";
+        let ids: Vec<String> = self.rows(query, [prefix.as_str()], |row| Ok(row.get(0)?))?;
         let id = only_match(
             ids,
             "snapshot",
             prefix.as_str(),
             "Make one with `proctor capture`.",
         )?;
-        let mut captures = self.0.prepare_cached(
-            "SELECT description FROM captures WHERE snapshot = ? ORDER BY captured_at DESC",
-        )?;
-        let captures =
-            captures.query_and_then([&id], |row| from_json(&row.get::<_, String>(0)?))?;
-        Some(captures.collect::<Result<Vec<_>>>()?)
-            .filter(|captures| !captures.is_empty())
-            .ok_or_else(|| {
-                Blocker::snapshot_pruned(id, "Capture the source again, with `proctor capture`.")
-                    .into()
-            })
+        let query = "SELECT description FROM captures WHERE snapshot = ? ORDER BY captured_at DESC";
+        let captures = self.rows(query, [&id], |row| json(row, 0))?;
+        if captures.is_empty() {
+            return Err(Blocker::snapshot_pruned(
+                id,
+                "Capture the source again, with `proctor capture`.",
+            )
+            .into());
+        }
+        Ok(captures)
     }
 
     pub fn subject(&self, snapshot: Digest) -> Result<Vec<u8>> {
-        Ok(self.query_row(
+        self.value(
             "SELECT subject FROM snapshots WHERE id = ?",
             [snapshot.to_string()],
-            |row| row.get(0),
-        )?)
+        )
     }
 
     pub fn project_folders(&self, snapshot: Digest) -> Result<Vec<RepoPath>> {
         let query = "SELECT project_folders FROM snapshots WHERE id = ?";
-        let folders: Option<String> = self
-            .query_row(query, [snapshot.to_string()], |row| row.get(0))
-            .optional()?;
-        folders.map_or(Ok(Vec::new()), |folders| from_json(&folders))
+        let mut found = self.rows(query, [snapshot.to_string()], |row| json(row, 0))?;
+        Ok(found.pop().unwrap_or_default())
     }
 }

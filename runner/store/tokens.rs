@@ -1,10 +1,10 @@
 //! A server's tokens. Only their digests are kept. A team's store keeps a copy of those that were revoked.
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension as _, params};
+use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Transaction, from_json, to_json};
+use super::{Transaction, json, to_json};
 use crate::model::{Digest, Member, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,11 +41,10 @@ impl Token {
 
 impl Transaction<'_> {
     pub fn save_token(&self, token: &Token) -> Result<()> {
-        self.0.execute(
+        self.execute(
             "INSERT OR REPLACE INTO tokens VALUES (?, ?)",
             params![token.id.to_string(), to_json(token)?],
-        )?;
-        Ok(())
+        )
     }
 
     /// Saves those of the tokens that are revoked, unless this store knows that they are.
@@ -62,22 +61,16 @@ impl Transaction<'_> {
     }
 
     pub fn token(&self, id: Digest) -> Result<Option<Token>> {
-        let mut row = self
-            .0
-            .prepare_cached("SELECT token FROM tokens WHERE digest = ?")?;
-        row.query_row([id.to_string()], |row| row.get::<_, String>(0))
-            .optional()?
-            .as_deref()
-            .map(from_json)
-            .transpose()
+        let query = "SELECT token FROM tokens WHERE digest = ?";
+        Ok(self
+            .rows(query, [id.to_string()], |row| json(row, 0))?
+            .pop())
     }
 
     /// Oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        let mut rows = self.0.prepare("SELECT token FROM tokens")?;
-        let mut tokens = rows
-            .query_and_then([], |row| from_json(&row.get::<_, String>(0)?))?
-            .collect::<Result<Vec<Token>>>()?;
+        let mut tokens: Vec<Token> =
+            self.rows("SELECT token FROM tokens", [], |row| json(row, 0))?;
         tokens.sort_by_key(|token| token.created_at);
         Ok(tokens)
     }
