@@ -45,8 +45,7 @@ impl Dates {
     }
 
     fn steps(&self, path: &RepoPath) -> u64 {
-        let mut within = std::iter::successors(Some(path.clone()), RepoPath::parent);
-        within
+        path.ancestors()
             .find_map(|path| self.0.get(&path).copied())
             .unwrap_or(0)
     }
@@ -85,10 +84,7 @@ impl Dates {
         if unlike.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let above: BTreeSet<_> = unlike
-            .iter()
-            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
-            .collect();
+        let above: BTreeSet<_> = unlike.iter().flat_map(|path| path.parents()).collect();
         let mut items = Vec::new();
         let mut folders = vec![(
             RepoPath::root(),
@@ -107,11 +103,7 @@ impl Dates {
                     None if is_unlike => ItemKind::File(entry),
                     _ => continue,
                 };
-                items.push(Item {
-                    path,
-                    kind,
-                    modified: None,
-                });
+                items.push(Item::new(path, kind));
             }
             if items.len() > most {
                 return Ok(None);

@@ -30,17 +30,16 @@ pub fn variables(home: &Path) -> BTreeMap<String, String> {
 
 /// `own` are the image's variables, as `NAME=value`.
 pub fn variables_in_image(own: &[String]) -> BTreeMap<String, String> {
-    let kept = own
-        .iter()
-        .filter_map(|variable| variable.split_once('='))
-        .filter(|(name, _)| ["PATH", "LANG"].contains(name));
+    variables_with(own, |name| ["PATH", "LANG"].contains(&name))
+}
+
+pub fn variables_with(own: &[String], is_kept: fn(&str) -> bool) -> BTreeMap<String, String> {
+    let own = own.iter().filter_map(|variable| variable.split_once('='));
+    let kept = [("PATH", PATH)]
+        .into_iter()
+        .chain(own.filter(|(name, _)| is_kept(name)));
     let mut variables = variables(HOME.as_ref());
-    variables.extend(
-        [("PATH", PATH)]
-            .into_iter()
-            .chain(kept)
-            .map(|(name, value)| (name.to_owned(), value.to_owned())),
-    );
+    variables.extend(kept.map(|(name, value)| (name.to_owned(), value.to_owned())));
     variables
 }
 

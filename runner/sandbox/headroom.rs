@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_DISK_RESERVE_BYTES: u64 = 512 << 20;
 const MAX_INODE_RESERVE: u64 = 32_768;
-const MAX_FREE_WHEN_EXHAUSTED: u64 = 16 << 20;
+const MAX_FREE_WHEN_EXHAUSTED_BYTES: u64 = 16 << 20;
 const USUAL_MEMORY_RESERVE_BYTES: u64 = 1 << 30;
 /// Time for the guard of a check that can be measured to end the shortage first.
 const UNMEASURED_GRACE_PERIOD: Duration = Duration::from_millis(250);
@@ -123,7 +123,7 @@ impl Guard {
 
     /// So little is left that a request for more may be refused.
     pub fn is_exhausted(&self, free: u64) -> bool {
-        free < (self.reserve / 8).min(MAX_FREE_WHEN_EXHAUSTED)
+        free < (self.reserve / 8).min(MAX_FREE_WHEN_EXHAUSTED_BYTES)
     }
 
     pub fn blame(&self, free: u64, held: u64) -> Blame {

@@ -11,7 +11,10 @@ use super::dates::Dates;
 use super::{Plan, RunContext, repository};
 use crate::machine;
 use crate::model::{Digest, RepoPath, Result};
-use crate::snapshot::{Item, ItemKind, Objects, empty_tree, layer_between, sealed_items};
+use crate::sandbox::paths_in;
+use crate::snapshot::{
+    Item, ItemKind, Objects, all_items, empty_tree, layer_between, sealed_items,
+};
 
 const FOLDER: &str = "bases";
 /// In the folder of a lower layer that has files of a later date. The folder's name ends in its digest.
@@ -115,11 +118,12 @@ impl<'a> LowerLayerCache<'a> {
             self.dated_if_small(changes, dates, most).ok()?
         };
         let find = || self.find(changes_from, &is_whole);
-        if let Some((layer, changes)) = find() {
-            return Ok(Layers {
-                lower: Some(layer),
-                changes,
-            });
+        let over = |(layer, changes)| Layers {
+            lower: Some(layer),
+            changes,
+        };
+        if let Some(found) = find() {
+            return Ok(over(found));
         }
         if let Some(all) = layer_between(self.objects, empty_tree(), snapshot, MAX_CHANGED_ENTRIES)?
             && let Some(changes) = self.dated_if_small(all, dates, MAX_CHANGED_ENTRIES)?
@@ -129,17 +133,8 @@ impl<'a> LowerLayerCache<'a> {
                 changes,
             });
         }
-        let items = || {
-            Ok(
-                layer_between(self.objects, empty_tree(), snapshot, usize::MAX)?
-                    .unwrap_or_default(),
-            )
-        };
-        let (layer, changes) = self.build(snapshot, dates, find, items, build)?;
-        Ok(Layers {
-            lower: Some(layer),
-            changes,
-        })
+        let items = || all_items(self.objects, snapshot);
+        self.build(snapshot, dates, find, items, build).map(over)
     }
 
     /// The same for a layer or an image, which is always used whole.
@@ -196,15 +191,9 @@ impl<'a> LowerLayerCache<'a> {
         }
         build(&building, items)?;
         let folder = self.folder.join(name);
-        let lock = hold(&building).context("locking a new layer")?;
+        let _lock = hold(&building).context("locking a new layer")?;
         fs::rename(&building, &folder).context("keeping a new layer")?;
-        Ok((
-            LowerLayer {
-                folder,
-                _lock: lock,
-            },
-            Vec::new(),
-        ))
+        Ok((LowerLayer { folder, _lock }, Vec::new()))
     }
 
     /// The most recently used lower layer for which `changes_from` gives changes.
@@ -283,11 +272,7 @@ fn known_in(family: &Path) -> Vec<Known> {
 }
 
 fn all_known(home: &Path) -> impl Iterator<Item = Known> {
-    fs::read_dir(home.join(FOLDER))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .flat_map(|family| known_in(&family.path()))
+    paths_in(&home.join(FOLDER)).flat_map(|family| known_in(&family))
 }
 
 /// Lower layers are never synced, so those of an earlier boot are not trusted.
@@ -299,13 +284,9 @@ fn boot() -> String {
 pub fn damaged(home: &Path, objects: &Objects) -> Result<Vec<(PathBuf, RepoPath)>> {
     let mut damaged = Vec::new();
     #[cfg(target_os = "linux")]
-    for Known {
-        folder, snapshot, ..
-    } in all_known(home).filter(|known| known.is_of_this_boot)
-    {
-        damaged.extend(
-            super::native::rotten_file(&folder, snapshot, objects)?.map(|file| (folder, file)),
-        );
+    for known in all_known(home).filter(|known| known.is_of_this_boot) {
+        let file = super::native::rotten_file(&known.folder, known.snapshot, objects)?;
+        damaged.extend(file.map(|file| (known.folder, file)));
     }
     Ok(damaged)
 }

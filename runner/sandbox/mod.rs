@@ -33,7 +33,7 @@ use crate::model::{
 use crate::snapshot::{Mode, Objects};
 
 pub trait Backend: Send + Sync {
-    /// Says exactly which environment would meet the wishes. `tree` is where the source was captured,
+    /// Says exactly which environment would meet the spec. `tree` is where the source was captured,
     /// and `words` are the words of the commands, any of which may name a tool.
     fn resolve(
         &self,
@@ -150,6 +150,30 @@ impl RunContext<'_> {
     fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Relaxed)
     }
+
+    /// Lets `collect` serve the collector, if there is one.
+    fn collect(
+        &mut self,
+        collect: impl FnOnce(&mut dyn OutputCollector) -> Result<()>,
+    ) -> Result<()> {
+        self.collector
+            .as_mut()
+            .map_or(Ok(()), |collector| collect(*collector))
+    }
+}
+
+/// The paths in a folder. One that cannot be read has none.
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+/// The number after `name`, in a file with one name to a line.
+fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next()? == name).then(|| words.next()?.parse().ok())?
+    })
 }
 
 pub struct Ran {

@@ -27,16 +27,29 @@ pub fn script(main: &str) -> String {
     launcher::script(&[&constants, SCRIPT, WATCHDOG, main].concat())
 }
 
-/// Why a supervisor that has ended never started the check.
-pub fn blocker(messages: &Messages, plan: &Plan) -> Blocker {
-    if messages.said("refused").next() != Some("covered") {
-        return messages.blocker(plan.check);
+/// Blocks, with the reason, if a supervisor that has ended is known not to have started the check. `has_failed`
+/// says that it exited with a status of its own, and not by a signal.
+pub fn check_start(
+    messages: &Messages,
+    has_failed: bool,
+    plan: &Plan,
+    limit_remedy: &str,
+) -> Result<(), Blocker> {
+    let refusal = messages.said("refused").next();
+    if messages.started || refusal.is_none() && !has_failed {
+        return Ok(());
     }
-    Blocker::new(
+    plan.environment
+        .limits
+        .check_demands(&messages.unenforced(), limit_remedy)?;
+    if refusal != Some("covered") {
+        return Err(messages.blocker(plan.check));
+    }
+    Err(Blocker::new(
         BlockerCode::ImageUnavailable,
         "Something is mounted over the workspace or inside it, so the check would not see the captured files.",
         "Use an image in which none of /tmp, /var/tmp, /home, /etc and /.proctor is a link that leads to /workspace.",
-    )
+    ))
 }
 
 /// A plan's limits, as cgroups count them.
@@ -102,13 +115,10 @@ pub struct Closing {
 impl Closing {
     pub fn parse(text: &str) -> Option<Self> {
         let mut words = text.split(' ');
-        let status = words.next()?.parse().ok()?;
-        let wrote_nothing = words.next()? == "none";
-        let out_of_memory = words.next()? != "0";
         Some(Self {
-            status,
-            wrote_nothing,
-            out_of_memory,
+            status: words.next()?.parse().ok()?,
+            wrote_nothing: words.next()? == "none",
+            out_of_memory: words.next()? != "0",
             peak_memory: words.next().and_then(|peak| peak.parse().ok()),
         })
     }

@@ -1,4 +1,5 @@
-//! Writes layers as tar. The headers are made by hand, because the crate's builder tidies the text of links.
+//! Writes layers as tar. The crate's builder cannot do it: it tidies the text of links, and its way of keeping that
+//! text has no long form. It also ends an archive when it is dropped, which would make one that failed look whole.
 
 use std::io::{self, Write};
 
@@ -62,29 +63,16 @@ pub struct TarWriter<W>(pub W);
 
 impl<W: Write> TarWriter<W> {
     pub fn folder(&mut self, path: &str, owner: Owner) -> Result<()> {
-        Ok(self
-            .header(
-                path.as_bytes(),
-                EntryType::Directory,
-                owner,
-                0,
-                MODIFIED,
-                b"",
-            )
-            .context(WRITING)?)
+        self.entry(path.as_bytes(), EntryType::Directory, owner, b"")
     }
 
-    pub fn file(&mut self, path: &str, text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
-        let text = text.as_ref();
-        let header = self.header(
+    pub fn file(&mut self, path: &str, text: impl AsRef<[u8]>) -> Result<()> {
+        self.entry(
             path.as_bytes(),
             EntryType::Regular,
             Owner::root(0o644),
-            text.len() as u64,
-            MODIFIED,
-            b"",
-        );
-        Ok(header.and_then(|()| self.padded(text)).context(WRITING)?)
+            text.as_ref(),
+        )
     }
 
     /// The items as the folder `root`.
@@ -110,42 +98,24 @@ impl<W: Write> TarWriter<W> {
         let folder_owner = Owner::of_captured_folder(workspace);
         for item in items {
             let path = [root.as_bytes(), b"/", item.path.as_bytes()].concat();
-            let written = match item.kind {
-                ItemKind::Folder => {
-                    self.header(&path, EntryType::Directory, folder_owner, 0, MODIFIED, b"")
-                }
-                ItemKind::Whiteout => {
-                    self.header(&path, EntryType::Char, Owner::root(0), 0, MODIFIED, b"")
-                }
-                ItemKind::File(entry) if entry.mode == Mode::Link => {
-                    let owner = Owner::of_captured_file(workspace, entry.mode);
-                    self.header(
-                        &path,
-                        EntryType::Symlink,
-                        owner,
-                        0,
-                        MODIFIED,
-                        &objects.blob(entry.id)?,
-                    )
-                }
+            match item.kind {
+                ItemKind::Folder => self.entry(&path, EntryType::Directory, folder_owner, b"")?,
+                ItemKind::Whiteout => self.entry(&path, EntryType::Char, Owner::root(0), b"")?,
                 ItemKind::File(entry) => {
-                    let blob = objects.open_blob(entry.id)?;
                     let owner = Owner::of_captured_file(workspace, entry.mode);
+                    if entry.mode == Mode::Link {
+                        self.entry(&path, EntryType::Symlink, owner, &objects.blob(entry.id)?)?;
+                        continue;
+                    }
+                    let blob = objects.open_blob(entry.id)?;
                     let size = blob.size;
-                    self.header(
-                        &path,
-                        EntryType::Regular,
-                        owner,
-                        size,
-                        item.modified.unwrap_or_else(|| blob.modified()),
-                        b"",
-                    )
-                    .context(WRITING)?;
+                    let modified = item.modified.unwrap_or_else(|| blob.modified());
+                    self.header(&path, EntryType::Regular, owner, size, modified, b"")
+                        .context(WRITING)?;
                     blob.copy_to(&mut self.0)?;
-                    self.pad(size)
+                    self.pad(size).context(WRITING)?;
                 }
-            };
-            written.context(WRITING)?;
+            }
         }
         Ok(())
     }
@@ -158,16 +128,12 @@ impl<W: Write> TarWriter<W> {
             .try_for_each(|folder| self.folder(&format!("{root}/{folder}"), Owner::guest(0o777)))?;
         for (name, text) in files {
             let path = format!("{root}/{name}");
-            self.header(
+            self.entry(
                 path.as_bytes(),
                 EntryType::Regular,
                 Owner::guest(0o666),
-                text.len() as u64,
-                MODIFIED,
-                b"",
-            )
-            .and_then(|()| self.padded(text.as_bytes()))
-            .context(WRITING)?;
+                text.as_bytes(),
+            )?;
         }
         Ok(())
     }
@@ -177,6 +143,19 @@ impl<W: Write> TarWriter<W> {
             .0
             .write_all(&[0; 2 * BLOCK_BYTES])
             .and_then(|()| self.0.flush())
+            .context(WRITING)?)
+    }
+
+    /// `text` is a link's target, or else the content.
+    fn entry(&mut self, path: &[u8], kind: EntryType, owner: Owner, text: &[u8]) -> Result<()> {
+        let (link, content): (&[u8], &[u8]) = if kind.is_symlink() {
+            (text, b"")
+        } else {
+            (b"", text)
+        };
+        let header = self.header(path, kind, owner, content.len() as u64, MODIFIED, link);
+        Ok(header
+            .and_then(|()| self.padded(content))
             .context(WRITING)?)
     }
 
@@ -194,15 +173,10 @@ impl<W: Write> TarWriter<W> {
             (path, EntryType::GNULongName),
         ] {
             if text.len() > NAME_FIELD_BYTES {
-                self.header(
-                    b"././@LongLink",
-                    long_kind,
-                    Owner::root(0),
-                    text.len() as u64 + 1,
-                    0,
-                    b"",
-                )?;
-                self.padded(&[text, b"\0"].concat())?;
+                let text = [text, b"\0"].concat();
+                let size = text.len() as u64;
+                self.header(b"././@LongLink", long_kind, Owner::root(0), size, 0, b"")?;
+                self.padded(&text)?;
             }
         }
         let mut header = Header::new_gnu();

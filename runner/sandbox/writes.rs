@@ -1,13 +1,12 @@
 //! Turns the contents of an overlay's upper folder into writes against the capture.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 
 use anyhow::Context as _;
 
 use super::WrittenFile;
 use crate::model::{Change, Digest, RepoPath, Result};
-use crate::snapshot::{Entry, Mode, Objects, Tree, blob_id};
+use crate::snapshot::{Entry, Objects, Tree, blob_id};
 
 /// One entry of the upper folder.
 pub enum Upper<'a> {
@@ -75,17 +74,9 @@ impl<'a> Writes<'a> {
                 return Ok(true);
             }
             (Upper::Whiteout, _) => Change::Deleted,
-            (
-                Upper::File(WrittenFile {
-                    mode,
-                    size,
-                    content,
-                    ..
-                }),
-                None,
-            ) => {
+            (Upper::File(file), None) => {
                 // Opening a file for writing, or touching it, copies it up unchanged.
-                if self.is_unchanged(captured, mode, size, content)? {
+                if self.is_unchanged(captured, file)? {
                     return Ok(false);
                 }
                 Change::Modified
@@ -96,17 +87,12 @@ impl<'a> Writes<'a> {
         Ok(false)
     }
 
-    fn is_unchanged(
-        &self,
-        captured: Entry,
-        mode: Mode,
-        size: u64,
-        content: &mut dyn Read,
-    ) -> Result<bool> {
-        if mode != captured.mode || size != self.objects.size(captured.id)? {
+    fn is_unchanged(&self, captured: Entry, file: WrittenFile) -> Result<bool> {
+        if file.mode != captured.mode || file.size != self.objects.size(captured.id)? {
             return Ok(false);
         }
-        Ok(blob_id(size, content).context("reading a file that the check wrote")? == captured.id)
+        let id = blob_id(file.size, file.content);
+        Ok(id.context("reading a file that the check wrote")? == captured.id)
     }
 
     /// The captured entries that each remade folder has no entry of its own for. They share one fate.

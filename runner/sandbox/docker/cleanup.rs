@@ -16,6 +16,7 @@ use super::engine::{self, Engine};
 use super::errors;
 use crate::machine;
 use crate::model::{HostPath, Result};
+use crate::sandbox::paths_in;
 
 /// Lets an operator find what a store has made, even after the store is gone.
 pub const LABEL: &str = "proctor.store";
@@ -133,21 +134,14 @@ fn remove(engine: &Engine, note: &Note) -> bool {
             link: false,
         };
         let containers = note.containers.iter().map(|name| {
-            engine::within(
-                REMOVAL_TIMEOUT,
-                engine.api.remove_container(name, Some(options.clone())),
-            )
+            let removal = engine.api.remove_container(name, Some(options.clone()));
+            engine::within(REMOVAL_TIMEOUT, removal)
         });
         let mut all_gone = join_all(containers).await.into_iter().all(is_gone);
         // An overlay goes before the volumes that it is made of.
         for name in note.volumes.iter().rev() {
-            all_gone &= is_gone(
-                engine::within(
-                    REMOVAL_TIMEOUT,
-                    engine.api.remove_volume(name, None::<RemoveVolumeOptions>),
-                )
-                .await,
-            );
+            let removal = engine.api.remove_volume(name, None::<RemoveVolumeOptions>);
+            all_gone &= is_gone(engine::within(REMOVAL_TIMEOUT, removal).await);
         }
         all_gone
     })
@@ -155,17 +149,11 @@ fn remove(engine: &Engine, note: &Note) -> bool {
 
 /// Follows the notes in a scratch folder and in the lower layers that were built or evicted there.
 pub fn sweep(scratch: &Path, abandoned: bool) -> bool {
-    let inner = fs::read_dir(scratch)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| {
-            let name = entry.file_name();
-            name == "base" || name == INSPECTOR || name.as_encoded_bytes().starts_with(b"evicted-")
-        });
-    let folders = [scratch.to_owned()]
-        .into_iter()
-        .chain(inner.map(|entry| entry.path()));
+    let inner = paths_in(scratch).filter(|folder| {
+        let name = folder.file_name().unwrap_or_default();
+        name == "base" || name == INSPECTOR || name.as_encoded_bytes().starts_with(b"evicted-")
+    });
+    let folders = [scratch.to_owned()].into_iter().chain(inner);
     let unswept = folders.filter_map(|folder| read(&folder)).filter(|note| {
         !Engine::connect(note.endpoint.clone()).is_ok_and(|engine| {
             if abandoned {

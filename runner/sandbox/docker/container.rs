@@ -20,6 +20,7 @@ const SUPERVISOR: &str = include_str!("supervisor.sh");
 
 /// What all of a run's containers are made from. The helpers run the image's programs too, so they get the check's runtime.
 pub struct Template {
+    pub engine: Engine,
     /// The engine's own id, so that a tag which moves now changes nothing.
     pub image: String,
     pub runtime: Option<String>,
@@ -62,6 +63,15 @@ fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
     }
 }
 
+/// For a container that holds none of a check's code.
+fn as_root(image: &Template, host: HostConfig, cmd: Option<Vec<String>>) -> ContainerCreateBody {
+    ContainerCreateBody {
+        user: Some("0:0".to_owned()),
+        cmd,
+        ..locked_down(image, host)
+    }
+}
+
 /// The engine adds the image's variables, except those that are named here.
 fn environment(image: &Template, variables: &BTreeMap<String, String>) -> Vec<String> {
     let blanked = image
@@ -81,7 +91,7 @@ fn held(volume: &Volume) -> String {
 }
 
 fn submit(
-    engine: &Engine,
+    image: &Template,
     role: &str,
     body: ContainerCreateBody,
     cleanup: &mut CleanupGuard,
@@ -95,16 +105,12 @@ fn submit(
         name: Some(name.clone()),
         ..Default::default()
     };
-    engine
-        .call(
-            "creating a container",
-            engine.api.create_container(Some(options), body),
-        )
-        .map(|_| name)
+    let creation = image.engine.api.create_container(Some(options), body);
+    image.engine.call("creating a container", creation)?;
+    Ok(name)
 }
 
 pub fn create_carrier(
-    engine: &Engine,
     image: &Template,
     volume: &str,
     cleanup: &mut CleanupGuard,
@@ -113,16 +119,11 @@ pub fn create_carrier(
         binds: Some(vec![format!("{volume}:{CARRIED}:nocopy")]),
         ..Default::default()
     };
-    let body = ContainerCreateBody {
-        user: Some("0:0".to_owned()),
-        ..locked_down(image, host)
-    };
-    submit(engine, "carrier", body, cleanup)
+    submit(image, "carrier", as_root(image, host, None), cleanup)
 }
 
 /// A container that runs one of our own scripts on the overlay, and can read what a check has locked.
 pub fn create_inspector(
-    engine: &Engine,
     image: &Template,
     workspace: &Workspace,
     script: &str,
@@ -141,17 +142,12 @@ pub fn create_inspector(
         .map(str::to_owned)
         .into_iter()
         .chain(arguments);
-    let body = ContainerCreateBody {
-        user: Some("0:0".to_owned()),
-        cmd: Some(command.collect()),
-        ..locked_down(image, host)
-    };
-    submit(engine, "inspector", body, cleanup)
+    let body = as_root(image, host, Some(command.collect()));
+    submit(image, "inspector", body, cleanup)
 }
 
 /// A container that runs one of our own scripts on cached volumes, and talks with it.
 pub fn create_reader(
-    engine: &Engine,
     image: &Template,
     volumes: &[Volume],
     script: &str,
@@ -162,18 +158,15 @@ pub fn create_reader(
         ..Default::default()
     };
     let body = ContainerCreateBody {
-        user: Some("0:0".to_owned()),
-        cmd: Some(vec!["-c".to_owned(), script.to_owned()]),
         open_stdin: Some(true),
         attach_stdin: Some(true),
         attach_stdout: Some(true),
-        ..locked_down(image, host)
+        ..as_root(image, host, Some(vec!["-c".to_owned(), script.to_owned()]))
     };
-    submit(engine, "reader", body, cleanup)
+    submit(image, "reader", body, cleanup)
 }
 
 pub fn create(
-    engine: &Engine,
     image: &Template,
     plan: &Plan,
     workspace: &Workspace,
@@ -255,5 +248,5 @@ pub fn create(
         attach_stderr: Some(true),
         ..locked_down(image, host)
     };
-    submit(engine, "check", body, cleanup)
+    submit(image, "check", body, cleanup)
 }

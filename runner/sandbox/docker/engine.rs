@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use bollard::container::AttachContainerResults;
 use bollard::errors::Error as ApiError;
 use bollard::models::SystemInfo;
+use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use bytes::{Buf as _, Bytes};
 use futures_util::stream::{BoxStream, Stream, StreamExt as _};
@@ -157,6 +159,52 @@ impl Engine {
         }
     }
 
+    /// The image as an archive.
+    pub fn export(&self, image: &str) -> Download<'_> {
+        self.reader(self.api.export_image(image), None)
+    }
+
+    /// A file or folder in a container.
+    pub fn download(
+        &self,
+        container: &str,
+        path: String,
+        until: Option<Instant>,
+    ) -> tar::Archive<Download<'_>> {
+        let options = Some(DownloadFromContainerOptions { path });
+        tar::Archive::new(self.reader(self.api.download_from_container(container, options), until))
+    }
+
+    fn reader<'a>(
+        &'a self,
+        chunks: impl Stream<Item = Result<Bytes, ApiError>> + Send + 'a,
+        until: Option<Instant>,
+    ) -> Download<'a> {
+        Download {
+            engine: self,
+            chunks: chunks.boxed(),
+            chunk: Bytes::new(),
+            until,
+        }
+    }
+
+    /// Starts a container that runs one of our own scripts, and returns its streams.
+    pub async fn start_attached(
+        &self,
+        container: &str,
+        stdin: bool,
+    ) -> Result<AttachContainerResults, ApiError> {
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin,
+            stdout: true,
+            ..Default::default()
+        };
+        let streams = self.api.attach_container(container, Some(options)).await?;
+        self.api.start_container(container, None).await?;
+        Ok(streams)
+    }
+
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         self.runtime.block_on(work)
     }
@@ -180,6 +228,13 @@ pub async fn within<T>(
     tokio::time::timeout(timeout, call)
         .await
         .unwrap_or(Err(ApiError::RequestTimeoutError))
+}
+
+pub async fn next_within<T>(
+    timeout: Duration,
+    stream: &mut (impl Stream<Item = Result<T, ApiError>> + Unpin),
+) -> Result<Option<T>, ApiError> {
+    within(timeout, async { stream.next().await.transpose() }).await
 }
 
 pub fn failed(doing: &str, cause: &ApiError) -> Blocker {
@@ -232,21 +287,6 @@ pub struct Download<'a> {
     until: Option<Instant>,
 }
 
-impl<'a> Download<'a> {
-    pub fn new(
-        engine: &'a Engine,
-        chunks: impl Stream<Item = Result<Bytes, ApiError>> + Send + 'a,
-        until: Option<Instant>,
-    ) -> Self {
-        Self {
-            engine,
-            chunks: chunks.boxed(),
-            chunk: Bytes::new(),
-            until,
-        }
-    }
-}
-
 impl Read for Download<'_> {
     /// The end of the stream is an error: a whole tar is never read that far.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -254,9 +294,9 @@ impl Read for Download<'_> {
             if self.until.is_some_and(|until| Instant::now() > until) {
                 return Err(io::Error::other("there is too much to download"));
             }
-            let next = self.engine.block_on(within(CALL_TIMEOUT * 5, async {
-                self.chunks.next().await.transpose()
-            }));
+            let next = self
+                .engine
+                .block_on(next_within(CALL_TIMEOUT * 5, &mut self.chunks));
             self.chunk = next
                 .map_err(|cause| io::Error::other(describe(&cause)))?
                 .ok_or(io::ErrorKind::ConnectionAborted)?;

@@ -16,11 +16,9 @@ pub fn describe(fault: &ApiError) -> String {
         | ApiError::DockerStreamError { error: message } => {
             message.trim().trim_end_matches('.').to_owned()
         }
-        _ => {
-            let causes = std::iter::successors(Some(fault as &dyn std::error::Error), |fault| {
-                fault.source()
-            });
-            causes.last().map(ToString::to_string).unwrap_or_default()
-        }
+        _ => anyhow::Chain::new(fault)
+            .last()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
     }
 }

@@ -2,7 +2,6 @@
 
 use bollard::models::ImageInspect;
 
-/// An image as the engine describes it.
 pub struct Found {
     /// What the engine knows it by, which depends on its image store.
     pub id: String,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use serde::Deserialize;
 
-use super::engine::{Download, Engine};
+use super::engine::Engine;
 use super::found::Found;
 use crate::machine;
 use crate::model::{BlockerCode, Digest, Error, Result};
@@ -59,11 +59,8 @@ impl Identities {
     pub fn ids_with(&self, digest: &str) -> impl Iterator<Item = String> {
         let wanted = digest_in(digest);
         let folder = self.folder.iter().filter(move |_| wanted.is_some());
-        let entries = folder
-            .filter_map(|folder| fs::read_dir(folder).ok())
-            .flatten()
-            .flatten();
-        entries
+        folder
+            .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
             .filter(move |entry| read(&entry.path()) == wanted)
             .map(|entry| format!("{ALGORITHM}{}", entry.file_name().display()))
     }
@@ -93,7 +90,7 @@ impl Manifest {
 }
 
 fn exported_config(engine: &Engine, id: &str) -> anyhow::Result<Digest> {
-    let mut export = tar::Archive::new(Download::new(engine, engine.api.export_image(id), None));
+    let mut export = tar::Archive::new(engine.export(id));
     for entry in export.entries()? {
         let entry = entry?;
         if *entry.path_bytes() == *MANIFEST.as_bytes() {

@@ -2,7 +2,6 @@
 
 use bollard::errors::Error as ApiError;
 use bollard::query_parameters::CreateImageOptions;
-use futures_util::StreamExt as _;
 
 use super::engine::{self, CALL_TIMEOUT, Engine};
 use super::errors;
@@ -101,11 +100,7 @@ async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
     };
     let mut progress = std::pin::pin!(engine.api.create_image(Some(options), None, None));
     // A fault arrives as one more item, after the answer has begun with 200.
-    while let Some(item) = engine::within(CALL_TIMEOUT * 5, async {
-        progress.next().await.transpose()
-    })
-    .await?
-    {
+    while let Some(item) = engine::next_within(CALL_TIMEOUT * 5, &mut progress).await? {
         if let Some(error) = item.error_detail.and_then(|detail| detail.message) {
             return Err(ApiError::DockerStreamError { error });
         }

@@ -31,8 +31,8 @@ pub fn is_privileged(engine: &Engine) -> bool {
         .endpoint
         .address
         .strip_prefix("unix://")
-        .and_then(|socket| fs::metadata(socket).ok());
-    socket.is_some_and(|socket| socket.uid() == 0) && has_the_machines_ids()
+        .map(fs::metadata);
+    matches!(socket, Some(Ok(socket)) if socket.uid() == 0) && has_the_machines_ids()
 }
 
 fn has_the_machines_ids() -> bool {

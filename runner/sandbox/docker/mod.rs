@@ -29,7 +29,7 @@ use anyhow::Context as _;
 use cleanup::CleanupGuard;
 pub use cleanup::sweep;
 use container::Template;
-use engine::{Download, Engine};
+use engine::Engine;
 use identity::Identities;
 use workspace::Workspace;
 
@@ -70,11 +70,7 @@ impl Docker {
     /// The image as an archive.
     pub fn export(&self, reference: &str) -> Result<impl Read> {
         image::find(&self.engine, &self.identities, reference, false)?;
-        Ok(Download::new(
-            &self.engine,
-            self.engine.api.export_image(reference),
-            None,
-        ))
+        Ok(self.engine.export(reference))
     }
 
     /// The default depends on the engine's machine, so it is no part of what was admitted.
@@ -107,6 +103,7 @@ impl Docker {
             .collect();
         let image = without_volumes::image_for(&self.engine, found, context)?;
         Ok(Template {
+            engine: self.engine.clone(),
             image,
             runtime: plan.environment.runtime.clone(),
             blanked,
@@ -126,7 +123,7 @@ impl Docker {
             environment,
             ..*plan
         };
-        let container = container::create(&self.engine, image, plan, workspace, cleanup)?;
+        let container = container::create(image, plan, workspace, cleanup)?;
         if context.is_cancelled() {
             return Err(Error::Interrupted);
         }
@@ -185,9 +182,9 @@ impl Backend for Docker {
             &context.scratch.join(cleanup::INSPECTOR),
         );
         let mut cleanup = CleanupGuard::new(engine, context.home, context.scratch);
-        let mut workspace = volumes::prepare(engine, image, plan, context, &mut cleanup)?;
+        let mut workspace = volumes::prepare(image, plan, context, &mut cleanup)?;
         let (watched, changed_layers) =
-            seal::confirm_around(engine, image, &workspace.lower, &mut reader_cleanup, || {
+            seal::confirm_around(image, &workspace.lower, &mut reader_cleanup, || {
                 self.start_and_watch(image, &workspace, plan, context, &mut cleanup)
             });
         let is_partial = watched
@@ -219,20 +216,12 @@ impl Backend for Docker {
             observation.writes = Err(watchdog::WRITES_REMOVED.to_owned());
         } else if observation.writes.is_err() && !matches!(observation.ending, Ending::Lost(_)) {
             if matches!(plan.purpose, Purpose::Check) {
-                let writes =
-                    upper::writes(engine, image, &mut workspace, plan, context, &mut cleanup);
+                let writes = upper::writes(image, &mut workspace, plan, context, &mut cleanup);
                 observation.writes = writes.map_err(|fault| fault.to_string());
             }
-            collected = context
-                .collector
-                .as_deref_mut()
-                .map_or(Ok(()), |collector| {
-                    upper::collect(
-                        engine,
-                        &workspace.carrier(engine, image, &mut cleanup)?,
-                        collector,
-                    )
-                });
+            collected = context.collect(|collector| {
+                upper::collect(engine, &workspace.carrier(image, &mut cleanup)?, collector)
+            });
         }
         Ok(Ran {
             observation,

@@ -10,8 +10,6 @@ use std::{fs, io};
 use anyhow::Context as _;
 use bollard::container::AttachContainerResults;
 use bollard::errors::Error as ApiError;
-use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOptions};
-use futures_util::StreamExt as _;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use tar::EntryType;
@@ -19,9 +17,10 @@ use tokio::io::AsyncWriteExt as _;
 
 use super::cleanup::CleanupGuard;
 use super::container::{self, HELD, Template};
-use super::engine::{self, CALL_TIMEOUT, Download, Engine};
+use super::engine::{self, CALL_TIMEOUT, Engine};
 use super::in_place;
 use super::workspace::{Seal, Sealed, Volume};
+use crate::machine;
 use crate::model::{Digest, Result};
 use crate::sandbox::guest;
 use crate::snapshot::{Item, ItemKind, Mode, blob_id};
@@ -108,7 +107,6 @@ pub fn write(
 /// Runs `check`, and returns with its result the positions of the layers that have been changed. They are looked at
 /// beside it, and again after it if it outlasts that look.
 pub fn confirm_around<T>(
-    engine: &Engine,
     image: &Template,
     layers: &[Sealed],
     cleanup: &mut CleanupGuard,
@@ -116,40 +114,26 @@ pub fn confirm_around<T>(
 ) -> (T, Result<Vec<usize>>) {
     let volumes: Vec<_> = layers.iter().map(|layer| layer.volume.clone()).collect();
     let look = |inspector: &mut Inspector| -> Result<Vec<usize>> {
-        let changed = |(at, layer): (usize, &Sealed)| {
-            layer
-                .is_intact(inspector)
-                .map(|is_intact| (!is_intact).then_some(at))
-                .transpose()
-        };
-        layers.iter().enumerate().filter_map(changed).collect()
+        let mut changed = Vec::new();
+        for (at, layer) in layers.iter().enumerate() {
+            changed.extend((!layer.is_intact(inspector)?).then_some(at));
+        }
+        Ok(changed)
     };
-    let mut inspector = Inspector::new(engine, image, &volumes, cleanup);
+    let mut inspector = Inspector::new(image, &volumes, cleanup);
     let (result, is_stale, changed) = std::thread::scope(|scope| {
         let beside = scope.spawn(|| look(&mut inspector));
         let result = check();
-        (
-            result,
-            beside.is_finished(),
-            beside
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
+        (result, beside.is_finished(), machine::joined(beside))
     });
-    let must_look_again = is_stale && changed.as_ref().is_ok_and(Vec::is_empty);
-    (
-        result,
-        if must_look_again {
-            look(&mut inspector)
-        } else {
-            changed
-        },
-    )
+    if is_stale && changed.as_ref().is_ok_and(Vec::is_empty) {
+        return (result, look(&mut inspector));
+    }
+    (result, changed)
 }
 
 /// Looks at volumes through the file system if it can, and otherwise from a container that holds no check's code.
 pub struct Inspector<'a> {
-    engine: &'a Engine,
     image: &'a Template,
     volumes: &'a [Volume],
     cleanup: &'a mut CleanupGuard,
@@ -162,14 +146,8 @@ struct Reader {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(
-        engine: &'a Engine,
-        image: &'a Template,
-        volumes: &'a [Volume],
-        cleanup: &'a mut CleanupGuard,
-    ) -> Self {
+    pub fn new(image: &'a Template, volumes: &'a [Volume], cleanup: &'a mut CleanupGuard) -> Self {
         Self {
-            engine,
             image,
             volumes,
             cleanup,
@@ -183,45 +161,27 @@ impl<'a> Inspector<'a> {
     }
 
     fn start_reader(&mut self) -> Result<Reader> {
-        let api = &self.engine.api;
         let script = format!("PATH={}\n{LIST}", guest::PATH);
-        let name =
-            container::create_reader(self.engine, self.image, self.volumes, &script, self.cleanup)?;
-        let streams = self.engine.call("starting a container", async {
-            let options = AttachContainerOptions {
-                stream: true,
-                stdin: true,
-                stdout: true,
-                ..Default::default()
-            };
-            let streams = api.attach_container(&name, Some(options)).await?;
-            api.start_container(&name, None).await.map(|()| streams)
-        })?;
+        let name = container::create_reader(self.image, self.volumes, &script, self.cleanup)?;
+        let engine = &self.image.engine;
+        let streams = engine.call("starting a container", engine.start_attached(&name, true))?;
         Ok(Reader { name, streams })
     }
 
     fn change_times(&mut self, volume: &Volume) -> Result<Option<Digest>> {
-        let engine = self.engine;
+        let engine = &self.image.engine;
         if in_place::is_reachable(engine, volume) {
             return Ok(change_times_in_place(volume));
         }
         let streams = &mut self.reader()?.streams;
         let listing = engine.block_on(async {
-            streams
-                .input
-                .write_all(format!("{}\n", held_tree(volume)).as_bytes())
-                .await?;
+            let order = format!("{}\n", held_tree(volume));
+            streams.input.write_all(order.as_bytes()).await?;
             let mut listing = Vec::new();
             while !listing.ends_with(b"whole\n") && !listing.ends_with(b"broken\n") {
-                let frame = engine::within(CALL_TIMEOUT, async {
-                    streams.output.next().await.transpose()
-                })
-                .await?;
-                listing.extend_from_slice(
-                    frame
-                        .ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?
-                        .as_ref(),
-                );
+                let frame = engine::next_within(CALL_TIMEOUT, &mut streams.output).await?;
+                let frame = frame.ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))?;
+                listing.extend_from_slice(frame.as_ref());
             }
             Ok::<_, ApiError>(listing)
         });
@@ -230,17 +190,9 @@ impl<'a> Inspector<'a> {
     }
 
     fn content(&mut self, volume: &Volume) -> Result<Digest> {
-        let engine = self.engine;
-        let options = DownloadFromContainerOptions {
-            path: held_tree(volume),
-        };
-        let chunks = engine
-            .api
-            .download_from_container(&self.reader()?.name, Some(options));
-        Ok(
-            content_of(tar::Archive::new(Download::new(engine, chunks, None)))
-                .context("reading a cached layer")?,
-        )
+        let engine = &self.image.engine;
+        let archive = engine.download(&self.reader()?.name, held_tree(volume), None);
+        Ok(content_of(archive).context("reading a cached layer")?)
     }
 }
 

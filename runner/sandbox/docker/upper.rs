@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use bollard::query_parameters::{AttachContainerOptions, DownloadFromContainerOptions};
 use futures_util::TryStreamExt as _;
 use tar::EntryType;
 
@@ -21,7 +20,7 @@ use crate::snapshot::Mode;
 const READING: &str = "reading the writes from the engine";
 /// A sparse file can make the tar endless.
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
-const PATHS_PER_LOOK: usize = 2000;
+const MAX_PATHS_PER_LOOK: usize = 2000;
 /// Takes paths in printf's escapes, and prints y or n for each. The dot guards a final newline.
 const LOOK: &str = r#"cd /.proctor/layers/tree || exit
 for path; do
@@ -30,7 +29,6 @@ for path; do
 done"#;
 
 pub fn writes(
-    engine: &Engine,
     image: &Template,
     workspace: &mut Workspace,
     plan: &Plan,
@@ -38,7 +36,8 @@ pub fn writes(
     cleanup: &mut CleanupGuard,
 ) -> Result<Vec<(RepoPath, Change)>> {
     let mut writes = Writes::new(context.objects, plan.snapshot)?;
-    let carrier = &workspace.carrier(engine, image, cleanup)?;
+    let carrier = &workspace.carrier(image, cleanup)?;
+    let engine = &image.engine;
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
     let mut whiteouts = HashSet::new();
@@ -51,8 +50,7 @@ pub fn writes(
         // All whiteouts share one inode, so Docker sends the later ones as hard links to the first.
         let is_whiteout =
             kind == EntryType::Char || kind == EntryType::Link && whiteouts.contains(&*target);
-        let path = in_tree(&name);
-        match path {
+        match in_tree(&name) {
             Some(path) if is_whiteout => drop(writes.note(path, Upper::Whiteout)?),
             Some(path) if kind == EntryType::Link && writes.is_captured(&path) => {
                 linked_files.push(path)
@@ -76,42 +74,25 @@ pub fn writes(
             _ => drop(writes.note(path, Upper::Other)?),
         }
     }
-    let visible = still_visible(engine, image, workspace, writes.witnesses(), cleanup)?;
+    let visible = still_visible(image, workspace, writes.witnesses(), cleanup)?;
     Ok(writes.finish(&visible))
 }
 
 /// Looks for paths in the overlay, from a fresh container that holds none of the check's code.
 fn still_visible(
-    engine: &Engine,
     image: &Template,
     workspace: &Workspace,
     paths: Vec<RepoPath>,
     cleanup: &mut CleanupGuard,
 ) -> Result<BTreeSet<RepoPath>> {
+    let engine = &image.engine;
     let mut visible = BTreeSet::new();
-    for paths in paths.chunks(PATHS_PER_LOOK) {
-        let arguments = paths.iter().map(path_for_printf);
-        let inspector = container::create_inspector(
-            engine,
-            image,
-            workspace,
-            LOOK,
-            arguments.collect(),
-            cleanup,
-        )?;
+    for paths in paths.chunks(MAX_PATHS_PER_LOOK) {
+        let arguments = paths.iter().map(path_for_printf).collect();
+        let inspector = container::create_inspector(image, workspace, LOOK, arguments, cleanup)?;
         let answers = engine.call("listing the writes", async {
-            let options = AttachContainerOptions {
-                stream: true,
-                stdout: true,
-                ..Default::default()
-            };
-            let attached = engine
-                .api
-                .attach_container(&inspector, Some(options))
-                .await?;
-            engine.api.start_container(&inspector, None).await?;
-            attached
-                .output
+            let output = engine.start_attached(&inspector, false).await?.output;
+            output
                 .map_ok(|frame| frame.into_bytes().to_vec())
                 .try_concat()
                 .await
@@ -182,15 +163,8 @@ fn download<'a>(
     let inside = file
         .map(|file| format!("/tree/{}", file.as_path().to_string_lossy()))
         .unwrap_or_default();
-    let options = DownloadFromContainerOptions {
-        path: format!("{CARRIED}/upper{inside}"),
-    };
-    let chunks = engine.api.download_from_container(carrier, Some(options));
-    tar::Archive::new(Download::new(
-        engine,
-        chunks,
-        Some(Instant::now() + DOWNLOAD_TIMEOUT),
-    ))
+    let until = Instant::now() + DOWNLOAD_TIMEOUT;
+    engine.download(carrier, format!("{CARRIED}/upper{inside}"), Some(until))
 }
 
 fn in_tree(name: &[u8]) -> Option<RepoPath> {
@@ -208,20 +182,18 @@ fn with_entry(
     let modified = header.mtime().unwrap_or(0);
     let target = entry.link_name_bytes().unwrap_or_default().into_owned();
     let mut link = target.as_slice();
-    take(match header.entry_type() {
-        EntryType::Directory => Upper::Folder { remade },
-        EntryType::Symlink => Upper::File(WrittenFile {
-            mode: Mode::Link,
-            size: target.len() as u64,
-            modified,
-            content: &mut link,
-        }),
-        EntryType::Regular => Upper::File(WrittenFile {
+    let file = |mode, size, content| {
+        Upper::File(WrittenFile {
             mode,
             size,
             modified,
-            content: entry,
-        }),
+            content,
+        })
+    };
+    take(match header.entry_type() {
+        EntryType::Directory => Upper::Folder { remade },
+        EntryType::Symlink => file(Mode::Link, target.len() as u64, &mut link),
+        EntryType::Regular => file(mode, size, entry),
         _ => Upper::Other,
     })
 }

@@ -28,23 +28,19 @@ const SNAPSHOT_MARKER: &str = "base.whole";
 const CHANGES_MARKER: &str = "changes.whole";
 
 pub fn prepare(
-    engine: &Engine,
     image: &Template,
     plan: &Plan,
     context: &RunContext,
     cleanup: &mut CleanupGuard,
 ) -> Result<Workspace> {
+    let engine = &image.engine;
     let objects = context.objects;
     let cancelled = context.cancelled;
     let mode = plan.environment.workspace;
     let find = |folder: &Path| {
+        let name = CleanupGuard::kept_volume(folder)?;
         let found = engine
-            .call(
-                "finding a volume",
-                engine
-                    .api
-                    .inspect_volume(&CleanupGuard::kept_volume(folder)?),
-            )
+            .call("finding a volume", engine.api.inspect_volume(&name))
             .ok()?;
         // Mounting a volume that was deleted makes an empty one, without the label.
         let volume = Volume {
@@ -56,21 +52,15 @@ pub fn prepare(
             .contains_key(LABEL)
             .then(|| Sealed::open(folder, volume))?
     };
-    let cache = |family: &str| {
-        LowerLayerCache::new(
-            context,
-            &format!(
-                "docker-{:.12}-{family}",
-                Digest::of(&engine.endpoint.address)
-            ),
-        )
-    };
+    let address = Digest::of(&engine.endpoint.address);
+    let cache =
+        |family: &str| LowerLayerCache::new(context, &format!("docker-{address:.12}-{family}"));
     let is_whole =
         |folder: &Path| find(folder).is_some_and(|layer| !layer.is_plainly_changed(engine));
     let build = |folder: &Path, items: Vec<Item>, mode, marker: &str| {
         let mut cleanup = CleanupGuard::new(engine, context.home, folder);
         let volume = create(engine, "base", None, &mut cleanup)?;
-        let carrier = container::create_carrier(engine, image, &volume.name, &mut cleanup)?;
+        let carrier = container::create_carrier(image, &volume.name, &mut cleanup)?;
         upload(engine, &carrier, cancelled, |tar| {
             tar.tree("tree", &items, objects, mode)
                 .and_then(|()| tar.file(marker, ""))
@@ -80,7 +70,7 @@ pub fn prepare(
             folder,
             &volumes[0],
             &items,
-            &mut Inspector::new(engine, image, &volumes, &mut cleanup),
+            &mut Inspector::new(image, &volumes, &mut cleanup),
         )?;
         cleanup.keep_volumes()
     };
@@ -100,10 +90,7 @@ pub fn prepare(
             })?,
         );
     }
-    let cached = held
-        .iter()
-        .map(|layer| find(&layer.folder))
-        .collect::<Option<Vec<_>>>();
+    let cached: Option<Vec<_>> = held.iter().map(|layer| find(&layer.folder)).collect();
     let cached =
         cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
 
@@ -114,7 +101,7 @@ pub fn prepare(
         in_place::fill(&run, &tar.0).context("filling a volume")?;
         None
     } else {
-        let carrier = container::create_carrier(engine, image, &run.name, cleanup)?;
+        let carrier = container::create_carrier(image, &run.name, cleanup)?;
         upload(engine, &carrier, cancelled, |tar| {
             write_run(tar, &layers.changes, objects, plan)
         })?;
@@ -218,16 +205,9 @@ fn upload(
 }
 
 impl Workspace {
-    pub fn carrier(
-        &mut self,
-        engine: &Engine,
-        image: &Template,
-        cleanup: &mut CleanupGuard,
-    ) -> Result<String> {
-        let carrier = self.carrier.take().map_or_else(
-            || container::create_carrier(engine, image, &self.run.name, cleanup),
-            Ok,
-        )?;
+    pub fn carrier(&mut self, image: &Template, cleanup: &mut CleanupGuard) -> Result<String> {
+        let create = || container::create_carrier(image, &self.run.name, cleanup);
+        let carrier = self.carrier.take().map_or_else(create, Ok)?;
         Ok(self.carrier.insert(carrier).clone())
     }
 }

@@ -17,7 +17,7 @@ use super::engine::{self, CALL_TIMEOUT, Engine, within};
 use super::errors;
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
+use crate::sandbox::supervisor::watchdog::{self, Settings, Shortage, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing};
 use crate::sandbox::{Plan, RunContext};
 
@@ -44,13 +44,11 @@ pub async fn run(
         stderr: true,
         ..Default::default()
     };
-    let attached = within(
-        CALL_TIMEOUT,
-        engine.api.attach_container(container, Some(options)),
-    )
-    .await;
     // Podman sets the container up when it is attached to.
-    let mut attached = attached.map_err(|cause| start_failed(&cause))?;
+    let attach = engine.api.attach_container(container, Some(options));
+    let mut attached = within(CALL_TIMEOUT, attach)
+        .await
+        .map_err(|cause| start_failed(&cause))?;
     let mut start = std::pin::pin!(within(
         CALL_TIMEOUT,
         engine.api.start_container(container, None)
@@ -73,8 +71,7 @@ pub async fn run(
     loop {
         tokio::select! {
             result = &mut start, if start_result.is_none() => {
-                let failed = start_result.insert(result).is_err();
-                if failed {
+                if start_result.insert(result).is_err() {
                     break;
                 }
             }
@@ -131,20 +128,16 @@ pub async fn run(
             messages.ending().is_some() && Instant::now() < deadline + Duration::from_secs(2);
         let must_stop = is_overdue && !is_closing || is_condemned || context.is_cancelled();
         if stopped.is_none() && start_result.is_some() && must_stop {
-            stopped = Some((
-                if is_overdue {
-                    Ending::TimedOut
-                } else {
-                    Ending::Cancelled
-                },
-                Instant::now(),
-            ));
-            let kill = engine.api.kill_container(
-                container,
-                Some(KillContainerOptions {
-                    signal: "SIGKILL".to_owned(),
-                }),
-            );
+            let ending = if is_overdue {
+                Ending::TimedOut
+            } else {
+                Ending::Cancelled
+            };
+            stopped = Some((ending, Instant::now()));
+            let signal = "SIGKILL".to_owned();
+            let kill = engine
+                .api
+                .kill_container(container, Some(KillContainerOptions { signal }));
             give_up_at = Instant::now() + CONFIRMATION_TIMEOUT;
             // The engine may not answer until the output is drained.
             let _ = within(Duration::from_secs(2), kill).await;
@@ -170,15 +163,7 @@ pub async fn run(
     }
 
     let status = wait(engine, container).await;
-    let unenforced = messages.unenforced();
-    if !messages.started
-        && (messages.said("refused").next().is_some() || matches!(status, Ok(1..128)))
-    {
-        plan.environment
-            .limits
-            .check_demands(&unenforced, LIMIT_REMEDY)?;
-        return Err(supervisor::blocker(&messages, plan).into());
-    }
+    supervisor::check_start(&messages, matches!(status, Ok(1..128)), plan, LIMIT_REMEDY)?;
     let closing = messages
         .ending()
         .and_then(Closing::parse)
@@ -223,30 +208,19 @@ pub async fn run(
         out_of_memory: closing.is_some_and(|closing| closing.out_of_memory),
         enforced: messages
             .started
-            .then(|| Enforced::isolated(plan.environment, unenforced)),
+            .then(|| Enforced::isolated(plan.environment, messages.unenforced())),
         ..Observation::bare(ending)
     };
-    Ok(match shortage {
-        Some(shortage) => shortage.explain(observation, plan.check),
-        None => observation,
-    })
+    Ok(Shortage::explain(shortage, observation, plan.check))
 }
 
 /// Called only after the start, because before it Docker answers 0.
 async fn wait(engine: &Engine, container: &str) -> Result<i64, String> {
     let mut answers = std::pin::pin!(engine.api.wait_container(container, None));
-    match within(CONFIRMATION_TIMEOUT, async {
-        answers.next().await.transpose()
-    })
-    .await
-    {
-        Ok(Some(answer)) => match answer
-            .error
-            .and_then(|error| error.message)
-            .filter(|message| !message.is_empty())
-        {
-            Some(message) => Err(message),
-            None => Ok(answer.status_code),
+    match engine::next_within(CONFIRMATION_TIMEOUT, &mut answers).await {
+        Ok(Some(answer)) => match answer.error.and_then(|error| error.message) {
+            Some(message) if !message.is_empty() => Err(message),
+            _ => Ok(answer.status_code),
         },
         // bollard turns every status above 0 into an error.
         Err(ApiError::DockerContainerWaitError { error, code }) if error.is_empty() => Ok(code),

@@ -10,7 +10,7 @@ use bollard::query_parameters::{ImportImageOptions, ListImagesOptions, RemoveIma
 use futures_util::TryStreamExt as _;
 use serde_json::json;
 
-use super::engine::{Download, Engine};
+use super::engine::Engine;
 use super::found::Found;
 use super::identity::{self, MANIFEST, Manifest};
 use super::image;
@@ -87,11 +87,7 @@ fn name_of_copy(id: &str) -> String {
 
 /// The original's export, with another config.
 fn write_copy(engine: &Engine, original: &Found, body: impl Write) -> anyhow::Result<()> {
-    let mut export = tar::Archive::new(Download::new(
-        engine,
-        engine.api.export_image(&original.id),
-        None,
-    ));
+    let mut export = tar::Archive::new(engine.export(&original.id));
     let mut copy = tar::Builder::new(body);
     let mut manifest = None;
     for entry in export.entries()? {

@@ -215,24 +215,20 @@ pub async fn within<T>(
     timeout: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Fault> {
-    let (status, message, is_unsent) = match tokio::time::timeout(timeout, call).await {
+    let mut is_unsent = false;
+    let (status, message) = match tokio::time::timeout(timeout, call).await {
         Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message, false),
+        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
         Ok(Err(cause)) => {
-            let causes = || {
-                std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
-                    cause.source()
-                })
-            };
-            let is_unsent =
+            let causes = || anyhow::Chain::new(&cause);
+            is_unsent =
                 causes().any(|cause| cause.downcast_ref().is_some_and(ClientError::is_connect));
             (
                 None,
                 causes().last().map(ToString::to_string).unwrap_or_default(),
-                is_unsent,
             )
         }
-        Err(_) => (None, "the call timed out".to_owned(), false),
+        Err(_) => (None, "the call timed out".to_owned()),
     };
     Err(Fault {
         status,

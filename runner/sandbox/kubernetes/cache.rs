@@ -13,6 +13,7 @@ use super::api::POLL_INTERVAL;
 use super::context::ClusterContext;
 use crate::machine;
 use crate::model::{Blocker, Digest, Error, Result, Span};
+use crate::sandbox::paths_in;
 
 const FOLDER: &str = "clusters";
 const MAX_ANSWER_AGE: Duration = Duration::from_secs(300);
@@ -80,12 +81,7 @@ pub fn forget_all(home: &Path) {
 }
 
 fn remove_where(home: &Path, is_unwanted: impl Fn(&PathBuf) -> bool) {
-    let files = fs::read_dir(home.join(FOLDER))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    files
+    paths_in(&home.join(FOLDER))
         .filter(is_unwanted)
         .for_each(|file| drop(fs::remove_file(file)));
 }

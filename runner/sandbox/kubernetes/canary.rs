@@ -89,29 +89,14 @@ fn find_gap(cluster: &ClusterContext) -> Result<Option<&'static str>> {
     let closed = &address(sandboxed)?;
 
     let no_control = "the canary's control pod cannot reach its listener, so nothing can be proved";
+    let no_loopback = "the canary cannot reach itself, so nothing can be proved";
+    let got_out = "a canary reached another pod, so the cluster does not enforce NetworkPolicy";
+    let got_in = "another pod reached a canary, so the cluster does not enforce NetworkPolicy";
     let steps = [
         (control, open.as_str(), MANY_TRIES, "reached", no_control),
-        (
-            sandboxed,
-            "127.0.0.1",
-            MANY_TRIES,
-            "reached",
-            "the canary cannot reach itself, so nothing can be proved",
-        ),
-        (
-            sandboxed,
-            open,
-            ONE_TRY,
-            "cut-off",
-            "a canary reached another pod, so the cluster does not enforce NetworkPolicy",
-        ),
-        (
-            control,
-            closed,
-            ONE_TRY,
-            "cut-off",
-            "another pod reached a canary, so the cluster does not enforce NetworkPolicy",
-        ),
+        (sandboxed, "127.0.0.1", MANY_TRIES, "reached", no_loopback),
+        (sandboxed, open, ONE_TRY, "cut-off", got_out),
+        (control, closed, ONE_TRY, "cut-off", got_in),
         (control, open, MANY_TRIES, "reached", no_control),
     ];
     for (from, to, tries, expected, gap) in steps {

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use kube::api::DeleteParams;
 use serde::{Deserialize, Serialize};
 
-use super::api::{Access, ApiServer, within};
+use super::api::{Access, ApiServer};
+use super::exec::PodHandle;
 use crate::machine;
 use crate::model::Result;
 use crate::model::cluster::Namespace;
+use crate::sandbox::paths_in;
 
 const EXTENSION: &str = "pod";
-const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a dead runner's last call may still be at work in the API server.
 const MAX_IN_FLIGHT_TIME: Duration = Duration::from_millis(500);
 /// A cluster that has been out of reach for this long must not slow every later start.
@@ -31,28 +31,20 @@ struct Note {
 
 /// Deletes its pod when it is dropped.
 pub struct CleanupGuard {
-    server: ApiServer,
-    note: Note,
+    handle: PodHandle,
     file: PathBuf,
     _lock: File,
 }
 
 impl CleanupGuard {
-    pub fn note(
-        server: &ApiServer,
-        namespace: &Namespace,
-        pod: &str,
-        folder: &Path,
-    ) -> Result<Self> {
-        let access = server.access.clone();
-        let address = server.address.clone();
+    pub fn note(handle: &PodHandle, folder: &Path) -> Result<Self> {
         let note = Note {
-            access,
-            server: address,
-            namespace: namespace.clone(),
-            pod: pod.to_owned(),
+            access: handle.server.access.clone(),
+            server: handle.server.address.clone(),
+            namespace: handle.namespace.clone(),
+            pod: handle.pod.clone(),
         };
-        let file = folder.join(pod).with_extension(EXTENSION);
+        let file = folder.join(&handle.pod).with_extension(EXTENSION);
         machine::create_private_folder(folder)?;
         let save = || {
             let staged = tempfile::NamedTempFile::new_in(folder)?;
@@ -62,8 +54,7 @@ impl CleanupGuard {
         };
         let lock = save().context("noting the pod that the cluster is asked to create")?;
         Ok(Self {
-            server: server.clone(),
-            note,
+            handle: handle.clone(),
             file,
             _lock: lock,
         })
@@ -77,38 +68,15 @@ impl CleanupGuard {
 
 impl Drop for CleanupGuard {
     fn drop(&mut self) {
-        if self.file.exists()
-            && self.server.runtime.block_on(delete(
-                &self.server,
-                &self.note.namespace,
-                &self.note.pod,
-            ))
-        {
+        if self.file.exists() && self.handle.server.runtime.block_on(self.handle.delete()) {
             let _ = fs::remove_file(&self.file);
         }
     }
 }
 
-/// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.
-pub async fn delete(server: &ApiServer, namespace: &Namespace, pod: &str) -> bool {
-    let deleted = within(
-        REMOVAL_TIMEOUT,
-        server
-            .pods(namespace)
-            .delete(pod, &DeleteParams::default().grace_period(0)),
-    )
-    .await;
-    deleted.map_or_else(|fault| fault.status == Some(404), |_| true)
-}
-
 /// Follows the notes in a folder that nobody holds. Returns false if one must be kept.
 pub fn sweep(folder: &Path, abandoned: bool) -> bool {
-    let files = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let kept = files
+    let kept = paths_in(folder)
         .filter(|file| file.extension() == Some(EXTENSION.as_ref()))
         .filter(|file| {
             let Ok(lock) = File::open(file) else {
@@ -137,9 +105,10 @@ fn follow(note: &File) -> bool {
     let server = ApiServer::connect(note.access)
         .ok()
         .filter(|server| server.address == note.server);
-    server.is_some_and(|server| {
-        server
-            .runtime
-            .block_on(delete(&server, &note.namespace, &note.pod))
-    })
+    let handle = server.map(|server| PodHandle {
+        server,
+        namespace: note.namespace,
+        pod: note.pod,
+    });
+    handle.is_some_and(|handle| handle.server.runtime.block_on(handle.delete()))
 }

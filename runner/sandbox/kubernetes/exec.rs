@@ -7,7 +7,7 @@ use futures_util::{FutureExt as _, SinkExt as _};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::Api;
-use kube::api::{AttachParams, AttachedProcess, TerminalSize};
+use kube::api::{AttachParams, AttachedProcess, DeleteParams, TerminalSize};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, ReadHalf, SimplexStream, WriteHalf};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -18,6 +18,7 @@ use crate::model::cluster::Namespace;
 use crate::sandbox::launcher::SHELL;
 
 const CHUNK_BYTES: usize = 64 * 1024;
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How a process ended, as the API server tells it. That says 0 for some streams that broke, so a 0 is
 /// never evidence on its own.
@@ -56,10 +57,6 @@ impl End {
 
     pub fn is_success(&self) -> bool {
         *self == Self::Code(0)
-    }
-
-    pub fn is_answer(&self) -> bool {
-        !matches!(self, Self::Broken(_))
     }
 }
 
@@ -107,6 +104,14 @@ impl PodHandle {
             end: async { End::of(status?.await).into() }.boxed(),
             process,
         })
+    }
+
+    /// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.
+    pub async fn delete(&self) -> bool {
+        let pods = self.server.pods(&self.namespace);
+        let at_once = DeleteParams::default().grace_period(0);
+        let deleted = within(REMOVAL_TIMEOUT, pods.delete(&self.pod, &at_once)).await;
+        deleted.map_or_else(|fault| fault.status == Some(404), |_| true)
     }
 
     /// Runs a script that prints nothing.

@@ -13,7 +13,7 @@ use crate::model::{Error, RepoPath, Result, Size, WorkspaceMode};
 use crate::sandbox::supervisor::watchdog::Settings;
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Plan, RunContext, guest};
-use crate::snapshot::{Item, ItemKind, Mode, Objects, empty_tree, layer_between, sealed_items};
+use crate::snapshot::{Item, ItemKind, Mode, Objects, all_items, sealed_items};
 
 /// Takes the folder to list afterwards, if any, and the folder to unpack in.
 const UNPACK: &str = "umask 0 && cd \"$2\" && tar -xpof - || exit\n[ -n \"$1\" ] || exit 0\n";
@@ -54,7 +54,7 @@ pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
     // Tools expect to own their dependencies, so in a read-only workspace the check's user unpacks those.
     let is_split = mode == WorkspaceMode::ReadOnly && !provided.is_empty();
     let mut entries = unpack(pod_exec, VOLUME, (!is_split).then_some(&tree), |tar| {
-        tar.file(watch::SCRIPT_NAME, &watch::script(plan))?;
+        tar.file(watch::SCRIPT_NAME, watch::script(plan))?;
         tar.tree("tree", &captured, objects, mode)?;
         tar.repository("tree", plan)?;
         tar.items(
@@ -103,8 +103,7 @@ pub fn fill(pod: &Pod, plan: &Plan, context: &RunContext) -> Result<Filled> {
 
 /// The snapshot, and what an overlay would show of the layers beneath it. Each folder precedes its contents.
 fn merge(plan: &Plan, objects: &Objects) -> Result<(Vec<Item>, Vec<Item>)> {
-    let mut captured =
-        layer_between(objects, empty_tree(), plan.snapshot, usize::MAX)?.unwrap_or_default();
+    let mut captured = all_items(objects, plan.snapshot)?;
     plan.history.dates.apply(objects, &mut captured)?;
     let mut provided = Vec::new();
     if !plan.layers.is_empty() {

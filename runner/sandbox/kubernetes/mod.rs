@@ -85,12 +85,11 @@ impl Kubernetes {
             may_pull,
             image: reference.to_owned(),
         };
-        let home = &self.home;
         let notes = &self.home.join(PROBES);
         let cluster = ClusterContext {
             server: &self.server,
             placement: &placement,
-            home,
+            home: &self.home,
             notes,
             cancelled: &self.interrupted,
         };
@@ -171,22 +170,17 @@ impl Backend for Kubernetes {
             &[Limit::Processes].into(),
             "A pod has no process limit of its own. Drop the demand, and set `podPidsLimit` on the nodes.",
         )?;
-        let home = context.home;
-        let notes = context.scratch;
-        let cancelled = context.cancelled;
         let cluster = &ClusterContext {
             server: &self.server,
             placement,
-            home,
-            notes,
-            cancelled,
+            home: context.home,
+            notes: context.scratch,
+            cancelled: context.cancelled,
         };
         let is_isolated = !plan.has_network() && canary::confirm_isolation(cluster, image)?;
 
-        let pod = Pod::create(
-            cluster,
-            spec::check(cluster, plan, &image::volumes(cluster, image)?),
-        )?;
+        let volumes = image::volumes(cluster, image)?;
+        let pod = Pod::create(cluster, spec::check(cluster, plan, &volumes))?;
         let running = pod.wait_until_running(cluster)?;
         image::confirm(cluster, image, &running.record)?;
         let filled = fill::fill(&pod, plan, context)?;
@@ -194,12 +188,8 @@ impl Backend for Kubernetes {
             return Err(Error::Interrupted);
         }
 
-        let mut observation = watch::run(
-            &pod,
-            filled.watch_settings(placement.settings.disk),
-            plan,
-            context,
-        )?;
+        let settings = filled.watch_settings(placement.settings.disk);
+        let mut observation = watch::run(&pod, settings, plan, context)?;
         if let Some(enforced) = &mut observation.enforced {
             enforced.no_network = is_isolated;
             enforced.pod = Some(Box::new(running.record));

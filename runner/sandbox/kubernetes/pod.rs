@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use super::api::{CALL_TIMEOUT, Fault, POLL_INTERVAL, within};
 use super::cleanup::CleanupGuard;
 use super::context::ClusterContext;
-use super::exec::PodHandle;
+use super::exec::{End, PodHandle};
 use super::names::KEEPER;
 use super::status::{self, Progress, Running};
 use crate::machine;
@@ -53,7 +53,12 @@ impl Pod {
         spec["metadata"]["name"] = json!(name);
         let object: DynamicObject = serde_json::from_value(spec).context("describing a pod")?;
         let pods = server.pods(namespace);
-        let cleanup = CleanupGuard::note(server, namespace, &name, cluster.notes)?;
+        let handle = PodHandle {
+            server: server.clone(),
+            namespace: namespace.clone(),
+            pod: name.clone(),
+        };
+        let cleanup = CleanupGuard::note(&handle, cluster.notes)?;
         while let Err(fault) = server.call(pods.create(&PostParams::default(), &object)) {
             let is_busy = matches!(fault.status, Some(409 | 429))
                 || fault.message.contains("exceeded quota")
@@ -73,13 +78,9 @@ impl Pod {
         }
         let (publisher, seen) = watch::channel(Ok(json!(object)));
         let mut follower = JoinSet::new();
-        follower.spawn_on(follow(pods, name.clone(), publisher), &server.runtime);
+        follower.spawn_on(follow(pods, name, publisher), &server.runtime);
         Ok(Self {
-            handle: PodHandle {
-                server: server.clone(),
-                namespace: namespace.clone(),
-                pod: name,
-            },
+            handle,
             node_timeout: Duration::from_millis(cluster.placement.settings.node_timeout.0),
             asked_at,
             seen,
@@ -178,11 +179,8 @@ impl Pod {
         let beat = async move {
             loop {
                 tokio::time::sleep((timeout / 4).max(RETRY_INTERVAL)).await;
-                if handle
-                    .run_silent(KEEPER, ":", timeout / 2)
-                    .await
-                    .is_answer()
-                {
+                let end = handle.run_silent(KEEPER, ":", timeout / 2).await;
+                if !matches!(end, End::Broken(_)) {
                     beats.send_replace(Instant::now());
                 }
             }
@@ -226,29 +224,19 @@ impl Pod {
         let mut seen = self.seen.clone();
         let lost = seen.wait_for(|pod| pod.as_ref().is_ok_and(|pod| status::loss(pod).is_some()));
         let lag = MAX_STATUS_LAG.min(self.node_timeout);
-        let pod = self
-            .handle
-            .server
-            .runtime
-            .block_on(async { tokio::time::timeout(lag, lost).await })
-            .ok()?
-            .ok()?
-            .clone()
-            .ok()?;
+        let runtime = &self.handle.server.runtime;
+        let seen = runtime.block_on(async { tokio::time::timeout(lag, lost).await });
+        let pod = seen.ok()?.ok()?.clone().ok()?;
         Some((status::loss(&pod)?, pod))
     }
 
     /// Asks the API server itself, and with `has_doubt` the node too.
     pub fn confirm_alive(&self, has_doubt: bool) -> Result<(), String> {
-        let PodHandle {
-            server,
-            namespace,
-            pod: name,
-        } = &self.handle;
-        let pods = server.pods(namespace);
+        let server = &self.handle.server;
+        let pods = server.pods(&self.handle.namespace);
         let began = Instant::now();
         let pod = loop {
-            match server.call(pods.get_opt(name)) {
+            match server.call(pods.get_opt(&self.handle.pod)) {
                 Ok(pod) => break json!(pod),
                 Err(_) if began.elapsed() < self.node_timeout => std::thread::sleep(RETRY_INTERVAL),
                 Err(fault) => {

@@ -111,10 +111,8 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
     keeper["lifecycle"] =
         json!({ "postStart": { "exec": { "command": [SHELL, "-c", prepare.join(" && ")] } } });
 
-    let memory = environment.limits.memory;
-    let cpus = environment.limits.cpus;
-    let memory = memory.unwrap_or(DEFAULT_MEMORY);
-    let cpus = cpus.unwrap_or(DEFAULT_CPUS);
+    let memory = environment.limits.memory.unwrap_or(DEFAULT_MEMORY);
+    let cpus = environment.limits.cpus.unwrap_or(DEFAULT_CPUS);
     let requests = (
         settings.memory_request.min(memory),
         settings.cpu_request.min(cpus),
@@ -222,6 +220,6 @@ fn pod(
 }
 
 /// A pod always has limits. These stand in for those that neither the policy nor the request sets.
-pub(super) const DEFAULT_MEMORY: Size = Size(4 << 30);
+pub const DEFAULT_MEMORY: Size = Size(4 << 30);
 
-pub(super) const DEFAULT_CPUS: Cpus = Cpus(2000);
+pub const DEFAULT_CPUS: Cpus = Cpus(2000);

@@ -56,13 +56,10 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn is_ours(container: &Value) -> bool {
-    [KEEPER, CHECK].contains(&text(&container["name"]))
-}
-
 /// Our own. A cluster may add sidecars, whose images and ends say nothing about the check.
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    each(&pod["status"]["containerStatuses"]).filter(|container| is_ours(container))
+    let is_ours = |container: &&Value| [KEEPER, CHECK].contains(&text(&container["name"]));
+    each(&pod["status"]["containerStatuses"]).filter(is_ours)
 }
 
 /// The cluster's own, which ours wait for.

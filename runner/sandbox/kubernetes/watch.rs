@@ -11,10 +11,10 @@ use tokio::task::JoinSet;
 use super::exec::{End, Exec, Heard};
 use super::names::{CHECK, VOLUME};
 use super::pod::Pod;
-use super::{cleanup, status};
+use super::status;
 use crate::model::{Ending, Enforced, Exit, Limit, Observation, Result, Stream, text};
 use crate::sandbox::launcher::{self, Messages};
-use crate::sandbox::supervisor::watchdog::{self, Settings, Task, Watchdog};
+use crate::sandbox::supervisor::watchdog::{self, Settings, Shortage, Task, Watchdog};
 use crate::sandbox::supervisor::{self, Closing, Quotas};
 use crate::sandbox::{Plan, RunContext};
 
@@ -123,15 +123,9 @@ pub fn run(
     let shortage = watchdog.finish().filter(|_| !context.is_cancelled());
     messages.finish(&mut |text| (context.output)(Stream::Stderr, text));
 
+    let has_failed = matches!(end, Ok(End::Code(1..128)));
+    supervisor::check_start(&messages, has_failed, plan, LIMIT_REMEDY)?;
     let mut unenforced = messages.unenforced();
-    if !messages.started
-        && (messages.said("refused").next().is_some() || matches!(end, Ok(End::Code(1..128))))
-    {
-        plan.environment
-            .limits
-            .check_demands(&unenforced, LIMIT_REMEDY)?;
-        return Err(supervisor::blocker(&messages, plan).into());
-    }
     unenforced.extend(plan.environment.limits.processes.map(|_| Limit::Processes));
     let enforced = messages
         .started
@@ -174,12 +168,10 @@ pub fn run(
             }
             Some((loss, _)) => return Ok(lost(&loss, enforced)),
             None => {
-                return Ok(lost(
-                    &format!(
-                        "The stream from the pod ended before the check's end was reported: {end}."
-                    ),
-                    enforced,
-                ));
+                let reason = format!(
+                    "The stream from the pod ended before the check's end was reported: {end}."
+                );
+                return Ok(lost(&reason, enforced));
             }
         },
     };
@@ -195,10 +187,7 @@ pub fn run(
         enforced,
         ..Observation::bare(ending)
     };
-    Ok(match shortage {
-        Some(shortage) => shortage.explain(observation, plan.check),
-        None => observation,
-    })
+    Ok(Shortage::explain(shortage, observation, plan.check))
 }
 
 impl Seen {
@@ -275,24 +264,19 @@ impl Seen {
                 .map_or(Duration::ZERO, |_| CLOSING_TIMEOUT);
             let is_overdue = now >= deadline + self.watchdog.paused() + grace;
             if is_overdue || is_condemned || context.is_cancelled() {
-                self.stopped = Some((
-                    if is_overdue {
-                        Ending::TimedOut
-                    } else {
-                        Ending::Cancelled
-                    },
-                    now,
-                ));
+                let ending = if is_overdue {
+                    Ending::TimedOut
+                } else {
+                    Ending::Cancelled
+                };
+                self.stopped = Some((ending, now));
                 let handle = pod.handle.clone();
                 let timeout = pod.node_timeout;
                 let kill = async move {
                     // A check that has used up the pod's memory or processes leaves no room for this shell.
-                    if !handle
-                        .run_silent(CHECK, "kill -9 -1", timeout)
-                        .await
-                        .is_success()
-                    {
-                        cleanup::delete(&handle.server, &handle.namespace, &handle.pod).await;
+                    let end = handle.run_silent(CHECK, "kill -9 -1", timeout).await;
+                    if !end.is_success() {
+                        handle.delete().await;
                     }
                 };
                 killer.spawn_on(kill, &pod.handle.server.runtime);

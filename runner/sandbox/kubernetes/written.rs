@@ -45,10 +45,7 @@ pub fn read(
         Ok(_) => Ok(Vec::new()),
         Err(fault) => Err(fault.to_string()),
     };
-    context
-        .collector
-        .as_deref_mut()
-        .map_or(Ok(()), |collector| workspace.collect(&changes?, collector))
+    context.collect(|collector| workspace.collect(&changes?, collector))
 }
 
 struct Workspace<'a> {
@@ -84,10 +81,7 @@ impl Workspace<'_> {
             });
         listed.context(READING)?;
         changes.extend(unseen.into_iter().map(|path| (path.clone(), None)));
-        let above: BTreeSet<_> = changes
-            .keys()
-            .flat_map(|path| std::iter::successors(path.parent(), RepoPath::parent))
-            .collect();
+        let above: BTreeSet<_> = changes.keys().flat_map(RepoPath::parents).collect();
         for (folder, stat) in above
             .iter()
             .filter_map(|folder| before.get_key_value(folder))
@@ -180,26 +174,15 @@ impl Workspace<'_> {
                     })
                     .collect();
                 script_io.write_all(names.as_bytes()).context(READING)?;
-                for (
-                    path,
-                    &Stat {
-                        kind,
-                        size,
-                        modified,
-                        ..
-                    },
-                ) in left.by_ref()
-                {
-                    let mut content = Exactly(Read::take(&mut script_io, size));
-                    take(
-                        path.clone(),
-                        WrittenFile {
-                            mode: kind.unwrap_or(Mode::File),
-                            size,
-                            modified,
-                            content: &mut content,
-                        },
-                    )?;
+                for (path, stat) in left.by_ref() {
+                    let mut content = Exactly(Read::take(&mut script_io, stat.size));
+                    let file = WrittenFile {
+                        mode: stat.kind.unwrap_or(Mode::File),
+                        size: stat.size,
+                        modified: stat.modified,
+                        content: &mut content,
+                    };
+                    take(path.clone(), file)?;
                     if content.0.limit() > MAX_SKIPPED_BYTES {
                         break;
                     }

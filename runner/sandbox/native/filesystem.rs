@@ -1,6 +1,7 @@
 //! Carries out a spec's mounts, inside the new namespaces, and makes the result the root.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::io::{self, Write as _};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -43,59 +44,40 @@ impl Sources {
         )
         .step("making the mounts private")?;
         let open = |(mount, toolchain): (&Mount, Option<OwnedFd>)| {
+            let target = &mount.target;
+            let toolchain = || toolchain.map_or_else(|| clone_read_only(target, None), Ok);
             let opened = match &mount.kind {
-                MountKind::System => match clone_read_only(&mount.target, None) {
-                    Err(cause)
-                        if matches!(
-                            cause.kind(),
-                            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
-                        ) =>
-                    {
-                        Ok(Vec::new())
-                    }
-                    result => result.map(|tree| vec![tree]),
+                MountKind::System => match clone_read_only(target, None) {
+                    Err(cause) if matches!(cause.kind(), NotFound | PermissionDenied) => vec![],
+                    result => vec![result],
                 },
-                MountKind::Toolchain => toolchain
-                    .map_or_else(|| clone_read_only(&mount.target, None), Ok)
-                    .map(|tree| vec![tree]),
-                MountKind::Cache { upper, work } => [
-                    open_path(upper),
-                    open_path(work),
-                    toolchain.map_or_else(|| clone_read_only(&mount.target, None), Ok),
-                ]
-                .into_iter()
-                .collect(),
+                MountKind::Toolchain => vec![toolchain()],
+                MountKind::Cache { upper, work } => {
+                    vec![open_path(upper), open_path(work), toolchain()]
+                }
                 // A device on a read-only mount can still be written, and its owner and mode cannot.
-                MountKind::Device => clone(
-                    &mount.target,
+                MountKind::Device => vec![clone(
+                    target,
                     libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_RDONLY,
                     None,
-                )
-                .map(|tree| vec![tree]),
-                MountKind::Scratch(folder) => clone(folder, SAFE, None).map(|tree| vec![tree]),
-                MountKind::Layer(folder) => clone_read_only(folder, None).map(|tree| vec![tree]),
+                )],
+                MountKind::Scratch(folder) => vec![clone(folder, SAFE, None)],
+                MountKind::Layer(folder) => vec![clone_read_only(folder, None)],
                 MountKind::Workspace(workspace) => [&workspace.upper, &workspace.work]
                     .into_iter()
                     .chain(&workspace.lower)
                     .map(|folder| open_path(folder))
                     .collect(),
-                _ => Ok(Vec::new()),
+                _ => vec![],
             };
-            opened.step(format_args!("opening the source of {}", mount.target))
+            let opened: io::Result<Vec<_>> = opened.into_iter().collect();
+            opened.step(format_args!("opening the source of {target}"))
         };
+        let image = spec.image.as_deref().map(open_path).transpose();
+        let mounts = spec.mounts.iter().zip(toolchains).map(open);
         Ok(Self {
-            image: spec
-                .image
-                .as_deref()
-                .map(open_path)
-                .transpose()
-                .step("opening the image")?,
-            mounts: spec
-                .mounts
-                .iter()
-                .zip(toolchains)
-                .map(open)
-                .collect::<Result<_, _>>()?,
+            image: image.step("opening the image")?,
+            mounts: mounts.collect::<Result<_, _>>()?,
         })
     }
 }

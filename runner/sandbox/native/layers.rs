@@ -133,21 +133,12 @@ pub fn prepare(
             .context("creating scratch space")
             .map(|()| folder)
     };
+    let wanted = plan.environment.host.iter().flat_map(|host| &host.caches);
     let mut caches = Vec::new();
-    for (number, cache) in plan
-        .environment
-        .host
-        .iter()
-        .flat_map(|host| &host.caches)
-        .filter(|cache| cache.is_dir())
-        .enumerate()
-    {
+    for (number, cache) in wanted.filter(|cache| cache.is_dir()).enumerate() {
         let upper = scratch(&format!("cache-{number}"), 0o755)?;
-        caches.push((
-            cache.clone(),
-            upper,
-            scratch(&format!("cache-work-{number}"), 0o700)?,
-        ));
+        let work = scratch(&format!("cache-work-{number}"), 0o700)?;
+        caches.push((cache.clone(), upper, work));
     }
     let upper = scratch("upper", 0o755)?;
     if restored::is_possible(plan) {
@@ -207,9 +198,6 @@ fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
 
 /// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
 fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser) -> Result<()> {
-    let RunContext {
-        objects, cancelled, ..
-    } = *context;
     let path_of = |item: &Item| root.join(item.path.as_path());
     let mut folders = vec![root.to_owned()];
     folders.extend(
@@ -223,10 +211,10 @@ fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser
         .par_iter()
         .with_min_len(64)
         .try_for_each(|item| match item.kind {
-            _ if cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
+            _ if context.cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
             ItemKind::Folder => Ok(()),
             ItemKind::File(entry) => {
-                write_file(objects, entry, item.modified, &path_of(item), user)
+                write_file(context.objects, entry, item.modified, &path_of(item), user)
             }
             ItemKind::Whiteout => {
                 let made = mknodat(

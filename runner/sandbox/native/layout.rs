@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::layers::Prepared;
@@ -217,7 +217,7 @@ fn versioned_etc_entries() -> Vec<OsString> {
             .elapsed()
             .is_ok_and(|since| since.as_secs() > 1)
     });
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = crate::machine::locked(&KNOWN);
     if let Some((_, names)) = known.as_ref().filter(|(stamp, _)| Some(*stamp) == settled) {
         return names.clone();
     }
@@ -282,7 +282,7 @@ fn read_only_binds(plan: &Plan, objects: &Objects) -> Result<Vec<(RepoPath, bool
         .chain(&check.outputs)
     {
         // An output that does not exist yet is made in the nearest folder that does.
-        for folder in std::iter::successors(Some(path.clone()), RepoPath::parent) {
+        for folder in path.ancestors() {
             if open.add(&folder, usize::MAX)? {
                 break;
             }

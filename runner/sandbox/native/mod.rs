@@ -76,19 +76,9 @@ impl Native {
     ) -> Result<Sandbox> {
         let user = HostUser::choose()?;
         let (confinement, helper) = Confinement::prepare(&self.pool, user, plan, context.scratch)?;
-        let image = plan
-            .environment
-            .image
-            .as_ref()
-            .map(|image| self.image(&image.digest))
-            .transpose()?;
-        let layers = layers::prepare(
-            plan,
-            image.map(|image| image.tree),
-            context,
-            user,
-            is_usable,
-        )?;
+        let image = plan.environment.image.as_ref();
+        let tree = image.map(|image| self.image(&image.digest).map(|stored| stored.tree));
+        let layers = layers::prepare(plan, tree.transpose()?, context, user, is_usable)?;
         let shell = [
             launcher::SHELL,
             "-c",
@@ -138,14 +128,7 @@ impl Backend for Native {
     ) -> Result<Environment> {
         if let Some(reference) = &env_spec.image {
             let stored = self.image(reference)?;
-            let mut variables = guest::variables(guest::HOME.as_ref());
-            variables.insert("PATH".to_owned(), guest::PATH.to_owned());
-            let own = stored
-                .variables
-                .iter()
-                .filter_map(|variable| variable.split_once('='))
-                .filter(|(name, _)| *name != "HOME");
-            variables.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+            let variables = guest::variables_with(&stored.variables, |name| name != "HOME");
             let image = Some(Image {
                 reference: reference.clone(),
                 ..stored.image
@@ -241,10 +224,7 @@ impl Backend for Native {
                     upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
                         .map_err(|fault| fault.to_string());
             }
-            collected = context
-                .collector
-                .as_deref_mut()
-                .map_or(Ok(()), |collector| upper::collect(&layers.upper, collector));
+            collected = context.collect(|collector| upper::collect(&layers.upper, collector));
         }
         if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut)
             && !layers.stayed_unchanged(&confirmations)

@@ -7,12 +7,13 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::process::Helper;
 use super::protocol::{HostUser, send_file};
 use super::supervisor;
+use crate::machine::locked;
 use crate::model::Result;
 
 /// A waiting helper has a copy of the host's mounts, which goes out of date.
@@ -30,18 +31,13 @@ impl HelperPool {
     /// Has a helper wait for the next check. One that cannot be started is left for that check to report.
     pub fn warm_up(&self) {
         if let Ok(helper) = HostUser::choose().and_then(|user| self.fork(user)) {
-            *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some((helper, Instant::now()));
+            *locked(&self.waiting) = Some((helper, Instant::now()));
         }
     }
 
     /// A helper with no network and no terminal.
     pub(super) fn take(&self, user: HostUser) -> Result<Helper> {
-        let waiting = self
-            .waiting
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        let waiting = locked(&self.waiting).take();
         match waiting {
             Some((helper, since)) if since.elapsed() < MAX_IDLE_TIME && helper.is_waiting() => {
                 Ok(helper)
@@ -52,7 +48,7 @@ impl HelperPool {
 
     fn fork(&self, user: HostUser) -> Result<Helper> {
         Helper::start(user, None, |streams| {
-            let mut forker = self.forker.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut forker = locked(&self.forker);
             // It is started on first use, and again if it has been killed.
             if forker
                 .as_ref()

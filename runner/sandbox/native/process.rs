@@ -124,11 +124,9 @@ impl Helper {
                         return Observation::bare(Ending::NotStarted(messages.blocker(plan.check)));
                     }
                 };
-                let duration = Some(Duration::from_micros(duration_us));
-                let peak_memory = Some(peak_memory);
                 Observation {
-                    duration,
-                    peak_memory,
+                    duration: Some(Duration::from_micros(duration_us)),
+                    peak_memory: Some(peak_memory),
                     ..Observation::bare(ending)
                 }
             }

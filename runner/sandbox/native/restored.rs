@@ -62,12 +62,7 @@ pub fn watching<T>(
         let watcher = scope.spawn(move || watch.until(&ended));
         let checked = check();
         drop(running);
-        (
-            checked,
-            watcher
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
+        (checked, crate::machine::joined(watcher))
     })
 }
 
@@ -155,15 +150,11 @@ impl<'a> Watch<'a> {
             format!("/proc/self/fd/{}", folder.as_raw_fd()),
             events,
         )?;
-        self.folders.insert(
-            watch,
-            (
-                path,
-                self.objects
-                    .tree(tree)
-                    .map_err(|cause| io::Error::other(cause.to_string()))?,
-            ),
-        );
+        let tree = self
+            .objects
+            .tree(tree)
+            .map_err(|cause| io::Error::other(cause.to_string()))?;
+        self.folders.insert(watch, (path, tree));
         // These came before the watch.
         for entry in Dir::new(folder)?.flatten() {
             let kind = if entry.file_type().is_dir() {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, sock_filter,
 };
 
 const DENIED: &[libc::c_long] = &[
@@ -59,9 +59,9 @@ impl Filter {
         program().map(Self).map_err(io::Error::other)
     }
 
-    /// Answers as a full disk would, when one call asks for more than `most_bytes`.
-    pub fn for_allocations(most_bytes: u64) -> io::Result<Self> {
-        allocation_program(most_bytes)
+    /// Answers as a full disk would, when one call asks for more than `max_bytes`.
+    pub fn for_allocations(max_bytes: u64) -> io::Result<Self> {
+        allocation_program(max_bytes)
             .map(Self)
             .map_err(io::Error::other)
     }
@@ -71,7 +71,7 @@ impl Filter {
     }
 }
 
-fn allocation_program(most_bytes: u64) -> Result<BpfProgram, seccompiler::BackendError> {
+fn allocation_program(max_bytes: u64) -> Result<BpfProgram, BackendError> {
     let takes_no_room =
         libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE;
     let too_large = SeccompRule::new(vec![
@@ -81,20 +81,25 @@ fn allocation_program(most_bytes: u64) -> Result<BpfProgram, seccompiler::Backen
             SeccompCmpOp::MaskedEq(takes_no_room.cast_unsigned().into()),
             0,
         )?,
-        SeccompCondition::new(3, SeccompCmpArgLen::Qword, SeccompCmpOp::Gt, most_bytes)?,
+        SeccompCondition::new(3, SeccompCmpArgLen::Qword, SeccompCmpOp::Gt, max_bytes)?,
     ])?;
-    let rules = BTreeMap::from([(libc::SYS_fallocate, vec![too_large])]);
-    let denial = SeccompAction::Errno(libc::ENOSPC.cast_unsigned());
-    SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        denial,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+    deny(
+        [(libc::SYS_fallocate, vec![too_large])].into(),
+        libc::ENOSPC,
+    )
 }
 
-fn program() -> Result<BpfProgram, seccompiler::BackendError> {
+/// Allows every other call, and kills a process that uses another architecture's.
+fn deny(
+    rules: BTreeMap<i64, Vec<SeccompRule>>,
+    errno: libc::c_int,
+) -> Result<BpfProgram, BackendError> {
+    let denial = SeccompAction::Errno(errno.cast_unsigned());
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, SeccompAction::Allow, denial, architecture)?.try_into()
+}
+
+fn program() -> Result<BpfProgram, BackendError> {
     let first_argument = |operation, value: libc::c_int| {
         SeccompRule::new(vec![SeccompCondition::new(
             0,
@@ -115,15 +120,7 @@ fn program() -> Result<BpfProgram, seccompiler::BackendError> {
         vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?],
     );
 
-    // The filter kills a process that uses another architecture's calls.
-    let denial = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    let filter = SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        denial,
-        std::env::consts::ARCH.try_into()?,
-    )?;
-    let filter: BpfProgram = filter.try_into()?;
+    let filter = deny(rules, libc::EPERM)?;
 
     // clone3 keeps its flags where a filter cannot read them. ENOSYS makes the C library fall back to clone.
     let instruction = |code: u32, k, jt, jf| sock_filter {

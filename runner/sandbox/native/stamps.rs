@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use crate::model::{Digest, RepoPath, Result};
-use crate::snapshot::{Entry, Item, ItemKind, Objects, blob_id, empty_tree, layer_between};
+use crate::snapshot::{Entry, Item, ItemKind, Objects, all_items, blob_id};
 
 /// Each record is a change time in 16 hex digits, a path and a zero. The root's comes last, so a list cannot be cut.
 const LIST: &str = "stamps";
@@ -141,8 +141,7 @@ pub fn rotten_file(layer: &Path, tree: Digest, objects: &Objects) -> Result<Opti
             ),
         ItemKind::Folder | ItemKind::Whiteout => false,
     };
-    let items = layer_between(objects, empty_tree(), tree, usize::MAX)?.unwrap_or_default();
-    Ok(items
+    Ok(all_items(objects, tree)?
         .into_par_iter()
         .find_any(is_rotten)
         .map(|item| item.path))

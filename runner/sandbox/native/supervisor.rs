@@ -169,14 +169,14 @@ fn map_ids(process: Pid, inside: u32, user: HostUser) -> io::Result<()> {
     if !user.is_borrowed {
         fs::write(format!("/proc/{process}/setgroups"), "deny")?;
     }
-    fs::write(
-        format!("/proc/{process}/uid_map"),
-        format!("{inside} {} 1", user.uid),
-    )?;
-    fs::write(
-        format!("/proc/{process}/gid_map"),
-        format!("{inside} {} 1", user.gid),
-    )
+    let map = |file, outside| {
+        fs::write(
+            format!("/proc/{process}/{file}"),
+            format!("{inside} {outside} 1"),
+        )
+    };
+    map("uid_map", user.uid)?;
+    map("gid_map", user.gid)
 }
 
 /// A user namespace that maps root to the user, for a runner that is root.

@@ -99,16 +99,10 @@ pub fn find(
         .host_toolchains
         .iter()
         .for_each(|folder| search.add(folder));
-    let is_fit = |cache: &&HostPath| {
-        search.may_show(cache)
-            && cache
-                .canonicalize()
-                .is_ok_and(|real| search.may_show(&real))
-    };
     let caches: BTreeSet<_> = env_spec
         .host_caches
         .iter()
-        .filter(is_fit)
+        .filter(|cache| search.may_mount(cache))
         .cloned()
         .collect();
     for name in every(|known| known.host.location_variables) {
@@ -171,12 +165,13 @@ impl Search<'_> {
         !is_too_wide && !is_never_shown(path) && !path.starts_with(self.workspace)
     }
 
+    /// A link is mounted as what it leads to, so both ends must be fit to show.
+    fn may_mount(&self, path: &Path) -> bool {
+        self.may_show(path) && path.canonicalize().is_ok_and(|real| self.may_show(&real))
+    }
+
     fn add(&mut self, path: &Path) {
-        // A link is mounted as what it leads to, so both ends must be fit to show.
-        if !self.shows(path)
-            && self.may_show(path)
-            && path.canonicalize().is_ok_and(|real| self.may_show(&real))
-        {
+        if !self.shows(path) && self.may_mount(path) {
             self.folders.insert(path.to_owned());
         }
     }

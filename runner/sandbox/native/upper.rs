@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
-use std::iter::successors;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -28,9 +27,7 @@ pub fn writes(
     visit(upper, |path, entry| writes.note(path, entry))?;
     let mut writes = writes.finish(&Default::default());
     let listed: BTreeSet<_> = writes.iter().map(|(path, _)| path.clone()).collect();
-    let is_listed = |path: &RepoPath| {
-        successors(Some(path.clone()), RepoPath::parent).any(|at| listed.contains(&at))
-    };
+    let is_listed = |path: &RepoPath| path.ancestors().any(|at| listed.contains(&at));
     writes.extend(
         restored
             .into_iter()
@@ -64,16 +61,22 @@ fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) ->
             let path = folder.join(entry.file_name().as_bytes());
             let on_disk = entry.path();
             let found = entry.metadata().context(READING)?;
-            let size = found.len();
             let modified = found.mtime().max(0).cast_unsigned();
             let mut content: Box<dyn Read>;
+            let file = |mode, size, content| {
+                Upper::File(WrittenFile {
+                    mode,
+                    size,
+                    modified,
+                    content,
+                })
+            };
             let kind = if found.is_dir() {
                 unlock(&on_disk, &found, 0o500).context(READING)?;
                 let mut value = [0];
+                let marker = rustix::fs::lgetxattr(&on_disk, "user.overlay.opaque", &mut value);
                 Upper::Folder {
-                    remade: rustix::fs::lgetxattr(&on_disk, "user.overlay.opaque", &mut value)
-                        .is_ok()
-                        && value == *b"y",
+                    remade: marker.is_ok() && value == *b"y",
                 }
             } else if found.is_symlink() {
                 let text = fs::read_link(&on_disk)
@@ -82,24 +85,11 @@ fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) ->
                     .into_vec();
                 let size = text.len() as u64;
                 content = Box::new(io::Cursor::new(text));
-                Upper::File(WrittenFile {
-                    mode: Mode::Link,
-                    size,
-                    modified,
-                    content: &mut content,
-                })
+                file(Mode::Link, size, &mut content)
             } else if found.is_file() {
-                content = Box::new(
-                    unlock(&on_disk, &found, 0o400)
-                        .and_then(|()| File::open(&on_disk))
-                        .context(READING)?,
-                );
-                Upper::File(WrittenFile {
-                    mode: Mode::of_file(found.mode()),
-                    size,
-                    modified,
-                    content: &mut content,
-                })
+                unlock(&on_disk, &found, 0o400).context(READING)?;
+                content = Box::new(File::open(&on_disk).context(READING)?);
+                file(Mode::of_file(found.mode()), found.len(), &mut content)
             } else if found.file_type().is_char_device() && found.rdev() == 0 {
                 Upper::Whiteout
             } else {

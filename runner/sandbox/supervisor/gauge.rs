@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt as _;
 use rustix::fs::{Mode, OFlags};
 
 use crate::machine;
+use crate::sandbox::field;
 use crate::sandbox::headroom::Supply;
 
 #[derive(Clone, Copy, Default)]
@@ -41,16 +42,8 @@ fn supply(unit: u64, total: u64, free: u64) -> Option<Supply> {
 
 pub fn own_memory() -> Option<Supply> {
     let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let field = |name| {
-        text.lines().find_map(|line| {
-            line.strip_prefix(name)?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        })
-    };
-    supply(1024, field("MemTotal:")?, field("MemAvailable:")?)
+    let total = field(&text, "MemTotal:")?;
+    supply(1024, total, field(&text, "MemAvailable:")?)
 }
 
 /// Reads the container's disk from outside, where the check can neither delay nor falsify the answer. It takes no

@@ -40,26 +40,13 @@ const UNKNOWN: Holding = Holding {
 };
 
 impl Files {
-    const UNKNOWN: Self = Self {
-        bytes: UNKNOWN,
-        inodes: UNKNOWN,
-    };
-
     fn parse(text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         let bytes = words.next()?.parse().ok()?;
         let inodes = words.next()?.parse().ok()?;
         let is_partial = words.next()? != "whole";
-        Some(Self {
-            bytes: Holding {
-                amount: bytes,
-                is_partial,
-            },
-            inodes: Holding {
-                amount: inodes,
-                is_partial,
-            },
-        })
+        let [bytes, inodes] = [bytes, inodes].map(|amount| Holding { amount, is_partial });
+        Some(Self { bytes, inodes })
     }
 }
 
@@ -96,10 +83,8 @@ impl Link {
     pub fn listen(&mut self, awaited: Option<Order>, timeout: Duration) -> Option<String> {
         let until = Instant::now() + timeout;
         loop {
-            let reply = match self
-                .replies
-                .recv_timeout(until.checked_duration_since(Instant::now())?)
-            {
+            let left = until.checked_duration_since(Instant::now())?;
+            let reply = match self.replies.recv_timeout(left) {
                 Ok(reply) => reply,
                 Err(cause) => {
                     self.has_ended = cause == RecvTimeoutError::Disconnected;
@@ -152,7 +137,10 @@ impl Link {
         self.pause();
         self.ask(Order::Files, WALK_TIMEOUT)
             .and(self.files)
-            .unwrap_or(Files::UNKNOWN)
+            .unwrap_or(Files {
+                bytes: UNKNOWN,
+                inodes: UNKNOWN,
+            })
     }
 
     pub fn clear_files(&mut self) {

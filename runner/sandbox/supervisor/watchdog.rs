@@ -48,11 +48,16 @@ pub struct Shortage {
 
 impl Shortage {
     /// A check that others left no room has not failed.
-    pub fn explain(self, mut observation: Observation, check: &Check) -> Observation {
-        if !self.is_fatal && observation.outcome(check) != Outcome::Failed {
+    pub fn explain(
+        shortage: Option<Self>,
+        mut observation: Observation,
+        check: &Check,
+    ) -> Observation {
+        let has_failed = observation.outcome(check) == Outcome::Failed;
+        let Some(shortage) = shortage.filter(|shortage| shortage.is_fatal || has_failed) else {
             return observation;
-        }
-        match (self.blame, self.resource) {
+        };
+        match (shortage.blame, shortage.resource) {
             (Blame::Check, Resource::Memory) => observation.out_of_memory = true,
             (Blame::Check, Resource::Disk) => observation.out_of_disk = true,
             (Blame::Others, resource) => {

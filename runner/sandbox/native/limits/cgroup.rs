@@ -188,11 +188,3 @@ pub fn sweep(scratch: &Path) -> bool {
             })
         })
 }
-
-/// The number after `name`, in a file with one name to a line.
-pub fn field(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        (words.next()? == name).then(|| words.next()?.parse().ok())?
-    })
-}

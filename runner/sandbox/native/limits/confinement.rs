@@ -26,7 +26,7 @@ pub struct Confinement {
     /// The limit on memory, where the environment sets none.
     default_memory: Option<Size>,
     /// What the check could have had, with the machine to itself.
-    most_memory: u64,
+    max_memory: u64,
     /// How many processes the kernel had killed for memory on the whole machine, where no cgroup counts them.
     earlier_kills: Option<u64>,
 }
@@ -86,7 +86,7 @@ impl Confinement {
             watch,
             disk: DiskWatch::new(scratch).context("reading the size of the store's disk")?,
             default_memory,
-            most_memory: limits.memory.map_or(total, |limit| limit.0.min(total)),
+            max_memory: limits.memory.map_or(total, |limit| limit.0.min(total)),
             earlier_kills: if has_cgroup { None } else { memory::kills() },
         };
         Ok((confinement, helper))
@@ -139,7 +139,7 @@ impl Confinement {
                 (resource, Some(blame))
             }
             None if observation.out_of_memory => {
-                let was_small = peak.is_some_and(|peak| peak < self.most_memory / 3);
+                let was_small = peak.is_some_and(|peak| peak < self.max_memory / 3);
                 (
                     Resource::Memory,
                     (was_small && shortage != Some(Blame::Check)).then_some(Blame::Others),

@@ -98,34 +98,14 @@ impl DiskWatch {
     /// `None` while writes still succeed. A check that has ended has no `view`.
     pub fn blame_if_full(&self, view: Option<&View>, pause: Pause) -> Option<Blame> {
         let room = Room::on(&self.scratch).ok()?;
+        let mut held = || {
+            let unlinked = view.map(|view| view.unlinked_files(pause));
+            usage(&self.scratch, unlinked.unwrap_or_default(), pause)
+        };
         if self.bytes.is_exhausted(room.bytes.free) {
-            Some(
-                self.bytes.blame(
-                    room.bytes.free,
-                    usage(
-                        &self.scratch,
-                        view.map(|view| view.unlinked_files(pause))
-                            .unwrap_or_default(),
-                        pause,
-                    )
-                    .bytes,
-                ),
-            )
-        } else if self.inodes.is_exhausted(room.inodes.free) {
-            Some(
-                self.inodes.blame(
-                    room.inodes.free,
-                    usage(
-                        &self.scratch,
-                        view.map(|view| view.unlinked_files(pause))
-                            .unwrap_or_default(),
-                        pause,
-                    )
-                    .inodes,
-                ),
-            )
-        } else {
-            None
+            return Some(self.bytes.blame(room.bytes.free, held().bytes));
         }
+        let is_exhausted = self.inodes.is_exhausted(room.inodes.free);
+        is_exhausted.then(|| self.inodes.blame(room.inodes.free, held().inodes))
     }
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::cgroup::{MOUNT, Membership, field};
+use super::cgroup::{MOUNT, Membership};
 use super::usage;
 use super::usage::Pause;
 use super::view::{BYTES_PER_INODE, View};
+use crate::sandbox::field;
 use crate::sandbox::headroom::{Blame, Guard, Holding, Supply};
 use crate::sandbox::native::protocol::WatchSpec;
 

@@ -1,13 +1,13 @@
 //! Adding up what a folder holds.
 
-use std::fs;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 
 use crate::sandbox::native::layers::takes_writes;
+use crate::sandbox::paths_in;
 
 /// Each level holds a descriptor.
 const MAX_DEPTH: usize = 400;
@@ -32,7 +32,7 @@ pub fn usage(scratch: &Path, unlinked: Usage, pause: Pause) -> Usage {
         goes_on: true,
         pause,
     };
-    for folder in entries(scratch).filter(|folder| takes_writes(folder)) {
+    for folder in paths_in(scratch).filter(|folder| takes_writes(folder)) {
         count.add_folder(CWD, &folder, 0);
     }
     count.usage
@@ -72,14 +72,14 @@ impl Count<'_> {
             ) {
                 Ok(found) => {
                     let is_folder = FileType::from_raw_mode(found.stx_mode.into()).is_dir();
-                    self.add_entry(
-                        found.stx_blocks * 512,
-                        if is_folder {
-                            1
-                        } else {
-                            found.stx_nlink.max(1).into()
-                        },
-                    );
+                    // Each of a file's names counts for its share.
+                    let names = if is_folder {
+                        1
+                    } else {
+                        found.stx_nlink.max(1).into()
+                    };
+                    self.usage.bytes += found.stx_blocks * 512 / names;
+                    self.usage.inodes += u64::from(self.entries.is_multiple_of(names));
                     if is_folder {
                         self.add_folder(folder, name, depth + 1);
                     }
@@ -88,18 +88,4 @@ impl Count<'_> {
             }
         }
     }
-
-    /// Each of a file's names counts for its share.
-    fn add_entry(&mut self, bytes: u64, names: u64) {
-        self.usage.bytes += bytes / names;
-        self.usage.inodes += u64::from(self.entries.is_multiple_of(names));
-    }
-}
-
-pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
 }

@@ -8,10 +8,10 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use super::cgroup::field;
-use super::usage::{Pause, Usage, entries};
+use super::usage::{Pause, Usage};
 use crate::sandbox::headroom::Holding;
 use crate::sandbox::native::protocol::{receive_file, receive_optional_file, send_file};
+use crate::sandbox::{field, paths_in};
 
 /// The kernel's flag for a process that has forked and not executed, and so shares pages with its parent.
 const PF_FORKNOEXEC: u64 = 0x40;
@@ -101,9 +101,9 @@ impl View {
         let has_memory = |thread: &PathBuf| {
             fs::read_to_string(thread.join("statm")).is_ok_and(|sizes| !sizes.starts_with("0 "))
         };
-        entries(format!("/proc/self/fd/{}", self.proc.as_raw_fd()).as_ref())
+        paths_in(format!("/proc/self/fd/{}", self.proc.as_raw_fd()).as_ref())
             .filter(is_of_check)
-            .filter_map(move |process| entries(&process.join("task")).find(has_memory))
+            .filter_map(move |process| paths_in(&process.join("task")).find(has_memory))
     }
 
     fn shm_bytes(&self) -> u64 {
