@@ -24,7 +24,7 @@ use crate::service::Report;
 use crate::service::hosted::{Caller, News};
 
 const MAX_JSON: Size = Size(4 << 20);
-pub const MAX_WAIT: u64 = 60;
+pub const MAX_WAIT_SECONDS: u64 = 60;
 
 pub fn router() -> Router<Shared> {
     ROUTES.iter().fold(Router::new(), |router, route| {
@@ -58,14 +58,11 @@ async fn answer(
 ) -> Result<Response> {
     let (mut parts, sent) = request.into_parts();
     let token = bearer_token(&parts.headers);
-    let host = server.host.clone();
-    let caller = Arc::new(blocking(move || Caller::new(host.clone(), token)).await?);
+    let caller = Arc::new(server.caller(token).await?);
     *member = Some(caller.member.clone());
 
     let path = Path::<HashMap<String, String>>::from_request_parts(&mut parts, &()).await;
-    let path = path
-        .map_err(|_| invalid("The path is not UTF-8.".to_owned()))?
-        .0;
+    let path = path.map_err(|_| invalid("The path is not UTF-8."))?.0;
     path.get("team")
         .map_or(Ok(()), |team| caller.check_team(team))?;
     caller.allowed(route.action)?;
@@ -78,8 +75,8 @@ async fn answer(
         body: Vec::new(),
         upload: None,
     };
-    let deadline =
-        Instant::now() + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(MAX_WAIT));
+    let deadline = Instant::now()
+        + Duration::from_secs(call.given("wait")?.unwrap_or(0).min(MAX_WAIT_SECONDS));
     receive(&mut call, route, sent).await?;
 
     let news = server.host.news();
@@ -118,7 +115,7 @@ async fn answer(
 
 fn typed_query(parts: &Parts, route: &Route) -> Result<Map<String, Value>> {
     let pairs = Query::<Vec<(String, String)>>::try_from_uri(&parts.uri)
-        .map_err(|_| invalid("The query is malformed.".to_owned()))?;
+        .map_err(|_| invalid("The query is malformed."))?;
     let typed = pairs.0.into_iter().map(|(name, text)| {
         let value = match route
             .parameters
@@ -150,7 +147,7 @@ async fn receive(call: &mut Call, route: &Route, sent: Body) -> Result<()> {
                 .is_ok_and(|fields| fields.is_empty());
             is_empty
                 .then_some(())
-                .ok_or_else(|| invalid("This route takes no body.".to_owned()))
+                .ok_or_else(|| invalid("This route takes no body."))
         }
         Input::Upload => {
             let (file, limit) = call.caller.room_for_upload()?;

@@ -57,8 +57,8 @@ impl Call {
 
     /// An empty body is an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = std::str::from_utf8(&self.body)
-            .map_err(|_| invalid("The body is not UTF-8.".to_owned()))?;
+        let text =
+            std::str::from_utf8(&self.body).map_err(|_| invalid("The body is not UTF-8."))?;
         parse_json(
             if text.is_empty() {
                 "{}"
@@ -94,7 +94,7 @@ pub enum Reply {
     },
 }
 
-pub(super) fn invalid(message: String) -> Error {
+pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::invalid(
         InputCode::Usage,
         message,

@@ -17,7 +17,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a client that is still sending a body which was refused.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_HEADERS: usize = 32 << 10;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 
 pub async fn accept(listener: TcpListener, router: Router) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -38,7 +38,7 @@ pub async fn accept(listener: TcpListener, router: Router) {
             let mut http = hyper::server::conn::http1::Builder::new();
             http.timer(TokioTimer::new())
                 .header_read_timeout(HEADER_TIMEOUT)
-                .max_buf_size(MAX_HEADERS);
+                .max_buf_size(MAX_HEADER_BYTES);
             let _ = http
                 .serve_connection(TokioIo::new(&mut stream), service)
                 .await;

@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse as _, Response};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse as _, Response, Sse, sse};
+use futures_util::{StreamExt as _, stream};
 use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -58,53 +58,39 @@ pub async fn page(
 
 /// It ends when the token does, or the server stops. The client then resumes with `Last-Event-ID`.
 pub fn stream(server: Shared, token: Option<Digest>, after: i64, news: Receiver<News>) -> Response {
-    let messages = futures_util::stream::unfold(
+    let batches = stream::unfold(
         (after, news, Duration::ZERO),
         move |(after, mut news, timeout)| {
             let server = server.clone();
             async move {
-                let authenticate = || {
-                    let host = server.host.clone();
-                    blocking(move || Caller::new(host.clone(), token))
-                };
-                let events = next_events(
-                    &server,
-                    Arc::new(authenticate().await.ok()?),
-                    after,
-                    Instant::now() + timeout,
-                    &mut news,
-                )
-                .await
-                .ok()?;
-                authenticate()
+                let caller = Arc::new(server.caller(token).await.ok()?);
+                let deadline = Instant::now() + timeout;
+                let events = next_events(&server, caller, after, deadline, &mut news)
+                    .await
+                    .ok()?;
+                server
+                    .caller(token)
                     .await
                     .ok()
                     .filter(|_| !events.is_empty() || !server.host.is_draining())?;
-                let text = events.iter().fold(":\n\n".to_owned(), |text, event| {
-                    format!(
-                        "{text}id: {}\nevent: {}\ndata: {}\n\n",
-                        event.id,
-                        event.kind,
-                        json!(event)
-                    )
-                });
+                let after = events.last().map_or(after, |event| event.id);
+                // Each batch opens with a comment, which is the first answer and the heartbeat.
+                let batch = [sse::Event::DEFAULT_KEEP_ALIVE]
+                    .into_iter()
+                    .chain(events.into_iter().map(message));
                 Some((
-                    Ok::<_, Infallible>(text),
-                    (
-                        events.last().map_or(after, |event| event.id),
-                        news,
-                        HEARTBEAT,
-                    ),
+                    stream::iter(batch.map(Ok::<_, Infallible>)),
+                    (after, news, HEARTBEAT),
                 ))
             }
         },
     );
-    (
-        [
-            (header::CONTENT_TYPE, "text/event-stream"),
-            (header::HeaderName::from_static("x-accel-buffering"), "no"),
-        ],
-        Body::from_stream(messages),
-    )
-        .into_response()
+    ([("x-accel-buffering", "no")], Sse::new(batches.flatten())).into_response()
+}
+
+fn message(event: Event) -> sse::Event {
+    sse::Event::default()
+        .id(event.id.to_string())
+        .event(event.kind.name())
+        .data(json!(event).to_string())
 }

@@ -71,7 +71,6 @@ impl Metrics {
             running,
         }
     }
-
     pub fn begin_call(&self) -> InFlight {
         self.in_flight.inc();
         InFlight(self.in_flight.clone())

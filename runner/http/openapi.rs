@@ -7,15 +7,6 @@ use serde_json::{Map, Value, json};
 use super::routes::{Input, Kind, Output, ROUTES, Route};
 use crate::model::{Member, Problem, Role};
 
-const ROLES: [Role; 6] = [
-    Role::Requester,
-    Role::Specialist,
-    Role::Reviewer,
-    Role::Approver,
-    Role::Auditor,
-    Role::Admin,
-];
-
 pub fn document() -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.inline_subschemas = true)
@@ -24,14 +15,17 @@ pub fn document() -> Value {
     for route in ROUTES {
         let mut operation = operation(route);
         let bytes = json!({ "schema": { "type": "string", "format": "binary" } });
-        match route.input {
+        let content = match route.input {
             Input::Json(schema) => {
-                operation["requestBody"] = json!({ "required": true, "content": { "application/json": { "schema": schema(&mut generator) } } })
+                json!({ "application/json": { "schema": schema(&mut generator) } })
             }
             Input::Upload => {
-                operation["requestBody"] = json!({ "required": true, "content": { "application/x-tar": bytes, "application/octet-stream": bytes } })
+                json!({ "application/x-tar": bytes, "application/octet-stream": bytes })
             }
-            Input::Get | Input::Nothing => {}
+            Input::Get | Input::Nothing => Value::Null,
+        };
+        if !content.is_null() {
+            operation["requestBody"] = json!({ "required": true, "content": content });
         }
         paths.entry(route.full_path()).or_insert(json!({}))
             [if route.is_post() { "post" } else { "get" }] = operation;
@@ -101,7 +95,7 @@ fn operation(route: &Route) -> Value {
         json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } });
     json!({
         "summary": route.summary,
-        "x-roles": ROLES.into_iter().filter(may).collect::<Vec<_>>(),
+        "x-roles": Role::NAMES.iter().flat_map(|name| name.parse()).filter(may).collect::<Vec<_>>(),
         "parameters": in_path.chain(in_query).chain(key).collect::<Vec<_>>(),
         "responses": {
             "2XX": { "description": "Done.", "content": content },

@@ -292,14 +292,14 @@ fn events(call: &mut Call) -> Result<Reply> {
     let resumed = call
         .header("last-event-id")
         .map(|id| id.trim().parse())
-        .transpose();
-    let resumed = resumed.map_err(|_| {
-        Error::invalid(
-            InputCode::Usage,
-            "Last-Event-ID is not a number.",
-            "Send the id of the last event seen.",
-        )
-    })?;
+        .transpose()
+        .map_err(|_| {
+            Error::invalid(
+                InputCode::Usage,
+                "Last-Event-ID is not a number.",
+                "Send the id of the last event seen.",
+            )
+        })?;
     let as_stream = call
         .header("accept")
         .is_some_and(|accept| accept.contains("text/event-stream"));
@@ -342,10 +342,9 @@ fn submit(call: &mut Call) -> Result<Reply> {
 }
 
 fn list(call: &mut Call) -> Result<Reply> {
-    let query = ListQuery {
+    document(call.caller.allowed(Action::Read)?.list(&ListQuery {
         filter: call.query()?,
         before: call.given("before")?,
         limit: call.given("limit")?.unwrap_or(50).min(MAX_LIST),
-    };
-    document(call.caller.allowed(Action::Read)?.list(&query))
+    }))
 }

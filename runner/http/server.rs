@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Context as _;
 
 use super::metrics::Metrics;
-use crate::model::Result;
-use crate::service::hosted::Host;
+use crate::model::{Digest, Result};
+use crate::service::hosted::{Caller, Host};
 
 pub struct Server {
     pub host: Arc<Host>,
@@ -15,6 +15,13 @@ pub struct Server {
 }
 
 pub type Shared = Arc<Server>;
+
+impl Server {
+    pub async fn caller(&self, token: Option<Digest>) -> Result<Caller> {
+        let host = self.host.clone();
+        blocking(move || Caller::new(host, token)).await
+    }
+}
 
 /// The service blocks, so it runs apart from the connections.
 pub async fn blocking<T: Send + 'static>(

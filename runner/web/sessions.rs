@@ -1,7 +1,7 @@
 //! Signing in with a token. The browser keeps only a random name for the session, which a restart ends.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Extension;
@@ -14,6 +14,7 @@ use super::layout;
 use crate::http::server::{Shared, blocking};
 use crate::http::{body, reply};
 use crate::machine;
+use crate::machine::locked;
 use crate::model::{Digest, Size};
 use crate::service::hosted::Caller;
 
@@ -37,19 +38,15 @@ fn session_of(headers: &HeaderMap) -> Option<Digest> {
 }
 
 impl Sessions {
-    fn all(&self) -> MutexGuard<'_, HashMap<Digest, (Digest, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn token_of(&self, headers: &HeaderMap) -> Option<Digest> {
-        self.all()
+        locked(&self.0)
             .get(&session_of(headers)?)
             .filter(|(_, started)| started.elapsed() < LIFE)
             .map(|(token, _)| *token)
     }
 
     fn begin(&self, name: &str, token: Digest) {
-        let mut all = self.all();
+        let mut all = locked(&self.0);
         let is_crowded =
             all.values().filter(|(known, _)| *known == token).count() >= MAX_FOR_A_TOKEN;
         all.retain(|_, (known, started)| {
@@ -130,7 +127,7 @@ pub async fn sign_out(
     Extension(sessions): Extension<Arc<Sessions>>,
     headers: HeaderMap,
 ) -> Response {
-    session_of(&headers).and_then(|session| sessions.all().remove(&session));
+    session_of(&headers).and_then(|session| locked(&sessions.0).remove(&session));
     (
         [(header::SET_COOKIE, format!("{COOKIE}=; Path=/; Max-Age=0"))],
         Redirect::to("/"),

@@ -80,11 +80,10 @@ fn output(visit: &Visit, id: &IdPrefix, check: &CheckReport, is_paged_to: bool) 
         .given("offset")
         .filter(|_| is_paged_to)
         .and_then(|offset| offset.parse().ok());
-    let grep = search.map(|words| format!("(?i){}", regex::escape(words)));
     let query = LogQuery {
         check: Some(check.index),
         setup,
-        grep,
+        grep: search.map(|words| format!("(?i){}", regex::escape(words))),
         offset,
         tail: Some(LINES_SHOWN),
         limit: Some(BYTES_SHOWN),
