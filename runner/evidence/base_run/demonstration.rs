@@ -30,7 +30,7 @@ pub fn suspects(mut tests: Vec<Difference>, base: Side) -> Vec<Difference> {
         .names(Status::Failed)
         .collect::<Vec<_>>()
         .join("\n");
-    for text in [failures.as_str(), base.tested.tail()] {
+    for text in [&failures, &base.tested.tail] {
         let is_named = |test: &Difference| {
             let name = String::from_utf8_lossy(test.path.name());
             let is_part_of_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);

@@ -20,16 +20,9 @@ pub fn compare_with_base(
     snapshot: Digest,
     control: impl FnOnce() -> Result<Option<Control>>,
 ) -> BaseRun {
-    let has_ended = matches!(base.result.outcome, Outcome::Succeeded | Outcome::Failed);
-    let fixed = if has_ended {
-        turned(base, change)
-    } else {
-        Vec::new()
-    };
-    let broken = if has_ended {
-        turned(change, base)
-    } else {
-        Vec::new()
+    let [fixed, broken] = match base.result.outcome {
+        Outcome::Succeeded | Outcome::Failed => [turned(base, change), turned(change, base)],
+        _ => Default::default(),
     };
     let shortage = base
         .result
@@ -41,7 +34,7 @@ pub fn compare_with_base(
         (Outcome::Failed, _) if base.lacked_a_program() => {
             Some("On the base, a program could not be started.".to_owned())
         }
-        (Outcome::Failed, Outcome::Succeeded) if !change.tested.unfinished().is_empty() => {
+        (Outcome::Failed, Outcome::Succeeded) if !change.tested.unfinished.is_empty() => {
             Some("On the change, its tests did not run to their end.".to_owned())
         }
         (Outcome::Failed, Outcome::Succeeded) if fixed.is_empty() => {

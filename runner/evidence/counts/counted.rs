@@ -150,6 +150,10 @@ impl Counted {
         )
     }
 
+    pub(super) fn with_cases(self, cases: Vec<Case>) -> Self {
+        Self { cases, ..self }
+    }
+
     pub(super) fn count(&mut self, status: Status, number: u64) {
         let total = match status {
             Status::Passed => &mut self.passed,
@@ -177,16 +181,18 @@ impl Counted {
         if self.cases.len() <= MAX_CASES {
             return;
         }
-        let failures = self
-            .cases
-            .iter()
-            .filter(|case| case.status == Status::Failed)
-            .count();
-        let mut room_for_others = 0..MAX_CASES.saturating_sub(failures);
+        let mut room_for_others = 0..MAX_CASES.saturating_sub(failures_in(&self.cases));
         self.cases
             .retain(|case| case.status == Status::Failed || room_for_others.next().is_some());
         self.cases.truncate(MAX_CASES);
     }
+}
+
+pub(super) fn failures_in(cases: &[Case]) -> usize {
+    cases
+        .iter()
+        .filter(|case| case.status == Status::Failed)
+        .count()
 }
 
 pub(super) fn list_once(names: &mut Vec<String>, name: &str) {
@@ -216,6 +222,13 @@ pub(super) fn distinct(mentions: Vec<Case>) -> Vec<Case> {
         }
     }
     cases
+}
+
+pub(super) fn append(message: &mut String, line: &str) {
+    if let Some(room) = MAX_MESSAGE_BYTES.checked_sub(message.len()) {
+        message.push_str(shortened(line.trim(), room));
+        message.push('\n');
+    }
 }
 
 pub(super) fn shortened(text: &str, max_bytes: usize) -> &str {

@@ -19,6 +19,15 @@ pub fn tally(text: &str) -> Option<(u64, &str)> {
     Some((number(count)?, word))
 }
 
+/// Reads `4 runs, 1 failure`, if every part is a tally.
+pub fn all_tallies(text: &str) -> Option<Vec<(u64, &str)>> {
+    text.split(", ").map(tally).collect()
+}
+
+pub fn strip_any<'a>(text: &'a str, prefixes: &[&str]) -> Option<&'a str> {
+    prefixes.iter().find_map(|prefix| text.strip_prefix(prefix))
+}
+
 /// The sum of the tallies that have one of the words.
 pub fn total(tallies: &[(u64, &str)], words: &[&str]) -> u64 {
     tallies

@@ -33,7 +33,7 @@ pub fn push_bounded<T>(open: &mut Vec<T>, run: T) {
 }
 
 /// The start of a run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Mark {
     id: u64,
     first_case: usize,
@@ -55,24 +55,13 @@ struct Notes {
     message_lines: usize,
 }
 
+#[derive(Default)]
 pub struct Runs {
     entries: Vec<Entry>,
     next_id: u64,
     notes: [Notes; Runner::Junit as usize],
-    failure_budget: usize,
-    other_budget: usize,
-}
-
-impl Default for Runs {
-    fn default() -> Self {
-        Self {
-            entries: Vec::new(),
-            next_id: 0,
-            notes: Default::default(),
-            failure_budget: FAILURE_BUDGET_BYTES,
-            other_budget: OTHER_BUDGET_BYTES,
-        }
-    }
+    spent_on_failures: usize,
+    spent_on_others: usize,
 }
 
 impl Runs {
@@ -137,13 +126,12 @@ impl Runs {
     }
 
     fn spend(&mut self, status: Status, bytes: usize) -> bool {
-        let budget = if status == Status::Failed {
-            &mut self.failure_budget
-        } else {
-            &mut self.other_budget
+        let (spent, budget) = match status {
+            Status::Failed => (&mut self.spent_on_failures, FAILURE_BUDGET_BYTES),
+            Status::Passed | Status::Skipped => (&mut self.spent_on_others, OTHER_BUDGET_BYTES),
         };
-        *budget = budget.saturating_sub(bytes);
-        *budget > 0
+        *spent = spent.saturating_add(bytes);
+        *spent < budget
     }
 }
 
@@ -165,8 +153,9 @@ impl Recorder<'_> {
         if self.notes().open_runs == 0 {
             *self.notes() = Notes::default();
         }
-        let counted = self.as_unfinished(Counted::default());
-        let id = self.runs.push(self.runner, true, counted);
+        let id = self
+            .runs
+            .push(self.runner, true, self.as_unfinished(Counted::default()));
         Mark {
             id,
             first_case: self.notes().cases.len(),
@@ -188,8 +177,8 @@ impl Recorder<'_> {
         {
             self.runs.notes[entry.runner as usize].open_runs -= usize::from(entry.is_open);
         }
-        let counted = self.as_finished(counted);
-        self.runs.push(self.runner, false, counted);
+        self.runs
+            .push(self.runner, false, self.as_finished(counted));
         // What the idle readers made of this run's lines belongs to no run of theirs.
         self.runs
             .notes
@@ -209,6 +198,12 @@ impl Recorder<'_> {
     /// Says how far a run had come when it stopped short.
     pub fn abandon(&mut self, mark: Mark, counted: Counted) {
         self.replace(mark, self.as_unfinished(counted));
+    }
+
+    /// Notes a run that stopped short, of which nothing else was seen.
+    pub fn crashed(&mut self) {
+        let mark = self.begin();
+        self.abandon(mark, Counted::default());
     }
 
     /// Takes back a start that was none.

@@ -46,30 +46,24 @@ pub struct Tested {
     /// Completes the sentence "The declared report …".
     report_fault: Option<String>,
     /// What the output or the command shows to have begun, and never reached its end.
-    unfinished: Vec<String>,
-    tail: String,
+    pub(super) unfinished: Vec<String>,
+    pub(super) tail: String,
 }
 
 impl Tested {
     pub fn new(observed: Observed) -> Self {
-        let Observed {
-            check,
-            variables,
-            files,
-            report,
-            output,
-            tail,
-        } = observed;
+        let Observed { check, files, .. } = observed;
         let read =
             |path: &RepoPath| String::from_utf8(files.small_file(path, MAX_SCRIPT).ok()??).ok();
-        let invocations = Invocations::of(&check.command, &check.cwd, variables, &read);
-        let output =
-            output.filter(|output| !(invocations.is_build_only() && has_only_idle_builds(output)));
+        let invocations = Invocations::of(&check.command, &check.cwd, observed.variables, &read);
+        let output = observed
+            .output
+            .filter(|output| !(invocations.is_build_only() && has_only_idle_builds(output)));
         let nothing = Counted::default();
         let printed = output.as_ref().unwrap_or(&nothing);
         let mut unfinished = unfinished(printed, &invocations);
         let failed_in_output = printed.failed;
-        let (counted, report_fault) = match report {
+        let (counted, report_fault) = match observed.report {
             Some(Ok(report)) if report.flaky.is_empty() => (
                 Some(Counted {
                     flaky: printed.flaky.clone(),
@@ -96,7 +90,7 @@ impl Tested {
             failed_in_output,
             report_fault,
             unfinished,
-            tail: tail.to_owned(),
+            tail: observed.tail.to_owned(),
         }
     }
 
@@ -130,14 +124,6 @@ impl Tested {
 
     pub(super) fn failures(&self) -> impl Iterator<Item = &Case> {
         self.cases(Status::Failed)
-    }
-
-    pub(super) fn unfinished(&self) -> &[String] {
-        &self.unfinished
-    }
-
-    pub(super) fn tail(&self) -> &str {
-        &self.tail
     }
 
     /// Whether a test itself failed, and not only a file that could not be loaded.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::evidence::counts::lines::{indent, tally, total};
+use crate::evidence::counts::lines::{indent, strip_any, tally, total};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
 use crate::evidence::counts::{Case, Counted, Status, distinct};
 
@@ -22,6 +22,7 @@ pub struct Cargo {
     has_seen_cargo: bool,
 }
 
+#[derive(Default)]
 struct Section {
     mark: Mark,
     announced: u64,
@@ -35,8 +36,9 @@ struct Section {
     listed: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Part {
+    #[default]
     Progress,
     Successes,
     Failures,
@@ -50,10 +52,7 @@ impl Reader for Cargo {
                 is_certain: out.follows_blank || self.has_seen_cargo,
                 mark: out.begin(),
                 announced,
-                part: Part::Progress,
-                so_far: Counted::default(),
-                last_test_may_be_running: false,
-                listed: 0,
+                ..Section::default()
             };
             push_bounded(&mut self.open, section);
         } else if let Some(tallies) = result(line) {
@@ -73,13 +72,7 @@ impl Reader for Cargo {
             }
             let mut cases = out.take_mentions(Some(section.mark));
             cases.pop_if(|case| section.last_test_may_be_running && case.status == Status::Passed);
-            out.abandon(
-                section.mark,
-                Counted {
-                    cases: distinct(cases),
-                    ..section.so_far
-                },
-            );
+            out.abandon(section.mark, section.so_far.with_cases(distinct(cases)));
         }
     }
 }
@@ -116,13 +109,7 @@ impl Cargo {
         cases.retain(|case| {
             case.status != Status::Failed || counted.failed > 0 && listed.contains(&case.name)
         });
-        out.finish(
-            Some(section.mark),
-            Counted {
-                cases: distinct(cases),
-                ..counted
-            },
-        );
+        out.finish(Some(section.mark), counted.with_cases(distinct(cases)));
     }
 }
 
@@ -176,9 +163,7 @@ impl Section {
 
 fn result(line: &str) -> Option<Vec<(u64, &str)>> {
     let rest = line.strip_prefix("test result: ")?;
-    let rest = rest
-        .strip_prefix("ok. ")
-        .or_else(|| rest.strip_prefix("FAILED. "))?;
+    let rest = strip_any(rest, &["ok. ", "FAILED. "])?;
     let tallies: Vec<_> = rest.split("; ").map_while(tally).collect();
     matches!(tallies.as_slice(), [(_, "passed"), (_, "failed"), ..]).then_some(tallies)
 }
@@ -215,10 +200,7 @@ pub fn explain_panic(line: &str, out: &mut Recorder) {
         if !text.ends_with(':') {
             out.explain(text);
         }
-    } else if ["note: run with ", "stack backtrace:", "────"]
-        .iter()
-        .any(|end| text.starts_with(end))
-    {
+    } else if strip_any(text, &["note: run with ", "stack backtrace:", "────"]).is_some() {
         out.stop_explaining();
     } else {
         out.explain(text);

@@ -40,10 +40,8 @@ impl Reader for Ctest {
                 flaky,
                 ..
             } = std::mem::take(self);
-            let mut counted = Counted {
-                cases: out.take_cases(start),
-                ..Counted::out_of(all, failed, skipped)
-            };
+            let mut counted =
+                Counted::out_of(all, failed, skipped).with_cases(out.take_cases(start));
             counted.count(Status::Skipped, disabled);
             for case in counted
                 .cases

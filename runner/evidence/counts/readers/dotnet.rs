@@ -1,6 +1,6 @@
 //! `dotnet test`: for each assembly, from `Test run for` to one of its several forms of summary.
 
-use crate::evidence::counts::lines::{labelled_tallies, number, total};
+use crate::evidence::counts::lines::{labelled_tallies, number, strip_any, total};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
 use crate::evidence::counts::{Case, Counted, Status};
 
@@ -41,8 +41,7 @@ impl Reader for Dotnet {
             return;
         }
         if line.starts_with("Test run for ") && line.contains(".dll") {
-            let mark = out.begin();
-            push_bounded(&mut self.open, mark);
+            push_bounded(&mut self.open, out.begin());
         } else if let Some(counted) = summary(line) {
             self.close(counted, out);
         } else if NOTHING_RAN.iter().any(|start| line.starts_with(start)) {
@@ -61,8 +60,7 @@ impl Reader for Dotnet {
         {
             self.block = Some(Counted::default());
         } else if line.starts_with("Test Run Aborted") {
-            let mark = out.begin();
-            out.abandon(mark, Counted::default());
+            out.crashed();
         } else if line == "The following Tests are available:" {
             self.open
                 .pop()
@@ -85,7 +83,7 @@ impl Dotnet {
     fn close(&mut self, counted: Counted, out: &mut Recorder) {
         self.open.retain(|&mark| out.is_open(mark));
         let cases = out.take_mentions(None);
-        out.settle(self.open.pop(), Counted { cases, ..counted });
+        out.settle(self.open.pop(), counted.with_cases(cases));
     }
 
     fn read_block(&mut self, line: &str, out: &mut Recorder) -> bool {
@@ -124,9 +122,7 @@ fn read_result(line: &str, out: &mut Recorder) {
 /// The heading of Microsoft.Testing.Platform's summary.
 fn is_platform_summary(line: &str) -> bool {
     let verdict = line.strip_prefix("Test run summary: ").unwrap_or_default();
-    ["Passed!", "Failed!", "Zero tests ran"]
-        .iter()
-        .any(|known| verdict.starts_with(known))
+    strip_any(verdict, &["Passed!", "Failed!", "Zero tests ran"]).is_some()
 }
 
 /// Reads `Passed!  - Failed: 0, Passed: 2, Skipped: 1, …`, or from MSBuild `Test summary: total: 3, failed: 0, …`.
@@ -139,11 +135,7 @@ fn summary(line: &str) -> Option<Counted> {
         "Failed! - ",
         "Test summary: ",
     ];
-    let tallies = labelled_tallies(
-        starts
-            .iter()
-            .find_map(|start| line.trim_start().strip_prefix(start))?,
-    );
+    let tallies = labelled_tallies(strip_any(line.trim_start(), &starts)?);
     let passed = total(&tallies, &["Passed", "succeeded"]);
     let counted = Counted::of(
         passed,

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::evidence::counts::lines::{before_duration, indent, is_duration};
+use crate::evidence::counts::lines::{before_duration, indent, is_duration, strip_any};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{
-    Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Status, list_once, shortened,
+    Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Status, append, list_once, shortened,
 };
 
 pub const CUES: &[&str] = &[
@@ -86,20 +86,15 @@ impl Reader for Go {
     /// A test binary that is run by itself has no closing line for its package.
     fn end(&mut self, out: &mut Recorder) {
         let Some(mark) = self.start else { return };
-        let Package {
-            counted,
-            is_verbose,
-            verdict,
-            ..
-        } = std::mem::take(&mut self.package);
+        let package = std::mem::take(&mut self.package);
         let counted = Counted {
             cases: out.take_mentions(None),
-            is_partial: !is_verbose,
-            ..counted
+            is_partial: !package.is_verbose,
+            ..package.counted
         };
-        match verdict {
+        match package.verdict {
             Some(_) => out.settle(Some(mark), counted),
-            None if is_verbose => out.abandon(mark, counted),
+            None if package.is_verbose => out.abandon(mark, counted),
             None => out.cancel(mark),
         }
     }
@@ -155,10 +150,7 @@ impl Package {
         cases: Vec<Case>,
         build_errors: &str,
     ) -> Counted {
-        let mut counted = Counted {
-            cases,
-            ..self.counted
-        };
+        let mut counted = self.counted.with_cases(cases);
         match (ending, self.verdict) {
             (Ending::NoTests, _) => {}
             (Ending::NotBuilt, _) => {
@@ -207,22 +199,12 @@ impl Outputs {
     }
 }
 
-pub fn append(message: &mut String, line: &str) {
-    if let Some(room) = MAX_MESSAGE_BYTES.checked_sub(message.len()) {
-        message.push_str(shortened(line.trim(), room));
-        message.push('\n');
-    }
-}
-
 pub fn stopped_package(name: &str) -> String {
     format!("go test of {name}")
 }
 
 fn running_test(line: &str) -> Option<&str> {
-    let rest = line.strip_prefix("=== ")?;
-    ["RUN   ", "CONT  ", "NAME  "]
-        .iter()
-        .find_map(|mark| rest.strip_prefix(mark))
+    strip_any(line.strip_prefix("=== ")?, &["RUN   ", "CONT  ", "NAME  "])
 }
 
 pub fn package_line(line: &str) -> Option<(&str, Ending)> {

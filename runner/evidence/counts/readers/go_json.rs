@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::go::{Ending, Outputs, Package, append, package_line, stopped_package};
+use super::go::{Ending, Outputs, Package, package_line, stopped_package};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, list_once};
+use crate::evidence::counts::{Case, MAX_NAME_BYTES, Status, append, list_once};
 
 pub const CUES: &[&str] = &["\"Action\":"];
 const MAX_OPEN_PACKAGES: usize = 1_000;
@@ -87,10 +87,7 @@ impl Reader for GoJson {
 
     fn end(&mut self, out: &mut Recorder) {
         for (name, OpenPackage { mark, package, .. }) in std::mem::take(&mut self.open) {
-            let mut counted = Counted {
-                cases: out.take_mentions(None),
-                ..package.counted
-            };
+            let mut counted = package.counted.with_cases(out.take_mentions(None));
             list_once(&mut counted.unfinished, &stopped_package(&name));
             out.abandon(mark, counted);
         }
@@ -99,15 +96,10 @@ impl Reader for GoJson {
 
 impl GoJson {
     fn close(&mut self, name: &str, status: Status, out: &mut Recorder) {
-        let Some(OpenPackage {
-            mark,
-            package,
-            ending,
-        }) = self.open.remove(name)
-        else {
+        let Some(open) = self.open.remove(name) else {
             return;
         };
-        let ending = match (status, ending) {
+        let ending = match (status, open.ending) {
             (Status::Skipped, _) | (Status::Passed, Some(Ending::NoTests)) => Ending::NoTests,
             (Status::Passed, _) => Ending::Passed,
             (Status::Failed, Some(Ending::NotBuilt)) => Ending::NotBuilt,
@@ -118,9 +110,8 @@ impl GoJson {
             .noted()
             .extract_if(.., |case| case.name.starts_with(&prefix))
             .collect();
-        let counted = package.close(name, ending, cases, &self.build_errors);
+        let counted = open.package.close(name, ending, cases, &self.build_errors);
         // A package that was given up for lack of room still counts.
-        let mark = Some(mark).filter(|&mark| out.is_open(mark));
-        out.settle(mark, counted);
+        out.settle(Some(open.mark).filter(|&mark| out.is_open(mark)), counted);
     }
 }

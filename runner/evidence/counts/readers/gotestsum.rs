@@ -1,6 +1,8 @@
 //! gotestsum, which closes each round of runs and reruns with `DONE 6 tests, 1 failure in 0.6s`.
 
-use crate::evidence::counts::lines::{before_duration, indent, number, tally, total};
+use crate::evidence::counts::lines::{
+    all_tallies, before_duration, indent, number, strip_any, total,
+};
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
 
@@ -43,9 +45,7 @@ impl Reader for Gotestsum {
         } else {
             out.stop_explaining();
             self.has_own_format |= OWN_FORMATS.iter().any(|start| line.starts_with(start));
-            self.has_own_format &= !["=== RUN ", "ok  \t", "FAIL\t"]
-                .iter()
-                .any(|start| line.starts_with(start));
+            self.has_own_format &= strip_any(line, &["=== RUN ", "ok  \t", "FAIL\t"]).is_none();
         }
     }
 }
@@ -123,9 +123,5 @@ impl Gotestsum {
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
     let (parts, _) = line.strip_prefix("DONE ")?.rsplit_once(" in ")?;
-    let tallies: Vec<_> = parts.split(", ").map(tally).collect::<Option<_>>()?;
-    tallies
-        .iter()
-        .any(|(_, word)| *word == "tests")
-        .then_some(tallies)
+    all_tallies(parts).filter(|tallies| tallies.iter().any(|(_, word)| *word == "tests"))
 }

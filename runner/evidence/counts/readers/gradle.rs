@@ -1,6 +1,6 @@
 //! Gradle, which names its test tasks and its failures. It gives numbers only after a failure.
 
-use crate::evidence::counts::lines::{indent, starts_with_digit, tally, total};
+use crate::evidence::counts::lines::{all_tallies, indent, starts_with_digit, total};
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status, list_once};
 
@@ -120,8 +120,7 @@ fn test_task(line: &str) -> Option<(&str, &str)> {
 
 /// Reads `4 tests completed, 1 failed, 1 skipped`.
 fn summary(line: &str) -> Option<Counted> {
-    let tallies: Vec<_> =
-        starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    let tallies = starts_with_digit(line).then(|| all_tallies(line))??;
     let [
         (all, "test completed" | "tests completed"),
         (failed, "failed"),

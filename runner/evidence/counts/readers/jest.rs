@@ -1,6 +1,8 @@
 //! jest, which closes with `Test Suites:` and `Tests:`.
 
-use crate::evidence::counts::lines::{Outline, indent, number, tally, total, without_duration};
+use crate::evidence::counts::lines::{
+    Outline, all_tallies, indent, number, strip_any, total, without_duration,
+};
 use crate::evidence::counts::runs::{Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, shortened};
 
@@ -54,10 +56,7 @@ impl Reader for Jest {
                 .max(failed_files);
             out.finish(
                 None,
-                Counted {
-                    cases,
-                    ..Counted::of(total(&tests, &["passed"]), failed, skipped)
-                },
+                Counted::of(total(&tests, &["passed"]), failed, skipped).with_cases(cases),
             );
         } else if line
             .strip_prefix("No tests found, exiting with code ")
@@ -66,8 +65,7 @@ impl Reader for Jest {
         {
             out.finish(None, Counted::default());
         } else if line.starts_with("  ●  process.exit called with ") {
-            let mark = out.begin();
-            out.abandon(mark, Counted::default());
+            out.crashed();
         } else {
             self.read_results(line, out);
         }
@@ -85,10 +83,7 @@ impl Jest {
                 out.stop_explaining()
             }
         }
-        let header = text
-            .strip_prefix("PASS ")
-            .or_else(|| text.strip_prefix("FAIL "));
-        if let Some(path) = header.filter(|_| depth < 2) {
+        if let Some(path) = strip_any(text, &["PASS ", "FAIL "]).filter(|_| depth < 2) {
             let path = shortened(path.trim(), MAX_NAME_BYTES);
             path.split_once(" (")
                 .filter(|_| path.ends_with(')'))
@@ -129,11 +124,10 @@ impl Jest {
 }
 
 fn tallies<'a>(line: &'a str, title: &str) -> Option<Vec<(u64, &'a str)>> {
-    line.strip_prefix(title)
-        .filter(|rest| rest.ends_with(" total"))?
-        .split(", ")
-        .map(tally)
-        .collect()
+    all_tallies(
+        line.strip_prefix(title)
+            .filter(|rest| rest.ends_with(" total"))?,
+    )
 }
 
 /// Whether the line is from an excerpt of the test, as in `> 3 | expect(…)`.

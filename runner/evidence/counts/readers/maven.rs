@@ -39,15 +39,13 @@ impl Reader for Maven {
         if logged.is_some_and(is_heading)
             || text.trim_start() == "T E S T S" && self.open.is_empty()
         {
-            let mark = out.begin();
-            push_bounded(&mut self.open, mark);
+            push_bounded(&mut self.open, out.begin());
         } else if let Some(counted) = summary(text) {
             self.list = None;
-            let cases = out.take_mentions(None);
             let flaky = std::mem::take(&mut self.flaky);
             self.close(
                 Counted {
-                    cases,
+                    cases: out.take_mentions(None),
                     flaky,
                     ..counted
                 },
@@ -56,8 +54,7 @@ impl Reader for Maven {
         } else if logged.is_some_and(|text| NOTHING_RAN.contains(&text)) {
             self.close(Counted::default(), out);
         } else if text.starts_with("The forked VM terminated without properly saying goodbye") {
-            let mark = out.begin();
-            out.abandon(mark, Counted::default());
+            out.crashed();
         } else if logged == Some("BUILD SUCCESS") {
             // Maven has finished, and these modules had nothing to say.
             self.open

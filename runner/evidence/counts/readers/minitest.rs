@@ -2,7 +2,7 @@
 //!
 //! minitest-reporters and test-unit close in nearly the same words.
 
-use crate::evidence::counts::lines::{indent, numbered, starts_with_digit, tally, total};
+use crate::evidence::counts::lines::{all_tallies, indent, numbered, starts_with_digit, total};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
@@ -66,8 +66,7 @@ impl Minitest {
 }
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
-    let tallies: Vec<_> =
-        starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    let tallies = starts_with_digit(line).then(|| all_tallies(line))??;
     matches!(
         tallies.as_slice(),
         [

@@ -42,13 +42,7 @@ impl Reader for Mocha {
                 ..Self::default()
             };
             let cases = out.take_mentions(None);
-            return out.finish(
-                None,
-                Counted {
-                    cases,
-                    ..Counted::of(passed, 0, 0)
-                },
-            );
+            return out.finish(None, Counted::of(passed, 0, 0).with_cases(cases));
         }
         if self.summary_lines > 0 && self.read_summary(line, out) || self.read_failure(line, out) {
             return;

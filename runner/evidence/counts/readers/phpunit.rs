@@ -1,6 +1,8 @@
 //! PHPUnit: from its banner to `OK (4 tests, 4 assertions)` or `Tests: 4, Assertions: 2, Failures: 1.`
 
-use crate::evidence::counts::lines::{is_marks, labelled_tallies, numbered, tally, total};
+use crate::evidence::counts::lines::{
+    is_marks, labelled_tallies, numbered, strip_any, tally, total,
+};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
@@ -36,10 +38,7 @@ impl Reader for Phpunit {
             if line.starts_with("Runtime: ") || is_marks(marks, ".FEWRSIDN") {
                 self.start = Some(out.begin());
             }
-        } else if let Some(list) = line
-            .strip_prefix("There was ")
-            .or_else(|| line.strip_prefix("There were "))
-        {
+        } else if let Some(list) = strip_any(line, &["There was ", "There were "]) {
             self.is_in_failures = matches!(
                 tally(list),
                 Some((_, "error:" | "errors:" | "failure:" | "failures:"))

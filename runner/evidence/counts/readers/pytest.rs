@@ -5,11 +5,11 @@
 use std::collections::HashMap;
 
 use crate::evidence::counts::lines::{
-    is_duration, is_marks, number, starts_with_digit, tally, total,
+    all_tallies, is_duration, is_marks, number, starts_with_digit, strip_any, tally, total,
 };
 use crate::evidence::counts::runs::{Mark, Reader, Recorder, push_bounded};
 use crate::evidence::counts::{
-    Case, Counted, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Runner, Status, list_once, shortened,
+    Case, Counted, MAX_NAME_BYTES, Runner, Status, append, failures_in, list_once, shortened,
 };
 
 pub const CUES: &[&str] = &[
@@ -66,6 +66,7 @@ pub struct Pytest {
     open: Vec<Session>,
 }
 
+#[derive(Default)]
 struct Session {
     mark: Mark,
     /// With -q there is no header, and the summary has no rule around it.
@@ -84,8 +85,9 @@ struct Session {
     heading: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Part {
+    #[default]
     Progress,
     Report,
     ShortSummary,
@@ -165,13 +167,7 @@ impl Reader for Pytest {
                 session.settle(out);
             } else {
                 let cases = session.cases(out);
-                out.abandon(
-                    session.mark,
-                    Counted {
-                        cases,
-                        ..session.so_far
-                    },
-                );
+                out.abandon(session.mark, session.so_far.with_cases(cases));
             }
         }
     }
@@ -194,14 +190,7 @@ impl Pytest {
         let session = Session {
             mark: out.begin(),
             is_quiet,
-            part: Part::Progress,
-            is_in_captured_output: false,
-            so_far: Counted::default(),
-            has_reached_the_end: false,
-            file: String::new(),
-            retried: None,
-            details: HashMap::new(),
-            heading: None,
+            ..Session::default()
         };
         push_bounded(&mut self.open, session);
     }
@@ -272,11 +261,7 @@ impl Session {
 
     fn settle(mut self, out: &mut Recorder) {
         let cases = self.cases(out);
-        let failures = cases
-            .iter()
-            .filter(|case| case.status == Status::Failed)
-            .count() as u64;
-        let failed = self.so_far.failed.max(failures);
+        let failed = self.so_far.failed.max(failures_in(&cases) as u64);
         out.settle(
             Some(self.mark),
             Counted {
@@ -356,10 +341,7 @@ impl Session {
                 "ERROR at teardown of ",
                 "ERROR collecting ",
             ];
-            let title = stages
-                .iter()
-                .find_map(|stage| title.strip_prefix(stage))
-                .unwrap_or(title);
+            let title = strip_any(title, &stages).unwrap_or(title);
             self.heading = (self.details.len() < MAX_DETAILS)
                 .then(|| shortened(title, MAX_NAME_BYTES).to_owned());
             if let Some(heading) = &self.heading {
@@ -376,10 +358,8 @@ impl Session {
                 .heading
                 .as_ref()
                 .and_then(|heading| self.details.get_mut(heading))
-            && let Some(room) = MAX_MESSAGE_BYTES.checked_sub(detail.len())
         {
-            detail.push_str(shortened(error.trim(), room));
-            detail.push('\n');
+            append(detail, error);
         }
     }
 }
@@ -435,7 +415,7 @@ fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
     {
         return Some(parts.split(", ").skip(1).filter_map(tally).collect());
     }
-    let tallies: Vec<_> = parts.split(", ").map(tally).collect::<Option<_>>()?;
+    let tallies = all_tallies(parts)?;
     tallies
         .iter()
         .any(|(_, word)| OUTCOMES.contains(word) || COMMON_WORDS.contains(word))

@@ -1,7 +1,7 @@
 //! RSpec, which closes with `4 examples, 1 failure`. Only a random order shows its start.
 
 use crate::evidence::counts::lines::{
-    indent, is_marks, number, numbered, starts_with_digit, tally, total,
+    all_tallies, indent, is_marks, number, numbered, starts_with_digit, total,
 };
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
@@ -91,8 +91,7 @@ impl Rspec {
 }
 
 fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
-    let tallies: Vec<_> =
-        starts_with_digit(line).then(|| line.split(", ").map(tally).collect::<Option<_>>())??;
+    let tallies = starts_with_digit(line).then(|| all_tallies(line))??;
     matches!(
         tallies.as_slice(),
         [(_, "example" | "examples"), (_, "failure" | "failures"), ..]

@@ -1,7 +1,7 @@
 //! The Test Anything Protocol. A stream needs a header or a plan, as `ok` alone is ordinary output.
 
 use super::node;
-use crate::evidence::counts::lines::{MAX_SUITE_DEPTH, indent, number};
+use crate::evidence::counts::lines::{MAX_SUITE_DEPTH, indent, number, strip_any};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Status};
 
@@ -37,6 +37,7 @@ pub struct Tap {
     has_error: bool,
 }
 
+#[derive(Default)]
 struct Stream {
     mark: Mark,
     has_header: bool,
@@ -117,11 +118,7 @@ impl Tap {
         self.stream.take_if(|stream| !out.is_open(stream.mark));
         self.stream.get_or_insert_with(|| Stream {
             mark: out.begin(),
-            has_header: false,
-            planned: None,
-            points: 0,
-            is_numbered: false,
-            levels: Vec::new(),
+            ..Stream::default()
         })
     }
 
@@ -190,9 +187,7 @@ impl Tap {
     /// A failure's message is the error in the YAML after it, or else the comments or indented lines there.
     fn read_diagnosis(&mut self, line: &str, out: &mut Recorder) {
         let text = line.trim_start_matches([' ', '#']);
-        let error = ["error: ", "message: "]
-            .iter()
-            .find_map(|key| text.strip_prefix(key));
+        let error = strip_any(text, &["error: ", "message: "]);
         if self.error_depth.is_some_and(|key| indent(line) > key) {
             out.explain(line);
         } else if self.has_error || text.starts_with("at /") {
@@ -266,10 +261,7 @@ impl Stream {
         self.levels
             .into_iter()
             .for_each(|level| counted.add(level.counted));
-        Counted {
-            cases: out.take_mentions(Some(self.mark)),
-            ..counted
-        }
+        counted.with_cases(out.take_mentions(Some(self.mark)))
     }
 
     fn close(self, failure: Option<Case>, out: &mut Recorder) {
@@ -312,33 +304,19 @@ fn point(text: &str) -> Option<Point<'_>> {
             .get(..4)
             .unwrap_or_default()
             .to_ascii_lowercase();
-        if title.is_empty() || title.ends_with(' ') {
-            match word.as_str() {
-                "todo" => {
-                    return Some(Point {
-                        number,
-                        title: title.trim(),
-                        status: Status::Skipped,
-                    });
-                }
-                // A test that failed was not skipped, whatever its title says.
-                "skip" if status == Status::Passed => {
-                    return Some(Point {
-                        number,
-                        title: title.trim(),
-                        status: Status::Skipped,
-                    });
-                }
-                "time" if comment.starts_with("# time=") => {
-                    return Some(Point {
-                        number,
-                        title: title.trim(),
-                        status,
-                    });
-                }
-                _ => {}
-            }
-        }
+        let status = match word.as_str() {
+            _ if !title.is_empty() && !title.ends_with(' ') => continue,
+            "todo" => Status::Skipped,
+            // A test that failed was not skipped, whatever its title says.
+            "skip" if status == Status::Passed => Status::Skipped,
+            "time" if comment.starts_with("# time=") => status,
+            _ => continue,
+        };
+        return Some(Point {
+            number,
+            title: title.trim(),
+            status,
+        });
     }
     Some(Point {
         number,

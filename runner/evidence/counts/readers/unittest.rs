@@ -1,8 +1,12 @@
 //! Python's unittest, which closes with `Ran 5 tests in 0.001s` and a verdict. Only -v shows its start.
 
-use crate::evidence::counts::lines::{indent, is_duration, is_marks, number, tally, total};
+use crate::evidence::counts::lines::{
+    indent, is_duration, is_marks, number, strip_any, tally, total,
+};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
-use crate::evidence::counts::{Case, Counted, MAX_NAME_BYTES, Status, distinct, shortened};
+use crate::evidence::counts::{
+    Case, Counted, MAX_NAME_BYTES, Status, distinct, failures_in, shortened,
+};
 
 pub const CUES: &[&str] = &[
     "^Ran ",
@@ -90,19 +94,13 @@ impl Unittest {
             seen_passing,
             ..
         } = std::mem::take(self);
-        let failures = |cases: &[Case]| {
-            cases
-                .iter()
-                .filter(|case| case.status == Status::Failed)
-                .count() as u64
-        };
         let mentions = out.take_mentions(None);
-        let mentioned = failures(&mentions);
+        let mentioned = failures_in(&mentions) as u64;
         let mut cases = distinct(mentions);
         // Each failing subtest is in the number, and they are one test.
         let reported = total(tallies, &["failures", "errors", "unexpected successes"]);
         let failed = if mentioned == reported {
-            failures(&cases)
+            failures_in(&cases) as u64
         } else {
             reported
         };
@@ -135,9 +133,7 @@ fn ran(line: &str) -> Option<u64> {
 
 /// Reads `OK`, or `FAILED (failures=2, skipped=1)`.
 fn verdict(line: &str) -> Option<Vec<(u64, &str)>> {
-    let rest = ["OK", "FAILED", "NO TESTS RAN"]
-        .iter()
-        .find_map(|word| line.strip_prefix(word))?;
+    let rest = strip_any(line, &["OK", "FAILED", "NO TESTS RAN"])?;
     if rest.is_empty() {
         return Some(Vec::new());
     }
@@ -154,11 +150,7 @@ fn verdict(line: &str) -> Option<Vec<(u64, &str)>> {
 }
 
 fn failure(line: &str) -> Option<String> {
-    test_id(
-        ["FAIL: ", "ERROR: ", "UNEXPECTED SUCCESS: "]
-            .iter()
-            .find_map(|word| line.strip_prefix(word))?,
-    )
+    strip_any(line, &["FAIL: ", "ERROR: ", "UNEXPECTED SUCCESS: "]).and_then(test_id)
 }
 
 /// Reads `test_adds (test_cart.Cart.test_adds)`. Before Python 3.11, the brackets held only the class.

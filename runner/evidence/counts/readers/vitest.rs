@@ -1,6 +1,8 @@
 //! vitest: from its `RUN` banner to `Test Files` and `Tests`.
 
-use crate::evidence::counts::lines::{is_duration, number, starts_with_digit, tally, total};
+use crate::evidence::counts::lines::{
+    is_duration, number, starts_with_digit, strip_any, tally, total,
+};
 use crate::evidence::counts::runs::{Mark, Reader, Recorder};
 use crate::evidence::counts::{Case, Counted, Runner, Status, list_once};
 
@@ -40,10 +42,7 @@ pub struct Vitest {
 
 impl Reader for Vitest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
-        if [" RUN  v", " DEV  v"]
-            .iter()
-            .any(|banner| line.strip_prefix(banner).is_some_and(starts_with_digit))
-        {
+        if strip_any(line, &[" RUN  v", " DEV  v"]).is_some_and(starts_with_digit) {
             *self = Self {
                 start: Some(out.begin()),
                 ..Self::default()
