@@ -44,29 +44,27 @@ impl Remote {
         only: Option<usize>,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        let is_ready = |report: &Report, number: usize| {
-            let outcome = |number: usize| {
+        let first_ready = |report: &Report| {
+            let is_settled = |need: &usize| {
                 report
                     .checks
                     .iter()
-                    .find(|check| check.index == number)
-                    .map(|check| (check.outcome, &check.needs))
+                    .any(|check| check.index == *need && check.outcome.is_settled())
             };
-            outcome(number).is_some_and(|(own, needs)| {
-                own == Outcome::NotRun
-                    && needs
-                        .iter()
-                        .all(|&need| outcome(need).is_some_and(|need| need.0.is_settled()))
-            })
+            let mut unrun = report
+                .checks
+                .iter()
+                .filter(|check| check.outcome == Outcome::NotRun);
+            unrun
+                .find(|check| check.needs.iter().all(is_settled))
+                .map(|check| check.index)
         };
-        let mut next =
-            only.or_else(|| (1..=report.checks.len()).find(|&number| is_ready(&report, number)));
+        let mut next = only.or_else(|| first_ready(&report));
         while let Some(number) = next {
-            let queued = self.queue_check(id, number)?;
-            report = self.follow(queued, Some(number), false, observer)?;
+            report = self.follow(self.queue_check(id, number)?, Some(number), false, observer)?;
             let goes_on =
                 only.is_none() && !report.is_at_rest(None) && !self.local.context.is_interrupted();
-            next = (1..=report.checks.len()).find(|&number| goes_on && is_ready(&report, number));
+            next = first_ready(&report).filter(|_| goes_on);
         }
         Ok(report.with_status(only))
     }
@@ -126,26 +124,14 @@ impl Api for Remote {
         policy: Option<&Path>,
         spec: &RunSpec,
     ) -> Result<Report> {
-        let Creation {
-            snapshot,
-            agent,
-            allow_changed,
-        } = creation;
-        let snapshot = snapshot.as_str().to_owned();
-        let agent = agent.clone();
-        let allow_changed = *allow_changed;
-        let report = self.submit(
-            None,
-            Submission {
-                snapshot,
-                agent,
-                allow_changed,
-                run: Some(false),
-                ..submission(policy, spec)
-            },
-            None,
-        )?;
-        Ok(self.with_applicability(report))
+        let submission = Submission {
+            snapshot: creation.snapshot.as_str().to_owned(),
+            agent: creation.agent.clone(),
+            allow_changed: creation.allow_changed,
+            run: Some(false),
+            ..submission(policy, spec)
+        };
+        Ok(self.with_applicability(self.submit(None, submission, None)?))
     }
 
     fn run_request(

@@ -155,7 +155,6 @@ impl Remote {
             )?
             .0)
     }
-
     fn post_for_result(&self, path: &str, body: Value) -> Result<Report> {
         self.send_for_result(
             &self.sender(Change::default())?,

@@ -13,7 +13,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::model::{DeclineCode, Error, InputCode, Problem, Result};
 
-const MAX_ANSWER: u64 = 4 << 30;
+const MAX_ANSWER_BYTES: u64 = 4 << 30;
 
 pub enum Sent<'a> {
     Nothing,
@@ -148,7 +148,7 @@ impl Transport {
         let response = response.map_err(|cause| self.failure(&cause))?;
         Ok(Answer {
             status: response.status().as_u16(),
-            body: Box::new(response.into_body().into_reader().take(MAX_ANSWER)),
+            body: Box::new(response.into_body().into_reader().take(MAX_ANSWER_BYTES)),
         })
     }
 

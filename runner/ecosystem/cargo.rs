@@ -245,12 +245,12 @@ fn loses_tests(edit: &Edit) -> Result<bool> {
     }
     let folder = edit.path.parent().unwrap_or_default();
     let own_folder = folder.join(stem);
-    for module in old.modules_lost_in(&new) {
+    for module in old.modules.iter().filter(|old| !new.modules.contains(old)) {
         for (folder, ending) in [&folder, &own_folder]
             .into_iter()
             .flat_map(|folder| [(folder, ".rs"), (folder, "/mod.rs")])
         {
-            let Some(file) = folder.resolve(format!("{module}{ending}").as_bytes()) else {
+            let Some(file) = folder.resolve(format!("{}{ending}", module.name).as_bytes()) else {
                 continue;
             };
             if edit
@@ -362,13 +362,6 @@ impl RustFile {
                     .conditions
                     .iter()
                     .any(|condition| !self.conditions.contains(condition))
-    }
-
-    fn modules_lost_in<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = &'a str> {
-        self.modules
-            .iter()
-            .filter(|module| !new.modules.contains(module))
-            .map(|module| module.name.as_str())
     }
 }
 

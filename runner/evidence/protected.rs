@@ -1,7 +1,8 @@
 //! Which parts of a change touch the evidence itself: tests, and what decides how they run.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
+
+use once_cell::unsync::OnceCell;
 
 use crate::ecosystem::support::{Edit, Protection, Selection, Trees, is_named};
 use crate::ecosystem::{self, ALL};
@@ -168,21 +169,16 @@ impl Trees for Compared<'_> {
         if parts.any(|part| protections().any(|known| is_named(known.shared_folders, &part))) {
             return Ok(false);
         }
-        if self.base_folders.get().is_none() {
+        let folders = self.base_folders.get_or_try_init(|| -> Result<_> {
             let files = self.base.matching(&["*".to_owned()])?;
-            self.base_folders.get_or_init(|| {
-                files
-                    .iter()
-                    .flat_map(|(path, _)| path.ancestors().skip(1))
-                    .collect()
-            });
-        }
-        let is_known = |folder: RepoPath| {
-            self.base_folders
-                .get()
-                .is_some_and(|folders| folders.contains(&folder))
-        };
-        Ok(!path.parent().is_some_and(is_known))
+            Ok(files
+                .iter()
+                .flat_map(|(path, _)| path.ancestors().skip(1))
+                .collect())
+        })?;
+        Ok(!path
+            .parent()
+            .is_some_and(|folder| folders.contains(&folder)))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::criteria::is_proof;
 use crate::model::{Error, InputCode, Outcome, Record, Result, Review, ReviewVerdict, State, text};
 
-fn refusal(message: String, remedy: &str) -> Result<()> {
+fn refusal(message: impl Into<String>, remedy: &str) -> Result<()> {
     Err(Error::invalid(InputCode::Review, message, remedy))
 }
 
@@ -63,7 +63,7 @@ fn check_form(review: &Review, record: &Record) -> Result<()> {
     }
     if review.scope.as_ref().is_some_and(Vec::is_empty) {
         return refusal(
-            "The review's scope is empty.".to_owned(),
+            "The review's scope is empty.",
             "Name some criteria, or leave out `scope` to judge them all.",
         );
     }
@@ -73,27 +73,22 @@ fn check_form(review: &Review, record: &Record) -> Result<()> {
             .iter()
             .filter(|judged| judged.id == id)
             .count();
-        match (review.covers(id), times) {
-            (true, 1) | (false, 0) => {}
-            (true, 0) => {
-                return refusal(
-                    format!("The review skips the criterion `{id}`."),
-                    "Judge it, or narrow the review with `scope`.",
-                );
-            }
-            (true, _) => {
-                return refusal(
-                    format!("The review judges the criterion `{id}` more than once."),
-                    "Keep one entry.",
-                );
-            }
-            (false, _) => {
-                return refusal(
-                    format!("The criterion `{id}` is outside the review's scope."),
-                    "Add it to `scope`, or remove its entry.",
-                );
-            }
-        }
+        let (message, remedy) = match (review.covers(id), times) {
+            (true, 1) | (false, 0) => continue,
+            (true, 0) => (
+                format!("The review skips the criterion `{id}`."),
+                "Judge it, or narrow the review with `scope`.",
+            ),
+            (true, _) => (
+                format!("The review judges the criterion `{id}` more than once."),
+                "Keep one entry.",
+            ),
+            (false, _) => (
+                format!("The criterion `{id}` is outside the review's scope."),
+                "Add it to `scope`, or remove its entry.",
+            ),
+        };
+        return refusal(message, remedy);
     }
     let evidence = review
         .criteria
@@ -160,14 +155,11 @@ fn check_approval(review: &Review, record: &Record) -> Result<()> {
         );
     }
     if !review.blocking_findings.is_empty() {
-        return refusal(
-            "The review approves, and has blocking findings.".to_owned(),
-            OTHERWISE,
-        );
+        return refusal("The review approves, and has blocking findings.", OTHERWISE);
     }
     if review.checks_relied_on.is_empty() {
         return refusal(
-            "The review approves, and relies on no check.".to_owned(),
+            "The review approves, and relies on no check.",
             "List them in `checks_relied_on`. The author's own account does not stand in for a run.",
         );
     }

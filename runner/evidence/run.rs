@@ -50,19 +50,10 @@ pub struct RunPolicy {
     pub trusted_ref: Option<String>,
 }
 
-/// Equal for runs that carry the same specification and criteria.
-#[derive(PartialEq, Eq)]
-pub(super) struct CriteriaKey(Vec<Digest>, Option<Digest>);
-
 impl Run {
     pub fn new(record: Record, remarks: Vec<Remark>) -> Self {
         let verdict = record.verdict();
-        let Record {
-            request,
-            results,
-            receipt,
-            ..
-        } = record;
+        let request = record.request;
         let backend = request.environment.backend;
         let policy = RunPolicy {
             settings: run_settings(&request.policy.settings, backend),
@@ -91,10 +82,10 @@ impl Run {
             criteria: request.judging.criteria,
             spec: request.judging.spec.map(Digest::of),
             verdict,
-            receipt,
+            receipt: record.receipt,
             findings: request.judging.findings,
             checks: request.checks,
-            results,
+            results: record.results,
             remarks,
             is_carried: false,
         }
@@ -109,13 +100,14 @@ impl Run {
             .map(|((check, result), number)| (number, check, result))
     }
 
-    pub(super) fn criteria_key(&self) -> Option<CriteriaKey> {
+    /// Equal for runs that carry the same specification and criteria.
+    pub(super) fn criteria_key(&self) -> Option<(Vec<Digest>, Option<Digest>)> {
         let digests: Vec<_> = self
             .criteria
             .iter()
             .map(|criterion| criterion.digest)
             .collect();
-        (!digests.is_empty()).then_some(CriteriaKey(digests, self.spec))
+        (!digests.is_empty()).then_some((digests, self.spec))
     }
 
     /// Whether their requesters gave them one task name, in one repository.

@@ -5,7 +5,7 @@ use crate::model::plain::{plain_line, shortened};
 use crate::model::{Effect, Outcome, TestCounts, text};
 use crate::service::Report;
 
-const MAX_LINE: usize = 600;
+const MAX_LINE_CHARS: usize = 600;
 
 pub fn block(report: &Report) -> String {
     let account = &report.account;
@@ -143,7 +143,7 @@ pub fn block(report: &Report) -> String {
             if value.is_empty() {
                 "none".to_owned()
             } else {
-                shortened(&plain_line(value), MAX_LINE)
+                shortened(&plain_line(value), MAX_LINE_CHARS)
             }
         )
     };

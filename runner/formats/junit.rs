@@ -24,18 +24,12 @@ fn cases(check: &CheckReport, report: &Report) -> Vec<Case> {
     let lowering = report.findings.iter().find(|finding| {
         finding.effect == Effect::Lowers && finding.check.is_none_or(|number| number == check.index)
     });
-    let cause = check
-        .blocker
-        .as_ref()
-        .map(|blocker| blocker.message.clone())
-        .or_else(|| check.reason.clone());
-    let cause = cause
-        .or_else(|| {
-            check
-                .exit_code
-                .map(|code| format!("It exited with {code}."))
-        })
-        .unwrap_or_else(|| check.outcome.to_string());
+    let cause = match (&check.blocker, &check.reason, check.exit_code) {
+        (Some(blocker), ..) => blocker.message.clone(),
+        (_, Some(reason), _) => reason.clone(),
+        (.., Some(code)) => format!("It exited with {code}."),
+        _ => check.outcome.to_string(),
+    };
     let element = |element| Some((element, check.outcome.to_string(), cause.clone()));
     let trouble = match check.outcome {
         Outcome::Succeeded => {

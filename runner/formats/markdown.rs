@@ -5,12 +5,12 @@ use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Effect, Outcome};
 use crate::service::Report;
 
-const MAX_TEXT: usize = 500;
+const MAX_TEXT_CHARS: usize = 500;
 
 /// Anyone's text, as text. A forge finds mentions, references and links after it has taken out the backslashes, and
 /// passes over only code, so a word that could be one becomes code.
 fn escaped(text: impl std::fmt::Display) -> String {
-    let text = shortened(&plain_line(text), MAX_TEXT);
+    let text = shortened(&plain_line(text), MAX_TEXT_CHARS);
     let mut markdown = String::new();
     for piece in text.split_inclusive([' ', '|', '`']) {
         let word = piece.trim_end_matches([' ', '|', '`']);
@@ -49,7 +49,7 @@ fn could_be_linked(word: &str) -> bool {
 
 /// A command in a table's cell, as code, which keeps its spaces.
 fn command(text: &str) -> String {
-    let text = shortened(&plain_line(text), MAX_TEXT);
+    let text = shortened(&plain_line(text), MAX_TEXT_CHARS);
     // Renderers disagree on whether the backslash before an escaped pipe is itself an escape.
     if text.trim().is_empty() || text.contains("\\|") {
         return escaped(text);

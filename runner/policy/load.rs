@@ -127,11 +127,10 @@ impl Policy {
         let place = file
             .as_ref()
             .map_or_else(|| name.to_owned(), HostPath::to_string);
-        let settings = toml_file::parse(bytes, &place, InputCode::Policy)?;
         Ok(Self {
             name: name.to_owned(),
             file,
-            settings,
+            settings: toml_file::parse(bytes, &place, InputCode::Policy)?,
         })
     }
 
@@ -198,14 +197,11 @@ impl Policy {
 
     /// A request runs under the quotas that its receipt will name, whatever they have become since.
     pub fn with_settings_of(self, admitted: &AdmittedPolicy) -> Self {
-        let credentials = self.settings.credentials.clone();
-        Self {
-            settings: Settings {
-                credentials,
-                ..Self::as_admitted(admitted).settings
-            },
-            ..self
-        }
+        let settings = Settings {
+            credentials: self.settings.credentials,
+            ..Self::as_admitted(admitted).settings
+        };
+        Self { settings, ..self }
     }
 
     pub fn admitted(&self) -> AdmittedPolicy {

@@ -72,11 +72,9 @@ impl Project {
             .as_ref()
             .is_some_and(|setup| setup.command.is_some() == setup.outputs.is_empty())
         {
-            let message =
-                format!("{place}: [setup] needs both `command` and `outputs`, or neither.");
             return Err(Error::invalid(
                 InputCode::Config,
-                message,
+                format!("{place}: [setup] needs both `command` and `outputs`, or neither."),
                 "Add the one that is missing, as in outputs = [\"node_modules\"].",
             ));
         }

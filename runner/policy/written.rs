@@ -23,10 +23,9 @@ struct CriteriaFile {
 pub fn read_criteria(folder: &Path, file: &Path) -> Result<Vec<CriterionDraft>> {
     let CriteriaFile { criteria } = read_structured(folder, file, InputCode::Criteria)?;
     if criteria.is_empty() {
-        let message = format!("{} holds no criterion.", file.display());
         return Err(Error::invalid(
             InputCode::Criteria,
-            message,
+            format!("{} holds no criterion.", file.display()),
             "Add a table such as [criteria.applies-once], with its `text`.",
         ));
     }

@@ -66,12 +66,11 @@ impl GateCase {
                 .filter(|attempt| attempt.is_unsuccessful())
             {
                 if self.history.run(attempt.request).is_none() {
-                    let what = ending(attempt.outcome, &attempt.lowered_by);
                     setbacks.push(Setback {
                         request: attempt.request,
                         number: attempt.check,
                         outcome: attempt.outcome,
-                        what,
+                        what: ending(attempt.outcome, &attempt.lowered_by),
                     });
                 }
             }

@@ -29,34 +29,24 @@ pub struct Required {
 impl Required {
     /// `defaults` holds the environment that a server gives to requests which name none.
     pub fn of(project: &Project, policy: &Policy, defaults: &RunSpec) -> Result<Self> {
-        let ask = RunSpec {
+        let spec = RunSpec {
             only: project.required(),
             ..defaults.clone()
         };
-        let checks = if ask.only.is_empty() {
+        let checks = if spec.only.is_empty() {
             Vec::new()
         } else {
-            policy.admit_checks(&ask, project, &RepoPath::root())?.0
+            policy.admit_checks(&spec, project, &RepoPath::root())?.0
         };
         Ok(Self {
             checks,
-            asked: policy.asked(&ask, project)?,
+            asked: policy.asked(&spec, project)?,
             has_project_setup: project
                 .setup
                 .as_ref()
                 .is_some_and(|setup| setup.command.is_some()),
             policy: Some(policy.admitted().settings),
         })
-    }
-
-    /// For a request that is judged on its own terms.
-    pub fn as_run(run: &Run) -> Self {
-        Self {
-            checks: run.checks.clone(),
-            asked: run.asked.clone(),
-            has_project_setup: false,
-            policy: None,
-        }
     }
 }
 
@@ -105,7 +95,12 @@ impl GateCase {
         Self {
             snapshot: run.snapshot,
             bases: run.base.iter().map(|base| base.id).collect(),
-            required: Required::as_run(run),
+            required: Required {
+                checks: run.checks.clone(),
+                asked: run.asked.clone(),
+                has_project_setup: false,
+                policy: None,
+            },
             checks_of_base: run.checks.clone(),
             rules,
             protected: run

@@ -1,5 +1,7 @@
 //! Whether each required check, and each criterion, has a run that counts.
 
+use std::collections::BTreeSet;
+
 use super::{GateCase, GateCode, GateEvidence, GateReason};
 use crate::evidence::criteria::is_proof;
 use crate::evidence::{CriterionStatus, Run, criterion_rows};
@@ -78,13 +80,11 @@ impl GateCase {
         if let Some(policy) = &self.required.policy {
             let wanted = run_settings(policy, run.backend);
             let had = &run.policy.settings;
-            let mut names: Vec<_> = wanted
+            let names: BTreeSet<_> = wanted
                 .keys()
                 .chain(had.keys())
                 .filter(|name| wanted.get(*name) != had.get(*name))
                 .collect();
-            names.sort();
-            names.dedup();
             if !names.is_empty() {
                 let names = text::some_of(names);
                 faults.push(format!(

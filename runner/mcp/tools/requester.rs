@@ -118,7 +118,7 @@ struct ReadLog {
 
 fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
     let given: Verify = read(arguments)?;
-    let ask = RunSpec {
+    let spec = RunSpec {
         checks: given.checks,
         only: given.only,
         timeout: given.timeout,
@@ -142,7 +142,7 @@ fn verify(session: &Session, arguments: Value) -> Result<CallToolResult> {
     };
     let report = session.api.start(
         policy,
-        &ask,
+        &spec,
         &Repeat {
             again: given.again,
             key: given.idempotency_key,

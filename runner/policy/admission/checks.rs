@@ -9,7 +9,7 @@ impl Policy {
     /// `here` is the folder that the requester stands in. Checks from `proctor.toml` start from the root.
     pub fn admit_checks(
         &self,
-        ask: &RunSpec,
+        spec: &RunSpec,
         project: &Project,
         here: &RepoPath,
     ) -> Result<(Vec<Check>, Vec<Criterion>)> {
@@ -19,26 +19,26 @@ impl Policy {
                 .iter()
                 .any(|check| check.name.as_ref() == Some(name))
         };
-        let for_criteria = ask
+        let for_criteria = spec
             .criteria
             .iter()
             .flat_map(CriterionDraft::named_checks)
             .filter(is_declared);
-        let chosen: Vec<_> = ask.only.iter().chain(for_criteria).cloned().collect();
+        let chosen: Vec<_> = spec.only.iter().chain(for_criteria).cloned().collect();
         let named = match (
-            ask.checks.is_empty() && ask.only.is_empty(),
+            spec.checks.is_empty() && spec.only.is_empty(),
             chosen.is_empty(),
         ) {
             (true, _) => project.select(&[])?,
             (false, true) => Vec::new(),
             (false, false) => project.select(&chosen)?,
         };
-        let own: Vec<_> = ask
+        let own: Vec<_> = spec
             .criteria
             .iter()
             .filter_map(CriterionDraft::own_check)
             .collect();
-        let drafts: Vec<_> = named.iter().chain(&ask.checks).chain(&own).collect();
+        let drafts: Vec<_> = named.iter().chain(&spec.checks).chain(&own).collect();
         if drafts.is_empty() {
             return Err(Error::invalid(
                 InputCode::Check,
@@ -69,7 +69,7 @@ impl Policy {
                 let check = self.admit_check(
                     number,
                     draft,
-                    ask,
+                    spec,
                     if draft.name.is_some() { &root } else { here },
                 )?;
                 Ok(Check {
@@ -78,7 +78,7 @@ impl Policy {
                 })
             })
             .collect::<Result<Vec<_>>>()?;
-        let criteria = criteria::admit(&ask.criteria, &mut checks)?;
+        let criteria = criteria::admit(&spec.criteria, &mut checks)?;
         Ok((checks, criteria))
     }
 
@@ -86,7 +86,7 @@ impl Policy {
         &self,
         number: usize,
         draft: &CheckDraft,
-        ask: &RunSpec,
+        spec: &RunSpec,
         from: &RepoPath,
     ) -> Result<Check> {
         let limits = &self.settings.limits;
@@ -119,9 +119,9 @@ impl Policy {
         }
         // A flag overrides the project's file, and a check typed beside the flag overrides both.
         let stated = if draft.name.is_some() {
-            ask.timeout.or(draft.timeout)
+            spec.timeout.or(draft.timeout)
         } else {
-            draft.timeout.or(ask.timeout)
+            draft.timeout.or(spec.timeout)
         };
         let timeout = stated.unwrap_or(limits.timeout.min(limits.max_timeout));
         if timeout > limits.max_timeout {
@@ -148,20 +148,20 @@ impl Policy {
         let outputs = draft
             .outputs
             .iter()
-            .chain(&ask.outputs)
+            .chain(&spec.outputs)
             .map(|output| inside(&cwd, output, "output"));
         let junit = if draft.name.is_some() {
-            ask.junit.as_ref().or(draft.junit.as_ref())
+            spec.junit.as_ref().or(draft.junit.as_ref())
         } else {
-            draft.junit.as_ref().or(ask.junit.as_ref())
+            draft.junit.as_ref().or(spec.junit.as_ref())
         };
         Ok(Check {
             name: draft.name.clone(),
             junit: junit
                 .map(|junit| inside(&cwd, junit, "report"))
                 .transpose()?,
-            min_tests: ask.min_tests.or(draft.min_tests),
-            fails_on_base: ask.fails_on_base || draft.fails_on_base,
+            min_tests: spec.min_tests.or(draft.min_tests),
+            fails_on_base: spec.fails_on_base || draft.fails_on_base,
             command: draft.command.clone(),
             purpose: draft.purpose.clone(),
             outputs: outputs
@@ -170,7 +170,7 @@ impl Policy {
                 .collect(),
             cwd,
             timeout_ms: timeout.0,
-            expected_exit: ask.expect_exit.or(draft.expect_exit).unwrap_or(0),
+            expected_exit: spec.expect_exit.or(draft.expect_exit).unwrap_or(0),
             needs: Vec::new(),
         })
     }

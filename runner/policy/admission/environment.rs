@@ -21,34 +21,36 @@ fn denied(message: String, remedy: impl Into<String>) -> Error {
 impl Policy {
     pub fn admit_environment(
         &self,
-        ask: &RunSpec,
+        spec: &RunSpec,
         project: &Project,
         host_variables: &BTreeMap<String, OsString>,
         secrets: &Secrets,
     ) -> Result<EnvironmentSpec> {
         let rules = &self.settings.admission;
         let name = &self.name;
-        let (backend, image) = ask.backend_and_image(project);
-        let workspace = ask.workspace_mode(project);
-        if !rules.backends.contains(&backend) {
-            let remedy = format!(
-                "Use one that `admission.backends` lists: {}.",
-                text::some_of(&rules.backends)
-            );
-            return Err(denied(
-                format!("The policy {name} does not allow the {backend} backend."),
+        let (backend, image) = spec.backend_and_image(project);
+        let workspace = spec.workspace_mode(project);
+        let not_allowed = |what: String, source: &str, choices: String| {
+            let remedy = format!("Use one that {source}: {choices}.");
+            Err(denied(
+                format!("The policy {name} does not allow the {what}."),
                 remedy,
-            ));
+            ))
+        };
+        if !rules.backends.contains(&backend) {
+            return not_allowed(
+                format!("{backend} backend"),
+                "`admission.backends` lists",
+                text::some_of(&rules.backends),
+            );
         }
         if !rules.workspaces.contains(&workspace) {
-            let remedy = format!(
-                "Use one that `admission.workspaces` lists: {}.",
-                text::some_of(&rules.workspaces)
+            let choices = text::some_of(&rules.workspaces);
+            return not_allowed(
+                format!("{workspace} workspace"),
+                "`admission.workspaces` lists",
+                choices,
             );
-            return Err(denied(
-                format!("The policy {name} does not allow the {workspace} workspace."),
-                remedy,
-            ));
         }
         match &image {
             None if rules.require_image => {
@@ -58,14 +60,11 @@ impl Policy {
                 return Err(denied(message, "Name one with --image."));
             }
             Some(image) if !matches_name(&rules.images, image) => {
-                let remedy = format!(
-                    "Use one that `admission.images` matches: {}.",
-                    text::some_of(&rules.images)
+                return not_allowed(
+                    format!("image {image}"),
+                    "`admission.images` matches",
+                    text::some_of(&rules.images),
                 );
-                return Err(denied(
-                    format!("The policy {name} does not allow the image {image}."),
-                    remedy,
-                ));
             }
             _ => {}
         }
@@ -84,39 +83,44 @@ impl Policy {
             cluster: self.settings.kubernetes.clone(),
             runtime: rules.runtime.clone(),
             workspace,
-            variables: self.admit_variables(ask, project, host_variables, secrets)?,
-            limits: self.admit_limits(ask, project)?,
+            variables: self.admit_variables(spec, project, host_variables, secrets)?,
+            limits: self.admit_limits(spec, project)?,
             require: project
                 .environment
                 .require
                 .iter()
-                .chain(&ask.require)
+                .chain(&spec.require)
                 .cloned()
                 .collect(),
             ..EnvironmentSpec::plain(backend, image)
         })
     }
 
-    pub fn asked(&self, ask: &RunSpec, project: &Project) -> Result<Asked> {
+    pub fn asked(&self, spec: &RunSpec, project: &Project) -> Result<Asked> {
         let wanted = &project.environment;
         Ok(Asked {
-            image: ask.backend_and_image(project).1,
-            workspace: Some(ask.workspace_mode(project)),
-            env: wanted.env.iter().chain(&ask.env).cloned().collect(),
-            limits: self.admit_limits(ask, project)?,
-            require: wanted.require.iter().chain(&ask.require).cloned().collect(),
-            git: ask.git || wanted.git,
+            image: spec.image(project),
+            workspace: Some(spec.workspace_mode(project)),
+            env: wanted.env.iter().chain(&spec.env).cloned().collect(),
+            limits: self.admit_limits(spec, project)?,
+            require: wanted
+                .require
+                .iter()
+                .chain(&spec.require)
+                .cloned()
+                .collect(),
+            git: spec.git || wanted.git,
             setup: project
                 .setup
                 .as_ref()
-                .filter(|_| ask.setup != Some(false))
+                .filter(|_| spec.setup != Some(false))
                 .map(ProjectSetup::key),
         })
     }
 
     pub fn admit_variables(
         &self,
-        ask: &RunSpec,
+        spec: &RunSpec,
         project: &Project,
         host_variables: &BTreeMap<String, OsString>,
         secrets: &Secrets,
@@ -127,7 +131,7 @@ impl Policy {
             .env
             .iter()
             .map(|entry| (entry, PROJECT_FILE));
-        for (entry, place) in from_project.chain(ask.env.iter().map(|entry| (entry, "--env"))) {
+        for (entry, place) in from_project.chain(spec.env.iter().map(|entry| (entry, "--env"))) {
             let (name, value) = entry
                 .split_once('=')
                 .map_or((entry.as_str(), None), |(name, value)| (name, Some(value)));
@@ -187,25 +191,25 @@ impl Policy {
         Ok(variables)
     }
 
-    fn admit_limits(&self, ask: &RunSpec, project: &Project) -> Result<Limits> {
+    fn admit_limits(&self, spec: &RunSpec, project: &Project) -> Result<Limits> {
         let policy = &self.settings.limits;
         let project = &project.environment;
         let mut demanded = BTreeSet::new();
         let memory = self.admit_limit(
             Limit::Memory,
-            ask.memory.or(project.memory),
+            spec.memory.or(project.memory),
             policy.memory,
             &mut demanded,
         )?;
         let processes = self.admit_limit(
             Limit::Processes,
-            ask.processes.or(project.processes),
+            spec.processes.or(project.processes),
             policy.processes,
             &mut demanded,
         )?;
         let cpus = self.admit_limit(
             Limit::Cpus,
-            ask.cpus.or(project.cpus),
+            spec.cpus.or(project.cpus),
             policy.cpus,
             &mut demanded,
         )?;
