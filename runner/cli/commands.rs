@@ -8,7 +8,6 @@ use serde_json::json;
 use super::args::{Cli, Command, Format, ImageCommand, RequestCommand};
 use super::console::Console;
 use super::{audit, hosting, judging, progress, summary, terminal, views};
-use crate::cli::args::shared::Watching;
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text};
 use crate::model::{IdPrefix, Result, TeamName, exit_status};
@@ -26,7 +25,7 @@ pub fn dispatch(
         console.print(&report, summary::of_report);
         report.exit_status
     };
-    let watch = |watching: Watching, execute: &dyn Fn(&dyn Observer) -> Result<Report>| {
+    let watch = |watching, execute: &dyn Fn(&dyn Observer) -> Result<Report>| {
         progress::show_during(console, watching, execute).map(print_report)
     };
     match command {
@@ -88,11 +87,11 @@ pub fn dispatch(
         }
         Command::Show { id, format } => console.print(
             &api.show(&IdPrefix::parse(&id)?)?,
-            |report, style| match format {
-                Format::Text => summary::of_report(report, style),
-                Format::Markdown => formats::markdown(report),
-                Format::Report => formats::block(report),
-                Format::Junit => formats::junit(report),
+            |report, page| match format {
+                Format::Text => summary::of_report(report, page),
+                Format::Markdown => page.text = formats::markdown(report),
+                Format::Report => page.text = formats::block(report),
+                Format::Junit => page.text = formats::junit(report),
             },
         ),
         Command::Judging(command) => return judging::dispatch(command, service, api, console),
@@ -123,12 +122,12 @@ pub fn dispatch(
             &api.fetch_artifacts(&IdPrefix::parse(&id)?, check, &out)?,
             views::fetched,
         ),
-        Command::Init => console.print(&service::init(service)?, |made, _| {
-            format!(
+        Command::Init => console.print(&service::init(service)?, |made, page| {
+            page.text = format!(
                 "Wrote {}:\n\n{}",
                 plain_line(&made.path),
                 plain_text(&made.text)
-            )
+            );
         }),
         Command::Doctor(doctor) => return doctor.run(service, console),
         Command::Shell { id } => {
@@ -150,28 +149,26 @@ pub fn dispatch(
             );
             let stored =
                 service::import_image(service, &source, name.as_deref(), policy.policy.as_deref())?;
-            console.print(&stored, |stored, _| {
-                format!(
-                    "Imported {}. Run it with `--backend native --image`.\n",
-                    plain_line(&stored.image.reference)
-                )
+            console.print(&stored, |stored, page| {
+                let name = plain_line(&stored.image.reference);
+                page.line(format!(
+                    "Imported {name}. Run it with `--backend native --image`."
+                ));
             });
         }
         Command::Image(ImageCommand::List) => {
             console.print(&service::list_images(service)?, views::images)
         }
         Command::Image(ImageCommand::Remove { name }) => {
-            console.print(&service::remove_image(service, &name)?, |stored, _| {
-                format!("Removed {}.\n", plain_line(&stored.image.reference))
+            console.print(&service::remove_image(service, &name)?, |stored, page| {
+                page.line(format!("Removed {}.", plain_line(&stored.image.reference)));
             });
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proctor", &mut script);
-            console.print(
-                &json!({ "script": String::from_utf8_lossy(&script) }),
-                |_, _| String::from_utf8_lossy(&script).into_owned(),
-            );
+            let script = String::from_utf8_lossy(&script);
+            console.print(&json!({ "script": script }), |_, page| page.text += &script);
         }
     }
     Ok(exit_status::PASS)

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write as _};
 
 use serde_json::Value;
 
-use crate::model::plain::is_unsafe;
+use crate::model::plain::{is_unsafe, plain_line};
 use crate::model::{Outcome, Verdict};
 use crate::service::remedies;
 
@@ -65,7 +66,16 @@ impl Style {
         )
     }
 
-    pub fn paint(self, text: impl std::fmt::Display, tone: Tone) -> String {
+    pub fn render<T>(self, document: &T, view: impl FnOnce(&T, &mut Page)) -> String {
+        let mut page = Page {
+            style: self,
+            text: String::new(),
+        };
+        view(document, &mut page);
+        page.text
+    }
+
+    pub fn paint(self, text: impl Display, tone: Tone) -> String {
         let code = match tone {
             Tone::Good => "32",
             Tone::Bad => "31",
@@ -136,15 +146,11 @@ impl Console {
     }
 
     /// Prints the document, or with no `--json` the text made from it.
-    pub fn print<T: serde::Serialize>(
-        self,
-        document: &T,
-        as_text: impl FnOnce(&T, Style) -> String,
-    ) {
+    pub fn print<T: serde::Serialize>(self, document: &T, view: impl FnOnce(&T, &mut Page)) {
         if self.json {
             return self.print_json(document);
         }
-        let mut text = as_text(document, self.out);
+        let mut text = self.out.render(document, view);
         for remedy in self.remedies_to_place(document) {
             text = text.replace(&remedy, &self.out.placed(&remedy));
         }
@@ -190,16 +196,39 @@ pub fn safe_json(json: &str) -> String {
     text + "\n"
 }
 
-/// A line with its label in a column of its own.
-pub fn field(name: &str, value: impl std::fmt::Display, style: Style) -> String {
-    let mut value = value.to_string();
-    if let (Some(flag), "next", Some(command)) = (style.place, name, value.strip_prefix("proctor "))
-    {
-        value = format!("proctor {flag} {command}");
-    }
-    format!("{} {value}", style.paint(format!("{name:9}"), Tone::Faint))
+/// Text for people, written a line at a time.
+pub struct Page {
+    pub style: Style,
+    pub text: String,
 }
 
-pub fn joined(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| line + "\n").collect()
+impl Page {
+    pub fn line(&mut self, line: impl Display) {
+        self.text += &format!("{line}\n");
+    }
+
+    /// A line with its label in a column of its own.
+    pub fn field(&mut self, name: &str, value: impl Display) {
+        let mut value = value.to_string();
+        if let (Some(flag), "next", Some(command)) =
+            (self.style.place, name, value.strip_prefix("proctor "))
+        {
+            value = format!("proctor {flag} {command}");
+        }
+        self.line(format!(
+            "{} {value}",
+            self.paint(format!("{name:9}"), Tone::Faint)
+        ));
+    }
+
+    /// A field for each of these, which may hold anyone's text.
+    pub fn plain_fields(&mut self, name: &str, values: impl IntoIterator<Item: Display>) {
+        values
+            .into_iter()
+            .for_each(|value| self.field(name, plain_line(value)));
+    }
+
+    pub fn paint(&self, text: impl Display, tone: Tone) -> String {
+        self.style.paint(text, tone)
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::console::{Console, Style, Tone, field, joined};
+use super::console::{Console, Page, Tone};
 use crate::model::plain::plain_line;
 use crate::model::{BackendKind, Result};
 use crate::service::{Diagnosis, Service, doctor};
@@ -33,11 +33,11 @@ impl Doctor {
     }
 }
 
-fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
-    let mut lines = vec![field("store", plain_line(&diagnosis.store), style)];
+fn diagnosis(diagnosis: &Diagnosis, page: &mut Page) {
+    page.field("store", plain_line(&diagnosis.store));
     for health in &diagnosis.backends {
         let state = match &health.enforced {
-            None => style.paint("cannot run checks", Tone::Bad),
+            None => page.paint("cannot run checks", Tone::Bad),
             Some(enforced) => {
                 let limits = [
                     ("memory", enforced.memory.is_some()),
@@ -54,17 +54,14 @@ fn diagnosis(diagnosis: &Diagnosis, style: Style) -> String {
                 } else {
                     " but not their network"
                 };
-                let works = style.paint("works", Tone::Good);
+                let works = page.paint("works", Tone::Good);
                 format!("{works}; it isolates checks{network}, and limits time, output{limits}")
             }
         };
-        lines.push(field(health.backend.name(), state, style));
+        page.field(health.backend.name(), state);
         for problem in &health.problems {
-            lines.extend([
-                format!("  {}", plain_line(&problem.message)),
-                format!("  Remedy: {}", plain_line(&problem.remedy)),
-            ]);
+            page.line(format!("  {}", plain_line(&problem.message)));
+            page.line(format!("  Remedy: {}", plain_line(&problem.remedy)));
         }
     }
-    joined(lines)
 }

@@ -66,7 +66,6 @@ pub fn report_usage(
         .next()
         .unwrap_or_default()
         .trim_start_matches("error: ");
-    let message = problem.split_whitespace().collect::<Vec<_>>().join(" ");
     let tip = text
         .lines()
         .find_map(|line| line.trim().strip_prefix("tip: "));
@@ -74,7 +73,7 @@ pub fn report_usage(
         console,
         exit_status::INVALID,
         InputCode::Usage.name(),
-        &message,
+        &problem.split_whitespace().collect::<Vec<_>>().join(" "),
         tip.unwrap_or("Add --help to see what the command takes."),
     )
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 
-use super::console::{Console, Style, Tone, joined};
+use super::console::{Console, Page, Tone};
 use super::teams::{self, TeamCommand};
 use crate::cli::args::shared::PolicyChoice;
 use crate::model::plain::plain_line;
@@ -178,40 +178,45 @@ pub fn dispatch(
                 },
                 expires,
             )?;
-            console.print(&made, |made, _| format!("{}\n", made.token));
+            console.print(&made, |made, page| page.line(&made.token));
         }
-        HostingCommand::Token(TokenCommand::List) => {
-            console.print(&ServerStore(service).list_tokens(team)?, tokens)
-        }
-        HostingCommand::Token(TokenCommand::Revoke { which }) => {
-            console.print(&ServerStore(service).revoke_tokens(&which, team)?, tokens)
-        }
+        HostingCommand::Token(TokenCommand::List) => console.print(
+            &TokenList {
+                tokens: ServerStore(service).tokens(team)?,
+            },
+            tokens,
+        ),
+        HostingCommand::Token(TokenCommand::Revoke { which }) => console.print(
+            &TokenList {
+                tokens: ServerStore(service).revoke_tokens(&which, team)?,
+            },
+            tokens,
+        ),
     }
     Ok(exit_status::PASS)
 }
 
-fn tokens(list: &TokenList, style: Style) -> String {
-    if list.tokens.is_empty() {
-        return "There are no tokens yet. Make one with `proctor token create --team TEAM --name NAME --role ROLE`.\n"
-            .to_owned();
+fn tokens(TokenList { tokens }: &TokenList, page: &mut Page) {
+    if tokens.is_empty() {
+        page.line("There are no tokens yet. Make one with `proctor token create --team TEAM --name NAME --role ROLE`.");
     }
-    joined(list.tokens.iter().map(|token| {
+    for token in tokens {
         let state = match (token.revoked_at, token.is_valid()) {
-            (Some(_), _) => style.paint(format!("{:26}", "revoked"), Tone::Bad),
-            (None, false) => style.paint(format!("{:26}", "expired"), Tone::Faint),
+            (Some(_), _) => page.paint(format!("{:26}", "revoked"), Tone::Bad),
+            (None, false) => page.paint(format!("{:26}", "expired"), Tone::Faint),
             (None, true) => format!("until {:.0}", token.expires_at),
         };
         let member = &token.member;
         let restored = token.restored_from.filter(|_| token.is_valid());
         let restored =
-            restored.map(|at| style.paint(format!("  from the backup of {at:.0}"), Tone::Warning));
-        format!(
+            restored.map(|at| page.paint(format!("  from the backup of {at:.0}"), Tone::Warning));
+        page.line(format!(
             "{:.12}  {state}  {}  {}  ({}){}",
             token.id,
             member.team,
             plain_line(&member.name),
             text::some_of(&member.roles),
             restored.unwrap_or_default()
-        )
-    }))
+        ));
+    }
 }

@@ -59,20 +59,14 @@ impl Logs {
                 .as_ref()
                 .filter(|_| chosen.len() > 1 && !console.json)
             {
-                let heading = console.out.paint(
-                    format!("==> check {number}: {} <==", plain_line(command)),
-                    Tone::Faint,
-                );
+                let heading = format!("==> check {number}: {} <==", plain_line(command));
+                let line_end = if std::mem::take(&mut is_mid_line) {
+                    "\n"
+                } else {
+                    ""
+                };
                 console.write(
-                    format!(
-                        "{}{heading}\n",
-                        if std::mem::take(&mut is_mid_line) {
-                            "\n"
-                        } else {
-                            ""
-                        }
-                    )
-                    .as_bytes(),
+                    format!("{line_end}{}\n", console.out.paint(heading, Tone::Faint)).as_bytes(),
                 );
             }
             let mut whole = Vec::new();
@@ -108,19 +102,12 @@ impl Logs {
         number: usize,
         mut take: impl FnMut(Vec<u8>) -> bool,
     ) -> Result<bool> {
-        let &Self {
-            setup,
-            base,
-            stream,
-            tail,
-            ..
-        } = self;
         let mut query = LogQuery {
-            check: (!setup).then_some(number),
-            setup,
-            base,
-            stream,
-            tail,
+            check: (!self.setup).then_some(number),
+            setup: self.setup,
+            base: self.base,
+            stream: self.stream,
+            tail: self.tail,
             grep: self.grep.clone(),
             offset: None,
             limit: Some(1 << 20),

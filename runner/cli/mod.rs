@@ -24,8 +24,10 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use args::Cli;
+use args::shared::Scope;
 use clap::Parser as _;
 use console::Console;
+use hosting::HostingCommand;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::client::{Remote, Retry};
@@ -75,8 +77,7 @@ pub fn main() -> u8 {
         Err(usage) => return failure::report_usage(console, &usage, &variables),
     };
     let console = console.with_place(place_flag(&cli, &variables));
-    let result = execute(cli, &variables, console);
-    result.unwrap_or_else(|error| {
+    execute(cli, &variables, console).unwrap_or_else(|error| {
         let status = failure::report(console, error, &variables);
         fault_status.unwrap_or(status)
     })
@@ -89,7 +90,7 @@ fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<Strin
         .and_then(|url| url.to_str())
         .unwrap_or_default();
     match (&cli.team, &cli.server) {
-        _ if cli.command.is_the_operators() => None,
+        _ if cli.command.scope() == Scope::Server => None,
         (Some(team), _) => Some(format!("--team {team}")),
         // An address with a login in it is refused, and never shown.
         (None, Some(url)) if url != usual && !url.contains('@') => {
@@ -101,11 +102,8 @@ fn place_flag(cli: &Cli, variables: &BTreeMap<String, OsString>) -> Option<Strin
 
 fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -> Result<u8> {
     let (mut context, actor) = context_and_actor(cli.folder.as_deref(), variables.clone())?;
-    if let Some(team) = cli
-        .team
-        .as_ref()
-        .filter(|_| !cli.command.is_the_operators())
-    {
+    let scope = cli.command.scope();
+    if let Some(team) = cli.team.as_ref().filter(|_| scope != Scope::Server) {
         context = context.of_team(team);
         if !context.home.exists() && !matches!(cli.command, args::Command::Image(_)) {
             return Err(Error::invalid(
@@ -115,18 +113,23 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
             ));
         }
     }
-    if cli.command.is_about_tokens() && cli.server.as_ref().is_some_and(|url| !url.is_empty()) {
+    let server = cli.server.filter(|url| !url.is_empty());
+    if server.is_some()
+        && matches!(
+            cli.command,
+            args::Command::Hosting(HostingCommand::Token(_))
+        )
+    {
         let home = plain_line(context.home.display());
         console.eprint(&format!(
             "No server is asked about tokens. These are in {home}, for a server that runs on that store.\n"
         ));
     }
     let service = Arc::new(Service::new(context, actor));
-    let server = cli
-        .server
-        .filter(|url| !url.is_empty() && cli.team.is_none() && !cli.command.is_offline());
+    let is_offline = matches!(scope, Scope::Machine | Scope::Files | Scope::Server);
+    let server = server.filter(|_| cli.team.is_none() && !is_offline);
     let is_remote = server.is_some();
-    if !cli.command.leaves_the_store_alone() {
+    if !matches!(scope, Scope::Files | Scope::DamagedStore) {
         // Beside a server, this machine's store is only a cache.
         service
             .recover()
@@ -134,12 +137,11 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
     }
     let api: Arc<dyn Api> = match server {
         None => service.clone(),
-        Some(_) if cli.command.needs_the_store() => {
-            let remedy = "Run it on the server with --team NAME, or add `--server ''` for this machine's own store.";
+        Some(_) if scope != Scope::Api => {
             return Err(Error::invalid(
                 InputCode::Usage,
                 "This command works on a store, and not through a server.",
-                remedy,
+                "Run it on the server with --team NAME, or add `--server ''` for this machine's own store.",
             ));
         }
         Some(url) => {

@@ -10,11 +10,11 @@ use super::console::{Console, Tone};
 use crate::cli::args::shared::Watching;
 use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{Outcome, Size, Stream};
-use crate::service::{Event, Observer};
+use crate::service::{Event, Observer, Unobserved};
 
 /// Output past this many waiting chunks is not shown live, so that a slow terminal never slows a check.
 const BACKLOG: usize = 256;
-const MAX_LINE: usize = 4096;
+const MAX_LINE_BYTES: usize = 4096;
 const TICK: Duration = Duration::from_millis(100);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -26,33 +26,31 @@ enum Message {
 }
 
 struct Relay {
-    messages: Option<SyncSender<Message>>,
+    messages: SyncSender<Message>,
     shows_output: bool,
     not_shown: AtomicU64,
 }
 
 impl Observer for Relay {
     fn shows_output(&self) -> bool {
-        self.shows_output && self.messages.is_some()
+        self.shows_output
     }
 
     fn observe(&self, event: Event) {
-        let Some(messages) = &self.messages else {
-            return;
-        };
         match event {
             Event::Changed(checks) => {
                 let checks = checks
                     .into_iter()
                     .map(|(label, outcome)| (shortened(&plain_line(label), 60), outcome));
-                let _ = messages.send(Message::Checks(checks.collect()));
+                let _ = self.messages.send(Message::Checks(checks.collect()));
             }
             Event::Output {
                 number,
                 stream,
                 bytes,
             } if self.shows_output => {
-                if messages
+                if self
+                    .messages
                     .try_send(Message::Output(number, stream, bytes.to_vec()))
                     .is_err()
                 {
@@ -61,7 +59,9 @@ impl Observer for Relay {
                 }
             }
             Event::Output { .. } => {}
-            Event::SettingUp(step) => drop(messages.send(Message::SettingUp(plain_line(step)))),
+            Event::SettingUp(step) => {
+                drop(self.messages.send(Message::SettingUp(plain_line(step))))
+            }
         }
     }
 }
@@ -72,28 +72,24 @@ pub fn show_during<T>(
     work: impl FnOnce(&dyn Observer) -> T,
 ) -> T {
     let shows_output = watching.verbose || console.err.is_terminal;
-    let mut relay = Relay {
-        messages: None,
-        shows_output,
-        not_shown: AtomicU64::new(0),
-    };
     if watching.quiet || console.json && !shows_output {
-        return work(&relay);
+        return work(&Unobserved);
     }
-    let (sender, messages) = mpsc::sync_channel(BACKLOG);
-    relay.messages = Some(sender);
-    let result = std::thread::scope(|scope| {
-        scope.spawn(move || Screen::new(console).run(&messages));
-        let result = work(&relay);
-        relay.messages = None;
-        result
+    let (messages, received) = mpsc::sync_channel(BACKLOG);
+    let (result, not_shown) = std::thread::scope(|scope| {
+        scope.spawn(move || Screen::new(console).run(&received));
+        // The screen ends when this is dropped.
+        let relay = Relay {
+            messages,
+            shows_output,
+            not_shown: AtomicU64::new(0),
+        };
+        (work(&relay), Size(relay.not_shown.into_inner()))
     });
-    match relay.not_shown.into_inner() {
-        0 => {}
-        bytes => console.eprint(&format!(
-            "[{} of output came too fast to show; `proctor logs` has what was kept]\n",
-            Size(bytes)
-        )),
+    if not_shown.0 > 0 {
+        console.eprint(&format!(
+            "[{not_shown} of output came too fast to show; `proctor logs` has what was kept]\n"
+        ));
     }
     result
 }
@@ -160,7 +156,7 @@ impl Screen {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let line = self.unfinished_lines.entry((number, stream)).or_default();
             line.extend_from_slice(piece.strip_suffix(b"\n").unwrap_or(piece));
-            if piece.ends_with(b"\n") || line.len() > MAX_LINE {
+            if piece.ends_with(b"\n") || line.len() > MAX_LINE_BYTES {
                 self.finish_line(number, stream, true);
             }
         }

@@ -1,10 +1,12 @@
 //! A request's result, for people.
 
-use super::console::{Style, Tone, field};
+use std::fmt::Display;
+
+use super::console::{Page, Style, Tone};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{
-    Applicability, Blocker, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text,
+    Applicability, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text,
 };
 use crate::service::judging::{CriterionStatus, FindingStatus};
 use crate::service::{CheckReport, OutputState, Report};
@@ -12,41 +14,38 @@ use crate::service::{CheckReport, OutputState, Report};
 const TAIL_LINES: usize = 20;
 const INDENT: &str = "    ";
 
-pub fn of_report(report: &Report, style: Style) -> String {
-    let mut lines = Vec::new();
+pub fn of_report(report: &Report, page: &mut Page) {
     if report.id.is_some() {
-        for check in &report.checks {
-            check_lines(report, check, style, &mut lines);
+        report
+            .checks
+            .iter()
+            .for_each(|check| check_lines(report, check, page));
+        for finding in report
+            .findings
+            .iter()
+            .filter(|finding| finding.check.is_none())
+        {
+            page.line(finding_line(finding, page.style));
         }
-        lines.extend(
-            report
-                .findings
-                .iter()
-                .filter(|finding| finding.check.is_none())
-                .map(|finding| finding_line(finding, style)),
-        );
-        lines.push(String::new());
-        let account = account_lines(report, style);
-        lines.extend(
-            account
-                .iter()
-                .cloned()
-                .chain((!account.is_empty()).then(String::new)),
-        );
+        page.line("");
+        let account = page.style.render(report, account_lines);
+        if !account.is_empty() {
+            page.line(account);
+        }
     }
     if let Some(blocker) = &report.blocker {
-        lines.push(format!(
+        page.line(format!(
             "{} {}",
-            style.paint("blocked  ", Tone::Warning),
+            page.paint("blocked  ", Tone::Warning),
             blocker.code
         ));
-        lines.extend(blocker_lines(blocker).map(|line| format!("  {line}")));
-        lines.extend(report.id.map(|_| String::new()));
+        page.line(format!("  {}", plain_line(&blocker.message)));
+        page.line(format!("  Remedy: {}", plain_line(&blocker.remedy)));
+        report.id.inspect(|_| page.line(""));
     }
-    if report.id.is_some() {
-        closing_lines(report, style, &mut lines);
-    }
-    lines.join("\n") + "\n"
+    report
+        .id
+        .inspect(|id| closing_lines(report, &format!("{id:.12}"), page));
 }
 
 /// It started, and its output may say what happened.
@@ -57,14 +56,8 @@ fn went_wrong(check: &CheckReport) -> bool {
     )
 }
 
-fn blocker_lines(blocker: &Blocker) -> [String; 2] {
-    [
-        plain_line(&blocker.message),
-        format!("Remedy: {}", plain_line(&blocker.remedy)),
-    ]
-}
-
-fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut Vec<String>) {
+fn check_lines(report: &Report, check: &CheckReport, page: &mut Page) {
+    let style = page.style;
     let name = check
         .name
         .as_ref()
@@ -78,9 +71,8 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
     } else {
         style.paint(format!("  ({details})"), Tone::Faint)
     };
-    lines.push(format!("{outcome} {}  {command}{details}", check.index));
-
-    let mut notes = Vec::new();
+    page.line(format!("{outcome} {}  {command}{details}", check.index));
+    let mut note = |note: String| page.line(format!("{INDENT}{note}"));
     // A failed setup step lends its output to every check, and once is enough.
     if went_wrong(check) || check.outcome == Outcome::Blocked && check.index == 1 {
         let tail = plain_text(check.output.tail.trim_end());
@@ -88,79 +80,65 @@ fn check_lines(report: &Report, check: &CheckReport, style: Style, lines: &mut V
         for line in &tail[tail.len().saturating_sub(TAIL_LINES)..] {
             // The end of a long line is where the error is.
             let cut = line.ceil_char_boundary(line.len().saturating_sub(400));
-            notes.push(format!(
-                "{} {}{}",
+            let ellipsis = if cut > 0 { "…" } else { "" };
+            note(format!(
+                "{} {ellipsis}{}",
                 style.paint("│", Tone::Faint),
-                if cut > 0 { "…" } else { "" },
                 &line[cut..]
             ));
         }
     }
-    notes.extend(check.reason.iter().map(plain_line));
-    notes.extend(
-        (check.output.state == OutputState::Pruned)
-            .then(|| "Its output is no longer available: it was pruned.".to_owned()),
-    );
+    check.reason.iter().map(plain_line).for_each(&mut note);
+    if check.output.state == OutputState::Pruned {
+        note("Its output is no longer available: it was pruned.".to_owned());
+    }
     if let Some(blocker) = check
         .blocker
         .as_ref()
         .filter(|blocker| Some(*blocker) != report.blocker.as_ref())
     {
-        let [message, remedy] = blocker_lines(blocker);
-        notes.extend([
-            format!("{}: {message}", style.paint(blocker.code, Tone::Warning)),
-            remedy,
-        ]);
+        let code = style.paint(blocker.code, Tone::Warning);
+        note(format!("{code}: {}", plain_line(&blocker.message)));
+        note(format!("Remedy: {}", plain_line(&blocker.remedy)));
     }
     for (change, verb) in [
         (Change::Added, "wrote"),
         (Change::Modified, "modified"),
         (Change::Deleted, "deleted"),
     ] {
-        let paths = text::some_of(
-            check
-                .writes
-                .iter()
-                .filter(|write| write.change == change)
-                .map(|write| plain_line(&write.path)),
-        );
-        notes.extend(
-            (!paths.is_empty()).then(|| style.paint(format!("{verb} {paths}"), Tone::Faint)),
-        );
+        let writes = check.writes.iter().filter(|write| write.change == change);
+        let paths = text::some_of(writes.map(|write| plain_line(&write.path)));
+        if !paths.is_empty() {
+            note(style.paint(format!("{verb} {paths}"), Tone::Faint));
+        }
     }
-    let artifacts = text::count(check.artifacts.len(), "artifact");
-    notes.extend((!check.artifacts.is_empty()).then(|| {
-        style.paint(
+    if !check.artifacts.is_empty() {
+        let artifacts = text::count(check.artifacts.len(), "artifact");
+        note(style.paint(
             format!("kept {artifacts}, for `proctor artifacts`"),
             Tone::Faint,
-        )
-    }));
-    notes.extend(check.tests.iter().map(|tests| {
+        ));
+    }
+    if let Some(tests) = &check.tests {
         match text::some_of(tests.failures.iter().map(|failure| &failure.name)) {
-            names if names.is_empty() => format!("tests: {tests}"),
-            names => format!("tests: {tests} ({})", plain_line(names)),
+            names if names.is_empty() => note(format!("tests: {tests}")),
+            names => note(format!("tests: {tests} ({})", plain_line(names))),
         }
-    }));
-    notes.extend(
-        check
-            .base
-            .iter()
-            .map(|base| format!("on the base: {}", plain_line(base))),
-    );
-    notes.extend(
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.check == Some(check.index))
-            .map(|finding| finding_line(finding, style)),
-    );
-    lines.extend(notes.into_iter().map(|note| format!("{INDENT}{note}")));
+    }
+    check
+        .base
+        .as_ref()
+        .inspect(|base| note(format!("on the base: {}", plain_line(base))));
+    let findings = report
+        .findings
+        .iter()
+        .filter(|finding| finding.check == Some(check.index));
+    findings.for_each(|finding| note(finding_line(finding, style)));
 }
 
 /// The criteria, the reviewers' findings and the remarks, for the summary of a result.
-fn account_lines(report: &Report, style: Style) -> Vec<String> {
+fn account_lines(report: &Report, page: &mut Page) {
     let account = &report.account;
-    let mut lines = Vec::new();
     let line = |text: &str| shortened(&plain_line(text), 300);
     for row in &account.criteria {
         let tone = match row.status {
@@ -168,17 +146,14 @@ fn account_lines(report: &Report, style: Style) -> Vec<String> {
             CriterionStatus::Unverified => Tone::Warning,
             CriterionStatus::Failed | CriterionStatus::Invalid => Tone::Bad,
         };
-        lines.push(format!(
-            "{} {}: {}",
-            style.paint(format!("{:10}", row.status), tone),
-            line(&row.id),
-            line(&row.text)
-        ));
-        lines.extend(
-            row.evidence
-                .iter()
-                .map(|evidence| format!("    {}", style.paint(line(evidence), Tone::Faint))),
-        );
+        let status = page.paint(format!("{:10}", row.status), tone);
+        page.line(format!("{status} {}: {}", line(&row.id), line(&row.text)));
+        for evidence in &row.evidence {
+            page.line(format!(
+                "{INDENT}{}",
+                page.paint(line(evidence), Tone::Faint)
+            ));
+        }
     }
     for matched in &account.review_findings {
         let tone = if matched.status == FindingStatus::Resolved {
@@ -190,26 +165,23 @@ fn account_lines(report: &Report, style: Style) -> Vec<String> {
             names if names.is_empty() => "this run does not confirm it".to_owned(),
             names => format!("confirmed by {}", line(&names)),
         };
-        lines.push(format!(
-            "{} {}'s finding: {} ({confirmed})",
-            style.paint(format!("{:10}", matched.status), tone),
-            line(&matched.reviewer),
-            line(&matched.finding.summary)
+        let status = page.paint(format!("{:10}", matched.status), tone);
+        let summary = line(&matched.finding.summary);
+        page.line(format!(
+            "{status} {}'s finding: {summary} ({confirmed})",
+            line(&matched.reviewer)
         ));
     }
     if !account.review_findings.is_empty() && !account.new_failures.is_empty() {
-        lines.push(format!(
+        page.line(format!(
             "No finding mentions {}.",
             line(&text::some_of(&account.new_failures))
         ));
     }
-    lines.extend(
-        account
-            .remarks
-            .iter()
-            .map(|remark| line(&formats::remark(remark))),
-    );
-    lines
+    account
+        .remarks
+        .iter()
+        .for_each(|remark| page.line(line(&formats::remark(remark))));
 }
 
 fn finding_line(finding: &Finding, style: Style) -> String {
@@ -246,28 +218,29 @@ fn details(check: &CheckReport) -> String {
     details.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// What a snapshot holds, and a line for each kind of path that it leaves out.
-pub fn snapshot_notes(snapshot: &Snapshot, style: Style) -> (String, Vec<String>) {
-    let commit = snapshot
-        .commit
+pub fn and_commit(commit: &Option<String>) -> String {
+    commit
         .as_ref()
         .map(|commit| format!(", commit {commit:.12}"))
-        .unwrap_or_default();
-    let left_out = [
-        ("withheld", &snapshot.withheld),
-        ("left out", &snapshot.skipped),
-    ]
-    .into_iter()
-    .filter(|(_, paths)| !paths.is_empty());
-    let left_out =
-        left_out.map(|(name, paths)| field(name, plain_line(text::some_of(paths)), style));
-    (
-        format!("{}{commit}", text::count(snapshot.files, "file")),
-        left_out.collect(),
-    )
+        .unwrap_or_default()
 }
 
-fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
+/// What a snapshot holds, and a line for each kind of path that it leaves out.
+pub fn snapshot_fields(snapshot: &Snapshot, id: impl Display, moved: &str, page: &mut Page) {
+    let files = text::count(snapshot.files, "file");
+    page.field(
+        "snapshot",
+        format!("{id} ({files}{}{moved})", and_commit(&snapshot.commit)),
+    );
+    for (name, paths) in [
+        ("withheld", &snapshot.withheld),
+        ("left out", &snapshot.skipped),
+    ] {
+        page.plain_fields(name, (!paths.is_empty()).then(|| text::some_of(paths)));
+    }
+}
+
+fn closing_lines(report: &Report, id: &str, page: &mut Page) {
     let name = if report.verdict.is_some() {
         "verdict"
     } else {
@@ -279,64 +252,34 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
     } else {
         ""
     };
-    lines.push(field(
-        name,
-        format!(
-            "{} ({}{reused})",
-            style.paint(word, Tone::of_verdict(report.verdict)),
-            formats::tally(report)
-        ),
-        style,
-    ));
-
+    let word = page.paint(word, Tone::of_verdict(report.verdict));
+    page.field(name, format!("{word} ({}{reused})", formats::tally(report)));
     for objection in &report.account.objections {
-        lines.push(field(
-            "objection",
-            style.paint(plain_line(objection), Tone::Bad),
-            style,
-        ));
+        page.field("objection", page.paint(plain_line(objection), Tone::Bad));
     }
-
-    let id = format!(
-        "{:.12}",
-        report.id.map(|id| id.to_string()).unwrap_or_default()
-    );
-    lines.push(field("request", &id, style));
+    page.field("request", id);
     if let Some(snapshot) = &report.snapshot {
-        let (contents, left_out) = snapshot_notes(snapshot, style);
         let moved = match report.applicability {
-            Applicability::Unchanged => "; the tree is unchanged".to_owned(),
-            Applicability::Changed => format!(
+            Applicability::Unchanged => "; the tree is unchanged",
+            Applicability::Changed => &format!(
                 "; {}",
-                style.paint("the tree has changed since", Tone::Warning)
+                page.paint("the tree has changed since", Tone::Warning)
             ),
-            Applicability::NotChecked => String::new(),
+            Applicability::NotChecked => "",
         };
-        lines.push(field(
-            "snapshot",
-            format!("{:.12} ({contents}{moved})", snapshot.id),
-            style,
-        ));
-        lines.extend(left_out);
+        snapshot_fields(snapshot, format!("{:.12}", snapshot.id), moved, page);
     }
-    lines.extend(report.base.iter().map(|base| {
+    if let Some(base) = &report.base {
         let commit = base
             .commit
             .as_ref()
             .map(|commit| format!("commit {commit:.12}; "))
             .unwrap_or_default();
-        field(
-            "base",
-            format!(
-                "{:.12} ({commit}{} changed)",
-                base.id,
-                text::count(base.files_changed, "file")
-            ),
-            style,
-        )
-    }));
-    lines.extend(report.account.task.iter().map(|task| {
-        field(
+        let files = text::count(base.files_changed, "file");
+        page.field("base", format!("{:.12} ({commit}{files} changed)", base.id));
+    }
+    if let Some(task) = &report.account.task {
+        page.field(
             "task",
             format!(
                 "{} (attempt {} of {})",
@@ -344,9 +287,8 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
                 task.attempt,
                 task.budget
             ),
-            style,
-        )
-    }));
+        );
+    }
     if let Some(environment) = &report.environment {
         let image = environment
             .image
@@ -354,28 +296,20 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
             .map(|image| format!(" {}", plain_line(image)))
             .unwrap_or_default();
         let policy = plain_line(&report.policy.name);
-        lines.push(field(
+        page.field(
             "sandbox",
             format!(
                 "{}{image}, {} workspace, policy {policy}",
                 environment.backend, environment.workspace
             ),
-            style,
-        ));
+        );
     }
     let captured = report
         .environment
         .iter()
         .flat_map(|environment| &environment.layers);
-    let layers = captured.chain(
-        report
-            .checks
-            .iter()
-            .map(|check| &check.layers)
-            .find(|layers| !layers.is_empty())
-            .into_iter()
-            .flatten(),
-    );
+    let made = report.checks.iter().find(|check| !check.layers.is_empty());
+    let layers = captured.chain(made.into_iter().flat_map(|check| &check.layers));
     let layers = text::some_of(layers.map(|layer| {
         format!(
             "{} ({})",
@@ -383,13 +317,11 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
             layer.kind.name().replace('_', " ")
         )
     }));
-    lines.extend((!layers.is_empty()).then(|| field("layers", plain_line(layers), style)));
-    lines.extend(
-        report
-            .receipt
-            .map(|receipt| field("receipt", format!("{receipt:.12}"), style)),
+    page.plain_fields("layers", (!layers.is_empty()).then_some(layers));
+    page.plain_fields(
+        "receipt",
+        report.receipt.map(|receipt| format!("{receipt:.12}")),
     );
-
     let troubled = report.checks.iter().find(|check| went_wrong(check));
     let next = match (report.state, troubled) {
         (State::AwaitingApproval, _) => format!("request approve {id}"),
@@ -402,5 +334,5 @@ fn closing_lines(report: &Report, style: Style, lines: &mut Vec<String>) {
         // A bundle inside the tree would change the tree.
         (State::Settled, None) => format!("receipt export {id} --out /tmp/receipt-{id}"),
     };
-    lines.push(field("next", format!("proctor {next}"), style));
+    page.field("next", format!("proctor {next}"));
 }

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::console::{Console, Style, field, joined};
+use super::console::{Console, Page};
 use crate::model::plain::plain_line;
 use crate::model::{Command, Error, InputCode, Result, Size, TeamName, text};
 use crate::service::audit::BackedUp;
@@ -28,45 +28,36 @@ pub fn dispatch(
     match command {
         TeamCommand::Policy => console.print(&service.team_policies().show(team)?, policy),
         TeamCommand::Inherit => {
-            console.print(&service.team_policies().inherit(team)?, |held, _| {
-                format!(
-                    "The team {team} is under the server's policy, {}.\n",
+            console.print(&service.team_policies().inherit(team)?, |held, page| {
+                page.line(format!(
+                    "The team {team} is under the server's policy, {}.",
                     plain_line(&held.name)
-                )
+                ))
             })
         }
     }
     Ok(())
 }
 
-fn policy(held: &TeamPolicy, style: Style) -> String {
+fn policy(held: &TeamPolicy, page: &mut Page) {
     let floor = held
         .floor
         .as_ref()
         .map(|floor| format!(", above the server's {floor}"))
         .unwrap_or_default();
-    let mut lines = vec![field(
-        "policy",
-        plain_line(format!("{}{floor}", held.name)),
-        style,
-    )];
-    lines.extend(
-        held.changed_by_floor
-            .iter()
-            .map(|change| field("floor", plain_line(change), style)),
-    );
+    page.field("policy", plain_line(format!("{}{floor}", held.name)));
+    page.plain_fields("floor", &held.changed_by_floor);
     for (section, keys) in held.settings.as_object().into_iter().flatten() {
         let stated = keys
             .as_object()
             .into_iter()
             .flatten()
             .filter(|(_, value)| !value.is_null());
-        lines.extend(stated.map(|(key, value)| plain_line(format!("{section}.{key} = {value}"))));
+        stated.for_each(|(key, value)| page.line(plain_line(format!("{section}.{key} = {value}"))));
     }
-    joined(lines)
 }
 
-pub fn backed_up(backup: &BackedUp, style: Style) -> String {
+pub fn backed_up(backup: &BackedUp, page: &mut Page) {
     let folder = plain_line(&backup.folder);
     let holds = match (backup.has_private_keys, backup.teams.len()) {
         (true, 0) => "the store's private keys".to_owned(),
@@ -79,51 +70,36 @@ pub fn backed_up(backup: &BackedUp, style: Style) -> String {
             text::some_of(&backup.teams)
         ),
     };
-    joined([
-        field(
-            "wrote",
-            format!("{folder} ({}); it holds {holds}", Size(backup.bytes)),
-            style,
-        ),
-        field(
-            "next",
-            format!(
-                "PROCTOR_HOME={} proctor store check --server ''",
-                Command::Argv(vec![folder])
-            ),
-            style,
-        ),
-    ])
+    page.field(
+        "wrote",
+        format!("{folder} ({}); it holds {holds}", Size(backup.bytes)),
+    );
+    let home = Command::Argv(vec![folder]);
+    page.field(
+        "next",
+        format!("PROCTOR_HOME={home} proctor store check --server ''"),
+    );
 }
 
-pub fn reconciled(done: &Reconciled, style: Style) -> String {
+pub fn reconciled(done: &Reconciled, page: &mut Page) {
     if done.gaps.is_empty() {
-        return "The store is whole. Nothing was changed.\n".to_owned();
+        return page.line("The store is whole. Nothing was changed.");
     }
-    let mut lines: Vec<_> = done
-        .gaps
-        .iter()
-        .map(|gap| field("found", plain_line(gap), style))
-        .collect();
+    page.plain_fields("found", &done.gaps);
     for token in &done.revoked {
-        let holder = format!(
-            "{:.12}  {}  {}",
-            token.id,
-            token.member.team,
-            plain_line(&token.member.name)
+        let name = plain_line(&token.member.name);
+        page.field(
+            "revoked",
+            format!("{:.12}  {}  {name}", token.id, token.member.team),
         );
-        lines.push(field("revoked", holder, style));
     }
     for team in &done.emptied {
         let next = format!(
             "{team}: give it new tokens, and its policy file or else `proctor team inherit --team {team}`"
         );
-        lines.push(field("emptied", next, style));
+        page.field("emptied", next);
     }
-    lines.extend(
-        done.warnings
-            .iter()
-            .map(|warning| field("warning", warning, style)),
-    );
-    joined(lines)
+    done.warnings
+        .iter()
+        .for_each(|warning| page.field("warning", warning));
 }

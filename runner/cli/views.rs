@@ -1,39 +1,25 @@
 //! The other commands' answers, for people.
 
-use super::console::{Style, Tone, field, joined};
-use super::summary::snapshot_notes;
+use super::console::{Page, Tone};
+use super::summary::snapshot_fields;
 use crate::formats::patch_line;
 use crate::model::plain::plain_line;
 use crate::model::{Size, Snapshot, text};
 use crate::service::{Diff, Fetched, ImageList};
 
-pub fn capture(snapshot: &Snapshot, style: Style) -> String {
-    let (contents, left_out) = snapshot_notes(snapshot, style);
-    let next = field(
+pub fn capture(snapshot: &Snapshot, page: &mut Page) {
+    let id = snapshot.id;
+    snapshot_fields(snapshot, id, "", page);
+    page.field(
         "next",
-        format!(
-            "proctor request create --snapshot {:.12} 'COMMAND'",
-            snapshot.id
-        ),
-        style,
+        format!("proctor request create --snapshot {id:.12} 'COMMAND'"),
     );
-    joined(
-        [field(
-            "snapshot",
-            format!("{} ({contents})", snapshot.id),
-            style,
-        )]
-        .into_iter()
-        .chain(left_out)
-        .chain([next]),
-    )
 }
 
-pub fn diff(diff: &Diff, style: Style) -> String {
+pub fn diff(diff: &Diff, page: &mut Page) {
     if diff.changes.is_empty() {
-        return "Nothing has changed.\n".to_owned();
+        page.line("Nothing has changed.");
     }
-    let mut lines = Vec::new();
     for file in &diff.changes {
         let mode = file
             .old_mode
@@ -46,8 +32,8 @@ pub fn diff(diff: &Diff, style: Style) -> String {
         } else {
             ""
         };
-        let change = style.paint(format!("{:9}", file.change), Tone::Warning);
-        lines.push(format!(
+        let change = page.paint(format!("{:9}", file.change), Tone::Warning);
+        page.line(format!(
             "{change} {}{}{unshown}",
             plain_line(&file.path),
             mode.unwrap_or_default()
@@ -58,43 +44,35 @@ pub fn diff(diff: &Diff, style: Style) -> String {
             .flat_map(|patch| patch.split_terminator('\n'))
         {
             let line = patch_line(line);
-            lines.push(match line.chars().next() {
-                Some('+') => style.paint(line, Tone::Good),
-                Some('-') => style.paint(line, Tone::Bad),
-                Some('@') => style.paint(line, Tone::Faint),
+            page.line(match line.chars().next() {
+                Some('+') => page.paint(line, Tone::Good),
+                Some('-') => page.paint(line, Tone::Bad),
+                Some('@') => page.paint(line, Tone::Faint),
                 _ => line,
             });
         }
     }
-    joined(lines)
 }
 
-pub fn fetched(fetched: &Fetched, style: Style) -> String {
+pub fn fetched(fetched: &Fetched, page: &mut Page) {
     if fetched.files.is_empty() {
-        return "The request kept no artifacts. Declare what a check writes with --output.\n"
-            .to_owned();
+        return page
+            .line("The request kept no artifacts. Declare what a check writes with --output.");
     }
-    joined([field(
-        "wrote",
-        plain_line(format!(
-            "{} ({})",
-            fetched.folder,
-            text::some_of(&fetched.files)
-        )),
-        style,
-    )])
+    let files = text::some_of(&fetched.files);
+    page.field("wrote", plain_line(format!("{} ({files})", fetched.folder)));
 }
 
-pub fn images(list: &ImageList, style: Style) -> String {
+pub fn images(list: &ImageList, page: &mut Page) {
     if list.images.is_empty() {
-        return style.placed("There are no images yet. Add one with `proctor image import`.\n");
+        page.line(
+            page.style
+                .placed("There are no images yet. Add one with `proctor image import`."),
+        );
     }
-    joined(list.images.iter().map(|stored| {
-        format!(
-            "{:.19}  {:>10}  {}",
-            stored.image.digest,
-            Size(stored.bytes).to_string(),
-            plain_line(&stored.image.reference)
-        )
-    }))
+    for stored in &list.images {
+        let size = Size(stored.bytes).to_string();
+        let name = plain_line(&stored.image.reference);
+        page.line(format!("{:.19}  {size:>10}  {name}", stored.image.digest));
+    }
 }

@@ -34,7 +34,7 @@ pub struct Clues<'a> {
     pub tail: &'a str,
     /// Captured paths that may be changed.
     pub exempt: &'a PathPatterns,
-    pub most_writes: usize,
+    pub max_writes: usize,
     pub layers: &'a [Layer],
     /// Why some of the declared outputs were not kept.
     pub artifacts_omitted: Option<String>,
@@ -172,9 +172,9 @@ fn add_modified_source(findings: &mut Findings, writes: &[(RepoPath, Change)], c
 
 /// A flood of new files must not push a changed one off the list.
 fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, usize) {
-    let omitted = writes.len().saturating_sub(clues.most_writes);
+    let omitted = writes.len().saturating_sub(clues.max_writes);
     writes.sort_by_key(|(_, change)| *change == Change::Added);
-    writes.truncate(clues.most_writes);
+    writes.truncate(clues.max_writes);
     writes.sort();
     let write = |(path, change): (RepoPath, Change)| {
         // A new folder that had to be made to reach an output stands for it.
@@ -217,8 +217,8 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
         );
     }
     let tail = clues.tail.to_lowercase();
-    if clues.request.environment.workspace == WorkspaceMode::ReadOnly
-        && REFUSED_WRITE_SIGNS.iter().any(|sign| tail.contains(sign))
+    let shows = |signs: &[&str]| signs.iter().any(|sign| tail.contains(sign));
+    if clues.request.environment.workspace == WorkspaceMode::ReadOnly && shows(&REFUSED_WRITE_SIGNS)
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         let is_remade = !clues.request.snapshot.edits.is_empty()
@@ -227,13 +227,13 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
         let remade = if is_remade { REMADE } else { "" };
         findings.add(FindingCode::WriteRefused, format!("{message}{remade}"));
     }
-    if CROSS_DEVICE_SIGNS.iter().any(|sign| tail.contains(sign)) {
+    if shows(&CROSS_DEVICE_SIGNS) {
         findings.add(
             FindingCode::CrossDevice,
             cross_device(clues.request.environment.workspace),
         );
     }
-    if FULL_DISK_SIGNS.iter().any(|sign| tail.contains(sign)) {
+    if shows(&FULL_DISK_SIGNS) {
         let message = "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
         findings.add(FindingCode::OutOfDisk, message);
     }
@@ -251,19 +251,17 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
     }
     let empty = &clues.request.snapshot.empty_folders;
     if !empty.is_empty() {
-        let message = format!(
+        findings.add(FindingCode::EmptyFolders, format!(
             "These folders hold no file to capture, so they were left out: {}. Put a .gitkeep in one, or have the check make it.",
             text::some_of(empty)
-        );
-        findings.add(FindingCode::EmptyFolders, message);
+        ));
     }
     let withheld = &clues.request.snapshot.withheld;
     if !withheld.is_empty() {
-        let message = format!(
+        findings.add(FindingCode::FilesWithheld, format!(
             "The check ran without {}, withheld as likely credentials. `credentials.allow_paths` in a policy lets a file in.",
             text::some_of(withheld)
-        );
-        findings.add(FindingCode::FilesWithheld, message);
+        ));
     }
 }
 

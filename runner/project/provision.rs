@@ -30,11 +30,6 @@ pub struct Demands<'a> {
 }
 
 impl Demands<'_> {
-    /// The variables to leave out of a setup step that has the network.
-    pub fn offline_variables() -> impl Iterator<Item = &'static str> {
-        ecosystem::every(|ecosystem| ecosystem.offline).map(|(name, _)| name)
-    }
-
     /// The first check that names one of the ecosystem's tools.
     fn user_of(&self, ecosystem: &Ecosystem) -> Option<&Check> {
         self.checks.iter().find(|check| {
@@ -89,20 +84,13 @@ impl Sources<'_> {
                 .iter()
                 .map(|&(name, value)| (name.to_owned(), value.to_owned()));
             env_spec.defaults.extend(offline);
-            env_spec.host_caches.extend(
-                ecosystem
-                    .host
-                    .caches
-                    .iter()
-                    .filter_map(|folder| on_host(folder, demands)),
-            );
-            env_spec.host_toolchains.extend(
-                ecosystem
-                    .host
-                    .toolchains
-                    .iter()
-                    .filter_map(|folder| on_host(folder, demands)),
-            );
+            let found = |folders: &'static [HostFolder]| {
+                folders.iter().filter_map(|folder| on_host(folder, demands))
+            };
+            env_spec.host_caches.extend(found(ecosystem.host.caches));
+            env_spec
+                .host_toolchains
+                .extend(found(ecosystem.host.toolchains));
             let Some(installation) = Installation::find(self, ecosystem, demands) else {
                 continue;
             };
@@ -112,13 +100,12 @@ impl Sources<'_> {
             env_spec.setup.extend(installation.warm_step(demands)?);
         }
         if demands.git {
-            let repository = vec!["/.git".to_owned()];
             env_spec.setup.push(self.step(
                 LayerKind::Git,
                 "git",
                 include_str!("git.sh"),
                 &["*".to_owned()],
-                repository,
+                vec!["/.git".to_owned()],
             )?);
         }
         Ok(())

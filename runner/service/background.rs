@@ -13,7 +13,7 @@ use crate::model::{Applicability, IdPrefix, Result};
 
 pub(super) fn start(service: &Service, id: &IdPrefix, only: Option<usize>) -> Result<()> {
     let record = service.store()?.find(id)?;
-    only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
+    check_can_run_alone(&record, only)?;
     if !record.is_waiting(only) {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::deferred::readmit_as_captured;
 use super::executing::{Attempt, Execution, Unobserved, derive, run_unrecorded};
-use super::judging::{is_carried, missing_from_base, protected_paths};
+use super::judging::{compare_stored, is_carried, missing_from_base, protected_paths};
 use super::steps::Service;
 use crate::evidence::Side;
 use crate::machine::joined;
@@ -17,7 +17,7 @@ use crate::model::{
     RequestId, Result, Said, State,
 };
 use crate::sandbox::History;
-use crate::snapshot::{Difference, Files, compare};
+use crate::snapshot::Difference;
 
 #[derive(Serialize, Deserialize)]
 pub struct Challenged {
@@ -47,12 +47,7 @@ pub(super) fn challenge(
             "Run it with --base.",
         )
     })?;
-    if record.state() != State::Settled
-        || !record
-            .results
-            .iter()
-            .any(|result| result.outcome == Outcome::Succeeded)
-    {
+    if record.state() != State::Settled || !record.has(Outcome::Succeeded) {
         return Err(unfit(
             "is not settled, or has no check that succeeded",
             "Challenge a request whose checks have passed.",
@@ -71,10 +66,7 @@ pub(super) fn challenge(
         &Unobserved,
     )?;
 
-    let mut differences = compare(
-        Files::Stored(&store.objects, base.id),
-        Files::Stored(&store.objects, request.snapshot.id),
-    )?;
+    let mut differences = compare_stored(store, base.id, request.snapshot.id)?;
     // A server has only its client's word for which files were carried.
     differences.retain(|difference| {
         service.actor.is_member() || !is_carried(difference, &request.snapshot)
@@ -126,21 +118,17 @@ pub(super) fn challenge(
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(joined).collect::<Result<_>>()
     })?;
-    if service.context.is_interrupted() {
-        return Err(Error::Interrupted);
-    }
+    service.context.stop_if_interrupted()?;
     for (at, notice) in tried.into_iter().flatten() {
         (files[at].result, files[at].check) = notice;
     }
     let challenge = Challenge { files };
-    service.remarks()?.add(|_| {
-        Ok(Some((
-            record.clone(),
-            Said::Challenge {
-                challenge: challenge.clone(),
-            },
-        )))
-    })?;
+    let said = Said::Challenge {
+        challenge: challenge.clone(),
+    };
+    service
+        .remarks()?
+        .add(|_| Ok(Some((record.clone(), said.clone()))))?;
     Ok(Challenged {
         schema: "proctor.challenge/1".to_owned(),
         request: request.id,
@@ -155,12 +143,8 @@ fn try_without(
     execution: &Execution,
 ) -> Result<(Notice, Option<usize>)> {
     let request = &record.request;
-    let snapshot = derive(
-        execution,
-        request.snapshot.id,
-        [(difference.path.clone(), difference.old)].into(),
-        Vec::new(),
-    )?;
+    let edits = [(difference.path.clone(), difference.old)].into();
+    let snapshot = derive(execution, request.snapshot.id, edits, Vec::new())?;
     let history = &History::of_reverted(&request.snapshot, [difference.path.clone()]);
     let mut verdict = (Notice::Unnoticed, None);
     for (number, check, before) in record
@@ -179,12 +163,7 @@ fn try_without(
             cancelled: &execution.invoker.context.interrupted,
         };
         let (result, tested) = run_unrecorded(execution, &attempt, snapshot, history)?;
-        match (Side {
-            result: &result,
-            tested: &tested,
-        })
-        .notice(before)
-        {
+        match Side::new(&result, &tested).notice(before) {
             Notice::Noticed => return Ok((Notice::Noticed, Some(number))),
             Notice::Unnoticed => {}
             // A check that could not be measured might have noticed, which would outrank a broken build.

@@ -1,6 +1,5 @@
 //! Where a use case runs, for whom, and on what terms.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::credentials::{Rules, Secrets};
 use crate::model::{
-    BackendKind, Blocker, BlockerCode, Identity, PathPatterns, Record, Result, TeamName,
+    BackendKind, Blocker, BlockerCode, Error, Identity, PathPatterns, Record, Result, TeamName,
 };
 use crate::policy::{Policy, Project, RunSpec};
 use crate::project::Sources;
@@ -50,6 +49,13 @@ impl Context {
 
     pub fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn stop_if_interrupted(&self) -> Result<()> {
+        if self.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        Ok(())
     }
 
     pub(super) fn secrets(&self, rules: &Rules) -> Result<Secrets> {
@@ -126,38 +132,25 @@ impl Actor {
     }
 
     /// A server may have an environment for requests that name none.
-    pub(super) fn with_defaults<'a>(
-        &self,
-        spec: &'a RunSpec,
-        project: &Project,
-    ) -> Cow<'a, RunSpec> {
-        match &self.membership {
-            Some(usual) if spec.backend.is_none() => {
-                let image = spec
-                    .image
-                    .as_ref()
-                    .or(project.environment.image.as_ref())
-                    .or(usual.image.as_ref());
-                Cow::Owned(RunSpec {
-                    backend: usual.backend,
-                    image: image.cloned(),
-                    ..spec.clone()
-                })
-            }
-            _ => Cow::Borrowed(spec),
+    pub(super) fn with_defaults(&self, spec: &RunSpec, project: &Project) -> RunSpec {
+        let mut spec = spec.clone();
+        if let Some(usual) = &self.membership
+            && spec.backend.is_none()
+        {
+            let suggested = project.environment.image.as_ref().or(usual.image.as_ref());
+            spec.image = spec.image.or(suggested.cloned());
+            spec.backend = usual.backend;
         }
+        spec
     }
 
     /// `action` completes the sentence "… may not … their own request".
     pub(super) fn refuse_own(&self, record: &Record, action: &str) -> Result<(), Blocker> {
         let name = self.name();
-        let is_allowed = || {
-            Policy::as_admitted(&record.request.policy)
-                .settings
-                .admission
-                .self_approval
-        };
-        if name != record.request.requester.name || !self.is_member() && is_allowed() {
+        let settings = || Policy::as_admitted(&record.request.policy).settings;
+        if name != record.request.requester.name
+            || !self.is_member() && settings().admission.self_approval
+        {
             return Ok(());
         }
         let why = if self.is_member() {
@@ -175,7 +168,7 @@ impl Actor {
 }
 
 /// A policy, and the values on this machine that it protects.
-pub(super) struct Terms {
+pub struct Terms {
     pub policy: Policy,
     pub secrets: Secrets,
 }

@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use super::admitting::{Repeat, Subject, Submitted};
 use super::capturing::Change;
 use super::reading::Report;
-use super::refusals::refuse_credential;
+use super::refusals::refuse_credentials;
 use super::steps::Service;
 use crate::model::{Blocker, Error, IdPrefix, InputCode, RepoPath, Request, Result};
 use crate::policy::RunSpec;
@@ -40,10 +40,9 @@ pub(super) fn create_request(
         .or(captures.first())
         .context("reading a snapshot that has no capture")?;
     let here = &stands_in.map_or_else(RepoPath::root, |_| location.here.clone());
-    let files = Files::Stored(&store.objects, snapshot.id);
     let subject = Subject {
         snapshot,
-        files,
+        files: Files::Stored(&store.objects, snapshot.id),
         here,
         location: Some(&location),
     };
@@ -53,10 +52,7 @@ pub(super) fn create_request(
         creation,
         policy,
         spec,
-        &Repeat {
-            again: true,
-            key: None,
-        },
+        &Repeat::ANEW,
         |_, _| Ok(()),
     )
 }
@@ -88,10 +84,7 @@ pub(super) fn submit_stored(
             .path()
             .map_or(Ok(()), |root| terms.policy.refuse_if_within(root))?;
         terms.policy.settings.snapshot.check_snapshot(snapshot)?;
-        creation
-            .agent
-            .iter()
-            .try_for_each(|agent| refuse_credential(agent, "The agent's name", &terms.secrets))?;
+        refuse_credentials(&creation.agent, "The agent's name", &terms.secrets)?;
         store
             .objects
             .refuse_protected_values(snapshot.id, &terms.secrets)?;

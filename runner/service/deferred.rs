@@ -12,7 +12,7 @@ use super::steps::Service;
 use crate::model::identity::run_settings;
 use crate::model::{
     AdmittedPolicy, Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode,
-    Origin, Outcome, Record, RepoPath, Request, Requirement, Result, State, differences,
+    Origin, Outcome, Record, RepoPath, Request, Result, State, differences,
 };
 use crate::sandbox::Backend;
 
@@ -45,7 +45,7 @@ pub(super) fn run_request(
     observer: &dyn Observer,
 ) -> Result<Report> {
     let record = service.store()?.find(id)?;
-    only.map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
+    check_can_run_alone(&record, only)?;
     if let Some(blocker) = mismatch_with(offer, &record.request) {
         return Ok(service.inspector()?.show(&record)?.held_back(blocker));
     }
@@ -120,30 +120,22 @@ fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Read
         "Create a new request, as in `proctor request create --snapshot {:.12} …`.",
         request.snapshot.id
     );
+    let not_admitted = |what: &str, why: String| {
+        let message = format!("The {what} is not the one that was admitted. {why}");
+        Error::refused(BlockerCode::EnvironmentMismatch, message, &anew)
+    };
     let mismatch = |what: &str, lines: Vec<String>| match lines.as_slice() {
         [] => Ok(()),
-        _ => Err(Error::refused(
-            BlockerCode::EnvironmentMismatch,
-            format!(
-                "The {what} is not the one that was admitted. {}.",
-                lines.join("; ")
-            ),
-            &anew,
-        )),
+        _ => Err(not_admitted(what, lines.join("; ") + ".")),
     };
     if may_start && Timestamp::now() > request.expires_at {
         return Err(Blocker::request_expired(request.expires_at).into());
     }
-    let policy = service.policies().governing(request).map_err(|cause| {
-        Error::refused(
-            BlockerCode::EnvironmentMismatch,
-            format!("The policy is not the one that was admitted. {cause}"),
-            &anew,
-        )
-    })?;
-    let Terms { policy, secrets } = service
-        .policies()
-        .terms(policy, Change::of_request(request))?;
+    let policies = service.policies();
+    let policy = policies
+        .governing(request)
+        .map_err(|cause| not_admitted("policy", cause.to_string()))?;
+    let Terms { policy, secrets } = policies.terms(policy, Change::of_request(request))?;
     let backend = service.backend(request.environment.backend)?;
     if may_start {
         let bearing =
@@ -152,12 +144,11 @@ fn readmit(service: &Service, request: &Request, may_start: bool) -> Result<Read
             "policy",
             differences(&bearing(&request.policy), &bearing(&policy.admitted())),
         )?;
-        let required = request
-            .environment
-            .requirements
-            .keys()
-            .filter_map(|text| Some(text.parse::<Requirement>().ok()?.tool));
-        let words: Vec<_> = words_of(&request.checks).chain(required).collect();
+        let required = request.environment.requirements.keys();
+        let words = words_of(
+            &request.checks,
+            required.filter_map(|text| text.parse().ok()),
+        );
         let now = backend.refresh(&request.environment, &words)?;
         if now.key() != request.environment.key() {
             mismatch("environment", differences(&request.environment, &now))?;
@@ -201,19 +192,17 @@ fn refuse_moved_tree(service: &Service, request: &Request) -> Result<()> {
     Err(source_changed(request, &format!("The tree at {path} {what}")).into())
 }
 
-pub(super) fn check_can_run_alone(record: &Record, number: usize) -> Result<()> {
+pub(super) fn check_can_run_alone(record: &Record, only: Option<usize>) -> Result<()> {
+    let Some(number) = only else { return Ok(()) };
     check_number(record.results.len(), number)?;
-    let is_waiting = |need: &&usize| {
+    let is_waiting = |number| {
         record
-            .result(**need)
+            .result(number)
             .is_some_and(|result| result.outcome == Outcome::NotRun)
     };
-    match record.request.checks[number - 1]
-        .needs
-        .iter()
-        .find(is_waiting)
-    {
-        Some(need) if record.results[number - 1].outcome == Outcome::NotRun => Err(Error::invalid(
+    let needs = &record.request.checks[number - 1].needs;
+    match needs.iter().find(|&&need| is_waiting(need)) {
+        Some(need) if is_waiting(number) => Err(Error::invalid(
             InputCode::Usage,
             format!("Check {number} needs check {need}, which has not run."),
             format!("Run `--check {need}` first, or leave out --check."),

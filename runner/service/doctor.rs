@@ -8,7 +8,7 @@ use super::context::Terms;
 use super::steps::Service;
 use crate::model::{
     BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit,
-    HostPath, Limits, Result, Size, exit_status,
+    HostPath, Result, Size, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::snapshot::Location;
@@ -74,10 +74,9 @@ pub fn doctor(
             .find(|health| health.usable)
             .or(Some(first))
     };
-    let chosen = only.map_or_else(
-        || vec![BackendKind::Native, BackendKind::Docker],
-        |only| vec![only],
-    );
+    let chosen = only.map_or(vec![BackendKind::Native, BackendKind::Docker], |only| {
+        vec![only]
+    });
     let backends = chosen.into_iter().filter_map(examine_with_images).collect();
     Ok(Diagnosis {
         schema: "proctor.doctor/1",
@@ -98,40 +97,26 @@ fn examine(
         image: image.clone(),
         ..RunSpec::default()
     };
-    let env_spec = match admit_trial(service, &spec, terms) {
-        Ok(env_spec) => env_spec,
-        Err(refusal) => {
-            return BackendHealth {
-                backend,
-                usable: false,
-                image,
-                enforced: None,
-                problems: vec![blocker_of(refusal)],
-            };
-        }
-    };
-    if backend == BackendKind::Kubernetes {
-        service
-            .backend(backend)
-            .iter()
-            .for_each(|backend| backend.forget());
-    }
-    let (enforced, problems) = match start_sandbox(service, &env_spec) {
+    let tried = admit_trial(service, &spec, terms)
+        .map_err(blocker_of)
+        .and_then(|env_spec| {
+            if backend == BackendKind::Kubernetes {
+                service
+                    .backend(backend)
+                    .iter()
+                    .for_each(|backend| backend.forget());
+            }
+            Ok((start_sandbox(service, &env_spec)?, env_spec))
+        });
+    let (enforced, problems) = match tried {
         Err(blocker) => (None, vec![blocker]),
-        Ok(enforced) => {
+        Ok((enforced, mut env_spec)) => {
             // Demanding the limit draws the backend's own advice on how to get it.
-            let demanding = |&limit| EnvironmentSpec {
-                limits: Limits {
-                    demanded: [limit].into(),
-                    ..env_spec.limits.clone()
-                },
-                ..env_spec.clone()
+            let demand = |&limit| {
+                env_spec.limits.demanded = [limit].into();
+                start_sandbox(service, &env_spec).err()
             };
-            let problems = enforced
-                .not_enforced
-                .iter()
-                .filter_map(|limit| start_sandbox(service, &demanding(limit)).err())
-                .collect();
+            let problems = enforced.not_enforced.iter().filter_map(demand).collect();
             (Some(enforced), problems)
         }
     };
@@ -153,24 +138,17 @@ fn admit_trial(service: &Service, spec: &RunSpec, terms: &Terms) -> Result<Envir
     {
         service.capturer(terms).refuse_unfit_root(&location)?;
     }
-    let admitted = terms.policy.admit_environment(
+    let mut trial = terms.policy.admit_environment(
         spec,
         &Project::default(),
         &service.context.variables,
         &terms.secrets,
     )?;
-    let limits = Limits {
-        memory: Some(Size(256 << 20)),
-        processes: Some(64),
-        cpus: Some(Cpus(1000)),
-        ..admitted.limits.clone()
-    };
-    let may_pull = admitted.may_pull && admitted.backend == BackendKind::Kubernetes;
-    Ok(EnvironmentSpec {
-        limits,
-        may_pull,
-        ..admitted
-    })
+    trial.limits.memory = Some(Size(256 << 20));
+    trial.limits.processes = Some(64);
+    trial.limits.cpus = Some(Cpus(1000));
+    trial.may_pull &= trial.backend == BackendKind::Kubernetes;
+    Ok(trial)
 }
 
 fn start_sandbox(service: &Service, env_spec: &EnvironmentSpec) -> Result<Enforced, Blocker> {

@@ -51,10 +51,9 @@ pub fn import_image(
         ),
         ImageSource::Archive(file) => {
             let opened = File::open(service.context.folder.join(file)).map_err(|cause| {
-                let message = format!("The image {} cannot be opened: {cause}.", file.display());
                 Error::invalid(
                     InputCode::Image,
-                    message,
+                    format!("The image {} cannot be opened: {cause}.", file.display()),
                     "Name an archive, or add --from-engine to take an image from Docker or Podman.",
                 )
             })?;
@@ -67,7 +66,7 @@ pub fn import_image(
     let _ = machine::remove_tree(&scratch);
     let (stored, tree) = read?;
     tree.store(&staging, true)?;
-    Images::new(&service.store()?.home).add(&stored)?;
+    Images::new(&store.home).add(&stored)?;
     Ok(stored)
 }
 

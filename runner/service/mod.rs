@@ -41,7 +41,7 @@ pub use context::{Actor, Context, redact};
 pub use create::Creation;
 pub use deferred::Offer;
 pub use doctor::{Diagnosis, doctor};
-pub use executing::{Event, Observer};
+pub use executing::{Event, Observer, Unobserved};
 pub use images::{ImageList, ImageSource, import_image, list_images, remove_image};
 pub use init::init;
 pub use keys::{KeyReport, Rotated};

@@ -11,7 +11,7 @@ use crate::policy::Policy;
 use crate::snapshot::committed::Bases;
 
 #[derive(Clone, Copy)]
-pub(super) struct Policies<'a> {
+pub struct Policies<'a> {
     pub context: &'a Context,
     pub actor: &'a Actor,
     pub teams: TeamPolicies<'a>,
@@ -57,10 +57,7 @@ impl Policies<'_> {
     /// Less the values that the change's base already holds. A server has no repository, and takes no client's word
     /// for one, so all of its own stay protected.
     pub fn terms(&self, policy: Policy, change: Change) -> Result<Terms> {
-        let Terms {
-            policy,
-            mut secrets,
-        } = self.strict_terms(policy)?;
+        let mut secrets = self.context.secrets(&policy.settings.credentials)?;
         if !self.actor.is_member() {
             secrets = secrets.except_in(Bases {
                 folder: change.folder.unwrap_or(&self.context.folder).to_owned(),

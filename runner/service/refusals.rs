@@ -27,6 +27,16 @@ pub(super) fn refuse_credential(text: &str, place: &str, secrets: &Secrets) -> R
     }
 }
 
+pub(super) fn refuse_credentials<'a>(
+    texts: impl IntoIterator<Item = &'a String>,
+    place: &str,
+    secrets: &Secrets,
+) -> Result<()> {
+    texts
+        .into_iter()
+        .try_for_each(|text| refuse_credential(text, place, secrets))
+}
+
 pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) -> Result<()> {
     for (number, check) in (1..).zip(checks) {
         // Quoting can hide a value in one form of the command, and not in the other.
@@ -39,16 +49,13 @@ pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) 
             .map(RepoPath::to_string)
             .collect::<Vec<_>>()
             .join("\n");
-        let fields = [
+        for (field, text) in [
             ("command", Some(&command)),
             ("purpose", check.purpose.as_ref()),
             ("name", check.name.as_ref()),
             ("folder or output", Some(&paths)),
-        ];
-        for (field, text) in fields {
-            text.map_or(Ok(()), |text| {
-                refuse_credential(text, &format!("The {field} of check {number}"), secrets)
-            })?;
+        ] {
+            refuse_credentials(text, &format!("The {field} of check {number}"), secrets)?;
         }
     }
     Ok(())
@@ -62,15 +69,9 @@ pub(super) fn refuse_credentials_in_environment(
         refuse_credential(name, "The name of a variable", secrets)?;
         refuse_credential(value, &format!("The variable {name}"), secrets)?;
     }
-    env_spec.require.iter().try_for_each(|requirement| {
-        refuse_credential(&requirement.tool, "A requirement", secrets)
-    })?;
-    env_spec
-        .setup
-        .iter()
-        .try_for_each(|step| refuse_credential(&step.command, "The setup command", secrets))?;
-    env_spec
-        .image
-        .iter()
-        .try_for_each(|image| refuse_credential(image, "The image's name", secrets))
+    let tools = env_spec.require.iter().map(|requirement| &requirement.tool);
+    refuse_credentials(tools, "A requirement", secrets)?;
+    let commands = env_spec.setup.iter().map(|step| &step.command);
+    refuse_credentials(commands, "The setup command", secrets)?;
+    refuse_credentials(&env_spec.image, "The image's name", secrets)
 }

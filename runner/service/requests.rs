@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::context::{Actor, Context};
 use super::keys::Keys;
 use crate::model::{
-    Approval, Blocker, CheckResult, Digest, Error, Outcome, Record, RequestId, Result, State,
+    Approval, Blocker, CheckResult, Digest, Outcome, Record, RequestId, Result, State,
 };
 use crate::receipt;
 use crate::receipt::ledger::{Entry, Start};
@@ -23,7 +23,7 @@ pub(super) const HIDDEN_BY_FAULT: &str =
     "A fault in proctor hid how the check ended. The server's log has more.";
 
 #[derive(Clone, Copy)]
-pub(super) struct Requests<'a> {
+pub struct Requests<'a> {
     pub context: &'a Context,
     pub actor: &'a Actor,
     pub store: &'a Store,
@@ -167,9 +167,7 @@ impl Requests<'_> {
                     .store
                     .write(|transaction| add_receipt(transaction, id, &envelope));
             } else if signer.is_some_and(|signer| !self.store.runners.is_dead(signer)) {
-                if self.context.is_interrupted() {
-                    return Err(Error::Interrupted);
-                }
+                self.context.stop_if_interrupted()?;
                 std::thread::sleep(POLL);
             }
             record = self.commit(id, |_, _| Ok(()))?;

@@ -6,10 +6,11 @@ use std::io::{BufWriter, Seek as _, Write as _};
 
 use anyhow::Context as _;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::admitting::refuse_uncaptured_project;
 use super::audit::prune_if_due;
-use super::capturing::{Change, Source, applicability};
+use super::capturing::{Change, Source, applicability, nearest_capture};
 use super::context::Terms;
 use super::hosted::MAX_IDS;
 use super::judging::{EnclosedQuestion, Gate, GateQuery, GateTerms, repository_at};
@@ -41,21 +42,10 @@ pub fn applicability_here(service: &Service, snapshot: Digest) -> Applicability 
     let Ok(store) = service.store() else {
         return Applicability::NotChecked;
     };
-    let context = &service.context;
-    let captures = store
-        .read(|transaction| transaction.find_captures(&snapshot.into()))
-        .unwrap_or_default();
-    let stands_in = captures.iter().find(|capture| {
-        capture
-            .origin
-            .path()
-            .is_some_and(|root| context.folder.starts_with(&**root))
-    });
-    stands_in
-        .or(captures.first())
-        .map_or(Applicability::NotChecked, |capture| {
-            applicability(context, store, capture)
-        })
+    let capture = nearest_capture(&service.context, store, &snapshot.into());
+    capture.map_or(Applicability::NotChecked, |capture| {
+        applicability(&service.context, store, &capture)
+    })
 }
 
 impl<'a> Sender<'a> {
@@ -142,21 +132,19 @@ impl<'a> Sender<'a> {
     }
 
     pub fn refuse_credentials_in(&self, sent: &impl Serialize) -> Result<()> {
-        let mut to_visit = vec![serde_json::json!(sent)];
+        let mut to_visit = vec![json!(sent)];
         while let Some(value) = to_visit.pop() {
             match value {
-                serde_json::Value::String(text) => refuse_credential(
+                Value::String(text) => refuse_credential(
                     &text,
                     "What would be sent to the server",
                     &self.terms.secrets,
                 )?,
-                serde_json::Value::Array(items) => to_visit.extend(items),
-                serde_json::Value::Object(fields) => {
-                    to_visit.extend(
-                        fields
-                            .into_iter()
-                            .flat_map(|(name, field)| [name.into(), field]),
-                    );
+                Value::Array(items) => to_visit.extend(items),
+                Value::Object(fields) => {
+                    for (name, field) in fields {
+                        to_visit.extend([name.into(), field]);
+                    }
                 }
                 _ => {}
             }
@@ -169,12 +157,8 @@ impl<'a> Sender<'a> {
         let Some(source) = self.terms.secrets.find(path.as_bytes()) else {
             return Ok(());
         };
-        Err(source
-            .refusal(
-                &format!("The path {}", self.terms.secrets.redact(&path.to_string())),
-                "Or rename it.",
-            )
-            .into())
+        let place = format!("The path {}", self.terms.secrets.redact(&path.to_string()));
+        Err(source.refusal(&place, "Or rename it.").into())
     }
 
     fn checks_of(&self, spec: &RunSpec) -> Vec<Check> {
@@ -227,7 +211,7 @@ impl<'a> Sender<'a> {
         self.refuse_credentials_in(&question)?;
         let mut file = tempfile::tempfile_in(&self.service.store()?.home)
             .context("making room for an upload")?;
-        writeln!(file, "{}", serde_json::json!(question)).context("writing an upload")?;
+        writeln!(file, "{}", json!(question)).context("writing an upload")?;
         for mut pack in packs {
             std::io::copy(&mut pack, &mut file).context("writing an upload")?;
         }
@@ -310,13 +294,12 @@ impl<'a> Sender<'a> {
         let size = file.stream_position().context("writing an upload")?;
         let limit = self.terms.policy.settings.hosting.upload;
         if size > limit.0 {
-            let message = format!(
-                "The upload has {}, and the team's limit is {limit}.",
-                Size(size)
-            );
             return Err(Error::invalid(
                 InputCode::Upload,
-                message,
+                format!(
+                    "The upload has {}, and the team's limit is {limit}.",
+                    Size(size)
+                ),
                 "Ignore the large files, or have `hosting.upload` raised.",
             ));
         }

@@ -46,8 +46,12 @@ pub fn shell(
     }
     let request = &record.request;
     let ready = readmit_as_captured(service, request)?;
-    let project_folders = &ready.project_folders;
-    let execution = service.execution(&ready.terms, &*ready.backend, project_folders, observer)?;
+    let execution = service.execution(
+        &ready.terms,
+        &*ready.backend,
+        &ready.project_folders,
+        observer,
+    )?;
     let made = prepare_layers(&execution, &record)?;
 
     let argv = Command::Argv(["/bin/sh", "-c", START].map(str::to_owned).into());
@@ -56,19 +60,16 @@ pub fn shell(
         .first()
         .map(|first| (first.cwd.clone(), first.outputs.clone()))
         .unwrap_or_default();
-    let check = &Check {
-        outputs,
-        ..Check::internal(argv, cwd, SESSION_MS)
-    };
-    let environment = &request.environment;
-    let layers = &[&request.environment.layers[..], &made].concat();
     let plan = &Plan {
-        environment,
+        environment: &request.environment,
         snapshot: request.snapshot.id,
         history: &History::of(&request.snapshot),
-        project_folders,
-        check,
-        layers,
+        project_folders: &ready.project_folders,
+        check: &Check {
+            outputs,
+            ..Check::internal(argv, cwd, SESSION_MS)
+        },
+        layers: &[&request.environment.layers[..], &made].concat(),
         purpose: Purpose::Shell(terminal),
     };
     let invocation = Invocation {

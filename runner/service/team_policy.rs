@@ -53,15 +53,12 @@ impl NoPolicy {
             "restore it, or put the team under the server's policy with `proctor team inherit --team {team}` on the server."
         )
     }
-
     /// It names no path of the server's, and quotes no file.
     pub fn for_member(&self, team: &TeamName) -> Error {
         let remedy = match self {
-            Self::Unreadable(_) => {
-                format!(
-                    "Ask the server's operator to run `proctor team policy --team {team}` there, which says why."
-                )
-            }
+            Self::Unreadable(_) => format!(
+                "Ask the server's operator to run `proctor team policy --team {team}` there, which says why."
+            ),
             Self::Missing | Self::Dangling | Self::Empty => {
                 format!("The server's operator can {}", Self::remedy(team))
             }
@@ -74,21 +71,19 @@ impl NoPolicy {
     }
 
     pub fn for_operator(self, policies: &TeamPolicies, team: &TeamName) -> Error {
-        match self {
-            Self::Unreadable(fault) => fault,
-            Self::Missing | Self::Dangling | Self::Empty => {
-                let message = format!(
-                    "The policy {} {}.",
-                    policies.file(team).display(),
-                    self.problem()
-                );
-                Error::invalid(
-                    InputCode::Policy,
-                    message,
-                    format!("Either {}", Self::remedy(team)),
-                )
-            }
+        if let Self::Unreadable(fault) = self {
+            return fault;
         }
+        let message = format!(
+            "The policy {} {}.",
+            policies.file(team).display(),
+            self.problem()
+        );
+        Error::invalid(
+            InputCode::Policy,
+            message,
+            format!("Either {}", Self::remedy(team)),
+        )
     }
 }
 
@@ -127,8 +122,7 @@ pub struct TeamPolicies<'a> {
 impl TeamPolicies<'_> {
     /// The team's policy as its server last applied it.
     pub(super) fn as_served(&self, team: &TeamName) -> Result<Policy> {
-        let floor = self.noted_floor()?;
-        self.above(team, floor.as_deref())
+        self.above(team, self.noted_floor()?.as_deref())
             .map_err(|none| none.for_operator(self, team))
     }
 
@@ -251,11 +245,10 @@ impl TeamPolicies<'_> {
     pub(super) fn note_floor(&self, choice: Option<&Path>) -> Result<()> {
         let file = self.context.keys.join(FLOOR);
         let Some(choice) = choice else {
-            return if file.exists() {
-                Ok(fs::remove_file(file).context("forgetting the server's policy")?)
-            } else {
-                Ok(())
-            };
+            if file.exists() {
+                fs::remove_file(file).context("forgetting the server's policy")?;
+            }
+            return Ok(());
         };
         let floor = load_floor(choice, &self.context.folder)?.admitted();
         let choice = floor.file.map_or_else(|| floor.name.into(), |file| file.0);

@@ -1,13 +1,13 @@
 //! The command line's grammar.
 
-mod ask;
 pub mod shared;
+mod spec;
 
 use std::path::PathBuf;
 
-use ask::AskOptions;
 use clap::{Parser, Subcommand, ValueEnum};
-use shared::{PolicyChoice, Watching};
+use shared::{PolicyChoice, Scope, Watching};
+use spec::SpecOptions;
 
 use super::audit::AuditCommand;
 use super::doctor::Doctor;
@@ -63,7 +63,7 @@ pub enum Command {
     #[command(after_help = EXIT_STATUSES)]
     Run {
         #[command(flatten)]
-        options: Box<AskOptions>,
+        options: Box<SpecOptions>,
         /// Capture this revision instead of the work tree
         #[arg(long, value_name = "REV")]
         rev: Option<String>,
@@ -139,43 +139,21 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether it is about the server itself, and so belongs to no team's store.
-    pub fn is_the_operators(&self) -> bool {
-        matches!(
-            self,
-            Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_))
-        ) || matches!(self, Self::Audit(command) if command.is_the_operators())
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::Audit(command) => command.scope(),
+            Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)) => Scope::Server,
+            Self::Init | Self::Doctor(_) => Scope::Machine,
+            Self::Completions { .. } => Scope::Files,
+            Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_)) => {
+                Scope::Store
+            }
+            _ => Scope::Api,
+        }
     }
 
     pub fn is_for_an_agent(&self) -> bool {
         self.hook().is_some() || matches!(self, Self::Hosting(HostingCommand::Mcp { .. }))
-    }
-
-    pub fn is_about_tokens(&self) -> bool {
-        matches!(self, Self::Hosting(HostingCommand::Token(_)))
-    }
-
-    pub fn is_offline(&self) -> bool {
-        self.is_the_operators()
-            || matches!(
-                self,
-                Self::Init | Self::Doctor(_) | Self::Completions { .. }
-            )
-            || matches!(self, Self::Audit(command) if command.is_offline())
-    }
-
-    /// Whether it must work without a store, or with a damaged one.
-    pub fn leaves_the_store_alone(&self) -> bool {
-        matches!(self, Self::Completions { .. })
-            || matches!(self, Self::Audit(command) if command.leaves_the_store_alone())
-    }
-
-    /// Whether it works on a store's own files, which a server does not offer.
-    pub fn needs_the_store(&self) -> bool {
-        matches!(
-            self,
-            Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_))
-        ) || matches!(self, Self::Audit(command) if command.needs_the_store())
     }
 
     pub fn hook(&self) -> Option<Hook> {
@@ -220,7 +198,7 @@ pub enum RequestCommand {
         #[arg(long, value_name = "ID")]
         snapshot: String,
         #[command(flatten)]
-        options: Box<AskOptions>,
+        options: Box<SpecOptions>,
         /// Record who is asked to run it
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,

@@ -4,6 +4,23 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+/// What a command works on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// A store or a server alike.
+    Api,
+    /// A store's own files, which a server does not offer.
+    Store,
+    /// The same, and it must work on a damaged one.
+    DamagedStore,
+    /// This machine, even where a server is set.
+    Machine,
+    /// The same, and it must work without a store.
+    Files,
+    /// The server itself, so it belongs to no team's store.
+    Server,
+}
+
 #[derive(Args)]
 pub struct PolicyChoice {
     /// default, strict, online-setup, or a file outside the tree

@@ -95,24 +95,14 @@ pub struct ListOptions {
 
 impl ListOptions {
     pub fn filter(&self) -> Filter {
-        let Self {
-            outcome,
-            verdict,
-            since,
-            until,
-            ..
-        } = *self;
-        let requester = self.requester.clone();
-        let snapshot = self.snapshot.clone();
-        let commit = self.commit.clone();
         Filter {
-            outcome,
-            verdict,
-            since,
-            until,
-            requester,
-            snapshot,
-            commit,
+            outcome: self.outcome,
+            verdict: self.verdict,
+            since: self.since,
+            until: self.until,
+            requester: self.requester.clone(),
+            snapshot: self.snapshot.clone(),
+            commit: self.commit.clone(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use anyhow::Context as _;
 
 use super::args::{ListFormat, ListOptions};
-use crate::cli::console::{Console, Style, Tone, field, joined, safe_json};
+use crate::cli::console::{Console, Page, Tone, safe_json};
 use crate::formats::standing;
 use crate::model::plain::{plain_line, shortened};
 use crate::model::{Error, InputCode, Result};
@@ -26,16 +26,10 @@ pub fn list(
     let mut query = ListQuery {
         filter: options.filter(),
         before: options.before.clone(),
-        limit: 0,
+        limit: options.limit.unwrap_or(DEFAULT_LIMIT),
     };
     if options.format == ListFormat::Text {
-        console.print(
-            &fetch(&ListQuery {
-                limit: options.limit.unwrap_or(DEFAULT_LIMIT),
-                ..query
-            })?,
-            table,
-        );
+        console.print(&fetch(&query)?, table);
         return Ok(());
     }
     if console.json {
@@ -80,46 +74,41 @@ pub fn list(
     }
 }
 
-fn table(listing: &Listing, style: Style) -> String {
+fn table(listing: &Listing, page: &mut Page) {
     if listing.requests.is_empty() {
-        return "There are no such requests. Make one with `proctor run`.\n".to_owned();
+        return page.line("There are no such requests. Make one with `proctor run`.");
     }
     let heading = format!(
         "{:12}  {:20}  {:12}  {:17}  {:12}  checks",
         "request", "created", "by", "result", "snapshot"
     );
-    let rows = listing.requests.iter().map(|request| {
+    page.line(page.paint(heading, Tone::Faint));
+    for request in &listing.requests {
         let result = standing(request.verdict, request.state, &request.objections);
         let tone = if request.objections.is_empty() {
             Tone::of_verdict(request.verdict)
         } else {
             Tone::Bad
         };
-        let result = style.paint(format!("{result:17}"), tone);
+        let result = page.paint(format!("{result:17}"), tone);
         let commands = request
             .checks
             .iter()
             .map(|check| plain_line(&check.command))
             .collect::<Vec<_>>()
             .join(", ");
-        format!(
+        page.line(format!(
             "{:.12}  {:.0}  {:12}  {result}  {:.12}  {}",
             request.id,
             request.created_at,
             shortened(&plain_line(&request.requester.name), 12),
             request.snapshot,
             shortened(&commands, 60)
-        )
-    });
-    let more = listing
+        ));
+    }
+    listing
         .next
-        .map(|next| field("more", format!("add --before {next:.12}"), style));
-    joined(
-        [style.paint(heading, Tone::Faint)]
-            .into_iter()
-            .chain(rows)
-            .chain(more),
-    )
+        .inspect(|next| page.field("more", format!("add --before {next:.12}")));
 }
 
 fn json_lines(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
@@ -141,24 +130,21 @@ fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
         .iter()
         .flat_map(|request| request.checks.iter().map(move |check| (request, check)))
     {
-        let requester = cell(&request.requester.name);
         let policy = cell(&request.policy);
-        let name = check.name.as_ref().map(cell);
-        let purpose = check.purpose.as_ref().map(cell);
         rows.serialize((
             (
                 request.id,
                 request.created_at,
-                requester,
+                cell(&request.requester.name),
                 request.state,
                 request.verdict,
             ),
             (request.snapshot, &request.commit, policy, request.receipt),
             (
                 check.index,
-                name,
+                check.name.as_ref().map(cell),
                 cell(&check.command),
-                purpose,
+                check.purpose.as_ref().map(cell),
                 cell(&check.cwd),
             ),
             (

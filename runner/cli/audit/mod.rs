@@ -7,6 +7,7 @@ mod views;
 pub use args::AuditCommand;
 use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 
+use super::args::shared::Scope;
 use super::console::Console;
 use super::{progress, teams};
 use crate::model::{IdPrefix, Result, exit_status};
@@ -17,39 +18,19 @@ use crate::service::hosted::ServerStore;
 use crate::service::{Api, Service};
 
 impl AuditCommand {
-    pub fn needs_the_store(&self) -> bool {
-        matches!(
-            self,
-            Self::Store(_)
-                | Self::Prune { .. }
-                | Self::Key(KeyCommand::Rotate)
-                | Self::Ledger(
-                    LedgerCommand::Prove { .. } | LedgerCommand::Verify { proof: None, .. }
-                )
-        )
-    }
-
-    pub fn leaves_the_store_alone(&self) -> bool {
-        matches!(
-            self,
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::List(_)
+            | Self::Receipt(ReceiptCommand::Export { .. })
+            | Self::Key(KeyCommand::Show { .. })
+            | Self::Ledger(LedgerCommand::Checkpoint) => Scope::Api,
             Self::Receipt(ReceiptCommand::Verify { .. })
-                | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. })
-                | Self::Store(StoreCommand::Check)
-        )
-    }
-
-    pub fn is_the_operators(&self) -> bool {
-        matches!(self, Self::Store(StoreCommand::Reconcile))
-    }
-
-    /// Whether it uses no server, even where one is set.
-    pub fn is_offline(&self) -> bool {
-        matches!(
-            self,
-            Self::Receipt(ReceiptCommand::Verify { .. })
-                | Self::Replay { .. }
-                | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. })
-        )
+            | Self::Ledger(LedgerCommand::Verify { proof: Some(_), .. }) => Scope::Files,
+            Self::Replay { .. } => Scope::Machine,
+            Self::Store(StoreCommand::Reconcile) => Scope::Server,
+            Self::Store(StoreCommand::Check) => Scope::DamagedStore,
+            Self::Store(_) | Self::Prune { .. } | Self::Key(_) | Self::Ledger(_) => Scope::Store,
+        }
     }
 }
 
@@ -122,13 +103,13 @@ pub fn dispatch(
             );
         }
         AuditCommand::Key(KeyCommand::Show { all }) => {
-            console.print(&api.public_key(all)?, |key, _| key.pem.clone())
+            console.print(&api.public_key(all)?, |key, page| page.text += &key.pem)
         }
         AuditCommand::Key(KeyCommand::Rotate) => {
             console.print(&service.keys().rotate()?, views::rotated)
         }
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
-            console.print(&api.checkpoint()?, |checkpoint, _| checkpoint.note.clone());
+            console.print(&api.checkpoint()?, |signed, page| page.text += &signed.note);
         }
         AuditCommand::Ledger(LedgerCommand::Prove { since }) => {
             console.print_json(&Auditor::of(service)?.prove_since(&since)?)

@@ -1,6 +1,6 @@
 //! The answers for auditors and operators, as text.
 
-use crate::cli::console::{Style, Tone, field, joined};
+use crate::cli::console::{Page, Tone};
 use crate::cli::summary::of_report;
 use crate::model::plain::plain_line;
 use crate::model::{Command, FindingCode, Outcome, Size, text};
@@ -9,93 +9,67 @@ use crate::service::audit::{
     Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Status, StoreAudit, Verification,
 };
 
-pub fn exported(exported: &Exported, style: Style) -> String {
+pub fn exported(exported: &Exported, page: &mut Page) {
     let folder = plain_line(&exported.folder);
-    let quoted = Command::Argv(vec![folder.clone()]);
+    page.field(
+        "wrote",
+        format!("{folder} ({})", text::count(exported.files.len(), "file")),
+    );
+    if !exported.unavailable.is_empty() {
+        page.field(
+            "left out",
+            text::some_of(&exported.unavailable) + " (pruned or damaged)",
+        );
+    }
+    let quoted = Command::Argv(vec![folder]);
     let verify = format!(
         "proctor key show --all > /tmp/proctor.pem && proctor receipt verify {quoted} --key /tmp/proctor.pem"
     );
-    let unavailable = format!(
-        "{} (pruned or damaged)",
-        text::some_of(&exported.unavailable)
-    );
-    let lines = [
-        Some(field(
-            "wrote",
-            format!("{folder} ({})", text::count(exported.files.len(), "file")),
-            style,
-        )),
-        (!exported.unavailable.is_empty()).then(|| field("left out", unavailable, style)),
-        Some(field("next", verify, style)),
-    ];
-    joined(lines.into_iter().flatten())
+    page.field("next", verify);
 }
 
-pub fn verification(verification: &Verification, style: Style) -> String {
-    let mut lines = Vec::new();
+pub fn verification(verification: &Verification, page: &mut Page) {
     for (name, answer) in verification.answers() {
         let tone = match answer.status {
             Status::Ok => Tone::Good,
             Status::Failed => Tone::Bad,
             Status::NotChecked => Tone::Faint,
         };
-        lines.push(field(
-            name,
-            format!(
-                "{} {}",
-                style.paint(format!("{:11}", answer.status), tone),
-                plain_line(&answer.detail)
-            ),
-            style,
-        ));
+        let status = page.paint(format!("{:11}", answer.status), tone);
+        page.field(name, format!("{status} {}", plain_line(&answer.detail)));
     }
     for mismatch in &verification.mismatches {
-        lines.push(field(
+        page.field(
             "differs",
             format!("{:11} {}", mismatch.cause, plain_line(&mismatch.path)),
-            style,
-        ));
-    }
-    lines.push(String::new());
-    for check in &verification.checks {
-        let folder = if check.cwd.is_root() {
-            String::new()
-        } else {
-            format!("  (in {})", check.cwd)
-        };
-        let expected = if check.expected_exit == 0 {
-            String::new()
-        } else {
-            format!("  (expected exit {})", check.expected_exit)
-        };
-        let attempts = match (check.earlier_attempts, check.earlier_unsuccessful) {
-            (0, _) => String::new(),
-            (count, unsuccessful) => {
-                format!(
-                    "  ({}, {unsuccessful} unsuccessful)",
-                    text::count(count, "earlier attempt")
-                )
-            }
-        };
-        lines.push(plain_line(format!(
-            "{:9} {}  {}{folder}{expected}{attempts}",
-            check.outcome, check.index, check.command
-        )));
-    }
-    if verification.reasons.is_empty() {
-        lines.extend(
-            verification
-                .objections
-                .iter()
-                .map(|objection| field("objection", plain_line(objection), style)),
         );
     }
+    page.line("");
+    for check in &verification.checks {
+        let mut line = format!("{:9} {}  {}", check.outcome, check.index, check.command);
+        if !check.cwd.is_root() {
+            line += &format!("  (in {})", check.cwd);
+        }
+        if check.expected_exit != 0 {
+            line += &format!("  (expected exit {})", check.expected_exit);
+        }
+        if check.earlier_attempts != 0 {
+            let attempts = text::count(check.earlier_attempts, "earlier attempt");
+            line += &format!(
+                "  ({attempts}, {} unsuccessful)",
+                check.earlier_unsuccessful
+            );
+        }
+        page.line(plain_line(line));
+    }
+    if verification.reasons.is_empty() {
+        page.plain_fields("objection", &verification.objections);
+    }
     for reason in &verification.reasons {
-        lines.push(field(
+        page.field(
             "against",
             format!("{}: {}", reason.code, plain_line(&reason.message)),
-            style,
-        ));
+        );
     }
     let against = text::some_of(
         verification
@@ -111,138 +85,105 @@ pub fn verification(verification: &Verification, style: Style) -> String {
         format!(", but {against}")
     };
     let verdict = plain_line(verification.verdict.as_deref().unwrap_or("none"));
-    lines.push(match (verification.verified, verification.passing) {
-        (true, true) => field("verdict", style.paint("pass, verified", Tone::Good), style),
-        (true, false) => field(
-            "verdict",
-            style.paint(format!("{verdict}, verified{against}"), Tone::Bad),
-            style,
+    let (words, tone) = match (verification.verified, verification.passing) {
+        (true, true) => ("pass, verified".to_owned(), Tone::Good),
+        (true, false) => (format!("{verdict}, verified{against}"), Tone::Bad),
+        (false, _) => (
+            format!("not verified (the receipt claims: {verdict})"),
+            Tone::Bad,
         ),
-        (false, _) => field(
-            "verdict",
-            style.paint(
-                format!("not verified (the receipt claims: {verdict})"),
-                Tone::Bad,
-            ),
-            style,
-        ),
-    });
-    joined(lines)
+    };
+    page.field("verdict", page.paint(words, tone));
 }
 
-pub fn rotated(rotated: &Rotated, style: Style) -> String {
-    joined([
-        field(
-            "key",
-            format!("{:.12} signs from now on", rotated.id),
-            style,
-        ),
-        field(
-            "retired",
-            format!("{:.12} still verifies what it signed", rotated.retired),
-            style,
-        ),
-        field(
-            "next",
-            "give auditors the output of `proctor key show --all`",
-            style,
-        ),
-    ])
+pub fn rotated(rotated: &Rotated, page: &mut Page) {
+    page.field("key", format!("{:.12} signs from now on", rotated.id));
+    page.field(
+        "retired",
+        format!("{:.12} still verifies what it signed", rotated.retired),
+    );
+    page.field(
+        "next",
+        "give auditors the output of `proctor key show --all`",
+    );
 }
 
 /// Each problem, and a last line that says whether there was any.
-fn conclusion(problems: &Problems, [good, bad]: [&str; 2], style: Style) -> Vec<String> {
-    let omitted =
-        (problems.problems_omitted > 0).then(|| format!("And {} more.", problems.problems_omitted));
-    let lines = problems
-        .problems
-        .iter()
-        .map(plain_line)
-        .chain(omitted)
-        .map(|line| field("problem", line, style));
-    let verdict = if problems.problems.is_empty() {
-        style.paint(good, Tone::Good)
+fn conclusion(problems: &Problems, [good, bad]: [&str; 2], page: &mut Page) {
+    page.plain_fields("problem", &problems.problems);
+    if problems.problems_omitted > 0 {
+        page.field(
+            "problem",
+            format!("And {} more.", problems.problems_omitted),
+        );
+    }
+    let (words, tone) = if problems.problems.is_empty() {
+        (good, Tone::Good)
     } else {
-        style.paint(bad, Tone::Bad)
+        (bad, Tone::Bad)
     };
-    lines.chain([field("result", verdict, style)]).collect()
+    page.field("result", page.paint(words, tone));
 }
 
-pub fn ledger(audit: &LedgerAudit, style: Style) -> String {
-    let mut lines = vec![field(
+pub fn ledger(audit: &LedgerAudit, page: &mut Page) {
+    let origin = plain_line(&audit.origin);
+    page.field(
         "ledger",
-        plain_line(format!(
-            "{}, size {}, root {:.12}",
-            audit.origin, audit.size, audit.root
-        )),
-        style,
-    )];
+        format!("{origin}, size {}, root {:.12}", audit.size, audit.root),
+    );
     if let Some(entries) = &audit.entries {
         let counts = [
             (entries.starts, "start"),
             (entries.receipts, "receipt"),
             (entries.remarks, "remark"),
         ];
-        lines.push(field(
+        page.field(
             "entries",
             counts
                 .map(|(count, kind)| text::count(count, kind))
                 .join(", "),
-            style,
-        ));
-        lines.extend(entries.without_receipt.iter().map(|start| {
+        );
+        for start in &entries.without_receipt {
             let by = plain_line(&start.executor);
             let what = format!(
                 "{:.12} check {}, by {by} at {:.0}, has no receipt",
                 start.request, start.check, start.at
             );
-            field("started", style.paint(what, Tone::Warning), style)
-        }));
+            page.field("started", page.paint(what, Tone::Warning));
+        }
     }
-    let intact = audit.since.map_or_else(
-        || "intact; only --since, with a checkpoint that you kept, can show that it was not rewritten".to_owned(),
-        |size| format!("intact, and it extends the checkpoint of size {size}"),
-    );
-    joined(lines.into_iter().chain(conclusion(
-        &audit.problems,
-        [&intact, "not verified"],
-        style,
-    )))
+    let intact = match audit.since {
+        Some(size) => &format!("intact, and it extends the checkpoint of size {size}"),
+        None => {
+            "intact; only --since, with a checkpoint that you kept, can show that it was not rewritten"
+        }
+    };
+    conclusion(&audit.problems, [intact, "not verified"], page);
 }
 
-pub fn store(audit: &StoreAudit, style: Style) -> String {
+pub fn store(audit: &StoreAudit, page: &mut Page) {
     let requests = text::count(audit.requests, "request");
     let objects = text::count(audit.objects, "object");
-    let checked = field(
+    page.field(
         "checked",
         format!(
             "{requests}, {objects}, and a ledger of size {}",
             audit.ledger_entries
         ),
-        style,
     );
-    joined(
-        [checked]
-            .into_iter()
-            .chain(conclusion(&audit.problems, ["sound", "damaged"], style)),
-    )
+    conclusion(&audit.problems, ["sound", "damaged"], page);
 }
 
-pub fn replay(replay: &Replay, style: Style) -> String {
-    let mut lines = vec![of_report(&replay.result, style)];
+pub fn replay(replay: &Replay, page: &mut Page) {
+    of_report(&replay.result, page);
+    page.line("");
     if !replay.signer_trusted {
-        lines.push(field(
+        page.field(
             "signer",
-            style.paint("not checked; give --key to require one", Tone::Warning),
-            style,
-        ));
+            page.paint("not checked; give --key to require one", Tone::Warning),
+        );
     }
-    lines.extend(
-        replay
-            .differences
-            .iter()
-            .map(|difference| field("differs", plain_line(difference), style)),
-    );
+    page.plain_fields("differs", &replay.differences);
     let ending = |outcome: Outcome, lowered_by: &[FindingCode]| match lowered_by {
         [] => outcome.to_string(),
         _ => format!("{outcome} with {}", text::some_of(lowered_by)),
@@ -250,35 +191,31 @@ pub fn replay(replay: &Replay, style: Style) -> String {
     for check in replay.checks.iter().filter(|check| !check.is_same()) {
         let was = ending(check.was, &check.was_lowered_by);
         let now = ending(check.now, &check.now_lowered_by);
-        lines.push(field(
+        page.field(
             "outcome",
             format!("check {}: was {was}, now {now}", check.index),
-            style,
-        ));
+        );
     }
-    let (words, tone) = if replay.reproduced {
-        ("reproduced", Tone::Good)
+    let words = if replay.reproduced {
+        page.paint("reproduced", Tone::Good)
     } else {
-        ("not reproduced", Tone::Bad)
+        page.paint("not reproduced", Tone::Bad)
     };
     let place = if replay.differences.is_empty() {
         "the same"
     } else {
         "a different"
     };
-    let words = style.paint(words, tone);
-    lines.push(field(
+    page.field(
         "replay",
         format!(
             "{words}: the outcomes of {:.12}, in {place} environment",
             replay.original
         ),
-        style,
-    ));
-    joined(lines)
+    );
 }
 
-pub fn pruned(pruned: &Pruned, style: Style) -> String {
+pub fn pruned(pruned: &Pruned, page: &mut Page) {
     let verb = if pruned.dry_run {
         "would go"
     } else {
@@ -290,35 +227,29 @@ pub fn pruned(pruned: &Pruned, style: Style) -> String {
         ("", "snapshot", &pruned.snapshots),
         ("", "cached layer", &pruned.cached_layers),
     ];
-    let describe = |(lead, noun, Amount { count, bytes }): (&str, &str, &Amount)| {
-        let what = if *count == 0 {
-            format!("what no {noun} uses")
-        } else {
-            format!("{lead}{}", text::count(count, noun))
-        };
-        (count + bytes > 0).then(|| field(verb, format!("{what} ({})", Size(*bytes)), style))
-    };
-    let mut lines: Vec<_> = amounts.into_iter().filter_map(describe).collect();
+    for (lead, noun, &Amount { count, bytes }) in amounts {
+        if count > 0 {
+            page.field(
+                verb,
+                format!("{lead}{} ({})", text::count(count, noun), Size(bytes)),
+            );
+        } else if bytes > 0 {
+            page.field(verb, format!("what no {noun} uses ({})", Size(bytes)));
+        }
+    }
     if pruned.expired_requests > 0 {
-        lines.push(field(
+        page.field(
             "expired",
-            format!(
-                "{}, never run",
-                text::count(pruned.expired_requests, "request")
-            ),
-            style,
-        ));
+            text::count(pruned.expired_requests, "request") + ", never run",
+        );
     }
     if pruned.deferred {
-        lines.push(field(
+        page.field(
             "deferred",
             "snapshots and artifacts, because a capture or a setup step is at work",
-            style,
-        ));
+        );
     }
-    if lines.is_empty() {
-        "There is nothing to prune.\n".to_owned()
-    } else {
-        joined(lines)
+    if page.text.is_empty() {
+        page.line("There is nothing to prune.");
     }
 }

@@ -46,7 +46,7 @@ impl Hook {
         for revision in revisions {
             let gate = gate(revision)?;
             if !gate.open {
-                console.eprint(&views::gate(&gate, console.err));
+                console.eprint(&console.err.render(&gate, views::gate));
                 status = self.fault_status().unwrap_or(exit_status::FAILED);
             }
         }

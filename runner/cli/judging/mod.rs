@@ -126,13 +126,12 @@ pub fn dispatch(
             return Ok(challenged.challenge.exit_status());
         }
         JudgingCommand::Task(TaskCommand::Extend { name, by, reason }) => {
-            console.print(&api.extend_task(&name, by, reason)?, |budget, _| {
-                format!(
-                    "The task {} has used {} of its {} attempts.\n",
-                    plain_line(&budget.task),
-                    budget.used,
-                    budget.budget
-                )
+            console.print(&api.extend_task(&name, by, reason)?, |budget, page| {
+                let task = plain_line(&budget.task);
+                page.line(format!(
+                    "The task {task} has used {} of its {} attempts.",
+                    budget.used, budget.budget
+                ));
             });
             return Ok(exit_status::PASS);
         }

@@ -1,70 +1,53 @@
 //! The judgement of a change, as text.
 
-use crate::cli::console::{Style, Tone, field, joined};
+use crate::cli::console::{Page, Tone};
+use crate::cli::summary::and_commit;
 use crate::model::plain::plain_line;
 use crate::model::{Notice, text};
 use crate::service::Challenged;
 use crate::service::judging::Gate;
 
-pub fn gate(gate: &Gate, style: Style) -> String {
-    let mut lines = Vec::new();
+pub fn gate(gate: &Gate, page: &mut Page) {
     for evidence in &gate.evidence {
-        lines.push(format!(
-            "{} {}  (request {:.12})",
-            style.paint("passed   ", Tone::Good),
+        let passed = page.paint("passed   ", Tone::Good);
+        page.line(format!(
+            "{passed} {}  (request {:.12})",
             plain_line(&evidence.check),
             evidence.request
         ));
     }
     for reason in &gate.reasons {
-        lines.push(format!(
-            "{} {}\n  {}\n  Remedy: {}",
-            style.paint("closed   ", Tone::Bad),
-            reason.code,
-            plain_line(&reason.message),
-            plain_line(&reason.remedy)
+        page.line(format!(
+            "{} {}",
+            page.paint("closed   ", Tone::Bad),
+            reason.code
         ));
+        page.line(format!("  {}", plain_line(&reason.message)));
+        page.line(format!("  Remedy: {}", plain_line(&reason.remedy)));
     }
-    let commit = |commit: &Option<String>| {
-        commit
-            .as_ref()
-            .map(|commit| format!(", commit {commit:.12}"))
-            .unwrap_or_default()
+    page.line("");
+    let state = if gate.open {
+        page.paint("open", Tone::Good)
+    } else {
+        page.paint("closed", Tone::Bad)
     };
-    lines.push(String::new());
-    lines.push(field(
-        "gate",
-        if gate.open {
-            style.paint("open", Tone::Good)
-        } else {
-            style.paint("closed", Tone::Bad)
-        },
-        style,
-    ));
-    lines.push(field(
+    page.field("gate", state);
+    page.field(
         "snapshot",
-        format!("{:.12}{}", gate.snapshot, commit(&gate.commit)),
-        style,
-    ));
-    lines.extend(gate.base.iter().map(|base| {
-        field(
+        format!("{:.12}{}", gate.snapshot, and_commit(&gate.commit)),
+    );
+    if let Some(base) = &gate.base {
+        let given = if base.given { ", given by --base" } else { "" };
+        page.field(
             "base",
-            format!(
-                "{:.12}{}{}",
-                base.id,
-                commit(&base.commit),
-                if base.given { ", given by --base" } else { "" }
-            ),
-            style,
-        )
-    }));
-    lines.push(field("policy", plain_line(&gate.policy), style));
-    joined(lines)
+            format!("{:.12}{}{given}", base.id, and_commit(&base.commit)),
+        );
+    }
+    page.field("policy", plain_line(&gate.policy));
 }
 
-pub fn challenge(challenged: &Challenged, style: Style) -> String {
-    let files = &challenged.challenge.files;
-    let rows = files.iter().map(|file| {
+pub fn challenge(challenged: &Challenged, page: &mut Page) {
+    for file in &challenged.challenge.files {
         let tone = match file.result {
             Notice::Noticed => Tone::Good,
             Notice::Unnoticed => Tone::Bad,
@@ -75,13 +58,13 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
             .check
             .map(|check| format!(", check {check}"))
             .unwrap_or_default();
-        format!(
-            "{} {}  ({}{check})",
-            style.paint(format!("{:12}", file.result), tone),
+        let result = page.paint(format!("{:12}", file.result), tone);
+        page.line(format!(
+            "{result} {}  ({}{check})",
             plain_line(&file.path),
             file.change
-        )
-    });
+        ));
+    }
     let count = |result| challenged.challenge.paths(result).count();
     let closing = match (
         count(Notice::Unnoticed),
@@ -100,5 +83,5 @@ pub fn challenge(challenged: &Challenged, style: Style) -> String {
             }
         ),
     };
-    joined(rows.chain([String::new(), closing]))
+    page.line(format!("\n{closing}"));
 }

@@ -9,7 +9,10 @@ pub struct Side<'a> {
     pub tested: &'a Tested,
 }
 
-impl Side<'_> {
+impl<'a> Side<'a> {
+    pub fn new(result: &'a CheckResult, tested: &'a Tested) -> Self {
+        Self { result, tested }
+    }
     /// What this run, with part of the change taken back, made of that. `before` is the run on the whole change.
     pub fn notice(self, before: &CheckResult) -> Notice {
         let mut lowering = self

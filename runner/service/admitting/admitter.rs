@@ -11,7 +11,7 @@ use crate::credentials::Secrets;
 use crate::machine;
 use crate::model::{
     BackendKind, Check, Environment, Error, InputCode, Judging, RepoPath, Request, RequestId,
-    Result, Snapshot,
+    Requirement, Result, Snapshot,
 };
 use crate::policy::{Project, RunSpec, SetupNetwork};
 use crate::project::Demands;
@@ -22,14 +22,14 @@ use crate::service::executing::{Invoker, setup_needs_network};
 use crate::service::judging::{assign_task, describe_change, project_in};
 use crate::service::reading::Report;
 use crate::service::refusals::{
-    refuse_credential, refuse_credentials_in_checks, refuse_credentials_in_environment,
+    refuse_credentials, refuse_credentials_in_checks, refuse_credentials_in_environment,
 };
 use crate::snapshot::{Files, Location, add_edits_since};
 use crate::store::after;
 
 const MAX_TASK_NAME_BYTES: usize = 200;
 
-pub(in crate::service) struct Admitter<'a> {
+pub struct Admitter<'a> {
     pub capturer: Capturer<'a>,
     pub backends: &'a Arc<dyn Backends>,
     /// Filled in as soon as they are known, so that a refusal can list them.
@@ -75,18 +75,15 @@ impl Admitter<'_> {
         let mut spec = actor.with_defaults(spec, &project);
         let detected = detect(&spec, &project, subject.snapshot, sources, subject.here)?;
         let is_detected = detected.is_some();
-        if let Some(check) = detected {
-            spec.to_mut().checks.push(check);
-        }
+        spec.checks.extend(detected);
         let criteria;
         (self.checks, criteria) = policy.admit_checks(&spec, &project, subject.here)?;
         refuse_credentials_in_checks(&self.checks, secrets)?;
 
-        let asked = policy.asked(&spec, &project)?;
         let mut judging = Judging {
             criteria,
             spec: spec.spec.clone(),
-            asked,
+            asked: policy.asked(&spec, &project)?,
             ..Judging::default()
         };
         check_judging(&judging, &spec, secrets)?;
@@ -133,9 +130,7 @@ impl Admitter<'_> {
             judging,
         };
         assign_task(store, actor, &spec, &mut request)?;
-        if context.is_interrupted() {
-            return Err(Error::Interrupted);
-        }
+        context.stop_if_interrupted()?;
         Ok(Admitted {
             request,
             base,
@@ -193,11 +188,7 @@ impl Admitter<'_> {
         refuse_credentials_in_environment(&wanted, secrets)?;
 
         let backend = self.backends.open(wanted.backend, &store.home)?;
-        let required = wanted
-            .require
-            .iter()
-            .map(|requirement| requirement.tool.clone());
-        let words: Vec<_> = words_of(&self.checks).chain(required).collect();
+        let words = words_of(&self.checks, wanted.require.iter().cloned());
         let mut environment = backend.resolve(
             &wanted,
             subject.snapshot.origin.path().map(|path| &**path),
@@ -285,23 +276,17 @@ fn check_judging(judging: &Judging, spec: &RunSpec, secrets: &Secrets) -> Result
             "Give a short name, such as a ticket's.",
         ));
     }
-    for text in judging
-        .criteria
-        .iter()
-        .flat_map(|criterion| [&criterion.id, &criterion.text])
-    {
-        refuse_credential(text, "A criterion", secrets)?;
+    for criterion in &judging.criteria {
+        refuse_credentials([&criterion.id, &criterion.text], "A criterion", secrets)?;
     }
-    judging
-        .spec
-        .iter()
-        .try_for_each(|text| refuse_credential(text, "The specification", secrets))?;
-    spec.task
-        .iter()
-        .try_for_each(|name| refuse_credential(name, "The task's name", secrets))
+    refuse_credentials(&judging.spec, "The specification", secrets)?;
+    refuse_credentials(&spec.task, "The task's name", secrets)
 }
 
 /// The words that may name a tool.
-pub fn words_of(checks: &[Check]) -> impl Iterator<Item = String> {
-    checks.iter().flat_map(|check| check.command.words())
+pub fn words_of(checks: &[Check], required: impl Iterator<Item = Requirement>) -> Vec<String> {
+    let words = checks.iter().flat_map(|check| check.command.words());
+    words
+        .chain(required.map(|required| required.tool))
+        .collect()
 }

@@ -45,9 +45,7 @@ pub fn refuse_uncaptured_project(snapshot: &Snapshot, files: Files, here: &RepoP
     let Some(root) = snapshot.origin.path() else {
         return Ok(());
     };
-    for folder in std::iter::successors(Some(here.clone()), RepoPath::parent)
-        .filter(|folder| !folder.is_root())
-    {
+    for folder in here.ancestors().filter(|folder| !folder.is_root()) {
         let entries = std::fs::read_dir(root.join(folder.as_path()))
             .into_iter()
             .flatten()

@@ -17,7 +17,14 @@ pub struct Repeat {
     pub key: Option<String>,
 }
 
-pub(in crate::service) struct Submitter<'a> {
+impl Repeat {
+    pub const ANEW: Self = Self {
+        again: true,
+        key: None,
+    };
+}
+
+pub struct Submitter<'a> {
     pub requests: Requests<'a>,
     pub policy: &'a Policy,
     pub repeat: &'a Repeat,
@@ -49,13 +56,9 @@ impl Submitter<'_> {
         if let Some(BaseSource::Revision(base)) = &base {
             base.keep_as_base(store, false)?;
         }
-        captured
-            .iter()
-            .try_for_each(|captured| captured.store_objects(false))?;
+        captured.map_or(Ok(()), |captured| captured.store_objects(false))?;
         let submitted = store.write(|transaction| {
-            captured
-                .iter()
-                .try_for_each(|captured| captured.record(store, transaction))?;
+            captured.map_or(Ok(()), |captured| captured.record(store, transaction))?;
             let mut submitted = self.enter(transaction, request)?;
             also(transaction, &mut submitted)?;
             Ok(submitted)

@@ -1,5 +1,6 @@
 //! Backing up a store, a whole server, or one of its teams.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -24,7 +25,7 @@ const TEAM_FILES: [&str; 2] = [HAS_OWN, INHERITS];
 pub struct BackedUp {
     pub folder: HostPath,
     pub bytes: u64,
-    pub teams: Vec<TeamName>,
+    pub teams: BTreeSet<TeamName>,
     pub has_private_keys: bool,
 }
 
@@ -71,12 +72,12 @@ pub fn back_up(service: &Service, out: &Path) -> Result<BackedUp> {
     let staged = tempfile::Builder::new()
         .prefix(".proctor-backup-")
         .permissions(private)
-        .tempdir_in(parent);
-    let staged = staged.map_err(|cause| invalid(&cause))?;
+        .tempdir_in(parent)
+        .map_err(|cause| invalid(&cause))?;
     let (bytes, teams) = match team {
         Some(team) => (
             copy_team(service, team, staged.path(), Timestamp::now())?,
-            vec![team.clone()],
+            [team.clone()].into(),
         ),
         None => copy_all(service, staged.path())?,
     };
@@ -96,7 +97,7 @@ pub fn back_up(service: &Service, out: &Path) -> Result<BackedUp> {
 }
 
 /// Returns the bytes written, and the teams among them.
-fn copy_all(service: &Service, to: &Path) -> Result<(u64, Vec<TeamName>)> {
+fn copy_all(service: &Service, to: &Path) -> Result<(u64, BTreeSet<TeamName>)> {
     let taken_at = Timestamp::now();
     let store = service.store()?;
     let keyring = service.keys().keyring();
@@ -113,7 +114,7 @@ fn copy_all(service: &Service, to: &Path) -> Result<(u64, Vec<TeamName>)> {
     }
     // Last, so that a key which is rotated in meanwhile is there for all that it signed.
     bytes += copy_all_into(&[keyring.current_file(), keyring.history()], to)?;
-    if !teams.is_empty() || !ServerStore(service).list_tokens(None)?.tokens.is_empty() {
+    if !teams.is_empty() || !ServerStore(service).tokens(None)?.is_empty() {
         parts.extend(Manifest::parts_of(to, to));
         Manifest {
             taken_at,
@@ -131,25 +132,18 @@ fn copy_all(service: &Service, to: &Path) -> Result<(u64, Vec<TeamName>)> {
 }
 
 fn revoked_tokens(service: &Service) -> Result<Vec<Token>> {
-    Ok(ServerStore(service)
-        .list_tokens(None)?
-        .tokens
-        .into_iter()
-        .filter(|token| token.revoked_at.is_some())
-        .collect())
+    let mut tokens = ServerStore(service).tokens(None)?;
+    tokens.retain(|token| token.revoked_at.is_some());
+    Ok(tokens)
 }
 
-/// Of the server's keys it gets the public halves, so that it can be checked by itservice.
+/// Of the server's keys it gets the public halves, so that it can be checked by itself.
 fn copy_team(service: &Service, team: &TeamName, to: &Path, taken_at: Timestamp) -> Result<u64> {
     let store = service.store()?;
     service.team_policies().note_policy(team);
     let bytes = store.back_up(to, &TEAM_FILES.map(|name| store.home.join(name)))?;
-    service
-        .keys()
-        .keyring()
-        .public_keys()?
-        .iter()
-        .try_for_each(|key| Keyring(to).remember(key))?;
+    let keys = service.keys().keyring().public_keys()?;
+    keys.iter().try_for_each(|key| Keyring(to).remember(key))?;
     Manifest {
         taken_at,
         team: Some(team.clone()),

@@ -115,27 +115,22 @@ impl<'a> Reader<'a> {
             let confirmed = self.confirmed.entry(start.attempt_key).or_default();
             confirmed.count += 1;
             confirmed.unsuccessful += u32::from(check.outcome != Outcome::Succeeded.name());
-            let counts = [
+            let claimed = &check.earlier_attempts;
+            for (claimed, known, what) in [
+                (claimed.count, earlier.count, "earlier attempt"),
                 (
-                    check.earlier_attempts.count,
-                    earlier.count,
-                    "earlier attempt",
-                ),
-                (
-                    check.earlier_attempts.unsuccessful,
+                    claimed.unsuccessful,
                     earlier.unsuccessful,
                     "unsuccessful attempt",
                 ),
-            ];
-            if let Some((claimed, known, what)) = counts
-                .into_iter()
-                .find(|(claimed, known, _)| *claimed < (*known).into())
-            {
-                return Err(format!(
-                    "counts {} of check {}, and the ledger has {known}",
-                    text::count(claimed, what),
-                    check.index
-                ));
+            ] {
+                if claimed < known.into() {
+                    let claimed = text::count(claimed, what);
+                    return Err(format!(
+                        "counts {claimed} of check {}, and the ledger has {known}",
+                        check.index
+                    ));
+                }
             }
         }
         Ok(())

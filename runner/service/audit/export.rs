@@ -1,6 +1,6 @@
 //! Gathering all that an auditor needs of one request.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::Seek as _;
 use std::path::Path;
@@ -33,14 +33,11 @@ pub struct Exported {
 impl Exported {
     pub fn write(bundle: Bundle, folder: &Path) -> Result<Self> {
         bundle.write(folder)?;
-        let request = bundle.request;
-        let receipt = bundle.receipt;
-        let files = bundle.names();
         Ok(Self {
-            request,
-            receipt,
+            request: bundle.request,
+            receipt: bundle.receipt,
             folder: folder.into(),
-            files,
+            files: bundle.names(),
             unavailable: bundle.unavailable,
         })
     }
@@ -109,7 +106,6 @@ impl Auditor<'_> {
         let record = store.find(id)?;
         let current = self.keys.signer()?;
         refuse_unless_expected(store, self.actor, &record)?;
-        let request = &record.request;
         let id = record.request.id;
         let snapshot = record.request.snapshot.id;
         let envelope = store
@@ -165,7 +161,7 @@ impl Auditor<'_> {
         for (number, envelope) in (1..).zip(remarks) {
             bundle.add(&bundle::remark_name(number), envelope);
         }
-        bundle.add(bundle::POLICY, request.policy.settings.to_string());
+        bundle.add(bundle::POLICY, record.request.policy.settings.to_string());
         bundle.add(
             bundle::HISTORY,
             serde_json::to_vec(&self.history_to_export(&record)?).context("writing a history")?,
@@ -173,12 +169,11 @@ impl Auditor<'_> {
         add_logs(&mut bundle, store, &record);
 
         let _pin = store.objects.pin()?;
-        let trees = store
-            .objects
-            .holds(snapshot)
+        let is_stored = store.objects.holds(snapshot);
+        match is_stored
             .then(|| trees_beneath(&store.objects, snapshot).ok())
-            .flatten();
-        match trees {
+            .flatten()
+        {
             Some(trees) => bundle.add(bundle::TREES, trees),
             None if with_source => {
                 let remedy = "Leave out --with-source, or first capture the same bytes again.";
@@ -192,7 +187,7 @@ impl Auditor<'_> {
             bundle.add_file(bundle::SOURCE, file);
         }
         bundle.seal(
-            request,
+            &record.request,
             &claims,
             keys.iter().map(PublicKey::pem).collect::<Result<_>>()?,
             key,
@@ -221,10 +216,8 @@ fn add_logs(bundle: &mut Bundle, store: &Store, record: &Record) {
             .as_ref()
             .filter(|kept| kept.bytes > kept.dropped_bytes)
     };
-    let mut numbers = store.log_numbers(record.request.id);
+    let mut numbers = BTreeSet::from_iter(store.log_numbers(record.request.id));
     numbers.extend((1..=record.results.len()).filter(|&number| signed(number).is_some()));
-    numbers.sort_unstable();
-    numbers.dedup();
     for number in numbers {
         let is_sound = |file: &File| {
             let digest = bundle::digest_of(file).ok();

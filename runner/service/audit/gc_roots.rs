@@ -75,6 +75,10 @@ impl Reasons {
         }
     }
 
+    fn need(&mut self, trees: impl IntoIterator<Item = Digest>) {
+        self.keep_trees(trees, Reason::Needed, Timestamp::MAX);
+    }
+
     fn keep_output(&mut self, record: &Record, reason: Reason, life: Span) {
         let strengthen = |held: &mut (Reason, Span)| *held = (held.0.min(reason), held.1.max(life));
         strengthen(self.logs.entry(record.request.id).or_insert((reason, life)));
@@ -113,15 +117,11 @@ impl Reasons {
             let record = transaction.record(id)?;
             reasons.keep_whole(&record, Reason::Needed, Timestamp::MAX);
             let environment = &record.request.environment;
-            let mut layers = record.request.environment.layers.clone();
+            let mut layers = environment.layers.clone();
             for step in &environment.setup {
                 layers.extend(store.cached_layer(environment.setup_key(step, &layers)));
             }
-            reasons.keep_trees(
-                layers.iter().map(|layer| layer.digest),
-                Reason::Needed,
-                Timestamp::MAX,
-            );
+            reasons.need(layers.iter().map(|layer| layer.digest));
             let running = record
                 .results
                 .iter()
@@ -132,11 +132,7 @@ impl Reasons {
                 .min();
         }
         let images = Images::new(&store.home).list();
-        reasons.keep_trees(
-            images.iter().map(|image| image.tree),
-            Reason::Needed,
-            Timestamp::MAX,
-        );
+        reasons.need(images.iter().map(|image| image.tree));
         for (id, opened) in transaction.gate_evidence_since(opened)? {
             reasons.keep_whole(&transaction.record(id)?, Reason::OpenedGate, opened);
         }
@@ -185,90 +181,65 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
         let mut reasons =
             Reasons::of_present_use(store, transaction, oldest, before(now, lives.gate_evidence))?;
         let mut longer = Vec::new();
-        transaction.read_recent_requests(
-            oldest,
-            if lives.may_be_longer {
-                now
-            } else {
-                Timestamp::MAX
-            },
-            |request| {
-                let own = |setting| {
-                    if lives.may_be_longer {
-                        admitted_life(&request, setting)
-                    } else {
-                        Span(0)
-                    }
-                };
-                if after(request.created_at, own("snapshots").max(lives.snapshots)) > now {
-                    reasons.keep_trees(request.trees(), Reason::Recent, request.created_at);
+        let longer_at = if lives.may_be_longer {
+            now
+        } else {
+            Timestamp::MAX
+        };
+        transaction.read_recent_requests(oldest, longer_at, |request| {
+            let own = |setting| {
+                if lives.may_be_longer {
+                    admitted_life(&request, setting)
+                } else {
+                    Span(0)
                 }
-                longer.extend((own("output") > lives.output).then(|| (request.id, own("output"))));
-            },
-        )?;
+            };
+            if after(request.created_at, own("snapshots").max(lives.snapshots)) > now {
+                reasons.keep_trees(request.trees(), Reason::Recent, request.created_at);
+            }
+            longer.extend((own("output") > lives.output).then(|| (request.id, own("output"))));
+        })?;
         for (id, life) in longer {
             reasons.keep_output(&transaction.record(id)?, Reason::Recent, life);
         }
         Ok(reasons)
     })?;
 
-    let rank = |held: Option<&(Reason, Span)>, used: Timestamp| {
-        let (reason, life) = held.copied().unwrap_or((Reason::Recent, lives.output));
+    let rank = |reason, is_wanted: bool, used| {
         (
-            if after(used, life) > now {
-                reason
-            } else {
-                Reason::Unwanted
-            },
+            if is_wanted { reason } else { Reason::Unwanted },
             Reverse(used),
         )
     };
-    let mut things: Vec<_> = reasons
-        .trees
-        .iter()
-        .map(|(tree, rank)| (*rank, Thing::Tree(*tree)))
-        .collect();
-    things.extend(logs.into_iter().map(|(request, files)| {
+    let rank_output = |held: Option<&(Reason, Span)>, used| {
+        let (reason, life) = held.copied().unwrap_or((Reason::Recent, lives.output));
+        rank(reason, after(used, life) > now, used)
+    };
+    let trees = reasons.trees.into_iter();
+    let mut things: Vec<_> = trees.map(|(id, rank)| (rank, Thing::Tree(id))).collect();
+    for (request, files) in logs {
         let written = files.iter().map(|file| file.modified).max().unwrap_or(now);
-        (
-            rank(reasons.logs.get(&request), written),
-            Thing::Logs(files),
-        )
-    }));
-    things.extend(artifacts.into_iter().map(|file| {
-        let is_new = reasons
-            .earliest_start
-            .is_some_and(|start| start.duration_since(file.modified) < CLOCK_SLACK);
-        let held = file
-            .name()
-            .parse()
-            .ok()
-            .and_then(|digest| reasons.artifacts.get(&digest));
-        let held = if is_new {
-            Some(&(Reason::Needed, Span(u64::MAX)))
-        } else {
-            held
+        let held = reasons.logs.get(&request);
+        things.push((rank_output(held, written), Thing::Logs(files)));
+    }
+    for file in artifacts {
+        let held = match reasons.earliest_start {
+            Some(start) if start.duration_since(file.modified) < CLOCK_SLACK => {
+                Some(&(Reason::Needed, Span(u64::MAX)))
+            }
+            _ => file
+                .name()
+                .parse()
+                .ok()
+                .and_then(|digest| reasons.artifacts.get(&digest)),
         };
-        (rank(held, file.modified), Thing::Artifact(file))
-    }));
-    things.extend(
-        lower_layers::cached(&store.home)
-            .into_iter()
-            .map(|(folder, tree, used)| {
-                let used = used.try_into().unwrap_or(now);
-                (
-                    (
-                        if used > oldest {
-                            Reason::Cache
-                        } else {
-                            Reason::Unwanted
-                        },
-                        Reverse(used),
-                    ),
-                    Thing::LowerLayer(folder, tree),
-                )
-            }),
-    );
+        things.push((rank_output(held, file.modified), Thing::Artifact(file)));
+    }
+    for (folder, tree, used) in lower_layers::cached(&store.home) {
+        let used = used.try_into().unwrap_or(now);
+        let layer = Thing::LowerLayer(folder, tree);
+        things.push((rank(Reason::Cache, used > oldest, used), layer));
+    }
     things.sort_by_key(|(rank, _)| *rank);
     Ok(things)
 }

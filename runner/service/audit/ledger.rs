@@ -17,6 +17,7 @@ use crate::text_file;
 
 const MAX_PROOF: Size = Size(1 << 20);
 
+#[derive(Default)]
 pub struct LedgerQuery {
     /// A checkpoint that the auditor kept.
     pub since: Option<PathBuf>,
@@ -94,18 +95,13 @@ fn audit_ledger(
             "The given checkpoint is of another ledger, {other}."
         ));
     }
-    let signed = since.map(|since| ("the given checkpoint", since.tree()));
-    let signed: Vec<_> = signed
-        .into_iter()
-        .chain([("the store's last checkpoint", head)])
-        .collect();
+    let mut signed = Vec::from_iter(since.map(|since| ("the given checkpoint", since.tree())));
+    signed.push(("the store's last checkpoint", head));
 
     let mut tree = Frontier::default();
     let mut is_intact = true;
     transaction.read_ledger(|row| {
-        if context.is_interrupted() {
-            return Err(Error::Interrupted);
-        }
+        context.stop_if_interrupted()?;
         let index = tree.size;
         let hashes = tree.push(&row.entry)?;
         let fits = row.index == index.cast_signed()

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::gc_roots::{self, Lives, Reason, Thing};
-use crate::model::{Blocker, Digest, Error, Result, Size, Span, State};
+use crate::model::{Blocker, Digest, Result, Size, Span, State};
 use crate::policy::Policy;
 use crate::sandbox::lower_layers;
 use crate::service::context::Context;
@@ -208,7 +208,7 @@ fn expire_requests(service: &Service, now: Timestamp, dry_run: bool) -> Result<u
     let store = service.store()?;
     let mut count = 0;
     for id in store.read(|transaction| transaction.unsettled())? {
-        let record = store.read(|transaction| transaction.record(id))?;
+        let record = store.record(id)?;
         let expires_at = record.request.expires_at;
         if now <= expires_at || record.state() == State::Running {
             continue;
@@ -226,9 +226,7 @@ fn expire_requests(service: &Service, now: Timestamp, dry_run: bool) -> Result<u
 fn lock_objects(context: &Context, store: &Store, timeout: Duration) -> Result<Option<File>> {
     let asked = Instant::now();
     loop {
-        if context.is_interrupted() {
-            return Err(Error::Interrupted);
-        }
+        context.stop_if_interrupted()?;
         match store.objects.try_lock()? {
             None if asked.elapsed() < timeout => std::thread::sleep(Duration::from_millis(5)),
             lock => return Ok(lock),

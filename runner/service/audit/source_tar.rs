@@ -11,17 +11,18 @@ use tar::{EntryType, Header};
 use crate::model::{Digest, RepoPath, Result};
 use crate::snapshot::{Files, MODIFIED, Mode, Objects};
 
-/// The tar crate's builder tidies names and link targets, which would change the snapshot's id.
+/// The tar crate's builder tidies link targets such as `a//b`, which would change the snapshot's
+/// id. It also refuses a long name whose first byte is not UTF-8.
 pub fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<()> {
     let mut tar = GzEncoder::new(BufWriter::new(file), Compression::fast());
     for (path, entry) in Files::Stored(objects, snapshot).matching(&["*".to_owned()])? {
         let blob = objects.open_blob(entry.id)?;
-        if entry.mode == Mode::Link {
-            write_header(&mut tar, &path, entry.mode, 0, &objects.blob(entry.id)?)
-                .context("writing the source")?;
-        } else {
-            let size = blob.size;
-            write_header(&mut tar, &path, entry.mode, size, b"").context("writing the source")?;
+        let (size, target) = match entry.mode {
+            Mode::Link => (0, objects.blob(entry.id)?),
+            _ => (blob.size, Vec::new()),
+        };
+        write_header(&mut tar, &path, entry.mode, size, &target).context("writing the source")?;
+        if entry.mode != Mode::Link {
             blob.copy_to(&mut tar)?;
             pad(&mut tar, size).context("writing the source")?;
         }
@@ -33,11 +34,7 @@ pub fn write_source(objects: &Objects, snapshot: Digest, file: &File) -> Result<
 }
 
 fn pad(tar: &mut impl Write, size: u64) -> io::Result<()> {
-    io::copy(
-        &mut io::Read::take(io::repeat(0), size.wrapping_neg() % 512),
-        tar,
-    )
-    .map(drop)
+    tar.write_all(&[0; 512][..(size.wrapping_neg() % 512) as usize])
 }
 
 fn write_header(

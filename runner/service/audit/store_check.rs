@@ -21,7 +21,7 @@ use crate::store::{Store, Transaction, files_in};
 
 const PAGE: u32 = 500;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct StoreAudit {
     schema: &'static str,
     pub sound: bool,
@@ -69,14 +69,9 @@ pub fn check_store(service: &Service) -> Result<StoreAudit> {
 }
 
 fn check_one_store(service: &Service) -> Result<StoreAudit> {
-    let problems = Problems::default();
     let mut audit = StoreAudit {
         schema: "proctor.store/1",
-        sound: false,
-        requests: 0,
-        ledger_entries: 0,
-        objects: 0,
-        problems,
+        ..StoreAudit::default()
     };
     match service
         .store()
@@ -97,14 +92,7 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
     // What stops recovery is named below.
     let _ = service.recover();
     let store = service.store()?;
-    let ledger = verify_ledger(
-        service,
-        &LedgerQuery {
-            since: None,
-            proof: None,
-            keys: Vec::new(),
-        },
-    )?;
+    let ledger = verify_ledger(service, &LedgerQuery::default())?;
     audit.ledger_entries = ledger.size;
     audit.problems = ledger.problems;
 
@@ -112,9 +100,7 @@ fn check_one_store(service: &Service) -> Result<StoreAudit> {
     while let page @ [.., (last, _)] =
         &store.read(|transaction| transaction.requests_after(position, PAGE))?[..]
     {
-        if service.context.is_interrupted() {
-            return Err(Error::Interrupted);
-        }
+        service.context.stop_if_interrupted()?;
         for (_, id) in page {
             let found = store.read(|transaction| request_fault(store, transaction, *id));
             if let Some(fault) =
@@ -189,7 +175,7 @@ fn request_fault(
 /// Returns how many there are.
 fn check_objects(store: &Store, problems: &mut Problems) -> Result<usize> {
     let objects = &store.objects;
-    let _pin = store.objects.pin()?;
+    let _pin = objects.pin()?;
     let ids: Vec<_> = objects.ids().collect();
     for id in ids
         .par_iter()

@@ -16,7 +16,7 @@ use crate::store::LazyStore;
 use crate::text_file;
 
 #[derive(Clone, Copy)]
-pub(in crate::service) struct Capturer<'a> {
+pub struct Capturer<'a> {
     pub context: &'a Context,
     pub actor: &'a Actor,
     pub store: &'a LazyStore,
@@ -36,10 +36,12 @@ impl Capturer<'_> {
             allowed: policy.settings.credentials.allow_paths.clone(),
             include: include.to_vec(),
         };
-        let has_tree = matches!(
-            source,
-            Source::Tree | Source::Revision(_) | Source::Blobs(_)
-        );
+        let tip = match source {
+            Source::Tree => Some("HEAD"),
+            Source::Revision(revision) | Source::Blobs(revision) => Some(revision.as_str()),
+            Source::Base(_) | Source::Tar(_) => None,
+        };
+        let has_tree = tip.is_some();
         if has_tree {
             self.refuse_unfit_root(location)?;
         }
@@ -63,11 +65,6 @@ impl Capturer<'_> {
                 "Leave out --include.",
             ));
         }
-        let tip = match source {
-            Source::Tree => Some("HEAD"),
-            Source::Revision(revision) | Source::Blobs(revision) => Some(revision.as_str()),
-            Source::Base(_) | Source::Tar(_) => None,
-        };
         let trusted = policy.settings.gate.trusted_ref.as_deref();
         let (survey, staging, committed) = std::thread::scope(|scope| {
             let committed = tip

@@ -1,7 +1,9 @@
 //! Hashing a tree as it is now. Nothing is stored.
 
 use crate::credentials::{Rules, Secrets};
-use crate::model::{Applicability, Error, Origin, PathPatterns, Result, Selection, Snapshot};
+use crate::model::{
+    Applicability, Error, IdPrefix, Origin, PathPatterns, Result, Selection, Snapshot,
+};
 use crate::service::context::Context;
 use crate::snapshot::{self, Capture, Layout, Limits, Location, Objects, Survey};
 use crate::store::Store;
@@ -54,6 +56,22 @@ pub fn applicability_of_capture(
         Ok(true) => Applicability::Unchanged,
         _ => applicability(context, store, &capture.snapshot),
     }
+}
+
+/// Of the places that held these bytes, the one that the user stands in, or else the first.
+pub fn nearest_capture(context: &Context, store: &Store, id: &IdPrefix) -> Option<Snapshot> {
+    let captures = store
+        .read(|transaction| transaction.find_captures(id))
+        .ok()?;
+    let stands_in = |capture: &Snapshot| {
+        capture
+            .origin
+            .path()
+            .is_some_and(|root| context.folder.starts_with(&**root))
+    };
+    captures
+        .into_iter()
+        .min_by_key(|capture| !stands_in(capture))
 }
 
 pub fn applicability(context: &Context, store: &Store, snapshot: &Snapshot) -> Applicability {

@@ -6,6 +6,6 @@ mod source;
 mod staged;
 
 pub(super) use capturer::Capturer;
-pub(super) use measure::{applicability, applicability_of_capture, measure};
+pub(super) use measure::{applicability, applicability_of_capture, measure, nearest_capture};
 pub use source::{Change, Source};
 pub(super) use staged::{BaseSource, Staged};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::collector::Collector;
 use super::execution::Execution;
-use super::invoker::{Invocation, Invoked, Teardown};
+use super::invoker::{Invocation, Teardown};
 use super::keeper::Keeper;
 use super::observer::Unobserved;
 use crate::evidence::{Clues, Observed, Scanner, Tested, judge};
@@ -69,12 +69,8 @@ pub(super) fn run_check(
     attempt: &Attempt,
     ground: Ground,
 ) -> (CheckResult, Tested, Teardown) {
-    let &Attempt {
-        request,
-        number,
-        cancelled,
-        ..
-    } = attempt;
+    let request = attempt.request;
+    let number = attempt.number;
     let Terms { policy, secrets } = execution.terms;
     let settings = &policy.settings;
     let store = execution.invoker.store;
@@ -92,18 +88,17 @@ pub(super) fn run_check(
     let mut artifacts = Keeper::new(store, attempt.check, secrets, settings.limits.artifacts);
     let keeper = (ground.is_evidence && !attempt.check.outputs.is_empty())
         .then_some(&mut artifacts as &mut dyn OutputCollector);
+    let has_files_to_collect = keeper.is_some() || check.junit.is_some();
     let mut collector = Collector::new(
         keeper,
         check.junit.as_ref(),
         (&store.objects, ground.snapshot),
         settings.limits.report,
     );
-    let wanted = collector
-        .wants_anything()
-        .then_some(&mut collector as &mut dyn OutputCollector);
+    let wanted = has_files_to_collect.then_some(&mut collector as &mut dyn OutputCollector);
     let invocation = Invocation {
         plan: &plan,
-        cancelled,
+        cancelled: attempt.cancelled,
         collector: wanted,
     };
     let shown = Execution {
@@ -116,28 +111,17 @@ pub(super) fn run_check(
     };
     let log = || store.log(request.id, ground.log);
     let mut scanner = Scanner::default();
-    let (
-        Invoked {
-            mut observation,
-            collected,
-            teardown,
-        },
-        kept,
-    ) = shown.invoke_logged(invocation, log(), number, &mut |stream, bytes| {
-        scanner.push(stream, bytes)
-    });
+    let scan = &mut |stream, bytes: &[u8]| scanner.push(stream, bytes);
+    let (mut invoked, kept) = shown.invoke_logged(invocation, log(), number, scan);
 
     // A check chooses the names of the files that it writes.
-    for (path, _) in observation
-        .writes
-        .iter_mut()
-        .flatten()
-        .filter(|(path, _)| secrets.find(path.as_bytes()).is_some())
-    {
-        *path = secrets
-            .redact(&path.to_string())
-            .parse()
-            .unwrap_or_default();
+    for (path, _) in invoked.observation.writes.iter_mut().flatten() {
+        if secrets.find(path.as_bytes()).is_some() {
+            *path = secrets
+                .redact(&path.to_string())
+                .parse()
+                .unwrap_or_default();
+        }
     }
     let tail = if kept.bytes > 0 {
         log().tail(CLUE_BYTES)
@@ -148,12 +132,12 @@ pub(super) fn run_check(
         check,
         variables: &request.environment.variables,
         files: Files::Stored(&store.objects, ground.snapshot),
-        report: collector.finish(&collected),
+        report: collector.finish(&invoked.collected),
         output: scanner.finish(),
         tail: &tail,
     });
     tested.redact(|text| secrets.redact(text));
-    let (artifacts, artifacts_omitted) = artifacts.finish(collected);
+    let (artifacts, artifacts_omitted) = artifacts.finish(invoked.collected);
     let clues = Clues {
         layers: &layers,
         artifacts_omitted,
@@ -162,7 +146,7 @@ pub(super) fn run_check(
         check,
         tail: &tail,
         exempt: &PathPatterns::from_lines(&settings.workspace.exempt),
-        most_writes: settings.limits.writes,
+        max_writes: settings.limits.writes,
         is_crlf_script: &|path| is_crlf_script(store, request, path).unwrap_or(false),
     };
     let claimed = CheckResult {
@@ -171,9 +155,9 @@ pub(super) fn run_check(
         artifacts,
         ..attempt.claimed.clone()
     };
-    let mut result = judge(claimed, observation, &clues);
+    let mut result = judge(claimed, invoked.observation, &clues);
     tested.add_to(&mut result, number, check);
-    (result, tested, teardown)
+    (result, tested, invoked.teardown)
 }
 
 fn is_crlf_script(store: &Store, request: &Request, path: &RepoPath) -> Result<bool> {

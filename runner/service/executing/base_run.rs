@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use anyhow::Context as _;
+
 use super::attempt::{Attempt, Ground, run_check, run_unrecorded};
 use super::derive::derive;
 use super::execution::Execution;
@@ -12,8 +14,8 @@ use crate::model::{
     Result, Size, text,
 };
 use crate::sandbox::History;
-use crate::service::judging::{is_carried, missing_from_base, protected_paths};
-use crate::snapshot::{Difference, Files, compare};
+use crate::service::judging::{compare_stored, is_carried, missing_from_base, protected_paths};
+use crate::snapshot::{Difference, Files};
 
 const MAX_TEST_SOURCE: Size = Size(1 << 20);
 
@@ -45,18 +47,8 @@ pub(super) fn run_with_base(
     drop(teardown);
     // No request names the snapshot that is derived from the base.
     let _pin = execution.invoker.store.objects.pin();
-    (
-        add_base_run(
-            execution,
-            attempt,
-            Side {
-                result: &result,
-                tested: &tested,
-            },
-            tested_base,
-        ),
-        None,
-    )
+    let change = Side::new(&result, &tested);
+    (add_base_run(execution, attempt, change, tested_base), None)
 }
 
 /// Adds the run on the base, and its finding, to the result of a check that has ended.
@@ -93,10 +85,7 @@ fn add_base_run(
                 is_evidence: false,
             };
             let (base, tested, _) = run_check(execution, attempt, ground);
-            let base = Side {
-                result: &base,
-                tested: &tested,
-            };
+            let base = Side::new(&base, &tested);
             compare_with_base(change, base, *snapshot, || {
                 control_run(execution, attempt, base)
             })
@@ -124,10 +113,13 @@ fn add_base_run(
     if has_succeeded && run.outcome == Some(Outcome::Cancelled) {
         result.outcome = Outcome::Cancelled;
     }
-    CheckResult {
-        base: Some(run),
-        ..result
-    }
+    result.base = Some(run);
+    result
+}
+
+fn base_of(request: &Request) -> anyhow::Result<Digest> {
+    let base = request.judging.base.as_ref();
+    Ok(base.context("the request has no base")?.id)
 }
 
 fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, History), String> {
@@ -145,48 +137,26 @@ fn prepare_base(request: &Request, execution: &Execution) -> Result<(Digest, His
 }
 
 fn base_with_tests(request: &Request, execution: &Execution) -> Result<(Digest, History)> {
-    let base = request
-        .judging
-        .base
-        .as_ref()
-        .ok_or_else(|| anyhow::anyhow!("the request has no base"))?
-        .id;
-    let objects = &execution.invoker.store.objects;
+    let base = base_of(request)?;
+    let store = execution.invoker.store;
     let protected = protected_paths(&execution.terms.policy, &request.checks);
-    let differences = compare(
-        Files::Stored(objects, base),
-        Files::Stored(objects, request.snapshot.id),
-    )?;
+    let differences = compare_stored(store, base, request.snapshot.id)?;
     let laid_over = differences.into_iter().filter(|difference| {
         protected.is_test_file(&difference.path) || is_carried(difference, &request.snapshot)
     });
-    let derived = derive(
-        execution,
-        base,
-        laid_over
-            .map(|difference| (difference.path, difference.new))
-            .collect(),
-        Vec::new(),
-    )?;
-    Ok((
-        derived,
-        History::of_base(&request.snapshot, derived, objects)?,
-    ))
+    let edits = laid_over.map(|difference| (difference.path, difference.new));
+    let derived = derive(execution, base, edits.collect(), Vec::new())?;
+    let history = History::of_base(&request.snapshot, derived, &store.objects)?;
+    Ok((derived, history))
 }
 
 /// Runs the check on the change, without the edits to the tests that failed on the base. `None` if there are none.
 fn control_run(execution: &Execution, attempt: &Attempt, base: Side) -> Result<Option<Control>> {
     let request = attempt.request;
-    let objects = &execution.invoker.store.objects;
-    let base_id = request
-        .judging
-        .base
-        .as_ref()
-        .ok_or_else(|| anyhow::anyhow!("the request has no base"))?
-        .id;
-    let change = Files::Stored(objects, request.snapshot.id);
+    let store = execution.invoker.store;
+    let change = Files::Stored(&store.objects, request.snapshot.id);
     let protected = protected_paths(&execution.terms.policy, &request.checks);
-    let mut tests = compare(Files::Stored(objects, base_id), change)?;
+    let mut tests = compare_stored(store, base_of(request)?, request.snapshot.id)?;
     tests.retain(|test| {
         test.new.is_some()
             && protected.is_test_file(&test.path)

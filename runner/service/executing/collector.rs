@@ -36,10 +36,6 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub fn wants_anything(&self) -> bool {
-        self.artifacts.is_some() || self.declared.is_some()
-    }
-
     /// `None` if no report was declared. The error completes the sentence "The declared report …".
     pub fn finish(self, collected: &Result<()>) -> Option<Result<Counted, String>> {
         self.declared?;

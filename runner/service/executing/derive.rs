@@ -16,15 +16,12 @@ pub fn derive(
     let store = execution.invoker.store;
     let staging = store.staging()?;
     let mut tree = execution.tree_builder(&staging);
-    for (path, entry) in Files::Stored(&store.objects, from).matching(&["*".to_owned()])? {
-        if !edits.contains_key(&path) {
-            tree.add_stored(path, entry);
-        }
-    }
-    for (path, entry) in edits
+    let mut kept = Files::Stored(&store.objects, from).matching(&["*".to_owned()])?;
+    kept.retain(|(path, _)| !edits.contains_key(path));
+    let edited = edits
         .into_iter()
-        .filter_map(|(path, entry)| Some((path, entry?)))
-    {
+        .filter_map(|(path, entry)| Some((path, entry?)));
+    for (path, entry) in kept.into_iter().chain(edited) {
         tree.add_stored(path, entry);
     }
     for path in empty_files {

@@ -81,11 +81,6 @@ pub fn discard(backends: &dyn Backends, scratch: &Path, abandoned: bool) {
 
 impl Invoker<'_> {
     pub fn invoke(&self, invocation: Invocation, output: &mut dyn FnMut(Stream, &[u8])) -> Invoked {
-        let Invocation {
-            plan,
-            cancelled,
-            collector,
-        } = invocation;
         let mut teardown = Teardown {
             backends: self.backends.clone(),
             cleanup: None,
@@ -101,25 +96,22 @@ impl Invoker<'_> {
                     objects: &self.store.objects,
                     home: &self.store.home,
                     scratch: teardown.scratch.insert(scratch),
-                    cancelled,
+                    cancelled: invocation.cancelled,
                     output,
-                    collector: collector.map(|collector| collector as &mut dyn OutputCollector),
+                    collector: invocation
+                        .collector
+                        .map(|collector| collector as &mut dyn OutputCollector),
                 };
-                self.backend.run(plan, &mut context)
+                self.backend.run(invocation.plan, &mut context)
             });
-        let Ran {
-            observation,
-            collected,
-            cleanup,
-        } = match ran {
-            Ok(ran) => ran,
-            Err(Error::Interrupted) => Ran::bare(Ending::Cancelled),
-            Err(error) => Ran::bare(Ending::NotStarted(error.into_blocker())),
-        };
-        teardown.cleanup = Some(cleanup);
+        let ran = ran.unwrap_or_else(|error| match error {
+            Error::Interrupted => Ran::bare(Ending::Cancelled),
+            error => Ran::bare(Ending::NotStarted(error.into_blocker())),
+        });
+        teardown.cleanup = Some(ran.cleanup);
         Invoked {
-            observation,
-            collected,
+            observation: ran.observation,
+            collected: ran.collected,
             teardown,
         }
     }

@@ -17,7 +17,6 @@ pub(super) use base_run::base_log;
 pub(super) use derive::derive;
 pub(super) use execution::Execution;
 pub(super) use invoker::{Invocation, Invoker, discard};
-pub(super) use observer::Unobserved;
-pub use observer::{Event, Observer};
+pub use observer::{Event, Observer, Unobserved};
 pub(super) use scheduler::execute;
 pub(super) use setup::{SETUP_LOG, prepare_layers, setup_needs_network};

@@ -42,13 +42,8 @@ pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Laye
     for step in &environment.setup {
         let key = environment.setup_key(step, &layers);
         let _turn = store.lock_setup(key, &context.interrupted)?;
-        let made = store.cached_layer(key).map_or_else(
-            || {
-                make_layer(record, step, &layers, execution)
-                    .and_then(|layer| store.cache_layer(key, layer))
-            },
-            Ok,
-        );
+        let make = || store.cache_layer(key, make_layer(record, step, &layers, execution)?);
+        let made = store.cached_layer(key).map_or_else(make, Ok);
         match made {
             Ok(layer) => layers.push(layer),
             // A check does not need a warm cache, and will itself show what is wrong.
@@ -83,17 +78,16 @@ fn make_layer(
         None
     };
     let snapshot = inputs_of(step, request, certificates, execution)?;
-    let check = &Check::internal(
-        Command::Shell(step.command.clone()),
-        step.cwd.clone(),
-        settings.timeout.0,
-    );
     let plan = &Plan {
         environment: &environment,
         snapshot,
         history: &History::default(),
         project_folders: &[],
-        check,
+        check: &Check::internal(
+            Command::Shell(step.command.clone()),
+            step.cwd.clone(),
+            settings.timeout.0,
+        ),
         layers,
         purpose: Purpose::Setup { network },
     };
@@ -233,7 +227,9 @@ struct Outputs<'a> {
 impl Outputs<'_> {
     /// Returns whether the path is an output, or lies in one.
     fn claim(&mut self, path: &RepoPath, is_folder: bool) -> bool {
-        let is_inside = std::iter::successors(path.parent(), RepoPath::parent)
+        let is_inside = path
+            .ancestors()
+            .skip(1)
             .any(|above| self.paths.contains(&above));
         is_inside
             || self.patterns.decide(path.as_bytes(), is_folder, false) == Some(true)

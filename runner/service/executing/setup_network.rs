@@ -7,7 +7,6 @@ use super::execution::Execution;
 use crate::credentials::Source;
 use crate::ecosystem::every;
 use crate::model::{BlockerCode, Environment, Error, RepoPath, Result, Size, matches_name};
-use crate::project::Demands;
 use crate::text_file::read_bounded;
 
 /// Compared without regard to case.
@@ -30,7 +29,8 @@ pub(super) fn connect(
 ) -> Result<Option<(RepoPath, Vec<u8>)>> {
     let host = &execution.invoker.context.variables;
     let granted = &execution.terms.policy.settings.setup.credentials;
-    Demands::offline_variables().for_each(|name| drop(environment.variables.remove(name)));
+    // A step that has the network goes without the variables that say there is none.
+    every(|known| known.offline).for_each(|(name, _)| drop(environment.variables.remove(name)));
     for (name, value) in host
         .iter()
         .filter_map(|(name, value)| Some((name, value.to_str()?)))

@@ -13,7 +13,7 @@ use super::queue::{Held, Job, job_for, team_limit};
 use super::server_store::ServerStore;
 use crate::model::{
     Action, Applicability, BackendKind, DeclineCode, Digest, Error, IdPrefix, InputCode, Member,
-    Record, RepoPath, Result, Role, Snapshot, Standing, State, text,
+    Record, RepoPath, Result, Role, Size, Snapshot, Standing, State, text,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::service::admitting::{Repeat, Subject, Submitted};
@@ -27,7 +27,7 @@ use crate::service::steps::Service;
 use crate::snapshot::Files;
 use crate::store::{EventKind, Queued, Transaction};
 
-const MAX_SOURCE_SENT: crate::model::Size = crate::model::Size(32 << 20);
+const MAX_SOURCE_SENT: Size = Size(32 << 20);
 
 pub struct Caller {
     pub member: Member,
@@ -88,30 +88,28 @@ impl Caller {
     }
 
     fn forbidden(&self, action: Action, what: &str) -> Error {
-        let message = format!(
-            "{}, as {}, may not {action} {what}.",
-            self.member.name,
-            text::some_of(&self.member.roles)
-        );
         Error::declined(
             DeclineCode::Forbidden,
-            message,
+            format!(
+                "{}, as {}, may not {action} {what}.",
+                self.member.name,
+                text::some_of(&self.member.roles)
+            ),
             "Ask a member who may, or ask the server's operator for another role.",
         )
     }
 
     /// Another team is just as absent as one that does not exist.
     pub fn check_team(&self, name: &str) -> Result<()> {
-        let absent = || {
-            Error::invalid(
-                InputCode::NotFound,
-                "There is no such team.",
-                format!("This token is for the team {}.", self.member.team),
-            )
-        };
-        (self.member.team.to_string() == name)
-            .then_some(())
-            .ok_or_else(absent)
+        if self.member.team.to_string() == name {
+            return Ok(());
+        }
+        let remedy = format!("This token is for the team {}.", self.member.team);
+        Err(Error::invalid(
+            InputCode::NotFound,
+            "There is no such team.",
+            remedy,
+        ))
     }
 
     pub fn allowed(&self, action: Action) -> Result<&Service> {
@@ -183,37 +181,32 @@ impl Caller {
         let service = self.allowed(Action::Ask)?;
         self.check_submission(&submission)?;
         let Submission {
-            snapshot,
-            cwd,
-            run,
-            again,
-            agent,
-            allow_changed,
-            mut spec,
-            ..
+            agent, mut spec, ..
         } = submission;
-        let most = NonZeroUsize::new(team_limit(&self.policy))
-            .map_or(self.host.settings.jobs, |limit| {
-                limit.min(self.host.settings.jobs)
-            });
-        spec.jobs = Some(spec.jobs.map_or(most, |jobs| jobs.min(most)));
-        let runs = run.unwrap_or(agent.is_none());
+        let limits = [spec.jobs, NonZeroUsize::new(team_limit(&self.policy))];
+        spec.jobs = Some(
+            limits
+                .into_iter()
+                .flatten()
+                .fold(self.host.settings.jobs, Ord::min),
+        );
+        let runs = submission.run.unwrap_or(agent.is_none());
         let store = service.store()?;
-        let snapshot = &self.snapshot(&snapshot)?;
+        let snapshot = &self.snapshot(&submission.snapshot)?;
         let subject = Subject {
             snapshot,
             files: Files::Stored(&store.objects, snapshot.id),
-            here: &cwd,
+            here: &submission.cwd,
             location: None,
         };
         let repeat = Repeat {
-            again: again || !runs || agent.is_some(),
+            again: submission.again || !runs || agent.is_some(),
             key,
         };
         let creation = Creation {
             snapshot: snapshot.id.into(),
             agent,
-            allow_changed,
+            allow_changed: submission.allow_changed,
         };
         let mut placed = None;
         let report = submit_stored(
@@ -272,9 +265,7 @@ impl Caller {
         let Some(agent) = &submission.agent else {
             return Ok(());
         };
-        let members = ServerStore(&self.host.own)
-            .list_tokens(Some(&self.member.team))?
-            .tokens;
+        let members = ServerStore(&self.host.own).tokens(Some(&self.member.team))?;
         if !members.iter().any(|token| {
             token.is_valid()
                 && token.member.name == *agent
@@ -328,17 +319,13 @@ impl Caller {
         let record = self.record_for(action, id)?;
         let service = &self.service;
         let request = &record.request;
-        let id = &record.request.id.into();
-        order
-            .check
-            .map_or(Ok(()), |number| check_can_run_alone(&record, number))?;
-        if let Some(blocker) = mismatch_with(
-            &Offer {
-                backend: order.backend,
-                image: order.image.clone(),
-            },
-            request,
-        ) {
+        let id = &request.id.into();
+        check_can_run_alone(&record, order.check)?;
+        let offer = Offer {
+            backend: order.backend,
+            image: order.image.clone(),
+        };
+        if let Some(blocker) = mismatch_with(&offer, request) {
             return Ok(service.show(id)?.held_back(blocker));
         }
         if order.applicability == Some(Applicability::Changed)
@@ -387,12 +374,11 @@ impl Caller {
         if with_source
             && self.record_for(Action::Read, id)?.request.snapshot.bytes > MAX_SOURCE_SENT.0
         {
-            let message = format!(
-                "The source is larger than the {MAX_SOURCE_SENT} that a server puts in a bundle."
-            );
             return Err(Error::declined(
                 DeclineCode::TooLarge,
-                message,
+                format!(
+                    "The source is larger than the {MAX_SOURCE_SENT} that a server puts in a bundle."
+                ),
                 format!(
                     "Leave out --with-source, or have the server's operator run `proctor receipt export {} --with-source --out bundle --team {}` there.",
                     id.as_str(),

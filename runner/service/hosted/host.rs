@@ -187,10 +187,7 @@ impl Host {
     /// The metrics are of all teams together, and so do not depend on one's policy.
     pub fn allow_metrics(&self, token: Option<Digest>) -> Result<()> {
         let member = self.member(token)?;
-        if [Role::Auditor, Role::Admin]
-            .iter()
-            .any(|role| member.roles.contains(role))
-        {
+        if member.roles.contains(&Role::Auditor) || member.roles.contains(&Role::Admin) {
             return Ok(());
         }
         let remedy = format!(
@@ -217,13 +214,12 @@ impl Host {
                 * rate)
             .min(2.0 * rate);
         if *spare < 1.0 {
-            let message = format!(
-                "{} has passed {per_second} calls a second (`hosting.calls_per_second`).",
-                member.name
-            );
             return Err(Error::declined(
                 DeclineCode::Overloaded,
-                message,
+                format!(
+                    "{} has passed {per_second} calls a second (`hosting.calls_per_second`).",
+                    member.name
+                ),
                 "Wait a moment. To wait for a result, use `wait` instead of polling.",
             ));
         }

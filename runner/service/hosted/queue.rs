@@ -49,6 +49,11 @@ pub struct Load {
     pub running: usize,
 }
 
+const ONE_WAITING: Load = Load {
+    waiting: 1,
+    running: 0,
+};
+
 #[derive(Default)]
 struct Lane {
     jobs: VecDeque<Job>,
@@ -70,7 +75,7 @@ pub(super) struct Queue {
     lanes: Mutex<Lanes>,
     changed: Condvar,
     slots: usize,
-    most_waiting: usize,
+    max_waiting: usize,
 }
 
 /// A place in the queue, or slots to run in. They are given back when it is dropped.
@@ -139,12 +144,12 @@ fn overloaded(message: String) -> Error {
 }
 
 impl Queue {
-    pub fn new(slots: usize, most_waiting: usize) -> Self {
+    pub fn new(slots: usize, max_waiting: usize) -> Self {
         Self {
             lanes: Mutex::default(),
             changed: Condvar::new(),
             slots,
-            most_waiting,
+            max_waiting,
         }
     }
 
@@ -160,33 +165,17 @@ impl Queue {
             Some(quota) if own >= quota => Err(overloaded(format!(
                 "The team has {own} requests waiting, which is its limit (`hosting.queued`)."
             ))),
-            Some(_) if lanes.load.waiting >= self.most_waiting => {
+            Some(_) if lanes.load.waiting >= self.max_waiting => {
                 Err(overloaded("The server's queue is full.".to_owned()))
             }
-            _ => Ok(lanes.hold(
-                self,
-                team,
-                Load {
-                    waiting: 1,
-                    running: 0,
-                },
-            )),
+            _ => Ok(lanes.hold(self, team, ONE_WAITING)),
         }
     }
 
     /// Puts a job back at the front of its team's, all of which wait a moment.
     pub fn postpone(&self, job: Job) {
         let mut lanes = locked(&self.lanes);
-        lanes
-            .hold(
-                self,
-                &job.team,
-                Load {
-                    waiting: 1,
-                    running: 0,
-                },
-            )
-            .load = Load::default();
+        lanes.hold(self, &job.team, ONE_WAITING).load = Load::default();
         let lane = lanes.by_team.entry(job.team.clone()).or_default();
         lane.paused_until = Some(Instant::now() + PAUSE);
         lane.jobs.push_front(job);
@@ -239,13 +228,7 @@ impl Queue {
                 lanes.turns += 1;
                 lane.last_turn = lanes.turns;
                 lane.paused_until = None;
-                lanes.release(
-                    &job.team,
-                    Load {
-                        waiting: 1,
-                        running: 0,
-                    },
-                );
+                lanes.release(&job.team, ONE_WAITING);
                 let held = lanes.hold(
                     self,
                     &job.team,

@@ -82,15 +82,13 @@ pub struct Reconciled {
 impl ServerStore<'_> {
     /// The teams that have a store, or a token which is not revoked.
     pub(super) fn teams(&self) -> Result<BTreeSet<TeamName>> {
-        let tokens = self
-            .list_tokens(None)?
-            .tokens
-            .into_iter()
-            .filter(|token| token.revoked_at.is_none());
-        Ok(tokens
-            .map(|token| token.member.team)
-            .chain(self.stored_teams())
-            .collect())
+        let mut teams = self.stored_teams();
+        teams.extend(
+            self.unrevoked(None)?
+                .into_iter()
+                .map(|token| token.member.team),
+        );
+        Ok(teams)
     }
 
     /// It changes nothing, and makes no team's store.
@@ -113,7 +111,7 @@ impl ServerStore<'_> {
             && !home.join(SERVER_LOCK).exists()
             && !home.join("runners").exists();
         for team in self.teams()? {
-            let mut tokens = self.list_tokens(Some(&team))?.tokens;
+            let mut tokens = self.tokens(Some(&team))?;
             let has_had_tokens = !tokens.is_empty();
             tokens.retain(|token| token.revoked_at.is_none());
             let folder = team_home(home, &team);
@@ -213,15 +211,13 @@ impl ServerStore<'_> {
         let mut warnings = Vec::new();
         let whole = Manifest::read(home)?.map(|manifest| manifest.taken_at);
         if let Some(taken_at) = whole {
-            let mut tokens = self.list_tokens(None)?.tokens;
+            let mut tokens = self.tokens(None)?;
             tokens.retain(Token::is_valid);
-            tokens
-                .iter_mut()
-                .for_each(|token| token.restored_from = Some(taken_at));
             self.0.store()?.write(|transaction| {
-                tokens
-                    .iter()
-                    .try_for_each(|token| transaction.save_token(token))
+                tokens.iter_mut().try_for_each(|token| {
+                    token.restored_from = Some(taken_at);
+                    transaction.save_token(token)
+                })
             })?;
             warnings.push(format!(
                 "The server is restored from the backup of {taken_at:.0}, with {}. Revoke again any that was revoked since; `proctor token list` marks them.",
@@ -261,11 +257,14 @@ impl ServerStore<'_> {
             match gap {
                 Gap::StoreMissing(team) => {
                     // The team's store knew which tokens were revoked, and which policy held.
-                    done.revoked.extend(self.revoke_team(&team)?);
+                    done.revoked
+                        .extend(self.revoke(self.unrevoked(Some(&team))?)?);
                     self.0.for_team(&team).team_policies().note(HAS_OWN)?;
                     done.emptied.push(team);
                 }
-                Gap::StoreReplaced(team) => done.revoked.extend(self.revoke_team(&team)?),
+                Gap::StoreReplaced(team) => done
+                    .revoked
+                    .extend(self.revoke(self.unrevoked(Some(&team))?)?),
                 Gap::RevocationLost(token) => done.revoked.extend(self.revoke(vec![*token])?),
                 Gap::NoServer(_) => self.0.keys().signer().map(drop)?,
                 Gap::OnlyATeam(_) | Gap::PartMissing(_) | Gap::NotFromTheBackup(_) => {}
@@ -275,9 +274,9 @@ impl ServerStore<'_> {
         Ok(done)
     }
 
-    fn revoke_team(&self, team: &TeamName) -> Result<Vec<Token>> {
-        let mut tokens = self.list_tokens(Some(team))?.tokens;
+    fn unrevoked(&self, team: Option<&TeamName>) -> Result<Vec<Token>> {
+        let mut tokens = self.tokens(team)?;
         tokens.retain(|token| token.revoked_at.is_none());
-        self.revoke(tokens)
+        Ok(tokens)
     }
 }

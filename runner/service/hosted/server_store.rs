@@ -17,7 +17,7 @@ pub struct ServerStore<'a>(pub &'a Service);
 
 impl ServerStore<'_> {
     /// The teams that have a store here.
-    pub(in crate::service) fn stored_teams(&self) -> Vec<TeamName> {
+    pub(in crate::service) fn stored_teams(&self) -> BTreeSet<TeamName> {
         let home = &self.0.context.home;
         let entries = fs::read_dir(home.join(TEAMS))
             .into_iter()
@@ -26,8 +26,6 @@ impl ServerStore<'_> {
         let names = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         names
             .filter(|team| Store::exists(&team_home(home, team)))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
             .collect()
     }
 

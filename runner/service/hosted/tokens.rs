@@ -42,22 +42,16 @@ impl ServerStore<'_> {
             .unwrap_or(Timestamp::MAX);
         // The server makes a team's store, so that it is the server's own whoever runs this.
         let has_store = Store::exists(&team_home(&self.0.context.home, &member.team));
-        let latest = self
-            .list_tokens(Some(&member.team))?
-            .tokens
-            .pop()
-            .filter(|_| has_store);
-        let store = latest
-            .and_then(|latest| latest.store)
-            .or(Some(TeamStore::Unmade));
-        let id = Digest::of(&token);
+        let latest = self.tokens(Some(&member.team))?.pop().filter(|_| has_store);
         let record = Token {
-            id,
+            id: Digest::of(&token),
             member,
             created_at,
             expires_at,
             revoked_at: None,
-            store,
+            store: latest
+                .and_then(|latest| latest.store)
+                .or(Some(TeamStore::Unmade)),
             restored_from: None,
         };
         self.0
@@ -66,25 +60,21 @@ impl ServerStore<'_> {
         Ok(NewToken { token, record })
     }
 
-    pub fn list_tokens(&self, team: Option<&TeamName>) -> Result<TokenList> {
+    pub fn tokens(&self, team: Option<&TeamName>) -> Result<Vec<Token>> {
         let mut tokens = self.0.store()?.read(|transaction| transaction.tokens())?;
         tokens.retain(|token| team.is_none_or(|team| token.member.team == *team));
-        Ok(TokenList { tokens })
+        Ok(tokens)
     }
 
     /// `which` is a token's id, the token itself, or the name of a member of `team`, who loses every token.
-    pub fn revoke_tokens(&self, which: &str, team: Option<&TeamName>) -> Result<TokenList> {
-        let all = self.list_tokens(team)?.tokens;
-        let prefix = IdPrefix::parse(which).ok();
+    pub fn revoke_tokens(&self, which: &str, team: Option<&TeamName>) -> Result<Vec<Token>> {
+        let all = self.tokens(team)?;
         let named = |token: &&Token| token.id == Digest::of(which) || token.member.name == which;
         let mut tokens: Vec<_> = all.iter().filter(named).cloned().collect();
         let is_by_id = tokens.is_empty();
-        if is_by_id {
-            tokens.extend(all.into_iter().filter(|token| {
-                prefix
-                    .as_ref()
-                    .is_some_and(|prefix| token.id.to_string().starts_with(prefix.as_str()))
-            }));
+        if is_by_id && let Ok(prefix) = IdPrefix::parse(which) {
+            tokens = all;
+            tokens.retain(|token| token.id.to_string().starts_with(prefix.as_str()));
         }
         if tokens.is_empty() {
             return Err(Error::invalid(
@@ -103,9 +93,7 @@ impl ServerStore<'_> {
                 "Give more of the id, or add --team.",
             ));
         }
-        Ok(TokenList {
-            tokens: self.revoke(tokens)?,
-        })
+        self.revoke(tokens)
     }
 
     /// The server's own store is told first, since it decides.

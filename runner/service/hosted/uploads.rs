@@ -17,7 +17,7 @@ use crate::snapshot::{self, Capture, Context, Pack};
 
 /// The ids in one question.
 pub const MAX_IDS: usize = 20_000;
-const MAX_DESCRIPTION: u64 = 32 << 20;
+const MAX_DESCRIPTION_BYTES: u64 = 32 << 20;
 const MAX_LAYERS: usize = 16;
 const LAYER_NOTE: &[u8] = b".proctor-layer";
 
@@ -83,7 +83,7 @@ impl Caller {
             let mut line = String::new();
             upload
                 .by_ref()
-                .take(MAX_DESCRIPTION)
+                .take(MAX_DESCRIPTION_BYTES)
                 .read_line(&mut line)
                 .map_err(|_| invalid("does not begin with a line of text"))?;
             let said: Snapshot = serde_json::from_str(&line).map_err(|cause| {
@@ -102,10 +102,9 @@ impl Caller {
                 ));
             }
             let mut pack = Pack::index(upload, policy.settings.snapshot.files.saturating_mul(4))?;
-            let include = if let Origin::Upload { selection, .. } = &said.origin {
-                selection.include.clone()
-            } else {
-                Vec::new()
+            let include = match &said.origin {
+                Origin::Upload { selection, .. } => selection.include.clone(),
+                _ => Vec::new(),
             };
             let origin = Origin::Upload {
                 by: self.member.name.clone(),

@@ -63,9 +63,7 @@ impl Host {
 
     /// A request runs under the settings that it was admitted with, and the floor may have risen since.
     fn held_to_floor(&self, service: &Service, id: RequestId) -> Result<Record> {
-        let record = service
-            .store()?
-            .read(|transaction| transaction.record(id))?;
+        let record = service.store()?.record(id)?;
         let Some(floor) = &self.settings.policy else {
             return Ok(record);
         };
@@ -78,14 +76,12 @@ impl Host {
             "The server's policy is stricter than the one that was admitted. {}.",
             lines.join("; ")
         );
-        service.requests()?.block(
-            id,
-            Blocker::new(
-                BlockerCode::EnvironmentMismatch,
-                message,
-                "Make the request again.",
-            ),
-        )
+        let blocker = Blocker::new(
+            BlockerCode::EnvironmentMismatch,
+            message,
+            "Make the request again.",
+        );
+        service.requests()?.block(id, blocker)
     }
 
     /// While no policy holds for a team, what it was promised waits.

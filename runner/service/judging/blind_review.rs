@@ -15,12 +15,11 @@ pub fn asks_for_expectation(blocker: &Blocker) -> bool {
 /// Whether the policy keeps the change from this user, who has not yet said what they expect of it.
 pub fn is_held_to_the_base(store: &Store, actor: &Actor, record: &Record) -> Result<bool> {
     let request = &record.request;
-    let user = &actor.identity;
     let is_reviewer = actor
         .membership
         .as_ref()
         .is_none_or(|membership| membership.is_reviewer)
-        && user.name != request.requester.name;
+        && actor.name() != request.requester.name;
     if !is_reviewer
         || request.judging.base.is_none()
         || !Policy::as_admitted(&request.policy)
@@ -32,7 +31,7 @@ pub fn is_held_to_the_base(store: &Store, actor: &Actor, record: &Record) -> Res
     }
     let remarks = store.read(|transaction| transaction.remarks(request.id))?;
     Ok(!remarks.iter().any(|remark| {
-        remark.by.name == user.name && matches!(remark.said, Said::Expectation { .. })
+        remark.by.name == actor.name() && matches!(remark.said, Said::Expectation { .. })
     }))
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::evidence::Protected;
 use crate::model::{
-    Base, BlockerCode, Check, Effect, Error, Finding, FindingCode, InputCode, ProtectedChange,
-    ProtectedKind, RepoPath, Request, Result, Snapshot, text,
+    Base, BlockerCode, Check, Digest, Effect, Error, Finding, FindingCode, InputCode,
+    ProtectedChange, ProtectedKind, RepoPath, Request, Result, Snapshot, text,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, Protection};
 use crate::project::Sources;
@@ -92,17 +92,19 @@ pub fn describe_change(
     let protected_omitted = protected.len().saturating_sub(MAX_PROTECTED_LISTED);
     protected.sort_by_key(|change| !change.suspicious);
     protected.truncate(MAX_PROTECTED_LISTED);
-    let Snapshot { id, commit, .. } = base;
-    Ok((
-        Base {
-            id: *id,
-            commit: commit.clone(),
-            files_changed,
-            protected,
-            protected_omitted,
-        },
-        findings,
-    ))
+    let base = Base {
+        id: base.id,
+        commit: base.commit.clone(),
+        files_changed,
+        protected,
+        protected_omitted,
+    };
+    Ok((base, findings))
+}
+
+pub fn compare_stored(store: &Store, old: Digest, new: Digest) -> Result<Vec<Difference>> {
+    let files = |id| Files::Stored(&store.objects, id);
+    snapshot::compare(files(old), files(new))
 }
 
 pub fn protected_paths(policy: &Policy, checks: &[Check]) -> Protected {

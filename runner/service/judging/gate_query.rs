@@ -90,12 +90,11 @@ impl Gate {
     }
 
     pub(in crate::service) fn without_base(snapshot: &Snapshot, policy: &str, why: String) -> Self {
-        let remedy = "Fetch the remote's default branch, set `gate.trusted_ref` in the policy, or give --base.";
         Self {
             reasons: vec![GateReason::new(
                 GateCode::NoBase,
                 format!("There is no base to take the required checks from. {why}"),
-                remedy,
+                "Fetch the remote's default branch, set `gate.trusted_ref` in the policy, or give --base.",
             )],
             ..Self::closed(snapshot, policy)
         }
@@ -131,14 +130,12 @@ impl GateQuery {
         location: &Location,
         policy: &Policy,
     ) -> Result<Result<(String, GateTerms), String>> {
+        let mut terms = GateTerms {
+            base_given: self.base.is_some(),
+            trusted: None,
+        };
         if let Some(given) = &self.base {
-            return Ok(Ok((
-                given.clone(),
-                GateTerms {
-                    base_given: true,
-                    trusted: None,
-                },
-            )));
+            return Ok(Ok((given.clone(), terms)));
         }
         let revision = self.revision.as_deref().unwrap_or("HEAD");
         let fork = match snapshot::fork_point(
@@ -158,7 +155,6 @@ impl GateQuery {
                 policy.settings.limits.config,
             )
         };
-        let mut trusted = None;
         if fork.tip != fork.base
             && let now = read(&fork.tip)?
             && now != read(&fork.base)?
@@ -173,14 +169,8 @@ impl GateQuery {
                     format!("{name}:{PROJECT_FILE}, line {line}: this is not UTF-8 text.");
                 Error::invalid(InputCode::Config, message, "Save the file as UTF-8.")
             })?;
-            trusted = Some(TrustedTip { name, project });
+            terms.trusted = Some(TrustedTip { name, project });
         }
-        Ok(Ok((
-            fork.base,
-            GateTerms {
-                base_given: false,
-                trusted,
-            },
-        )))
+        Ok(Ok((fork.base, terms)))
     }
 }

@@ -1,7 +1,9 @@
 //! Gathering the requests and remarks that bear on a change.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use once_cell::unsync::OnceCell;
 
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
 use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
@@ -11,7 +13,7 @@ use crate::store::{Store, Transaction};
 
 /// Runs by their place in the order of admission.
 #[derive(Default)]
-pub(super) struct Gathered(BTreeMap<i64, Run>);
+struct Gathered(BTreeMap<i64, Run>);
 
 impl Gathered {
     fn add(&mut self, transaction: &Transaction, placed: Vec<(i64, RequestId)>) -> Result<()> {
@@ -24,7 +26,7 @@ impl Gathered {
     }
 
     /// Another repository's task of the same name is another task.
-    pub fn add_task(
+    fn add_task(
         &mut self,
         transaction: &Transaction,
         name: &str,
@@ -76,10 +78,9 @@ impl Gathered {
             let standing = history.standing_reviews().filter(|(run, _, review)| {
                 run.id == id && review.verdict != ReviewVerdict::Approve
             });
-            let remarks = standing.map(|(_, remark, _)| remark.clone()).collect();
             let run = Run {
                 snapshot,
-                remarks,
+                remarks: standing.map(|(_, remark, _)| remark.clone()).collect(),
                 checks: Vec::new(),
                 results: Vec::new(),
                 criteria: Vec::new(),
@@ -90,7 +91,7 @@ impl Gathered {
         Ok(())
     }
 
-    pub fn into_history(self) -> History {
+    fn into_history(self) -> History {
         History(self.0.into_values().collect())
     }
 }
@@ -111,13 +112,21 @@ pub fn history_of(transaction: &Transaction, record: &Record) -> Result<History>
     Ok(gathered.with_tasks(transaction)?.into_history())
 }
 
+pub(super) fn attempts(
+    transaction: &Transaction,
+    name: &str,
+    repository: Option<Repository>,
+) -> Result<History> {
+    let mut gathered = Gathered::default();
+    gathered.add_task(transaction, name, repository)?;
+    Ok(gathered.into_history())
+}
+
 pub fn objections_to(transaction: &Transaction, record: &Record) -> Result<Vec<Objection>> {
     let request = &record.request;
     // A list asks this of every row, and most have no review anywhere near them.
-    if !transaction.has_reviews_near(
-        request.snapshot.id,
-        request.judging.task.as_ref().map(|task| task.name.as_str()),
-    )? {
+    let task = request.judging.task.as_ref().map(|task| task.name.as_str());
+    if !transaction.has_reviews_near(request.snapshot.id, task)? {
         return Ok(Vec::new());
     }
     Ok(history_of(transaction, record)?.objections(request.snapshot.id))
@@ -158,10 +167,8 @@ fn add_carried_rejections(
         .filter(|run| run.snapshot == snapshot)
         .cloned()
         .collect();
-    let mut requesters: Vec<_> = own.iter().map(|run| &run.requester).collect();
-    requesters.sort();
-    requesters.dedup();
-    let mut edits = None;
+    let requesters: BTreeSet<_> = own.iter().map(|run| &run.requester).collect();
+    let edits = OnceCell::new();
     for requester in requesters {
         for (place, id) in store.read(|transaction| transaction.rejected_requests_by(requester))? {
             let history =
@@ -191,12 +198,9 @@ fn add_carried_rejections(
                 let its_base = its_base.map_or(base, |base| Files::Stored(&store.objects, base.id));
                 let its_edits =
                     Edits::between(its_base, Files::Stored(&store.objects, rejected.snapshot))?;
-                if edits.is_none() {
-                    edits = Some(Edits::between(base, change)?);
-                }
                 if edits
-                    .as_ref()
-                    .is_some_and(|edits| edits.overlap(&its_edits))
+                    .get_or_try_init(|| Edits::between(base, change))?
+                    .overlap(&its_edits)
                 {
                     gathered
                         .0
@@ -220,11 +224,12 @@ pub fn history_around(store: &Store, actor: &Actor, record: &Record) -> Result<H
         .base
         .as_ref()
         .filter(|base| objects.holds(base.id) && objects.holds(snapshot));
+    let base = base.map(|base| Files::Stored(objects, base.id));
     history_on(
         store,
         actor,
         snapshot,
         Files::Stored(objects, snapshot),
-        base.map(|base| Files::Stored(objects, base.id)),
+        base,
     )
 }

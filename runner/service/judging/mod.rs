@@ -11,7 +11,7 @@ mod task;
 pub use blind_review::asks_for_expectation;
 pub(super) use blind_review::{is_held_to_the_base, refuse_unless_expected};
 pub(super) use change::{
-    describe_change, is_carried, missing_from_base, project_in, protected_paths,
+    compare_stored, describe_change, is_carried, missing_from_base, project_in, protected_paths,
 };
 pub(super) use gate::{GatedChange, Judge};
 pub use gate_query::{EnclosedQuestion, Gate, GateQuery, GateQuestion, GateTerms};

@@ -22,7 +22,7 @@ use crate::store::{Store, Transaction};
 
 const MAX_REMARK: Size = Size(2 << 20);
 
-pub(in crate::service) struct Remarks<'a> {
+pub struct Remarks<'a> {
     pub actor: &'a Actor,
     pub store: &'a Store,
     pub keys: Keys<'a>,
@@ -206,10 +206,9 @@ impl Remarks<'_> {
                 .iter()
                 .any(|remark| remark.by.name == name && remark.review().is_some())
             {
-                let message = format!("{name} has not reviewed the request {:.12}.", record.request.id);
                 return Err(Error::invalid(
                     InputCode::NotFound,
-                    message,
+                    format!("{name} has not reviewed the request {:.12}.", record.request.id),
                     "Only its author can withdraw a review. `proctor accept --overrule` sets another's aside.",
                 ));
             }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Gathered;
+use super::history::attempts;
 use super::remarks::Remarks;
 use crate::evidence::{History, Run};
 use crate::model::{
@@ -23,16 +23,6 @@ pub struct Budget {
     pub task: String,
     pub used: u32,
     pub budget: u32,
-}
-
-fn attempts(
-    transaction: &Transaction,
-    name: &str,
-    repository: Option<Repository>,
-) -> Result<History> {
-    let mut gathered = Gathered::default();
-    gathered.add_task(transaction, name, repository)?;
-    Ok(gathered.into_history())
 }
 
 /// How many more attempts the task has been allowed.
@@ -90,7 +80,7 @@ fn continues(task: &History, request: &Request, is_named: bool) -> bool {
     }
 }
 
-pub(in crate::service) fn repository_at(location: &Location) -> Result<Repository> {
+pub fn repository_at(location: &Location) -> Result<Repository> {
     let (remote, folder) = snapshot::repository_names(location)?;
     Ok(Repository::new(
         remote.as_deref(),
@@ -99,18 +89,19 @@ pub(in crate::service) fn repository_at(location: &Location) -> Result<Repositor
 }
 
 /// Says which repository and which task a request belongs to.
-pub(in crate::service) fn assign_task(
+pub fn assign_task(
     store: &Store,
     actor: &Actor,
     spec: &RunSpec,
     request: &mut Request,
 ) -> Result<()> {
-    let named = spec.task.clone().map(|name| Task {
+    let unnumbered = |name, adopted| Task {
         name,
         attempt: 0,
         budget: 0,
-        adopted: None,
-    });
+        adopted,
+    };
+    let named = spec.task.clone().map(|name| unnumbered(name, None));
     if !actor.is_member() {
         let tree = request.snapshot.origin.path().filter(|_| named.is_some());
         request.judging.repository =
@@ -125,25 +116,17 @@ pub(in crate::service) fn assign_task(
     let unfinished =
         store.read(|transaction| unfinished_task(transaction, request, named.is_some()))?;
     request.judging.task = match unfinished.filter(|name| spec.task.as_ref() != Some(name)) {
-        Some(name) => Some(Task {
-            name,
-            attempt: 0,
-            budget: 0,
-            adopted: Some(Adoption {
-                given_name: spec.task.clone(),
-            }),
-        }),
+        Some(name) => {
+            let given_name = spec.task.clone();
+            Some(unnumbered(name, Some(Adoption { given_name })))
+        }
         None => named,
     };
     Ok(())
 }
 
 /// Numbers the request within its task, or refuses it.
-pub(in crate::service) fn charge(
-    transaction: &Transaction,
-    request: &mut Request,
-    policy: &Policy,
-) -> Result<()> {
+pub fn charge(transaction: &Transaction, request: &mut Request, policy: &Policy) -> Result<()> {
     let Some(task) = &mut request.judging.task else {
         return Ok(());
     };
@@ -172,7 +155,7 @@ pub(in crate::service) fn charge(
 }
 
 /// Where several repositories have a task of that name, it is the one with the fewest attempts left.
-pub(in crate::service) fn extend_task(
+pub fn extend_task(
     remarks: &Remarks,
     name: &str,
     by: NonZeroU32,

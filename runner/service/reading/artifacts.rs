@@ -53,7 +53,6 @@ impl Inspector<'_> {
         out: &Path,
         download: Option<Download>,
     ) -> Result<Fetched> {
-        let store = self.store;
         let folder = self.context.folder.join(out);
         only.map_or(Ok(()), |number| check_number(report.checks.len(), number))?;
         let mut files = Vec::new();
@@ -90,26 +89,20 @@ impl Inspector<'_> {
             fs::read(file).is_ok_and(|bytes| Digest::of(bytes) == artifact.sha256)
         };
         for (path, artifact) in &files {
-            if let Some(download) =
-                download.filter(|_| !has_digest(&store.artifact(artifact.sha256), artifact))
-            {
-                machine::create_private_folder(&store.artifacts())?;
-                let mut copy =
-                    File::create(store.artifact(artifact.sha256)).context("keeping an artifact")?;
-                std::io::copy(
-                    &mut download(artifact.sha256)?.take(artifact.bytes),
-                    &mut copy,
-                )
-                .context("downloading an artifact")?;
+            let stored = self.store.artifact(artifact.sha256);
+            if let Some(download) = download.filter(|_| !has_digest(&stored, artifact)) {
+                machine::create_private_folder(&self.store.artifacts())?;
+                let mut copy = File::create(&stored).context("keeping an artifact")?;
+                let mut body = download(artifact.sha256)?.take(artifact.bytes);
+                std::io::copy(&mut body, &mut copy).context("downloading an artifact")?;
             }
-            if !has_digest(&store.artifact(artifact.sha256), artifact) {
-                let message = format!(
-                    "The artifact {} is no longer in the store, or is damaged.",
-                    artifact.path
-                );
+            if !has_digest(&stored, artifact) {
                 return Err(Error::refused(
                     BlockerCode::EvidenceExpired,
-                    message,
+                    format!(
+                        "The artifact {} is no longer in the store, or is damaged.",
+                        artifact.path
+                    ),
                     "Run the check again, with --again.",
                 ));
             }
@@ -127,7 +120,10 @@ impl Inspector<'_> {
                     .create_new(true)
                     .mode(if artifact.executable { 0o755 } else { 0o644 })
                     .open(&target)?;
-                std::io::copy(&mut File::open(store.artifact(artifact.sha256))?, &mut copy)
+                std::io::copy(
+                    &mut File::open(self.store.artifact(artifact.sha256))?,
+                    &mut copy,
+                )
             };
             if !target.exists() {
                 write().map_err(|cause| invalid(path, &cause))?;

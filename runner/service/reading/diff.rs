@@ -9,16 +9,15 @@ use crate::credentials::Secrets;
 use crate::model::{
     Change, Digest, Error, IdPrefix, InputCode, Origin, Record, RepoPath, Result, Snapshot,
 };
-use crate::service::capturing::measure;
-use crate::service::judging::refuse_unless_expected;
+use crate::service::capturing::{measure, nearest_capture};
+use crate::service::judging::{compare_stored, refuse_unless_expected};
 use crate::snapshot::{
-    Difference, Entry, Files, Location, Objects, TextAsStored, compare, compare_listing,
-    read_live_file,
+    Difference, Entry, Files, Location, Objects, TextAsStored, compare_listing, read_live_file,
 };
 
 /// Files past this much text in all are listed without their patches.
-const MAX_PATCH_TEXT: usize = 32 << 20;
-const MAX_SHOWN: u64 = 1 << 20;
+const MAX_PATCH_BYTES: usize = 32 << 20;
+const MAX_SHOWN_BYTES: u64 = 1 << 20;
 const FILE_DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
@@ -52,16 +51,11 @@ impl Inspector<'_> {
     /// `id` is a request's or a snapshot's.
     pub fn diff(&self, id: &IdPrefix, live: bool) -> Result<Diff> {
         let (snapshot, record) = self.find_snapshot(id)?;
-        let policy = record
-            .as_ref()
-            .map(|record| self.policies.governing(&record.request))
-            .transpose()?;
         let objects = &self.store.objects;
-        let secrets = self.context.secrets(
-            &policy
-                .map(|policy| policy.settings.credentials)
-                .unwrap_or_default(),
-        )?;
+        let secrets = match &record {
+            Some(record) => self.secrets_of(record)?,
+            None => self.context.secrets(&Default::default())?,
+        };
         record
             .iter()
             .try_for_each(|record| refuse_unless_expected(self.store, self.actor, record))?;
@@ -73,10 +67,7 @@ impl Inspector<'_> {
                 );
                 Error::invalid(InputCode::Usage, "The capture has no base to compare with.", remedy)
             })?;
-            let differences = compare(
-                Files::Stored(objects, base.id),
-                Files::Stored(objects, snapshot.id),
-            )?;
+            let differences = compare_stored(self.store, base.id, snapshot.id)?;
             return Diff::of(
                 (base.id, snapshot.id),
                 &snapshot,
@@ -107,7 +98,7 @@ impl Inspector<'_> {
         )?;
         let differences = compare_listing(objects, snapshot.id, now.listing())?;
         let live = |path: &RepoPath, entry: Entry| {
-            Ok(read_live_file(root, path, entry.mode, MAX_SHOWN + 1).ok())
+            Ok(read_live_file(root, path, entry.mode, MAX_SHOWN_BYTES + 1).ok())
         };
         Diff::of(
             (snapshot.id, now.snapshot.id),
@@ -123,13 +114,6 @@ impl Inspector<'_> {
     pub fn read_file(&self, id: &IdPrefix, path: &RepoPath, from_base: bool) -> Result<FileText> {
         let record = self.store.find(id)?;
         let objects = &self.store.objects;
-        let missing = |message: String| {
-            Error::invalid(
-                InputCode::NotFound,
-                message,
-                "Give a path from the root of the tree. `.` lists the root.",
-            )
-        };
         let from_base = from_base || self.is_veiled(&record)?;
         let snapshot = match &record.request.judging.base {
             Some(base) if from_base => base.id,
@@ -143,45 +127,37 @@ impl Inspector<'_> {
             _ => record.request.snapshot.id,
         };
         let entry = objects.entry(snapshot, path)?.ok_or_else(|| {
-            missing(format!(
-                "The {} has no {path}.",
-                if from_base { "base" } else { "snapshot" }
-            ))
+            let side = if from_base { "base" } else { "snapshot" };
+            Error::invalid(
+                InputCode::NotFound,
+                format!("The {side} has no {path}."),
+                "Give a path from the root of the tree. `.` lists the root.",
+            )
         })?;
         let bytes = match entry.folder() {
             Some(tree) => {
-                let tree = objects.tree(tree)?;
-                Some(
-                    tree.entries()
-                        .flat_map(|(name, entry)| {
-                            [
-                                name,
-                                if entry.folder().is_some() {
-                                    b"/\n"
-                                } else {
-                                    b"\n"
-                                },
-                            ]
-                            .concat()
-                        })
-                        .collect(),
-                )
+                let mut listing = Vec::new();
+                for (name, entry) in objects.tree(tree)?.entries() {
+                    listing.extend(name);
+                    listing.extend(entry.folder().map(|_| b'/'));
+                    listing.push(b'\n');
+                }
+                Some(listing)
             }
             None => stored(objects, entry)?,
         };
-        let secrets = self.context.secrets(
-            &self
-                .policies
-                .governing(&record.request)?
-                .settings
-                .credentials,
-        )?;
+        let secrets = self.secrets_of(&record)?;
         Ok(FileText {
             path: path.clone(),
             snapshot,
             from_base,
             text: bytes.and_then(|bytes| as_text(&bytes, &secrets)),
         })
+    }
+
+    fn secrets_of(&self, record: &Record) -> Result<Secrets> {
+        let policy = self.policies.governing(&record.request)?;
+        self.context.secrets(&policy.settings.credentials)
     }
 
     fn find_snapshot(&self, id: &IdPrefix) -> Result<(Snapshot, Option<Record>)> {
@@ -192,19 +168,10 @@ impl Inspector<'_> {
                     code: InputCode::NotFound,
                     ..
                 },
-            ) => {
-                let mut captures = self
-                    .store
-                    .read(|transaction| transaction.find_captures(id))
-                    .unwrap_or_default();
-                captures.sort_by_key(|capture| {
-                    !capture
-                        .origin
-                        .path()
-                        .is_some_and(|root| self.context.folder.starts_with(&**root))
-                });
-                Ok((captures.into_iter().next().ok_or(no_request)?, None))
-            }
+            ) => Ok((
+                nearest_capture(self.context, self.store, id).ok_or(no_request)?,
+                None,
+            )),
             Err(other) => Err(other),
         }
     }
@@ -222,7 +189,7 @@ impl Diff {
     ) -> Result<Self> {
         let paths = differences.iter().map(|difference| &difference.path);
         let as_stored = TextAsStored::new(captured, Files::Stored(objects, captured.id), paths)?;
-        let mut room = MAX_PATCH_TEXT;
+        let mut room = MAX_PATCH_BYTES;
         let changes = differences.into_iter().map(|difference| {
             let mut patch = None;
             if room > 0 {
@@ -268,13 +235,13 @@ impl Diff {
 }
 
 fn stored(objects: &Objects, entry: Entry) -> Result<Option<Vec<u8>>> {
-    (objects.size(entry.id)? <= MAX_SHOWN)
+    (objects.size(entry.id)? <= MAX_SHOWN_BYTES)
         .then(|| objects.blob(entry.id))
         .transpose()
 }
 
 /// It is redacted before the lines are cut apart, while a value of several lines is still whole.
 fn as_text(bytes: &[u8], secrets: &Secrets) -> Option<String> {
-    (bytes.len() as u64 <= MAX_SHOWN && !bytes.contains(&0))
+    (bytes.len() as u64 <= MAX_SHOWN_BYTES && !bytes.contains(&0))
         .then(|| secrets.redact(&String::from_utf8_lossy(bytes)))
 }

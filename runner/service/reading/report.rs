@@ -10,13 +10,14 @@ use crate::credentials::Secrets;
 use crate::model::{
     AdmittedPolicy, Applicability, Approval, Artifact, Attempt, BackendKind, Base, BaseRun,
     Blocker, BlockerCode, Check, CheckResult, Digest, Enforced, Finding, Host, HostPath, Identity,
-    Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep, Snapshot, State,
-    TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
+    Judging, Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep, Snapshot,
+    State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
 use crate::service::capturing::applicability;
 use crate::service::executing::SETUP_LOG;
 use crate::service::refusals::refuse_credentials_in_checks;
 
+const SCHEMA: &str = "proctor.result/1";
 const TAIL_BYTES: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
@@ -146,43 +147,32 @@ impl Inspector<'_> {
         record: &Record,
         applicability: Applicability,
     ) -> Result<Report> {
-        if self.is_veiled(record)? {
-            let mut veiled = Record::new(record.request.clone());
-            veiled
-                .request
-                .judging
-                .findings
-                .iter_mut()
-                .for_each(|finding| finding.message.clear());
-            veiled
-                .request
-                .judging
-                .base
-                .iter_mut()
-                .for_each(|base| base.protected.clear());
-            veiled.request.snapshot.edits.clear();
-            veiled.approval.clone_from(&record.approval);
-            veiled.results = record.results.iter().map(CheckResult::veiled).collect();
-            veiled.receipt = record.receipt;
-            let mut report = self.report_in_full(&veiled, applicability)?;
-            report.account = Account {
-                task: report.account.task,
-                spec: report.account.spec,
-                criteria: report.account.criteria,
-                ..Account::default()
-            };
-            report
-                .account
-                .criteria
-                .iter_mut()
-                .for_each(|row| row.evidence.clear());
-            return Ok(report);
+        if !self.is_veiled(record)? {
+            return self.report_in_full(record, applicability);
         }
-        self.report_in_full(record, applicability)
+        let mut veiled = Record::new(record.request.clone());
+        let Judging { findings, base, .. } = &mut veiled.request.judging;
+        findings
+            .iter_mut()
+            .for_each(|finding| finding.message.clear());
+        base.iter_mut().for_each(|base| base.protected.clear());
+        veiled.request.snapshot.edits.clear();
+        veiled.approval.clone_from(&record.approval);
+        veiled.results = record.results.iter().map(CheckResult::veiled).collect();
+        veiled.receipt = record.receipt;
+        let mut report = self.report_in_full(&veiled, applicability)?;
+        let mut criteria = report.account.criteria;
+        criteria.iter_mut().for_each(|row| row.evidence.clear());
+        report.account = Account {
+            task: report.account.task,
+            spec: report.account.spec,
+            criteria,
+            ..Account::default()
+        };
+        Ok(report)
     }
 
     fn report_in_full(&self, record: &Record, applicability: Applicability) -> Result<Report> {
-        let store = self.store;
         let request = &record.request;
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
@@ -198,7 +188,7 @@ impl Inspector<'_> {
                 has_log.then_some(number)
             };
             let tail = log
-                .map(|log| store.log(request.id, log).tail(TAIL_BYTES))
+                .map(|log| self.store.log(request.id, log).tail(TAIL_BYTES))
                 .unwrap_or_default();
             CheckReport::new(number, check.clone(), result.clone(), tail)
         });
@@ -266,42 +256,14 @@ impl Inspector<'_> {
             created_at: Some(request.created_at),
             base: request.judging.base.clone(),
             account: self.account(record)?,
-            ..Report::empty(&request.policy)
+            schema: SCHEMA.to_owned(),
+            reused: false,
+            exit_status: exit_status::PASS,
         })
     }
 }
 
 impl Report {
-    fn empty(policy: &AdmittedPolicy) -> Self {
-        Self {
-            schema: "proctor.result/1".to_owned(),
-            id: None,
-            state: State::Settled,
-            verdict: Some(Verdict::Inconclusive),
-            policy: PolicyReport {
-                name: policy.name.clone(),
-                digest: policy.digest,
-                key: None,
-            },
-            base: None,
-            receipt: None,
-            snapshot: None,
-            environment: None,
-            applicability: Applicability::NotChecked,
-            attempt: 0,
-            reused: false,
-            blocker: None,
-            findings: Vec::new(),
-            checks: Vec::new(),
-            requester: None,
-            agent: None,
-            approval: None,
-            created_at: None,
-            account: Account::default(),
-            exit_status: exit_status::PASS,
-        }
-    }
-
     /// A request that was refused at admission. The refusal may be for a credential in these very checks.
     pub(in crate::service) fn refused(
         blocker: Blocker,
@@ -329,10 +291,32 @@ impl Report {
             CheckReport::new(number, check, result.clone(), String::new())
         });
         Self {
+            schema: SCHEMA.to_owned(),
+            id: None,
+            state: State::Settled,
+            verdict: Some(Verdict::Inconclusive),
+            policy: PolicyReport {
+                name: policy.name.clone(),
+                digest: policy.digest,
+                key: None,
+            },
+            base: None,
+            receipt: None,
+            snapshot: None,
+            environment: None,
+            applicability: Applicability::NotChecked,
+            attempt: 0,
+            reused: false,
+            blocker: Some(blocker),
+            findings: Vec::new(),
             checks: checks.collect(),
-            ..Self::empty(policy)
+            requester: None,
+            agent: None,
+            approval: None,
+            created_at: None,
+            account: Account::default(),
+            exit_status: exit_status::REFUSED,
         }
-        .held_back(blocker)
     }
 
     /// Gives it the exit status of a command that executes.

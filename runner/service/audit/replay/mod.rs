@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::receipts::SourceChoice;
 use crate::model::{
     Effect, Error, Finding, FindingCode, InputCode, Layer, Outcome, RepoPath, Request, RequestId,
-    Result, Snapshot, State, differences, exit_status,
+    Result, State, differences, exit_status,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
@@ -75,6 +75,18 @@ fn lowering(findings: &[Finding], check: usize) -> Vec<FindingCode> {
         .collect()
 }
 
+/// Those of the first check that has any.
+fn setup_layers<'a>(mut of_checks: impl Iterator<Item = &'a Vec<Layer>>) -> Value {
+    let layers = of_checks.find(|layers| !layers.is_empty());
+    let named = |layer: &Layer| {
+        (
+            format!("{} {}", layer.name, layer.kind),
+            json!(layer.digest),
+        )
+    };
+    layers.into_iter().flatten().map(named).collect()
+}
+
 pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {
     let folder = &service.context.folder.join(&query.bundle);
     let (original, settings, signer_trusted) = open_bundle(service.keys(), folder, &query.keys)?;
@@ -87,39 +99,11 @@ pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -
         &query.source,
         policy,
     )?;
-    let result = run_request(
-        service,
-        &request.id.into(),
-        None,
-        &Offer::default(),
-        observer,
-    )?;
+    let id = request.id.into();
+    let result = run_request(service, &id, None, &Offer::default(), observer)?;
 
-    let made = |layers: Option<&Vec<Layer>>| {
-        let layers = layers.into_iter().flatten();
-        layers
-            .map(|layer| {
-                (
-                    format!("{} {}", layer.name, layer.kind),
-                    json!(layer.digest),
-                )
-            })
-            .collect::<Value>()
-    };
-    let was = made(
-        original
-            .checks
-            .iter()
-            .map(|check| &check.layers)
-            .find(|layers| !layers.is_empty()),
-    );
-    let now = made(
-        result
-            .checks
-            .iter()
-            .map(|check| &check.layers)
-            .find(|layers| !layers.is_empty()),
-    );
+    let was = setup_layers(original.checks.iter().map(|check| &check.layers));
+    let now = setup_layers(result.checks.iter().map(|check| &check.layers));
     let mut differing = differences(&original.environment.admitted, &request.environment);
     differing.extend(differences(
         &json!({ "policy": settings, "setup_layers": was }),
@@ -249,42 +233,25 @@ fn request_again(
     {
         snapshot.dependencies.clone_from(dependencies);
     }
-    let origin = if is_trusted {
-        &original.snapshot.origin
-    } else {
-        &snapshot.origin
-    };
-    let placed = &Snapshot {
-        origin: origin.clone(),
-        ..snapshot.clone()
-    };
+    let mut placed = snapshot.clone();
+    if is_trusted {
+        placed.origin = original.snapshot.origin.clone();
+    }
     let subject = Subject {
-        snapshot: placed,
+        snapshot: &placed,
         files,
         here: &RepoPath::root(),
         location: None,
     };
-    let admit = |spec: &RunSpec| {
-        service
-            .admitter(terms)
-            .admit(spec, subject)
-            .map(|admitted| admitted.request)
-    };
+    let admit = |spec: &RunSpec| service.admitter(terms).admit(spec, subject);
     let spec = original.spec();
-    let request = admit(&original.with_choices(spec.clone(), &admit(&spec)?.environment))?;
-
+    let plain = admit(&spec)?.request.environment;
     let request = Request {
         snapshot,
         allow_changed: true,
-        ..request
+        ..admit(&original.with_choices(spec, &plain))?.request
     };
-    let repeat = &Repeat {
-        again: true,
-        key: None,
-    };
-    Ok(service
-        .submitter(terms, repeat)?
-        .submit(request, None, staged.as_ref(), |_, _| Ok(()))?
-        .record
-        .request)
+    let submitter = service.submitter(terms, &Repeat::ANEW)?;
+    let submitted = submitter.submit(request, None, staged.as_ref(), |_, _| Ok(()))?;
+    Ok(submitted.record.request)
 }

@@ -31,11 +31,15 @@ pub struct OriginalCheck {
     pub layers: Vec<Layer>,
 }
 
+fn has_step(environment: &Environment, kind: LayerKind) -> bool {
+    environment.setup.iter().any(|step| step.kind == kind)
+}
+
 impl Original {
     /// Runs on the base, criteria and tasks judge a change, and are no part of a replay.
     pub fn spec(&self) -> RunSpec {
         let environment = &self.environment.admitted;
-        let limits = &self.environment.admitted.limits;
+        let limits = &environment.limits;
         let demands = |limit| limits.demanded.contains(&limit);
         let name_of = |number: &usize| self.checks.get(number.checked_sub(1)?)?.check.name.clone();
         let text = |path: &RepoPath| path.as_path().to_string_lossy().into_owned();
@@ -76,10 +80,7 @@ impl Original {
                 .and_then(|most| most.try_into().ok()),
             cpus: limits.cpus.filter(|_| demands(Limit::Cpus)),
             fail_fast: self.fail_fast,
-            git: environment
-                .setup
-                .iter()
-                .any(|step| step.kind == LayerKind::Git),
+            git: has_step(environment, LayerKind::Git),
             ..Default::default()
         }
     }
@@ -92,12 +93,7 @@ impl Original {
             Some(usual) => usual != *value && (original.host.is_none() || !usual.starts_with('/')),
             None => true,
         };
-        let installs = |environment: &Environment| {
-            environment
-                .setup
-                .iter()
-                .any(|step| step.kind == LayerKind::Setup)
-        };
+        let installs = |environment| has_step(environment, LayerKind::Setup);
         RunSpec {
             env: original
                 .variables

@@ -15,7 +15,7 @@ use crate::service::judging::{read_criteria, read_spec};
 const JUDGING: &str = "Judging a change";
 
 #[derive(Args)]
-pub struct AskOptions {
+pub struct SpecOptions {
     /// command [:: purpose [:: cwd [:: timeout]]]; with none, those in proctor.toml, or else the detected one
     #[arg(value_name = "CHECK")]
     checks: Vec<String>,
@@ -104,7 +104,7 @@ pub struct AskOptions {
     task: Option<String>,
 }
 
-impl AskOptions {
+impl SpecOptions {
     pub fn to_spec(&self, folder: &Path) -> Result<RunSpec> {
         let mut checks = self
             .checks
