@@ -198,10 +198,17 @@ fn listed(mut writes: Vec<(RepoPath, Change)>, clues: &Clues) -> (Vec<Write>, us
 
 fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Clues) {
     if exit_code == Some(127) {
-        findings.add(
-            FindingCode::CommandNotFound,
-            "Status 127 usually means that a shell did not find a program.",
-        );
+        let mut message =
+            "Status 127 usually means that a shell did not find a program.".to_owned();
+        if clues
+            .check
+            .command
+            .to_string()
+            .contains(|c: char| c.is_whitespace() && !c.is_ascii())
+        {
+            message += " The command holds a space that is not an ordinary one, so type it again.";
+        }
+        findings.add(FindingCode::CommandNotFound, message);
     }
     let words = clues.check.command.words();
     let script = words

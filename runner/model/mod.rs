@@ -69,6 +69,8 @@ macro_rules! named_enum {
         }
 
         impl $name {
+            #[allow(dead_code)]
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
             pub const NAMES: &[&str] = &[$($text),+];
 
             pub fn name(self) -> &'static str {

@@ -18,10 +18,10 @@ pub struct RunSpec {
     #[schemars(with = "Vec<crate::model::WrittenCheck>")]
     pub checks: Vec<CheckDraft>,
     pub only: Vec<String>,
-    #[schemars(with = "Option<String>", extend("enum" = ["native", "docker", "kubernetes", null]))]
+    #[schemars(with = "Option<String>", extend("enum" = or_null(BackendKind::NAMES)))]
     pub backend: Option<BackendKind>,
     pub image: Option<String>,
-    #[schemars(with = "Option<String>", extend("enum" = ["read-only", "overlay", null]))]
+    #[schemars(with = "Option<String>", extend("enum" = or_null(WorkspaceMode::NAMES)))]
     pub workspace: Option<WorkspaceMode>,
     pub outputs: Vec<String>,
     pub env: Vec<String>,
@@ -81,4 +81,8 @@ impl RunSpec {
             .or(project.environment.workspace)
             .unwrap_or(WorkspaceMode::ReadOnly)
     }
+}
+
+fn or_null(names: &[&'static str]) -> Vec<Option<&'static str>> {
+    names.iter().copied().map(Some).chain([None]).collect()
 }

@@ -69,9 +69,10 @@ impl Service {
     }
 
     pub(super) fn for_team(&self, team: &TeamName) -> Self {
-        Self::new(
+        Self::with_backends(
             Context::clone(&self.context).of_team(team),
             self.actor.clone(),
+            self.backends.clone(),
         )
     }
 

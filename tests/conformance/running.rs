@@ -138,6 +138,9 @@ fn any_other_127_fails_with_a_warning(world: &World) {
         .has("/checks/0/exit_code", 127)
         .finds("command_not_found")
         .exits(1);
+    world
+        .run(&["true && echo\u{a0}pasted"])
+        .says("not an ordinary one");
 }
 
 fn a_check_cannot_forge_its_outcome(world: &World) {

@@ -125,19 +125,17 @@ impl<'a> Server<'a> {
     pub fn refuses_to_start(&self) -> Ran {
         let mut command = self.world.command(&self.world.binary);
         command
-            .args(["--json", "serve", "--listen", &self.address])
+            .args(["--json", "serve", "--listen", "127.0.0.1:0"])
             .args(&self.arguments);
         let mut process = command
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        eventually("the server to start or not", || {
-            (process.try_wait().unwrap().is_some()
-                || std::net::TcpStream::connect(&self.address).is_ok())
-            .then_some(())
-        });
-        process.kill().unwrap();
+        let log = std::io::BufReader::new(process.stderr.take().unwrap());
+        if std::io::BufRead::lines(log).any(|line| line.unwrap().contains("listening")) {
+            process.kill().unwrap();
+        }
         Ran::from(process.wait_with_output().unwrap()).exits(2)
     }
 

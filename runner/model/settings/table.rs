@@ -67,8 +67,8 @@ settings! {
     admission: Admission {
         approval: Approval = Approval::Never => max, Run;
         self_approval: bool = true => if_both, Run;
-        backends: Vec<BackendKind> = vec![BackendKind::Native, BackendKind::Docker, BackendKind::Kubernetes] => in_both, Run;
-        workspaces: Vec<WorkspaceMode> = vec![WorkspaceMode::ReadOnly, WorkspaceMode::Overlay] => in_both, Run;
+        backends: Vec<BackendKind> = BackendKind::ALL.into() => in_both, Run;
+        workspaces: Vec<WorkspaceMode> = WorkspaceMode::ALL.into() => in_both, Run;
         require_image: bool = false => if_either, Run;
         images: Vec<String> = vec!["**".to_owned()] => names_in_both, Run;
         pull: bool = true => if_both, Nothing;

@@ -344,7 +344,10 @@ impl Report {
                 .iter()
                 .any(|check| check.index == number && check.outcome.is_settled())
         };
-        matches!(self.state, State::Settled | State::AwaitingApproval) || only.is_some_and(is_done)
+        // Whoever waits for the last check should get the verdict too, which comes a moment later with the receipt.
+        let awaits_receipt = self.checks.iter().all(|check| check.outcome.is_settled());
+        matches!(self.state, State::Settled | State::AwaitingApproval)
+            || only.is_some_and(is_done) && !awaits_receipt
     }
 
     /// A refusal that leaves the request as it was.
