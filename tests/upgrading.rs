@@ -70,7 +70,14 @@ fn its_client_works_with_this_server(world: &World) {
     project(world);
     fix(world);
     old("ann", &["run", "echo made > out; false", "--output", "out"]).exits(1);
-    old("ann", &["run", "echo 1..2; echo ok 1"]).has("/checks/0/outcome", "succeeded");
+    let unfinished = ["run", "echo 1..2; echo ok 1"];
+    old("ann", &unfinished)
+        .has("/verdict", "inconclusive")
+        .finds("too_few_tests");
+    server.cli("ann", &unfinished).finds("runner_unfinished");
+    old("ann", &["run", "echo Invalid cross-device link; false"])
+        .finds("write_refused")
+        .exits(1);
     let id = &old(
         "ann",
         &["run", "--base", "HEAD", "--fails-on-base", "--task", "t"],

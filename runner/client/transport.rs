@@ -104,6 +104,7 @@ impl Transport {
                 .parse()
                 .is_ok_and(|address: std::net::IpAddr| address.is_loopback());
         let config = ureq::Agent::config_builder()
+            .user_agent(concat!("proctor/", env!("CARGO_PKG_VERSION")))
             .tls_config(tls.build())
             .proxy(if is_loopback {
                 None

@@ -5,6 +5,7 @@ pub mod body;
 mod call;
 mod connections;
 mod events;
+mod first_client;
 mod guard;
 mod metrics;
 mod monitoring;
@@ -76,6 +77,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
         metrics: Metrics::new(),
     });
     let router = api::router()
+        .layer(axum::middleware::from_fn(first_client::translate))
         .merge(pages)
         .route("/healthz", get(health))
         .route("/metrics", get(monitoring::show))

@@ -87,8 +87,8 @@ fn check_receipt(
         }
     }
     Ok(ok(format!(
-        "It is entry {index} of the {} in the ledger {}.",
-        checkpoint.size, checkpoint.origin
+        "It is at index {index} in the ledger {}, of size {}.",
+        checkpoint.origin, checkpoint.size
     )))
 }
 

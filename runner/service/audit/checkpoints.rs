@@ -54,12 +54,22 @@ impl Auditor<'_> {
             &self.keys.context.folder.join(file),
             &self.keys.keyring().public_keys()?,
         )?;
+        if old.origin != now.origin {
+            let message = format!(
+                "The checkpoint is of the ledger {}, and this store's is {}.",
+                old.origin, now.origin
+            );
+            return Err(Error::invalid(
+                InputCode::Checkpoint,
+                message,
+                "Use the store that it came from. For a server's team, add --team NAME.",
+            ));
+        }
         let proof = self
             .store
             .read(|transaction| prove_growth(transaction, old.tree(), now.tree()))?;
-        let hashes = proof.filter(|_| old.origin == now.origin);
         let hashes =
-            hashes.ok_or_else(|| rewritten(&format!("the checkpoint {}", file.display())))?;
+            proof.ok_or_else(|| rewritten(&format!("the checkpoint {}", file.display())))?;
         Ok(Consistency {
             old_size: old.size,
             hashes,

@@ -153,7 +153,7 @@ fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<L
         Error::invalid(
             InputCode::Checkpoint,
             message,
-            "Give what `proctor ledger prove --since` printed.",
+            "Give what `proctor ledger prove --since` printed, and every key of `proctor key show --all`.",
         )
     })?;
     let mut problems = Problems::default();
