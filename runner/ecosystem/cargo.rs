@@ -97,6 +97,7 @@ for name in $(printf '%s\n' "$own" | sed -n 's|^\([^ ]*\) v[^/]*(/.*|\1|p' | sor
 done
 find "$target" -type d \( -name incremental -o -name examples \) ! -path '*/build/*' -prune -exec rm -r {} +
 find "$target" -type f -perm -100 ! -path '*/build/*' ! -name '*.so' -exec rm {} +"#;
+const TEST_MARKS: [&str; 3] = ["#[test", "::test", "#[rstest"];
 const TEST_SETTINGS: [&str; 16] = [
     "/lib/test",
     "/lib/doctest",
@@ -273,6 +274,8 @@ struct RustFile {
     modules: Vec<Item>,
     /// Each `#![cfg(…)]`.
     conditions: Vec<String>,
+    /// The text of each test, without what rustfmt may change.
+    bodies: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -282,9 +285,44 @@ struct Item {
     attributes: String,
 }
 
+/// A function ends at the first brace that is indented as its own line.
+fn bodies(text: &str) -> Vec<String> {
+    let mut bodies = Vec::new();
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with("//"));
+    let is_mark = |line: &str| {
+        line.trim_start().starts_with("#[") && TEST_MARKS.iter().any(|mark| line.contains(mark))
+    };
+    while let Some(mark) = lines.find(|line| is_mark(line)) {
+        let Some(first) = [mark]
+            .into_iter()
+            .chain(&mut lines)
+            .find(|line| line.contains("fn "))
+        else {
+            break;
+        };
+        let end = format!("{}}}", &first[..first.len() - first.trim_start().len()]);
+        let is_one_line = first.trim_end().ends_with('}');
+        let rest = (!is_one_line).then(|| lines.by_ref().take_while(|line| line.trim_end() != end));
+        let body: String = [first]
+            .into_iter()
+            .chain(rest.into_iter().flatten())
+            .collect();
+        bodies.push(body.replace(
+            |letter: char| letter.is_whitespace() || ",{}".contains(letter),
+            "",
+        ));
+    }
+    bodies
+}
+
 impl RustFile {
     fn parse(text: &str) -> Self {
-        let mut file = Self::default();
+        let mut file = Self {
+            bodies: bodies(text),
+            ..Self::default()
+        };
         let mut attributes = String::new();
         let mut is_in_comment = false;
         for line in text
@@ -330,9 +368,7 @@ impl RustFile {
             attributes: deciding.clone().collect(),
         };
         if let Some(name) = declared("fn ") {
-            let is_test = ["#[test", "::test", "#[rstest"]
-                .iter()
-                .any(|mark| attributes.contains(mark));
+            let is_test = TEST_MARKS.iter().any(|mark| attributes.contains(mark));
             let is_ignored = attributes.contains("#[ignore") || attributes.contains(", ignore");
             self.tests
                 .extend((is_test && !is_ignored).then(|| item(name)));
@@ -350,13 +386,16 @@ impl RustFile {
         !self.tests.is_empty()
     }
 
-    /// Whether a test is removed or switched off.
+    /// Whether a test is removed, edited or switched off.
     fn loses_tests(&self, new: &Self) -> bool {
         let count =
             |file: &Self, test: &Item| file.tests.iter().filter(|other| *other == test).count();
-        self.tests
-            .iter()
-            .any(|test| count(self, test) > count(new, test))
+        let are_kept = self.bodies.iter().all(|body| new.bodies.contains(body));
+        !are_kept
+            || self
+                .tests
+                .iter()
+                .any(|test| count(self, test) > count(new, test))
             || self.has_tests()
                 && new
                     .conditions
@@ -377,6 +416,7 @@ mod tests {
         let loses = |edit| RustFile::parse(text).loses_tests(&RustFile::parse(&edited(text, edit)));
         for edit in [
             "#[test] => #[test]\n#[ignore]",
+            "{ a() } => {}",
             "#[test] => #[test]\n#[cfg_attr(unix, ignore)]",
             "#[test] => #[cfg(windows)]\n#[test]",
             "#[test] => #[test] #[should_panic]",
@@ -387,6 +427,7 @@ mod tests {
             assert!(loses(edit), "{edit}");
         }
         for edit in [
+            "{ a() } => {\n        a()\n    }",
             "pub fn a => #[inline]\npub fn b",
             "#[test] => #[test]\nfn more() {}\n#[allow(unused)]\n#[test]",
         ] {

@@ -81,7 +81,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         ..Dependencies::NONE
     },
     protection: Protection {
-        tests: "__tests__/ __snapshots__/ __mocks__/",
+        tests: "*-test.js *-test.[cm]js *-test.ts test-*.js test-*.[cm]js test-*.ts __tests__/ __snapshots__/ __mocks__/",
         hooks: "jest.config.* jest.setup.* vitest.config.* vitest.workspace.* vitest.projects.* vite.config.* \
             .mocharc* mocha.opts .nycrc* ava.config.* karma.conf.* playwright.config.* cypress.config.* \
             jasmine.json .taprc",

@@ -4,7 +4,7 @@ use super::support::{
     Condition, Dependencies, Ecosystem, Edit, Host, Installed, Installer, Manifest, Output,
     Protection, Selection, folder, rule,
 };
-use crate::model::Result;
+use crate::model::{Change, Result};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "python",
@@ -82,6 +82,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         readers: &[("pyproject.toml", pyproject), ("setup.cfg tox.ini", ini)],
         package_files: "pyproject.toml",
         alters_runner: takes_over_its_folder,
+        loses_tests: edits_unittests,
         ..Protection::NONE
     },
 };
@@ -160,9 +161,26 @@ const fn installer(file: &'static str) -> Installer {
         },
     }
 }
+
 fn takes_over_its_folder(edit: &Edit) -> Result<bool> {
-    Ok(edit.new_test("__init__.py")?.contains("load_tests")
+    if edit.name == "__init__.py" && edit.change == Change::Deleted {
+        // unittest looks only into packages.
+        return edit
+            .trees
+            .has_beneath(&edit.path.parent().unwrap_or_default(), "test*.py");
+    }
+    let text = edit.new_test("__init__.py")?.to_lowercase();
+    Ok((text.contains("load_tests") || text.contains("skip"))
         && !edit.trees.is_in_new_package(edit.path)?)
+}
+
+/// unittest takes `test*.py`, which also fits sources such as `testing.py`.
+fn edits_unittests(edit: &Edit) -> Result<bool> {
+    if !edit.name.starts_with("test") || !edit.name.ends_with(".py") {
+        return Ok(false);
+    }
+    let [old, _] = edit.texts()?;
+    Ok(old.contains("TestCase") && old.contains("def test"))
 }
 
 fn pyproject(text: &str) -> Option<Selection> {

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use once_cell::unsync::OnceCell;
 
+use super::tested::scripts::Scripts;
 use crate::ecosystem::support::{Edit, Protection, Selection, Trees, is_named};
 use crate::ecosystem::{self, ALL};
 use crate::model::{
     Change, Check, PathPatterns, ProtectedChange, ProtectedKind, RepoPath, Result, Size,
 };
 use crate::policy::PROJECT_FILE;
-use crate::snapshot::{Difference, Files};
+use crate::snapshot::{Difference, Files, Mode};
 use crate::text_file;
 
 const MAX_FILE_SIZE: Size = Size(1 << 20);
@@ -22,8 +23,7 @@ pub struct Protected {
     package_settings: PathPatterns,
     test_projects: PathPatterns,
     listed: PathPatterns,
-    /// The scripts that the checks' commands name.
-    named: Vec<RepoPath>,
+    checks: Vec<Check>,
 }
 
 impl Protected {
@@ -35,13 +35,6 @@ impl Protected {
                 .map(str::to_owned);
             PathPatterns::from_lines(&usual.chain(more.iter().cloned()).collect::<Vec<_>>())
         };
-        let named = checks.iter().flat_map(|check| {
-            check
-                .command
-                .scripts()
-                .into_iter()
-                .filter_map(|word| check.cwd.resolve(word.as_bytes()))
-        });
         Self {
             tests: patterns(|known| known.tests, test_paths),
             hooks: patterns(|known| known.hooks, &[]),
@@ -49,7 +42,7 @@ impl Protected {
             package_settings: patterns(|known| known.package_settings, &[]),
             test_projects: patterns(|known| known.test_projects, &[]),
             listed: PathPatterns::from_lines(protected_paths),
-            named: named.collect(),
+            checks: checks.to_vec(),
         }
     }
 
@@ -69,6 +62,23 @@ impl Protected {
             change,
             base_folders: OnceCell::new(),
         };
+        let read = |path: &RepoPath| {
+            text(base, path)
+                .ok()
+                .flatten()
+                .filter(|text| !text.is_empty())
+        };
+        let follow = |path: &RepoPath| {
+            base.entry(path)
+                .ok()?
+                .filter(|entry| entry.mode == Mode::Link)?;
+            path.parent()?
+                .resolve(&base.small_file(path, MAX_FILE_SIZE).ok()??)
+        };
+        let mut scripts = Scripts::new(&read, &follow);
+        for check in &self.checks {
+            scripts.add(&check.command, &check.cwd);
+        }
         let mut found = Vec::new();
         for difference in differences {
             let path = &difference.path;
@@ -80,7 +90,7 @@ impl Protected {
                 is_among_tests: self.tests.covers(path),
                 trees,
             };
-            if let Some(kind) = self.kind_of(&edit)? {
+            if let Some(kind) = self.kind_of(&edit, scripts.found.contains(path))? {
                 let suspicious = (kind, edit.change) != (ProtectedKind::Test, Change::Added);
                 found.push(ProtectedChange {
                     path: path.clone(),
@@ -93,7 +103,7 @@ impl Protected {
         Ok(found)
     }
 
-    fn kind_of(&self, edit: &Edit) -> Result<Option<ProtectedKind>> {
+    fn kind_of(&self, edit: &Edit, is_script: bool) -> Result<Option<ProtectedKind>> {
         let is_test = edit.is_among_tests && !self.test_projects.covers(edit.path);
         Ok(if edit.path.as_bytes() == PROJECT_FILE.as_bytes() {
             Some(ProtectedKind::ProjectFile)
@@ -101,7 +111,7 @@ impl Protected {
             Some(ProtectedKind::Listed)
         } else if edit.name == ".gitignore" {
             Some(ProtectedKind::IgnoreFile)
-        } else if self.alters_runner(edit)? {
+        } else if is_script && !edit.is_new_test() || self.alters_runner(edit)? {
             Some(ProtectedKind::Runner)
         } else if is_test || in_any_ecosystem(|known| (known.loses_tests)(edit))? {
             Some(ProtectedKind::Test)
@@ -118,7 +128,7 @@ impl Protected {
             trees,
             ..
         } = *edit;
-        if self.scripts.covers(path) || !edit.is_new_test() && self.named.contains(path) {
+        if self.scripts.covers(path) {
             return Ok(true);
         }
         let reader = ecosystem::reader_for(name, edit.is_among_tests);
@@ -162,6 +172,11 @@ impl Trees for Compared<'_> {
 
     fn new_text(&self, path: &RepoPath) -> Result<Option<String>> {
         text(self.change, path)
+    }
+
+    fn has_beneath(&self, folder: &RepoPath, names: &str) -> Result<bool> {
+        let found = self.change.matching(&[names.to_owned()])?;
+        Ok(found.iter().any(|(path, _)| path.is_within(folder)))
     }
 
     fn is_in_new_package(&self, path: &RepoPath) -> Result<bool> {

@@ -23,7 +23,7 @@ fn a_check_string_is_refused_or_reads_the_same_when_written_again() {
         let _ = (
             command.is_empty(),
             command.sole_program(),
-            command.scripts(),
+            command.simple_commands(),
             command.cannot_fail(),
         );
         assert!(!command.has_pipeline() || text.contains('|'), "{text:?}");

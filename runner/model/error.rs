@@ -100,7 +100,7 @@ impl Error {
             Self::Refused(blocker) => (blocker.code.name(), self.to_string(), &*blocker.remedy),
             Self::Interrupted => (
                 "cancelled",
-                "Interrupted before any check started.".to_owned(),
+                "Interrupted before it started any check.".to_owned(),
                 "Run the command again.",
             ),
             Self::Fault(cause) => ("internal", format!("Failed while {cause:#}."), FAULT_REMEDY),

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use crate::model::{BlockerCode, Digest, Environment, Error, InputCode, Result};
+use crate::model::{BlockerCode, DeclineCode, Digest, Environment, Error, InputCode, Result};
 use crate::receipt::{Keyring, PublicKey, Signer, SigningKey};
 use crate::sandbox::Backend;
 use crate::store::LazyStore;
@@ -35,6 +35,8 @@ pub struct Keys<'a> {
     pub(super) context: &'a Context,
     pub(super) store: &'a LazyStore,
     pub(super) loaded: &'a OnceCell<Arc<dyn Signer>>,
+    /// A member of a team can do nothing about the key, and is not told where it lies.
+    pub(super) is_for_member: bool,
 }
 
 impl<'a> Keys<'a> {
@@ -65,7 +67,18 @@ impl<'a> Keys<'a> {
             self.keyring().remember(&key.public())?;
             Ok(Arc::new(key))
         };
-        Ok(&**self.loaded.get_or_try_init(load)?)
+        let loaded = self.loaded.get_or_try_init(load).map_err(|fault| {
+            if !self.is_for_member {
+                return fault;
+            }
+            tracing::error!(%fault, "the signing key cannot be read");
+            Error::declined(
+                DeclineCode::ServerUnavailable,
+                "The server cannot sign.",
+                "Ask its operator to look at its log.",
+            )
+        });
+        Ok(&**loaded?)
     }
 
     /// Those in the files, or with no file every key that has signed here.

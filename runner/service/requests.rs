@@ -158,21 +158,28 @@ impl Requests<'_> {
 
     /// Gives a finished request its receipt, or waits for the runner that is to sign. That one may have another key.
     pub fn sign(&self, mut record: Record) -> Result<Record> {
-        let id = record.request.id;
-        while record.awaits_signature() {
-            let signer = self.store.read(|transaction| transaction.signer(id))?;
-            if signer.is_some_and(|signer| self.store.runners.is_own(signer)) {
-                let envelope = receipt::issue(&record, self.keys.signer()?)?;
-                return self
-                    .store
-                    .write(|transaction| add_receipt(transaction, id, &envelope));
-            } else if signer.is_some_and(|signer| !self.store.runners.is_dead(signer)) {
-                self.context.stop_if_interrupted()?;
-                std::thread::sleep(POLL);
+        loop {
+            record = self.sign_if_ours(record)?;
+            if !record.awaits_signature() {
+                return Ok(record);
             }
-            record = self.commit(id, |_, _| Ok(()))?;
+            self.context.stop_if_interrupted()?;
+            std::thread::sleep(POLL);
+            record = self.commit(record.request.id, |_, _| Ok(()))?;
         }
-        Ok(record)
+    }
+
+    fn sign_if_ours(&self, record: Record) -> Result<Record> {
+        let id = record.request.id;
+        let signer = || self.store.read(|transaction| transaction.signer(id));
+        if !record.awaits_signature()
+            || !signer()?.is_some_and(|signer| self.store.runners.is_own(signer))
+        {
+            return Ok(record);
+        }
+        let envelope = receipt::issue(&record, self.keys.signer()?)?;
+        self.store
+            .write(|transaction| add_receipt(transaction, id, &envelope))
     }
 
     /// Settles what dead runners held.
@@ -197,8 +204,11 @@ impl Requests<'_> {
     pub fn cancel(&self, id: RequestId) -> Result<Record> {
         let asked = Instant::now();
         loop {
-            let record = self.update(id, Record::cancel)?;
-            if record.is_finished()
+            let record = self.sign_if_ours(self.commit(id, |_, record| {
+                record.cancel();
+                Ok(())
+            })?)?;
+            if record.state() == State::Settled
                 || asked.elapsed() > CANCEL_TIMEOUT
                 || self.context.is_interrupted()
             {

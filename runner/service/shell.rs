@@ -52,7 +52,7 @@ pub fn shell(
         &ready.project_folders,
         observer,
     )?;
-    let made = prepare_layers(&execution, &record)?;
+    let made = prepare_layers(&execution, &record)?.ok_or(Error::Interrupted)?;
 
     let argv = Command::Argv(["/bin/sh", "-c", START].map(str::to_owned).into());
     let (cwd, outputs) = request

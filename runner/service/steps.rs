@@ -100,6 +100,7 @@ impl Service {
             context: &self.context,
             store: &self.store,
             loaded: &self.signer,
+            is_for_member: self.actor.is_member(),
         }
     }
 

@@ -190,7 +190,7 @@ impl Transaction<'_> {
             let listed = format!(
                 "SELECT id, number, outcome, lowered_by FROM (
                      SELECT request, number, outcome, {lowered_by} AS lowered_by FROM checks
-                     WHERE {others} ORDER BY {unsuccessful} DESC, request DESC LIMIT ?3
+                     WHERE {others} ORDER BY {unsuccessful} DESC, outcome = 'running' DESC, request DESC LIMIT ?3
                  ) AS chosen JOIN requests ON position = chosen.request ORDER BY position, number"
             );
             let values = params![id.to_string(), key.0, MAX_ATTEMPTS_LISTED];

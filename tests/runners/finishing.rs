@@ -89,6 +89,13 @@ fn node_must_reach_the_end_of_each_file(world: &World) {
         is_inconclusive(world.run(&["node --test"]), "runner_unfinished").says("cart.test.js");
     }
     is_inconclusive(world.run(&["node cart.test.js"]), "runner_unfinished");
+    world.write(
+        "cart.test.js",
+        "const t = require('node:test');\nprocess.exit(0);\nt.describe('cart', () => {});\n",
+    );
+    is_inconclusive(world.run(&["node --test"]), "runner_unfinished");
+    world.write("idle.js", "require('node:fs'); // To do.\n");
+    is_inconclusive(world.run(&["node --test idle.js"]), "too_few_tests");
 }
 
 fn a_test_binary_of_cargos_must_reach_its_end(world: &World) {

@@ -5,7 +5,9 @@ use crate::support::World;
 
 tests![
     narrowing_a_runners_selection_is_protected,
-    adding_members_and_dependencies_is_not
+    adding_members_and_dependencies_is_not,
+    a_script_is_protected_however_the_command_reaches_it,
+    a_target_that_make_finds_up_to_date_runs_no_test,
 ];
 
 fn project(world: &World) {
@@ -18,6 +20,14 @@ fn project(world: &World) {
         ("till/Cargo.toml", CARGO_PACKAGE),
         ("package.json", r#"{"workspaces": ["web"]}"#),
         ("go.mod", "module shop\n"),
+        ("web/cart-test.js", ""),
+        ("py/__init__.py", ""),
+        (
+            "py/testcart.py",
+            "class Cart(TestCase):\n    def test_sum(self): pass\n",
+        ),
+        ("py/testing.py", "class Client: pass\n"),
+        ("tests/unit/test_a.py", ""),
         ("api/api.go", "package api\n"),
         (
             "pom.xml",
@@ -55,6 +65,17 @@ fn narrowing_a_runners_selection_is_protected(world: &World) {
             "test/a.js",
         ),
         ("echo 'task :test' > Rakefile", "Rakefile"),
+        ("echo 1 > web/cart-test.js", "web/cart-test.js"),
+        ("echo > py/testcart.py", "py/testcart.py"),
+        ("rm py/__init__.py", "py/__init__.py"),
+        (
+            "echo 'raise SkipTest' > tests/unit/__init__.py",
+            "tests/unit/__init__.py",
+        ),
+        (
+            "sed -i 's/{}/{ return }/' cart/src/tax.rs",
+            "cart/src/tax.rs",
+        ),
     ] {
         world.sh(&format!(
             "git reset -q --hard && git clean -qfdx && {change}"
@@ -79,6 +100,7 @@ fn adding_members_and_dependencies_is_not(world: &World) {
     world.write("package.json", r#"{"workspaces": ["web", "app"]}"#);
     world.write("app/package.json", r#"{"scripts": {"test": "jest"}}"#);
     world.write("app/jest.config.js", "");
+    world.write("py/testing.py", "");
     world.write("tools/go.mod", "module tools\n");
     world.write(
         "pom.xml",
@@ -94,4 +116,30 @@ fn adding_members_and_dependencies_is_not(world: &World) {
         .run(&["cat top.txt", "--base", "HEAD", "--no-setup"])
         .passes()
         .does_not_find("protected_path_changed");
+}
+
+fn a_script_is_protected_however_the_command_reaches_it(world: &World) {
+    world.write("real.sh", "grep top top.txt");
+    world.write("Makefile", "test:\n\tsh link.sh\n");
+    world.sh("ln -s real.sh link.sh");
+    world.commit();
+    world.write("real.sh", "true");
+    for command in [
+        "timeout 60 bash -euo pipefail real.sh",
+        "false || sh link.sh",
+    ] {
+        world
+            .run(&[command, "--base", "HEAD"])
+            .finds("protected_path_changed")
+            .has("/base/protected/0/path", "real.sh");
+    }
+}
+
+fn a_target_that_make_finds_up_to_date_runs_no_test(world: &World) {
+    world.write("Makefile", "test:\n\tfalse\n");
+    world.write("test/new", "");
+    world
+        .run(&["make test"])
+        .finds("too_few_tests")
+        .says(".PHONY");
 }

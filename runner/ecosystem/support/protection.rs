@@ -60,6 +60,9 @@ pub trait Trees {
 
     fn new_text(&self, path: &RepoPath) -> Result<Option<String>>;
 
+    /// Whether the change has a file in or beneath the folder whose name fits the pattern.
+    fn has_beneath(&self, folder: &RepoPath, names: &str) -> Result<bool>;
+
     /// Whether the base has nothing in the file's folder, so that its settings can switch off none of the base's tests.
     fn is_in_new_package(&self, path: &RepoPath) -> Result<bool>;
 }

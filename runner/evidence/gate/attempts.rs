@@ -22,13 +22,24 @@ impl GateCase {
         has_passed: bool,
     ) -> Option<GateReason> {
         let mut setbacks = self.runs().flat_map(|run| self.setbacks_in(run, wanted));
-        let setback = setbacks.find(|setback| {
-            (has_passed || setback.outcome != Outcome::Succeeded)
-                && !self.is_waived(setback, wanted)
+        let setback = setbacks.find(|setback| match setback.outcome {
+            Outcome::Running => has_passed,
+            outcome => {
+                (has_passed || outcome != Outcome::Succeeded) && !self.is_waived(setback, wanted)
+            }
         })?;
         let to_accept = self
             .runs()
             .find(|run| run.receipt.is_some() && shows(run, &setback, wanted));
+        let remedy = match setback.outcome {
+            Outcome::Running => {
+                "Wait for its end, since it may yet fail. Then ask, or export, again.".to_owned()
+            }
+            _ => format!(
+                "Mend the code. If the check is unreliable, {}",
+                self.how_to_accept(to_accept)
+            ),
+        };
         Some(GateReason::new(
             GateCode::UnsuccessfulAttempt,
             format!(
@@ -37,10 +48,7 @@ impl GateCase {
                 setback.what,
                 setback.request
             ),
-            format!(
-                "Mend the code. If the check is unreliable, {}",
-                self.how_to_accept(to_accept)
-            ),
+            remedy,
         ))
     }
 
@@ -59,11 +67,10 @@ impl GateCase {
                 });
             }
             // A receipt that is verified alone knows its earlier attempts only by its own list.
-            for attempt in result
-                .earlier_attempts
-                .listed
-                .iter()
-                .filter(|attempt| attempt.is_unsuccessful())
+            for attempt in
+                result.earlier_attempts.listed.iter().filter(|attempt| {
+                    attempt.is_unsuccessful() || attempt.outcome == Outcome::Running
+                })
             {
                 if self.history.run(attempt.request).is_none() {
                     setbacks.push(Setback {
@@ -85,9 +92,7 @@ impl GateCase {
         result: &CheckResult,
         wanted: &Check,
     ) -> Option<String> {
-        if result.started_at.is_none() || !result.outcome.is_settled() {
-            return None;
-        }
+        result.started_at?;
         if result.outcome == Outcome::Succeeded && check.expected_exit != wanted.expected_exit {
             return Some(format!("ended with the status {}", check.expected_exit));
         }
@@ -141,6 +146,7 @@ fn shows(run: &Run, setback: &Setback, wanted: &Check) -> bool {
 fn ending(outcome: Outcome, lowered_by: &[FindingCode]) -> String {
     match outcome {
         Outcome::Succeeded => format!("was lowered by {}", text::some_of(lowered_by)),
+        Outcome::Running => "has not ended".to_owned(),
         outcome => format!("ended as {outcome}"),
     }
 }

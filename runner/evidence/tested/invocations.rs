@@ -153,32 +153,6 @@ impl Scope {
             _ => vec![word],
         }
     }
-
-    /// Takes the assignments and the wrappers off the front of a command.
-    fn unwrap<'a>(&mut self, mut words: &'a [String]) -> &'a [String] {
-        loop {
-            let Some(first) = words.first() else {
-                return words;
-            };
-            let is_here = |wrapper: &Vec<&str>| {
-                words
-                    .get(..wrapper.len())
-                    .is_some_and(|start| start == wrapper)
-            };
-            let mut wrappers = ecosystem::every(|known| known.wrappers)
-                .map(|wrapper| wrapper.split(' ').collect());
-            if let Some((name, value)) = first.split_once('=') {
-                self.variables.insert(name.to_owned(), value.to_owned());
-                words = &words[1..];
-            } else if first == "export" || first.starts_with(|first: char| first.is_ascii_digit()) {
-                words = &words[1..];
-            } else if let Some(wrapper) = wrappers.find(is_here) {
-                words = after_options(&words[wrapper.len()..]);
-            } else {
-                return words;
-            }
-        }
-    }
 }
 
 impl Search<'_> {
@@ -206,7 +180,7 @@ impl Search<'_> {
                 is_redirected: scope.is_redirected || command.is_redirected,
                 ..scope.clone()
             };
-            match own.unwrap(&words) {
+            match unwrap(&words, &mut own.variables) {
                 [] => scope.variables = own.variables,
                 [program, folder @ ..]
                     if program == "cd" || program == "pushd" || program == "popd" =>
@@ -219,7 +193,7 @@ impl Search<'_> {
     }
 
     fn command(&mut self, words: &[String], mut scope: Scope) {
-        let Some((program, arguments)) = scope.unwrap(words).split_first() else {
+        let Some((program, arguments)) = unwrap(words, &mut scope.variables).split_first() else {
             return;
         };
         let name = program.rsplit('/').next().unwrap_or_default();
@@ -442,7 +416,36 @@ impl Search<'_> {
     }
 }
 
-fn after_options(mut words: &[String]) -> &[String] {
+/// Takes the assignments and the wrappers off the front of a command.
+pub fn unwrap<'a>(
+    mut words: &'a [String],
+    variables: &mut BTreeMap<String, String>,
+) -> &'a [String] {
+    loop {
+        let Some(first) = words.first() else {
+            return words;
+        };
+        let is_here = |wrapper: &Vec<&str>| {
+            words
+                .get(..wrapper.len())
+                .is_some_and(|start| start == wrapper)
+        };
+        let mut wrappers =
+            ecosystem::every(|known| known.wrappers).map(|wrapper| wrapper.split(' ').collect());
+        if let Some((name, value)) = first.split_once('=') {
+            variables.insert(name.to_owned(), value.to_owned());
+            words = &words[1..];
+        } else if first == "export" || first.starts_with(|first: char| first.is_ascii_digit()) {
+            words = &words[1..];
+        } else if let Some(wrapper) = wrappers.find(is_here) {
+            words = after_options(&words[wrapper.len()..]);
+        } else {
+            return words;
+        }
+    }
+}
+
+pub fn after_options(mut words: &[String]) -> &[String] {
     while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
         let length = if OPTIONS_WITH_VALUES.contains(&option.as_str()) {
             2
@@ -454,7 +457,7 @@ fn after_options(mut words: &[String]) -> &[String] {
     words
 }
 
-fn is_shell_script(text: &str) -> bool {
+pub fn is_shell_script(text: &str) -> bool {
     text.lines().next().is_some_and(|line| {
         line.starts_with("#!")
             && line

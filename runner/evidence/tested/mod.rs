@@ -3,6 +3,7 @@
 mod invocations;
 mod makefile;
 mod node_files;
+pub mod scripts;
 mod signs;
 mod summaries;
 #[cfg(test)]
@@ -63,7 +64,7 @@ impl Tested {
         let printed = output.as_ref().unwrap_or(&nothing);
         let mut unfinished = unfinished(printed, &invocations);
         let failed_in_output = printed.failed;
-        let (counted, report_fault) = match observed.report {
+        let (mut counted, report_fault) = match observed.report {
             Some(Ok(report)) if report.flaky.is_empty() => (
                 Some(Counted {
                     flaky: printed.flaky.clone(),
@@ -76,7 +77,7 @@ impl Tested {
             None => (output, None),
         };
         if let Some(counted) = counted
-            .as_ref()
+            .as_mut()
             .filter(|_| invocations.runs_all_node_tests())
         {
             unfinished.extend(
@@ -84,6 +85,7 @@ impl Tested {
                     .iter()
                     .map(ToString::to_string),
             );
+            node_files::skip_files_without_tests(counted, files, &read);
         }
         Self {
             counted,
@@ -177,6 +179,9 @@ impl Tested {
         }
         let shortfall = match (&self.report_fault, &check.junit) {
             (Some(fault), Some(path)) => Some(format!("The declared report {path} {fault}.")),
+_ if result.tests.is_none() && check.min_tests.is_none() && signs::of_idle_make(&self.tail) => {
+Some("No test ran: make found nothing to do. If a file or folder has the target's name, add it to .PHONY.".to_owned())
+}
             _ if result.outcome == Outcome::Succeeded => {
                 shortfall(result.tests.as_ref(), check.min_tests)
             }

@@ -5,13 +5,54 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::evidence::counts::{Counted, Status};
+use crate::evidence::counts::{Case, Counted, Status};
 use crate::model::{PathPatterns, RepoPath};
 use crate::snapshot::Files;
 
 const SOURCES: [&str; 6] = ["*.js", "*.mjs", "*.cjs", "*.ts", "*.mts", "*.cts"];
 const TEST_FILES: &[u8] = b"test/\ntests/\n*[._-]test.*\n*.spec.*\ntest-*\ntest.*";
 const DECLARATIONS: [&str; 4] = ["test(", "it(", "describe(", "suite("];
+
+/// A script that tests without node's help has one of these.
+const SIGNS_OF_A_TEST: [&str; 7] = [
+    "assert", "expect", "should", "throw", "exit", "test(", "it(",
+];
+
+fn stands_for(case: &Case, path: &RepoPath) -> bool {
+    let name = format!("/{}", case.name);
+    let path = format!("/{path}");
+    name.ends_with(&path) || path.ends_with(&name)
+}
+
+/// Counts a file as skipped that passed merely by being loaded.
+pub fn skip_files_without_tests(
+    counted: &mut Counted,
+    files: Files,
+    read: &dyn Fn(&RepoPath) -> Option<String>,
+) {
+    let sources = files
+        .matching(&SOURCES.map(str::to_owned))
+        .unwrap_or_default();
+    let is_empty = |path| {
+        read(path).is_some_and(|text| !SIGNS_OF_A_TEST.iter().any(|sign| text.contains(sign)))
+    };
+    for case in &mut counted.cases {
+        let mut named = sources
+            .iter()
+            .map(|(path, _)| path)
+            .filter(|path| stands_for(case, path))
+            .peekable();
+        if case.status == Status::Passed
+            && case.is_whole_file()
+            && named.peek().is_some()
+            && named.all(is_empty)
+        {
+            case.status = Status::Skipped;
+            counted.passed = counted.passed.saturating_sub(1);
+            counted.skipped += 1;
+        }
+    }
+}
 
 pub fn stopped(
     counted: &Counted,
@@ -22,16 +63,8 @@ pub fn stopped(
         .cases
         .iter()
         .filter(|case| case.status == Status::Passed);
-    let passed_files: Vec<_> = passes
-        .filter(|case| case.is_whole_file())
-        .map(|case| format!("/{}", case.name))
-        .collect();
-    let is_passed_file = |path: &RepoPath| {
-        let path = format!("/{path}");
-        passed_files
-            .iter()
-            .any(|name| name.ends_with(&path) || path.ends_with(name))
-    };
+    let passed_files: Vec<_> = passes.filter(|case| case.is_whole_file()).collect();
+    let is_passed_file = |path: &RepoPath| passed_files.iter().any(|case| stands_for(case, path));
     let test_files = PathPatterns::parse(TEST_FILES);
     let sources = files
         .matching(&SOURCES.map(str::to_owned))
@@ -87,6 +120,12 @@ fn titles(source: &str) -> Vec<String> {
 
 fn title(line: &str) -> Option<&str> {
     let line = line.strip_prefix("await ").unwrap_or(line);
+    // As in `t.describe(`, where `t` is the module.
+    let is_name = |word: &str| !word.is_empty() && word.chars().all(char::is_alphanumeric);
+    let line = line
+        .split_once('.')
+        .filter(|(module, _)| is_name(module))
+        .map_or(line, |(_, rest)| rest);
     let arguments = DECLARATIONS
         .iter()
         .find_map(|declaration| line.strip_prefix(declaration))?;

@@ -57,3 +57,16 @@ pub fn of_missing_program(output: &str) -> bool {
         .filter(is_from_make)
         .any(|line| line.ends_with("] Error 126") || line.ends_with("] Error 127"))
 }
+
+/// Whether the last word was make's, that a target for tests needed no work.
+pub fn of_idle_make(tail: &str) -> bool {
+    let last = tail
+        .lines()
+        .rfind(|line| !line.contains("Leaving directory"))
+        .unwrap_or_default();
+    let is_idle = |goal| {
+        last.ends_with(&format!(": '{goal}' is up to date."))
+            || last.ends_with(&format!(": Nothing to be done for '{goal}'."))
+    };
+    ["test", "tests", "check"].into_iter().any(is_idle)
+}

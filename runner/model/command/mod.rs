@@ -21,10 +21,6 @@ const SHELL_WORDS: &str = "! . : [ [[ ]] { } alias bg bind break builtin caller 
     popd printf pushd pwd read readarray readonly return select set shift shopt source suspend test then \
     time times trap true type typeset ulimit umask unalias unset until wait while";
 
-const INTERPRETERS: [&str; 10] = [
-    "sh", "bash", "dash", "zsh", "source", "python", "node", "ruby", "perl", "php",
-];
-
 #[derive(Debug, PartialEq)]
 enum Token {
     /// `literal` is false when the shell would expand part of the word.
@@ -108,32 +104,15 @@ impl Command {
         None
     }
 
-    /// The words that name a script to run: a program given by its path, or what an interpreter is handed.
-    pub fn scripts(&self) -> Vec<String> {
-        let simple_commands: Vec<Vec<String>> = match self {
+    /// The words of each command in it, whether or not that is sure to run.
+    pub fn simple_commands(&self) -> Vec<Vec<String>> {
+        match self {
             Self::Argv(argv) => vec![argv.clone()],
             Self::Shell(script) => tokens(script)
                 .split(|token| matches!(token, Token::Operator(_)))
                 .map(|words| words.iter().filter_map(Token::word).collect())
                 .collect(),
-        };
-        let scripts_of = |words: Vec<String>| {
-            let is_wrapper = |word: &String| {
-                assigned_name(word).is_some() || matches!(word.as_str(), "env" | "exec" | "time")
-            };
-            let mut words = words.into_iter().skip_while(is_wrapper);
-            let program = words.next()?;
-            let name = program
-                .rsplit('/')
-                .next()?
-                .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            if INTERPRETERS.contains(&name) || program == "." {
-                words.find(|word| !word.starts_with('-'))
-            } else {
-                program.contains('/').then_some(program)
-            }
-        };
-        simple_commands.into_iter().filter_map(scripts_of).collect()
+        }
     }
 
     /// Whether a shell without `pipefail` could hide a failure in this command.
@@ -364,14 +343,6 @@ mod tests {
         ] {
             assert!(!shell(script).cannot_fail(), "{script}");
         }
-    }
-
-    #[test]
-    fn scripts_are_told_from_the_files_that_they_read() {
-        assert_eq!(
-            shell("X=1 ./ci/go a.txt && python3.11 -u run.py b | grep x c").scripts(),
-            ["./ci/go", "run.py"]
-        );
     }
 
     #[test]

@@ -85,12 +85,21 @@ impl Auditor<'_> {
             .iter()
             .find(|run| run.snapshot == snapshot)
             .map(|run| run.id);
+        // The receipt cannot say how these ended.
+        let was_running = |run: &Run| {
+            let mut earlier = record
+                .results
+                .iter()
+                .flat_map(|result| &result.earlier_attempts.listed);
+            earlier.any(|attempt| attempt.request == run.id && !attempt.outcome.is_settled())
+        };
         let bears_on_it = |run: &Run| {
             let went_wrong = run
                 .checks()
                 .any(|(_, check, result)| !result.is_passing() || check.expected_exit != 0);
             [Some(record.request.id), first].contains(&Some(run.id))
                 || !run.remarks.is_empty()
+                || was_running(run)
                 || run.snapshot == snapshot && (went_wrong || run.task.is_some())
         };
         Ok(History(

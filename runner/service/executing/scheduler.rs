@@ -131,7 +131,10 @@ pub fn execute(
         && record.has(Outcome::NotRun)
         && record.state() != State::AwaitingApproval
     {
-        let prepared = prepare_layers(execution, &record);
+        // Someone who only waits for another's setup leaves the request alone.
+        let prepared = prepare_layers(execution, &record)
+            .transpose()
+            .ok_or(Error::Interrupted)?;
         record = requests.commit(request.id, |transaction, record| {
             match prepared {
                 Ok(prepared) => layers = prepared,

@@ -34,14 +34,18 @@ pub fn setup_needs_network(store: &Store, environment: &Environment) -> bool {
     false
 }
 
-/// The layers that the request's setup steps give, from the cache or by running them.
-pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Layer>> {
+/// The layers that the request's setup steps give, from the cache or by running them. `None` after an interrupt
+/// while another process was running one.
+pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Option<Vec<Layer>>> {
     let Invoker { context, store, .. } = execution.invoker;
     let environment = &record.request.environment;
     let mut layers = environment.layers.clone();
     for step in &environment.setup {
         let key = environment.setup_key(step, &layers);
-        let _turn = store.lock_setup(key, &context.interrupted)?;
+        let _turn = match store.lock_setup(key, &context.interrupted) {
+            Err(Error::Interrupted) => return Ok(None),
+            turn => turn?,
+        };
         let make = || store.cache_layer(key, make_layer(record, step, &layers, execution)?);
         let made = store.cached_layer(key).map_or_else(make, Ok);
         match made {
@@ -51,11 +55,9 @@ pub fn prepare_layers(execution: &Execution, record: &Record) -> Result<Vec<Laye
             Err(error) => return Err(error),
         }
     }
-    Ok(layers
-        .split_off(environment.layers.len())
-        .into_iter()
-        .filter(|layer| !layer.paths.is_empty())
-        .collect())
+    let mut made = layers.split_off(environment.layers.len());
+    made.retain(|layer| !layer.paths.is_empty());
+    Ok(Some(made))
 }
 
 fn make_layer(

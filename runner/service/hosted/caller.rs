@@ -180,6 +180,7 @@ impl Caller {
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
         let service = self.allowed(Action::Ask)?;
         self.check_submission(&submission)?;
+        service.keys().signer()?;
         let Submission {
             agent, mut spec, ..
         } = submission;

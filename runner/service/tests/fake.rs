@@ -30,6 +30,7 @@ pub struct Machine {
     pub is_upgraded: AtomicBool,
     /// The next check that starts fails, whatever it is.
     pub fails_next: AtomicBool,
+    pub hangs_next: AtomicBool,
     pub signer_is_down: AtomicBool,
 }
 
@@ -49,6 +50,11 @@ impl Fake {
     /// A command is a verb and its object.
     fn act(&self, command: &str, plan: &Plan, context: &mut RunContext) -> Result<Ending> {
         let exit = |code| Ok(Ending::Exited(Exit::Code(code)));
+        let command = if self.0.hangs_next.swap(false, SeqCst) {
+            "hang"
+        } else {
+            command
+        };
         match command.split_once(' ').unwrap_or((command, "")) {
             _ if self.0.fails_next.swap(false, SeqCst) => exit(1),
             ("pass", _) => exit(0),

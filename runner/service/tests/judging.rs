@@ -1,7 +1,7 @@
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::fake::{World, checks, id};
+use super::fake::{World, checks, id, wait_until};
 use crate::evidence::GateCode;
 use crate::model::{BaseResult, BlockerCode, Notice, Verdict};
 use crate::service::judging::GateQuery;
@@ -53,6 +53,22 @@ fn a_retry_until_green_leaves_the_gate_closed() {
         Some(Verdict::Pass)
     );
     assert!(!reasons(&world, &base).is_empty());
+}
+
+#[test]
+fn the_gate_waits_for_a_start_that_may_yet_fail() {
+    let world = World::new();
+    let base = changed_project(&world);
+    let stuck = world.create(&RunSpec::default(), None);
+    world.machine.hangs_next.store(true, SeqCst);
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.run_request(&stuck, None));
+        wait_until(|| !world.machine.hangs_next.load(SeqCst));
+        world.try_run(&RunSpec::default(), true).unwrap();
+        let meanwhile = reasons(&world, &base);
+        world.agent().cancel(&stuck).unwrap();
+        assert_eq!(meanwhile, [GateCode::UnsuccessfulAttempt]);
+    });
 }
 
 #[test]
