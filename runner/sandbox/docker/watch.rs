@@ -25,8 +25,6 @@ const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long an engine may take to confirm an end that has already come.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(30);
 const INPUT_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long no order follows the leave to exit. A closing report may be forged, so the watch then goes on.
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 const NOT_READ: &str = "they were not read";
 const LIMIT_REMEDY: &str = "Give the engine that cgroup controller (`docker info` warns of those it lacks), or drop the limit.";
 
@@ -66,7 +64,6 @@ pub async fn run(
         ..Settings::default()
     });
     let mut is_condemned = false;
-    let mut left_at = None;
 
     loop {
         tokio::select! {
@@ -87,18 +84,17 @@ pub async fn run(
                 }
             }
             Some(task) = watchdog.next_task() => match task {
-                Task::Send(_) if left_at.is_some_and(|at: Instant| at.elapsed() < LEAVE_TIMEOUT) => {}
+                Task::Send(_) if watchdog.is_leaving() => {}
                 Task::Send(order) => drop(tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(&order)).await),
                 Task::Kill => is_condemned = true,
             },
             () = tokio::time::sleep(CANCEL_POLL_INTERVAL) => {}
         }
         watchdog.hear(&mut messages);
-        if messages.ending().is_some() && left_at != messages.ended_at && plan.terminal().is_none()
+        if plan.terminal().is_none()
+            && let Some(leave) = watchdog.leave(&messages)
         {
-            left_at = messages.ended_at;
-            let _ =
-                tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(b"\nleave\n")).await;
+            let _ = tokio::time::timeout(INPUT_TIMEOUT, attached.input.write_all(leave)).await;
         }
         if messages.started && started_at.is_none() {
             started_at = Some(heard_at);

@@ -14,4 +14,5 @@ unset KUBERNETES_PORT_443_TCP KUBERNETES_PORT_443_TCP_ADDR KUBERNETES_PORT_443_T
 case ${ENV-} in /* | \$*) unset ENV ;; esac
 
 _proctor_supervise _proctor_start
+_proctor_await_leave
 exit "${_proctor_status:?}"

@@ -228,8 +228,12 @@ impl Seen {
                 input.extend(terminal.typed());
             }
             self.watchdog.hear(&mut self.messages);
+            if plan.terminal().is_none() {
+                input.extend(self.watchdog.leave(&self.messages).unwrap_or_default());
+            }
             while let Some(task) = self.watchdog.pending_task() {
                 match task {
+                    Task::Send(_) if self.watchdog.is_leaving() => {}
                     Task::Send(order) => input.extend(order),
                     Task::Kill => is_condemned = true,
                 }
@@ -237,6 +241,7 @@ impl Seen {
             // An empty order, at which the watchdog's script sees whether its supervisor is alive.
             if self.messages.started
                 && plan.terminal().is_none()
+                && !self.watchdog.is_leaving()
                 && now - nudged_at > NUDGE_INTERVAL
             {
                 nudged_at = now;

@@ -21,6 +21,8 @@ const MAX_BYTES_PER_MS: u64 = 8 << 20;
 const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A check could draw pauses out, so only this much of them is added to its time.
 const MAX_PAUSED_TIME: Duration = Duration::from_secs(120);
+/// How long no order follows the leave to exit. A closing report may be forged, so the watch then goes on.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Why a filler's writes are not read: its neighbours are waiting for the room.
 pub const WRITES_REMOVED: &str = "they were removed to make room";
 /// The ending of a check that was killed at the watchdog's word.
@@ -91,6 +93,7 @@ pub struct Watchdog {
     replies: mpsc::Sender<String>,
     paused_at: Option<Instant>,
     earlier_pauses: Duration,
+    left_at: Option<Instant>,
 }
 
 impl Watchdog {
@@ -106,6 +109,7 @@ impl Watchdog {
             replies,
             paused_at: None,
             earlier_pauses: Duration::ZERO,
+            left_at: None,
         }
     }
 
@@ -123,6 +127,18 @@ impl Watchdog {
         for reply in messages.replies.drain(..) {
             let _ = self.replies.send(reply);
         }
+    }
+
+    /// What lets a supervisor exit that has just reported the check's end.
+    pub fn leave(&mut self, messages: &Messages) -> Option<&'static [u8]> {
+        let is_new = messages.ended_at != self.left_at;
+        self.left_at = messages.ended_at;
+        is_new.then_some(b"\nleave\n")
+    }
+
+    /// Whether the supervisor may be exiting, so that nothing more may be sent to it.
+    pub fn is_leaving(&self) -> bool {
+        self.left_at.is_some_and(|at| at.elapsed() < LEAVE_TIMEOUT)
     }
 
     /// `None` once there will be no more.

@@ -91,7 +91,7 @@ _proctor_start_watchdog() {
     _proctor_obey <&4 4<&- >/dev/null &
 }
 
-# Podman drops the rest of the output if an order comes after the container's end. So the runner has the last word.
+# Podman and Kubernetes drop the rest of the output if an order comes after the end. So the runner has the last word.
 _proctor_await_leave() {
     _proctor_has watched || return 0
     while read -r _proctor_order && [ "$_proctor_order" != leave ]; do :; done <&4
