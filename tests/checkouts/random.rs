@@ -227,7 +227,8 @@ fn edit(world: &World, random: &mut Rng, files: &[String]) {
 /// The paths whose content or mode differs from HEAD's.
 ///
 /// `git status` also lists a file whose size has changed, though it would be stored as before, until it is added.
-/// And it lists a file that holds the very bytes of its blob, if today's attributes would store them otherwise.
+/// And it lists a file that holds the very bytes of its blob, or of that blob's checkout, if today's attributes would
+/// store them otherwise.
 fn changed_for_git(world: &World) -> (Vec<String>, bool) {
     world.sh("git add -A --sparse");
     settle(world);
@@ -236,7 +237,9 @@ fn changed_for_git(world: &World) -> (Vec<String>, bool) {
         let path = &line[3..];
         let script = format!(
             "read -r old new _ < <(git diff --cached --raw -- '{path}'); test $old = :$new &&
-             git cat-file blob 'HEAD:{path}' | cmp -s - '{path}' && echo same || true"
+             for form in blob --filters; do
+                 git cat-file $form 'HEAD:{path}' | cmp -s - '{path}' && echo same && break
+             done || true"
         );
         line.starts_with('M') && world.sh(&script) == "same"
     };
