@@ -77,6 +77,7 @@ pub struct Messages {
     expects_ending: bool,
     /// The last such report. The check can write one too, so it is never evidence on its own.
     ending: Option<String>,
+    /// When the supervisor last reported an end, even that of a launcher which refused.
     pub ended_at: Option<Instant>,
     /// What else the supervisor has said since the start, until its reader takes it.
     pub replies: Vec<String>,
@@ -146,12 +147,11 @@ impl Messages {
     fn hear(&mut self, message: String) {
         // A terminal turns each line end into CRLF.
         match message.trim_end_matches('\r') {
-            line if self.started && !line.starts_with("ended ") => {
-                self.replies.push(line.to_owned())
+            line if line.starts_with("ended ") => {
+                self.ending = self.started.then(|| line.to_owned());
+                self.ended_at = Some(Instant::now());
             }
-            line if self.started => {
-                (self.ending, self.ended_at) = (Some(line.to_owned()), Some(Instant::now()))
-            }
+            line if self.started => self.replies.push(line.to_owned()),
             "started" => self.started = true,
             _ => self.said.push(message),
         }

@@ -422,6 +422,19 @@ mod tests {
     }
 
     #[test]
+    fn a_supervisor_gets_its_leave_once_whether_or_not_the_check_started() {
+        for first in ["started", "refused no_program"] {
+            let mut watchdog = Watchdog::new(Settings::default());
+            let mut messages = Messages::with_ending();
+            let leaves = [first, "ended 127 none 0", "room"].map(|text| {
+                messages.push(format!("\x1eproctor:{text}\n").as_bytes(), &mut |_| {});
+                watchdog.leave(&messages).is_some()
+            });
+            assert_eq!(leaves, [false, true, false], "{first}");
+        }
+    }
+
+    #[test]
     fn a_hog_is_killed_before_the_machine_runs_out_and_blamed_only_for_its_share() {
         for (held_by_others, blame) in [(GIB, Blame::Check), (14 * GIB, Blame::Others)] {
             let shortage = hog_memory(held_by_others).unwrap();
