@@ -24,6 +24,8 @@ pub const LABEL: &str = "proctor.store";
 pub const INSPECTOR: &str = "inspector";
 const NOTE: &str = "engine.json";
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Podman refuses to remove a container that is just then ending by itself.
+const REMOVAL_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 /// How long a dead runner's last call may still be at work in the engine.
 const MAX_IN_FLIGHT_TIME: Duration = Duration::from_millis(500);
 
@@ -133,9 +135,17 @@ fn remove(engine: &Engine, note: &Note) -> bool {
             v: true,
             link: false,
         };
-        let containers = note.containers.iter().map(|name| {
-            let removal = engine.api.remove_container(name, Some(options.clone()));
-            engine::within(REMOVAL_TIMEOUT, removal)
+        let containers = note.containers.iter().map(async |name| {
+            let mut pauses = REMOVAL_PAUSES.into_iter();
+            loop {
+                let removal = engine.api.remove_container(name, Some(options.clone()));
+                let removed = engine::within(REMOVAL_TIMEOUT, removal).await;
+                let status = removed.as_ref().err().and_then(errors::status_of);
+                match (status, pauses.next()) {
+                    (Some(409 | 500), Some(pause)) => tokio::time::sleep(pause).await,
+                    _ => return removed,
+                }
+            }
         });
         let mut all_gone = join_all(containers).await.into_iter().all(is_gone);
         // An overlay goes before the volumes that it is made of.
