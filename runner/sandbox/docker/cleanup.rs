@@ -24,7 +24,7 @@ pub const LABEL: &str = "proctor.store";
 pub const INSPECTOR: &str = "inspector";
 const NOTE: &str = "engine.json";
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
-/// Podman refuses to remove a container that is just then ending by itself.
+/// A removal may fail while the container is ending by itself, and a cached layer's is not tried again until eviction.
 const REMOVAL_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 /// How long a dead runner's last call may still be at work in the engine.
 const MAX_IN_FLIGHT_TIME: Duration = Duration::from_millis(500);
