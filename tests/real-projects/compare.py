@@ -1,107 +1,97 @@
 #!/usr/bin/env python3
-"""Runs published projects' suites on the host and in proctor, and compares the counts.
+"""Runs real projects' suites on the host and with a bare `proctor run`, and compares the counts.
 
-Needs root, Docker, mmdebstrap, cargo, npm, make and a C compiler. Arguments choose projects by name.
-PROCTOR names the binary to use; without it, a release build is made.
+PROCTOR names the binary. Each project's toolchain must be on PATH; tests/tools/ecosystems installs most of them.
+The status is 1 if fewer than nine in ten match, if a project that passes on the host is `failed` with no finding,
+or if a second run repeats its setup.
 """
 
-import json
+import argparse
 import os
-import re
-import subprocess
+import shutil
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
-import registry
-import sources
-from sources import Project
-
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parent.parent
-CACHE = Path(tempfile.gettempdir()) / "proctor-real-projects"
-# How many may fail to match in the default, read-only workspace.
-TOLERATED = 1
-
-# For each runner, the patterns whose numbers add up to the tests passed and failed.
-COUNTS = {
-    "pytest": (r"(\d+) passed", r"(\d+) (?:failed|error)"),
-    "cargo": (r"(\d+) passed;", r"(\d+) failed;"),
-    "mocha": (r"(\d+) passing", r"(\d+) failing"),
-    "make": (r"^PASSED: (\d+)|^(\d+) tests conducted", r"^FAILED: (\d+)|conducted, (\d+) failed"),
-}
+import report
+from clone import fresh_clone
+from host import HostResults, run_on_host
+from proctor import Attempt, attempt
+from projects import Project, choose
+from report import Row
 
 
-def counts(project: Project, status: int | None, output: str) -> str:
-    passed, failed = (
-        sum(int(group) for match in re.finditer(pattern, output, re.MULTILINE) for group in match.groups() if group)
-        for pattern in COUNTS[project.runner]
+def command_line() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkouts", type=Path, help="a folder with a git checkout of each project, as OWNER+NAME")
+    parser.add_argument("names", nargs="*", metavar="name", help="a project or an ecosystem; by default, all")
+    parser.add_argument("--only", choices=["fresh", "host"], help="only proctor in a fresh clone, or only the host")
+    parser.add_argument("--again", action="store_true", help="check that a second run does no setup")
+    parser.add_argument("--cold-setup", action="store_true", help="time a cold setup against the host's install")
+    parser.add_argument(
+        "--host-results", type=Path, metavar="FILE", help="keep the host's results here, for `--only fresh` to reuse"
     )
-    return f"{passed} passed, {failed} failed, exit {status}"
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where the JSON and logs of mismatches go")
+    return parser
 
 
-def in_proctor(project: Project, tree: Path, *flags: str) -> tuple[str, str]:
-    """Returns the command that ran, and its counts."""
-    proctor = os.environ["PROCTOR"]
-    command = [proctor, "--json", "run", *([project.command] if project.command else []), *flags]
-    result = json.loads(subprocess.run(command, cwd=tree, capture_output=True, check=False).stdout)
-    if problem := result.get("error") or result["blocker"]:
-        print(json.dumps(result, indent=1)[-3000:], file=sys.stderr)
-        return "false", problem["code"]
-    log = subprocess.run([proctor, "logs", result["id"]], capture_output=True, text=True, check=True).stdout
-    check = result["checks"][0]
-    if check["outcome"] != "succeeded":
-        print(log[-1500:], file=sys.stderr)
-    return check["command"], counts(project, check["exit_code"], log)
+def chosen_steps(options: argparse.Namespace) -> list[str]:
+    wanted = {"fresh": True, "installed": not options.only, "again": options.again, "cold": options.cold_setup}
+    return [] if options.only == "host" else [step for step, is_wanted in wanted.items() if is_wanted]
 
 
-def on_host(project: Project, tree: Path, command: str) -> str:
-    script = f"[ ! -d .venv ] || . .venv/bin/activate; {command} 2>&1"
-    done = subprocess.run(["bash", "-c", script], cwd=tree, capture_output=True, text=True, check=False)
-    return counts(project, done.returncode, done.stdout)
+def compare(project: Project, checkouts: Path, binary: str, steps: list[str], results: HostResults) -> Row:
+    attempts: dict[str, Attempt] = {}
+    if "fresh" in steps:
+        with fresh_clone(project, checkouts) as clone:
+            attempts["fresh"] = attempt(binary, project, clone)
+            if "again" in steps:
+                attempts["again"] = attempt(binary, project, clone, "--again")
 
+    # The run after the install needs the tree as the host leaves it, which no earlier result can give.
+    host = results.recall(project) if steps and "installed" not in steps else None
+    if host is None:
+        with fresh_clone(project, checkouts) as clone:
+            host = run_on_host(project, clone)
+            results.remember(project, host)
+            if "installed" in steps:
+                attempts["installed"] = attempt(binary, project, clone)
 
-def in_image(project: Project, image: str, archive: Path, tree: Path) -> str:
-    sources.shell(f"docker image inspect {image} || images/build {image.removeprefix('proctor/')}", ROOT)
-    sources.unpack(archive, tree)
-    if project.runner == "mocha":
-        sources.depend_on_mocha_alone(tree)
-        os.environ["npm_config_registry"] = registry.serve(sources.node_modules(CACHE))
-    return in_proctor(project, tree, "--image", image, "--policy", "online-setup")[1]
-
-
-def compare(project: Project, work: Path) -> tuple[bool, bool]:
-    """Prints one row. Returns whether the default mode matched, and whether everything else did."""
-    archive, tree = sources.download(project, CACHE), work / project.name
-    sources.unpack(archive, tree)
-    sources.install(project, tree, CACHE)
-    command, read_only = in_proctor(project, tree)
-    overlay = in_proctor(project, tree, "--workspace", "overlay")[1]
-    image = in_image(project, project.image, archive, work / f"{project.name}-bare") if project.image else None
-    host = on_host(project, tree, command)
-    cells = ["" if found is None else "same" if found == host else found for found in (read_only, overlay, image)]
-    print(f"| {project.name} {project.version} | `{command}` | {host} | {' | '.join(cells)} |", flush=True)
-    has_run = not host.startswith("0 passed")
-    return has_run and read_only == host, has_run and overlay == host and image in (None, host)
+    if "cold" in steps and project.downloads:
+        with fresh_clone(project, checkouts) as clone:
+            attempts["cold"] = attempt(binary, project, clone, "--setup", "true")
+    return Row(project, host, attempts)
 
 
 def main() -> int:
-    projects = [Project(**fields) for fields in tomllib.loads((HERE / "projects.toml").read_text())["project"]]
-    if "PROCTOR" not in os.environ:
-        sources.shell("cargo build --release --locked", ROOT)
-        os.environ["PROCTOR"] = str(ROOT / "target/release/proctor")
-    print("| Project | Command | On the host | No flag | Overlay | In an image |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        os.environ["PROCTOR_HOME"] = f"{folder}/store"
-        try:
-            chosen = (project for project in projects if project.name in sys.argv[1:] or not sys.argv[1:])
-            results = [compare(project, Path(folder)) for project in chosen]
-        finally:
-            volumes = f"docker volume ls --quiet --filter label=proctor.store={folder}/store"
-            sources.shell(f"{volumes} | xargs -r docker volume rm", ROOT)
-    mismatched = sum(not default for default, _ in results)
-    return 0 if results and mismatched <= TOLERATED and all(others for _, others in results) else 1
+    parser = command_line()
+    options = parser.parse_intermixed_args()
+    steps = chosen_steps(options)
+    try:
+        projects = choose(options.names)
+    except LookupError as error:
+        parser.error(str(error))
+    if missing := [project.folder for project in projects if not (options.checkouts / project.folder).is_dir()]:
+        parser.error(f"{options.checkouts} lacks {', '.join(missing)}")
+    binary = shutil.which(os.environ.get("PROCTOR", "")) or ""
+    if steps and not binary:
+        parser.error("PROCTOR must name the proctor binary")
+
+    rows, kept = [], options.keep
+    report.print_heading(steps)
+    for project in projects:
+        row = compare(project, options.checkouts, os.path.abspath(binary), steps, HostResults(options.host_results))
+        rows.append(row)
+        report.print_row(row, steps)
+        if not row.is_sound():
+            if kept is None:
+                kept = Path(tempfile.mkdtemp(prefix="proctor-mismatches-"))
+                print(f"The JSON and logs of mismatches are in {kept}", file=sys.stderr)
+            row.keep_evidence(kept / project.folder)
+    report.print_totals(rows, steps)
+
+    enough_match = 10 * sum(row.matches() for row in rows) >= 9 * len(rows)
+    return 0 if enough_match and not any(row.blames_the_project() or row.repeats_setup() for row in rows) else 1
 
 
 if __name__ == "__main__":
