@@ -26,6 +26,25 @@ pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// A value that is being dropped on a thread of its own. Dropping this waits for that.
+pub struct InBackground(Option<std::thread::JoinHandle<()>>);
+
+impl InBackground {
+    pub fn drop(value: impl Send + 'static) -> Self {
+        Self(std::thread::Builder::new().spawn(|| drop(value)).ok())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.0.as_ref().is_none_or(|thread| thread.is_finished())
+    }
+}
+
+impl Drop for InBackground {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(|thread| thread.join());
+    }
+}
+
 pub fn random<const LENGTH: usize>() -> Result<[u8; LENGTH]> {
     let mut bytes = [0; LENGTH];
     getrandom::fill(&mut bytes)

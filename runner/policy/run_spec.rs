@@ -57,7 +57,7 @@ impl RunSpec {
         self.backend_and_image(project).1
     }
 
-    pub(super) fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
+    pub fn backend_and_image(&self, project: &Project) -> (BackendKind, Option<String>) {
         // `--backend native` alone asks for the host, whatever image the project suggests.
         let suggested = project
             .environment

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
-use super::{Backend, Backends, docker, kubernetes, native};
+use super::{Backend, Backends, Docker, docker, kubernetes, native};
+use crate::machine::locked;
 use crate::model::{BackendKind, Result};
 
 pub struct SystemBackends {
@@ -14,6 +15,8 @@ pub struct SystemBackends {
     variables: BTreeMap<String, OsString>,
     interrupted: Arc<AtomicBool>,
     helpers: Arc<native::HelperPool>,
+    /// An engine takes a while to describe itself.
+    early_engine: Mutex<Option<Docker>>,
 }
 
 impl SystemBackends {
@@ -22,6 +25,7 @@ impl SystemBackends {
             variables,
             interrupted,
             helpers: Arc::default(),
+            early_engine: Mutex::default(),
         }
     }
 }
@@ -33,7 +37,11 @@ impl Backends for SystemBackends {
             BackendKind::Native => {
                 Box::new(native::Native::new(home, variables, self.helpers.clone()))
             }
-            BackendKind::Docker => Box::new(docker::Docker::connect(variables)?.with_store(home)),
+            BackendKind::Docker => {
+                let early = locked(&self.early_engine).take();
+                let engine = early.map_or_else(|| Docker::connect(variables), Ok)?;
+                Box::new(engine.with_store(home))
+            }
             BackendKind::Kubernetes => Box::new(kubernetes::Kubernetes::connect(
                 home,
                 variables,
@@ -43,8 +51,12 @@ impl Backends for SystemBackends {
     }
 
     fn warm_up(&self, kind: BackendKind) {
-        if kind == BackendKind::Native {
-            self.helpers.warm_up();
+        match kind {
+            BackendKind::Native => self.helpers.warm_up(),
+            BackendKind::Docker => {
+                *locked(&self.early_engine) = Docker::connect(&self.variables).ok();
+            }
+            BackendKind::Kubernetes => {}
         }
     }
 

@@ -10,7 +10,7 @@ use super::reading::Report;
 use super::steps::Service;
 use crate::machine::joined;
 use crate::model::{BackendKind, Request, Result, State};
-use crate::policy::RunSpec;
+use crate::policy::{Project, RunSpec};
 use crate::snapshot::Location;
 
 /// An identical earlier request is reused, or joined, unless `again`.
@@ -22,13 +22,6 @@ pub(super) fn run(
     again: bool,
     observer: &dyn Observer,
 ) -> Result<Report> {
-    // Only the capture can tell the backend for certain.
-    if spec
-        .backend
-        .map_or(spec.image.is_none(), |kind| kind == BackendKind::Native)
-    {
-        service.backends.warm_up(BackendKind::Native);
-    }
     let location = Location::of(&service.context.folder)?;
     let terms = service
         .policies()
@@ -56,9 +49,16 @@ fn capture_to_receipt(
     observer: &dyn Observer,
 ) -> Result<Report> {
     let terms = admitter.capturer.terms;
+    // Only admission can tell the backend for certain.
+    let (likely, _) = spec.backend_and_image(&Project::default());
+    let warm_up = |kind| (likely == kind).then(|| service.backends.warm_up(kind));
+    warm_up(BackendKind::Docker);
 
     // Captured: the bytes are hashed, and wait in scratch.
     let captured = admitter.capturer.stage(location, source, &spec.include)?;
+
+    // A helper starts on the core that admission leaves idle.
+    warm_up(BackendKind::Native);
 
     // Admitted: the checks and the environment are fixed. Up to here, a refusal leaves nothing behind.
     let admitted = admitter.admit(spec, subject(&captured, location))?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gix::ObjectId;
 
-use super::history::fork_point;
+use super::history::fork_in;
 use super::refs::commit_of;
 use super::{Difference, Files, Location, compare, git};
 use crate::model::{Digest, RepoPath, Result, Snapshot};
@@ -31,7 +31,7 @@ impl CommittedEdits {
             let repository = git::open(&location.root).ok()?;
             let tip = commit_of(&repository, revision)?;
             let base_with = |branch| {
-                let fork = fork_point(location, revision, branch).ok()?.ok()?;
+                let fork = fork_in(&repository, revision, branch).ok()?;
                 ObjectId::from_hex(fork.base.as_bytes()).ok()
             };
             let known = base_with(trusted).or_else(|| {

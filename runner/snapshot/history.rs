@@ -29,21 +29,28 @@ pub fn fork_point(
     if !location.is_git {
         return Ok(Err("This is not a git repository.".to_owned()));
     }
-    let repository = git::open(&location.root)?;
-    let remote = default_remote(&repository);
+    Ok(fork_in(&git::open(&location.root)?, revision, trusted))
+}
+
+pub(super) fn fork_in(
+    repository: &gix::Repository,
+    revision: &str,
+    trusted: Option<&str>,
+) -> Result<Fork, String> {
+    let remote = default_remote(repository);
     // Only a clone records the remote's HEAD.
     let usual = ["HEAD", "main", "master"].map(|branch| format!("refs/remotes/{remote}/{branch}"));
     let candidates = trusted.map_or_else(|| usual.to_vec(), |trusted| vec![trusted.to_owned()]);
     let Some((name, tip)) = candidates
         .iter()
-        .find_map(|name| Some((name, commit_of(&repository, name)?.id)))
+        .find_map(|name| Some((name, commit_of(repository, name)?.id)))
     else {
-        return Ok(Err(trusted.map_or_else(
+        return Err(trusted.map_or_else(
             || "The repository has no remote with a default branch.".to_owned(),
             |trusted| format!("The trusted ref {trusted} is not in the repository."),
-        )));
+        ));
     };
-    let base = commit_of(&repository, revision).and_then(|own| {
+    let base = commit_of(repository, revision).and_then(|own| {
         repository
             .merge_bases_many(own.id, &[tip])
             .ok()?
@@ -55,8 +62,7 @@ pub fn fork_point(
         tip: tip.to_string(),
         trusted_ref: name.clone(),
     });
-    Ok(fork
-        .ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?")))
+    fork.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?"))
 }
 
 /// One file of a commit, as git stores it. `None` if the commit has no such file.

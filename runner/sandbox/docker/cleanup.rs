@@ -2,7 +2,8 @@
 //! whoever finds the note of a dead runner can remove exactly those.
 
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -75,17 +76,14 @@ impl CleanupGuard {
         self.save().map(|()| name)
     }
 
+    /// The last whole line counts. Replacing the file would make ext4 write it out each time.
     fn save(&self) -> Result<()> {
-        let staged = self.file.with_extension("new");
-        let saved = self
-            .file
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| {
-                fs::write(&staged, serde_json::json!(self.note).to_string())?;
-                fs::rename(staged, &self.file)
-            });
-        Ok(saved.context("noting what the engine is asked to create")?)
+        let append = || {
+            self.file.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let mut file = File::options().append(true).create(true).open(&self.file)?;
+            file.write_all(format!("\n{}", serde_json::json!(self.note)).as_bytes())
+        };
+        Ok(append().context("noting what the engine is asked to create")?)
     }
 
     /// Removes the containers and leaves the volumes, with their note, for whoever removes the folder.
@@ -122,7 +120,10 @@ fn fresh_name(role: &str) -> Result<String> {
 }
 
 fn read(folder: &Path) -> Option<Note> {
-    serde_json::from_slice(&fs::read(folder.join(NOTE)).ok()?).ok()
+    let text = fs::read_to_string(folder.join(NOTE)).ok()?;
+    text.lines()
+        .rev()
+        .find_map(|line| serde_json::from_str(line).ok())
 }
 
 fn remove(engine: &Engine, note: &Note) -> bool {

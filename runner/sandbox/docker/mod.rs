@@ -36,6 +36,7 @@ use workspace::Workspace;
 use super::supervisor::watchdog;
 use super::{Backend, Plan, Purpose, Ran, RunContext, guest, headroom};
 use crate::image::is_shell_startup;
+use crate::machine::InBackground;
 use crate::model::{
     BlockerCode, Ending, Environment, EnvironmentSpec, Error, Image, Observation, Result, Size,
 };
@@ -52,15 +53,16 @@ pub struct Docker {
 
 impl Docker {
     pub fn connect(variables: &BTreeMap<String, OsString>) -> Result<Self> {
+        let engine = Engine::connect(endpoint::discover(variables)?)?;
+        engine.prefetch_info();
         Ok(Self {
-            engine: Engine::connect(endpoint::discover(variables)?)?,
+            engine,
             identities: Identities::default(),
         })
     }
 
     /// Keeps what it learns of images in the store's folder.
     pub fn with_store(self, home: &Path) -> Self {
-        self.engine.prefetch_info();
         Self {
             identities: Identities::in_store(home),
             ..self
@@ -182,11 +184,16 @@ impl Backend for Docker {
             &context.scratch.join(cleanup::INSPECTOR),
         );
         let mut cleanup = CleanupGuard::new(engine, context.home, context.scratch);
-        let mut workspace = volumes::prepare(image, plan, context, &mut cleanup)?;
+        let cached = volumes::cached_layers(image, plan, context)?;
+        let sealed = cached.sealed.clone();
         let (watched, changed_layers) =
-            seal::confirm_around(image, &workspace.lower, &mut reader_cleanup, || {
-                self.start_and_watch(image, &workspace, plan, context, &mut cleanup)
+            seal::confirm_around(image, &sealed, &mut reader_cleanup, || {
+                let workspace = volumes::prepare(image, plan, context, cached, &mut cleanup)?;
+                let watched = self.start_and_watch(image, &workspace, plan, context, &mut cleanup);
+                Ok::<_, Error>((workspace, watched))
             });
+        let reader_removal = InBackground::drop(reader_cleanup);
+        let (mut workspace, watched) = watched?;
         let is_partial = watched
             .as_ref()
             .is_err_and(|refusal| refusal.to_string().contains(PARTIAL_SNAPSHOT));
@@ -226,7 +233,7 @@ impl Backend for Docker {
         Ok(Ran {
             observation,
             collected,
-            cleanup: Box::new((cleanup, reader_cleanup, workspace)),
+            cleanup: Box::new((cleanup, reader_removal, workspace)),
         })
     }
 }

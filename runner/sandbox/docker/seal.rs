@@ -47,13 +47,17 @@ impl Sealed {
 
     /// A change that is noticed before the start costs no result.
     pub fn is_plainly_changed(&self, engine: &Engine) -> bool {
-        let is_quick = self.seal.entries <= MAX_ENTRIES_CONFIRMED_FIRST
-            && in_place::is_reachable(engine, &self.volume);
-        let now = is_quick
+        let now = self
+            .is_quick(engine)
             .then(|| change_times_in_place(&self.volume))
             .flatten();
         now.zip(self.seal.change_times)
             .is_some_and(|(now, sealed)| now != sealed)
+    }
+
+    fn is_quick(&self, engine: &Engine) -> bool {
+        self.seal.entries <= MAX_ENTRIES_CONFIRMED_FIRST
+            && in_place::is_reachable(engine, &self.volume)
     }
 
     fn is_intact(&self, inspector: &mut Inspector) -> Result<bool> {
@@ -121,6 +125,9 @@ pub fn confirm_around<T>(
         Ok(changed)
     };
     let mut inspector = Inspector::new(image, &volumes, cleanup);
+    if layers.iter().all(|layer| layer.is_quick(&image.engine)) {
+        return (check(), look(&mut inspector));
+    }
     let (result, is_stale, changed) = std::thread::scope(|scope| {
         let beside = scope.spawn(|| look(&mut inspector));
         let result = check();

@@ -19,7 +19,7 @@ use super::seal::{self, Inspector};
 use super::workspace::{CARRIED, Sealed, Volume, Workspace};
 use super::{container, in_place};
 use crate::model::{Digest, Result, WorkspaceMode};
-use crate::sandbox::lower_layers::LowerLayerCache;
+use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::tar_layer::{Owner, TarWriter};
 use crate::sandbox::{Plan, Purpose, RunContext, guest};
 use crate::snapshot::{Item, Objects};
@@ -27,12 +27,16 @@ use crate::snapshot::{Item, Objects};
 const SNAPSHOT_MARKER: &str = "base.whole";
 const CHANGES_MARKER: &str = "changes.whole";
 
-pub fn prepare(
-    image: &Template,
-    plan: &Plan,
-    context: &RunContext,
-    cleanup: &mut CleanupGuard,
-) -> Result<Workspace> {
+/// The part of a workspace that outlasts a run, and what the snapshot has changed since.
+pub struct Cached {
+    pub sealed: Vec<Sealed>,
+    held: Vec<LowerLayer>,
+    markers: Vec<String>,
+    has_snapshot_layer: bool,
+    changes: Vec<Item>,
+}
+
+pub fn cached_layers(image: &Template, plan: &Plan, context: &RunContext) -> Result<Cached> {
     let engine = &image.engine;
     let objects = context.objects;
     let cancelled = context.cancelled;
@@ -90,32 +94,50 @@ pub fn prepare(
             })?,
         );
     }
-    let cached: Option<Vec<_>> = held.iter().map(|layer| find(&layer.folder)).collect();
-    let cached =
-        cached.ok_or_else(|| anyhow::anyhow!("a layer's volume was removed from the engine"))?;
+    let sealed: Option<Vec<_>> = held.iter().map(|layer| find(&layer.folder)).collect();
+    Ok(Cached {
+        sealed: sealed.context("a layer's volume was removed from the engine")?,
+        held,
+        markers,
+        has_snapshot_layer,
+        changes: layers.changes,
+    })
+}
 
+pub fn prepare(
+    image: &Template,
+    plan: &Plan,
+    context: &RunContext,
+    cached: Cached,
+    cleanup: &mut CleanupGuard,
+) -> Result<Workspace> {
+    let engine = &image.engine;
+    let objects = context.objects;
     let run = create(engine, "run", None, cleanup)?;
     let carrier = if in_place::is_reachable(engine, &run) {
         let mut tar = TarWriter(Vec::new());
-        write_run(&mut tar, &layers.changes, objects, plan)?;
+        write_run(&mut tar, &cached.changes, objects, plan)?;
         in_place::fill(&run, &tar.0).context("filling a volume")?;
         None
     } else {
         let carrier = container::create_carrier(image, &run.name, cleanup)?;
-        upload(engine, &carrier, cancelled, |tar| {
-            write_run(tar, &layers.changes, objects, plan)
+        upload(engine, &carrier, context.cancelled, |tar| {
+            write_run(tar, &cached.changes, objects, plan)
         })?;
         Some(carrier)
     };
 
     let at = &run.mountpoint;
-    let lower = [format!("{at}/changes")]
-        .into_iter()
-        .chain(cached.iter().map(|layer| layer.volume.mountpoint.clone()));
+    let lower = [format!("{at}/changes")].into_iter().chain(
+        cached
+            .sealed
+            .iter()
+            .map(|layer| layer.volume.mountpoint.clone()),
+    );
     // With redirects or metadata-only copies, the upper folder would not tell the whole story. But in a read-only
     // workspace only dependency folders can be renamed, which takes a redirect, and only root's overlays may have those.
-    let is_harmless =
-        mode == WorkspaceMode::ReadOnly && !matches!(plan.purpose, Purpose::Setup { .. });
+    let is_harmless = plan.environment.workspace == WorkspaceMode::ReadOnly
+        && !matches!(plan.purpose, Purpose::Setup { .. });
     let redirects = if is_harmless && !plan.layers.is_empty() && in_place::is_privileged(engine) {
         "on"
     } else {
@@ -127,13 +149,13 @@ pub fn prepare(
     );
     let overlay = create(engine, "workspace", Some(options), cleanup)?;
     Ok(Workspace {
-        lower: cached,
+        lower: cached.sealed,
         run,
         overlay,
         carrier,
-        markers,
-        held,
-        has_snapshot_layer,
+        markers: cached.markers,
+        held: cached.held,
+        has_snapshot_layer: cached.has_snapshot_layer,
     })
 }
 

@@ -40,6 +40,7 @@ pub struct Seal {
 }
 
 /// A cached volume, and what it must hold.
+#[derive(Clone)]
 pub struct Sealed {
     pub volume: Volume,
     pub seal: Seal,

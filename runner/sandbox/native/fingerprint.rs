@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use crate::ecosystem;
 use crate::model::{Digest, Environment, Hasher, Host, HostPath};
 
@@ -82,7 +84,7 @@ pub fn take(
         home,
         tools: words.iter().filter(is_name).filter_map(tool).collect(),
         toolchains: toolchains
-            .iter()
+            .par_iter()
             .map(|folder| (folder.clone(), listings(folder)))
             .collect(),
     }
@@ -145,7 +147,8 @@ fn list_matches(folder: &Path, names: &[String], pattern: &str) -> String {
             list_matches(&folder, &inner, rest)
         }
     };
-    names.iter().filter(matches).map(list).collect()
+    let matching: Vec<_> = names.iter().filter(matches).collect();
+    matching.into_par_iter().map(list).collect()
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

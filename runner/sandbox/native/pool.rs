@@ -22,7 +22,7 @@ const MAX_IDLE_TIME: Duration = Duration::from_secs(5);
 /// Dropping it ends the processes that no check has taken.
 #[derive(Default)]
 pub struct HelperPool {
-    /// It makes its namespaces while the runner is still capturing.
+    /// It makes its namespaces while the runner is still admitting the request.
     waiting: Mutex<Option<(Helper, Instant)>>,
     forker: Mutex<Option<Forker>>,
 }

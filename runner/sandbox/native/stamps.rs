@@ -20,8 +20,8 @@ use crate::snapshot::{Entry, Item, ItemKind, Objects, all_items, blob_id};
 const LIST: &str = "stamps";
 const STAMP_DIGITS: usize = 16;
 const ROOT: &[u8] = b".";
-/// About 2,000 records. A shorter list is not worth waking a thread for.
-const SHARE_BYTES: usize = 128 << 10;
+/// About 200 records. A shorter list is not worth waking a thread for.
+const SHARE_BYTES: usize = 8 << 10;
 
 pub fn tree_of(layer: &Path) -> PathBuf {
     layer.join("tree")

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::thread::JoinHandle;
 
 use crate::machine;
 use crate::model::{
@@ -50,25 +49,6 @@ impl Drop for Teardown {
         if let Some(scratch) = &self.scratch {
             discard(&*self.backends, scratch, false);
         }
-    }
-}
-
-/// A teardown that does not hold up the result. Dropping it waits for its end.
-pub struct BackgroundTeardown(Option<JoinHandle<()>>);
-
-impl BackgroundTeardown {
-    pub fn start(teardown: Teardown) -> Self {
-        Self(std::thread::Builder::new().spawn(|| drop(teardown)).ok())
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.0.as_ref().is_none_or(JoinHandle::is_finished)
-    }
-}
-
-impl Drop for BackgroundTeardown {
-    fn drop(&mut self) {
-        let _ = self.0.take().map(JoinHandle::join);
     }
 }
 

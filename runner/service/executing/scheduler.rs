@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use super::attempt::Attempt;
 use super::base_run::{TestedBase, run_with_base};
 use super::execution::Execution;
-use super::invoker::BackgroundTeardown;
 use super::observer::Event;
 use super::setup::prepare_layers;
+use crate::machine::InBackground;
 use crate::model::{CheckResult, Error, Outcome, Record, Result, State};
 use crate::service::requests::{HIDDEN_BY_FAULT, Requests};
 
@@ -28,7 +28,7 @@ pub struct Finished {
     /// Whether this process ran any check.
     pub took_part: bool,
     /// Dropping them waits for the last sandboxes to go.
-    pub teardowns: Vec<BackgroundTeardown>,
+    pub teardowns: Vec<InBackground>,
 }
 
 /// What this process knows beside the stored request.
@@ -45,10 +45,10 @@ struct Progress {
     /// A runner has died with one of the checks.
     has_lost_check: bool,
     last_end: Option<Instant>,
-    teardowns: Vec<BackgroundTeardown>,
+    teardowns: Vec<InBackground>,
 }
 
-type Ended = (usize, (CheckResult, Option<BackgroundTeardown>));
+type Ended = (usize, (CheckResult, Option<InBackground>));
 
 impl Progress {
     /// Returns whether any check has ended here.
@@ -232,11 +232,11 @@ fn run_contained(
     execution: &Execution,
     attempt: &Attempt,
     tested_base: &TestedBase,
-) -> (CheckResult, Option<BackgroundTeardown>) {
+) -> (CheckResult, Option<InBackground>) {
     match catch_unwind(AssertUnwindSafe(|| {
         run_with_base(execution, attempt, tested_base)
     })) {
-        Ok((result, teardown)) => (result, teardown.map(BackgroundTeardown::start)),
+        Ok((result, teardown)) => (result, teardown.map(InBackground::drop)),
         Err(_) => (attempt.claimed.lost(HIDDEN_BY_FAULT), None),
     }
 }
