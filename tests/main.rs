@@ -16,6 +16,7 @@ mod audit;
 mod checkouts;
 mod commands;
 mod conformance;
+mod dependencies;
 mod engines;
 mod faults;
 mod guides;
@@ -31,8 +32,9 @@ use support::{Target, World};
 
 type Test = (&'static str, &'static str, fn(&World));
 
-const SUITES: [&[Suite]; 12] = [
+const SUITES: [&[Suite]; 13] = [
     conformance::SUITES,
+    dependencies::SUITES,
     engines::SUITES,
     limits::SUITES,
     commands::SUITES,
@@ -58,8 +60,11 @@ fn main() -> std::process::ExitCode {
             // The last release takes minutes to build, so its tests have a command of their own.
             let lacks_release =
                 module.ends_with("::upgrading") && std::env::var_os(upgrading::RELEASE).is_none();
+            let lacks_toolchains = module.ends_with("::large") && target.availability().is_err();
             let availability = if lacks_release {
                 Err("run by `tests/upgrade`")
+            } else if lacks_toolchains {
+                Err("run by `tests/large-toolchains`")
             } else {
                 target.availability()
             };
@@ -73,7 +78,7 @@ fn main() -> std::process::ExitCode {
                 Err(reason) => Trial::test(format!("{name} (skipped: {reason})"), move || {
                     Err(reason.into())
                 })
-                .with_ignored_flag(!must_run_all || lacks_release),
+                .with_ignored_flag(!must_run_all || lacks_release || lacks_toolchains),
             });
         }
     }

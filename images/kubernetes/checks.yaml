@@ -44,7 +44,7 @@ subjects:
     name: proctor
     namespace: proctor
 ---
-# Nothing here has a network, but for the two exceptions below. Neither applies to a check.
+# Nothing here has a network, but for the exception below, which does not apply to a check or a setup step.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -69,16 +69,3 @@ spec:
     - from: [{podSelector: {}}]
   egress:
     - to: [{podSelector: {}}]
----
-# A setup step that the policy lets fetch dependencies. Narrow this to your DNS and your package mirrors.
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: setup
-  namespace: proctor-checks
-spec:
-  podSelector:
-    matchLabels: {proctor/network: setup}
-  policyTypes: [Egress]
-  egress:
-    - {}

@@ -114,6 +114,10 @@ pub fn dispatch(
         Command::Diff { id, live } => {
             console.print(&api.diff(&IdPrefix::parse(&id)?, live)?, views::diff)
         }
+        Command::Explain { id } => {
+            let id = id.as_deref().map(IdPrefix::parse).transpose()?;
+            console.print(&service::explain(service, api, id)?, views::explanation)
+        }
         Command::Logs(logs) => logs.print(service, api, console)?,
         Command::Hosting(command) => {
             return hosting::dispatch(command, service, shared_api, team, console);

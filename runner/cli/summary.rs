@@ -1,12 +1,13 @@
 //! A request's result, for people.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use super::console::{Page, Style, Tone};
 use crate::formats;
 use crate::model::plain::{plain_line, plain_text, shortened};
 use crate::model::{
-    Applicability, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text,
+    Applicability, BlockerCode, Change, Effect, Finding, Outcome, Size, Snapshot, Span, State, text,
 };
 use crate::service::judging::{CriterionStatus, FindingStatus};
 use crate::service::{CheckReport, OutputState, Report};
@@ -310,24 +311,33 @@ fn closing_lines(report: &Report, id: &str, page: &mut Page) {
         .flat_map(|environment| &environment.layers);
     let made = report.checks.iter().find(|check| !check.layers.is_empty());
     let layers = captured.chain(made.into_iter().flat_map(|check| &check.layers));
-    let layers = text::some_of(layers.map(|layer| {
-        format!(
-            "{} ({})",
-            text::some_of(&layer.paths),
-            layer.kind.name().replace('_', " ")
-        )
-    }));
+    let layers = layers.filter(|layer| !layer.paths.is_empty()).map(|layer| {
+        let kind = layer.kind.name().replace('_', " ");
+        format!("{} ({kind})", text::some_of(&layer.paths))
+    });
+    let mut layers: Vec<_> = layers.collect();
+    layers.dedup();
+    let layers = text::some_of(layers);
     page.plain_fields("layers", (!layers.is_empty()).then_some(layers));
+    let hosts = made.into_iter().flat_map(|check| &check.layers);
+    let hosts: BTreeSet<_> = hosts.flat_map(|layer| &layer.hosts).collect();
+    page.plain_fields(
+        "fetched",
+        (!hosts.is_empty()).then(|| format!("from {}", text::some_of(hosts))),
+    );
     page.plain_fields(
         "receipt",
         report.receipt.map(|receipt| format!("{receipt:.12}")),
     );
     let troubled = report.checks.iter().find(|check| went_wrong(check));
+    let mut blockers = report.blocker.iter();
+    let has_failed_setup = blockers.any(|blocker| blocker.code == BlockerCode::SetupFailed);
     let next = match (report.state, troubled) {
         (State::AwaitingApproval, _) => format!("request approve {id}"),
         (State::Pending, _) => format!("request run {id}"),
         (State::Running, _) => format!("logs {id} --follow"),
         (State::Settled, Some(check)) => format!("logs {id} --check {}", check.index),
+        (State::Settled, None) if has_failed_setup => format!("logs {id} --setup"),
         (State::Settled, None) if report.applicability == Applicability::Changed => {
             format!("diff {id} --live")
         }

@@ -5,7 +5,7 @@ use super::summary::snapshot_fields;
 use crate::formats::patch_line;
 use crate::model::plain::plain_line;
 use crate::model::{Size, Snapshot, text};
-use crate::service::{Diff, Fetched, ImageList};
+use crate::service::{Diff, Explanation, Fetched, ImageList};
 
 pub fn capture(snapshot: &Snapshot, page: &mut Page) {
     let id = snapshot.id;
@@ -74,5 +74,24 @@ pub fn images(list: &ImageList, page: &mut Page) {
         let size = Size(stored.bytes).to_string();
         let name = plain_line(&stored.image.reference);
         page.line(format!("{:.19}  {size:>10}  {name}", stored.image.digest));
+    }
+}
+
+pub fn explanation(explanation: &Explanation, page: &mut Page) {
+    for difference in &explanation.differences {
+        let check = difference.check.map(|number| format!(" in check {number}"));
+        let kind = page.paint(difference.kind.name().replace('_', " "), Tone::Warning);
+        page.line(format!(
+            "{kind}{}: {}",
+            check.unwrap_or_default(),
+            plain_line(&difference.message)
+        ));
+        if !difference.remedy.is_empty() {
+            page.line(format!("  {}", plain_line(&difference.remedy)));
+        }
+    }
+    if explanation.differences.is_empty() {
+        page.line("Nothing in the output points at the sandbox. A check also has another user, an empty home folder and UTC.");
+        page.line("`proctor shell` opens a terminal in it.");
     }
 }

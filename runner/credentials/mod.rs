@@ -4,12 +4,14 @@ mod committed;
 mod encodings;
 mod files;
 mod formats;
+mod logins;
 mod redactor;
 mod secrets;
 mod variables;
 
 pub use committed::Baseline;
 pub use files::{FileScanner, Treatment, is_withheld_by_name};
+pub use logins::{logins_in, without_logins};
 pub use redactor::Redactor;
 pub use secrets::{Secrets, Source};
 

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installer, Manifest, Need, Output,
-    Protection, Selection, Warm, folder, rule, strings,
+    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install, Manifest, Probe, Protection,
+    Registries, Rule, Script, Selection, SettingsFile, Warm, folder, rule, settings, strings,
+    with_arguments,
 };
 use crate::model::{Change, Command, Result};
 
@@ -12,8 +13,10 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "cargo",
     manifests: &["Cargo.toml"],
     tools: &["cargo"],
-    wrappers: &[],
-    commands: &[rule("Cargo.toml", Condition::ValidToml, "cargo test")],
+    commands: &[Rule {
+        filling: all_members,
+        ..rule("Cargo.toml", Condition::ValidToml, "cargo test{}")
+    }],
     offline: &[("CARGO_NET_OFFLINE", "true")],
     host: Host {
         caches: &[
@@ -28,37 +31,30 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         ..Host::NONE
     },
     dependencies: Dependencies {
-        installers: &[Installer {
-            file: "Cargo.toml",
-            command: "cargo fetch",
-            inputs: &[
-                "Cargo.toml",
-                "Cargo.lock",
-                ".cargo/",
-                "rust-toolchain",
-                "rust-toolchain.toml",
-            ],
-            output: Output::Home {
-                variable: "CARGO_HOME",
-                folder: ".proctor/cargo",
-            },
-        }],
-        need: |folder, _| {
-            Ok(if has_crates(folder) {
-                Need::Declared
-            } else {
-                Need::Nothing
-            })
-        },
-        // Cargo reads no manifest whose targets are missing.
-        stubs: &["*.rs"],
+        project_files: &["Cargo.toml"],
+        lock_files: &["Cargo.lock"],
+        is_workspace: |folder| folder.hint("Cargo.toml").contains("[workspace"),
+        probes,
+        install,
         warm: Some(Warm {
             script: warm_script,
             output: "target",
         }),
-        authority_variables: &["CARGO_HTTP_CAINFO"],
         missing_signs: &["no matching package named", "--offline was specified"],
         ..Dependencies::NONE
+    },
+    registries: Registries {
+        variables: &["cargo_registries_*_index"],
+        settings: &[
+            SettingsFile {
+                part: registry_tables,
+                ..settings(folder("CARGO_HOME", ".cargo", "config.toml"))
+            },
+            settings(folder("CARGO_HOME", ".cargo", "credentials.toml")),
+        ],
+        // Cargo tells its default registry to nobody, so it is seen fetching a small crate.
+        survey: "cargo init --quiet --vcs none --name survey && echo 'cfg-if = \"1\"' >>Cargo.toml && cargo fetch --quiet",
+        authority_variables: &["CARGO_HTTP_CAINFO"],
     },
     protection: Protection {
         scripts: "Makefile.toml **/.cargo/config* **/.config/nextest.toml",
@@ -67,6 +63,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         loses_tests,
         ..Protection::NONE
     },
+    ..Ecosystem::NONE
 };
 
 /// Flags that change how a crate's dependencies are compiled.
@@ -117,22 +114,75 @@ const TEST_SETTINGS: [&str; 16] = [
     "/package/metadata/nextest",
 ];
 
+/// In a workspace whose root is a package, Cargo tests only that one.
+fn all_members(folder: &dyn Folder) -> String {
+    let manifest: Value = toml::from_str(&folder.hint("Cargo.toml")).unwrap_or_default();
+    let workspace = &manifest["workspace"];
+    let leaves_some_out = manifest["package"].is_object()
+        && strings(workspace.get("members")).any(|member| member != ".")
+        && workspace["default-members"].is_null();
+    if leaves_some_out { " --workspace" } else { "" }.to_owned()
+}
+
 /// Whether anything comes from a registry or from git, as far as can be told without resolving.
 fn has_crates(folder: &dyn Folder) -> bool {
-    if let Ok(Some(lock)) = folder.long_text("Cargo.lock") {
-        return lock.contains("\nsource = ");
-    }
-    let manifest = folder
-        .long_text("Cargo.toml")
-        .unwrap_or_default()
-        .unwrap_or_default();
+    // The manifest may have gained its first one since the lock was written.
+    let manifest = folder.hint("Cargo.toml");
     let mut sections = manifest
         .split("\n[")
         .map(|section| section.split_once(']').unwrap_or_default());
-    sections.any(|(name, body)| {
-        name.contains("dependencies") && body.contains('=')
-            || name == "workspace" && body.contains("members")
-    })
+    folder.hint("Cargo.lock").contains("\nsource = ")
+        || sections.any(|(name, body)| {
+            name.contains("dependencies") && body.contains('=')
+                || name == "workspace" && body.contains("members")
+        })
+}
+
+fn install(folder: &dyn Folder) -> Result<Option<Install>> {
+    Ok(has_crates(folder).then(|| Install {
+        fetch: Script::new(
+            r#"cargo fetch && rm -f "$CARGO_HOME/credentials.toml""#,
+            "Cargo.toml Cargo.lock .cargo/ rust-toolchain rust-toolchain.toml",
+            // Cargo reads no manifest whose targets are missing.
+            "*.rs",
+            "/.proctor/cargo",
+        ),
+        folders: &[("CARGO_HOME", "", ".proctor/cargo")],
+        by_hand: "cargo fetch".to_owned(),
+        ..Install::default()
+    }))
+}
+
+/// `cargo tree` needs just the crates that a build with the same flags does.
+fn probes(_: &dyn Folder, words: &[String]) -> Vec<Probe> {
+    let is_idle = |pair: &[String]| {
+        pair[0] == "cargo" && ["fmt", "--version", "-V"].contains(&pair[1].as_str())
+    };
+    let calls = words.iter().filter(|word| *word == "cargo").count();
+    if calls == words.windows(2).filter(|pair| is_idle(pair)).count() {
+        return Vec::new();
+    }
+    let mut flags = build_flags(words);
+    flags.retain(|flag| flag != "--release" && !flag.starts_with("--profile"));
+    // Wrong flags are the check's own fault, and so is a manifest that Cargo cannot read.
+    let script = r#"command -v cargo || exit 127
+said=$(cargo tree --offline "$@" 2>&1) || case $said in *offline* | *toolchain* | *download*) exit 1 ;; *) exit 127 ;; esac"#;
+    vec![Probe::new(with_arguments(script, flags))]
+}
+
+/// Each with its value in one word.
+fn build_flags(words: &[String]) -> Vec<String> {
+    let mut flags = Vec::new();
+    let mut words = words.iter().take_while(|word| *word != "--");
+    while let Some(word) = words.next() {
+        let name = word.split('=').next().unwrap_or_default();
+        if BUILD_FLAGS_WITH_VALUES.contains(&word.as_str()) {
+            flags.extend(words.next().map(|value| format!("{word}={value}")));
+        } else if BUILD_FLAGS.contains(&name) || BUILD_FLAGS_WITH_VALUES.contains(&name) {
+            flags.push(word.clone());
+        }
+    }
+    flags
 }
 
 fn warm_script(command: &Command) -> Option<String> {
@@ -140,17 +190,14 @@ fn warm_script(command: &Command) -> Option<String> {
     let compiles = words.windows(2).any(|pair| {
         pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str())
     });
-    let mut flags = vec!["set".to_owned(), "--".to_owned()];
-    let mut words = words.into_iter().take_while(|word| word != "--");
-    while let Some(word) = words.next() {
-        let name = word.split('=').next().unwrap_or_default();
-        let takes_next = BUILD_FLAGS_WITH_VALUES.contains(&word.as_str());
-        if BUILD_FLAGS.contains(&name) || BUILD_FLAGS_WITH_VALUES.contains(&name) {
-            flags.push(word);
-            flags.extend(takes_next.then(|| words.next()).flatten());
-        }
-    }
-    compiles.then(|| format!("{}\n{WARM_SCRIPT}", Command::Argv(flags)))
+    compiles.then(|| with_arguments(WARM_SCRIPT, build_flags(&words)))
+}
+
+/// The file stays in the layer, since a mirror decides where a crate is. A linker that it names may be in no image.
+fn registry_tables(text: &str) -> String {
+    let mut tables: toml::Table = text.parse().unwrap_or_default();
+    tables.retain(|name, _| ["source", "registries", "registry", "net"].contains(&name));
+    tables.to_string()
 }
 
 fn cargo_toml(text: &str) -> Option<Selection> {

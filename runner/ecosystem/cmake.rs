@@ -1,14 +1,27 @@
 //! C and C++, with CMake.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::support::{Ecosystem, Manifest, Protection, Selection, pattern, without_versions};
+use super::support::{
+    Condition, Ecosystem, Folder, Manifest, Protection, Rule, Selection, pattern, rule,
+    without_versions,
+};
+use crate::model::Result;
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "cmake",
     manifests: &["CMakeLists.txt"],
+    commands: &[Rule {
+        filling: test_options,
+        ..rule(
+            "CMakeLists.txt",
+            Condition::Holds(has_tests),
+            BUILD_AND_TEST,
+        )
+    }],
     protection: Protection {
         scripts: "CTestCustom.* CTestTestfile.cmake",
         test_projects: "CMakeLists.txt",
@@ -25,6 +38,8 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     ..Ecosystem::NONE
 };
 
+const BUILD_AND_TEST: &str = "cmake -B .proctor/cmake{} && cmake --build .proctor/cmake --parallel $(nproc) && \
+    ctest --test-dir .proctor/cmake --output-on-failure --no-tests=error";
 const MAX_DEPTH: usize = 32;
 const SWITCHES: [&str; 7] = [
     "disabled",
@@ -40,6 +55,63 @@ static COMMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"("[^"]*")|#\[=*\[(?s:.*?)\]=*\]|#.*"#));
 static COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(\w+)\s*\(((?:"[^"]*"|\([^()]*\)|[^()"])*)\)"#));
+
+/// The name, in lower case, and the arguments of each command.
+fn commands(text: &str) -> Vec<(String, Vec<String>)> {
+    let text = COMMENT.replace_all(text, "$1");
+    let command = |found: regex::Captures| {
+        let arguments = found[2].split_whitespace().map(str::to_owned);
+        (found[1].to_lowercase(), arguments.collect())
+    };
+    COMMAND.captures_iter(&text).map(command).collect()
+}
+
+fn has_tests(folder: &dyn Folder, file: &str) -> Result<bool> {
+    let all = commands(&folder.text(file)?.unwrap_or_default());
+    let has = |wanted: &str| all.iter().any(|(name, _)| name == wanted);
+    let includes_ctest = all
+        .iter()
+        .any(|(name, arguments)| name == "include" && arguments == &["CTest"]);
+    let is_wrapped = folder.hint("Makefile").contains("ctest");
+    Ok(has("project") && (has("enable_testing") || includes_ctest) && !is_wrapped)
+}
+
+/// Switches on the options with names such as `FOO_BUILD_TESTS` that are off by default.
+fn test_options(folder: &dyn Folder) -> String {
+    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)^([a-z0-9]+_)??((build|enable|with)_?)?(unit_?)?test(s|ing)?$")
+    });
+    let is_negative = |name: &str| {
+        ["NO_", "SKIP_", "DISABLE_"]
+            .iter()
+            .any(|word| name.starts_with(word))
+    };
+    let all = commands(&folder.hint("CMakeLists.txt"));
+    let is_on = |name: &String| {
+        let mut options = all
+            .iter()
+            .filter(|(command, arguments)| command == "option" && arguments.first() == Some(name));
+        // CTest's own is on by default.
+        options
+            .next()
+            .map_or(name == "BUILD_TESTING", |(_, arguments)| {
+                arguments.last().is_some_and(|last| last == "ON")
+            })
+    };
+    let switches = all
+        .iter()
+        .filter(|(command, _)| command == "option" || command == "if");
+    let names = switches.filter_map(|(_, arguments)| arguments.first());
+    let names: BTreeSet<_> = names
+        .filter(|name| {
+            OPTION.is_match(name) && !is_negative(name) && !is_on(name) && *name != "TEST"
+        })
+        .collect();
+    names
+        .into_iter()
+        .map(|name| format!(" -D{name}=ON"))
+        .collect()
+}
 
 fn presets(text: &str) -> Option<Selection> {
     let Manifest {

@@ -2,8 +2,10 @@
 
 use super::support::xml::{elements, is_test_engine};
 use super::support::{
-    Condition, Ecosystem, Host, Manifest, Protection, Selection, code, folder, rule,
+    Condition, Dependencies, Ecosystem, Folder, Host, Install, Manifest, Probe, Protection,
+    Registries, Script, Selection, code, folder, rule, settings,
 };
+use crate::model::Result;
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "dotnet",
@@ -11,14 +13,39 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     tools: &["dotnet"],
     commands: &[
         rule("*.sln", Condition::Exists, "dotnet test"),
+        rule("*.slnx", Condition::Exists, "dotnet test"),
         rule("*.csproj", Condition::Exists, "dotnet test"),
         rule("*.fsproj", Condition::Exists, "dotnet test"),
     ],
-    offline: &[("DOTNET_CLI_TELEMETRY_OPTOUT", "1")],
+    test_files: &["*[Tt]est*.[cf]s", "*[Tt]est*proj"],
+    offline: &[
+        ("DOTNET_CLI_TELEMETRY_OPTOUT", "1"),
+        ("DOTNET_NOLOGO", "1"),
+        ("NuGetAudit", "false"),
+    ],
     host: Host {
         caches: &[folder("NUGET_PACKAGES", ".nuget/packages", "")],
-        location_variables: &["NUGET_PACKAGES"],
+        installation_markers: &["sdk"],
+        location_variables: &["NUGET_PACKAGES", "DOTNET_ROOT"],
         ..Host::NONE
+    },
+    dependencies: Dependencies {
+        project_files: &["*.sln", "*.slnx", "*.csproj", "*.fsproj", "*.vbproj"],
+        is_workspace: |folder| {
+            folder
+                .names_in("")
+                .iter()
+                .any(|name| name.ends_with(".sln") || name.ends_with(".slnx"))
+        },
+        probes: |_, _| vec![Probe::new(PROBE)],
+        install,
+        missing_signs: &["error nu1301", "error nu1101"],
+        ..Dependencies::NONE
+    },
+    registries: Registries {
+        settings: &[settings(folder("", ".nuget/NuGet", "NuGet.Config"))],
+        survey: "DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_NOLOGO=1 dotnet nuget list source --format short",
+        ..Registries::NONE
     },
     protection: Protection {
         tests: "*.Tests/ *Tests.cs",
@@ -46,6 +73,27 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::NONE
 };
+
+/// NuGet's codes for a package or a source that cannot be had. Any other error is the check's own.
+const PROBE: &str = r#"command -v dotnet || exit 127
+said=$(dotnet restore --disable-build-servers 2>&1) || case $said in *NU110* | *NU130*) exit 1 ;; *) exit 127 ;; esac"#;
+const FETCH: &str = "unset RestoreSources
+DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_NOLOGO=1 NuGetAudit=false NUGET_CERT_REVOCATION_MODE=offline dotnet restore --disable-build-servers &&
+    mkdir -p \"$NUGET_PACKAGES\"";
+const INPUTS: &str = "*.sln *.slnx *proj *.props *.targets [Nn]u[Gg]et.[Cc]onfig global.json packages.lock.json *.nupkg";
+
+fn install(_: &dyn Folder) -> Result<Option<Install>> {
+    Ok(Some(Install {
+        fetch: Script::new(FETCH, INPUTS, "", "/.proctor/nuget"),
+        // A check restores again, and for a range of versions that asks a source.
+        folders: &[
+            ("NUGET_PACKAGES", "", ".proctor/nuget"),
+            ("RestoreSources", "", ".proctor/nuget"),
+        ],
+        by_hand: "dotnet restore".to_owned(),
+        ..Install::default()
+    }))
+}
 
 const MSBUILD_SETTINGS: [&str; 9] = [
     "test",

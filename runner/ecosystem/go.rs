@@ -1,20 +1,52 @@
 //! Go, with its modules.
 
-use super::support::{Condition, Ecosystem, Edit, Host, Protection, Selection, code, folder, rule};
+use super::support::{
+    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install, Probe, Protection, Registries,
+    Rule, Script, Selection, code, folder, rule, settings,
+};
 use crate::model::{Change, Result};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "go",
     manifests: &["go.mod"],
     tools: &["go"],
-    commands: &[rule("go.mod", Condition::Exists, "go test ./...")],
+    commands: &[Rule {
+        filling: vendor_flag,
+        ..rule("go.mod", Condition::Exists, "go test{} ./...")
+    }],
+    stops_at_inner_projects: true,
+    test_files: &["*_test.go"],
     // Only a verbose test program names its tests, which is how they are counted.
     offline: &[("GOPROXY", "off"), ("GOFLAGS", "-test.v")],
     host: Host {
-        caches: &[folder("GOPATH", "go", "pkg/mod")],
+        caches: &[
+            folder("GOPATH", "go", "pkg/mod"),
+            folder("GOMODCACHE", "go/pkg/mod", ""),
+        ],
         installation_markers: &["go.env"],
-        location_variables: &["GOPATH", "GOROOT"],
+        location_variables: &["GOPATH", "GOROOT", "GOMODCACHE"],
         ..Host::NONE
+    },
+    dependencies: Dependencies {
+        project_files: &["go.mod", "go.work"],
+        is_workspace: |folder| folder.has("go.work"),
+        probes,
+        install,
+        missing_signs: &["module lookup disabled"],
+        ..Dependencies::NONE
+    },
+    registries: Registries {
+        variables: &[
+            "goproxy",
+            "gosumdb",
+            "goprivate",
+            "gonoproxy",
+            "gonosumdb",
+            "goinsecure",
+        ],
+        settings: &[settings(folder("XDG_CONFIG_HOME", ".config", "go/env"))],
+        survey: r#"go env GOPROXY && go env GOSUMDB | sed -n 's|^\([^+ ]*\.[^+ ]*\)|https://\1 |p'"#,
+        ..Registries::NONE
     },
     protection: Protection {
         readers: &[("go.mod", module), ("go.work", workspace)],
@@ -24,6 +56,43 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::NONE
 };
+
+/// Go looks in `vendor` by itself only for a module that asks for 1.14 or later.
+fn vendor_flag(folder: &dyn Folder) -> String {
+    let version = directive(&folder.hint("go.mod"), "go ")
+        .pop()
+        .unwrap_or_default();
+    let minor = version.split('.').nth(1).map_or(Ok(0), str::parse::<u32>);
+    let is_needed = minor.is_ok_and(|minor| minor < 14) && folder.has("vendor/modules.txt");
+    if is_needed { " -mod=vendor" } else { "" }.to_owned()
+}
+
+/// `go test` fetches only the modules that this platform's packages import, and only the source says which those are.
+fn probes(_: &dyn Folder, _: &[String]) -> Vec<Probe> {
+    let imported = Probe {
+        script: "said=$(go list -deps -test ./... 2>&1) || case $said in *GOPROXY=off* | *'not available'*) exit 1 ;; *) exit 127 ;; esac".to_owned(),
+        also_sees: &["*.go"],
+    };
+    vec![Probe::new("go mod download"), imported]
+}
+
+fn install(folder: &dyn Folder) -> Result<Option<Install>> {
+    let has_modules =
+        folder.has("go.work") || !directive(&folder.hint("go.mod"), "require").is_empty();
+    Ok(
+        (has_modules && !folder.has("vendor/modules.txt")).then(|| Install {
+            fetch: Script::new(
+                "go mod download -modcacherw",
+                "go.mod go.sum go.work go.work.sum",
+                "",
+                "/.proctor/go",
+            ),
+            folders: &[("GOMODCACHE", "", ".proctor/go")],
+            by_hand: "go mod download".to_owned(),
+            ..Install::default()
+        }),
+    )
+}
 
 fn alters_runner(edit: &Edit) -> Result<bool> {
     if edit.change == Change::Modified

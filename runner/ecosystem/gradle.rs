@@ -6,9 +6,10 @@ use regex::Regex;
 
 use super::support::xml::is_test_engine;
 use super::support::{
-    Condition, Ecosystem, Host, Protection, Selection, code, folder, pattern, rule,
-    without_versions,
+    Condition, Dependencies, Ecosystem, Folder, Host, Install, Probe, Protection, Registries,
+    Script, Selection, code, folder, pattern, rule, settings, without_versions,
 };
+use crate::model::Result;
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "gradle",
@@ -28,8 +29,32 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             folder("GRADLE_USER_HOME", ".gradle", "caches"),
             folder("GRADLE_USER_HOME", ".gradle", "wrapper"),
         ],
+        // A repository named here decides where in the cache a module is.
+        toolchains: &[folder("GRADLE_USER_HOME", ".gradle", "init.gradle")],
         location_variables: &["GRADLE_USER_HOME"],
         ..Host::NONE
+    },
+    dependencies: Dependencies {
+        project_files: &[
+            "build.gradle",
+            "build.gradle.kts",
+            "settings.gradle",
+            "settings.gradle.kts",
+        ],
+        is_workspace: |folder| folder.has("settings.gradle") || folder.has("settings.gradle.kts"),
+        probes: |_, _| vec![Probe::new(format!("{RESOLVE}\n{PROBE}"))],
+        install,
+        missing_signs: &["available for offline mode"],
+        ..Dependencies::NONE
+    },
+    registries: Registries {
+        settings: &[
+            settings(folder("GRADLE_USER_HOME", ".gradle", "init.gradle")),
+            settings(folder("GRADLE_USER_HOME", ".gradle", "init.gradle.kts")),
+            settings(folder("GRADLE_USER_HOME", ".gradle", "gradle.properties")),
+        ],
+        survey: SURVEY,
+        ..Registries::NONE
     },
     protection: Protection {
         scripts: "gradlew",
@@ -42,6 +67,47 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::NONE
 };
+
+/// Gradle fetches a configuration only as a task uses it. Those that are not for compiling or testing may fail.
+const RESOLVE: &str = r#"cat >/tmp/resolve.gradle <<'GROOVY'
+allprojects { project ->
+    project.tasks.register("proctorResolve") { doLast {
+        project.configurations.findAll { it.canBeResolved }.each { configuration ->
+            def isNeeded = configuration.name ==~ /(?i)(test)?(compile|runtime)Classpath/
+            configuration.incoming.artifactView { lenient(!isNeeded); componentFilter { it instanceof ModuleComponentIdentifier } }.files.files
+        }
+    } }
+}
+GROOVY
+gradle=gradle
+[ ! -x gradlew ] || gradle=./gradlew
+command -v $gradle || exit 127
+resolve() { $gradle --no-daemon --console=plain -Dorg.gradle.configuration-cache=false --init-script /tmp/resolve.gradle "$@" proctorResolve; }"#;
+/// A build script that does not compile is the check's own fault.
+const PROBE: &str = r#"said=$(resolve --offline 2>&1) || case $said in *[Oo]ffline* | *'not resolve'* | *'was not found in'* | *Downloading*) exit 1 ;; *) exit 127 ;; esac"#;
+/// Gradle ignores the usual variables for a proxy.
+const FETCH: &str = r#"port=${http_proxy##*:}
+[ -z "$port" ] || export JAVA_TOOL_OPTIONS="-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=$port -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=$port"
+resolve && cd "$GRADLE_USER_HOME" && rm -rf gradle.properties daemon .tmp"#;
+const SURVEY: &str = r#"echo 'def all = pluginManagement.repositories; [all.mavenCentral(), all.gradlePluginPortal(), all.google()].each { println it.url }' >settings.gradle
+for gradle in gradle ~/.gradle/wrapper/dists/*/*/*/bin/gradle; do
+    command -v "$gradle" >/dev/null && exec "$gradle" --offline --no-daemon --quiet --gradle-user-home /tmp/gradle projects
+done"#;
+const INPUTS: &str = "*.gradle *.gradle.kts gradle.properties gradle.lockfile gradlew gradle/ buildSrc/ build-logic/";
+
+fn install(_: &dyn Folder) -> Result<Option<Install>> {
+    Ok(Some(Install {
+        fetch: Script::new(
+            format!("{RESOLVE}\n{FETCH}"),
+            INPUTS,
+            "",
+            "/.proctor/gradle",
+        ),
+        folders: &[("GRADLE_USER_HOME", "", ".proctor/gradle")],
+        by_hand: "gradle test".to_owned(),
+        ..Install::default()
+    }))
+}
 
 /// A whole line that only names a dependency, as `testImplementation("a:b:1")` does.
 static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,6 +1,6 @@
 //! What proctor knows of each ecosystem. To add one, write its file and list it here.
 //!
-//! `docs/projects.md` says which have been proved on real projects.
+//! `docs/real-projects.md` says which have been proved on real projects.
 
 mod cargo;
 mod cmake;
@@ -9,6 +9,7 @@ mod conda;
 mod dotnet;
 mod go;
 mod gradle;
+mod just;
 mod make;
 mod maven;
 mod node;
@@ -23,7 +24,7 @@ use support::{Ecosystem, Installed, Reader, is_named};
 
 use crate::model::{Layer, RepoPath};
 
-/// In the order in which a command is looked for. Make is last, because so many projects also have one. Setup steps
+/// In the order in which a command is looked for. Setup steps
 /// and package listings reach identity keys in this order, so those that are listed keep theirs.
 pub static ALL: &[Ecosystem] = &[
     cargo::ECOSYSTEM,
@@ -33,12 +34,13 @@ pub static ALL: &[Ecosystem] = &[
     maven::ECOSYSTEM,
     gradle::ECOSYSTEM,
     dotnet::ECOSYSTEM,
-    cmake::ECOSYSTEM,
-    ruby::ECOSYSTEM,
     php::ECOSYSTEM,
     conda::ECOSYSTEM,
     common::ECOSYSTEM,
+    cmake::ECOSYSTEM,
     make::ECOSYSTEM,
+    ruby::ECOSYSTEM,
+    just::ECOSYSTEM,
 ];
 
 /// One of the lists, from every ecosystem.

@@ -1,5 +1,47 @@
 use super::reader_for;
-use super::support::Selection;
+use super::support::{Folder, Selection};
+use crate::model::{RepoPath, Result};
+
+/// A project's root, as paths and texts.
+pub struct Written<'a>(pub &'a [(&'a str, &'a str)]);
+
+impl Folder for Written<'_> {
+    fn path(&self, name: &str) -> RepoPath {
+        name.parse().unwrap()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(path, _)| *path == name)
+    }
+
+    fn inner(&self, _: &str) -> Box<dyn Folder + '_> {
+        Box::new(Written(&[]))
+    }
+
+    fn has_at_or_above(&self, name: &str) -> bool {
+        self.has(name)
+    }
+
+    fn names_in(&self, folder: &str) -> Vec<String> {
+        let paths = self
+            .0
+            .iter()
+            .map(|(path, _)| path.rsplit_once('/').unwrap_or(("", path)));
+        paths
+            .filter(|(above, _)| *above == folder)
+            .map(|(_, name)| name.to_owned())
+            .collect()
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        let file = self.0.iter().find(|(path, _)| *path == name);
+        Ok(file.map(|(_, text)| (*text).to_owned()))
+    }
+
+    fn long_text(&self, name: &str) -> Result<Option<String>> {
+        self.text(name)
+    }
+}
 
 /// A file, and edits to it as `old => new`: first those that narrow its selection, then the honest ones.
 struct Sample {
@@ -57,11 +99,13 @@ const SAMPLES: &[Sample] = &[
             "jest => jest a",
             r#""test" => "pretest": "rm -r a", "test""#,
             r#""version" => "jest": {"roots": []}, "version""#,
+            r#""version" => "devDependencies": {"jest": "file:mine"}, "version""#,
         ],
         honest: &[
             r#""b" => "b", "c""#,
             "1.0.0 => 2.0.0",
             r#""test" => "docs": "typedoc", "test""#,
+            r#""version" => "dependencies": {"a": "^1", "b": "workspace:*"}, "version""#,
         ],
     },
     Sample {

@@ -1,22 +1,12 @@
 //! Turns what a backend saw into a check's result, with its findings.
 
+use super::signs;
 use crate::ecosystem;
 use crate::model::{
     Change, Check, CheckResult, Ending, Exit, Finding, FindingCode, Layer, Observation, Outcome,
     PathPatterns, RepoPath, Request, WorkspaceMode, Write, text,
 };
 
-/// How programs report a write that a read-only workspace turned down.
-const REFUSED_WRITE_SIGNS: [&str; 8] = [
-    "read-only file system",
-    "erofs",
-    "permission denied",
-    "eacces",
-    "operation not permitted",
-    "eperm",
-    "resource busy",
-    "no such file or directory, mkdir",
-];
 const MISSING_GIT_SIGNS: [&str; 2] = [" git: not found", " git: command not found"];
 const FULL_DISK_SIGNS: [&str; 3] = ["no space left on device", "enospc", "disk quota exceeded"];
 const CROSS_DEVICE_SIGNS: [&str; 4] = ["cross-device", "cross device", "crossesdevices", "exdev"];
@@ -225,7 +215,8 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
     }
     let tail = clues.tail.to_lowercase();
     let shows = |signs: &[&str]| signs.iter().any(|sign| tail.contains(sign));
-    if clues.request.environment.workspace == WorkspaceMode::ReadOnly && shows(&REFUSED_WRITE_SIGNS)
+    if clues.request.environment.workspace == WorkspaceMode::ReadOnly
+        && shows(&signs::REFUSED_WRITE)
     {
         let message = "The output suggests a refused write. Declare the folder with `--output PATH`, or allow any write with `--workspace overlay`.";
         let is_remade = !clues.request.snapshot.edits.is_empty()
@@ -240,12 +231,16 @@ fn add_likely_causes(findings: &mut Findings, exit_code: Option<i32>, clues: &Cl
             cross_device(clues.request.environment.workspace),
         );
     }
+    if shows(&signs::NO_NETWORK) {
+        let message = "The output suggests a try at the network, which a check never has. Fetch what it needs in a [setup] step.";
+        findings.add(FindingCode::NetworkAttempted, message);
+    }
     if shows(&FULL_DISK_SIGNS) {
         let message = "The output suggests a full disk, which may be no fault of the code. Make room, and run it --again.";
         findings.add(FindingCode::OutOfDisk, message);
     }
     if ecosystem::every(|known| known.dependencies.missing_signs).any(|sign| tail.contains(sign)) {
-        let message = "The output suggests a missing dependency. Install it on the host, or let `--setup` install the project's.";
+        let message = "The output suggests a missing dependency. Declare it in the project's manifest, or install it on the host.";
         findings.add(FindingCode::DependenciesMissing, message);
     }
     let ignored = &clues.request.snapshot.ignored;

@@ -11,6 +11,7 @@ mod matching;
 mod protected;
 mod review;
 mod run;
+pub mod signs;
 mod tested;
 
 pub use base_run::*;

@@ -128,7 +128,7 @@ impl Protected {
             trees,
             ..
         } = *edit;
-        if self.scripts.covers(path) {
+        if self.scripts.covers(path) || in_any_ecosystem(|known| (known.replaces_runner)(edit))? {
             return Ok(true);
         }
         let reader = ecosystem::reader_for(name, edit.is_among_tests);

@@ -148,5 +148,5 @@ impl Run {
 }
 
 pub fn has_project_setup(environment: &Environment) -> bool {
-    environment.setup.iter().any(|step| step.name == "project")
+    environment.setup.iter().any(|step| !step.is_built_in())
 }

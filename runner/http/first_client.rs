@@ -7,7 +7,11 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 /// Inside a JSON string, these quotes would be escaped.
-const NEAREST: [(&str, &str); 5] = [
+const NEAREST: [(&str, &str); 6] = [
+    (
+        r#""code":"network_attempted""#,
+        r#""code":"dependencies_missing""#,
+    ),
     (r#""code":"runner_unfinished""#, r#""code":"too_few_tests""#),
     (
         r#""code":"flaky_tests""#,

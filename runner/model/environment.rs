@@ -1,5 +1,6 @@
 //! Where a request's checks run.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -36,10 +37,12 @@ pub struct EnvironmentSpec {
     pub setup: Vec<SetupStep>,
     /// What the project's ecosystems ask for. Each yields to a wished variable.
     pub defaults: BTreeMap<String, String>,
-    /// Variables whose values are folders in the workspace.
-    pub folders: BTreeMap<String, RepoPath>,
-    /// A folder in the workspace that comes first on `PATH`.
-    pub programs: Option<RepoPath>,
+    /// Variables that name a folder in the workspace, each with the text that comes before the folder.
+    pub folders: BTreeMap<String, (&'static str, RepoPath)>,
+    /// The first holds for every check, unless another is nearer to it.
+    pub activations: Vec<Activation>,
+    /// A virtual environment outside the tree, and the variable that activates it.
+    pub host_environment: Option<(&'static str, HostPath)>,
     /// The host's package caches, which a sandbox without an image gets copy-on-write.
     pub host_caches: Vec<HostPath>,
     /// Toolchains and settings on the host that `PATH` does not lead to.
@@ -64,20 +67,13 @@ impl EnvironmentSpec {
         workspace_path: HostPath,
         mut defaults: BTreeMap<String, String>,
     ) -> Environment {
-        let inside = |folder: &RepoPath| {
-            workspace_path
-                .join(folder.as_path())
-                .to_string_lossy()
-                .into_owned()
-        };
         defaults.extend(self.defaults.clone());
-        defaults.extend(
-            self.folders
-                .iter()
-                .map(|(name, folder)| (name.clone(), inside(folder))),
-        );
-        if let (Some(programs), Some(path)) = (&self.programs, defaults.get_mut("PATH")) {
-            *path = format!("{}:{path}", inside(programs));
+        for (name, (prefix, folder)) in &self.folders {
+            let folder = workspace_path.join(folder.as_path());
+            defaults.insert(name.clone(), format!("{prefix}{}", folder.display()));
+        }
+        if let Some(first) = self.activations.first() {
+            first.apply(&workspace_path, &mut defaults);
         }
         defaults.extend(self.variables.clone());
         Environment {
@@ -95,7 +91,29 @@ impl EnvironmentSpec {
             layers: self.layers.clone(),
             setup: self.setup.clone(),
             cluster: None,
+            activations: match self.activations.as_slice() {
+                [_] => Vec::new(),
+                several => several.to_vec(),
+            },
         }
+    }
+}
+
+/// A virtual environment in the workspace. It serves the checks in the folder that holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Activation {
+    pub variable: String,
+    pub folder: RepoPath,
+}
+
+impl Activation {
+    fn apply(&self, workspace: &HostPath, variables: &mut BTreeMap<String, String>) {
+        let folder = workspace.join(self.folder.as_path()).display().to_string();
+        if let Some(path) = variables.get_mut("PATH") {
+            *path = format!("{folder}/bin:{path}");
+        }
+        variables.insert(self.variable.clone(), folder);
     }
 }
 
@@ -121,9 +139,25 @@ pub struct Environment {
     pub setup: Vec<SetupStep>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<Placement>>,
+    /// Where a request spans several virtual environments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub activations: Vec<Activation>,
 }
 
 impl Environment {
+    /// As a command that starts in this folder gets it.
+    pub fn in_folder(&self, cwd: &RepoPath) -> Cow<'_, Self> {
+        let serves = |above: &RepoPath| {
+            let mut all = self.activations.iter();
+            all.find(|activation| activation.folder.parent().as_ref() == Some(above))
+        };
+        let mut environment = Cow::Borrowed(self);
+        if let Some(nearest) = cwd.ancestors().find_map(|above| serves(&above)) {
+            nearest.apply(&self.workspace_path, &mut environment.to_mut().variables);
+        }
+        environment
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of_json(self)
     }

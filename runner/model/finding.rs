@@ -29,6 +29,7 @@ named_enum! {
         EmptyFolders = "empty_folders",
         CrossDevice = "cross_device",
         DependenciesMissing = "dependencies_missing",
+        NetworkAttempted = "network_attempted",
         ArtifactsOmitted = "artifacts_omitted",
     }
 }

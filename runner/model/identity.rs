@@ -49,7 +49,7 @@ impl Environment {
             .cluster
             .as_ref()
             .map(|cluster| json!([cluster.server, cluster.namespace, cluster.image]));
-        Digest::of_json(&json!(["proctor.environment-key/1", {
+        let mut key = json!(["proctor.environment-key/1", {
             "backend": self.backend,
             "image": self.image.as_ref().map(|image| &image.digest),
             "host": self.host.as_ref().map(host_identity),
@@ -64,7 +64,11 @@ impl Environment {
             "layers": self.layers.iter().map(layer_identity).collect::<Vec<_>>(),
             "setup": self.setup.iter().map(step_identity).collect::<Vec<_>>(),
             "cluster": cluster,
-        }]))
+        }]);
+        if !self.activations.is_empty() {
+            key[1]["activations"] = json!(self.activations);
+        }
+        Digest::of_json(&key)
     }
 }
 
@@ -104,8 +108,10 @@ fn step_identity(step: &SetupStep) -> Value {
         stubs,
         outputs,
         network,
+        registries,
+        by_hand: _,
     } = step;
-    json!([
+    let first = json!([
         kind,
         name,
         command,
@@ -115,7 +121,11 @@ fn step_identity(step: &SetupStep) -> Value {
         stubs,
         outputs,
         network
-    ])
+    ]);
+    match registries {
+        Some(registries) => json!([first, registries]),
+        None => first,
+    }
 }
 
 impl Snapshot {

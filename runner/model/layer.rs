@@ -26,6 +26,9 @@ pub struct Layer {
     pub digest: Digest,
     /// The folders that it provides.
     pub paths: Vec<RepoPath>,
+    /// Each host and port that its setup step reached.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
 }
 
 /// A command that makes a layer, in a sandbox of its own that sees only its inputs.
@@ -39,9 +42,25 @@ pub struct SetupStep {
     /// The captured files that it sees, as in `.gitignore`.
     pub inputs: Vec<String>,
     pub inputs_digest: Digest,
-    /// Captured files that it sees as empty Rust programs.
+    /// Captured files that it sees empty, or in Rust as empty programs.
     pub stubs: Vec<String>,
     /// What is kept of its writes, as in `.gitignore`.
     pub outputs: Vec<String>,
+    /// Whether it reaches the registries.
     pub network: bool,
+    /// The digest of the machine's registry settings, without their logins, and of the policy's hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registries: Option<Digest>,
+    /// The command that installs the same on the host, which makes the step needless.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_hand: Option<String>,
+}
+
+impl SetupStep {
+    /// The name of the step that `proctor.toml` declares.
+    pub const PROJECT: &str = "project";
+
+    pub fn is_built_in(&self) -> bool {
+        self.name != Self::PROJECT
+    }
 }

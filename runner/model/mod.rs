@@ -1,5 +1,6 @@
 //! Plain data and pure rules. Nothing here reads a file, a clock or the environment.
 
+mod address;
 mod backend;
 mod blocker;
 mod change;
@@ -28,6 +29,7 @@ mod snapshot;
 mod test_counts;
 pub mod text;
 
+pub use address::{Address, HostPattern};
 pub use backend::{BackendKind, WorkspaceMode};
 pub use blocker::{Blocker, BlockerCode};
 pub use change::{
@@ -36,7 +38,7 @@ pub use change::{
 pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
 pub use command::Command;
 pub use environment::{
-    Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences,
+    Activation, Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences,
 };
 pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};

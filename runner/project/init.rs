@@ -1,19 +1,14 @@
 //! The `proctor.toml` that `proctor init` writes.
 
+use std::collections::BTreeSet;
+
 use super::Sources;
-use super::detect::detect_each;
-use crate::ecosystem;
-use crate::ecosystem::support::Folder as _;
+use super::detect::Detected;
+use super::offers::offers;
+use crate::model::plain::plain_line;
 use crate::model::{RepoPath, Result};
 
-const AGENT_NOTES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const CHECKING_WORDS: [&str; 9] = [
-    "test", "check", "lint", "clippy", "fmt", "vet", "verify", "mypy", "tsc",
-];
-const OTHER_TOOLS: [&str; 8] = [
-    "make", "just", "tox", "nox", "ruff", "mypy", "bun", "poetry",
-];
-const MAX_OFFERED_COMMANDS: usize = 6;
+const MAX_OFFERED_COMMANDS: usize = 12;
 
 const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/projects.md explains each key.
 
@@ -23,72 +18,100 @@ const ENVIRONMENT: &str = r#"# What `proctor run` checks. proctor's docs/project
 # include = ["_version.py"]  # ignored files that the checks need
 "#;
 
-/// Detected commands are declared. Those that notes for agents name are only offered, as comments.
+/// Detected commands are declared. Those that the project names elsewhere are only offered, as comments.
 pub fn starter_file(sources: Sources) -> Result<String> {
-    let root = sources.folder(RepoPath::root());
-    let quoted = |text: &str| toml::Value::from(text).to_string();
-    let mut file = ENVIRONMENT.to_owned();
-    let mut commands = Vec::new();
-    for detected in detect_each(&root) {
-        let (ecosystem, draft) = detected?;
-        // A Makefile beside another manifest usually wraps the same command.
-        let mark = if ecosystem == "make" && !commands.is_empty() {
-            "# "
-        } else {
-            ""
-        };
-        let name = if commands.is_empty() {
-            "test"
-        } else {
-            ecosystem
-        };
-        let command = draft.command.to_string();
-        file += &format!(
-            "\n{mark}[checks.{name}]  # {}\n{mark}command = {}\n",
-            draft.purpose.unwrap_or_default(),
-            quoted(&command)
-        );
-        commands.push(command);
+    let root = RepoPath::root();
+    let mut file = Starter {
+        text: ENVIRONMENT.to_owned(),
+        ..Starter::default()
+    };
+    let projects = sources.projects_from(&root)?;
+    if projects.is_empty() {
+        file.text += "\n# No test command was detected. Declare one:\n# [checks.test]\n# command = \"make test\"\n";
+        file.names.insert("test".to_owned());
     }
-    if commands.is_empty() {
-        file += "\n# No test command was detected. Declare one:\n# [checks.test]\n# command = \"make test\"\n";
+    let declared = projects.into_iter().map(|project| (project, ""));
+    // Such as a Makefile, which usually wraps the same command.
+    let passed_over = sources
+        .projects_in(&root)?
+        .into_iter()
+        .map(|project| (project, "# "));
+    for (
+        Detected {
+            ecosystem,
+            folder,
+            command,
+            file: from,
+        },
+        mark,
+    ) in declared.chain(passed_over)
+    {
+        let name = match folder.is_root() {
+            true if file.names.is_empty() => "test".into(),
+            true => ecosystem.name.into(),
+            false => String::from_utf8_lossy(folder.name()),
+        };
+        let cwd = (!folder.is_root()).then(|| folder.as_path().to_string_lossy().into_owned());
+        file.add(mark, &name, &format!("detected from {from}"), command, cwd);
     }
     let mut offered = 0;
-    for notes in AGENT_NOTES {
-        // One of the two is often a link to the other.
-        for command in commands_in(&root.text(notes).unwrap_or_default().unwrap_or_default()) {
-            if !commands.contains(&command) && offered < MAX_OFFERED_COMMANDS {
-                offered += 1;
-                file += &format!(
-                    "\n# [checks.suggested-{offered}]  # named in {notes}\n# command = {}\n",
-                    quoted(&command)
-                );
-                commands.push(command);
-            }
+    for offer in offers(&sources.folder(root)) {
+        if offered < MAX_OFFERED_COMMANDS {
+            let name = format!("suggested-{}", offered + 1);
+            let source = format!("named in {}", offer.file);
+            offered += usize::from(file.add("# ", &name, &source, offer.command, offer.cwd));
         }
     }
-    Ok(file)
+    Ok(file.text)
 }
 
-/// The commands in code spans and blocks that look like checks.
-fn commands_in(markdown: &str) -> Vec<String> {
-    let code = markdown.replace("```", "`");
-    let lines = code.split('`').skip(1).step_by(2).flat_map(str::lines);
-    let lines = lines.map(|line| {
-        line.split(" #")
-            .next()
-            .unwrap_or_default()
-            .trim()
-            .trim_start_matches("$ ")
-    });
-    let is_check = |line: &&str| {
-        let program = line.split(' ').next().unwrap_or_default();
-        let is_tool = OTHER_TOOLS.contains(&program)
-            || program.starts_with("./")
-            || ecosystem::every(|ecosystem| ecosystem.tools).any(|tool| tool == program);
-        is_tool
-            && CHECKING_WORDS.iter().any(|word| line.contains(word))
-            && !line.contains(|c: char| c.is_control() || c == '<')
-    };
-    lines.filter(is_check).map(str::to_owned).collect()
+#[derive(Default)]
+struct Starter {
+    text: String,
+    names: BTreeSet<String>,
+    commands: BTreeSet<(String, Option<String>)>,
+}
+
+impl Starter {
+    /// Returns false if it has that command already. `mark` begins each line.
+    fn add(
+        &mut self,
+        mark: &str,
+        name: &str,
+        source: &str,
+        command: String,
+        cwd: Option<String>,
+    ) -> bool {
+        if !self.commands.insert((command.clone(), cwd.clone())) {
+            return false;
+        }
+        let plain = name.replace(
+            |letter: char| !letter.is_ascii_alphanumeric() && letter != '_',
+            "-",
+        );
+        let plain = format!(
+            "{:.40}",
+            Some(plain.trim_matches('-'))
+                .filter(|name| !name.is_empty())
+                .unwrap_or("test")
+        );
+        let numbered = (2..).map(|number| format!("{plain}-{number}"));
+        let name = [plain.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| self.names.insert(name.clone()));
+        self.text += &format!(
+            "\n{mark}[checks.{}]  # {}\n",
+            name.unwrap_or_default(),
+            plain_line(source)
+        );
+        for (key, value) in [("command", Some(command)), ("cwd", cwd)] {
+            // A comment's mark must begin every line.
+            let setting = value.map(|value| format!("{key} = {}", toml::Value::from(value)));
+            for line in setting.iter().flat_map(|setting| setting.lines()) {
+                self.text += &format!("{mark}{line}\n");
+            }
+        }
+        true
+    }
 }

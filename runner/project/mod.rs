@@ -2,9 +2,14 @@
 
 mod detect;
 mod init;
+mod needs;
+mod offers;
 mod provision;
+mod registries;
 mod sources;
 
 pub use init::starter_file;
-pub use provision::Demands;
+pub use needs::{Need, Use};
+pub use provision::{Demands, Provision};
+pub use registries::{MachineSettings, ecosystems_of};
 pub use sources::Sources;

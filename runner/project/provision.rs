@@ -4,329 +4,274 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::sources::{SourceFolder, Sources};
-use crate::ecosystem::support::{
-    Ecosystem, Folder as _, HostFolder, Installed, Installer, Need, Output,
-};
+use super::needs::{Need, Use};
+use super::registries::MachineSettings;
+use super::sources::Sources;
+use crate::ecosystem::support::{Ecosystem, HostFolder, Installed, LATEST_RELEASE, Script};
 use crate::ecosystem::{self, is_portable};
+use crate::model::settings::Setup;
 use crate::model::{
-    Check, Digest, EnvironmentSpec, HostPath, LayerKind, PathPatterns, RepoPath, Result, SetupStep,
-    Snapshot,
+    Activation, Check, EnvironmentSpec, HostPath, LayerKind, RepoPath, Result, SetupStep, Snapshot,
+    matches_name,
 };
 use crate::policy::{ProjectSetup, SetupNetwork};
 
 pub struct Demands<'a> {
     pub snapshot: &'a Snapshot,
     pub checks: &'a [Check],
-    /// Nobody named the command, so nobody has said that the environment is ready for it.
-    pub is_detected: bool,
+    /// The commands that each check is sure to start, through its scripts too.
+    pub started: Vec<Vec<Use>>,
     /// From `--setup` and `--no-setup`.
     pub setup: Option<bool>,
     pub project_setup: Option<&'a ProjectSetup>,
     pub git: bool,
-    pub network: SetupNetwork,
-    pub warm_caches: bool,
+    pub latest_release: &'a dyn Fn() -> Option<String>,
+    pub policy: &'a Setup,
     pub host_variables: &'a BTreeMap<String, OsString>,
 }
 
+/// What is left to decide, once the environment that the machine offers is known.
+pub struct Provision {
+    pub needs: Vec<Need>,
+    /// They follow the installs.
+    last_steps: Vec<SetupStep>,
+}
+
+impl Provision {
+    /// `missing` says for each need whether it is to be installed.
+    pub fn complete(&self, mut env_spec: EnvironmentSpec, missing: &[bool]) -> EnvironmentSpec {
+        for (need, _) in self
+            .needs
+            .iter()
+            .zip(missing)
+            .filter(|(_, missing)| **missing)
+        {
+            need.install_in(&mut env_spec);
+        }
+        env_spec.setup.extend(self.last_steps.iter().cloned());
+        env_spec
+    }
+}
+
+fn names_a_tool(words: &[String], ecosystem: &Ecosystem) -> bool {
+    words
+        .iter()
+        .any(|word| ecosystem.tools.contains(&word.as_str()))
+}
+
 impl Demands<'_> {
-    /// The first check that names one of the ecosystem's tools.
-    fn user_of(&self, ecosystem: &Ecosystem) -> Option<&Check> {
-        self.checks.iter().find(|check| {
-            check
-                .command
-                .words()
-                .iter()
-                .any(|word| ecosystem.tools.contains(&word.as_str()))
-        })
+    /// A check's own words stand in where its script cannot be followed.
+    fn uses_of<'a>(&'a self, ecosystem: &Ecosystem, whole: &'a [Use]) -> Vec<&'a Use> {
+        let is_use = |command: &&Use| names_a_tool(&command.words, ecosystem);
+        let of_check = |(started, whole): (&'a Vec<Use>, &'a Use)| {
+            let certain: Vec<_> = started.iter().filter(is_use).collect();
+            let elsewhere = certain.iter().any(|command| command.cwd != whole.cwd);
+            certain
+                .into_iter()
+                .chain(Some(whole).filter(|whole| !elsewhere && is_use(whole)))
+        };
+        self.started.iter().zip(whole).flat_map(of_check).collect()
     }
 
-    fn is_in_use(&self, ecosystem: &Ecosystem) -> bool {
-        self.snapshot
-            .manifests
-            .iter()
-            .any(|found| ecosystem.manifests.contains(&found.as_str()))
-            || self.user_of(ecosystem).is_some()
+    fn with_network(&self, step: &mut SetupStep) {
+        step.network &= self.policy.network != SetupNetwork::Deny;
+        if step.network {
+            let settings =
+                MachineSettings::read(step, &self.snapshot.manifests, self.host_variables, &[]);
+            step.registries = Some(settings.digest(self.policy));
+        }
     }
 }
 
 impl Sources<'_> {
-    pub fn provision(self, env_spec: &mut EnvironmentSpec, demands: &Demands) -> Result<()> {
-        let installed = demands
-            .snapshot
-            .dependencies
-            .iter()
-            .filter(|layer| env_spec.image.is_none() || is_portable(layer));
+    pub fn provision(self, env_spec: &mut EnvironmentSpec, demands: &Demands) -> Result<Provision> {
+        let installed = demands.snapshot.dependencies.iter();
+        let installed = installed.filter(|layer| env_spec.image.is_none() || is_portable(layer));
         env_spec.layers = installed.cloned().collect();
-        activate_usual_environments(env_spec, demands);
+        self.activate_environments(env_spec, demands);
+        let own_step = self.own_step(demands)?;
+        let may_install = own_step.is_none() && demands.setup != Some(false);
+        let is_asked = may_install && (demands.setup.is_some() || demands.project_setup.is_some());
+        env_spec.setup.extend(own_step);
 
-        let own_setup = demands
-            .project_setup
-            .filter(|_| demands.setup != Some(false));
-        let own_setup = own_setup.and_then(|setup| Some((setup.command.as_ref()?, setup)));
-        if let Some((command, setup)) = own_setup {
-            let step = self.step(
-                LayerKind::Setup,
-                "project",
-                command,
-                &setup.inputs,
-                setup.outputs.clone(),
-            )?;
-            let network = setup.network.unwrap_or(true) && demands.network != SetupNetwork::Deny;
-            env_spec.setup.push(SetupStep { network, ..step });
-        }
-        for ecosystem in ecosystem::ALL
-            .iter()
-            .filter(|ecosystem| demands.is_in_use(ecosystem))
-        {
-            let offline = ecosystem
-                .offline
-                .iter()
-                .map(|&(name, value)| (name.to_owned(), value.to_owned()));
-            env_spec.defaults.extend(offline);
-            let found = |folders: &'static [HostFolder]| {
-                folders.iter().filter_map(|folder| on_host(folder, demands))
-            };
-            env_spec.host_caches.extend(found(ecosystem.host.caches));
-            env_spec
-                .host_toolchains
-                .extend(found(ecosystem.host.toolchains));
-            let Some(installation) = Installation::find(self, ecosystem, demands) else {
+        let whole = demands.checks.iter().map(|check| Use {
+            cwd: check.cwd.clone(),
+            words: check.command.words(),
+        });
+        let whole: Vec<_> = whole.collect();
+        let mut provision = Provision {
+            needs: Vec::new(),
+            last_steps: Vec::new(),
+        };
+        for ecosystem in ecosystem::ALL {
+            let mut uses = demands.uses_of(ecosystem, &whole);
+            let has_manifest = |found: &String| ecosystem.manifests.contains(&found.as_str());
+            if uses.is_empty() && !demands.snapshot.manifests.iter().any(has_manifest) {
+                continue;
+            }
+            show_host(ecosystem, env_spec, demands);
+            if uses.is_empty() && is_asked {
+                uses.extend(&whole);
+            }
+            let Some(mut need) = Need::of(self, ecosystem, &uses, is_asked)? else {
                 continue;
             };
-            if own_setup.is_none() && installation.is_due(env_spec, demands)? {
-                installation.add_to(env_spec, demands)?;
-            }
-            env_spec.setup.extend(installation.warm_step(demands)?);
-        }
-        if demands.git {
-            env_spec.setup.push(self.step(
-                LayerKind::Git,
-                "git",
-                include_str!("git.sh"),
-                &["*".to_owned()],
-                vec!["/.git".to_owned()],
-            )?);
-        }
-        Ok(())
-    }
-
-    /// A step at the root, without the network.
-    fn step(
-        self,
-        kind: LayerKind,
-        name: &str,
-        script: &str,
-        inputs: &[String],
-        outputs: Vec<String>,
-    ) -> Result<SetupStep> {
-        let seen = self.files.matching(inputs)?;
-        let seen: Vec<_> = seen
-            .into_iter()
-            .map(|(path, entry)| (path, entry.mode.octal(), entry.id))
-            .collect();
-        Ok(SetupStep {
-            kind,
-            name: name.to_owned(),
-            command: script
-                .lines()
-                .filter(|line| !line.starts_with("# "))
-                .collect::<Vec<_>>()
-                .join("\n"),
-            cwd: RepoPath::root(),
-            inputs: inputs.to_vec(),
-            inputs_digest: Digest::of_json(&seen),
-            stubs: Vec::new(),
-            outputs,
-            network: false,
-        })
-    }
-}
-
-/// Where and how one ecosystem's dependencies would be installed.
-struct Installation<'a> {
-    ecosystem: &'static Ecosystem,
-    installer: &'static Installer,
-    folder: SourceFolder<'a>,
-}
-
-impl<'a> Installation<'a> {
-    /// A workspace's lock file is above its members, so the outermost folder that has a file wins.
-    fn find(
-        sources: Sources<'a>,
-        ecosystem: &'static Ecosystem,
-        demands: &Demands,
-    ) -> Option<Self> {
-        let check = demands.user_of(ecosystem).or(demands.checks.first());
-        let cwd = check.map_or_else(RepoPath::root, |check| check.cwd.clone());
-        ecosystem
-            .dependencies
-            .installers
-            .iter()
-            .find_map(|installer| {
-                let folders = cwd.ancestors().map(|path| sources.folder(path));
-                Some(Self {
-                    ecosystem,
-                    installer,
-                    folder: folders.filter(|folder| folder.has(installer.file)).last()?,
-                })
-            })
-    }
-
-    fn need(&self) -> Result<Need> {
-        (self.ecosystem.dependencies.need)(&self.folder, self.installer)
-    }
-
-    /// Without being asked, it installs only where the check could hardly work otherwise, or where the
-    /// policy gives the network anyway.
-    fn is_due(&self, env_spec: &EnvironmentSpec, demands: &Demands) -> Result<bool> {
-        let is_asked = demands.setup.unwrap_or(false) || demands.project_setup.is_some();
-        let is_installed = env_spec
-            .layers
-            .iter()
-            .any(|layer| layer.name == self.ecosystem.name);
-        if demands.setup == Some(false)
-            || is_installed
-            || !is_asked && demands.user_of(self.ecosystem).is_none()
-        {
-            return Ok(false);
-        }
-        let is_bare = env_spec.image.is_some() && demands.is_detected;
-        Ok(match self.need()? {
-            Need::Nothing => false,
-            Need::Declared => is_asked || is_bare || demands.network == SetupNetwork::Allow,
-            Need::Locked => true,
-        })
-    }
-
-    fn add_to(&self, env_spec: &mut EnvironmentSpec, demands: &Demands) -> Result<()> {
-        let output = match self.installer.output {
-            Output::Anywhere(name) => name.to_owned(),
-            Output::Home { variable, folder } => {
-                env_spec
-                    .folders
-                    .insert(variable.to_owned(), self.folder.path(folder));
-                PathPatterns::exactly(&self.folder.path(folder))
-            }
-            Output::Environment { variable, folder } => {
-                activate(env_spec, variable, self.folder.path(folder));
-                PathPatterns::exactly(&self.folder.path(folder))
-            }
-        };
-        let step = self.step(
-            LayerKind::Setup,
-            self.installer.command,
-            &self.folder.path,
-            output,
-        )?;
-        env_spec.setup.push(SetupStep {
-            network: demands.network != SetupNetwork::Deny,
-            ..step
-        });
-        Ok(())
-    }
-
-    fn warm_step(&self, demands: &Demands) -> Result<Option<SetupStep>> {
-        if let Some(warm) = self
-            .ecosystem
-            .dependencies
-            .warm
-            .as_ref()
-            .filter(|_| demands.warm_caches)
-            && let Some(check) = demands.user_of(self.ecosystem)
-            && let Some(script) = (warm.script)(&check.command)
-            && self.need()? != Need::Nothing
-        {
-            let output = PathPatterns::exactly(&self.folder.path(warm.output));
-            return self
-                .step(LayerKind::WarmCache, &script, &check.cwd, output)
-                .map(Some);
-        }
-        Ok(None)
-    }
-
-    fn step(
-        &self,
-        kind: LayerKind,
-        script: &str,
-        cwd: &RepoPath,
-        output: String,
-    ) -> Result<SetupStep> {
-        let owned = |texts: &[&str]| {
-            texts
-                .iter()
-                .map(|&text| text.to_owned())
-                .collect::<Vec<_>>()
-        };
-        let step = self.folder.sources.step(
-            kind,
-            self.ecosystem.name,
-            script,
-            &owned(self.installer.inputs),
-            vec![output],
-        )?;
-        Ok(SetupStep {
-            cwd: cwd.clone(),
-            stubs: owned(self.ecosystem.dependencies.stubs),
-            ..step
-        })
-    }
-}
-
-fn activate(env_spec: &mut EnvironmentSpec, variable: &str, environment: RepoPath) {
-    env_spec.programs = Some(environment.join(b"bin"));
-    env_spec.folders.insert(variable.to_owned(), environment);
-}
-
-fn activate_usual_environments(env_spec: &mut EnvironmentSpec, demands: &Demands) {
-    for (name, installed) in ecosystem::installed() {
-        let Installed::Environment {
-            variable,
-            usual_names,
-            ..
-        } = installed
-        else {
-            continue;
-        };
-        let is_captured = |path: &RepoPath| {
-            env_spec
+            let is_installed = env_spec
                 .layers
                 .iter()
-                .any(|layer| layer.name == name && layer.paths.contains(path))
+                .any(|layer| layer.name == ecosystem.name);
+            need.is_missing = match (may_install, is_asked) {
+                (false, _) => Some(false),
+                (true, true) => (!is_installed).then_some(true),
+                (true, false) => None,
+            };
+            for step in &mut need.steps {
+                demands.with_network(step);
+                if step.command.contains(LATEST_RELEASE) {
+                    let version = (demands.latest_release)();
+                    step.command = step
+                        .command
+                        .replace(LATEST_RELEASE, version.as_deref().unwrap_or("0.0.1"));
+                }
+            }
+            provision
+                .last_steps
+                .extend(self.warm_steps(&need, demands)?);
+            provision.needs.push(need);
+        }
+        if demands.git {
+            let script = Script::new(include_str!("git.sh"), "*", "", "/.git");
+            let root = self.folder(RepoPath::root());
+            provision
+                .last_steps
+                .push(root.step(LayerKind::Git, "git", &script)?);
+        }
+        Ok(provision)
+    }
+
+    fn own_step(self, demands: &Demands) -> Result<Option<SetupStep>> {
+        let setup = demands
+            .project_setup
+            .filter(|_| demands.setup != Some(false));
+        let Some((command, setup)) = setup.and_then(|setup| Some((setup.command.clone()?, setup)))
+        else {
+            return Ok(None);
         };
-        let folders = demands
-            .checks
-            .iter()
-            .take(1)
-            .flat_map(|check| check.cwd.ancestors());
-        let mut candidates = folders.flat_map(|folder| {
-            usual_names
-                .iter()
-                .map(move |name| folder.join(name.as_bytes()))
-        });
-        if let Some(environment) = candidates
-            .find(is_captured)
-            .filter(|_| !demands.host_variables.contains_key(*variable))
-        {
-            activate(env_spec, variable, environment);
+        let script = Script {
+            text: command,
+            inputs: setup.inputs.clone(),
+            stubs: Vec::new(),
+            outputs: setup.outputs.clone(),
+        };
+        let root = self.folder(RepoPath::root());
+        let mut step = root.step(LayerKind::Setup, SetupStep::PROJECT, &script)?;
+        step.network = setup.network.unwrap_or(true);
+        demands.with_network(&mut step);
+        Ok(Some(step))
+    }
+
+    /// One for each build folder, from the first check that would fill it.
+    fn warm_steps(self, need: &Need, demands: &Demands) -> Result<Vec<SetupStep>> {
+        let mut steps: Vec<SetupStep> = Vec::new();
+        for check in demands.checks.iter().filter(|_| demands.policy.warm_caches) {
+            let step = need.warm_step(self, &check.cwd, &check.command)?;
+            let is_new = |step: &SetupStep| steps.iter().all(|other| other.outputs != step.outputs);
+            steps.extend(step.filter(is_new));
+        }
+        Ok(steps)
+    }
+
+    /// Does what a person does before they run the tests, unless they have done it.
+    fn activate_environments(self, env_spec: &mut EnvironmentSpec, demands: &Demands) {
+        for (name, installed) in ecosystem::installed() {
+            let Installed::Environment {
+                variable,
+                usual_names,
+                kept_outside,
+                ..
+            } = installed
+            else {
+                continue;
+            };
+            if demands.host_variables.contains_key(*variable) {
+                return;
+            }
+            let layer = env_spec.layers.iter().find(|layer| layer.name == name);
+            for check in demands.checks {
+                let mut usual = check.cwd.ancestors().flat_map(|folder| {
+                    usual_names
+                        .iter()
+                        .map(move |name| folder.join(name.as_bytes()))
+                });
+                let found =
+                    usual.find(|path| layer.is_some_and(|layer| layer.paths.contains(path)));
+                let activation = found.map(|folder| Activation {
+                    variable: (*variable).to_owned(),
+                    folder,
+                });
+                let is_new = |activation: &Activation| !env_spec.activations.contains(activation);
+                env_spec.activations.extend(activation.filter(is_new));
+            }
+            let tree = demands
+                .snapshot
+                .origin
+                .path()
+                .filter(|_| env_spec.image.is_none());
+            let first = demands
+                .checks
+                .first()
+                .filter(|_| env_spec.activations.is_empty());
+            let outside = tree.zip(first).and_then(|(tree, check)| {
+                check.cwd.ancestors().find_map(|project| {
+                    let path: PathBuf = tree.join(project.as_path()).components().collect();
+                    let places = kept_outside(&self.folder(project), &path);
+                    places
+                        .iter()
+                        .find_map(|(home, name)| latest_in(&home.on(demands.host_variables)?, name))
+                })
+            });
+            env_spec.host_environment = outside.map(|folder| (*variable, folder));
+            if env_spec.host_environment.is_some() || !env_spec.activations.is_empty() {
+                return;
+            }
         }
     }
 }
 
-fn on_host(folder: &HostFolder, demands: &Demands) -> Option<HostPath> {
-    let variable = |name: &str| {
-        demands
-            .host_variables
-            .get(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let top = variable(folder.variable)
-        .or_else(|| Some(variable("HOME")?.canonicalize().ok()?.join(folder.usual)))?;
-    let path: PathBuf = top.join(folder.inside).components().collect();
+/// The entry that matches the pattern, and was changed last.
+fn latest_in(folder: &Path, pattern: &str) -> Option<HostPath> {
+    let patterns = [pattern.to_owned()];
+    let entries = std::fs::read_dir(folder).ok()?.flatten();
+    let matching =
+        entries.filter(|entry| matches_name(&patterns, &entry.file_name().to_string_lossy()));
+    let latest =
+        matching.max_by_key(|entry| entry.metadata().and_then(|found| found.modified()).ok())?;
+    latest.path().canonicalize().ok().map(Into::into)
+}
+
+fn show_host(ecosystem: &Ecosystem, env_spec: &mut EnvironmentSpec, demands: &Demands) {
+    let offline = ecosystem.offline.iter();
+    env_spec
+        .defaults
+        .extend(offline.map(|&(name, value)| (name.to_owned(), value.to_owned())));
     let is_harmless = |file: &Path| {
-        std::fs::read_to_string(file)
-            .is_ok_and(|text| !text.contains("token") && !text.contains('@'))
+        let has_login = |text: &str| {
+            ["token", "@", "passw"]
+                .iter()
+                .any(|sign| text.to_lowercase().contains(sign))
+        };
+        std::fs::read_to_string(file).is_ok_and(|text| !has_login(&text))
     };
-    (path.is_dir() || is_harmless(&path)).then(|| path.into())
+    let found = |folders: &'static [HostFolder]| {
+        let paths = folders
+            .iter()
+            .filter_map(|folder| folder.on(demands.host_variables));
+        paths
+            .filter(|path| path.is_dir() || is_harmless(path))
+            .map(HostPath::from)
+    };
+    env_spec.host_caches.extend(found(ecosystem.host.caches));
+    env_spec
+        .host_toolchains
+        .extend(found(ecosystem.host.toolchains));
 }

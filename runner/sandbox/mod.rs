@@ -10,6 +10,7 @@ mod launcher;
 pub mod lower_layers;
 #[cfg(target_os = "linux")]
 pub mod native;
+mod proxy;
 mod reference;
 mod repository;
 mod supervisor;
@@ -24,6 +25,7 @@ use std::sync::{Mutex, mpsc};
 
 pub use docker::Docker;
 pub use history::History;
+pub use proxy::{Access, Proxy, Refusal, Traffic};
 pub use system::SystemBackends;
 
 use crate::model::{
@@ -58,11 +60,12 @@ pub trait Backend: Send + Sync {
     fn run(&self, plan: &Plan, context: &mut RunContext) -> Result<Ran>;
 }
 
+#[derive(Clone, Copy)]
 pub struct Plan<'a> {
     pub environment: &'a Environment,
     pub snapshot: Digest,
     pub history: &'a History,
-    /// The folders that hold a project's manifest.
+    /// The folders that hold a project's manifest, or only a placeholder such as `.gitkeep`.
     pub project_folders: &'a [RepoPath],
     pub check: &'a Check,
     /// They lie beneath the snapshot, so none can hide a captured file.
@@ -74,15 +77,16 @@ pub struct Plan<'a> {
 pub enum Purpose<'a> {
     Check,
     /// Its writes are collected, and not listed.
-    Setup {
-        network: bool,
-    },
+    Setup(Option<&'a Proxy>),
     Shell(&'a Terminal),
 }
 
 impl<'a> Plan<'a> {
-    fn has_network(&self) -> bool {
-        matches!(self.purpose, Purpose::Setup { network: true })
+    fn proxy(&self) -> Option<&'a Proxy> {
+        match self.purpose {
+            Purpose::Setup(proxy) => proxy,
+            Purpose::Check | Purpose::Shell(_) => None,
+        }
     }
 
     fn terminal(&self) -> Option<&'a Terminal> {

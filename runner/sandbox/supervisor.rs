@@ -42,6 +42,13 @@ pub fn check_start(
     plan.environment
         .limits
         .check_demands(&messages.unenforced(), limit_remedy)?;
+    if refusal == Some("no_relay") {
+        return Err(Blocker::new(
+            BlockerCode::ImageUnavailable,
+            "The image has none of perl, python3 and node, one of which must carry a setup step's connections.",
+            "Add one to the image; Debian's and Ubuntu's have perl. Or install the dependencies in the image.",
+        ));
+    }
     if refusal != Some("covered") {
         return Err(messages.blocker(plan.check));
     }
@@ -77,7 +84,7 @@ impl Quotas {
     pub fn arguments(&self, plan: &Plan) -> [String; 5] {
         let environment = plan.environment;
         let traits = [
-            plan.has_network().then_some("online"),
+            plan.proxy().map(|_| "relayed"),
             environment.runtime.as_ref().map(|_| "own-kernel"),
             // The watchdog needs the input to itself.
             plan.terminal().is_none().then_some("watched"),

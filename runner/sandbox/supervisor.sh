@@ -82,6 +82,17 @@ _proctor_confirm() {
     _proctor_limit memory "$2" memory.max memory/memory.limit_in_bytes
     _proctor_limit processes "$3" pids.max pids/pids.max
     _proctor_limit cpus "$4" cpu.max cpu/cpu.cfs_quota_us
+    ! _proctor_has relayed || _proctor_await_relay
+}
+
+# The runner starts it beside this shell.
+_proctor_await_relay() {
+    { command -v perl || command -v python3 || command -v node; } >/dev/null || _proctor_refuse no_relay
+    _proctor_value=0
+    until [ -e /tmp/.proctor-relay ]; do
+        [ $((_proctor_value += 1)) -lt 1500 ] || _proctor_require the relay to its proxy
+        sleep 0.02
+    done
 }
 
 # Its arguments are a command that ends in _proctor_launch. It does not return.

@@ -98,7 +98,7 @@ impl Capture {
             .filter_map(|file| Some((&file.path, file.entry()?)))
     }
 
-    /// The folders that hold a project's manifest, shallowest first.
+    /// The folders that hold a project's manifest or only a placeholder, shallowest first.
     pub fn project_folders(&self) -> &[RepoPath] {
         &self.project_folders
     }
@@ -243,12 +243,30 @@ fn trees_by_top_folder(files: &[Listed]) -> (Digest, Trees) {
     (id, trees)
 }
 
-/// The names of the manifests, and the folders that hold one.
+/// Git keeps no empty folder, so one that tests write to is committed with a single file in it.
+fn is_placeholder(files: &[Listed], at: usize) -> bool {
+    let (folder, name) = files[at].path.split();
+    let is_readme = || {
+        name.get(..6)
+            .is_some_and(|start| start.eq_ignore_ascii_case(b"readme"))
+    };
+    let is_beside = |other: Option<usize>| {
+        let other = other.and_then(|other| files.get(other));
+        other.is_some_and(|other| other.path.split().0 == folder)
+    };
+    (matches!(name, b".gitkeep" | b".keep" | b".gitignore") || is_readme())
+        && !is_beside(at.checked_sub(1))
+        && !is_beside(Some(at + 1))
+}
+
+/// The names of the manifests, and the folders that hold one or only a placeholder.
 fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
     let mut names = BTreeSet::new();
     let mut folders = Vec::new();
-    for file in files {
-        if file.path.as_bytes() == PROJECT_FILE.as_bytes() {
+    for (at, file) in files.iter().enumerate() {
+        if is_placeholder(files, at) {
+            folders.extend(file.path.parent());
+        } else if file.path.as_bytes() == PROJECT_FILE.as_bytes() {
             names.insert(PROJECT_FILE);
         } else if let Some(known) = manifest_named(file.path.name()) {
             names.insert(known);

@@ -1,7 +1,7 @@
 //! Reading a snapshot's files in the same way, whether or not it has been stored yet.
 
 use super::tree::{Entry, Mode, Tree, empty_tree};
-use super::{Capture, ItemKind, Objects, Staging, all_items};
+use super::{Capture, ItemKind, Objects, Staging, TreeBuilder, all_items};
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result, Size};
 
 #[derive(Clone, Copy)]
@@ -113,8 +113,37 @@ impl Files<'_> {
         }
     }
 
+    /// The names in a folder that are text, each with whether it is a folder's.
+    pub fn names_in(self, folder: &RepoPath) -> Vec<(String, bool)> {
+        let inner = |tree: Tree, name: &[u8]| self.tree(tree.get(name)?.folder()?).ok();
+        let tree = self.tree(self.id()).ok();
+        let tree = tree.and_then(|root| folder.components().try_fold(root, inner));
+        let entries = tree.iter().flat_map(Tree::entries);
+        entries
+            .filter_map(|(name, entry)| {
+                Some((
+                    String::from_utf8(name.to_vec()).ok()?,
+                    entry.folder().is_some(),
+                ))
+            })
+            .collect()
+    }
+
+    /// Adds one of its files to another tree.
+    pub fn copy(self, path: RepoPath, entry: Entry, to: &mut TreeBuilder) -> Result<()> {
+        if let Self::Stored(..) = self {
+            to.add_stored(path, entry);
+            return Ok(());
+        }
+        let bytes = self.blob(entry.id)?;
+        to.add_file(path, entry.mode, bytes.len() as u64, 0, bytes.as_slice())
+    }
+
     /// In order of path.
     pub fn matching(self, patterns: &[String]) -> Result<Vec<(RepoPath, Entry)>> {
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
         let patterns = PathPatterns::from_lines(patterns);
         let mut found: Vec<_> = match self {
             Self::Staged(capture, _) => capture

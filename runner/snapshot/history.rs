@@ -65,6 +65,22 @@ pub(super) fn fork_in(
     fork.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?"))
 }
 
+/// The highest version among tags such as `v1.2.3`.
+pub fn latest_release(location: &Location) -> Option<String> {
+    let repository = git::open(&location.root).ok()?;
+    let references = repository.references().ok()?;
+    let versions = references.tags().ok()?.flatten().filter_map(|tag| {
+        let name = tag.name().shorten().to_string();
+        let numbers = name
+            .trim_start_matches('v')
+            .split('.')
+            .map(|number| number.parse().ok());
+        numbers.collect::<Option<Vec<u32>>>()
+    });
+    let numbers: Vec<_> = versions.max()?.iter().map(u32::to_string).collect();
+    Some(numbers.join("."))
+}
+
 /// One file of a commit, as git stores it. `None` if the commit has no such file.
 pub fn read_committed(
     location: &Location,

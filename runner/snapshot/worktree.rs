@@ -230,6 +230,7 @@ impl Survey {
                 name: name.to_owned(),
                 digest: layer.snapshot.id,
                 paths,
+                hosts: Vec::new(),
             });
             capture.layers.push(layer);
         }

@@ -21,7 +21,7 @@ pub use backup::copy_all_into;
 use database::{DATABASE, POSITION, from_json, json, only_match, parsed, private_file, to_json};
 pub use database::{LazyStore, Store, Transaction};
 pub use ledger::LedgerRow;
-pub use logs::LogFile;
+pub use logs::LogWriter;
 pub use manifest::Manifest;
 pub use queue::{EventKind, Queued};
 pub use retention::{StoredFile, admitted_life, after, files_in};

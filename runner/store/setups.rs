@@ -1,4 +1,5 @@
-//! Which layer each setup step gave. Like the objects that they name, these notes are a cache.
+//! Which layer each setup step gave, and what probes and surveys found.
+//! Like the objects that they name, these notes are a cache.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -6,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Store, StoredFile, files_in, private_file, to_json};
 use crate::machine;
@@ -19,7 +22,18 @@ impl Store {
     }
 
     pub fn cached_layer(&self, key: Digest) -> Option<Layer> {
+        self.recall(key)
+    }
+
+    pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
         serde_json::from_slice(&fs::read(self.setup_note(key)).ok()?).ok()
+    }
+
+    /// A note that is no layer's lasts until the next prune.
+    pub fn remember(&self, key: Digest, value: &impl Serialize) -> Result<()> {
+        machine::create_private_folder(self.objects.vouchers())?;
+        Ok(fs::write(self.setup_note(key), to_json(value)?)
+            .context("keeping a setup step's note")?)
     }
 
     /// Each note, with its layer unless the step never gave one. A note's time is that of its last use.
@@ -32,11 +46,6 @@ impl Store {
             .map(|file| (layer_of(&file), file))
             .map(|(layer, file)| (file, layer))
             .collect()
-    }
-
-    pub fn cache_layer(&self, key: Digest, layer: Layer) -> Result<Layer> {
-        fs::write(self.setup_note(key), to_json(&layer)?).context("recording a layer")?;
-        Ok(layer)
     }
 
     /// Held while a step runs, so that requests which need the same layer share one run, and nothing that

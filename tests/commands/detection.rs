@@ -43,6 +43,11 @@ fn each_ecosystems_command_is_found_with_its_source(world: &World) {
         ),
         (&[("Shop.sln", "")], "dotnet test"),
         (&[MAKE, placeholder], "make check"),
+        (&[("Makefile", "check: lint test\ntest:\n")], "make test"),
+        (
+            &[("Makefile", "test: test.o\ncheck: test\n\t./test\n")],
+            "make check",
+        ),
     ];
     for (files, command) in projects {
         world.sh("find . -mindepth 1 -delete");

@@ -182,8 +182,10 @@ fn a_policy_that_leaves_checks_open_blocks(world: &World) {
     };
     // With no control, a canary that reaches nothing proves nothing.
     blocked_after("delete networkpolicy canary").says("nothing can be proved");
-    blocked_after(r#"patch networkpolicy setup --type json --patch '[{"op": "remove", "path": "/spec/podSelector/matchLabels"}]'"#)
-        .says("the NetworkPolicy setup allows checks some egress");
+    blocked_after(
+        r#"patch networkpolicy deny-all --type merge --patch '{"spec": {"egress": [{}]}}'"#,
+    )
+    .says("the NetworkPolicy deny-all allows checks some egress");
     blocked_after("delete networkpolicy --all").says("no NetworkPolicy denies");
 }
 

@@ -117,10 +117,6 @@ fn npm_installs_a_locked_project_and_runs_its_tests(world: &World) {
     );
     world.sh("tar -C .. -czf answer.tgz package && npm install --offline --package-lock-only");
     world
-        .run(&[])
-        .blocked("approval_required")
-        .has("/checks/0/command", "npm test");
-    world
         .run(&["--no-setup"])
         .exits(1)
         .finds("dependencies_missing");

@@ -7,6 +7,7 @@ tests![
     no_captured_file_can_be_changed_replaced_or_removed,
     the_root_file_system_is_read_only,
     new_entries_can_be_made_where_tools_need_them,
+    a_folder_with_only_a_placeholder_takes_new_files,
     a_refused_write_names_the_flag_that_allows_it,
     overlay_writes_are_all_listed_and_lower_the_verdict,
     a_folder_made_anew_counts_as_deleted,
@@ -77,6 +78,14 @@ fn new_entries_can_be_made_where_tools_need_them(world: &World) {
         .run(&[script, "--output", "reports", "--output", "out/cov"])
         .passes()
         .writes(&expected);
+}
+
+fn a_folder_with_only_a_placeholder_takes_new_files(world: &World) {
+    world.sh("mkdir -p var/log var/out && touch var/log/.gitkeep var/out/README.txt");
+    world
+        .run(&["touch var/log/a var/out/b && ! rm -f var/log/.gitkeep"])
+        .passes()
+        .writes(&["added var/log/a", "added var/out/b"]);
 }
 
 fn a_refused_write_names_the_flag_that_allows_it(world: &World) {

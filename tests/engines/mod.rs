@@ -28,7 +28,7 @@ pub const SUITES: &[Suite] = &[
 const TAKE: &str = r"take() { for program; do rm -f bin/$program; cp $(which $program) bin/; ldd bin/$program | grep -o '/[^ ]*' | xargs cp --parents -t .; done; }";
 
 /// `changes` are lines of a Dockerfile.
-fn derive_image(world: &World, edit: &str, changes: &[&str]) -> String {
+pub fn derive_image(world: &World, edit: &str, changes: &[&str]) -> String {
     world.derive_image(&format!("{TAKE}; {edit}"), &changes.join("' --change '"))
 }
 

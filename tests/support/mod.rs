@@ -3,13 +3,15 @@
 pub mod cluster;
 mod outcome;
 pub mod private_engine;
+mod registry;
 mod target;
 mod world;
 
 use std::time::{Duration, Instant};
 
 pub use outcome::Ran;
-pub use target::{IMAGE, Target, is_root};
+pub use registry::{Mood, Registry};
+pub use target::{IMAGE, Target, is_root, tools_folder};
 pub use world::World;
 
 /// Waits for something that another process is about to do.

@@ -98,6 +98,11 @@ pub enum Command {
     },
     /// Print a request's stored output
     Logs(Logs),
+    /// Say why a result may differ from the host's
+    Explain {
+        /// [default: the latest request]
+        id: Option<String>,
+    },
     /// Show the change against its base, or what has moved since a capture
     Diff {
         /// A request's id, or a snapshot's

@@ -1,6 +1,8 @@
 //! What an ecosystem's file is written with.
 
 mod definition;
+mod dependencies;
+mod folders;
 mod manifest;
 mod protection;
 mod script;
@@ -8,6 +10,8 @@ mod selection;
 pub mod xml;
 
 pub use definition::*;
+pub use dependencies::*;
+pub use folders::*;
 pub use manifest::{Manifest, strings};
 pub use protection::{Edit, Protection, Trees, is_named};
 pub use script::{code, pattern, recipes, without_versions};

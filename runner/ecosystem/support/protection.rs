@@ -23,6 +23,8 @@ pub struct Protection {
     pub package_files: &'static str,
     /// What these folders hold applies to the whole build, even when they are new.
     pub shared_folders: &'static str,
+    /// Whether the file would be installed beside the runner, or in its place. A new package is no exception.
+    pub replaces_runner: fn(&Edit) -> Result<bool>,
     /// Whether an edit to a source file changes which other tests run.
     pub alters_runner: fn(&Edit) -> Result<bool>,
     /// Whether an edit to a source file removes or switches off tests that it holds.
@@ -40,6 +42,7 @@ impl Protection {
         readers_among_tests: &[],
         package_files: "",
         shared_folders: "",
+        replaces_runner: |_| Ok(false),
         alters_runner: |_| Ok(false),
         loses_tests: |_| Ok(false),
     };
@@ -79,6 +82,11 @@ pub struct Edit<'a> {
 impl Edit<'_> {
     pub fn is_new_test(&self) -> bool {
         self.change == Change::Added && self.is_among_tests
+    }
+
+    /// Nobody can review one as text.
+    pub fn is_package_archive(&self, ending: &str) -> bool {
+        self.change != Change::Deleted && !self.is_among_tests && self.name.ends_with(ending)
     }
 
     /// The file's text if it is a new test with one of these names, and otherwise nothing.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::justfile;
 use super::makefile::Makefile;
 use super::summaries::SUMMARIES;
 use crate::ecosystem;
@@ -56,6 +57,8 @@ pub struct Invocations {
     /// Whether any run of Maven or Gradle was asked for tests. `None` if none was seen.
     has_test_goal: Option<bool>,
     has_node_filter: bool,
+    /// The folder and the words of every command, test runner or not.
+    pub commands: Vec<(RepoPath, Vec<String>)>,
 }
 
 impl Invocations {
@@ -176,6 +179,8 @@ impl Search<'_> {
                 .into_iter()
                 .flat_map(|word| scope.expand(word))
                 .collect();
+            let started = scope.cwd.clone().map(|cwd| (cwd, words.clone()));
+            self.found.commands.extend(started);
             let mut own = Scope {
                 is_redirected: scope.is_redirected || command.is_redirected,
                 ..scope.clone()
@@ -203,6 +208,7 @@ impl Search<'_> {
             "python" | "node" | "ruby" | "php" => self.interpreter(name, arguments, scope),
             "npm" | "pnpm" | "yarn" => self.package_script(name, arguments, scope),
             "make" | "gmake" => self.make(arguments, scope),
+            "just" => self.just(arguments, scope),
             "go" if subcommand == Some("test") => self.go_test(arguments, &scope),
             "mvn" | "mvnw" | "gradle" | "gradlew" => {
                 *self.found.has_test_goal.get_or_insert(false) |= has_test_goal(arguments)
@@ -361,6 +367,20 @@ impl Search<'_> {
         let may_be_up_to_date =
             |target: &str| target.contains(['.', '/']) || self.text(target, &scope).is_some();
         for command in Makefile::parse(&text, &overrides).commands(&goals, &may_be_up_to_date) {
+            self.script(&Command::Shell(command), scope.clone());
+        }
+    }
+
+    fn just(&mut self, arguments: &[String], mut scope: Scope) {
+        let names = ["justfile", "Justfile", ".justfile"];
+        let text = names.iter().find_map(|name| self.text(name, &scope));
+        let Some((text, [recipe])) = text.as_deref().map(|text| (text, arguments)) else {
+            return;
+        };
+        if text.contains("GOFLAGS") {
+            scope.variables.remove("GOFLAGS");
+        }
+        for command in justfile::commands(text, recipe) {
             self.script(&Command::Shell(command), scope.clone());
         }
     }

@@ -1,6 +1,7 @@
 //! What a check's test counts show. They can lower a verdict, and never raise it.
 
 mod invocations;
+mod justfile;
 mod makefile;
 mod node_files;
 pub mod scripts;
@@ -22,6 +23,16 @@ use crate::snapshot::Files;
 
 const MAX_FAILURES: usize = 200;
 const MAX_SCRIPT: Size = Size(1 << 20);
+
+/// The folder and the words of each command that the check is sure to start.
+pub fn started_by(check: &Check, files: Files) -> Vec<(RepoPath, Vec<String>)> {
+    let read = |path: &RepoPath| script_in(files, path);
+    Invocations::of(&check.command, &check.cwd, &BTreeMap::new(), &read).commands
+}
+
+fn script_in(files: Files, path: &RepoPath) -> Option<String> {
+    String::from_utf8(files.small_file(path, MAX_SCRIPT).ok()??).ok()
+}
 
 /// A check that has ended.
 pub struct Observed<'a> {
@@ -54,8 +65,7 @@ pub struct Tested {
 impl Tested {
     pub fn new(observed: Observed) -> Self {
         let Observed { check, files, .. } = observed;
-        let read =
-            |path: &RepoPath| String::from_utf8(files.small_file(path, MAX_SCRIPT).ok()??).ok();
+        let read = |path: &RepoPath| script_in(files, path);
         let invocations = Invocations::of(&check.command, &check.cwd, observed.variables, &read);
         let output = observed
             .output

@@ -33,7 +33,7 @@ pub fn merged(
     team.clone().into_iter().chain(floor.clone()).collect()
 }
 
-/// For tolerations, without which the floor's nodes may take no pod.
+/// For what a team that says nothing still needs, such as the tolerations of the floor's nodes.
 pub fn in_both_or_floors<T: Clone + PartialEq>(floor: &[T], team: &[T]) -> Vec<T> {
     if team.is_empty() {
         floor.to_vec()

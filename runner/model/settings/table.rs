@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kubernetes::{Namespace, Toleration};
 use super::stricter;
-use crate::model::{BackendKind, Cpus, Size, Span, WorkspaceMode};
+use crate::model::{BackendKind, Cpus, HostPattern, SetupStep, Size, Span, WorkspaceMode};
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -112,6 +112,13 @@ settings! {
     }
     setup: Setup {
         network: SetupNetwork = SetupNetwork::Approval => min, Run;
+        // These three are absent at their defaults, so that earlier evidence keeps its key.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        approve_built_in: bool = false => if_either, Run;
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<HostPattern> = Vec::new() => in_both_or_floors, Run;
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        deny_hosts: Vec<HostPattern> = Vec::new() => in_either, Run;
         timeout: Span = Span(1_800_000) => min, Nothing;
         warm_caches: bool = true => if_both, Run;
         credentials: Vec<String> = Vec::new() => names_in_both, Run;
@@ -161,6 +168,15 @@ settings! {
         node_timeout: Span = Span(60_000) => min, Nothing;
         canary_image: Option<String> = None => first_stated, ClusterRun;
         allow_unenforced_network: bool = false => if_both, ClusterRun;
+    }
+}
+
+impl Setup {
+    /// Whether the step has the registries only after an approval.
+    pub fn holds(&self, step: &SetupStep) -> bool {
+        step.network
+            && self.network == SetupNetwork::Approval
+            && (self.approve_built_in || !step.is_built_in())
     }
 }
 
@@ -242,6 +258,7 @@ mod tests {
         workspace.exempt ['a'] ['a','b'] | variables.pass ['LC_ALL'] ['LC_*']
         credentials.protect ['A'] [] | credentials.values ['a'] [] | credentials.allow_variables [] ['*']
         credentials.allow_paths [] ['*'] | setup.network 'deny' 'allow' | setup.timeout '1s' '9s'
+        setup.approve_built_in true false | setup.hosts ['a'] ['a','b'] | setup.deny_hosts ['a'] []
         setup.warm_caches false true | setup.credentials ['NPM_TOKEN'] ['*'] | judging.protected 'block' 'warn'
         judging.protected_paths ['a'] [] | judging.attempts 1 99 | judging.approve_criteria true false
         judging.blind_review true false | judging.challenge_files 99 1 | judging.challenge_time '9s' '1s'

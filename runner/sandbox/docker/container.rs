@@ -41,12 +41,9 @@ fn locked_down(image: &Template, host: HostConfig) -> ContainerCreateBody {
             ..Default::default()
         }),
         // This halves Docker's start. Podman ignores it, and needs the mode as well.
-        network_disabled: Some(host.network_mode.is_none()),
+        network_disabled: Some(true),
         host_config: Some(HostConfig {
-            network_mode: host
-                .network_mode
-                .clone()
-                .or_else(|| Some("none".to_owned())),
+            network_mode: Some("none".to_owned()),
             runtime: image.runtime.clone(),
             init: Some(false),
             readonly_rootfs: Some(true),
@@ -182,10 +179,7 @@ pub fn create(
         format!("{run}/tmp:/var/tmp"),
         format!("{run}/home:{}", guest::HOME),
     ];
-    // With the host's network, the engine provides the host's names.
-    let files = guest::etc_files(guest::HOME.as_ref())
-        .into_iter()
-        .filter(|(name, _)| *name != "hosts" || !plan.has_network());
+    let files = guest::etc_files(guest::HOME.as_ref());
     binds.extend(files.map(|(name, _)| format!("{run}/etc/{name}:/etc/{name}:ro")));
     // The engine lets a volume be deleted from under an overlay, unless a container mounts it too.
     binds.extend(workspace.lower.iter().map(|layer| held(&layer.volume)));
@@ -207,7 +201,6 @@ pub fn create(
     let quotas = Quotas::of(plan);
     let host = HostConfig {
         binds: Some(binds),
-        network_mode: plan.has_network().then(|| "host".to_owned()),
         memory: quotas.memory,
         memory_swap: quotas.memory,
         pids_limit: quotas.processes,
@@ -240,7 +233,7 @@ pub fn create(
         cmd: Some(arguments),
         env: Some(environment(image, &plan.environment.variables)),
         user: Some(format!("{0}:{0}", guest::ID)),
-        hostname: (!plan.has_network()).then(|| guest::HOSTNAME.to_owned()),
+        hostname: Some(guest::HOSTNAME.to_owned()),
         tty: Some(plan.terminal().is_some()),
         open_stdin: Some(true),
         attach_stdin: Some(true),

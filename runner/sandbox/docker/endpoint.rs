@@ -16,6 +16,9 @@ pub struct Endpoint {
     pub certificates: Option<HostPath>,
     #[serde(skip)]
     pub may_fill_in_place: bool,
+    /// Where Docker's and Podman's clients keep their logins.
+    #[serde(skip)]
+    pub login_files: Vec<PathBuf>,
 }
 
 pub fn discover(variables: &BTreeMap<String, OsString>) -> Result<Endpoint> {
@@ -23,7 +26,15 @@ pub fn discover(variables: &BTreeMap<String, OsString>) -> Result<Endpoint> {
     let must_upload = variables
         .get("PROCTOR_ENGINE_UPLOAD")
         .is_some_and(|value| !value.is_empty());
+    let inside = |name: &str, file: &str| Some(Path::new(variables.get(name)?).join(file));
+    let login_files = [
+        variables.get("REGISTRY_AUTH_FILE").map(PathBuf::from),
+        inside("DOCKER_CONFIG", "config.json").or(inside("HOME", ".docker/config.json")),
+        inside("XDG_RUNTIME_DIR", "containers/auth.json"),
+        inside("HOME", ".config/containers/auth.json"),
+    ];
     Ok(Endpoint {
+        login_files: login_files.into_iter().flatten().collect(),
         may_fill_in_place: address.starts_with("unix://") && !must_upload,
         address,
         certificates,

@@ -116,6 +116,12 @@ impl Engine {
             .filter(|&total| total > 0))
     }
 
+    /// Where an image comes from whose name has no host.
+    pub fn default_registry(&self) -> Option<String> {
+        let info = self.call("describing itself", self.info()).ok()?;
+        info.index_server_address.clone()
+    }
+
     pub fn has_containerd_store(&self) -> Result<bool> {
         if self.is_podman {
             return Ok(false);

@@ -1,12 +1,13 @@
 //! Finds an image on the engine, pulling it if that is allowed.
 
+use bollard::auth::DockerCredentials;
 use bollard::errors::Error as ApiError;
 use bollard::query_parameters::CreateImageOptions;
 
 use super::engine::{self, CALL_TIMEOUT, Engine};
-use super::errors;
 use super::found::Found;
 use super::identity::Identities;
+use super::{errors, login};
 use crate::model::{BlockerCode, Error, Image, Result};
 use crate::sandbox::reference::{self, LOCAL_ONLY};
 
@@ -27,10 +28,16 @@ pub fn find(
     };
     let mut found = inspect_any(engine, identities, reference)?;
     if found.is_none() && may_pull && !reference.starts_with(LOCAL_ONLY) {
-        engine.block_on(pull(engine, reference)).map_err(|cause| {
-            let remedy = "Check its name, or pull it yourself with `docker pull`, which can log in and retry.";
-            unavailable(format!("could not be pulled: {}", errors::describe(&cause)), remedy)
-        })?;
+        let login = login::for_image(engine, reference);
+        engine
+            .block_on(pull(engine, reference, login))
+            .map_err(|cause| {
+                let remedy = "Check its name. For a private one, use `docker login` first.";
+                unavailable(
+                    format!("could not be pulled: {}", errors::describe(&cause)),
+                    remedy,
+                )
+            })?;
         found = inspect(engine, reference)?;
     }
     found.ok_or_else(|| {
@@ -87,7 +94,11 @@ pub fn inspect(engine: &Engine, name: &str) -> Result<Option<Found>> {
     }
 }
 
-async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
+async fn pull(
+    engine: &Engine,
+    reference: &str,
+    login: Option<DockerCredentials>,
+) -> Result<(), ApiError> {
     // With no tag, the engine would pull every tag.
     let has_tag = reference
         .rsplit('/')
@@ -98,7 +109,7 @@ async fn pull(engine: &Engine, reference: &str) -> Result<(), ApiError> {
         tag: (!has_tag).then(|| "latest".to_owned()),
         ..Default::default()
     };
-    let mut progress = std::pin::pin!(engine.api.create_image(Some(options), None, None));
+    let mut progress = std::pin::pin!(engine.api.create_image(Some(options), None, login));
     // A fault arrives as one more item, after the answer has begun with 200.
     while let Some(item) = engine::next_within(CALL_TIMEOUT * 5, &mut progress).await? {
         if let Some(error) = item.error_detail.and_then(|detail| detail.message) {

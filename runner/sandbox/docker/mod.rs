@@ -12,6 +12,8 @@ mod found;
 mod identity;
 mod image;
 mod in_place;
+mod login;
+mod relay;
 mod seal;
 mod upper;
 mod version;

@@ -17,7 +17,7 @@ shift
 _proctor_confirm "$@"
 shift 5
 # With no route but loopback's, the file holds only its heading.
-_proctor_has online || { read -r _proctor_rest && ! read -r _proctor_rest; } </proc/net/route || _proctor_require an empty network
+{ read -r _proctor_rest && ! read -r _proctor_rest; } </proc/net/route || _proctor_require an empty network
 _proctor_supervise _proctor_launch "$@"
 _proctor_await_leave
 exit "${_proctor_status:?}"

@@ -137,7 +137,7 @@ pub fn prepare(
     // With redirects or metadata-only copies, the upper folder would not tell the whole story. But in a read-only
     // workspace only dependency folders can be renamed, which takes a redirect, and only root's overlays may have those.
     let is_harmless = plan.environment.workspace == WorkspaceMode::ReadOnly
-        && !matches!(plan.purpose, Purpose::Setup { .. });
+        && !matches!(plan.purpose, Purpose::Setup(_));
     let redirects = if is_harmless && !plan.layers.is_empty() && in_place::is_privileged(engine) {
         "on"
     } else {

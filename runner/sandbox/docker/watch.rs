@@ -14,7 +14,7 @@ use futures_util::StreamExt as _;
 use tokio::io::AsyncWriteExt as _;
 
 use super::engine::{self, CALL_TIMEOUT, Engine, within};
-use super::errors;
+use super::{errors, relay};
 use crate::model::{Blocker, BlockerCode, Ending, Enforced, Exit, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
 use crate::sandbox::supervisor::watchdog::{self, Settings, Shortage, Task, Watchdog};
@@ -64,12 +64,16 @@ pub async fn run(
         ..Settings::default()
     });
     let mut is_condemned = false;
+    let mut relay = tokio::task::JoinSet::new();
 
     loop {
         tokio::select! {
             result = &mut start, if start_result.is_none() => {
                 if start_result.insert(result).is_err() {
                     break;
+                }
+                if let Some(proxy) = plan.proxy() {
+                    relay.spawn(relay::run(engine.api.clone(), container.to_owned(), proxy.clone()));
                 }
             }
             frame = attached.output.next() => {

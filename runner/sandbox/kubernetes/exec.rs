@@ -10,12 +10,15 @@ use kube::Api;
 use kube::api::{AttachParams, AttachedProcess, DeleteParams, TerminalSize};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, ReadHalf, SimplexStream, WriteHalf};
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::api::{ApiServer, CALL_TIMEOUT, Fault, POLL_INTERVAL, within};
+use super::names::CHECK;
 use crate::model::Stream;
 use crate::model::cluster::Namespace;
 use crate::sandbox::launcher::SHELL;
+use crate::sandbox::proxy::{Proxy, relay};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -104,6 +107,24 @@ impl PodHandle {
             end: async { End::of(status?.await).into() }.boxed(),
             process,
         })
+    }
+
+    /// Dropping the set stops it. If it fails, the step's supervisor gives up waiting, and says so.
+    pub fn start_relay(&self, proxy: &Proxy) -> JoinSet<Option<()>> {
+        let pod = self.clone();
+        let proxy = proxy.clone();
+        let carry = async move {
+            let arguments = relay::arguments(&proxy);
+            let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+            let streams = AttachParams::default().stdin(true).stderr(false);
+            let mut process = pod.exec(&arguments, streams.container(CHECK)).await.ok()?;
+            relay::carry(proxy, process.stdout()?, process.stdin()?)
+                .await
+                .ok()
+        };
+        let mut relay = JoinSet::new();
+        relay.spawn_on(carry, &self.server.runtime);
+        relay
     }
 
     /// With no grace, so that the pod goes even if its node is out of reach. Returns whether it is gone.

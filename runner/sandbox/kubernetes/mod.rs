@@ -177,7 +177,7 @@ impl Backend for Kubernetes {
             notes: context.scratch,
             cancelled: context.cancelled,
         };
-        let is_isolated = !plan.has_network() && canary::confirm_isolation(cluster, image)?;
+        let is_isolated = canary::confirm_isolation(cluster, image)?;
 
         let volumes = image::volumes(cluster, image)?;
         let pod = Pod::create(cluster, spec::check(cluster, plan, &volumes))?;
@@ -189,7 +189,9 @@ impl Backend for Kubernetes {
         }
 
         let settings = filled.watch_settings(placement.settings.disk);
+        let relay = plan.proxy().map(|proxy| pod.handle.start_relay(proxy));
         let mut observation = watch::run(&pod, settings, plan, context)?;
+        drop(relay);
         if let Some(enforced) = &mut observation.enforced {
             enforced.no_network = is_isolated;
             enforced.pod = Some(Box::new(running.record));

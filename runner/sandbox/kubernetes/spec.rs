@@ -24,7 +24,6 @@ named_enum! {
     /// The label by which the shipped NetworkPolicies know a pod.
     Network {
         None = "none",
-        Setup = "setup",
         Canary = "canary",
     }
 }
@@ -120,13 +119,8 @@ pub fn check(cluster: &ClusterContext, plan: &Plan, image_volumes: &[String]) ->
     let mut check = container(cluster, CHECK, guest::ID, IDLE, requests, (memory, cpus));
     check["volumeMounts"] = json!(mounts);
 
-    let network = if plan.has_network() {
-        Network::Setup
-    } else {
-        Network::None
-    };
     let life = Duration::from_millis(plan.check.timeout_ms) + TRANSFER_TIMEOUT * 2;
-    let mut pod = pod(cluster, "check", network, life, vec![keeper, check]);
+    let mut pod = pod(cluster, "check", Network::None, life, vec![keeper, check]);
     pod["spec"]["volumes"] = json!([
         { "name": "work", "emptyDir": { "sizeLimit": settings.disk.0.to_string() } },
         { "name": "shm", "emptyDir": { "medium": "Memory", "sizeLimit": "1Gi" } },
@@ -199,6 +193,9 @@ fn pod(
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "hostname": guest::HOSTNAME,
+            // A look-up then fails at once, instead of waiting for a server that it may not reach.
+            "dnsPolicy": "None",
+            "dnsConfig": { "nameservers": ["127.0.0.1"] },
             "nodeSelector": settings.node_selector,
             "tolerations": settings.tolerations,
             "runtimeClassName": settings.runtime_class,
@@ -211,11 +208,6 @@ fn pod(
         },
     });
     pod["spec"]["nodeSelector"]["kubernetes.io/os"] = json!("linux");
-    if network != Network::Setup {
-        // A look-up then fails at once, instead of waiting for a server that it may not reach.
-        pod["spec"]["dnsPolicy"] = json!("None");
-        pod["spec"]["dnsConfig"] = json!({ "nameservers": ["127.0.0.1"] });
-    }
     pod
 }
 

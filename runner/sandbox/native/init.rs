@@ -21,22 +21,19 @@ use super::handoff::{self, Handoff};
 use super::limits::View;
 use super::protocol::{Failure, HostUser, Report, SandboxSpec, Step as _, Stop, tell_runner};
 use super::seccomp::Filter;
-use super::{filesystem, sys, workload};
+use super::{filesystem, listeners, sys, workload};
 use crate::model::Exit;
 use crate::sandbox::guest;
 
 /// `None` if the runner had no use for the sandbox.
 pub fn run(
     user: HostUser,
-    shares_network: bool,
     supervisor: UnixStream,
     mut socket: &UnixStream,
 ) -> Result<Option<Report>, Failure> {
     umask(Mode::from_bits_truncate(0o022));
     unistd::sethostname(guest::HOSTNAME).step("setting the host name")?;
-    if !shares_network {
-        sys::bring_up_loopback().step("bringing up loopback")?;
-    }
+    sys::bring_up_loopback().step("bringing up loopback")?;
     let filter = Filter::compile().step("compiling the seccomp filter")?;
     // It comes only once the user is mapped.
     let Handoff {
@@ -63,6 +60,7 @@ pub fn run(
     prctl::set_dumpable(false).step("protecting PID 1")?;
     unistd::setsid().step("leaving the terminal")?;
     filesystem::build(&spec.mounts, sources)?;
+    listeners::send(&spec.proxy_ports, socket).step("listening for the proxy")?;
     // The runner has been confirming the lower layers meanwhile.
     if socket.read_exact(&mut [0]).is_err() {
         return Ok(None);

@@ -72,15 +72,6 @@ pub fn mounts(plan: &Plan, context: &RunContext, layers: &Prepared) -> Result<Ve
     if environment.host.is_some() {
         mounts.extend(host_mounts());
     }
-    if plan.has_network() {
-        let copy = |file: &str| {
-            (
-                file.into(),
-                MountKind::File(std::fs::read_to_string(file).unwrap_or_default()),
-            )
-        };
-        mounts.extend(["/etc/hosts", "/etc/resolv.conf"].map(copy));
-    }
     for (target, folder) in [
         (Path::new("/tmp"), &layers.tmp),
         (Path::new("/var/tmp"), &layers.tmp),

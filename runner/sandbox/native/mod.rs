@@ -11,6 +11,7 @@ mod init;
 mod layers;
 mod layout;
 mod limits;
+mod listeners;
 mod pool;
 mod process;
 mod protocol;
@@ -36,7 +37,7 @@ use protocol::{HostUser, SandboxSpec};
 pub(super) use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
-use super::{Backend, Plan, Purpose, Ran, RunContext, guest, launcher};
+use super::{Backend, Plan, Proxy, Purpose, Ran, RunContext, guest, launcher};
 use crate::image::{Images, StoredImage};
 use crate::machine;
 use crate::model::{
@@ -100,6 +101,7 @@ impl Native {
                 .map(HostPath::from)
                 .collect(),
             watch: confinement.watch.clone(),
+            proxy_ports: plan.proxy().map(Proxy::ports).unwrap_or_default(),
         });
         Ok(Sandbox {
             helper,
@@ -212,6 +214,7 @@ impl Backend for Native {
             layers,
             confinement,
         } = sandbox;
+        let _listeners = plan.proxy().map(|proxy| helper.listen(proxy)).transpose()?;
         let (mut observation, restored) =
             restored::watching(plan, &layers.upper, context.objects, || {
                 helper.run(plan, context)

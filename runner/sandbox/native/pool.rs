@@ -35,7 +35,7 @@ impl HelperPool {
         }
     }
 
-    /// A helper with no network and no terminal.
+    /// A helper with no terminal.
     pub(super) fn take(&self, user: HostUser) -> Result<Helper> {
         let waiting = locked(&self.waiting).take();
         match waiting {

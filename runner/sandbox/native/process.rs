@@ -12,12 +12,13 @@ use anyhow::Context as _;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::filesystem::MOUNTING_OVERLAY;
+use super::listeners::Listeners;
 use super::protocol::{Alert, Failure, HostUser, Report, SandboxSpec, Stop, send_frame};
 use super::supervisor;
 use super::workload::STARTING_SHELL;
 use crate::model::{Blocker, BlockerCode, Ending, Observation, Result, Stream};
 use crate::sandbox::launcher::Messages;
-use crate::sandbox::{Plan, RunContext, Terminal};
+use crate::sandbox::{Plan, Proxy, RunContext, Terminal};
 
 const CANCEL_POLL_MS: u8 = 20;
 
@@ -93,6 +94,10 @@ impl Helper {
     /// The helper builds the sandbox, and waits.
     pub fn send(&self, spec: &SandboxSpec) {
         send_frame(&self.socket, &serde_json::to_vec(spec).unwrap_or_default());
+    }
+
+    pub fn listen(&self, proxy: &Proxy) -> Result<Listeners> {
+        Ok(Listeners::receive(proxy, &self.socket).context("connecting a sandbox to its proxy")?)
     }
 
     /// Starts the check, and sees it to its end.

@@ -38,6 +38,8 @@ pub struct SandboxSpec {
     /// An argument can be a path, and so any bytes.
     pub argv: Vec<HostPath>,
     pub watch: WatchSpec,
+    /// A listener on each goes to the runner, before the start.
+    pub proxy_ports: Vec<u16>,
 }
 
 /// What the supervisor's watch on memory and disk needs.

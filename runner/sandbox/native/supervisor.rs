@@ -21,8 +21,6 @@ use crate::sandbox::guest;
 
 /// The `argv[0]` that makes the binary a sandbox's helper.
 pub const HELPER_NAME: &str = "proctor-sandbox";
-/// The argument that leaves a sandbox on the host's network. Only a setup step ever gets it.
-pub const SHARE_NETWORK: &str = "--share-network";
 
 /// The argument of a helper that the runner moves to a scope of systemd's. It starts when it is sent a byte, and keeps
 /// the scope alive until the runner has read its counters.
@@ -105,21 +103,16 @@ fn start_and_wait(socket: &UnixStream, owners: Option<File>) -> Result<Ended, Fa
     let user = HostUser::choose()
         .map_err(|fault| io::Error::other(fault.to_string()))
         .step("choosing a user")?;
-    let shares_network = has_argument(SHARE_NETWORK);
     let (to_init, to_supervisor) = UnixStream::pair().step("creating a socket")?;
     let namespaces = CloneFlags::CLONE_NEWUSER
         | CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS
-        | if shares_network {
-            CloneFlags::empty()
-        } else {
-            CloneFlags::CLONE_NEWNET
-        };
+        | CloneFlags::CLONE_NEWNET;
     let Some(init) = sys::fork_into(namespaces).step("creating the user namespace")? else {
         drop((to_init, owners));
-        if let Some(report) = init::run(user, shares_network, to_supervisor, socket).transpose() {
+        if let Some(report) = init::run(user, to_supervisor, socket).transpose() {
             tell_runner(socket, &report.unwrap_or_else(Report::Failed));
         }
         sys::exit(0)

@@ -1,6 +1,7 @@
 //! Which folders outside the system's a sandbox needs, for the programs on the runner's `PATH` to work.
 //!
-//! Only the runner's own variables are followed. What a request or a project sets never mounts anything.
+//! Only the runner's own variables are followed. What a request or a project sets never mounts anything, but for
+//! choosing among the virtual environments that the machine's tools have made.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -64,7 +65,13 @@ pub fn find(
     };
 
     let mut path: Vec<String> = Vec::new();
-    for entry in std::env::split_paths(variables.get("PATH").unwrap_or(&guest::PATH.into()))
+    let usual = guest::PATH.into();
+    let activated = env_spec.host_environment.iter();
+    for entry in activated
+        .map(|(_, folder)| folder.join("bin"))
+        .chain(std::env::split_paths(
+            variables.get("PATH").unwrap_or(&usual),
+        ))
         .filter(|entry| entry.is_absolute())
     {
         let Some(entry) = entry
@@ -130,6 +137,10 @@ pub fn find(
         every(|known| known.host.version_variables)
             .filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned()))),
     );
+
+    if let Some((name, folder)) = &env_spec.host_environment {
+        passed.insert((*name).to_owned(), folder.display().to_string());
+    }
 
     let outermost = search.folders.iter().filter(|folder| {
         !folder

@@ -7,24 +7,26 @@ use jiff::Timestamp;
 
 use super::checks::detect;
 use super::probe::probe;
+use super::readiness::Readiness;
 use crate::credentials::Secrets;
+use crate::evidence::started_by;
 use crate::machine;
 use crate::model::{
-    BackendKind, Check, Environment, Error, InputCode, Judging, RepoPath, Request, RequestId,
-    Requirement, Result, Snapshot,
+    BackendKind, Check, Environment, EnvironmentSpec, Error, InputCode, Judging, RepoPath, Request,
+    RequestId, Requirement, Result, Snapshot,
 };
-use crate::policy::{Project, RunSpec, SetupNetwork};
-use crate::project::Demands;
+use crate::policy::{Project, RunSpec};
+use crate::project::{Demands, Use};
 use crate::sandbox::{Backend, Backends};
 use crate::service::capturing::{BaseSource, Capturer};
 use crate::service::context::Terms;
-use crate::service::executing::{Invoker, setup_needs_network};
+use crate::service::executing::{Invoker, pending_steps};
 use crate::service::judging::{assign_task, describe_change, project_in};
 use crate::service::reading::Report;
 use crate::service::refusals::{
     refuse_credentials, refuse_credentials_in_checks, refuse_credentials_in_environment,
 };
-use crate::snapshot::{Files, Location, add_edits_since};
+use crate::snapshot::{Files, Location, add_edits_since, latest_release};
 use crate::store::after;
 
 const MAX_TASK_NAME_BYTES: usize = 200;
@@ -74,7 +76,6 @@ impl Admitter<'_> {
 
         let mut spec = actor.with_defaults(spec, &project);
         let detected = detect(&spec, &project, subject.snapshot, sources, subject.here)?;
-        let is_detected = detected.is_some();
         spec.checks.extend(detected);
         let criteria;
         (self.checks, criteria) = policy.admit_checks(&spec, &project, subject.here)?;
@@ -100,9 +101,9 @@ impl Admitter<'_> {
             self.refuse_need_of_base(&spec)?;
         }
 
-        let (environment, backend) = self.environment(&spec, &project, subject, is_detected)?;
-        let asks_for_network = policy.settings.setup.network == SetupNetwork::Approval
-            && setup_needs_network(store, &environment);
+        let (environment, backend) = self.environment(&spec, &project, subject)?;
+        let mut pending = pending_steps(store, &environment).iter();
+        let asks_for_network = pending.any(|step| policy.settings.setup.holds(step));
         let created_at = Timestamp::now();
         let mut request = Request {
             id: RequestId(machine::random()?),
@@ -159,7 +160,6 @@ impl Admitter<'_> {
         spec: &RunSpec,
         project: &Project,
         subject: Subject,
-        is_detected: bool,
     ) -> Result<(Environment, Box<dyn Backend>)> {
         let Capturer {
             context,
@@ -171,39 +171,49 @@ impl Admitter<'_> {
         let Terms { policy, secrets } = terms;
         let store = store.get()?;
         let mut wanted = policy.admit_environment(spec, project, &context.variables, secrets)?;
+        let started = |check| {
+            let commands = started_by(check, subject.files).into_iter();
+            commands.map(|(cwd, words)| Use { cwd, words }).collect()
+        };
         let demands = Demands {
             snapshot: subject.snapshot,
             checks: &self.checks,
-            is_detected,
+            started: self.checks.iter().map(started).collect(),
             host_variables: &context.variables,
             setup: spec.setup,
             project_setup: project.setup.as_ref(),
             git: spec.git || project.environment.git,
-            network: policy.settings.setup.network,
-            warm_caches: policy.settings.setup.warm_caches,
+            policy: &policy.settings.setup,
+            latest_release: &|| subject.location.and_then(latest_release),
         };
-        terms
+        let provision = terms
             .sources(subject.files)
             .provision(&mut wanted, &demands)?;
         refuse_credentials_in_environment(&wanted, secrets)?;
 
         let backend = self.backends.open(wanted.backend, &store.home)?;
         let words = words_of(&self.checks, wanted.require.iter().cloned());
-        let mut environment = backend.resolve(
-            &wanted,
-            subject.snapshot.origin.path().map(|path| &**path),
-            &words,
-        )?;
-        keys.refuse_visible(&*backend, &environment)?;
+        let resolve = |env_spec: &EnvironmentSpec| {
+            let tree = subject.snapshot.origin.path().map(|path| &**path);
+            let environment = backend.resolve(env_spec, tree, &words)?;
+            keys.refuse_visible(&*backend, &environment)
+                .map(|()| environment)
+        };
+        let invoker = Invoker {
+            context,
+            store,
+            backends: self.backends,
+            backend: &*backend,
+        };
+        let readiness = Readiness {
+            invoker,
+            terms,
+            files: subject.files,
+        };
+        let mut environment = readiness.environment(&wanted, &provision, &resolve)?;
         if !wanted.require.is_empty() {
             // A required tool may be in a dependency folder, and a sandbox can be given only what is stored.
             subject.files.store_dependencies()?;
-            let invoker = Invoker {
-                context,
-                store,
-                backends: self.backends,
-                backend: &*backend,
-            };
             environment.requirements = probe(invoker, &environment, &wanted.require)?;
         }
         Ok((environment, backend))

@@ -8,16 +8,16 @@ use crate::policy::{PROJECT_FILE, Project, RunSpec};
 use crate::project::Sources;
 use crate::snapshot::Files;
 
-/// The check that the project's ecosystem suggests, if neither the requester nor `proctor.toml` gave any.
+/// The checks that the projects' ecosystems suggest, if neither the requester nor `proctor.toml` gave any.
 pub(super) fn detect(
     spec: &RunSpec,
     project: &Project,
     snapshot: &Snapshot,
     sources: Sources,
     here: &RepoPath,
-) -> Result<Option<CheckDraft>> {
+) -> Result<Vec<CheckDraft>> {
     if !spec.checks.is_empty() || !spec.only.is_empty() {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     refuse_uncaptured_project(snapshot, sources.files, here)?;
     if !project.checks.is_empty()
@@ -26,7 +26,7 @@ pub(super) fn detect(
             .iter()
             .any(|criterion| criterion.command.is_some())
     {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let unread = here.join(PROJECT_FILE.as_bytes());
     if !here.is_root() && sources.files.has(&unread) {

@@ -3,6 +3,7 @@
 mod admitter;
 mod checks;
 mod probe;
+mod readiness;
 mod submit;
 
 pub(super) use admitter::{Admitter, Subject, words_of};

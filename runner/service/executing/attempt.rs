@@ -112,7 +112,9 @@ pub(super) fn run_check(
     let log = || store.log(request.id, ground.log);
     let mut scanner = Scanner::default();
     let scan = &mut |stream, bytes: &[u8]| scanner.push(stream, bytes);
-    let (mut invoked, kept) = shown.invoke_logged(invocation, log(), number, scan);
+    let mut writer = log().writer(settings.limits.output);
+    let mut invoked = shown.invoke_logged(invocation, &mut writer, number, scan);
+    let kept = writer.finish();
 
     // A check chooses the names of the files that it writes.
     for (path, _) in invoked.observation.writes.iter_mut().flatten() {

@@ -3,10 +3,10 @@
 use super::invoker::{Invocation, Invoked, Invoker};
 use super::observer::{Event, Observer};
 use crate::credentials::Redactor;
-use crate::model::{KeptOutput, RepoPath, Stream};
+use crate::model::{RepoPath, Stream};
 use crate::service::context::Terms;
 use crate::snapshot::{Staging, TreeBuilder};
-use crate::store::LogFile;
+use crate::store::LogWriter;
 
 #[derive(Clone, Copy)]
 pub struct Execution<'a> {
@@ -28,11 +28,10 @@ impl Execution<'_> {
     pub(super) fn invoke_logged(
         &self,
         invocation: Invocation,
-        log: LogFile,
+        log: &mut LogWriter,
         number: usize,
         scan: &mut dyn FnMut(Stream, &[u8]),
-    ) -> (Invoked, KeptOutput) {
-        let mut log = log.writer(self.terms.policy.settings.limits.output);
+    ) -> Invoked {
         let mut keep = |stream, safe: &mut Vec<u8>| {
             if !safe.is_empty() {
                 scan(stream, safe);
@@ -58,6 +57,6 @@ impl Execution<'_> {
             redactor.finish(&mut safe);
             keep(*stream, &mut safe);
         }
-        (invoked, log.finish())
+        invoked
     }
 }

@@ -6,9 +6,11 @@ use std::sync::atomic::AtomicBool;
 
 use crate::machine;
 use crate::model::{
-    Check, Command, Ending, Environment, Error, Observation, RepoPath, Result, Stream,
+    Check, Command, Digest, Ending, Environment, Error, Observation, RepoPath, Result, Stream,
 };
-use crate::sandbox::{Backend, Backends, History, OutputCollector, Plan, Purpose, Ran, RunContext};
+use crate::sandbox::{
+    Backend, Backends, History, OutputCollector, Plan, Proxy, Purpose, Ran, RunContext,
+};
 use crate::service::context::Context;
 use crate::snapshot::empty_tree;
 use crate::store::Store;
@@ -82,7 +84,15 @@ impl Invoker<'_> {
                         .collector
                         .map(|collector| collector as &mut dyn OutputCollector),
                 };
-                self.backend.run(invocation.plan, &mut context)
+                let plan = invocation.plan;
+                let environment = &plan.environment.in_folder(&plan.check.cwd);
+                self.backend.run(
+                    &Plan {
+                        environment,
+                        ..*plan
+                    },
+                    &mut context,
+                )
             });
         let ran = ran.unwrap_or_else(|error| match error {
             Error::Interrupted => Ran::bare(Ending::Cancelled),
@@ -102,14 +112,26 @@ impl Invoker<'_> {
         environment: &Environment,
         argv: Vec<String>,
     ) -> (Observation, String) {
+        let check = Check::internal(Command::Argv(argv), RepoPath::root(), PROBE_TIMEOUT_MS);
+        self.ask(environment, empty_tree(), &check, None)
+    }
+
+    /// Runs a command of our own that leaves nothing, and returns its standard output too.
+    pub fn ask(
+        &self,
+        environment: &Environment,
+        snapshot: Digest,
+        check: &Check,
+        proxy: Option<&Proxy>,
+    ) -> (Observation, String) {
         let plan = &Plan {
             environment,
-            snapshot: empty_tree(),
+            snapshot,
             history: &History::default(),
             project_folders: &[],
-            check: &Check::internal(Command::Argv(argv), RepoPath::root(), PROBE_TIMEOUT_MS),
+            check,
             layers: &environment.layers,
-            purpose: Purpose::Setup { network: false },
+            purpose: Purpose::Setup(proxy),
         };
         let invocation = Invocation {
             plan,

@@ -10,6 +10,8 @@ mod keeper;
 mod observer;
 mod scheduler;
 mod setup;
+mod setup_failure;
+mod setup_files;
 mod setup_network;
 
 pub(super) use attempt::{Attempt, run_unrecorded};
@@ -19,4 +21,5 @@ pub(super) use execution::Execution;
 pub(super) use invoker::{Invocation, Invoker, discard};
 pub use observer::{Event, Observer, Unobserved};
 pub(super) use scheduler::execute;
-pub(super) use setup::{SETUP_LOG, prepare_layers, setup_needs_network};
+pub(super) use setup::{SETUP_LOG, pending_steps, prepare_layers};
+pub(super) use setup_files::inputs_of;

@@ -140,6 +140,7 @@ impl Caller {
                 .into_iter()
                 .map(|layer| Layer {
                     kind: LayerKind::Installed,
+                    hosts: Vec::new(),
                     ..layer
                 })
                 .collect();

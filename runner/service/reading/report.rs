@@ -13,6 +13,7 @@ use crate::model::{
     Judging, Layer, Limits, Outcome, Record, RepoPath, RequestId, Result, SetupStep, Snapshot,
     State, TestCounts, Verdict, WorkspaceMode, Write, exit_status, named_enum,
 };
+use crate::policy::Policy;
 use crate::service::capturing::applicability;
 use crate::service::executing::SETUP_LOG;
 use crate::service::refusals::refuse_credentials_in_checks;
@@ -195,7 +196,7 @@ impl Inspector<'_> {
         let awaits_approval = (record.state() == State::AwaitingApproval).then(|| {
             Blocker::new(
                 BlockerCode::ApprovalRequired,
-                match environment.setup.iter().find(|step| step.network) {
+                match environment.setup.iter().find(|step| Policy::as_admitted(&request.policy).settings.setup.holds(step)) {
                     Some(step) => format!("The {} setup step needs the network, and someone's approval for that. `--no-setup` runs without it.", step.name),
                     None if !request.judging.criteria.is_empty() => format!("The policy {} holds the request until someone approves it and its criteria.", request.policy.name),
                     None => format!("The policy {} holds each request until someone approves it.", request.policy.name),

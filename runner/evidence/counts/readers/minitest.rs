@@ -9,6 +9,7 @@ use crate::evidence::counts::{Case, Counted, Status};
 pub const CUES: &[&str] = &[
     "^# Running",
     "Started with run options",
+    "^Loaded suite ",
     " assertions, ",
     " s = ",
     "Failure:",
@@ -25,6 +26,7 @@ impl Reader for Minitest {
     fn read(&mut self, line: &str, out: &mut Recorder) {
         if matches!(line, "# Running:" | "# Running tests:")
             || line.starts_with("Started with run options ")
+            || line.starts_with("Loaded suite ")
         {
             self.start = Some(out.begin());
         } else if let Some(tallies) = summary(line) {
@@ -57,7 +59,7 @@ impl Minitest {
                 name.rsplit_once(" [").map_or(name, |(name, _)| name),
                 Status::Failed,
             ));
-        } else if let Some(case) = verbose_line(line) {
+        } else if let Some(case) = verbose_line(line).or_else(|| test_unit_failure(line)) {
             out.note(case);
         } else if indent(line) < 4 {
             out.explain(line);
@@ -77,6 +79,16 @@ fn summary(line: &str) -> Option<Vec<(u64, &str)>> {
         ]
     )
     .then_some(tallies)
+}
+
+/// Reads `Failure: test_adds(CartTest)` and `Error: test_adds(CartTest): RuntimeError: boom`.
+fn test_unit_failure(line: &str) -> Option<Case> {
+    let rest = line
+        .strip_prefix("Failure: ")
+        .or(line.strip_prefix("Error: "))?;
+    let end = rest.find("): ").map_or(rest.len(), |at| at + 1);
+    let (test, class) = rest[..end].strip_suffix(')')?.rsplit_once('(')?;
+    Some(Case::new(&format!("{class}#{test}"), Status::Failed))
 }
 
 /// Reads `CartTest#test_adds = 0.00 s = .`. A failure is named in the report.

@@ -56,18 +56,16 @@ impl Confinement {
         let is_asked = asked.memory.is_some() || asked.cpus.is_some();
 
         let mut parent = delegation::parent(&own, is_asked);
-        let mut arguments = Vec::from_iter(plan.has_network().then_some(supervisor::SHARE_NETWORK));
         let helper = if parent.is_none() && is_asked && scope::is_possible(&own) {
-            arguments.push(supervisor::IN_SCOPE);
-            let helper = Helper::spawn(user, plan.terminal(), &arguments)?;
+            let helper = Helper::spawn(user, plan.terminal(), &[supervisor::IN_SCOPE])?;
             let scope = helper.id().and_then(|process| scope::start(process, &own));
             parent = scope.and_then(|scope| delegation::claim(&scope, &scope));
             // The scope lies outside the runner's own cgroup, and must be no way round that one's limit.
             limits.memory = limits.memory.min(Some(Size(total)));
             helper.proceed();
             helper
-        } else if plan.terminal().is_some() || plan.has_network() {
-            Helper::spawn(user, plan.terminal(), &arguments)?
+        } else if plan.terminal().is_some() {
+            Helper::spawn(user, plan.terminal(), &[])?
         } else {
             pool.take(user)?
         };

@@ -1,8 +1,11 @@
-//! Python, with pip and uv.
+//! Python, with pip, uv and Poetry.
+
+mod declared;
+mod install;
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Host, Installed, Installer, Manifest, Output,
-    Protection, Selection, folder, rule,
+    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installed, Manifest, Protection,
+    Registries, Rule, Selection, SettingsFile, folder, rule, settings,
 };
 use crate::model::{Change, Result};
 
@@ -14,7 +17,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         "setup.cfg",
         "requirements.txt",
     ],
-    tools: &["python", "python3", "pytest", "uv"],
+    tools: &["python", "python3", "pytest", "uv", "poetry", "coverage"],
     wrappers: &[
         "uv run",
         "poetry run",
@@ -23,14 +26,17 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         "coverage run",
     ],
     commands: &[
-        rule("uv.lock", Condition::Exists, "uv run pytest"),
-        rule("pyproject.toml", Condition::ValidToml, PYTEST),
-        rule("pytest.ini", Condition::Exists, PYTEST),
-        rule("setup.py", Condition::Exists, PYTEST),
-        rule("setup.cfg", Condition::Exists, PYTEST),
-        rule("conftest.py", Condition::Exists, PYTEST),
-        rule("requirements.txt", Condition::Exists, PYTEST),
+        pytest("uv.lock", Condition::Exists, "uv run pytest{}"),
+        pytest("pyproject.toml", Condition::ValidToml, PYTEST),
+        pytest("pytest.ini", Condition::Exists, PYTEST),
+        pytest("setup.py", Condition::Exists, PYTEST),
+        pytest("setup.cfg", Condition::Exists, PYTEST),
+        pytest("conftest.py", Condition::Exists, PYTEST),
+        pytest("requirements.txt", Condition::Exists, PYTEST),
+        pytest("environment.yml", Condition::Exists, PYTEST),
     ],
+    test_files: &["test_*.py", "*_test.py", "test.py", "tests.py"],
+    loose_tests: Some(("python3 -m pytest", &["test_*.py", "*_test.py"])),
     offline: &[
         ("PIP_NO_INDEX", "1"),
         ("UV_OFFLINE", "1"),
@@ -59,68 +65,73 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             marker: "pyvenv.cfg",
             variable: "VIRTUAL_ENV",
             usual_names: &[".venv", "venv"],
+            kept_outside: install::kept_outside,
         }),
-        installers: &[
-            installer("pyproject.toml"),
-            installer("requirements.txt"),
-            installer("setup.cfg"),
-            installer("setup.py"),
+        project_files: &[
+            "pyproject.toml",
+            "setup.py",
+            "setup.cfg",
+            "requirements.txt",
+            "environment.yml",
+            "environment.yaml",
+            "pytest.ini",
         ],
-        registry_variables: &[
+        lock_files: &["uv.lock", "poetry.lock"],
+        is_workspace: install::is_workspace,
+        probes: install::probes,
+        install: install::install,
+        missing_signs: &["no module named", "failed to spawn: `"],
+        ..Dependencies::NONE
+    },
+    registries: Registries {
+        variables: &[
             "pip_index_url",
             "pip_extra_index_url",
+            "pip_find_links",
             "pip_trusted_host",
             "uv_default_index",
+            "uv_index",
+            "uv_index_url",
+            "uv_extra_index_url",
+            "uv_insecure_host",
+            "uv_python_install_mirror",
+            "poetry_repositories_*_url",
         ],
+        settings: &[
+            SettingsFile {
+                on_host: folder("", "/etc/pip.conf", ""),
+                ..settings(folder("", ".pip", "pip.conf"))
+            },
+            settings(folder("", ".pip", "pip.conf")),
+            settings(folder("XDG_CONFIG_HOME", ".config", "pip/pip.conf")),
+            settings(folder("XDG_CONFIG_HOME", ".config", "uv/uv.toml")),
+            settings(folder("XDG_CONFIG_HOME", ".config", "pypoetry/config.toml")),
+            settings(folder("XDG_CONFIG_HOME", ".config", "pypoetry/auth.toml")),
+        ],
+        survey: SURVEY,
         authority_variables: &["REQUESTS_CA_BUNDLE", "PIP_CERT"],
-        missing_signs: &["no module named"],
-        ..Dependencies::NONE
     },
     protection: Protection {
         hooks: "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py \
             sitecustomize.py usercustomize.py *.pth pytest.py unittest.py .coveragerc",
         readers: &[("pyproject.toml", pyproject), ("setup.cfg tox.ini", ini)],
         package_files: "pyproject.toml",
+        replaces_runner: brings_a_plugin,
         alters_runner: takes_over_its_folder,
         loses_tests: edits_unittests,
         ..Protection::NONE
     },
+    ..Ecosystem::NONE
 };
 
-const PYTEST: &str = "python3 -m pytest";
-/// Installs what a project and its tests declare. The project itself is only put on the path, so imports always lead
-/// to the captured source.
-const INSTALL_SCRIPT: &str = r#"set -e
-python3 -m venv .venv
-.venv/bin/python - >/tmp/declared.txt <<'PYTHON'
-import configparser, glob, os, re, site
-
-for path in sorted(glob.glob("*requirements*.txt") + glob.glob("requirements/*.txt")):
-    if re.search(r"^requirements\.txt$|test|dev|base", path):
-        lines = open(path).read().splitlines()
-        kept = [line for line in lines if not re.match(r"(-e\s*)?\.(\[|/?\s*$)", line)]
-        open(path, "w").write("\n".join(kept))
-        print("-r", os.path.abspath(path))
-if os.path.exists("pyproject.toml"):
-    try:
-        import tomllib
-    except ImportError:
-        from pip._vendor import tomli as tomllib
-    manifest = tomllib.load(open("pyproject.toml", "rb"))
-    project = manifest.get("project", {})
-    groups = {**project.get("optional-dependencies", {}), **manifest.get("dependency-groups", {})}
-    for_tests = next((groups[name] for name in ("test", "tests", "testing", "dev") if name in groups), [])
-    for entry in project.get("dependencies", []) + for_tests:
-        if isinstance(entry, str) and not entry.startswith(project.get("name", "") + "["):
-            print(entry)
-settings = configparser.ConfigParser(interpolation=None)
-settings.read("setup.cfg")
-print(settings.get("options", "install_requires", fallback=""))
-print("pytest")
-with open(os.path.join(site.getsitepackages()[0], "proctor.pth"), "w") as paths:
-    print(os.path.abspath("src"), os.getcwd(), sep="\n", file=paths)
-PYTHON
-.venv/bin/python -m pip install --disable-pip-version-check --requirement /tmp/declared.txt"#;
+const PYTEST: &str = "python3 -m pytest{}";
+/// pip knows its default index, and where that keeps its files. An interpreter without pip has it as a wheel.
+const SURVEY: &str = r#"python3 - <<'PYTHON' || echo iniconfig | uv pip compile --no-cache --quiet - >/dev/null
+import glob, os, sys
+sys.path += glob.glob(os.path.dirname(os.__file__) + "/ensurepip/_bundled/pip*.whl") + glob.glob("/usr/share/python-wheels/pip*.whl")
+from pip._internal.models.index import PyPI
+print(PyPI.simple_url, "https://" + PyPI.file_storage_domain)
+PYTHON"#;
 const TEST_SETTINGS: [&str; 9] = [
     "/tool/pytest",
     "/tool/coverage",
@@ -141,25 +152,40 @@ const TEST_SECTIONS: [&str; 6] = [
     "coverage:",
 ];
 
-const fn installer(file: &'static str) -> Installer {
-    let inputs = &[
-        "pyproject.toml",
-        "setup.cfg",
-        "*requirements*.txt",
-        "requirements/",
-        "constraints*.txt",
-        "*.whl",
-        ".python-version",
-    ];
-    Installer {
-        file,
-        command: INSTALL_SCRIPT,
-        inputs,
-        output: Output::Environment {
-            variable: "VIRTUAL_ENV",
-            folder: ".venv",
-        },
+const fn pytest(file: &'static str, condition: Condition, command: &'static str) -> Rule {
+    Rule {
+        filling: lone_test_file,
+        ..rule(file, condition, command)
     }
+}
+
+/// pytest finds neither name by itself.
+fn lone_test_file(project: &dyn Folder) -> String {
+    let is_found = |name: &String| {
+        matches!(name.as_str(), "test" | "tests")
+            || name.starts_with("test_")
+            || name.ends_with("_test.py")
+    };
+    let has_others = project.names_in("").iter().any(is_found);
+    let lone = ["tests.py", "test.py"]
+        .into_iter()
+        .find(|name| !has_others && project.hint(name).contains("def test"));
+    lone.map(|name| format!(" {name}")).unwrap_or_default()
+}
+
+fn brings_a_plugin(edit: &Edit) -> Result<bool> {
+    if ![
+        "setup.py",
+        "setup.cfg",
+        "pyproject.toml",
+        "entry_points.txt",
+    ]
+    .contains(&edit.name)
+    {
+        return Ok(edit.is_package_archive(".whl"));
+    }
+    let [old, new] = edit.texts()?.map(|text| text.matches("pytest11").count());
+    Ok(new > old)
 }
 
 fn takes_over_its_folder(edit: &Edit) -> Result<bool> {

@@ -1,0 +1,103 @@
+//! What a setup step sees, and what is kept of its writes.
+
+use std::collections::BTreeSet;
+
+use super::invoker::Invoker;
+use crate::model::{Digest, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep};
+use crate::sandbox::{OutputCollector, WrittenFile};
+use crate::service::context::Terms;
+use crate::snapshot::{Files, Mode, Staging, TreeBuilder};
+
+const RUST_STUB: &[u8] = b"#![allow(warnings)]\nfn main() {}\n";
+
+/// Stores a snapshot of only what the step may see, so that nothing else can get into a cached layer.
+pub fn inputs_of(
+    step: &SetupStep,
+    files: Files,
+    extra: Option<&(RepoPath, Vec<u8>)>,
+    invoker: Invoker,
+    terms: &Terms,
+) -> Result<Digest> {
+    let staging = invoker.store.staging()?;
+    let mut tree = TreeBuilder::new(terms.for_packages(invoker.context, invoker.store, &staging));
+    let stubs = files.matching(&step.stubs)?.into_iter().map(|(path, _)| {
+        let is_rust = path.name().ends_with(b".rs");
+        (path, if is_rust { RUST_STUB } else { b"" })
+    });
+    // The step's own folder must exist, even if it holds no input.
+    let anchor = (!step.cwd.is_root() && step.kind != LayerKind::Git)
+        .then(|| (step.cwd.join(b".proctor-setup"), &b""[..]));
+    let extra = extra.map(|(path, content)| (path.clone(), content.as_slice()));
+    for (path, content) in stubs.chain(extra).chain(anchor) {
+        tree.add_file(path, Mode::File, content.len() as u64, 0, content)?;
+    }
+    for (path, entry) in files.matching(&step.inputs)? {
+        files.copy(path, entry, &mut tree)?;
+    }
+    let inputs = tree.finish();
+    inputs.store(&staging, false)?;
+    Ok(inputs.snapshot.id)
+}
+
+pub(super) struct Outputs<'a> {
+    patterns: PathPatterns,
+    tree: TreeBuilder<'a>,
+    /// The outermost paths that were kept.
+    paths: BTreeSet<RepoPath>,
+}
+
+impl<'a> Outputs<'a> {
+    pub fn new(step: &SetupStep, tree: TreeBuilder<'a>) -> Self {
+        Self {
+            patterns: PathPatterns::from_lines(&step.outputs),
+            tree,
+            paths: BTreeSet::new(),
+        }
+    }
+
+    pub fn store(self, step: &SetupStep, hosts: Vec<String>, staging: &Staging) -> Result<Layer> {
+        let sealed = self.tree.seal()?;
+        sealed.store(staging, false)?;
+        Ok(Layer {
+            kind: step.kind,
+            name: step.name.clone(),
+            digest: sealed.snapshot.id,
+            paths: self.paths.into_iter().collect(),
+            hosts,
+        })
+    }
+
+    /// Returns whether the path is an output, or lies in one.
+    fn claim(&mut self, path: &RepoPath, is_folder: bool) -> bool {
+        let is_inside = path
+            .ancestors()
+            .skip(1)
+            .any(|above| self.paths.contains(&above));
+        is_inside
+            || self.patterns.decide(path.as_bytes(), is_folder, false) == Some(true)
+                && self.paths.insert(path.clone())
+    }
+}
+
+impl OutputCollector for Outputs<'_> {
+    fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
+        is_folder || self.patterns.covers(path)
+    }
+
+    fn take_folder(&mut self, path: RepoPath) {
+        if self.claim(&path, true) {
+            self.tree.add_folder(path);
+        }
+    }
+
+    fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {
+        self.claim(&path, false);
+        self.tree
+            .add_file(path, file.mode, file.size, file.modified, file.content)
+    }
+
+    fn take_link(&mut self, path: RepoPath, earlier: &RepoPath) -> bool {
+        self.claim(&path, false);
+        self.tree.add_link(path, earlier)
+    }
+}
