@@ -26,13 +26,14 @@ mod limits;
 mod runners;
 mod support;
 mod upgrading;
+mod warm;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Target, World};
 
 type Test = (&'static str, &'static str, fn(&World));
 
-const SUITES: [&[Suite]; 13] = [
+const SUITES: [&[Suite]; 14] = [
     conformance::SUITES,
     dependencies::SUITES,
     engines::SUITES,
@@ -46,6 +47,7 @@ const SUITES: [&[Suite]; 13] = [
     faults::SUITES,
     guides::SUITES,
     upgrading::SUITES,
+    warm::SUITES,
 ];
 
 fn main() -> std::process::ExitCode {

@@ -90,6 +90,12 @@ fn check_lines(report: &Report, check: &CheckReport, page: &mut Page) {
         }
     }
     check.reason.iter().map(plain_line).for_each(&mut note);
+    if let Some(earlier) = &check.reused_from {
+        note(format!(
+            "not run: its inputs are the same as in {:.12}",
+            earlier.request
+        ));
+    }
     if check.output.state == OutputState::Pruned {
         note("Its output is no longer available: it was pruned.".to_owned());
     }
@@ -309,18 +315,16 @@ fn closing_lines(report: &Report, id: &str, page: &mut Page) {
         .environment
         .iter()
         .flat_map(|environment| &environment.layers);
-    let made = report.checks.iter().find(|check| !check.layers.is_empty());
-    let layers = captured.chain(made.into_iter().flat_map(|check| &check.layers));
+    let made = || report.checks.iter().flat_map(|check| &check.layers);
+    let layers = captured.chain(made());
     let layers = layers.filter(|layer| !layer.paths.is_empty()).map(|layer| {
         let kind = layer.kind.name().replace('_', " ");
         format!("{} ({kind})", text::some_of(&layer.paths))
     });
-    let mut layers: Vec<_> = layers.collect();
-    layers.dedup();
-    let layers = text::some_of(layers);
+    let mut shown = BTreeSet::new();
+    let layers = text::some_of(layers.filter(|layer| shown.insert(layer.clone())));
     page.plain_fields("layers", (!layers.is_empty()).then_some(layers));
-    let hosts = made.into_iter().flat_map(|check| &check.layers);
-    let hosts: BTreeSet<_> = hosts.flat_map(|layer| &layer.hosts).collect();
+    let hosts: BTreeSet<_> = made().flat_map(|layer| &layer.hosts).collect();
     page.plain_fields(
         "fetched",
         (!hosts.is_empty()).then(|| format!("from {}", text::some_of(hosts))),

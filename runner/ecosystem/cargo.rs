@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install, Manifest, Probe, Protection,
-    Registries, Rule, Script, Selection, SettingsFile, Warm, folder, rule, settings, strings,
-    with_arguments,
+    Build, Builds, Changed, Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install,
+    Manifest, Notice, Outputs, Probe, Protection, Registries, Rule, Script, Selection,
+    SettingsFile, Warm, folder, rule, settings, strings, with_arguments,
 };
 use crate::model::{Change, Command, Result};
 
@@ -56,6 +56,21 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         survey: "cargo init --quiet --vcs none --name survey && echo 'cfg-if = \"1\"' >>Cargo.toml && cargo fetch --quiet",
         authority_variables: &["CARGO_HTTP_CAINFO"],
     },
+    builds: Some(Builds {
+        build: |_, started| {
+            let build = Build::of_each(started, "target/", without_running)?;
+            Some(Build {
+                script: format!("{} || exit\n{FORGET_BUILD_SCRIPTS}", build.script),
+                ..build
+            })
+        },
+        notices,
+        variable: None,
+        kind: Outputs::Steps {
+            scraps: &["Cargo.lock"],
+        },
+        is_resumable: true,
+    }),
     protection: Protection {
         scripts: "Makefile.toml **/.cargo/config* **/.config/nextest.toml",
         readers: &[("Cargo.toml", cargo_toml)],
@@ -94,6 +109,15 @@ for name in $(printf '%s\n' "$own" | sed -n 's|^\([^ ]*\) v[^/]*(/.*|\1|p' | sor
 done
 find "$target" -type d \( -name incremental -o -name examples \) ! -path '*/build/*' -prune -exec rm -r {} +
 find "$target" -type f -perm -100 ! -path '*/build/*' ! -name '*.so' -exec rm {} +"#;
+/// The tree's own build scripts run in every check, in an empty folder. Nothing says what they read, and Cargo keeps
+/// what an earlier run left. Those from a registry are known by the absolute paths of their sources.
+const FORGET_BUILD_SCRIPTS: &str = r#"find "$top" -path '*/target/*' -name 'build_script_*.d' | while read -r listing; do
+    ! grep -q '\.d: /.*/\(registry/src\|git/checkouts\)/' "$listing" || continue
+    folder=${listing%/*}
+    for run in "${folder%-*}"-????????????????; do
+        [ ! -e "$run/output" ] || rm -r "$run" "${run%/build/*}/.fingerprint/${run##*/}" || exit
+    done
+done"#;
 const TEST_MARKS: [&str; 3] = ["#[test", "::test", "#[rstest"];
 const TEST_SETTINGS: [&str; 16] = [
     "/lib/test",
@@ -191,6 +215,36 @@ fn warm_script(command: &Command) -> Option<String> {
         pair[0] == "cargo" && ["test", "build", "nextest", "run"].contains(&pair[1].as_str())
     });
     compiles.then(|| with_arguments(WARM_SCRIPT, build_flags(&words)))
+}
+
+fn without_running(words: &[String]) -> Option<Vec<String>> {
+    let own = words.split(|word| word == "--").next()?;
+    let mut named = own.iter().filter(|word| !word.starts_with('+'));
+    let no_run = || [own, &["--no-run".to_owned()]].concat();
+    match [(); 3].map(|()| named.next().map(String::as_str)) {
+        [Some("cargo"), Some("test"), _] if !own.iter().any(|word| word == "--doc") => {
+            Some(no_run())
+        }
+        [Some("cargo"), Some("nextest"), Some("run")] => Some(no_run()),
+        [Some("cargo"), Some("build" | "check" | "clippy"), _] => Some(words.to_vec()),
+        _ => None,
+    }
+}
+
+/// Cargo knows the files that rustc read, but not those that a macro did, nor which it would read now. It never
+/// removes a program whose source has gone.
+fn notices(changed: &Changed) -> Notice {
+    let settings = ["Cargo.toml", "Cargo.lock", ".cargo/", "rust-toolchain*"];
+    let is_rust = changed.is_any_of(&["*.rs"]);
+    if changed.change == Change::Deleted || changed.is_any_of(&settings) {
+        Notice::Never
+    } else if changed.is_prose() || is_rust && changed.change == Change::Modified {
+        Notice::ByDate
+    } else {
+        let mut folders = changed.path.parents();
+        let package = folders.find(|folder| is_rust && (changed.has)(&folder.join(b"Cargo.toml")));
+        Notice::WithFolder(package.unwrap_or_default())
+    }
 }
 
 /// The file stays in the layer, since a mirror decides where a crate is. A linker that it names may be in no image.

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::support::{
-    Condition, Ecosystem, Folder, Manifest, Protection, Rule, Selection, pattern, rule,
-    without_versions,
+    Build, Builds, Condition, Ecosystem, Folder, Manifest, Notice, Outputs, Protection, Rule,
+    Selection, pattern, rule, without_versions,
 };
-use crate::model::Result;
+use crate::model::{Command, Result};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "cmake",
@@ -22,6 +22,20 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             BUILD_AND_TEST,
         )
     }],
+    builds: Some(Builds {
+        build: |command, _| before_ctest(command),
+        // The compiler lists what it read. CMake keeps its first answers, and any output that it no longer makes.
+        notices: |changed| {
+            if changed.is_prose() {
+                Notice::ByDate
+            } else {
+                changed.noticed_in(&SOURCES)
+            }
+        },
+        variable: None,
+        kind: Outputs::Steps { scraps: &[] },
+        is_resumable: true,
+    }),
     protection: Protection {
         scripts: "CTestCustom.* CTestTestfile.cmake",
         test_projects: "CMakeLists.txt",
@@ -40,6 +54,12 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 
 const BUILD_AND_TEST: &str = "cmake -B .proctor/cmake{} && cmake --build .proctor/cmake --parallel $(nproc) && \
     ctest --test-dir .proctor/cmake --output-on-failure --no-tests=error";
+const SOURCES: [&str; 8] = [
+    "*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hh", "*.hpp", "*.hxx",
+];
+/// CMake knows no more of what these read than the project tells it.
+const WITHOUT_GENERATORS: &str = r#"! grep -rzilE --include=CMakeLists.txt --include='*.cmake' 'add_custom_command\s*\(\s*OUTPUT|try_(run|compile)\s*\(' "$top" ||
+    { echo 'proctor: these files generate or try sources, so the build is not kept.'; exit 1; }"#;
 const MAX_DEPTH: usize = 32;
 const SWITCHES: [&str; 7] = [
     "disabled",
@@ -55,6 +75,24 @@ static COMMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"("[^"]*")|#\[=*\[(?s:.*?)\]=*\]|#.*"#));
 static COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(\w+)\s*\(((?:"[^"]*"|\([^()]*\)|[^()"])*)\)"#));
+
+/// The very text that the check starts with, since CMake's cache keeps the options and variables of its first run.
+fn before_ctest(command: &Command) -> Option<Build> {
+    static STEPS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^\s*(cmake\b[^&;|\n]* -B ?(?:\./)?([\w.][\w./-]*)(?: [^&;|\n]*)?&&\s*cmake --build [^&;|\n]*)&&\s*ctest\b",
+        )
+    });
+    let Command::Shell(script) = command else {
+        return None;
+    };
+    let [steps, folder] = STEPS.captures(script)?.extract().1;
+    let folder = folder.trim_end_matches('/');
+    (folder != "." && !folder.contains("..")).then(|| Build {
+        script: format!("{WITHOUT_GENERATORS}\n{steps}"),
+        outputs: vec![format!("**/{folder}/")],
+    })
+}
 
 /// The name, in lower case, and the arguments of each command.
 fn commands(text: &str) -> Vec<(String, Vec<String>)> {

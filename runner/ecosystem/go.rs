@@ -1,8 +1,9 @@
 //! Go, with its modules.
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install, Probe, Protection, Registries,
-    Rule, Script, Selection, code, folder, rule, settings,
+    Build, Builds, Changed, Condition, Dependencies, Ecosystem, Edit, Folder, Host, Install,
+    Notice, Outputs, Probe, Protection, Registries, Rule, Script, Selection, code, folder, rule,
+    settings,
 };
 use crate::model::{Change, Result};
 
@@ -48,6 +49,13 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         survey: r#"go env GOPROXY && go env GOSUMDB | sed -n 's|^\([^+ ]*\.[^+ ]*\)|https://\1 |p'"#,
         ..Registries::NONE
     },
+    builds: Some(Builds {
+        build: |_, started| Build::of_each(started, "/.proctor/go-build", without_running),
+        notices,
+        variable: Some(("GOCACHE", ".proctor/go-build")),
+        kind: Outputs::TouchedCache,
+        is_resumable: true,
+    }),
     protection: Protection {
         readers: &[("go.mod", module), ("go.work", workspace)],
         package_files: "go.mod",
@@ -56,6 +64,31 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::NONE
 };
+
+/// With `-exec`, Go builds each test program, and neither runs it nor caches a result.
+fn without_running(words: &[String]) -> Option<Vec<String>> {
+    let (start, rest) = words.split_at_checked(2)?;
+    let has_own_runner = rest
+        .iter()
+        .any(|word| word.trim_start_matches('-').starts_with("exec"));
+    match [start[0].as_str(), start[1].as_str()] {
+        ["go", "test"] if !has_own_runner => {
+            Some([start, &["-exec=true".to_owned()], rest].concat())
+        }
+        ["go", "build" | "vet"] => Some(words.to_vec()),
+        _ => None,
+    }
+}
+
+/// The cache goes by content, but misses what C or assembly includes from outside a package's folder, by any name.
+fn notices(changed: &Changed) -> Notice {
+    let harmless = "*.go go.* testdata/ .gitignore *.md *.txt *.json *.y*ml *.toml *.html *.tmpl *.sql *.proto *.sh Makefile";
+    if changed.is_any_of(&Vec::from_iter(harmless.split(' '))) {
+        Notice::ByDate
+    } else {
+        Notice::Never
+    }
+}
 
 /// Go looks in `vendor` by itself only for a module that asks for 1.14 or later.
 fn vendor_flag(folder: &dyn Folder) -> String {

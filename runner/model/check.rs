@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Command, Error, InputCode, RepoPath, Result, Span};
+use super::{Command, Digest, Error, InputCode, RepoPath, Result, Span};
 
 /// A check as admitted, with every default filled in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ pub struct Check {
     pub min_tests: Option<u64>,
     #[serde(default)]
     pub fails_on_base: bool,
+    /// All that it sees of the snapshot, as in `.gitignore`. With none, it sees everything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    /// The id that a snapshot of just those files has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_id: Option<Digest>,
 }
 
 impl Check {
@@ -62,6 +68,7 @@ impl Check {
             cwd: RepoPath::root(),
             outputs: Vec::new(),
             junit: None,
+            inputs: Vec::new(),
             ..self.clone()
         }
     }
@@ -88,6 +95,23 @@ pub struct CheckDraft {
     pub fails_on_base: bool,
     /// False for a check that the gate does not ask for.
     pub required: Option<bool>,
+    /// All that it sees of the tree, as in `.gitignore`. Its result then holds wherever those files are the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    /// Read only from `proctor.toml`.
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub warm: Option<WarmDraft>,
+}
+
+/// The part of a check that only builds, and so can be made ahead on the base. The lists are as in `.gitignore`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WarmDraft {
+    pub command: String,
+    pub outputs: Vec<String>,
+    /// The files whose edits the build is sure to notice.
+    pub sources: Vec<String>,
 }
 
 impl CheckDraft {

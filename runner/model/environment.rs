@@ -164,7 +164,7 @@ impl Environment {
 
     /// Names the layer that a setup step gives, on top of the `earlier` ones. Limits, and the tools that
     /// the checks happen to name, make no difference to it.
-    pub fn setup_key(&self, step: &SetupStep, earlier: &[Layer]) -> Digest {
+    pub fn setup_key(&self, step: &impl Serialize, earlier: &[Layer]) -> Digest {
         let host = self.host.clone().map(|host| Host {
             tools: BTreeMap::new(),
             ..host

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::settings::{BEARINGS, Bearing};
 use super::{
-    AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, Request,
-    SetupStep, Snapshot,
+    AdmittedPolicy, BackendKind, Check, Digest, Environment, Host, Layer, Limits, PathPatterns,
+    RepoPath, Request, SetupStep, Snapshot,
 };
 
 /// Settings by their dotted names. One that is unset is left out.
@@ -140,7 +140,7 @@ impl Snapshot {
 impl Check {
     /// What a criterion's digest covers of it. `needs` is left empty, since numbers shift when a check is added.
     pub fn definition(&self) -> Value {
-        json!({
+        let mut definition = json!({
             "name": self.name,
             "command": self.command,
             "purpose": self.purpose,
@@ -152,7 +152,16 @@ impl Check {
             "junit": self.junit,
             "min_tests": self.min_tests,
             "fails_on_base": self.fails_on_base,
-        })
+        });
+        if !self.inputs.is_empty() {
+            definition["inputs"] = json!(self.inputs);
+        }
+        definition
+    }
+
+    /// Equal for every start of one command in one folder of the same files. Ledgers hold it, so it never changes.
+    pub fn attempt_key(&self, files: Digest) -> Digest {
+        Digest::of_json(&json!([files, self.command.to_string(), self.cwd]))
     }
 
     /// Whether two starts on one snapshot are attempts at the same thing, whatever their environments.
@@ -186,13 +195,31 @@ impl Request {
         }]))
     }
 
-    /// Equal for every start of one command in one folder of one snapshot. Ledgers hold it, so it never changes.
+    /// Equal for checks with declared inputs that ask the same question, whatever the rest of their snapshots holds.
+    pub fn carry_key(&self, check: &Check) -> Digest {
+        let inputs = PathPatterns::from_lines(&check.inputs);
+        let seen = |group: &Vec<RepoPath>| {
+            let paths = group
+                .iter()
+                .filter(|path| inputs.covers(path) || inputs.may_reach(path));
+            Some(json!(paths.collect::<Vec<_>>())).filter(|paths| *paths != json!([]))
+        };
+        let dates = || Vec::from_iter(self.snapshot.edits.iter().filter_map(seen));
+        Digest::of_json(&json!(["proctor.carry-key/1", {
+            "requester": [self.requester.name, self.requester.unauthenticated],
+            "agent": self.agent,
+            "inputs": check.inputs_id,
+            "repository": self.snapshot.has_repository(),
+            "dates": self.snapshot.is_built_by_date().then(dates),
+            "environment": self.environment.key(),
+            "policy": self.policy.key(self.environment.backend),
+            "result_settings": select(&self.policy.settings, |bearing| bearing == Bearing::Result),
+            "check": check.definition(),
+        }]))
+    }
+
     pub fn attempt_key(&self, check: &Check) -> Digest {
-        Digest::of_json(&json!([
-            self.snapshot.id,
-            check.command.to_string(),
-            check.cwd
-        ]))
+        check.attempt_key(check.inputs_id.unwrap_or(self.snapshot.id))
     }
 }
 
@@ -201,7 +228,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::model::{Command, EnvironmentSpec, Image, RepoPath};
+    use crate::model::{Command, EnvironmentSpec, Image};
     use crate::policy::Policy;
 
     fn default_policy() -> AdmittedPolicy {

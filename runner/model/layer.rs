@@ -12,6 +12,8 @@ named_enum! {
         Setup = "setup",
         /// Dependencies that were compiled ahead, to save a check the time.
         WarmCache = "warm_cache",
+        /// What a check's own build made on the base.
+        WarmBuild = "warm_build",
         /// A made-up repository that holds the snapshot as its one commit.
         Git = "git",
     }
@@ -29,6 +31,36 @@ pub struct Layer {
     /// Each host and port that its setup step reached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
+    /// Only for a warm build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub built_on: Option<BuiltOn>,
+}
+
+impl Layer {
+    pub fn new(kind: LayerKind, name: &str, digest: Digest) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            digest,
+            paths: Vec::new(),
+            hosts: Vec::new(),
+            built_on: None,
+        }
+    }
+}
+
+/// The base on which a warm build was made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct BuiltOn {
+    pub snapshot: Digest,
+    pub commit: String,
+    /// How many builds, each on an ancestor of the commit, it took up from.
+    pub earlier_builds: u32,
+    /// The date of its outputs, in seconds since 1970. A check's edits are dated later.
+    pub dated: u64,
+    /// The size of the layer.
+    pub bytes: u64,
 }
 
 /// A command that makes a layer, in a sandbox of its own that sees only its inputs.

@@ -35,7 +35,7 @@ pub use blocker::{Blocker, BlockerCode};
 pub use change::{
     Adoption, Asked, Base, Criterion, Judging, ProtectedChange, ProtectedKind, Repository, Task,
 };
-pub use check::{Check, CheckDraft, WrittenCheck, checks_from_json};
+pub use check::{Check, CheckDraft, WarmDraft, WrittenCheck, checks_from_json};
 pub use command::Command;
 pub use environment::{
     Activation, Enforced, Environment, EnvironmentSpec, Host, Image, Limit, Limits, differences,
@@ -43,14 +43,14 @@ pub use environment::{
 pub use error::{DeclineCode, Error, InputCode, Problem, Result};
 pub use finding::{Effect, Finding, FindingCode};
 pub use id::{Digest, Hasher, IdPrefix, RequestId, RunnerId};
-pub use layer::{Layer, LayerKind, SetupStep};
+pub use layer::{BuiltOn, Layer, LayerKind, SetupStep};
 pub use member::{Action, Member, Role, Standing, TeamName};
 pub use observation::{Change, Ending, Exit, KeptOutput, Observation, Stream, Write};
 pub use outcome::{Outcome, Verdict, exit_status};
 pub use path::{HostPath, RepoPath};
 pub use pattern::{PathPatterns, matches_name};
 pub use quantity::{Cpus, Size, Span};
-pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, Record, State};
+pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, Record, ReusedFrom, State};
 pub use remark::{
     BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said,
 };

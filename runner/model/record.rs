@@ -56,7 +56,7 @@ pub struct CheckResult {
     pub writes_omitted: usize,
     pub output: Option<KeptOutput>,
     pub artifacts: Vec<Artifact>,
-    /// The layers that the setup steps gave it.
+    /// The layers that the setup steps and warm builds gave it.
     pub layers: Vec<Layer>,
     pub findings: Vec<Finding>,
     pub earlier_attempts: Attempts,
@@ -64,6 +64,18 @@ pub struct CheckResult {
     pub tests: Option<TestCounts>,
     #[serde(default)]
     pub base: Option<BaseRun>,
+    /// Set if the check did not start in this request, and has the result of an earlier start on the same inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<ReusedFrom>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ReusedFrom {
+    pub request: RequestId,
+    pub check: usize,
+    pub snapshot: Digest,
+    pub receipt: Digest,
 }
 
 /// A file that a check wrote in a declared output.
@@ -75,7 +87,7 @@ pub struct Artifact {
     pub executable: bool,
 }
 
-/// Starts of the same command on the same snapshot, by other requests.
+/// Starts of the same command on the same snapshot, or the same declared inputs, by other requests.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempts {
     pub count: u64,

@@ -22,6 +22,9 @@ pub struct Request {
     pub fail_fast: bool,
     pub allow_changed: bool,
     pub needs_approval: bool,
+    /// Every check is to start, even one that could take an earlier result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
     #[serde(default)]
     pub judging: Judging,
 }

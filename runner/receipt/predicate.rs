@@ -99,6 +99,9 @@ pub struct CheckEntry {
     earlier_attempts: Attempts,
     tests: Option<TestCounts>,
     base: Option<BaseRun>,
+    /// The start that gave this result, if it was an earlier request's on the same inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reused_from: Option<crate::model::ReusedFrom>,
 }
 
 impl Predicate {
@@ -180,6 +183,7 @@ impl CheckEntry {
             earlier_attempts: result.earlier_attempts,
             tests: result.tests,
             base: result.base,
+            reused_from: result.reused_from,
         }
     }
 
@@ -209,6 +213,7 @@ impl CheckEntry {
             earlier_attempts: self.earlier_attempts,
             tests: self.tests,
             base: self.base,
+            reused_from: self.reused_from,
             ..CheckResult::new(self.outcome)
         }
     }

@@ -9,6 +9,18 @@ use crate::snapshot::{Item, ItemKind, MODIFIED, Objects};
 
 /// From one group of edits to the next.
 const STEP_SECONDS: u64 = 60;
+/// Between the outputs of a warm build and a check's first edit. The builds that take up from it date their edits here.
+const STEPS_OF_BUILDS: u64 = 20;
+
+/// The date for the outputs of a warm build. It must be later than the toolchain's own files, such as system headers,
+/// and leave room before the present for the edits that follow.
+pub fn date_of_outputs(now: u64) -> u64 {
+    now.saturating_sub(86_400).max(MODIFIED + 1)
+}
+
+fn steps_to(date: u64) -> u64 {
+    date.saturating_sub(MODIFIED).div_ceil(STEP_SECONDS)
+}
 
 /// How many steps later than the rest each file is dated. A folder stands for the files in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +48,33 @@ impl Dates {
             .filter(|path| self.steps(path) > 0)
             .collect();
         self.0.extend(dated.into_iter().map(|path| (path, 0)));
+    }
+
+    /// For a build that takes up from `earlier` ones. Tools note a source's date and size, so no other build and no
+    /// check may give the same date to other bytes.
+    pub fn of_build(paths: Vec<RepoPath>, outputs: u64, earlier: u32) -> Self {
+        let steps = steps_to(outputs) + u64::from(earlier);
+        Self(paths.into_iter().map(|path| (path, steps)).collect())
+    }
+
+    /// Leaves none of these files at the usual date. Edits stay later than the files that were not edited.
+    pub fn raise(&mut self, paths: Vec<RepoPath>) {
+        let was_reset = |path: &&RepoPath| paths.iter().any(|raised| path.is_within(raised));
+        let reset = self.0.iter().filter(|(_, steps)| **steps == 0);
+        let reset = reset.map(|(path, _)| path).filter(was_reset);
+        let usual = paths.iter().filter(|path| self.steps(path) == 0);
+        let raised: Vec<_> = usual.chain(reset).cloned().collect();
+        if !raised.is_empty() {
+            let later = self.0.values_mut().filter(|steps| **steps > 0);
+            later.for_each(|steps| *steps += 1);
+            self.0.extend(raised.into_iter().map(|path| (path, 1)));
+        }
+    }
+
+    /// Moves every edit past the outputs of a warm build.
+    pub fn follow(&mut self, outputs: u64) {
+        let edited = self.0.values_mut().filter(|steps| **steps > 0);
+        edited.for_each(|steps| *steps += steps_to(outputs) + STEPS_OF_BUILDS);
     }
 
     /// Dates the files after all others.
@@ -135,5 +174,14 @@ mod tests {
         ]
         .map(|text| dates.steps(&path(text)));
         assert_eq!(steps, [0, 1, 2, 3, 0]);
+    }
+
+    #[test]
+    fn raising_a_folder_reaches_every_file_in_it_and_keeps_edits_later() {
+        let mut dates = Dates::of(&[vec![path("gen")]]);
+        dates.reset([path("gen/old.txt")]);
+        dates.raise(vec![RepoPath::root()]);
+        let steps = ["gen/old.txt", "gen/in.txt", "top.txt"].map(|text| dates.steps(&path(text)));
+        assert_eq!(steps, [1, 2, 1]);
     }
 }

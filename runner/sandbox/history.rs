@@ -32,6 +32,24 @@ impl History {
         Ok(history)
     }
 
+    /// For a warm build on the snapshot's base. The `stale` files have changed since the last of the `earlier` ones.
+    pub fn of_warm_build(
+        snapshot: &Snapshot,
+        stale: Vec<RepoPath>,
+        outputs: u64,
+        earlier: u32,
+    ) -> Self {
+        Self {
+            has_repository: snapshot.has_repository(),
+            dates: Dates::of_build(stale, outputs, earlier),
+        }
+    }
+
+    pub fn date_after_warm_builds(&mut self, paths: Vec<RepoPath>, outputs: u64) {
+        self.dates.raise(paths);
+        self.dates.follow(outputs);
+    }
+
     /// For the change with some files taken back, which is then its latest edit.
     pub fn of_reverted(snapshot: &Snapshot, reverted: impl IntoIterator<Item = RepoPath>) -> Self {
         let mut history = Self::of(snapshot);

@@ -10,7 +10,7 @@ use anyhow::Context as _;
 use super::dates::Dates;
 use super::{Plan, RunContext, repository};
 use crate::machine;
-use crate::model::{Digest, RepoPath, Result};
+use crate::model::{Digest, LayerKind, RepoPath, Result};
 use crate::sandbox::paths_in;
 use crate::snapshot::{
     Item, ItemKind, Objects, all_items, empty_tree, layer_between, sealed_items,
@@ -20,6 +20,8 @@ const FOLDER: &str = "bases";
 /// In the folder of a lower layer that has files of a later date. The folder's name ends in its digest.
 const DATES: &str = "dates";
 const MAX_LAYERS_KEPT: usize = 8;
+/// Each check may have its own, and the policy limits their size.
+const MAX_WARM_BUILDS_KEPT: usize = 64;
 /// Past either bound, copying the changes for every check costs more than making a new lower layer.
 /// A large tree may have 1% of its entries changed.
 const MAX_CHANGED_ENTRIES: usize = 48;
@@ -48,6 +50,7 @@ pub struct LowerLayerCache<'a> {
     objects: &'a Objects,
     scratch: &'a Path,
     folder: PathBuf,
+    most: usize,
 }
 
 struct Known {
@@ -77,6 +80,11 @@ impl<'a> LowerLayerCache<'a> {
             objects: context.objects,
             scratch: context.scratch,
             folder: context.home.join(FOLDER).join(family),
+            most: if family.ends_with(LayerKind::WarmBuild.name()) {
+                MAX_WARM_BUILDS_KEPT
+            } else {
+                MAX_LAYERS_KEPT
+            },
         }
     }
 
@@ -170,7 +178,7 @@ impl<'a> LowerLayerCache<'a> {
             return Ok(found);
         }
         for (rank, known) in known_in(&self.folder).into_iter().enumerate() {
-            if rank + 1 >= MAX_LAYERS_KEPT || !known.is_of_this_boot || known.snapshot == tree {
+            if rank + 1 >= self.most || !known.is_of_this_boot || known.snapshot == tree {
                 evict(&known.folder, self.scratch);
             }
         }
@@ -296,6 +304,11 @@ pub fn cached(home: &Path) -> Vec<(PathBuf, Digest, SystemTime)> {
     all_known(home)
         .map(|known| (known.folder, known.snapshot, known.used))
         .collect()
+}
+
+pub fn is_warm_build(layer: &Path) -> bool {
+    let family = layer.parent().and_then(Path::to_str).unwrap_or_default();
+    family.ends_with(LayerKind::WarmBuild.name())
 }
 
 /// Moves a lower layer into a scratch folder, to be removed with it. Returns false for one that a sandbox holds.

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
+pub use dates::date_of_outputs;
 pub use docker::Docker;
 pub use history::History;
 pub use proxy::{Access, Proxy, Refusal, Traffic};
@@ -121,6 +122,9 @@ pub trait OutputCollector {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool;
 
     fn take_folder(&mut self, _path: RepoPath) {}
+
+    /// What a layer had at this path has gone. Only the native backend says so.
+    fn take_removal(&mut self, _path: &RepoPath) {}
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()>;
 

@@ -159,6 +159,7 @@ impl Api for Service {
             files: staged.files(),
             base: &base,
             terms: &gate_terms,
+            location: Some(&location),
         };
         let gate = self.judge(&terms.policy)?.answer(&change)?;
         self.remarks()?.record_opening(&gate, &terms.policy)?;

@@ -8,6 +8,7 @@ mod api;
 pub mod audit;
 mod background;
 mod capturing;
+mod carrying;
 mod challenge;
 mod context;
 mod create;
@@ -33,6 +34,7 @@ mod steps;
 mod team_policy;
 #[cfg(test)]
 mod tests;
+mod warm_base;
 
 pub use admitting::Repeat;
 pub use api::Api;

@@ -47,6 +47,7 @@ pub(super) fn refuse_credentials_in_checks(checks: &[Check], secrets: &Secrets) 
             .chain([&check.cwd])
             .chain(&check.junit)
             .map(RepoPath::to_string)
+            .chain(check.inputs.iter().cloned())
             .collect::<Vec<_>>()
             .join("\n");
         for (field, text) in [

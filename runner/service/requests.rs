@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::carrying::earlier_result;
 use super::context::{Actor, Context};
 use super::keys::Keys;
 use crate::model::{
@@ -140,6 +141,21 @@ impl Requests<'_> {
         only: Option<usize>,
     ) -> Result<Vec<usize>> {
         record.skip_ruled_out();
+        let mut looked_up = Vec::new();
+        // A result that is taken over frees its place at once, for the checks that follow.
+        while let Some(number) = record
+            .startable(only)
+            .into_iter()
+            .find(|number| !looked_up.contains(number))
+        {
+            match earlier_result(self.store, transaction, &record.request, number)? {
+                Some(result) => {
+                    record.results[number - 1] = result;
+                    record.skip_ruled_out();
+                }
+                None => looked_up.push(number),
+            }
+        }
         let numbers = record.startable(only);
         for &number in &numbers {
             let key = record

@@ -1,13 +1,15 @@
 //! A run, from capture to receipt.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::admitting::{Admitter, Repeat, Subject};
 use super::audit::prune_if_due;
 use super::capturing::{Change, Source, Staged, applicability_of_capture};
-use super::executing::{Observer, execute};
+use super::executing::{Execution, Observer, execute};
 use super::reading::Report;
 use super::steps::Service;
+use super::warm_base::LocalBases;
 use crate::machine::joined;
 use crate::model::{BackendKind, Request, Result, State};
 use crate::policy::{Project, RunSpec};
@@ -72,12 +74,19 @@ fn capture_to_receipt(
 
     // Finished: each check has ended, here or in a process that asked the same, and its result is durable.
     let requests = service.requests()?;
-    let execution = service.execution(
-        terms,
-        &*admitted.backend,
-        captured.capture.project_folders(),
-        observer,
-    )?;
+    let given = submitted.record.request.judging.base.as_ref();
+    let warm_bases = LocalBases {
+        capturer: admitter.capturer,
+        location,
+        revision: Change::of_source(source).revision.unwrap_or("HEAD"),
+        given: given.and_then(|base| base.commit.clone()),
+        found: OnceLock::new(),
+    };
+    let folders = captured.capture.project_folders();
+    let execution = Execution {
+        warm_bases: captured.capture.snapshot.is_git.then_some(&warm_bases as _),
+        ..service.execution(terms, &*admitted.backend, folders, observer)?
+    };
     let finished = execute(
         requests,
         &execution,

@@ -179,6 +179,7 @@ impl Service {
             terms,
             project_folders,
             observer,
+            warm_bases: None,
         })
     }
 

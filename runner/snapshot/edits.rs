@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gix::ObjectId;
 
-use super::history::fork_in;
+use super::history::{LOCAL_DEFAULT_BRANCHES, fork_in};
 use super::refs::commit_of;
 use super::{Difference, Files, Location, compare, git};
 use crate::model::{Digest, RepoPath, Result, Snapshot};
@@ -13,7 +13,6 @@ use crate::model::{Digest, RepoPath, Result, Snapshot};
 const MAX_COMMITS: usize = 100;
 /// In a larger group, a folder stands for its files wherever it can.
 const MAX_PLAIN_PATHS: usize = 100;
-const LOCAL_DEFAULT_BRANCHES: [&str; 2] = ["refs/heads/main", "refs/heads/master"];
 
 /// What the commits of a change touched.
 #[derive(Default)]

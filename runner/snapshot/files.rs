@@ -1,6 +1,6 @@
 //! Reading a snapshot's files in the same way, whether or not it has been stored yet.
 
-use super::tree::{Entry, Mode, Tree, empty_tree};
+use super::tree::{self, Entry, Mode, Tree, empty_tree};
 use super::{Capture, ItemKind, Objects, Staging, TreeBuilder, all_items};
 use crate::model::{Digest, Error, InputCode, PathPatterns, RepoPath, Result, Size};
 
@@ -137,6 +137,35 @@ impl Files<'_> {
         }
         let bytes = self.blob(entry.id)?;
         to.add_file(path, entry.mode, bytes.len() as u64, 0, bytes.as_slice())
+    }
+
+    /// The same as `matching`, without opening the folders that no pattern can reach.
+    pub fn within(self, patterns: &[String]) -> Result<Vec<(RepoPath, Entry)>> {
+        let patterns = PathPatterns::from_lines(patterns);
+        let mut found = Vec::new();
+        let mut folders = vec![(RepoPath::root(), self.id())];
+        while let Some((folder, id)) = folders.pop() {
+            for (name, entry) in self.tree(id)?.entries() {
+                let path = folder.join(name);
+                match entry.folder() {
+                    Some(id) if patterns.may_reach(&path) => folders.push((path, id)),
+                    None if patterns.covers(&path) => found.push((path, entry)),
+                    Some(_) | None => {}
+                }
+            }
+        }
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(found)
+    }
+
+    /// The id of a snapshot of just those files. `None` if there is none.
+    pub fn id_within(self, patterns: &[String]) -> Result<Option<Digest>> {
+        let files = self.within(patterns)?;
+        let listing = files
+            .iter()
+            .map(|(path, entry)| (path.as_bytes(), entry.mode.octal(), &entry.id.0[..]));
+        let id = || Digest(tree::build(listing, |body| tree::tree_id(&body).0));
+        Ok((!files.is_empty()).then(id))
     }
 
     /// In order of path.

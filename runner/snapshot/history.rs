@@ -6,6 +6,8 @@ use super::git::{self, Location};
 use super::refs::{commit_of, default_remote};
 use crate::model::{Error, InputCode, RepoPath, Result, Size};
 
+pub(super) const LOCAL_DEFAULT_BRANCHES: [&str; 2] = ["refs/heads/main", "refs/heads/master"];
+
 /// Where a revision left the trusted ref.
 pub struct Fork {
     pub base: String,
@@ -63,6 +65,21 @@ pub(super) fn fork_in(
         trusted_ref: name.clone(),
     });
     fork.ok_or_else(|| format!("{revision} shares no history with {name}. Is the clone shallow?"))
+}
+
+/// Where the revision left the local default branch, or else the revision itself.
+pub fn local_start(location: &Location, revision: &str) -> Option<String> {
+    let repository = git::open(&location.root).ok()?;
+    let mut branches = LOCAL_DEFAULT_BRANCHES.into_iter();
+    let fork = branches.find_map(|branch| fork_in(&repository, revision, Some(branch)).ok());
+    let own = || Some(commit_of(&repository, revision)?.id.to_string());
+    fork.map(|fork| fork.base).or_else(own)
+}
+
+/// A commit is its own ancestor.
+pub fn is_ancestor(location: &Location, earlier: &str, later: &str) -> bool {
+    let fork = fork_point(location, later, Some(earlier));
+    matches!(fork, Ok(Ok(fork)) if fork.base == fork.tip)
 }
 
 /// The highest version among tags such as `v1.2.3`.

@@ -43,7 +43,10 @@ pub use diff::{Difference, changed_absent_submodules, compare, compare_listing, 
 pub use edits::{CommittedEdits, add_edits_since};
 pub use files::Files;
 pub use git::Location;
-pub use history::{fork_point, is_revision, latest_release, read_committed, repository_names};
+pub use history::{
+    fork_point, is_ancestor, is_revision, latest_release, local_start, read_committed,
+    repository_names,
+};
 pub use layer::{Item, ItemKind, all_items, layer_between};
 pub use limits::Limits;
 pub use live::read_live_file;

@@ -22,6 +22,9 @@ const SEALED_MODIFIED: u64 = MODIFIED - 365 * 86_400;
 struct Note {
     times: BTreeMap<RepoPath, u64>,
     empty_folders: BTreeSet<RepoPath>,
+    /// The time of every file, where that is not the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    modified: Option<u64>,
 }
 
 /// `files` are in order of path, and all have been read.
@@ -29,6 +32,7 @@ pub fn seal(
     mut files: Vec<Listed>,
     folders: BTreeSet<RepoPath>,
     cache: Option<StatCache>,
+    modified: Option<u64>,
     context: &Context,
 ) -> Result<Capture> {
     files.retain(|file| file.path.as_bytes() != NOTE);
@@ -38,10 +42,11 @@ pub fn seal(
             .get(files.partition_point(|file| file.path < inside))
             .is_none_or(|file| !file.path.is_within(folder) || file.id().is_none())
     };
-    let sources = files
-        .iter()
-        .filter(|file| file.path.name().ends_with(b".py") && file.modified > 0);
+    let sources = files.iter().filter(|file| {
+        file.path.name().ends_with(b".py") && file.modified > 0 && modified.is_none()
+    });
     let note = Note {
+        modified,
         times: sources
             .map(|file| (file.path.clone(), file.modified))
             .collect(),
@@ -93,7 +98,12 @@ pub fn sealed_items(objects: &Objects, tree: Digest) -> Result<Vec<Item>> {
             .map(|path| Item::new(path, ItemKind::Folder)),
     );
     for item in &mut items {
-        item.modified = Some(*note.times.get(&item.path).unwrap_or(&SEALED_MODIFIED));
+        item.modified = note
+            .times
+            .get(&item.path)
+            .copied()
+            .or(note.modified)
+            .or(Some(SEALED_MODIFIED));
     }
     Ok(items)
 }
@@ -214,10 +224,15 @@ impl<'a> TreeBuilder<'a> {
 
     /// As a layer or an image.
     pub fn seal(self) -> Result<Capture> {
+        self.seal_dated(None)
+    }
+
+    pub fn seal_dated(self, modified: Option<u64>) -> Result<Capture> {
         seal(
             self.files.into_values().collect(),
             self.folders,
             None,
+            modified,
             &self.context,
         )
     }

@@ -220,17 +220,14 @@ impl Survey {
                 .into_iter()
                 .map(|(folder, ..)| folder)
                 .collect();
-            let layer = sealed::seal(files, all_folders, Some(cache), context)?;
+            let layer = sealed::seal(files, all_folders, Some(cache), None, context)?;
             capture
                 .snapshot
                 .withheld
                 .extend(layer.snapshot.withheld.iter().cloned());
             capture.snapshot.dependencies.push(Layer {
-                kind: LayerKind::Installed,
-                name: name.to_owned(),
-                digest: layer.snapshot.id,
                 paths,
-                hosts: Vec::new(),
+                ..Layer::new(LayerKind::Installed, name, layer.snapshot.id)
             });
             capture.layers.push(layer);
         }

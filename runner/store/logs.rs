@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, Read as _, Seek as _, SeekFrom, Write as _};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context as _;
+
 use super::{Store, private_file};
 use crate::machine;
 use crate::model::{Hasher, KeptOutput, RequestId, Size, Stream};
@@ -20,6 +22,11 @@ impl Store {
     pub fn log(&self, request: RequestId, check: usize) -> LogFile {
         let name = format!("{request}.{check}.log");
         LogFile(self.home.join("logs").join(&name[..2]).join(name))
+    }
+
+    /// The number for a log that is not kept. Several of one request may be under way at once.
+    pub fn passing_log(&self) -> crate::model::Result<usize> {
+        Ok((1 << 32) + u32::from_le_bytes(machine::random()?) as usize)
     }
 
     /// The numbers of all the logs that a request has, which may go beyond those of its checks.
@@ -46,6 +53,24 @@ impl LogFile {
 
     fn changes_path(&self) -> PathBuf {
         self.0.with_extension("streams")
+    }
+
+    pub fn remove(&self) {
+        for file in [&self.0, &self.changes_path()] {
+            let _ = fs::remove_file(file);
+        }
+    }
+
+    pub fn copy_to(&self, other: &Self) -> crate::model::Result<()> {
+        other
+            .0
+            .parent()
+            .map(machine::create_private_folder)
+            .transpose()?;
+        fs::copy(&self.0, &other.0).context("copying a log")?;
+        // A log of one stream has no changes.
+        let _ = fs::copy(self.changes_path(), other.changes_path());
+        Ok(())
     }
 
     pub fn read_from(&self, offset: u64) -> io::Result<Vec<u8>> {

@@ -26,4 +26,5 @@ pub use manifest::Manifest;
 pub use queue::{EventKind, Queued};
 pub use retention::{StoredFile, admitted_life, after, files_in};
 pub use search::Filter;
+pub use setups::PRUNE_MARKER;
 pub use tokens::{TeamStore, Token};

@@ -168,6 +168,15 @@ impl Transaction<'_> {
         self.rows(query, [], |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))
     }
 
+    /// The request and the check of each start with this key, latest first.
+    pub fn latest_starts(&self, key: Digest, most: u32) -> Result<Vec<(RequestId, usize)>> {
+        let query = "SELECT id, number FROM checks JOIN requests ON position = checks.request
+             WHERE attempt_key = ? ORDER BY position DESC LIMIT ?";
+        self.rows(query, params![key.0, most], |row| {
+            Ok((parsed(row, 0)?, row.get::<_, u32>(1)? as usize))
+        })
+    }
+
     /// The starts with this key by requests other than `id`.
     pub fn attempts(&self, id: RequestId, key: Digest) -> Result<Attempts> {
         let others = format!("attempt_key = ?2 AND checks.request != {POSITION}");

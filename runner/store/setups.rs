@@ -1,6 +1,7 @@
 //! Which layer each setup step gave, and what probes and surveys found.
 //! Like the objects that they name, these notes are a cache.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,9 +13,11 @@ use serde::de::DeserializeOwned;
 
 use super::{Store, StoredFile, files_in, private_file, to_json};
 use crate::machine;
-use crate::model::{Digest, Error, Layer, Result};
+use crate::model::{Digest, Error, Layer, Result, Size};
 
 const NOTE: &str = "setup-";
+/// A file in the store, whose time is that of the last automatic prune.
+pub const PRUNE_MARKER: &str = "pruned";
 
 impl Store {
     fn setup_note(&self, key: Digest) -> PathBuf {
@@ -46,6 +49,34 @@ impl Store {
             .map(|file| (layer_of(&file), file))
             .map(|(layer, file)| (file, layer))
             .collect()
+    }
+
+    /// Forgets the warm builds that were used longest ago, but never the latest. The next prune frees them.
+    pub fn limit_warm_builds(&self, limit: Size) {
+        let mut notes = self.setup_notes();
+        notes.sort_by_key(|(note, _)| std::cmp::Reverse(note.modified));
+        let mut is_kept = HashMap::new();
+        let mut total = 0;
+        for (note, layer) in notes {
+            let Some((digest, built_on)) =
+                layer.and_then(|layer| Some((layer.digest, layer.built_on?)))
+            else {
+                continue;
+            };
+            let is_first = is_kept.is_empty();
+            let fits = || {
+                total += built_on.bytes;
+                is_first || total <= limit.0
+            };
+            if !*is_kept.entry(digest).or_insert_with(fits) {
+                let _ = fs::remove_file(&note.path);
+                let marker = private_file()
+                    .append(true)
+                    .create(true)
+                    .open(self.home.join(PRUNE_MARKER));
+                let _ = marker.and_then(|marker| marker.set_modified(SystemTime::UNIX_EPOCH));
+            }
+        }
     }
 
     /// Held while a step runs, so that requests which need the same layer share one run, and nothing that

@@ -131,6 +131,10 @@ fn the_schema_has_exactly_the_keys_that_are_read(world: &World) {
         ("[environment]", "/properties/environment"),
         ("[setup]", "/properties/setup"),
         ("[checks.a]", "/properties/checks/additionalProperties"),
+        (
+            "[checks.a.warm]",
+            "/properties/checks/additionalProperties/properties/warm",
+        ),
     ];
     for (table, pointer) in tables {
         world.write("proctor.toml", format!("{table}\nunknown = 1"));

@@ -4,8 +4,9 @@ mod declared;
 mod install;
 
 use super::support::{
-    Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installed, Manifest, Protection,
-    Registries, Rule, Selection, SettingsFile, folder, rule, settings,
+    Build, Builds, Changed, Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installed,
+    Manifest, Notice, Outputs, Protection, Registries, Rule, Selection, SettingsFile, folder, rule,
+    settings,
 };
 use crate::model::{Change, Result};
 
@@ -111,6 +112,14 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         survey: SURVEY,
         authority_variables: &["REQUESTS_CA_BUNDLE", "PIP_CERT"],
     },
+    builds: Some(Builds {
+        build: |_, started| Build::of_each(started, "__pycache__/", only_collecting),
+        notices,
+        variable: None,
+        kind: Outputs::Cache,
+        // Bytecode holds its source's date, which in a resumed build is not the one that a check sees.
+        is_resumable: false,
+    }),
     protection: Protection {
         hooks: "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py \
             sitecustomize.py usercustomize.py *.pth pytest.py unittest.py .coveragerc",
@@ -156,6 +165,38 @@ const fn pytest(file: &'static str, condition: Condition, command: &'static str)
     Rule {
         filling: lone_test_file,
         ..rule(file, condition, command)
+    }
+}
+
+/// The compiler warns only as it compiles, so bytecode would hide a warning that a later test makes an error.
+const COLLECTING: [&str; 3] = [
+    "--collect-only",
+    "-Werror::SyntaxWarning",
+    "-Werror:invalid escape sequence",
+];
+
+fn only_collecting(words: &[String]) -> Option<Vec<String>> {
+    let name_of = |program: &str| program.rsplit('/').next().unwrap_or_default().to_owned();
+    let is_python = name_of(words.first()?).starts_with("python");
+    let length = if is_python { 3 } else { 1 };
+    let (start, rest) = words.split_at_checked(length)?;
+    (name_of(&start[length - 1]) == "pytest" && (!is_python || start[1] == "-m"))
+        .then(|| [start, &COLLECTING.map(str::to_owned), rest].concat())
+}
+
+/// A deleted folder would live on as a namespace package. Settings decide which of the compiler's warnings are errors.
+fn notices(changed: &Changed) -> Notice {
+    let settings = [
+        "conftest.py",
+        "pyproject.toml",
+        "setup.cfg",
+        "*.ini",
+        "*pytest.toml",
+    ];
+    if changed.change == Change::Deleted || changed.is_any_of(&settings) {
+        Notice::Never
+    } else {
+        Notice::ByDate
     }
 }
 

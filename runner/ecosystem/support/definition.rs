@@ -1,6 +1,6 @@
 //! What an ecosystem is. Each states the fields that it has, and takes the rest from `Ecosystem::NONE`.
 
-use super::{Dependencies, Folder, HostFolder, Names, Protection, Registries};
+use super::{Builds, Dependencies, Folder, HostFolder, Names, Protection, Registries};
 use crate::model::Result;
 
 pub struct Ecosystem {
@@ -28,6 +28,7 @@ pub struct Ecosystem {
     pub host: Host,
     pub dependencies: Dependencies,
     pub registries: Registries,
+    pub builds: Option<Builds>,
     pub protection: Protection,
 }
 
@@ -64,6 +65,7 @@ impl Ecosystem {
         host: Host::NONE,
         dependencies: Dependencies::NONE,
         registries: Registries::NONE,
+        builds: None,
         protection: Protection::NONE,
     };
 }

@@ -1,5 +1,6 @@
 //! What an ecosystem's file is written with.
 
+mod builds;
 mod definition;
 mod dependencies;
 mod folders;
@@ -9,6 +10,7 @@ mod script;
 mod selection;
 pub mod xml;
 
+pub use builds::*;
 pub use definition::*;
 pub use dependencies::*;
 pub use folders::*;

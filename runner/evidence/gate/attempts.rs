@@ -2,7 +2,7 @@
 
 use super::{GateCase, GateCode, GateReason};
 use crate::evidence::Run;
-use crate::model::{Check, CheckResult, Effect, FindingCode, Outcome, RequestId, text};
+use crate::model::{Attempt, Check, CheckResult, Effect, FindingCode, Outcome, RequestId, text};
 
 /// A start that speaks against a check.
 struct Setback {
@@ -21,7 +21,13 @@ impl GateCase {
         role: &str,
         has_passed: bool,
     ) -> Option<GateReason> {
-        let mut setbacks = self.runs().flat_map(|run| self.setbacks_in(run, wanted));
+        let elsewhere = self.starts_elsewhere.iter().filter_map(|(run, number)| {
+            let start = run.checks().find(|row| row.0 == *number)?;
+            self.setback_of_start(run, start, wanted)
+                .filter(|_| start.1.is_attempt_at(wanted))
+        });
+        let here = self.runs().flat_map(|run| self.setbacks_in(run, wanted));
+        let mut setbacks = here.chain(elsewhere);
         let setback = setbacks.find(|setback| match setback.outcome {
             Outcome::Running => has_passed,
             outcome => {
@@ -58,31 +64,40 @@ impl GateCase {
             .checks()
             .filter(|(_, check, _)| check.is_attempt_at(wanted))
         {
-            if let Some(what) = self.fault_of_start(run, check, result, wanted) {
-                setbacks.push(Setback {
-                    request: run.id,
-                    number,
-                    outcome: result.outcome,
-                    what,
-                });
-            }
+            setbacks.extend(self.setback_of_start(run, (number, check, result), wanted));
             // A receipt that is verified alone knows its earlier attempts only by its own list.
-            for attempt in
-                result.earlier_attempts.listed.iter().filter(|attempt| {
-                    attempt.is_unsuccessful() || attempt.outcome == Outcome::Running
-                })
-            {
-                if self.history.run(attempt.request).is_none() {
-                    setbacks.push(Setback {
-                        request: attempt.request,
-                        number: attempt.check,
-                        outcome: attempt.outcome,
-                        what: ending(attempt.outcome, &attempt.lowered_by),
-                    });
-                }
-            }
+            let listed = result.earlier_attempts.listed.iter();
+            setbacks.extend(listed.filter_map(|attempt| self.setback_of(attempt)));
         }
         setbacks
+    }
+
+    fn setback_of_start(
+        &self,
+        run: &Run,
+        (number, check, result): (usize, &Check, &CheckResult),
+        wanted: &Check,
+    ) -> Option<Setback> {
+        Some(Setback {
+            request: run.id,
+            number,
+            outcome: result.outcome,
+            what: self.fault_of_start(run, check, result, wanted)?,
+        })
+    }
+
+    /// For a start that is known only from a list.
+    fn setback_of(&self, attempt: &Attempt) -> Option<Setback> {
+        let is_setback = attempt.is_unsuccessful() || attempt.outcome == Outcome::Running;
+        let mut known = self
+            .runs()
+            .chain(self.starts_elsewhere.iter().map(|(run, _)| run));
+        (is_setback && known.all(|run| run.id != attempt.request)).then(|| Setback {
+            request: attempt.request,
+            number: attempt.check,
+            outcome: attempt.outcome,
+            what: ending(attempt.outcome, &attempt.lowered_by),
+        })
     }
 
     fn fault_of_start(

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::evidence::{History, Run};
-use crate::model::{Asked, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, settings};
+use crate::model::{
+    Asked, BuiltOn, Check, Digest, ProtectedChange, RepoPath, RequestId, Result, settings,
+};
 use crate::policy::{Policy, Project, RunSpec};
 
 /// The run that answers for one required check.
@@ -79,6 +81,10 @@ pub struct GateCase {
     pub protected: Vec<ProtectedChange>,
     /// The files that make must have seen as newer than the rest, or it would have taken stale ones for fresh.
     pub dated_later: Vec<RepoPath>,
+    /// The commits of warm builds that are not known to be in the history of the base or of the trusted ref.
+    pub foreign_commits: Vec<String>,
+    /// Starts of checks with declared inputs, on other snapshots in which those are the same: each run, and its check.
+    pub starts_elsewhere: Vec<(Run, usize)>,
     /// The requests on the snapshot, and the other attempts at its change.
     pub history: History,
     /// Who asks.
@@ -109,6 +115,8 @@ impl GateCase {
                 .flat_map(|base| base.protected.clone())
                 .collect(),
             dated_later: Vec::new(),
+            foreign_commits: Vec::new(),
+            starts_elsewhere: Vec::new(),
             history,
             asker: None,
             rerun: "proctor run".to_owned(),
@@ -119,6 +127,13 @@ impl GateCase {
     /// Latest first.
     pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
         self.history.on(self.snapshot).rev()
+    }
+
+    /// A build of the very snapshot shows no less than a cold check does.
+    pub(super) fn trusts(&self, built_on: &BuiltOn) -> bool {
+        let is_known =
+            built_on.snapshot == self.snapshot || self.bases.contains(&built_on.snapshot);
+        is_known && built_on.earlier_builds == 0 || !self.foreign_commits.contains(&built_on.commit)
     }
 
     pub(super) fn is_on_base(&self, run: &Run) -> bool {

@@ -63,6 +63,14 @@ impl GateCase {
         if self.required.has_project_setup && !run.has_project_setup {
             faults.push("it ran without the [setup] step".to_owned());
         }
+        let layers = run.results.iter().flat_map(|result| &result.layers);
+        let mut builds = layers.filter_map(|layer| layer.built_on.as_ref());
+        if let Some(foreign) = builds.find(|built_on| !self.trusts(built_on)) {
+            faults.push(format!(
+                "it started from a build of {:.12}, which is not in the base's history",
+                foreign.commit
+            ));
+        }
         if !self.rules.gate.allow_installed && run.has_installed {
             faults.push("it used dependencies from the requester's own tree".to_owned());
         }

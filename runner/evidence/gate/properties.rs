@@ -58,6 +58,8 @@ impl Maker {
                 policy: Some(json!({ "workspace": { "exempt": [] } })),
             },
             checks_of_base: vec![check("unit")],
+            foreign_commits: Vec::new(),
+            starts_elsewhere: Vec::new(),
             rules: GateRules {
                 allows_self_approval: !rarely(),
                 gate: settings::Gate {

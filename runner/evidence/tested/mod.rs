@@ -13,6 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use invocations::Invocations;
+pub use invocations::unwrap;
 
 use super::counts::{Case, Counted, Runner, Status, stopped_package};
 use crate::model::{

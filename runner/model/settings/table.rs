@@ -121,6 +121,7 @@ settings! {
         deny_hosts: Vec<HostPattern> = Vec::new() => in_either, Run;
         timeout: Span = Span(1_800_000) => min, Nothing;
         warm_caches: bool = true => if_both, Run;
+        warm_size: Size = Size(10 << 30) => min, Nothing;
         credentials: Vec<String> = Vec::new() => names_in_both, Run;
     }
     judging: Judging {
@@ -259,6 +260,7 @@ mod tests {
         credentials.protect ['A'] [] | credentials.values ['a'] [] | credentials.allow_variables [] ['*']
         credentials.allow_paths [] ['*'] | setup.network 'deny' 'allow' | setup.timeout '1s' '9s'
         setup.approve_built_in true false | setup.hosts ['a'] ['a','b'] | setup.deny_hosts ['a'] []
+        setup.warm_size '1MiB' '9GiB'
         setup.warm_caches false true | setup.credentials ['NPM_TOKEN'] ['*'] | judging.protected 'block' 'warn'
         judging.protected_paths ['a'] [] | judging.attempts 1 99 | judging.approve_criteria true false
         judging.blind_review true false | judging.challenge_files 99 1 | judging.challenge_time '9s' '1s'

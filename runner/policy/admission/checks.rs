@@ -172,6 +172,8 @@ impl Policy {
             timeout_ms: timeout.0,
             expected_exit: spec.expect_exit.or(draft.expect_exit).unwrap_or(0),
             needs: Vec::new(),
+            inputs: draft.inputs.clone(),
+            inputs_id: None,
         })
     }
 }

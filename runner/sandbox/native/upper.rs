@@ -40,7 +40,14 @@ pub fn writes(
 
 pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> {
     visit(upper, |path, entry| match entry {
-        Upper::Folder { .. } if collector.wants(&path, true) => {
+        Upper::Whiteout => {
+            collector.take_removal(&path);
+            Ok(false)
+        }
+        Upper::Folder { remade } if collector.wants(&path, true) => {
+            if remade {
+                collector.take_removal(&path);
+            }
             collector.take_folder(path);
             Ok(true)
         }

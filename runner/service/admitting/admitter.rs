@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::checks::detect;
+use super::checks::{detect, identify_inputs};
 use super::probe::probe;
 use super::readiness::Readiness;
 use crate::credentials::Secrets;
@@ -80,6 +80,7 @@ impl Admitter<'_> {
         let criteria;
         (self.checks, criteria) = policy.admit_checks(&spec, &project, subject.here)?;
         refuse_credentials_in_checks(&self.checks, secrets)?;
+        identify_inputs(&mut self.checks, subject.files)?;
 
         let mut judging = Judging {
             criteria,
@@ -125,6 +126,7 @@ impl Admitter<'_> {
             environment,
             fail_fast: spec.fail_fast,
             allow_changed: false,
+            again: false,
             needs_approval: policy.needs_approval()
                 || asks_for_network
                 || self.has_new_criteria(&judging)?,

@@ -1,8 +1,8 @@
-//! Which checks someone means who names none.
+//! Which checks someone means who names none, and which files each check sees.
 
 use crate::ecosystem;
 use crate::model::{
-    BlockerCode, CheckDraft, Error, InputCode, PathPatterns, RepoPath, Result, Snapshot,
+    BlockerCode, Check, CheckDraft, Error, InputCode, PathPatterns, RepoPath, Result, Snapshot,
 };
 use crate::policy::{PROJECT_FILE, Project, RunSpec};
 use crate::project::Sources;
@@ -37,6 +37,23 @@ pub(super) fn detect(
         ));
     }
     sources.detect(here)
+}
+
+pub(super) fn identify_inputs(checks: &mut [Check], files: Files) -> Result<()> {
+    for check in checks.iter_mut().filter(|check| !check.inputs.is_empty()) {
+        check.inputs_id = files.id_within(&check.inputs)?;
+        if check.inputs_id.is_none() {
+            return Err(Error::invalid(
+                InputCode::Config,
+                format!(
+                    "The inputs of the check `{}` match no captured file.",
+                    check.label()
+                ),
+                "Write them as in .gitignore, from the root of the tree, as in inputs = [\"/packages/cart/\"].",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses to choose checks for someone who stands in a project that the snapshot does not hold, such as an ignored

@@ -153,6 +153,7 @@ impl Submitter<'_> {
         {
             return Ok(earlier);
         }
+        request.again = self.repeat.again;
         charge(transaction, &mut request, self.policy)?;
         Ok(Record::new(request))
     }

@@ -96,6 +96,8 @@ impl Reasons {
             .results
             .iter()
             .flat_map(|result| &result.layers)
+            // A warm build is only a cache.
+            .filter(|layer| layer.built_on.is_none())
             .map(|layer| layer.digest);
         self.keep_trees(
             record.request.trees().into_iter().chain(layers),
@@ -145,11 +147,12 @@ impl Reasons {
             .into_iter()
             .filter(|(note, _)| note.modified >= used)
         {
-            reasons.keep_trees(
-                layer.map(|layer| layer.digest),
-                Reason::Recent,
-                note.modified,
-            );
+            let base = layer
+                .iter()
+                .flat_map(|layer| &layer.built_on)
+                .map(|base| base.snapshot);
+            let trees = base.chain(layer.iter().map(|layer| layer.digest));
+            reasons.keep_trees(trees, Reason::Recent, note.modified);
         }
         Ok(reasons)
     }
@@ -215,8 +218,8 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
         let (reason, life) = held.copied().unwrap_or((Reason::Recent, lives.output));
         rank(reason, after(used, life) > now, used)
     };
-    let trees = reasons.trees.into_iter();
-    let mut things: Vec<_> = trees.map(|(id, rank)| (rank, Thing::Tree(id))).collect();
+    let trees = reasons.trees.iter();
+    let mut things: Vec<_> = trees.map(|(id, rank)| (*rank, Thing::Tree(*id))).collect();
     for (request, files) in logs {
         let written = files.iter().map(|file| file.modified).max().unwrap_or(now);
         let held = reasons.logs.get(&request);
@@ -237,8 +240,13 @@ pub fn ranked(store: &Store, lives: &Lives, now: Timestamp) -> Result<Vec<(Rank,
     }
     for (folder, tree, used) in lower_layers::cached(&store.home) {
         let used = used.try_into().unwrap_or(now);
+        let is_forgotten =
+            lower_layers::is_warm_build(&folder) && !reasons.trees.contains_key(&tree);
         let layer = Thing::LowerLayer(folder, tree);
-        things.push((rank(Reason::Cache, used > oldest, used), layer));
+        things.push((
+            rank(Reason::Cache, used > oldest && !is_forgotten, used),
+            layer,
+        ));
     }
     things.sort_by_key(|(rank, _)| *rank);
     Ok(things)

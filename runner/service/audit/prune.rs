@@ -75,7 +75,7 @@ pub fn prune(service: &Service, query: &PruneQuery) -> Result<Pruned> {
 
 /// Prunes once a day, and costs one `stat` otherwise. A fault is no reason to spoil a run's result.
 pub(in crate::service) fn prune_if_due(service: &Service, policy: &Policy) {
-    let marker = service.context.home.join("pruned");
+    let marker = service.context.home.join(crate::store::PRUNE_MARKER);
     let mark = |time| {
         File::options()
             .append(true)

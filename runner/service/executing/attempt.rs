@@ -9,9 +9,10 @@ use super::execution::Execution;
 use super::invoker::{Invocation, Teardown};
 use super::keeper::Keeper;
 use super::observer::Unobserved;
+use super::sight::Sight;
+use super::warm::warm;
 use crate::evidence::{Clues, Observed, Scanner, Tested, judge};
-use crate::machine;
-use crate::model::{Check, CheckResult, Digest, PathPatterns, RepoPath, Request, Result};
+use crate::model::{Check, CheckResult, Digest, Outcome, PathPatterns, RepoPath, Request, Result};
 use crate::sandbox::{History, OutputCollector, Plan, Purpose};
 use crate::service::context::Terms;
 use crate::snapshot::{Files, Mode};
@@ -45,8 +46,7 @@ pub fn run_unrecorded(
     snapshot: Digest,
     history: &History,
 ) -> Result<(CheckResult, Tested)> {
-    // Several such runs of one request may be under way at once.
-    let log = (1 << 32) + u32::from_le_bytes(machine::random()?) as usize;
+    let log = execution.invoker.store.passing_log()?;
     let (result, tested, _) = run_check(
         execution,
         attempt,
@@ -57,10 +57,11 @@ pub fn run_unrecorded(
             is_evidence: false,
         },
     );
-    let log = execution.invoker.store.log(attempt.request.id, log);
-    for file in [log.path().to_owned(), log.path().with_extension("streams")] {
-        let _ = std::fs::remove_file(file);
-    }
+    execution
+        .invoker
+        .store
+        .log(attempt.request.id, log)
+        .remove();
     Ok((result, tested))
 }
 
@@ -68,19 +69,47 @@ pub(super) fn run_check(
     execution: &Execution,
     attempt: &Attempt,
     ground: Ground,
-) -> (CheckResult, Tested, Teardown) {
+) -> (CheckResult, Tested, Option<Teardown>) {
     let request = attempt.request;
     let number = attempt.number;
     let Terms { policy, secrets } = execution.terms;
     let settings = &policy.settings;
     let store = execution.invoker.store;
     let check = &attempt.check.with_report_as_output();
-    let layers = [&request.environment.layers[..], &attempt.claimed.layers].concat();
+    // No request names the part that a check with inputs sees.
+    let _pin = (!check.inputs.is_empty()).then(|| store.objects.pin());
+    let sight = match Sight::of(execution, check, ground.snapshot) {
+        Ok(sight) => sight,
+        Err(error) => {
+            let blocked = CheckResult {
+                blocker: Some(error.into_blocker()),
+                ..CheckResult::new(Outcome::Blocked)
+            };
+            return (blocked, Tested::default(), None);
+        }
+    };
+    // Another run's warm builds hold only with that run's dates.
+    let mut made = attempt.claimed.layers.clone();
+    made.retain(|layer| layer.built_on.is_none());
+    let beneath = [&request.environment.layers[..], &made].concat();
+    let warmed = warm(
+        execution,
+        attempt,
+        (ground.snapshot, &sight),
+        ground.history,
+        &beneath,
+    );
+    made.extend(warmed.iter().flat_map(|warmed| warmed.layers.clone()));
+    let layers = [&request.environment.layers[..], &made].concat();
     let plan = Plan {
-        environment: &request.environment,
-        snapshot: ground.snapshot,
-        history: ground.history,
-        project_folders: execution.project_folders,
+        environment: warmed
+            .as_ref()
+            .map_or(&request.environment, |warmed| &warmed.environment),
+        snapshot: sight.snapshot,
+        history: warmed
+            .as_ref()
+            .map_or(ground.history, |warmed| &warmed.history),
+        project_folders: sight.project_folders(execution),
         check,
         layers: &layers,
         purpose: Purpose::Check,
@@ -92,7 +121,7 @@ pub(super) fn run_check(
     let mut collector = Collector::new(
         keeper,
         check.junit.as_ref(),
-        (&store.objects, ground.snapshot),
+        (&store.objects, sight.snapshot),
         settings.limits.report,
     );
     let wanted = has_files_to_collect.then_some(&mut collector as &mut dyn OutputCollector);
@@ -133,7 +162,7 @@ pub(super) fn run_check(
     let mut tested = Tested::new(Observed {
         check,
         variables: &request.environment.variables,
-        files: Files::Stored(&store.objects, ground.snapshot),
+        files: Files::Stored(&store.objects, sight.snapshot),
         report: collector.finish(&invoked.collected),
         output: scanner.finish(),
         tail: &tail,
@@ -155,11 +184,12 @@ pub(super) fn run_check(
         finished_at: Some(Timestamp::now()),
         output: Some(kept),
         artifacts,
+        layers: made,
         ..attempt.claimed.clone()
     };
     let mut result = judge(claimed, invoked.observation, &clues);
     tested.add_to(&mut result, number, check);
-    (result, tested, invoked.teardown)
+    (result, tested, Some(invoked.teardown))
 }
 
 fn is_crlf_script(store: &Store, request: &Request, path: &RepoPath) -> Result<bool> {

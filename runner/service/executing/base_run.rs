@@ -42,7 +42,7 @@ pub(super) fn run_with_base(
     };
     let (result, tested, teardown) = run_check(execution, attempt, ground);
     if !attempt.check.fails_on_base {
-        return (result, Some(teardown));
+        return (result, teardown);
     }
     drop(teardown);
     // No request names the snapshot that is derived from the base.

@@ -2,6 +2,7 @@
 
 use super::invoker::{Invocation, Invoked, Invoker};
 use super::observer::{Event, Observer};
+use super::warm::WarmBases;
 use crate::credentials::Redactor;
 use crate::model::{RepoPath, Stream};
 use crate::service::context::Terms;
@@ -14,6 +15,8 @@ pub struct Execution<'a> {
     pub terms: &'a Terms,
     pub project_folders: &'a [RepoPath],
     pub observer: &'a dyn Observer,
+    /// Without a repository at hand, checks run cold.
+    pub warm_bases: Option<&'a dyn WarmBases>,
 }
 
 impl Execution<'_> {

@@ -13,6 +13,9 @@ mod setup;
 mod setup_failure;
 mod setup_files;
 mod setup_network;
+mod sight;
+mod warm;
+mod warm_layer;
 
 pub(super) use attempt::{Attempt, run_unrecorded};
 pub(super) use base_run::base_log;
@@ -23,3 +26,4 @@ pub use observer::{Event, Observer, Unobserved};
 pub(super) use scheduler::execute;
 pub(super) use setup::{SETUP_LOG, pending_steps, prepare_layers};
 pub(super) use setup_files::inputs_of;
+pub(super) use warm::{WarmBase, WarmBases};

@@ -120,7 +120,7 @@ fn make_layer(
     };
 
     let staging = invoker.store.staging()?;
-    let mut outputs = Outputs::new(step, execution.tree_builder(&staging));
+    let mut outputs = Outputs::new(&step.outputs, execution.tree_builder(&staging));
     let mut tail = Vec::new();
     let invoked = until_cancelled(invoker, request, |cancelled| {
         let invocation = Invocation {

@@ -6,7 +6,9 @@ use super::invoker::Invoker;
 use crate::model::{Digest, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep};
 use crate::sandbox::{OutputCollector, WrittenFile};
 use crate::service::context::Terms;
-use crate::snapshot::{Files, Mode, Staging, TreeBuilder};
+use crate::snapshot::{
+    Capture, Files, ItemKind, Mode, Objects, Staging, TreeBuilder, sealed_items,
+};
 
 const RUST_STUB: &[u8] = b"#![allow(warnings)]\nfn main() {}\n";
 
@@ -47,23 +49,42 @@ pub(super) struct Outputs<'a> {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(step: &SetupStep, tree: TreeBuilder<'a>) -> Self {
+    pub fn new(patterns: &[String], tree: TreeBuilder<'a>) -> Self {
         Self {
-            patterns: PathPatterns::from_lines(&step.outputs),
+            patterns: PathPatterns::from_lines(patterns),
             tree,
             paths: BTreeSet::new(),
         }
     }
 
+    /// For a step that has the layer beneath it, and whose own layer is to replace that one.
+    pub fn start_from(&mut self, layer: &Layer, objects: &Objects) -> Result<()> {
+        self.paths.extend(layer.paths.iter().cloned());
+        for item in sealed_items(objects, layer.digest)? {
+            match item.kind {
+                ItemKind::File(entry) => self.tree.add_stored(item.path, entry),
+                ItemKind::Folder => self.tree.add_folder(item.path),
+                ItemKind::Whiteout => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The layer's tree, and its outermost paths.
+    pub fn seal(self, modified: Option<u64>) -> Result<(Capture, Vec<RepoPath>)> {
+        Ok((
+            self.tree.seal_dated(modified)?,
+            self.paths.into_iter().collect(),
+        ))
+    }
+
     pub fn store(self, step: &SetupStep, hosts: Vec<String>, staging: &Staging) -> Result<Layer> {
-        let sealed = self.tree.seal()?;
+        let (sealed, paths) = self.seal(None)?;
         sealed.store(staging, false)?;
         Ok(Layer {
-            kind: step.kind,
-            name: step.name.clone(),
-            digest: sealed.snapshot.id,
-            paths: self.paths.into_iter().collect(),
+            paths,
             hosts,
+            ..Layer::new(step.kind, &step.name, sealed.snapshot.id)
         })
     }
 
@@ -88,6 +109,11 @@ impl OutputCollector for Outputs<'_> {
         if self.claim(&path, true) {
             self.tree.add_folder(path);
         }
+    }
+
+    fn take_removal(&mut self, path: &RepoPath) {
+        self.tree.remove(path);
+        self.paths.remove(path);
     }
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()> {

@@ -71,11 +71,7 @@ pub fn explain(service: &Service, api: &dyn Api, id: Option<IdPrefix>) -> Result
 
     let mut differences = stated_in(&report);
     let mut all_output = String::new();
-    for check in report
-        .checks
-        .iter()
-        .filter(|check| check.started_at.is_some())
-    {
+    for check in report.checks.iter().filter(|check| check.has_run()) {
         let output = output_of(api, &id, check.index)?;
         let reading = log::Reading {
             report: &report,

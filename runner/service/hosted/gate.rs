@@ -20,6 +20,7 @@ impl Caller {
         let files = Files::Stored(&service.store()?.objects, snapshot.id);
         let base = &self.stored_base(&question.base)?;
         let gate = service.judge(&self.policy)?.answer(&GatedChange {
+            location: None,
             snapshot,
             files,
             base,
@@ -54,6 +55,7 @@ impl Caller {
         let snapshot = &staged.capture.snapshot;
         let files = staged.files();
         service.judge(&self.policy)?.answer(&GatedChange {
+            location: None,
             snapshot,
             files,
             base,

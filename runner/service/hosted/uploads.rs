@@ -141,6 +141,7 @@ impl Caller {
                 .map(|layer| Layer {
                     kind: LayerKind::Installed,
                     hosts: Vec::new(),
+                    built_on: None,
                     ..layer
                 })
                 .collect();

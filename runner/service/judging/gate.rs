@@ -1,15 +1,17 @@
 //! Gathering the facts about an exact tree, for the one rule to weigh. Nothing is run.
 
+use std::collections::BTreeSet;
+
 use super::change::{is_carried, project_in, protected_changes};
 use super::gate_query::{Gate, GateBase, GateTerms};
-use super::history::history_on;
-use crate::evidence::{GateCase, GateRules, Required, Weighed, weigh};
+use super::history::{history_on, starts_elsewhere};
+use crate::evidence::{GateCase, GateRules, Required, Run, Weighed, weigh};
 use crate::model::{BlockerCode, Conversion, Error, Result, Snapshot};
 use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::project::Sources;
 use crate::service::capturing::BaseSource;
 use crate::service::context::Actor;
-use crate::snapshot::{self, Files};
+use crate::snapshot::{self, Files, Location};
 use crate::store::Store;
 
 /// A snapshot and its base, as the gate is asked about them.
@@ -18,6 +20,8 @@ pub struct GatedChange<'a> {
     pub files: Files<'a>,
     pub base: &'a BaseSource,
     pub terms: &'a GateTerms,
+    /// The repository, where it is at hand.
+    pub location: Option<&'a Location>,
 }
 
 pub struct Judge<'a> {
@@ -59,6 +63,32 @@ impl Judge<'_> {
         })
     }
 
+    /// What is in the history of the base, or of the trusted ref, is none of the change's own doing.
+    fn foreign_commits<'r>(
+        &self,
+        change: &GatedChange,
+        runs: impl Iterator<Item = &'r Run>,
+    ) -> Vec<String> {
+        let layers = runs
+            .flat_map(|run| &run.results)
+            .flat_map(|result| &result.layers);
+        let commits = layers.filter_map(|layer| Some(&layer.built_on.as_ref()?.commit));
+        let trusted = self.policy.settings.gate.trusted_ref.as_deref();
+        let is_trusted = |location, commit: &String| {
+            let base = change.base.snapshot().commit.as_ref();
+            let fork = || snapshot::fork_point(location, commit, trusted);
+            base.is_some_and(|base| snapshot::is_ancestor(location, commit, base))
+                || matches!(fork(), Ok(Ok(fork)) if fork.base == *commit)
+        };
+        let is_foreign = |commit: &&String| {
+            !change
+                .location
+                .is_some_and(|location| is_trusted(location, commit))
+        };
+        let commits: BTreeSet<_> = commits.collect();
+        commits.into_iter().filter(is_foreign).cloned().collect()
+    }
+
     fn gather(&self, change: &GatedChange) -> Result<GateCase> {
         let &Self {
             actor,
@@ -70,6 +100,7 @@ impl Judge<'_> {
             files,
             base,
             terms,
+            ..
         } = change;
         let base_files = base.files(store);
         let base = base.snapshot();
@@ -119,6 +150,11 @@ impl Judge<'_> {
             dated_later.extend(edited.map(|difference| difference.path));
         }
 
+        let on_snapshot = || history.0.iter().filter(|run| run.snapshot == judged);
+        let foreign_commits = self.foreign_commits(change, on_snapshot());
+        let starts_elsewhere =
+            store.read(|transaction| starts_elsewhere(transaction, on_snapshot()))?;
+
         let mut rerun = "proctor run".to_owned();
         if let Some(commit) = snapshot
             .commit
@@ -131,6 +167,7 @@ impl Judge<'_> {
             || required.checks.iter().any(|check| check.fails_on_base)
             || protected.iter().any(|change| change.suspicious)
             || policy.settings.gate.challenge
+            || !foreign_commits.is_empty()
             || !dated_later.is_empty() && !history.0.is_empty();
         if needs_base {
             rerun += &format!(
@@ -146,6 +183,8 @@ impl Judge<'_> {
             rules: GateRules::of(policy),
             protected,
             dated_later,
+            foreign_commits,
+            starts_elsewhere,
             history,
             asker: Some(actor.name().to_owned()),
             rerun,

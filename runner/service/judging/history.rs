@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use once_cell::unsync::OnceCell;
 
 use crate::evidence::{Edits, GateCode, History, Objection, Run};
-use crate::model::{Digest, Record, Repository, RequestId, Result, ReviewVerdict};
+use crate::model::{Check, Digest, Record, Repository, RequestId, Result, ReviewVerdict};
 use crate::service::context::Actor;
 use crate::snapshot::Files;
 use crate::store::{Store, Transaction};
@@ -151,6 +151,32 @@ pub(super) fn history_on(
         add_carried_rejections(store, &mut gathered, snapshot, change, base)?;
     }
     Ok(gathered.into_history())
+}
+
+/// The starts that saw the same declared inputs as these runs' checks, on other snapshots.
+pub(super) fn starts_elsewhere<'a>(
+    transaction: &Transaction,
+    runs: impl Iterator<Item = &'a Run>,
+) -> Result<Vec<(Run, usize)>> {
+    let mut keys = BTreeSet::new();
+    let mut starts = Vec::new();
+    for run in runs {
+        let of_inputs = |check: &Check| Some(check.attempt_key(check.inputs_id?));
+        for key in run
+            .checks
+            .iter()
+            .filter_map(of_inputs)
+            .filter(|key| keys.insert(*key))
+        {
+            for start in transaction.attempts(run.id, key)?.listed {
+                let other = Run::new(transaction.record(start.request)?, Vec::new());
+                if other.snapshot != run.snapshot {
+                    starts.push((other, start.check));
+                }
+            }
+        }
+    }
+    Ok(starts)
 }
 
 /// On a server, a member's rejected change stays rejected under a new task name, and their other work does not.

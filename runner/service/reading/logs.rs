@@ -65,7 +65,9 @@ impl Inspector<'_> {
             (true, _) => (
                 SETUP_LOG,
                 None,
-                result.started_at.is_some() || record.state() == State::Settled,
+                result.started_at.is_some()
+                    || result.reused_from.is_some()
+                    || record.state() == State::Settled,
             ),
             (_, true) => (
                 base_log(number),

@@ -114,6 +114,17 @@ pub struct CheckReport {
     pub min_tests: Option<u64>,
     pub tests: Option<TestCounts>,
     pub base: Option<BaseRun>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<crate::model::ReusedFrom>,
+}
+
+impl CheckReport {
+    /// Whether it has started, in this request or in the one whose result it took.
+    pub fn has_run(&self) -> bool {
+        self.started_at.is_some() || self.reused_from.is_some()
+    }
 }
 
 named_enum! {
@@ -177,7 +188,7 @@ impl Inspector<'_> {
         let request = &record.request;
         let environment = request.environment.clone();
         let checks = record.checks().map(|(number, check, result)| {
-            let has_log = result.started_at.is_some()
+            let has_log = (result.started_at.is_some() || result.reused_from.is_some())
                 && result.output.as_ref().is_none_or(|output| output.bytes > 0);
             let setup_failed = result
                 .blocker
@@ -407,6 +418,8 @@ impl CheckReport {
             min_tests: check.min_tests,
             tests: result.tests,
             base: result.base,
+            inputs: check.inputs,
+            reused_from: result.reused_from,
         }
     }
 }

@@ -99,7 +99,7 @@ fn output(visit: &Visit, id: &IdPrefix, check: &CheckReport, is_paged_to: bool) 
     html! {
         @if page.total > 0 {
             pre.log id={ "log-" (check.index) } tabindex="0" aria-label={ "Output of check " (check.index) } { (plain_text(&page.text)) }
-        } @else if check.started_at.is_some() {
+        } @else if check.has_run() {
             p.faint { @if search.is_some() { "No line matches." } @else { "No output." } }
         }
         @if page.offset > 0 || page.next < page.total {

@@ -75,16 +75,16 @@ fn lowering(findings: &[Finding], check: usize) -> Vec<FindingCode> {
         .collect()
 }
 
-/// Those of the first check that has any.
-fn setup_layers<'a>(mut of_checks: impl Iterator<Item = &'a Vec<Layer>>) -> Value {
-    let layers = of_checks.find(|layers| !layers.is_empty());
+/// A replay has no warm builds.
+fn setup_layers<'a>(of_checks: impl Iterator<Item = &'a Vec<Layer>>) -> Value {
+    let layers = of_checks.flatten().filter(|layer| layer.built_on.is_none());
     let named = |layer: &Layer| {
         (
             format!("{} {}", layer.name, layer.kind),
             json!(layer.digest),
         )
     };
-    layers.into_iter().flatten().map(named).collect()
+    layers.map(named).collect()
 }
 
 pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -> Result<Replay> {

@@ -62,6 +62,7 @@ impl Original {
                     .collect(),
                 junit: check.junit.as_ref().map(|path| from_cwd(check, path)),
                 min_tests: check.min_tests,
+                inputs: check.inputs.clone(),
                 needs: check.needs.iter().filter_map(name_of).collect(),
                 ..CheckDraft::new(check.command.clone())
             });

@@ -1,0 +1,135 @@
+//! What each ecosystem's warm build saves, and what it must not hide.
+
+use super::built_on;
+use crate::judging::publish;
+use crate::support::World;
+
+tests![
+    cargo_compiles_only_the_edited_crate_and_sees_what_a_macro_reads,
+    pytest_keeps_bytecode_and_sees_an_edit_of_the_same_size,
+    a_build_script_runs_again_in_an_empty_folder,
+    cmake_compiles_only_the_edited_file,
+    cmake_keeps_no_generated_source,
+    bytecode_hides_no_warning,
+];
+
+fn cargo_compiles_only_the_edited_crate_and_sees_what_a_macro_reads(world: &World) {
+    let package = |name: &str, more: &str| {
+        format!(
+            "[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n[lib]\ndoctest = false\n{more}"
+        )
+    };
+    world.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['reader', 'shop']\nresolver = '2'",
+    );
+    world.write("reader/Cargo.toml", package("reader", "proc-macro = true"));
+    world.write(
+        "reader/src/lib.rs",
+        "#[proc_macro] pub fn read(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+            std::fs::read_to_string(\"answer.txt\").unwrap().parse().unwrap() }",
+    );
+    world.write(
+        "shop/Cargo.toml",
+        package("shop", "[dependencies]\nreader.path = '../reader'"),
+    );
+    world.write(
+        "shop/src/lib.rs",
+        "#[test] fn answers() { assert_eq!(reader::read!(), 42) }\n",
+    );
+    world.write("answer.txt", "42");
+    publish(world);
+
+    world.run(&[]).passes().never_says("Compiling");
+    world.sh("sed -i s/42/41/ shop/src/lib.rs");
+    world
+        .run(&[])
+        .outcomes(&["failed"])
+        .says("Compiling shop")
+        .never_says("Compiling reader");
+    world.sh("git checkout -q . && echo 41 > answer.txt");
+    assert!(!built_on(&world.run(&[]).outcomes(&["failed"])).is_null());
+}
+
+fn pytest_keeps_bytecode_and_sees_an_edit_of_the_same_size(world: &World) {
+    world.write("shop/__init__.py", "ANSWER = 42\n");
+    world.write(
+        "test_shop.py",
+        "import shop\n\ndef test_answers():\n    assert shop.ANSWER == 42\n",
+    );
+    publish(world);
+    let check = ["/usr/bin/python3 -m pytest && ls shop/__pycache__"];
+    world.run(&check).passes();
+    world.sh("sed -i s/42/41/ shop/__init__.py");
+    assert!(!built_on(&world.run(&check).outcomes(&["failed"])).is_null());
+    world.sh("sed -i s/42/41/ test_shop.py");
+    world.run(&check).passes();
+}
+
+fn a_build_script_runs_again_in_an_empty_folder(world: &World) {
+    world.write(
+        "Cargo.toml",
+        "[package]\nname = 'shop-kit'\nversion = '0.1.0'\nbuild = 'gen.rs'\n[lib]\ndoctest = false",
+    );
+    world.write(
+        "gen.rs",
+        r#"fn main() { println!("cargo:rerun-if-changed=gen.rs");
+            std::fs::copy("answer.md", std::env::var("OUT_DIR").unwrap() + "/made.rs").unwrap(); }"#,
+    );
+    world.write("src/lib.rs", r#"#[test] fn answers() { assert_eq!(include!(concat!(env!("OUT_DIR"), "/made.rs")), 42) }"#);
+    world.write("answer.md", "42");
+    publish(world);
+    world.run(&[]).passes();
+    for edit in ["echo 41 > answer.md", "sed -i s/made.rs/other.rs/ gen.rs"] {
+        world.sh(&format!("git checkout -q . && {edit}"));
+        assert!(!built_on(&world.run(&[]).outcomes(&["failed"])).is_null());
+    }
+}
+
+fn cmake_compiles_only_the_edited_file(world: &World) {
+    world.write(
+        "CMakeLists.txt",
+        "project(shop C)\nenable_testing()\nadd_executable(t t.c u.c)\nadd_test(t t)\n",
+    );
+    world.write(
+        "t.c",
+        "#include <stdio.h>\nint u(void);\nint main(void) { return u(); }\n",
+    );
+    world.write("u.c", "int u(void) { return 0; }\n");
+    publish(world);
+    world.sh("sed -i s/0/1/ u.c");
+    world
+        .run(&[])
+        .outcomes(&["failed"])
+        .says("t.dir/u.")
+        .never_says("t.dir/t.")
+        .never_says("skew");
+}
+
+fn cmake_keeps_no_generated_source(world: &World) {
+    world.write(
+        "CMakeLists.txt",
+        "project(shop C)\nenable_testing()\nadd_executable(gen gen.c)\nadd_custom_command(\n  OUTPUT t.c COMMAND gen > t.c)
+        add_executable(t t.c)\nadd_test(t t)\n",
+    );
+    world.write(
+        "gen.c",
+        "#include <stdio.h>\nint main(void) { puts(\"int main(void) { return 0; }\"); }\n",
+    );
+    publish(world);
+    world.sh("sed -i s/0/1/ gen.c");
+    world
+        .run(&[])
+        .outcomes(&["failed"])
+        .has("/checks/0/tests/failed", 1);
+}
+
+fn bytecode_hides_no_warning(world: &World) {
+    world.write("shop.py", r#"PATTERN = "\d""#);
+    world.write("test_shop.py", "import shop\ndef test_it(): pass\n");
+    publish(world);
+    world.sh("sed -i '1i import warnings; warnings.simplefilter(\"error\")' test_shop.py");
+    world
+        .run(&["/usr/bin/python3 -m pytest"])
+        .outcomes(&["failed"]);
+}
