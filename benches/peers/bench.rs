@@ -34,6 +34,8 @@ impl Bench {
             .env("PROCTOR_HOME", self.folder.path().join("store"));
         // cargo's own search path would slow every program's start.
         command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null());
+        // The host is to be as warm as it can.
+        command.env_remove("PYTHONDONTWRITEBYTECODE");
         let started = Instant::now();
         let output = command.output().unwrap();
         let elapsed = started.elapsed();

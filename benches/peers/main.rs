@@ -7,6 +7,7 @@
 mod audit;
 mod bench;
 mod cluster;
+mod editing;
 mod hosting;
 mod judging;
 mod running;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
     println!("| Case | proctor | Peer | Result | Target | Met |\n|---|---|---|---|---|---|");
     let cases = [
         running::CASES,
+        editing::CASES,
         judging::CASES,
         audit::CASES,
         hosting::CASES,
