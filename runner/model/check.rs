@@ -160,7 +160,7 @@ impl CheckDraft {
 #[expect(dead_code, reason = "it only describes what `checks_from_json` reads")]
 pub enum WrittenCheck {
     Text(String),
-    Object(CheckDraft),
+    Object(Box<CheckDraft>),
 }
 
 pub fn checks_from_json<'de, D: serde::Deserializer<'de>>(
