@@ -116,7 +116,7 @@ fn poetry_installs_and_its_environment_outside_the_tree_is_found(world: &World) 
     world
         .run(&["poetry run pytest"])
         .passes()
-        .has("/checks/0/layers", serde_json::json!([]));
+        .has("/environment/setup", serde_json::json!([]));
 }
 
 /// A virtual environment stands in for conda's, whose Python is too large to serve.
