@@ -42,6 +42,10 @@ pub(super) fn earlier_result(
         if !is_seen_to_its_end {
             continue;
         }
+        // That speaks of the machine as it was, and not of the inputs.
+        if result.shortage().is_some() {
+            return Ok(None);
+        }
         // A receipt must be able to show what its checks printed and kept.
         let has_artifacts = (result.artifacts.iter())
             .all(|artifact| store.artifacts().join(artifact.sha256.to_string()).exists());

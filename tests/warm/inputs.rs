@@ -12,6 +12,7 @@ tests![
     another_environment_requester_or_command_runs_again,
     a_reused_result_has_its_log_and_names_its_run_in_the_receipt,
     inputs_that_match_nothing_are_an_error,
+    a_failure_for_lack_of_room_is_not_taken_over,
 ];
 
 pub const ON_EVERY_BACKEND: &[crate::Test] = &[(
@@ -210,4 +211,14 @@ fn inputs_that_match_nothing_are_an_error(world: &World) {
         .run(&[])
         .invalid("invalid_config")
         .says("match no captured file");
+}
+
+fn a_failure_for_lack_of_room_is_not_taken_over(world: &World) {
+    world.write(
+        "proctor.toml",
+        "[checks.a]\ncommand = 'echo No space left on device; exit 1'\ninputs = ['/src/']",
+    );
+    world.run(&[]).finds("out_of_disk");
+    world.write("NOTES.md", "notes");
+    assert_eq!(started(&world.run(&[]).has("/checks/0/attempt", 2)), "a");
 }
