@@ -1,11 +1,15 @@
-//! An Ed25519 private key, as PKCS #8 PEM.
+//! A private key in a PEM file: Ed25519 in PKCS #8, or ECDSA P-256 in PKCS #8 or SEC 1.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use ed25519_dalek::Signer as _;
-use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
-use ed25519_dalek::pkcs8::{DecodePrivateKey as _, EncodePrivateKey as _, KeypairBytes};
+use ed25519_dalek::pkcs8::KeypairBytes;
+use pkcs8::{EncodePrivateKey as _, LineEnding, PrivateKeyInfoRef, SecretDocument};
+use ring::rand::SystemRandom;
+use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
+use sec1::EcPrivateKey;
 
 use super::Signer;
 use super::public_key::{PublicKey, pem_blocks, read_text};
@@ -13,7 +17,16 @@ use crate::machine;
 use crate::model::{Error, InputCode, Result};
 
 #[derive(Clone)]
-pub struct SigningKey(ed25519_dalek::SigningKey);
+pub struct SigningKey {
+    secret: Secret,
+    public: PublicKey,
+}
+
+#[derive(Clone)]
+enum Secret {
+    Ed25519(Arc<ed25519_dalek::SigningKey>),
+    P256(Arc<EcdsaKeyPair>),
+}
 
 impl SigningKey {
     pub fn generate_pem() -> Result<String> {
@@ -30,12 +43,11 @@ impl SigningKey {
 
     pub fn read(file: &Path, remedy: &str) -> Result<Self> {
         let key = read_text(file).and_then(|text| {
-            let blocks = pem_blocks(&text, "PRIVATE KEY");
-            let key = blocks
-                .and_then(|blocks| ed25519_dalek::SigningKey::from_pkcs8_pem(blocks.first()?).ok());
-            key.ok_or_else(|| "is not an unencrypted Ed25519 private key in PEM".to_owned())
+            Self::parse(&text).ok_or_else(|| {
+                "is not an unencrypted Ed25519 or ECDSA P-256 private key in PEM".to_owned()
+            })
         });
-        key.map(Self).map_err(|problem| {
+        key.map_err(|problem| {
             Error::invalid(
                 InputCode::Key,
                 format!("The signing key {} {problem}.", file.display()),
@@ -43,14 +55,56 @@ impl SigningKey {
             )
         })
     }
+
+    fn parse(text: &str) -> Option<Self> {
+        let block = |label| {
+            let (_, document) = SecretDocument::from_pem(pem_blocks(text, label)?.first()?).ok()?;
+            Some(document)
+        };
+        let Some(document) = block("PRIVATE KEY") else {
+            return Self::p256(block("EC PRIVATE KEY")?.as_bytes());
+        };
+        let info: PrivateKeyInfoRef = document.decode_msg().ok()?;
+        if info.algorithm.oid != ed25519_dalek::pkcs8::ALGORITHM_OID {
+            return Self::p256(info.private_key.as_bytes());
+        }
+        let key = ed25519_dalek::SigningKey::try_from(info).ok()?;
+        Some(Self {
+            public: PublicKey::Ed25519(key.verifying_key()),
+            secret: Secret::Ed25519(Arc::new(key)),
+        })
+    }
+
+    /// ring checks that the two halves belong together, which refuses a key on any other curve.
+    fn p256(sec1: &[u8]) -> Option<Self> {
+        let key = EcPrivateKey::try_from(sec1).ok()?;
+        let point = key.public_key?;
+        let pair = EcdsaKeyPair::from_private_key_and_public_key(
+            &ECDSA_P256_SHA256_ASN1_SIGNING,
+            key.private_key,
+            point,
+            &SystemRandom::new(),
+        );
+        Some(Self {
+            secret: Secret::P256(Arc::new(pair.ok()?)),
+            public: PublicKey::p256(point)?,
+        })
+    }
 }
 
 impl Signer for SigningKey {
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
-        Ok(self.0.sign(message).to_bytes())
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
+        match &self.secret {
+            Secret::Ed25519(key) => Ok(key.sign(message).to_bytes().to_vec()),
+            Secret::P256(pair) => {
+                let signature = pair.sign(&SystemRandom::new(), message).ok();
+                let signature = signature.context("drawing a nonce for a signature")?;
+                Ok(signature.as_ref().to_vec())
+            }
+        }
     }
 
     fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
+        self.public.clone()
     }
 }

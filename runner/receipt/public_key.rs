@@ -1,19 +1,30 @@
-//! An Ed25519 public key, as SPKI PEM.
+//! An Ed25519 or ECDSA P-256 public key, as SPKI PEM.
 
 use std::path::Path;
 
 use anyhow::Context as _;
-use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
-use ed25519_dalek::pkcs8::{DecodePublicKey as _, EncodePublicKey as _};
 use ed25519_dalek::{Signature, VerifyingKey};
+use pkcs8::der::asn1::BitStringRef;
+use pkcs8::{
+    AlgorithmIdentifierRef, Document, EncodePublicKey as _, LineEnding, ObjectIdentifier,
+    SubjectPublicKeyInfoRef,
+};
+use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 
 use crate::model::{Digest, Error, InputCode, Result, Size};
 use crate::text_file;
 
 const MAX_KEY_FILE_SIZE: Size = Size(1 << 20);
+const EC_PUBLIC_KEY: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+pub(super) const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+const UNCOMPRESSED: u8 = 4;
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct PublicKey(pub(super) VerifyingKey);
+pub enum PublicKey {
+    Ed25519(VerifyingKey),
+    /// An uncompressed point. It signs a message's SHA-256, and its signatures are in DER.
+    P256([u8; 65]),
+}
 
 impl PublicKey {
     /// Every key in every file.
@@ -24,7 +35,7 @@ impl PublicKey {
                 None if text.contains("PRIVATE KEY") => {
                     Err("holds a private key, and not a public one".to_owned())
                 }
-                None => Err("does not hold Ed25519 public keys in PEM".to_owned()),
+                None => Err("does not hold Ed25519 or ECDSA P-256 public keys in PEM".to_owned()),
             });
             keys.map_err(|problem| {
                 Error::invalid(
@@ -42,36 +53,59 @@ impl PublicKey {
     pub fn parse_all(text: &str) -> Option<Vec<Self>> {
         let blocks = pem_blocks(&text.replace("\\n", "\n"), "PUBLIC KEY")
             .filter(|blocks| !blocks.is_empty())?;
-        blocks
-            .iter()
-            .map(|pem| VerifyingKey::from_public_key_pem(pem).ok().map(Self))
-            .collect()
+        blocks.iter().map(|pem| Self::parse(pem)).collect()
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
-        self.0.as_bytes()
+    fn parse(pem: &str) -> Option<Self> {
+        let (_, document) = Document::from_pem(pem).ok()?;
+        let info: SubjectPublicKeyInfoRef = document.decode_msg().ok()?;
+        if info.algorithm.assert_oids(EC_PUBLIC_KEY, P256).is_ok() {
+            Self::p256(info.subject_public_key.as_bytes()?)
+        } else {
+            VerifyingKey::try_from(info).ok().map(Self::Ed25519)
+        }
+    }
+
+    /// Whether the point is on the curve is checked with each signature.
+    pub(super) fn p256(point: &[u8]) -> Option<Self> {
+        let point: [u8; 65] = point.try_into().ok()?;
+        (point[0] == UNCOMPRESSED).then_some(Self::P256(point))
+    }
+
+    pub(super) fn spki(&self) -> Result<Document> {
+        let encode = || -> pkcs8::spki::Result<Document> {
+            match self {
+                Self::Ed25519(key) => key.to_public_key_der(),
+                Self::P256(point) => Document::try_from(SubjectPublicKeyInfoRef {
+                    algorithm: AlgorithmIdentifierRef {
+                        oid: EC_PUBLIC_KEY,
+                        parameters: Some((&P256).into()),
+                    },
+                    subject_public_key: BitStringRef::from_bytes(point)?,
+                }),
+            }
+        };
+        Ok(encode().context("encoding the public key")?)
     }
 
     pub fn pem(&self) -> Result<String> {
-        Ok(self
-            .0
-            .to_public_key_pem(LineEnding::LF)
-            .context("encoding the public key")?)
+        let pem = self.spki()?.to_pem("PUBLIC KEY", LineEnding::LF);
+        Ok(pem.context("encoding the public key")?)
     }
 
     /// The SHA-256 of the key's SPKI encoding.
     pub fn id(&self) -> Result<Digest> {
-        Ok(Digest::of(
-            self.0
-                .to_public_key_der()
-                .context("encoding the public key")?
-                .as_bytes(),
-        ))
+        Ok(Digest::of(self.spki()?.as_bytes()))
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature)
-            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+        match self {
+            Self::Ed25519(key) => Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify_strict(message, &signature).is_ok()),
+            Self::P256(point) => UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, point)
+                .verify(message, signature)
+                .is_ok(),
+        }
     }
 }
 

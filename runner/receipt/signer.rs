@@ -6,6 +6,6 @@ use crate::model::Result;
 pub trait Signer: Send + Sync {
     fn public(&self) -> PublicKey;
 
-    /// An Ed25519 signature. This may be slow and may fail, so never call it in a store's transaction.
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64]>;
+    /// A signature that `public` verifies. This may be slow and may fail, so never call it in a store's transaction.
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
 }

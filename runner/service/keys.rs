@@ -13,7 +13,7 @@ use crate::sandbox::Backend;
 use crate::store::LazyStore;
 
 const OPERATORS_KEY: &str = "PROCTOR_SIGNING_KEY";
-const HOW_TO_SUPPLY: &str = "Set PROCTOR_SIGNING_KEY to the path of a file made as with `openssl genpkey -algorithm ed25519`.";
+const HOW_TO_SUPPLY: &str = "Set PROCTOR_SIGNING_KEY to the path of a file made as with `openssl genpkey -algorithm ed25519` or `openssl ecparam -name prime256v1 -genkey`.";
 
 #[derive(Serialize, Deserialize)]
 pub struct KeyReport {

@@ -6,6 +6,7 @@ use crate::support::World;
 tests![
     rotation_keeps_old_receipts_verifiable,
     an_operator_can_supply_the_key,
+    an_ecdsa_key_signs_all_that_an_ed25519_key_does,
     a_key_that_a_check_could_read_is_refused,
     a_bad_key_file_is_named,
 ];
@@ -70,6 +71,49 @@ fn an_operator_can_supply_the_key(world: &World) {
         .proctor(&["ledger", "verify"])
         .has("/entries/receipts", 2)
         .exits(0);
+}
+
+fn an_ecdsa_key_signs_all_that_an_ed25519_key_does(world: &World) {
+    world.run(&["true"]).passes();
+    world.write("../kept", world.plain(&["ledger", "checkpoint"]).stdout);
+    world.set("PROCTOR_SIGNING_KEY", &world.path("home/ec.pem"));
+    for command in [
+        "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256",
+        "ecparam -name prime256v1 -genkey",
+    ] {
+        world.sh(&format!("openssl {command} > $PROCTOR_SIGNING_KEY"));
+        let id = world.run(&["true", "--again"]).passes().id();
+        world.sh(&format!(
+            "PROCTOR_USER=pat ../../proctor accept {id} --reason Read"
+        ));
+        export_request(world, &id);
+        world.sh("openssl pkey -in $PROCTOR_SIGNING_KEY -pubout > ../key.pem");
+        assert_eq!(
+            world.plain(&["key", "show"]).stdout.trim(),
+            world.sh("cat ../key.pem").trim()
+        );
+        verify(world, &[]).has("/remarks/status", "ok").exits(0);
+    }
+    world
+        .proctor(&["ledger", "verify", "--since", "../kept"])
+        .has("/entries/receipts", 3)
+        .exits(0);
+
+    // As c2sp.org/signed-note has it: four bytes of the SPKI's hash, and then a signature over the text.
+    world.sh("cd ..; tail -1 bundle/checkpoint | cut -d' ' -f3 | base64 -d > line
+        tail -c +5 line > signature
+        head -3 bundle/checkpoint | openssl dgst -sha256 -verify key.pem -signature signature
+        openssl pkey -pubin -in key.pem -outform der | openssl dgst -sha256 -binary | cmp -n 4 - line");
+
+    world.sh("openssl ecparam -name prime256v1 -genkey | openssl pkey -pubout > ../key.pem");
+    verify(world, &[]).has("/signer/status", "failed").exits(8);
+    for curve in ["secp256k1", "secp384r1"] {
+        world.sh(&format!(
+            "openssl ecparam -name {curve} -genkey | tee $PROCTOR_SIGNING_KEY | openssl pkey -pubout > ../key.pem"
+        ));
+        world.run(&["false"]).invalid("invalid_key").says("P-256");
+        verify(world, &[]).invalid("invalid_key").says("P-256");
+    }
 }
 
 fn a_key_that_a_check_could_read_is_refused(world: &World) {

@@ -15,6 +15,7 @@ use crate::text_file;
 
 const MAX_CHECKPOINT_SIZE: Size = Size(1 << 20);
 const ED25519: u8 = 1;
+const ECDSA: u8 = 2;
 
 /// Only `note` is signed, so a reader that has not made the checkpoint must `open` that.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,12 +28,31 @@ pub struct Checkpoint {
     pub verifier_key: String,
 }
 
-fn typed_key(key: &PublicKey) -> Vec<u8> {
-    [&[ED25519], key.as_bytes()].concat()
+/// A key as signed notes name it.
+struct NoteKey {
+    id: u32,
+    /// The signature type's byte, and then the key.
+    typed: Vec<u8>,
 }
 
-fn key_id(origin: &str, key: &PublicKey) -> u32 {
-    signed_note::key_id(origin, &typed_key(key))
+impl NoteKey {
+    fn of(origin: &str, key: &PublicKey) -> Result<Self> {
+        Ok(match key {
+            PublicKey::Ed25519(key) => {
+                let typed = [&[ED25519][..], key.as_bytes()].concat();
+                let id = signed_note::key_id(origin, &typed);
+                Self { id, typed }
+            }
+            // For this type alone, the id covers neither the name nor the type.
+            PublicKey::P256(_) => {
+                let [a, b, c, d, ..] = key.id()?.0;
+                Self {
+                    id: u32::from_be_bytes([a, b, c, d]),
+                    typed: [&[ECDSA], key.spki()?.as_bytes()].concat(),
+                }
+            }
+        })
+    }
 }
 
 fn signed_text(origin: &str, size: u64, root: Digest) -> Vec<u8> {
@@ -45,20 +65,18 @@ fn signed_text(origin: &str, size: u64, root: Digest) -> Vec<u8> {
 impl Checkpoint {
     pub fn sign(origin: &str, size: u64, root: Digest, signer: &dyn Signer) -> Result<Self> {
         let signature = signer.sign(&signed_text(origin, size, root))?;
-        Ok(
-            Self::assemble(origin, size, root, &signer.public(), &signature)
-                .context("writing a checkpoint")?,
-        )
+        let key = NoteKey::of(origin, &signer.public())?;
+        Ok(Self::assemble(origin, size, root, &key, &signature).context("writing a checkpoint")?)
     }
 
     fn assemble(
         origin: &str,
         size: u64,
         root: Digest,
-        key: &PublicKey,
+        key: &NoteKey,
         signature: &[u8],
     ) -> anyhow::Result<Self> {
-        let id = key_id(origin, key);
+        let id = key.id;
         let signature = Signature::new(origin.to_owned(), id, signature.to_vec())?;
         let note = Note::new(&signed_text(origin, size, root), &[signature])?;
         Ok(Self {
@@ -66,7 +84,7 @@ impl Checkpoint {
             size,
             root,
             note: String::from_utf8(note.to_bytes())?,
-            verifier_key: format!("{origin}+{id:08x}+{}", STANDARD.encode(typed_key(key))),
+            verifier_key: format!("{origin}+{id:08x}+{}", STANDARD.encode(&key.typed)),
         })
     }
 
@@ -97,13 +115,15 @@ impl Checkpoint {
             "is not signed by a trusted key"
         };
         for key in keys {
-            let id = key_id(origin, key).to_be_bytes();
+            let note_key =
+                NoteKey::of(origin, key).map_err(|cause| format!("cannot be checked: {cause}"))?;
+            let id = note_key.id.to_be_bytes();
             for signature in signatures
                 .iter()
                 .filter_map(|signature| signature.strip_prefix(&id))
             {
                 if key.has_signed(&text, signature) {
-                    return Self::assemble(origin, size, root, key, signature)
+                    return Self::assemble(origin, size, root, &note_key, signature)
                         .map_err(|cause| format!("is a {cause}"));
                 }
                 problem = "does not fit its signature: it was altered";

@@ -133,7 +133,7 @@ impl Signer for KeyService {
         self.key.public()
     }
 
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
         // This would wait for a caller that holds the write lock, and then fail.
         Store::open(&self.home)?.write(|_| Ok(()))?;
         if self.machine.signer_is_down.load(SeqCst) {
