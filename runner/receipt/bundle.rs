@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::test_result::{TEST_RESULT_TYPE, TestResult};
-use super::{Claims, Signer, Statement, envelope};
+use super::{Claims, Signer, Statement, envelope, sigstore_bundle};
 use crate::model::{Digest, Error, Hasher, InputCode, RepoPath, Request, RequestId, Result};
 
 pub const RECEIPT: &str = "receipt.json";
@@ -23,6 +23,7 @@ pub const PROOF: &str = "proof.json";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const SOURCE: &str = "source.tar.gz";
 pub const MANIFEST: &str = "manifest.json";
+const SIGSTORE: &str = "receipt.sigstore.json";
 const TEST_RESULT: &str = "test-result.json";
 pub const MANIFEST_TYPE: &str = "urn:proctor:bundle:v1";
 
@@ -44,7 +45,7 @@ pub(super) fn evidence_in(folder: &Path) -> impl Iterator<Item = String> {
             .flatten();
         entries.map(move |entry| format!("{name}/{}", entry.file_name().display()))
     };
-    let optional = [SOURCE, HISTORY]
+    let optional = [SOURCE, HISTORY, SIGSTORE]
         .into_iter()
         .filter(|name| folder.join(name).symlink_metadata().is_ok());
     // File managers leave hidden files about.
@@ -115,15 +116,16 @@ fn path_of(name: &str) -> RepoPath {
 }
 
 impl Bundle {
-    pub fn new(request: RequestId, envelope: Vec<u8>) -> Self {
-        let receipt = Digest::of(&envelope);
-        let files = BTreeMap::from([(path_of(RECEIPT), Content::Bytes(envelope))]);
-        Self {
+    pub fn new(request: RequestId, envelope: Vec<u8>) -> Result<Self> {
+        let mut bundle = Self {
             request,
-            receipt,
+            receipt: Digest::of(&envelope),
             unavailable: Vec::new(),
-            files,
-        }
+            files: BTreeMap::new(),
+        };
+        bundle.add(SIGSTORE, sigstore_bundle(&envelope)?);
+        bundle.add(RECEIPT, envelope);
+        Ok(bundle)
     }
 
     pub fn add(&mut self, name: &str, bytes: impl Into<Vec<u8>>) {

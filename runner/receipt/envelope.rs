@@ -15,19 +15,19 @@ const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope {
-    payload_type: String,
-    payload: String,
+pub(super) struct Envelope {
+    pub payload_type: String,
+    pub payload: String,
     #[serde(default)]
-    signatures: Vec<Signature>,
+    pub signatures: Vec<Signature>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Signature {
+pub(super) struct Signature {
     /// A hint. It is not signed, so it decides nothing.
     #[serde(default)]
-    keyid: String,
-    sig: String,
+    pub keyid: String,
+    pub sig: String,
 }
 
 /// A statement about one snapshot. It means nothing until its `signer` has been found.

@@ -1,4 +1,4 @@
-//! Receipts: in-toto statements in DSSE envelopes, signed with Ed25519, and the ledger that lists them.
+//! Receipts: in-toto statements in signed DSSE envelopes, and the ledger that lists them.
 
 pub mod bundle;
 mod claims;
@@ -12,6 +12,7 @@ mod run;
 #[cfg(test)]
 mod schema;
 mod signer;
+mod sigstore;
 mod statement;
 mod test_result;
 mod verification;
@@ -24,6 +25,7 @@ pub use key::SigningKey;
 pub use keyring::Keyring;
 pub use public_key::PublicKey;
 pub use signer::Signer;
+pub use sigstore::sigstore_bundle;
 use statement::Statement;
 pub use statement::{PREDICATE_TYPE, REMARK_TYPE};
 pub use verification::{Expectations, Folder, Held, Status, Verification, verify};

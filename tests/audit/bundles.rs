@@ -23,7 +23,7 @@ fn every_change_to_every_file_is_detected_and_named(world: &World) {
     let mut random = fastrand::Rng::with_seed(11);
     assert_eq!(
         names.lines().collect::<Vec<_>>().join(" "),
-        "checkpoint history.json logs/1.log logs/2.log manifest.json policy.json proof.json receipt.json source.tar.gz subject test-result.json trees"
+        "checkpoint history.json logs/1.log logs/2.log manifest.json policy.json proof.json receipt.json receipt.sigstore.json source.tar.gz subject test-result.json trees"
     );
     for name in names.lines() {
         let path = format!("../bundle/{name}");

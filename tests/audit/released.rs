@@ -131,5 +131,15 @@ fn every_released_store_and_bundle_still_opens(world: &World) {
         verify("../again", &["--key", "../new.pem"])
             .has("/logs/status", "ok")
             .exits(0);
+
+        // A file that its release did not write counts only once a new manifest lists it.
+        world.sh("cp ../again/receipt.sigstore.json ../old/bundle");
+        verify("../old/bundle", &[])
+            .has("/contents/status", "failed")
+            .exits(8);
+        world.sh("rm ../old/bundle/receipt.sigstore.json");
+        world.sh(&format!("../../proctor receipt export {id} --out ../old/bundle $(test -e ../old/bundle/source.tar.gz && echo --with-source)"));
+        world.sh("cmp ../{again,old/bundle}/receipt.sigstore.json");
+        verify("../old/bundle", &["--key", "../new.pem"]).exits(0);
     }
 }

@@ -144,7 +144,7 @@ impl Auditor<'_> {
         let own_key = self.keys.keyring().private_half(signer);
         let key = own_key.as_ref().map_or(current, |key| key as &dyn Signer);
 
-        let mut bundle = Bundle::new(id, envelope);
+        let mut bundle = Bundle::new(id, envelope)?;
         let (checkpoint, entries, remarks) = loop {
             let remarks = store.read(|transaction| transaction.remark_envelopes(id))?;
             let checkpoint = self.checkpoint_by(key)?;
