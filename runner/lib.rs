@@ -34,6 +34,7 @@ mod syntax;
 mod text_file;
 mod user_config;
 mod web;
+mod witness;
 
 /// Runs the `proctor` command with this process's arguments.
 ///

@@ -50,6 +50,9 @@ pub struct Run {
     /// It ran on another base with the same diff, and brings only what people decided.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rebased: bool,
+    /// A revoked key signed its receipt. It can still speak against a change, and never for one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_revoked: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +86,7 @@ impl Run {
             pull: request.judging.pull,
             authors: request.judging.authors,
             is_rebased: false,
+            is_revoked: false,
             task: request.judging.task,
             base: request.judging.base,
             policy,

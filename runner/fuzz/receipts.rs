@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{fuzz, mutate, pick};
 use crate::model::Digest;
 use crate::receipt::ledger::{Checkpoint, merkle};
-use crate::receipt::{Expectations, PublicKey, verify};
+use crate::receipt::{Expectations, PublicKey, Trust, verify};
 use crate::text_file;
 
 /// A released bundle, in `bundle`, and its keys.
@@ -38,7 +38,7 @@ fn no_altered_bundle_verifies() {
         verify(
             &bundle,
             &Expectations {
-                keys: &keys,
+                trust: &Trust::new(keys.clone(), &Default::default()),
                 source: None,
                 checks: None,
             },

@@ -8,6 +8,8 @@ mod keyring;
 pub mod ledger;
 mod predicate;
 mod public_key;
+mod revocation;
+mod revoked_keys;
 mod run;
 #[cfg(test)]
 mod schema;
@@ -15,6 +17,7 @@ mod signer;
 mod sigstore;
 mod statement;
 mod test_result;
+mod trust;
 mod verification;
 
 use anyhow::Context as _;
@@ -24,10 +27,13 @@ pub use envelope::Opened;
 pub use key::SigningKey;
 pub use keyring::Keyring;
 pub use public_key::PublicKey;
+pub use revocation::{Prefix, Revocation};
+pub use revoked_keys::RevokedKeys;
 pub use signer::Signer;
 pub use sigstore::sigstore_bundle;
 use statement::Statement;
 pub use statement::{PREDICATE_TYPE, REMARK_TYPE};
+pub use trust::{Trust, Witnessed};
 pub use verification::{Expectations, Folder, Held, Status, Verification, verify};
 
 use crate::model::{Record, Request, Result};

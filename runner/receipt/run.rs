@@ -63,6 +63,7 @@ impl Receipted {
             pull: self.pull,
             authors: self.authors,
             is_rebased: false,
+            is_revoked: false,
             task: self.task,
             base: self.base,
             policy: RunPolicy {

@@ -22,6 +22,9 @@ pub(super) fn earlier_result(
     }
     let key = request.attempt_key(check);
     for (id, its_number) in transaction.latest_starts(key, MAX_STARTS)? {
+        if transaction.has_revoked_receipt(id)? {
+            continue;
+        }
         let earlier = transaction.record(id)?;
         let Some(receipt) = earlier
             .receipt

@@ -142,7 +142,7 @@ impl Api for Service {
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        Auditor::of(self)?.checkpoint()
+        Auditor::of(self)?.witnessed_checkpoint()
     }
 
     fn changes(&self, query: &ChangeQuery) -> Result<Changes> {

@@ -68,12 +68,12 @@ impl Transaction<'_> {
         )
     }
 
-    /// Every entry about a request, each proved to be in the tree of this size.
+    /// Every entry about a request in the tree of this size, each with its proof.
     pub fn prove_entries(&self, id: RequestId, size: u64) -> Result<Vec<Included>> {
         let query = format!(
-            "SELECT position, entry FROM ledger WHERE request = {POSITION} ORDER BY position"
+            "SELECT position, entry FROM ledger WHERE request = {POSITION} AND position < ?2 ORDER BY position"
         );
-        self.rows(&query, [id.to_string()], |row| {
+        self.rows(&query, params![id.to_string(), size.cast_signed()], |row| {
             let index = row.get::<_, i64>(0)?.cast_unsigned();
             let hashes =
                 merkle::prove_inclusion(index, size, &|height, last| self.subtree(height, last))?;

@@ -13,6 +13,7 @@ mod pulls;
 mod queue;
 mod requests;
 mod retention;
+mod revocations;
 mod runners;
 mod schema;
 mod search;

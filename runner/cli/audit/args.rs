@@ -6,6 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
+use super::witnesses::WitnessOptions;
 use crate::cli::args::shared::{PolicyChoice, Watching};
 use crate::model::{Outcome, Size, Span, Verdict};
 use crate::service::Filter;
@@ -155,6 +156,8 @@ pub enum ReceiptCommand {
         #[arg(long = "key", value_name = "PEM", required = true)]
         keys: Vec<PathBuf>,
         #[command(flatten)]
+        witnesses: WitnessOptions,
+        #[command(flatten)]
         source: SourceOptions,
         /// A proctor.toml whose checks the receipt must cover
         #[arg(long, value_name = "FILE")]
@@ -178,9 +181,9 @@ pub enum KeyCommand {
 pub enum LedgerCommand {
     /// Print the ledger's size and root, signed, for an auditor to keep
     Checkpoint,
-    /// List the changes to a team's tokens, policy, rules of access and repositories, oldest first
+    /// List the changes to a team's tokens, policy, rules of access, repositories, keys and holds, oldest first
     Changes {
-        /// token, policy, access or repository
+        /// token, policy, access, repository, key, hold or ledger
         #[arg(long)]
         subject: Option<crate::service::audit::AdminSubject>,
         /// Only those after this index in the ledger
@@ -199,6 +202,8 @@ pub enum LedgerCommand {
         /// A public key to trust, in place of the store's own
         #[arg(long = "key", value_name = "PEM")]
         keys: Vec<PathBuf>,
+        #[command(flatten)]
+        witnesses: WitnessOptions,
     },
     /// Print a new checkpoint, with the proof that it extends an earlier one
     Prove {

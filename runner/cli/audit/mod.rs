@@ -4,6 +4,7 @@ mod args;
 mod changes;
 mod listing;
 mod views;
+pub mod witnesses;
 
 pub use args::AuditCommand;
 use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
@@ -11,6 +12,7 @@ use args::{KeyCommand, LedgerCommand, ReceiptCommand, StoreCommand};
 use super::args::shared::Scope;
 use super::console::Console;
 use super::{progress, teams};
+use crate::model::plain::plain_line;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::audit::{
     self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery,
@@ -35,6 +37,13 @@ impl AuditCommand {
     }
 }
 
+/// For a command whose output is kept as a file.
+fn warn(console: Console, warnings: &[String]) {
+    for warning in warnings {
+        console.eprint(&format!("{}\n", plain_line(warning)));
+    }
+}
+
 pub fn dispatch(
     command: AuditCommand,
     service: &Service,
@@ -45,6 +54,7 @@ pub fn dispatch(
         AuditCommand::Receipt(ReceiptCommand::Verify {
             receipt,
             keys,
+            witnesses,
             source,
             checks_from,
         }) => {
@@ -53,6 +63,7 @@ pub fn dispatch(
                 &VerifyQuery {
                     receipt,
                     keys,
+                    witnesses: witnesses.rule(&service.context.folder)?,
                     source: source.into(),
                     checks_from,
                 },
@@ -60,8 +71,22 @@ pub fn dispatch(
             console.print(&verification, views::verification);
             return Ok(verification.exit_status());
         }
-        AuditCommand::Ledger(LedgerCommand::Verify { since, proof, keys }) => {
-            let audit = audit::verify_ledger(service, &LedgerQuery { since, proof, keys })?;
+        AuditCommand::Ledger(LedgerCommand::Verify {
+            since,
+            proof,
+            keys,
+            witnesses,
+        }) => {
+            let witnesses = witnesses.rule(&service.context.folder)?;
+            let audit = audit::verify_ledger(
+                service,
+                &LedgerQuery {
+                    since,
+                    proof,
+                    keys,
+                    witnesses,
+                },
+            )?;
             console.print(&audit, views::ledger);
             return Ok(audit.problems.exit_status());
         }
@@ -110,13 +135,17 @@ pub fn dispatch(
             console.print(&service.keys().rotate()?, views::rotated)
         }
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
-            console.print(&api.checkpoint()?, |signed, page| page.text += &signed.note);
+            let signed = api.checkpoint()?;
+            console.print(&signed, |signed, page| page.text += &signed.note);
+            warn(console, &signed.unwitnessed);
         }
         AuditCommand::Ledger(LedgerCommand::Changes { subject, after }) => {
             changes::list(api, subject, after, console)?
         }
         AuditCommand::Ledger(LedgerCommand::Prove { since }) => {
-            console.print_json(&Auditor::of(service)?.prove_since(&since)?)
+            let proof = Auditor::of(service)?.prove_since(&since)?;
+            console.print_json(&proof);
+            warn(console, &proof.unwitnessed);
         }
         AuditCommand::Prune {
             older_than,

@@ -150,6 +150,7 @@ pub fn ledger(audit: &LedgerAudit, page: &mut Page) {
             page.field("started", page.paint(what, Tone::Warning));
         }
     }
+    page.plain_fields("cosigned", &audit.cosignatures);
     let intact = match audit.since {
         Some(size) => &format!("intact, and it extends the checkpoint of size {size}"),
         None => {

@@ -60,6 +60,9 @@ impl GateCase {
     /// Why no check of this run counts: it was not made under this policy, or where the base asks.
     pub(super) fn faults_of_environment(&self, run: &Run) -> Vec<String> {
         let mut faults = differences(&self.required.asked, &run.asked);
+        if run.is_revoked {
+            faults.push("its receipt is signed by a revoked key".to_owned());
+        }
         if self.required.has_project_setup && !run.has_project_setup {
             faults.push("it ran without the [setup] step".to_owned());
         }

@@ -197,6 +197,7 @@ impl Maker {
             pull: None,
             authors: Vec::new(),
             is_rebased: false,
+            is_revoked: false,
             task: task.map(|name| Task {
                 name: name.to_owned(),
                 attempt: 1,

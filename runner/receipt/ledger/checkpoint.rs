@@ -26,6 +26,9 @@ pub struct Checkpoint {
     pub note: String,
     /// The signer's key, as other tools for signed notes take it.
     pub verifier_key: String,
+    /// A sentence for each of the store's witnesses whose cosignature the note lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwitnessed: Vec<String>,
 }
 
 /// A key as signed notes name it.
@@ -83,6 +86,7 @@ impl Checkpoint {
             origin: origin.to_owned(),
             size,
             root,
+            unwitnessed: Vec::new(),
             note: String::from_utf8(note.to_bytes())?,
             verifier_key: format!("{origin}+{id:08x}+{}", STANDARD.encode(&key.typed)),
         })

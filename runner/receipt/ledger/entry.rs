@@ -30,6 +30,11 @@ named_enum! {
         /// The rules by which people sign in and CI jobs get tokens.
         Access = "access",
         Repository = "repository",
+        /// A signing key.
+        Key = "key",
+        Hold = "hold",
+        /// The ledger's own name.
+        Ledger = "ledger",
     }
 }
 

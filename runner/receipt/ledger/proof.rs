@@ -25,4 +25,7 @@ pub struct Consistency {
     pub hashes: Vec<Digest>,
     /// The signed note of the later size.
     pub checkpoint: String,
+    /// Why it lacks a witness's cosignature.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwitnessed: Vec<String>,
 }

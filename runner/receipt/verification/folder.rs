@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::answer::{Answer, not_checked, ok};
 use crate::model::{Digest, Size, text};
 use crate::receipt::bundle::{self, MANIFEST, MANIFEST_TYPE, Manifest};
-use crate::receipt::{Claims, Opened, PublicKey};
+use crate::receipt::{Claims, Opened, PublicKey, Trust};
 use crate::text_file;
 
 const MAX_FILE_SIZE: Size = Size(256 << 20);
@@ -84,14 +84,14 @@ impl Folder<'_> {
         })
     }
 
-    pub(super) fn check_contents(
-        self,
-        receipt: Digest,
-        keys: &[PublicKey],
-    ) -> Result<Answer, String> {
+    pub(super) fn check_contents(self, receipt: Digest, trust: &Trust) -> Result<Answer, String> {
+        let keys = trust.keys();
         let bytes = self.read(MANIFEST)?;
         let manifest = Opened::<Manifest>::authentic(&bytes, MANIFEST_TYPE, keys);
         let manifest = manifest.map_err(|problem| format!("{MANIFEST} {problem}."))?;
+        trust
+            .check(&manifest, "", None)
+            .map_err(|problem| format!("{MANIFEST} {problem}."))?;
         // No other file holds the manifest's digest, so even its unsigned hint is checked.
         let signer = manifest
             .signer(keys)

@@ -11,11 +11,12 @@ use std::path::Path;
 pub use answer::Status;
 use answer::{Answer, failed, not_checked, ok};
 pub use folder::Folder;
+use inclusion::Place;
 use serde::Serialize;
 pub use source::Held;
 use source::Mismatch;
 
-use super::{Claims, Opened, PREDICATE_TYPE, PublicKey, bundle};
+use super::{Claims, Opened, PREDICATE_TYPE, PublicKey, Trust, bundle};
 use crate::evidence::{GateReason, Objection};
 use crate::model::{Digest, Error, InputCode, RepoPath, RequestId, Result, Selection, exit_status};
 use crate::policy::Project;
@@ -34,6 +35,9 @@ pub struct Verification {
     pub signer: Answer,
     pub subject: Answer,
     pub inclusion: Answer,
+    /// Only where the verifier names witnesses or ledgers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witnesses: Option<Answer>,
     pub logs: Answer,
     pub policy: Answer,
     pub remarks: Answer,
@@ -64,15 +68,15 @@ pub struct CheckThatRan {
 type Measure<'a> = &'a dyn Fn(&Selection) -> Result<Held>;
 
 pub struct Expectations<'a> {
-    pub keys: &'a [PublicKey],
+    pub trust: &'a Trust,
     pub source: Option<Measure<'a>>,
     /// Says which checks are required.
     pub checks: Option<&'a Project>,
 }
 
 impl Verification {
-    pub fn answers(&self) -> [(&'static str, &Answer); 10] {
-        [
+    pub fn answers(&self) -> Vec<(&'static str, &Answer)> {
+        let mut answers = vec![
             ("signature", &self.signature),
             ("signer", &self.signer),
             ("subject", &self.subject),
@@ -83,7 +87,9 @@ impl Verification {
             ("contents", &self.contents),
             ("source", &self.source),
             ("required", &self.required_checks),
-        ]
+        ];
+        answers.extend(self.witnesses.iter().map(|answer| ("witnesses", answer)));
+        answers
     }
 
     pub fn first_fault(&self) -> Option<&str> {
@@ -113,6 +119,7 @@ impl Verification {
             signer: not_checked(reason),
             subject: not_checked(reason),
             inclusion: not_checked(reason),
+            witnesses: None,
             logs: not_checked(reason),
             policy: not_checked(reason),
             remarks: not_checked(reason),
@@ -162,8 +169,11 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     };
     let claims = &opened.predicate;
     let snapshot = opened.snapshot;
-    let keys = expected.keys;
-    let (signature, signer) = check_signature(&opened, &file, keys)?;
+    let trust = expected.trust;
+    let receipt = Digest::of(&envelope);
+    let ledger = folder.map(|folder| inclusion::check(folder, &opened, receipt, trust));
+    let place = ledger.as_ref().and_then(|ledger| ledger.place.as_ref());
+    let (signature, signer) = check_signature(&opened, &file, trust, place)?;
     let (source, mismatches) = match expected
         .source
         .map(|measure| measure(&claims.snapshot.origin))
@@ -175,8 +185,14 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         ),
         Some(held) => source::compare(&held, snapshot, claims.snapshot.view.as_ref(), folder),
     };
-    let receipt = Digest::of(&envelope);
-    let ruling = rule::apply(&envelope, claims, folder, expected.checks)?;
+    let revoked = ledger.as_ref().map(|ledger| &ledger.revoked_remarks[..]);
+    let ruling = rule::apply(
+        &envelope,
+        claims,
+        folder,
+        revoked.unwrap_or_default(),
+        expected.checks,
+    )?;
     let is_unopposed = ruling.is_unopposed();
     let checks = claims.checks.iter().map(|check| CheckThatRan {
         index: check.index,
@@ -201,15 +217,18 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
         checks: checks.collect(),
         ..Verification::unanswered("Give the bundle's folder to check this.")
     };
-    if let Some(folder) = folder {
+    if !trust.witnesses().is_empty() {
+        verification.witnesses = Some(inclusion::check_witnesses(folder, trust).into());
+    }
+    if let Some((folder, ledger)) = folder.zip(ledger) {
         verification.subject = folder.check_file(bundle::SUBJECT, snapshot).into();
         verification.policy = folder
             .check_file(bundle::POLICY, claims.policy.digest)
             .into();
         verification.logs = folder.check_logs(claims).into();
-        verification.contents = folder.check_contents(receipt, keys).into();
-        (verification.inclusion, verification.remarks) =
-            inclusion::check(folder, &opened, receipt, keys);
+        verification.contents = folder.check_contents(receipt, trust).into();
+        verification.inclusion = ledger.inclusion;
+        verification.remarks = ledger.remarks;
     }
     verification.verified =
         verification.signature.status == Status::Ok && verification.first_fault().is_none();
@@ -217,16 +236,39 @@ pub fn verify(path: &Path, expected: &Expectations) -> Result<Verification> {
     Ok(verification)
 }
 
+fn check_signer(key: &PublicKey, trust: &Trust, place: Option<&Place>) -> Result<Answer> {
+    let id = key.id()?;
+    let Some(revocation) = trust.revocation_of(key) else {
+        return Ok(ok(format!("Signed by the given key {id:.12}.")));
+    };
+    let reason = &revocation.reason;
+    let Some(Place { origin, index }) = place else {
+        return Ok(failed(format!(
+            "The key {id:.12} is revoked ({reason}). Only a bundle that was exported since can show that it signed before."
+        )));
+    };
+    let point = revocation.point_in(origin);
+    Ok(if trust.accepts(key, origin, Some(*index)) {
+        ok(format!(
+            "Signed by the given key {id:.12}, before index {point}, from which it is revoked."
+        ))
+    } else {
+        failed(format!(
+            "The key {id:.12} is revoked from index {point} on ({reason}), and the receipt is at {index}."
+        ))
+    })
+}
+
 fn check_signature(
     opened: &Opened<Claims>,
     file: &Path,
-    keys: &[PublicKey],
+    trust: &Trust,
+    place: Option<&Place>,
 ) -> Result<(Answer, Answer)> {
+    let keys = trust.keys();
     if let Some(key) = opened.signer(keys) {
-        return Ok((
-            ok("The signature is valid."),
-            ok(format!("Signed by the given key {:.12}.", key.id()?)),
-        ));
+        let signer = check_signer(key, trust, place)?;
+        return Ok((ok("The signature is valid."), signer));
     }
     let file = file.display();
     let given = keys

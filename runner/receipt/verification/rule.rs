@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::Folder;
 use super::answer::{Answer, failed, not_checked, ok};
 use crate::evidence::{
-    GateCase, GateCode, GateReason, GateRules, History, Objection, Required, Run, weigh,
+    GateCase, GateCode, GateReason, GateRules, History, Objection, Required, Run, adverse_part,
+    weigh,
 };
 use crate::model::{
     AdmittedPolicy, BaseResult, BaseRun, CheckResult, Digest, Outcome, Remark, Result, Span, text,
@@ -60,6 +61,7 @@ pub fn apply(
     envelope: &[u8],
     claims: &Claims,
     folder: Option<Folder>,
+    revoked_remarks: &[usize],
     project: Option<&Project>,
 ) -> Result<Ruling> {
     if folder.is_none() && project.is_none() {
@@ -92,7 +94,9 @@ pub fn apply(
         policy: None,
         ..required
     });
-    let remarks = folder.map(remarks_in).unwrap_or_default();
+    let remarks = folder
+        .map(|folder| remarks_in(folder, revoked_remarks))
+        .unwrap_or_default();
     let run = opened.predicate.into_run(
         opened.snapshot,
         Digest::of(envelope),
@@ -166,11 +170,16 @@ fn take_policys_part_from(run: &Run, project: &Project, required: &mut Required)
 }
 
 /// A later release may have more kinds of remark.
-fn remarks_in(folder: Folder) -> Vec<Remark> {
+fn remarks_in(folder: Folder, revoked: &[usize]) -> Vec<Remark> {
     let envelopes = (1..).map_while(|number| folder.read(&bundle::remark_name(number)).ok());
-    envelopes
-        .filter_map(|bytes| Some(Opened::<Remark>::parse(&bytes, REMARK_TYPE).ok()?.predicate))
-        .collect()
+    let counted = |(number, bytes): (usize, Vec<u8>)| {
+        let remark = Opened::<Remark>::parse(&bytes, REMARK_TYPE).ok()?.predicate;
+        match revoked.contains(&number) {
+            true => adverse_part(remark),
+            false => Some(remark),
+        }
+    };
+    (1..).zip(envelopes).filter_map(counted).collect()
 }
 
 /// The other requests can speak against the receipt, or answer an objection, and are never its evidence.

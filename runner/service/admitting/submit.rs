@@ -150,6 +150,7 @@ impl Submitter<'_> {
         if !self.repeat.again
             && let Some(earlier) =
                 transaction.find_by_reuse_key(request.reuse_key(), is_reusable)?
+            && !transaction.has_revoked_receipt(earlier.request.id)?
         {
             return Ok(earlier);
         }

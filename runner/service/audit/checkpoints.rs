@@ -1,12 +1,17 @@
-//! Signing the ledger's state, and proving that one state extends another. Nothing is signed until someone asks.
+//! Signing the ledger's state, and proving that one state extends another.
 
 use std::path::Path;
 
 use super::auditor::Auditor;
+use super::cosigning::StoredLog;
 use crate::model::{Digest, Error, InputCode, Result};
 use crate::receipt::Signer;
-use crate::receipt::ledger::{Checkpoint, Consistency, merkle};
+use crate::receipt::ledger::{Checkpoint, Consistency, Cosignature, merkle};
 use crate::store::Transaction;
+use crate::witness::{Failure, Witness};
+
+/// While the ledger grows, another caller may reach a witness first with a later checkpoint.
+const MAX_ROUNDS: u32 = 4;
 
 /// `None` unless the ledger, whose size and root are `now`, begins with the `old` one.
 fn prove_growth(
@@ -29,12 +34,69 @@ fn rewritten(what: &str) -> Error {
 }
 
 impl Auditor<'_> {
-    pub fn checkpoint(&self) -> Result<Checkpoint> {
+    /// Of the whole ledger, with the cosignatures of the store's witnesses. That may take some seconds, so no run or
+    /// gate calls it. `unwitnessed` says which are missing.
+    pub fn witnessed_checkpoint(&self) -> Result<Checkpoint> {
         self.checkpoint_by(self.keys.signer()?)
     }
 
-    /// A log must never sign two checkpoints that contradict each other, so the state is kept before it is signed.
+    /// The same, signed by a key that witnesses need not know.
     pub(super) fn checkpoint_by(&self, signer: &dyn Signer) -> Result<Checkpoint> {
+        let mut unwitnessed = Vec::new();
+        let witnesses = Witness::all_in(&self.keys.context.keys).unwrap_or_else(|fault| {
+            unwitnessed.push(match self.actor.is_member() {
+                true => {
+                    "The server cannot read its list of witnesses. Tell its operator.".to_owned()
+                }
+                false => fault.to_string(),
+            });
+            Vec::new()
+        });
+        let (mut checkpoint, answers) = match witnesses[..] {
+            [] => (self.sign_head(signer)?, Vec::new()),
+            _ => self.ask_witnesses(&witnesses)?,
+        };
+        if !witnesses.is_empty() && signer.public() != self.keys.signer()?.public() {
+            let (size, root) = checkpoint.tree();
+            checkpoint = Checkpoint::sign(&checkpoint.origin, size, root, signer)?;
+        }
+        for (witness, answer) in witnesses.iter().zip(answers) {
+            match answer {
+                Ok(cosignature) => checkpoint.note += &cosignature.line,
+                Err(failure) => {
+                    unwitnessed.push(format!("The witness {} {failure}.", witness.key.name))
+                }
+            }
+        }
+        Ok(Checkpoint {
+            unwitnessed,
+            ..checkpoint
+        })
+    }
+
+    /// A checkpoint by the current key, and each witness's answer to it.
+    pub(in crate::service) fn ask_witnesses(
+        &self,
+        witnesses: &[Witness],
+    ) -> Result<(Checkpoint, Vec<Result<Cosignature, Failure>>)> {
+        let log = StoredLog {
+            store: self.store,
+            keyring: self.keys.keyring(),
+        };
+        let mut rounds = 0;
+        loop {
+            let checkpoint = self.sign_head(self.keys.signer()?)?;
+            let answers = log.ask(witnesses, &checkpoint);
+            let is_overtaken = |answer| matches!(answer, &Err(Failure::Overtaken));
+            rounds += 1;
+            if rounds == MAX_ROUNDS || !answers.iter().any(is_overtaken) {
+                return Ok((checkpoint, answers));
+            }
+        }
+    }
+
+    /// A log must never sign two checkpoints that contradict each other, so the state is kept before it is signed.
+    fn sign_head(&self, signer: &dyn Signer) -> Result<Checkpoint> {
         let (origin, size, root) = self.store.write(|transaction| {
             let (origin, signed) = transaction.ledger_head()?;
             let size = transaction.ledger_size()?;
@@ -49,7 +111,7 @@ impl Auditor<'_> {
 
     /// A new checkpoint, with the proof that it extends the one in the file.
     pub fn prove_since(&self, file: &Path) -> Result<Consistency> {
-        let now = self.checkpoint()?;
+        let now = self.witnessed_checkpoint()?;
         let old = Checkpoint::read(
             &self.keys.context.folder.join(file),
             &self.keys.keyring().public_keys()?,
@@ -74,6 +136,7 @@ impl Auditor<'_> {
             old_size: old.size,
             hashes,
             checkpoint: now.note,
+            unwitnessed: now.unwitnessed,
         })
     }
 }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::problems::Problems;
 use crate::model::{Digest, Outcome, RequestId, Result, text};
 use crate::receipt::ledger::{Entry, Start};
-use crate::receipt::{Claims, Opened, PREDICATE_TYPE, PublicKey, REMARK_TYPE};
+use crate::receipt::{Claims, Opened, PREDICATE_TYPE, REMARK_TYPE, Trust};
 use crate::store::{LedgerRow, Transaction};
 
 #[derive(Default, Serialize)]
@@ -28,7 +28,8 @@ struct Attempts {
 
 pub struct Reader<'a> {
     transaction: &'a Transaction<'a>,
-    keys: &'a [PublicKey],
+    trust: &'a Trust,
+    origin: &'a str,
     entries: Entries,
     pub problems: Problems,
     /// The starts that have no receipt yet, each with the attempts that were confirmed before it.
@@ -38,11 +39,12 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, keys: &'a [PublicKey]) -> Self {
+    pub fn new(transaction: &'a Transaction<'a>, trust: &'a Trust, origin: &'a str) -> Self {
         let (entries, problems, open, confirmed) = Default::default();
         Self {
             transaction,
-            keys,
+            trust,
+            origin,
             entries,
             problems,
             open,
@@ -95,7 +97,11 @@ impl<'a> Reader<'a> {
             } => {
                 self.entries.receipts += 1;
                 let stored = with_digest(self.transaction.envelope(request)?, envelope);
-                ("receipt", request, self.check_receipt(request, stored))
+                (
+                    "receipt",
+                    request,
+                    self.check_receipt(request, index, stored),
+                )
             }
             Entry::Remark {
                 request, envelope, ..
@@ -103,9 +109,11 @@ impl<'a> Reader<'a> {
                 self.entries.remarks += 1;
                 let stored = with_digest(self.transaction.remark_envelopes(request)?, envelope);
                 let opened = stored.and_then(|bytes| {
-                    Opened::<IgnoredAny>::authentic(&bytes, REMARK_TYPE, self.keys)
+                    let opened = Opened::<IgnoredAny>::parse(&bytes, REMARK_TYPE)?;
+                    self.trust
+                        .check(&opened, self.origin, index.try_into().ok())
                 });
-                ("remark", request, opened.map(drop))
+                ("remark", request, opened)
             }
         };
         if let Err(problem) = checked {
@@ -119,10 +127,14 @@ impl<'a> Reader<'a> {
     fn check_receipt(
         &mut self,
         request: RequestId,
+        index: i64,
         stored: Result<Vec<u8>, String>,
     ) -> Result<(), String> {
         let starts = self.open.remove(&request).unwrap_or_default();
-        let claims = Opened::<Claims>::authentic(&stored?, PREDICATE_TYPE, self.keys)?.predicate;
+        let opened = Opened::<Claims>::parse(&stored?, PREDICATE_TYPE)?;
+        self.trust
+            .check(&opened, self.origin, index.try_into().ok())?;
+        let claims = opened.predicate;
         if claims.request != request {
             return Err("is another request's".to_owned());
         }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::auditor::Auditor;
 use super::entries::{Entries, Reader};
 use super::problems::Problems;
 use crate::model::{Digest, Error, InputCode, Result, Size};
-use crate::receipt::PublicKey;
 use crate::receipt::ledger::merkle::{self, Frontier};
-use crate::receipt::ledger::{Checkpoint, Consistency};
+use crate::receipt::ledger::{Checkpoint, Consistency, Cosignature, WitnessRule};
+use crate::receipt::{PublicKey, Trust};
 use crate::service::context::Context;
 use crate::service::steps::Service;
 use crate::store::Transaction;
@@ -24,6 +25,7 @@ pub struct LedgerQuery {
     /// What `ledger prove` printed, which then stands in for the store.
     pub proof: Option<PathBuf>,
     pub keys: Vec<PathBuf>,
+    pub witnesses: WitnessRule,
 }
 
 #[derive(Serialize)]
@@ -37,6 +39,9 @@ pub struct LedgerAudit {
     pub since: Option<u64>,
     /// Null when only a proof was read.
     pub entries: Option<Entries>,
+    /// Of the required witnesses, on a checkpoint of the ledger as it is now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cosignatures: Vec<Cosignature>,
     #[serde(flatten)]
     pub problems: Problems,
 }
@@ -47,6 +52,7 @@ impl LedgerAudit {
         tree: (u64, Digest),
         since: Option<u64>,
         entries: Option<Entries>,
+        cosignatures: Vec<Cosignature>,
         problems: Problems,
     ) -> Self {
         let verified = problems.problems.is_empty();
@@ -58,6 +64,7 @@ impl LedgerAudit {
             root: tree.1,
             since,
             entries,
+            cosignatures,
             problems,
         }
     }
@@ -65,28 +72,89 @@ impl LedgerAudit {
 
 pub fn verify_ledger(service: &Service, query: &LedgerQuery) -> Result<LedgerAudit> {
     let folder = &service.context.folder;
-    let keys = service.keys().trusted(&query.keys)?;
+    let mut trust = service.keys().trust(&query.keys, &query.witnesses)?;
     let since = query
         .since
         .as_ref()
-        .map(|file| Checkpoint::read(&folder.join(file), &keys))
+        .map(|file| read_kept(&folder.join(file), &trust))
         .transpose()?;
-    match (&query.proof, &since) {
-        (Some(proof), Some(since)) => verify_proof(&folder.join(proof), since, &keys),
-        _ => service
-            .store()?
-            .read(|transaction| audit_ledger(&service.context, transaction, since.as_ref(), &keys)),
+    if let (Some(proof), Some(since)) = (&query.proof, &since) {
+        return verify_proof(&folder.join(proof), since, &trust);
+    }
+    let store = service.store()?;
+    // An auditor's key file may be older than a revocation.
+    for revocation in store.read(|transaction| transaction.revocations())? {
+        trust.revoke(revocation);
+    }
+    let now = (query.witnesses.needs_cosignatures())
+        .then(|| Auditor::of(service)?.witnessed_checkpoint())
+        .transpose()?;
+    let kept = Kept {
+        since: since.as_ref(),
+        now: now.as_ref(),
+    };
+    store.read(|transaction| audit_ledger(&service.context, transaction, kept, &trust))
+}
+
+/// The auditor vouches for having kept it, and the ledger is held against it. So its key may have been revoked since.
+fn read_kept(file: &Path, trust: &Trust) -> Result<Checkpoint> {
+    let kept = Checkpoint::read(file, trust.keys())?;
+    let signed_in_time = |key: &PublicKey| {
+        trust.accepts(key, &kept.origin, Some(kept.size.saturating_sub(1)))
+            && Checkpoint::open(&kept.note, std::slice::from_ref(key)).is_ok()
+    };
+    if trust.keys().iter().any(signed_in_time) {
+        return Ok(kept);
+    }
+    Err(Error::invalid(
+        InputCode::Checkpoint,
+        format!(
+            "The checkpoint {} is signed by a revoked key, past the point of its revocation.",
+            file.display()
+        ),
+        "Give one from before that point, or one by a later key.",
+    ))
+}
+
+/// The checkpoints that a store's ledger is held against.
+#[derive(Clone, Copy)]
+struct Kept<'a> {
+    since: Option<&'a Checkpoint>,
+    /// What the witnesses were just asked to cosign.
+    now: Option<&'a Checkpoint>,
+}
+
+fn cosignatures_on(
+    note: &str,
+    unwitnessed: &[String],
+    trust: &Trust,
+    problems: &mut Problems,
+) -> Vec<Cosignature> {
+    match trust.open_checkpoint(note) {
+        Ok(witnessed) => witnessed.cosignatures,
+        Err(problem) => {
+            problems.add(format!("The new checkpoint {problem}."));
+            unwitnessed.iter().for_each(|why| problems.add(why.clone()));
+            Vec::new()
+        }
     }
 }
 
 fn audit_ledger(
     context: &Context,
     transaction: &Transaction,
-    since: Option<&Checkpoint>,
-    keys: &[PublicKey],
+    Kept { since, now }: Kept,
+    trust: &Trust,
 ) -> Result<LedgerAudit> {
     let (origin, head) = transaction.ledger_head()?;
-    let mut reader = Reader::new(transaction, keys);
+    let mut reader = Reader::new(transaction, trust, &origin);
+    if !trust.witnesses().allows_ledger(&origin) {
+        reader.problems.add(format!(
+            "The ledger is {origin}, which --ledger does not name."
+        ));
+    }
+    let cosignatures =
+        now.map(|now| cosignatures_on(&now.note, &now.unwitnessed, trust, &mut reader.problems));
     if let Some(other) = since
         .map(|since| &since.origin)
         .filter(|other| **other != origin)
@@ -97,6 +165,10 @@ fn audit_ledger(
     }
     let mut signed = Vec::from_iter(since.map(|since| ("the given checkpoint", since.tree())));
     signed.push(("the store's last checkpoint", head));
+    signed.extend(now.map(|now| ("the new checkpoint", now.tree())));
+    let revocations = trust.revocations().iter();
+    let prefixes = revocations.filter_map(|revocation| revocation.prefix_of(&origin));
+    signed.extend(prefixes.map(|prefix| ("a key's revocation", (prefix.size, prefix.root))));
 
     let mut tree = Frontier::default();
     let mut is_intact = true;
@@ -133,18 +205,20 @@ fn audit_ledger(
         (tree.size, tree.root()?),
         since.map(|since| since.size),
         Some(entries),
+        cosignatures.unwrap_or_default(),
         problems,
     ))
 }
 
-fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<LedgerAudit> {
+fn verify_proof(file: &Path, since: &Checkpoint, trust: &Trust) -> Result<LedgerAudit> {
     let read = || {
         let bytes = text_file::read_bounded(file, MAX_PROOF)
             .map_err(|cause| format!("cannot be read: {cause}"))?;
         let text = text_file::decode(&bytes).map_err(|_| "is not text")?;
         let proof: Consistency =
             serde_json::from_str(&text).map_err(|cause| format!("cannot be read: {cause}"))?;
-        let now = Checkpoint::open(&proof.checkpoint, keys)
+        let now = trust
+            .open_unwitnessed(&proof.checkpoint)
             .map_err(|problem| format!("has a checkpoint that {problem}"))?;
         Ok((proof, now))
     };
@@ -157,6 +231,7 @@ fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<L
         )
     })?;
     let mut problems = Problems::default();
+    let cosignatures = cosignatures_on(&proof.checkpoint, &proof.unwitnessed, trust, &mut problems);
     if proof.old_size != since.size {
         problems.add(format!(
             "The proof starts from {} entries, and the given checkpoint signs {}.",
@@ -175,6 +250,7 @@ fn verify_proof(file: &Path, since: &Checkpoint, keys: &[PublicKey]) -> Result<L
         now.tree(),
         Some(since.size),
         None,
+        cosignatures,
         problems,
     ))
 }

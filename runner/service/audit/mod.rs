@@ -4,6 +4,7 @@ mod auditor;
 mod backup;
 mod changes;
 mod checkpoints;
+mod cosigning;
 mod entries;
 mod export;
 mod gc_roots;
@@ -14,6 +15,7 @@ mod receipts;
 mod replay;
 mod source_tar;
 mod store_check;
+mod trusted;
 
 pub use auditor::Auditor;
 pub use backup::{BackedUp, back_up};
@@ -28,5 +30,5 @@ pub use receipts::{SourceChoice, VerifyQuery, verify_receipt};
 pub use replay::{Replay, ReplayQuery, replay};
 pub use store_check::{StoreAudit, check_store};
 
-pub use crate::receipt::ledger::{AdminSubject, Checkpoint};
+pub use crate::receipt::ledger::{AdminSubject, Checkpoint, WitnessRule};
 pub use crate::receipt::{Bundle, Status, Verification};

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::model::{Error, InputCode, Result, Selection, Size};
 use crate::policy::Project;
-use crate::receipt::{self, Expectations, Held, PublicKey, Verification};
+use crate::receipt::ledger::WitnessRule;
+use crate::receipt::{self, Expectations, Held, Trust, Verification};
 use crate::service::capturing::measure;
 use crate::service::context::Context;
 use crate::snapshot::Location;
@@ -15,6 +16,7 @@ const MAX_CHECKS_FILE: Size = Size(1 << 20);
 pub struct VerifyQuery {
     pub receipt: PathBuf,
     pub keys: Vec<PathBuf>,
+    pub witnesses: WitnessRule,
     pub source: SourceChoice,
     pub checks_from: Option<PathBuf>,
 }
@@ -43,7 +45,8 @@ impl SourceChoice {
 /// Needs no store, and makes none.
 pub fn verify_receipt(context: &Context, query: &VerifyQuery) -> Result<Verification> {
     let folder = &context.folder;
-    let keys = PublicKey::read_all(query.keys.iter().map(|file| folder.join(file)))?;
+    let key_files = Vec::from_iter(query.keys.iter().map(|file| folder.join(file)));
+    let trust = Trust::read(&key_files, &query.witnesses)?;
     let project = query.checks_from.as_ref().map(|file| {
         let bytes =
             text_file::read_bounded(&folder.join(file), MAX_CHECKS_FILE).map_err(|cause| {
@@ -71,7 +74,7 @@ pub fn verify_receipt(context: &Context, query: &VerifyQuery) -> Result<Verifica
         })
     };
     let expected = Expectations {
-        keys: &keys,
+        trust: &trust,
         source: query.source.is_given().then_some(&measure_source),
         checks: project.as_ref(),
     };

@@ -35,7 +35,7 @@ pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) 
     let turn = Digest::of_json(&("judgement", request.id));
     let _turn = store.lock_setup(turn, &service.context.interrupted)?;
     let held_out = HeldOutTests::of(service, request)?;
-    let remarks = store.read(|transaction| transaction.remarks(request.id))?;
+    let remarks = store.read(|transaction| transaction.unrevoked_remarks(request.id))?;
     let is_current = |made: &Judgement| {
         let mut results = made
             .checks

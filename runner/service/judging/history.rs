@@ -4,10 +4,23 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::carried::carried_objections;
-use crate::evidence::{History, Objection, Run};
+use crate::evidence::{History, Objection, Run, adverse_part};
 use crate::model::{Check, Digest, PullRef, Record, Repository, RequestId, Result};
 use crate::snapshot::Files;
 use crate::store::{Store, Transaction};
+
+/// Of what a revoked key signed, it has only what speaks against the change.
+fn run_of(transaction: &Transaction, id: RequestId) -> Result<Run> {
+    let signed = transaction.signed_remarks(id)?.into_iter();
+    let remarks = signed.filter_map(|signed| match signed.is_revoked {
+        true => adverse_part(signed.remark),
+        false => Some(signed.remark),
+    });
+    Ok(Run {
+        is_revoked: transaction.has_revoked_receipt(id)?,
+        ..Run::new(transaction.record(id)?, remarks.collect())
+    })
+}
 
 /// Runs by their place in the order of admission.
 #[derive(Default)]
@@ -17,7 +30,7 @@ impl Gathered {
     fn add(&mut self, transaction: &Transaction, placed: Vec<(i64, RequestId)>) -> Result<()> {
         for (place, id) in placed {
             if let Entry::Vacant(vacant) = self.0.entry(place) {
-                vacant.insert(Run::new(transaction.record(id)?, transaction.remarks(id)?));
+                vacant.insert(run_of(transaction, id)?);
             }
         }
         Ok(())

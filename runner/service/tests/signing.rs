@@ -95,11 +95,11 @@ fn a_bundle_verifies_under_the_key_that_signed_it() {
         .unwrap()
         .write(out.path())
         .unwrap();
-    let keys = &service.keys().trusted(&[]).unwrap();
+    let trust = &service.keys().trust(&[], &Default::default()).unwrap();
     let verification = receipt::verify(
         out.path(),
         &Expectations {
-            keys,
+            trust,
             source: None,
             checks: None,
         },

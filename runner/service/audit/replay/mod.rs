@@ -15,7 +15,8 @@ use crate::model::{
     Result, State, differences, exit_status,
 };
 use crate::policy::{Policy, RunSpec};
-use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, bundle};
+use crate::receipt::ledger::WitnessRule;
+use crate::receipt::{self, Expectations, Folder, Opened, PREDICATE_TYPE, Trust, bundle};
 use crate::service::admitting::{Repeat, Subject};
 use crate::service::capturing::Change;
 use crate::service::deferred::{Offer, run_request};
@@ -158,16 +159,17 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
         )
     };
     let folder = Folder(path);
-    let trusted = keys.trusted(key_files)?;
-    let keys = &if key_files.is_empty() {
-        folder.claimed_signers().map_err(invalid)?
+    let no_witness = WitnessRule::default();
+    let trusted = keys.trust(key_files, &no_witness)?;
+    let trust = &if key_files.is_empty() {
+        Trust::new(folder.claimed_signers().map_err(invalid)?, &no_witness)
     } else {
         trusted.clone()
     };
     if let Some(fault) = receipt::verify(
         path,
         &Expectations {
-            keys,
+            trust,
             source: None,
             checks: None,
         },
@@ -179,7 +181,7 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
     let opened = Opened::<Original>::authentic(
         &folder.read(bundle::RECEIPT).map_err(invalid)?,
         PREDICATE_TYPE,
-        keys,
+        trust.keys(),
     );
     let opened = opened.map_err(|problem| invalid(format!("{} {problem}.", bundle::RECEIPT)))?;
     if opened.predicate.checks.is_empty() || opened.predicate.snapshot.id != opened.snapshot {
@@ -190,7 +192,7 @@ fn open_bundle(keys: Keys, path: &Path, key_files: &[PathBuf]) -> Result<(Origin
     }
     let settings =
         serde_json::from_slice(&folder.read(bundle::POLICY).map_err(invalid)?).unwrap_or_default();
-    let is_trusted = opened.signer(&trusted).is_some();
+    let is_trusted = !key_files.is_empty() || opened.signer(&trusted.unrevoked_keys()).is_some();
     Ok((opened.predicate, settings, is_trusted))
 }
 
