@@ -1,4 +1,4 @@
-//! The commands that host proctor for others: `serve`, `repository`, `token`, `team` and `mcp`.
+//! The commands that host proctor for others: `serve`, `repository`, `token`, `team`, `witness` and `mcp`.
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -12,7 +12,9 @@ use super::console::Console;
 use super::repositories::{self, RepositoryCommand};
 use super::teams::{self, TeamCommand};
 use super::tokens::{self, TokenCommand};
+use super::witness::{self, WitnessCommand};
 use crate::cli::args::shared::PolicyChoice;
+use crate::cli::args::values::address;
 use crate::forge::Site;
 use crate::model::{BackendKind, IdPrefix, Result, Span, TeamName, exit_status};
 use crate::service::hosted::pulls::ForgeSettings;
@@ -69,6 +71,9 @@ pub enum HostingCommand {
     /// The policy that holds for a server's team
     #[command(subcommand)]
     Team(TeamCommand),
+    /// Cosign a server's checkpoints, so that it cannot rewrite its ledgers unseen
+    #[command(subcommand)]
+    Witness(WitnessCommand),
     /// Speak MCP on standard input and output
     Mcp {
         /// Offer only the reading of this request, and the running of its checks
@@ -85,14 +90,6 @@ pub enum HostingCommand {
 fn public_url(text: &str) -> Result<String, String> {
     crate::outbound::plain_url(text)
         .ok_or_else(|| "write it as in https://proctor.example.com".to_owned())
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = text
-        .strip_prefix("localhost:")
-        .map_or_else(|| text.to_owned(), |port| format!("127.0.0.1:{port}"));
-    text.parse()
-        .map_err(|_| "write an address and a port, such as 127.0.0.1:7878".to_owned())
 }
 
 pub fn dispatch(
@@ -159,6 +156,9 @@ pub fn dispatch(
         }
         HostingCommand::Repository(command) => repositories::dispatch(command, &*api, console)?,
         HostingCommand::Team(command) => teams::dispatch(&command, service, team, console)?,
+        HostingCommand::Witness(command) => {
+            return witness::dispatch(command, &service.context, console);
+        }
         HostingCommand::Mcp {
             specialist,
             reviewer,

@@ -20,6 +20,7 @@ mod teams;
 mod terminal;
 mod tokens;
 mod views;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

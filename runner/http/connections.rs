@@ -1,5 +1,6 @@
 //! Accepting connections, so that no slow or idle client can hold the server.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use crate::model::{Error, InputCode, Result};
+
 const MAX_CONNECTIONS: usize = 2048;
 /// For a request's headers, and for the next request on an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -18,6 +21,16 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a client that is still sending a body which was refused.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 32 << 10;
+
+pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|cause| {
+        Error::invalid(
+            InputCode::Usage,
+            format!("The server cannot listen on {address}: {cause}."),
+            "Give --listen a free address of this machine.",
+        )
+    })
+}
 
 pub async fn accept(listener: TcpListener, router: Router) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));

@@ -68,6 +68,8 @@ impl Metrics {
             waivers,
             queue_seconds,
             forge_errors,
+            witness_answers,
+            unwitnessed_entries,
         } = measures;
         registry.register(
             "gate_answers",
@@ -84,6 +86,16 @@ impl Metrics {
             "forge_errors",
             "Failed tries to bring a forge up to date",
             forge_errors.clone(),
+        );
+        registry.register(
+            "witness_answers",
+            "Checkpoints sent to witnesses, by whether they were cosigned, refused or got no answer",
+            witness_answers.clone(),
+        );
+        registry.register(
+            "unwitnessed_entries",
+            "The ledger entries that the witness which is furthest behind has not cosigned",
+            unwitnessed_entries.clone(),
         );
         Self {
             registry,

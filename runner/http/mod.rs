@@ -8,6 +8,7 @@ mod events;
 mod exchange;
 mod first_client;
 mod guard;
+mod logging;
 mod metrics;
 mod monitoring;
 mod openapi;
@@ -15,6 +16,7 @@ pub mod reply;
 mod routes;
 pub mod server;
 mod webhooks;
+pub mod witness;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -28,7 +30,7 @@ use metrics::Metrics;
 use monitoring::health;
 use server::{Server, Shared};
 
-use crate::model::{Error, InputCode, Result};
+use crate::model::Result;
 use crate::service::hosted::Host;
 
 /// The calls that are worked on at once, beside challenges. More wait their turn, and a call that waits for a result takes none.
@@ -44,20 +46,7 @@ pub struct Settings {
 
 /// Returns once the server has drained. `pages` are served beside the API.
 pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()> {
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_max_level(tracing::Level::INFO)
-        .with_writer(std::io::stderr)
-        // It would report a log that cannot be written with `eprintln!`, which then panics.
-        .log_internal_errors(false)
-        .init();
-    std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(
-            place = panic.location().map(ToString::to_string),
-            "proctor panicked; please report this bug"
-        );
-    }));
+    logging::start();
     // Each connection, and each layer of a sandbox, takes a descriptor.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let current = files
@@ -109,15 +98,7 @@ pub fn serve(host: Host, settings: Settings, pages: Router<Shared>) -> Result<()
         ))
         .with_state(server.clone());
     let served = runtime.block_on(async {
-        let listener = tokio::net::TcpListener::bind(settings.listen)
-            .await
-            .map_err(|cause| {
-                Error::invalid(
-                    InputCode::Usage,
-                    format!("The server cannot listen on {}: {cause}.", settings.listen),
-                    "Give --listen a free address of this machine.",
-                )
-            })?;
+        let listener = connections::listen(settings.listen).await?;
         tracing::info!(address = %listener.local_addr().context("listening")?, "listening");
         server
             .host

@@ -74,6 +74,9 @@ pub struct Bundle {
     pub receipt: Digest,
     /// What the store no longer has, or has only in a damaged form.
     pub unavailable: Vec<String>,
+    /// Why the checkpoint lacks a witness's cosignature.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwitnessed: Vec<String>,
     files: BTreeMap<RepoPath, Content>,
 }
 
@@ -121,6 +124,7 @@ impl Bundle {
             request,
             receipt: Digest::of(&envelope),
             unavailable: Vec::new(),
+            unwitnessed: Vec::new(),
             files: BTreeMap::new(),
         };
         bundle.add(SIGSTORE, sigstore_bundle(&envelope)?);

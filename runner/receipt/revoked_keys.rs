@@ -104,7 +104,7 @@ impl Signer for UntilRevoked {
         self.signer.public()
     }
 
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
         self.refuse_if_revoked()?;
         self.signer.sign(message)
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use crate::model::{BlockerCode, DeclineCode, Digest, Environment, Error, InputCode, Result};
-use crate::receipt::{Keyring, PublicKey, Signer, SigningKey};
+use crate::receipt::{Keyring, PublicKey, RevokedKeys, Signer, SigningKey};
 use crate::sandbox::Backend;
 use crate::store::LazyStore;
 
@@ -65,7 +65,7 @@ impl<'a> Keys<'a> {
                 None => self.keyring().current()?,
             };
             self.keyring().remember(&key.public())?;
-            Ok(Arc::new(key))
+            RevokedKeys::of(&self.keyring()).guard(Arc::new(key))
         };
         let loaded = self.loaded.get_or_try_init(load).map_err(|fault| {
             if !self.is_for_member {
@@ -99,9 +99,16 @@ impl<'a> Keys<'a> {
         let keys = [&current]
             .into_iter()
             .chain(earlier.iter().filter(|key| **key != current));
+        let origin = || {
+            self.store
+                .get()?
+                .read(|transaction| transaction.ledger_head())
+        };
+        let origin = self.context.team.is_some().then(origin).transpose()?;
+        let origin = origin.as_ref().map(|(origin, _)| origin.as_str());
         Ok(KeyReport {
             id: current.id()?,
-            pem: keys.map(PublicKey::pem).collect::<Result<_>>()?,
+            pem: RevokedKeys::of(&self.keyring()).key_file(keys, origin)?,
         })
     }
 

@@ -89,6 +89,16 @@ impl Service {
         )
     }
 
+    /// The store that holds the keys: for a team's the server's own, and otherwise this one.
+    pub(super) fn for_server(&self) -> Self {
+        let context = Context {
+            home: self.context.keys.clone(),
+            team: None,
+            ..Context::clone(&self.context)
+        };
+        Self::with_backends(context, self.actor.clone(), self.backends.clone())
+    }
+
     /// Settles the checks of runners that have died, signs what they left unsigned, and removes their sandboxes.
     pub fn recover(&self) -> Result<()> {
         if Store::exists(&self.context.home) {

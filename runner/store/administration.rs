@@ -44,6 +44,15 @@ impl Transaction<'_> {
         self.rows(query, values, |row| Ok((row.get(0)?, json(row, 1)?)))
     }
 
+    /// The ledger's name, and those that it had before.
+    pub fn ledger_names(&self) -> Result<Vec<String>> {
+        let renamings = self.changes(Some(AdminSubject::Ledger), None, u32::MAX)?;
+        let previous = renamings
+            .iter()
+            .filter_map(|(_, change)| Some(change.details["previous"].as_str()?.to_owned()));
+        Ok(previous.chain([self.ledger_head()?.0]).collect())
+    }
+
     /// What the ledger was last told of something that lives outside this store.
     pub fn recorded(&self, subject: AdminSubject, name: &str) -> Result<Option<serde_json::Value>> {
         let query = "SELECT state FROM recorded WHERE subject = ? AND name = ?";

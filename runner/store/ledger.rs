@@ -61,6 +61,10 @@ impl Transaction<'_> {
         Ok((origin, (size.cast_unsigned(), root)))
     }
 
+    pub fn rename_ledger(&self, origin: &str) -> Result<()> {
+        self.execute("UPDATE ledger_head SET origin = ?", [origin])
+    }
+
     pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
         self.execute(
             "UPDATE ledger_head SET size = ?1, root = ?2 WHERE size < ?1",

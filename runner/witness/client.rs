@@ -146,6 +146,8 @@ impl Witness {
             let (status, answer) = self.post(&call, deadline)?;
             match (status, answer.trim().parse()) {
                 (200, _) => return Ok(answer),
+                // Version 1.0 of the protocol says so of a second root for one size.
+                (409, Ok(size)) if size == old_size => return Err(Failure::Forked(size)),
                 (409, Ok(size)) if size <= checkpoint.size => old_size = size,
                 (409, Ok(size)) if size <= log.size().map_err(unavailable)? => break,
                 (409, Ok(size)) => {

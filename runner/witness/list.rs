@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::model::{Error, InputCode, Result, Size};
+use crate::model::{Error, InputCode, Result, Size, TeamName};
 use crate::receipt::ledger::WitnessKey;
 use crate::{outbound, text_file};
 
@@ -26,6 +26,8 @@ pub struct Witness {
     #[serde(deserialize_with = "plain_url")]
     pub url: String,
     pub key: WitnessKey,
+    /// Left out, it is sent every ledger.
+    teams: Option<Vec<TeamName>>,
 }
 
 fn plain_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
@@ -34,6 +36,11 @@ fn plain_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 }
 
 impl Witness {
+    pub fn follows(&self, team: Option<&TeamName>) -> bool {
+        let is_among = |teams: &Vec<TeamName>| team.is_some_and(|team| teams.contains(team));
+        self.teams.as_ref().is_none_or(is_among)
+    }
+
     /// Those in the folder's file. With no file there are none.
     pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
         let file = folder.join(WITNESSES_FILE);

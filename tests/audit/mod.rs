@@ -8,8 +8,10 @@ mod receipts;
 mod released;
 mod replay;
 mod retention;
+mod revocation;
 mod search;
 mod upkeep;
+mod witnesses;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -26,13 +28,17 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, released::TESTS),
     (Target::ANY, replay::TESTS),
     (Target::ANY, retention::TESTS),
+    (Target::ANY, revocation::TESTS),
     (Target::ANY, search::TESTS),
     (Target::ANY, upkeep::TESTS),
+    (Target::ANY, witnesses::following::TESTS),
+    (Target::ANY, witnesses::protocol::TESTS),
     (
         &[Target::NativeUser, Target::Docker],
         retention::LAYER_TESTS,
     ),
     (&[Target::Tools("auditor")], outside_tools::TESTS),
+    (&[Target::Tools("auditor")], revocation::WITH_COSIGN),
 ];
 
 /// Leaves the request's `../bundle`, with its source, and `../key.pem`.

@@ -2,6 +2,7 @@
 
 pub mod shared;
 mod spec;
+pub mod values;
 
 use std::path::PathBuf;
 
@@ -170,7 +171,8 @@ impl Command {
             Self::Completions { .. }
             | Self::Manual { .. }
             | Self::Login { .. }
-            | Self::Logout { .. } => Scope::Files,
+            | Self::Logout { .. }
+            | Self::Hosting(HostingCommand::Witness(_)) => Scope::Files,
             Self::Shell { .. } | Self::Image(_) | Self::Hosting(HostingCommand::Team(_)) => {
                 Scope::Store
             }

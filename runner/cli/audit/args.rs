@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, civil};
+use jiff::Timestamp;
 
 use super::witnesses::WitnessOptions;
 use crate::cli::args::shared::{PolicyChoice, Watching};
+use crate::cli::args::values::{age, moment};
 use crate::model::{Outcome, Size, Span, Verdict};
 use crate::service::Filter;
-use crate::service::audit::SourceChoice;
+use crate::service::audit::{Point, SourceChoice};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -175,6 +175,16 @@ pub enum KeyCommand {
     },
     /// Sign with a new key from now on; old receipts still verify
     Rotate,
+    /// Distrust what a key signed from a point in the ledger on; this cannot be undone
+    Revoke {
+        /// The key's id, or its start
+        id: String,
+        /// An index, TEAM=INDEX, a checkpoint's file, a time or `now`; on a server, one must bear on each team
+        #[arg(long, value_name = "POINT", required = true, value_parser = point)]
+        from: Vec<Point>,
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
 }
 
 #[derive(Subcommand)]
@@ -210,6 +220,11 @@ pub enum LedgerCommand {
         #[arg(long, value_name = "FILE")]
         since: PathBuf,
     },
+    /// Give the ledger a new name, so that witnesses can follow it after a restore
+    Rename {
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
 }
 
 #[derive(Subcommand)]
@@ -226,33 +241,15 @@ pub enum StoreCommand {
     Reconcile,
 }
 
-/// Unlike a time limit, an age may be zero.
-fn age(text: &str) -> Result<Span, String> {
-    if ["0", "0ms", "0s", "0m", "0h", "0d"].contains(&text.trim()) {
-        Ok(Span(0))
-    } else {
-        text.parse()
-    }
-}
-
-fn moment(text: &str) -> Result<Timestamp, String> {
-    let text = text.trim();
-    let in_utc = || {
-        TimeZone::UTC
-            .to_timestamp(text.parse::<civil::DateTime>().ok()?)
-            .ok()
+fn point(text: &str) -> Result<Point, String> {
+    let of_team = || {
+        let (team, index) = text.split_once('=')?;
+        Some(Point::TeamIndex(team.parse().ok()?, index.parse().ok()?))
     };
-    // A bare number could be a year, seconds ago, or seconds since 1970.
-    let span = age(text)
-        .ok()
-        .filter(|_| text.ends_with(char::is_alphabetic));
-    let ago = || {
-        Timestamp::now()
-            .checked_sub(SignedDuration::from_millis(span?.0.try_into().ok()?))
-            .ok()
-    };
-    text.parse().ok().or_else(in_utc).or_else(ago).ok_or_else(|| {
-        "write a date as 2030-01-31, a time as 2030-01-31T09:00 (in UTC, or with an offset), or an age as 2h or 7d"
-            .to_owned()
-    })
+    let point = (text == "now").then_some(Point::Now);
+    Ok(point
+        .or_else(|| text.parse().ok().map(Point::Index))
+        .or_else(of_team)
+        .or_else(|| moment(text).ok().map(Point::Time))
+        .unwrap_or_else(|| Point::Checkpoint(text.into())))
 }

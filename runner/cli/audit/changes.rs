@@ -34,7 +34,7 @@ pub fn list(
 
 fn view(all: &Changes, page: &mut Page) {
     if all.changes.is_empty() {
-        page.line("The ledger has no such changes. Only that of a server's team has any.");
+        page.line("The ledger has no such changes.");
     }
     for ListedChange { index, change } in &all.changes {
         let by = change.by.as_ref().map(|by| {

@@ -15,9 +15,9 @@ use super::{progress, teams};
 use crate::model::plain::plain_line;
 use crate::model::{IdPrefix, Result, exit_status};
 use crate::service::audit::{
-    self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, VerifyQuery,
+    self, Auditor, Exported, LedgerQuery, PruneQuery, ReplayQuery, RevokeOrder, VerifyQuery,
 };
-use crate::service::hosted::ServerStore;
+use crate::service::hosted::{ServerStore, rename_ledger};
 use crate::service::{Api, Service};
 
 impl AuditCommand {
@@ -133,6 +133,13 @@ pub fn dispatch(
         }
         AuditCommand::Key(KeyCommand::Rotate) => {
             console.print(&service.keys().rotate()?, views::rotated)
+        }
+        AuditCommand::Key(KeyCommand::Revoke { id, from, reason }) => {
+            let order = RevokeOrder { id, from, reason };
+            console.print(&audit::revoke_key(service, &order)?, views::revoked)
+        }
+        AuditCommand::Ledger(LedgerCommand::Rename { reason }) => {
+            console.print(&rename_ledger(service, &reason)?, views::renamed)
         }
         AuditCommand::Ledger(LedgerCommand::Checkpoint) => {
             let signed = api.checkpoint()?;

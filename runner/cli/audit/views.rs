@@ -6,8 +6,10 @@ use crate::model::plain::plain_line;
 use crate::model::{Command, FindingCode, Outcome, Size, text};
 use crate::service::Rotated;
 use crate::service::audit::{
-    Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Status, StoreAudit, Verification,
+    Amount, Exported, LedgerAudit, Problems, Pruned, Replay, Revoked, Status, StoreAudit,
+    Verification,
 };
+use crate::service::hosted::Renamed;
 
 pub fn exported(exported: &Exported, page: &mut Page) {
     let folder = plain_line(&exported.folder);
@@ -21,6 +23,7 @@ pub fn exported(exported: &Exported, page: &mut Page) {
             text::some_of(&exported.unavailable) + " (pruned or damaged)",
         );
     }
+    page.plain_fields("warning", &exported.unwitnessed);
     let quoted = Command::Argv(vec![folder]);
     let verify = format!(
         "proctor key show --all > /tmp/proctor.pem && proctor receipt verify {quoted} --key /tmp/proctor.pem"
@@ -105,6 +108,36 @@ pub fn rotated(rotated: &Rotated, page: &mut Page) {
     page.field(
         "next",
         "give auditors the output of `proctor key show --all`",
+    );
+}
+
+pub fn revoked(revoked: &Revoked, page: &mut Page) {
+    for ledger in &revoked.ledgers {
+        let team = ledger.team.as_ref().map(|team| format!(" (team {team})"));
+        let line = format!(
+            "{:.12} from index {} of {}{}",
+            revoked.id,
+            ledger.from,
+            ledger.origin,
+            team.unwrap_or_default()
+        );
+        page.field("revoked", plain_line(line));
+    }
+    if let Some(id) = revoked.replaced_by {
+        page.field("key", format!("{id:.12} signs from now on"));
+    }
+    page.field(
+        "next",
+        "give auditors and witnesses the output of `proctor key show --all`, and export their bundles again",
+    );
+}
+
+pub fn renamed(renamed: &Renamed, page: &mut Page) {
+    page.field("ledger", &renamed.origin);
+    page.field("was", plain_line(&renamed.previous));
+    page.field(
+        "next",
+        "tell auditors why, and have each witness follow the new name",
     );
 }
 

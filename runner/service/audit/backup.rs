@@ -16,9 +16,10 @@ use crate::service::hosted::ServerStore;
 use crate::service::steps::Service;
 use crate::service::team_policy::{FLOOR, HAS_OWN, INHERITS, POLICIES};
 use crate::store::{Manifest, Store, Token, copy_all_into};
+use crate::witness::WITNESSES_FILE;
 
 /// What a server's store and a team's hold beyond any other, and cannot make again.
-const SERVER_FILES: [&str; 2] = [POLICIES, FLOOR];
+const SERVER_FILES: [&str; 3] = [POLICIES, FLOOR, WITNESSES_FILE];
 const TEAM_FILES: [&str; 2] = [HAS_OWN, INHERITS];
 
 #[derive(Serialize)]

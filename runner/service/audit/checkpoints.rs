@@ -43,7 +43,7 @@ impl Auditor<'_> {
     /// The same, signed by a key that witnesses need not know.
     pub(super) fn checkpoint_by(&self, signer: &dyn Signer) -> Result<Checkpoint> {
         let mut unwitnessed = Vec::new();
-        let witnesses = Witness::all_in(&self.keys.context.keys).unwrap_or_else(|fault| {
+        let mut witnesses = Witness::all_in(&self.keys.context.keys).unwrap_or_else(|fault| {
             unwitnessed.push(match self.actor.is_member() {
                 true => {
                     "The server cannot read its list of witnesses. Tell its operator.".to_owned()
@@ -52,6 +52,7 @@ impl Auditor<'_> {
             });
             Vec::new()
         });
+        witnesses.retain(|witness| witness.follows(self.keys.context.team.as_ref()));
         let (mut checkpoint, answers) = match witnesses[..] {
             [] => (self.sign_head(signer)?, Vec::new()),
             _ => self.ask_witnesses(&witnesses)?,

@@ -29,6 +29,8 @@ pub struct Exported {
     pub folder: HostPath,
     pub files: Vec<RepoPath>,
     pub unavailable: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unwitnessed: Vec<String>,
 }
 
 impl Exported {
@@ -40,6 +42,7 @@ impl Exported {
             folder: folder.into(),
             files: bundle.names(),
             unavailable: bundle.unavailable,
+            unwitnessed: bundle.unwitnessed,
         })
     }
 }
@@ -164,6 +167,7 @@ impl Auditor<'_> {
             serde_json::to_string_pretty(&Proofs { entries }).context("writing a proof")? + "\n",
         );
         bundle.add(bundle::CHECKPOINT, checkpoint.note);
+        bundle.unwitnessed = checkpoint.unwitnessed;
         bundle.add(
             bundle::SUBJECT,
             store.read(|transaction| transaction.subject(snapshot))?,

@@ -155,9 +155,13 @@ fn audit_ledger(
     }
     let cosignatures =
         now.map(|now| cosignatures_on(&now.note, &now.unwitnessed, trust, &mut reader.problems));
+    // A damaged entry is named below.
+    let names = transaction
+        .ledger_names()
+        .unwrap_or_else(|_| vec![origin.clone()]);
     if let Some(other) = since
         .map(|since| &since.origin)
-        .filter(|other| **other != origin)
+        .filter(|other| !names.contains(other))
     {
         reader.problems.add(format!(
             "The given checkpoint is of another ledger, {other}."
@@ -237,9 +241,12 @@ fn verify_proof(file: &Path, since: &Checkpoint, trust: &Trust) -> Result<Ledger
             "The proof starts from {} entries, and the given checkpoint signs {}.",
             proof.old_size, since.size
         ));
-    } else if now.origin != since.origin
-        || !merkle::is_consistent(since.tree(), now.tree(), &proof.hashes)
-    {
+    } else if now.origin != since.origin {
+        problems.add(format!(
+            "The proof is of the ledger {}, and the given checkpoint of {}.",
+            now.origin, since.origin
+        ));
+    } else if !merkle::is_consistent(since.tree(), now.tree(), &proof.hashes) {
         problems.add(format!(
             "The proof {} does not lead from the given checkpoint to its own.",
             file.display()

@@ -24,10 +24,12 @@ use crate::model::{
     Verdict,
 };
 use crate::policy::Policy;
+use crate::service::audit::record_revocations;
 use crate::service::context::{Actor, Context, Membership, redact};
 use crate::service::steps::Service;
 use crate::service::team_policy::NoPolicy;
 use crate::store::Token;
+use crate::witness::Witness;
 
 pub struct HostSettings {
     /// It holds for teams that have none of their own, and is a floor for the others'.
@@ -86,6 +88,7 @@ impl Host {
         server_store.refuse_gaps()?;
         let only_server = server_store.lock()?;
         own.keys().signer()?;
+        Witness::all_in(&own.context.keys)?;
         let mut teams = server_store.teams()?;
         let mut warnings = match &settings.access {
             Some(access) => access.add_teams(&mut teams)?,
@@ -142,6 +145,7 @@ impl Host {
         };
         let team = Service::new(context.of_team(name), self.own.actor.clone());
         team.store()?.runners.own()?;
+        record_revocations(&team)?;
         team.recover()?;
         ServerStore(&self.own).bind_tokens(name, team.store()?)?;
         let rules = self
@@ -150,6 +154,10 @@ impl Host {
             .map(|federation| federation.access.rules_for(name));
         record_access(team.store()?, name, rules.unwrap_or_default())?;
         Ok(teams.entry(name.clone()).or_insert(Arc::new(team)).clone())
+    }
+
+    pub(super) fn open_teams(&self) -> HashMap<TeamName, Arc<Service>> {
+        locked(&self.teams).clone()
     }
 
     pub(super) fn service_for(&self, member: &Member, policy: &Policy) -> Result<Service> {

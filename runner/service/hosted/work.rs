@@ -37,6 +37,7 @@ impl Host {
     pub fn work(self: &std::sync::Arc<Self>) {
         std::thread::scope(|scope| {
             super::pulls::work(self, scope);
+            scope.spawn(|| self.keep_witnessed());
             for _ in 0..self.settings.jobs.get() {
                 scope.spawn(|| {
                     while let Some((job, _slots)) = self.queue.next(|| self.is_draining()) {

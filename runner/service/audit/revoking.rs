@@ -1,0 +1,163 @@
+//! Revoking a key. The folder of keys has the revocation for all teams, and each ledger is told its own part.
+
+use std::fs::File;
+
+use anyhow::Context as _;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::points::{Located, Point, locate, prefix};
+use super::reason::checked_reason;
+use crate::model::{Digest, Error, InputCode, Result, TeamName, text};
+use crate::receipt::{Keyring, PublicKey, Revocation, RevokedKeys, Signer as _};
+use crate::service::hosted::ServerStore;
+use crate::service::steps::Service;
+
+const MIN_ID_LENGTH: usize = 4;
+
+pub struct RevokeOrder {
+    /// The start of the key's id.
+    pub id: String,
+    pub from: Vec<Point>,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Revoked {
+    pub id: Digest,
+    /// The key that was made, because the revoked one was the store's current key.
+    pub replaced_by: Option<Digest>,
+    pub ledgers: Vec<RevokedIn>,
+}
+
+#[derive(Serialize)]
+pub struct RevokedIn {
+    pub team: Option<TeamName>,
+    pub origin: String,
+    /// The first index at which the key does not count.
+    pub from: u64,
+}
+
+/// It needs no signer. Running it again finishes one that was cut short, or moves a point back.
+pub fn revoke_key(service: &Service, order: &RevokeOrder) -> Result<Revoked> {
+    let reason = checked_reason(&service.context, &order.reason)?;
+    let keyring = service.keys().keyring();
+    let key = find_key(&keyring, &order.id)?;
+    let _turn = File::open(keyring.history())
+        .and_then(|folder| folder.lock().map(|()| folder))
+        .context("locking the keys")?;
+    let server = service.for_server();
+    let teams = ServerStore(&server).stored_teams();
+    let mut ledgers = Vec::from_iter(teams.iter().map(|team| server.for_team(team)));
+    ledgers.insert(0, server);
+    let located = locate(service, &ledgers, &order.from)?;
+
+    let revoked = RevokedKeys::of(&keyring);
+    let revocation = match revoked.all()?.into_iter().find(|known| known.key == key) {
+        Some(mut known) => {
+            for prefix in located.into_iter().filter_map(|located| located.prefix) {
+                if prefix.size < known.point_in(&prefix.origin) {
+                    known.limit_to(prefix);
+                    known.reason.clone_from(&reason);
+                }
+            }
+            known
+        }
+        None => {
+            refuse_unplaced(&located)?;
+            Revocation {
+                key: key.clone(),
+                reason,
+                at: Timestamp::now(),
+                still_valid: located.into_iter().filter_map(|one| one.prefix).collect(),
+            }
+        }
+    };
+    let is_current = keyring.current_file().exists() && keyring.current()?.public() == key;
+    let replaced_by = is_current.then(|| keyring.rotate()?.1.id()).transpose()?;
+    revoked.save(&revocation)?;
+
+    let tell = |ledger: &Service| {
+        let origin = ledger.store()?.write(|transaction| {
+            transaction.record_revocation(&revocation, Some(&service.actor.identity))?;
+            Ok(transaction.ledger_head()?.0)
+        })?;
+        Ok(RevokedIn {
+            team: ledger.context.team.clone(),
+            from: revocation.point_in(&origin),
+            origin,
+        })
+    };
+    Ok(Revoked {
+        id: key.id()?,
+        replaced_by,
+        ledgers: ledgers.iter().map(tell).collect::<Result<_>>()?,
+    })
+}
+
+/// Tells a ledger of the revocations that it has missed, as it has if it is new or was restored.
+pub(in crate::service) fn record_revocations(service: &Service) -> Result<()> {
+    let revoked = RevokedKeys::of(&service.keys().keyring());
+    for mut revocation in revoked.all()? {
+        service.store()?.write(|transaction| {
+            // Otherwise the key would count for the entries that take the place of the lost ones.
+            let size = transaction.ledger_size()?;
+            if size < revocation.point_in(&transaction.ledger_head()?.0) {
+                revocation.limit_to(prefix(transaction, size)?);
+                revoked.save(&revocation)?;
+            }
+            transaction.record_revocation(&revocation, None)
+        })?;
+    }
+    Ok(())
+}
+
+fn find_key(keyring: &Keyring, id: &str) -> Result<PublicKey> {
+    let id = id.trim().to_ascii_lowercase();
+    let mut ids = Vec::new();
+    let mut matches = Vec::new();
+    for key in keyring.public_keys()? {
+        let own = key.id()?;
+        ids.push(format!("{own:.12}"));
+        if id.len() >= MIN_ID_LENGTH && own.to_string().starts_with(&id) {
+            matches.push(key);
+        }
+    }
+    match matches.pop() {
+        Some(key) if matches.is_empty() => Ok(key),
+        _ => Err(Error::invalid(
+            InputCode::NotFound,
+            format!("{id} is not the id of exactly one key that has signed here."),
+            match ids[..] {
+                [] => "None has yet. Set PROCTOR_HOME to the store that the key signed for."
+                    .to_owned(),
+                _ => format!("Give one of {}.", ids.join(", ")),
+            },
+        )),
+    }
+}
+
+/// A guess would either void a team's honest evidence or keep a thief's.
+fn refuse_unplaced(located: &[Located]) -> Result<()> {
+    let mut unplaced = Vec::new();
+    for Located { ledger, .. } in located.iter().filter(|one| one.prefix.is_none()) {
+        let store = ledger.store()?;
+        if store.read(|transaction| transaction.count_envelopes())? != (0, 0) {
+            let team = ledger.context.team.as_ref();
+            unplaced.push(team.map_or("the server's own store".to_owned(), |team| {
+                format!("the team {team}")
+            }));
+        }
+    }
+    if unplaced.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        InputCode::Usage,
+        format!(
+            "All teams share the key, and no --from gives a point for {}.",
+            text::some_of(unplaced)
+        ),
+        "Add a checkpoint or TEAM=INDEX for each. Or add a time, or `--from now`, which holds for every ledger that has no earlier point.",
+    ))
+}
