@@ -1,4 +1,4 @@
-//! The HTTP client for the calls that proctor itself makes, to its server, a forge or an identity provider.
+//! The HTTP client for the calls that proctor itself makes, to its server, a forge, Vault or an identity provider.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,18 +20,22 @@ pub fn is_private_channel(url: &url::Url) -> bool {
     url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
 }
 
-/// For calls to `host`. Any status is an answer.
-pub fn config_for(host: &str) -> ConfigBuilder<AgentScope> {
+pub fn tls_trusting(roots: RootCerts) -> TlsConfig {
     #[expect(
         deprecated,
         reason = "the engine and cluster clients bring ring, and a second provider would add a large C build"
     )]
     let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
+        .root_certs(roots)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    tls.build()
+}
+
+/// For calls to `host`. Any status is an answer.
+pub fn config_for(host: &str) -> ConfigBuilder<AgentScope> {
     ureq::Agent::config_builder()
         .user_agent(concat!("proctor/", env!("CARGO_PKG_VERSION")))
-        .tls_config(tls.build())
+        .tls_config(tls_trusting(RootCerts::PlatformVerifier))
         .proxy(if is_loopback(host) {
             None
         } else {

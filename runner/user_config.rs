@@ -10,6 +10,7 @@ use toml_edit::DocumentMut;
 
 use crate::model::{Error, InputCode, Problem, Result, Size};
 use crate::policy::{Policy, parse_toml};
+use crate::receipt::is_key_address;
 use crate::text_file::{self, Readers};
 
 /// In the home folder. `XDG_CONFIG_HOME` has no say, since it is stripped too, and the file would go unseen.
@@ -83,6 +84,13 @@ impl UserConfig {
                 path(written)
             }
         };
+        let key = |written: &PathBuf| {
+            if is_key_address(&written.to_string_lossy()) {
+                written.into()
+            } else {
+                path(written)
+            }
+        };
         let token = server
             .or(stated.server.as_deref())
             .and_then(|server| self.token_of(server));
@@ -92,7 +100,7 @@ impl UserConfig {
             ("PROCTOR_POLICY", stated.policy.as_ref().map(policy)),
             ("PROCTOR_HOME", stated.store.as_ref().map(path)),
             ("PROCTOR_USER", stated.user.as_ref().map(Into::into)),
-            ("PROCTOR_SIGNING_KEY", stated.signing_key.as_ref().map(path)),
+            ("PROCTOR_SIGNING_KEY", stated.signing_key.as_ref().map(key)),
         ];
         let given = values.into_iter();
         given

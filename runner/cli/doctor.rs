@@ -42,6 +42,19 @@ impl Doctor {
 fn diagnosis(diagnosis: &Diagnosis, page: &mut Page) {
     page.field("store", plain_line(&diagnosis.store));
     page.plain_fields("server", &diagnosis.server);
+    let signer = &diagnosis.signer;
+    let state = match signer.algorithm.zip(signer.id) {
+        Some((algorithm, id)) => format!(
+            "{}; the {algorithm} key {id:.12}",
+            page.paint("works", Tone::Good)
+        ),
+        None => page.paint("cannot sign", Tone::Bad),
+    };
+    page.field(
+        "signer",
+        format!("{state}, at {}", plain_line(&signer.place)),
+    );
+    list_problems(&signer.problems, page);
     for health in &diagnosis.backends {
         let state = match &health.enforced {
             None => page.paint("cannot run checks", Tone::Bad),

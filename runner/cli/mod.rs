@@ -41,7 +41,7 @@ use crate::client::{Credential, Remote, Retry};
 use crate::model::plain::plain_line;
 use crate::model::{Command, Error, Identity, InputCode, Result, exit_status};
 use crate::service::agents::{Client, project_folder};
-use crate::service::{Actor, Api, Context, Service, unless_locked_out};
+use crate::service::{Actor, Api, Context, Service, redact, unless_locked_out};
 use crate::user_config::{LOGIN_TOKEN, UserConfig, home_folder};
 
 /// How long a full queue, or a server that is restarting, is waited for.
@@ -199,6 +199,12 @@ fn execute(cli: Cli, variables: &BTreeMap<String, OsString>, console: Console) -
         // Beside a server, this machine's store is only a cache.
         service.recover().or_else(|fault| {
             if is_remote {
+                Ok(())
+            } else if fault.is_about_signer() {
+                console.eprint(&format!(
+                    "{}\n",
+                    plain_line(redact(&fault.to_string(), variables))
+                ));
                 Ok(())
             } else {
                 Err(explain(fault))

@@ -109,7 +109,10 @@ impl Remote {
                     Failure::Unsent(error)
                     | Failure::Answered(
                         error @ Error::Declined {
-                            code: DeclineCode::Overloaded | DeclineCode::ServerUnavailable,
+                            code:
+                                DeclineCode::Overloaded
+                                | DeclineCode::ServerUnavailable
+                                | DeclineCode::SignerUnavailable,
                             ..
                         },
                     ),

@@ -14,6 +14,7 @@ pub use files::{FileScanner, Treatment, is_withheld_by_name};
 pub use logins::{logins_in, without_logins};
 pub use redactor::Redactor;
 pub use secrets::{Secrets, Source};
+pub use variables::is_distinctive;
 
 pub use crate::model::settings::Rules;
 

@@ -19,6 +19,8 @@ pub enum Source {
     Policy,
     /// A token in the user's config file.
     Login,
+    /// The PIN or the token of the key service.
+    Signer,
     Format(&'static str),
 }
 
@@ -39,6 +41,10 @@ impl Source {
             Self::Login => (
                 "a token from proctor's config file".to_owned(),
                 "If it is no longer a token, take it out of `[tokens]` there.".to_owned(),
+            ),
+            Self::Signer => (
+                "the PIN or the token of the signing key".to_owned(),
+                "If it is there by chance, give the key service another.".to_owned(),
             ),
             Self::Format(name) => (
                 format!("what looks like {name}"),
@@ -112,12 +118,12 @@ impl Secrets {
     /// No rule exempts one of the `logins`.
     pub fn with_logins<'a, 'b>(
         variables: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-        logins: impl IntoIterator<Item = &'b str>,
+        logins: impl IntoIterator<Item = (Source, &'b str)>,
         rules: &Rules,
     ) -> Result<Self> {
         let mut protected: Vec<(Source, &[u8])> = Vec::new();
-        for token in logins {
-            protected.push((Source::Login, token.as_bytes()));
+        for (source, token) in logins {
+            protected.push((source, token.as_bytes()));
         }
         for (name, value) in variables {
             let secret = if matches_name(&rules.protect, name) {

@@ -31,10 +31,27 @@ const POINTER_WORDS: [&str; 12] = [
 /// The part of a variable's value that must be protected, if any.
 pub fn secret_in<'a>(name: &str, value: &'a [u8]) -> Option<&'a [u8]> {
     let value = value.trim_ascii();
+    if is_address_without_pin(value) {
+        return None;
+    }
     match url_password(value) {
         Some(password) => Some(password).filter(|password| could_be_secret(password)),
         None => Some(value).filter(|value| is_secret_name(name) && could_be_secret(value)),
     }
+}
+
+/// It only says where a key is, and a project's deployment files may well say so too.
+fn is_address_without_pin(value: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(value);
+    (text.starts_with("hashivault://") || text.starts_with("pkcs11:"))
+        && !text.contains("pin-value")
+}
+
+/// Whether a PIN or a token can be searched for. `123456` or `changeit` would be found in honest files everywhere.
+pub fn is_distinctive(secret: &str) -> bool {
+    let is_short_number =
+        secret.len() <= MAX_PLAIN_WORD_BYTES && secret.bytes().all(|byte| byte.is_ascii_digit());
+    could_be_secret(secret.as_bytes()) && !is_short_number
 }
 
 fn is_secret_name(name: &str) -> bool {
@@ -119,6 +136,8 @@ mod tests {
             ("TOKENIZERS_PARALLELISM", "enabled-1"),
             ("DB_PASSWORD", "postgres"),
             ("API_TOKEN", "short-1"),
+            ("PROCTOR_SIGNING_KEY", "hashivault://proctor"),
+            ("PROCTOR_SIGNING_KEY", "pkcs11:token=ci?pin-source=/pin"),
             ("AUTH_FLAGS", "--no-verify"),
             ("DATABASE_URL", "postgres://app:postgres@db/app"),
         ] {

@@ -73,7 +73,9 @@ pub fn status_and_problem(error: &Error, host: &Host) -> (StatusCode, Problem) {
             DeclineCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             DeclineCode::TooSlow => StatusCode::REQUEST_TIMEOUT,
             DeclineCode::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            DeclineCode::ServerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            DeclineCode::ServerUnavailable | DeclineCode::SignerUnavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         },
         Error::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
         Error::Fault(_) => {

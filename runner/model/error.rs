@@ -41,6 +41,8 @@ named_enum! {
         /// A queue is full, or a rate was passed. Trying again later will help.
         Overloaded = "overloaded",
         ServerUnavailable = "server_unavailable",
+        /// The key service is down. What has run is kept, and is signed once it is back.
+        SignerUnavailable = "signer_unavailable",
     }
 }
 
@@ -110,6 +112,20 @@ impl Error {
             message,
             remedy: remedy.to_owned(),
         }
+    }
+
+    /// Whether a key is what went wrong, so that whatever needs no signature can go on.
+    pub fn is_about_signer(&self) -> bool {
+        matches!(
+            self,
+            Self::Invalid {
+                code: InputCode::Key,
+                ..
+            } | Self::Declined {
+                code: DeclineCode::SignerUnavailable,
+                ..
+            }
+        )
     }
 
     pub fn exit_status(&self) -> u8 {

@@ -5,12 +5,21 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use serde::{Deserialize, Serialize};
 
-use super::{PublicKey, Signer as _, SigningKey};
+use super::{KeyVersion, PublicKey, Signer as _, SigningKey};
 use crate::model::Result;
 use crate::{machine, text_file};
 
 pub struct Keyring<'a>(pub &'a Path);
+
+/// What a key service last said its key was.
+#[derive(Serialize, Deserialize)]
+struct ServiceNote {
+    name: String,
+    version: u64,
+    pem: String,
+}
 
 impl Keyring<'_> {
     pub fn current_file(&self) -> PathBuf {
@@ -45,6 +54,35 @@ impl Keyring<'_> {
         } else {
             save(&file, &key.pem()?, false)
         }
+    }
+
+    /// It is there once the store has signed through a key service.
+    pub fn service_file(&self) -> PathBuf {
+        self.history().join("service.json")
+    }
+
+    pub fn last_version(&self, service: &str) -> Option<KeyVersion> {
+        let note: ServiceNote =
+            serde_json::from_slice(&fs::read(self.service_file()).ok()?).ok()?;
+        let public = PublicKey::parse_all(&note.pem)?.pop()?;
+        (note.name == service).then_some(KeyVersion {
+            public,
+            number: note.version,
+        })
+    }
+
+    pub fn remember_version(&self, service: &str, version: &KeyVersion) -> Result<()> {
+        self.remember(&version.public)?;
+        if self.last_version(service).as_ref() == Some(version) {
+            return Ok(());
+        }
+        let note = ServiceNote {
+            name: service.to_owned(),
+            version: version.number,
+            pem: version.public.pem()?,
+        };
+        let text = serde_json::to_string(&note).context("noting the key service")?;
+        save(&self.service_file(), &text, true)
     }
 
     pub fn public_keys(&self) -> Result<Vec<PublicKey>> {

@@ -66,10 +66,21 @@ impl PublicKey {
         }
     }
 
+    pub(super) fn ed25519(point: &[u8]) -> Option<Self> {
+        VerifyingKey::try_from(point).ok().map(Self::Ed25519)
+    }
+
     /// Whether the point is on the curve is checked with each signature.
     pub(super) fn p256(point: &[u8]) -> Option<Self> {
         let point: [u8; 65] = point.try_into().ok()?;
         (point[0] == UNCOMPRESSED).then_some(Self::P256(point))
+    }
+
+    pub fn algorithm(&self) -> &'static str {
+        match self {
+            Self::Ed25519(_) => "ed25519",
+            Self::P256(_) => "ecdsa-p256",
+        }
     }
 
     pub(super) fn spki(&self) -> Result<Document> {

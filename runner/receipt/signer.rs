@@ -3,6 +3,9 @@
 use super::PublicKey;
 use crate::model::Result;
 
+/// For finding out whether a signer works. It is neither an envelope nor a checkpoint, so its signature vouches for nothing.
+pub const TRIAL_MESSAGE: &[u8] = b"proctor is trying its signer";
+
 pub trait Signer: Send + Sync {
     fn public(&self) -> PublicKey;
 

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::credentials::{Rules, Secrets};
+use crate::credentials::{Rules, Secrets, Source, is_distinctive};
 use crate::model::{
     BackendKind, Blocker, BlockerCode, DeclineCode, Error, Identity, PathPatterns, Record, Result,
     TeamName,
 };
 use crate::policy::{Policy, Project, RunSpec};
 use crate::project::Sources;
+use crate::receipt::{KeyServiceSettings, SIGNING_KEY};
 use crate::snapshot::{self, Files, Staging};
 use crate::store::Store;
-use crate::user_config::UserConfig;
+use crate::user_config::{UserConfig, home_folder};
 
 pub(super) const TEAMS: &str = "teams";
 
@@ -89,11 +90,30 @@ impl Context {
     }
 }
 
+pub(super) fn key_service_in(
+    variables: &BTreeMap<String, OsString>,
+) -> Result<Option<KeyServiceSettings>> {
+    KeyServiceSettings::read(variables, || home_folder(variables))
+}
+
 fn secrets_of<'a>(
     variables: &BTreeMap<String, OsString>,
     logins: impl Iterator<Item = &'a str>,
     rules: &Rules,
 ) -> Result<Secrets> {
+    let key_service = key_service_in(variables).ok().flatten();
+    let login = key_service.and_then(|service| service.secret());
+    let login = login.as_deref().filter(|login| is_distinctive(login));
+    // However short the PIN in it is.
+    let address = variables.get(SIGNING_KEY).and_then(|value| value.to_str());
+    let address = address.filter(|address| address.contains("pin-value"));
+    let of_signer = login
+        .into_iter()
+        .chain(address)
+        .map(|secret| (Source::Signer, secret));
+    let logins = logins
+        .map(|token| (Source::Login, token as &str))
+        .chain(of_signer);
     Secrets::with_logins(
         variables
             .iter()

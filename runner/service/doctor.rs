@@ -8,10 +8,11 @@ use super::agents::{AgentHealth, Client, examine_agents};
 use super::context::Terms;
 use super::steps::Service;
 use crate::model::{
-    BackendKind, Blocker, BlockerCode, Cpus, Ending, Enforced, EnvironmentSpec, Error, Exit,
-    HostPath, Problem, Result, Size, exit_status,
+    BackendKind, Blocker, BlockerCode, Cpus, Digest, Ending, Enforced, EnvironmentSpec, Error,
+    Exit, HostPath, Problem, Result, Size, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Project, RunSpec};
+use crate::receipt::PublicKey;
 use crate::snapshot::Location;
 use crate::user_config::UserConfig;
 
@@ -23,6 +24,7 @@ pub struct Diagnosis {
     pub store: HostPath,
     /// The one that commands ask, where one is set.
     pub server: Option<String>,
+    pub signer: SignerHealth,
     pub backends: Vec<BackendHealth>,
     pub agents: Vec<AgentHealth>,
     /// None of them keeps a check from running.
@@ -33,12 +35,12 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn exit_status(&self) -> u8 {
-        let has_backend = self.backends.iter().any(|health| health.usable);
+        let can_run = self.signer.usable && self.backends.iter().any(|health| health.usable);
         let is_well = if self.is_about_agents {
             let are_set_up = self.agents.iter().all(|health| health.problems.is_empty());
-            are_set_up && (has_backend || self.server.is_some())
+            are_set_up && (can_run || self.server.is_some())
         } else {
-            has_backend
+            can_run
         };
         if is_well {
             exit_status::PASS
@@ -46,6 +48,17 @@ impl Diagnosis {
             exit_status::REFUSED
         }
     }
+}
+
+#[derive(Serialize)]
+pub struct SignerHealth {
+    /// A file's path, or a key service's address.
+    pub place: String,
+    /// Whether it made a signature just now.
+    pub usable: bool,
+    pub algorithm: Option<&'static str>,
+    pub id: Option<Digest>,
+    pub problems: Vec<Problem>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +83,7 @@ pub fn doctor(
     let terms = &service
         .policies()
         .strict_terms(service.context.policy(policy)?)?;
-    service.keys().signer()?;
+    let signer = examine_signer(service)?;
     let examine_with_images = |backend| {
         let images = match image {
             None if backend == BackendKind::Native => vec![None],
@@ -110,7 +123,23 @@ pub fn doctor(
         is_about_agents: !clients.is_empty(),
         schema: "proctor.doctor/1",
         store: service.store()?.home.clone().into(),
+        signer,
         backends,
+    })
+}
+
+fn examine_signer(service: &Service) -> Result<SignerHealth> {
+    let keys = service.keys();
+    keys.check()?;
+    let place = keys.place()?;
+    let tried = keys.try_signing();
+    let key = tried.as_ref().ok();
+    Ok(SignerHealth {
+        place,
+        usable: key.is_some(),
+        algorithm: key.map(PublicKey::algorithm),
+        id: key.map(PublicKey::id).transpose()?,
+        problems: Vec::from_iter(tried.err().map(|fault| fault.problem())),
     })
 }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
+use super::context::{Context, key_service_in};
 use crate::model::{BlockerCode, DeclineCode, Digest, Environment, Error, InputCode, Result};
-use crate::receipt::{Keyring, PublicKey, RevokedKeys, Signer, SigningKey};
+use crate::receipt::{
+    KeyService, KeyVersion, Keyring, PublicKey, RevokedKeys, SIGNING_KEY, Signer, SigningKey,
+    TRIAL_MESSAGE, is_key_address,
+};
 use crate::sandbox::Backend;
 use crate::store::LazyStore;
 
-const OPERATORS_KEY: &str = "PROCTOR_SIGNING_KEY";
 const HOW_TO_SUPPLY: &str = "Set PROCTOR_SIGNING_KEY to the path of a file made as with `openssl genpkey -algorithm ed25519` or `openssl ecparam -name prime256v1 -genkey`.";
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +37,7 @@ pub struct Keys<'a> {
     pub(super) context: &'a Context,
     pub(super) store: &'a LazyStore,
     pub(super) loaded: &'a OnceCell<Arc<dyn Signer>>,
+    pub(super) key_service: &'a OnceCell<Option<Arc<KeyService>>>,
     /// A member of a team can do nothing about the key, and is not told where it lies.
     pub(super) is_for_member: bool,
 }
@@ -44,41 +47,138 @@ impl<'a> Keys<'a> {
         Keyring(&self.context.keys)
     }
 
+    /// The file that the operator named, if it is a file that they named.
     fn operators_key(&self) -> Result<Option<PathBuf>> {
         let value = self
             .context
             .variables
-            .get(OPERATORS_KEY)
+            .get(SIGNING_KEY)
             .filter(|value| !value.is_empty());
         if value.is_some_and(|value| value.to_string_lossy().contains("-----")) {
-            let message = format!("{OPERATORS_KEY} holds a key, and must name a file.");
+            let message = format!("{SIGNING_KEY} holds a key, and must name a file.");
             return Err(Error::invalid(InputCode::Key, message, HOW_TO_SUPPLY));
         }
-        Ok(value.map(PathBuf::from))
+        Ok(value
+            .filter(|value| !is_key_address(&value.to_string_lossy()))
+            .map(PathBuf::from))
     }
 
-    pub(super) fn signer(&self) -> Result<&'a dyn Signer> {
-        let load = || -> Result<Arc<dyn Signer>> {
-            self.store.get()?;
-            let key = match self.operators_key()? {
-                Some(file) => SigningKey::read(&file, HOW_TO_SUPPLY)?,
-                None => self.keyring().current()?,
-            };
-            self.keyring().remember(&key.public())?;
-            RevokedKeys::of(&self.keyring()).guard(Arc::new(key))
+    pub(super) fn key_service(&self) -> Result<Option<&'a Arc<KeyService>>> {
+        let open = || -> Result<_> {
+            let settings = key_service_in(&self.context.variables)?;
+            settings
+                .map(|settings| KeyService::new(&settings).map(Arc::new))
+                .transpose()
         };
-        let loaded = self.loaded.get_or_try_init(load).map_err(|fault| {
-            if !self.is_for_member {
+        Ok(self.key_service.get_or_try_init(open)?.as_ref())
+    }
+
+    /// A command that lacks the server's variables must not sign with a file that the store's owner can read.
+    fn has_forgotten_key_service(&self) -> Result<bool> {
+        Ok(self.operators_key()?.is_none() && self.keyring().service_file().exists())
+    }
+
+    fn refuse_forgotten_key_service(&self) -> Result<()> {
+        if !self.has_forgotten_key_service()? {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            InputCode::Key,
+            format!("This store signs through a key service, and {SIGNING_KEY} is not set."),
+            format!(
+                "Set it as before. To sign with a file in the store instead, remove {}.",
+                self.keyring().service_file().display()
+            ),
+        ))
+    }
+
+    /// Refuses a key that cannot be read or understood. It calls no key service, since work goes on while that is down.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.loaded.get().is_none()
+            && self.fit(self.key_service())?.is_none()
+            && !self.fit(self.has_forgotten_key_service())?
+        {
+            self.signer()?;
+        }
+        Ok(())
+    }
+
+    /// While a key service is down, this is the key that it last named, and signing with it fails.
+    pub(super) fn signer(&self) -> Result<&'a dyn Signer> {
+        let find = || match (self.loaded.get(), self.key_service()?) {
+            (Some(signer), _) => Ok(&**signer),
+            (None, Some(service)) => service.signer(
+                &self.version_in(service)?,
+                &RevokedKeys::of(&self.keyring()),
+            ),
+            (None, None) => Ok(&**self.loaded.get_or_try_init(|| self.read_key_file())?),
+        };
+        self.fit(find())
+    }
+
+    fn read_key_file(&self) -> Result<Arc<dyn Signer>> {
+        self.store.get()?;
+        self.refuse_forgotten_key_service()?;
+        let key = match self.operators_key()? {
+            Some(file) => SigningKey::read(&file, HOW_TO_SUPPLY)?,
+            None => self.keyring().current()?,
+        };
+        self.keyring().remember(&key.public())?;
+        RevokedKeys::of(&self.keyring()).guard(Arc::new(key))
+    }
+
+    pub(super) fn version_in(&self, service: &KeyService) -> Result<KeyVersion> {
+        let version = match service
+            .recent()
+            .map_or_else(|| service.ask_for_latest(), Ok)
+        {
+            Err(outage @ Error::Declined { .. }) => {
+                self.keyring().last_version(&service.name).ok_or(outage)
+            }
+            answer => answer,
+        }?;
+        self.store.get()?;
+        self.keyring().remember_version(&service.name, &version)?;
+        Ok(version)
+    }
+
+    fn fit<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|fault| {
+            if !self.is_for_member || matches!(fault, Error::Declined { .. }) {
                 return fault;
             }
             tracing::error!(%fault, "the signing key cannot be read");
+            let code = match self.key_service.get() {
+                Some(Some(_)) => DeclineCode::SignerUnavailable,
+                _ => DeclineCode::ServerUnavailable,
+            };
             Error::declined(
-                DeclineCode::ServerUnavailable,
+                code,
                 "The server cannot sign.",
                 "Ask its operator to look at its log.",
             )
-        });
-        Ok(&**loaded?)
+        })
+    }
+
+    pub(super) fn try_signing(&self) -> Result<PublicKey> {
+        if let Some(service) = self.key_service()? {
+            // Or an outage would take two timeouts to show.
+            service.ask_for_latest()?;
+        }
+        let signer = self.signer()?;
+        signer.sign(TRIAL_MESSAGE).map(|_| signer.public())
+    }
+
+    /// A key service's address, or a file's path.
+    pub(super) fn place(&self) -> Result<String> {
+        if let Some(service) = self.key_service()? {
+            return Ok(service.name.clone());
+        }
+        self.refuse_forgotten_key_service()?;
+        let file = self
+            .operators_key()?
+            .unwrap_or_else(|| self.keyring().current_file());
+        Ok(file.display().to_string())
     }
 
     /// Those in the files, or with no file every key that has signed here.
@@ -90,6 +190,10 @@ impl<'a> Keys<'a> {
     }
 
     pub(super) fn report(&self, with_earlier: bool) -> Result<KeyReport> {
+        // Whoever has just rotated the key expects the new one. If this fails, the last one known will do.
+        if let Ok(Some(service)) = self.key_service() {
+            let _ = service.ask_for_latest();
+        }
         let current = self.signer()?.public();
         let earlier = if with_earlier {
             self.keyring().public_keys()?
@@ -113,16 +217,15 @@ impl<'a> Keys<'a> {
     }
 
     pub fn rotate(&self) -> Result<Rotated> {
-        if self.operators_key()?.is_some() {
+        if self.operators_key()?.is_some() || self.key_service()?.is_some() {
             return Err(Error::invalid(
                 InputCode::Key,
-                format!(
-                    "The signing key comes from {OPERATORS_KEY}, so proctor cannot replace it."
-                ),
-                "Point the variable at a new key. The store remembers the public half of the old one.",
+                format!("The signing key comes from {SIGNING_KEY}, so proctor cannot replace it."),
+                "Point the variable at a new key, or rotate it in its key service. The store remembers the public half of the old one.",
             ));
         }
         self.store.get()?;
+        self.refuse_forgotten_key_service()?;
         let (retired, current) = self.keyring().rotate()?;
         Ok(Rotated {
             id: current.id()?,
@@ -154,10 +257,13 @@ impl<'a> Keys<'a> {
     fn refuse_in(&self, folders: impl FnOnce() -> Vec<PathBuf>, why: &str) -> Result<()> {
         let shared =
             Some(self.keyring().current_file()).filter(|_| self.context.keys != self.context.home);
+        let key_service = key_service_in(&self.context.variables)?;
+        let login = key_service.and_then(|service| service.login_file().map(Path::to_owned));
         let keys = self
             .operators_key()?
             .into_iter()
             .chain(shared)
+            .chain(login.clone())
             .filter_map(|file| file.canonicalize().ok());
         let is_hidden = |key: &Path| {
             self.context
@@ -176,10 +282,15 @@ impl<'a> Keys<'a> {
             .filter_map(|folder| folder.canonicalize().ok())
         {
             if let Some(key) = keys.iter().find(|key| key.starts_with(&folder)) {
+                let what = if login.is_some() {
+                    "The signer's file"
+                } else {
+                    "The signing key"
+                };
                 return Err(Error::refused(
                     BlockerCode::ProtectedCredential,
                     format!(
-                        "The signing key {} lies in {}, {why}.",
+                        "{what} {} lies in {}, {why}.",
                         key.display(),
                         folder.display()
                     ),

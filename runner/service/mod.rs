@@ -24,6 +24,7 @@ mod judge;
 pub mod judging;
 mod keys;
 mod local;
+mod patient_signer;
 mod policies;
 mod reading;
 mod refusals;

@@ -1,7 +1,8 @@
 //! The one way in which a stored request changes: inside a transaction, with its consequences.
 //!
 //! A signer may be slow or fail, so the receipt comes in a transaction of its own. The one that ends the last check
-//! notes who is to sign, and whoever finds that runner dead takes over.
+//! notes who is to sign, and whoever finds that runner dead takes over. A runner whose signer fails lets go, since it
+//! may live on for days.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,8 @@ use super::carrying::earlier_result;
 use super::context::{Actor, Context};
 use super::keys::Keys;
 use crate::model::{
-    Approval, Blocker, CheckResult, Digest, Outcome, Record, RequestId, Result, State,
+    Approval, Blocker, CheckResult, Digest, Error, Outcome, Record, RequestId, Result, RunnerId,
+    State,
 };
 use crate::receipt;
 use crate::receipt::ledger::{Entry, Start};
@@ -20,6 +22,8 @@ use crate::store::{Manifest, Store, Transaction};
 /// How long `cancel` waits for running checks to stop.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(25);
+/// Holds what waits for a signer that failed. It counts as dead, so anyone may take over.
+const NOBODY: RunnerId = RunnerId([0; 8]);
 pub(super) const HIDDEN_BY_FAULT: &str =
     "A fault in proctor hid how the check ended. The server's log has more.";
 
@@ -46,7 +50,7 @@ impl Requests<'_> {
         change: impl FnOnce(&Transaction, &mut Record) -> Result<()>,
     ) -> Result<Record> {
         // Nothing starts with a key that cannot even be read.
-        self.keys.signer()?;
+        self.keys.check()?;
         self.store.write(|transaction| {
             let mut record = transaction.record(id)?;
             self.apply(transaction, &mut record, |record| {
@@ -193,19 +197,48 @@ impl Requests<'_> {
         {
             return Ok(record);
         }
-        let envelope = receipt::issue(&record, self.keys.signer()?)?;
-        self.store
-            .write(|transaction| add_receipt(transaction, id, &envelope))
-    }
-
-    /// Settles what dead runners held.
-    pub fn settle_lost(&self) -> Result<()> {
-        for (id, runner) in self.store.read(|transaction| transaction.held())? {
-            if self.store.runners.is_dead(runner) && !self.is_teams_backup()? {
-                self.update(id, |_| {})?;
+        match self
+            .keys
+            .signer()
+            .and_then(|signer| receipt::issue(&record, signer))
+        {
+            Ok(envelope) => self
+                .store
+                .write(|transaction| add_receipt(transaction, id, &envelope)),
+            Err(fault) => {
+                self.store
+                    .write(|transaction| match transaction.signer(id)? {
+                        Some(_) => transaction.set_signer(id, Some(NOBODY)),
+                        None => Ok(()),
+                    })?;
+                Err(with_results_kept(fault, id))
             }
         }
-        Ok(())
+    }
+
+    /// The finished requests whose signer failed.
+    pub fn left_unsigned(&self) -> Result<Vec<RequestId>> {
+        let held = self.store.read(|transaction| transaction.held())?;
+        let unsigned = held.into_iter().filter(|(_, runner)| *runner == NOBODY);
+        Ok(unsigned.map(|(id, _)| id).collect())
+    }
+
+    /// Settles what dead runners held. Returns the signer's fault, if one left a request unsigned.
+    pub fn settle_lost(&self) -> Result<Option<Error>> {
+        let mut signers_fault = None;
+        for (id, runner) in self.store.read(|transaction| transaction.held())? {
+            // A server signs for its teams in a thread of its own, and tells whoever waits.
+            let is_for_later =
+                runner == NOBODY && (self.context.team.is_some() || signers_fault.is_some());
+            if is_for_later || !self.store.runners.is_dead(runner) || self.is_teams_backup()? {
+                continue;
+            }
+            match self.update(id, |_| {}) {
+                Err(fault) if fault.is_about_signer() => signers_fault = Some(fault),
+                settled => _ = settled?,
+            }
+        }
+        Ok(signers_fault)
     }
 
     /// That has no key which its server would trust, so its receipts wait until it is restored.
@@ -244,6 +277,20 @@ impl Requests<'_> {
             }
         })
     }
+}
+
+fn with_results_kept(mut fault: Error, id: RequestId) -> Error {
+    if let Error::Invalid {
+        message, remedy, ..
+    }
+    | Error::Declined {
+        message, remedy, ..
+    } = &mut fault
+    {
+        *message = format!("The request {id:.12} has ended, and has no receipt yet. {message}");
+        remedy.push_str(" Its results are kept, and get their receipt without running again.");
+    }
+    fault
 }
 
 /// Two threads of a server may sign at once. The first receipt stays.

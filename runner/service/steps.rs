@@ -11,13 +11,14 @@ use super::context::{Actor, Context, Terms};
 use super::executing::{Execution, Invoker, Observer, discard};
 use super::judging::{Gatekeeper, Remarks};
 use super::keys::Keys;
+use super::patient_signer::PatientSigner;
 use super::policies::Policies;
 use super::reading::Inspector;
 use super::requests::Requests;
 use super::team_policy::TeamPolicies;
 use crate::model::{BackendKind, RepoPath, Result, TeamName};
 use crate::policy::Policy;
-use crate::receipt::Signer;
+use crate::receipt::{KeyService, Signer};
 use crate::sandbox::{Backend, Backends, SystemBackends};
 use crate::store::{LazyStore, Store};
 
@@ -29,6 +30,8 @@ pub struct Service {
     pub(super) actor: Actor,
     pub(super) backends: Arc<dyn Backends>,
     pub(super) signer: OnceCell<Arc<dyn Signer>>,
+    /// One for the whole process, so that a server logs in once.
+    key_service: Arc<OnceCell<Option<Arc<KeyService>>>>,
     store: Arc<LazyStore>,
 }
 
@@ -54,6 +57,7 @@ impl Service {
             actor,
             backends,
             signer: OnceCell::new(),
+            key_service: Arc::default(),
             store,
         }
     }
@@ -65,6 +69,7 @@ impl Service {
             actor,
             backends: self.backends.clone(),
             signer: OnceCell::new(),
+            key_service: self.key_service.clone(),
             store: self.store.clone(),
         }
     }
@@ -87,6 +92,28 @@ impl Service {
             self.actor.clone(),
             self.backends.clone(),
         )
+        .signing_as(self)
+    }
+
+    pub(super) fn signing_as(self, other: &Self) -> Self {
+        Self {
+            key_service: other.key_service.clone(),
+            ..self
+        }
+    }
+
+    /// For work whose result would be lost if a key service went down before it was signed.
+    pub(super) fn waiting_for_signer(&self) -> Result<Self> {
+        let patient = self.acting_for(self.actor.clone());
+        if let Some(service) = self.keys().key_service()? {
+            let signer = PatientSigner {
+                context: self.context.clone(),
+                service: service.clone(),
+                version: self.keys().version_in(service)?,
+            };
+            patient.signer.get_or_init(|| Arc::new(signer));
+        }
+        Ok(patient)
     }
 
     /// The store that holds the keys: for a team's the server's own, and otherwise this one.
@@ -100,14 +127,16 @@ impl Service {
     }
 
     /// Settles the checks of runners that have died, signs what they left unsigned, and removes their sandboxes.
+    /// An error that `is_about_signer` means that only signatures are missing.
     pub fn recover(&self) -> Result<()> {
-        if Store::exists(&self.context.home) {
-            self.requests()?.settle_lost()?;
-            self.store()?
-                .runners
-                .sweep_dead(|scratch| discard(&*self.backends, scratch, true));
+        if !Store::exists(&self.context.home) {
+            return Ok(());
         }
-        Ok(())
+        let signers_fault = self.requests()?.settle_lost()?;
+        self.store()?
+            .runners
+            .sweep_dead(|scratch| discard(&*self.backends, scratch, true));
+        signers_fault.map_or(Ok(()), Err)
     }
 
     pub(super) fn store(&self) -> Result<&Store> {
@@ -123,6 +152,7 @@ impl Service {
             context: &self.context,
             store: &self.store,
             loaded: &self.signer,
+            key_service: &self.key_service,
             is_for_member: self.actor.is_member(),
         }
     }

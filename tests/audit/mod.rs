@@ -1,6 +1,7 @@
 //! Receipts, the ledger and the store, as auditors and operators use them.
 
 mod bundles;
+mod key_services;
 mod keys;
 mod ledger;
 mod outside_tools;
@@ -24,6 +25,9 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, receipts::TESTS),
     (Target::ANY, bundles::TESTS),
     (Target::ANY, keys::TESTS),
+    (&[Target::Tools("vault")], key_services::in_a_token::TESTS),
+    (&[Target::Tools("vault")], key_services::in_vault::TESTS),
+    (&[Target::Tools("vault")], key_services::outages::TESTS),
     (Target::ANY, ledger::TESTS),
     (Target::ANY, released::TESTS),
     (Target::ANY, replay::TESTS),

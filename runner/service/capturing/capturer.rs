@@ -71,7 +71,7 @@ impl Capturer<'_> {
                 .filter(|_| location.is_git)
                 .map(|tip| scope.spawn(|| CommittedEdits::of(location, tip, trusted)));
             let staging =
-                scope.spawn(|| self.keys.signer().and_then(|_| self.store.get()?.staging()));
+                scope.spawn(|| self.keys.check().and_then(|()| self.store.get()?.staging()));
             // A revision needs only the dependency folders, so the tree's size is no reason to refuse it.
             let limits = if matches!(source, Source::Tree) {
                 &policy.settings.snapshot

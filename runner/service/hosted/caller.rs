@@ -213,7 +213,7 @@ impl Caller {
     pub fn submit(&self, submission: Submission, key: Option<String>) -> Result<Report> {
         let service = self.allowed(Action::Ask)?;
         self.check_submission(&submission)?;
-        service.keys().signer()?;
+        service.keys().check()?;
         let Submission {
             agent, mut spec, ..
         } = submission;
@@ -407,7 +407,7 @@ impl Caller {
                 .host
                 .queue
                 .slot_now(&self.member.team, team_limit(&self.policy))?;
-            service.challenge(id, most)
+            service.waiting_for_signer()?.challenge(id, most)
         })
     }
 
@@ -418,7 +418,7 @@ impl Caller {
                 (host.queue).slot_soon(&self.member.team, team_limit(&self.policy), || {
                     host.is_draining()
                 })?;
-            service.judge_request(id, &Unobserved)
+            service.waiting_for_signer()?.judge_request(id, &Unobserved)
         })
     }
 

@@ -87,7 +87,11 @@ impl Host {
         // Before anything is made that would hide what a restore left out.
         server_store.refuse_gaps()?;
         let only_server = server_store.lock()?;
-        own.keys().signer()?;
+        let signers_outage = match own.keys().try_signing() {
+            Ok(_) => None,
+            Err(outage @ Error::Declined { .. }) => Some(outage.problem()),
+            Err(fault) => return Err(fault),
+        };
         Witness::all_in(&own.context.keys)?;
         let mut teams = server_store.teams()?;
         let mut warnings = match &settings.access {
@@ -97,6 +101,12 @@ impl Host {
         warnings.extend(own.team_policies().warnings(floor, &teams)?);
         own.team_policies().note_floor(floor)?;
         warnings.extend(server_store.end_restore()?);
+        warnings.extend(signers_outage.map(|outage| {
+            format!(
+                "{} Checks run, and their receipts wait. {}",
+                outage.message, outage.remedy
+            )
+        }));
         let mut host = Self {
             warnings,
             own,
@@ -143,10 +153,14 @@ impl Host {
             interrupted: self.abandoned.clone(),
             ..Context::clone(&self.own.context)
         };
-        let team = Service::new(context.of_team(name), self.own.actor.clone());
+        let team =
+            Service::new(context.of_team(name), self.own.actor.clone()).signing_as(&self.own);
         team.store()?.runners.own()?;
         record_revocations(&team)?;
-        team.recover()?;
+        match team.recover() {
+            Err(fault) if fault.is_about_signer() => {}
+            recovered => recovered?,
+        }
         ServerStore(&self.own).bind_tokens(name, team.store()?)?;
         let rules = self
             .federation

@@ -13,6 +13,7 @@ mod recording;
 mod renaming;
 mod restore;
 mod server_store;
+mod signing;
 mod team_tokens;
 mod tokens;
 mod uploads;

@@ -38,6 +38,7 @@ impl Host {
         std::thread::scope(|scope| {
             super::pulls::work(self, scope);
             scope.spawn(|| self.keep_witnessed());
+            scope.spawn(|| self.sign_what_waits());
             for _ in 0..self.settings.jobs.get() {
                 scope.spawn(|| {
                     while let Some((job, _slots)) = self.queue.next(|| self.is_draining()) {
@@ -100,10 +101,14 @@ impl Host {
         let verdict = match resumed {
             Ok(resumed) => resumed.record.verdict(),
             Err(Error::Interrupted) => return Ok(()),
+            // `sign_what_waits` takes it from here, and the team's next job need not wait.
+            Err(fault) if fault.is_about_signer() && service.store()?.record(id)?.is_finished() => {
+                return Ok(());
+            }
             Err(fault) => {
                 self.log_fault(team, id, &fault);
                 let Ok(record) = give_up(&service, queued, fault) else {
-                    // The signer or the store is down. The job waits for it, and runs nothing twice.
+                    // The key or the store cannot be read. The job waits for it, and runs nothing twice.
                     self.queue.postpone(job);
                     return Ok(());
                 };
