@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::hosting::server::Server;
 use crate::judging::{gate_is, project, review};
-use crate::support::{Ran, World};
+use crate::support::{Ran, World, eventually};
 
 tests![
     a_key_counts_before_its_point_and_not_from_there_on,
@@ -295,7 +295,21 @@ fn each_team_of_a_server_has_its_own_point(world: &World) {
         .invalid("invalid_usage")
         .says("the team b");
     revoke(world, &key, &["c=1", "now"]).invalid("invalid_usage");
+    let running = server
+        .submit("other", &server.capture("other"), "echo ready; sleep 1")
+        .id();
+    let of_running = |path: &str| {
+        server.get(
+            "other",
+            &format!("/api/v1/teams/b/requests/{running}{path}"),
+        )
+    };
+    eventually("the check to start", || {
+        of_running("/log").stdout.contains("ready").then_some(())
+    });
     let revoked = revoke(world, &key, &["../kept", "2999-01-01"]).exits(0);
+    // It began under the revoked key, and the new one signs it.
+    of_running("?wait=60").has("/verdict", "pass");
     let verify_as = |member, id: &str| {
         world.sh("rm -rf ../bundle");
         server
@@ -307,6 +321,7 @@ fn each_team_of_a_server_has_its_own_point(world: &World) {
         );
         verify(world, "../bundle")
     };
+    verify_as("other", &running).exits(0);
     verify_as("other", &others).exits(0);
     let others_keys = fs::read(world.path("work/all.pem")).unwrap();
     verify_as("aud", &late).exits(8);

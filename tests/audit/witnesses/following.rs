@@ -145,6 +145,8 @@ fn a_restored_server_whose_ledger_forks_is_refused(world: &World) {
 }
 
 fn a_quorum_counts_each_witness_once(world: &World) {
+    world.sh("cd ../.. && mkdir held && openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out held/key");
+    world.set("PROCTOR_SIGNING_KEY", &world.path("held/key"));
     let id = world.run(&["true"]).passes().id();
     publish_keys(world);
     world.write("../early", world.plain(&["ledger", "checkpoint"]).stdout);

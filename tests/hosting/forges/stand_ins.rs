@@ -20,6 +20,7 @@ tests![
     a_slow_answer_never_lands_after_a_newer_one,
     a_members_own_run_is_no_evidence_for_the_forge,
     what_no_diff_shows_opens_no_gate,
+    a_pull_request_runs_again_when_its_receipts_key_is_revoked,
     an_author_cannot_shed_a_rejection_or_sign_off_what_they_pushed,
     a_start_that_the_server_lost_is_no_failure,
 ];
@@ -398,6 +399,32 @@ fn a_members_own_run_is_no_evidence_for_the_forge(world: &World) {
         .post("bob", "requests", claim)
         .exits(400)
         .says("no field `pull`");
+}
+
+fn a_pull_request_runs_again_when_its_receipts_key_is_revoked(world: &World) {
+    let forge = StandIn::start(world, "gitlab", |_| {});
+    let commit = branch(world, "work", HONEST);
+    forge.push(1);
+    forge.tell_of_push(1, "ann");
+    let (first, _) = forge.shows(1, &commit, "open");
+    let key = world.proctor(&["key", "show"]).id();
+    world
+        .proctor(&[
+            "key",
+            "revoke",
+            &key,
+            "--from",
+            "0",
+            "--reason",
+            "It leaked.",
+        ])
+        .exits(0);
+    forge.tell_of_push(1, "ann");
+    eventually("another request", || {
+        let (now, _) = forge.shows(1, &commit, "open");
+        (request_of(&now) != request_of(&first)).then_some(())
+    });
+    assert_eq!(requests(&forge.server), 2);
 }
 
 fn what_no_diff_shows_opens_no_gate(world: &World) {

@@ -48,6 +48,8 @@ pub fn ask(tracker: &Tracker, pull: &Pull, commit: &mut PullCommit, is_again: bo
             .into_iter()
             .all(|id| store.objects.holds(id))
     });
+    let is_revoked = |id| store.read(|transaction| transaction.has_revoked_receipt(id));
+    let is_whole = is_whole && !commit.request.map_or(Ok(false), is_revoked)?;
     if is_whole && !is_again && (commit.base.as_ref(), commit.terms) == (Some(&base), Some(terms)) {
         return Ok(());
     }
