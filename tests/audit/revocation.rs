@@ -252,7 +252,11 @@ fn a_revoked_key_waives_nothing_and_its_objections_stand(world: &World) {
 
 fn a_supplied_key_never_signs_again(world: &World) {
     world.sh("cd ../.. && mkdir held && for name in old new; do openssl genpkey -algorithm ed25519 -out held/$name; done");
+    let stores_own = key_id(world);
     world.set("PROCTOR_SIGNING_KEY", &world.path("held/old"));
+    // No new key is made in a store that has stopped using its own.
+    revoke(world, &stores_own, &["now"]).has("/replaced_by", serde_json::Value::Null);
+    assert_eq!(world.stored_files_with("PRIVATE KEY"), "");
     let key = key_id(world);
     let (runner, id) = super::start_waiting(world);
     revoke(world, &key, &["now"]).has("/replaced_by", serde_json::Value::Null);

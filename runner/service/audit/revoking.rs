@@ -1,6 +1,6 @@
 //! Revoking a key. The folder of keys has the revocation for all teams, and each ledger is told its own part.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use anyhow::Context as _;
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::points::{Located, Point, locate, prefix};
 use super::reason::checked_reason;
 use crate::model::{Digest, Error, InputCode, Result, TeamName, text};
-use crate::receipt::{Keyring, PublicKey, Revocation, RevokedKeys, Signer as _};
+use crate::receipt::{Keyring, PublicKey, Revocation, RevokedKeys, SIGNING_KEY, Signer as _};
 use crate::service::hosted::ServerStore;
 use crate::service::steps::Service;
 
@@ -73,8 +73,7 @@ pub fn revoke_key(service: &Service, order: &RevokeOrder) -> Result<Revoked> {
             }
         }
     };
-    let is_current = keyring.current_file().exists() && keyring.current()?.public() == key;
-    let replaced_by = is_current.then(|| keyring.rotate()?.1.id()).transpose()?;
+    let replaced_by = discard_key_file(service, &key)?;
     revoked.save(&revocation)?;
 
     let tell = |ledger: &Service| {
@@ -93,6 +92,22 @@ pub fn revoke_key(service: &Service, order: &RevokeOrder) -> Result<Revoked> {
         replaced_by,
         ledgers: ledgers.iter().map(tell).collect::<Result<_>>()?,
     })
+}
+
+/// Removes the store's own key file if it holds this key. Returns the id of the key that takes its place, if one must.
+fn discard_key_file(service: &Service, key: &PublicKey) -> Result<Option<Digest>> {
+    let keyring = service.keys().keyring();
+    let file = keyring.current_file();
+    if !file.exists() || keyring.current()?.public() != *key {
+        return Ok(None);
+    }
+    let supplied = service.context.variables.get(SIGNING_KEY);
+    // Auditors would come to trust a new key in the store, which is what a key service is there to avoid.
+    if supplied.is_some_and(|name| !name.is_empty()) || keyring.service_file().exists() {
+        fs::remove_file(file).context("removing the revoked key")?;
+        return Ok(None);
+    }
+    keyring.rotate()?.1.id().map(Some)
 }
 
 /// Tells a ledger of the revocations that it has missed, as it has if it is new or was restored.

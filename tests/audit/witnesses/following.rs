@@ -1,5 +1,6 @@
 //! A store that sends its checkpoints to witnesses, and verifiers who require their cosignatures.
 
+use std::io::{ErrorKind, Read as _};
 use std::net::TcpListener;
 
 use super::{Witness, entry, publish_keys};
@@ -229,11 +230,16 @@ fn a_witness_that_never_answers_holds_up_no_run_or_gate(world: &World) {
     let address = silent.local_addr().unwrap().to_string();
     list(world, &(entry(&address, key.text("/key")) + &sound.entry()));
 
-    let _call = silent.accept().unwrap();
-    let id = server.cli("ann", &["run"]).passes().id();
-    server.cli("ann", &["gate"]).exits(0);
-    // Had either waited for the witness, it would have taken the whole time that one gets.
-    assert!(!server.log().contains("The witness silent"));
+    // Both end while the server's call is still open. On a busy machine, that may take another call.
+    let id = eventually("a run and a gate during one call", || {
+        let mut call = silent.accept().unwrap().0;
+        let id = server.cli("ann", &["run", "--again"]).passes().id();
+        server.cli("ann", &["gate"]).exits(0);
+        call.set_nonblocking(true).unwrap();
+        let end = call.read_to_end(&mut Vec::new());
+        end.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock)
+            .then_some(id)
+    });
     eventually("both teams at the other witness", || {
         (sound.status().json["ledgers"].as_array()?.len() == 2).then_some(())
     });
@@ -244,7 +250,6 @@ fn a_witness_that_never_answers_holds_up_no_run_or_gate(world: &World) {
             .contains("answer=\"unavailable\"")
             .then_some(())
     });
-    drop(silent);
 }
 
 fn a_witness_follows_a_rotation_and_a_revocation(world: &World) {
