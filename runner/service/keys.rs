@@ -105,18 +105,17 @@ impl<'a> Keys<'a> {
 
     /// While a key service is down, this is the key that it last named, and signing with it fails.
     pub(super) fn signer(&self) -> Result<&'a dyn Signer> {
+        let revoked = RevokedKeys::of(&self.keyring());
+        let load = || revoked.guard(Arc::new(self.read_key_file()?));
         let find = || match (self.loaded.get(), self.key_service()?) {
             (Some(signer), _) => Ok(&**signer),
-            (None, Some(service)) => service.signer(
-                &self.version_in(service)?,
-                &RevokedKeys::of(&self.keyring()),
-            ),
-            (None, None) => Ok(&**self.loaded.get_or_try_init(|| self.read_key_file())?),
+            (None, Some(service)) => service.signer(&self.version_in(service)?, &revoked),
+            (None, None) => Ok(&**self.loaded.get_or_try_init(load)?),
         };
         self.fit(find())
     }
 
-    fn read_key_file(&self) -> Result<Arc<dyn Signer>> {
+    fn read_key_file(&self) -> Result<SigningKey> {
         self.store.get()?;
         self.refuse_forgotten_key_service()?;
         let key = match self.operators_key()? {
@@ -124,14 +123,23 @@ impl<'a> Keys<'a> {
             None => self.keyring().current()?,
         };
         self.keyring().remember(&key.public())?;
-        RevokedKeys::of(&self.keyring()).guard(Arc::new(key))
+        Ok(key)
     }
 
     pub(super) fn version_in(&self, service: &KeyService) -> Result<KeyVersion> {
-        let version = match service
+        let answer = service
             .recent()
-            .map_or_else(|| service.ask_for_latest(), Ok)
-        {
+            .map_or_else(|| service.ask_for_latest(), Ok);
+        self.or_last_known(service, answer)
+    }
+
+    /// Whichever it is, the store keeps its public half before it signs.
+    fn or_last_known(
+        &self,
+        service: &KeyService,
+        answer: Result<KeyVersion>,
+    ) -> Result<KeyVersion> {
+        let version = match answer {
             Err(outage @ Error::Declined { .. }) => {
                 self.keyring().last_version(&service.name).ok_or(outage)
             }
@@ -189,12 +197,19 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// Even if it is revoked, since auditors must hear of that before there is a new one.
+    fn current_key(&self) -> Result<PublicKey> {
+        let Some(service) = self.key_service()? else {
+            return Ok(self.read_key_file()?.public());
+        };
+        // Whoever has just rotated the key expects the new one.
+        Ok(self
+            .or_last_known(service, service.ask_for_latest())?
+            .public)
+    }
+
     pub(super) fn report(&self, with_earlier: bool) -> Result<KeyReport> {
-        // Whoever has just rotated the key expects the new one. If this fails, the last one known will do.
-        if let Ok(Some(service)) = self.key_service() {
-            let _ = service.ask_for_latest();
-        }
-        let current = self.signer()?.public();
+        let current = self.fit(self.current_key())?;
         let earlier = if with_earlier {
             self.keyring().public_keys()?
         } else {

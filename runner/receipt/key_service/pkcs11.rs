@@ -153,6 +153,12 @@ impl Token {
             )
         };
         let digest = Digest::of(&pin);
+        if pin.is_empty() {
+            return Err(misconfigured(
+                "its PIN is empty",
+                "Put the PIN in `pin-source` or `pin-value`.",
+            ));
+        }
         if *refused == Some(digest) {
             return Err(wrong_pin());
         }

@@ -127,6 +127,10 @@ fn refusal(status: u16, answer: &Value, token: Option<&str>) -> Error {
     match status {
         404 => misconfigured("Vault has no transit key of that name", CHECK_THE_KEY),
         401 | 403 => outage(cause, CHECK_THE_TOKEN),
+        _ if status == 413 || cause.contains("exceeds allowed length") => outage(
+            cause,
+            "Use an ecdsa-p256 key, or raise `max_json_string_value_length` and `max_request_size` in Vault's listener.",
+        ),
         _ => outage(cause, CHECK_VAULT),
     }
 }

@@ -1,14 +1,20 @@
 //! A key in a PKCS #11 token.
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use super::{keeps_from_checks, signs_everything};
 use crate::hosting::server::Server;
-use crate::support::{World, eventually};
+use crate::judging::{gate_is, publish};
+use crate::support::{Ran, World, eventually, processes_with_argument, unique_sleep};
 
 tests![
     both_kinds_of_key_sign_and_the_pin_reaches_no_check,
     each_wrong_setting_is_named_and_the_pin_is_never_shown,
     a_server_logs_in_once_and_waits_for_a_token_that_is_away,
     a_module_that_hangs_is_given_up_on,
+    a_failure_that_is_not_yet_signed_closes_an_open_gate,
+    a_revoked_key_signs_nothing_and_is_shown_as_revoked,
 ];
 
 const MODULE: &str = "/usr/lib/softhsm/libsofthsm2.so";
@@ -87,6 +93,7 @@ fn each_wrong_setting_is_named_and_the_pin_is_never_shown(world: &World) {
         .exits(0);
     let faults = [
         (PIN, "9731", "refused the PIN"),
+        (PIN, "", "PIN is empty"),
         (&*format!("&pin-value={PIN}"), "", "needs a PIN"),
         (
             &*format!("pin-value={PIN}"),
@@ -154,5 +161,55 @@ fn a_module_that_hangs_is_given_up_on(world: &World) {
 
     world.set("SOFTHSM2_CONF", &world.path("hsm/config"));
     world.unset("PROCTOR_SIGNING_TIMEOUT");
+    world.run(&["true"]).has("/reused", true).passes();
+}
+
+fn a_failure_that_is_not_yet_signed_closes_an_open_gate(world: &World) {
+    make_token(world);
+    make_key(world, "prime256v1", "01");
+    use_key(world, "object=prime256v1", &pin_source(world));
+    let seconds = unique_sleep();
+    world.write(
+        "proctor.toml",
+        format!("[checks.unit]\ncommand = 'sleep {seconds} || test $? = 143'\n"),
+    );
+    publish(world);
+    world.write("top.txt", "changed");
+    let run_until = |signal| {
+        let runner = world.spawn_run(&["--again"]);
+        let sleep = eventually("the check", || processes_with_argument(&seconds).pop());
+        kill(Pid::from_raw(sleep), signal).unwrap();
+        Ran::from(runner.wait_with_output().unwrap())
+    };
+    run_until(Signal::SIGTERM).passes();
+    gate_is(world, &[], &[]);
+
+    world.set("SOFTHSM2_CONF", "/nowhere");
+    gate_is(world, &[], &[]);
+    run_until(Signal::SIGUSR1)
+        .says("signer_unavailable")
+        .exits(3);
+    gate_is(world, &[], &["unsuccessful_attempt"]);
+}
+
+fn a_revoked_key_signs_nothing_and_is_shown_as_revoked(world: &World) {
+    make_token(world);
+    make_key(world, "prime256v1", "01");
+    make_key(world, "edwards25519", "02");
+    use_key(world, "id=%01", &pin_source(world));
+    let key = world.proctor(&["key", "show"]).id();
+    world
+        .proctor(&["key", "revoke", &key, "--from", "now", "--reason", "Lost."])
+        .exits(0);
+    world
+        .plain(&["key", "show", "--all"])
+        .says("REVOKED")
+        .exits(0);
+    world
+        .run(&["true"])
+        .invalid("invalid_key")
+        .says("is revoked");
+
+    use_key(world, "id=%02", &pin_source(world));
     world.run(&["true"]).has("/reused", true).passes();
 }
