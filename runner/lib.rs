@@ -6,6 +6,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod agents;
+mod audit;
 mod cli;
 mod client;
 mod credentials;

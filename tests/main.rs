@@ -25,6 +25,7 @@ mod hosting;
 mod judging;
 mod limits;
 mod people;
+mod ranges;
 mod runners;
 mod support;
 mod upgrading;
@@ -43,7 +44,7 @@ const ALWAYS_ON_THE_CLUSTER: [&str; 4] = ["::cluster", "::credentials", "::isola
 
 type Test = (&'static str, &'static str, fn(&World));
 
-const SUITES: [&[Suite]; 17] = [
+const SUITES: [&[Suite]; 18] = [
     conformance::SUITES,
     dependencies::SUITES,
     engines::SUITES,
@@ -52,6 +53,7 @@ const SUITES: [&[Suite]; 17] = [
     checkouts::SUITES,
     runners::SUITES,
     audit::SUITES,
+    ranges::SUITES,
     judging::SUITES,
     hosting::SUITES,
     hosting::forges::SUITES,

@@ -138,18 +138,13 @@ impl Bench {
 
     /// Of one `proctor run --again`.
     pub fn cost(&self, arguments: &[&str]) -> Cost {
+        self.cost_of(&[&[PROCTOR, "run", "--again"], arguments].concat())
+    }
+
+    pub fn cost_of(&self, argv: &[&str]) -> Cost {
         let report = self.folder.path().join("peak");
-        let measure = [
-            "/usr/bin/time",
-            "-f",
-            "%M",
-            "-o",
-            report.to_str().unwrap(),
-            PROCTOR,
-            "run",
-            "--again",
-        ];
-        let milliseconds = self.time(&[&measure, arguments].concat());
+        let measure = ["/usr/bin/time", "-f", "%M", "-o", report.to_str().unwrap()];
+        let milliseconds = self.time(&[&measure, argv].concat());
         let megabytes = fs::read_to_string(&report)
             .unwrap()
             .trim()

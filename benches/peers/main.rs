@@ -8,9 +8,11 @@ mod agents;
 mod audit;
 mod bench;
 mod cluster;
+mod copies;
 mod editing;
 mod hosting;
 mod judging;
+mod ranges;
 mod running;
 
 use std::process::ExitCode;
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         judging::CASES,
         agents::CASES,
         audit::CASES,
+        ranges::CASES,
         hosting::CASES,
         cluster::CASES,
     ]

@@ -97,6 +97,7 @@ pub fn dispatch(
         ),
         Command::Judging(command) => return judging::dispatch(command, service, api, console),
         Command::Audit(command) => return audit::dispatch(command, service, api, console),
+        Command::Range(command) => return command.run(service, api, console),
         Command::Capture {
             rev,
             tar,

@@ -14,6 +14,7 @@ mod login;
 mod logs;
 mod manual;
 mod progress;
+mod ranges;
 mod repositories;
 mod summary;
 mod teams;

@@ -15,6 +15,7 @@ use crate::model::{
 use crate::service::audit::{Bundle, ChangeQuery, Changes, Checkpoint};
 use crate::service::hosted::{RunOrder, Submission, TokenKeeper};
 use crate::service::judging::{Budget, Gate, GateQuery};
+use crate::service::ranges::{HoldOrder, Holds, OutFolder, RangeQuery, Summary};
 use crate::service::{
     Api, Challenged, Change, Creation, Diff, Event, Fetched, FileText, KeyReport, ListQuery,
     Listing, LogPage, LogQuery, Observer, Offer, Repeat, Report, RunSpec, Service, Source,
@@ -274,6 +275,24 @@ impl Api for Remote {
 
     fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
         self.get("ledger/changes", json!(query))
+    }
+
+    fn export_range(&self, query: &RangeQuery, folder: OutFolder) -> Result<Summary> {
+        self.download_export(query, folder)
+    }
+
+    fn place_hold(&self, order: &HoldOrder, query: &RangeQuery) -> Result<Holds> {
+        self.send_range("holds", query, json!(order), |answer| {
+            self.transport.read(answer)
+        })
+    }
+
+    fn lift_hold(&self, order: &HoldOrder) -> Result<Holds> {
+        self.post("holds/lift", json!(order))
+    }
+
+    fn holds(&self) -> Result<Holds> {
+        self.get("holds", Value::Null)
     }
 
     fn token_keeper(&self) -> Option<&dyn TokenKeeper> {

@@ -3,6 +3,7 @@
 mod api;
 mod credential;
 mod follow;
+mod ranges;
 mod repositories;
 mod submit;
 mod tokens;

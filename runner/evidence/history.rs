@@ -160,6 +160,7 @@ fn sets_aside(
         | Said::Extension { .. }
         | Said::Challenge { .. }
         | Said::Judgement { .. }
-        | Said::GateOpened { .. } => false,
+        | Said::GateOpened { .. }
+        | Said::GateClosed { .. } => false,
     }
 }

@@ -20,6 +20,7 @@ pub fn adverse_part(mut remark: Remark) -> Option<Remark> {
             };
             true
         }
+        Said::GateClosed { .. } => true,
         Said::Expectation { .. }
         | Said::Withdrawal { .. }
         | Said::Acceptance { .. }

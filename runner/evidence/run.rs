@@ -157,7 +157,7 @@ impl Run {
         remarks.retain(|remark| {
             !matches!(
                 remark.said,
-                Said::GateOpened { .. } | Said::Challenge { .. }
+                Said::GateOpened { .. } | Said::GateClosed { .. } | Said::Challenge { .. }
             )
         });
         Some(Self {

@@ -1,6 +1,6 @@
 //! The server's own copy of a repository. git only fetches into it, and nothing is checked out.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Context as _;
@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::calls::trouble;
 use crate::model::plain::{plain_line, shortened};
-use crate::model::{Error, InputCode, Result};
+use crate::model::{Digest, Error, InputCode, Registration, Result};
 use crate::snapshot::{self, Location};
 
 pub const TRUSTED_REF: &str = "refs/remotes/origin/trusted";
@@ -38,6 +38,32 @@ pub struct Mirror {
 }
 
 impl Mirror {
+    /// `home` is the team's store.
+    pub fn of(registration: &Registration, home: &Path) -> Self {
+        let name = Digest::of_json(&(&registration.name, &registration.url));
+        Self {
+            folder: home.join("repositories").join(format!("{name:.16}")),
+            url: registration.url.clone(),
+            branch: registration.branch.clone(),
+        }
+    }
+
+    /// The trusted branch's commit, as last fetched.
+    pub fn tip(&self) -> Option<String> {
+        let repository = snapshot::open_repository(&self.folder).ok()?;
+        Some(
+            snapshot::commit_of(&repository, TRUSTED_REF)?
+                .id
+                .to_string(),
+        )
+    }
+
+    /// Whether the trusted branch holds the commit.
+    pub fn has_merged(&self, commit: &str) -> bool {
+        let holds = |location| snapshot::is_ancestor(&location, commit, TRUSTED_REF);
+        self.has(commit) && self.location().is_ok_and(holds)
+    }
+
     pub fn location(&self) -> Result<Location> {
         Location::exactly(&self.folder)
     }

@@ -96,6 +96,7 @@ pub fn remark(remark: &Remark) -> String {
             paths if paths.is_empty() => "challenged it, and found nothing unnoticed".to_owned(),
             paths => format!("challenged it, and no check noticed {paths}"),
         },
+        Said::GateClosed { reason, .. } => format!("found the gate closed again: {reason}"),
         Said::GateOpened {
             base, base_given, ..
         } => {

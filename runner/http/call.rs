@@ -55,6 +55,13 @@ impl Call {
             .map_err(|cause| invalid(format!("A parameter is wrong: {cause}.")))
     }
 
+    pub fn take_upload(&mut self) -> Result<File> {
+        Ok(self
+            .upload
+            .take()
+            .ok_or_else(|| anyhow::anyhow!("receiving an upload"))?)
+    }
+
     /// An empty body is an empty object.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let text =

@@ -7,7 +7,11 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 /// Inside a JSON string, these quotes would be escaped.
-const NEAREST: [(&str, &str); 13] = [
+const NEAREST: [(&str, &str); 14] = [
+    (
+        r#""kind":"gate_closed""#,
+        r#""kind":"expectation","text":"The gate closed again.""#,
+    ),
     (r#""kind":"control""#, r#""kind":"listed""#),
     (
         r#""kind":"judgement""#,

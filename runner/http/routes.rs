@@ -13,6 +13,7 @@ use crate::model::{Action, Digest, Error, InputCode, Result, Review};
 use crate::service::hosted::pulls::{NewRepository, Pulls, Registry};
 use crate::service::hosted::{RunOrder, Submission, TokenKeeper as _, TokenOrder};
 use crate::service::judging::GateQuestion;
+use crate::service::ranges::HoldOrder;
 use crate::service::{Api as _, ListQuery, Report, Service};
 
 const MAX_LIST: u32 = 1000;
@@ -339,8 +340,28 @@ pub static ROUTES: &[Route] = &[
     }),
 
     route("gate/enclosed", Input::Upload, Action::Gate, "The same, for two trees that are sent along and not kept.", |call| {
-        let file = call.upload.take().ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
+        let file = call.take_upload()?;
         document(call.caller.gate_on_enclosed(file))
+    }),
+
+    route("audits", Input::Upload, Action::Audit,
+        "Export a range, as a tar. The body is a line of JSON with `range`, `since`, `until` and `repository`; a client may add git's objects.", |call| {
+        let upload = call.take_upload()?;
+        Ok(Reply::Done(reply::download(call.caller.export_range(upload)?, "audit.tar")))
+    })
+    .giving(Output::Bytes),
+
+    route("holds", Input::Upload, Action::Audit, "Keep a range's evidence. The body is as for an export, with `name` and `reason`.", |call| {
+        let upload = call.take_upload()?;
+        document(call.caller.place_hold(upload))
+    }),
+
+    route("holds", Input::Get, Action::Audit, "The holds on the team's evidence.", |call| {
+        document(call.caller.allowed(Action::Audit)?.holds())
+    }),
+
+    route("holds/lift", Input::Json(HoldOrder::json_schema), Action::Audit, "Lift a hold. It takes whoever placed it, or an admin.", |call| {
+        document(call.caller.lift_hold(&call.json()?))
     }),
 
     route("ledger/checkpoint", Input::Get, Action::Read, "A signed checkpoint of the team's ledger.", |call| {
@@ -373,10 +394,7 @@ fn upload(call: &mut Call) -> Result<Reply> {
     let is_tar = call
         .header("content-type")
         .is_some_and(|kind| kind.contains("tar") || kind.contains("gzip"));
-    let file = call
-        .upload
-        .take()
-        .ok_or_else(|| anyhow::anyhow!("receiving an upload"))?;
+    let file = call.take_upload()?;
     Ok(Reply::Done(reply::json(
         StatusCode::CREATED,
         &call

@@ -65,7 +65,7 @@ named_enum! {
         Review = "review",
         /// Approve, accept and extend.
         Permit = "permit",
-        /// See the team's tokens, and the administrative changes in its ledger.
+        /// See the team's tokens and the administrative changes in its ledger, export a range, and hold its evidence.
         Audit = "audit",
         /// Change the team's tokens and repositories.
         Administer = "administer",

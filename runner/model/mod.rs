@@ -16,6 +16,7 @@ mod judgement;
 mod layer;
 mod member;
 mod observation;
+mod occasion;
 mod outcome;
 mod path;
 mod pattern;
@@ -50,6 +51,7 @@ pub use judgement::*;
 pub use layer::{BuiltOn, Layer, LayerKind, SetupStep};
 pub use member::{Action, Member, Role, Standing, TeamName};
 pub use observation::{Change, Ending, Exit, KeptOutput, Observation, Stream, Write};
+pub use occasion::{MAX_SERIES, Occasion, PathSet, Position};
 pub use outcome::{Outcome, Verdict, exit_status};
 pub use path::{HostPath, RepoPath};
 pub use pattern::{PathPatterns, matches_name};
@@ -59,6 +61,7 @@ pub use quantity::{Cpus, Size, Span};
 pub use record::{Approval, Artifact, Attempt, Attempts, CheckResult, Record, ReusedFrom, State};
 pub use remark::{
     BlockingFinding, Challenge, ChallengedFile, Notice, Remark, Review, ReviewVerdict, Said,
+    standing_openings,
 };
 pub use request::{AdmittedPolicy, Request};
 pub use requirement::Requirement;

@@ -42,6 +42,20 @@ pub fn plain_text(text: &str) -> String {
     plain
 }
 
+/// A spreadsheet takes a cell for a formula by its first sign, and for text after an apostrophe. Where lists are
+/// written with semicolons, each of those begins a cell too.
+pub fn spreadsheet_cell(text: impl std::fmt::Display) -> String {
+    let plain = plain_line(text);
+    let parts = plain.split(';').map(|part| {
+        let start = part.trim_start_matches(|first: char| first.is_whitespace() || first == '"');
+        match start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            true => format!("'{part}"),
+            false => part.to_owned(),
+        }
+    });
+    Vec::from_iter(parts).join(";")
+}
+
 /// At most `length` characters, with an ellipsis in place of the rest.
 pub fn shortened(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {

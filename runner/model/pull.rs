@@ -42,6 +42,13 @@ pub struct Registration {
     pub account: String,
 }
 
+impl Registration {
+    /// The name by which signed evidence knows its trusted branch.
+    pub fn branch_name(&self) -> String {
+        format!("{}@{}", self.url, self.branch)
+    }
+}
+
 /// The pull request for which a server made a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::judgement::Judgement;
-use super::{Change, Digest, Identity, RepoPath, RequestId, named_enum};
+use super::{Change, Digest, Identity, Occasion, RepoPath, RequestId, named_enum};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Remark {
@@ -58,6 +58,16 @@ pub enum Said {
         /// The policy's `gate.trusted_ref`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         trusted_ref: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        occasion: Option<Box<Occasion>>,
+    },
+    /// A gate that had opened is open no longer.
+    GateClosed {
+        /// The `at` of each of the request's openings that it ends.
+        openings: Vec<Timestamp>,
+        reason: String,
+        /// The trusted branch's commit.
+        tip: Option<String>,
     },
 }
 
@@ -134,6 +144,11 @@ impl Remark {
         }
     }
 
+    pub fn is_objection(&self) -> bool {
+        self.review()
+            .is_some_and(|review| review.verdict != ReviewVerdict::Approve)
+    }
+
     pub fn review(&self) -> Option<&Review> {
         if let Said::Review { review } = &self.said {
             Some(review)
@@ -141,6 +156,20 @@ impl Remark {
             None
         }
     }
+}
+
+/// The openings among one request's remarks that no closing has ended.
+pub fn standing_openings(remarks: &[Remark]) -> impl Iterator<Item = &Remark> {
+    let is_ended = |opening: &Remark| {
+        remarks.iter().any(|later| {
+            matches!(&later.said, Said::GateClosed { openings, .. } if openings.contains(&opening.at))
+        })
+    };
+    let is_opening = |remark: &&Remark| matches!(remark.said, Said::GateOpened { .. });
+    remarks
+        .iter()
+        .filter(is_opening)
+        .filter(move |opening| !is_ended(opening))
 }
 
 impl Review {

@@ -24,7 +24,7 @@ mod verification;
 use anyhow::Context as _;
 pub use bundle::Bundle;
 pub use claims::Claims;
-pub use envelope::Opened;
+pub use envelope::{Opened, seal};
 pub use key::SigningKey;
 pub use key_service::{KeyService, KeyServiceSettings, KeyVersion, SIGNING_KEY, is_key_address};
 pub use keyring::Keyring;
@@ -34,7 +34,7 @@ pub use revoked_keys::RevokedKeys;
 pub use signer::{Signer, TRIAL_MESSAGE};
 pub use sigstore::sigstore_bundle;
 use statement::Statement;
-pub use statement::{PREDICATE_TYPE, REMARK_TYPE};
+pub use statement::{PREDICATE_TYPE, REMARK_TYPE, STATEMENT_TYPE};
 pub use trust::{Trust, Witnessed};
 pub use verification::{Expectations, Folder, Held, Status, Verification, verify};
 

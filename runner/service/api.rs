@@ -14,6 +14,7 @@ use super::executing::Observer;
 use super::hosted::TokenKeeper;
 use super::judging::{Budget, Gate, GateQuery};
 use super::keys::KeyReport;
+use super::ranges::{HoldOrder, Holds, OutFolder, RangeQuery, Summary};
 use super::reading::{Diff, Fetched, FileText, ListQuery, Listing, LogPage, LogQuery, Report};
 use super::steps::Service;
 use crate::model::{IdPrefix, RepoPath, Result, Review, Snapshot};
@@ -76,6 +77,10 @@ pub trait Api: Send + Sync {
     fn public_key(&self, with_earlier: bool) -> Result<KeyReport>;
     fn checkpoint(&self) -> Result<Checkpoint>;
     fn changes(&self, query: &ChangeQuery) -> Result<Changes>;
+    fn export_range(&self, query: &RangeQuery, folder: OutFolder) -> Result<Summary>;
+    fn place_hold(&self, order: &HoldOrder, query: &RangeQuery) -> Result<Holds>;
+    fn lift_hold(&self, order: &HoldOrder) -> Result<Holds>;
+    fn holds(&self) -> Result<Holds>;
     /// The server's, where one answers.
     fn token_keeper(&self) -> Option<&dyn TokenKeeper> {
         None

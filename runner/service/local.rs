@@ -13,8 +13,9 @@ use super::create::{Creation, create_request};
 use super::deferred::{Offer, run_request};
 use super::executing::Observer;
 use super::judge::judge_request;
-use super::judging::{Budget, Gate, GateQuery, GatedChange, extend_task};
+use super::judging::{Answers, Budget, Gate, GateQuery, GatedChange, extend_task};
 use super::keys::KeyReport;
+use super::ranges::{self, HoldOrder, Holds, OutFolder, RangeQuery, RangeSource, Summary};
 use super::reading::{Diff, Fetched, FileText, ListQuery, Listing, LogPage, LogQuery, Report};
 use super::steps::Service;
 use super::{background, run};
@@ -149,6 +150,22 @@ impl Api for Service {
         list_changes(self.store()?, query)
     }
 
+    fn export_range(&self, query: &RangeQuery, folder: OutFolder) -> Result<Summary> {
+        ranges::export(self, RangeSource::here(self, query)?, folder, &|_| Ok(()))
+    }
+
+    fn place_hold(&self, order: &HoldOrder, query: &RangeQuery) -> Result<Holds> {
+        ranges::place_hold(self, order, RangeSource::here(self, query)?, &|_| Ok(()))
+    }
+
+    fn lift_hold(&self, order: &HoldOrder) -> Result<Holds> {
+        ranges::lift_hold(self, order, &|_| true)
+    }
+
+    fn holds(&self) -> Result<Holds> {
+        ranges::list_holds(self)
+    }
+
     fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
         let source = query.source();
         let terms = self
@@ -158,10 +175,11 @@ impl Api for Service {
         let capturer = self.capturer(&terms);
         let staged = capturer.stage(&location, &source, &[])?;
         let snapshot = &staged.capture.snapshot;
-        let (base, gate_terms) = match query.resolve(&location, &terms.policy)? {
+        let (base, mut gate_terms) = match query.resolve(&location, &terms.policy)? {
             Ok(found) => found,
             Err(why) => return Ok(Gate::without_base(snapshot, &terms.policy.name, why)),
         };
+        gate_terms.position = query.position(&location, &base, &terms.policy);
         let base = capturer.find_base(&base, Some(&location))?;
         let change = GatedChange {
             snapshot,
@@ -172,7 +190,7 @@ impl Api for Service {
             location: Some(&location),
         };
         let gate = self.gatekeeper(&terms.policy)?.answer(&change)?;
-        self.remarks()?.record_opening(&gate, &terms.policy)?;
+        Answers(self.remarks()?).record(&gate, &terms.policy)?;
         Ok(gate)
     }
 

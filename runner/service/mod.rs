@@ -26,6 +26,7 @@ mod keys;
 mod local;
 mod patient_signer;
 mod policies;
+pub mod ranges;
 mod reading;
 mod refusals;
 pub mod remedies;

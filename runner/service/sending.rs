@@ -112,6 +112,10 @@ impl<'a> Sender<'a> {
         snapshot: &Snapshot,
     ) -> Result<Result<(String, GateTerms), Gate>> {
         let found = query.resolve(&self.location, &self.terms.policy)?;
+        let found = found.map(|(base, mut terms)| {
+            terms.position = query.position(&self.location, &base, &self.terms.policy);
+            (base, terms)
+        });
         Ok(found.map_err(|why| Gate::without_base(snapshot, &self.terms.policy.name, why)))
     }
 

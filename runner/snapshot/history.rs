@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::git::{self, Location};
 use super::refs::{commit_of, default_remote};
 use crate::model::plain::shortened;
-use crate::model::{Error, InputCode, RepoPath, Result, Size};
+use crate::model::{Error, InputCode, MAX_SERIES, Position, RepoPath, Result, Size};
 
 const MAX_NAME_CHARS: usize = 254;
 pub(super) const LOCAL_DEFAULT_BRANCHES: [&str; 2] = ["refs/heads/main", "refs/heads/master"];
@@ -38,7 +38,7 @@ pub fn fork_point(
 }
 
 /// The trusted ref's name, and its commit.
-pub(super) fn trusted_tip(
+pub fn trusted_tip(
     repository: &gix::Repository,
     trusted: Option<&str>,
 ) -> Option<(String, gix::ObjectId)> {
@@ -88,6 +88,44 @@ pub fn local_start(location: &Location, revision: &str) -> Option<String> {
     let fork = branches.find_map(|branch| fork_in(&repository, revision, Some(branch)).ok());
     let own = || Some(commit_of(&repository, revision)?.id.to_string());
     fork.map(|fork| fork.base).or_else(own)
+}
+
+/// Where there is no trusted ref, the local default branch stands for it.
+pub fn position(
+    location: &Location,
+    revision: &str,
+    base: &str,
+    trusted: Option<&str>,
+) -> Position {
+    let Some(repository) = location
+        .is_git
+        .then(|| git::open(&location.root).ok())
+        .flatten()
+    else {
+        return Position::default();
+    };
+    let find = |name: &str| Some(commit_of(&repository, name)?.id);
+    let tip = trusted_tip(&repository, trusted).map(|(_, tip)| tip);
+    let tip = tip.or_else(|| LOCAL_DEFAULT_BRANCHES.into_iter().find_map(find));
+    let base = find(base);
+    let mut trees = Vec::new();
+    let mut next = commit_of(&repository, revision);
+    while let Some(commit) =
+        next.take_if(|commit| Some(commit.id) != base && trees.len() < MAX_SERIES)
+    {
+        trees.extend(commit.tree_id().ok().map(|tree| tree.to_string()));
+        let parents = Vec::from_iter(commit.parent_ids());
+        // No rebase keeps a merge, and its first parent may never lead to the base.
+        next = match parents[..] {
+            [parent] => repository.find_commit(parent).ok(),
+            _ => None,
+        };
+    }
+    trees.reverse();
+    Position {
+        tip: tip.map(|tip| tip.to_string()),
+        trees,
+    }
 }
 
 /// A commit is its own ancestor.

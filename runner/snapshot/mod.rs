@@ -47,10 +47,10 @@ pub use diff::{
 };
 pub use edits::{CommittedEdits, add_edits_since};
 pub use files::Files;
-pub use git::{Location, has_repository};
+pub use git::{Location, has_repository, open as open_repository, open_git_dir};
 pub use history::{
     authors, fork_point, is_ancestor, is_revision, is_shallow, latest_release, local_start,
-    read_committed, repository_names,
+    position, read_committed, repository_names, trusted_tip,
 };
 pub use layer::{Item, ItemKind, all_items, layer_between};
 pub use limits::Limits;
@@ -58,9 +58,12 @@ pub use live::read_live_file;
 pub use local_clone::LocalClone;
 pub use objects::Objects;
 pub use pack::{Pack, write_packed};
+pub use refs::commit_of;
 pub use revision::{Layout, capture_revision};
 pub use sealed::{TreeBuilder, sealed_items};
 pub use staging::Staging;
-pub use tree::{Entry, MODIFIED, Mode, Tree, blob_hasher, blob_id, empty_tree, id_of_blob};
+pub use tree::{
+    Entry, MODIFIED, Mode, Tree, blob_hasher, blob_id, empty_tree, id_of_blob, tree_id,
+};
 pub use view::TextAsStored;
 pub use worktree::Survey;

@@ -3,6 +3,7 @@
 
 mod access;
 mod administration;
+mod auditing;
 mod backup;
 mod database;
 mod judging;
@@ -22,6 +23,7 @@ mod snapshots;
 mod tokens;
 
 pub use access::unless_locked_out;
+pub use auditing::{Hold, RequestTies};
 pub use backup::copy_all_into;
 pub use database::change_stamp;
 use database::{DATABASE, POSITION, from_json, json, only_match, parsed, to_json};

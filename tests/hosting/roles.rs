@@ -50,6 +50,7 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
     let tar = std::fs::read(world.sh("tar -cf ../tree.tar src && realpath ../tree.tar")).unwrap();
     let nothing = json!({});
     let reason = json!({ "reason": "Because." });
+    let hold = json!({ "name": "case", "reason": "Because." });
     // The request is ann's, and is addressed to sue.
     let table = [
         ("GET /api/v1/me", Value::Null, EVERYONE),
@@ -129,6 +130,10 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
             GATEKEEPERS,
         ),
         ("POST gate/enclosed", Value::Null, GATEKEEPERS),
+        ("POST audits", json!({ "range": "HEAD" }), "aud root"),
+        ("POST holds", hold.clone(), "aud root"),
+        ("GET holds", Value::Null, "aud root"),
+        ("POST holds/lift", hold, "aud root"),
         ("GET ledger/checkpoint", Value::Null, READERS),
     ];
     let described = server
@@ -186,7 +191,11 @@ fn every_route_answers_every_role_as_it_should(world: &World) {
                 {
                     // The role is let through, and is then told what is wrong with the call.
                     match *route {
-                        "POST requests/{id}/judge" | "POST repositories" => 400,
+                        "POST requests/{id}/judge"
+                        | "POST repositories"
+                        | "POST audits"
+                        | "POST holds" => 400,
+                        "POST holds/lift" => 404,
                         _ if route.contains("{name}") => 404,
                         _ => 200,
                     }

@@ -83,14 +83,14 @@ pub fn review(verdict: &str, criteria: &[(&str, bool)]) -> Value {
     })
 }
 
-fn as_user(world: &World, name: &str, arguments: &[&str]) -> Ran {
+pub fn as_user(world: &World, name: &str, arguments: &[&str]) -> Ran {
     world.set("PROCTOR_USER", name);
     let ran = world.proctor(arguments);
     world.unset("PROCTOR_USER");
     ran
 }
 
-fn submit(world: &World, name: &str, id: &str, review: &Value) -> Ran {
+pub fn submit(world: &World, name: &str, id: &str, review: &Value) -> Ran {
     world.write("../review.json", review.to_string());
     as_user(world, name, &["review", "submit", id, "../review.json"])
 }

@@ -16,6 +16,7 @@ use super::doctor::Doctor;
 use super::hosting::HostingCommand;
 use super::judging::{Hook, JudgingCommand};
 use super::logs::Logs;
+use super::ranges::RangeCommand;
 use crate::model::{BackendKind, TeamName};
 
 const EXIT_STATUSES: &str = "Exit status: 0 pass, 1 failed, 2 invalid input, 3 blocked or refused, 4 timed out, 5 unknown, \
@@ -128,6 +129,8 @@ pub enum Command {
     #[command(flatten)]
     Audit(AuditCommand),
     #[command(flatten)]
+    Range(RangeCommand),
+    #[command(flatten)]
     Hosting(HostingCommand),
     /// Write a first proctor.toml, and set up a coding agent
     Init(Init),
@@ -166,6 +169,7 @@ impl Command {
     pub fn scope(&self) -> Scope {
         match self {
             Self::Audit(command) => command.scope(),
+            Self::Range(command) => command.scope(),
             Self::Hosting(HostingCommand::Serve { .. } | HostingCommand::Token(_)) => Scope::Server,
             Self::Init(_) | Self::Doctor(_) => Scope::Machine,
             Self::Completions { .. }

@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use super::args::{ListFormat, ListOptions};
 use crate::cli::console::{Console, Page, Tone, safe_json};
 use crate::formats::standing;
-use crate::model::plain::{plain_line, shortened};
+use crate::model::plain::{plain_line, shortened, spreadsheet_cell as cell};
 use crate::model::{Error, InputCode, Result};
 use crate::service::{ListQuery, Listed, Listing};
 
@@ -156,17 +156,4 @@ fn csv_rows(requests: &[Listed]) -> anyhow::Result<Vec<u8>> {
         ))?;
     }
     Ok(rows.into_inner()?)
-}
-
-/// A spreadsheet takes a cell for a formula by its first sign, and for text after an apostrophe.
-fn cell(text: impl std::fmt::Display) -> String {
-    let plain = plain_line(text);
-    if plain
-        .trim_start()
-        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    {
-        format!("'{plain}")
-    } else {
-        plain
-    }
 }

@@ -25,6 +25,7 @@ impl GateCase {
                 base_given: false,
                 policy,
                 trusted_ref,
+                ..
             } = &remark.said
             else {
                 return None;

@@ -290,6 +290,7 @@ impl Maker {
                 base_given: self.rarely(),
                 policy: Digest::of("p"),
                 trusted_ref: None,
+                occasion: None,
             },
             _ => {
                 let result = self.pick(&[

@@ -25,7 +25,7 @@ pub struct Lives {
 /// Strongest first. When the store is too large, things go in the reverse order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
-    /// An unsettled request needs it, or it is an imported image.
+    /// An unsettled request needs it, a hold keeps it, or it is an imported image.
     Needed,
     OpenedGate,
     Recent,
@@ -132,6 +132,13 @@ impl Reasons {
                 .filter_map(|result| result.started_at)
                 .chain(reasons.earliest_start)
                 .min();
+        }
+        for id in transaction
+            .holds()?
+            .into_iter()
+            .flat_map(|hold| hold.requests)
+        {
+            reasons.keep_whole(&transaction.record(id)?, Reason::Needed, Timestamp::MAX);
         }
         let images = Images::new(&store.home).list();
         reasons.need(images.iter().map(|image| image.tree));

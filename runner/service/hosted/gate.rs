@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use super::caller::Caller;
 use crate::model::{Action, Error, InputCode, Result};
 use crate::service::capturing::{BaseSource, Staged};
-use crate::service::judging::{EnclosedQuestion, Gate, GateQuestion, GatedChange};
+use crate::service::judging::{Answers, EnclosedQuestion, Gate, GateQuestion, GatedChange};
 use crate::snapshot::Files;
 
 const MAX_QUESTION_BYTES: u64 = 8 << 20;
@@ -19,7 +19,8 @@ impl Caller {
         let snapshot = &self.snapshot(&question.snapshot)?;
         let files = Files::Stored(&service.store()?.objects, snapshot.id);
         let base = &self.stored_base(&question.base)?;
-        let gate = service.gatekeeper(&self.policy)?.answer(&GatedChange {
+        question.terms.position.refuse_unfit()?;
+        let mut gate = service.gatekeeper(&self.policy)?.answer(&GatedChange {
             location: None,
             pull: None,
             snapshot,
@@ -28,7 +29,11 @@ impl Caller {
             terms: &question.terms,
         })?;
         if self.member.may(Action::Ask, None) {
-            service.remarks()?.record_opening(&gate, &self.policy)?;
+            let tip = &mut gate.occasion.position.tip;
+            *tip = tip
+                .take()
+                .map(|tip| self.host.desk.latest_after(&self.member.team, tip));
+            Answers(service.remarks()?).record(&gate, &self.policy)?;
         }
         Ok(self.counted(gate))
     }

@@ -9,6 +9,7 @@ mod host;
 mod measures;
 pub mod pulls;
 mod queue;
+mod ranges;
 mod recording;
 mod renaming;
 mod restore;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::evidence::Protected;
 use crate::model::{
-    Base, BlockerCode, Check, Digest, Effect, Error, Finding, FindingCode, InputCode,
+    Base, BlockerCode, Check, Digest, Effect, Error, Finding, FindingCode, InputCode, PathSet,
     ProtectedChange, ProtectedKind, RepoPath, Request, Result, Snapshot, text,
 };
 use crate::policy::{PROJECT_FILE, Policy, Project, Protection};
@@ -61,7 +61,11 @@ pub fn describe_change(
     must_change: bool,
     policy: &Policy,
 ) -> Result<(Base, Vec<Finding>)> {
-    let (files_changed, mut protected) = protected_changes(base_files, change, checks, policy)?;
+    let Compared {
+        files_changed,
+        mut protected,
+        ..
+    } = protected_changes(base_files, change, checks, policy)?;
     let finding = |code, effect, message| Finding {
         code,
         check: None,
@@ -121,18 +125,24 @@ pub fn is_carried(difference: &Difference, snapshot: &Snapshot) -> bool {
             .any(|included| difference.path.is_within(included))
 }
 
-/// How many files the change touches, and the protected ones among them.
+pub(super) struct Compared {
+    pub files_changed: usize,
+    pub paths: PathSet,
+    pub protected: Vec<ProtectedChange>,
+}
+
 pub(super) fn protected_changes(
     base: Files,
     (snapshot, files): (&Snapshot, Files),
     checks: &[Check],
     policy: &Policy,
-) -> Result<(usize, Vec<ProtectedChange>)> {
+) -> Result<Compared> {
     let differences = snapshot::compare(base, files)?;
-    let changed = differences
+    let changed: Vec<_> = differences
         .iter()
         .filter(|difference| !is_carried(difference, snapshot))
-        .count();
+        .map(|difference| &difference.path)
+        .collect();
     let protected = protected_paths(policy, checks);
     let mut changes = protected.changes(&differences, base, files)?;
     let unverified = snapshot
@@ -168,7 +178,11 @@ pub(super) fn protected_changes(
             ..found
         }));
     }
-    Ok((changed + submodules.len(), changes))
+    Ok(Compared {
+        files_changed: changed.len() + submodules.len(),
+        paths: PathSet::of(changed),
+        protected: changes,
+    })
 }
 
 /// A filter that proctor does not know can make git call any bytes clean. So a protected file under one counts as

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::change::{is_carried, project_in, protected_changes};
+use super::change::{Compared, is_carried, project_in, protected_changes};
 use super::gate_query::{Gate, GateBase, GateTerms, refuse_given_base};
 use super::history::{history_on, starts_elsewhere};
 use crate::evidence::{GateCase, GateRules, Required, Run, Weighed, weigh};
-use crate::model::{Conversion, Digest, PullRef, Result, Snapshot};
+use crate::model::{Conversion, Digest, Occasion, PathSet, PullRef, Result, Snapshot};
 use crate::policy::{PROJECT_FILE, Policy, Project, RunSpec};
 use crate::project::Sources;
 use crate::service::capturing::BaseSource;
@@ -38,7 +38,7 @@ impl Gatekeeper<'_> {
     pub fn answer(&self, change: &GatedChange) -> Result<Gate> {
         let policy = self.policy;
         refuse_given_base(change.terms.base_given, policy)?;
-        let case = self.gather(change)?;
+        let (case, paths) = self.gather(change)?;
         let protected = case.protected.clone();
         let Weighed {
             evidence,
@@ -57,6 +57,18 @@ impl Gatekeeper<'_> {
             protected,
             reasons,
             accepted_by,
+            occasion: Occasion {
+                position: change.terms.position.clone(),
+                commit: change.snapshot.commit.clone(),
+                branch: None,
+                base_view: base.view_id(),
+                paths,
+                project: change
+                    .terms
+                    .trusted
+                    .as_ref()
+                    .map(|tip| Digest::of(&tip.project)),
+            },
             ..Gate::closed(change.snapshot, &policy.name)
         })
     }
@@ -87,7 +99,7 @@ impl Gatekeeper<'_> {
         commits.into_iter().filter(is_foreign).cloned().collect()
     }
 
-    fn gather(&self, change: &GatedChange) -> Result<GateCase> {
+    fn gather(&self, change: &GatedChange) -> Result<(GateCase, PathSet)> {
         let &Self {
             actor,
             store,
@@ -126,8 +138,11 @@ impl Gatekeeper<'_> {
             )?)?,
             None => of_base?,
         };
-        let (_, mut protected) =
-            protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
+        let Compared {
+            paths,
+            mut protected,
+            ..
+        } = protected_changes(base_files, (snapshot, files), &required.checks, policy)?;
 
         let mut judged = snapshot.id;
         let mut history = history_on(store, judged, files, Some(base_files))?;
@@ -187,7 +202,7 @@ impl Gatekeeper<'_> {
         } else if needs_base {
             rerun += &with_base;
         }
-        Ok(GateCase {
+        let case = GateCase {
             snapshot: judged,
             bases: vec![base.id, base.view_id()],
             required,
@@ -202,6 +217,7 @@ impl Gatekeeper<'_> {
             rerun,
             rejudge,
             moved_on: terms.trusted.as_ref().map(|tip| tip.name.clone()),
-        })
+        };
+        Ok((case, paths))
     }
 }

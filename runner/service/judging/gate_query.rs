@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{GateCode, GateEvidence, GateReason};
 use crate::model::{
-    BlockerCode, Digest, Error, InputCode, ProtectedChange, RepoPath, Result, Snapshot, exit_status,
+    BlockerCode, Digest, Error, InputCode, Occasion, Position, ProtectedChange, RepoPath, Result,
+    Snapshot, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Policy};
 use crate::service::capturing::Source;
@@ -28,6 +29,9 @@ pub struct GateTerms {
     /// Set when the trusted ref has another `proctor.toml` than the base. That one says what is required.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trusted: Option<TrustedTip>,
+    /// It decides nothing here, and is signed for an audit.
+    #[serde(default, skip_serializing_if = "Position::is_unknown")]
+    pub position: Position,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +79,8 @@ pub struct Gate {
     /// Those whose waiver or sign-off counts for this snapshot.
     #[serde(default)]
     pub accepted_by: BTreeSet<String>,
+    #[serde(skip)]
+    pub(in crate::service) occasion: Occasion,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -133,6 +139,7 @@ impl Gate {
             protected,
             reasons,
             accepted_by: BTreeSet::new(),
+            occasion: Occasion::default(),
         }
     }
 }
@@ -167,6 +174,21 @@ impl GateQuery {
         self.revision.clone().map_or(Source::Tree, Source::Revision)
     }
 
+    pub(in crate::service) fn position(
+        &self,
+        location: &Location,
+        base: &str,
+        policy: &Policy,
+    ) -> Position {
+        let revision = self.revision.as_deref().unwrap_or("HEAD");
+        snapshot::position(
+            location,
+            revision,
+            base,
+            policy.settings.gate.trusted_ref.as_deref(),
+        )
+    }
+
     /// The base's name and the terms that come with it, or why there is no base.
     pub(in crate::service) fn resolve(
         &self,
@@ -176,6 +198,7 @@ impl GateQuery {
         let mut terms = GateTerms {
             base_given: self.base.is_some(),
             trusted: None,
+            position: Position::default(),
         };
         if let Some(given) = &self.base {
             return Ok(Ok((given.clone(), terms)));

@@ -1,5 +1,6 @@
 //! Judging a change: its base, its criteria, its reviews, and the gate.
 
+mod answers;
 mod authors;
 mod blind_review;
 mod carried;
@@ -10,6 +11,7 @@ mod history;
 mod remarks;
 mod task;
 
+pub(super) use answers::Answers;
 pub(super) use authors::refuse_author;
 pub use blind_review::asks_for_expectation;
 pub(super) use blind_review::{is_held_to_the_base, refuse_unless_expected};

@@ -6,14 +6,12 @@ use jiff::Timestamp;
 
 use super::authors::refuse_author;
 use super::blind_review::refuse_unless_expected;
-use super::gate_query::Gate;
 use super::history::history_of;
 use crate::evidence::check_review;
 use crate::model::{
     BlockerCode, Digest, Error, IdPrefix, InputCode, Record, Remark, Request, Result, Review,
     ReviewVerdict, Said, Size, State,
 };
-use crate::policy::Policy;
 use crate::receipt;
 use crate::receipt::ledger::Entry;
 use crate::service::capturing::Change;
@@ -100,8 +98,8 @@ impl Remarks<'_> {
                 "Shorten it.",
             ));
         }
-        // An opening holds only ids, and the gate may have another policy than the request had.
-        if !matches!(said, Said::GateOpened { .. }) {
+        // These hold only ids and codes, and the gate may have another policy than the request had.
+        if !matches!(said, Said::GateOpened { .. } | Said::GateClosed { .. }) {
             let policy = self.policies.governing(request).map_err(|cause| {
                 Error::refused(
                     BlockerCode::EnvironmentMismatch,
@@ -121,39 +119,6 @@ impl Remarks<'_> {
             )?;
         }
         Ok(())
-    }
-
-    /// Signs that the evidence opened a gate, and keeps it longer.
-    pub fn record_opening(&self, gate: &Gate, policy: &Policy) -> Result<()> {
-        let Some(base) = gate.base.as_ref().filter(|_| gate.open) else {
-            return Ok(());
-        };
-        let said = Said::GateOpened {
-            base: base.id,
-            base_given: base.given,
-            policy: policy.admitted().digest,
-            trusted_ref: policy.settings.gate.trusted_ref.clone(),
-        };
-        let is_repeated = |remark: &Remark| {
-            remark.said == said && (remark.by.unauthenticated || remark.by == self.actor.identity)
-        };
-        for evidence in &gate.evidence {
-            self.add(|transaction| {
-                if transaction
-                    .remarks(evidence.request)?
-                    .iter()
-                    .any(is_repeated)
-                {
-                    return Ok(None);
-                }
-                Ok(Some((transaction.record(evidence.request)?, said.clone())))
-            })?;
-        }
-        self.store.write(|transaction| {
-            gate.evidence
-                .iter()
-                .try_for_each(|evidence| transaction.note_gate_evidence(evidence.request))
-        })
     }
 
     fn say(

@@ -1,6 +1,8 @@
 //! A server as a forge's required check.
 
+mod audited;
 mod on_gitea;
+mod shop;
 mod stand_ins;
 mod templates;
 
@@ -12,6 +14,7 @@ use crate::support::{Ran, Target, World, eventually};
 
 pub const SUITES: &[Suite] = &[
     (&[Target::Tools("gitea")], on_gitea::TESTS),
+    (&[Target::Tools("gitea")], audited::TESTS),
     (&[Target::Host], stand_ins::TESTS),
     (&[Target::Host], templates::TESTS),
 ];

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::asking::fork_of;
 use super::backlog::Urgency;
+use super::recording::record_opening;
 use super::tracker::Tracker;
 use crate::evidence::GateCode;
 use crate::machine::locked;
@@ -107,12 +108,8 @@ pub fn answer(tracker: &Tracker, pull: &Pull, commit: &PullCommit) -> Result<Com
             "It waits for the entry ahead in the queue.",
         ));
     }
-    let caller = tracker.requester_of(pull)?;
-    caller
-        .service
-        .remarks()?
-        .record_opening(&gate, &tracker.policy)?;
     let checks = text::count(gate.evidence.len(), "check");
+    record_opening(tracker, pull, commit, gate)?;
     Ok(CommitStatus::new(
         GateState::Open,
         format!("The gate is open: {checks} passed."),

@@ -85,6 +85,28 @@ impl Desk {
         self.chores.add(id, chore, Urgency::Awaited, Duration::ZERO);
     }
 
+    /// A repository that the server cannot watch stays as it was last fetched.
+    pub fn fetch(&self, team: &TeamName, name: &str) -> Result<()> {
+        let link = self.link(&(team.clone(), name.to_owned()));
+        link.map_or(Ok(()), |link| link.fetch(None))
+    }
+
+    fn links_of(&self, team: &TeamName) -> Vec<Arc<Link>> {
+        let links = locked(&self.links);
+        links
+            .values()
+            .filter(|link| link.id.0 == *team)
+            .cloned()
+            .collect()
+    }
+
+    /// A member's clone may be behind a branch that the server watches.
+    pub fn latest_after(&self, team: &TeamName, tip: String) -> String {
+        let links = self.links_of(team);
+        let mut later = links.iter().filter(|link| link.mirror.has_merged(&tip));
+        later.find_map(|link| link.mirror.tip()).unwrap_or(tip)
+    }
+
     pub fn hear_of(&self, request: RequestId) {
         if let Some((id, number)) = locked(&self.awaited).get(&request) {
             self.ask(id, Chore::Pull(*number));

@@ -7,7 +7,8 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::forge::{Credential, Forge, Mirror, Site};
-use crate::model::{Digest, ForgeKind, QueueEntry, Registration, Result, TeamName};
+use crate::machine::locked;
+use crate::model::{ForgeKind, QueueEntry, Registration, Result, TeamName};
 
 /// A team, and the name of one of its repositories.
 pub type LinkId = (TeamName, String);
@@ -26,6 +27,8 @@ pub struct Link {
     pub forge: Box<dyn Forge>,
     pub mirror: Mirror,
     pub notes: Mutex<Notes>,
+    /// An audit fetches beside the chores, and two gits would trip over each other's locks.
+    fetching: Mutex<()>,
 }
 
 /// What a restart may forget, since the first poll finds it out again.
@@ -52,22 +55,15 @@ impl Link {
         home: &Path,
     ) -> Result<Self> {
         let (site, path) = Site::of(sites, &registration.url)?;
-        let folder = format!(
-            "{:.16}",
-            Digest::of_json(&(&registration.name, &registration.url))
-        );
         Ok(Self {
             id: (team.clone(), registration.name.clone()),
             kind: site.kind,
             webhook_secret: secrets.webhook,
             forge: site.connect(&path, &secrets.credential)?,
-            mirror: Mirror {
-                folder: home.join("repositories").join(folder),
-                url: registration.url.clone(),
-                branch: registration.branch.clone(),
-            },
+            mirror: Mirror::of(&registration, home),
             registration,
             notes: Mutex::default(),
+            fetching: Mutex::default(),
         })
     }
 
@@ -76,6 +72,7 @@ impl Link {
     }
 
     pub fn fetch(&self, other: Option<(&str, &str)>) -> Result<()> {
+        let _turn = locked(&self.fetching);
         self.mirror.fetch(self.forge.git_login()?, other)
     }
 }

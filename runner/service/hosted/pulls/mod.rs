@@ -12,6 +12,7 @@ mod desk;
 mod link;
 mod members;
 mod publishing;
+mod recording;
 mod registry;
 mod tracker;
 mod tracking;

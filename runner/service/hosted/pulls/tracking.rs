@@ -7,6 +7,7 @@ use super::asking::{ask, withdraw};
 use super::desk::Chore;
 use super::link::Link;
 use super::publishing::{publish_comment, publish_status};
+use super::recording::record_closing;
 use super::tracker::{Tracker, for_members};
 use crate::machine::locked;
 use crate::model::{CommitStatus, Error, GateState, Pull, PullCommit, Result};
@@ -62,6 +63,12 @@ pub fn bring_up_to_date(tracker: &Tracker, number: u64) -> Result<()> {
     for commit in pull.commits.iter().rev() {
         is_at_rest &=
             publish_status(tracker, &pull, commit)? && commit.status.state != GateState::Running;
+    }
+    // After the statuses, so that a signer that is down keeps none of them green.
+    for commit in pull.commits.iter().filter(|_| pull.facts.is_open) {
+        if commit.status.state != GateState::Open {
+            fault = fault.or(record_closing(tracker, &pull, commit).err());
+        }
     }
     if is_at_rest && pull.facts.is_merged && !pull.facts.is_fork {
         let forget =

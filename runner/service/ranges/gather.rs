@@ -1,0 +1,187 @@
+//! Finding the requests that bear on a range, and the facts that tie them to its commits.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::source::{Fetch, RangeSource};
+use crate::audit::git::{Candidate, Objects, Snapshots, find_merges, fork_of, read_line};
+use crate::audit::{Line, Watch};
+use crate::forge::Mirror;
+use crate::model::{Digest, Registration, Repository, RequestId, Result, Said};
+use crate::store::{RequestTies, Store};
+
+pub struct Gathered {
+    pub line: Line,
+    /// Oldest first.
+    pub requests: Vec<RequestId>,
+    pub url: Option<String>,
+}
+
+pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<Gathered> {
+    let line = read_line(&mut Snapshots::new(&source.objects), &source.bounds)?;
+    let watcher = watcher_of(store, source, &line, fetch)?;
+    if let Some(watcher) = &watcher {
+        source
+            .objects
+            .add_repository(&Mirror::of(&watcher.registration, &store.home).location()?)?;
+    }
+    let ties = store.read(|transaction| transaction.request_ties())?;
+    let answers = Answers::read(store, &ties, &line)?;
+    let mut line = line;
+    line.facts.merges = find_merges(
+        &mut Snapshots::new(&source.objects),
+        &line,
+        &answers.candidates,
+    )?;
+
+    let wanted = line.snapshots();
+    let ties = bearing_on(&ties, &wanted);
+    let tips = ties
+        .iter()
+        .filter_map(|request| answers.tips.get(&request.id))
+        .flatten();
+    let tips = BTreeSet::from_iter(tips);
+    let openings = answers
+        .candidates
+        .iter()
+        .filter(|opening| wanted.contains(&opening.snapshot));
+    let named = openings.flat_map(|opening| [opening.base, opening.snapshot]);
+    let places = named.filter_map(|snapshot| line.places_with(snapshot).first().copied());
+    let start = places
+        .chain(tips.iter().filter_map(|tip| line.place_named(tip)))
+        .min();
+
+    let length = line.commits.len();
+    let mut line = line.cut(start.unwrap_or(length), &wanted);
+    let mut known = HashMap::new();
+    for tip in tips {
+        if line.place_named(tip).is_none()
+            && let Some(place) = fork_of(&source.objects, &line, tip, &mut known)
+        {
+            line.facts.forks.insert(tip.clone(), place);
+        }
+    }
+    line.facts.watch = watcher.as_ref().map(|watcher| Watch {
+        branch: watcher.registration.branch_name(),
+        through: watcher.through.saturating_sub(length - line.commits.len()),
+        since: watcher.since,
+    });
+    let is_borne_out = |url: &String| {
+        let remote = Repository::new(Some(url), url).remote;
+        !source.is_sent || ties.iter().any(|request| request.remote == remote)
+    };
+    Ok(Gathered {
+        line,
+        requests: ties.iter().map(|request| request.id).collect(),
+        url: watcher
+            .map(|watcher| watcher.registration.url)
+            .or_else(|| source.url.clone().filter(is_borne_out)),
+    })
+}
+
+/// The requests on the snapshots, and the other attempts in their pull requests and tasks.
+fn bearing_on<'a>(all: &'a [RequestTies], snapshots: &BTreeSet<Digest>) -> Vec<&'a RequestTies> {
+    let own = || {
+        all.iter()
+            .filter(|request| snapshots.contains(&request.snapshot))
+    };
+    let pulls: HashSet<_> = own().filter_map(|request| request.pull.as_ref()).collect();
+    let tasks: HashSet<_> = own()
+        .filter(|request| request.pull.is_none())
+        .filter_map(|request| request.task.as_ref())
+        .collect();
+    let bears = |request: &&RequestTies| {
+        snapshots.contains(&request.snapshot)
+            || request
+                .pull
+                .as_ref()
+                .is_some_and(|pull| pulls.contains(pull))
+            || request
+                .task
+                .as_ref()
+                .is_some_and(|task| tasks.contains(task))
+    };
+    all.iter().filter(bears).collect()
+}
+
+/// What the store says that gates have answered. It only guides the search, and is not yet known to be authentic.
+#[derive(Default)]
+struct Answers {
+    candidates: Vec<Candidate>,
+    tips: HashMap<RequestId, Vec<String>>,
+}
+
+impl Answers {
+    fn read(store: &Store, ties: &[RequestTies], line: &Line) -> Result<Self> {
+        let by_id: HashMap<_, _> = ties.iter().map(|request| (request.id, request)).collect();
+        let mut answers = Self::default();
+        store.read(|transaction| {
+            transaction.read_gate_answers(|remark| {
+                let tips = answers.tips.entry(remark.request).or_default();
+                match (remark.said, by_id.get(&remark.request)) {
+                    (Said::GateClosed { tip, .. }, _) => tips.extend(tip),
+                    (Said::GateOpened { base, occasion, .. }, Some(request)) => {
+                        let occasion = occasion.as_deref();
+                        tips.extend(occasion.and_then(|occasion| occasion.position.tip.clone()));
+                        let base = occasion.map_or(base, |occasion| occasion.base_view);
+                        answers
+                            .candidates
+                            .extend((!line.places_with(base).is_empty()).then(|| Candidate {
+                                snapshot: request.snapshot,
+                                base,
+                                paths: occasion.map(|occasion| occasion.paths),
+                                length:
+                                    occasion.map_or(0, |occasion| occasion.position.trees.len()),
+                                commit: occasion.and_then(|occasion| occasion.commit.clone()),
+                                pull: request.pull.as_ref().map(|(_, number)| *number),
+                            }));
+                    }
+                    _ => {}
+                }
+            })
+        })?;
+        Ok(answers)
+    }
+}
+
+struct Watcher {
+    registration: Registration,
+    through: usize,
+    since: u64,
+}
+
+/// The registered branch that has most of the line. Whoever exports has no say, or they could choose laxer rules.
+fn watcher_of(
+    store: &Store,
+    source: &RangeSource,
+    line: &Line,
+    fetch: Fetch,
+) -> Result<Option<Watcher>> {
+    let mut watchers = Vec::new();
+    for registration in store.read(|transaction| transaction.repositories())? {
+        let mirror = Mirror::of(&registration, &store.home);
+        let through = || {
+            let mut objects = Objects::new(&Default::default());
+            objects.add_repository(&mirror.location().ok()?).ok()?;
+            fork_of(&objects, line, &mirror.tip()?, &mut HashMap::new())
+        };
+        let Some(mut place) = through() else { continue };
+        if place + 1 < line.commits.len() {
+            fetch(&registration.name)?;
+            place = through().unwrap_or(place);
+        }
+        let since = store.read(|transaction| {
+            transaction.registered_since(&registration.name, &registration.branch)
+        })?;
+        watchers.push(Watcher {
+            registration,
+            through: place,
+            since,
+        });
+    }
+    let is_named =
+        |watcher: &Watcher| source.repository.as_ref() == Some(&watcher.registration.name);
+    Ok(watchers
+        .into_iter()
+        .max_by_key(|watcher| (watcher.through, is_named(watcher), Reverse(watcher.since))))
+}
