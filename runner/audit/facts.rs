@@ -36,6 +36,9 @@ pub struct Contents {
     /// Those of them whose files are not in `with_submodules`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<RepoPath>,
+    /// For a merge, the snapshot of its second parent. Its runs say why a change was not gated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Digest>,
     /// For a merge, the authors of the commits that it brings in.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub merged_authors: BTreeSet<String>,
@@ -168,6 +171,11 @@ impl Line {
         } = &self.facts;
         let merged = merges.iter().filter(|merge| merge.last >= *first);
         let own = contents[*first..].iter().flat_map(Contents::snapshots);
-        own.chain(merged.map(|merge| merge.snapshot)).collect()
+        let heads = contents[*first..]
+            .iter()
+            .filter_map(|contents| contents.merged);
+        own.chain(heads)
+            .chain(merged.map(|merge| merge.snapshot))
+            .collect()
     }
 }

@@ -128,7 +128,7 @@ fn table_row(row: &Row) -> Markup {
             td {
                 div { (plain_line(&row.subject)) }
                 (lines("Pull request", &row.pull))
-                (lines("By", &row.authors))
+                (lines("By", [&Vec::from_iter(row.authors.iter().map(String::as_str)).join(", ")]))
             }
             td {
                 div { (plain_line(&row.why)) }

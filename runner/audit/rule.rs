@@ -65,7 +65,7 @@ impl Flaw<'_> {
 pub enum Finding<'a> {
     Gated(Gated<'a>),
     Flawed(Opening<'a>, Flaw<'a>),
-    /// No gate opened. The latest run on its files, if there is any.
+    /// No gate opened. The latest run on its files or its change, if there is any.
     Ungated(Option<&'a Run>),
 }
 
@@ -79,15 +79,21 @@ pub fn weigh<'a>(line: &'a Line, evidence: &'a Evidence) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     let mut spent = HashMap::new();
     for (last, contents) in line.facts.contents.iter().enumerate() {
+        let own_merges = merges.get(&last).into_iter().flatten();
+        let changes = own_merges
+            .clone()
+            .map(|merge| merge.snapshot)
+            .chain(contents.merged);
         let runs = contents
             .snapshots()
+            .chain(changes)
             .flat_map(|snapshot| evidence.runs_on(snapshot));
         findings.push(Finding::Ungated(runs.max_by_key(|run| run.index)));
         let exact = contents
             .snapshots()
             .flat_map(|snapshot| evidence.openings_on(snapshot));
         let exact = exact.map(|opening| (opening, Landing::exact(line, &opening, last)));
-        let merged = merges.get(&last).into_iter().flatten().flat_map(|merge| {
+        let merged = own_merges.flat_map(|merge| {
             let openings = evidence.openings_on(merge.snapshot);
             openings.map(|opening| (opening, Landing::merged(line, &opening, merge)))
         });

@@ -140,7 +140,7 @@ impl Row {
 
     fn new(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> Self {
         let commit = &line.commits[place];
-        let (gate, why) = answer(line, place, finding);
+        let (gate, why) = answer(line, evidence, place, finding);
         let mut row = Self {
             commit: commit.id.to_string(),
             gate,
@@ -220,7 +220,8 @@ impl Row {
             .pull
             .as_ref()
             .map(|pull| format!("{}#{}", pull.repository, pull.number));
-        for name in &receipt.authors {
+        // Any other request has only its client's word for them.
+        for name in receipt.authors.iter().filter(|_| receipt.pull.is_some()) {
             let is_part = |known: &String| known.split(['<', '>']).any(|part| part.trim() == name);
             if !self.authors.iter().any(is_part) {
                 self.authors.insert(name.clone());
@@ -292,6 +293,10 @@ impl Row {
     }
 }
 
+fn in_words(time: Timestamp) -> impl std::fmt::Display {
+    time.strftime("%F %T UTC")
+}
+
 fn failure_of(run: &Run) -> Option<String> {
     let receipt = &run.receipt;
     let checks = receipt
@@ -320,7 +325,7 @@ fn tested(line: &Line, gated: &Gated, place: usize) -> Tested {
     }
 }
 
-fn answer(line: &Line, place: usize, finding: Finding) -> (Answer, String) {
+fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (Answer, String) {
     let short = |place: usize| line.commits[place].id.to_hex_with_len(12);
     let missing = |why: &str| (Answer::Missing, why.to_owned());
     match finding {
@@ -348,16 +353,16 @@ fn answer(line: &Line, place: usize, finding: Finding) -> (Answer, String) {
                 (
                     Answer::Closed,
                     format!(
-                        "The gate had opened, and closed again at {:.0}: {cause}.",
-                        remark.at
+                        "The gate had opened, and closed again at {}: {cause}.",
+                        in_words(remark.at)
                     ),
                 )
             }
             Flaw::Late => (
                 Answer::Late,
                 format!(
-                    "The gate opened only afterwards, at {:.0}.",
-                    opening.entered.remark.at
+                    "The gate opened only afterwards, at {}.",
+                    in_words(opening.entered.remark.at)
                 ),
             ),
             Flaw::Spent(earlier) => missing(&format!(
@@ -389,11 +394,18 @@ fn answer(line: &Line, place: usize, finding: Finding) -> (Answer, String) {
             let at = run.receipt.settled_at;
             let is_later = at.as_second() > commit.date.as_second()
                 || commit.is_named(run.receipt.snapshot.commit.as_ref());
+            let is_own = line.facts.contents[place].is(run.snapshot);
             match is_later && run.receipt.pull.is_none() {
+                _ if !is_own && commit.is_merge() && evidence.openings_of(run).next().is_some() => {
+                    missing(
+                        "The gate opened for the branch that it merges, but it holds other edits too, or resolves a conflict.",
+                    )
+                }
                 true => (
                     Answer::Late,
                     format!(
-                        "Its checks passed after it was committed, at {at:.0}, and no gate opened for it."
+                        "Its checks passed after it was committed, at {}, and no gate opened for it.",
+                        in_words(at)
                     ),
                 ),
                 false => missing("Its checks passed, but no gate opened for it."),

@@ -15,6 +15,7 @@ pub struct RequestTies {
     pub snapshot: Digest,
     pub pull: Option<(String, u64)>,
     pub task: Option<String>,
+    pub base: Option<Digest>,
     pub remote: Option<Digest>,
 }
 
@@ -36,9 +37,14 @@ impl Transaction<'_> {
     /// Of every request, oldest first.
     pub fn request_ties(&self) -> Result<Vec<RequestTies>> {
         let query = "SELECT id, coalesce(request ->> '$.snapshot.view.id', snapshot), request ->> '$.judging.pull.repository',
-                request ->> '$.judging.pull.number', request ->> '$.judging.task.name', request ->> '$.judging.repository.remote'
+                request ->> '$.judging.pull.number', request ->> '$.judging.task.name', request ->> '$.judging.repository.remote',
+                request ->> '$.judging.base.id'
             FROM requests ORDER BY position";
         self.rows(query, [], |row| {
+            let digest = |column| {
+                row.get::<_, Option<String>>(column)
+                    .map(|text| text?.parse().ok())
+            };
             Ok(RequestTies {
                 id: parsed(row, 0)?,
                 snapshot: parsed(row, 1)?,
@@ -46,9 +52,8 @@ impl Transaction<'_> {
                     .get::<_, Option<_>>(2)?
                     .zip(row.get::<_, Option<i64>>(3)?.map(i64::cast_unsigned)),
                 task: row.get(4)?,
-                remote: row
-                    .get::<_, Option<String>>(5)?
-                    .and_then(|text| text.parse().ok()),
+                remote: digest(5)?,
+                base: digest(6)?,
             })
         })
     }

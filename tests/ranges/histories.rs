@@ -220,7 +220,10 @@ fn a_gate_that_closed_again_is_not_open(world: &World) {
 
     branch(world, "failing", "echo broken > src/a.txt");
     world.run(&[]).exits(1);
-    land(world, &squash("failing"));
+    land(
+        world,
+        "echo > moved && git add -A && git commit -q -m moved && git merge -q -m failing failing",
+    );
 
     let expected = [
         "rejected closed",
@@ -228,6 +231,7 @@ fn a_gate_that_closed_again_is_not_open(world: &World) {
         "withdrawn open these_files",
         "regretted open these_files",
         "next open these_files",
+        "moved missing",
         "failing closed",
     ];
     let rows = export(world, &["start.."]);

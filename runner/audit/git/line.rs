@@ -75,7 +75,9 @@ fn contents_of(snapshots: &mut Snapshots, commits: &[Commit]) -> Result<Vec<Cont
     let mut all = Vec::new();
     for (place, commit) in commits.iter().enumerate() {
         let ids = snapshots.of(commit.tree)?;
+        let head = commit.parents.get(1).and_then(|&head| objects.commit(head));
         let mut contents = Contents {
+            merged: head.and_then(|head| Some(snapshots.of(head.tree).ok()?.snapshot())),
             snapshot: ids.snapshot(),
             with_submodules: ids.with_submodules(),
             project: snapshots.project_in(commit.tree)?,

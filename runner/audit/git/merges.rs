@@ -16,7 +16,7 @@ use crate::model::{Digest, PathSet, RepoPath, Result};
 /// For one commit, of the bases of changes to the same paths.
 const MAX_BASES_TRIED: usize = 64;
 
-/// A change that a gate opened for.
+/// A change that a gate was asked about.
 pub struct Candidate {
     pub snapshot: Digest,
     pub base: Digest,

@@ -140,6 +140,20 @@ impl Answers {
                 }
             })
         })?;
+        // A pull request that was merged with its gate closed should be known too, with its failures.
+        let unopened = ties
+            .iter()
+            .filter(|request| !answers.tips.contains_key(&request.id));
+        answers.candidates.extend(unopened.filter_map(|request| {
+            Some(Candidate {
+                snapshot: request.snapshot,
+                base: request.base?,
+                paths: None,
+                length: 0,
+                commit: None,
+                pull: Some(request.pull.as_ref()?.1),
+            })
+        }));
         Ok(answers)
     }
 }
