@@ -86,6 +86,8 @@ pub struct Run {
     pub envelope: Digest,
     /// As git would store it.
     pub snapshot: Digest,
+    /// Its key was revoked by then. It opens no gate, and what speaks against it still does.
+    pub is_void: bool,
     pub receipt: Receipt,
 }
 
@@ -143,7 +145,7 @@ pub struct Evidence {
     runs: Vec<Run>,
     ties: HashMap<Tie, Vec<usize>>,
     remarks: HashMap<RequestId, Vec<Entered>>,
-    /// How many were signed by a key after it was revoked. They count for nothing.
+    /// How many were signed by a key after it was revoked.
     pub revoked: u64,
 }
 
@@ -173,10 +175,16 @@ impl Evidence {
         match serde_json::from_str(&signed.entry) {
             Ok(Entry::Receipt { envelope, .. }) if envelope == digest => {
                 let opened = Opened::<Receipt>::parse(bytes, PREDICATE_TYPE)?;
-                match counts(opened.signer(trust.keys()))? {
-                    true => self.add_run(index, digest, opened.snapshot, opened.predicate),
-                    false => self.revoked += 1,
-                }
+                let is_void = !counts(opened.signer(trust.keys()))?;
+                self.revoked += u64::from(is_void);
+                let view = opened.predicate.snapshot.view.as_ref();
+                self.add_run(Run {
+                    index,
+                    envelope: digest,
+                    snapshot: view.map_or(opened.snapshot, |view| view.id),
+                    is_void,
+                    receipt: opened.predicate,
+                });
             }
             Ok(Entry::Remark { envelope, .. }) if envelope == digest => {
                 let opened = Opened::<Remark>::parse(bytes, REMARK_TYPE)?;
@@ -196,14 +204,7 @@ impl Evidence {
         Ok(())
     }
 
-    fn add_run(&mut self, index: u64, envelope: Digest, snapshot: Digest, receipt: Receipt) {
-        let view = receipt.snapshot.view.as_ref().map(|view| view.id);
-        let run = Run {
-            index,
-            envelope,
-            snapshot: view.unwrap_or(snapshot),
-            receipt,
-        };
+    fn add_run(&mut self, run: Run) {
         for tie in ties_of(&run) {
             self.ties.entry(tie).or_default().push(self.runs.len());
         }
@@ -267,28 +268,31 @@ impl Evidence {
     }
 
     pub fn openings_of<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = Opening<'a>> {
-        self.remarks_on(run).iter().filter_map(move |entered| {
-            let Said::GateOpened {
-                base,
-                base_given,
-                policy,
-                occasion,
-                ..
-            } = &entered.remark.said
-            else {
-                return None;
-            };
-            Some(Opening {
-                run,
-                entered,
-                base: occasion
-                    .as_ref()
-                    .map_or(*base, |occasion| occasion.base_view),
-                base_given: *base_given,
-                policy: *policy,
-                occasion: occasion.as_deref(),
+        self.remarks_on(run)
+            .iter()
+            .filter(|_| !run.is_void)
+            .filter_map(move |entered| {
+                let Said::GateOpened {
+                    base,
+                    base_given,
+                    policy,
+                    occasion,
+                    ..
+                } = &entered.remark.said
+                else {
+                    return None;
+                };
+                Some(Opening {
+                    run,
+                    entered,
+                    base: occasion
+                        .as_ref()
+                        .map_or(*base, |occasion| occasion.base_view),
+                    base_given: *base_given,
+                    policy: *policy,
+                    occasion: occasion.as_deref(),
+                })
             })
-        })
     }
 
     pub fn openings_on(&self, snapshot: Digest) -> impl Iterator<Item = Opening<'_>> {

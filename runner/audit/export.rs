@@ -127,6 +127,9 @@ impl<'a> Export<'a> {
         let envelope = receipt::seal(&statement, signer)?;
         folder.write(folder::MANIFEST, |out| out.write_all(&envelope))?;
         folder.finish();
-        Ok(Summary::of(&rows))
+        Ok(Summary {
+            unwitnessed: checkpoint.unwitnessed.clone(),
+            ..Summary::of(&rows)
+        })
     }
 }

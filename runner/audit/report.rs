@@ -84,7 +84,7 @@ impl Page<'_> {
                 dt { "Ledger" } dd { code { (checkpoint.origin) } ", of size " (checkpoint.size) }
                 dt { "Signed by" } dd { code { (self.key) } }
                 @if self.revoked > 0 {
-                    dt { "Left out" } dd { (text::count(self.revoked, "record")) " that a revoked key signed" }
+                    dt { "Void" } dd { (text::count(self.revoked, "record")) " that a revoked key signed" }
                 }
             }
         }

@@ -77,6 +77,9 @@ pub struct Summary {
     /// Of the gated ones, those that a person accepted.
     pub waived: usize,
     pub exceptions: Vec<Exception>,
+    /// At export, why each witness that did not cosign did not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwitnessed: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,6 +109,7 @@ impl Summary {
             gated: rows.iter().filter(|row| row.is_gated()).count(),
             waived: rows.iter().filter(|row| row.is_waived()).count(),
             exceptions: exceptions.collect(),
+            unwitnessed: Vec::new(),
         }
     }
 
@@ -384,6 +388,9 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
         },
         Finding::Ungated(None) => {
             missing("No check ran on these files, and no gate opened for this change.")
+        }
+        Finding::Ungated(Some(run)) if run.is_void => {
+            missing("Its evidence was signed by a revoked key.")
         }
         Finding::Ungated(Some(run)) if run.receipt.verdict != Verdict::Pass.name() => (
             Answer::Closed,

@@ -136,6 +136,7 @@ impl RangeCommand {
                 };
                 console.print(&exported, |exported, page| {
                     summary(&exported.summary, page);
+                    page.plain_fields("warning", &exported.summary.unwitnessed);
                     page.field("report", plain_line(out.join("report.html").display()));
                 });
                 Ok(exported.summary.exit_status())

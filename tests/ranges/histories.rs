@@ -15,6 +15,7 @@ tests![
     a_checkout_with_other_line_ends_is_the_same_commit,
     dates_choose_a_stretch_that_no_commit_can_leave,
     the_first_releases_records_show_what_they_show,
+    what_a_revoked_key_signed_gated_nothing,
 ];
 
 fn every_honest_way_of_merging_is_gated(world: &World) {
@@ -431,5 +432,44 @@ fn the_first_releases_records_show_what_they_show(world: &World) {
             "echo more >> greeting && git commit -qam now"
         )["gate"],
         "missing"
+    );
+}
+
+fn what_a_revoked_key_signed_gated_nothing(world: &World) {
+    start(world);
+    let merge = |name: &str| {
+        branch(world, name, &format!("echo > {name}"));
+        pass(world, &[]);
+        land(world, &squash(name));
+    };
+    merge("before");
+    let point = world.proctor(&["ledger", "checkpoint"]).json["size"].to_string();
+    merge("after");
+    export(world, &["start.."]);
+    let key = world
+        .proctor(&["key", "rotate"])
+        .text("/retired")
+        .to_owned();
+    world
+        .proctor(&[
+            "key",
+            "revoke",
+            &key,
+            "--from",
+            &point,
+            "--reason",
+            "It leaked.",
+        ])
+        .exits(0);
+    world.write("../key.pem", world.plain(&["key", "show", "--all"]).stdout);
+    super::verify(world, &[]).exits(8).says("revoked");
+    merge("again");
+    assert_answers(
+        &export(world, &["start.."]),
+        &[
+            "before open these_files",
+            "after missing",
+            "again open these_files",
+        ],
     );
 }

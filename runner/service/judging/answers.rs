@@ -28,12 +28,12 @@ impl Answers<'_> {
         };
         let reason = text::some_of(gate.reasons.iter().map(|reason| reason.code));
         let tip = || gate.occasion.position.tip.clone();
-        self.record_closing(
-            requests.into_iter().map(|(_, id)| id),
-            &is_same_question,
-            &reason,
-            &tip,
-        )
+        let requests = requests.into_iter().map(|(_, id)| id);
+        match self.record_closing(requests, &is_same_question, &reason, &tip) {
+            // The answer holds anyway, and its reasons are what the asker needs.
+            Err(error) if error.is_about_signer() => Ok(()),
+            recorded => recorded,
+        }
     }
 
     fn is_own(&self, remark: &Remark) -> bool {
@@ -64,7 +64,7 @@ impl Answers<'_> {
                 if gate.occasion.repeats(earlier) && remark.said == said(earlier))
                 && self.is_own(remark)
         };
-        let is_new = !standing_openings(&transaction.remarks(id)?).any(is_repeated);
+        let is_new = !standing_openings(&transaction.unrevoked_remarks(id)?).any(is_repeated);
         Ok(is_new.then(|| said(&gate.occasion)))
     }
 

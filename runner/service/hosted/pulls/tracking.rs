@@ -38,8 +38,11 @@ pub fn bring_up_to_date(tracker: &Tracker, number: u64) -> Result<()> {
                 error,
                 Error::Declined { .. } | Error::Fault(_) | Error::Interrupted
             );
-            // Nothing tries a replaced commit again, so it must not stay green or pending.
-            if !may_pass || !commit.is_live || failures >= Some(PATIENCE) {
+            if error.is_about_signer() && commit.is_live {
+                commit.status =
+                    CommitStatus::new(GateState::Running, "It waits for the server's signer.");
+            } else if !may_pass || !commit.is_live || failures >= Some(PATIENCE) {
+                // Nothing tries a replaced commit again, so it must not stay green or pending.
                 commit.status = could_not_run(for_members(tracker.host, &error));
             }
             fault = fault.or((may_pass && commit.is_live).then_some(error));
