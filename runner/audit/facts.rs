@@ -54,10 +54,20 @@ impl Contents {
     }
 }
 
+/// A commit in the branch's history, on which a change was gated.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Base {
+    /// Its own place, or that of the merge which brought it in.
+    pub place: usize,
+    pub commit: String,
+    pub snapshot: Digest,
+    pub project: Option<Digest>,
+}
+
 /// The commits `first..=last` are the change from `base` to `snapshot`, merged with no conflict onto a later commit.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
-    pub base: usize,
+    pub base: Base,
     pub snapshot: Digest,
     /// The snapshot holds the files of its submodules.
     pub has_submodules: bool,
@@ -115,14 +125,14 @@ impl Line {
         facts
             .merges
             .retain(|merge| wanted.contains(&merge.snapshot));
-        let bases = facts.merges.iter().map(|merge| merge.base);
+        let bases = facts.merges.iter().map(|merge| merge.base.place);
         let start = bases.fold(start.min(facts.first.saturating_sub(1)), usize::min);
         self.commits.drain(..start);
         facts.contents.drain(..start);
         facts.contents[0].submodules.clear();
         facts.first -= start;
         for merge in &mut facts.merges {
-            [&mut merge.base, &mut merge.first, &mut merge.last]
+            [&mut merge.base.place, &mut merge.first, &mut merge.last]
                 .into_iter()
                 .for_each(|place| *place -= start);
         }
@@ -133,7 +143,7 @@ impl Line {
     pub(super) fn is_whole(&self) -> bool {
         let length = self.commits.len();
         let is_ordered = |merge: &Merge| {
-            merge.base < merge.first && merge.first <= merge.last && merge.last < length
+            merge.base.place < merge.first && merge.first <= merge.last && merge.last < length
         };
         self.facts.contents.len() == length
             && self.facts.first < length

@@ -3,22 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::evidence::Opening;
-use super::facts::{Line, Merge};
+use super::facts::{Base, Line, Merge};
 
 /// The commits `first..=last` of the line. The one before them is what they were put onto.
 #[derive(Clone, Copy)]
-pub struct Landing {
+pub struct Landing<'a> {
     pub first: usize,
     pub last: usize,
-    /// The base that the gate had.
-    pub base: usize,
-    /// The last one holds the very files that were tested.
-    pub is_tested: bool,
+    /// Unless the last one holds the very files that were tested: the base that the gate had.
+    pub earlier_base: Option<&'a Base>,
     /// What was tested holds the files of its submodules.
     has_submodules: bool,
 }
 
-impl Landing {
+impl<'a> Landing<'a> {
     /// For an opening on the files of `last`.
     pub fn exact(line: &Line, opening: &Opening, last: usize) -> Option<Self> {
         let mut base = line.latest_with(opening.base, last)?;
@@ -37,15 +35,14 @@ impl Landing {
         (is_itself || (base + 1..last).all(is_known)).then(|| Self {
             first: base + 1,
             last,
-            base,
-            is_tested: true,
+            earlier_base: None,
             has_submodules: line.facts.contents[last].with_submodules == Some(opening.run.snapshot),
         })
     }
 
     /// For an opening on the merge's snapshot.
-    pub fn merged(line: &Line, opening: &Opening, merge: &Merge) -> Option<Self> {
-        let is_it = line.facts.contents[merge.base].is(opening.base)
+    pub fn merged(opening: &Opening, merge: &'a Merge) -> Option<Self> {
+        let is_it = merge.base.snapshot == opening.base
             && merge.trees.len() == merge.last - merge.first
             && merge
                 .trees
@@ -54,8 +51,7 @@ impl Landing {
         is_it.then_some(Self {
             first: merge.first,
             last: merge.last,
-            base: merge.base,
-            is_tested: false,
+            earlier_base: Some(&merge.base),
             has_submodules: merge.has_submodules,
         })
     }
@@ -65,8 +61,7 @@ impl Landing {
         Self {
             first: place,
             last: place,
-            base: place,
-            is_tested: false,
+            earlier_base: None,
             has_submodules: false,
         }
     }
@@ -91,7 +86,8 @@ impl Landing {
             .pull
             .iter()
             .flat_map(|pull| &pull.submodules);
-        let is_itself = self.is_tested && line.commits[self.last].is_named(opening.commit());
+        let is_itself =
+            self.earlier_base.is_none() && line.commits[self.last].is_named(opening.commit());
         !is_itself
             && net.into_iter().any(|(path, (from, to, is_unread))| {
                 let was_read = !is_unread && (self.has_submodules || to.is_none());
@@ -103,8 +99,8 @@ impl Landing {
 
     /// Whether the gate asked for the checks that the branch required when the change was put onto it.
     pub fn had_the_branchs_checks(&self, line: &Line, opening: &Opening) -> bool {
-        let contents = &line.facts.contents;
+        let required = line.facts.contents[self.first - 1].project;
         let given = opening.occasion.and_then(|occasion| occasion.project);
-        given.or(contents[self.base].project) == contents[self.first - 1].project
+        given.or(self.earlier_base.map_or(required, |base| base.project)) == required
     }
 }

@@ -27,7 +27,7 @@ named_enum! {
 #[derive(Clone, Copy)]
 pub struct Gated<'a> {
     pub opening: Opening<'a>,
-    pub landing: Landing,
+    pub landing: Landing<'a>,
     pub timing: Timing,
     /// Unless it was a fast-forward, which leaves no date.
     pub merged_at: Option<Timestamp>,
@@ -95,7 +95,7 @@ pub fn weigh<'a>(line: &'a Line, evidence: &'a Evidence) -> Vec<Finding<'a>> {
         let exact = exact.map(|opening| (opening, Landing::exact(line, &opening, last)));
         let merged = own_merges.flat_map(|merge| {
             let openings = evidence.openings_on(merge.snapshot);
-            openings.map(|opening| (opening, Landing::merged(line, &opening, merge)))
+            openings.map(|opening| (opening, Landing::merged(&opening, merge)))
         });
         for (opening, landing) in exact.chain(merged) {
             let index = opening.entered.index;
@@ -133,7 +133,7 @@ fn cover<'a>(findings: &mut [Finding<'a>], gated: Gated<'a>) {
             (
                 one.landing.last == place,
                 std::cmp::Reverse(one.timing),
-                one.landing.is_tested,
+                one.landing.earlier_base.is_none(),
                 one.opening.entered.index,
             )
         };
@@ -246,7 +246,7 @@ impl<'a> Rule<'a> {
         }
     }
 
-    fn weigh(&self, opening: Opening<'a>, landing: Landing) -> Result<Gated<'a>, Flaw<'a>> {
+    fn weigh(&self, opening: Opening<'a>, landing: Landing<'a>) -> Result<Gated<'a>, Flaw<'a>> {
         let line = self.line;
         let Some(timing) = self.timing(&opening, &landing) else {
             let is_in_time = self

@@ -324,7 +324,7 @@ fn failure_of(run: &Run) -> Option<String> {
 fn tested(line: &Line, gated: &Gated, place: usize) -> Tested {
     match gated.landing {
         landing if line.commits[landing.last].tree != line.commits[place].tree => Tested::Series,
-        landing if landing.is_tested => Tested::Files,
+        landing if landing.earlier_base.is_none() => Tested::Files,
         _ => Tested::Change,
     }
 }
@@ -337,8 +337,8 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
             let why = match tested(line, &gated, place) {
                 Tested::Files => "The gate opened for these files.".to_owned(),
                 Tested::Change => format!(
-                    "The gate opened for the same change on {}. The merged files were not tested.",
-                    short(gated.landing.base)
+                    "The gate opened for the same change on {:.12}. The merged files were not tested.",
+                    gated.landing.earlier_base.map_or("", |base| &base.commit)
                 ),
                 Tested::Series => format!(
                     "It is part of the change that ends at {}, and was not tested by itself.",

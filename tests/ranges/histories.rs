@@ -6,6 +6,7 @@ use crate::support::World;
 
 tests![
     every_honest_way_of_merging_is_gated,
+    a_branch_that_was_merged_before_has_its_base_off_the_line,
     evidence_made_afterwards_is_late_whatever_the_dates_say,
     nothing_gets_in_on_another_changes_evidence,
     a_gate_that_closed_again_is_not_open,
@@ -66,6 +67,46 @@ fn every_honest_way_of_merging_is_gated(world: &World) {
         &export(world, &["main~4..main~3"]),
         &["rebase-more open same_change"],
     );
+}
+
+fn a_branch_that_was_merged_before_has_its_base_off_the_line(world: &World) {
+    start(world);
+    world.sh("git branch stable");
+    for (round, merge) in [
+        "git merge -q -m stable stable",
+        "git merge -q -m stable stable",
+        &squash("stable"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        branch(
+            world,
+            "other",
+            &format!("sed -i '{}s/$/ other/' lines", 1 + 2 * round),
+        );
+        pass(world, &[]);
+        land(world, &squash("other"));
+        world.sh(&format!(
+            "git checkout -q stable && sed -i '{}s/$/ fix/' lines",
+            10 + 2 * round
+        ));
+        world.sh(&format!(
+            "GIT_AUTHOR_NAME=fixer{round} git commit -q -am fix"
+        ));
+        pass(world, &[]);
+        land(world, merge);
+    }
+    let rows = export(world, &["start.."]);
+    assert_answers(
+        &rows,
+        &["other open these_files", "stable open same_change"].repeat(3),
+    );
+    assert!(
+        rows[3]["authors"].contains("fixer1") && !rows[3]["authors"].contains("fixer0"),
+        "{rows:?}"
+    );
+    assert_answers(&export(world, &["main~1.."]), &["stable open same_change"]);
 }
 
 fn evidence_made_afterwards_is_late_whatever_the_dates_say(world: &World) {

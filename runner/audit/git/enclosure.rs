@@ -8,7 +8,8 @@ use gix::ObjectId;
 use gix::objs::Kind;
 use gix::objs::tree::EntryKind;
 
-use super::line::{commits_of, merged_by};
+use super::bases::Branches;
+use super::line::commits_of;
 use super::objects::Objects;
 use super::range::Bounds;
 use super::trees::entries;
@@ -22,20 +23,17 @@ pub fn enclose(
     out: &mut dyn Write,
 ) -> Result<()> {
     let (commits, _) = commits_of(objects, bounds)?;
-    let on_line = HashSet::from_iter(commits.iter().map(|commit| commit.id));
+    let on_line: HashSet<_> = commits.iter().map(|commit| commit.id).collect();
+    let mut branches = Branches::new(objects, &commits);
     let mut sender = Sender {
         objects,
         out,
         sent: HashSet::new(),
     };
-    for commit in &commits {
-        sender.send(Kind::Commit, commit.id)?;
-        sender.send_tree(commit.tree)?;
-        for merged in merged_by(objects, commit, &on_line) {
-            sender.send(Kind::Commit, merged.id)?;
-            if commit.parents.contains(&merged.id) {
-                sender.send_tree(merged.tree)?;
-            }
+    for commit in commits.iter().rev() {
+        for one in [commit].into_iter().chain(&branches.brought_in_by(commit)) {
+            sender.send(Kind::Commit, one.id)?;
+            sender.send_tree(one.tree)?;
         }
     }
     for &tip in tips {

@@ -1,10 +1,11 @@
 //! Reading a first-parent line, with what each of its commits holds.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
+use super::bases::{Bases, Branches};
 use super::merges::is_merge_of;
 use super::objects::{Objects, absent};
 use super::range::Bounds;
@@ -12,7 +13,7 @@ use super::snapshots::Snapshots;
 use super::trees::{Entry, differences};
 use crate::audit::commit::Commit;
 use crate::audit::facts::{Contents, Facts, Line};
-use crate::model::{Error, InputCode, MAX_SERIES, MovedSubmodule, Result};
+use crate::model::{Error, InputCode, MovedSubmodule, Result};
 
 /// How many commits before a range are read, for the bases of its first changes.
 const LOOK_BACK: usize = 1000;
@@ -71,7 +72,7 @@ pub fn read_line(snapshots: &mut Snapshots, bounds: &Bounds) -> Result<Line> {
 
 fn contents_of(snapshots: &mut Snapshots, commits: &[Commit]) -> Result<Vec<Contents>> {
     let objects = snapshots.objects;
-    let on_line = HashSet::from_iter(commits.iter().map(|commit| commit.id));
+    let mut branches = Branches::new(objects, commits);
     let mut all = Vec::new();
     for (place, commit) in commits.iter().enumerate() {
         let ids = snapshots.of(commit.tree)?;
@@ -81,9 +82,11 @@ fn contents_of(snapshots: &mut Snapshots, commits: &[Commit]) -> Result<Vec<Cont
             snapshot: ids.snapshot(),
             with_submodules: ids.with_submodules(),
             project: snapshots.project_in(commit.tree)?,
-            merged_authors: BTreeSet::from_iter(
-                merged_by(objects, commit, &on_line).map(|merged| merged.author),
-            ),
+            merged_authors: branches
+                .brought_in_by(commit)
+                .into_iter()
+                .map(|merged| merged.author)
+                .collect(),
             ..Contents::default()
         };
         let parent = commits[place.saturating_sub(1)].tree;
@@ -109,22 +112,6 @@ fn contents_of(snapshots: &mut Snapshots, commits: &[Commit]) -> Result<Vec<Cont
         all.push(contents);
     }
     Ok(all)
-}
-
-/// The commits that a merge brings in, latest first.
-pub(super) fn merged_by<'a>(
-    objects: &'a Objects,
-    merge: &'a Commit,
-    on_line: &'a HashSet<ObjectId>,
-) -> impl Iterator<Item = Commit> {
-    let off_line = move |id: &ObjectId| objects.commit(*id).filter(|_| !on_line.contains(id));
-    let branches = merge.parents.iter().skip(1);
-    branches.flat_map(move |head| {
-        std::iter::successors(off_line(head), move |commit| {
-            off_line(commit.parents.first()?)
-        })
-        .take(MAX_SERIES)
-    })
 }
 
 /// Where the first-parent line of a tip meets this one. `known` keeps the answers for the commits on the way.
@@ -172,12 +159,9 @@ pub fn check_facts(objects: &Objects, line: &Line) -> Result<(), String> {
             ));
         }
     }
-    match line
-        .facts
-        .merges
-        .iter()
-        .find(|merge| !is_merge_of(snapshots, line, merge))
-    {
+    let bases = Bases::of(snapshots, line).map_err(|cause| cause.problem().message)?;
+    let mut merges = line.facts.merges.iter();
+    match merges.find(|merge| !bases.has(&merge.base) || !is_merge_of(snapshots, line, merge)) {
         Some(merge) => Err(format!(
             "The clone does not show that {} is the merge that the export says.",
             line.commits[merge.last].id

@@ -8,13 +8,14 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
 
+use super::bases::Bases;
 use super::snapshots::Snapshots;
 use super::trees::{Difference, Entry, differences, merge};
-use crate::audit::facts::{Line, Merge};
+use crate::audit::facts::{Base, Line, Merge};
 use crate::model::{Digest, PathSet, RepoPath, Result};
 
-/// For one commit, of the bases of changes to the same paths.
-const MAX_BASES_TRIED: usize = 64;
+/// For one commit, among the changes to the same paths. Those on the latest bases come first.
+const MAX_GUESSES: usize = 128;
 
 /// A change that a gate was asked about.
 pub struct Candidate {
@@ -27,95 +28,82 @@ pub struct Candidate {
     pub pull: Option<u64>,
 }
 
-/// Works out a merge that is known but for its snapshot and its trees.
-fn work_out(snapshots: &mut Snapshots, line: &Line, guess: &Merge) -> Option<Vec<Merge>> {
-    let objects = snapshots.objects;
-    objects.forget_made();
-    let tree = |place: usize| line.commits[place].tree;
-    let base = tree(guess.base);
-    let onto = tree(guess.first - 1);
-    let on_base = |place| merge(objects, onto, tree(place), base);
-    let change = match &guess.head {
-        Some(head) => {
-            let head = objects
-                .commit(ObjectId::from_hex(head.as_bytes()).ok()?)?
-                .tree;
-            (merge(objects, base, onto, head)? == tree(guess.last)).then_some(head)?
-        }
-        None => on_base(guess.last)?,
-    };
-    let ids = snapshots.of(change).ok()?;
-    let trees: Option<Vec<_>> = (guess.first..guess.last)
-        .map(|place| Some(on_base(place)?.to_string()))
-        .collect();
-    let trees = trees?;
-    let found = |snapshot, has_submodules| Merge {
-        snapshot,
-        has_submodules,
-        trees: trees.clone(),
-        ..guess.clone()
-    };
-    Some(
-        [found(ids.snapshot(), false)]
-            .into_iter()
-            .chain(ids.with_submodules().map(|id| found(id, true)))
-            .collect(),
-    )
+/// What may be a merge. With no head, it is worked out backwards.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Guess {
+    base: Base,
+    first: usize,
+    head: Option<String>,
 }
 
-/// A forge may have dropped the change's own commits since, so both ways are tried.
+impl Guess {
+    /// One for the snapshot without its submodules, and one for that with them.
+    fn work_out(&self, snapshots: &mut Snapshots, line: &Line, last: usize) -> Option<Vec<Merge>> {
+        let objects = snapshots.objects;
+        objects.forget_made();
+        let tree = |place: usize| line.commits[place].tree;
+        let tree_of = |name: &str| {
+            Some(
+                objects
+                    .commit(ObjectId::from_hex(name.as_bytes()).ok()?)?
+                    .tree,
+            )
+        };
+        let base = tree_of(&self.base.commit)?;
+        let onto = tree(self.first - 1);
+        let on_base = |place| merge(objects, onto, tree(place), base);
+        let change = match &self.head {
+            Some(head) => tree_of(head)
+                .filter(|&head| merge(objects, base, onto, head) == Some(tree(last)))?,
+            None => on_base(last)?,
+        };
+        let ids = snapshots.of(change).ok()?;
+        let trees: Option<Vec<_>> = (self.first..last)
+            .map(|place| Some(on_base(place)?.to_string()))
+            .collect();
+        let own = Merge {
+            base: self.base.clone(),
+            snapshot: ids.snapshot(),
+            has_submodules: false,
+            first: self.first,
+            last,
+            head: self.head.clone(),
+            trees: trees?,
+        };
+        let whole = ids.with_submodules().map(|snapshot| Merge {
+            snapshot,
+            has_submodules: true,
+            ..own.clone()
+        });
+        Some([own].into_iter().chain(whole).collect())
+    }
+}
+
+/// A clone may lack the change's own commits, so both ways are tried.
 pub(super) fn is_merge_of(snapshots: &mut Snapshots, line: &Line, stated: &Merge) -> bool {
-    [
-        stated.clone(),
-        Merge {
-            head: None,
-            ..stated.clone()
-        },
-    ]
-    .iter()
-    .any(|merge| work_out(snapshots, line, merge).is_some_and(|found| found.contains(merge)))
-}
-
-#[derive(Default)]
-struct Index<'a> {
-    by_snapshot: HashMap<Digest, Vec<&'a Candidate>>,
-    by_paths: HashMap<PathSet, Vec<&'a Candidate>>,
-    by_pull: HashMap<u64, Vec<&'a Candidate>>,
-    longest: usize,
+    [stated.head.clone(), None].into_iter().any(|head| {
+        let guess = Guess {
+            base: stated.base.clone(),
+            first: stated.first,
+            head: head.clone(),
+        };
+        let found = guess.work_out(snapshots, line, stated.last);
+        found.is_some_and(|found| {
+            found.contains(&Merge {
+                head,
+                ..stated.clone()
+            })
+        })
+    })
 }
 
 pub fn find_merges(
     snapshots: &mut Snapshots,
     line: &Line,
+    bases: &Bases,
     candidates: &[Candidate],
 ) -> Result<Vec<Merge>> {
-    // Most changes land on the base that they were gated on, and need no search.
-    let has_landed = |candidate: &Candidate| {
-        let is_on_base =
-            |&place: &usize| place > 0 && line.facts.contents[place - 1].is(candidate.base);
-        candidate.snapshot == candidate.base
-            || line.places_with(candidate.snapshot).iter().any(is_on_base)
-    };
-    let mut index = Index::default();
-    for candidate in candidates
-        .iter()
-        .filter(|one| !line.places_with(one.base).is_empty() && !has_landed(one))
-    {
-        index
-            .by_snapshot
-            .entry(candidate.snapshot)
-            .or_default()
-            .push(candidate);
-        candidate
-            .paths
-            .iter()
-            .for_each(|paths| index.by_paths.entry(*paths).or_default().push(candidate));
-        candidate
-            .pull
-            .iter()
-            .for_each(|pull| index.by_pull.entry(*pull).or_default().push(candidate));
-        index.longest = index.longest.max(candidate.length);
-    }
+    let index = Index::new(line, bases, candidates);
     let mut merges = Vec::new();
     let mut recent = VecDeque::new();
     for last in (1..line.commits.len()).filter(|_| !index.by_snapshot.is_empty()) {
@@ -131,26 +119,21 @@ pub fn find_merges(
         } else {
             index.longest + 1
         });
-        for guess in index.guesses(snapshots, line, last, &recent) {
-            let is_gated = |found: &Merge| {
-                let mut known = index.by_snapshot.get(&found.snapshot).into_iter().flatten();
-                known.any(|candidate| line.facts.contents[found.base].is(candidate.base))
-            };
-            let is_found = |known: &Merge| (known.first, known.base) == (guess.first, guess.base);
-            if !merges
+        let mut found: Vec<Merge> = Vec::new();
+        for guess in index
+            .by_name(snapshots, last)
+            .into_iter()
+            .chain(index.by_paths(last, &recent))
+        {
+            if !found
                 .iter()
-                .rev()
-                .take_while(|known: &&Merge| known.last == last)
-                .any(is_found)
+                .any(|known| known.first == guess.first && known.base == guess.base)
             {
-                merges.extend(
-                    work_out(snapshots, line, &guess)
-                        .into_iter()
-                        .flatten()
-                        .filter(is_gated),
-                );
+                let worked_out = guess.work_out(snapshots, line, last).into_iter().flatten();
+                found.extend(worked_out.filter(|merge| index.has(merge)));
             }
         }
+        merges.extend(found);
         if commit.is_merge() {
             recent.clear();
         }
@@ -158,30 +141,68 @@ pub fn find_merges(
     Ok(merges)
 }
 
-impl Index<'_> {
-    /// `recent` holds what each commit up to `last` changed, latest first.
-    fn guesses(
-        &self,
-        snapshots: &mut Snapshots,
-        line: &Line,
-        last: usize,
-        recent: &VecDeque<Vec<Difference>>,
-    ) -> Vec<Merge> {
-        let commit = &line.commits[last];
-        let guess = |candidate: &Candidate, first: usize, head: Option<String>| {
-            let base = line
-                .latest_with(candidate.base, first)
-                .filter(|&base| base + 1 < first)?;
-            Some(Merge {
-                base,
-                snapshot: Digest::default(),
-                has_submodules: false,
-                first,
-                last,
-                head,
-                trees: Vec::new(),
-            })
+struct Index<'a> {
+    line: &'a Line,
+    bases: &'a Bases,
+    by_snapshot: HashMap<Digest, Vec<&'a Candidate>>,
+    by_paths: HashMap<PathSet, Vec<&'a Candidate>>,
+    by_pull: HashMap<u64, Vec<&'a Candidate>>,
+    longest: usize,
+}
+
+impl<'a> Index<'a> {
+    fn new(line: &'a Line, bases: &'a Bases, candidates: &'a [Candidate]) -> Self {
+        let mut index = Self {
+            line,
+            bases,
+            by_snapshot: HashMap::new(),
+            by_paths: HashMap::new(),
+            by_pull: HashMap::new(),
+            longest: 0,
         };
+        for candidate in candidates {
+            // Most changes land on the base that they were gated on, and need no search.
+            let is_on_base =
+                |&place: &usize| place > 0 && line.facts.contents[place - 1].is(candidate.base);
+            if candidate.snapshot == candidate.base
+                || line.places_with(candidate.snapshot).iter().any(is_on_base)
+            {
+                continue;
+            }
+            index
+                .by_snapshot
+                .entry(candidate.snapshot)
+                .or_default()
+                .push(candidate);
+            if let Some(paths) = candidate.paths {
+                index.by_paths.entry(paths).or_default().push(candidate);
+            }
+            if let Some(pull) = candidate.pull {
+                index.by_pull.entry(pull).or_default().push(candidate);
+            }
+            index.longest = index.longest.max(candidate.length);
+        }
+        index
+    }
+
+    fn has(&self, merge: &Merge) -> bool {
+        let mut known = self.by_snapshot.get(&merge.snapshot).into_iter().flatten();
+        known.any(|candidate| candidate.base == merge.base.snapshot)
+    }
+
+    /// `None` also where the change would be on its own base, which takes no merge.
+    fn guess(&self, candidate: &Candidate, first: usize, head: Option<String>) -> Option<Guess> {
+        let base = self.bases.before(candidate.base, first)?;
+        (!self.line.facts.contents[first - 1].is(candidate.base)).then_some(Guess {
+            base,
+            first,
+            head,
+        })
+    }
+
+    /// By a merge's second parent, or by the number of a pull request in the subject.
+    fn by_name(&self, snapshots: &mut Snapshots, last: usize) -> Vec<Guess> {
+        let commit = &self.line.commits[last];
         let mut guesses = Vec::new();
         if let [_, head] = commit.parents[..]
             && let Some(ids) = snapshots
@@ -192,7 +213,8 @@ impl Index<'_> {
             let own = [ids.snapshot()].into_iter().chain(ids.with_submodules());
             let candidates = own.filter_map(|id| self.by_snapshot.get(&id)).flatten();
             guesses.extend(
-                candidates.filter_map(|candidate| guess(candidate, last, Some(head.to_string()))),
+                candidates
+                    .filter_map(|candidate| self.guess(candidate, last, Some(head.to_string()))),
             );
         }
         // A squash changes other paths than its pull request did, where the branch has made some of the same edits.
@@ -203,37 +225,30 @@ impl Index<'_> {
                 .parse()
                 .ok()
         });
-        for candidate in numbers
+        let candidates = numbers
             .filter_map(|number: u64| self.by_pull.get(&number))
-            .flatten()
-        {
-            guesses.extend(guess(candidate, last, candidate.commit.clone()));
-        }
+            .flatten();
+        guesses.extend(
+            candidates
+                .filter_map(|candidate| self.guess(candidate, last, candidate.commit.clone())),
+        );
+        guesses
+    }
 
-        let mut tried = BTreeSet::new();
+    /// `recent` holds what each commit up to `last` changed, latest first.
+    fn by_paths(&self, last: usize, recent: &VecDeque<Vec<Difference>>) -> Vec<Guess> {
+        let mut guesses = BTreeSet::new();
         let mut net = NetChange::default();
         for (earlier, changes) in recent.iter().enumerate() {
             changes.iter().for_each(|change| net.add_earlier(change));
             let candidates = self.by_paths.get(&net.paths).into_iter().flatten();
             for candidate in candidates.filter(|candidate| earlier <= candidate.length) {
-                if let Some(found) = guess(candidate, last - earlier, None) {
-                    tried.insert((found.base, found.first, candidate.commit.as_ref()));
-                }
+                let heads = [None, candidate.commit.clone()].into_iter();
+                guesses
+                    .extend(heads.filter_map(|head| self.guess(candidate, last - earlier, head)));
             }
         }
-        for (base, first, head) in tried.into_iter().rev().take(MAX_BASES_TRIED) {
-            let heads = [None].into_iter().chain(head.cloned().map(Some));
-            guesses.extend(heads.map(|head| Merge {
-                base,
-                snapshot: Digest::default(),
-                has_submodules: false,
-                first,
-                last,
-                head,
-                trees: Vec::new(),
-            }));
-        }
-        guesses
+        guesses.into_iter().rev().take(MAX_GUESSES).collect()
     }
 }
 

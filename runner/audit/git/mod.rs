@@ -1,5 +1,6 @@
 //! Reading a range of commits, and working out the facts about their files.
 
+mod bases;
 mod enclosure;
 mod line;
 mod merges;
@@ -8,6 +9,7 @@ mod range;
 mod snapshots;
 mod trees;
 
+pub use bases::Bases;
 pub use enclosure::enclose;
 pub use line::{check_facts, fork_of, read_line};
 pub use merges::{Candidate, find_merges};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::source::{Fetch, RangeSource};
-use crate::audit::git::{Candidate, Objects, Snapshots, find_merges, fork_of, read_line};
+use crate::audit::git::{Bases, Candidate, Objects, Snapshots, find_merges, fork_of, read_line};
 use crate::audit::{Line, Watch};
 use crate::forge::Mirror;
 use crate::model::{Digest, Registration, Repository, RequestId, Result, Said};
@@ -18,7 +18,7 @@ pub struct Gathered {
 }
 
 pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<Gathered> {
-    let line = read_line(&mut Snapshots::new(&source.objects), &source.bounds)?;
+    let mut line = read_line(&mut Snapshots::new(&source.objects), &source.bounds)?;
     let watcher = watcher_of(store, source, &line, fetch)?;
     if let Some(watcher) = &watcher {
         source
@@ -26,13 +26,10 @@ pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<G
             .add_repository(&Mirror::of(&watcher.registration, &store.home).location()?)?;
     }
     let ties = store.read(|transaction| transaction.request_ties())?;
-    let answers = Answers::read(store, &ties, &line)?;
-    let mut line = line;
-    line.facts.merges = find_merges(
-        &mut Snapshots::new(&source.objects),
-        &line,
-        &answers.candidates,
-    )?;
+    let snapshots = &mut Snapshots::new(&source.objects);
+    let bases = Bases::of(snapshots, &line)?;
+    let answers = Answers::read(store, &ties, &bases)?;
+    line.facts.merges = find_merges(snapshots, &line, &bases, &answers.candidates)?;
 
     let wanted = line.snapshots();
     let ties = bearing_on(&ties, &wanted);
@@ -112,7 +109,7 @@ struct Answers {
 }
 
 impl Answers {
-    fn read(store: &Store, ties: &[RequestTies], line: &Line) -> Result<Self> {
+    fn read(store: &Store, ties: &[RequestTies], bases: &Bases) -> Result<Self> {
         let by_id: HashMap<_, _> = ties.iter().map(|request| (request.id, request)).collect();
         let mut answers = Self::default();
         store.read(|transaction| {
@@ -126,7 +123,7 @@ impl Answers {
                         let base = occasion.map_or(base, |occasion| occasion.base_view);
                         answers
                             .candidates
-                            .extend((!line.places_with(base).is_empty()).then(|| Candidate {
+                            .extend(bases.knows(base).then(|| Candidate {
                                 snapshot: request.snapshot,
                                 base,
                                 paths: occasion.map(|occasion| occasion.paths),
@@ -147,7 +144,7 @@ impl Answers {
         answers.candidates.extend(unopened.filter_map(|request| {
             Some(Candidate {
                 snapshot: request.snapshot,
-                base: request.base?,
+                base: request.base.filter(|&base| bases.knows(base))?,
                 paths: None,
                 length: 0,
                 commit: None,
