@@ -54,9 +54,10 @@ fn signed_bytes(payload: &[u8]) -> Vec<u8> {
 
 pub fn seal(statement: &impl Serialize, signer: &dyn Signer) -> Result<Vec<u8>> {
     let payload = serde_json::to_vec(statement).context("writing a statement")?;
+    let sig = STANDARD.encode(signer.sign(&signed_bytes(&payload))?);
     let signature = Signature {
         keyid: signer.public().id()?.to_string(),
-        sig: STANDARD.encode(signer.sign(&signed_bytes(&payload))?),
+        sig,
     };
     let envelope = Envelope {
         payload_type: PAYLOAD_TYPE.to_owned(),

@@ -30,7 +30,7 @@ pub use key_service::{KeyService, KeyServiceSettings, KeyVersion, SIGNING_KEY, i
 pub use keyring::Keyring;
 pub use public_key::PublicKey;
 pub use revocation::{Prefix, Revocation};
-pub use revoked_keys::RevokedKeys;
+pub use revoked_keys::{RevokedKeys, revoked_signer};
 pub use signer::{Signer, TRIAL_MESSAGE};
 pub use sigstore::sigstore_bundle;
 use statement::Statement;

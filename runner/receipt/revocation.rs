@@ -22,9 +22,11 @@ pub struct Revocation {
     pub still_valid: Vec<Prefix>,
 }
 
-/// The first `size` entries of a ledger.
+/// The first `size` entries of a ledger, under one of its names.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prefix {
+    /// The ledger's first name, which neither a rename nor a restore changes.
+    pub ledger: String,
     pub origin: String,
     pub size: u64,
     pub root: Digest,
@@ -41,7 +43,7 @@ impl Revocation {
         self.prefix_of(origin).map_or(0, |prefix| prefix.size)
     }
 
-    /// Adds a ledger, or moves its point back. A point never moves on.
+    /// Adds a name, or moves its point back. A point never moves on.
     pub fn limit_to(&mut self, prefix: Prefix) {
         let mut prefixes = self.still_valid.iter_mut();
         match prefixes.find(|known| known.origin == prefix.origin) {
@@ -51,9 +53,25 @@ impl Revocation {
         }
     }
 
-    /// Without what it says of other teams' ledgers.
+    /// Moves a ledger's point back under each of its names, including those that a restore made it forget. Returns
+    /// whether any moved.
+    pub fn move_back(&mut self, to: &Prefix) -> bool {
+        let mut has_moved = false;
+        for known in &mut self.still_valid {
+            if known.ledger == to.ledger && to.size < known.size {
+                known.size = to.size;
+                known.root = to.root;
+                has_moved = true;
+            }
+        }
+        has_moved
+    }
+
+    /// Without what it says of other teams' ledgers. The ledger's other names stay.
     pub fn only_for(mut self, origin: &str) -> Self {
-        self.still_valid.retain(|prefix| prefix.origin == origin);
+        let own = self.prefix_of(origin).map(|prefix| prefix.ledger.clone());
+        self.still_valid
+            .retain(|prefix| Some(&prefix.ledger) == own.as_ref());
         self
     }
 

@@ -11,7 +11,7 @@ use super::keyring::Keyring;
 use super::public_key::PublicKey;
 use super::revocation::Revocation;
 use super::signer::Signer;
-use crate::model::{Error, InputCode, Result};
+use crate::model::{DeclineCode, Error, Result};
 use crate::text_file::{self, Readers};
 
 const ENDING: &str = "revoked";
@@ -33,9 +33,28 @@ impl RevokedKeys {
         Ok(self.0.join(format!("{}.{ENDING}", key.id()?)))
     }
 
+    pub fn holds(&self, key: &PublicKey) -> bool {
+        self.file_of(key).is_ok_and(|file| file.exists())
+    }
+
+    /// Hold it from reading a revocation to saving it, and take it before any store's transaction. `None` while no
+    /// key has signed.
+    pub fn lock(&self) -> Result<Option<fs::File>> {
+        let locked = match fs::File::open(&self.0) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened.and_then(|folder| folder.lock().map(|()| folder)),
+        };
+        Ok(Some(locked.context("locking the keys")?))
+    }
+
+    /// A folder that cannot be listed is an error, since it may hold one.
     pub fn all(&self) -> Result<Vec<Revocation>> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let mut files = Vec::from_iter(entries.map(|entry| entry.path()));
+        let listed: std::io::Result<Vec<_>> = match fs::read_dir(&self.0) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+        };
+        let mut files =
+            listed.with_context(|| format!("looking for revocations in {}", self.0.display()))?;
         files.retain(|file| file.extension().is_some_and(|ending| ending == ENDING));
         files.sort();
         let read = |file: &PathBuf| {
@@ -60,14 +79,12 @@ impl RevokedKeys {
         Ok(save().with_context(|| format!("writing the revocation {}", file.display()))?)
     }
 
-    /// Refuses a signer whose key is revoked, now and whenever it is asked to sign.
+    /// The same signer, which refuses to sign once its key is revoked.
     pub fn guard(&self, signer: Arc<dyn Signer>) -> Result<Arc<dyn Signer>> {
-        let guarded = UntilRevoked {
+        Ok(Arc::new(UntilRevoked {
             revocation: self.file_of(&signer.public())?,
             signer,
-        };
-        guarded.refuse_if_revoked()?;
-        Ok(Arc::new(guarded))
+        }))
     }
 
     /// What `key show` prints of these keys. With an `origin`, it says nothing of other ledgers.
@@ -86,17 +103,13 @@ impl RevokedKeys {
     }
 }
 
-impl UntilRevoked {
-    fn refuse_if_revoked(&self) -> Result<()> {
-        if !self.revocation.exists() {
-            return Ok(());
-        }
-        Err(Error::invalid(
-            InputCode::Key,
-            format!("The signing key {:.12} is revoked.", self.public().id()?),
-            "If you supply the key, name a new one in PROCTOR_SIGNING_KEY. Then run the command again; what waits for a signature gets one.",
-        ))
-    }
+/// Fit for anyone who asked for a signature, whether or not the key is theirs to replace.
+pub fn revoked_signer(key: &PublicKey) -> Result<Error> {
+    Ok(Error::declined(
+        DeclineCode::SignerUnavailable,
+        format!("The signing key {:.12} is revoked.", key.id()?),
+        "Try again once the operator has replaced it. What waits for a signature then gets one.",
+    ))
 }
 
 impl Signer for UntilRevoked {
@@ -105,7 +118,9 @@ impl Signer for UntilRevoked {
     }
 
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
-        self.refuse_if_revoked()?;
+        if self.revocation.exists() {
+            return Err(revoked_signer(&self.public())?);
+        }
         self.signer.sign(message)
     }
 }

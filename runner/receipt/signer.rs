@@ -7,6 +7,7 @@ use crate::model::Result;
 pub const TRIAL_MESSAGE: &[u8] = b"proctor is trying its signer";
 
 pub trait Signer: Send + Sync {
+    /// A signer that waits out a rotation changes its key in `sign`, so ask afterwards to learn which one signed.
     fn public(&self) -> PublicKey;
 
     /// A signature that `public` verifies. This may be slow and may fail, so never call it in a store's transaction.

@@ -10,7 +10,7 @@ use super::context::{Context, key_service_in};
 use crate::model::{BlockerCode, DeclineCode, Digest, Environment, Error, InputCode, Result};
 use crate::receipt::{
     KeyService, KeyVersion, Keyring, PublicKey, RevokedKeys, SIGNING_KEY, Signer, SigningKey,
-    TRIAL_MESSAGE, is_key_address,
+    TRIAL_MESSAGE, is_key_address, revoked_signer,
 };
 use crate::sandbox::Backend;
 use crate::store::LazyStore;
@@ -106,13 +106,39 @@ impl<'a> Keys<'a> {
     /// While a key service is down, this is the key that it last named, and signing with it fails.
     pub(super) fn signer(&self) -> Result<&'a dyn Signer> {
         let revoked = RevokedKeys::of(&self.keyring());
-        let load = || revoked.guard(Arc::new(self.read_key_file()?));
+        let load = || {
+            let key = self.read_key_file()?;
+            self.refuse_revoked(&key.public())?;
+            revoked.guard(Arc::new(key))
+        };
         let find = || match (self.loaded.get(), self.key_service()?) {
             (Some(signer), _) => Ok(&**signer),
-            (None, Some(service)) => service.signer(&self.version_in(service)?, &revoked),
+            (None, Some(service)) => {
+                let version = self.version_in(service)?;
+                self.refuse_revoked(&version.public)?;
+                service.signer(&version, &revoked)
+            }
             (None, None) => Ok(&**self.loaded.get_or_try_init(load)?),
         };
         self.fit(find())
+    }
+
+    fn is_revoked(&self, key: &PublicKey) -> bool {
+        RevokedKeys::of(&self.keyring()).holds(key)
+    }
+
+    fn refuse_revoked(&self, key: &PublicKey) -> Result<()> {
+        if !self.is_revoked(key) {
+            return Ok(());
+        }
+        if self.is_for_member {
+            return Err(revoked_signer(key)?);
+        }
+        Err(Error::invalid(
+            InputCode::Key,
+            format!("The signing key {:.12} is revoked.", key.id()?),
+            "Rotate it in Vault, or name a new one in PROCTOR_SIGNING_KEY. Then run the command again; what waits for a signature gets one.",
+        ))
     }
 
     fn read_key_file(&self) -> Result<SigningKey> {
@@ -129,6 +155,7 @@ impl<'a> Keys<'a> {
     pub(super) fn version_in(&self, service: &KeyService) -> Result<KeyVersion> {
         let answer = service
             .recent()
+            .filter(|version| !self.is_revoked(&version.public))
             .map_or_else(|| service.ask_for_latest(), Ok);
         self.or_last_known(service, answer)
     }

@@ -51,7 +51,7 @@ impl Service {
             .stack_size(WORKER_STACK_BYTES)
             .panic_handler(drop)
             .build_global();
-        let store = Arc::new(LazyStore::new(&context.home));
+        let store = Arc::new(LazyStore::new(&context.home, &context.keys));
         Self {
             context: Arc::new(context),
             actor,
@@ -106,11 +106,8 @@ impl Service {
     pub(super) fn waiting_for_signer(&self) -> Result<Self> {
         let patient = self.acting_for(self.actor.clone());
         if let Some(service) = self.keys().key_service()? {
-            let signer = PatientSigner {
-                context: self.context.clone(),
-                service: service.clone(),
-                version: self.keys().version_in(service)?,
-            };
+            let version = self.keys().version_in(service)?;
+            let signer = PatientSigner::new(self.context.clone(), service.clone(), version);
             patient.signer.get_or_init(|| Arc::new(signer));
         }
         Ok(patient)

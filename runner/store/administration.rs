@@ -44,13 +44,26 @@ impl Transaction<'_> {
         self.rows(query, values, |row| Ok((row.get(0)?, json(row, 1)?)))
     }
 
-    /// The ledger's name, and those that it had before.
+    /// Each name that the ledger has given up, oldest first, with the index of the entry that says so. It passes over
+    /// a damaged entry, so that `ledger verify` can get as far as naming it.
+    pub fn earlier_names(&self) -> Result<Vec<(u64, String)>> {
+        let query = "SELECT position, entry ->> '$.details.previous' FROM ledger WHERE request = 0 AND CASE
+            WHEN json_valid(entry) THEN entry ->> '$.subject' = ? AND json_type(entry, '$.details.previous') = 'text' END
+            ORDER BY position";
+        self.rows(query, [AdminSubject::Ledger.name()], |row| {
+            Ok((row.get::<_, i64>(0)?.cast_unsigned(), row.get(1)?))
+        })
+    }
+
+    /// Oldest first, so the last is its name now.
     pub fn ledger_names(&self) -> Result<Vec<String>> {
-        let renamings = self.changes(Some(AdminSubject::Ledger), None, u32::MAX)?;
-        let previous = renamings
-            .iter()
-            .filter_map(|(_, change)| Some(change.details["previous"].as_str()?.to_owned()));
-        Ok(previous.chain([self.ledger_head()?.0]).collect())
+        let earlier = self.earlier_names()?.into_iter().map(|(_, name)| name);
+        Ok(earlier.chain([self.ledger_head()?.0]).collect())
+    }
+
+    /// The same in every backup of the store, whatever the ledger was called at the time.
+    pub fn first_ledger_name(&self) -> Result<String> {
+        Ok(self.ledger_names()?.swap_remove(0))
     }
 
     /// What the ledger was last told of something that lives outside this store.

@@ -8,12 +8,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use once_cell::sync::OnceCell;
 use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
 
-use super::access::unless_locked_out;
 use super::runners::Runners;
 use super::schema;
 use crate::machine;
@@ -30,26 +28,6 @@ pub struct Store {
     pub objects: Objects,
     pub runners: Runners,
     pub(super) database: Mutex<Connection>,
-}
-
-/// A store that is opened on first use, so that a command which is refused or only verifies makes none.
-pub struct LazyStore {
-    home: PathBuf,
-    opened: OnceCell<Store>,
-}
-
-impl LazyStore {
-    pub fn new(home: &Path) -> Self {
-        Self {
-            home: home.to_owned(),
-            opened: OnceCell::new(),
-        }
-    }
-
-    pub fn get(&self) -> Result<&Store> {
-        let open = || Store::open(&self.home).map_err(|error| unless_locked_out(&self.home, error));
-        self.opened.get_or_try_init(open)
-    }
 }
 
 /// A view of the database that no other process changes meanwhile.

@@ -61,8 +61,9 @@ impl Transaction<'_> {
         Ok((origin, (size.cast_unsigned(), root)))
     }
 
-    pub fn rename_ledger(&self, origin: &str) -> Result<()> {
-        self.execute("UPDATE ledger_head SET origin = ?", [origin])
+    /// Of the first `size` entries.
+    pub fn ledger_root(&self, size: u64) -> Result<Digest> {
+        merkle::root(0..size, &|height, last| self.subtree(height, last))
     }
 
     pub fn move_ledger_head(&self, (size, root): (u64, Digest)) -> Result<()> {
@@ -86,6 +87,18 @@ impl Transaction<'_> {
                 entry: row.get(1)?,
                 hashes,
             })
+        })
+    }
+
+    /// One entry, with its proof in the tree of this size.
+    pub fn prove_entry(&self, index: u64, size: u64) -> Result<Included> {
+        let query = "SELECT entry FROM ledger WHERE position = ?";
+        Ok(Included {
+            index,
+            entry: self.value(query, [index.cast_signed()])?,
+            hashes: merkle::prove_inclusion(index, size, &|height, last| {
+                self.subtree(height, last)
+            })?,
         })
     }
 

@@ -20,7 +20,7 @@ pub struct SignedRemark {
 }
 
 impl Transaction<'_> {
-    /// Each names only this ledger.
+    /// Each says nothing of other ledgers.
     pub fn revocations(&self) -> Result<Vec<Revocation>> {
         let noted = self.recorded(AdminSubject::Key, ALL)?;
         let read = noted.map(serde_json::from_value).transpose();

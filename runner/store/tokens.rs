@@ -52,7 +52,7 @@ named_enum! {
 #[serde(rename_all = "lowercase")]
 pub enum TeamStore {
     Unmade,
-    /// By its ledger's name.
+    /// By its ledger's first name.
     Ledger(String),
 }
 

@@ -38,6 +38,14 @@ pub trait Log: Sync {
     fn earlier_signatures(&self, checkpoint: &Checkpoint) -> Result<String>;
 }
 
+/// What to do about a witness that cannot be reached.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfAway {
+    /// Its last cosignature serves, if that is of the same checkpoint.
+    UseKept,
+    GoWithout,
+}
+
 /// Why there is no cosignature. As text, it completes the sentence "The witness …".
 pub enum Failure {
     Unavailable(String),
@@ -96,26 +104,34 @@ fn unavailable(cause: impl fmt::Display) -> Failure {
 }
 
 impl Witness {
-    /// A checkpoint that it has cosigned is not sent again.
+    /// It is always asked, since a store that is rolled back takes the kept cosignature back with it.
     pub fn cosign(
         &self,
         checkpoint: &Checkpoint,
         log: &dyn Log,
+        if_away: IfAway,
         deadline: Instant,
     ) -> Result<Cosignature, Failure> {
         let body = body_of(&checkpoint.note);
         let file = self.last_note_in(log.home());
         let last = fs::read_to_string(&file).unwrap_or_default();
-        if let Some(cosignature) = self.key.find(body, &last) {
-            return Ok(cosignature);
-        }
         let mut lines = last.lines();
         let last_size = lines
             .next()
             .filter(|origin| *origin == checkpoint.origin)
             .and_then(|_| lines.next()?.parse().ok())
             .filter(|size| *size <= checkpoint.size);
-        let answer = self.submit(checkpoint, last_size.unwrap_or(0), log, deadline)?;
+        let answer = match self.submit(checkpoint, last_size.unwrap_or(0), log, deadline) {
+            Err(away @ Failure::Unavailable(_)) if if_away == IfAway::UseKept => {
+                return self.key.find(body, &last).ok_or(away);
+            }
+            Err(refusal @ (Failure::Shorter(_) | Failure::Forked(_))) => {
+                // Or its next outage would hide the refusal.
+                let _ = fs::remove_file(&file);
+                return Err(refusal);
+            }
+            answer => answer?,
+        };
         let cosignature = self.key.find(body, &answer);
         let cosignature = cosignature.ok_or(Failure::WrongCosignature)?;
         // Without the file, the next caller only has to ask again.

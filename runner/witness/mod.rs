@@ -6,7 +6,7 @@ mod list;
 mod protocol;
 mod state;
 
-pub use client::{Failure, Log};
+pub use client::{Failure, IfAway, Log};
 pub use follower::{Follower, Ledgers, Rejection};
 pub use list::{WITNESSES_FILE, Witness};
 pub use state::{Report, State};

@@ -13,6 +13,11 @@ tests![
     a_revoked_key_waives_nothing_and_its_objections_stand,
     a_supplied_key_never_signs_again,
     each_team_of_a_server_has_its_own_point,
+    a_point_moves_back_under_every_name_that_the_ledger_has_had,
+    a_restored_team_knows_of_a_revocation_before_a_server_starts,
+    a_running_server_learns_of_a_revocation_that_was_cut_short,
+    what_came_before_a_rename_outlives_a_later_revocation,
+    a_restore_keeps_earlier_exports_and_gives_a_thief_no_room,
 ];
 
 pub const WITH_COSIGN: &[crate::Test] = tools::TESTS;
@@ -354,4 +359,181 @@ fn each_team_of_a_server_has_its_own_point(world: &World) {
     let again = server.cli("ann", &["run"]).passes().id();
     server.cli("ann", &["gate"]).exits(0);
     verify_as("aud", &again).exits(0);
+}
+
+fn rename(world: &World, team: &[&str]) -> Ran {
+    let command = ["ledger", "rename", "--reason", "Moved."];
+    world.proctor(&[&command, team].concat()).exits(0)
+}
+
+fn back_up_team(world: &World) {
+    world
+        .proctor(&["store", "backup", "--team", "a", "--out", "../backup"])
+        .exits(0);
+}
+
+fn restore_team(world: &World) {
+    world.sh("cd ../.. && rm -r store/teams/a && cp -a work/backup store/teams/a");
+}
+
+fn export_from(server: &Server, id: &str, out: &str) {
+    server
+        .cli("aud", &["receipt", "export", id, "--out", out])
+        .exits(0);
+}
+
+fn fetch_keys(world: &World, server: &Server) {
+    let keys = server.cli("aud", &["key", "show", "--all"]).exits(0);
+    world.write("../all.pem", keys.text("/pem"));
+}
+
+/// A server whose team `a` has a passing run of the change. Returns it, and that run.
+fn server_with_evidence(world: &World) -> (Server<'_>, String) {
+    project(world);
+    let server = Server::start(world, &[]);
+    world.write("top.txt", "changed\n");
+    let id = server.cli("ann", &["run"]).passes().id();
+    server.cli("ann", &["gate"]).exits(0);
+    (server, id)
+}
+
+fn a_point_moves_back_under_every_name_that_the_ledger_has_had(world: &World) {
+    let (server, id) = server_with_evidence(world);
+    let key = key_id(world);
+    revoke(world, &key, &["now"]).exits(0);
+    export_from(&server, &id, "../first");
+    back_up_team(world);
+    rename(world, &["--team", "a"]);
+    export_from(&server, &id, "../second");
+
+    // The restored store has never heard of the second name, and its tokens still work.
+    server.stop();
+    restore_team(world);
+    server.restart();
+    rename(world, &["--team", "a"]);
+    let bundles_exit = |status| {
+        fetch_keys(world, &server);
+        verify(world, "../first").exits(status);
+        verify(world, "../second").exits(status);
+    };
+    bundles_exit(0);
+    revoke(world, &key, &["a=1"]).exits(0);
+    bundles_exit(8);
+
+    server.stop();
+    restore_team(world);
+    server.restart();
+    server.cli("ann", &["gate"]).exits(1).says("revoked key");
+}
+
+fn a_restored_team_knows_of_a_revocation_before_a_server_starts(world: &World) {
+    let (server, id) = server_with_evidence(world);
+    server.stop();
+    back_up_team(world);
+    let gate = || world.proctor(&["gate", "--team", "a"]);
+    gate().exits(0);
+    let key = key_id(world);
+    revoke(world, &key, &["now"]).exits(0);
+    world.sh("mv ../../store/teams/a ../away");
+    revoke(world, &key, &["0"]).exits(0);
+    world.sh("mv ../away ../../store/teams/a");
+    gate().exits(1).says("revoked key");
+
+    restore_team(world);
+    gate().exits(1).says("revoked key");
+    server.restart();
+    assert_ne!(server.cli("ann", &["run"]).passes().id(), id);
+}
+
+fn a_running_server_learns_of_a_revocation_that_was_cut_short(world: &World) {
+    let (server, _) = server_with_evidence(world);
+    let key = key_id(world);
+    world.proctor(&["key", "rotate"]).exits(0);
+    // Only the keyring has it, as when the command dies before it tells the ledgers.
+    world
+        .proctor(&["store", "backup", "--out", "../copy"])
+        .exits(0);
+    world.set("PROCTOR_HOME", &world.path("work/copy"));
+    revoke(world, &key, &["0"]).exits(0);
+    server.cli("ann", &["gate"]).exits(0);
+    world.sh("cp ../copy/keys/*.revoked ../../store/keys/");
+    server.cli("ann", &["gate"]).exits(1).says("revoked key");
+}
+
+fn what_came_before_a_rename_outlives_a_later_revocation(world: &World) {
+    let id = world.run(&["true"]).passes().id();
+    let key = key_id(world);
+    world.write("../jan", world.plain(&["ledger", "checkpoint"]).stdout);
+    world.proctor(&["key", "rotate"]).exits(0);
+    world.sh("rm ../../store/keys/*.key");
+    export(world, &id);
+    rename(world, &[]);
+    rename(world, &[]);
+
+    let since = [
+        "ledger",
+        "verify",
+        "--since",
+        "../jan",
+        "--key",
+        "../all.pem",
+    ];
+    let verify_proof = || world.proctor(&[&since[..], &["--proof", "../proof"]].concat());
+    let all_verify = || {
+        world.write("../all.pem", world.plain(&["key", "show", "--all"]).stdout);
+        verify(world, "../bundle").exits(0);
+        world.proctor(&since).exits(0);
+        let proof = world.plain(&["ledger", "prove", "--since", "../jan"]);
+        world.write("../proof", proof.exits(0).stdout);
+        verify_proof().exits(0);
+    };
+    all_verify();
+    revoke(world, &key, &["../jan"]).has("/ledgers/0/from", 2);
+    all_verify();
+
+    world.sh("jq '.renamed.index += 1' ../proof > ../spoilt && mv ../spoilt ../proof");
+    verify_proof().exits(8).says("The proof is of the ledger");
+}
+
+fn a_restore_keeps_earlier_exports_and_gives_a_thief_no_room(world: &World) {
+    let (server, early) = server_with_evidence(world);
+    back_up_team(world);
+    server.cli("ann", &["run", "echo room"]).passes();
+    let lost = server.cli("ann", &["run", "echo lost"]).passes().id();
+    world.sh("cp ../../store/signing-key.pem ../../stolen.pem");
+    let key = key_id(world);
+    revoke(world, &key, &["now"]).exits(0);
+    export_from(&server, &lost, "../kept");
+    fetch_keys(world, &server);
+    world.sh("cp ../all.pem ../before.pem");
+    let origin = || {
+        let audit = world.proctor(&["ledger", "verify", "--team", "a"]);
+        audit.text("/origin").to_owned()
+    };
+    let before = origin();
+    server.stop();
+    restore_team(world);
+    assert_ne!(origin(), before);
+    revoke(world, &key, &["now"]).exits(0);
+
+    // The stolen key signs at an index that was before the point, while the revocation is out of the way.
+    world.sh("mv ../../store/keys/*.revoked .. && cd ../../store && mv signing-key.pem ../honest.pem && cp ../stolen.pem signing-key.pem");
+    server.restart();
+    let forged = server.cli("ann", &["run", "echo forged"]).passes().id();
+    server.stop();
+    world.sh("mv ../*.revoked ../../store/keys && mv ../../honest.pem ../../store/signing-key.pem");
+    server.restart();
+    export_from(&server, &forged, "../forged");
+    world
+        .proctor(&["receipt", "verify", "../forged", "--key", "../before.pem"])
+        .exits(8);
+
+    rename(world, &["--team", "a"]);
+    export_from(&server, &early, "../early");
+    export_from(&server, &forged, "../forged-again");
+    fetch_keys(world, &server);
+    verify(world, "../kept").exits(0);
+    verify(world, "../early").exits(0);
+    verify(world, "../forged").exits(8);
+    verify(world, "../forged-again").exits(8);
 }

@@ -8,7 +8,7 @@ use crate::model::{Digest, Error, InputCode, Result};
 use crate::receipt::Signer;
 use crate::receipt::ledger::{Checkpoint, Consistency, Cosignature, merkle};
 use crate::store::Transaction;
-use crate::witness::{Failure, Witness};
+use crate::witness::{Failure, IfAway, Witness};
 
 /// While the ledger grows, another caller may reach a witness first with a later checkpoint.
 const MAX_ROUNDS: u32 = 4;
@@ -37,11 +37,16 @@ impl Auditor<'_> {
     /// Of the whole ledger, with the cosignatures of the store's witnesses. That may take some seconds, so no run or
     /// gate calls it. `unwitnessed` says which are missing.
     pub fn witnessed_checkpoint(&self) -> Result<Checkpoint> {
-        self.checkpoint_by(self.keys.signer()?)
+        self.checkpoint_by(self.keys.signer()?, IfAway::UseKept)
     }
 
-    /// The same, signed by a key that witnesses need not know.
-    pub(super) fn checkpoint_by(&self, signer: &dyn Signer) -> Result<Checkpoint> {
+    /// For showing that the ledger has not been rolled back, which a kept cosignature cannot.
+    pub(super) fn freshly_witnessed_checkpoint(&self) -> Result<Checkpoint> {
+        self.checkpoint_by(self.keys.signer()?, IfAway::GoWithout)
+    }
+
+    /// Witnesses need not know the signer's key.
+    pub(super) fn checkpoint_by(&self, signer: &dyn Signer, if_away: IfAway) -> Result<Checkpoint> {
         let mut unwitnessed = Vec::new();
         let mut witnesses = Witness::all_in(&self.keys.context.keys).unwrap_or_else(|fault| {
             unwitnessed.push(match self.actor.is_member() {
@@ -55,7 +60,7 @@ impl Auditor<'_> {
         witnesses.retain(|witness| witness.follows(self.keys.context.team.as_ref()));
         let (mut checkpoint, answers) = match witnesses[..] {
             [] => (self.sign_head(signer)?, Vec::new()),
-            _ => self.ask_witnesses(&witnesses)?,
+            _ => self.ask_witnesses(&witnesses, if_away)?,
         };
         if !witnesses.is_empty() && signer.public() != self.keys.signer()?.public() {
             let (size, root) = checkpoint.tree();
@@ -79,6 +84,7 @@ impl Auditor<'_> {
     pub(in crate::service) fn ask_witnesses(
         &self,
         witnesses: &[Witness],
+        if_away: IfAway,
     ) -> Result<(Checkpoint, Vec<Result<Cosignature, Failure>>)> {
         let log = StoredLog {
             store: self.store,
@@ -87,7 +93,7 @@ impl Auditor<'_> {
         let mut rounds = 0;
         loop {
             let checkpoint = self.sign_head(self.keys.signer()?)?;
-            let answers = log.ask(witnesses, &checkpoint);
+            let answers = log.ask(witnesses, &checkpoint, if_away);
             let is_overtaken = |answer| matches!(answer, &Err(Failure::Overtaken));
             rounds += 1;
             if rounds == MAX_ROUNDS || !answers.iter().any(is_overtaken) {
@@ -101,7 +107,7 @@ impl Auditor<'_> {
         let (origin, size, root) = self.store.write(|transaction| {
             let (origin, signed) = transaction.ledger_head()?;
             let size = transaction.ledger_size()?;
-            let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
+            let root = transaction.ledger_root(size)?;
             prove_growth(transaction, signed, (size, root))?
                 .ok_or_else(|| rewritten("its own last checkpoint"))?;
             transaction.move_ledger_head((size, root))?;
@@ -112,12 +118,19 @@ impl Auditor<'_> {
 
     /// A new checkpoint, with the proof that it extends the one in the file.
     pub fn prove_since(&self, file: &Path) -> Result<Consistency> {
-        let now = self.witnessed_checkpoint()?;
+        let now = self.freshly_witnessed_checkpoint()?;
         let old = Checkpoint::read(
             &self.keys.context.folder.join(file),
             &self.keys.keyring().public_keys()?,
         )?;
-        if old.origin != now.origin {
+        let renamed = self.store.read(|transaction| {
+            let mut names = transaction.earlier_names()?.into_iter();
+            let found = names.find(|(index, name)| *name == old.origin && *index < now.size);
+            found
+                .map(|(index, _)| transaction.prove_entry(index, now.size))
+                .transpose()
+        })?;
+        if old.origin != now.origin && renamed.is_none() {
             let message = format!(
                 "The checkpoint is of the ledger {}, and this store's is {}.",
                 old.origin, now.origin
@@ -137,6 +150,7 @@ impl Auditor<'_> {
             old_size: old.size,
             hashes,
             checkpoint: now.note,
+            renamed,
             unwitnessed: now.unwitnessed,
         })
     }

@@ -8,7 +8,7 @@ use crate::model::{Digest, Result};
 use crate::receipt::Keyring;
 use crate::receipt::ledger::{Checkpoint, Cosignature, body_of, merkle};
 use crate::store::Store;
-use crate::witness::{Failure, Log, Witness};
+use crate::witness::{Failure, IfAway, Log, Witness};
 
 /// How long a witness gets, over all the calls that one checkpoint takes.
 const WITNESS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,12 +24,13 @@ impl StoredLog<'_> {
         &self,
         witnesses: &[Witness],
         checkpoint: &Checkpoint,
+        if_away: IfAway,
     ) -> Vec<Result<Cosignature, Failure>> {
         let deadline = Instant::now() + WITNESS_TIMEOUT;
         std::thread::scope(|scope| {
-            let calls = witnesses
-                .iter()
-                .map(|witness| scope.spawn(move || witness.cosign(checkpoint, self, deadline)));
+            let calls = witnesses.iter().map(|witness| {
+                scope.spawn(move || witness.cosign(checkpoint, self, if_away, deadline))
+            });
             let calls = Vec::from_iter(calls);
             calls.into_iter().map(machine::joined).collect()
         })

@@ -21,6 +21,7 @@ use crate::service::executing::held_out_log;
 use crate::service::judging::{history_around, refuse_unless_expected};
 use crate::snapshot::Objects;
 use crate::store::Store;
+use crate::witness::IfAway;
 
 #[derive(Serialize)]
 pub struct Exported {
@@ -150,7 +151,7 @@ impl Auditor<'_> {
         let mut bundle = Bundle::new(id, envelope)?;
         let (checkpoint, entries, remarks) = loop {
             let remarks = store.read(|transaction| transaction.remark_envelopes(id))?;
-            let checkpoint = self.checkpoint_by(key)?;
+            let checkpoint = self.checkpoint_by(key, IfAway::UseKept)?;
             let (entries, now) = store.read(|transaction| {
                 Ok((
                     transaction.prove_entries(id, checkpoint.size)?,

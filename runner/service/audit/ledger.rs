@@ -87,7 +87,7 @@ pub fn verify_ledger(service: &Service, query: &LedgerQuery) -> Result<LedgerAud
         trust.revoke(revocation);
     }
     let now = (query.witnesses.needs_cosignatures())
-        .then(|| Auditor::of(service)?.witnessed_checkpoint())
+        .then(|| Auditor::of(service)?.freshly_witnessed_checkpoint())
         .transpose()?;
     let kept = Kept {
         since: since.as_ref(),
@@ -155,10 +155,7 @@ fn audit_ledger(
     }
     let cosignatures =
         now.map(|now| cosignatures_on(&now.note, &now.unwitnessed, trust, &mut reader.problems));
-    // A damaged entry is named below.
-    let names = transaction
-        .ledger_names()
-        .unwrap_or_else(|_| vec![origin.clone()]);
+    let names = transaction.ledger_names()?;
     if let Some(other) = since
         .map(|since| &since.origin)
         .filter(|other| !names.contains(other))
@@ -241,7 +238,7 @@ fn verify_proof(file: &Path, since: &Checkpoint, trust: &Trust) -> Result<Ledger
             "The proof starts from {} entries, and the given checkpoint signs {}.",
             proof.old_size, since.size
         ));
-    } else if now.origin != since.origin {
+    } else if now.origin != since.origin && !proof.shows_renaming(&since.origin, now.tree()) {
         problems.add(format!(
             "The proof is of the ledger {}, and the given checkpoint of {}.",
             now.origin, since.origin

@@ -33,7 +33,6 @@ pub use prune::{Amount, PruneQuery, Pruned, prune};
 pub(super) use reason::checked_reason;
 pub use receipts::{SourceChoice, VerifyQuery, verify_receipt};
 pub use replay::{Replay, ReplayQuery, replay};
-pub(super) use revoking::record_revocations;
 pub use revoking::{RevokeOrder, Revoked, revoke_key};
 pub use store_check::{StoreAudit, check_store};
 

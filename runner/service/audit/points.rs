@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::model::{Error, InputCode, Result, TeamName};
 use crate::receipt::Prefix;
-use crate::receipt::ledger::{Checkpoint, merkle};
+use crate::receipt::ledger::Checkpoint;
 use crate::service::steps::Service;
 use crate::store::Transaction;
 
@@ -38,7 +38,7 @@ fn unfit(message: String) -> Error {
     )
 }
 
-pub(super) fn prefix(transaction: &Transaction, size: u64) -> Result<Prefix> {
+fn prefix(transaction: &Transaction, size: u64) -> Result<Prefix> {
     let origin = transaction.ledger_head()?.0;
     let end = transaction.ledger_size()?;
     if size > end {
@@ -46,8 +46,12 @@ pub(super) fn prefix(transaction: &Transaction, size: u64) -> Result<Prefix> {
             "The ledger {origin} has the size {end}, so {size} is past its end."
         )));
     }
-    let root = merkle::root(0..size, &|height, last| transaction.subtree(height, last))?;
-    Ok(Prefix { origin, size, root })
+    Ok(Prefix {
+        ledger: transaction.first_ledger_name()?,
+        origin,
+        size,
+        root: transaction.ledger_root(size)?,
+    })
 }
 
 fn first_index_from(transaction: &Transaction, time: Timestamp) -> Result<u64> {
@@ -126,7 +130,7 @@ fn prefix_in(ledger: &Service, asked_on: &Service, point: &Point) -> Result<Opti
 }
 
 fn prefix_signed_by(transaction: &Transaction, kept: &Checkpoint) -> Result<Option<Prefix>> {
-    if kept.origin != transaction.ledger_head()?.0 {
+    if !transaction.ledger_names()?.contains(&kept.origin) {
         return Ok(None);
     }
     let found = prefix(transaction, kept.size.min(transaction.ledger_size()?))?;

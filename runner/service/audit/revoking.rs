@@ -1,15 +1,17 @@
 //! Revoking a key. The folder of keys has the revocation for all teams, and each ledger is told its own part.
 
-use std::fs::{self, File};
+use std::fs;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::points::{Located, Point, locate, prefix};
+use super::points::{Located, Point, locate};
 use super::reason::checked_reason;
 use crate::model::{Digest, Error, InputCode, Result, TeamName, text};
-use crate::receipt::{Keyring, PublicKey, Revocation, RevokedKeys, SIGNING_KEY, Signer as _};
+use crate::receipt::{
+    Keyring, Prefix, PublicKey, Revocation, RevokedKeys, SIGNING_KEY, Signer as _,
+};
 use crate::service::hosted::ServerStore;
 use crate::service::steps::Service;
 
@@ -43,34 +45,48 @@ pub fn revoke_key(service: &Service, order: &RevokeOrder) -> Result<Revoked> {
     let reason = checked_reason(&service.context, &order.reason)?;
     let keyring = service.keys().keyring();
     let key = find_key(&keyring, &order.id)?;
-    let _turn = File::open(keyring.history())
-        .and_then(|folder| folder.lock().map(|()| folder))
-        .context("locking the keys")?;
     let server = service.for_server();
     let teams = ServerStore(&server).stored_teams();
     let mut ledgers = Vec::from_iter(teams.iter().map(|team| server.for_team(team)));
     ledgers.insert(0, server);
-    let located = locate(service, &ledgers, &order.from)?;
-
+    // Opening a store may take the lock.
+    for ledger in &ledgers {
+        ledger.store()?;
+    }
     let revoked = RevokedKeys::of(&keyring);
+    let _turn = revoked.lock()?;
+
     let revocation = match revoked.all()?.into_iter().find(|known| known.key == key) {
         Some(mut known) => {
-            for prefix in located.into_iter().filter_map(|located| located.prefix) {
-                if prefix.size < known.point_in(&prefix.origin) {
-                    known.limit_to(prefix);
+            // After a restore the ledger's end may be a lower index than an old name's point, but it is not earlier.
+            let mut from = order.from.clone();
+            from.retain(|point| !matches!(point, Point::Now));
+            let located = locate(service, &ledgers, &from)?;
+            let mut points = Vec::from_iter(located.into_iter().filter_map(|one| one.prefix));
+            // That holds for a team whose store is away, too.
+            if from.iter().any(|point| matches!(point, Point::Index(0))) {
+                points.extend(known.still_valid.iter().map(emptied));
+            }
+            for point in &points {
+                if known.move_back(point) {
                     known.reason.clone_from(&reason);
                 }
             }
             known
         }
         None => {
+            let located = locate(service, &ledgers, &order.from)?;
             refuse_unplaced(&located)?;
-            Revocation {
+            let mut new = Revocation {
                 key: key.clone(),
                 reason,
                 at: Timestamp::now(),
-                still_valid: located.into_iter().filter_map(|one| one.prefix).collect(),
+                still_valid: Vec::new(),
+            };
+            for one in &located {
+                place_under_each_name(&mut new, one)?;
             }
+            new
         }
     };
     let replaced_by = discard_key_file(service, &key)?;
@@ -94,6 +110,29 @@ pub fn revoke_key(service: &Service, order: &RevokeOrder) -> Result<Revoked> {
     })
 }
 
+fn emptied(prefix: &Prefix) -> Prefix {
+    Prefix {
+        size: 0,
+        root: Digest::of([]),
+        ..prefix.clone()
+    }
+}
+
+/// Checkpoints and exports from before a rename have the name of their time.
+fn place_under_each_name(revocation: &mut Revocation, located: &Located) -> Result<()> {
+    let Some(prefix) = &located.prefix else {
+        return Ok(());
+    };
+    let store = located.ledger.store()?;
+    for origin in store.read(|transaction| transaction.ledger_names())? {
+        revocation.limit_to(Prefix {
+            origin,
+            ..prefix.clone()
+        });
+    }
+    Ok(())
+}
+
 /// Removes the store's own key file if it holds this key. Returns the id of the key that takes its place, if one must.
 fn discard_key_file(service: &Service, key: &PublicKey) -> Result<Option<Digest>> {
     let keyring = service.keys().keyring();
@@ -108,23 +147,6 @@ fn discard_key_file(service: &Service, key: &PublicKey) -> Result<Option<Digest>
         return Ok(None);
     }
     keyring.rotate()?.1.id().map(Some)
-}
-
-/// Tells a ledger of the revocations that it has missed, as it has if it is new or was restored.
-pub(in crate::service) fn record_revocations(service: &Service) -> Result<()> {
-    let revoked = RevokedKeys::of(&service.keys().keyring());
-    for mut revocation in revoked.all()? {
-        service.store()?.write(|transaction| {
-            // Otherwise the key would count for the entries that take the place of the lost ones.
-            let size = transaction.ledger_size()?;
-            if size < revocation.point_in(&transaction.ledger_head()?.0) {
-                revocation.limit_to(prefix(transaction, size)?);
-                revoked.save(&revocation)?;
-            }
-            transaction.record_revocation(&revocation, None)
-        })?;
-    }
-    Ok(())
 }
 
 fn find_key(keyring: &Keyring, id: &str) -> Result<PublicKey> {

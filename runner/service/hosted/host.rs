@@ -24,7 +24,7 @@ use crate::model::{
     Verdict,
 };
 use crate::policy::Policy;
-use crate::service::audit::record_revocations;
+use crate::receipt::RevokedKeys;
 use crate::service::context::{Actor, Context, Membership, redact};
 use crate::service::steps::Service;
 use crate::service::team_policy::NoPolicy;
@@ -145,6 +145,14 @@ impl Host {
     }
 
     pub(super) fn team(&self, name: &TeamName) -> Result<Arc<Service>> {
+        let team = self.open_team(name)?;
+        // The store stays open, and a `key revoke` may have been cut short before it came to this ledger.
+        let revoked = RevokedKeys::of(&team.keys().keyring());
+        team.store()?.catch_up_with(&revoked)?;
+        Ok(team)
+    }
+
+    fn open_team(&self, name: &TeamName) -> Result<Arc<Service>> {
         let mut teams = locked(&self.teams);
         if let Some(team) = teams.get(name) {
             return Ok(team.clone());
@@ -156,7 +164,6 @@ impl Host {
         let team =
             Service::new(context.of_team(name), self.own.actor.clone()).signing_as(&self.own);
         team.store()?.runners.own()?;
-        record_revocations(&team)?;
         match team.recover() {
             Err(fault) if fault.is_about_signer() => {}
             recovered => recovered?,

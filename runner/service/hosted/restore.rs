@@ -130,15 +130,15 @@ impl ServerStore<'_> {
                 );
                 continue;
             }
-            let (origin, entries, revoked) = Store::open(&folder)?.read(|transaction| {
+            let (names, entries, revoked) = Store::open(&folder)?.read(|transaction| {
                 Ok((
-                    transaction.ledger_head()?.0,
+                    transaction.ledger_names()?,
                     transaction.ledger_size()?,
                     transaction.tokens()?,
                 ))
             })?;
             if tokens.iter().any(
-                |token| matches!(&token.store, Some(TeamStore::Ledger(known)) if *known != origin),
+                |token| matches!(&token.store, Some(TeamStore::Ledger(known)) if !names.contains(known)),
             ) {
                 gaps.push(Gap::StoreReplaced(team.clone()));
             }
@@ -192,7 +192,7 @@ impl ServerStore<'_> {
     /// Ties a team's tokens to its store, tells its ledger of them, and leaves the revoked ones there.
     pub(super) fn bind_tokens(&self, team: &TeamName, store: &Store) -> Result<()> {
         let ledger = Some(TeamStore::Ledger(
-            store.read(|transaction| transaction.ledger_head())?.0,
+            store.read(|transaction| transaction.first_ledger_name())?,
         ));
         let tokens = self.0.store()?.write(|transaction| {
             let mut tokens = transaction.tokens()?;

@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::service::context::team_home;
 use crate::service::steps::Service;
-use crate::store::{Origin, Store, TeamStore, Token};
+use crate::store::{LazyStore, Origin, Store, TeamStore, Token};
 
 pub const SECRET_PREFIX: &str = "proctor_";
 const USUAL_LIFE: Span = Span(90 * 86_400_000);
@@ -127,9 +127,7 @@ impl ServerStore<'_> {
             Some(known) => known,
             // A team that only the server's settings name has its store before its first token.
             None => TeamStore::Ledger(
-                Store::open(&folder)?
-                    .read(|transaction| transaction.ledger_head())?
-                    .0,
+                Store::open(&folder)?.read(|transaction| transaction.first_ledger_name())?,
             ),
         };
         let record = Token {
@@ -226,7 +224,10 @@ impl ServerStore<'_> {
         for of_team in tokens.chunk_by(|a, b| a.member.team == b.member.team) {
             let folder = team_home(&self.0.context.home, &of_team[0].member.team);
             if Store::exists(&folder) {
-                Store::open(&folder)?.write(|transaction| record_tokens(transaction, of_team))?;
+                let store = LazyStore::new(&folder, &self.0.context.keys);
+                store
+                    .get()?
+                    .write(|transaction| record_tokens(transaction, of_team))?;
             }
         }
         Ok(())

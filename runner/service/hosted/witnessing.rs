@@ -10,7 +10,7 @@ use crate::machine::joined;
 use crate::model::{Result, TeamName};
 use crate::service::audit::Auditor;
 use crate::service::steps::Service;
-use crate::witness::Witness;
+use crate::witness::{IfAway, Witness};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
@@ -115,8 +115,8 @@ impl Host {
         }
         // The key may have been rotated.
         let service = service.acting_for(service.actor.clone());
-        let (checkpoint, mut answers) =
-            Auditor::of(&service)?.ask_witnesses(std::slice::from_ref(witness))?;
+        let (checkpoint, mut answers) = Auditor::of(&service)?
+            .ask_witnesses(std::slice::from_ref(witness), IfAway::GoWithout)?;
         let Some(Err(failure)) = answers.pop() else {
             self.measures.count_witness_answer("cosigned");
             *progress = Progress {

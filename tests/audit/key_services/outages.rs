@@ -1,5 +1,7 @@
 //! While the signer is down, nothing is lost or run again, and nothing unsigned opens a gate.
 
+use std::process::Stdio;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -13,6 +15,7 @@ use crate::support::{Ran, World, eventually, processes_with_argument, unique_sle
 tests![
     a_local_run_gets_its_receipt_from_the_next_command,
     a_server_signs_what_ran_while_vault_was_sealed_stopped_or_hanging,
+    a_judgement_waits_out_a_revocation_and_members_are_told_to_wait,
     a_forge_is_told_neither_success_nor_failure_until_the_opening_is_signed,
 ];
 
@@ -155,6 +158,57 @@ fn a_server_signs_what_ran_while_vault_was_sealed_stopped_or_hanging(world: &Wor
         .has("/entries/receipts", 6)
         .exits(0);
     world.proctor(&["store", "check", "--team", "a"]).exits(0);
+}
+
+fn a_judgement_waits_out_a_revocation_and_members_are_told_to_wait(world: &World) {
+    let vault = Vault::start(world, "ecdsa-p256");
+    let server = Server::start(world, &[]);
+    let key = world.proctor(&["key", "show"]).id();
+
+    // The check pauses where the judge runs it on the base.
+    let check = Waiting(unique_sleep());
+    project(world);
+    world.sh(&format!(
+        "sed -i '1i grep -q two src/a.txt || {{ {}; }}' check.sh && git commit -qam Pause && git push -q origin main",
+        check.command()
+    ));
+    fix(world);
+    let id = server.cli("ann", &["run"]).passes().id();
+    let mut judge = server.command("ann", &world.binary);
+    judge.args(["--json", "judge"]).stdout(Stdio::piped());
+    let judge = judge.stderr(Stdio::piped()).spawn().unwrap();
+    check.started();
+    world
+        .proctor(&["key", "revoke", &key, "--from", "now", "--reason", "Lost."])
+        .exits(0);
+    eventually("the judge's runs", || {
+        check.end();
+        let log = server.log();
+        log.contains("a result waits for the signer").then_some(())
+    });
+
+    is_outage(server.get("aud", "ledger/checkpoint"))
+        .exits(503)
+        .never_says("PROCTOR_SIGNING_KEY");
+    world
+        .proctor(&["ledger", "checkpoint", "--team", "a"])
+        .invalid("invalid_key")
+        .says("Rotate it in Vault");
+
+    // Trials that ran again would pause for good.
+    vault.call("POST transit/keys/proctor/rotate", json!({}));
+    eventually("the judgement", || {
+        let audit = world.proctor(&["ledger", "verify", "--team", "a"]).exits(0);
+        (audit.json["entries"]["remarks"] != 0).then_some(())
+    });
+    Ran::from(judge.wait_with_output().unwrap()).exits(0);
+    server
+        .cli("aud", &["receipt", "export", &id, "--out", "../bundle"])
+        .exits(0);
+    world.write("../key.pem", world.plain(&["key", "show", "--all"]).stdout);
+    crate::audit::verify(world, &[])
+        .has("/remarks/status", "ok")
+        .exits(0);
 }
 
 fn a_forge_is_told_neither_success_nor_failure_until_the_opening_is_signed(world: &World) {

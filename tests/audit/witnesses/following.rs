@@ -9,6 +9,7 @@ use crate::support::{Ran, World, eventually};
 
 tests![
     a_restored_server_whose_ledger_forks_is_refused,
+    a_store_that_a_disk_snapshot_rolled_back_is_refused,
     a_quorum_counts_each_witness_once,
     a_witness_that_never_answers_holds_up_no_run_or_gate,
     a_witness_follows_a_rotation_and_a_revocation,
@@ -145,6 +146,37 @@ fn a_restored_server_whose_ledger_forks_is_refused(world: &World) {
     world.proctor(&["store", "check"]).exits(0);
 }
 
+fn a_store_that_a_disk_snapshot_rolled_back_is_refused(world: &World) {
+    let id = world.run(&["true"]).passes().id();
+    publish_keys(world);
+    let witness = Witness::start(world, "w", &["--any-ledger"]);
+    let required = ["--witness", &witness.key];
+    list(world, &witness.entry());
+    world.write("../early", world.plain(&["ledger", "checkpoint"]).stdout);
+    world.sh("cp -a ../../store ../snapshot");
+    world.run(&["echo hidden"]).passes();
+    let audit = || world.proctor(&[&["ledger", "verify"], &required[..]].concat());
+    audit().exits(0);
+
+    let roll_back = || world.sh("rm -r ../../store && cp -a ../snapshot ../../store");
+    let export = || world.proctor(&["receipt", "export", &id, "--out", "../bundle"]);
+    roll_back();
+    audit().exits(8).says("is now shorter");
+    roll_back();
+    world
+        .proctor(&["ledger", "prove", "--since", "../early"])
+        .says("is now shorter");
+    roll_back();
+    export().exits(0).says("is now shorter");
+    verify(world, &required).exits(8);
+
+    witness.kill();
+    export().exits(0).says("gave no cosignature");
+    verify(world, &required).exits(8);
+    roll_back();
+    audit().exits(8).says("gave no cosignature");
+}
+
 fn a_quorum_counts_each_witness_once(world: &World) {
     world.sh("cd ../.. && mkdir held && openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out held/key");
     world.set("PROCTOR_SIGNING_KEY", &world.path("held/key"));
@@ -206,11 +238,13 @@ fn a_quorum_counts_each_witness_once(world: &World) {
         world.proctor(&[&["ledger", "verify", "--witness", "../both"], &files[..]].concat())
     };
     prove().exits(8);
-    // What a witness has cosigned is kept, for when it is away.
+    // What a witness has cosigned is kept, for an export while it is away.
     two.restart(&["--any-ledger"]);
     one.kill();
     export().exits(0).never_says("warning");
     verify(world, &["--witness", "../both"]).exits(0);
+    prove().exits(8);
+    one.restart(&["--any-ledger"]);
     prove().exits(0);
 
     list(world, "[[witness]]\nurl = 'witness.example'\n");
