@@ -172,5 +172,5 @@ fn gated_history(bench: &Bench, commits: u32) {
     // The base is renamed last, since a later change's base is this one's snapshot.
     let renames = |change| -> Renames { real.clone().into_iter().zip(values(change)).collect() };
     copy_first_request(&bench.folder.path().join("store"), commits, &renames);
-    bench.sh("git branch -qD side && git checkout -q line && git reflog expire --expire=now --all && git gc -q --prune=now");
+    bench.sh("git branch -qD side && git update-ref refs/remotes/origin/main line && git checkout -q line && git reflog expire --expire=now --all && git gc -q --prune=now");
 }

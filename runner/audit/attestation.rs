@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::folder::Heading;
-use super::rule::Timing;
+use super::order::Timing;
 use super::table::{Row, Tested};
 use crate::receipt::STATEMENT_TYPE;
 

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::commit::Commit;
 use crate::evidence::adverse_part;
 use crate::model::plain::shortened;
 use crate::model::{
     Command, Digest, Identity, Occasion, PullRef, Remark, Repository, RequestId, Said, Task,
 };
 use crate::receipt::ledger::{Checkpoint, Entry, merkle};
-use crate::receipt::{Opened, PREDICATE_TYPE, REMARK_TYPE, Trust};
+use crate::receipt::{Opened, PREDICATE_TYPE, PublicKey, REMARK_TYPE, Trust};
 
 const MAX_COMMAND_CHARS: usize = 80;
 
@@ -74,6 +75,10 @@ pub struct Attempts {
 }
 
 impl Check {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.command == other.command
+    }
+
     pub fn label(&self) -> String {
         self.name
             .clone()
@@ -106,6 +111,7 @@ pub struct Opening<'a> {
     pub base: Digest,
     pub base_given: bool,
     pub policy: Digest,
+    pub trusted_ref: Option<&'a str>,
     /// The first release signed none.
     pub occasion: Option<&'a Occasion>,
 }
@@ -120,6 +126,17 @@ impl Opening<'_> {
 
     pub fn tip(&self) -> Option<&String> {
         self.occasion?.position.tip.as_ref()
+    }
+
+    /// Whether the commit was among the change's own when the gate was asked.
+    pub fn had(&self, commit: &Commit) -> bool {
+        let series = self
+            .occasion
+            .iter()
+            .flat_map(|occasion| &occasion.position.commits);
+        series
+            .chain(self.commit())
+            .any(|id| commit.is_named(Some(id)))
     }
 
     pub fn trees(&self) -> &[String] {
@@ -145,8 +162,7 @@ pub struct Evidence {
     runs: Vec<Run>,
     ties: HashMap<Tie, Vec<usize>>,
     remarks: HashMap<RequestId, Vec<Entered>>,
-    /// How many were signed by a key after it was revoked.
-    pub revoked: u64,
+    void: HashMap<RequestId, Vec<(u64, Digest)>>,
 }
 
 impl Evidence {
@@ -168,15 +184,19 @@ impl Evidence {
         }
         let bytes = signed.envelope.as_bytes();
         let digest = Digest::of(bytes);
-        let counts = |key: Option<_>| {
+        let revoked_key = |key: Option<&PublicKey>| {
             let key = key.ok_or("is signed by a key that is not trusted")?;
-            Ok::<_, String>(trust.accepts(key, &checkpoint.origin, Some(index)))
+            Ok::<_, String>(
+                key.id()
+                    .ok()
+                    .filter(|_| !trust.accepts(key, &checkpoint.origin, Some(index))),
+            )
         };
         match serde_json::from_str(&signed.entry) {
             Ok(Entry::Receipt { envelope, .. }) if envelope == digest => {
                 let opened = Opened::<Receipt>::parse(bytes, PREDICATE_TYPE)?;
-                let is_void = !counts(opened.signer(trust.keys()))?;
-                self.revoked += u64::from(is_void);
+                let revoked = revoked_key(opened.signer(trust.keys()))?;
+                let is_void = self.note_void(opened.predicate.request, index, revoked);
                 let view = opened.predicate.snapshot.view.as_ref();
                 self.add_run(Run {
                     index,
@@ -188,8 +208,8 @@ impl Evidence {
             }
             Ok(Entry::Remark { envelope, .. }) if envelope == digest => {
                 let opened = Opened::<Remark>::parse(bytes, REMARK_TYPE)?;
-                let is_void = !counts(opened.signer(trust.keys()))?;
-                self.revoked += u64::from(is_void);
+                let revoked = revoked_key(opened.signer(trust.keys()))?;
+                let is_void = self.note_void(opened.predicate.request, index, revoked);
                 let remark = if is_void {
                     adverse_part(opened.predicate)
                 } else {
@@ -202,6 +222,37 @@ impl Evidence {
             _ => return Err("does not name the envelope that comes with it".to_owned()),
         }
         Ok(())
+    }
+
+    fn note_void(&mut self, request: RequestId, index: u64, revoked_key: Option<Digest>) -> bool {
+        revoked_key
+            .inspect(|&key| self.void.entry(request).or_default().push((index, key)))
+            .is_some()
+    }
+
+    /// How many receipts and remarks a key signed after it was revoked.
+    pub fn count_void(&self) -> usize {
+        self.void.values().map(Vec::len).sum()
+    }
+
+    /// The index and the key of each of those about a request.
+    pub fn void_on(&self, run: &Run) -> &[(u64, Digest)] {
+        self.void
+            .get(&run.receipt.request)
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the gate may have relied on something that has turned out to be void.
+    pub fn undermines(&self, opening: &Opening) -> bool {
+        let was_known = |&(index, key): &(u64, Digest)| {
+            opening
+                .occasion
+                .and_then(|occasion| occasion.revoked.get(&key))
+                .is_some_and(|&point| point <= index)
+        };
+        let attempts = self.attempts_like(opening.run);
+        let mut void = attempts.into_iter().flat_map(|run| self.void_on(run));
+        void.any(|one| one.0 < opening.entered.index && !was_known(one))
     }
 
     fn add_run(&mut self, run: Run) {
@@ -276,6 +327,7 @@ impl Evidence {
                     base,
                     base_given,
                     policy,
+                    trusted_ref,
                     occasion,
                     ..
                 } = &entered.remark.said
@@ -290,6 +342,7 @@ impl Evidence {
                         .map_or(*base, |occasion| occasion.base_view),
                     base_given: *base_given,
                     policy: *policy,
+                    trusted_ref: trusted_ref.as_deref(),
                     occasion: occasion.as_deref(),
                 })
             })

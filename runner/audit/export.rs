@@ -73,7 +73,7 @@ impl<'a> Export<'a> {
             .flush()
             .map_err(|cause| folder.unwritable(folder::EVIDENCE, &cause))?;
         let rows = tabulate(line, &evidence);
-        let revoked = evidence.revoked;
+        let revoked = evidence.count_void();
         drop(evidence);
 
         folder.write(folder::COMMITS, |out| {

@@ -1,6 +1,7 @@
 //! A first-parent line, and what only its files can tell. The exporter has those, and signs these facts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub struct Facts {
     pub merges: Vec<Merge>,
     /// For commits off the line that an answer names as its tip: where their own first-parent line leaves this one.
     pub forks: BTreeMap<String, usize>,
+    /// The latest commit that each trusted ref has now, by its name in a policy. The default one's name is empty.
+    pub trunks: BTreeMap<String, usize>,
     pub watch: Option<Watch>,
 }
 
@@ -87,8 +90,8 @@ pub struct Watch {
     pub branch: String,
     /// The latest commit of the line that the branch has.
     pub through: usize,
-    /// The ledger's index at which it was registered.
-    pub since: u64,
+    /// The stretches of the ledger in which it was registered.
+    pub periods: Vec<Range<u64>>,
 }
 
 /// Oldest first.

@@ -24,6 +24,14 @@ pub fn attestation_name(commit: &str) -> String {
     format!("{ATTESTATIONS}/{commit}.intoto.jsonl")
 }
 
+/// What file managers and spreadsheets leave in a folder that they have opened.
+pub fn is_litter(name: &str) -> bool {
+    [".DS_Store", ".directory", "Thumbs.db", "desktop.ini"].contains(&name)
+        || ["._", ".~lock.", "~$"]
+            .iter()
+            .any(|start| name.starts_with(start))
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Heading {
     /// The range or the dates, in the exporter's words.
@@ -54,8 +62,7 @@ impl OutFolder {
             written: Vec::new(),
             is_finished: false,
         };
-        let is_shown =
-            |entry: &fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let is_shown = |entry: &fs::DirEntry| !is_litter(&entry.file_name().to_string_lossy());
         match fs::read_dir(path).map(|entries| entries.flatten().find(is_shown)) {
             Ok(Some(entry)) => {
                 Err(folder.unfit(&format!("already holds {}", entry.file_name().display())))

@@ -12,6 +12,7 @@ mod facts;
 mod folder;
 pub mod git;
 mod landing;
+mod order;
 mod report;
 mod rule;
 mod table;

@@ -4,7 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::facts::Watch;
 use super::folder::Heading;
-use super::rule::Timing;
+use super::order::Timing;
 use super::table::Row;
 use crate::model::plain::plain_line;
 use crate::model::{Digest, text};
@@ -16,7 +16,7 @@ pub struct Page<'a> {
     pub key: Digest,
     pub watch: Option<&'a Watch>,
     /// How many receipts and remarks a revoked key signed.
-    pub revoked: u64,
+    pub revoked: usize,
     pub rows: &'a [Row],
 }
 

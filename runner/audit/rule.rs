@@ -1,7 +1,4 @@
 //! The rule of an audit: a commit is gated if the gate had opened for its change, and was still open, when it was merged.
-//!
-//! A commit's date is anyone's claim, and only to the second. So the order of events is taken first from the tip that
-//! each answer names, and from dates only where nothing better is known.
 
 use std::collections::HashMap;
 
@@ -10,19 +7,8 @@ use jiff::Timestamp;
 use super::evidence::{Entered, Evidence, Opening, Run};
 use super::facts::{Line, Merge};
 use super::landing::Landing;
-use crate::model::{ReviewVerdict, Said, named_enum};
-
-named_enum! {
-    /// Whose word it is that the gate opened before the merge.
-    Timing {
-        /// The server had just fetched the branch.
-        Forge = "forge",
-        /// The asker's clone did not have the change on the trusted branch.
-        Clone = "clone",
-        /// The commit is dated later.
-        Dates = "dates",
-    }
-}
+use super::order::{Order, Timing};
+use crate::model::{Outcome, ReviewVerdict, Said};
 
 #[derive(Clone, Copy)]
 pub struct Gated<'a> {
@@ -38,10 +24,16 @@ pub struct Gated<'a> {
 pub enum Flaw<'a> {
     /// By a closing, or by an objection.
     Closed(&'a Entered),
+    /// A check failed before the merge, on the gated files or on the merged ones.
+    Failed(&'a Run),
+    Revoked,
     Late,
+    /// It is dated before the opening, and is not on the branch whose tip that names.
+    OffTheTrustedRef,
     /// It had already let this commit in.
     Spent(usize),
     NotTheServers,
+    NotOnItsBranch,
     OtherChecks,
     UnseenSubmodule,
     OtherBase,
@@ -50,13 +42,12 @@ pub enum Flaw<'a> {
 impl Flaw<'_> {
     fn rank(&self) -> u8 {
         match self {
-            Self::Closed(_) => 0,
-            Self::Late => 1,
+            Self::Failed(_) | Self::Closed(_) | Self::Revoked => 0,
+            Self::Late | Self::OffTheTrustedRef => 1,
             Self::Spent(_) => 2,
-            Self::NotTheServers => 3,
-            Self::OtherChecks => 4,
-            Self::UnseenSubmodule => 5,
-            Self::OtherBase => 6,
+            Self::NotTheServers | Self::NotOnItsBranch => 3,
+            Self::OtherChecks | Self::UnseenSubmodule => 4,
+            Self::OtherBase => 5,
         }
     }
 }
@@ -71,7 +62,11 @@ pub enum Finding<'a> {
 
 /// One for each commit of the line.
 pub fn weigh<'a>(line: &'a Line, evidence: &'a Evidence) -> Vec<Finding<'a>> {
-    let rule = Rule::new(line, evidence);
+    let rule = Rule {
+        line,
+        evidence,
+        order: Order::new(line, evidence),
+    };
     let mut merges: HashMap<usize, Vec<&Merge>> = HashMap::new();
     for merge in &line.facts.merges {
         merges.entry(merge.last).or_default().push(merge);
@@ -102,7 +97,7 @@ pub fn weigh<'a>(line: &'a Line, evidence: &'a Evidence) -> Vec<Finding<'a>> {
             let weighed = match (spent.get(&index), landing) {
                 (Some(&place), _) if place != last => Err(Flaw::Spent(place)),
                 (_, Some(landing)) => rule.weigh(opening, landing),
-                (_, None) if rule.timing(&opening, &Landing::alone(last)).is_none() => {
+                (_, None) if rule.order.timing(&opening, &Landing::alone(last)).is_none() => {
                     Err(Flaw::Late)
                 }
                 (_, None) => Err(Flaw::OtherBase),
@@ -154,132 +149,65 @@ fn note<'a>(finding: &mut Finding<'a>, opening: Opening<'a>, flaw: Flaw<'a>) {
 struct Rule<'a> {
     line: &'a Line,
     evidence: &'a Evidence,
-    /// For each commit, the index of the first opening whose tip had it.
-    seen_merged: Vec<u64>,
+    order: Order<'a>,
 }
 
 impl<'a> Rule<'a> {
-    fn new(line: &'a Line, evidence: &'a Evidence) -> Self {
-        let mut rule = Self {
-            line,
-            evidence,
-            seen_merged: Vec::new(),
-        };
-        let mut seen = vec![u64::MAX; line.commits.len()];
-        let openings = evidence
-            .runs()
-            .iter()
-            .flat_map(|run| evidence.openings_of(run));
-        for opening in
-            openings.filter(|opening| line.facts.watch.is_none() || rule.is_the_servers(opening))
-        {
-            if let Some(place) = rule.latest_in(opening.tip()) {
-                seen[place] = seen[place].min(opening.entered.index);
-            }
-        }
-        for place in (1..seen.len()).rev() {
-            seen[place - 1] = seen[place - 1].min(seen[place]);
-        }
-        rule.seen_merged = seen;
-        rule
-    }
-
-    /// The latest commit of the line that a tip has.
-    fn latest_in(&self, tip: Option<&String>) -> Option<usize> {
-        self.line
-            .place_named(tip?)
-            .or_else(|| self.line.facts.forks.get(tip?).copied())
-    }
-
-    /// A tip on another branch says nothing of what this one lacked.
-    fn lacks(&self, tip: Option<&String>, landing: &Landing) -> bool {
-        tip.and_then(|tip| self.line.place_named(tip))
-            .is_some_and(|place| place < landing.first)
-    }
-
-    fn has(&self, tip: Option<&String>, landing: &Landing) -> bool {
-        self.latest_in(tip)
-            .is_some_and(|place| place >= landing.first)
-    }
-
-    fn is_the_servers(&self, opening: &Opening) -> bool {
-        let watch = self.line.facts.watch.as_ref();
-        watch.is_some_and(|watch| opening.branch() == Some(&watch.branch))
-    }
-
-    fn is_dated_after(&self, entered: &Entered, place: usize) -> bool {
-        entered.remark.at.as_second() > self.line.commits[place].date.as_second()
-    }
-
-    /// Whether the commit was there when the gate was asked. If not, its date is that of the merge.
-    fn is_fast_forward(&self, opening: &Opening, landing: &Landing) -> bool {
-        let last = &self.line.commits[landing.last];
-        // The first release's records name a commit only if the checks ran on one.
-        let is_unrecorded = opening.occasion.is_none() && opening.commit().is_none();
-        last.is_named(opening.commit()) || is_unrecorded && !last.is_merge() && !opening.base_given
-    }
-
-    /// `None` unless something shows that the opening came first.
-    fn timing(&self, opening: &Opening, landing: &Landing) -> Option<Timing> {
-        let entered = opening.entered;
-        if self.has(opening.tip(), landing) {
-            return None;
-        } else if self.is_the_servers(opening) && self.lacks(opening.tip(), landing) {
-            return Some(Timing::Forge);
-        } else if self.seen_merged[landing.first] < entered.index {
-            return None;
-        }
-        let was_unmerged = match opening.occasion {
-            Some(_) => self.lacks(opening.tip(), landing),
-            None if opening.base == opening.run.snapshot => return None,
-            // The base was the merge base with the trusted ref, so that ref lacked the change.
-            None => !opening.base_given,
-        };
-        let is_fast_forward = self.is_fast_forward(opening, landing);
-        if was_unmerged {
-            // A clone that has not fetched does not know of a merge on the forge.
-            (is_fast_forward || !self.is_dated_after(entered, landing.last))
-                .then_some(Timing::Clone)
-        } else {
-            (!is_fast_forward && !self.is_dated_after(entered, landing.first))
-                .then_some(Timing::Dates)
-        }
-    }
-
     fn weigh(&self, opening: Opening<'a>, landing: Landing<'a>) -> Result<Gated<'a>, Flaw<'a>> {
-        let line = self.line;
-        let Some(timing) = self.timing(&opening, &landing) else {
-            let is_in_time = self
-                .timing(&opening, &Landing::alone(landing.last))
-                .is_some();
-            return Err(if is_in_time {
-                Flaw::OtherBase
-            } else {
-                Flaw::Late
-            });
-        };
-        let is_watched = line.facts.watch.as_ref().is_some_and(|watch| {
-            landing.first <= watch.through && opening.entered.index > watch.since
+        let Self { line, order, .. } = self;
+        let timing = order
+            .timing(&opening, &landing)
+            .ok_or_else(|| self.why_untimely(&opening, &landing))?;
+        let watch = line.facts.watch.as_ref();
+        let is_watched = watch.is_some_and(|watch| {
+            landing.first <= watch.through
+                && watch
+                    .periods
+                    .iter()
+                    .any(|period| period.contains(&opening.entered.index))
         });
         if opening.commit().is_some() && opening.commit() == opening.tip() {
             // It was asked about the branch as it stood, and about no change.
             Err(Flaw::OtherBase)
-        } else if is_watched && opening.branch().is_none() {
+        } else if is_watched && !order.is_the_servers(&opening) {
             Err(Flaw::NotTheServers)
+        } else if order.is_the_servers(&opening)
+            && watch.is_some_and(|watch| landing.last > watch.through)
+        {
+            Err(Flaw::NotOnItsBranch)
+        } else if self.evidence.undermines(&opening) {
+            Err(Flaw::Revoked)
         } else if timing != Timing::Forge && !landing.had_the_branchs_checks(line, &opening) {
             Err(Flaw::OtherChecks)
         } else if landing.moves_unseen_submodule(line, &opening) {
             Err(Flaw::UnseenSubmodule)
+        } else if let Some(run) = self.failure(&opening, &landing) {
+            Err(Flaw::Failed(run))
         } else if let Some(closing) = self.closing(&opening, &landing, timing) {
             Err(Flaw::Closed(closing))
         } else {
-            let date = line.commits[landing.last].date;
             Ok(Gated {
                 opening,
                 landing,
                 timing,
-                merged_at: (!self.is_fast_forward(&opening, &landing)).then_some(date),
+                merged_at: order.merged_at(&opening, &landing),
             })
+        }
+    }
+
+    fn why_untimely(&self, opening: &Opening, landing: &Landing) -> Flaw<'a> {
+        if self
+            .order
+            .timing(opening, &Landing::alone(landing.last))
+            .is_some()
+        {
+            Flaw::OtherBase
+        } else if self.order.has(opening.tip(), landing)
+            || self.order.reached_the_trusted_ref(opening, landing)
+        {
+            Flaw::Late
+        } else {
+            Flaw::OffTheTrustedRef
         }
     }
 
@@ -291,16 +219,15 @@ impl<'a> Rule<'a> {
         timing: Timing,
     ) -> Option<&'a Entered> {
         let is_after_the_merge = |entered: &Entered| {
-            self.seen_merged[landing.first] < entered.index
-                || !self.is_fast_forward(opening, landing)
-                    && self.is_dated_after(entered, landing.last)
+            self.order
+                .is_after(entered.index, entered.remark.at, opening, landing)
         };
         let own = self.evidence.remarks_on(opening.run);
         let closing = own.iter().find(|entered| match &entered.remark.said {
             Said::GateClosed { openings, tip, .. }
                 if openings.contains(&opening.entered.remark.at) =>
             {
-                !self.has(tip.as_ref(), landing)
+                !self.order.has(tip.as_ref(), landing)
                     && (timing == Timing::Forge || !is_after_the_merge(entered))
             }
             _ => false,
@@ -319,6 +246,47 @@ impl<'a> Rule<'a> {
                 .iter()
                 .copied()
                 .find(|entered| entered.remark.is_objection() && stands(entered))
+        })
+    }
+
+    /// A failure that the gate had not weighed, and that nobody accepted. It too counts unless the merge is shown to be earlier.
+    fn failure(&self, opening: &Opening<'a>, landing: &Landing) -> Option<&'a Run> {
+        let gated = opening.run;
+        let is_fast_forward = self.order.merged_at(opening, landing).is_none();
+        let last = &self.line.commits[landing.last];
+        let merged = self.line.facts.contents[landing.last]
+            .snapshots()
+            .filter(|&snapshot| snapshot != gated.snapshot);
+        let own = self
+            .evidence
+            .runs_on(gated.snapshot)
+            .filter(|run| run.index > opening.entered.index);
+        let mut runs = own.chain(merged.flat_map(|snapshot| self.evidence.runs_on(snapshot)));
+        runs.find(|run| {
+            let receipt = &run.receipt;
+            let mut failed = receipt
+                .checks
+                .iter()
+                .filter(|check| check.outcome == Outcome::Failed.name());
+            let is_accepted = |entered: &Entered| {
+                entered.index > run.index && matches!(entered.remark.said, Said::Acceptance { .. })
+            };
+            failed.any(|check| {
+                gated
+                    .receipt
+                    .checks
+                    .iter()
+                    .any(|required| required.is_same(check))
+            }) && (gated.receipt.pull.is_none() || receipt.pull.is_some())
+                && (is_fast_forward || !last.is_named(receipt.snapshot.commit.as_ref()))
+                && !self
+                    .order
+                    .is_after(run.index, receipt.settled_at, opening, landing)
+                && !self
+                    .evidence
+                    .runs_on(run.snapshot)
+                    .flat_map(|run| self.evidence.remarks_on(run))
+                    .any(is_accepted)
         })
     }
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Opening, Run};
 use super::facts::Line;
-use super::rule::{Finding, Flaw, Gated, Timing, weigh};
+use super::order::Timing;
+use super::rule::{Finding, Flaw, Gated, weigh};
 use crate::model::plain::shortened;
 use crate::model::{Digest, Outcome, Said, Verdict, exit_status, named_enum, text};
 
@@ -362,6 +363,22 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
                     ),
                 )
             }
+            Flaw::Failed(run) => (
+                Answer::Closed,
+                format!(
+                    "The gate had opened, but a check failed in the request {:.12}, and nothing shows that the merge came first.",
+                    run.receipt.request
+                ),
+            ),
+            Flaw::Revoked => missing("The gate opened on evidence that a revoked key signed."),
+            Flaw::OffTheTrustedRef => (
+                Answer::Late,
+                "The gate opened after it was committed, and for another branch than this."
+                    .to_owned(),
+            ),
+            Flaw::NotOnItsBranch => missing(
+                "The gate opened for a pull request, whose branch does not have this commit.",
+            ),
             Flaw::Late => (
                 Answer::Late,
                 format!(
@@ -374,7 +391,7 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
                 short(earlier)
             )),
             Flaw::NotTheServers => missing(
-                "A member's own gate opened for it. On this branch only the server's answer to a pull request counts.",
+                "A member's own gate opened for it, or another branch's. Here only the server's answer to a pull request for this branch counts.",
             ),
             Flaw::OtherChecks => {
                 missing("The gate opened under another proctor.toml than the branch had.")
@@ -389,7 +406,7 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
         Finding::Ungated(None) => {
             missing("No check ran on these files, and no gate opened for this change.")
         }
-        Finding::Ungated(Some(run)) if run.is_void => {
+        Finding::Ungated(Some(run)) if !evidence.void_on(run).is_empty() => {
             missing("Its evidence was signed by a revoked key.")
         }
         Finding::Ungated(Some(run)) if run.receipt.verdict != Verdict::Pass.name() => (
@@ -405,7 +422,7 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
             match is_later && run.receipt.pull.is_none() {
                 _ if !is_own && commit.is_merge() && evidence.openings_of(run).next().is_some() => {
                     missing(
-                        "The gate opened for the branch that it merges, but it holds other edits too, or resolves a conflict.",
+                        "The gate opened for the branch that it merges, but it is not that change alone: it has other edits or branches, or resolves a conflict.",
                     )
                 }
                 true => (

@@ -204,9 +204,9 @@ impl Reader<'_> {
             {
                 let own = entry.file_name().display().to_string();
                 let name = format!("{within}{own}");
-                // File managers leave hidden files about.
-                let is_expected = own.starts_with('.')
-                    || [folder::MANIFEST, folder::ATTESTATIONS].contains(&&*name);
+                let is_expected = folder::is_litter(&own)
+                    || name == folder::MANIFEST
+                    || name == folder::ATTESTATIONS && entry.path().is_dir();
                 if !is_expected && !files.contains_key(&name) {
                     self.problems
                         .push(format!("{name} was added to the export."));

@@ -20,13 +20,14 @@ impl Remote {
         mut fields: Value,
         read: impl Fn(Answer) -> Result<T, Failure>,
     ) -> Result<T> {
+        let trusted = self.standing()?.policy.settings["gate"]["trusted_ref"].as_str();
         let clone = RangeSource::in_clone(&self.local, query)?;
         let question = clone.as_ref().map_or_else(
             || RangeQuestion {
                 query: query.clone(),
                 ..RangeQuestion::default()
             },
-            |clone| clone.question(query),
+            |clone| clone.question(query, trusted),
         );
         if let (Value::Object(fields), Value::Object(more)) = (&mut fields, json!(question)) {
             fields.extend(more);
@@ -54,7 +55,7 @@ impl Remote {
                     ..
                 }),
                 Some(clone),
-            ) => clone.enclose(&file).and_then(|()| send()),
+            ) => clone.enclose(&question, &file).and_then(|()| send()),
             (answered, _) => answered,
         }
     }

@@ -190,7 +190,7 @@ pub static ROUTES: &[Route] = &[
         document(call.caller.allowed(Action::Audit)?.changes(&call.query()?))
     })
     .with(&[
-        ("subject", Kind::Text, "token, policy, access or repository."),
+        ("subject", Kind::Text, "token, policy, access, repository, hold, key or ledger."),
         ("after", Kind::Number, "The `next` of the page before."),
         ("limit", Kind::Number, "200 by default, and 1000 at most."),
     ]),

@@ -1,5 +1,7 @@
 //! What is signed with a gate's answer, so that an audit can tie it to commits and tell whether it came before them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, Error, InputCode, RepoPath, Result};
@@ -14,7 +16,10 @@ pub struct Position {
     /// The trusted branch's commit. Whatever it lacks had not been merged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tip: Option<String>,
-    /// git's tree of each commit on the first-parent line from the base, oldest first.
+    /// The commits on the first-parent line from the base, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
+    /// git's tree of each, by which it is known after a rebase.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trees: Vec<String>,
 }
@@ -29,12 +34,15 @@ impl Position {
         let is_id = |id: &String| {
             [40, 64].contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit())
         };
-        if self.trees.len() <= MAX_SERIES && self.tip.iter().chain(&self.trees).all(is_id) {
+        let mut ids = self.tip.iter().chain(&self.commits).chain(&self.trees);
+        if self.commits.len().max(self.trees.len()) <= MAX_SERIES && ids.all(is_id) {
             return Ok(());
         }
         Err(Error::invalid(
             InputCode::Usage,
-            format!("`position` holds something else than a tip and up to {MAX_SERIES} trees."),
+            format!(
+                "`position` holds something else than a tip and up to {MAX_SERIES} commits with their trees."
+            ),
             "Give git's full ids, or leave it out.",
         ))
     }
@@ -55,6 +63,9 @@ pub struct Occasion {
     /// The digest of the `proctor.toml` that said what is required, if that was not the base's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<Digest>,
+    /// The keys that the gate knew to be revoked, each with the ledger's index from which it was.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub revoked: BTreeMap<Digest, u64>,
 }
 
 impl Occasion {

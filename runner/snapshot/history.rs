@@ -38,7 +38,7 @@ pub fn fork_point(
 }
 
 /// The trusted ref's name, and its commit.
-pub fn trusted_tip(
+pub(super) fn trusted_tip(
     repository: &gix::Repository,
     trusted: Option<&str>,
 ) -> Option<(String, gix::ObjectId)> {
@@ -108,11 +108,13 @@ pub fn position(
     let tip = trusted_tip(&repository, trusted).map(|(_, tip)| tip);
     let tip = tip.or_else(|| LOCAL_DEFAULT_BRANCHES.into_iter().find_map(find));
     let base = find(base);
+    let mut commits = Vec::new();
     let mut trees = Vec::new();
     let mut next = commit_of(&repository, revision);
     while let Some(commit) =
         next.take_if(|commit| Some(commit.id) != base && trees.len() < MAX_SERIES)
     {
+        commits.push(commit.id.to_string());
         trees.extend(commit.tree_id().ok().map(|tree| tree.to_string()));
         let parents = Vec::from_iter(commit.parent_ids());
         // No rebase keeps a merge, and its first parent may never lead to the base.
@@ -121,11 +123,31 @@ pub fn position(
             _ => None,
         };
     }
+    commits.reverse();
     trees.reverse();
     Position {
         tip: tip.map(|tip| tip.to_string()),
+        commits,
         trees,
     }
+}
+
+/// The commits of a trusted ref, and of the local branch that it would be pushed from.
+pub fn trunk_tips(location: &Location, trusted: Option<&str>) -> Vec<String> {
+    let Ok(repository) = git::open(&location.root) else {
+        return Vec::new();
+    };
+    let remote = format!("{}/", default_remote(&repository));
+    let branch = trusted.map(|name| {
+        name.trim_start_matches("refs/remotes/")
+            .trim_start_matches(&remote)
+    });
+    let local = branch.map_or(LOCAL_DEFAULT_BRANCHES.to_vec(), |branch| vec![branch]);
+    let local = local
+        .into_iter()
+        .find_map(|name| Some(commit_of(&repository, name)?.id));
+    let tip = trusted_tip(&repository, trusted).map(|(_, tip)| tip);
+    tip.iter().chain(&local).map(ToString::to_string).collect()
 }
 
 /// A commit is its own ancestor.

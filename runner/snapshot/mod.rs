@@ -50,7 +50,7 @@ pub use files::Files;
 pub use git::{Location, has_repository, open as open_repository, open_git_dir};
 pub use history::{
     authors, fork_point, is_ancestor, is_revision, is_shallow, latest_release, local_start,
-    position, read_committed, repository_names, trusted_tip,
+    position, read_committed, repository_names, trunk_tips,
 };
 pub use layer::{Item, ItemKind, all_items, layer_between};
 pub use limits::Limits;

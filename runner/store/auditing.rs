@@ -85,15 +85,6 @@ impl Transaction<'_> {
         )
     }
 
-    /// The ledger's index from which a branch has been registered without a break.
-    pub fn registered_since(&self, name: &str, branch: &str) -> Result<u64> {
-        let query = "WITH own AS (
-                SELECT position, entry ->> '$.verb' = 'registered' AND entry ->> '$.details.branch' = ?2 AS is_it FROM ledger
-                WHERE request = 0 AND entry ->> '$.subject' = 'repository' AND entry ->> '$.name' = ?1)
-            SELECT coalesce(min(position), 0) FROM own WHERE position > (SELECT coalesce(max(position), -1) FROM own WHERE NOT is_it)";
-        Ok(self.value::<i64>(query, [name, branch])?.cast_unsigned())
-    }
-
     pub fn holds(&self) -> Result<Vec<Hold>> {
         let query = "SELECT state FROM recorded WHERE subject = ? ORDER BY name";
         self.rows(query, [AdminSubject::Hold.name()], |row| json(row, 0))

@@ -77,7 +77,11 @@ fn changing_any_file_fails_verification(world: &World) {
         verify(world, &[]).exits(8).says(name);
         world.write(&path, whole);
     }
-    for added in ["notes.html", "attestations/0000.intoto.jsonl"] {
+    for added in [
+        "notes.html",
+        ".report.html",
+        "attestations/0000.intoto.jsonl",
+    ] {
         world.write(format!("../audit/{added}"), "");
         verify(world, &[]).exits(8).says(added);
         world.sh(&format!("rm ../audit/{added}"));

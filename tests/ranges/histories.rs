@@ -10,6 +10,10 @@ tests![
     evidence_made_afterwards_is_late_whatever_the_dates_say,
     nothing_gets_in_on_another_changes_evidence,
     a_gate_that_closed_again_is_not_open,
+    a_commit_that_undoes_later_work_is_not_the_gated_change,
+    a_release_branch_gets_nothing_from_being_off_the_trusted_one,
+    a_hook_may_ask_the_gate_after_git_has_dated_the_commit,
+    a_gate_that_relied_on_what_was_revoked_later_does_not_count,
     a_row_has_its_reviewers_waivers_and_failed_attempts,
     without_a_remote_the_default_branch_is_what_counts,
     a_submodule_moves_only_with_evidence,
@@ -243,6 +247,15 @@ fn a_gate_that_closed_again_is_not_open(world: &World) {
     world.proctor(&["gate"]).exits(1);
     land(world, "git merge -q flaky");
 
+    propose("unasked");
+    world.run(&["--env", "FLAKE=1"]).exits(1);
+    land(world, &squash("unasked"));
+
+    propose("stricter");
+    let policy = world.policy("gate.review = true");
+    world.proctor(&["gate", "--policy", &policy]).exits(1);
+    land(world, &squash("stricter"));
+
     let id = reject(&propose("withdrawn"));
     world.proctor(&["gate"]).exits(1);
     as_user(
@@ -270,6 +283,8 @@ fn a_gate_that_closed_again_is_not_open(world: &World) {
     let expected = [
         "rejected closed",
         "flaky closed",
+        "unasked closed",
+        "stricter closed",
         "withdrawn open these_files",
         "regretted open these_files",
         "next open these_files",
@@ -278,7 +293,7 @@ fn a_gate_that_closed_again_is_not_open(world: &World) {
     ];
     let rows = export(world, &["start.."]);
     assert_answers(&rows, &expected);
-    assert!(rows[3]["reviewers"].starts_with("after the "), "{rows:?}");
+    assert!(rows[5]["reviewers"].starts_with("after the "), "{rows:?}");
 }
 
 fn a_row_has_its_reviewers_waivers_and_failed_attempts(world: &World) {
@@ -513,4 +528,113 @@ fn what_a_revoked_key_signed_gated_nothing(world: &World) {
             "again open these_files",
         ],
     );
+}
+
+fn a_commit_that_undoes_later_work_is_not_the_gated_change(world: &World) {
+    start(world);
+    for (name, line) in [("copied", 3), ("merged", 7), ("fix", 18), ("stacked", 11)] {
+        branch(world, name, &format!("sed -i '{line}s/$/ {name}/' lines"));
+        if name != "stacked" {
+            pass(world, &[]);
+        }
+    }
+    land(world, &squash("fix"));
+    land(
+        world,
+        "git merge -q --no-commit merged && sed -i 's/ fix//' lines && git commit -q -am merged",
+    );
+    land(
+        world,
+        "git checkout -q copied -- lines && git commit -q -m copied",
+    );
+    assert_answers(
+        &export(world, &["start.."]),
+        &["fix open these_files", "merged missing", "copied missing"],
+    );
+
+    // The lower half of a stack was squashed with no gate, before a clone that had not heard of it gated the whole.
+    branch(world, "lower", "echo > lower");
+    commit(world, "upper", "echo > upper");
+    world.sh("git checkout -q main && git merge -q --squash lower~1 && GIT_COMMITTER_DATE=2020-01-01T00:00Z git commit -q -m early && git checkout -q lower");
+    pass(world, &[]);
+    land(world, "git cherry-pick lower");
+    assert_eq!(export(world, &["main~2..main~1"])[0]["gate"], "missing");
+    assert_ne!(export(world, &["main~2.."])[0]["gate"], "open");
+}
+
+fn a_release_branch_gets_nothing_from_being_off_the_trusted_one(world: &World) {
+    start(world);
+    branch(world, "release", "echo > pushed");
+    world.sh("git push -q origin release");
+    pass(world, &[]);
+    assert_answers(&export(world, &["start..release"]), &["release late"]);
+
+    // With its own trusted ref it is like any other branch.
+    commit(world, "fix", "echo > fix");
+    world.set(
+        "PROCTOR_POLICY",
+        &world.policy("gate.trusted_ref = 'origin/release'"),
+    );
+    pass(world, &[]);
+    assert_answers(
+        &export(world, &["start..release"]),
+        &["release late", "fix open these_files"],
+    );
+}
+
+fn a_hook_may_ask_the_gate_after_git_has_dated_the_commit(world: &World) {
+    start(world);
+    world.sh("echo > work && git add work");
+    pass(world, &[]);
+    land(
+        world,
+        "GIT_COMMITTER_DATE=$(date -R -d '1 minute ago') git commit -q -m work",
+    );
+    assert_answers(&export(world, &["start.."]), &["work open these_files"]);
+}
+
+fn a_gate_that_relied_on_what_was_revoked_later_does_not_count(world: &World) {
+    start(world);
+    let waive = |name: &str| {
+        branch(
+            world,
+            name,
+            &format!("mkdir -p .github/workflows && echo > .github/workflows/{name}.yml"),
+        );
+        let id = world.run(&["--base", "main"]).id();
+        (
+            id,
+            world.proctor(&["ledger", "checkpoint"]).json["size"].to_string(),
+        )
+    };
+    let (kept, _) = waive("again");
+    let (id, point) = waive("forged");
+    for id in [&id, &kept] {
+        as_user(world, "pat", &["accept", id, "--reason", "Fine."]);
+    }
+    let key = world
+        .proctor(&["key", "rotate"])
+        .text("/retired")
+        .to_owned();
+    world.proctor(&["gate"]).exits(0);
+    land(world, &squash("forged"));
+    world
+        .proctor(&[
+            "key",
+            "revoke",
+            &key,
+            "--from",
+            &point,
+            "--reason",
+            "It leaked.",
+        ])
+        .exits(0);
+
+    // A gate that knows of the revocation has not relied on it.
+    as_user(world, "pat", &["accept", &kept, "--reason", "Fine."]);
+    world.proctor(&["gate", "--rev", "again"]).exits(0);
+    land(world, &squash("again"));
+    let rows = export(world, &["start.."]);
+    assert_answers(&rows, &["forged missing", "again open same_change"]);
+    assert!(rows[0]["why"].contains("revoked"), "{rows:?}");
 }

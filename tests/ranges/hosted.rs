@@ -77,6 +77,7 @@ fn a_server_audits_a_repository_that_it_has_no_copy_of(world: &World) {
     let lift = |member, name| server.cli(member, &["hold", "lift", name, "--reason", "Done."]);
     place("root", "admins").exits(0).has("/holds/0/requests", 4);
     place("aud", "own").exits(0);
+    place("root", "own").says("conflict");
     lift("aud", "admins").says("forbidden");
     lift("aud", "own").exits(0);
     lift("root", "admins").has("/holds", json!([]));

@@ -58,7 +58,7 @@ fn land(world: &World, script: &str) {
 }
 
 fn squash(name: &str) -> String {
-    format!("git merge -q --squash {name} && git commit -q -m {name}")
+    format!("git merge -q --squash {name} && git commit -q -m {name} -m Squashed.")
 }
 
 fn verify(world: &World, arguments: &[&str]) -> Ran {

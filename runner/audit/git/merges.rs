@@ -51,7 +51,11 @@ impl Guess {
         };
         let base = tree_of(&self.base.commit)?;
         let onto = tree(self.first - 1);
-        let on_base = |place| merge(objects, onto, tree(place), base);
+        // Taking the branch's edits out does not notice one that the commit has undone. Putting them back does.
+        let on_base = |place| {
+            merge(objects, onto, tree(place), base)
+                .filter(|&change| merge(objects, base, onto, change) == Some(tree(place)))
+        };
         let change = match &self.head {
             Some(head) => tree_of(head)
                 .filter(|&head| merge(objects, base, onto, head) == Some(tree(last)))?,

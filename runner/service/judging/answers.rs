@@ -21,10 +21,10 @@ impl Answers<'_> {
             .0
             .store
             .read(|transaction| transaction.remarked_requests_on(gate.snapshot))?;
+        // Whoever asks, and under whichever policy, the latest answer is the gate's. A pull request's is the server's alone.
         let is_same_question = |remark: &Remark| {
-            matches!(&remark.said, Said::GateOpened { base, policy: digest, .. }
-                if *base == asked.id && *digest == policy.admitted().digest)
-                && self.is_own(remark)
+            matches!(&remark.said, Said::GateOpened { base, occasion, .. }
+                if *base == asked.id && occasion.as_ref().is_none_or(|occasion| occasion.branch.is_none()))
         };
         let reason = text::some_of(gate.reasons.iter().map(|reason| reason.code));
         let tip = || gate.occasion.position.tip.clone();

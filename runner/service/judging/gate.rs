@@ -38,6 +38,7 @@ impl Gatekeeper<'_> {
     pub fn answer(&self, change: &GatedChange) -> Result<Gate> {
         let policy = self.policy;
         refuse_given_base(change.terms.base_given, policy)?;
+        let revoked = self.revoked_keys()?;
         let (case, paths) = self.gather(change)?;
         let protected = case.protected.clone();
         let Weighed {
@@ -61,6 +62,7 @@ impl Gatekeeper<'_> {
                 position: change.terms.position.clone(),
                 commit: change.snapshot.commit.clone(),
                 branch: None,
+                revoked,
                 base_view: base.view_id(),
                 paths,
                 project: change
@@ -70,6 +72,15 @@ impl Gatekeeper<'_> {
                     .map(|tip| Digest::of(&tip.project)),
             },
             ..Gate::closed(change.snapshot, &policy.name)
+        })
+    }
+
+    fn revoked_keys(&self) -> Result<BTreeMap<Digest, u64>> {
+        self.store.read(|transaction| {
+            let origin = transaction.ledger_head()?.0;
+            let all = transaction.revocations()?.into_iter();
+            all.map(|one| Ok((one.key.id()?, one.point_in(&origin))))
+                .collect()
         })
     }
 

@@ -1,13 +1,13 @@
 //! Finding the requests that bear on a range, and the facts that tie them to its commits.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::source::{Fetch, RangeSource};
-use crate::audit::git::{Bases, Candidate, Objects, Snapshots, find_merges, fork_of, read_line};
-use crate::audit::{Line, Watch};
+use super::watching::Registrations;
+use crate::audit::Line;
+use crate::audit::git::{Bases, Candidate, Snapshots, find_merges, fork_of, read_line};
 use crate::forge::Mirror;
-use crate::model::{Digest, Registration, Repository, RequestId, Result, Said};
+use crate::model::{Digest, Repository, RequestId, Result, Said};
 use crate::store::{RequestTies, Store};
 
 pub struct Gathered {
@@ -19,7 +19,8 @@ pub struct Gathered {
 
 pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<Gathered> {
     let mut line = read_line(&mut Snapshots::new(&source.objects), &source.bounds)?;
-    let watcher = watcher_of(store, source, &line, fetch)?;
+    let registrations = Registrations::read(store)?;
+    let watcher = registrations.watcher_of(store, source.repository.as_deref(), &line, fetch)?;
     if let Some(watcher) = &watcher {
         source
             .objects
@@ -58,11 +59,41 @@ pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<G
             line.facts.forks.insert(tip.clone(), place);
         }
     }
-    line.facts.watch = watcher.as_ref().map(|watcher| Watch {
-        branch: watcher.registration.branch_name(),
-        through: watcher.through.saturating_sub(length - line.commits.len()),
-        since: watcher.since,
-    });
+    let watched = watcher
+        .as_ref()
+        .map(|watcher| watcher.through.saturating_sub(length - line.commits.len()));
+    for name in &answers.trusted_refs {
+        let tips = source.trunk_tips(name);
+        let places = tips
+            .iter()
+            .filter_map(|tip| fork_of(&source.objects, &line, tip, &mut known));
+        line.facts.trunks.extend(
+            places
+                .chain(watched)
+                .max()
+                .map(|place| (name.clone(), place)),
+        );
+    }
+    line.facts.watch = match watcher.as_ref().zip(watched) {
+        Some((watcher, through)) => {
+            Some(registrations.watch(watcher.registration.branch_name(), through))
+        }
+        // A repository that was removed has no copy, and its past is still under the same rules.
+        None => {
+            let branches = ties
+                .iter()
+                .rev()
+                .find_map(|request| answers.branches.get(&request.id));
+            let through = line
+                .facts
+                .trunks
+                .values()
+                .max()
+                .copied()
+                .unwrap_or_default();
+            branches.map(|branch| registrations.watch(branch.clone(), through))
+        }
+    };
     let is_borne_out = |url: &String| {
         let remote = Repository::new(Some(url), url).remote;
         !source.is_sent || ties.iter().any(|request| request.remote == remote)
@@ -106,6 +137,10 @@ fn bearing_on<'a>(all: &'a [RequestTies], snapshots: &BTreeSet<Digest>) -> Vec<&
 struct Answers {
     candidates: Vec<Candidate>,
     tips: HashMap<RequestId, Vec<String>>,
+    /// Of the openings for pull requests.
+    branches: HashMap<RequestId, String>,
+    /// The default one's name is empty.
+    trusted_refs: BTreeSet<String>,
 }
 
 impl Answers {
@@ -117,8 +152,21 @@ impl Answers {
                 let tips = answers.tips.entry(remark.request).or_default();
                 match (remark.said, by_id.get(&remark.request)) {
                     (Said::GateClosed { tip, .. }, _) => tips.extend(tip),
-                    (Said::GateOpened { base, occasion, .. }, Some(request)) => {
+                    (
+                        Said::GateOpened {
+                            base,
+                            occasion,
+                            trusted_ref,
+                            ..
+                        },
+                        Some(request),
+                    ) => {
                         let occasion = occasion.as_deref();
+                        answers.trusted_refs.insert(trusted_ref.unwrap_or_default());
+                        answers.branches.extend(
+                            occasion
+                                .and_then(|occasion| Some((request.id, occasion.branch.clone()?))),
+                        );
                         tips.extend(occasion.and_then(|occasion| occasion.position.tip.clone()));
                         let base = occasion.map_or(base, |occasion| occasion.base_view);
                         answers
@@ -153,46 +201,4 @@ impl Answers {
         }));
         Ok(answers)
     }
-}
-
-struct Watcher {
-    registration: Registration,
-    through: usize,
-    since: u64,
-}
-
-/// The registered branch that has most of the line. Whoever exports has no say, or they could choose laxer rules.
-fn watcher_of(
-    store: &Store,
-    source: &RangeSource,
-    line: &Line,
-    fetch: Fetch,
-) -> Result<Option<Watcher>> {
-    let mut watchers = Vec::new();
-    for registration in store.read(|transaction| transaction.repositories())? {
-        let mirror = Mirror::of(&registration, &store.home);
-        let through = || {
-            let mut objects = Objects::new(&Default::default());
-            objects.add_repository(&mirror.location().ok()?).ok()?;
-            fork_of(&objects, line, &mirror.tip()?, &mut HashMap::new())
-        };
-        let Some(mut place) = through() else { continue };
-        if place + 1 < line.commits.len() {
-            fetch(&registration.name)?;
-            place = through().unwrap_or(place);
-        }
-        let since = store.read(|transaction| {
-            transaction.registered_since(&registration.name, &registration.branch)
-        })?;
-        watchers.push(Watcher {
-            registration,
-            through: place,
-            since,
-        });
-    }
-    let is_named =
-        |watcher: &Watcher| source.repository.as_ref() == Some(&watcher.registration.name);
-    Ok(watchers
-        .into_iter()
-        .max_by_key(|watcher| (watcher.through, is_named(watcher), Reverse(watcher.since))))
 }

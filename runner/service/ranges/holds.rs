@@ -82,7 +82,7 @@ pub fn list_holds(service: &Service) -> Result<Holds> {
     })
 }
 
-/// Placing it again on the same commits adds the evidence that has come since.
+/// Whoever placed it may place it again on the same commits, which adds the evidence that has come since.
 pub fn place_hold(
     service: &Service,
     order: &HoldOrder,
@@ -107,8 +107,8 @@ pub fn place_hold(
     store.write(|transaction| {
         let mut kept = hold.clone();
         if let Some(earlier) = transaction.holds()?.into_iter().find(|one| one.name == hold.name) {
-            if (&earlier.first, &earlier.last) != (&hold.first, &hold.last) {
-                let message = format!("The hold {} is on other commits, from {:.12} to {:.12}.", hold.name, earlier.first, earlier.last);
+            if (&earlier.first, &earlier.last) != (&hold.first, &hold.last) || !hold.by.speaks_for(&earlier.by) {
+                let message = format!("{} has placed a hold {}, from {:.12} to {:.12}.", earlier.by.name, hold.name, earlier.first, earlier.last);
                 return Err(Error::declined(DeclineCode::Conflict, message, "Choose another name, or lift that one."));
             }
             kept = earlier;

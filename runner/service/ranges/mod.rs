@@ -5,6 +5,7 @@ mod gather;
 mod holds;
 mod source;
 mod verify;
+mod watching;
 
 pub use export::{SUMMARY, export, export_archive};
 pub use holds::{HoldOrder, Holds, lift_hold, list_holds, place_hold};

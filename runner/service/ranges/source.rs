@@ -1,5 +1,6 @@
 //! Where a range's commits are read: in a clone, in a server's own copy, or in what a client sent.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Write as _};
 
@@ -31,6 +32,9 @@ pub struct RangeQuestion {
     /// What the range is in the client's clone.
     pub bounds: Option<Bounds>,
     pub url: Option<String>,
+    /// The commits of each trusted ref there, by its name in a policy. The default one's name is empty.
+    #[serde(default)]
+    pub trunks: BTreeMap<String, Vec<String>>,
 }
 
 pub struct RangeSource {
@@ -42,6 +46,7 @@ pub struct RangeSource {
     pub(super) is_sent: bool,
     pub(super) repository: Option<String>,
     clone: Option<Location>,
+    sent_trunks: BTreeMap<String, Vec<String>>,
 }
 
 impl RangeSource {
@@ -68,6 +73,7 @@ impl RangeSource {
             is_sent: false,
             repository: None,
             clone: Some(location),
+            sent_trunks: BTreeMap::new(),
         }))
     }
 
@@ -99,6 +105,7 @@ impl RangeSource {
             is_sent: false,
             repository: Some(registration.name.clone()),
             clone: None,
+            sent_trunks: BTreeMap::new(),
         })
     }
 
@@ -127,25 +134,37 @@ impl RangeSource {
             is_sent: true,
             repository: None,
             clone: None,
+            sent_trunks: question.trunks,
         })
     }
 
-    pub fn question(&self, query: &RangeQuery) -> RangeQuestion {
+    /// `name` is a policy's `gate.trusted_ref`, or empty.
+    pub(super) fn trunk_tips(&self, name: &str) -> Vec<String> {
+        match &self.clone {
+            Some(location) => {
+                snapshot::trunk_tips(location, Some(name).filter(|name| !name.is_empty()))
+            }
+            None => self.sent_trunks.get(name).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// `trusted` is the team's `gate.trusted_ref`.
+    pub fn question(&self, query: &RangeQuery, trusted: Option<&str>) -> RangeQuestion {
+        let names = ["", trusted.unwrap_or_default()].into_iter();
         RangeQuestion {
             query: query.clone(),
             bounds: Some(self.bounds.clone()),
             url: self.url.clone(),
+            trunks: names
+                .map(|name| (name.to_owned(), self.trunk_tips(name)))
+                .collect(),
         }
     }
 
-    /// Appends the range's objects to a question.
-    pub fn enclose(&self, file: &File) -> Result<()> {
-        let mut tips = Vec::new();
-        if let Some(location) = &self.clone {
-            let repository = snapshot::open_repository(&location.root)?;
-            tips.extend(snapshot::trusted_tip(&repository, None).map(|(_, tip)| tip));
-            tips.extend(snapshot::commit_of(&repository, "HEAD").map(|head| head.id));
-        }
+    /// Appends the range's objects to its question.
+    pub fn enclose(&self, question: &RangeQuestion, file: &File) -> Result<()> {
+        let tips = question.trunks.values().flatten();
+        let tips = Vec::from_iter(tips.filter_map(|tip| tip.parse().ok()));
         let mut out = BufWriter::new(file);
         enclose(&self.objects, &self.bounds, &tips, &mut out)?;
         Ok(out.flush().context("packing the commits")?)
@@ -158,11 +177,13 @@ fn choose<'a>(all: &'a [Registration], name: Option<&str>) -> Result<&'a Registr
         _ => all.iter().find(|one| Some(one.name.as_str()) == name),
     };
     found.ok_or_else(|| {
-        let message = name.map_or("This is not a git repository.".to_owned(), |name| {
+        let message = name.map_or("This is not a git work tree.".to_owned(), |name| {
             format!("No repository is registered as `{name}`.")
         });
         let remedy = match text::some_of(all.iter().map(|one| &one.name)) {
-            names if names.is_empty() => "Run it in a clone, without --repository.".to_owned(),
+            names if names.is_empty() => {
+                "Run it in a clone that is not bare, without --repository.".to_owned()
+            }
             names => format!("Run it in a clone, or give --repository one of these: {names}."),
         };
         Error::invalid(InputCode::Revision, message, remedy)

@@ -7,7 +7,10 @@ use super::{BROKEN, HONEST, WORKFLOW, accept, branch, edit};
 use crate::ranges::{export_with, look_at_report, rows};
 use crate::support::{World, eventually};
 
-tests![the_report_names_exactly_the_exceptions];
+tests![
+    the_report_names_exactly_the_exceptions,
+    a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated
+];
 
 fn the_report_names_exactly_the_exceptions(world: &World) {
     world.sh("seq 20 > lines");
@@ -157,5 +160,49 @@ fn the_report_names_exactly_the_exceptions(world: &World) {
     assert!(
         own["gate"] == "missing" && own["why"].contains("member's own"),
         "{own:?}"
+    );
+
+    // Nor once the repository is no longer registered.
+    server
+        .cli("root", &["repository", "remove", "shop"])
+        .exits(0);
+    let after = export_with(world, &auditor, &["start..HEAD~1"]);
+    assert_eq!(after[..8], table);
+    assert_eq!(after[8]["gate"], "missing");
+}
+
+fn a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated(world: &World) {
+    let shop = Shop::open(world);
+    let auditor = |arguments: &[&str]| shop.server.cli("aud", arguments);
+    let (number, green) = shop.propose("ann", "work", HONEST);
+    shop.shows(number, &green, "open");
+    world.sh("git commit -q --amend -m Forged");
+    assert_eq!(
+        export_with(world, &auditor, &["main..work"])[0]["gate"],
+        "missing"
+    );
+
+    let red = edit(world, BROKEN);
+    shop.push("ann", "work");
+    shop.shows(number, &red, "closed");
+    eventually("the closing", || {
+        auditor(&[
+            "show",
+            super::request_of(&shop.shows(number, &green, "open")),
+        ])
+        .stdout
+        .contains("gate_closed")
+        .then_some(())
+    });
+    shop.call(
+        "root",
+        "PATCH branch_protections/main",
+        json!({ "enable_push": true }),
+    )
+    .exits(200);
+    shop.push("root", &format!("{green}:main"));
+    assert_eq!(
+        export_with(world, &auditor, &[&format!("main..{green}")])[0]["gate"],
+        "closed"
     );
 }

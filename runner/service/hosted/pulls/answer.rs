@@ -109,7 +109,9 @@ pub fn answer(tracker: &Tracker, pull: &Pull, commit: &PullCommit) -> Result<Com
         ));
     }
     let checks = text::count(gate.evidence.len(), "check");
-    record_opening(tracker, pull, commit, gate)?;
+    if commit.is_live {
+        record_opening(tracker, pull, commit, gate)?;
+    }
     Ok(CommitStatus::new(
         GateState::Open,
         format!("The gate is open: {checks} passed."),

@@ -38,9 +38,19 @@ pub fn record_closing(tracker: &Tracker, pull: &Pull, commit: &PullCommit) -> Re
     let requests = tracker
         .store()?
         .read(|transaction| transaction.requests_of_pull(link.name(), pull.number))?;
+    // The forge merges the head, so while that is not green no earlier push is either.
+    let is_head = commit.is_live && commit.queued.is_none();
+    let is_ended = |id: &String| {
+        *id == commit.commit
+            || is_head
+                && !pull
+                    .commits
+                    .iter()
+                    .any(|other| other.is_live && other.commit == *id)
+    };
     let is_for_it = |remark: &Remark| {
         matches!(&remark.said, Said::GateOpened { occasion: Some(occasion), .. }
-            if occasion.branch.is_some() && occasion.commit.as_ref() == Some(&commit.commit))
+            if occasion.branch.is_some() && occasion.commit.as_ref().is_some_and(is_ended))
     };
     // While the forge is down, nothing is merged either.
     let tip = || {
