@@ -7,6 +7,7 @@ use super::admitting::{Admitter, Repeat, Subject};
 use super::audit::prune_if_due;
 use super::capturing::{Change, Source, Staged, applicability_of_capture};
 use super::executing::{Execution, Observer, execute};
+use super::judge::parse_ahead;
 use super::reading::Report;
 use super::steps::Service;
 use super::warm_base::LocalBases;
@@ -87,13 +88,19 @@ fn capture_to_receipt(
         warm_bases: captured.capture.snapshot.is_git.then_some(&warm_bases as _),
         ..service.execution(terms, &*admitted.backend, folders, observer)?
     };
-    let finished = execute(
-        requests,
-        &execution,
-        submitted.record,
-        submitted.claimed,
-        None,
-    )?;
+    let to_judge = (spec.names_tests && submitted.is_new).then(|| submitted.record.request.clone());
+    let finished = std::thread::scope(|scope| {
+        if let Some(request) = &to_judge {
+            scope.spawn(|| parse_ahead(service, &execution, request));
+        }
+        execute(
+            requests,
+            &execution,
+            submitted.record,
+            submitted.claimed,
+            None,
+        )
+    })?;
 
     // Settled: the receipt is signed and stored. Meanwhile, the tree is compared with its capture.
     let (settled, applicability) = std::thread::scope(|scope| {

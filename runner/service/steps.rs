@@ -1,7 +1,7 @@
 //! What a process has for one store, and the steps that borrow from it.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use once_cell::sync::OnceCell;
 
@@ -21,6 +21,7 @@ use crate::policy::Policy;
 use crate::receipt::{KeyService, Signer};
 use crate::sandbox::{Backend, Backends, SystemBackends};
 use crate::store::{LazyStore, Store};
+use crate::syntax::ParsedFiles;
 
 /// Walking a tree recurses once for each folder, and a waiting thread takes up other walks meanwhile.
 const WORKER_STACK_BYTES: usize = 64 << 20;
@@ -32,6 +33,8 @@ pub struct Service {
     pub(super) signer: OnceCell<Arc<dyn Signer>>,
     /// One for the whole process, so that a server logs in once.
     key_service: Arc<OnceCell<Option<Arc<KeyService>>>>,
+    /// For the judgement that follows a run.
+    pub(super) parsed_ahead: Mutex<ParsedFiles>,
     store: Arc<LazyStore>,
 }
 
@@ -57,6 +60,7 @@ impl Service {
             actor,
             backends,
             signer: OnceCell::new(),
+            parsed_ahead: Mutex::default(),
             key_service: Arc::default(),
             store,
         }
@@ -69,6 +73,7 @@ impl Service {
             actor,
             backends: self.backends.clone(),
             signer: OnceCell::new(),
+            parsed_ahead: Mutex::default(),
             key_service: self.key_service.clone(),
             store: self.store.clone(),
         }

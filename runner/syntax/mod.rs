@@ -16,3 +16,9 @@ pub use mutants::Mutant;
 pub use source::Source;
 pub use text::Splice;
 pub use tokens::{Token, is_literal, without_generics, words_in};
+
+/// `None` for a file that cannot be parsed.
+pub type Parsed = Option<std::sync::Arc<Source>>;
+/// By path, blob, and whether it was read as a test file.
+pub type ParsedFiles =
+    std::collections::HashMap<(crate::model::RepoPath, crate::model::Digest, bool), Parsed>;

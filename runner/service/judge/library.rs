@@ -1,6 +1,6 @@
 //! The parsed files of a base and its change. Each version of a file is parsed once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
@@ -9,14 +9,12 @@ use crate::evidence::{Protected, Suite};
 use crate::machine::locked;
 use crate::model::{Digest, RepoPath, Result, Size};
 use crate::snapshot::{Difference, Entry, Files, Mode, Objects};
-use crate::syntax::{Source, is_supported};
+use crate::syntax::{Parsed, ParsedFiles, Source, is_supported};
 
 pub const MAX_FILE_SIZE: Size = Size(1 << 20);
 /// Of the tests, and again of the code. In a larger tree, the files nearest to the change are read.
 const MAX_TOTAL_BYTES: u64 = 8 << 20;
 const VENDORED: [&[u8]; 3] = [b"node_modules", b"vendor", b"third_party"];
-
-type Parsed = Option<Arc<Source>>;
 
 pub struct Library<'a> {
     objects: &'a Objects,
@@ -28,11 +26,16 @@ pub struct Library<'a> {
     /// Prose whose runnable examples were edited.
     pub examples: BTreeSet<RepoPath>,
     changed: BTreeSet<RepoPath>,
-    parsed: Mutex<HashMap<(RepoPath, Digest, bool), Parsed>>,
+    pub parsed: Mutex<ParsedFiles>,
 }
 
 impl<'a> Library<'a> {
-    pub fn new(objects: &'a Objects, protected: Protected, changed: BTreeSet<RepoPath>) -> Self {
+    pub fn new(
+        objects: &'a Objects,
+        protected: Protected,
+        changed: BTreeSet<RepoPath>,
+        parsed: ParsedFiles,
+    ) -> Self {
         Self {
             objects,
             protected,
@@ -40,7 +43,7 @@ impl<'a> Library<'a> {
             support: BTreeSet::new(),
             examples: BTreeSet::new(),
             changed,
-            parsed: Mutex::default(),
+            parsed: Mutex::new(parsed),
         }
     }
 
@@ -64,7 +67,7 @@ impl<'a> Library<'a> {
         Ok(source)
     }
 
-    /// Parses both versions of each file side by side, which is most of what a judgement adds to a run.
+    /// Parses both versions of each file side by side.
     pub fn read_ahead(&self, differences: &[Difference]) -> Result<()> {
         let versions = differences
             .par_iter()

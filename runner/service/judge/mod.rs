@@ -18,4 +18,4 @@ mod weakening;
 
 pub use command::{JudgeQuery, Judged, judge_change, judge_detached};
 pub(super) use held_out::held_out_versions;
-pub(super) use request::judge_request;
+pub(super) use request::{judge_request, parse_ahead};

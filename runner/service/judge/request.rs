@@ -9,9 +9,10 @@ use super::lines::challenge_lines;
 use super::runs::Judge;
 use super::sides::Sides;
 use super::trials::Trials;
+use crate::machine::locked;
 use crate::model::{
-    Base, Concern, Digest, Error, IdPrefix, InputCode, Judgement, Method, Record, Remark, Result,
-    Said, State, text,
+    Base, Concern, Digest, Error, IdPrefix, InputCode, Judgement, Method, Record, Remark, Request,
+    Result, Said, State, text,
 };
 use crate::service::deferred::readmit_as_captured;
 use crate::service::executing::{Batch, Execution, Observer, WarmBase, WarmBases};
@@ -19,6 +20,7 @@ use crate::service::judging::project_in;
 use crate::service::steps::Service;
 use crate::service::warm_base::LocalBases;
 use crate::snapshot::Location;
+use crate::syntax::ParsedFiles;
 
 const MAX_CONCERNS: usize = 500;
 const MAX_CONCERNS_WITH_TEXT: usize = 100;
@@ -82,6 +84,13 @@ pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) 
     Ok(record)
 }
 
+/// Parsing is most of what a judgement adds to a run, and can be done while the checks run. A fault shows later.
+pub fn parse_ahead(service: &Service, execution: &Execution, request: &Request) {
+    if let Ok(sides) = Sides::new(execution, request, ParsedFiles::new()) {
+        *locked(&service.parsed_ahead) = std::mem::take(&mut *locked(&sides.library.parsed));
+    }
+}
+
 fn base_of(record: &Record) -> Result<&Base> {
     let judging = &record.request.judging;
     let is_fit = judging.names_tests && record.state() == State::Settled;
@@ -102,7 +111,8 @@ fn measure(
     held_out: &HeldOutTests,
 ) -> Result<Judgement> {
     let settings = &execution.terms.policy.settings.judging;
-    let sides = &Sides::new(execution, &record.request)?;
+    let parsed = std::mem::take(&mut *locked(&service.parsed_ahead));
+    let sides = &Sides::new(execution, &record.request, parsed)?;
     let of_base = project_in(execution.terms.sources(sides.files(sides.base)));
     let required = of_base
         .map(|project| project.required())

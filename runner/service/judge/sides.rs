@@ -15,7 +15,7 @@ use crate::model::{Check, Concern, ConcernKind, PathPatterns, RepoPath, Request,
 use crate::service::executing::{Execution, derive};
 use crate::service::judging::{compare_stored, is_carried, protected_paths};
 use crate::snapshot::{Difference, Files};
-use crate::syntax::{self, Source};
+use crate::syntax::{self, ParsedFiles, Source};
 
 pub struct Sides<'a> {
     execution: &'a Execution<'a>,
@@ -30,7 +30,11 @@ pub struct Sides<'a> {
 }
 
 impl<'a> Sides<'a> {
-    pub fn new(execution: &'a Execution<'a>, request: &Request) -> Result<Self> {
+    pub fn new(
+        execution: &'a Execution<'a>,
+        request: &Request,
+        parsed: ParsedFiles,
+    ) -> Result<Self> {
         let store = execution.invoker.store;
         let base = request
             .judging
@@ -51,7 +55,7 @@ impl<'a> Sides<'a> {
             });
         let protections = protected.changes(&differences, old, new)?;
         let changed = differences.iter().map(|one| one.path.clone()).collect();
-        let mut library = Library::new(&store.objects, protected, changed);
+        let mut library = Library::new(&store.objects, protected, changed, parsed);
         find_hidden_tests(&mut library, &differences, &protections, [old, new], base)?;
         let part = |difference: Difference| {
             let protection = protections.iter().find(|one| one.path == difference.path);
