@@ -91,8 +91,9 @@ impl Bases {
         Ok(Self(all))
     }
 
-    pub fn knows(&self, snapshot: Digest) -> bool {
-        self.0.contains_key(&snapshot)
+    /// The place from which the branch has had a commit with these files.
+    pub fn since(&self, snapshot: Digest) -> Option<usize> {
+        Some(self.0.get(&snapshot)?.first()?.place)
     }
 
     /// The latest with these files that the branch had before the commit at `end`.

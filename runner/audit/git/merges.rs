@@ -107,11 +107,15 @@ pub fn find_merges(
     bases: &Bases,
     candidates: &[Candidate],
 ) -> Result<Vec<Merge>> {
-    let index = Index::new(line, bases, candidates);
-    let mut merges = Vec::new();
+    let mut index = Index::new(line, bases, candidates);
+    let mut merges: Vec<Merge> = Vec::new();
     let mut recent = VecDeque::new();
-    for last in (1..line.commits.len()).filter(|_| !index.by_snapshot.is_empty()) {
+    if index.by_snapshot.is_empty() {
+        return Ok(merges);
+    }
+    for last in 1..line.commits.len() {
         let commit = &line.commits[last];
+        index.advance_to(last, &merges);
         recent.push_front(differences(
             snapshots.objects,
             line.commits[last - 1].tree,
@@ -149,7 +153,10 @@ struct Index<'a> {
     line: &'a Line,
     bases: &'a Bases,
     by_snapshot: HashMap<Digest, Vec<&'a Candidate>>,
+    /// Only those whose base has come, and which have not been found. A busy file has thousands in all.
     by_paths: HashMap<PathSet, Vec<&'a Candidate>>,
+    /// The others, by the place of their base.
+    waiting: HashMap<usize, Vec<&'a Candidate>>,
     by_pull: HashMap<u64, Vec<&'a Candidate>>,
     longest: usize,
 }
@@ -161,6 +168,7 @@ impl<'a> Index<'a> {
             bases,
             by_snapshot: HashMap::new(),
             by_paths: HashMap::new(),
+            waiting: HashMap::new(),
             by_pull: HashMap::new(),
             longest: 0,
         };
@@ -178,8 +186,8 @@ impl<'a> Index<'a> {
                 .entry(candidate.snapshot)
                 .or_default()
                 .push(candidate);
-            if let Some(paths) = candidate.paths {
-                index.by_paths.entry(paths).or_default().push(candidate);
+            if let Some(place) = bases.since(candidate.base) {
+                index.waiting.entry(place).or_default().push(candidate);
             }
             if let Some(pull) = candidate.pull {
                 index.by_pull.entry(pull).or_default().push(candidate);
@@ -187,6 +195,30 @@ impl<'a> Index<'a> {
             index.longest = index.longest.max(candidate.length);
         }
         index
+    }
+
+    /// One that was found stays for one more commit, which may be an empty one of its own.
+    fn advance_to(&mut self, last: usize, found: &[Merge]) {
+        for candidate in self.waiting.remove(&(last - 1)).into_iter().flatten() {
+            if let Some(paths) = candidate.paths {
+                self.by_paths.entry(paths).or_default().push(candidate);
+            }
+        }
+        let earlier = found.iter().rev().skip_while(|merge| merge.last + 2 > last);
+        for merge in earlier.take_while(|merge| merge.last + 2 == last) {
+            let paths = self
+                .by_snapshot
+                .get(&merge.snapshot)
+                .into_iter()
+                .flatten()
+                .filter_map(|candidate| candidate.paths);
+            for paths in paths {
+                let same = self.by_paths.entry(paths).or_default();
+                same.retain(|one| {
+                    (one.snapshot, one.base) != (merge.snapshot, merge.base.snapshot)
+                });
+            }
+        }
     }
 
     fn has(&self, merge: &Merge) -> bool {

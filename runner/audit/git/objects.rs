@@ -19,10 +19,12 @@ use crate::snapshot::{self, Location};
 
 /// Of one object in an upload. It is held in memory.
 const MAX_SENT_OBJECT: Size = Size(256 << 20);
+/// Each tree is read for its id, for its differences and for merges, and may be the end of a long chain of deltas.
+const CACHE_BYTES: usize = 8 << 20;
 const MAX_SUBMODULE_DEPTH: usize = 16;
 
 pub struct Objects {
-    repositories: Vec<gix::Repository>,
+    repositories: RefCell<Vec<gix::Repository>>,
     upload: Option<Upload>,
     /// What a merge has made.
     made: RefCell<HashMap<ObjectId, Vec<u8>>>,
@@ -38,7 +40,7 @@ struct Upload {
 impl Objects {
     pub fn new(interrupted: &Arc<AtomicBool>) -> Self {
         Self {
-            repositories: Vec::new(),
+            repositories: RefCell::default(),
             upload: None,
             made: RefCell::default(),
             interrupted: interrupted.clone(),
@@ -46,15 +48,16 @@ impl Objects {
     }
 
     /// With its submodules.
-    pub fn add_repository(&mut self, location: &Location) -> Result<()> {
-        let repository = snapshot::open_repository(&location.root)?;
+    pub fn add_repository(&self, location: &Location) -> Result<()> {
+        let mut repository = snapshot::open_repository(&location.root)?;
+        repository.object_cache_size(CACHE_BYTES);
         let kept = repository.common_dir().join("modules");
-        self.repositories.push(repository);
+        self.repositories.borrow_mut().push(repository);
         self.add_submodules(&kept, 0);
         Ok(())
     }
 
-    fn add_submodules(&mut self, folder: &Path, depth: usize) {
+    fn add_submodules(&self, folder: &Path, depth: usize) {
         for entry in fs::read_dir(folder)
             .into_iter()
             .flatten()
@@ -63,7 +66,9 @@ impl Objects {
         {
             let path = entry.path();
             if path.join("HEAD").is_file() {
-                self.repositories.extend(snapshot::open_git_dir(&path).ok());
+                self.repositories
+                    .borrow_mut()
+                    .extend(snapshot::open_git_dir(&path).ok());
                 self.add_submodules(&path.join("modules"), depth + 1);
             } else {
                 self.add_submodules(&path, depth + 1);
@@ -128,8 +133,8 @@ impl Objects {
             (&upload.file).seek(SeekFrom::Start(offset)).ok()?;
             inflate((&upload.file).take(length)).ok()
         };
-        let mut same_kind = self
-            .repositories
+        let repositories = self.repositories.borrow();
+        let mut same_kind = repositories
             .iter()
             .filter(|repository| repository.object_hash() == id.kind());
         let made = self.made.borrow().get(&id).cloned();

@@ -21,14 +21,14 @@ pub const SUMMARY: &str = "summary.json";
 
 pub fn export(
     service: &Service,
-    mut source: RangeSource,
+    source: RangeSource,
     folder: OutFolder,
     fetch: Fetch,
 ) -> Result<Summary> {
     let store = service.store()?;
     let signer = service.keys().signer()?;
     let checkpoint = Auditor::of(service)?.witnessed_checkpoint()?;
-    let gathered = gather(store, &mut source, fetch)?;
+    let gathered = gather(store, &source, fetch)?;
     let trust = service.keys().trust(&[], &WitnessRule::default())?;
 
     // Each read is short, since a server's other calls wait for it.

@@ -17,8 +17,9 @@ pub struct Gathered {
     pub url: Option<String>,
 }
 
-pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<Gathered> {
-    let mut line = read_line(&mut Snapshots::new(&source.objects), &source.bounds)?;
+pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathered> {
+    let snapshots = &mut Snapshots::new(&source.objects);
+    let mut line = read_line(snapshots, &source.bounds)?;
     let registrations = Registrations::read(store)?;
     let watcher = registrations.watcher_of(store, source.repository.as_deref(), &line, fetch)?;
     if let Some(watcher) = &watcher {
@@ -27,7 +28,6 @@ pub fn gather(store: &Store, source: &mut RangeSource, fetch: Fetch) -> Result<G
             .add_repository(&Mirror::of(&watcher.registration, &store.home).location()?)?;
     }
     let ties = store.read(|transaction| transaction.request_ties())?;
-    let snapshots = &mut Snapshots::new(&source.objects);
     let bases = Bases::of(snapshots, &line)?;
     let answers = Answers::read(store, &ties, &bases)?;
     line.facts.merges = find_merges(snapshots, &line, &bases, &answers.candidates)?;
@@ -171,7 +171,7 @@ impl Answers {
                         let base = occasion.map_or(base, |occasion| occasion.base_view);
                         answers
                             .candidates
-                            .extend(bases.knows(base).then(|| Candidate {
+                            .extend(bases.since(base).is_some().then(|| Candidate {
                                 snapshot: request.snapshot,
                                 base,
                                 paths: occasion.map(|occasion| occasion.paths),
@@ -192,7 +192,7 @@ impl Answers {
         answers.candidates.extend(unopened.filter_map(|request| {
             Some(Candidate {
                 snapshot: request.snapshot,
-                base: request.base.filter(|&base| bases.knows(base))?,
+                base: request.base.filter(|&base| bases.since(base).is_some())?,
                 paths: None,
                 length: 0,
                 commit: None,

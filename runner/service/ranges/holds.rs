@@ -86,12 +86,12 @@ pub fn list_holds(service: &Service) -> Result<Holds> {
 pub fn place_hold(
     service: &Service,
     order: &HoldOrder,
-    mut source: RangeSource,
+    source: RangeSource,
     fetch: Fetch,
 ) -> Result<Holds> {
     order.refuse_unfit()?;
     let store = service.store()?;
-    let requests = gather(store, &mut source, fetch)?.requests;
+    let requests = gather(store, &source, fetch)?.requests;
     let hold = Hold {
         name: order.name.clone(),
         reason: order.reason.clone(),

@@ -61,7 +61,7 @@ impl RangeSource {
         if !location.is_git || query.repository.is_some() {
             return Ok(None);
         }
-        let mut objects = Objects::new(&service.context.interrupted);
+        let objects = Objects::new(&service.context.interrupted);
         objects.add_repository(&location)?;
         Ok(Some(Self {
             bounds: query.range.resolve(&objects, &location, &str::to_owned)?,
@@ -83,7 +83,7 @@ impl RangeSource {
         let registration = choose(&all, query.repository.as_deref())?;
         fetch(&registration.name)?;
         let location = Mirror::of(registration, &store.home).location()?;
-        let mut objects = Objects::new(&service.context.interrupted);
+        let objects = Objects::new(&service.context.interrupted);
         objects.add_repository(&location)?;
         let full_name = |revision: &str| {
             let (name, steps) =

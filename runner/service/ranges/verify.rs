@@ -28,7 +28,7 @@ pub fn verify_export(
         ));
     }
     let read_clone = |source: &Path| {
-        let mut objects = Objects::new(&context.interrupted);
+        let objects = Objects::new(&context.interrupted);
         objects
             .add_repository(&Location::of(&context.folder.join(source))?)
             .map(|()| objects)

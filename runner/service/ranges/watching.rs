@@ -67,7 +67,7 @@ impl Registrations {
         for registration in store.read(|transaction| transaction.repositories())? {
             let mirror = Mirror::of(&registration, &store.home);
             let through = || {
-                let mut objects = Objects::new(&Default::default());
+                let objects = Objects::new(&Default::default());
                 objects.add_repository(&mirror.location().ok()?).ok()?;
                 fork_of(&objects, line, &mirror.tip()?, &mut HashMap::new())
             };
