@@ -7,6 +7,7 @@ use crate::support::World;
 
 tests![
     a_disk_that_fills_at_any_step_gives_no_false_outcome,
+    a_disk_that_fills_during_a_warm_build_leaves_no_layer,
     a_file_with_many_names_counts_once,
     a_result_waits_while_the_disk_is_full,
     an_image_that_does_not_fit_is_not_called_damaged,
@@ -42,6 +43,37 @@ fn a_disk_that_fills_at_any_step_gives_no_false_outcome(world: &World) {
     }
     assert!(refusals >= 2);
     witness.assert_it_still_works();
+}
+
+fn a_disk_that_fills_during_a_warm_build_leaves_no_layer(world: &World) {
+    // Like many builds, it takes a file that is there for a whole one.
+    world.write("build.sh", "mkdir -p out; [ -e out/big ] || { head -c 5000000 /dev/urandom > out/big; echo built; }; true");
+    world.write(
+        "proctor.toml",
+        "[checks.unit]\ncommand = 'sh build.sh && [ $(wc -c < out/big) = 5000000 ]'
+        warm = { command = 'sh build.sh', outputs = ['/out/'], sources = ['/src/'] }",
+    );
+    let disk = SmallDisk::mount(world);
+    world.run(&["true"]);
+    // It fills while the build writes, while its output is stored, and while that is unpacked.
+    for megabytes in [3, 8, 11] {
+        world.write("src/a.txt", format!("{megabytes}\n"));
+        crate::judging::publish(world);
+        disk.fill_but_for(megabytes << 20);
+        let cramped = world.run(&[]);
+        assert!(
+            cramped.json["verdict"] != "fail"
+                || cramped.json["findings"].to_string().contains("out_of_disk"),
+            "{cramped}"
+        );
+        disk.make_room();
+        let roomy = world.run(&["--again"]).outcomes(&["succeeded"]);
+        assert_eq!(roomy.tail(), "", "{roomy}");
+        world.proctor(&["store", "check"]).exits(0);
+        world
+            .proctor(&["prune", "--older-than", "0", "--max-size", "1B"])
+            .exits(0);
+    }
 }
 
 fn a_file_with_many_names_counts_once(world: &World) {
