@@ -1,10 +1,12 @@
 //! Audits of a range of commits, and holds on their evidence.
 
+mod exceptions;
 mod exports;
-mod histories;
 mod holds;
 mod hosted;
+mod merges;
 mod random;
+mod timing;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +14,9 @@ use crate::Suite;
 use crate::support::{Ran, Target, World};
 
 pub const SUITES: &[Suite] = &[
-    (Target::ANY, histories::TESTS),
+    (Target::ANY, merges::TESTS),
+    (Target::ANY, timing::TESTS),
+    (Target::ANY, exceptions::TESTS),
     (Target::ANY, random::TESTS),
     (Target::ANY, exports::TESTS),
     (Target::ANY, holds::TESTS),

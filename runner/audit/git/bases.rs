@@ -114,7 +114,7 @@ impl Bases {
     pub(super) fn has(&self, base: &Base) -> bool {
         let is_it = |known: &Known| {
             known.place <= base.place
-                && known.commit.to_string() == base.commit
+                && base.commit.parse().ok() == Some(known.commit)
                 && known.project == base.project
         };
         self.0

@@ -36,64 +36,38 @@ pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathe
     let ties = bearing_on(&ties, &wanted);
     let tips = ties
         .iter()
-        .filter_map(|request| answers.tips.get(&request.id))
-        .flatten();
-    let tips = BTreeSet::from_iter(tips);
-    let openings = answers
-        .candidates
-        .iter()
-        .filter(|opening| wanted.contains(&opening.snapshot));
-    let named = openings.flat_map(|opening| [opening.base, opening.snapshot]);
-    let places = named.filter_map(|snapshot| line.places_with(snapshot).first().copied());
-    let start = places
-        .chain(tips.iter().filter_map(|tip| line.place_named(tip)))
-        .min();
-
-    let length = line.commits.len();
-    let mut line = line.cut(start.unwrap_or(length), &wanted);
-    let mut known = HashMap::new();
-    for tip in tips {
-        if line.place_named(tip).is_none()
-            && let Some(place) = fork_of(&source.objects, &line, tip, &mut known)
-        {
-            line.facts.forks.insert(tip.clone(), place);
-        }
-    }
+        .filter_map(|request| answers.tips.get(&request.id));
+    let tips = BTreeSet::from_iter(tips.flatten());
+    let start = answers.earliest_place(&line, &wanted, &tips);
+    let first = line.facts.first;
+    let mut line = line.cut(start.unwrap_or(first), &wanted);
     let watched = watcher
         .as_ref()
-        .map(|watcher| watcher.through.saturating_sub(length - line.commits.len()));
-    for name in &answers.trusted_refs {
-        let tips = source.trunk_tips(name);
-        let places = tips
+        .map(|watcher| watcher.through.saturating_sub(first - line.facts.first));
+    place_tips(source, &mut line, &tips, &answers.trusted_refs, watched);
+
+    // A repository that was removed has no copy, and its past is still under the same rules.
+    let once_watched = || {
+        let branch = ties
             .iter()
-            .filter_map(|tip| fork_of(&source.objects, &line, tip, &mut known));
-        line.facts.trunks.extend(
-            places
-                .chain(watched)
-                .max()
-                .map(|place| (name.clone(), place)),
-        );
-    }
-    line.facts.watch = match watcher.as_ref().zip(watched) {
-        Some((watcher, through)) => {
-            Some(registrations.watch(watcher.registration.branch_name(), through))
-        }
-        // A repository that was removed has no copy, and its past is still under the same rules.
-        None => {
-            let branches = ties
-                .iter()
-                .rev()
-                .find_map(|request| answers.branches.get(&request.id));
-            let through = line
-                .facts
+            .rev()
+            .find_map(|request| answers.branches.get(&request.id))?;
+        Some((
+            branch.clone(),
+            line.facts
                 .trunks
                 .values()
                 .max()
                 .copied()
-                .unwrap_or_default();
-            branches.map(|branch| registrations.watch(branch.clone(), through))
-        }
+                .unwrap_or_default(),
+        ))
     };
+    let branch = watcher
+        .as_ref()
+        .map(|watcher| watcher.registration.branch_name());
+    let watch = branch.zip(watched).or_else(once_watched);
+    line.facts.watch = watch.map(|(branch, through)| registrations.watch(branch, through));
+
     let is_borne_out = |url: &String| {
         let remote = Repository::new(Some(url), url).remote;
         !source.is_sent || ties.iter().any(|request| request.remote == remote)
@@ -105,6 +79,31 @@ pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathe
             .map(|watcher| watcher.registration.url)
             .or_else(|| source.url.clone().filter(is_borne_out)),
     })
+}
+
+/// Says where the answers' tips meet the line, and how far each trusted ref reaches now.
+fn place_tips(
+    source: &RangeSource,
+    line: &mut Line,
+    tips: &BTreeSet<&String>,
+    trusted_refs: &BTreeSet<String>,
+    watched: Option<usize>,
+) {
+    let mut known = HashMap::new();
+    let mut fork = |tip: &String| fork_of(&source.objects, line, tip, &mut known);
+    let off_the_line = tips.iter().filter(|tip| line.place_named(tip).is_none());
+    let forks = off_the_line
+        .filter_map(|&tip| Some((tip.clone(), fork(tip)?)))
+        .collect();
+    let trunks = trusted_refs.iter().filter_map(|name| {
+        let tips = source.trunk_tips(name);
+        Some((
+            name.clone(),
+            tips.iter().filter_map(&mut fork).chain(watched).max()?,
+        ))
+    });
+    line.facts.trunks = trunks.collect();
+    line.facts.forks = forks;
 }
 
 /// The requests on the snapshots, and the other attempts in their pull requests and tasks.
@@ -144,6 +143,24 @@ struct Answers {
 }
 
 impl Answers {
+    /// The oldest commit that the answers about these snapshots name.
+    fn earliest_place(
+        &self,
+        line: &Line,
+        wanted: &BTreeSet<Digest>,
+        tips: &BTreeSet<&String>,
+    ) -> Option<usize> {
+        let own = self
+            .candidates
+            .iter()
+            .filter(|candidate| wanted.contains(&candidate.snapshot));
+        let named = own.flat_map(|candidate| [candidate.base, candidate.snapshot]);
+        let places = named.filter_map(|snapshot| line.places_with(snapshot).first().copied());
+        places
+            .chain(tips.iter().filter_map(|tip| line.place_named(tip)))
+            .min()
+    }
+
     fn read(store: &Store, ties: &[RequestTies], bases: &Bases) -> Result<Self> {
         let by_id: HashMap<_, _> = ties.iter().map(|request| (request.id, request)).collect();
         let mut answers = Self::default();
