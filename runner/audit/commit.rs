@@ -18,6 +18,8 @@ pub struct Commit {
     pub committer: String,
     /// The committer's, to the second. It is whatever their machine said.
     pub date: Timestamp,
+    /// The author's date, in seconds.
+    pub authored: i64,
     pub subject: String,
 }
 
@@ -46,6 +48,7 @@ impl Commit {
             author: person(commit.author().ok()),
             committer: person(commit.committer().ok()),
             date: Timestamp::from_second(seconds).unwrap_or_default(),
+            authored: commit.author().map_or(0, |author| author.seconds()),
             subject: text(
                 commit
                     .message

@@ -31,6 +31,9 @@ pub struct Contents {
     /// The same with its submodules' files, where any were at hand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_submodules: Option<Digest>,
+    /// It has submodules, and none was at hand.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_submodules: bool,
     /// The digest of the text of its `proctor.toml`.
     pub project: Option<Digest>,
     /// Since its first parent.

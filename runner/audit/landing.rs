@@ -86,15 +86,10 @@ impl<'a> Landing<'a> {
             .pull
             .iter()
             .flat_map(|pull| &pull.submodules);
-        let is_itself =
-            self.earlier_base.is_none() && line.commits[self.last].is_named(opening.commit());
-        !is_itself
-            && net.into_iter().any(|(path, (from, to, is_unread))| {
-                let was_read = !is_unread && (self.has_submodules || to.is_none());
-                from != to
-                    && !was_read
-                    && !waived.clone().any(|one| one.path == *path && one.to == *to)
-            })
+        net.into_iter().any(|(path, (from, to, is_unread))| {
+            let was_read = !is_unread && (self.has_submodules || to.is_none());
+            from != to && !was_read && !waived.clone().any(|one| one.path == *path && one.to == *to)
+        })
     }
 
     /// Whether the gate asked for the checks that the branch required when the change was put onto it.

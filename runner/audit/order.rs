@@ -133,19 +133,23 @@ impl<'a> Order<'a> {
         };
         let mut places = landing.first..=landing.last;
         if !was_unmerged || !self.reached_the_trusted_ref(opening, landing) {
-            let is_later =
-                |place| !self.was_there(opening, place) && !self.is_dated_before(place, at);
+            let is_later = |place: usize| {
+                !self.was_there(opening, place) && self.line.commits[place].date > at
+            };
             return places.all(is_later).then_some(Timing::Dates);
         }
         // git dates a commit before it runs the hooks, one of which may ask the gate.
-        let is_uncommitted = opening.occasion.is_some()
+        let committing = opening
+            .occasion
+            .and_then(|occasion| occasion.position.committing);
+        let is_being_made = committing == Some(self.line.commits[landing.last].authored)
             && opening.commit().is_none()
             && landing.earlier_base.is_none();
         // A clone that has not fetched does not know of a merge on the forge.
         let is_in_time = |place| {
             self.was_there(opening, place)
                 || !self.is_dated_before(place, at)
-                || is_uncommitted && place == landing.last
+                || is_being_made && place == landing.last
         };
         (self.was_there(opening, landing.last) || places.all(is_in_time)).then_some(Timing::Clone)
     }

@@ -28,6 +28,8 @@ pub enum Flaw<'a> {
     Failed(&'a Run),
     Revoked,
     Late,
+    /// Only its date says that it came before the opening.
+    DatedEarlier,
     /// It is dated before the opening, and is not on the branch whose tip that names.
     OffTheTrustedRef,
     /// It had already let this commit in.
@@ -43,7 +45,7 @@ impl Flaw<'_> {
     fn rank(&self) -> u8 {
         match self {
             Self::Failed(_) | Self::Closed(_) | Self::Revoked => 0,
-            Self::Late | Self::OffTheTrustedRef => 1,
+            Self::Late | Self::DatedEarlier | Self::OffTheTrustedRef => 1,
             Self::Spent(_) => 2,
             Self::NotTheServers | Self::NotOnItsBranch => 3,
             Self::OtherChecks | Self::UnseenSubmodule => 4,
@@ -177,7 +179,7 @@ impl<'a> Rule<'a> {
             Err(Flaw::NotOnItsBranch)
         } else if self.evidence.undermines(&opening) {
             Err(Flaw::Revoked)
-        } else if timing != Timing::Forge && !landing.had_the_branchs_checks(line, &opening) {
+        } else if !landing.had_the_branchs_checks(line, &opening) {
             Err(Flaw::OtherChecks)
         } else if landing.moves_unseen_submodule(line, &opening) {
             Err(Flaw::UnseenSubmodule)
@@ -202,10 +204,10 @@ impl<'a> Rule<'a> {
             .is_some()
         {
             Flaw::OtherBase
-        } else if self.order.has(opening.tip(), landing)
-            || self.order.reached_the_trusted_ref(opening, landing)
-        {
+        } else if self.order.has(opening.tip(), landing) {
             Flaw::Late
+        } else if self.order.reached_the_trusted_ref(opening, landing) {
+            Flaw::DatedEarlier
         } else {
             Flaw::OffTheTrustedRef
         }

@@ -373,8 +373,15 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
             Flaw::Revoked => missing("The gate opened on evidence that a revoked key signed."),
             Flaw::OffTheTrustedRef => (
                 Answer::Late,
-                "The gate opened after it was committed, and for another branch than this."
+                "It is dated no later than the gate's opening, and the trusted branch does not have it. It is not merged yet, or `gate.trusted_ref` should name this branch."
                     .to_owned(),
+            ),
+            Flaw::DatedEarlier => (
+                Answer::Late,
+                format!(
+                    "The gate opened at {}, after the commit's date, and nothing shows that the merge came later.",
+                    in_words(opening.entered.remark.at)
+                ),
             ),
             Flaw::NotOnItsBranch => missing(
                 "The gate opened for a pull request, whose branch does not have this commit.",
@@ -403,6 +410,9 @@ fn answer(line: &Line, evidence: &Evidence, place: usize, finding: Finding) -> (
                 "The gate opened for these files, but as another change: on another base, or with other commits.",
             ),
         },
+        Finding::Ungated(None) if line.facts.contents[place].lacks_submodules => missing(
+            "No check ran on these files without their submodules, which the exporter lacked. Export again after `git submodule update --init --recursive`.",
+        ),
         Finding::Ungated(None) => {
             missing("No check ran on these files, and no gate opened for this change.")
         }

@@ -22,6 +22,9 @@ pub struct Position {
     /// git's tree of each, by which it is known after a rebase.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trees: Vec<String>,
+    /// When a commit hook asks: the author's date of the commit that git is making, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub committing: Option<i64>,
 }
 
 impl Position {

@@ -129,7 +129,13 @@ pub fn position(
         tip: tip.map(|tip| tip.to_string()),
         commits,
         trees,
+        committing: date_given_to_hooks(),
     }
+}
+
+fn date_given_to_hooks() -> Option<i64> {
+    let date = std::env::var("GIT_AUTHOR_DATE").ok()?;
+    date.strip_prefix('@')?.split(' ').next()?.parse().ok()
 }
 
 /// The commits of a trusted ref, and of the local branch that it would be pushed from.

@@ -158,11 +158,23 @@ fn a_checkout_with_other_line_ends_is_the_same_commit(world: &World) {
 
 fn a_hook_may_ask_the_gate_after_git_has_dated_the_commit(world: &World) {
     start(world);
-    world.sh("echo > work && git add work");
+    let proctor = env!("CARGO_BIN_EXE_proctor");
+    world.write(
+        ".git/hooks/pre-commit",
+        format!("#!/bin/sh\nsleep 1.1 && {proctor} run && {proctor} gate\n"),
+    );
+    world.sh("chmod +x .git/hooks/pre-commit && echo > work && git add work");
+    land(world, "git commit -q -m work && rm .git/hooks/pre-commit");
+
+    // Outside a hook, such a commit may be one that somebody else had pushed already.
+    world.sh("echo > theirs && git add theirs");
     pass(world, &[]);
     land(
         world,
-        "GIT_COMMITTER_DATE=$(date -R -d '1 minute ago') git commit -q -m work",
+        "GIT_COMMITTER_DATE=$(date -R -d '1 minute ago') git commit -q -m theirs",
     );
-    assert_answers(&export(world, &["start.."]), &["work open these_files"]);
+    assert_answers(
+        &export(world, &["start.."]),
+        &["work open these_files", "theirs late"],
+    );
 }

@@ -81,6 +81,7 @@ fn contents_of(snapshots: &mut Snapshots, commits: &[Commit]) -> Result<Vec<Cont
             merged: head.and_then(|head| Some(snapshots.of(head.tree).ok()?.snapshot())),
             snapshot: ids.snapshot(),
             with_submodules: ids.with_submodules(),
+            lacks_submodules: ids.has_submodules && ids.with_submodules().is_none(),
             project: snapshots.project_in(commit.tree)?,
             merged_authors: branches
                 .brought_in_by(commit)

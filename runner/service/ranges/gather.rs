@@ -21,7 +21,7 @@ pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathe
     let snapshots = &mut Snapshots::new(&source.objects);
     let mut line = read_line(snapshots, &source.bounds)?;
     let registrations = Registrations::read(store)?;
-    let watcher = registrations.watcher_of(store, source.repository.as_deref(), &line, fetch)?;
+    let watcher = registrations.watcher_of(store, source, &line, fetch)?;
     if let Some(watcher) = &watcher {
         source
             .objects
@@ -30,6 +30,8 @@ pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathe
     let ties = store.read(|transaction| transaction.request_ties())?;
     let bases = Bases::of(snapshots, &line)?;
     let answers = Answers::read(store, &ties, &bases)?;
+    let watcher = watcher
+        .or_else(|| registrations.watcher_without_copy(source, &line, &answers.servers_tips));
     line.facts.merges = find_merges(snapshots, &line, &bases, &answers.candidates)?;
 
     let wanted = line.snapshots();
@@ -46,27 +48,12 @@ pub fn gather(store: &Store, source: &RangeSource, fetch: Fetch) -> Result<Gathe
         .map(|watcher| watcher.through.saturating_sub(first - line.facts.first));
     place_tips(source, &mut line, &tips, &answers.trusted_refs, watched);
 
-    // A repository that was removed has no copy, and its past is still under the same rules.
-    let once_watched = || {
-        let branch = ties
-            .iter()
-            .rev()
-            .find_map(|request| answers.branches.get(&request.id))?;
-        Some((
-            branch.clone(),
-            line.facts
-                .trunks
-                .values()
-                .max()
-                .copied()
-                .unwrap_or_default(),
-        ))
-    };
     let branch = watcher
         .as_ref()
         .map(|watcher| watcher.registration.branch_name());
-    let watch = branch.zip(watched).or_else(once_watched);
-    line.facts.watch = watch.map(|(branch, through)| registrations.watch(branch, through));
+    line.facts.watch = branch
+        .zip(watched)
+        .map(|(branch, through)| registrations.watch(branch, through));
 
     let is_borne_out = |url: &String| {
         let remote = Repository::new(Some(url), url).remote;
@@ -136,8 +123,8 @@ fn bearing_on<'a>(all: &'a [RequestTies], snapshots: &BTreeSet<Digest>) -> Vec<&
 struct Answers {
     candidates: Vec<Candidate>,
     tips: HashMap<RequestId, Vec<String>>,
-    /// Of the openings for pull requests.
-    branches: HashMap<RequestId, String>,
+    /// The branch and the tip of each opening for a pull request.
+    servers_tips: BTreeSet<(String, String)>,
     /// The default one's name is empty.
     trusted_refs: BTreeSet<String>,
 }
@@ -180,10 +167,9 @@ impl Answers {
                     ) => {
                         let occasion = occasion.as_deref();
                         answers.trusted_refs.insert(trusted_ref.unwrap_or_default());
-                        answers.branches.extend(
-                            occasion
-                                .and_then(|occasion| Some((request.id, occasion.branch.clone()?))),
-                        );
+                        answers.servers_tips.extend(occasion.and_then(|occasion| {
+                            occasion.branch.clone().zip(occasion.position.tip.clone())
+                        }));
                         tips.extend(occasion.and_then(|occasion| occasion.position.tip.clone()));
                         let base = occasion.map_or(base, |occasion| occasion.base_view);
                         answers

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::git::{Bounds, Objects, Range, enclose};
 use crate::forge::{Mirror, TRUSTED_REF};
-use crate::model::{DeclineCode, Error, InputCode, Registration, Result, text};
+use crate::model::{DeclineCode, Error, InputCode, Registration, Repository, Result, text};
 use crate::service::steps::Service;
 use crate::snapshot::{self, Location};
 
@@ -44,7 +44,7 @@ pub struct RangeSource {
     pub(super) url: Option<String>,
     /// The address is only a client's word.
     pub(super) is_sent: bool,
-    pub(super) repository: Option<String>,
+    repository: Option<String>,
     clone: Option<Location>,
     sent_trunks: BTreeMap<String, Vec<String>>,
 }
@@ -136,6 +136,15 @@ impl RangeSource {
             clone: None,
             sent_trunks: question.trunks,
         })
+    }
+
+    /// Whether the query named this repository, or the clone is one of it.
+    pub(super) fn is_of(&self, registration: &Registration) -> bool {
+        let remote = |url: &str| Repository::new(Some(url), url).remote;
+        match &self.repository {
+            Some(name) => *name == registration.name,
+            None => self.url.as_deref().and_then(remote) == remote(&registration.url),
+        }
     }
 
     /// `name` is a policy's `gate.trusted_ref`, or empty.

@@ -1,15 +1,18 @@
 //! The audit of a history that a real Gitea made.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::shop::Shop;
-use super::{BROKEN, HONEST, WORKFLOW, accept, branch, edit};
+use super::{BROKEN, HONEST, WORKFLOW, accept, branch, edit, request_of};
 use crate::ranges::{export_with, look_at_report, rows};
 use crate::support::{World, eventually};
 
 tests![
     the_report_names_exactly_the_exceptions,
-    a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated
+    a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated,
+    a_closed_pull_request_gates_nothing,
+    a_check_that_was_added_while_the_server_was_down_is_missed,
+    each_of_two_repositories_has_its_own_gate,
 ];
 
 fn the_report_names_exactly_the_exceptions(world: &World) {
@@ -68,12 +71,7 @@ fn the_report_names_exactly_the_exceptions(world: &World) {
     merge("ann", waived, "merge");
     let overridden = merge("root", overridden, "merge");
 
-    shop.call(
-        "root",
-        "PATCH branch_protections/main",
-        json!({ "enable_push": true }),
-    )
-    .exits(200);
+    allow_pushes(&shop);
     let pushed = edit(world, "echo > pushed");
     let late = edit(world, "echo > late");
     shop.push("root", "main");
@@ -169,6 +167,8 @@ fn the_report_names_exactly_the_exceptions(world: &World) {
     let after = export_with(world, &auditor, &["start..HEAD~1"]);
     assert_eq!(after[..8], table);
     assert_eq!(after[8]["gate"], "missing");
+    let alone = export_with(world, &auditor, &["HEAD~2..HEAD~1"]);
+    assert_eq!(alone, after[8..]);
 }
 
 fn a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated(world: &World) {
@@ -185,24 +185,111 @@ fn a_replaced_head_and_a_commit_that_the_forge_never_had_are_not_gated(world: &W
     let red = edit(world, BROKEN);
     shop.push("ann", "work");
     shop.shows(number, &red, "closed");
-    eventually("the closing", || {
-        auditor(&[
-            "show",
-            super::request_of(&shop.shows(number, &green, "open")),
-        ])
-        .stdout
-        .contains("gate_closed")
-        .then_some(())
-    });
-    shop.call(
-        "root",
-        "PATCH branch_protections/main",
-        json!({ "enable_push": true }),
-    )
-    .exits(200);
+    await_closing(&shop, &shop.shows(number, &green, "open"));
+    allow_pushes(&shop);
     shop.push("root", &format!("{green}:main"));
     assert_eq!(
         export_with(world, &auditor, &[&format!("main..{green}")])[0]["gate"],
         "closed"
     );
+}
+
+fn allow_pushes(shop: &Shop) {
+    let rule = json!({ "enable_push": true });
+    shop.call("root", "PATCH branch_protections/main", rule)
+        .exits(200);
+}
+
+fn await_closing(shop: &Shop, commit: &Value) {
+    eventually("the closing", || {
+        let shown = shop.server.cli("aud", &["show", request_of(commit)]);
+        shown.stdout.contains("gate_closed").then_some(())
+    });
+}
+
+fn a_closed_pull_request_gates_nothing(world: &World) {
+    let shop = Shop::open(world);
+    let (number, head) = shop.propose("ann", "work", HONEST);
+    let green = shop.shows(number, &head, "open");
+    let closed = json!({ "state": "closed" });
+    shop.call("ann", &format!("PATCH pulls/{number}"), closed)
+        .exits(201);
+    await_closing(&shop, &green);
+    allow_pushes(&shop);
+    shop.push("root", "work:main");
+    let auditor = |arguments: &[&str]| shop.server.cli("aud", arguments);
+    let row = &export_with(world, &auditor, &["main..work"])[0];
+    assert!(
+        row["gate"] == "closed" && row["why"].contains("pull_closed"),
+        "{row:?}"
+    );
+}
+
+fn a_check_that_was_added_while_the_server_was_down_is_missed(world: &World) {
+    let shop = Shop::open(world);
+    let (number, head) = shop.propose("ann", "work", "echo > work");
+    shop.shows(number, &head, "open");
+    shop.server.stop();
+    allow_pushes(&shop);
+    world.sh("git checkout -q main");
+    edit(
+        world,
+        r#"printf '\n[checks.idle]\ncommand = "test ! -e work"\n' >> proctor.toml"#,
+    );
+    shop.push("root", "main");
+    shop.merge(number).exits(200);
+    shop.server.restart();
+    world.sh(&format!("git pull -q {} main", shop.remote("ann", "root")));
+    let auditor = |arguments: &[&str]| shop.server.cli("aud", arguments);
+    let row = &export_with(world, &auditor, &["HEAD~1.."])[0];
+    assert!(
+        row["gate"] == "missing" && row["why"].contains("another proctor.toml"),
+        "{row:?}"
+    );
+}
+
+fn each_of_two_repositories_has_its_own_gate(world: &World) {
+    let shop = Shop::open(world);
+    let (gitea, server) = (&shop.gitea, &shop.server);
+    gitea
+        .call("bot", "POST user/repos", json!({ "name": "shop" }))
+        .exits(201);
+    let copy = shop.remote("bot", "bot");
+    world.sh(&format!("git push -q {copy} main"));
+    let url = format!("{}/bot/shop", gitea.url);
+    let add = [
+        "repository",
+        "add",
+        "copy",
+        &url,
+        "--token-file",
+        "../token",
+    ];
+    server.cli("root", &add).exits(0);
+    let answer_in_a_clone_of = |remote: &str| {
+        world.sh(&format!("git remote set-url origin {remote}"));
+        let auditor = |arguments: &[&str]| server.cli("aud", arguments);
+        export_with(world, &auditor, &["HEAD~1.."])[0]["gate"].clone()
+    };
+    let original = shop.remote("ann", "root");
+    let merge = |name: &str| {
+        let (number, head) = shop.propose("ann", name, &format!("echo > {name}"));
+        shop.shows(number, &head, "open");
+        shop.merge(number).exits(200);
+        world.sh(&format!(
+            "git checkout -q main && git pull -q {original} main"
+        ));
+    };
+
+    merge("one");
+    world.sh(&format!("git push -q {copy} main"));
+    assert_eq!(answer_in_a_clone_of(&copy), "missing");
+    assert_eq!(answer_in_a_clone_of(&original), "open");
+
+    // One that is gone keeps nobody from auditing the other.
+    gitea
+        .call("bot", "DELETE repos/bot/shop", Value::Null)
+        .exits(204);
+    merge("two");
+    assert_eq!(answer_in_a_clone_of(&original), "open");
 }

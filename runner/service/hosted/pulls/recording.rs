@@ -58,10 +58,11 @@ pub fn record_closing(tracker: &Tracker, pull: &Pull, commit: &PullCommit) -> Re
         link.mirror.tip()
     };
     let status = &commit.status;
-    let reason = status
-        .reasons
-        .first()
-        .map_or(status.state.name(), |first| &first.code);
+    let reason = match status.reasons.first() {
+        _ if !pull.facts.is_open => "pull_closed",
+        Some(first) => &first.code,
+        None => status.state.name(),
+    };
     Answers(tracker.requester_of(pull)?.service.remarks()?).record_closing(
         requests.into_iter().map(|(_, id)| id),
         &is_for_it,

@@ -62,17 +62,18 @@ pub fn bring_up_to_date(tracker: &Tracker, number: u64) -> Result<()> {
         tracker.save(&pull, true)?;
     }
 
-    let mut is_at_rest = !pull.facts.is_open && fault.is_none();
+    let mut is_at_rest = !pull.facts.is_open;
     for commit in pull.commits.iter().rev() {
         is_at_rest &=
             publish_status(tracker, &pull, commit)? && commit.status.state != GateState::Running;
     }
     // After the statuses, so that a signer that is down keeps none of them green.
-    for commit in pull.commits.iter().filter(|_| pull.facts.is_open) {
+    for commit in pull.commits.iter().filter(|_| !pull.facts.is_merged) {
         if commit.status.state != GateState::Open {
             fault = fault.or(record_closing(tracker, &pull, commit).err());
         }
     }
+    is_at_rest &= fault.is_none();
     if is_at_rest && pull.facts.is_merged && !pull.facts.is_fork {
         let forget =
             |transaction: &Transaction| transaction.forget_pushers(link.name(), &pull.facts.branch);
