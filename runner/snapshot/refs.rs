@@ -39,13 +39,13 @@ pub fn commit_of<'a>(repository: &'a gix::Repository, revision: &str) -> Option<
     let resolved = has_reftables(repository)
         .then(|| Reftables::of(repository)?.with_id(revision))
         .flatten();
-    repository
-        .rev_parse_single(resolved.as_deref().unwrap_or(revision))
-        .ok()?
-        .object()
-        .ok()?
-        .peel_to_commit()
-        .ok()
+    let revision = resolved.as_deref().unwrap_or(revision);
+    // To parse an id, gix would look through every object folder for others that begin like it.
+    let id = match gix::ObjectId::from_hex(revision.as_bytes()) {
+        Ok(id) if id.kind() == repository.object_hash() => id,
+        _ => repository.rev_parse_single(revision).ok()?.detach(),
+    };
+    repository.find_object(id).ok()?.peel_to_commit().ok()
 }
 
 /// The remote that `git fetch` would use.
