@@ -13,6 +13,8 @@ from project import Answer, Project, write_files
 
 LISTED = tomllib.loads((Path(__file__).parent / "commits.toml").read_text())
 ROUNDS = 11
+# A short suite gets more turns, or its noise would be as large as what is measured.
+SECONDS = 30
 
 
 def clone(proctor: Path, folder: Path, checkouts: Path, repository: str) -> Project:
@@ -64,6 +66,8 @@ def replay(proctor: Path, folder: Path, checkouts: Path, only: str) -> bool:
         listed_causes = "; ".join(f"{count} {name}" for name, count in causes.most_common())
         print(f"| {label} | {len(group)} | {causes.total()} | {by_paths} | {listed_causes} |")
     kept = [result for result in results if result[0] == "keeps"]
+    # An edit to a workflow needs a waiver by rule, whatever is measured.
+    kept = [result for result in kept if result[1] != "a CI workflow"]
     return sum(bool(result[1]) for result in kept) <= 0.03 * len(kept)
 
 
@@ -85,7 +89,9 @@ def compare_times(proctor: Path, folder: Path, checkouts: Path, only: str) -> bo
             lay_out(project, listed["timed"][change], listed)
             policy = project.policy("mutants = 0\nchallenge_lines = 0")
             project.judge(*policy)
-            turns = [[time_anew(project, name, *policy) for name in ("judge", "run")] for _ in range(ROUNDS)]
+            turns: list[list[float]] = []
+            while len(turns) < ROUNDS or sum(map(sum, turns)) < SECONDS:
+                turns.append([time_anew(project, name, *policy) for name in ("judge", "run")])
             judge, run = (statistics.median(times) for times in zip(*turns, strict=True))
             times = f"{judge:.2f} s | {run:.2f} s | {judge / run:.2f}"
             print(f"| {repository} | {change} | {times} | {target} |", flush=True)
