@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::forge::{Credential, Forge, Mirror, Site};
 use crate::machine::locked;
-use crate::model::{ForgeKind, QueueEntry, Registration, Result, TeamName};
+use crate::model::{Error, ForgeKind, QueueEntry, Registration, Result, TeamName};
 
 /// A team, and the name of one of its repositories.
 pub type LinkId = (TeamName, String);
@@ -27,8 +27,8 @@ pub struct Link {
     pub forge: Box<dyn Forge>,
     pub mirror: Mirror,
     pub notes: Mutex<Notes>,
-    /// An audit fetches beside the chores, and two gits would trip over each other's locks.
-    fetching: Mutex<()>,
+    /// Held while the copy is written: an audit fetches beside the chores, and two gits would trip over each other's locks.
+    is_removed: Mutex<bool>,
 }
 
 /// What a restart may forget, since the first poll finds it out again.
@@ -63,7 +63,7 @@ impl Link {
             mirror: Mirror::of(&registration, home),
             registration,
             notes: Mutex::default(),
-            fetching: Mutex::default(),
+            is_removed: Mutex::default(),
         })
     }
 
@@ -72,7 +72,17 @@ impl Link {
     }
 
     pub fn fetch(&self, other: Option<(&str, &str)>) -> Result<()> {
-        let _turn = locked(&self.fetching);
+        let is_removed = locked(&self.is_removed);
+        if *is_removed {
+            return Err(Error::Interrupted);
+        }
         self.mirror.fetch(self.forge.git_login()?, other)
+    }
+
+    /// A chore that is under way cannot bring it back.
+    pub fn remove_copy(&self) -> Result<()> {
+        let mut is_removed = locked(&self.is_removed);
+        *is_removed = true;
+        self.mirror.remove()
     }
 }

@@ -233,7 +233,7 @@ impl Registry<'_> {
         host.own
             .store()?
             .write(|transaction| transaction.remove_forge_secrets(&member.team, name))?;
-        link.map_or(Ok(()), |link| link.mirror.remove())?;
+        link.map_or(Ok(()), |link| link.remove_copy())?;
         self.list()
     }
 
