@@ -256,7 +256,14 @@ fn after_a_crash_and_an_outage_each_status_is_right_and_nothing_ran_twice(world:
         server
             .cli("pat", &["request", "approve", request_of(held)])
             .exits(0);
-        when(server, *number, commit, state);
+        if *state == "open" {
+            eventually("the wait for the forge", || {
+                let status = when(server, *number, commit, "running").to_string();
+                status.contains("waits for the forge").then_some(())
+            });
+        } else {
+            when(server, *number, commit, state);
+        }
     }
     server
         .cli("aud", &["repository", "list"])

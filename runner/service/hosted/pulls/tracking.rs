@@ -10,7 +10,7 @@ use super::publishing::{publish_comment, publish_status};
 use super::recording::record_closing;
 use super::tracker::{Tracker, for_members};
 use crate::machine::locked;
-use crate::model::{CommitStatus, Error, GateState, Pull, PullCommit, Result};
+use crate::model::{CommitStatus, DeclineCode, Error, GateState, Pull, PullCommit, Result};
 use crate::store::Transaction;
 
 /// A forge may name a commit a moment before its git has it, so a failure is shown only once it has come this often.
@@ -38,7 +38,23 @@ pub fn bring_up_to_date(tracker: &Tracker, number: u64) -> Result<()> {
                 error,
                 Error::Declined { .. } | Error::Fault(_) | Error::Interrupted
             );
-            if error.is_about_signer() && commit.is_live {
+            let is_forge_down = matches!(
+                error,
+                Error::Declined {
+                    code: DeclineCode::ServerUnavailable,
+                    ..
+                }
+            );
+            if is_forge_down && commit.is_live && commit.request.is_some() {
+                // Its checks did run, and an opening must name the branch as it is now.
+                if commit.status.state != GateState::Open || failures >= Some(PATIENCE) {
+                    let why = for_members(tracker.host, &error).message;
+                    commit.status = CommitStatus::new(
+                        GateState::Running,
+                        format!("It waits for the forge: {why}"),
+                    );
+                }
+            } else if error.is_about_signer() && commit.is_live {
                 commit.status =
                     CommitStatus::new(GateState::Running, "It waits for the server's signer.");
             } else if !may_pass || !commit.is_live || failures >= Some(PATIENCE) {
