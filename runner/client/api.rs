@@ -304,9 +304,8 @@ impl Api for Remote {
             .refuse_another_policy(policy.map(|policy| policy.to_string_lossy()).as_deref())?;
         let source = query.source();
         let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
-        let snapshot = sender.capture(&source, &[])?;
-        match sender.gate_base(query, &snapshot)? {
-            Ok(found) => self.ask_gate(&sender, &snapshot, found),
+        match sender.gate_question(query)? {
+            Ok((snapshot, found)) => self.ask_gate(&sender, &snapshot, found),
             Err(closed) => Ok(closed),
         }
     }

@@ -181,6 +181,7 @@ impl Api for Service {
         };
         gate_terms.position = query.position(&location, &base, &terms.policy);
         let base = capturer.find_base(&base, Some(&location))?;
+        gate_terms.unseen_submodules = base.unseen_submodules(&staged.capture);
         let change = GatedChange {
             snapshot,
             files: staged.files(),

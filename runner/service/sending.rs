@@ -24,7 +24,9 @@ use crate::model::{
     Result, Size, Snapshot,
 };
 use crate::policy::{Policy, RunSpec};
-use crate::snapshot::{self, Entry, Files, Location, Mode, empty_tree, is_revision, write_packed};
+use crate::snapshot::{
+    self, Capture, Entry, Files, Location, Mode, empty_tree, is_revision, write_packed,
+};
 
 /// Says which of these objects the server lacks.
 type Lacking<'a> = &'a dyn Fn(&[Digest]) -> Result<Vec<Digest>>;
@@ -66,13 +68,17 @@ impl<'a> Sender<'a> {
     }
 
     pub fn capture(&self, source: &Source, include: &[String]) -> Result<Snapshot> {
+        Ok(self.keep(source, include)?.snapshot)
+    }
+
+    fn keep(&self, source: &Source, include: &[String]) -> Result<Capture> {
         let staged = self
             .service
             .capturer(&self.terms)
             .stage(&self.location, source, include)?;
         staged.keep(self.service.store()?, false)?;
         prune_if_due(self.service, &self.terms.policy);
-        Ok(staged.capture.snapshot)
+        Ok(staged.capture)
     }
 
     /// The server cannot see what was left out of a snapshot.
@@ -105,18 +111,30 @@ impl<'a> Sender<'a> {
         query.base_at(&self.location, &self.terms.policy)
     }
 
-    /// The gate's base, or its answer if there is none.
-    pub fn gate_base(
+    /// Captures what the gate is asked about. Returns it with the base and its terms, or the answer if there is no base.
+    pub fn gate_question(
         &self,
         query: &GateQuery,
-        snapshot: &Snapshot,
-    ) -> Result<Result<(String, GateTerms), Gate>> {
-        let found = query.resolve(&self.location, &self.terms.policy)?;
-        let found = found.map(|(base, mut terms)| {
-            terms.position = query.position(&self.location, &base, &self.terms.policy);
-            (base, terms)
-        });
-        Ok(found.map_err(|why| Gate::without_base(snapshot, &self.terms.policy.name, why)))
+    ) -> Result<Result<(Snapshot, (String, GateTerms)), Gate>> {
+        let policy = &self.terms.policy;
+        let capture = self.keep(&query.source(), &[])?;
+        let (base, mut terms) = match query.resolve(&self.location, policy)? {
+            Ok(found) => found,
+            Err(why) => {
+                return Ok(Err(Gate::without_base(
+                    &capture.snapshot,
+                    &policy.name,
+                    why,
+                )));
+            }
+        };
+        terms.position = query.position(&self.location, &base, policy);
+        if !capture.snapshot.skipped.is_empty() && is_revision(&self.location, &base) {
+            let capturer = self.service.capturer(&self.terms);
+            let base = capturer.find_base(&base, Some(&self.location))?;
+            terms.unseen_submodules = base.unseen_submodules(&capture);
+        }
+        Ok(Ok((capture.snapshot, (base, terms))))
     }
 
     /// Gives variables their values, and keeps this machine's credentials, which the server cannot know, from it.

@@ -75,7 +75,7 @@ pub fn changed_absent_submodules(old: Files, new: Files) -> Vec<(RepoPath, Chang
     changes.collect()
 }
 
-/// The same for a server, which fetches none: each one that is new, gone or moved, with its new commit.
+/// Each submodule without files that is new, gone or moved, with its commits.
 pub fn moved_submodules(old: &Capture, new: &Capture) -> Vec<MovedSubmodule> {
     let [old, new] = [old, new].map(|capture| &capture.absent_submodules);
     let folders: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).collect();

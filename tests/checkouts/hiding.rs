@@ -15,6 +15,7 @@ tests![
     committed_line_ends_are_a_change,
     intent_to_add_is_a_change,
     a_submodule_of_tests_cannot_be_swapped_while_it_is_absent,
+    the_gate_waits_for_a_moved_submodule_to_be_checked_out,
 ];
 
 /// A clean filter that answers with whatever is committed.
@@ -175,4 +176,32 @@ fn a_submodule_of_tests_cannot_be_swapped_while_it_is_absent(world: &World) {
         .run(&["--base", "origin/main"])
         .has("/base/files_changed", 1);
     is_protected(world, "tests/suite");
+}
+
+fn the_gate_waits_for_a_moved_submodule_to_be_checked_out(world: &World) {
+    world.sh("git init -q ../library; cd ../library; for n in 1 2; do echo $n > n; git add n; git commit -qm $n; git tag v$n; done");
+    publish(
+        world,
+        "git init -q; git submodule add -q ../library library; git -C library checkout -q v1",
+    );
+    clone(world, "");
+    world.sh("echo > notes");
+    world.run(&[]).passes();
+    world.proctor(&["gate"]).exits(0);
+
+    world.sh("git update-index --cacheinfo 160000,$(git -C ../library rev-parse v2),library; git add notes; git commit -qm bump");
+    let id = world.run(&["--base", "origin/main"]).passes().id();
+    world
+        .proctor(&["accept", &id, "--reason", "It is harmless."])
+        .exits(0);
+    for asked in [&["gate"][..], &["gate", "--rev", "HEAD"]] {
+        world
+            .proctor(asked)
+            .exits(1)
+            .has("/reasons/0/code", "submodule_unseen");
+    }
+
+    world.sh("git submodule update -q --init --recursive");
+    world.run(&[]).passes();
+    world.proctor(&["gate"]).exits(0);
 }

@@ -165,9 +165,6 @@ fn a_submodule_moves_only_with_evidence(world: &World) {
         world,
         "git merge -q --squash rider && git update-index --cacheinfo \"160000,$(git -C ../inner rev-parse v1),inner\" && git commit -q -m rider",
     );
-    world.sh("git checkout -q -B unseen main && echo > unseen && git add unseen && git update-index --cacheinfo \"160000,$(git -C ../inner rev-parse v2),inner\" && git commit -q -m unseen");
-    pass(world, &[]);
-    land(world, "git merge -q unseen");
     let rows = export(world, &["start.."]);
     assert_answers(
         &rows,
@@ -175,7 +172,6 @@ fn a_submodule_moves_only_with_evidence(world: &World) {
             "bump open these_files",
             "pushed missing",
             "rider missing",
-            "unseen missing",
         ],
     );
     assert!(rows[2]["why"].contains("moves a submodule"), "{rows:?}");

@@ -96,6 +96,8 @@ pub struct GateCase {
     pub checks_of_base: Vec<Check>,
     pub rules: GateRules,
     pub protected: Vec<ProtectedChange>,
+    /// The submodules that the change adds or moves, and that are not checked out.
+    pub unseen_submodules: Vec<RepoPath>,
     /// The files that make must have seen as newer than the rest, or it would have taken stale ones for fresh.
     pub dated_later: Vec<RepoPath>,
     /// The commits of warm builds that are not known to be in the history of the base or of the trusted ref.
@@ -134,6 +136,7 @@ impl GateCase {
                 .iter()
                 .flat_map(|base| base.protected.clone())
                 .collect(),
+            unseen_submodules: Vec::new(),
             dated_later: Vec::new(),
             foreign_commits: Vec::new(),
             starts_elsewhere: Vec::new(),

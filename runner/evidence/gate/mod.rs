@@ -13,6 +13,8 @@ mod reason;
 
 use std::collections::BTreeSet;
 
+use crate::model::text;
+
 pub use case::{GateCase, GateEvidence, GateRules, Required};
 pub use reason::{GateCode, GateReason};
 
@@ -45,6 +47,17 @@ pub fn weigh(mut case: GateCase) -> Weighed {
             Err(reason) => reasons.push(reason),
         }
         reasons.extend(against);
+    }
+    // No waiver lifts this: it would be given for a snapshot, and that is the same wherever the submodule points.
+    if !case.unseen_submodules.is_empty() {
+        reasons.push(GateReason::new(
+            GateCode::SubmoduleUnseen,
+            format!(
+                "The change adds or moves a submodule that is not checked out, so no check has seen it: {}.",
+                text::some_of(&case.unseen_submodules)
+            ),
+            format!("Run `git submodule update --init --recursive`, and then `{}`.", case.rerun),
+        ));
     }
     reasons.extend(case.reasons_of_judgements());
     reasons.extend(case.unwaived_protected_change());

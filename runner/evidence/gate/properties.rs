@@ -60,6 +60,7 @@ impl Maker {
             },
             checks_of_base: vec![check("unit")],
             foreign_commits: Vec::new(),
+            unseen_submodules: Vec::new(),
             starts_elsewhere: Vec::new(),
             rules: GateRules {
                 held_out: Default::default(),

@@ -11,6 +11,7 @@ named_enum! {
         NoEvidence = "no_evidence",
         UnsuccessfulAttempt = "unsuccessful_attempt",
         ProtectedPathChanged = "protected_path_changed",
+        SubmoduleUnseen = "submodule_unseen",
         JudgementRequired = "judgement_required",
         TestLost = "test_lost",
         ExpectationChanged = "expectation_changed",

@@ -88,6 +88,7 @@ fn is_waivable(code: GateCode) -> bool {
         GateCode::NoEvidence
         | GateCode::JudgementRequired
         | GateCode::HeldOutFailed
+        | GateCode::SubmoduleUnseen
         | GateCode::CriterionUnverified
         | GateCode::ChallengeRequired
         | GateCode::ChangesRequested
@@ -107,6 +108,7 @@ fn of_reason(code: GateCode) -> Mender {
         | GateCode::ExpectationChanged
         | GateCode::EvidenceWeakened
         | GateCode::HeldOutFailed
+        | GateCode::SubmoduleUnseen
         | GateCode::CriterionUnverified
         | GateCode::UnnoticedChange
         | GateCode::ChallengeRequired

@@ -1,7 +1,7 @@
 //! Captures on their way into the store.
 
-use crate::model::{Result, Snapshot};
-use crate::snapshot::{Capture, Files, Staging};
+use crate::model::{RepoPath, Result, Snapshot};
+use crate::snapshot::{Capture, Files, Staging, moved_submodules};
 use crate::store::{Store, Transaction};
 
 /// A capture whose new objects are discarded unless it is stored.
@@ -64,6 +64,15 @@ impl BaseSource {
             Self::Revision(staged) => &staged.capture.snapshot,
             Self::Stored(snapshot) => snapshot,
         }
+    }
+
+    /// The submodules that a change adds or moves without having their files.
+    pub fn unseen_submodules(&self, change: &Capture) -> Vec<RepoPath> {
+        let Self::Revision(base) = self else {
+            return Vec::new();
+        };
+        let moved = moved_submodules(&base.capture, change).into_iter();
+        moved.filter_map(|one| one.to.and(Some(one.path))).collect()
     }
 
     pub fn files<'a>(&'a self, store: &'a Store) -> Files<'a> {

@@ -220,6 +220,7 @@ impl Gatekeeper<'_> {
             checks_of_base,
             rules,
             protected,
+            unseen_submodules: terms.unseen_submodules.clone(),
             dated_later,
             foreign_commits,
             starts_elsewhere,

@@ -32,6 +32,10 @@ pub struct GateTerms {
     /// It decides nothing here, and is signed for an audit.
     #[serde(default, skip_serializing_if = "Position::is_unknown")]
     pub position: Position,
+    /// Those that the change adds or moves, and that are not checked out. A snapshot does not show them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub unseen_submodules: Vec<RepoPath>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -199,6 +203,7 @@ impl GateQuery {
             base_given: self.base.is_some(),
             trusted: None,
             position: Position::default(),
+            unseen_submodules: Vec::new(),
         };
         if let Some(given) = &self.base {
             return Ok(Ok((given.clone(), terms)));
