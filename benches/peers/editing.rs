@@ -4,46 +4,69 @@
 //! an earlier build of proctor, which then takes one turn too.
 
 use std::fs;
+use std::path::Path;
 
 use crate::bench::{Bench, PROCTOR, median, ratio_row, yes_or_no};
 
-pub const CASES: &[crate::Case] = &[("edits", edits), ("inputs", inputs), ("outputs", outputs)];
+pub const CASES: &[crate::Case] = &[("edits", edits), ("edits-docker", edits_on_docker), ("inputs", inputs), ("outputs", outputs)];
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 struct Project {
     repository: &'static str,
+    /// `$checkout` is the folder that it was cloned from.
     install: &'static str,
+    /// The recipe in `images` that has its toolchain.
+    image: &'static str,
+    flags: &'static [&'static str],
     command: &'static str,
     /// A file that little depends on, and one that nearly everything does.
     edited: [&'static str; 2],
     comment: &'static str,
 }
 
-const PROJECTS: [Project; 4] = [
+const PROJECTS: [Project; 5] = [
     Project {
         repository: "servo/rust-url",
-        install: "cargo fetch",
+        image: "rust",
+flags: &[],
+install: "cargo fetch",
         command: "cargo test --workspace --lib",
         edited: ["data-url/src/mime.rs", "percent_encoding/src/lib.rs"],
         comment: "// Edit",
     },
     Project {
         repository: "dustin/go-humanize",
-        install: "",
+        image: "go",
+flags: &[],
+install: "",
         command: "go test -count=1 ./...",
         edited: ["english/words.go", "bytes.go"],
         comment: "// Edit",
     },
     Project {
         repository: "DaveGamble/cJSON",
-        install: "",
+        image: "c",
+flags: &[],
+install: "",
         command: "cmake -B build && cmake --build build --parallel 2 && ctest --test-dir build",
         edited: ["tests/parse_hex4.c", "cJSON.c"],
         comment: "/* Edit */",
     },
     Project {
+        repository: "microsoft/node-jsonc-parser",
+        image: "node",
+        // The checkout has typescript and @types/node, and none of the linters.
+        flags: &["--no-setup"],
+        install: r#"cp -a "$checkout/node_modules" ."#,
+        command: "node_modules/.bin/tsc -p src --incremental --rootDir src --skipLibCheck && node --test lib/esm/test/*.test.js",
+        edited: ["src/test/edit.test.ts", "src/impl/scanner.ts"],
+        comment: "// Edit",
+    },
+    Project {
         repository: "pytoolz/toolz",
+image: "python",
+flags: &[],
         install: "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest && echo .venv >> .git/info/exclude",
         command: ". .venv/bin/activate && python3 -m pytest -q",
         edited: ["toolz/recipes.py", "toolz/itertoolz.py"],
@@ -57,79 +80,76 @@ fn append(bench: &Bench, file: &str, line: &str) {
 }
 
 fn edits(_: &Bench) -> bool {
+    edit_each(false)
+}
+
+fn edits_on_docker(_: &Bench) -> bool {
+    edit_each(true)
+}
+
+fn edit_each(is_on_docker: bool) -> bool {
     let Ok(checkouts) = std::env::var("PROCTOR_CHECKOUTS") else {
         println!("| Edits: skipped, since PROCTOR_CHECKOUTS is not set | | | | | |");
         return true;
     };
-    let missed = PROJECTS.iter().filter(|project| !edit(project, &checkouts));
-    missed.count() == 0
+    let mut is_met = true;
+    for project in &PROJECTS {
+        let checkout = format!("{checkouts}/{}", project.repository.replace('/', "+"));
+        if Path::new(&checkout).is_dir() {
+            is_met &= edit(project, &checkout, is_on_docker);
+        } else {
+            println!("| {}: skipped, since there is no checkout | | | | | |", project.repository);
+        }
+    }
+    is_met
 }
 
-fn edit(project: &Project, checkouts: &str) -> bool {
+fn edit(project: &Project, checkout: &str, is_on_docker: bool) -> bool {
     let bench = &Bench::new();
-    let Project {
-        repository,
-        command,
-        ..
-    } = project;
-    let checkout = format!("{checkouts}/{}", repository.replace('/', "+"));
-    bench.time(&["git", "clone", "-q", &checkout, "."]);
+    let Project { repository, command, .. } = project;
+    let image = format!("proctor/{}", project.image);
+    let mut flags = project.flags.to_vec();
+    if is_on_docker {
+        let images = concat!(env!("CARGO_MANIFEST_DIR"), "/images");
+        bench.sh(&format!("docker image inspect {image} || '{images}/build' {}", project.image));
+        flags.extend(["--image", &image]);
+    }
+    bench.time(&["git", "clone", "-q", checkout, "."]);
     bench.sh("git update-ref refs/remotes/origin/main HEAD && git update-ref -d --no-deref refs/remotes/origin/HEAD");
-    bench.sh(project.install);
+    bench.sh(&format!("checkout='{checkout}'\n{}", project.install));
     let host = || bench.time(&["sh", "-c", command]);
-    let run = |binary| bench.time(&[binary, "run", "--again", command]);
+    let run = |start: &[&str]| bench.time(&[start, &["run", "--again", command], &flags].concat());
+    let allowance = || match is_on_docker {
+        true => bench.time(&["docker", "run", "--rm", "--network", "none", "--read-only", &image, "true"]),
+        false => 50.0,
+    };
     let cold_host = host();
-    ratio_row(
-        &format!("{repository}, first run"),
-        run(PROCTOR),
-        cold_host,
-        "ms",
-        f64::INFINITY,
-    );
+    ratio_row(&format!("{repository}, first run"), run(&[PROCTOR]), cold_host, "ms", f64::INFINITY);
+    bench.sh("sync");
 
     let mut is_met = true;
     for file in project.edited {
-        let round = |number: usize| {
-            append(
-                bench,
-                file,
-                &project.comment.replace("Edit", &format!("Edit {number}")),
-            );
-            (run(PROCTOR), host())
-        };
-        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-        let theirs = median(&mut theirs);
-        let target = (125.0 + 5000.0 / theirs).round() / 100.0;
-        is_met &= ratio_row(
-            &format!("{repository}, {file}"),
-            median(&mut ours),
-            theirs,
-            "ms",
-            target,
-        );
+        let mut times = [(); 3].map(|()| Vec::new());
+        for number in 0..ROUNDS {
+            append(bench, file, &project.comment.replace("Edit", &format!("Edit {number}")));
+            for (all, time) in times.iter_mut().zip([run(&[PROCTOR]), host(), allowance()]) {
+                all.push(time);
+            }
+        }
+        let [ours, theirs, allowed] = times.map(|mut all| median(&mut all));
+        let target = (125.0 + 100.0 * allowed / theirs).round() / 100.0;
+        is_met &= ratio_row(&format!("{repository}, {file}"), ours, theirs, "ms", target);
         bench.sh("git checkout -q .");
         host();
     }
     if let Ok(before) = std::env::var("PROCTOR_BEFORE") {
-        let run = || {
-            bench.time(&[
-                "env",
-                "PROCTOR_HOME=../before",
-                &before,
-                "run",
-                "--again",
-                command,
-            ])
-        };
+        let run = || run(&["env", "PROCTOR_HOME=../before", &before]);
         run();
         append(bench, project.edited[0], project.comment);
-        ratio_row(
-            &format!("{repository}, the earlier build"),
-            run(),
-            host(),
-            "ms",
-            f64::INFINITY,
-        );
+        ratio_row(&format!("{repository}, the earlier build"), run(), host(), "ms", f64::INFINITY);
+    }
+    if is_on_docker {
+        crate::running::remove_volumes(bench);
     }
     is_met
 }

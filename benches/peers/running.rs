@@ -92,7 +92,7 @@ fn docker(bench: &Bench) -> bool {
     met & is_upload_met
 }
 
-fn remove_volumes(bench: &Bench) {
+pub fn remove_volumes(bench: &Bench) {
     bench.sh(r#"docker volume ls --quiet --filter "label=proctor.store=$PROCTOR_HOME" | xargs -r docker volume rm"#);
 }
 

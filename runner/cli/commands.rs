@@ -55,7 +55,11 @@ pub fn dispatch(
             watching,
         }) => {
             let id = IdPrefix::parse(&id)?;
-            let offer = Offer { backend, image };
+            let offer = Offer {
+                backend,
+                image,
+                is_cold: false,
+            };
             return watch(watching, &|observer| {
                 api.run_request(&id, check, &offer, observer)
             });

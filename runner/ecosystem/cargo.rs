@@ -57,7 +57,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         authority_variables: &["CARGO_HTTP_CAINFO"],
     },
     builds: Some(Builds {
-        build: |_, started| {
+        build: |_, started, _| {
             let build = Build::of_each(started, "target/", without_running)?;
             Some(Build {
                 script: format!("{} || exit\n{FORGET_BUILD_SCRIPTS}", build.script),

@@ -23,7 +23,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         )
     }],
     builds: Some(Builds {
-        build: |command, _| before_ctest(command),
+        build: |command, _, _| before_ctest(command),
         // The compiler lists what it read. CMake keeps its first answers, and any output that it no longer makes.
         notices: |changed| {
             if changed.is_prose() {
@@ -91,6 +91,7 @@ fn before_ctest(command: &Command) -> Option<Build> {
     (folder != "." && !folder.contains("..")).then(|| Build {
         script: format!("{WITHOUT_GENERATORS}\n{steps}"),
         outputs: vec![format!("**/{folder}/")],
+        ..Build::default()
     })
 }
 

@@ -50,7 +50,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         ..Registries::NONE
     },
     builds: Some(Builds {
-        build: |_, started| Build::of_each(started, "/.proctor/go-build", without_running),
+        build: |_, started, _| Build::of_each(started, "/.proctor/go-build", without_running),
         notices,
         variable: Some(("GOCACHE", ".proctor/go-build")),
         kind: Outputs::TouchedCache,

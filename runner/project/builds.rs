@@ -1,8 +1,9 @@
 //! The builds that can be made ahead for a check: its ecosystems', or the one that the project declares.
 
+use super::sources::Sources;
 use crate::ecosystem;
 use crate::ecosystem::support::{Build, Changed, Notice, Outputs, Started};
-use crate::model::{Check, SetupStep, WarmDraft};
+use crate::model::{Check, RepoPath, SetupStep, WarmDraft};
 
 pub struct WarmBuild {
     pub name: &'static str,
@@ -20,6 +21,7 @@ impl WarmBuild {
             build: Build {
                 script: draft.command,
                 outputs: draft.outputs,
+                ..Build::default()
             },
             variable: None,
             kind: Outputs::Steps { scraps: &[] },
@@ -28,12 +30,12 @@ impl WarmBuild {
         }
     }
 
-    pub fn built_in(check: &Check, started: &[Started]) -> Vec<Self> {
+    pub fn built_in(check: &Check, started: &[Started], sources: Sources) -> Vec<Self> {
         let of = |ecosystem: &'static ecosystem::support::Ecosystem| {
             let builds = ecosystem.builds.as_ref()?;
             Some(Self {
                 name: ecosystem.name,
-                build: (builds.build)(&check.command, started)?,
+                build: (builds.build)(&check.command, started, &sources.folder(RepoPath::root()))?,
                 variable: builds.variable,
                 kind: builds.kind,
                 is_resumable: builds.is_resumable,

@@ -5,10 +5,11 @@ use jiff::Timestamp;
 use super::admitting::words_of;
 use super::capturing::{Change, applicability};
 use super::context::Terms;
-use super::executing::{Observer, execute};
+use super::executing::{Execution, Observer, execute};
 use super::reading::Report;
 use super::refusals::{check_number, refuse_credential, refuse_credentials_in_checks};
 use super::steps::Service;
+use super::warm_base::bases_of;
 use crate::model::identity::run_settings;
 use crate::model::{
     AdmittedPolicy, Applicability, BackendKind, Blocker, BlockerCode, Error, IdPrefix, InputCode,
@@ -21,6 +22,8 @@ use crate::sandbox::Backend;
 pub struct Offer {
     pub backend: Option<BackendKind>,
     pub image: Option<String>,
+    /// It starts from no warm build.
+    pub is_cold: bool,
 }
 
 pub(super) struct Resumed {
@@ -49,7 +52,7 @@ pub(super) fn run_request(
     if let Some(blocker) = mismatch_with(offer, &record.request) {
         return Ok(service.inspector()?.show(&record)?.held_back(blocker));
     }
-    let Resumed { record, blocker } = resume(service, record, only, observer)?;
+    let Resumed { record, blocker } = resume(service, record, only, offer, observer)?;
     let report = service.inspector()?.show(&record)?.with_status(only);
     Ok(Report {
         blocker: blocker.or(report.blocker),
@@ -62,6 +65,7 @@ pub(super) fn resume(
     service: &Service,
     record: Record,
     only: Option<usize>,
+    offer: &Offer,
     observer: &dyn Observer,
 ) -> Result<Resumed> {
     let requests = service.requests()?;
@@ -87,12 +91,17 @@ pub(super) fn resume(
         }
         Err(other) => return Err(other),
     };
-    let execution = service.execution(
-        &ready.terms,
-        &*ready.backend,
-        &ready.project_folders,
-        observer,
-    )?;
+    let request = record.request.clone();
+    let bases = bases_of(service.capturer(&ready.terms), &request);
+    let execution = Execution {
+        warm_bases: bases.as_deref().filter(|_| !offer.is_cold),
+        ..service.execution(
+            &ready.terms,
+            &*ready.backend,
+            &ready.project_folders,
+            observer,
+        )?
+    };
     let finished = execute(requests, &execution, record, Vec::new(), only)?;
     Ok(Resumed {
         record: requests.sign(finished.record)?,

@@ -78,7 +78,7 @@ fn capture_to_receipt(
     let given = submitted.record.request.judging.base.as_ref();
     let warm_bases = LocalBases {
         capturer: admitter.capturer,
-        location,
+        location: location.clone(),
         revision: Change::of_source(source).revision.unwrap_or("HEAD"),
         given: given.and_then(|base| base.commit.clone()),
         found: OnceLock::new(),

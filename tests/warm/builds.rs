@@ -1,6 +1,7 @@
 //! The rules of warm builds, with a build that is a few lines of shell.
 
 use super::built_on;
+use crate::hosting::server::Server;
 use crate::judging::{gate_is, publish};
 use crate::support::{Ran, World, eventually};
 
@@ -12,6 +13,8 @@ tests![
     a_later_base_takes_up_from_the_last_build,
     two_runs_share_one_build,
     a_killed_build_leaves_no_layer,
+    a_deferred_request_runs_warm,
+    a_team_shares_the_build_of_a_base_that_it_judges_on,
     a_challenge_and_a_replay_never_use_a_stale_build,
     the_builds_that_were_used_longest_ago_are_dropped,
 ];
@@ -178,6 +181,53 @@ fn two_runs_share_one_build(world: &World) {
     let runs = [(); 2].map(|()| world.spawn_run(&["--again"]));
     let [a, b] = runs.map(|run| Ran::from(run.wait_with_output().unwrap()).passes());
     assert_eq!(mark(&a), mark(&b));
+}
+
+fn a_deferred_request_runs_warm(world: &World) {
+    project(world);
+    world.write("src/one.in", "uno\n");
+    let id = world.create(&[]).id();
+    let ran = world.proctor(&["request", "run", &id]).passes();
+    assert_eq!(built(&ran), ["one.in"]);
+    gate_is(world, &[], &[]);
+}
+
+fn a_team_shares_the_build_of_a_base_that_it_judges_on(world: &World) {
+    write_project(world);
+    world.write("build.sh", format!("{BUILD}sh src/hook.sh"));
+    world.write("src/hook.sh", "");
+    publish(world);
+    let server = Server::start(world, &[]);
+    let judged = |member: &str, text: &str| {
+        world.write("src/one.in", text);
+        let id = server
+            .cli(member, &["judge"])
+            .exits(0)
+            .text("/result/id")
+            .to_owned();
+        server.cli(member, &["show", &id])
+    };
+    let first = judged("ann", "uno\n");
+    let second = judged("bob", "un\n");
+    assert_eq!(
+        (built(&second), mark(&second)),
+        (vec!["one.in"], mark(&first))
+    );
+    // A plain run must count on any base.
+    assert!(built_on(&server.cli("ann", &["run"]).passes()).is_null());
+
+    world.sh("echo bad > src/one.in && echo 'echo one >out/one.in' > src/hook.sh");
+    world.commit();
+    world.write("src/hook.sh", "");
+    server.cli("ann", &["judge", "--base", "HEAD"]);
+    server
+        .cli("bob", &["gate"])
+        .exits(1)
+        .says("not in the base's history");
+    server
+        .cli("ann", &["judge"])
+        .exits(1)
+        .says("unsuccessful_attempt");
 }
 
 fn a_killed_build_leaves_no_layer(world: &World) {

@@ -11,6 +11,9 @@ tests![
     cmake_compiles_only_the_edited_file,
     cmake_keeps_no_generated_source,
     bytecode_hides_no_warning,
+    tsc_emits_only_what_an_edit_bears_on,
+    tsc_build_sees_a_file_that_its_project_does_not_list,
+    tsc_runs_cold_where_an_old_output_could_stay,
 ];
 
 fn cargo_compiles_only_the_edited_crate_and_sees_what_a_macro_reads(world: &World) {
@@ -132,4 +135,74 @@ fn bytecode_hides_no_warning(world: &World) {
     world
         .run(&["/usr/bin/python3 -m pytest"])
         .outcomes(&["failed"]);
+}
+
+/// Its test fails unless the answer is 42.
+fn typescript_project(world: &World, script: &str, settings: &str) {
+    world.write(
+        "package.json",
+        format!(r#"{{"scripts": {{"test": "{script} && node lib/test.js"}}}}"#),
+    );
+    world.write(
+        "base.json",
+        r#"{"compilerOptions": {"outDir": "lib", "incremental": true, "lib": ["es5"], "listEmittedFiles": true,},}"#,
+    );
+    world.write(
+        "tsconfig.json",
+        format!("\u{feff}// Shop\r\n{{\"extends\": \"./base\", {settings}}}"),
+    );
+    world.write(".gitignore", "lib\n*.tsbuildinfo\n");
+    world.write("src/answer.ts", "export const enum Answer { Right = 42 }\n");
+    world.write("src/other.ts", "export const other = 1\n");
+    world.write(
+        "src/test.ts",
+        "import { Answer } from './answer'\nif (Answer.Right as number != 42) throw new Error('wrong')\n",
+    );
+    publish(world);
+}
+
+const ROOT: &str = r#""compilerOptions": {"rootDir": "src"}"#;
+
+fn tsc_emits_only_what_an_edit_bears_on(world: &World) {
+    typescript_project(world, "tsc", ROOT);
+    world.sh("sed -i s/42/41/ src/answer.ts");
+    world
+        .run(&[])
+        .outcomes(&["failed"])
+        .says("lib/test.js")
+        .never_says("lib/other.js");
+    world.sh("git checkout -q . && echo 'export const more = 2' > src/more.ts");
+    world
+        .run(&[])
+        .passes()
+        .says("lib/more.js")
+        .never_says("lib/other.js");
+    world.sh("rm src/test.ts");
+    assert!(built_on(&world.run(&[]).outcomes(&["failed"])).is_null());
+}
+
+fn tsc_build_sees_a_file_that_its_project_does_not_list(world: &World) {
+    typescript_project(
+        world,
+        "tsc -b",
+        &format!(r#"{ROOT}, "files": ["src/test.ts"]"#),
+    );
+    world.sh("sed -i s/42/41/ src/answer.ts");
+    assert!(!built_on(&world.run(&[]).outcomes(&["failed"])).is_null());
+}
+
+fn tsc_runs_cold_where_an_old_output_could_stay(world: &World) {
+    typescript_project(world, "tsc", r#""include": ["src"]"#);
+    // The outputs move to lib/src.
+    world.sh("echo 'export {}' > top.ts && echo \"import '../top'\" >> src/other.ts");
+    world
+        .run(&[])
+        .outcomes(&["failed"])
+        .says("Cannot find module");
+    typescript_project(
+        world,
+        "rm -rf lib && tsc",
+        &format!(r#"{ROOT}, "files": ["src/test.ts"]"#),
+    );
+    assert!(built_on(&world.run(&[]).passes()).is_null());
 }

@@ -113,7 +113,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         authority_variables: &["REQUESTS_CA_BUNDLE", "PIP_CERT"],
     },
     builds: Some(Builds {
-        build: |_, started| Build::of_each(started, "__pycache__/", only_collecting),
+        build: |_, started, _| Build::of_each(started, "__pycache__/", only_collecting),
         notices,
         variable: None,
         kind: Outputs::Cache,

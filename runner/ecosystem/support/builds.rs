@@ -1,14 +1,14 @@
 //! How a check's own build is made ahead on the base, and which changes its tool is sure to notice.
 
-use super::Names;
+use super::{Folder, Names};
 use crate::model::{Change, Command, PathPatterns, RepoPath};
 
 /// No compiler reads these, or it reads them as it does a source file.
 const PROSE: [&str; 3] = ["*.md", "/.github/**/*.y*ml", "/.claude/*.json"];
 
 pub struct Builds {
-    /// Given the check's command, and those that it is sure to start. It must run no test.
-    pub build: fn(&Command, &[Started]) -> Option<Build>,
+    /// Given the check's command, those that it is sure to start, and the tree's root. It must run no test.
+    pub build: fn(&Command, &[Started], &dyn Folder) -> Option<Build>,
     pub notices: fn(&Changed) -> Notice,
     /// A variable that leads its tools to the outputs, with their folder from the root.
     pub variable: Option<(&'static str, &'static str)>,
@@ -27,11 +27,14 @@ pub enum Outputs {
     TouchedCache,
 }
 
+#[derive(Default)]
 pub struct Build {
     /// It starts in the check's folder, and `$top` is the workspace.
     pub script: String,
     /// As in `.gitignore`.
     pub outputs: Vec<String>,
+    /// Files that must look new whenever any does.
+    pub dated_with_edits: Vec<RepoPath>,
 }
 
 impl Build {
@@ -53,6 +56,7 @@ impl Build {
         (!lines.is_empty()).then(|| Self {
             script: lines.join(" &&\n"),
             outputs: vec![outputs.to_owned()],
+            ..Self::default()
         })
     }
 }

@@ -68,7 +68,9 @@ impl GateCase {
         }
         let layers = run.results.iter().flat_map(|result| &result.layers);
         let mut builds = layers.filter_map(|layer| layer.built_on.as_ref());
-        if let Some(foreign) = builds.find(|built_on| !self.trusts(built_on)) {
+        // A server finds a pull request's base itself.
+        if let Some(foreign) = builds.find(|built_on| run.pull.is_none() && !self.trusts(built_on))
+        {
             faults.push(format!(
                 "it started from a build of {:.12}, which is not in the base's history",
                 foreign.commit

@@ -15,7 +15,7 @@ pub struct Execution<'a> {
     pub terms: &'a Terms,
     pub project_folders: &'a [RepoPath],
     pub observer: &'a dyn Observer,
-    /// Without a repository at hand, checks run cold.
+    /// Without any, checks run cold.
     pub warm_bases: Option<&'a dyn WarmBases>,
 }
 

@@ -10,7 +10,7 @@ use crate::evidence::{started_by, unwrap};
 use crate::model::{
     BackendKind, Check, Digest, Environment, Layer, PROJECT_FILE, RepoPath, Result,
 };
-use crate::project::WarmBuild;
+use crate::project::{Sources, WarmBuild};
 use crate::sandbox::History;
 use crate::service::judging::project_in;
 use crate::snapshot::{Difference, Files, MODIFIED, Mode, Objects, compare};
@@ -53,7 +53,14 @@ pub(super) fn warm(
     let declared = declared_build(execution, attempt.check, snapshot);
     let is_declared = declared.is_some();
     let builds = declared.map_or_else(
-        || built_in(attempt.check, Files::Stored(objects, sight.snapshot)),
+        || {
+            built_in(
+                attempt.check,
+                execution
+                    .terms
+                    .sources(Files::Stored(objects, sight.snapshot)),
+            )
+        },
         |build| vec![build],
     );
     let base = (!builds.is_empty()).then(|| bases.base())??;
@@ -114,16 +121,18 @@ fn declared_build(execution: &Execution, check: &Check, snapshot: Digest) -> Opt
     draft.warm.map(WarmBuild::declared)
 }
 
-fn built_in(check: &Check, files: Files) -> Vec<WarmBuild> {
-    let started = started_by(check, files).into_iter().map(|(cwd, mut all)| {
-        let own = unwrap(&all, &mut Default::default()).len();
-        Started {
-            cwd,
-            words: all.split_off(all.len() - own),
-            wrappers: all,
-        }
-    });
-    WarmBuild::built_in(check, &started.collect::<Vec<_>>())
+fn built_in(check: &Check, sources: Sources) -> Vec<WarmBuild> {
+    let started = started_by(check, sources.files)
+        .into_iter()
+        .map(|(cwd, mut all)| {
+            let own = unwrap(&all, &mut Default::default()).len();
+            Started {
+                cwd,
+                words: all.split_off(all.len() - own),
+                wrappers: all,
+            }
+        });
+    WarmBuild::built_in(check, &started.collect::<Vec<_>>(), sources)
 }
 
 /// The files and folders that must be newer than what was built from `old`. `None` if no date is enough.
@@ -149,6 +158,9 @@ pub(super) fn to_date_later(
             Notice::WithFolder(folder) => paths.extend([folder, difference.path]),
             Notice::Never => return Ok(None),
         }
+    }
+    if !paths.is_empty() {
+        paths.extend(build.build.dated_with_edits.iter().cloned());
     }
     Ok(Some(paths))
 }

@@ -358,6 +358,7 @@ impl Caller {
         let offer = Offer {
             backend: order.backend,
             image: order.image.clone(),
+            is_cold: false,
         };
         if let Some(blocker) = mismatch_with(&offer, request) {
             return Ok(service.show(id)?.held_back(blocker));

@@ -9,7 +9,7 @@ use crate::model::{
 };
 use crate::policy::Policy;
 use crate::service::audit::prune_if_due;
-use crate::service::deferred::resume;
+use crate::service::deferred::{Offer, resume};
 use crate::service::executing::{Event, Observer};
 use crate::service::requests::HIDDEN_BY_FAULT;
 use crate::service::steps::Service;
@@ -96,7 +96,13 @@ impl Host {
                 .map_or(record.request.created_at, |approval| approval.at);
             let waited = jiff::Timestamp::now().duration_since(ready_at);
             self.measures.queue_seconds.observe(waited.as_secs_f64());
-            resume(&service, record, queued.only, &Announcer(self, id))
+            resume(
+                &service,
+                record,
+                queued.only,
+                &Offer::default(),
+                &Announcer(self, id),
+            )
         });
         let verdict = match resumed {
             Ok(resumed) => resumed.record.verdict(),

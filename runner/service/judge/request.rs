@@ -1,7 +1,5 @@
 //! Judging one settled request, once.
 
-use std::sync::OnceLock;
-
 use super::check::{self, Measured};
 use super::clearing::cleared;
 use super::held_out::HeldOutTests;
@@ -11,15 +9,14 @@ use super::sides::Sides;
 use super::trials::Trials;
 use crate::machine::locked;
 use crate::model::{
-    Base, Concern, Digest, Error, IdPrefix, InputCode, Judgement, Method, Record, Remark, Request,
+    Concern, Digest, Error, IdPrefix, InputCode, Judgement, Method, Record, Remark, Request,
     Result, Said, State, text,
 };
 use crate::service::deferred::readmit_as_captured;
-use crate::service::executing::{Batch, Execution, Observer, WarmBase, WarmBases};
+use crate::service::executing::{Batch, Execution, Observer};
 use crate::service::judging::project_in;
 use crate::service::steps::Service;
-use crate::service::warm_base::LocalBases;
-use crate::snapshot::Location;
+use crate::service::warm_base::bases_of;
 use crate::syntax::ParsedFiles;
 
 const MAX_CONCERNS: usize = 500;
@@ -31,7 +28,7 @@ const MAX_LISTED: usize = 100;
 pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) -> Result<Record> {
     let record = service.inspector()?.find_unveiled(id)?;
     let request = &record.request;
-    let base = base_of(&record)?;
+    refuse_unfit(&record)?;
     let store = service.store()?;
     // Whoever asks meanwhile waits, and then finds the judgement. No request names the derived snapshots.
     let turn = Digest::of_json(&("judgement", request.id));
@@ -55,22 +52,9 @@ pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) 
     }
 
     let ready = readmit_as_captured(service, request)?;
-    let tree = request
-        .snapshot
-        .origin
-        .path()
-        .filter(|_| request.snapshot.is_git);
-    let location = tree.and_then(|tree| Location::exactly(tree).ok());
-    let local = location.as_ref().map(|location| LocalBases {
-        capturer: service.capturer(&ready.terms),
-        location,
-        revision: request.snapshot.commit.as_deref().unwrap_or("HEAD"),
-        given: base.commit.clone(),
-        found: OnceLock::new(),
-    });
-    let own = OwnBase::of(base);
+    let bases = bases_of(service.capturer(&ready.terms), request);
     let execution = &Execution {
-        warm_bases: Some(local.as_ref().map_or(&own, |local| local as &dyn WarmBases)),
+        warm_bases: bases.as_deref(),
         ..service.execution(
             &ready.terms,
             &*ready.backend,
@@ -81,6 +65,7 @@ pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) 
     let judgement = measure(service, execution, &record, &held_out)?;
     let said = Said::Judgement { judgement };
     (service.remarks()?).add(|_| Ok(Some((record.clone(), said.clone()))))?;
+    drop(bases);
     Ok(record)
 }
 
@@ -91,10 +76,10 @@ pub fn parse_ahead(service: &Service, execution: &Execution, request: &Request) 
     }
 }
 
-fn base_of(record: &Record) -> Result<&Base> {
+fn refuse_unfit(record: &Record) -> Result<()> {
     let judging = &record.request.judging;
-    let is_fit = judging.names_tests && record.state() == State::Settled;
-    judging.base.as_ref().filter(|_| is_fit).ok_or_else(|| {
+    let is_fit = judging.names_tests && judging.base.is_some() && record.state() == State::Settled;
+    is_fit.then_some(()).ok_or_else(|| {
         let id = record.request.id;
         Error::invalid(
             InputCode::Usage,
@@ -188,28 +173,5 @@ fn bound(concerns: &mut Vec<Concern>) {
         for excerpt in [&mut concern.old, &mut concern.new].into_iter().flatten() {
             excerpt.text = "…".to_owned();
         }
-    }
-}
-
-/// Where no repository is at hand. A judgement counts only for its request's base, so it may trust that.
-struct OwnBase(WarmBase);
-
-impl OwnBase {
-    fn of(base: &Base) -> Self {
-        Self(WarmBase {
-            id: base.id,
-            commit: base.commit.clone().unwrap_or_else(|| base.id.to_string()),
-            trusted_ref: None,
-        })
-    }
-}
-
-impl WarmBases for OwnBase {
-    fn base(&self) -> Option<&WarmBase> {
-        Some(&self.0)
-    }
-
-    fn is_ancestor(&self, _: &str, _: &str) -> bool {
-        false
     }
 }

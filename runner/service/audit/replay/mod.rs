@@ -101,7 +101,11 @@ pub fn replay(service: &Service, query: &ReplayQuery, observer: &dyn Observer) -
         policy,
     )?;
     let id = request.id.into();
-    let result = run_request(service, &id, None, &Offer::default(), observer)?;
+    let cold = Offer {
+        is_cold: true,
+        ..Offer::default()
+    };
+    let result = run_request(service, &id, None, &cold, observer)?;
 
     let was = setup_layers(original.checks.iter().map(|check| &check.layers));
     let now = setup_layers(result.checks.iter().map(|check| &check.layers));

@@ -1,5 +1,7 @@
 //! JavaScript and TypeScript, with npm, pnpm, Yarn, Deno and Bun.
 
+mod typescript;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -90,6 +92,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         survey: SURVEY,
         authority_variables: &["NODE_EXTRA_CA_CERTS"],
     },
+    builds: Some(typescript::BUILDS),
     protection: Protection {
         tests: "*-test.js *-test.[cm]js *-test.ts test-*.js test-*.[cm]js test-*.ts __tests__/ __snapshots__/ __mocks__/",
         hooks: "jest.config.* jest.setup.* vitest.config.* vitest.workspace.* vitest.projects.* vite.config.* \
