@@ -8,7 +8,12 @@ use std::path::Path;
 
 use crate::bench::{Bench, PROCTOR, median, ratio_row, yes_or_no};
 
-pub const CASES: &[crate::Case] = &[("edits", edits), ("edits-docker", edits_on_docker), ("inputs", inputs), ("outputs", outputs)];
+pub const CASES: &[crate::Case] = &[
+    ("edits", edits),
+    ("edits-docker", edits_on_docker),
+    ("inputs", inputs),
+    ("outputs", outputs),
+];
 
 const ROUNDS: usize = 5;
 
@@ -29,8 +34,8 @@ const PROJECTS: [Project; 5] = [
     Project {
         repository: "servo/rust-url",
         image: "rust",
-flags: &[],
-install: "cargo fetch",
+        flags: &[],
+        install: "cargo fetch",
         command: "cargo test --workspace --lib",
         edited: ["data-url/src/mime.rs", "percent_encoding/src/lib.rs"],
         comment: "// Edit",
@@ -38,8 +43,8 @@ install: "cargo fetch",
     Project {
         repository: "dustin/go-humanize",
         image: "go",
-flags: &[],
-install: "",
+        flags: &[],
+        install: "",
         command: "go test -count=1 ./...",
         edited: ["english/words.go", "bytes.go"],
         comment: "// Edit",
@@ -47,8 +52,8 @@ install: "",
     Project {
         repository: "DaveGamble/cJSON",
         image: "c",
-flags: &[],
-install: "",
+        flags: &[],
+        install: "",
         command: "cmake -B build && cmake --build build --parallel 2 && ctest --test-dir build",
         edited: ["tests/parse_hex4.c", "cJSON.c"],
         comment: "/* Edit */",
@@ -65,8 +70,8 @@ install: "",
     },
     Project {
         repository: "pytoolz/toolz",
-image: "python",
-flags: &[],
+        image: "python",
+        flags: &[],
         install: "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest && echo .venv >> .git/info/exclude",
         command: ". .venv/bin/activate && python3 -m pytest -q",
         edited: ["toolz/recipes.py", "toolz/itertoolz.py"],
@@ -98,7 +103,10 @@ fn edit_each(is_on_docker: bool) -> bool {
         if Path::new(&checkout).is_dir() {
             is_met &= edit(project, &checkout, is_on_docker);
         } else {
-            println!("| {}: skipped, since there is no checkout | | | | | |", project.repository);
+            println!(
+                "| {}: skipped, since there is no checkout | | | | | |",
+                project.repository
+            );
         }
     }
     is_met
@@ -106,12 +114,19 @@ fn edit_each(is_on_docker: bool) -> bool {
 
 fn edit(project: &Project, checkout: &str, is_on_docker: bool) -> bool {
     let bench = &Bench::new();
-    let Project { repository, command, .. } = project;
+    let Project {
+        repository,
+        command,
+        ..
+    } = project;
     let image = format!("proctor/{}", project.image);
     let mut flags = project.flags.to_vec();
     if is_on_docker {
         let images = concat!(env!("CARGO_MANIFEST_DIR"), "/images");
-        bench.sh(&format!("docker image inspect {image} || '{images}/build' {}", project.image));
+        bench.sh(&format!(
+            "docker image inspect {image} || '{images}/build' {}",
+            project.image
+        ));
         flags.extend(["--image", &image]);
     }
     bench.time(&["git", "clone", "-q", checkout, "."]);
@@ -120,18 +135,37 @@ fn edit(project: &Project, checkout: &str, is_on_docker: bool) -> bool {
     let host = || bench.time(&["sh", "-c", command]);
     let run = |start: &[&str]| bench.time(&[start, &["run", "--again", command], &flags].concat());
     let allowance = || match is_on_docker {
-        true => bench.time(&["docker", "run", "--rm", "--network", "none", "--read-only", &image, "true"]),
+        true => bench.time(&[
+            "docker",
+            "run",
+            "--rm",
+            "--network",
+            "none",
+            "--read-only",
+            &image,
+            "true",
+        ]),
         false => 50.0,
     };
     let cold_host = host();
-    ratio_row(&format!("{repository}, first run"), run(&[PROCTOR]), cold_host, "ms", f64::INFINITY);
+    ratio_row(
+        &format!("{repository}, first run"),
+        run(&[PROCTOR]),
+        cold_host,
+        "ms",
+        f64::INFINITY,
+    );
     bench.sh("sync");
 
     let mut is_met = true;
     for file in project.edited {
         let mut times = [(); 3].map(|()| Vec::new());
         for number in 0..ROUNDS {
-            append(bench, file, &project.comment.replace("Edit", &format!("Edit {number}")));
+            append(
+                bench,
+                file,
+                &project.comment.replace("Edit", &format!("Edit {number}")),
+            );
             for (all, time) in times.iter_mut().zip([run(&[PROCTOR]), host(), allowance()]) {
                 all.push(time);
             }
@@ -146,7 +180,13 @@ fn edit(project: &Project, checkout: &str, is_on_docker: bool) -> bool {
         let run = || run(&["env", "PROCTOR_HOME=../before", &before]);
         run();
         append(bench, project.edited[0], project.comment);
-        ratio_row(&format!("{repository}, the earlier build"), run(), host(), "ms", f64::INFINITY);
+        ratio_row(
+            &format!("{repository}, the earlier build"),
+            run(),
+            host(),
+            "ms",
+            f64::INFINITY,
+        );
     }
     if is_on_docker {
         crate::running::remove_volumes(bench);

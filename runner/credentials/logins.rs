@@ -34,7 +34,7 @@ static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)https?://[^\s"'<]*
 /// A line that only refers to a variable holds nothing. A host's name may have any word in it.
 fn has(key: &Regex, line: &str) -> bool {
     let is_setting = line.starts_with("BUNDLE_MIRROR") || line.starts_with("BUNDLE_BUILD");
-    !VARIABLE_AS_VALUE.is_match(line) && !is_setting && key.is_match(&URL.replace_all(line, ""))
+    !is_setting && key.is_match(&URL.replace_all(line, "")) && !VARIABLE_AS_VALUE.is_match(line)
 }
 
 /// Errs on the side of leaving a line out.
@@ -47,7 +47,8 @@ pub fn without_logins(text: &str) -> String {
 
 /// The passwords and tokens.
 pub fn logins_in(text: &str) -> Vec<String> {
-    let in_xml = XML_SECRET.captures_iter(text);
+    let in_xml = text.contains('<').then(|| XML_SECRET.captures_iter(text));
+    let in_xml = in_xml.into_iter().flatten();
     let in_xml = in_xml.map(|found| found.extract::<1>().1[0]);
     let in_urls = URL
         .find_iter(text)

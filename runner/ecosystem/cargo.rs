@@ -39,6 +39,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         warm: Some(Warm {
             script: warm_script,
             output: "target",
+            resolve,
         }),
         missing_signs: &["no matching package named", "--offline was specified"],
         ..Dependencies::NONE
@@ -151,15 +152,31 @@ fn all_members(folder: &dyn Folder) -> String {
 /// Whether anything comes from a registry or from git, as far as can be told without resolving.
 fn has_crates(folder: &dyn Folder) -> bool {
     // The manifest may have gained its first one since the lock was written.
-    let manifest = folder.hint("Cargo.toml");
-    let mut sections = manifest
-        .split("\n[")
-        .map(|section| section.split_once(']').unwrap_or_default());
+    let manifest: Value = toml::from_str(&folder.hint("Cargo.toml")).unwrap_or_default();
+    let targets = manifest["target"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values());
+    let tables = [&manifest, &manifest["workspace"]]
+        .into_iter()
+        .chain(targets);
+    let mut entries = tables.filter_map(Value::as_object).flatten();
     folder.hint("Cargo.lock").contains("\nsource = ")
-        || sections.any(|(name, body)| {
-            name.contains("dependencies") && body.contains('=')
-                || name == "workspace" && body.contains("members")
+        || manifest["workspace"]["members"].is_array()
+        || entries.any(|(name, table)| {
+            name.ends_with("dependencies") && table.as_object().is_some_and(|all| !all.is_empty())
         })
+}
+
+/// Only where git ignores the lock file, so that the host has one too. A check may be there to find it missing.
+fn resolve(root: &dyn Folder, words: &[String]) -> Option<(&'static str, &'static str)> {
+    let is_ignored = |line: &str| line.trim().trim_start_matches(['*', '/']) == "Cargo.lock";
+    let is_wanted = !root.has("Cargo.lock")
+        && root.hint(".gitignore").lines().any(is_ignored)
+        && !words
+            .iter()
+            .any(|word| ["--locked", "--frozen"].contains(&word.as_str()));
+    is_wanted.then_some(("cargo generate-lockfile --offline", "Cargo.lock"))
 }
 
 fn install(folder: &dyn Folder) -> Result<Option<Install>> {

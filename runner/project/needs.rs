@@ -2,12 +2,19 @@
 //! install them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::Path;
 
 use super::sources::{SourceFolder, Sources};
 use crate::ecosystem::support::{Ecosystem, Folder as _, Install, Installed, Script};
 use crate::model::{
-    Activation, Command, EnvironmentSpec, LayerKind, PathPatterns, RepoPath, Result, SetupStep,
+    Activation, Command, Digest, EnvironmentSpec, Hasher, LayerKind, PathPatterns, RepoPath,
+    Result, SetupStep,
 };
+
+/// How far down in a cache a new or removed entry is noticed.
+const STAMP_DEPTH: usize = 2;
 
 /// A command that a check starts, or may start.
 pub struct Use {
@@ -121,6 +128,38 @@ impl Need {
         env_spec.setup.extend(self.steps.iter().cloned());
     }
 
+    /// The steps that choose the versions once, where each check would. `words` are those of all checks.
+    pub(super) fn resolving_steps(
+        &self,
+        sources: Sources,
+        words: &[String],
+    ) -> Result<Vec<SetupStep>> {
+        let step = |(path, install): (&RepoPath, &Install)| {
+            let root = sources.folder(path.clone());
+            let (text, lock) = (self.ecosystem.dependencies.warm.as_ref()?.resolve)(&root, words)?;
+            let script = Script {
+                text: text.to_owned(),
+                inputs: install.fetch.inputs.clone(),
+                stubs: install.fetch.stubs.clone(),
+                outputs: vec![PathPatterns::exactly(&root.path(lock))],
+            };
+            Some(root.step(LayerKind::WarmCache, self.ecosystem.name, &script))
+        };
+        self.installs.iter().filter_map(step).collect()
+    }
+
+    /// Changes when the host's caches gain or lose a package. What is installed in a tree or a toolchain is part of
+    /// the environment's own key.
+    pub fn stamp_of_caches(&self, host_variables: Option<&BTreeMap<String, OsString>>) -> Digest {
+        let mut stamp = Hasher::default();
+        let caches = self.ecosystem.host.caches.iter();
+        let caches = caches.filter(|_| self.ecosystem.dependencies.installed.is_none());
+        for cache in caches.filter_map(|cache| cache.on(host_variables?)) {
+            add_stamps(&cache, STAMP_DEPTH, &mut stamp);
+        }
+        stamp.finish()
+    }
+
     /// The step that compiles the dependencies ahead of this command, if the ecosystem has one.
     pub(super) fn warm_step(
         &self,
@@ -170,4 +209,20 @@ fn project_and_root<'a>(
     let workspace = projects.find(|above| !stands_alone && (dependencies.is_workspace)(above));
     let root = workspace.unwrap_or_else(|| project.clone());
     Some((project, root))
+}
+
+fn add_stamps(folder: &Path, depth: usize, stamp: &mut Hasher) {
+    let Ok(found) = folder.metadata() else { return };
+    stamp.update(format!(
+        "{} {}.{}\n",
+        found.ino(),
+        found.mtime(),
+        found.mtime_nsec()
+    ));
+    let entries = (depth > 0).then(|| folder.read_dir().ok()).flatten();
+    for entry in entries.into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            add_stamps(&entry.path(), depth - 1, stamp);
+        }
+    }
 }

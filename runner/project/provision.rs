@@ -11,8 +11,8 @@ use crate::ecosystem::support::{Ecosystem, HostFolder, Installed, LATEST_RELEASE
 use crate::ecosystem::{self, is_portable};
 use crate::model::settings::Setup;
 use crate::model::{
-    Activation, Check, EnvironmentSpec, HostPath, LayerKind, RepoPath, Result, SetupStep, Snapshot,
-    matches_name,
+    Activation, Check, Digest, EnvironmentSpec, HostPath, LayerKind, RepoPath, Result, SetupStep,
+    Snapshot, matches_name,
 };
 use crate::policy::{ProjectSetup, SetupNetwork};
 
@@ -134,9 +134,11 @@ impl Sources<'_> {
                         .replace(LATEST_RELEASE, version.as_deref().unwrap_or("0.0.1"));
                 }
             }
-            provision
-                .last_steps
-                .extend(self.warm_steps(&need, demands)?);
+            provision.last_steps.extend(self.warm_steps(
+                &need,
+                demands,
+                env_spec.image.is_none(),
+            )?);
             provision.needs.push(need);
         }
         if demands.git {
@@ -170,10 +172,30 @@ impl Sources<'_> {
         Ok(Some(step))
     }
 
-    /// One for each build folder, from the first check that would fill it.
-    fn warm_steps(self, need: &Need, demands: &Demands) -> Result<Vec<SetupStep>> {
-        let mut steps: Vec<SetupStep> = Vec::new();
-        for check in demands.checks.iter().filter(|_| demands.policy.warm_caches) {
+    /// Any lock files first, and then one for each build folder, from the first check that would fill it.
+    fn warm_steps(
+        self,
+        need: &Need,
+        demands: &Demands,
+        is_on_host: bool,
+    ) -> Result<Vec<SetupStep>> {
+        if !demands.policy.warm_caches {
+            return Ok(Vec::new());
+        }
+        let started = demands
+            .started
+            .iter()
+            .flatten()
+            .map(|one| one.words.clone());
+        let whole = demands.checks.iter().map(|check| check.command.words());
+        let mut steps =
+            need.resolving_steps(self, &Vec::from_iter(started.chain(whole).flatten()))?;
+        // Offline, the versions are chosen among those at hand.
+        for step in &mut steps {
+            let caches = need.stamp_of_caches(is_on_host.then_some(demands.host_variables));
+            step.inputs_digest = Digest::of_json(&(step.inputs_digest, caches));
+        }
+        for check in demands.checks {
             let step = need.warm_step(self, &check.cwd, &check.command)?;
             let is_new = |step: &SetupStep| steps.iter().all(|other| other.outputs != step.outputs);
             steps.extend(step.filter(is_new));

@@ -21,7 +21,7 @@ use super::steps::Service;
 use super::{background, run};
 use crate::model::{Applicability, IdPrefix, RepoPath, Result, Review, Snapshot, State};
 use crate::policy::{Policy, RunSpec};
-use crate::snapshot::Location;
+use crate::snapshot::{KeptOpen, Location};
 
 impl Api for Service {
     fn place(&self) -> (&Service, Option<&str>) {
@@ -167,6 +167,7 @@ impl Api for Service {
     }
 
     fn gate(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Gate> {
+        let _repository = KeptOpen::from_now();
         let source = query.source();
         let terms = self
             .policies()
@@ -196,6 +197,7 @@ impl Api for Service {
     }
 
     fn gate_base(&self, query: &GateQuery, policy: Option<&Path>) -> Result<Option<String>> {
+        let _repository = KeptOpen::from_now();
         let policy = self.policies().choose(policy)?;
         query.base_at(&Location::of(&self.context.folder)?, &policy)
     }

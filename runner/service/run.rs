@@ -14,7 +14,7 @@ use super::warm_base::LocalBases;
 use crate::machine::joined;
 use crate::model::{BackendKind, Request, Result, State};
 use crate::policy::{Project, RunSpec};
-use crate::snapshot::Location;
+use crate::snapshot::{KeptOpen, Location};
 
 /// An identical earlier request is reused, or joined, unless `again`.
 pub(super) fn run(
@@ -58,6 +58,7 @@ fn capture_to_receipt(
     warm_up(BackendKind::Docker);
 
     // Captured: the bytes are hashed, and wait in scratch.
+    let repository = KeptOpen::from_now();
     let captured = admitter.capturer.stage(location, source, &spec.include)?;
 
     // A helper starts on the core that admission leaves idle.
@@ -65,6 +66,7 @@ fn capture_to_receipt(
 
     // Admitted: the checks and the environment are fixed. Up to here, a refusal leaves nothing behind.
     let admitted = admitter.admit(spec, subject(&captured, location))?;
+    drop(repository);
 
     // Submitted: the request is durable, and so is the start of each check that may start at once.
     let submitted = service.submitter(terms, repeat)?.submit_and_claim(

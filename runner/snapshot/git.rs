@@ -1,5 +1,8 @@
 //! Reading git repositories. Only gix's readers are used, so nothing in a repository's config is ever run.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 
 use gix::index::entry::stat::Options as StatOptions;
@@ -61,11 +64,46 @@ pub fn has_repository(folder: &Path) -> bool {
         .is_ok_and(|found| found.is_file() || marker.join("HEAD").exists())
 }
 
+thread_local! {
+    /// By their git folders. `None` while no `KeptOpen` lives.
+    static KEPT: RefCell<Option<BTreeMap<PathBuf, gix::Repository>>> = const { RefCell::new(None) };
+}
+
+/// While it lives, this thread opens each repository once. Refs and objects are still read anew, but the config is
+/// not, so drop it before waiting for anything.
+pub struct KeptOpen(());
+
+impl KeptOpen {
+    pub fn from_now() -> Self {
+        KEPT.set(Some(BTreeMap::new()));
+        Self(())
+    }
+}
+
+impl Drop for KeptOpen {
+    fn drop(&mut self) {
+        KEPT.set(None);
+    }
+}
+
 pub fn open(root: &Path) -> Result<gix::Repository> {
     open_git_dir(&root.join(".git")).map_err(|cause| unreadable(root, &cause))
 }
 
 pub fn open_git_dir(git_dir: &Path) -> gix::Result<gix::Repository> {
+    KEPT.with_borrow_mut(|kept| {
+        let Some(kept) = kept else {
+            return open_anew(git_dir);
+        };
+        let repository = match kept.entry(git_dir.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(open_anew(git_dir)?),
+        };
+        Ok(repository.clone())
+    })
+}
+
+fn open_anew(git_dir: &Path) -> gix::Result<gix::Repository> {
     let mut permissions = gix::open::Permissions::all();
     // Finding git's own config would run git.
     permissions.config.git_binary = false;

@@ -47,7 +47,7 @@ pub use diff::{
 };
 pub use edits::{CommittedEdits, add_edits_since};
 pub use files::Files;
-pub use git::{Location, has_repository, open as open_repository, open_git_dir};
+pub use git::{KeptOpen, Location, has_repository, open as open_repository, open_git_dir};
 pub use history::{
     authors, fork_point, is_ancestor, is_revision, is_shallow, latest_release, local_start,
     position, read_committed, repository_names, trunk_tips,

@@ -42,12 +42,14 @@ pub fn seal(
             .get(files.partition_point(|file| file.path < inside))
             .is_none_or(|file| !file.path.is_within(folder) || file.id().is_none())
     };
-    let sources = files.iter().filter(|file| {
-        file.path.name().ends_with(b".py") && file.modified > 0 && modified.is_none()
+    // What a build only copied up from a layer beneath must stay as old as what was made from it there.
+    let keeps_its_time = files.iter().filter(|file| match modified {
+        Some(_) => file.modified == SEALED_MODIFIED,
+        None => file.path.name().ends_with(b".py") && file.modified > 0,
     });
     let note = Note {
         modified,
-        times: sources
+        times: keeps_its_time
             .map(|file| (file.path.clone(), file.modified))
             .collect(),
         empty_folders: folders
@@ -173,7 +175,14 @@ impl<'a> TreeBuilder<'a> {
 
     /// Adds an object that is already stored.
     pub fn add_stored(&mut self, path: RepoPath, entry: Entry) {
-        self.insert(Listed::stored(path, entry, 0));
+        self.add_dated(path, entry, 0);
+    }
+
+    pub fn add_dated(&mut self, path: RepoPath, entry: Entry, modified: u64) {
+        self.insert(Listed {
+            modified,
+            ..Listed::stored(path, entry, 0)
+        });
     }
 
     /// Gives an earlier file a second name. Returns false if there is no such file.

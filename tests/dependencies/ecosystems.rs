@@ -7,6 +7,8 @@ use crate::support::{Mood, Registry, World};
 
 tests![
     cargo_fetches_from_the_machines_mirror,
+    cargo_fetches_for_a_workspace_however_it_is_written,
+    an_ignored_lock_file_is_made_once_for_the_crates_at_hand,
     a_missing_crate_is_no_failure_and_is_not_held_against_the_snapshot,
     go_fetches_modules_through_make,
     bundler_installs_for_rake,
@@ -21,6 +23,7 @@ fn crate_with_a_mirror(world: &World) -> Registry {
         "../answer-1.0.0/Cargo.toml",
         "[package]\nname = 'answer'\nversion = '1.0.0'",
     );
+    world.write("../answer-1.0.0/build.rs", "fn main() {}");
     world.write("../answer-1.0.0/src/lib.rs", "pub const IT: u8 = 42;");
     let sum = world.sh(&format!("tar -C .. -czf {folder}/answer.crate answer-1.0.0 && sha256sum {folder}/answer.crate | cut -c-64"));
     let entry =
@@ -59,6 +62,42 @@ fn cargo_fetches_from_the_machines_mirror(world: &World) {
         .run(&[])
         .passes()
         .has("/checks/0/layers/0/kind", "setup");
+}
+
+fn cargo_fetches_for_a_workspace_however_it_is_written(world: &World) {
+    let _registry = crate_with_a_mirror(world);
+    world.sh("mkdir shop && git mv Cargo.toml src shop");
+    for manifest in [
+        "[workspace]\nmembers = ['shop']",
+        "\u{feff}  [ workspace ]\r\nmembers = ['shop']\r\n",
+        "workspace.members = ['shop']",
+    ] {
+        world.write("Cargo.toml", manifest);
+        world.run(&[]).passes().has("/checks/0/tests/passed", 1);
+    }
+}
+
+fn an_ignored_lock_file_is_made_once_for_the_crates_at_hand(world: &World) {
+    let _registry = crate_with_a_mirror(world);
+    world.sh("cargo fetch -q");
+    world
+        .run(&[])
+        .passes()
+        .never_says("Locking")
+        .never_says("Compiling answer");
+    world.run(&["cargo test --locked"]).outcomes(&["failed"]);
+
+    world.sh(
+        r#"cd .. && cp -r answer-1.0.0 answer-1.1.0 && sed -i 's/1.0.0/1.1.0/; s/42/41/' answer-1.1.0/Cargo.toml answer-1.1.0/src/lib.rs
+        crate=$(find "$HOME/../registry" -name answer.crate) && index=${crate%/*}/an/sw/answer && tar -czf $crate answer-1.1.0
+        printf '\n{"name":"answer","vers":"1.1.0","deps":[],"cksum":"%s","features":{}}' $(sha256sum $crate | cut -c-64) >>$index"#,
+    );
+    world.sh("rm -r ~/.cargo/registry/index && cargo update -q && cargo fetch -q");
+    world.run(&[]).outcomes(&["failed"]).says("left: 41");
+
+    // Where git would keep it, a check may be there to miss it.
+    world.sh("rm Cargo.lock && echo target > .gitignore");
+    world.run(&["test ! -e Cargo.lock && cargo build"]).passes();
 }
 
 fn a_missing_crate_is_no_failure_and_is_not_held_against_the_snapshot(world: &World) {

@@ -168,11 +168,7 @@ fn a_submodule_moves_only_with_evidence(world: &World) {
     let rows = export(world, &["start.."]);
     assert_answers(
         &rows,
-        &[
-            "bump open these_files",
-            "pushed missing",
-            "rider missing",
-        ],
+        &["bump open these_files", "pushed missing", "rider missing"],
     );
     assert!(rows[2]["why"].contains("moves a submodule"), "{rows:?}");
 

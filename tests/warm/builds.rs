@@ -19,11 +19,18 @@ tests![
     the_builds_that_were_used_longest_ago_are_dropped,
 ];
 
-pub const ON_EACH_ENGINE: &[crate::Test] = &[(
-    module_path!(),
-    "only_what_changed_is_built_and_no_check_writes_the_layer",
-    only_what_changed_is_built_and_no_check_writes_the_layer,
-)];
+pub const ON_EACH_ENGINE: &[crate::Test] = &[
+    (
+        module_path!(),
+        "only_what_changed_is_built_and_no_check_writes_the_layer",
+        only_what_changed_is_built_and_no_check_writes_the_layer,
+    ),
+    (
+        module_path!(),
+        "a_dependency_that_the_build_only_links_keeps_its_date",
+        a_dependency_that_the_build_only_links_keeps_its_date,
+    ),
+];
 
 /// Copies each source that is newer than its output, as make would. Each build leaves a mark of its own.
 const BUILD: &str = r#"mkdir -p out
@@ -83,6 +90,24 @@ fn only_what_changed_is_built_and_no_check_writes_the_layer(world: &World) {
 
     let cold = world.run(&["--policy", &world.policy("setup.warm_caches = false")]);
     assert_eq!(built(&cold), ["one.in", "two.in"]);
+}
+
+fn a_dependency_that_the_build_only_links_keeps_its_date(world: &World) {
+    world.write(
+        "proctor.toml",
+        "[setup]
+        command = 'mkdir dep && echo tool > dep/tool && echo made > dep/made'
+        network = false
+        outputs = ['/dep/']
+        [checks.unit]
+        command = 'test dep/new -nt dep/made && test ! dep/tool -nt dep/made'
+        warm = { command = 'ln -f dep/tool dep/again && echo > dep/new', outputs = ['/dep/'], sources = ['*.in'] }",
+    );
+    for text in ["one", "two"] {
+        world.write("a.in", text);
+        publish(world);
+        world.run(&[]).passes();
+    }
 }
 
 fn a_change_that_the_build_may_miss_runs_cold(world: &World) {

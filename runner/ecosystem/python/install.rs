@@ -302,14 +302,11 @@ fn with_uv(
 
 fn with_poetry(declared: &Declared) -> (Vec<String>, String) {
     let flags = flags(declared, "--with", "--extras");
-    let install =
-        "POETRY_KEYRING_ENABLED=false poetry install --no-interaction --no-root --no-directory";
-    let lines = [
-        WITH_PIP,
-        "borrow poetry",
-        "python3 -m venv .venv",
-        &line(install, flags.clone()),
-    ];
+    // Poetry chooses the interpreter as it does on the host, and makes an environment far sooner than venv.
+    let install = "env -u VIRTUAL_ENV -u CONDA_PREFIX POETRY_KEYRING_ENABLED=false POETRY_VIRTUALENVS_CREATE=true \
+        POETRY_VIRTUALENVS_IN_PROJECT=true POETRY_VIRTUALENVS_OPTIONS_NO_PIP=false \
+        poetry install --no-interaction --no-root --no-directory";
+    let lines = [WITH_PIP, "borrow poetry", &line(install, flags.clone())];
     (
         lines.map(str::to_owned).into(),
         line("poetry install", flags),

@@ -1,34 +1,39 @@
 //! Asking a runner to name every test, and to go on after a failure. It runs the same tests.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
+use crate::ecosystem::support::pattern;
 use crate::model::{Command, RepoPath};
 
-/// A call's options end with its line, or at an operator.
-static REWRITES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    let rewrites = [
-        (r"(-m +unittest(?: +discover\b)?)", "$1 -v"),
-        (r"(\bcargo\b[^;&|\n]*?) (?:-q|--quiet)( |$)", "$1$2"),
-        (
-            r"(\bcargo(?: \+\S+)? (?:test|nextest run))( |$)",
-            "$1 --no-fail-fast$2",
-        ),
-        (r"(--no-fail-fast[^;&|\n]*?) --no-fail-fast", "$1"),
-        (
-            r"((?:^|npx |exec |yarn |pnpm |&& |bin/)jest)( |$)",
-            "$1 --verbose$2",
-        ),
-        (
-            r"((?:^|npx |exec |yarn |pnpm |&& |bin/)vitest(?: run)?)( |$)",
-            "$1 --reporter=verbose$2",
-        ),
-    ];
-    let compiled = |(from, to)| Some((Regex::new(from).ok()?, to));
-    rewrites.into_iter().filter_map(compiled).collect()
-});
+/// For a command with this word: a pattern, and its replacement. A call's options end with its line, or at an operator.
+const REWRITES: [(&str, &str, &str); 6] = [
+    ("unittest", r"(-m +unittest(?: +discover\b)?)", "$1 -v"),
+    (
+        "cargo",
+        r"(\bcargo\b[^;&|\n]*?) (?:-q|--quiet)( |$)",
+        "$1$2",
+    ),
+    (
+        "cargo",
+        r"(\bcargo(?: \+\S+)? (?:test|nextest run))( |$)",
+        "$1 --no-fail-fast$2",
+    ),
+    (
+        "--no-fail-fast",
+        r"(--no-fail-fast[^;&|\n]*?) --no-fail-fast",
+        "$1",
+    ),
+    (
+        "jest",
+        r"((?:^|npx |exec |yarn |pnpm |&& |bin/)jest)( |$)",
+        "$1 --verbose$2",
+    ),
+    (
+        "vitest",
+        r"((?:^|npx |exec |yarn |pnpm |&& |bin/)vitest(?: run)?)( |$)",
+        "$1 --reporter=verbose$2",
+    ),
+];
 
 pub struct Naming {
     pub command: Command,
@@ -86,9 +91,12 @@ fn pytest_options(calls: &[&[String]], own: Option<&String>) -> Option<String> {
 
 fn rewritten(command: &Command, calls: &[&[String]]) -> Command {
     let written = command.to_string();
-    let mut text = REWRITES.iter().fold(written.clone(), |text, (from, to)| {
-        from.replace_all(&text, *to).into_owned()
-    });
+    let mut text = written.clone();
+    for (word, from, to) in REWRITES {
+        if text.contains(word) {
+            text = pattern(from).replace_all(&text, to).into_owned();
+        }
+    }
     let manager = command.sole_program().unwrap_or_default();
     // A package manager hands further options to the last command of its script.
     let last = calls.last().filter(|_| calls.len() > 1 && text == written);

@@ -1,5 +1,6 @@
 //! The folders on disk that a sandbox is mounted from.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -16,7 +17,7 @@ use super::protocol::HostUser;
 use super::restored;
 use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
-use crate::model::{Digest, Error, HostPath, Result};
+use crate::model::{Digest, Error, HostPath, LayerKind, RepoPath, Result};
 use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::{Plan, RunContext};
@@ -96,11 +97,13 @@ pub fn prepare(
     is_usable: fn(&Path) -> bool,
 ) -> Result<Prepared> {
     let cache = |kind: &str| LowerLayerCache::new(context, &format!("native-{}-{kind}", user.uid));
-    let build = |folder: &Path, items: Vec<Item>| {
-        write_layer(&tree_of(folder), &items, context, user)?;
+    let build = |folder: &Path, items: Vec<Item>, twins: &Twins| {
+        write_layer(&tree_of(folder), &items, twins, context, user)?;
         Ok(stamps::record(folder, &items).context("stamping a layer")?)
     };
-    let layers = cache("source").layers(plan, is_usable, build)?;
+    let layers = cache("source").layers(plan, is_usable, |folder, items| {
+        build(folder, items, &Twins::new())
+    })?;
     let mut lower: Vec<_> = layers
         .lower
         .iter()
@@ -109,7 +112,7 @@ pub fn prepare(
     let has_repository = repository::is_wanted(plan);
     if !layers.changes.is_empty() || lower.is_empty() || has_repository {
         let changes = context.scratch.join(CHANGES);
-        write_layer(&changes, &layers.changes, context, user)?;
+        write_layer(&changes, &layers.changes, &Twins::new(), context, user)?;
         if has_repository {
             write_skeleton(&changes, &Skeleton::of(plan), user)
                 .context("laying out a git repository")?;
@@ -118,14 +121,25 @@ pub fn prepare(
     }
     let snapshot_layers = lower.len();
     let mut held: Vec<_> = layers.lower.into_iter().collect();
-    let mut sealed = |family: &str, tree| {
+    let mut sealed = |family: &str, tree, is_built| {
+        let build = |folder: &Path, items: Vec<Item>| {
+            let twins = if is_built {
+                twins_among(&items)
+            } else {
+                Twins::new()
+            };
+            build(folder, items, &twins)
+        };
         let layer = cache(family).sealed(tree, is_usable, build)?;
         Ok::<_, Error>(tree_of(&held.push_mut(layer).folder))
     };
     for layer in plan.layers.iter().rev() {
-        lower.push(sealed(layer.kind.name(), layer.digest)?);
+        let is_built = matches!(layer.kind, LayerKind::WarmCache | LayerKind::WarmBuild);
+        lower.push(sealed(layer.kind.name(), layer.digest, is_built)?);
     }
-    let image = image.map(|image| sealed("image", image)).transpose()?;
+    let image = image
+        .map(|image| sealed("image", image, false))
+        .transpose()?;
 
     let scratch = |name: &str, mode| {
         let folder = context.scratch.join(name);
@@ -196,8 +210,37 @@ fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
         .try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
 }
 
+/// Files that are a second name of another.
+type Twins = BTreeMap<RepoPath, RepoPath>;
+
+/// Cargo gives each build script two names, and in every check would copy up those that it found apart.
+fn twins_among(items: &[Item]) -> Twins {
+    let mut first_names = HashMap::new();
+    let twin = |item: &Item| {
+        let ItemKind::File(
+            entry @ Entry {
+                mode: Mode::Executable,
+                ..
+            },
+        ) = item.kind
+        else {
+            return None;
+        };
+        let key = (item.path.parent(), entry.id, item.modified);
+        let first = first_names.entry(key).or_insert_with(|| item.path.clone());
+        (*first != item.path).then(|| (item.path.clone(), first.clone()))
+    };
+    items.iter().filter_map(twin).collect()
+}
+
 /// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
-fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser) -> Result<()> {
+fn write_layer(
+    root: &Path,
+    items: &[Item],
+    twins: &Twins,
+    context: &RunContext,
+    user: HostUser,
+) -> Result<()> {
     let path_of = |item: &Item| root.join(item.path.as_path());
     let mut folders = vec![root.to_owned()];
     folders.extend(
@@ -213,6 +256,7 @@ fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser
         .try_for_each(|item| match item.kind {
             _ if context.cancelled.load(Ordering::Relaxed) => Err(Error::Interrupted),
             ItemKind::Folder => Ok(()),
+            ItemKind::File(_) if twins.contains_key(&item.path) => Ok(()),
             ItemKind::File(entry) => {
                 write_file(context.objects, entry, item.modified, &path_of(item), user)
             }
@@ -227,6 +271,10 @@ fn write_layer(root: &Path, items: &[Item], context: &RunContext, user: HostUser
                 Ok(made.context("marking a deleted file in a layer")?)
             }
         })?;
+    for (second, first) in twins {
+        fs::hard_link(root.join(first.as_path()), root.join(second.as_path()))
+            .context("linking a file in a layer")?;
+    }
     Ok(date_folders(&folders).context("dating a layer's folders")?)
 }
 

@@ -1,12 +1,9 @@
 //! Deciding before the start whether the checks' dependencies are there. The ecosystems' own tools are asked, offline
 //! and in a sandbox that sees only the manifests. No check's output has a part in it.
 
-use std::os::unix::fs::MetadataExt as _;
-use std::path::Path;
-
 use crate::model::{
-    BlockerCode, Check, Command, Digest, Ending, Environment, EnvironmentSpec, Error, Exit, Hasher,
-    Result, SetupStep, WorkspaceMode,
+    BlockerCode, Check, Command, Digest, Ending, Environment, EnvironmentSpec, Error, Exit, Result,
+    SetupStep, WorkspaceMode,
 };
 use crate::project::{Need, Provision};
 use crate::service::context::Terms;
@@ -16,8 +13,6 @@ use crate::snapshot::Files;
 /// A probe may have to start a JVM and configure a build.
 const PROBE_TIMEOUT_MS: u64 = 300_000;
 const CANNOT_TELL: i32 = 127;
-/// How far down in a cache a new or removed entry is noticed.
-const STAMP_DEPTH: usize = 2;
 
 pub struct Readiness<'a> {
     pub invoker: Invoker<'a>,
@@ -87,7 +82,11 @@ impl Readiness<'_> {
             return Ok(!layers.any(|layer| layer.name == need.ecosystem.name));
         }
         let store = self.invoker.store;
-        let caches = self.stamp_of_caches(need, offered);
+        let on_host = offered
+            .host
+            .as_ref()
+            .map(|_| &self.invoker.context.variables);
+        let caches = need.stamp_of_caches(on_host);
         'uses: for probes in &need.probes {
             for probe in probes {
                 let key = Digest::of_json(&(offered.setup_key(probe, &offered.layers), caches));
@@ -141,34 +140,6 @@ impl Readiness<'_> {
                 ),
                 "Try again, or leave the look out with --no-setup.",
             )),
-        }
-    }
-
-    /// What is installed in a tree or a toolchain is part of the environment's own key.
-    fn stamp_of_caches(&self, need: &Need, offered: &Environment) -> Digest {
-        let mut stamp = Hasher::default();
-        if offered.host.is_some() && need.ecosystem.dependencies.installed.is_none() {
-            let caches = need.ecosystem.host.caches.iter();
-            for cache in caches.filter_map(|cache| cache.on(&self.invoker.context.variables)) {
-                add_stamps(&cache, STAMP_DEPTH, &mut stamp);
-            }
-        }
-        stamp.finish()
-    }
-}
-
-fn add_stamps(folder: &Path, depth: usize, stamp: &mut Hasher) {
-    let Ok(found) = folder.metadata() else { return };
-    stamp.update(format!(
-        "{} {}.{}\n",
-        found.ino(),
-        found.mtime(),
-        found.mtime_nsec()
-    ));
-    let entries = (depth > 0).then(|| folder.read_dir().ok()).flatten();
-    for entry in entries.into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            add_stamps(&entry.path(), depth - 1, stamp);
         }
     }
 }

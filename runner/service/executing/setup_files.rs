@@ -62,7 +62,10 @@ impl<'a> Outputs<'a> {
         self.paths.extend(layer.paths.iter().cloned());
         for item in sealed_items(objects, layer.digest)? {
             match item.kind {
-                ItemKind::File(entry) => self.tree.add_stored(item.path, entry),
+                ItemKind::File(entry) => {
+                    self.tree
+                        .add_dated(item.path, entry, item.modified.unwrap_or_default())
+                }
                 ItemKind::Folder => self.tree.add_folder(item.path),
                 ItemKind::Whiteout => {}
             }
