@@ -73,7 +73,7 @@ const PROJECTS: [Project; 5] = [
         image: "python",
         flags: &[],
         install: "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest && echo .venv >> .git/info/exclude",
-        command: ". .venv/bin/activate && python3 -m pytest -q",
+        command: "python3 -m pytest -q",
         edited: ["toolz/recipes.py", "toolz/itertoolz.py"],
         comment: "# Edit",
     },
@@ -132,7 +132,9 @@ fn edit(project: &Project, checkout: &str, is_on_docker: bool) -> bool {
     bench.time(&["git", "clone", "-q", checkout, "."]);
     bench.sh("git update-ref refs/remotes/origin/main HEAD && git update-ref -d --no-deref refs/remotes/origin/HEAD");
     bench.sh(&format!("checkout='{checkout}'\n{}", project.install));
-    let host = || bench.time(&["sh", "-c", command]);
+    // proctor activates an environment itself.
+    let on_host = format!("[ ! -d .venv ] || . .venv/bin/activate; {command}");
+    let host = || bench.time(&["sh", "-c", &on_host]);
     let run = |start: &[&str]| bench.time(&[start, &["run", "--again", command], &flags].concat());
     let allowance = || match is_on_docker {
         true => bench.time(&[

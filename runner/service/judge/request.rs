@@ -71,7 +71,11 @@ pub fn judge_request(service: &Service, id: &IdPrefix, observer: &dyn Observer) 
 
 /// Parsing is most of what a judgement adds to a run, and can be done while the checks run. A fault shows later.
 pub fn parse_ahead(service: &Service, execution: &Execution, request: &Request) {
-    if let Ok(sides) = Sides::new(execution, request, ParsedFiles::new()) {
+    // The checks come first. Only Linux gives each thread a priority of its own.
+    let idle = rayon::ThreadPoolBuilder::new()
+        .start_handler(|_| _ = crate::platform::is_linux().then(|| rustix::process::nice(19)));
+    let parse = || Sides::new(execution, request, ParsedFiles::new());
+    if let Ok(Ok(sides)) = idle.build().map(|pool| pool.install(parse)) {
         *locked(&service.parsed_ahead) = std::mem::take(&mut *locked(&sides.library.parsed));
     }
 }
