@@ -305,7 +305,14 @@ impl Api for Remote {
         let source = query.source();
         let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
         match sender.gate_question(query)? {
-            Ok((snapshot, found)) => self.ask_gate(&sender, &snapshot, found),
+            Ok((snapshot, (base, mut terms))) => {
+                let gate = self.ask_gate(&sender, &snapshot, (base.clone(), terms.clone()))?;
+                if gate.unplaced_builds.is_empty() {
+                    return Ok(gate);
+                }
+                terms.earlier_bases = Some(sender.earlier_bases(&base, &gate.unplaced_builds));
+                self.ask_gate(&sender, &snapshot, (base, terms))
+            }
             Err(closed) => Ok(closed),
         }
     }

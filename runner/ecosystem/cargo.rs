@@ -7,7 +7,7 @@ use super::support::{
     Manifest, Notice, Outputs, Probe, Protection, Registries, Rule, Script, Selection,
     SettingsFile, Warm, folder, rule, settings, strings, with_arguments,
 };
-use crate::model::{Change, Command, Result};
+use crate::model::{Change, Command, PathPatterns, Result};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "cargo",
@@ -170,12 +170,13 @@ fn has_crates(folder: &dyn Folder) -> bool {
 
 /// Only where git ignores the lock file, so that the host has one too. A check may be there to find it missing.
 fn resolve(root: &dyn Folder, words: &[String]) -> Option<(&'static str, &'static str)> {
-    let is_ignored = |line: &str| line.trim().trim_start_matches(['*', '/']) == "Cargo.lock";
+    let ignored = PathPatterns::parse(root.hint(".gitignore").as_bytes());
+    // An alias may pass the flag.
+    let settings = [".cargo/config.toml", ".cargo/config"].map(|file| root.hint(file));
+    let insists = |text: &String| text.contains("--locked") || text.contains("--frozen");
     let is_wanted = !root.has("Cargo.lock")
-        && root.hint(".gitignore").lines().any(is_ignored)
-        && !words
-            .iter()
-            .any(|word| ["--locked", "--frozen"].contains(&word.as_str()));
+        && ignored.decide(b"Cargo.lock", false, false) == Some(true)
+        && !words.iter().chain(&settings).any(insists);
     is_wanted.then_some(("cargo generate-lockfile --offline", "Cargo.lock"))
 }
 

@@ -16,6 +16,8 @@ mod repository;
 mod supervisor;
 mod system;
 mod tar_layer;
+mod twins;
+mod upper_folder;
 mod without_namespaces;
 mod writes;
 

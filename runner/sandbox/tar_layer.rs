@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use anyhow::Context as _;
 use tar::{EntryType, Header};
 
-use crate::model::{Result, WorkspaceMode};
+use crate::model::{RepoPath, Result, WorkspaceMode};
 use crate::sandbox::repository::Skeleton;
+use crate::sandbox::twins::twins_among;
 use crate::sandbox::{Plan, guest};
 use crate::snapshot::{Item, ItemKind, MODIFIED, Mode, Objects};
 
@@ -85,6 +86,37 @@ impl<W: Write> TarWriter<W> {
     ) -> Result<()> {
         self.folder(root, Owner::of_captured_folder(workspace))?;
         self.items(root, items, objects, workspace)
+    }
+
+    /// The same, with a hard link for each second name.
+    pub fn linked_tree(
+        &mut self,
+        root: &str,
+        items: &[Item],
+        objects: &Objects,
+        workspace: WorkspaceMode,
+    ) -> Result<()> {
+        self.folder(root, Owner::of_captured_folder(workspace))?;
+        let twins = twins_among(items);
+        let within = |path: &RepoPath| [root.as_bytes(), b"/", path.as_bytes()].concat();
+        for item in items {
+            // An engine gives the file the link's owner and time.
+            let owner = Owner::of_captured_file(workspace, Mode::Executable);
+            match twins.get(&item.path).zip(item.modified) {
+                Some((first, modified)) => self
+                    .header(
+                        &within(&item.path),
+                        EntryType::Link,
+                        owner,
+                        0,
+                        modified,
+                        &within(first),
+                    )
+                    .context(WRITING)?,
+                None => self.items(root, std::slice::from_ref(item), objects, workspace)?,
+            }
+        }
+        Ok(())
     }
 
     /// The same, for a `root` that is already there.

@@ -20,8 +20,8 @@ use super::remedies;
 use super::steps::Service;
 use crate::ecosystem::is_portable;
 use crate::model::{
-    AdmittedPolicy, Applicability, Blocker, Check, Digest, Error, InputCode, Origin, RepoPath,
-    Result, Size, Snapshot,
+    AdmittedPolicy, Applicability, Blocker, BuiltOn, Check, Digest, Error, InputCode, Origin,
+    RepoPath, Result, Size, Snapshot,
 };
 use crate::policy::{Policy, RunSpec};
 use crate::snapshot::{
@@ -135,6 +135,21 @@ impl<'a> Sender<'a> {
             terms.unseen_submodules = base.unseen_submodules(&capture);
         }
         Ok(Ok((capture.snapshot, (base, terms))))
+    }
+
+    /// The snapshots of those builds that are truly of commits in the history of `base`.
+    pub fn earlier_bases(&self, base: &str, builds: &[BuiltOn]) -> Vec<Digest> {
+        let capturer = self.service.capturer(&self.terms);
+        let is_earlier = |build: &&BuiltOn| {
+            snapshot::is_ancestor(&self.location, &build.commit, base)
+                && (capturer.stage_base(&self.location, &build.commit))
+                    .is_ok_and(|staged| staged.capture.snapshot.id == build.snapshot)
+        };
+        builds
+            .iter()
+            .filter(is_earlier)
+            .map(|build| build.snapshot)
+            .collect()
     }
 
     /// Gives variables their values, and keeps this machine's credentials, which the server cannot know, from it.

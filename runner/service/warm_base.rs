@@ -8,7 +8,7 @@ use crate::model::{Digest, Request, Result};
 use crate::snapshot::{self, Location};
 
 /// For a stored request. Without its repository, only one that is to be judged has a base to trust: a judgement counts
-/// on no other, while a plain run is evidence on any.
+/// on no other.
 pub(super) fn bases_of<'a>(
     capturer: Capturer<'a>,
     request: &'a Request,

@@ -81,9 +81,24 @@ impl Survey {
         limits::largest_paths(&self.files, false)
     }
 
+    /// They have no files to stand for them.
+    fn absent_submodules(&self) -> Hasher {
+        let status = Status::new(
+            self.root.as_fd(),
+            self.repository.as_ref(),
+            &self.notes.nested,
+            &[],
+        );
+        let mut hasher = Hasher::default();
+        for (folder, commit) in status.absent_submodules() {
+            hasher.update([folder.as_bytes(), commit.as_bytes()].join(&0));
+        }
+        hasher
+    }
+
     /// Changes whenever a listed file does. `None` while one has not settled.
     pub fn stamps(&self) -> Option<Digest> {
-        let mut hasher = Hasher::default();
+        let mut hasher = self.absent_submodules();
         for file in &self.files {
             hasher.update(file.path.as_bytes());
             hasher.update([0]);
@@ -97,7 +112,7 @@ impl Survey {
         let repository = self.repository.as_ref()?;
         let index = &repository.index;
         let mut budget = MAX_UNINDEXED_BYTES;
-        let mut hasher = Hasher::default();
+        let mut hasher = self.absent_submodules();
         for file in &self.files {
             let stamp = file.stamp?;
             let entry = index.entry_by_path(file.path.as_bytes().into());

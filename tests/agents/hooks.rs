@@ -10,6 +10,7 @@ use crate::support::{World, eventually};
 
 tests![
     a_turn_that_changed_nothing_stops_and_runs_nothing,
+    a_turn_that_only_moves_an_absent_submodule_is_judged,
     a_change_is_judged_though_it_was_committed_or_its_turn_interrupted,
     an_agent_that_undoes_its_change_stops_and_the_person_is_told,
     gemini_cannot_renew_its_budget_or_its_starting_point,
@@ -46,6 +47,15 @@ fn a_turn_that_changed_nothing_stops_and_runs_nothing(world: &World) {
         world.sh("rm -r ~/.local/state/proctor/turns");
         with_input(world, &client.command, input).has("/decision", "block");
     }
+}
+
+fn a_turn_that_only_moves_an_absent_submodule_is_judged(world: &World) {
+    let client = Client::set_up(world, "codex");
+    client.prompt();
+    world.sh(
+        "mkdir library && git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),library",
+    );
+    client.is_sent_back("submodule");
 }
 
 fn a_change_is_judged_though_it_was_committed_or_its_turn_interrupted(world: &World) {

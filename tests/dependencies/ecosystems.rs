@@ -96,7 +96,9 @@ fn an_ignored_lock_file_is_made_once_for_the_crates_at_hand(world: &World) {
     world.run(&[]).outcomes(&["failed"]).says("left: 41");
 
     // Where git would keep it, a check may be there to miss it.
-    world.sh("rm Cargo.lock && echo target > .gitignore");
+    world.write(".cargo/config.toml", "alias.ci = 'build --locked'");
+    world.run(&["cargo ci"]).outcomes(&["failed"]);
+    world.sh("rm -r .cargo Cargo.lock && echo '!Cargo.lock' >> .gitignore");
     world.run(&["test ! -e Cargo.lock && cargo build"]).passes();
 }
 

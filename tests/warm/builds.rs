@@ -238,7 +238,10 @@ fn a_team_shares_the_build_of_a_base_that_it_judges_on(world: &World) {
         (built(&second), mark(&second)),
         (vec!["one.in"], mark(&first))
     );
-    // A plain run must count on any base.
+    world.commit();
+    world.sh("git push -q origin main");
+    server.cli("ann", &["gate"]).exits(0);
+    server.cli("aud", &["gate"]).exits(0);
     assert!(built_on(&server.cli("ann", &["run"]).passes()).is_null());
 
     world.sh("echo bad > src/one.in && echo 'echo one >out/one.in' > src/hook.sh");

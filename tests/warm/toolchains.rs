@@ -14,6 +14,8 @@ tests![
     tsc_emits_only_what_an_edit_bears_on,
     tsc_build_sees_a_file_that_its_project_does_not_list,
     tsc_runs_cold_where_an_old_output_could_stay,
+    tsc_runs_cold_when_a_global_or_an_import_goes,
+    a_build_may_copy_a_program_onto_its_equal,
 ];
 
 fn cargo_compiles_only_the_edited_crate_and_sees_what_a_macro_reads(world: &World) {
@@ -169,14 +171,14 @@ fn tsc_emits_only_what_an_edit_bears_on(world: &World) {
     world
         .run(&[])
         .outcomes(&["failed"])
-        .says("lib/test.js")
+        .says("/lib/test.js")
         .never_says("lib/other.js");
-    world.sh("git checkout -q . && echo 'export const more = 2' > src/more.ts");
+    world.sh("git checkout -q . && echo \"import './answer'\" >> src/other.ts");
     world
         .run(&[])
         .passes()
-        .says("lib/more.js")
-        .never_says("lib/other.js");
+        .says("lib/other.js")
+        .never_says("/lib/test.js");
     world.sh("rm src/test.ts");
     assert!(built_on(&world.run(&[]).outcomes(&["failed"])).is_null());
 }
@@ -192,9 +194,10 @@ fn tsc_build_sees_a_file_that_its_project_does_not_list(world: &World) {
 }
 
 fn tsc_runs_cold_where_an_old_output_could_stay(world: &World) {
+    world.write("top.ts", "export {}");
     typescript_project(world, "tsc", r#""include": ["src"]"#);
     // The outputs move to lib/src.
-    world.sh("echo 'export {}' > top.ts && echo \"import '../top'\" >> src/other.ts");
+    world.sh("echo \"import '../top'\" >> src/other.ts");
     world
         .run(&[])
         .outcomes(&["failed"])
@@ -205,4 +208,44 @@ fn tsc_runs_cold_where_an_old_output_could_stay(world: &World) {
         &format!(r#"{ROOT}, "files": ["src/test.ts"]"#),
     );
     assert!(built_on(&world.run(&[]).passes()).is_null());
+}
+
+fn tsc_runs_cold_when_a_global_or_an_import_goes(world: &World) {
+    world.write("src/script.d.ts", "interface Script {}\n");
+    world.write(
+        "src/wide.ts",
+        "export {}\ndeclare global { interface Wide {} }\n",
+    );
+    world.write("src/user.ts", "export let both: Script & Wide\n");
+    world.write(
+        "src/loader.ts",
+        "import './other'\nexport type Lazy = typeof import('./lazy')\n",
+    );
+    world.write("src/lazy.ts", "export {}\n");
+    let files = r#""files": ["src/test.ts", "src/script.d.ts", "src/wide.ts", "src/user.ts", "src/loader.ts"]"#;
+    typescript_project(
+        world,
+        "tsc && ls lib/other.js lib/lazy.js",
+        &format!("{ROOT}, {files}"),
+    );
+    assert!(!built_on(&world.run(&[]).passes()).is_null());
+    for edit in [
+        "echo 'export {}' >> src/script.d.ts",
+        "sed -i 2d src/wide.ts",
+        "sed -i '1s|^|// |' src/loader.ts",
+        "sed -i 2d src/loader.ts",
+    ] {
+        world.sh(&format!("git checkout -q . && {edit}"));
+        world.run(&[]).outcomes(&["failed"]);
+    }
+}
+
+fn a_build_may_copy_a_program_onto_its_equal(world: &World) {
+    let build = "mkdir -p out && cp /bin/true out/a && cp out/a out/b";
+    world.write(
+        "proctor.toml",
+        format!("[checks.unit]\ncommand = 'cp out/a out/b'\nwarm = {{ command = '{build}', outputs = ['/out/'], sources = ['*.c'] }}"),
+    );
+    publish(world);
+    world.run(&[]).passes();
 }

@@ -1,12 +1,15 @@
 //! Warm builds for the TypeScript compiler, where a project compiles incrementally.
 
+use std::collections::BTreeSet;
+
 use jsonc_parser::cst::CstRootNode;
 use serde_json::{Map, Value};
+use tree_sitter_typescript::{LANGUAGE_TSX, LANGUAGE_TYPESCRIPT};
 
 use crate::ecosystem::support::{
     Build, Builds, Changed, Folder, Notice, Outputs, Started, strings,
 };
-use crate::model::{Change, PathPatterns, RepoPath};
+use crate::model::{PathPatterns, RepoPath};
 
 pub const BUILDS: Builds = Builds {
     build: |_, started, root| build(started, root),
@@ -17,6 +20,8 @@ pub const BUILDS: Builds = Builds {
 };
 
 const SOURCES: [&str; 4] = ["*.ts", "*.tsx", "*.mts", "*.cts"];
+/// Directives that bring in other files, and the export of a global.
+const REACHING_OUT: [&str; 3] = ["<reference", "@jsx", "as namespace"];
 const LAUNCHERS: [&str; 4] = ["npm", "pnpm", "yarn", "cd"];
 const PATH_OPTIONS: [&str; 3] = ["outDir", "declarationDir", "rootDir"];
 const MAX_CONFIGS: usize = 200;
@@ -30,13 +35,61 @@ const WITH_INSTALLED_PROGRAMS: &str = r#"env() {
 /// Compiler options, in which each path starts from the root.
 type Options = Map<String, Value>;
 
-/// tsc compares contents, and finds each import anew. It never removes what a source that has gone compiled to.
+/// tsc compares contents. But it keeps the output of a file that has left the program, and does not check again
+/// those that used a global which has gone. A new file can take the place of an old one.
 fn notices(changed: &Changed) -> Notice {
-    if changed.is_prose() || changed.change != Change::Deleted && changed.is_any_of(&SOURCES) {
+    let keeps_the_program = || {
+        let [old, new] = (changed.texts)()?;
+        let imports = |text| imports_of_plain_module(text, changed.is_any_of(&["*.tsx"]));
+        imports(&old)?.is_subset(&imports(&new)?).then_some(())
+    };
+    if changed.is_prose()
+        || changed.noticed_in(&SOURCES) == Notice::ByDate && keeps_the_program().is_some()
+    {
         Notice::ByDate
     } else {
         Notice::Never
     }
+}
+
+/// `None` for a file that may declare anything beyond itself, or that cannot be parsed.
+fn imports_of_plain_module(text: &str, has_jsx: bool) -> Option<BTreeSet<&str>> {
+    let mut parser = tree_sitter::Parser::new();
+    let grammar = if has_jsx {
+        LANGUAGE_TSX
+    } else {
+        LANGUAGE_TYPESCRIPT
+    };
+    parser.set_language(&grammar.into()).ok()?;
+    let tree = parser.parse(text, None)?;
+    let root = tree.root_node();
+    let mut cursor = root.walk();
+    let is_module = (root.children(&mut cursor))
+        .any(|top| ["import_statement", "export_statement"].contains(&top.kind()));
+    if root.has_error() || !is_module || REACHING_OUT.iter().any(|sign| text.contains(sign)) {
+        return None;
+    }
+    let mut imports = BTreeSet::new();
+    let mut unread = vec![root];
+    while let Some(node) = unread.pop() {
+        let names_modules = match node.kind() {
+            "ambient_declaration" if ["global", "module"].contains(&node.child(1)?.kind()) => {
+                return None;
+            }
+            "import_statement" | "export_statement" | "import_require_clause" => true,
+            "arguments" => node
+                .prev_sibling()
+                .is_some_and(|callee| callee.kind() == "import"),
+            _ => false,
+        };
+        for child in node.children(&mut cursor) {
+            if names_modules && child.kind().ends_with("string") {
+                imports.insert(&text[child.byte_range()]);
+            }
+            unread.push(child);
+        }
+    }
+    Some(imports)
 }
 
 fn is_tsc(words: &[String]) -> bool {

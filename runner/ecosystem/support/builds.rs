@@ -74,6 +74,8 @@ pub struct Changed<'a> {
     pub change: Change,
     /// Whether the changed tree has a file.
     pub has: &'a dyn Fn(&RepoPath) -> bool,
+    /// Its old text and its new one, unless either is absent, large or not UTF-8.
+    pub texts: &'a dyn Fn() -> Option<[String; 2]>,
 }
 
 impl Changed<'_> {

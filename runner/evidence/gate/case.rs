@@ -160,6 +160,18 @@ impl GateCase {
         is_known && built_on.earlier_builds == 0 || !self.foreign_commits.contains(&built_on.commit)
     }
 
+    pub fn untrusted_builds(&self) -> Vec<BuiltOn> {
+        let results = self
+            .runs()
+            .filter(|run| run.pull.is_none())
+            .flat_map(|run| &run.results);
+        let layers = results.flat_map(|result| &result.layers);
+        let builds = layers.filter_map(|layer| layer.built_on.clone());
+        let mut builds: Vec<_> = builds.filter(|built_on| !self.trusts(built_on)).collect();
+        builds.dedup_by_key(|built_on| built_on.snapshot);
+        builds
+    }
+
     pub(super) fn is_on_base(&self, run: &Run) -> bool {
         run.base
             .as_ref()

@@ -3,6 +3,7 @@
 //! Whoever can reach the engine can write to a volume. Every such write sets a change time, which no program can set
 //! back, so comparing those is enough. Where they cannot be had, the volume's bytes are downloaded and compared.
 
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 use std::{fs, io};
@@ -261,6 +262,7 @@ fn digest_of_times(times: Vec<i128>) -> Option<Digest> {
 
 fn content_of(mut archive: tar::Archive<impl io::Read>) -> io::Result<Digest> {
     let mut entries = Vec::new();
+    let mut programs = HashMap::new();
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = entry.path_bytes().into_owned();
@@ -282,9 +284,14 @@ fn content_of(mut archive: tar::Archive<impl io::Read>) -> io::Result<Digest> {
                 Mode::of_file(entry.header().mode()?),
                 Some(blob_id(entry.size(), &mut entry)?),
             ),
+            EntryType::Link => (Mode::Executable, programs.get(&target).copied()),
             // No layer is given any other kind.
             _ => (Mode::File, None),
         };
+        programs.extend(
+            id.filter(|_| mode == Mode::Executable)
+                .map(|id| (name.clone(), id)),
+        );
         entries.push(describe_entry(path, mode, id));
     }
     Ok(digest_of_set(entries))

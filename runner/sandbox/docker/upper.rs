@@ -1,6 +1,7 @@
-//! Reads the overlay's upper folder back from the engine, as a tar.
+//! Reads the overlay's upper folder back from the engine: as a tar, or in place where the runner can.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
@@ -10,11 +11,12 @@ use tar::EntryType;
 use super::cleanup::CleanupGuard;
 use super::container::{self, Template};
 use super::engine::{Download, Engine};
+use super::in_place;
 use super::workspace::{CARRIED, Workspace};
 use crate::model::{Change, RepoPath, Result, WorkspaceMode};
 use crate::sandbox::launcher::path_for_printf;
 use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{OutputCollector, Plan, RunContext, WrittenFile};
+use crate::sandbox::{OutputCollector, Plan, RunContext, WrittenFile, upper_folder};
 use crate::snapshot::Mode;
 
 const READING: &str = "reading the writes from the engine";
@@ -36,10 +38,31 @@ pub fn writes(
     cleanup: &mut CleanupGuard,
 ) -> Result<Vec<(RepoPath, Change)>> {
     let mut writes = Writes::new(context.objects, plan.snapshot)?;
-    let carrier = &workspace.carrier(image, cleanup)?;
     let engine = &image.engine;
     // The tar has no opaque markers, and Podman's no owners, so any folder may have been removed and made anew.
     let remade = plan.environment.workspace == WorkspaceMode::Overlay;
+    let upper = Path::new(&workspace.run.mountpoint).join("upper/tree");
+    if in_place::is_reachable(engine, &workspace.run)
+        && upper.symlink_metadata().is_ok_and(|found| found.is_dir())
+    {
+        // A tar would bring every byte of a build, only for its folder to be named.
+        upper_folder::visit(&upper, |path, entry| match entry {
+            Upper::Folder { .. } => writes.note(path, Upper::Folder { remade }),
+            other => writes.note(path, other),
+        })?;
+    } else {
+        note_from_tar(
+            engine,
+            &workspace.carrier(image, cleanup)?,
+            remade,
+            &mut writes,
+        )?;
+    }
+    let visible = still_visible(image, workspace, writes.witnesses(), cleanup)?;
+    Ok(writes.finish(&visible))
+}
+
+fn note_from_tar(engine: &Engine, carrier: &str, remade: bool, writes: &mut Writes) -> Result<()> {
     let mut whiteouts = HashSet::new();
     let mut linked_files = Vec::new();
     for entry in download(engine, carrier, None).entries().context(READING)? {
@@ -74,8 +97,7 @@ pub fn writes(
             _ => drop(writes.note(path, Upper::Other)?),
         }
     }
-    let visible = still_visible(image, workspace, writes.witnesses(), cleanup)?;
-    Ok(writes.finish(&visible))
+    Ok(())
 }
 
 /// Looks for paths in the overlay, from a fresh container that holds none of the check's code.

@@ -66,8 +66,11 @@ pub fn cached_layers(image: &Template, plan: &Plan, context: &RunContext) -> Res
         let volume = create(engine, "base", None, &mut cleanup)?;
         let carrier = container::create_carrier(image, &volume.name, &mut cleanup)?;
         upload(engine, &carrier, cancelled, |tar| {
-            tar.tree("tree", &items, objects, mode)
-                .and_then(|()| tar.file(marker, ""))
+            match marker {
+                SNAPSHOT_MARKER => tar.tree("tree", &items, objects, mode)?,
+                _ => tar.linked_tree("tree", &items, objects, mode)?,
+            }
+            tar.file(marker, "")
         })?;
         let volumes = [volume];
         seal::write(

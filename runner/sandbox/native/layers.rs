@@ -1,6 +1,5 @@
 //! The folders on disk that a sandbox is mounted from.
 
-use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -17,9 +16,10 @@ use super::protocol::HostUser;
 use super::restored;
 use super::stamps::{self, Confirmation, tree_of};
 use crate::machine;
-use crate::model::{Digest, Error, HostPath, LayerKind, RepoPath, Result};
+use crate::model::{Digest, Error, HostPath, Result};
 use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::repository::{self, Skeleton};
+use crate::sandbox::twins::{Twins, twins_among};
 use crate::sandbox::{Plan, RunContext};
 use crate::snapshot::{Entry, Item, ItemKind, MODIFIED, Mode, Objects};
 
@@ -97,12 +97,12 @@ pub fn prepare(
     is_usable: fn(&Path) -> bool,
 ) -> Result<Prepared> {
     let cache = |kind: &str| LowerLayerCache::new(context, &format!("native-{}-{kind}", user.uid));
-    let build = |folder: &Path, items: Vec<Item>, twins: &Twins| {
-        write_layer(&tree_of(folder), &items, twins, context, user)?;
-        Ok(stamps::record(folder, &items).context("stamping a layer")?)
+    let build = |folder: &Path, items: &[Item], twins: &Twins| {
+        write_layer(&tree_of(folder), items, twins, context, user)?;
+        Ok(stamps::record(folder, items).context("stamping a layer")?)
     };
     let layers = cache("source").layers(plan, is_usable, |folder, items| {
-        build(folder, items, &Twins::new())
+        build(folder, &items, &Twins::new())
     })?;
     let mut lower: Vec<_> = layers
         .lower
@@ -121,25 +121,15 @@ pub fn prepare(
     }
     let snapshot_layers = lower.len();
     let mut held: Vec<_> = layers.lower.into_iter().collect();
-    let mut sealed = |family: &str, tree, is_built| {
-        let build = |folder: &Path, items: Vec<Item>| {
-            let twins = if is_built {
-                twins_among(&items)
-            } else {
-                Twins::new()
-            };
-            build(folder, items, &twins)
-        };
+    let mut sealed = |family: &str, tree| {
+        let build = |folder: &Path, items: Vec<Item>| build(folder, &items, &twins_among(&items));
         let layer = cache(family).sealed(tree, is_usable, build)?;
         Ok::<_, Error>(tree_of(&held.push_mut(layer).folder))
     };
     for layer in plan.layers.iter().rev() {
-        let is_built = matches!(layer.kind, LayerKind::WarmCache | LayerKind::WarmBuild);
-        lower.push(sealed(layer.kind.name(), layer.digest, is_built)?);
+        lower.push(sealed(layer.kind.name(), layer.digest)?);
     }
-    let image = image
-        .map(|image| sealed("image", image, false))
-        .transpose()?;
+    let image = image.map(|image| sealed("image", image)).transpose()?;
 
     let scratch = |name: &str, mode| {
         let folder = context.scratch.join(name);
@@ -208,29 +198,6 @@ fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
     folders
         .iter()
         .try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
-}
-
-/// Files that are a second name of another.
-type Twins = BTreeMap<RepoPath, RepoPath>;
-
-/// Cargo gives each build script two names, and in every check would copy up those that it found apart.
-fn twins_among(items: &[Item]) -> Twins {
-    let mut first_names = HashMap::new();
-    let twin = |item: &Item| {
-        let ItemKind::File(
-            entry @ Entry {
-                mode: Mode::Executable,
-                ..
-            },
-        ) = item.kind
-        else {
-            return None;
-        };
-        let key = (item.path.parent(), entry.id, item.modified);
-        let first = first_names.entry(key).or_insert_with(|| item.path.clone());
-        (*first != item.path).then(|| (item.path.clone(), first.clone()))
-    };
-    items.iter().filter_map(twin).collect()
 }
 
 /// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.

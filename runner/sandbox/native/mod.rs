@@ -22,7 +22,6 @@ mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod toolchains;
-mod upper;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -37,7 +36,7 @@ use protocol::{HostUser, SandboxSpec};
 pub(super) use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
-use super::{Backend, Plan, Proxy, Purpose, Ran, RunContext, guest, launcher};
+use super::{Backend, Plan, Proxy, Purpose, Ran, RunContext, guest, launcher, upper_folder};
 use crate::image::{Images, StoredImage};
 use crate::machine;
 use crate::model::{
@@ -224,10 +223,11 @@ impl Backend for Native {
             confinement.conclude(&mut observation, &helper.alerts, plan);
             if matches!(plan.purpose, Purpose::Check) {
                 observation.writes =
-                    upper::writes(&layers.upper, context.objects, plan.snapshot, restored)
+                    upper_folder::writes(&layers.upper, context.objects, plan.snapshot, restored)
                         .map_err(|fault| fault.to_string());
             }
-            collected = context.collect(|collector| upper::collect(&layers.upper, collector));
+            collected =
+                context.collect(|collector| upper_folder::collect(&layers.upper, collector));
         }
         if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut)
             && !layers.stayed_unchanged(&confirmations)

@@ -8,12 +8,14 @@ use super::warm_layer::LayerMaker;
 use crate::ecosystem::support::{Changed, Notice, Started};
 use crate::evidence::{started_by, unwrap};
 use crate::model::{
-    BackendKind, Check, Digest, Environment, Layer, PROJECT_FILE, RepoPath, Result,
+    BackendKind, Check, Digest, Environment, Layer, PROJECT_FILE, RepoPath, Result, Size,
 };
 use crate::project::{Sources, WarmBuild};
 use crate::sandbox::History;
 use crate::service::judging::project_in;
 use crate::snapshot::{Difference, Files, MODIFIED, Mode, Objects, compare};
+
+const MAX_SOURCE_SIZE: Size = Size(1 << 20);
 
 pub struct WarmBase {
     pub id: Digest,
@@ -142,13 +144,17 @@ pub(super) fn to_date_later(
     old: Digest,
     new: Digest,
 ) -> Result<Option<Vec<RepoPath>>> {
-    let new = Files::Stored(objects, new);
+    let [old, new] = [old, new].map(|id| Files::Stored(objects, id));
     let mut paths = Vec::new();
-    for difference in compare(Files::Stored(objects, old), new)? {
+    for difference in compare(old, new)? {
         if !takes_a_date(&difference, objects)? {
             return Ok(None);
         }
+        let text = |side: Files| {
+            String::from_utf8(side.small_file(&difference.path, MAX_SOURCE_SIZE).ok()??).ok()
+        };
         let changed = Changed {
+            texts: &|| Some([text(old)?, text(new)?]),
             path: &difference.path,
             change: difference.change(),
             has: &|path| new.has(path),

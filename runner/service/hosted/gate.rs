@@ -28,7 +28,8 @@ impl Caller {
             base,
             terms: &question.terms,
         })?;
-        if self.member.may(Action::Ask, None) {
+        // An answer that its asker may yet mend closes nothing.
+        if self.member.may(Action::Ask, None) && gate.unplaced_builds.is_empty() {
             let tip = &mut gate.occasion.position.tip;
             *tip = tip
                 .take()

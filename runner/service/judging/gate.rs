@@ -41,13 +41,19 @@ impl Gatekeeper<'_> {
         let revoked = self.revoked_keys()?;
         let (case, paths) = self.gather(change)?;
         let protected = case.protected.clone();
+        let may_be_placed = change.location.is_none()
+            && change.pull.is_none()
+            && change.terms.earlier_bases.is_none();
+        let mut unplaced_builds = case.untrusted_builds();
         let Weighed {
             evidence,
             reasons,
             accepted_by,
         } = weigh(case);
+        unplaced_builds.retain(|_| may_be_placed && !reasons.is_empty());
         let base = change.base.snapshot();
         Ok(Gate {
+            unplaced_builds,
             open: reasons.is_empty(),
             base: Some(GateBase {
                 id: base.id,
@@ -93,7 +99,11 @@ impl Gatekeeper<'_> {
         let layers = runs
             .flat_map(|run| &run.results)
             .flat_map(|result| &result.layers);
-        let commits = layers.filter_map(|layer| Some(&layer.built_on.as_ref()?.commit));
+        let earlier = change.terms.earlier_bases.as_deref().unwrap_or_default();
+        let builds = layers.filter_map(|layer| layer.built_on.as_ref());
+        let builds =
+            builds.filter(|build| build.earlier_builds > 0 || !earlier.contains(&build.snapshot));
+        let commits = builds.map(|build| &build.commit);
         let trusted = self.policy.settings.gate.trusted_ref.as_deref();
         let is_trusted = |location, commit: &String| {
             let base = change.base.snapshot().commit.as_ref();

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{GateCode, GateEvidence, GateReason};
 use crate::model::{
-    BlockerCode, Digest, Error, InputCode, Occasion, Position, ProtectedChange, RepoPath, Result,
-    Snapshot, exit_status,
+    BlockerCode, BuiltOn, Digest, Error, InputCode, Occasion, Position, ProtectedChange, RepoPath,
+    Result, Snapshot, exit_status,
 };
 use crate::policy::{PROJECT_FILE, Policy};
 use crate::service::capturing::Source;
@@ -36,6 +36,10 @@ pub struct GateTerms {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub unseen_submodules: Vec<RepoPath>,
+    /// The snapshots of those `unplaced_builds` that the asker found in the base's history. Left out until it has looked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
+    pub earlier_bases: Option<Vec<Digest>>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +87,9 @@ pub struct Gate {
     /// Those whose waiver or sign-off counts for this snapshot.
     #[serde(default)]
     pub accepted_by: BTreeSet<String>,
+    /// Warm builds that a server, which has no history, could not place. A client that can asks again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unplaced_builds: Vec<BuiltOn>,
     #[serde(skip)]
     pub(in crate::service) occasion: Occasion,
 }
@@ -98,9 +105,11 @@ pub struct GateBase {
 impl Gate {
     /// Whether there is no change to speak of.
     pub fn is_its_base(&self) -> bool {
+        let mut reasons = self.reasons.iter();
         self.base
             .as_ref()
             .is_some_and(|base| base.id == self.snapshot)
+            && reasons.all(|reason| reason.code != GateCode::SubmoduleUnseen)
     }
 
     pub(in crate::service) fn for_judge(self) -> Self {
@@ -143,6 +152,7 @@ impl Gate {
             protected,
             reasons,
             accepted_by: BTreeSet::new(),
+            unplaced_builds: Vec::new(),
             occasion: Occasion::default(),
         }
     }
@@ -204,6 +214,7 @@ impl GateQuery {
             trusted: None,
             position: Position::default(),
             unseen_submodules: Vec::new(),
+            earlier_bases: None,
         };
         if let Some(given) = &self.base {
             return Ok(Ok((given.clone(), terms)));

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use anyhow::Context as _;
 
+use super::writes::{Upper, Writes};
+use super::{OutputCollector, WrittenFile};
 use crate::model::{Change, Digest, RepoPath, Result};
-use crate::sandbox::writes::{Upper, Writes};
-use crate::sandbox::{OutputCollector, WrittenFile};
 use crate::snapshot::{Mode, Objects};
 
 const READING: &str = "reading the overlay's upper folder";
@@ -59,7 +59,7 @@ pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> 
 }
 
 /// `take` says whether to go into a folder. No link is followed.
-fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) -> Result<()> {
+pub fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>) -> Result<()> {
     unlock(upper, &fs::metadata(upper).context(READING)?, 0o500).context(READING)?;
     let mut folders = vec![RepoPath::root()];
     while let Some(folder) = folders.pop() {
