@@ -15,7 +15,7 @@ pub const CASES: &[crate::Case] = &[
     ("outputs", outputs),
 ];
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 struct Project {
     repository: &'static str,
@@ -71,7 +71,8 @@ const PROJECTS: [Project; 5] = [
     Project {
         repository: "pytoolz/toolz",
         image: "python",
-        flags: &[],
+        // One of its tests needs the project installed.
+        flags: &["--setup"],
         install: "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest && echo .venv >> .git/info/exclude",
         command: "python3 -m pytest -q",
         edited: ["toolz/recipes.py", "toolz/itertoolz.py"],

@@ -39,6 +39,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         warm: Some(Warm {
             script: warm_script,
             output: "target",
+            unpacked: UNPACKED,
             resolve,
         }),
         missing_signs: &["no matching package named", "--offline was specified"],
@@ -62,6 +63,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             let build = Build::of_each(started, "target/", without_running)?;
             Some(Build {
                 script: format!("{} || exit\n{FORGET_BUILD_SCRIPTS}", build.script),
+                outputs: [&build.outputs[..], &[UNPACKED.to_owned()]].concat(),
                 ..build
             })
         },
@@ -82,6 +84,9 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     ..Ecosystem::NONE
 };
 
+/// `cargo fetch` unpacks the crates of every platform, and a layer is looked through twice for each check. So they
+/// stay packed, until a build needs one.
+const UNPACKED: &str = "/.proctor/cargo/registry/src";
 /// Flags that change how a crate's dependencies are compiled.
 const BUILD_FLAGS: [&str; 5] = [
     "--workspace",
@@ -183,7 +188,7 @@ fn resolve(root: &dyn Folder, words: &[String]) -> Option<(&'static str, &'stati
 fn install(folder: &dyn Folder) -> Result<Option<Install>> {
     Ok(has_crates(folder).then(|| Install {
         fetch: Script::new(
-            r#"cargo fetch && rm -f "$CARGO_HOME/credentials.toml""#,
+            r#"cargo fetch && rm -rf "$CARGO_HOME/credentials.toml" "$CARGO_HOME/registry/src""#,
             "Cargo.toml Cargo.lock .cargo/ rust-toolchain rust-toolchain.toml",
             // Cargo reads no manifest whose targets are missing.
             "*.rs",

@@ -175,7 +175,10 @@ impl Need {
                 text: (warm.script)(command)?,
                 inputs: fetch.inputs.clone(),
                 stubs: fetch.stubs.clone(),
-                outputs: vec![PathPatterns::exactly(&root.path(warm.output))],
+                outputs: vec![
+                    PathPatterns::exactly(&root.path(warm.output)),
+                    warm.unpacked.to_owned(),
+                ],
             })
         };
         let step = |script| {

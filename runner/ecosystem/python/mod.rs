@@ -81,7 +81,11 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         is_workspace: install::is_workspace,
         probes: install::probes,
         install: install::install,
-        missing_signs: &["no module named", "failed to spawn: `"],
+        missing_signs: &[
+            "no module named",
+            "no package metadata was found",
+            "failed to spawn: `",
+        ],
         ..Dependencies::NONE
     },
     registries: Registries {

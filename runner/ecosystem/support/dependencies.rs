@@ -127,6 +127,8 @@ pub struct Warm {
     pub script: fn(&Command) -> Option<String>,
     /// The folder that it fills, in the workspace's own.
     pub output: &'static str,
+    /// Where it unpacks what the install fetched, as in `.gitignore`.
+    pub unpacked: &'static str,
     /// For a workspace without a lock file, given the words of all checks: a script that makes one, and its name.
     pub resolve: fn(&dyn Folder, &[String]) -> Option<(&'static str, &'static str)>,
 }
