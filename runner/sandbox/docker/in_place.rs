@@ -35,6 +35,11 @@ pub fn is_privileged(engine: &Engine) -> bool {
     matches!(socket, Some(Ok(socket)) if socket.uid() == 0) && has_the_machines_ids()
 }
 
+/// Whether a check is kept from linking to root's files, as captured ones are.
+pub fn protects_hard_links() -> bool {
+    fs::read("/proc/sys/fs/protected_hardlinks").is_ok_and(|value| value == b"1\n")
+}
+
 fn has_the_machines_ids() -> bool {
     crate::platform::is_linux()
         && fs::read_to_string("/proc/self/uid_map")

@@ -146,8 +146,12 @@ pub fn prepare(
     } else {
         "off"
     };
+    // An incremental compiler links what it keeps, which would copy each file. But one that is collected or compared
+    // with the capture needs its bytes.
+    let needs_no_bytes = context.collector.is_none() && in_place::protects_hard_links();
+    let metacopy = if needs_no_bytes { redirects } else { "off" };
     let options = format!(
-        "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir={redirects},metacopy=off,index=off",
+        "lowerdir={},upperdir={at}/upper,workdir={at}/work,redirect_dir={redirects},metacopy={metacopy},index=off",
         lower.collect::<Vec<_>>().join(":")
     );
     let overlay = create(engine, "workspace", Some(options), cleanup)?;
