@@ -305,7 +305,7 @@ impl Api for Remote {
         let source = query.source();
         let sender = self.sender(Change::of_source(&source).on(query.base.as_deref()))?;
         match sender.gate_question(query)? {
-            Ok((snapshot, (base, mut terms))) => {
+            Ok((snapshot, base, mut terms)) => {
                 let gate = self.ask_gate(&sender, &snapshot, (base.clone(), terms.clone()))?;
                 if gate.unplaced_builds.is_empty() {
                     return Ok(gate);

@@ -174,7 +174,7 @@ fn has_crates(folder: &dyn Folder) -> bool {
 }
 
 /// Only where git ignores the lock file, so that the host has one too. A check may be there to find it missing.
-fn resolve(root: &dyn Folder, words: &[String]) -> Option<(&'static str, &'static str)> {
+fn resolve(root: &dyn Folder, words: &[String]) -> Option<&'static str> {
     let ignored = PathPatterns::parse(root.hint(".gitignore").as_bytes());
     // An alias may pass the flag.
     let settings = [".cargo/config.toml", ".cargo/config"].map(|file| root.hint(file));
@@ -182,7 +182,7 @@ fn resolve(root: &dyn Folder, words: &[String]) -> Option<(&'static str, &'stati
     let is_wanted = !root.has("Cargo.lock")
         && ignored.decide(b"Cargo.lock", false, false) == Some(true)
         && !words.iter().chain(&settings).any(insists);
-    is_wanted.then_some(("cargo generate-lockfile --offline", "Cargo.lock"))
+    is_wanted.then_some("cargo generate-lockfile --offline")
 }
 
 fn install(folder: &dyn Folder) -> Result<Option<Install>> {

@@ -136,7 +136,9 @@ impl Need {
     ) -> Result<Vec<SetupStep>> {
         let step = |(path, install): (&RepoPath, &Install)| {
             let root = sources.folder(path.clone());
-            let (text, lock) = (self.ecosystem.dependencies.warm.as_ref()?.resolve)(&root, words)?;
+            let dependencies = &self.ecosystem.dependencies;
+            let text = (dependencies.warm.as_ref()?.resolve)(&root, words)?;
+            let lock = dependencies.lock_files.first()?;
             let script = Script {
                 text: text.to_owned(),
                 inputs: install.fetch.inputs.clone(),

@@ -115,7 +115,7 @@ impl<'a> Sender<'a> {
     pub fn gate_question(
         &self,
         query: &GateQuery,
-    ) -> Result<Result<(Snapshot, (String, GateTerms)), Gate>> {
+    ) -> Result<Result<(Snapshot, String, GateTerms), Gate>> {
         let policy = &self.terms.policy;
         let capture = self.keep(&query.source(), &[])?;
         let (base, mut terms) = match query.resolve(&self.location, policy)? {
@@ -134,7 +134,7 @@ impl<'a> Sender<'a> {
             let base = capturer.find_base(&base, Some(&self.location))?;
             terms.unseen_submodules = base.unseen_submodules(&capture);
         }
-        Ok(Ok((capture.snapshot, (base, terms))))
+        Ok(Ok((capture.snapshot, base, terms)))
     }
 
     /// The snapshots of those builds that are truly of commits in the history of `base`.

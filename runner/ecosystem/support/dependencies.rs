@@ -129,8 +129,8 @@ pub struct Warm {
     pub output: &'static str,
     /// Where it unpacks what the install fetched, as in `.gitignore`.
     pub unpacked: &'static str,
-    /// For a workspace without a lock file, given the words of all checks: a script that makes one, and its name.
-    pub resolve: fn(&dyn Folder, &[String]) -> Option<(&'static str, &'static str)>,
+    /// For a workspace without a lock file, given the words of all checks: a script that makes one.
+    pub resolve: fn(&dyn Folder, &[String]) -> Option<&'static str>,
 }
 
 /// Where its packages come from. No host is written here: each is learnt from the machine.
