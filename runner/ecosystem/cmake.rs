@@ -86,7 +86,9 @@ fn before_ctest(command: &Command) -> Option<Build> {
     let Command::Shell(script) = command else {
         return None;
     };
-    let [steps, folder] = STEPS.captures(script)?.extract().1;
+    // Every check is asked, and compiling the pattern takes a millisecond.
+    let found = script.contains("ctest").then(|| STEPS.captures(script))?;
+    let [steps, folder] = found?.extract().1;
     let folder = folder.trim_end_matches('/');
     (folder != "." && !folder.contains("..")).then(|| Build {
         script: format!("{WITHOUT_GENERATORS}\n{steps}"),
