@@ -40,16 +40,43 @@ _proctor_limit() {
     fi
 }
 
+# Calls a function with the words of each line of a file. `read` takes a system call for each byte, so it is the last resort.
+_proctor_each_line() {
+    _proctor_text=$(
+        PATH=$_proctor_path
+        ! command -v cat >/dev/null || exec cat "$2"
+        while read -r line; do printf '%s\n' "$line"; done <"$2"
+    ) || _proctor_require a readable "$2"
+    _proctor_blanks=$IFS IFS='
+'
+    set -f
+    for _proctor_rest in $_proctor_text; do
+        IFS=$_proctor_blanks
+        # shellcheck disable=SC2086
+        "$1" $_proctor_rest
+    done
+    IFS=$_proctor_blanks
+    set +f
+}
+
+_proctor_note_mount() {
+    _proctor_parents="$_proctor_parents$2 "
+    [ "$5" != "$PWD" ] || _proctor_top=$1
+    [ "$5" != /tmp ] || _proctor_device=$3
+}
+
+_proctor_note_status() {
+    case $1${2-} in
+    Uid:61000 | CapBnd:0000000000000000 | NoNewPrivs:1 | Seccomp:2) _proctor_found=$_proctor_found$1 ;;
+    esac
+}
+
 # The workspace must be the folder $_proctor_tree, with nothing mounted inside it. This also tells the runner which
 # kernel and which disk the container is on.
 _proctor_confirm_mounts() {
     cd -P /workspace || _proctor_require a workspace
     _proctor_parents=' ' _proctor_top=none _proctor_device=
-    while read -r _proctor_id _proctor_parent _proctor_value _proctor_rest _proctor_file _proctor_rest; do
-        _proctor_parents="$_proctor_parents$_proctor_parent "
-        [ "$_proctor_file" != "$PWD" ] || _proctor_top=$_proctor_id
-        [ "$_proctor_file" != /tmp ] || _proctor_device=$_proctor_value
-    done </proc/self/mountinfo
+    _proctor_each_line _proctor_note_mount /proc/self/mountinfo
     case $_proctor_parents in *" $_proctor_top "*) _proctor_refuse covered ;; esac
     # gVisor gives each mount device numbers of its own.
     # shellcheck disable=SC3013
@@ -67,11 +94,7 @@ _proctor_confirm() {
     _proctor_has overlay || { [ -k /workspace ] && [ ! -O /workspace ]; } || _proctor_require a read-only workspace
 
     _proctor_found=
-    while read -r _proctor_name _proctor_value _proctor_rest; do
-        case $_proctor_name$_proctor_value in
-        Uid:61000 | CapBnd:0000000000000000 | NoNewPrivs:1 | Seccomp:2) _proctor_found=$_proctor_found$_proctor_name ;;
-        esac
-    done </proc/self/status
+    _proctor_each_line _proctor_note_status /proc/self/status
     # gVisor answers system calls itself, and keeps its own filter out of sight.
     case $_proctor_found in
     Uid:CapBnd:NoNewPrivs:Seccomp:) ;;
