@@ -25,12 +25,17 @@ pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// A value that is being dropped on a thread of its own. Dropping this waits for that.
+/// Work on a thread of its own. Dropping this waits for it.
 pub struct InBackground(Option<std::thread::JoinHandle<()>>);
 
 impl InBackground {
+    /// If no thread can be had, the work is only dropped.
+    pub fn run(work: impl FnOnce() + Send + 'static) -> Self {
+        Self(std::thread::Builder::new().spawn(work).ok())
+    }
+
     pub fn drop(value: impl Send + 'static) -> Self {
-        Self(std::thread::Builder::new().spawn(|| drop(value)).ok())
+        Self::run(|| drop(value))
     }
 
     pub fn is_done(&self) -> bool {

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
+use nix::sys::statfs;
 use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags};
 
 use super::opened::{Opened, Wanted};
@@ -36,6 +37,17 @@ pub fn entries_of(folder: BorrowedFd) -> rustix::io::Result<Vec<(CString, FileTy
         entries.push((entry.file_name().to_owned(), entry.file_type()));
     }
     Ok(entries)
+}
+
+pub fn stamps_its_folders(folder: BorrowedFd) -> bool {
+    let known = [
+        statfs::EXT4_SUPER_MAGIC,
+        statfs::BTRFS_SUPER_MAGIC,
+        statfs::TMPFS_MAGIC,
+        // nix has no name for XFS's under musl.
+        statfs::FsType(0x5846_5342),
+    ];
+    statfs::fstatfs(folder).is_ok_and(|found| known.contains(&found.filesystem_type()))
 }
 
 pub fn unread() -> OFlags {

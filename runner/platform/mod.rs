@@ -48,6 +48,11 @@ pub fn entries_of(folder: BorrowedFd) -> rustix::io::Result<Vec<(CString, FileTy
     on_this_platform!(entries_of(folder))
 }
 
+/// Whether the file system is known to set a folder's change time whenever an entry comes, goes or is renamed.
+pub fn stamps_its_folders(folder: BorrowedFd) -> bool {
+    on_this_platform!(stamps_its_folders(folder))
+}
+
 /// The cheapest way to open a folder that is not to be listed.
 pub fn unread() -> OFlags {
     on_this_platform!(unread())

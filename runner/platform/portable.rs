@@ -41,6 +41,10 @@ pub fn entries_of(folder: BorrowedFd) -> rustix::io::Result<Vec<(CString, FileTy
         .collect()
 }
 
+pub fn stamps_its_folders(_: BorrowedFd) -> bool {
+    false
+}
+
 pub fn unread() -> OFlags {
     OFlags::RDONLY
 }

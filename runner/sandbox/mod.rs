@@ -29,7 +29,7 @@ use std::sync::{Mutex, mpsc};
 pub use dates::date_of_outputs;
 pub use docker::Docker;
 pub use history::History;
-pub use proxy::{Access, Proxy, Refusal, Traffic};
+pub use proxy::{Access, Client, Learnt, Proxy, Refusal, Traffic};
 pub use system::SystemBackends;
 
 use crate::model::{
@@ -131,6 +131,11 @@ pub trait OutputCollector {
 
     fn take_file(&mut self, path: RepoPath, file: WrittenFile) -> Result<()>;
 
+    /// Offers a regular file as it lies in `upper`, where it stays until the sandbox is taken down.
+    fn take_in_place(&mut self, _upper: &Path, path: RepoPath, file: WrittenFile) -> Result<()> {
+        self.take_file(path, file)
+    }
+
     /// Offers a second name of a file. If this returns false, the file comes again in full.
     fn take_link(&mut self, _path: RepoPath, _earlier: &RepoPath) -> bool {
         false
@@ -191,16 +196,25 @@ pub struct Ran {
     pub observation: Observation,
     /// Whether the collector got all that it wanted.
     pub collected: Result<()>,
-    /// Dropping this takes the sandbox down, which need not delay the result.
-    pub cleanup: Box<dyn Send>,
+    pub cleanup: Box<dyn Cleanup>,
 }
+
+/// Dropping it takes an ended sandbox down, which need not delay the result.
+pub trait Cleanup: Send {
+    /// A hint that `layer` was stored from this sandbox's writes alone, so that they can serve as its unpacked copy.
+    fn adopt(&mut self, _layer: &Layer, _context: &RunContext) {}
+}
+
+struct OnDrop<T>(T);
+
+impl<T: Send> Cleanup for OnDrop<T> {}
 
 impl Ran {
     pub fn bare(ending: Ending) -> Self {
         Self {
             observation: Observation::bare(ending),
             collected: Ok(()),
-            cleanup: Box::new(()),
+            cleanup: Box::new(OnDrop(())),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
@@ -38,7 +38,12 @@ pub fn writes(
     Ok(writes)
 }
 
-pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> {
+/// Adds the folders of which nothing was wanted to `unwanted`.
+pub fn collect(
+    upper: &Path,
+    collector: &mut dyn OutputCollector,
+    unwanted: &mut Vec<PathBuf>,
+) -> Result<()> {
     visit(upper, |path, entry| match entry {
         Upper::Whiteout => {
             collector.take_removal(&path);
@@ -51,10 +56,15 @@ pub fn collect(upper: &Path, collector: &mut dyn OutputCollector) -> Result<()> 
             collector.take_folder(path);
             Ok(true)
         }
-        Upper::File(file) if collector.wants(&path, false) => {
-            collector.take_file(path, file).map(|()| false)
+        Upper::Folder { .. } => {
+            unwanted.push(upper.join(path.as_path()));
+            Ok(false)
         }
-        _ => Ok(false),
+        Upper::File(file) if collector.wants(&path, false) => match file.mode {
+            Mode::Link => collector.take_file(path, file).map(|()| false),
+            _ => collector.take_in_place(upper, path, file).map(|()| false),
+        },
+        Upper::File(_) | Upper::Other => Ok(false),
     })
 }
 
@@ -95,7 +105,7 @@ pub fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>
                 file(Mode::Link, size, &mut content)
             } else if found.is_file() {
                 unlock(&on_disk, &found, 0o400).context(READING)?;
-                content = Box::new(File::open(&on_disk).context(READING)?);
+                content = Box::new(Unopened(&on_disk, None));
                 file(Mode::of_file(found.mode()), found.len(), &mut content)
             } else if found.file_type().is_char_device() && found.rdev() == 0 {
                 Upper::Whiteout
@@ -108,6 +118,16 @@ pub fn visit(upper: &Path, mut take: impl FnMut(RepoPath, Upper) -> Result<bool>
         }
     }
     Ok(())
+}
+
+/// Most files are never read here.
+struct Unopened<'a>(&'a Path, Option<File>);
+
+impl Read for Unopened<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let file = self.1.take().map_or_else(|| File::open(self.0), Ok)?;
+        self.1.insert(file).read(bytes)
+    }
 }
 
 /// A check may have taken away its own user's access.

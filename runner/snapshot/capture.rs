@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::context::Context;
 use super::forms::{FormCache, Standing};
 use super::intake::{Content, Listed};
+use super::listing_cache::NewListings;
 use super::stat_cache::StatCache;
 use super::tree::{self, Entry, Mode, Tree};
 use super::watch::Watch;
@@ -30,6 +31,7 @@ pub struct Capture {
     pub(super) trees: Trees,
     cache: Option<StatCache>,
     forms: Option<FormCache>,
+    pub(super) listings: Option<NewListings>,
     pub(super) absent_submodules: AbsentSubmodules,
     /// The dependency folders, each ecosystem's as a capture of its own.
     pub(super) layers: Vec<Capture>,
@@ -45,8 +47,14 @@ impl Capture {
         origin: Origin,
         cache: Option<StatCache>,
     ) -> Self {
+        let mut bytes = 0;
+        let is_withheld = |file: &mut Listed| {
+            let is_withheld = file.content == Content::Withheld;
+            bytes += if is_withheld { 0 } else { file.size };
+            is_withheld
+        };
         let withheld = files
-            .extract_if(.., |file| file.content == Content::Withheld)
+            .extract_if(.., is_withheld)
             .map(|file| file.path)
             .collect();
         skipped.sort();
@@ -58,7 +66,7 @@ impl Capture {
         let snapshot = Snapshot {
             id,
             files: files.len() as u64,
-            bytes: files.iter().map(|file| file.size).sum(),
+            bytes,
             withheld,
             skipped,
             manifests,
@@ -154,17 +162,19 @@ impl Capture {
             .try_for_each(|layer| layer.store(staging, false))?;
         let store = || {
             staging.publish()?;
-            // One at a time and children first, so that a crash never leaves a tree without its contents.
-            for (id, body) in self.unstored_trees(staging).into_iter().rev() {
-                staging.add(id, body)?;
-                staging.publish()?;
-            }
+            // Children first, so that a crash never leaves a tree without its contents.
+            let mut trees = self.unstored_trees(staging);
+            trees.reverse();
+            staging.publish_in_order(&trees)?;
             if durable {
                 staging.sync()?;
             }
             self.forms
                 .iter()
                 .try_for_each(|forms| forms.save(staging))?;
+            self.listings
+                .iter()
+                .try_for_each(|listings| listings.save(staging))?;
             self.cache
                 .iter()
                 .try_for_each(|cache| cache.save(&self.files, staging))
@@ -281,12 +291,11 @@ fn manifests_in(files: &[Listed]) -> (Vec<String>, Vec<RepoPath>) {
 
 /// `None` if git would store these very bytes, and nothing is in doubt.
 pub fn view_of(files: &[Listed]) -> Option<View> {
-    let forms = || {
-        files
-            .iter()
-            .enumerate()
-            .filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)))
-    };
+    let with_forms = files.iter().enumerate();
+    let with_forms: Vec<_> = with_forms
+        .filter_map(|(at, file)| Some((at, file, **file.form.as_ref()?)))
+        .collect();
+    let forms = || with_forms.iter().copied();
     let with = |standing| -> Vec<_> {
         forms()
             .filter(|(.., form)| form.standing == standing)

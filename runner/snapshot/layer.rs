@@ -4,6 +4,7 @@ use super::Objects;
 use super::tree::{Entry, empty_tree};
 use crate::model::{Digest, RepoPath, Result};
 
+#[derive(Clone)]
 pub struct Item {
     pub path: RepoPath,
     pub kind: ItemKind,
@@ -21,6 +22,7 @@ impl Item {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum ItemKind {
     Folder,
     /// A file or a link.

@@ -20,13 +20,11 @@ impl Limits {
     }
 
     pub(super) fn check(&self, files: &[Listed]) -> Result<(), Blocker> {
-        let bytes = files
-            .iter()
-            .fold(0, |sum: u64, file| sum.saturating_add(file.size));
-        let largest = files.iter().max_by_key(|file| file.size);
-        largest
-            .into_iter()
-            .try_for_each(|file| self.check_file(&file.path, file.size))?;
+        let mut bytes = 0u64;
+        for file in files {
+            self.check_file(&file.path, file.size)?;
+            bytes = bytes.saturating_add(file.size);
+        }
         self.check_totals(files.len() as u64, bytes, files)
     }
 

@@ -18,6 +18,7 @@ mod history;
 mod intake;
 mod layer;
 mod limits;
+mod listing_cache;
 mod live;
 mod local_clone;
 mod objects;

@@ -4,11 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::intake::{Listed, ReadFault};
+use super::intake::{Content, Listed, ReadFault};
 use super::stat_cache::StatCache;
 use super::tree::{Entry, MODIFIED, Mode};
 use super::{Capture, Context, Item, ItemKind, Objects, all_items};
@@ -126,6 +128,8 @@ pub struct TreeBuilder<'a> {
     files: BTreeMap<RepoPath, Listed>,
     folders: BTreeSet<RepoPath>,
     bytes: u64,
+    /// Where the files that are still unread lie.
+    on_disk: PathBuf,
 }
 
 impl<'a> TreeBuilder<'a> {
@@ -135,6 +139,7 @@ impl<'a> TreeBuilder<'a> {
             files: BTreeMap::new(),
             folders: BTreeSet::new(),
             bytes: 0,
+            on_disk: PathBuf::new(),
         }
     }
 
@@ -155,6 +160,29 @@ impl<'a> TreeBuilder<'a> {
         modified: u64,
         content: impl Read,
     ) -> Result<()> {
+        let mut file = self.admit(path, mode, size, modified)?;
+        file.take_in(content, &self.context).map_err(into_error)?;
+        self.insert(file);
+        Ok(())
+    }
+
+    /// For a regular file at this path in `folder`, which is the same for all. They are read side by side when the
+    /// tree is sealed, and must stay until it is stored.
+    pub fn add_in_place(
+        &mut self,
+        folder: &Path,
+        path: RepoPath,
+        mode: Mode,
+        size: u64,
+        modified: u64,
+    ) -> Result<()> {
+        folder.clone_into(&mut self.on_disk);
+        let file = self.admit(path, mode, size, modified)?;
+        self.insert(file);
+        Ok(())
+    }
+
+    fn admit(&mut self, path: RepoPath, mode: Mode, size: u64, modified: u64) -> Result<Listed> {
         self.bytes = self.bytes.saturating_add(size);
         let limits = self.context.limits;
         limits.check_file(&path, size)?;
@@ -164,13 +192,10 @@ impl<'a> TreeBuilder<'a> {
             self.bytes,
             &[],
         )?;
-        let mut file = Listed {
+        Ok(Listed {
             modified,
             ..Listed::new(path, mode, size)
-        };
-        file.take_in(content, &self.context).map_err(into_error)?;
-        self.insert(file);
-        Ok(())
+        })
     }
 
     /// Adds an object that is already stored.
@@ -237,13 +262,16 @@ impl<'a> TreeBuilder<'a> {
     }
 
     pub fn seal_dated(self, modified: Option<u64>) -> Result<Capture> {
-        seal(
-            self.files.into_values().collect(),
-            self.folders,
-            None,
-            modified,
-            &self.context,
-        )
+        let mut files: Vec<_> = self.files.into_values().collect();
+        // Sizes differ widely, so the shares are small.
+        let all = files.par_iter_mut().with_max_len(8);
+        all.filter(|file| file.content == Content::Unread)
+            .try_for_each(|file| {
+                let place = self.on_disk.join(file.path.as_path());
+                file.take_in_place(&place, &self.context)
+                    .map_err(into_error)
+            })?;
+        seal(files, self.folders, None, modified, &self.context)
     }
 
     /// As a snapshot.

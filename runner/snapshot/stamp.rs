@@ -53,3 +53,7 @@ pub type Stamp = [u8; 48];
 pub fn stamp_at(path: &Path) -> Option<Stamp> {
     rustix::fs::stat(path).ok().map(|stat| stamp_of(&stat))
 }
+
+pub fn device_of(stamp: &Stamp) -> [u8; 8] {
+    stamp.as_chunks().0[4]
+}

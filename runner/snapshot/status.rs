@@ -147,7 +147,7 @@ impl<'a> Status<'a> {
         let outside = files
             .iter_mut()
             .filter(|file| file.on_disk == OnDisk::Absent);
-        for (file, (path, plan)) in outside.zip(&sparse.plans) {
+        for ((path, plan), file) in sparse.plans.iter().zip(outside) {
             self.owner(path)
                 .into_iter()
                 .try_for_each(|owner| owner.lay_out(file, plan, cache, context))?;

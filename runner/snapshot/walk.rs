@@ -13,14 +13,15 @@ use rustix::fs::{AtFlags, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::Limits;
-use super::children::{Child, children_of, is_empty, names_digest};
+use super::children::{Child, Listing, is_empty};
 use super::git::{self, Repository};
 use super::intake::Listed;
+use super::listing_cache::ListingCache;
 use super::live::{mode_of, open_at, unreadable};
 use super::stamp::{Stamp, now, settled_stamp};
 use super::tree::Mode;
 use crate::ecosystem::{installer_of, is_tool_cache};
-use crate::model::{Digest, Error, PathPatterns, RepoPath, Result};
+use crate::model::{Error, PathPatterns, RepoPath, Result};
 
 const FILES_PER_TASK: usize = 256;
 const MAX_IGNORED_FILES_NOTED: usize = 100;
@@ -32,6 +33,7 @@ pub struct Walk<'a> {
     interrupted: &'a AtomicBool,
     /// Ignored files to list all the same. `None` lists everything, as for a dependency folder.
     include: Option<&'a PathPatterns>,
+    known: &'a ListingCache,
     started: Duration,
     listed: AtomicU64,
     notes: Mutex<Notes>,
@@ -48,8 +50,14 @@ pub struct Notes {
     pub nested: Vec<Nested>,
     /// The folders that hold nothing to capture, without those above them.
     pub empty: Vec<RepoPath>,
-    /// Each folder that was listed, with the digest of its entries' names.
-    pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
+    pub folders: Vec<ListedFolder>,
+}
+
+pub struct ListedFolder {
+    pub path: RepoPath,
+    /// From before it was listed.
+    pub stamp: Option<Stamp>,
+    pub listing: Listing,
 }
 
 /// A repository beneath the top one.
@@ -90,12 +98,14 @@ impl<'a> Walk<'a> {
         limits: &'a Limits,
         interrupted: &'a AtomicBool,
         include: Option<&'a PathPatterns>,
+        known: &'a ListingCache,
     ) -> Self {
         Self {
             root,
             limits,
             interrupted,
             include,
+            known,
             started: now(),
             listed: AtomicU64::new(0),
             notes: Mutex::default(),
@@ -135,14 +145,27 @@ impl<'a> Walk<'a> {
         let stamp = rustix::fs::fstat(folder)
             .ok()
             .and_then(|stat| settled_stamp(&stat, self.started));
-        let mut children =
-            children_of(folder).map_err(|cause| unreadable(place.path, cause.into()))?;
-        let names = names_digest(&children);
-        self.notes()
-            .folders
-            .push((place.path.clone(), stamp, names));
+        let known = stamp.and_then(|stamp| self.known.recall(&stamp));
+        let listing = known
+            .map_or_else(|| Listing::of(folder), Ok)
+            .map_err(|cause| unreadable(place.path, cause.into()))?;
+        let runs = self.visit_children(folder, listing.children(), place)?;
+        self.notes().folders.push(ListedFolder {
+            path: place.path.clone(),
+            stamp,
+            listing,
+        });
+        Ok(runs)
+    }
+
+    fn visit_children(
+        &self,
+        folder: BorrowedFd,
+        mut children: Vec<Child>,
+        place: Place,
+    ) -> Result<Runs> {
         let has_git = children
-            .extract_if(.., |child| child.name.as_bytes() == b".git")
+            .extract_if(.., |child| child.name.to_bytes() == b".git")
             .count()
             > 0;
         let path_length = place.path.as_bytes().len() + usize::from(!place.path.is_root());
@@ -184,7 +207,7 @@ impl<'a> Walk<'a> {
         if self.include.is_some()
             && children
                 .iter()
-                .any(|child| child.name.as_bytes() == b".gitignore")
+                .any(|child| child.name.to_bytes() == b".gitignore")
         {
             place.ignores = Some(&ignores);
         }
@@ -205,7 +228,7 @@ impl<'a> Walk<'a> {
     }
 
     fn enter(&self, parent: BorrowedFd, child: &Child, place: Place) -> Result<Runs> {
-        let path = place.path.join(child.name.as_bytes());
+        let path = place.path.join(child.name.to_bytes());
         let submodule = { place }
             .pass(&path)
             .filter(|entry| entry.mode.is_submodule());
@@ -221,7 +244,7 @@ impl<'a> Walk<'a> {
             && submodule.is_none()
             && (ignored || tracked.is_empty());
         if let Some(ecosystem) = may_be_installed
-            .then(|| ecosystem_of(parent, &child.name))
+            .then(|| ecosystem_of(parent, child.name))
             .flatten()
         {
             self.notes().dependencies.push((ecosystem, path.clone()));
@@ -229,13 +252,13 @@ impl<'a> Walk<'a> {
             may_include = false;
         }
         if ignored && tracked.is_empty() && !may_include {
-            if !place.ignored && is_empty(parent, &child.name) {
+            if !place.ignored && is_empty(parent, child.name) {
                 self.note_empty(path);
             }
             return Ok(Runs::new());
         }
         self.limits.check_depth(&path, place.depth + 1)?;
-        match open_at(parent, &child.name, OFlags::DIRECTORY) {
+        match open_at(parent, child.name, OFlags::DIRECTORY) {
             Ok(folder) => {
                 let place = Place {
                     path: &path,
@@ -273,7 +296,7 @@ impl<'a> Walk<'a> {
         let mut files = Vec::with_capacity(children.len());
         let mut unpassed = place;
         for child in children {
-            let path = place.path.join(child.name.as_bytes());
+            let path = place.path.join(child.name.to_bytes());
             let tracked = unpassed.pass(&path).map(Repository::tracked);
             if tracked.is_none() && place.ignores(&path, false) {
                 let is_included = self.include.is_some_and(|include| include.covers(&path));
@@ -282,13 +305,13 @@ impl<'a> Walk<'a> {
                     // A `.gitignore` that ignores itself still decides what is captured.
                     let is_worth_noting = notes.ignored.len() < MAX_IGNORED_FILES_NOTED
                         && !place.ignored
-                        || child.name.as_bytes() == b".gitignore";
+                        || child.name.to_bytes() == b".gitignore";
                     notes.ignored.extend(is_worth_noting.then_some(path));
                     continue;
                 }
                 notes.included.push(path.clone());
             }
-            let stat = match rustix::fs::statat(folder, &child.name, AtFlags::SYMLINK_NOFOLLOW) {
+            let stat = match rustix::fs::statat(folder, child.name, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(stat) => stat,
                 Err(Errno::NOENT) => continue,
                 Err(cause) => return Err(unreadable(&path, cause.into())),

@@ -7,15 +7,17 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, OFlags};
 
+use super::children::Listing;
 use super::intake::{Listed, OnDisk};
 use super::stamp::{Stamp, stamp_at};
-use super::{Context, children, live, stamp};
-use crate::model::{Digest, RepoPath};
+use super::walk::ListedFolder;
+use super::{Context, live, stamp};
+use crate::model::RepoPath;
 use crate::platform;
 
 pub struct Watch {
     pub root: PathBuf,
-    pub folders: Vec<(RepoPath, Option<Stamp>, Digest)>,
+    pub folders: Vec<ListedFolder>,
     /// Files outside the snapshot that had a say in it.
     pub others: Vec<(PathBuf, Option<Stamp>)>,
 }
@@ -35,10 +37,15 @@ impl Watch {
                     .map(|stat| stamp::stamp_of(&stat))
                     == *stamp
         };
-        let folder_is_same = |(path, stamp, names): &(RepoPath, Option<Stamp>, Digest)| {
+        let folder_is_same = |ListedFolder {
+                                  path,
+                                  stamp,
+                                  listing,
+                              }: &ListedFolder| {
             has_stamp(&root, path.as_path().as_os_str().as_encoded_bytes(), stamp)
-                || open(path, OFlags::RDONLY).and_then(|folder| children::names_in(folder.as_fd()))
-                    == Ok(*names)
+                || open(path, OFlags::RDONLY)
+                    .and_then(|folder| Listing::of(folder.as_fd()))
+                    .is_ok_and(|now| now == *listing)
         };
         let has_same_content = |file: &Listed| {
             let mode = if let OnDisk::WithMode(mode) = file.on_disk {

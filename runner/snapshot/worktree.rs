@@ -10,13 +10,14 @@ use rustix::fs::OFlags;
 use super::forms::FormCache;
 use super::git::{Location, Repository};
 use super::intake::{Content, Listed, OnDisk};
+use super::listing_cache::ListingCache;
 use super::live::read;
 use super::stat_cache::StatCache;
 use super::status::Status;
 use super::tree::Mode;
 use super::walk::{Notes, Walk};
 use super::watch::Watch;
-use super::{Capture, Context, Limits, limits, live, sealed, stamp};
+use super::{Capture, Context, Limits, Objects, limits, live, sealed, stamp};
 use crate::credentials::is_withheld_by_name;
 use crate::model::{
     Digest, Hasher, Layer, LayerKind, Origin, PathPatterns, RepoPath, Result, Selection,
@@ -45,25 +46,39 @@ pub struct Survey {
     files: Vec<Listed>,
     notes: Notes,
     repository: Option<Repository>,
+    listings: ListingCache,
 }
 
 impl Survey {
+    /// `objects` are where earlier captures have left their listings.
     pub fn of(
         location: &Location,
         selection: &Selection,
         limits: &Limits,
         interrupted: &AtomicBool,
+        objects: Option<&Objects>,
     ) -> Result<Self> {
         let root = OwnedFd::from(
             File::open(&location.root)
                 .map_err(|cause| live::unreadable(&RepoPath::root(), cause))?,
         );
         let include = PathPatterns::from_lines(&selection.include);
-        let walk = Walk::new(&location.root, limits, interrupted, Some(&include));
-        let repository = location
-            .is_git
-            .then(|| Repository::read(&location.root))
-            .transpose()?;
+        let mut listings = ListingCache::default();
+        // A repository stays open only on this thread.
+        let repository = rayon::in_place_scope(|scope| {
+            if let Some(objects) = objects {
+                scope.spawn(|_| listings = ListingCache::load(&location.root, objects));
+            }
+            location.is_git.then(|| Repository::read(&location.root))
+        });
+        let repository = repository.transpose()?;
+        let walk = Walk::new(
+            &location.root,
+            limits,
+            interrupted,
+            Some(&include),
+            &listings,
+        );
         let files = walk.list(root.as_fd(), &RepoPath::root(), repository.as_ref())?;
         let notes = std::mem::take(&mut *walk.notes());
         limits.check(&files)?;
@@ -74,6 +89,7 @@ impl Survey {
             files,
             notes,
             repository,
+            listings,
         })
     }
 
@@ -230,6 +246,9 @@ impl Survey {
             .extend((!edited.is_empty()).then_some(edited));
         capture.snapshot.commit = commit;
         capture.snapshot.is_git = self.repository.is_some();
+        capture.listings =
+            self.listings
+                .updated(self.root.as_fd(), &notes.folders, context.secrets);
         capture.watch = Some(Watch {
             root,
             folders: notes.folders,
@@ -256,6 +275,7 @@ impl Survey {
                 context.limits,
                 context.interrupted,
                 None,
+                &self.listings,
             );
             let mut files = Vec::new();
             for path in &paths {
@@ -275,7 +295,7 @@ impl Survey {
             read_changed(self.root.as_fd(), &mut files, &mut cache, context)?;
             let all_folders = std::mem::take(&mut walk.notes().folders)
                 .into_iter()
-                .map(|(folder, ..)| folder)
+                .map(|folder| folder.path)
                 .collect();
             let layer = sealed::seal(files, all_folders, Some(cache), None, context)?;
             capture
@@ -311,11 +331,11 @@ fn read_changed(
             unread.push(file);
         }
     }
-    unread
-        .into_par_iter()
-        .with_min_len(8)
-        .try_for_each(|file| read(root, file, context))?;
+    let all = unread.par_iter_mut().with_min_len(8);
+    all.try_for_each(|file| read(root, file, context))?;
     // What is still unread was deleted after it was listed.
-    files.retain(|file| file.content != Content::Unread || file.on_disk == OnDisk::Absent);
+    if unread.iter().any(|file| file.content == Content::Unread) {
+        files.retain(|file| file.content != Content::Unread || file.on_disk == OnDisk::Absent);
+    }
     Ok(())
 }

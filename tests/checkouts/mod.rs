@@ -5,6 +5,7 @@ mod clean;
 mod folders;
 mod hiding;
 mod hosted;
+mod listings;
 mod random;
 
 use serde_json::{Value, json};
@@ -19,6 +20,7 @@ pub const SUITES: &[Suite] = &[
     (Target::ANY, hiding::TESTS),
     (Target::ANY, folders::TESTS),
     (Target::ANY, hosted::TESTS),
+    (Target::ANY, listings::TESTS),
     (Target::ANY, random::TESTS),
 ];
 

@@ -4,6 +4,7 @@ mod ecosystems;
 mod explaining;
 mod image_logins;
 mod large;
+mod layers;
 mod mixed;
 mod network;
 mod node;
@@ -18,6 +19,7 @@ pub const SUITES: &[Suite] = &[
     (Target::ALL, network::TESTS),
     (&[Target::NativeRoot], network::names::TESTS),
     (&[Target::Docker], network::relays::TESTS),
+    (Target::NATIVE, layers::TESTS),
     (TOOLS, node::TESTS),
     (TOOLS, python::TESTS),
     (TOOLS, ecosystems::TESTS),

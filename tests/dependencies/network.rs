@@ -126,6 +126,7 @@ pub mod names {
         a_name_keeps_its_first_address_and_never_leads_to_loopback_by_itself,
         the_machines_own_proxy_is_used_and_its_login_stays_outside,
         a_private_authority_is_trusted_and_a_status_inside_tls_is_named,
+        a_step_waits_for_the_registries_that_its_tools_name_and_gets_no_other,
     ];
 
     fn a_refusal_names_the_host_and_its_remedy_works(world: &World) {
@@ -231,6 +232,35 @@ pub mod names {
                 .all(|line| line.starts_with("GET http://packages.test/")),
             "{requests:?}"
         );
+    }
+
+    /// The machine's proxy stands in for the public network.
+    fn a_step_waits_for_the_registries_that_its_tools_name_and_gets_no_other(world: &World) {
+        let upstream = Registry::start(world);
+        world.set("http_proxy", &upstream.url);
+        world.write(
+            world.path("registry/http:/packages.test/package"),
+            "fetched\n",
+        );
+        let go = world.path("tools/bin/go");
+        world.write(
+            &go,
+            "#!/bin/sh\n[ $2 != GOPROXY ] || { sleep 0.5; echo http://packages.test; }\n",
+        );
+        world.sh(&format!("chmod +x {go}"));
+        world.set(
+            "PATH",
+            &format!("{}:/usr/bin:/bin", world.path("tools/bin")),
+        );
+        world.write("go.mod", "module shop\n");
+        declare(
+            world,
+            "get http://other.test/ & get http://packages.test/package > file && ! wait $!",
+        );
+        let ran = run_with_names(world, "", "", "cat deps/file").passes();
+        let ran = ran.has("/checks/0/layers/0/hosts", json!(["packages.test:80"]));
+        assert_eq!(ran.tail(), "fetched\n");
+        assert_eq!(upstream.requests().len(), 1);
     }
 
     fn a_private_authority_is_trusted_and_a_status_inside_tls_is_named(world: &World) {

@@ -36,7 +36,7 @@ use identity::Identities;
 use workspace::Workspace;
 
 use super::supervisor::watchdog;
-use super::{Backend, Plan, Purpose, Ran, RunContext, guest, headroom};
+use super::{Backend, OnDrop, Plan, Purpose, Ran, RunContext, guest, headroom};
 use crate::image::is_shell_startup;
 use crate::machine::InBackground;
 use crate::model::{
@@ -235,7 +235,7 @@ impl Backend for Docker {
         Ok(Ran {
             observation,
             collected,
-            cleanup: Box::new((cleanup, reader_removal, workspace)),
+            cleanup: Box::new(OnDrop((cleanup, reader_removal, workspace))),
         })
     }
 }

@@ -206,7 +206,7 @@ impl Backend for Kubernetes {
         Ok(Ran {
             observation: unless_lost(&pod, observation),
             collected,
-            cleanup: Box::new(pod),
+            cleanup: Box::new(super::OnDrop(pod)),
         })
     }
 }

@@ -13,10 +13,10 @@ use rayon::prelude::*;
 use rustix::fs::{CWD, FileType, mknodat};
 
 use super::protocol::HostUser;
-use super::restored;
 use super::stamps::{self, Confirmation, tree_of};
-use crate::machine;
-use crate::model::{Digest, Error, HostPath, Result};
+use super::{adoption, restored};
+use crate::machine::{self, InBackground};
+use crate::model::{Digest, Error, HostPath, Layer, Result};
 use crate::sandbox::lower_layers::{LowerLayer, LowerLayerCache};
 use crate::sandbox::repository::{self, Skeleton};
 use crate::sandbox::twins::{Twins, twins_among};
@@ -38,6 +38,9 @@ pub struct Prepared {
     pub caches: Vec<(HostPath, PathBuf, PathBuf)>,
     pub image: Option<PathBuf>,
     held: Vec<LowerLayer>,
+    user: HostUser,
+    removing: Option<InBackground>,
+    removing_unwanted: Option<InBackground>,
 }
 
 impl Prepared {
@@ -66,26 +69,66 @@ impl Prepared {
             .into_iter()
             .all(|(layer, _)| stamps::confirm(&layer.folder).is_some())
     }
+
+    /// Begins to remove all but the upper folder, once nothing in the sandbox is alive. That mostly waits for the disk.
+    pub fn remove_scratch(&mut self) {
+        let changes = self.upper.with_file_name(CHANGES);
+        let caches = self
+            .caches
+            .iter()
+            .flat_map(|(_, upper, work)| [upper, work]);
+        let folders = [&self.home, &self.tmp, &self.work, &changes]
+            .into_iter()
+            .chain(caches);
+        self.removing
+            .get_or_insert_with(|| remove_in_background(folders.cloned().collect()));
+    }
+
+    /// The same for folders within the upper one.
+    pub fn remove_unwanted(&mut self, folders: Vec<PathBuf>) {
+        self.removing_unwanted = (!folders.is_empty()).then(|| remove_in_background(folders));
+    }
+
+    /// Makes the cached copy of a layer out of the upper folder that it was stored from.
+    pub fn adopt(&mut self, layer: &Layer, context: &RunContext) -> Result<()> {
+        let build = |folder: &Path, items: Vec<Item>| {
+            // They may hold other names of the layer's files, and removing a name changes a file's stamp.
+            drop(self.removing_unwanted.take());
+            let tree = tree_of(folder);
+            create_folder(&tree, 0o755, self.user).context("creating a layer's folders")?;
+            let missing =
+                adoption::move_items(&self.upper, &tree, &items).context("adopting a layer")?;
+            let twins = twins_among(&items);
+            for second in twins.keys() {
+                let _ = fs::remove_file(tree.join(second.as_path()));
+            }
+            write_items(&tree, &missing, &twins, context, self.user)?;
+            date_folders(&folders_of(&tree, &items)).context("dating a layer's folders")?;
+            Ok(stamps::record(folder, &items).context("stamping a layer")?)
+        };
+        let cache = cache_of(layer.kind.name(), context, self.user);
+        cache.sealed(layer.digest, |_| true, build).map(drop)
+    }
 }
 
 impl Drop for Prepared {
-    /// Removing a folder mostly waits for the disk, so these go side by side.
     fn drop(&mut self) {
-        let changes = self.upper.with_file_name(CHANGES);
-        std::thread::scope(|scope| {
-            scope.spawn(|| [&self.home, &self.tmp].map(|folder| machine::remove_tree(folder)));
-            let caches = self
-                .caches
-                .iter()
-                .flat_map(|(_, upper, work)| [upper, work]);
-            for folder in [&self.work, &changes, &self.upper]
-                .into_iter()
-                .chain(caches)
-            {
-                let _ = machine::remove_tree(folder);
-            }
-        });
+        self.remove_scratch();
+        drop(self.removing_unwanted.take());
+        let _ = machine::remove_tree(&self.upper);
     }
+}
+
+fn remove_in_background(folders: Vec<PathBuf>) -> InBackground {
+    InBackground::run(move || {
+        folders
+            .iter()
+            .for_each(|folder| drop(machine::remove_tree(folder)))
+    })
+}
+
+fn cache_of<'a>(kind: &str, context: &RunContext<'a>, user: HostUser) -> LowerLayerCache<'a> {
+    LowerLayerCache::new(context, &format!("native-{}-{kind}", user.uid))
 }
 
 /// `image` is the sealed tree of the environment's image. Cached layers are chosen among those that are `is_usable`.
@@ -96,7 +139,7 @@ pub fn prepare(
     user: HostUser,
     is_usable: fn(&Path) -> bool,
 ) -> Result<Prepared> {
-    let cache = |kind: &str| LowerLayerCache::new(context, &format!("native-{}-{kind}", user.uid));
+    let cache = |kind: &str| cache_of(kind, context, user);
     let build = |folder: &Path, items: &[Item], twins: &Twins| {
         write_layer(&tree_of(folder), items, twins, context, user)?;
         Ok(stamps::record(folder, items).context("stamping a layer")?)
@@ -164,6 +207,9 @@ pub fn prepare(
         tmp: scratch("tmp", 0o1777)?,
         home: scratch("home", 0o700)?,
         held,
+        user,
+        removing: None,
+        removing_unwanted: None,
     })
 }
 
@@ -200,7 +246,15 @@ fn date_folders(folders: &[PathBuf]) -> io::Result<()> {
         .try_for_each(|folder| File::open(folder)?.set_modified(time(MODIFIED)))
 }
 
-/// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
+fn folders_of(root: &Path, items: &[Item]) -> Vec<PathBuf> {
+    let inner = items
+        .iter()
+        .filter(|item| matches!(item.kind, ItemKind::Folder));
+    let inner = inner.map(|item| root.join(item.path.as_path()));
+    [root.to_owned()].into_iter().chain(inner).collect()
+}
+
+/// A layer's files belong to the check's user, so they need no id-mapped mount.
 fn write_layer(
     root: &Path,
     items: &[Item],
@@ -208,15 +262,21 @@ fn write_layer(
     context: &RunContext,
     user: HostUser,
 ) -> Result<()> {
-    let path_of = |item: &Item| root.join(item.path.as_path());
-    let mut folders = vec![root.to_owned()];
-    folders.extend(
-        items
-            .iter()
-            .filter(|item| matches!(item.kind, ItemKind::Folder))
-            .map(path_of),
-    );
+    let folders = folders_of(root, items);
     create_folders(&folders, user).context("creating a layer's folders")?;
+    write_items(root, items, twins, context, user)?;
+    Ok(date_folders(&folders).context("dating a layer's folders")?)
+}
+
+/// All but the folders, which must be there.
+fn write_items(
+    root: &Path,
+    items: &[Item],
+    twins: &Twins,
+    context: &RunContext,
+    user: HostUser,
+) -> Result<()> {
+    let path_of = |item: &Item| root.join(item.path.as_path());
     items
         .par_iter()
         .with_min_len(64)
@@ -242,7 +302,7 @@ fn write_layer(
         fs::hard_link(root.join(first.as_path()), root.join(second.as_path()))
             .context("linking a file in a layer")?;
     }
-    Ok(date_folders(&folders).context("dating a layer's folders")?)
+    Ok(())
 }
 
 fn write_skeleton(root: &Path, skeleton: &Skeleton, user: HostUser) -> io::Result<()> {

@@ -4,6 +4,7 @@
 //! `pool`. As `supervisor` it creates the namespaces; `init` is their PID 1, builds the file system and reports the
 //! end; `workload` gives up every privilege and becomes the check.
 
+mod adoption;
 mod filesystem;
 mod fingerprint;
 mod handoff;
@@ -36,11 +37,13 @@ use protocol::{HostUser, SandboxSpec};
 pub(super) use stamps::rotten_file;
 pub use supervisor::{HELPER_NAME, supervise};
 
-use super::{Backend, Plan, Proxy, Purpose, Ran, RunContext, guest, launcher, upper_folder};
+use super::{
+    Backend, Cleanup, OnDrop, Plan, Proxy, Purpose, Ran, RunContext, guest, launcher, upper_folder,
+};
 use crate::image::{Images, StoredImage};
 use crate::machine;
 use crate::model::{
-    BlockerCode, Ending, Environment, EnvironmentSpec, Error, HostPath, Image, Result,
+    BlockerCode, Ending, Environment, EnvironmentSpec, Error, HostPath, Image, Layer, Result,
 };
 
 const LAYER_CHANGED: &str = "A cached layer in the store was changed while the check ran, so it may not have tested the \
@@ -57,6 +60,19 @@ struct Sandbox {
     helper: process::Helper,
     layers: layers::Prepared,
     confinement: Confinement,
+}
+
+/// Nothing in it is alive, so its folders can go while the kernel takes its namespaces down.
+struct Ended {
+    layers: layers::Prepared,
+    _helper: process::Helper,
+}
+
+impl Cleanup for Ended {
+    fn adopt(&mut self, layer: &Layer, context: &RunContext) {
+        // Failing that, it is unpacked when it is first needed.
+        let _ = self.layers.adopt(layer, context);
+    }
 }
 
 impl Native {
@@ -210,7 +226,7 @@ impl Backend for Native {
 
         let Sandbox {
             mut helper,
-            layers,
+            mut layers,
             confinement,
         } = sandbox;
         let _listeners = plan.proxy().map(|proxy| helper.listen(proxy)).transpose()?;
@@ -221,24 +237,34 @@ impl Backend for Native {
         let mut collected = Ok(());
         if !matches!(observation.ending, Ending::NotStarted(_)) {
             confinement.conclude(&mut observation, &helper.alerts, plan);
+            if observation.duration.is_some() {
+                layers.remove_scratch();
+            }
             if matches!(plan.purpose, Purpose::Check) {
                 observation.writes =
                     upper_folder::writes(&layers.upper, context.objects, plan.snapshot, restored)
                         .map_err(|fault| fault.to_string());
             }
-            collected =
-                context.collect(|collector| upper_folder::collect(&layers.upper, collector));
+            let mut unwanted = Vec::new();
+            collected = context.collect(|collector| {
+                upper_folder::collect(&layers.upper, collector, &mut unwanted)
+            });
+            if observation.duration.is_some() {
+                layers.remove_unwanted(unwanted);
+            }
         }
         if matches!(observation.ending, Ending::Exited(_) | Ending::TimedOut)
             && !layers.stayed_unchanged(&confirmations)
         {
             observation.ending = Ending::Lost(LAYER_CHANGED.to_owned());
         }
-        // Once nothing in the sandbox is alive, its folders can go while the kernel takes its namespaces down.
-        let cleanup: Box<dyn Send> = if observation.duration.is_some() {
-            Box::new((layers, helper))
+        let cleanup: Box<dyn Cleanup> = if observation.duration.is_some() {
+            Box::new(Ended {
+                layers,
+                _helper: helper,
+            })
         } else {
-            Box::new((helper, layers))
+            Box::new(OnDrop((helper, layers)))
         };
         Ok(Ran {
             observation,

@@ -142,7 +142,8 @@ fn answer(link: &Link, status: &str, text: &str) -> io::Result<()> {
 /// A plain request's head has been sent when this returns.
 fn connect(shared: &Shared, request: &Request) -> Result<Socket, Fault> {
     let address = &request.address;
-    shared.access.admit_name(address).map_err(Fault::Refused)?;
+    let access = shared.access_to(address);
+    access.admit_name(address).map_err(Fault::Refused)?;
     let scheme = request.plain.as_ref().map_or("https", |_| "http");
     let upstream = format!("{scheme}://{address}")
         .parse()
@@ -151,7 +152,7 @@ fn connect(shared: &Shared, request: &Request) -> Result<Socket, Fault> {
         .and_then(|url| shared.upstream.intercept(&url));
     let found = resolve(shared, address).ok_or(Fault::Refused(Refusal::NotAllowed))?;
     for &found in found.iter().flatten() {
-        let admitted = shared.access.admit_address(address, found);
+        let admitted = access.admit_address(address, found);
         admitted.map_err(Fault::Refused)?;
     }
     // A machine that has a proxy may be unable to resolve a name.

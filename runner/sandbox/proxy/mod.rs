@@ -5,6 +5,7 @@
 
 mod access;
 mod connection;
+mod learnt;
 pub mod relay;
 mod request;
 mod traffic;
@@ -18,6 +19,7 @@ use std::time::Instant;
 
 pub use access::{Access, Refusal};
 use hyper_util::client::proxy::matcher::Matcher;
+pub use learnt::Learnt;
 use socket2::Socket;
 pub use traffic::Traffic;
 
@@ -33,8 +35,17 @@ pub struct Proxy(Arc<Shared>);
 
 type Resolved = Arc<OnceLock<Result<Vec<SocketAddr>, String>>>;
 
+/// Whose proxy it is.
+pub enum Client {
+    /// Each host that it asks for is a registry.
+    Survey(Arc<Learnt>),
+    /// It may also reach what the survey learns.
+    Step(Arc<Learnt>),
+}
+
 struct Shared {
     access: Access,
+    client: Client,
     /// The machine's own proxy.
     upstream: Matcher,
     port: u16,
@@ -57,7 +68,7 @@ struct Link {
 
 impl Proxy {
     /// `variables` are the machine's, which may name a proxy of its own.
-    pub fn new(access: Access, variables: &BTreeMap<String, OsString>) -> Self {
+    pub fn new(access: Access, client: Client, variables: &BTreeMap<String, OsString>) -> Self {
         let variable = |name: &str| {
             let value = variables.get(name);
             let value = value.or_else(|| variables.get(&name.to_uppercase()));
@@ -76,6 +87,7 @@ impl Proxy {
                 .find(|port| !direct.contains_key(port))
                 .unwrap_or(USUAL_PORT),
             access,
+            client,
             upstream,
             direct,
             resolved: Mutex::default(),
@@ -84,8 +96,9 @@ impl Proxy {
         }))
     }
 
-    pub fn access(&self) -> &Access {
-        &self.0.access
+    /// With what has been learnt so far.
+    pub fn access(&self) -> Access {
+        self.0.access()
     }
 
     /// As the sandbox sees it.
@@ -128,6 +141,26 @@ impl Proxy {
             link.close(&self.0);
         }
         locked(&self.0.traffic).clone()
+    }
+}
+
+impl Shared {
+    fn access(&self) -> Access {
+        let mut access = self.access.clone();
+        if let Client::Step(learnt) = &self.client {
+            learnt.add_to(&mut access);
+        }
+        access
+    }
+
+    /// A step waits here for a host that the survey may yet name.
+    fn access_to(&self, asked: &Address) -> Access {
+        match &self.client {
+            Client::Survey(learnt) => learnt.add([asked.clone()]),
+            Client::Step(_) if self.access.is_registry(asked) => {}
+            Client::Step(learnt) => learnt.wait_for(asked),
+        }
+        self.access()
     }
 }
 

@@ -35,7 +35,7 @@ impl Fingerprint {
         let selection = selection_in(location);
         let look = || {
             let limits = Limits::for_measuring();
-            let survey = Survey::of(location, &selection, &limits, interrupted).ok()?;
+            let survey = Survey::of(location, &selection, &limits, interrupted, None).ok()?;
             let stamps = survey.stamps()?;
             let same = earlier.filter(|earlier| earlier.stamps == stamps);
             Some(same.unwrap_or_else(|| Self {

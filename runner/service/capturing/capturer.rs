@@ -11,7 +11,9 @@ use crate::model::{
 use crate::policy::{PROJECT_FILE, Project};
 use crate::service::context::{Actor, Context, Terms};
 use crate::service::keys::Keys;
-use crate::snapshot::{self, Capture, CommittedEdits, Files, Layout, Limits, Location, Survey};
+use crate::snapshot::{
+    self, Capture, CommittedEdits, Files, Layout, Limits, Location, Objects, Survey,
+};
 use crate::store::LazyStore;
 use crate::text_file;
 
@@ -78,8 +80,16 @@ impl Capturer<'_> {
             } else {
                 &Limits::for_measuring()
             };
-            let survey = has_tree
-                .then(|| Survey::of(location, &selection, limits, &self.context.interrupted));
+            let objects = Some(&Objects::new(&self.context.home));
+            let survey = has_tree.then(|| {
+                Survey::of(
+                    location,
+                    &selection,
+                    limits,
+                    &self.context.interrupted,
+                    objects,
+                )
+            });
             (survey.transpose(), joined(staging), committed.map(joined))
         });
         let survey = survey?;
@@ -180,6 +190,7 @@ impl Capturer<'_> {
                     &Selection::default(),
                     &Limits::for_measuring(),
                     &self.context.interrupted,
+                    None,
                 )
                 .ok()
             });

@@ -18,9 +18,14 @@ pub fn measure(
 ) -> Result<Capture> {
     measuring(context, selection, objects, |context| match revision {
         Some(revision) => snapshot::capture_revision(location, revision, Layout::Checkout, context),
-        None => {
-            Survey::of(location, selection, context.limits, context.interrupted)?.capture(context)
-        }
+        None => Survey::of(
+            location,
+            selection,
+            context.limits,
+            context.interrupted,
+            objects,
+        )?
+        .capture(context),
     })
 }
 

@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicBool;
 
 use crate::machine;
 use crate::model::{
-    Check, Command, Digest, Ending, Environment, Error, Observation, RepoPath, Result, Stream,
+    Check, Command, Digest, Ending, Environment, Error, Layer, Observation, RepoPath, Result,
+    Stream,
 };
 use crate::sandbox::{
-    Backend, Backends, History, OutputCollector, Plan, Proxy, Purpose, Ran, RunContext,
+    Backend, Backends, Cleanup, History, OutputCollector, Plan, Proxy, Purpose, Ran, RunContext,
 };
 use crate::service::context::Context;
 use crate::snapshot::empty_tree;
@@ -41,7 +42,7 @@ pub struct Invoked {
 /// Takes the sandbox down when dropped.
 pub struct Teardown {
     backends: Arc<dyn Backends>,
-    cleanup: Option<Box<dyn Send>>,
+    cleanup: Option<Box<dyn Cleanup>>,
     scratch: Option<PathBuf>,
 }
 
@@ -103,6 +104,21 @@ impl Invoker<'_> {
             observation: ran.observation,
             collected: ran.collected,
             teardown,
+        }
+    }
+
+    /// For a layer that was stored from the writes of this sandbox alone.
+    pub fn adopt(&self, layer: &Layer, teardown: &mut Teardown) {
+        if let (Some(cleanup), Some(scratch)) = (&mut teardown.cleanup, &teardown.scratch) {
+            let context = RunContext {
+                objects: &self.store.objects,
+                home: &self.store.home,
+                scratch,
+                cancelled: &self.context.interrupted,
+                output: &mut |_, _| {},
+                collector: None,
+            };
+            cleanup.adopt(layer, &context);
         }
     }
 

@@ -14,6 +14,7 @@ mod setup;
 mod setup_failure;
 mod setup_files;
 mod setup_network;
+mod setup_survey;
 mod sight;
 mod warm;
 mod warm_layer;

@@ -4,15 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::execution::Execution;
-use super::invoker::{Invocation, Invoker};
+use super::invoker::{Invocation, Invoker, Teardown};
 use super::observer::Event;
 use super::setup_failure::Failure;
 use super::setup_files::{Outputs, inputs_of};
 use super::setup_network::Network;
+use super::setup_survey::beside_survey;
 use crate::machine::InBackground;
 use crate::model::{
-    Check, Command, Ending, Environment, Error, Exit, Layer, LayerKind, Record, Request, Result,
-    SetupStep, WorkspaceMode,
+    BackendKind, Check, Command, Ending, Environment, Error, Exit, Layer, LayerKind, Record,
+    Request, Result, SetupStep, WorkspaceMode,
 };
 use crate::sandbox::{History, Plan, Purpose};
 use crate::snapshot::Files;
@@ -23,6 +24,10 @@ pub const SETUP_LOG: usize = 0;
 const POLL: Duration = Duration::from_millis(50);
 /// How much of a step's output is searched for the cause of its failure.
 const CLUE_BYTES: usize = 16 << 10;
+/// A folder from which a tool can link files into its outputs. An engine would send all of it back, so only the
+/// native backend names one.
+const WORKSPACE_SCRATCH: &str = "PROCTOR_SCRATCH";
+const SCRATCH_IN_WORKSPACE: &str = ".proctor-scratch";
 
 /// The steps that have yet to give their layers.
 pub fn pending_steps<'a>(store: &Store, environment: &'a Environment) -> &'a [SetupStep] {
@@ -54,6 +59,7 @@ fn run_steps(
     let Invoker { context, store, .. } = execution.invoker;
     let environment = &record.request.environment;
     let mut layers = environment.layers.clone();
+    let mut teardowns = Vec::new();
     for step in &environment.setup {
         let key = environment.setup_key(step, &layers);
         let _turn = match store.lock_setup(key, &context.interrupted) {
@@ -61,7 +67,8 @@ fn run_steps(
             turn => turn?,
         };
         let make = || {
-            let layer = make_layer(record, step, &layers, execution, log)?;
+            let (layer, teardown) = make_layer(record, step, &layers, execution, log)?;
+            teardowns.push(InBackground::drop(teardown));
             store.remember(key, &layer).map(|()| layer)
         };
         match store.cached_layer(key).map_or_else(make, Ok) {
@@ -82,7 +89,7 @@ fn make_layer(
     layers: &[Layer],
     execution: &Execution,
     log: &mut LogWriter,
-) -> Result<Layer> {
+) -> Result<(Layer, Teardown)> {
     let request = &record.request;
     let invoker = execution.invoker;
     let settings = &execution.terms.policy.settings.setup;
@@ -101,7 +108,12 @@ fn make_layer(
         Some(network) => network.join(&mut environment, &step.command),
         None => step.command.clone(),
     };
-    let execution = &Execution {
+    if environment.backend == BackendKind::Native {
+        let folder = environment.workspace_path.join(SCRATCH_IN_WORKSPACE);
+        let variables = &mut environment.variables;
+        variables.insert(WORKSPACE_SCRATCH.to_owned(), folder.display().to_string());
+    }
+    let with_logins = &Execution {
         terms: network
             .and_then(|network| network.terms.as_ref())
             .unwrap_or(execution.terms),
@@ -111,7 +123,7 @@ fn make_layer(
     let authorities = network.and_then(Network::authorities);
     let plan = &Plan {
         environment: &environment,
-        snapshot: inputs_of(step, files, authorities, invoker, execution.terms)?,
+        snapshot: inputs_of(step, files, authorities, invoker, with_logins.terms)?,
         history: &History::default(),
         project_folders: &[],
         check: &Check::internal(Command::Shell(script), step.cwd.clone(), settings.timeout.0),
@@ -120,19 +132,25 @@ fn make_layer(
     };
 
     let staging = invoker.store.staging()?;
-    let mut outputs = Outputs::new(&step.outputs, execution.tree_builder(&staging));
+    let mut outputs = Outputs::new(&step.outputs, with_logins.tree_builder(&staging));
     let mut tail = Vec::new();
-    let invoked = until_cancelled(invoker, request, |cancelled| {
-        let invocation = Invocation {
-            plan,
-            cancelled,
-            collector: Some(&mut outputs),
-        };
-        execution.invoke_logged(invocation, log, SETUP_LOG, &mut |_, bytes| {
-            tail.extend_from_slice(bytes);
-            tail.drain(..tail.len().saturating_sub(CLUE_BYTES));
+    let mut run = || {
+        until_cancelled(invoker, request, |cancelled| {
+            let invocation = Invocation {
+                plan,
+                cancelled,
+                collector: Some(&mut outputs),
+            };
+            with_logins.invoke_logged(invocation, log, SETUP_LOG, &mut |_, bytes| {
+                tail.extend_from_slice(bytes);
+                tail.drain(..tail.len().saturating_sub(CLUE_BYTES));
+            })
         })
-    });
+    };
+    let mut invoked = match network {
+        Some(network) => beside_survey(network, step, request, execution, run)?,
+        None => run(),
+    };
     let traffic = network
         .map(|network| network.proxy.finish())
         .unwrap_or_default();
@@ -146,18 +164,17 @@ fn make_layer(
     };
     let ending = &invoked.observation.ending;
     if *ending != Ending::Exited(Exit::Code(0)) || failure.may_have_left_gaps() {
-        return Err(failure.into_error(ending, &execution.terms.secrets));
+        return Err(failure.into_error(ending, &with_logins.terms.secrets));
     }
     invoked.collected?;
     // A step chooses the names that it asks for.
     let hosts = traffic
         .reached
         .iter()
-        .map(|host| execution.terms.secrets.redact(&host.to_string()));
-    let teardown = InBackground::drop(invoked.teardown);
-    let layer = outputs.store(step, hosts.collect(), &staging);
-    drop(teardown);
-    layer
+        .map(|host| with_logins.terms.secrets.redact(&host.to_string()));
+    let layer = outputs.store(step, hosts.collect(), &staging)?;
+    invoker.adopt(&layer, &mut invoked.teardown);
+    Ok((layer, invoked.teardown))
 }
 
 /// Gives `work` a flag that is set on Ctrl-C, or when another process cancels the request.

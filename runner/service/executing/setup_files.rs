@@ -1,6 +1,7 @@
 //! What a setup step sees, and what is kept of its writes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::invoker::Invoker;
 use crate::model::{Digest, Layer, LayerKind, PathPatterns, RepoPath, Result, SetupStep};
@@ -105,7 +106,7 @@ impl<'a> Outputs<'a> {
 
 impl OutputCollector for Outputs<'_> {
     fn wants(&self, path: &RepoPath, is_folder: bool) -> bool {
-        is_folder || self.patterns.covers(path)
+        is_folder && self.patterns.may_reach(path) || self.patterns.covers(path)
     }
 
     fn take_folder(&mut self, path: RepoPath) {
@@ -123,6 +124,12 @@ impl OutputCollector for Outputs<'_> {
         self.claim(&path, false);
         self.tree
             .add_file(path, file.mode, file.size, file.modified, file.content)
+    }
+
+    fn take_in_place(&mut self, upper: &Path, path: RepoPath, file: WrittenFile) -> Result<()> {
+        self.claim(&path, false);
+        self.tree
+            .add_in_place(upper, path, file.mode, file.size, file.modified)
     }
 
     fn take_link(&mut self, path: RepoPath, earlier: &RepoPath) -> bool {

@@ -1,21 +1,20 @@
-//! A setup step's way to the registries: which they are, its proxy, and the machine's settings for them.
+//! A setup step's way to the registries: its proxy, and the machine's settings for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::execution::Execution;
-use super::setup_files::inputs_of;
 use crate::credentials::{Rules, Source};
 use crate::ecosystem::every;
 use crate::model::{
-    Address, BlockerCode, Check, Command, Digest, Ending, Environment, Error, Exit, HostPattern,
-    RepoPath, Request, Result, SetupStep, Size, WorkspaceMode, matches_name,
+    BlockerCode, Environment, Error, HostPattern, RepoPath, Request, Result, SetupStep, Size,
+    matches_name,
 };
-use crate::project::{MachineSettings, ecosystems_of};
-use crate::sandbox::{Access, Proxy};
+use crate::project::MachineSettings;
+use crate::sandbox::{Access, Client, Learnt, Proxy};
 use crate::service::context::Terms;
-use crate::snapshot::{Files, empty_tree};
 use crate::text_file::read_bounded;
 
 const PROXY_VARIABLES: [&str; 6] = [
@@ -34,13 +33,15 @@ const AUTHORITIES_FILE: &[u8] = b".proctor-authorities.pem";
 const MAX_AUTHORITIES: Size = Size(16 << 20);
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
-const SURVEY_TIMEOUT_MS: u64 = 60_000;
 
 pub(super) struct Network {
     pub proxy: Proxy,
     pub settings: MachineSettings,
     /// With the logins of the settings files protected too, if the step has any.
     pub terms: Option<Terms>,
+    pub learnt: Arc<Learnt>,
+    /// Without what is learnt.
+    access: Access,
     authorities: Option<(RepoPath, Vec<u8>)>,
 }
 
@@ -52,56 +53,38 @@ impl Network {
         let settings = MachineSettings::read(step, manifests, host, &policy.credentials);
         refuse_ungranted_logins(&settings, execution.terms)?;
         let named = settings.registries.iter().cloned().map(HostPattern::from);
-        let mut access = Access {
+        let access = Access {
             named: named.chain(policy.hosts.iter().cloned()).collect(),
             public: Vec::new(),
             denied: policy.deny_hosts.clone(),
         };
-
-        let any_host = HostPattern::any_host();
-        let mut survey = Self {
-            proxy: Proxy::new(access.clone(), host),
-            settings: MachineSettings::read(step, manifests, host, &[]),
-            terms: None,
-            authorities: authorities(host),
-        };
         // A tree can choose its image, and so what the tools in it say.
-        let has_image = request.environment.image.is_some();
-        let has_logins = !settings.logins.is_empty()
-            || host
-                .keys()
-                .any(|name| matches_name(&policy.credentials, name));
-        let may_ask = !(has_image && has_logins);
-        let surveys = ecosystems_of(step, manifests)
-            .into_iter()
-            .map(|known| known.registries.survey);
-        let mut learnt = BTreeSet::new();
-        for script in surveys.filter(|script| !script.is_empty() && may_ask) {
-            let public = vec![any_host.clone()];
-            survey.proxy = Proxy::new(
-                Access {
-                    public,
-                    ..access.clone()
-                },
-                host,
-            );
-            learnt.extend(survey.learn(script, step, request, execution)?);
-        }
-        // Only the machine's settings and the policy open an address of its own.
-        learnt.retain(|address| !address.is_literal());
-        let trusted_as = if has_image {
-            &mut access.public
-        } else {
-            &mut access.named
-        };
-        trusted_as.extend(learnt.into_iter().map(HostPattern::from));
-
+        let learnt = Arc::new(Learnt::new(request.environment.image.is_none()));
         Ok(Self {
-            proxy: Proxy::new(access, host),
+            proxy: Proxy::new(access.clone(), Client::Step(learnt.clone()), host),
             terms: with_logins(&settings, execution)?,
             settings,
-            authorities: survey.authorities,
+            authorities: authorities(host),
+            access,
+            learnt,
         })
+    }
+
+    /// The one for a survey: with no login, and with a way to every public host.
+    pub fn for_survey(&self, step: &SetupStep, request: &Request, execution: &Execution) -> Self {
+        let host = &execution.invoker.context.variables;
+        let access = Access {
+            public: vec![HostPattern::any_host()],
+            ..self.access.clone()
+        };
+        Self {
+            proxy: Proxy::new(access.clone(), Client::Survey(self.learnt.clone()), host),
+            settings: MachineSettings::read(step, &request.snapshot.manifests, host, &[]),
+            terms: None,
+            authorities: self.authorities.clone(),
+            access,
+            learnt: self.learnt.clone(),
+        }
     }
 
     /// The file to put in the step's workspace.
@@ -149,84 +132,6 @@ impl Network {
         }
         start + script
     }
-
-    /// Asks the tools for their own registries, in a sandbox that has nothing of the tree's or the request's.
-    fn learn(
-        &self,
-        script: &str,
-        step: &SetupStep,
-        request: &Request,
-        execution: &Execution,
-    ) -> Result<Vec<Address>> {
-        let invoker = execution.invoker;
-        let mut environment = Environment {
-            workspace: WorkspaceMode::Overlay,
-            layers: Vec::new(),
-            ..request.environment.clone()
-        };
-        for asked in &request.judging.asked.env {
-            environment
-                .variables
-                .remove(asked.split('=').next().unwrap_or_default());
-        }
-        let survey = SetupStep {
-            command: script.to_owned(),
-            cwd: RepoPath::root(),
-            inputs: Vec::new(),
-            inputs_digest: empty_tree(),
-            stubs: Vec::new(),
-            outputs: Vec::new(),
-            by_hand: None,
-            ..step.clone()
-        };
-        let key = Digest::of_json(&("survey", environment.setup_key(&survey, &[])));
-        let learnt = invoker.store.recall::<Vec<String>>(key);
-        if let Some(learnt) = learnt {
-            return Ok(learnt
-                .iter()
-                .filter_map(|text| Address::parse(text))
-                .collect());
-        }
-
-        let script = self.join(&mut environment, script);
-        // A variable that holds a login is not needed to name a host.
-        environment
-            .variables
-            .retain(|_, value| execution.terms.secrets.find(value.as_bytes()).is_none());
-        let nothing = Files::Stored(&invoker.store.objects, empty_tree());
-        let snapshot = inputs_of(
-            &survey,
-            nothing,
-            self.authorities(),
-            invoker,
-            execution.terms,
-        )?;
-        let timeout = execution
-            .terms
-            .policy
-            .settings
-            .setup
-            .timeout
-            .0
-            .min(SURVEY_TIMEOUT_MS);
-        let check = Check::internal(Command::Shell(script), RepoPath::root(), timeout);
-        let (observation, said) = invoker.ask(&environment, snapshot, &check, Some(&self.proxy));
-        let traffic = self.proxy.finish();
-        let is_whole = observation.ending == Ending::Exited(Exit::Code(0))
-            && traffic.outages().next().is_none();
-        let tried = traffic
-            .reached
-            .into_iter()
-            .chain(traffic.unreachable.into_keys())
-            .chain(traffic.refused.into_keys());
-        let learnt: Vec<_> = Address::all_in(&said).chain(tried).collect();
-        if is_whole {
-            invoker
-                .store
-                .remember(key, &Vec::from_iter(learnt.iter().map(Address::to_string)))?;
-        }
-        Ok(learnt)
-    }
 }
 
 fn refuse_ungranted_logins(settings: &MachineSettings, terms: &Terms) -> Result<()> {
@@ -268,7 +173,8 @@ fn authorities(host: &BTreeMap<String, OsString>) -> Option<(RepoPath, Vec<u8>)>
         .filter_map(|name| host.get(name).map(PathBuf::from));
     let files = named.chain(SYSTEM_AUTHORITIES.map(PathBuf::from));
     let files: BTreeSet<_> = files.filter(|file| file.is_file()).collect();
-    let mut authorities = String::new();
+    // The files mostly repeat each other, and a tool parses them all for each connection.
+    let mut certificates = BTreeSet::new();
     for text in files
         .iter()
         .filter_map(|file| read_bounded(file, MAX_AUTHORITIES).ok())
@@ -280,9 +186,10 @@ fn authorities(host: &BTreeMap<String, OsString>) -> Option<(RepoPath, Vec<u8>)>
             .skip(1)
             .filter_map(|rest| rest.split_once(END))
         {
-            authorities += &format!("{BEGIN}{body}{END}\n");
+            certificates.insert(format!("{BEGIN}{body}{END}\n"));
         }
     }
+    let authorities = String::from_iter(certificates);
     (!authorities.is_empty()).then(|| {
         (
             RepoPath::root().join(AUTHORITIES_FILE),
