@@ -55,7 +55,8 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             settings(folder("CARGO_HOME", ".cargo", "credentials.toml")),
         ],
         // Cargo tells its default registry to nobody, so it is seen fetching a small crate.
-        survey: "cargo init --quiet --vcs none --name survey && echo 'cfg-if = \"1\"' >>Cargo.toml && cargo fetch --quiet",
+        survey: r#"printf '%s\n' 'package = { name = "survey", version = "0.0.0" }' 'lib.path = "none.rs"' \
+    'dependencies.cfg-if = "1"' >Cargo.toml && cargo fetch --quiet"#,
         authority_variables: &["CARGO_HTTP_CAINFO"],
     },
     builds: Some(Builds {
@@ -87,6 +88,13 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
 /// `cargo fetch` unpacks the crates of every platform, and a layer is looked through twice for each check. So they
 /// stay packed, until a build needs one.
 const UNPACKED: &str = "/.proctor/cargo/registry/src";
+/// The lock file is kept for a project that has none of its own.
+const FETCH: &str = r#"mkdir -p /tmp/unpacked "$CARGO_HOME/registry" "$CARGO_HOME/locks$PWD" &&
+ln -s /tmp/unpacked "$CARGO_HOME/registry/src" && cargo fetch &&
+rm -f "$CARGO_HOME/credentials.toml" "$CARGO_HOME/registry/src" &&
+{ [ ! -f Cargo.lock ] || cp Cargo.lock "$CARGO_HOME/locks$PWD"; }"#;
+const RESOLVE: &str =
+    r#"cp "$CARGO_HOME/locks$PWD/Cargo.lock" . 2>/dev/null || cargo generate-lockfile --offline"#;
 /// Flags that change how a crate's dependencies are compiled.
 const BUILD_FLAGS: [&str; 5] = [
     "--workspace",
@@ -182,13 +190,13 @@ fn resolve(root: &dyn Folder, words: &[String]) -> Option<&'static str> {
     let is_wanted = !root.has("Cargo.lock")
         && ignored.decide(b"Cargo.lock", false, false) == Some(true)
         && !words.iter().chain(&settings).any(insists);
-    is_wanted.then_some("cargo generate-lockfile --offline")
+    is_wanted.then_some(RESOLVE)
 }
 
 fn install(folder: &dyn Folder) -> Result<Option<Install>> {
     Ok(has_crates(folder).then(|| Install {
         fetch: Script::new(
-            r#"cargo fetch && rm -rf "$CARGO_HOME/credentials.toml" "$CARGO_HOME/registry/src""#,
+            FETCH,
             "Cargo.toml Cargo.lock .cargo/ rust-toolchain rust-toolchain.toml",
             // Cargo reads no manifest whose targets are missing.
             "*.rs",

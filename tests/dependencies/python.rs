@@ -7,6 +7,7 @@ tests![
     pip_installs_a_project_with_its_metadata_and_its_scripts,
     the_source_is_tested_and_never_a_published_copy,
     uv_mends_an_environment_that_lacks_the_test_group,
+    a_plain_project_is_installed_in_one_step_or_else_put_on_the_path,
     poetry_installs_and_its_environment_outside_the_tree_is_found,
     a_named_conda_environment_is_found,
     an_installed_version_that_is_not_the_declared_one_is_not_used,
@@ -17,6 +18,8 @@ tests![
 const FLIT: &str =
     "[build-system]\nrequires = ['flit_core']\nbuild-backend = 'flit_core.buildapi'\n";
 const TEST: &str = "import six, shop\ndef test_answer():\n    assert shop.ANSWER == 42\n";
+const INSTALLED: &str = "import importlib.metadata, subprocess\ndef test_installed():
+    assert importlib.metadata.version('shop') == '1.5' and subprocess.check_output('shop') == b'42\\n'\n";
 
 /// An index of the wheels that `tests/tools/ecosystems` has downloaded.
 fn machine_with_index(world: &World) -> Registry {
@@ -50,8 +53,7 @@ fn pip_installs_a_project_with_its_metadata_and_its_scripts(world: &World) {
         optional-dependencies.test = ['pytest']\nscripts.shop = 'shop:main'";
     world.write("pyproject.toml", format!("{FLIT}{project}"));
     world.write("README.md", "A shop.");
-    world.write("tests/test_installed.py", "import importlib.metadata, subprocess\ndef test_installed():
-        assert importlib.metadata.version('shop') == '1.5' and subprocess.check_output('shop') == b'42\\n'\n");
+    world.write("tests/test_installed.py", INSTALLED);
     world.commit();
     registry.set(Mood::Answers(429));
     let blocked = world.run(&[]).blocked("setup_failed").says("answered 429");
@@ -93,19 +95,50 @@ fn uv_mends_an_environment_that_lacks_the_test_group(world: &World) {
     uses_the_hosts(world, &registry);
 }
 
+fn a_plain_project_is_installed_in_one_step_or_else_put_on_the_path(world: &World) {
+    let registry = machine_with_index(world);
+    let project =
+        "[project]\nname = 'shop'\nversion = '1.5'\ndescription = ''\nrequires-python = '>=3.11'
+        dependencies = ['six', 'pytest']\nscripts.shop = 'shop:main'\nreadme = 'README.md'
+        [tool.uv]\nenvironments = [\"sys_platform == 'linux'\"]";
+    world.write("pyproject.toml", format!("{FLIT}{project}"));
+    world.write("README.md", "A shop.");
+    world.write("tests/test_installed.py", INSTALLED);
+    world.sh("uv lock -q && rm -r ~/.cache");
+    world.commit();
+    let ran = sets_up_once(world, &registry, 2);
+    assert_eq!(
+        ran.json["environment"]["setup"].as_array().unwrap().len(),
+        1
+    );
+    world.sh("sed -i s/42/41/ src/shop/__init__.py && rm tests/test_installed.py");
+    names_the_failure(world, "test_answer");
+    assert_eq!(registry.requests(), [""; 0]);
+
+    // The step does not see a readme of this name.
+    world.sh(
+        "git checkout -q src && mv README.md intro.md && sed -i s/README/intro/ pyproject.toml",
+    );
+    let ran = sets_up_once(world, &registry, 1);
+    world
+        .plain(&["logs", &ran.id(), "--setup"])
+        .says("only put on the path");
+}
+
 fn poetry_installs_and_its_environment_outside_the_tree_is_found(world: &World) {
     let registry = machine_with_index(world);
     let project = format!(
         "[build-system]\nrequires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'
-        [tool.poetry]\nname = 'shop'\nversion = '1'\ndependencies = {{ python = '^3.11', six = '*' }}
+        [tool.poetry]\nname = 'shop'\nversion = '1.5'\nscripts.shop = 'shop:main'\ndependencies = {{ python = '^3.11', six = '*' }}
         group.dev.dependencies.pytest = '*'\nsource = [{{ name = 'ours', url = '{}/simple' }}]",
         registry.url
     );
     world.write("pyproject.toml", project);
     world.set("POETRY_KEYRING_ENABLED", "false");
+    world.write("tests/test_installed.py", INSTALLED);
     world.sh("poetry install -q && mv ~/.cache ~/away");
     world.commit();
-    sets_up_once(world, &registry, 1);
+    sets_up_once(world, &registry, 2);
     world.sh("rm -rf ~/.cache && mv ~/away ~/.cache");
     let ran = uses_the_hosts(world, &registry);
     assert!(

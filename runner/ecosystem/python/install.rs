@@ -7,6 +7,7 @@ use base64::engine::general_purpose::URL_SAFE;
 use serde_json::Value;
 
 use super::declared::{DEFAULT_BUILD_TOOLS, Declared, Kind, Set, local_path, name_of};
+use super::plain::modules_if_plain;
 use crate::ecosystem::support::{
     Folder, HostFolder, Install, LATEST_RELEASE, Probe, Script, folder, with_arguments,
 };
@@ -71,7 +72,9 @@ const WITH_PIP: &str = r#"packages() {
     .venv/bin/python -m pip --log /tmp/pip.log "$@" || { grep 'Could not fetch URL' /tmp/pip.log; exit 1; }
 }
 remove() { packages uninstall --yes "$@"; }"#;
+/// A cache of the host's saves downloads. Without one, a cache beside the environment saves copies.
 const WITH_UV: &str = r#"borrow uv
+[ -z "$PROCTOR_SCRATCH" ] || [ -d "${UV_CACHE_DIR:-$HOME/.cache/uv}" ] || export UV_CACHE_DIR="$PROCTOR_SCRATCH" UV_LINK_MODE=hardlink
 packages() { command=$1; shift; uv pip "$command" --python .venv/bin/python "$@"; }
 remove() { packages uninstall "$@"; }"#;
 /// The tree's own projects are left out: their source is not here, and must never come from a registry.
@@ -90,15 +93,27 @@ const CONDA: &str = r#"if conda=$(command -v micromamba || command -v mamba || c
 else
     python3 -m venv .venv
 fi"#;
-/// Ahead of the installed packages, among which may be a published copy.
-const ON_THE_PATH: &str = r#".venv/bin/python - "$@" <<'PYTHON'
+const WITH_PYTEST: &str = r#"[ -x .venv/bin/pytest ] ||
+    .venv/bin/python -c 'from importlib.util import find_spec; exit(not find_spec("pytest"))' || packages install pytest"#;
+/// Arguments: the project's name, and the folders to put ahead of the installed packages. pytest's own dependencies are
+/// projects too, so a published copy may be among those.
+const ON_THE_PATH: &str = r#"published=$(.venv/bin/python - "$@" <<'PYTHON'
 import os, sys, sysconfig
 site = sysconfig.get_path("purelib")
-own = [os.path.abspath(os.path.join(project, inner)) for project in sys.argv[1:] for inner in ("src", ".")]
+own = [os.path.abspath(os.path.join(project, inner)) for project in sys.argv[2:] for inner in ("src", ".")]
 place = "next((at for at, path in enumerate(__import__('sys').path) if path.endswith('-packages')), 0)"
 with open(site + "/proctor.pth", "w") as file:
     print("import sys; at = %s; sys.path[at:at] = %a" % (place, own), file=file)
-PYTHON"#;
+for entry in os.listdir(site):
+    before, _, version = entry.lower().replace("_", "-").replace(".", "-").partition(sys.argv[1] + "-")
+    origin = os.path.join(site, entry, "direct_url.json")
+    if entry.endswith("-info") and not before and version[:1].isdigit():
+        print("" if os.path.isfile(origin) and b'"editable"' in open(origin, "rb").read() else entry)
+PYTHON
+)
+[ -z "$published" ] || remove "$1""#;
+const ONLY_ON_THE_PATH: &str =
+    "echo 'proctor: trying without the project itself, which is then only put on the path.'";
 /// Gives the projects their metadata, entry points and extensions. They are on the path in any case, but
 /// without its extensions a project may fall back to other code.
 const BUILD: &str = r#"tools=$PWD/.venv/build-tools
@@ -194,46 +209,43 @@ pub fn install(project: &dyn Folder) -> Result<Option<Install>> {
         .manifest
         .pointer("/tool/poetry/dependencies")
         .is_some();
-    let mut projects = Vec::from_iter((!declared.build_tools.is_empty()).then(|| ".".to_owned()));
-    let (mut lines, by_hand) = if project.has("uv.lock") {
-        with_uv(project, &declared, &mut projects)
-    } else if project.has("poetry.lock") || is_poetry {
-        with_poetry(&declared)
-    } else {
-        with_pip(project, &declared)
-    };
-    if !project.has("uv.lock") {
-        projects.extend(
-            declared
-                .local_projects(project)
-                .into_iter()
-                .map(|(path, _)| path),
-        );
+    let lock: Value = toml::from_str(&project.hint("uv.lock")).unwrap_or_default();
+    let has_uv = project.has("uv.lock");
+    let has_poetry = !has_uv && (project.has("poetry.lock") || is_poetry);
+    let mut projects = own_projects(project, &declared, has_uv.then_some(&lock));
+    let on_the_path: Vec<_> = projects
+        .iter()
+        .filter(|path| *path != ".")
+        .cloned()
+        .collect();
+    let is_alone = projects == ["."];
+    let modules =
+        modules_if_plain(project, &declared).filter(|_| is_alone && (has_uv || has_poetry));
+    if modules.is_some() {
+        projects.clear();
     }
-    lines.push(".venv/bin/python -c 'from importlib.util import find_spec; exit(not find_spec(\"pytest\"))' || packages install pytest".to_owned());
-    // pytest's own dependencies are projects too, and their published copy would be tested in place of the source.
-    lines.extend(declared.name.iter().map(|name| {
-        let is_there = line(
-            ".venv/bin/python -c 'import importlib.metadata as m, sys; m.version(sys.argv[1])'",
-            [name.clone()],
-        );
-        format!(
-            "if {is_there} 2>/dev/null; then {}; fi",
-            line("remove", [name.clone()])
-        )
-    }));
-    let on_the_path = projects.iter().filter(|path| *path != ".").cloned();
-    lines.push(with_arguments(
-        ON_THE_PATH,
-        [".".to_owned()].into_iter().chain(on_the_path),
-    ));
+
     let build_tools = build_tools(project, &projects);
-    if !build_tools.is_empty() {
-        lines.push(line(
+    let install_tools = (!build_tools.is_empty()).then(|| {
+        line(
             "packages install --quiet --target .venv/build-tools",
             build_tools,
-        ));
-    }
+        )
+    });
+    let (mut lines, by_hand) = if has_uv {
+        with_uv(project, &declared, &lock, modules.is_some())
+    } else if has_poetry {
+        with_poetry(&declared, modules.is_some())
+    } else {
+        with_pip(project, &declared, install_tools.as_deref())
+    };
+    lines.extend(install_tools.filter(|_| has_uv || has_poetry));
+    lines.push(WITH_PYTEST.to_owned());
+    let name = name_of(declared.name.as_deref().unwrap_or_default());
+    lines.push(with_arguments(
+        ON_THE_PATH,
+        [name, ".".to_owned()].into_iter().chain(on_the_path),
+    ));
 
     let output = PathPatterns::exactly(&project.path(ENVIRONMENT));
     let mut fetch = Script::new(
@@ -247,6 +259,10 @@ pub fn install(project: &dyn Folder) -> Result<Option<Install>> {
     fetch
         .inputs
         .extend(files.map(|file| PathPatterns::exactly(&project.path(file))));
+    let modules = modules.into_iter().flatten();
+    fetch
+        .stubs
+        .extend(modules.map(|file| PathPatterns::exactly(&project.path(&file))));
     let mut build = (!projects.is_empty()).then(|| build_script(project, &declared, projects));
     build
         .iter_mut()
@@ -270,50 +286,90 @@ fn flags(declared: &Declared, group: &str, extra: &str) -> Vec<String> {
     declared.for_tests().into_iter().filter_map(flag).collect()
 }
 
+/// The tree's projects in uv's lock file, each with its name and its path.
+fn own_in_lock(lock: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let packages = lock["package"].as_array().into_iter().flatten();
+    packages.filter_map(|package| {
+        let source = &package["source"];
+        let path = source["editable"]
+            .as_str()
+            .or(source["directory"].as_str())?;
+        Some((package["name"].as_str().unwrap_or_default(), path))
+    })
+}
+
+/// The paths of those that are to be installed as editable.
+fn own_projects(project: &dyn Folder, declared: &Declared, uv_lock: Option<&Value>) -> Vec<String> {
+    if let Some(lock) = uv_lock {
+        let path = |(_, path): (_, &str)| {
+            if path == "." {
+                path.to_owned()
+            } else {
+                format!("./{path}")
+            }
+        };
+        return own_in_lock(lock).map(path).collect();
+    }
+    let itself = (!declared.build_tools.is_empty()).then(|| ".".to_owned());
+    let local = declared.local_projects(project).into_iter();
+    itself
+        .into_iter()
+        .chain(local.map(|(path, _)| path))
+        .collect()
+}
+
+/// `without` is the same command, less the project itself.
+fn with_itself_if(is_plain: bool, command: &str, without: String) -> String {
+    if is_plain {
+        format!("{command} || {{ {ONLY_ON_THE_PATH}; {without}; }}")
+    } else {
+        without
+    }
+}
+
 fn with_uv(
     project: &dyn Folder,
     declared: &Declared,
-    projects: &mut Vec<String>,
+    lock: &Value,
+    is_plain: bool,
 ) -> (Vec<String>, String) {
-    let lock: Value = toml::from_str(&project.hint("uv.lock")).unwrap_or_default();
     let mut flags = flags(declared, "--group", "--extra");
     flags.extend(is_workspace(project).then(|| "--all-packages".to_owned()));
     let by_hand = line("uv sync", flags.clone());
-    projects.clear();
-    for package in lock["package"].as_array().into_iter().flatten() {
-        let source = &package["source"];
-        if let Some(path) = source["editable"].as_str().or(source["directory"].as_str()) {
-            let name = package["name"].as_str().unwrap_or_default();
-            flags.push(format!("--no-install-package={name}"));
-            projects.push(format!("./{path}"));
-        }
-    }
     // To bring the lock up to date, uv would have to build the project.
     let is_dynamic = declared.manifest["project"]["dynamic"]
         .to_string()
         .contains("dependencies");
     flags.extend(is_dynamic.then(|| "--frozen".to_owned()));
-    let sync = line(
-        "UV_PROJECT_ENVIRONMENT=$PWD/.venv uv sync --no-install-workspace",
-        flags,
-    );
-    (vec![WITH_UV.to_owned(), sync], by_hand)
+    let sync = line("UV_PROJECT_ENVIRONMENT=$PWD/.venv uv sync", flags);
+    let left_out = own_in_lock(lock).map(|(name, _)| format!("--no-install-package={name}"));
+    let without = line(&format!("{sync} --no-install-workspace"), left_out);
+    (
+        vec![WITH_UV.to_owned(), with_itself_if(is_plain, &sync, without)],
+        by_hand,
+    )
 }
 
-fn with_poetry(declared: &Declared) -> (Vec<String>, String) {
+fn with_poetry(declared: &Declared, is_plain: bool) -> (Vec<String>, String) {
     let flags = flags(declared, "--with", "--extras");
     // Poetry chooses the interpreter as it does on the host, and makes an environment far sooner than venv.
     let install = "env -u VIRTUAL_ENV -u CONDA_PREFIX POETRY_KEYRING_ENABLED=false POETRY_VIRTUALENVS_CREATE=true \
         POETRY_VIRTUALENVS_IN_PROJECT=true POETRY_VIRTUALENVS_OPTIONS_NO_PIP=false \
-        poetry install --no-interaction --no-root --no-directory";
-    let lines = [WITH_PIP, "borrow poetry", &line(install, flags.clone())];
+        poetry install --no-interaction --no-directory";
+    let install = line(install, flags.clone());
+    let install = with_itself_if(is_plain, &install, format!("{install} --no-root"));
+    let lines = [WITH_PIP, "borrow poetry", &install];
     (
         lines.map(str::to_owned).into(),
         line("poetry install", flags),
     )
 }
 
-fn with_pip(project: &dyn Folder, declared: &Declared) -> (Vec<String>, String) {
+fn with_pip(
+    project: &dyn Folder,
+    declared: &Declared,
+    install_tools: Option<&str>,
+) -> (Vec<String>, String) {
     let sets: Vec<_> = declared
         .runtime
         .iter()
@@ -326,6 +382,7 @@ fn with_pip(project: &dyn Folder, declared: &Declared) -> (Vec<String>, String) 
     let create = conda.map_or("python3 -m venv .venv", |_| CONDA);
     let without_own = with_arguments(WITHOUT_OWN_PROJECTS, declared.files.clone());
     let mut lines = vec![WITH_PIP.to_owned(), create.to_owned(), without_own];
+    lines.extend(install_tools.map(|install| format!("({install}) >/dev/null 2>&1 &")));
     let local = declared.local_projects(project);
     let is_local = |one: &String| {
         let mut names = local.iter().filter_map(|(_, inner)| inner.name.as_deref());
@@ -356,6 +413,11 @@ fn with_pip(project: &dyn Folder, declared: &Declared) -> (Vec<String>, String) 
     arguments.retain(|one| !is_local(one));
     arguments.push("pytest".to_owned());
     lines.push(line("packages install", arguments.clone()));
+    // It may have failed only because pip was upgraded meanwhile.
+    lines.extend(
+        install_tools
+            .map(|install| format!("wait $! || {{ rm -rf .venv/build-tools; {install}; }}")),
+    );
     all.extend(arguments);
     all.extend((!declared.build_tools.is_empty()).then(|| "--editable=.".to_owned()));
     all.extend(local.iter().map(|(path, _)| format!("--editable={path}")));

@@ -2,6 +2,7 @@
 
 mod declared;
 mod install;
+mod plain;
 
 use super::support::{
     Build, Builds, Changed, Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installed,
