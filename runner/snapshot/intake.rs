@@ -1,9 +1,6 @@
 //! One file's way into a snapshot: searched for credentials, hashed and staged in a single read.
 
-use std::fs::{File, Permissions};
 use std::io::{self, Read, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
-use std::path::Path;
 
 use sha1::Digest as _;
 
@@ -113,25 +110,7 @@ impl Listed {
     }
 
     /// Reads the file's bytes. No chunk is written before it has been searched.
-    pub fn take_in(&mut self, source: impl Read, context: &Context) -> Result<(), ReadFault> {
-        self.read(source, None, context)
-    }
-
-    /// For a file that nothing writes any more, and that may itself become the object.
-    pub fn take_in_place(&mut self, place: &Path, context: &Context) -> Result<(), ReadFault> {
-        let file = File::open(place).map_err(ReadFault::Unreadable)?;
-        // No set-user-id bit may reach the store, or a backup of it.
-        let permissions = Permissions::from_mode(self.mode.permissions());
-        file.set_permissions(permissions).map_err(storing)?;
-        self.read(file, Some(place), context)
-    }
-
-    fn read(
-        &mut self,
-        mut source: impl Read,
-        place: Option<&Path>,
-        context: &Context,
-    ) -> Result<(), ReadFault> {
+    pub fn take_in(&mut self, mut source: impl Read, context: &Context) -> Result<(), ReadFault> {
         let mut scanner = FileScanner::new(context.secrets, &self.path);
         let mut hasher = blob_hasher(self.size);
         // No commit is compared with a package's files.
@@ -140,7 +119,7 @@ impl Listed {
         let mut chunk =
             vec![0; usize::try_from(self.size).map_or(CHUNK_BYTES, |size| size.min(CHUNK_BYTES))];
         let mut spill = match context.staging {
-            Some(staging) if place.is_none() && self.size > CHUNK_BYTES as u64 => {
+            Some(staging) if self.size > CHUNK_BYTES as u64 => {
                 Some(staging.create().map_err(storing)?)
             }
             _ => None,
@@ -195,13 +174,7 @@ impl Listed {
                 staging.keep(id, path)
             }
             (Some(_), Some((_, path))) => std::fs::remove_file(path).map_err(storing)?,
-            (Some(staging), None) => match place {
-                Some(place) if staging.needs(id, self.size) => {
-                    staging.keep_in_place(id, place.to_owned())
-                }
-                Some(_) => {}
-                None => staging.add(id, &chunk).map_err(storing)?,
-            },
+            (Some(staging), None) => staging.add(id, &chunk).map_err(storing)?,
             (None, _) => {}
         }
         self.content = Content::Hashed {

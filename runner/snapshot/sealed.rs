@@ -3,6 +3,7 @@
 //! without which every compiled `.pyc` beside them would be void.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -167,7 +168,7 @@ impl<'a> TreeBuilder<'a> {
     }
 
     /// For a regular file at this path in `folder`, which is the same for all. They are read side by side when the
-    /// tree is sealed, and must stay until it is stored.
+    /// tree is sealed.
     pub fn add_in_place(
         &mut self,
         folder: &Path,
@@ -267,8 +268,10 @@ impl<'a> TreeBuilder<'a> {
         let all = files.par_iter_mut().with_max_len(8);
         all.filter(|file| file.content == Content::Unread)
             .try_for_each(|file| {
-                let place = self.on_disk.join(file.path.as_path());
-                file.take_in_place(&place, &self.context)
+                let content = File::open(self.on_disk.join(file.path.as_path()))
+                    .map_err(ReadFault::Unreadable);
+                content
+                    .and_then(|content| file.take_in(content, &self.context))
                     .map_err(into_error)
             })?;
         seal(files, self.folders, None, modified, &self.context)

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Context as _;
 use rayon::prelude::*;
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Objects;
 use crate::model::{Digest, Result};
@@ -21,22 +20,8 @@ pub struct Staging {
     pub(super) objects: Objects,
     folder: PathBuf,
     next_name: AtomicU64,
-    waiting: Mutex<HashMap<Digest, Waiting>>,
+    waiting: Mutex<HashMap<Digest, PathBuf>>,
     pin: File,
-}
-
-enum Waiting {
-    Staged(PathBuf),
-    /// A file that an ended sandbox wrote. The store gets a second name for it, and not a copy.
-    InPlace(PathBuf),
-}
-
-impl Waiting {
-    fn path(&self) -> &Path {
-        match self {
-            Self::Staged(path) | Self::InPlace(path) => path,
-        }
-    }
 }
 
 impl Staging {
@@ -61,7 +46,7 @@ impl Staging {
         let _ = crate::machine::remove_tree(&self.folder);
     }
 
-    fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, Waiting>> {
+    fn waiting(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, PathBuf>> {
         crate::machine::locked(&self.waiting)
     }
 
@@ -89,12 +74,7 @@ impl Staging {
     }
 
     pub(super) fn keep(&self, id: Digest, path: PathBuf) {
-        self.waiting().insert(id, Waiting::Staged(path));
-    }
-
-    /// The file must stay as it is until it is published.
-    pub(super) fn keep_in_place(&self, id: Digest, path: PathBuf) {
-        self.waiting().insert(id, Waiting::InPlace(path));
+        self.waiting().insert(id, path);
     }
 
     pub(super) fn add(&self, id: Digest, bytes: &[u8]) -> io::Result<()> {
@@ -108,17 +88,19 @@ impl Staging {
 
     pub(super) fn blob(&self, id: Digest) -> Result<Vec<u8>> {
         match self.waiting().get(&id) {
-            Some(waiting) => Ok(fs::read(waiting.path()).context("reading a staged file")?),
+            Some(path) => Ok(fs::read(path).context("reading a staged file")?),
             None => self.objects.blob(id),
         }
     }
 
     /// The caller checks the bytes against the id.
     pub(super) fn open(&self, id: Digest) -> io::Result<File> {
-        File::open(self.waiting().get(&id).map_or_else(
-            || self.objects.path(id),
-            |waiting| waiting.path().to_owned(),
-        ))
+        File::open(
+            self.waiting()
+                .get(&id)
+                .cloned()
+                .unwrap_or_else(|| self.objects.path(id)),
+        )
     }
 
     /// Puts a new cache file in the place of the old one.
@@ -139,10 +121,8 @@ impl Staging {
     /// Moves what is waiting into the store.
     pub(super) fn publish(&self) -> io::Result<()> {
         let waiting = Vec::from_iter(std::mem::take(&mut *self.waiting()));
-        let waiting = waiting
-            .into_par_iter()
-            .with_min_len(MIN_OBJECTS_FOR_A_THREAD);
-        waiting.try_for_each(|(id, waiting)| self.publish_one(id, &waiting))
+        let waiting = waiting.par_iter().with_min_len(MIN_OBJECTS_FOR_A_THREAD);
+        waiting.try_for_each(|(id, staged)| self.publish_one(*id, staged))
     }
 
     /// Stores the trees in the order given, so that a crash leaves only those up to one of them.
@@ -150,32 +130,14 @@ impl Staging {
         let all = trees.par_iter().with_min_len(MIN_OBJECTS_FOR_A_THREAD);
         all.try_for_each(|(id, body)| self.add(*id, body))?;
         trees.iter().try_for_each(|(id, _)| {
-            let waiting = self.waiting().remove(id);
-            waiting.map_or(Ok(()), |waiting| self.publish_one(*id, &waiting))
+            let staged = self.waiting().remove(id);
+            staged.map_or(Ok(()), |staged| self.publish_one(*id, &staged))
         })
     }
 
-    fn publish_one(&self, id: Digest, waiting: &Waiting) -> io::Result<()> {
-        let object = self.objects.path(id);
-        let staged = match waiting {
-            Waiting::Staged(staged) => staged,
-            Waiting::InPlace(file)
-                if with_parent(&object, || fs::hard_link(file, &object)).is_ok() =>
-            {
-                return Ok(());
-            }
-            Waiting::InPlace(file) => {
-                let (mut copy, staged) = self.create()?;
-                io::copy(&mut File::open(file)?, &mut copy)?;
-                &{ staged }
-            }
-        };
-        // One that another process has stored meanwhile may be a cached layer's file too, which would then look changed.
-        match renameat_with(CWD, staged, CWD, &object, RenameFlags::NOREPLACE) {
-            Ok(()) => Ok(()),
-            Err(_) if self.objects.has(id, staged.metadata()?.len()) => Ok(()),
-            Err(_) => with_parent(&object, || fs::rename(staged, &object)),
-        }
+    fn publish_one(&self, id: Digest, staged: &Path) -> io::Result<()> {
+        let path = self.objects.path(id);
+        with_parent(&path, || fs::rename(staged, &path))
     }
 
     /// Makes all that was published outlast a power cut, whichever capture stored it.

@@ -1,4 +1,4 @@
-//! A native step's own files become its layer, and the store's objects.
+//! A native step's own files become its layer's cached copy.
 
 use crate::support::World;
 
@@ -10,14 +10,14 @@ tests![
 const PASSWORD: &str = "hunter-of-the-second-kind";
 /// All that a stored tree cannot hold.
 const ODDITIES: &str = r#"mkdir -p deps/empty deps/locked spare && cd deps
-seq 9 > plain && echo 1 > one.py && touch -d @1000000 one.py
+seq 9 > plain && ls -i plain > inode && echo 1 > one.py && touch -d @1000000 one.py
 echo 2 > setuid && chmod 4711 setuid
 echo 3 > locked/secret && chmod 0 locked/secret && chmod 100 locked
 echo 4 > first && ln first second && ln first ../spare/third
 echo 5 > build-script-a && chmod +x build-script-a && ln build-script-a build_script_a
 mkfifo pipe && ln -s plain link
 python3 -c 'import os; [os.setxattr(path, "user.note", b"x") for path in ("plain", "empty")]'"#;
-const DESCRIBE: &str = r#"find deps ! -type l -printf '%p %y %m %U %T@\n' -o -printf '%p %l\n' | sort
+const DESCRIBE: &str = r#"find deps ! -type l -printf '%p %y %m %n %U %T@\n' -o -printf '%p %l\n' | sort
 cat deps/locked/secret deps/second deps/link
 find deps -samefile deps/first -o -samefile deps/build-script-a | sort
 python3 -c 'import os; print(os.listxattr("deps/plain"), os.listxattr("deps/empty"))'
@@ -37,16 +37,14 @@ fn a_layer_is_the_same_whether_it_was_adopted_or_unpacked(world: &World) {
         &format!("{ODDITIES}\necho _authToken={start}\"{end}\" > .npmrc"),
     );
     let adopted = world.run(&[DESCRIBE]).passes();
-    let names =
-        r#"find "$PROCTOR_HOME" -samefile "$PROCTOR_HOME"/bases/*-setup/*/tree/deps/plain | wc -l"#;
-    assert_eq!(world.sh(names), "2");
-    assert_eq!(world.sh(r#"find "$PROCTOR_HOME" -type f -perm /6000"#), "");
+    let is_the_steps_own =
+        r#"cd "$PROCTOR_HOME"/bases/*-setup/*/tree/deps && ls -i plain | cmp - inode"#;
+    world.sh(is_the_steps_own);
     assert_eq!(world.stored_files_with(PASSWORD), "");
     world.proctor(&["store", "check"]).exits(0);
 
     world.sh(r#"rm -r "$PROCTOR_HOME"/bases"#);
     let unpacked = world.run(&[DESCRIBE, "--again"]).passes();
-    assert_eq!(world.sh(names), "1");
     assert_eq!(adopted.tail(), unpacked.tail());
     assert!(adopted.tail().contains("deps/setuid f 755"), "{adopted}");
 }
@@ -55,13 +53,6 @@ fn an_edit_to_an_adopted_layer_is_never_tested(world: &World) {
     declare(world, "mkdir deps && echo 1 > deps/number");
     let run = || world.run(&["cat deps/number", "--again"]);
     assert_eq!(run().passes().tail(), "1\n");
-    let file = r#""$(echo "$PROCTOR_HOME"/bases/*-setup/*/tree/deps/number)""#;
-    world.sh(&format!("chmod +x {file}"));
-    assert_eq!(run().passes().tail(), "1\n");
-
-    world.sh(r#"rm -r "$PROCTOR_HOME"/bases "$PROCTOR_HOME"/caches "$PROCTOR_HOME"/objects"#);
-    run().passes();
-    world.sh(&format!("echo 2 > {file}"));
-    run().blocked("evidence_expired");
+    world.sh(r#"cd "$PROCTOR_HOME"/bases/*-setup/*/tree && echo 2 > deps/number"#);
     assert_eq!(run().passes().tail(), "1\n");
 }

@@ -1,7 +1,7 @@
 //! Turns the files that a setup step wrote into its layer's cached copy, without writing them again.
 //!
 //! That copy must equal one that was unpacked. So whatever a stored tree cannot hold goes: other entries, permissions,
-//! times, extended attributes, and second names within the layer.
+//! times, extended attributes, and second names.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirEntry, Permissions};
@@ -75,15 +75,15 @@ impl<'a> Sorter<'a> {
         Ok(kept)
     }
 
-    /// A file has had its permissions set as it was read.
     fn keep(&self, entry: &DirEntry, item: &Item, names: &mut Vec<u8>) -> io::Result<bool> {
-        if matches!(item.kind, ItemKind::Folder) {
+        let ItemKind::File(stored) = item.kind else {
             return Ok(true);
-        }
+        };
         if !entry.file_type()?.is_file() || !locked(&self.inodes).insert(entry.ino()) {
             return Ok(false);
         }
         let path = entry.path();
+        fs::set_permissions(&path, Permissions::from_mode(stored.mode.permissions()))?;
         remove_attributes(&path, names)?;
         let time = Timespec {
             tv_sec: item.modified.unwrap_or_default().cast_signed(),

@@ -254,7 +254,7 @@ fn folders_of(root: &Path, items: &[Item]) -> Vec<PathBuf> {
     [root.to_owned()].into_iter().chain(inner).collect()
 }
 
-/// A layer's files belong to the check's user, so they need no id-mapped mount.
+/// Layers are copies, so they can simply belong to the check's user. Nothing links them to the store.
 fn write_layer(
     root: &Path,
     items: &[Item],
