@@ -9,6 +9,8 @@ tests![
     uv_mends_an_environment_that_lacks_the_test_group,
     a_plain_project_is_installed_in_one_step_or_else_put_on_the_path,
     poetry_installs_and_its_environment_outside_the_tree_is_found,
+    a_build_never_leaves_an_empty_copy_of_the_source_to_be_tested,
+    a_package_that_reads_its_own_metadata_is_installed_though_pytest_is_there,
     a_named_conda_environment_is_found,
     an_installed_version_that_is_not_the_declared_one_is_not_used,
     requirements_may_name_other_files_and_the_trees_own_projects,
@@ -125,17 +127,63 @@ fn a_plain_project_is_installed_in_one_step_or_else_put_on_the_path(world: &Worl
         .says("only put on the path");
 }
 
+fn a_build_never_leaves_an_empty_copy_of_the_source_to_be_tested(world: &World) {
+    let _registry = machine_with_index(world);
+    world.write("pyproject.toml", "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'
+        [project]\nname = 'shop'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['pytest']
+        [tool.uv]\nenvironments = [\"sys_platform == 'linux'\"]");
+    world.write("hatch.toml", "[build.targets.wheel]\npackages = ['src/shop', 'lib/till']\nforce-include.'copied/scales' = 'scales'");
+    for package in ["lib/till", "copied/scales"] {
+        world.write(format!("{package}/__init__.py"), "ANSWER = 42\n");
+    }
+    world.sh("uv lock -q");
+    let run = |code: &str| {
+        world.run(&[
+            "--setup",
+            "--env",
+            "UV_NO_EDITABLE=1",
+            &format!("python -c '{code}'"),
+        ])
+    };
+    run("from till import ANSWER").passes();
+    run("import scales")
+        .outcomes(&["failed"])
+        .says("No module named");
+}
+
+fn a_package_that_reads_its_own_metadata_is_installed_though_pytest_is_there(world: &World) {
+    let registry = machine_with_index(world);
+    world.write("pyproject.toml", format!("{FLIT}[project]\nname = 'shop'\nversion = '1'\ndescription = ''\ndependencies = ['six', 'pytest']"));
+    world.sh("mv src/shop . && uv lock -q && uv venv -q && uv pip install -q pytest six");
+    let module = r#"ANSWER = 42
+from importlib.metadata import version
+__version__ = version("shop")"#;
+    world.write("shop/__init__.py", module);
+    world.run(&["python -m pytest"]).passes().has(
+        "/checks/0/layers/0/hosts",
+        serde_json::json!([registry.address]),
+    );
+    world.write("shop/__init__.py", "ANSWER = 42");
+    world
+        .run(&["python -m pytest"])
+        .passes()
+        .has("/environment/setup", serde_json::json!([]));
+}
+
 fn poetry_installs_and_its_environment_outside_the_tree_is_found(world: &World) {
     let registry = machine_with_index(world);
     let project = format!(
         "[build-system]\nrequires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'
-        [tool.poetry]\nname = 'shop'\nversion = '1.5'\nscripts.shop = 'shop:main'\ndependencies = {{ python = '^3.11', six = '*' }}
+        [tool.poetry]\nname = 'shop'\nversion = '1.5'\ndependencies = {{ python = '^3.11', six = '*' }}
         group.dev.dependencies.pytest = '*'\nsource = [{{ name = 'ours', url = '{}/simple' }}]",
         registry.url
     );
     world.write("pyproject.toml", project);
     world.set("POETRY_KEYRING_ENABLED", "false");
-    world.write("tests/test_installed.py", INSTALLED);
+    world.write(
+        "tests/test_installed.py",
+        INSTALLED.split(" and ").next().unwrap(),
+    );
     world.sh("poetry install -q && mv ~/.cache ~/away");
     world.commit();
     sets_up_once(world, &registry, 2);

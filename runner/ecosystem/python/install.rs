@@ -1,69 +1,21 @@
-//! Making a virtual environment for a project, and seeing whether the one at hand will do.
+//! Making a virtual environment for a project.
 
-use std::path::Path;
-
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE;
 use serde_json::Value;
 
-use super::declared::{DEFAULT_BUILD_TOOLS, Declared, Kind, Set, local_path, name_of};
-use super::plain::modules_if_plain;
-use crate::ecosystem::support::{
-    Folder, HostFolder, Install, LATEST_RELEASE, Probe, Script, folder, with_arguments,
-};
-use crate::model::{Command, Digest, PathPatterns, Result};
+use super::declared::{Declared, Kind, Set, local_path, name_of};
+use super::editable::{build_script, build_tools};
+use super::plain::{Manager, modules_if_plain};
+use super::step::{MANIFESTS, PROSE, line};
+use crate::ecosystem::support::{Folder, Install, Script, with_arguments};
+use crate::model::{PathPatterns, Result};
 
 const ENVIRONMENT: &str = ".venv";
-const MANIFESTS: &str = "pyproject.toml setup.cfg *requirements*.txt **/requirements/*.txt *constraints*.txt *.whl \
-    .python-version uv.lock uv.toml poetry.lock poetry.toml environment.y*ml";
-/// A manifest names these, and tools stop if they are absent.
-const PROSE: &str =
-    "README* readme* Readme* LICEN[CS]E* COPYING* NOTICE* AUTHORS* CHANGE* HISTORY* NEWS* py.typed";
-const VERSION_FILES: &str = "__init__.py *version*.py __about__.py about.py VERSION* version.txt";
-/// C may include a file of any name.
-const EXTENSION_SOURCES: &str = "* !*.py !*.md !*.rst !**/tests/** !**/docs/** *.c *.cc *.cpp *.cxx *.h *.hpp *.pyx *.pxd *.pxi";
-const BUILT: &str = "*.so _version.py version.py __version__.py";
 const CONDA_FILES: [&str; 2] = ["environment.yml", "environment.yaml"];
-/// Their builds need the whole source, and often the packages of another ecosystem.
-const COMPILING_BACKENDS: [&str; 3] = ["maturin", "meson", "scikit_build"];
 
-/// Arguments: the command's program, which may have an interpreter of its own, and the requirements that must be met.
-/// A name that ends in `=src` must also lead to this very source. No installed package may differ from the lock.
-const PROBE: &str = r#"python=$(sed -n '1s|^#!\(/[^ ]*python[0-9.]*\)$|\1|p' "$(command -v "$1")" 2>/dev/null)
-shift
-command -v "${python:=python3}" || exit 1
-"$python" - "$@" <<'PYTHON'
-import os, pathlib, re, sys
-try:
-    from importlib.metadata import distribution, distributions
-except ImportError:
-    sys.exit(0)
-try:
-    from packaging.requirements import Requirement
-except ImportError:
-    Requirement = None
-def is_editable(found):
-    return '"editable"' in (found.read_text("direct_url.json") or "")
-for wanted in sys.argv[1:]:
-    if wanted.endswith("=src"):
-        assert os.path.realpath("src") in map(os.path.realpath, sys.path) or is_editable(distribution(wanted[:-4]))
-        continue
-    found = distribution(re.match(r"[\w.-]+", wanted)[0])
-    assert not Requirement or is_editable(found) or Requirement(wanted).specifier.contains(found.version, True)
-here = pathlib.Path.cwd()
-locks = [folder / name for folder in [here, *here.parents] for name in ("uv.lock", "poetry.lock")]
-text = next((lock.read_text("utf-8") for lock in locks if lock.is_file()), "")
-def plain(name):
-    return re.sub(r"[-_.]+", "-", name or "").lower()
-locked = {(plain(name), version) for name, version in re.findall(r'(?m)^name = "(.*)"\nversion = "(.*)"', text)}
-names = {name for name, _ in locked} - {"pip", "setuptools", "wheel"}
-for found in distributions() if locked else ():
-    name = plain(found.metadata["Name"])
-    assert name not in names or (name, distribution(name).version) in locked or is_editable(found)
-PYTHON"#;
 /// A tool that the machine lacks is fetched for this step alone.
 const START: &str = r#"set -e
 export PIP_DISABLE_PIP_VERSION_CHECK=1 UV_LINK_MODE=copy
+unset UV_NO_EDITABLE
 borrow() {
     command -v "$1" >/dev/null || { python3 -m venv /tmp/tool && /tmp/tool/bin/python -m pip install --quiet "$1"; }
     PATH=$PATH:/tmp/tool/bin
@@ -93,115 +45,30 @@ const CONDA: &str = r#"if conda=$(command -v micromamba || command -v mamba || c
 else
     python3 -m venv .venv
 fi"#;
+/// pip would use one core. A package may hold files that are not meant to compile.
+const COMPILE: &str =
+    ".venv/bin/python -m compileall -qq -j0 .venv/lib/*/site-packages >/dev/null 2>&1 || true";
 const WITH_PYTEST: &str = r#"[ -x .venv/bin/pytest ] ||
     .venv/bin/python -c 'from importlib.util import find_spec; exit(not find_spec("pytest"))' || packages install pytest"#;
 /// Arguments: the project's name, and the folders to put ahead of the installed packages. pytest's own dependencies are
 /// projects too, so a published copy may be among those.
 const ON_THE_PATH: &str = r#"published=$(.venv/bin/python - "$@" <<'PYTHON'
-import os, sys, sysconfig
+import os, re, sys, sysconfig
 site = sysconfig.get_path("purelib")
 own = [os.path.abspath(os.path.join(project, inner)) for project in sys.argv[2:] for inner in ("src", ".")]
 place = "next((at for at, path in enumerate(__import__('sys').path) if path.endswith('-packages')), 0)"
 with open(site + "/proctor.pth", "w") as file:
     print("import sys; at = %s; sys.path[at:at] = %a" % (place, own), file=file)
 for entry in os.listdir(site):
-    before, _, version = entry.lower().replace("_", "-").replace(".", "-").partition(sys.argv[1] + "-")
+    name = re.sub(r"[-_.]+", "-", re.split(r"-\d", entry)[0]).lower()
     origin = os.path.join(site, entry, "direct_url.json")
-    if entry.endswith("-info") and not before and version[:1].isdigit():
-        print("" if os.path.isfile(origin) and b'"editable"' in open(origin, "rb").read() else entry)
+    if entry.endswith("-info") and name == sys.argv[1]:
+        print("" if os.path.isfile(origin) and re.search(r'"editable": *true', open(origin).read()) else entry)
 PYTHON
 )
 [ -z "$published" ] || remove "$1""#;
 const ONLY_ON_THE_PATH: &str =
     "echo 'proctor: trying without the project itself, which is then only put on the path.'";
-/// Gives the projects their metadata, entry points and extensions. They are on the path in any case, but
-/// without its extensions a project may fall back to other code.
-const BUILD: &str = r#"tools=$PWD/.venv/build-tools
-export PYTHONPATH="$tools" PATH="$PATH:$tools/bin"
-for project; do
-    set -- --no-deps --no-build-isolation --editable "$project"
-    if .venv/bin/python -c 'import pip' 2>/dev/null; then
-        .venv/bin/python -m pip install --disable-pip-version-check --no-index --use-pep517 "$@"
-    else
-        uv pip install --python .venv/bin/python --no-cache "$@"
-    fi || {
-        [ -z "$has_extensions" ] || exit 1
-        echo "proctor: $project could not be built without its source, so it is only put on the path."
-    }
-done"#;
-/// For build tools that would ask git, which a step does not have.
-const VERSION_FROM_GIT: &str = r#"export SETUPTOOLS_SCM_PRETEND_VERSION="$version" PDM_BUILD_SCM_VERSION="$version"
-export POETRY_DYNAMIC_VERSIONING_BYPASS="$version" UV_DYNAMIC_VERSIONING_BYPASS="$version"
-[ ! -d .venv/build-tools/setuptools_git_versioning ] && [ ! -e .venv/build-tools/setuptools_git_versioning.py ] ||
-    echo "Version: $version" >PKG-INFO"#;
-
-fn line(program: &str, words: impl IntoIterator<Item = String>) -> String {
-    format!("{program} {}", Command::Argv(words.into_iter().collect()))
-}
-
-pub fn probes(project: &dyn Folder, words: &[String]) -> Vec<Probe> {
-    let declared = Declared::of(project);
-    let runs = |runner: &str| words.iter().any(|word| word == runner);
-    // A developers' list has much that tests can do without.
-    let mut for_tests = declared.for_tests();
-    for_tests.retain(|set| set.is_for_tests() && runs("pytest"));
-    let needed = declared.requirements(declared.runtime.iter().chain(for_tests));
-    let is_plain = |requirement: &&String| !requirement.contains([';', '/', ':']);
-    let mut names: Vec<_> = needed.iter().filter(is_plain).cloned().collect();
-    names.retain(|name| name.starts_with(char::is_alphanumeric));
-    names.extend(runs("pytest").then(|| "pytest".to_owned()));
-    let local = declared.local_projects(project).into_iter();
-    names.extend(local.filter_map(|(_, inner)| Some(format!("{}=src", inner.name?))));
-    let runs_tests = runs("pytest") || runs("unittest");
-    let builds = runs("install") || runs("build_ext");
-    if runs_tests && !builds && lacks_built_files(project, &declared) {
-        return vec![Probe::new("exit 1")];
-    } else if runs_tests && !builds && needs_itself(project, &declared) {
-        names.extend(declared.name.map(|name| format!("{name}=src")));
-    }
-    let is_needed = !names.is_empty();
-    let program = words.first().filter(|first| *first == "pytest");
-    names.insert(0, program.map_or("python3", String::as_str).to_owned());
-    Vec::from_iter(is_needed.then(|| Probe::new(with_arguments(PROBE, names))))
-}
-
-/// An install puts these beside the source, where git ignores them. An extension that the host built may be stale.
-fn lacks_built_files(project: &dyn Folder, declared: &Declared) -> bool {
-    let places = [
-        "/tool/setuptools_scm/write_to",
-        "/tool/setuptools_scm/version_file",
-        "/tool/hatch/build/hooks/vcs/version-file",
-    ];
-    let mut version_files = places
-        .iter()
-        .filter_map(|place| declared.manifest.pointer(place)?.as_str());
-    version_files.any(|file| !project.has(file)) || has_extensions(project, declared)
-}
-
-fn has_extensions(project: &dyn Folder, declared: &Declared) -> bool {
-    project.hint("setup.py").contains("ext_modules")
-        || declared
-            .manifest
-            .pointer("/tool/setuptools/ext-modules")
-            .is_some()
-}
-
-/// Whether tests find the source only once it is installed.
-fn needs_itself(project: &dyn Folder, declared: &Declared) -> bool {
-    let settings = ["pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg"];
-    let hooks = ["conftest.py", "tests/conftest.py", "tests/__init__.py"];
-    let is_python =
-        |name: &String| name.ends_with(".py") || project.has(&format!("src/{name}/__init__.py"));
-    !declared.build_tools.is_empty()
-        && project.names_in("src").iter().any(is_python)
-        && !project.has("src/__init__.py")
-        && !settings
-            .iter()
-            .any(|file| project.hint(file).contains("pythonpath"))
-        && !hooks
-            .iter()
-            .any(|file| project.hint(file).contains("sys.path"))
-}
 
 pub fn install(project: &dyn Folder) -> Result<Option<Install>> {
     let declared = Declared::of(project);
@@ -210,17 +77,25 @@ pub fn install(project: &dyn Folder) -> Result<Option<Install>> {
         .pointer("/tool/poetry/dependencies")
         .is_some();
     let lock: Value = toml::from_str(&project.hint("uv.lock")).unwrap_or_default();
-    let has_uv = project.has("uv.lock");
-    let has_poetry = !has_uv && (project.has("poetry.lock") || is_poetry);
-    let mut projects = own_projects(project, &declared, has_uv.then_some(&lock));
+    let manager = if project.has("uv.lock") {
+        Manager::Uv
+    } else if project.has("poetry.lock") || is_poetry {
+        Manager::Poetry
+    } else {
+        Manager::Pip
+    };
+    let mut projects = own_projects(
+        project,
+        &declared,
+        (manager == Manager::Uv).then_some(&lock),
+    );
     let on_the_path: Vec<_> = projects
         .iter()
         .filter(|path| *path != ".")
         .cloned()
         .collect();
     let is_alone = projects == ["."];
-    let modules =
-        modules_if_plain(project, &declared).filter(|_| is_alone && (has_uv || has_poetry));
+    let modules = modules_if_plain(project, &declared, manager).filter(|_| is_alone);
     if modules.is_some() {
         projects.clear();
     }
@@ -232,20 +107,20 @@ pub fn install(project: &dyn Folder) -> Result<Option<Install>> {
             build_tools,
         )
     });
-    let (mut lines, by_hand) = if has_uv {
-        with_uv(project, &declared, &lock, modules.is_some())
-    } else if has_poetry {
-        with_poetry(&declared, modules.is_some())
-    } else {
-        with_pip(project, &declared, install_tools.as_deref())
+    let (mut lines, by_hand) = match manager {
+        Manager::Uv => with_uv(project, &declared, &lock, modules.is_some()),
+        Manager::Poetry => with_poetry(&declared, modules.is_some()),
+        Manager::Pip => with_pip(project, &declared, install_tools.as_deref()),
     };
-    lines.extend(install_tools.filter(|_| has_uv || has_poetry));
+    lines.extend(install_tools.filter(|_| manager != Manager::Pip));
     lines.push(WITH_PYTEST.to_owned());
     let name = name_of(declared.name.as_deref().unwrap_or_default());
     lines.push(with_arguments(
         ON_THE_PATH,
         [name, ".".to_owned()].into_iter().chain(on_the_path),
     ));
+
+    lines.extend((manager == Manager::Pip).then(|| COMPILE.to_owned()));
 
     let output = PathPatterns::exactly(&project.path(ENVIRONMENT));
     let mut fetch = Script::new(
@@ -412,7 +287,7 @@ fn with_pip(
     }
     arguments.retain(|one| !is_local(one));
     arguments.push("pytest".to_owned());
-    lines.push(line("packages install", arguments.clone()));
+    lines.push(line("packages install --no-compile", arguments.clone()));
     // It may have failed only because pip was upgraded meanwhile.
     lines.extend(
         install_tools
@@ -431,104 +306,9 @@ fn with_pip(
     )
 }
 
-fn build_tools(project: &dyn Folder, projects: &[String]) -> Vec<String> {
-    let mut tools = Vec::new();
-    for path in projects {
-        let text = project.hint(&format!("{path}/pyproject.toml"));
-        let manifest: Value = toml::from_str(&text).unwrap_or_default();
-        match manifest["build-system"]["requires"].as_array() {
-            Some(listed) => {
-                tools.extend(listed.iter().filter_map(Value::as_str).map(str::to_owned))
-            }
-            None => tools.extend(DEFAULT_BUILD_TOOLS.map(str::to_owned)),
-        }
-    }
-    // Their backends ask for these only once they are running.
-    let has = |name: &str| tools.iter().any(|tool| name_of(tool) == name);
-    let late = [("hatchling", "editables"), ("setuptools", "wheel")];
-    let late: Vec<_> = late.into_iter().filter(|(tool, _)| has(tool)).collect();
-    tools.extend(late.into_iter().map(|(_, more)| more.to_owned()));
-    tools.sort();
-    tools.dedup();
-    tools
-}
-
-/// It sees as little as it can, since each edit to what it sees runs it again.
-fn build_script(project: &dyn Folder, declared: &Declared, projects: Vec<String>) -> Script {
-    let backend = declared.manifest["build-system"]["build-backend"].to_string();
-    if COMPILING_BACKENDS.iter().any(|name| backend.contains(name)) {
-        let message = format!(
-            "proctor: {backend} builds from the whole source. Do that in the check's command, with a [setup] table for its tools."
-        );
-        return Script::new(line("echo", [message]) + "; exit 1", "", "", "");
-    }
-    let manifest = &declared.manifest;
-    let version = manifest
-        .pointer("/project/version")
-        .or(manifest.pointer("/tool/poetry/version"));
-    let has_extensions = has_extensions(project, declared);
-    let inputs = [
-        if has_extensions {
-            EXTENSION_SOURCES
-        } else {
-            ""
-        },
-        MANIFESTS,
-        "setup.py MANIFEST.in hatch.toml hatch_build.py",
-        if version.is_some() && projects.len() == 1 {
-            ""
-        } else {
-            VERSION_FILES
-        },
-    ];
-    let asks_git = |tool: &String| {
-        ["scm", "vcs", "versioning", "pdm"]
-            .iter()
-            .any(|word| tool.contains(word))
-    };
-    let mut script = with_arguments(BUILD, projects);
-    if has_extensions {
-        script.insert_str(0, "has_extensions=1\n");
-    }
-    if declared.build_tools.iter().any(asks_git) {
-        script = format!("version={LATEST_RELEASE}\n{VERSION_FROM_GIT}\n{script}");
-    }
-    let mut script = Script::new(script, &inputs.join(" "), &format!("*.py {PROSE}"), BUILT);
-    // A project of one module keeps its version there.
-    let module = declared.name.iter().filter(|_| version.is_none());
-    script
-        .inputs
-        .extend(module.map(|name| format!("{}.py", name_of(name).replace('-', "_"))));
-    script
-}
-
 pub fn is_workspace(project: &dyn Folder) -> bool {
     project.has("uv.lock")
         && project
             .hint("pyproject.toml")
             .contains("[tool.uv.workspace]")
-}
-
-/// Poetry and Pipenv name a project's environment by a digest of its path.
-pub fn kept_outside(project: &dyn Folder, path: &Path) -> Vec<(HostFolder, String)> {
-    let tag =
-        |path: &Path| URL_SAFE.encode(&Digest::of(path.as_os_str().as_encoded_bytes()).0[..6]);
-    let poetry = format!("*-{}-py*", tag(path));
-    let pipenv = format!("*-{}", tag(&path.join("Pipfile")));
-    let mut places = Vec::new();
-    if project.has("pyproject.toml") {
-        let homes = [
-            folder("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs", ""),
-            folder("POETRY_CACHE_DIR", ".cache/pypoetry", "virtualenvs"),
-            folder("XDG_CACHE_HOME", ".cache", "pypoetry/virtualenvs"),
-        ];
-        places.extend(homes.map(|home| (home, poetry.clone())));
-    }
-    if project.has("Pipfile") {
-        places.push((
-            folder("WORKON_HOME", ".local/share/virtualenvs", ""),
-            pipenv,
-        ));
-    }
-    places
 }

@@ -1,8 +1,11 @@
 //! Python, with pip, uv and Poetry.
 
 mod declared;
+mod editable;
 mod install;
 mod plain;
+mod present;
+mod step;
 
 use super::support::{
     Build, Builds, Changed, Condition, Dependencies, Ecosystem, Edit, Folder, Host, Installed,
@@ -67,7 +70,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             marker: "pyvenv.cfg",
             variable: "VIRTUAL_ENV",
             usual_names: &[".venv", "venv"],
-            kept_outside: install::kept_outside,
+            kept_outside: present::kept_outside,
         }),
         project_files: &[
             "pyproject.toml",
@@ -80,7 +83,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         ],
         lock_files: &["uv.lock", "poetry.lock"],
         is_workspace: install::is_workspace,
-        probes: install::probes,
+        probes: present::probes,
         install: install::install,
         missing_signs: &[
             "no module named",

@@ -3,17 +3,35 @@
 use serde_json::Value;
 
 use super::declared::{Declared, name_of};
+use super::editable::has_extensions;
 use crate::ecosystem::support::{Folder, strings};
 
+const POETRY_BACKEND: &str = "poetry.core.masonry.api";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
+    Uv,
+    Poetry,
+    Pip,
+}
+
 /// The files that the backend looks for, and may find empty. `None` unless its settings are known to want no others.
-pub fn modules_if_plain(project: &dyn Folder, declared: &Declared) -> Option<Vec<String>> {
+pub fn modules_if_plain(
+    project: &dyn Folder,
+    declared: &Declared,
+    manager: Manager,
+) -> Option<Vec<String>> {
     let manifest = &declared.manifest;
     let tool = &manifest["tool"];
     let is_static = strings(manifest.pointer("/project/dynamic"))
         .next()
         .is_none();
     let name = name_of(declared.name.as_ref()?).replace('-', "_");
-    let (is_plain, packages) = match manifest["build-system"]["build-backend"].as_str()? {
+    let backend = manifest["build-system"]["build-backend"].as_str()?;
+    if !manager.can_install(declared, backend) {
+        return None;
+    }
+    let (is_plain, packages) = match backend {
         "flit_core.buildapi" => {
             let module = tool["flit"]["module"]["name"].as_str();
             let is_plain = has_only(&tool["flit"], "module sdist")
@@ -24,6 +42,7 @@ pub fn modules_if_plain(project: &dyn Folder, declared: &Declared) -> Option<Vec
             let build = &tool["hatch"]["build"];
             let wheel = &build["targets"]["wheel"];
             let is_plain = has_only(&tool["hatch"]["metadata"], "allow-direct-references")
+                && !project.has("hatch.toml")
                 && has_only(build, "targets")
                 && has_only(wheel, "packages");
             (
@@ -32,7 +51,7 @@ pub fn modules_if_plain(project: &dyn Folder, declared: &Declared) -> Option<Vec
             )
         }
         // What it calls dynamic comes from its own table.
-        "poetry.core.masonry.api" => (
+        POETRY_BACKEND => (
             is_plain_for_poetry(tool),
             packages_of_poetry(&tool["poetry"])?,
         ),
@@ -44,7 +63,7 @@ pub fn modules_if_plain(project: &dyn Folder, declared: &Declared) -> Option<Vec
     };
     if !is_plain
         || !has_only(&manifest["build-system"], "requires build-backend")
-        || project.has("setup.py")
+        || has_extensions(project, declared)
     {
         return None;
     }
@@ -57,6 +76,25 @@ pub fn modules_if_plain(project: &dyn Folder, declared: &Declared) -> Option<Vec
         return Some(vec![places.iter().find_map(module_at)?]);
     }
     packages.iter().map(module_at).collect()
+}
+
+impl Manager {
+    fn can_install(self, declared: &Declared, backend: &str) -> bool {
+        let needed = declared.requirements(declared.runtime.iter().chain(declared.for_tests()));
+        // Added afterwards, pytest could replace the project, if that is one of its own dependencies.
+        let has_pytest = needed.iter().any(|one| name_of(one) == "pytest");
+        let scripts = ["/project/scripts", "/tool/poetry/scripts"];
+        let has_scripts = scripts
+            .iter()
+            .any(|place| declared.manifest.pointer(place).is_some());
+        has_pytest
+            && match self {
+                Self::Uv => true,
+                // Poetry asks no backend, and its scripts do not start from a path with a space.
+                Self::Poetry => backend == POETRY_BACKEND && !has_scripts,
+                Self::Pip => false,
+            }
+    }
 }
 
 fn has_only(table: &Value, known: &str) -> bool {
