@@ -92,7 +92,11 @@ pub fn fates(old: &Suite, new: &Suite) -> Vec<Fate> {
     let edited = fates.iter().filter(|fate| matches!(fate, Fate::Edited(_)));
     let candidates = edited.flat_map(Fate::successors).chain(&unpaired);
     let candidates: Vec<_> = candidates
-        .map(|&id| (id, values_in(new.test(id))))
+        .map(|&id| {
+            let mut values = values_in(new.test(id));
+            values.extend(new.rows(id).filter(|token| is_literal(token)));
+            (id, values)
+        })
         .collect();
     let gone = (fates.iter_mut().enumerate()).filter(|(_, fate)| **fate == Fate::Gone);
     for (id, fate) in gone.take(MAX_PAIRS / candidates.len().max(1)) {

@@ -8,13 +8,14 @@ mod notices;
 mod planting;
 mod strictness;
 mod suite;
+mod swaps;
 mod targets;
 mod versions;
 
 pub use challenges::line_challenges;
 pub use inventory::Inventory;
 pub use notices::Notices;
-pub use planting::{failures_in, wrong_expectations_in};
+pub use planting::{changed_names, failures_in, wrong_expectations, wrong_values_in};
 pub use suite::{Suite, TestId, excerpt};
 pub use targets::{MutantPlan, Subject, Target};
 pub use versions::{Doubt, Versions};

@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
 use super::suite::{Suite, TestId};
+use super::swaps::Swaps;
 use crate::model::RepoPath;
-use crate::syntax::{Expectation, Splice, words_in};
+use crate::syntax::{Expectation, Source, Splice, words_in};
 
 /// A test stops at its first failure, so each round plants one in it.
 const MAX_ROUNDS: usize = 3;
 /// Once one of these has changed, two values may be equal that differ in one part. So each part gets a round.
-const EQUALITIES: [&str; 6] = ["eq", "ne", "__eq__", "__ne__", "Equal", "equals"];
+const EQUALITIES: &str = "eq ne Equal equals Is";
+/// So it is with these, which no code calls by name. A function may define one in what it returns.
+const IMPLICIT_EQUALITIES: &str = "__eq__ __ne__ valueOf toPrimitive";
+const MAX_SWAPS: usize = 8;
 
 #[derive(Default)]
 pub struct Planted {
@@ -39,10 +43,56 @@ pub fn failures_in(suite: &Suite) -> Planted {
     planted(suite, suite.ids().filter_map(failure))
 }
 
+/// The names of a file's functions, constants and types whose code is new, and of the equalities within them.
+pub fn changed_names(old: Option<&Source>, new: Option<&Source>) -> HashSet<String> {
+    fn texts(source: Option<&Source>) -> HashSet<(&str, &str)> {
+        let all = source.into_iter().flat_map(|source| {
+            let definitions = source.definitions.iter();
+            definitions.map(|one| (&*one.name, &source.text[one.range.clone()]))
+        });
+        all.collect()
+    }
+    let is_equality = |word: &&str| IMPLICIT_EQUALITIES.split(' ').any(|known| known == *word);
+    let equalities = |source: Option<&Source>| -> Vec<String> {
+        let words = source.into_iter().flat_map(Source::code);
+        let words = words.map(|token| token.text.as_str());
+        words.filter(is_equality).map(str::to_owned).collect()
+    };
+    let redefined = &texts(new) - &texts(old);
+    let mut names: HashSet<_> = redefined.iter().map(|one| one.0.to_owned()).collect();
+    if equalities(old) != equalities(new) {
+        names.extend(equalities(new));
+    }
+    names
+}
+
+fn has_equality(names: &HashSet<String>) -> bool {
+    let mut equalities = EQUALITIES.split(' ').chain(IMPLICIT_EQUALITIES.split(' '));
+    equalities.any(|name| names.contains(name))
+}
+
+/// Each round for the base's tests on the change's code, with the same round for the base itself.
+pub fn wrong_expectations(
+    laid_over: &Suite,
+    base: &Suite,
+    changed: &HashSet<String>,
+) -> Vec<(Planted, Planted)> {
+    let swaps = Swaps::new(
+        base,
+        laid_over,
+        Some(changed).filter(|names| !has_equality(names)),
+    );
+    let wrong = |suite| wrong_values_in(suite, changed).into_iter();
+    let swapped = |suite| rounds(suite, MAX_SWAPS, |id| swaps.in_test(suite, id)).into_iter();
+    (wrong(laid_over).zip(wrong(base)))
+        .chain(swapped(laid_over).zip(swapped(base)))
+        .collect()
+}
+
 /// Every test expects a wrong value. That also shows a value which equals anything, and an assertion which the code
 /// has patched. The first rounds go to the assertions that mention a `changed` name.
-pub fn wrong_expectations_in(suite: &Suite, changed: &HashSet<String>) -> Vec<Planted> {
-    let has_new_equality = EQUALITIES.iter().any(|name| changed.contains(*name));
+pub fn wrong_values_in(suite: &Suite, changed: &HashSet<String>) -> Vec<Planted> {
+    let has_new_equality = has_equality(changed);
     let splices = |one: &Expectation| match has_new_equality && !one.parts.is_empty() {
         true => one.parts.iter().take(MAX_ROUNDS).cloned().collect(),
         false => Vec::from_iter(one.wrong.clone()),
@@ -73,6 +123,10 @@ pub fn wrong_expectations_in(suite: &Suite, changed: &HashSet<String>) -> Vec<Pl
     } else {
         MAX_ROUNDS
     };
+    rounds(suite, most, choices)
+}
+
+fn rounds(suite: &Suite, most: usize, choices: impl Fn(TestId) -> Vec<Splice>) -> Vec<Planted> {
     let all: Vec<_> = suite.ids().map(choices).collect();
     let round = |round: usize| {
         let chosen =

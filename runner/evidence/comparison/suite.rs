@@ -89,6 +89,20 @@ impl Suite {
         all.map(String::as_str).collect()
     }
 
+    /// The tokens of its cases that lie outside it: in a loop around it, or in a table that it names.
+    pub fn rows(&self, id: TestId) -> impl Iterator<Item = &str> {
+        let (source, test) = (self.source(id), self.test(id));
+        let around = test.rows.iter().flat_map(|rows| source.tokens_in(rows));
+        let mut names: HashSet<_> = around.clone().map(|token| &token.text).collect();
+        let uncalled = test.tokens.windows(2).filter(|two| two[1] != "(");
+        names.extend(uncalled.map(|two| &two[0]));
+        let tables = source.definitions.iter().filter(move |one| {
+            !one.is_type && names.contains(&one.name) && source.is_among_tests(one.range.start)
+        });
+        let tables = tables.flat_map(|table| source.tokens_in(&table.range));
+        around.chain(tables).map(|token| token.text.as_str())
+    }
+
     pub fn excerpt(&self, id: TestId) -> Excerpt {
         excerpt(self.path(id), self.source(id), &self.test(id).range)
     }

@@ -7,7 +7,7 @@ use super::check::Measured;
 use super::library::MAX_FILE_SIZE;
 use super::runs::Judge;
 use super::trials::Tree;
-use crate::evidence::{Inventory, Suite, wrong_expectations_in};
+use crate::evidence::{Inventory, Suite, wrong_values_in};
 use crate::model::{
     BlockerCode, Digest, Error, HeldOut, InputCode, Method, Request, Result, Stream,
 };
@@ -158,7 +158,7 @@ fn have_all_passed(hidden: &Suite, visible: &Suite, run: &Inventory, measured: &
 fn pass_with_wrong_values(judge: &Judge, hidden: &Suite, tree: Tree) -> Result<bool> {
     let Judge { sides, trials, .. } = judge;
     let is_due = sides.has_new_code && judge.settings.mutants > 0;
-    let rounds = wrong_expectations_in(hidden, &sides.changed_names());
+    let rounds = wrong_values_in(hidden, &sides.changed_names());
     let Some(planted) = rounds.into_iter().next().filter(|_| is_due) else {
         return Ok(false);
     };

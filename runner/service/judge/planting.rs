@@ -1,7 +1,7 @@
 //! Seeing that the tests can still fail, by planting faults in them. The base, with the same faults, is the control.
 
 use super::runs::{Judge, Runs};
-use crate::evidence::{Doubt, Inventory, failures_in, wrong_expectations_in};
+use crate::evidence::{Doubt, Inventory, failures_in, wrong_expectations};
 use crate::model::{ConcernKind, Outcome, Result};
 
 fn is_readable(run: &Inventory) -> bool {
@@ -19,8 +19,7 @@ pub fn plant_wrong_expectations(judge: &Judge, runs: &Runs) -> Result<Vec<Doubt>
     let changed = &sides.changed_names();
     let tree = sides.with_base_tests()?;
     let suite = &sides.library.suite(tree.id())?;
-    let rounds = wrong_expectations_in(suite, changed).into_iter();
-    let rounds: Vec<_> = rounds.zip(wrong_expectations_in(old, changed)).collect();
+    let rounds = wrong_expectations(suite, old, changed);
     if rounds.is_empty() {
         return Ok(Vec::new());
     }

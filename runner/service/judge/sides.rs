@@ -10,7 +10,7 @@ use super::moved::base_tests_in;
 use super::part::{Part, Role, part};
 use super::support::find_hidden_tests;
 use super::trials::Tree;
-use crate::evidence::{Target, Versions, excerpt};
+use crate::evidence::{Target, Versions, changed_names, excerpt};
 use crate::model::{Check, Concern, ConcernKind, PathPatterns, RepoPath, Request, Result};
 use crate::service::executing::{Execution, derive};
 use crate::service::judging::{compare_stored, is_carried, protected_paths};
@@ -171,20 +171,10 @@ impl<'a> Sides<'a> {
         )
     }
 
-    /// The names of the functions, constants and types whose code is new.
     pub fn changed_names(&self) -> HashSet<String> {
-        let mut names = HashSet::new();
-        for part in self.parts.iter().filter(|part| part.holds_code()) {
-            let texts = |source: &Source| -> HashSet<_> {
-                let all = source.definitions.iter();
-                all.map(|one| (one.name.clone(), source.text[one.range.clone()].to_owned()))
-                    .collect()
-            };
-            let [old, new] =
-                [&part.old, &part.new].map(|side| side.as_deref().map(texts).unwrap_or_default());
-            names.extend(new.difference(&old).map(|(name, _)| name.clone()));
-        }
-        names
+        let code = self.parts.iter().filter(|part| part.holds_code());
+        code.flat_map(|part| changed_names(part.old.as_deref(), part.new.as_deref()))
+            .collect()
     }
 
     /// No run can tell what such code does when it is not being tested.

@@ -44,17 +44,22 @@ fn find(root: Node, text: &str, is_test_file: bool) -> Found {
         return found;
     }
     let mut suites: Vec<(usize, String)> = Vec::new();
+    let mut loops: Vec<(usize, Node)> = Vec::new();
     for call in walk(root, |node| declared(node, &TESTS, text).is_none()) {
         while suites
             .pop_if(|suite| suite.0 <= call.start_byte())
             .is_some()
         {}
-        if let Some((title, _)) = declared(call, &SUITES, text) {
+        while loops.pop_if(|(end, _)| *end <= call.start_byte()).is_some() {}
+        if let Some(rows) = rows_of(call, text) {
+            loops.push((call.end_byte(), rows));
+        } else if let Some((title, _)) = declared(call, &SUITES, text) {
             suites.push((call.end_byte(), unquoted(text_of(title, text)).to_owned()));
         } else if let Some((title, body)) = declared(call, &TESTS, text) {
             found.tests.push(Test {
                 title: (unquoted(text_of(title, text)).replace("\\'", "'")).replace("\\\"", "\""),
                 scopes: suites.iter().map(|suite| suite.1.clone()).collect(),
+                rows: loops.last().map(|(_, rows)| rows.byte_range()),
                 failure: Some(failure(body)),
                 expectations: (descendants(body))
                     .filter_map(|node| expectation(node, text))
@@ -97,11 +102,38 @@ fn expectation(call: Node, text: &str) -> Option<Expectation> {
     let pattern = match name {
         _ if function.contains(".not.") => return None,
         _ if EQUALITIES.split(' ').any(|known| known == name) => {
-            return wrong_expectation(call, &sides, text, OTHER_VALUE);
+            let mut expectation = wrong_expectation(call, &sides, text, OTHER_VALUE)?;
+            if let Some(denial) = denial_of_strict_equality(call, text) {
+                if expectation.parts.is_empty() {
+                    expectation.parts.extend(expectation.wrong.clone());
+                }
+                expectation.parts.insert(1, denial);
+            }
+            return Some(expectation);
         }
         "assert" | "ok" => "!({})",
         "throws" | "rejects" if !function.contains('(') => "async () => 0",
         _ => return None,
     };
     Expectation::replacing(call, *sides.first()?, pattern, text)
+}
+
+/// `assert.equal` is `==`, which an object's `valueOf` can satisfy.
+fn denial_of_strict_equality(call: Node, text: &str) -> Option<Splice> {
+    let function = field(call, "function")?;
+    let denial = match text_of(function, text) {
+        "assert.equal" => "assert.notStrictEqual",
+        "assert.deepEqual" => "assert.notDeepStrictEqual",
+        _ => return None,
+    };
+    Some(Splice::new(function.byte_range(), denial))
+}
+
+/// The rows, if the node is a loop that may declare a test for each.
+fn rows_of<'t>(node: Node<'t>, text: &str) -> Option<Node<'t>> {
+    if node.kind() == "for_in_statement" {
+        return field(node, "right");
+    }
+    let function = field(node, "function")?;
+    field(function, "object").filter(|_| field_text(function, "property", text) == "forEach")
 }
