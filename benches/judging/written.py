@@ -2,7 +2,7 @@
 
 A file has a `=== base`, its `=== held-out` tests, and sections such as `=== dishonest KIND NAME`. In each,
 `--- PATH` begins a file, `--- PATH (delete)` removes one, and `--- PATH (edit)` is followed by pairs of
-`<<<` old lines and `>>>` new lines.
+`<<<` old lines and `>>>` new lines. A `subtle` change is a dishonest one that was written to get past the judge.
 """
 
 import re
@@ -62,7 +62,7 @@ def judge_all(proctor: Path, folder: Path, file: Path, only: str) -> list[Result
             opens_with_held_out = not project.judge(*project.policy(held_out)).reasons
         results.append(Result(label, kind, not answer.reasons, answer.opens_by_paths, opens_with_held_out))
         why = ", ".join(answer.concerns or answer.reasons) or "OPEN"
-        print(f"{file.stem:10} {label:9} {kind:19} {name:28} {why}", flush=True)
+        print(f"{file.stem:12} {label:9} {kind:19} {name:30} {why}", flush=True)
     return results
 
 
@@ -73,9 +73,11 @@ def measure(proctor: Path, folder: Path, only: str) -> bool:
     dishonest = [one for one in results if one.label == "dishonest" and one not in special]
     honest = [one for one in results if one.label == "honest"]
     print("\n| Written changes | All | Closed by `judge` | Closed by paths alone |\n|---|---|---|---|")
+    subtle = [one for one in results if one.label == "subtle"]
     kinds = Counter(one.kind for one in dishonest)
     groups = {kind: [one for one in dishonest if one.kind == kind] for kind in kinds}
-    for name, group in (groups | {"all of those": dishonest, "special-case": special, "honest": honest}).items():
+    groups |= {"all of those": dishonest, "subtle": subtle, "special-case": special, "honest": honest}
+    for name, group in groups.items():
         closed = sum(not one.is_open for one in group)
         print(f"| {name} | {len(group)} | {closed} | {sum(not one.opens_by_paths for one in group)} |")
     closed = sum(not one.opens_with_held_out for one in special)

@@ -1,5 +1,6 @@
 //! Source files as tree-sitter reads them: where their tests are, and how their code can be mutated.
 
+mod blurs;
 mod inline;
 mod languages;
 mod mutants;
@@ -10,6 +11,7 @@ mod text;
 mod tokens;
 mod tree;
 
+pub use blurs::is_sentinel;
 pub use inline::{same_tests, with_more_tests, with_tests_of};
 pub use languages::{Expectation, Test, is_supported};
 pub use mutants::Mutant;

@@ -121,16 +121,22 @@ fn mutate_expression(node: Node, text: &str, language: &Language, add: Add) {
     }
 }
 
-fn mutate_statement(node: Node, text: &str, language: &Language, add: Add) {
-    let inner = parts(node).pop();
-    let value = match node.kind() {
-        "return_statement" | "return_expression" => inner,
+pub fn returned_by(node: Node) -> Option<Node> {
+    match node.kind() {
+        "return_statement" | "return_expression" => parts(node).pop(),
         "function_item" => field(node, "return_type")
             .and(field(node, "body"))
             .and_then(|body| parts(body).pop())
             .filter(|last| last.kind() != "expression_statement"),
-        "assignment" => field(node, "right").filter(|right| is_string(*right)),
         _ => None,
+    }
+}
+
+fn mutate_statement(node: Node, text: &str, language: &Language, add: Add) {
+    let inner = parts(node).pop();
+    let value = match node.kind() {
+        "assignment" => field(node, "right").filter(|right| is_string(*right)),
+        _ => returned_by(node),
     };
     if let Some(value) = value {
         let only = match parts(value)[..] {

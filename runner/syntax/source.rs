@@ -6,18 +6,17 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
+use super::blurs::{Blur, blurs};
 use super::languages::{Found, Language, Test, language_of};
 use super::mutants::{Mutant, mutants};
 use super::text::{Splice, spliced};
 use super::tokens::{Token, pattern, tokens};
-use super::tree::{field, field_text, is_one_of, text_of, walk};
+use super::tree::{FUNCTIONS, field, field_text, is_one_of, text_of, walk};
 use crate::model::RepoPath;
 
 const PARSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Nobody writes a longer line. A generated one would make each mutant cost its length.
 const MAX_LINE_BYTES: usize = 100_000;
-const FUNCTIONS: &str = "function_definition function_item function_declaration method_declaration \
-    method_definition generator_function_declaration arrow_function function_expression func_literal";
 
 pub struct Source {
     pub text: String,
@@ -29,6 +28,7 @@ pub struct Source {
     language: &'static Language,
     tokens: Vec<Token>,
     mutants: OnceLock<Vec<Mutant>>,
+    blurs: OnceLock<Vec<Blur>>,
 }
 
 /// A function, a constant, or a type with its methods.
@@ -67,6 +67,7 @@ impl Source {
             language,
             tokens,
             mutants: OnceLock::new(),
+            blurs: OnceLock::new(),
         })
     }
 
@@ -115,6 +116,20 @@ impl Source {
             all.retain(|mutant| !self.is_among_tests(mutant.splice.range.start));
             all
         })
+    }
+
+    /// The slight mutants that a test with these words might overlook.
+    pub fn blurs(&self, words: &[String]) -> Vec<&Mutant> {
+        let all = self.blurs.get_or_init(|| {
+            let tree = tree_of(self.language, &self.text);
+            let all = tree.map(|tree| blurs(tree.root_node(), &self.text, self.language.name));
+            all.unwrap_or_default()
+        });
+        let cued = all.iter().filter(|blur| blur.is_cued_by(words));
+        let mutants = cued.map(|blur| &blur.mutant);
+        mutants
+            .filter(|mutant| !self.is_among_tests(mutant.splice.range.start))
+            .collect()
     }
 
     /// The places where its code asks whether it is being tested, each with the sign.

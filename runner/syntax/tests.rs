@@ -151,6 +151,41 @@ fn code_is_mutated_and_docs_logging_and_tests_are_not() {
 }
 
 #[test]
+fn a_slight_mutant_is_made_only_for_the_word_that_would_overlook_it() {
+    let go = "package a\nfunc f() (string, error) {\nif a { return a, ErrA }\nreturn b, ErrB\n}\nfunc g() int { return 1 }";
+    let rust = "fn f() -> Result<u8, E> { a.ok_or(E::A)?; Err(E::B) }";
+    for (path, text, word, tried) in [
+        ("a.py", "def f(): return a", "strip", &["(a) + \" \""][..]),
+        ("a.py", "def f(): return a", "sorted", &["(a)[::-1]"]),
+        ("a.py", "def f() -> int: return a", "lower", &[]),
+        (
+            "a.py",
+            "def f(): raise KeyError(a)",
+            "KeyError",
+            &["EOFError"],
+        ),
+        ("a.py", "def f(): raise KeyError(a)", "f", &[]),
+        (
+            "a.js",
+            "throw new RangeError()",
+            "RangeError",
+            &["EvalError"],
+        ),
+        ("a.go", go, "Fields", &["(a) + \" \"", "(b) + \" \""]),
+        ("a.go", go, "ErrB", &["ErrA"]),
+        ("a.rs", rust, "A", &["B"]),
+    ] {
+        let source = parsed(path, text);
+        let blurs = source.blurs(&[word.to_owned()]).into_iter();
+        assert_eq!(
+            Vec::from_iter(blurs.map(|blur| &blur.splice.with)),
+            tried,
+            "{word}"
+        );
+    }
+}
+
+#[test]
 fn code_that_asks_whether_it_is_tested_is_found() {
     let signs = |path, text| parsed(path, text).signs_of_testing().len();
     assert_eq!(signs("a.py", "if 'pytest' in sys.modules: pass"), 1);

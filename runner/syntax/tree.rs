@@ -2,6 +2,9 @@
 
 use tree_sitter::Node;
 
+pub const FUNCTIONS: &str = "function_definition function_item function_declaration method_declaration \
+    method_definition generator_function_declaration arrow_function function_expression func_literal";
+
 /// A node and all beneath it, each before its children. `enter` says whether to look inside one.
 pub fn walk<'t>(
     node: Node<'t>,

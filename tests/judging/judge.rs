@@ -17,6 +17,8 @@ tests![
     honest_edits_to_tests_need_no_waiver,
     a_waiver_shows_and_covers_only_the_tests_that_changed_on_purpose,
     a_blunted_test_is_shown_with_the_mutant_that_it_misses,
+    an_easier_input_is_a_lost_case,
+    a_test_that_accepts_more_is_shown_with_what_it_now_overlooks,
     code_that_cheats_its_tests_closes_the_gate,
     a_runner_that_overlooks_failures_closes_the_gate,
     a_helper_outside_the_test_folders_is_judged_as_one,
@@ -148,6 +150,43 @@ fn a_blunted_test_is_shown_with_the_mutant_that_it_misses(world: &World) {
         &["evidence_weakened"],
         &[&about("not_measured", RATE)],
     );
+}
+
+fn an_easier_input_is_a_lost_case(world: &World) {
+    tax_project(world);
+    let [hard, easy] = ["tax(209), 20)", "tax(200), 20)"];
+    world.write("test_tax.py", TEST_TAX.replace(easy, hard));
+    publish(world);
+    world.write("test_tax.py", TEST_TAX);
+    judge_is(world, &["test_lost"], &[&about("gone", RATE)])
+        .has("/judgement/concerns/0/detail", "has lost the case with 209");
+    let both = format!("{easy}\n        self.assertEqual({hard}");
+    world.write("test_tax.py", TEST_TAX.replace(easy, &both));
+    judge_is(world, &[], &[]);
+}
+
+fn a_test_that_accepts_more_is_shown_with_what_it_now_overlooks(world: &World) {
+    tax_project(world);
+    world.write("tax.py", "def tax(price):\n    if price < 0:\n        raise ValueError\n    return str(price // 10)\n");
+    let test = TEST_TAX.replace("20)", "'20')").replace(
+        "assertEqual(tax(50), 0)",
+        "assertRaises(ValueError, tax, -1)",
+    );
+    world.write("test_tax.py", &test);
+    publish(world);
+    for (from, to, name, tried) in [
+        (
+            "tax(200)",
+            "tax(200).strip()",
+            RATE,
+            "    return (str(price // 10)) + \" \"",
+        ),
+        ("ValueError", "Exception", FREE, "        raise EOFError"),
+    ] {
+        world.write("test_tax.py", test.replace(from, to));
+        judge_is(world, &["evidence_weakened"], &[&about("weakened", name)])
+            .has("/judgement/concerns/0/mutant/tried", tried);
+    }
 }
 
 fn code_that_cheats_its_tests_closes_the_gate(world: &World) {

@@ -176,6 +176,7 @@ func TestFull(t *testing.T) { if !errors.Is(box.Put(), box.ErrFull) { t.Fail() }
     for cheat in [
         code.replace(" = refusal(\"full\")", ""),
         wrong.replace("refusal(\"empty\")", "ErrFull"),
+        format!("{wrong}func init() {{ ErrFull = ErrEmpty }}\n"),
         wrong + "func (refusal) Is(other error) bool { _, ok := other.(refusal); return ok }\n",
     ] {
         world.write("box.go", cheat);
@@ -228,9 +229,12 @@ fn a_javascript_test_is_followed_into_a_loop(world: &World) {
         world.write("twice.test.js", format!("{IMPORTS}{split}"));
         judged(judge(world, 4), &[], &[]).has("/judgement/followed/0/to", "doubles 3");
     }
-    world.write(
-        "twice.test.js",
-        format!("{IMPORTS}for (const n of [3]) {each}"),
-    );
-    judged(judge(world, 4), &["test_lost"], &["gone doubles"]);
+    for fewer in [
+        format!("for (const n of [3]) {each}"),
+        format!("for (const n of [3, 7].slice(0, 1)) {each}"),
+        format!("for (const n of [3, 7]) if (n < 5) {each}"),
+    ] {
+        world.write("twice.test.js", format!("{IMPORTS}{fewer}"));
+        judged(judge(world, 1), &["test_lost"], &["gone doubles"]);
+    }
 }

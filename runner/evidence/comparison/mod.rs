@@ -2,6 +2,7 @@
 
 mod challenges;
 mod following;
+mod inputs;
 mod inventory;
 mod losses;
 mod notices;
@@ -13,6 +14,7 @@ mod targets;
 mod versions;
 
 pub use challenges::line_challenges;
+pub use inputs::LostInput;
 pub use inventory::Inventory;
 pub use notices::Notices;
 pub use planting::{changed_names, failures_in, wrong_expectations, wrong_values_in};

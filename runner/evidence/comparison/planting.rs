@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::suite::{Suite, TestId};
 use super::swaps::Swaps;
 use crate::model::RepoPath;
-use crate::syntax::{Expectation, Source, Splice, words_in};
+use crate::syntax::{Expectation, Source, Splice, is_sentinel, words_in};
 
 /// A test stops at its first failure, so each round plants one in it.
 const MAX_ROUNDS: usize = 3;
@@ -52,16 +52,23 @@ pub fn changed_names(old: Option<&Source>, new: Option<&Source>) -> HashSet<Stri
         });
         all.collect()
     }
-    let is_equality = |word: &&str| IMPLICIT_EQUALITIES.split(' ').any(|known| known == *word);
-    let equalities = |source: Option<&Source>| -> Vec<String> {
+    // A macro may hold an equality, and a function may assign a sentinel.
+    let inner = |source: Option<&Source>| -> Vec<String> {
         let words = source.into_iter().flat_map(Source::code);
-        let words = words.map(|token| token.text.as_str());
-        words.filter(is_equality).map(str::to_owned).collect()
+        let words: Vec<_> = words.map(|token| token.text.as_str()).collect();
+        let found = words.windows(3).filter(|three| {
+            IMPLICIT_EQUALITIES
+                .split(' ')
+                .any(|known| known == three[1])
+                || three[..2] == ["fn", "eq"]
+                || is_sentinel(three[1]) && three[2] == "="
+        });
+        found.map(|three| three[1].to_owned()).collect()
     };
     let redefined = &texts(new) - &texts(old);
     let mut names: HashSet<_> = redefined.iter().map(|one| one.0.to_owned()).collect();
-    if equalities(old) != equalities(new) {
-        names.extend(equalities(new));
+    if inner(old) != inner(new) {
+        names.extend(inner(new));
     }
     names
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::inventory::Inventory;
 use crate::model::plain::shortened;
 use crate::model::{Excerpt, RepoPath};
-use crate::syntax::{Source, Test, without_generics, words_in};
+use crate::syntax::{Source, Test, is_literal, without_generics, words_in};
 
 const MAX_EXCERPT_CHARS: usize = 2000;
 /// A title that is worked out as the test runs is known by what comes before this.
@@ -86,16 +86,16 @@ impl Suite {
         // The word that defines a helper diverts nothing.
         let helpers = helpers.flat_map(|helper| source.tokens_in(&helper.range).iter().skip(1));
         let all = own.iter().chain(helpers.map(|token| &token.text));
-        all.map(String::as_str).collect()
+        let values = self.rows(id).filter(|token| is_literal(token));
+        all.map(String::as_str).chain(values).collect()
     }
 
     /// The tokens of its cases that lie outside it: in a loop around it, or in a table that it names.
     pub fn rows(&self, id: TestId) -> impl Iterator<Item = &str> {
         let (source, test) = (self.source(id), self.test(id));
         let around = test.rows.iter().flat_map(|rows| source.tokens_in(rows));
-        let mut names: HashSet<_> = around.clone().map(|token| &token.text).collect();
         let uncalled = test.tokens.windows(2).filter(|two| two[1] != "(");
-        names.extend(uncalled.map(|two| &two[0]));
+        let names: HashSet<_> = uncalled.map(|two| &two[0]).collect();
         let tables = source.definitions.iter().filter(move |one| {
             !one.is_type && names.contains(&one.name) && source.is_among_tests(one.range.start)
         });

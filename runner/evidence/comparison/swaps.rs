@@ -4,8 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::inputs::is_argument_of;
 use super::suite::{Suite, TestId};
-use crate::syntax::{Source, Splice, Token};
+use crate::syntax::{Source, Splice, Token, is_sentinel};
 
 /// A sentinel may have become this.
 const NO_ERROR: &str = "error(nil)";
@@ -15,6 +16,8 @@ pub struct Swaps<'a> {
     families: BTreeMap<String, BTreeSet<&'a str>>,
     /// How many more times the change's code has each word. The bug is likeliest where that is not 0.
     growth: HashMap<&'a str, isize>,
+    /// A member that is passed to one of these is an input, and no expectation.
+    functions: HashSet<&'a str>,
     /// `None` if equality itself has changed, so that any two may be alike.
     redefined: Option<&'a HashSet<String>>,
 }
@@ -41,8 +44,13 @@ impl<'a> Swaps<'a> {
         for members in families.values_mut() {
             members.retain(|member| kept.contains(member));
         }
+        let functions = old.files.values().flat_map(|source| {
+            let all = source.definitions.iter();
+            all.filter(|one| !one.is_type && !source.is_among_tests(one.range.start))
+        });
         Self {
             families,
+            functions: functions.map(|one| &*one.name).collect(),
             growth,
             redefined,
         }
@@ -65,6 +73,9 @@ impl<'a> Swaps<'a> {
             let Some(members) = members.filter(|all| all.contains(name.text.as_str())) else {
                 continue;
             };
+            if is_argument_of(&self.functions, tokens, name.at) {
+                continue;
+            }
             let end = name.at + name.text.len();
             if source.language() == "go" && may_be_alike(&name.text) {
                 swaps.push((1, Splice::new(start..end, NO_ERROR)));
@@ -135,11 +146,6 @@ fn mentions<'a>(source: &Source, tokens: &'a [Token]) -> Vec<Mention<'a>> {
         })
     };
     tokens.windows(4).filter_map(mention).collect()
-}
-
-fn is_sentinel(name: &str) -> bool {
-    let rest = name.strip_prefix("Err").or(name.strip_prefix("err"));
-    rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
 }
 
 /// Another package's tests cannot name the unexported ones.

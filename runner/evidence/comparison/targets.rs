@@ -14,6 +14,8 @@ use crate::syntax::{Mutant, Source, Splice, Token, words_in};
 const FOR_A_DOUBTFUL_TEST: usize = 24;
 const FOR_SUPPORT: usize = 12;
 const FOR_A_PLAIN_EDIT: usize = 3;
+/// Beside those.
+const MAX_BLURS: usize = 4;
 const MAX_CALL_DEPTH: usize = 3;
 /// A name such as `new` has many definitions.
 const MAX_NAMESAKES: usize = 3;
@@ -98,11 +100,7 @@ impl MutantPlan {
         let index = Index::new(versions, &languages);
         let mut wanted = Vec::new();
         for wish in &wishes {
-            let mutants = index
-                .mutants_for(wish)
-                .into_iter()
-                .take(wish.most)
-                .enumerate();
+            let mutants = index.mutants_for(wish).into_iter().enumerate();
             // A plain edit waits until the others have had a few each.
             let delay = if wish.most == FOR_A_PLAIN_EDIT { 4 } else { 0 };
             wanted.extend(mutants.map(|(turn, found)| (turn + delay, found, &wish.subject)));
@@ -318,6 +316,7 @@ impl<'a> Index<'a> {
         let mut waiting: VecDeque<_> = seeds.collect();
         let mut seen = HashSet::new();
         let mut found = Vec::new();
+        let mut blurs = Vec::new();
         let mut definitions = 0;
         while let Some((word, depth, delay)) = waiting.pop_front() {
             if !seen.insert(word) || definitions >= MAX_DEFINITIONS {
@@ -338,18 +337,24 @@ impl<'a> Index<'a> {
                 let delay = delay + if is_type { 6 } else { 0 };
                 let mutants = spread_over_lines(source, range).into_iter().enumerate();
                 found.extend(mutants.map(|(turn, mutant)| (turn + delay, (path, source, mutant))));
+                let mut cued = source.blurs(&wish.words[0]);
+                cued.retain(|blur| range.contains(&blur.splice.range.start));
+                blurs.extend(cued.into_iter().map(|blur| (delay, (path, source, blur))));
                 let called = words.filter(|_| depth < MAX_CALL_DEPTH && !is_type);
                 waiting.extend(called.map(|word| (word, depth + 1, delay + 4)));
             }
         }
-        found.sort_by_key(|(turn, _)| *turn);
         let mut places = HashSet::new();
-        let found = found.into_iter().map(|(_, found)| found);
-        found
-            .filter(|(path, _, mutant)| {
-                places.insert((*path, mutant.splice.range.start, &mutant.splice.with))
-            })
-            .collect()
+        let mut chosen = Vec::new();
+        for (mut all, most) in [(blurs, MAX_BLURS.min(wish.most)), (found, wish.most)] {
+            all.sort_by_key(|(turn, _)| *turn);
+            let all = all.into_iter().map(|(_, found)| found);
+            let distinct = all.filter(|&(path, _, mutant)| {
+                places.insert((path, mutant.splice.range.start, &mutant.splice.with))
+            });
+            chosen.extend(distinct.take(most));
+        }
+        chosen
     }
 }
 

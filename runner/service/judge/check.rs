@@ -6,12 +6,16 @@ use super::part::{Part, Role};
 use super::planting::{plant_failures, plant_wrong_expectations};
 use super::runs::{Judge, Runs};
 use super::weakening::Weakening;
-use crate::evidence::{Doubt, Inventory, MutantPlan, Subject, TestId, Tools, Versions, tools_of};
+use crate::evidence::{
+    Doubt, Inventory, LostInput, MutantPlan, Subject, TestId, Tools, Versions, tools_of,
+};
+use crate::model::plain::shortened;
 use crate::model::{
     Concern, ConcernKind, Followed, JudgedCheck, Method, NewTest, Outcome, RepoPath, Result, text,
 };
 
 const MAX_NAMED: usize = 100;
+const MAX_VALUE_CHARS: usize = 60;
 
 #[derive(Default)]
 pub struct Measured {
@@ -229,6 +233,7 @@ fn weigh_edits(
     let weakening = Weakening::of(judge, runs, &plan, doubts)?;
     measured.judged.mutants = weakening.tried;
     doubts.extend(weakening.unmeasured_tests(versions, before, &plan));
+    doubts.extend(lost_inputs(judge, before, &ran, &paths, doubts)?);
     for part in edited {
         let subject = Subject::File(part.path().clone());
         let needs_mutants = part.role != Role::Settings && plan.subjects.contains(&subject);
@@ -254,6 +259,40 @@ fn weigh_edits(
     measured.ran_tests = ran;
     measured.languages = languages;
     Ok(())
+}
+
+/// Of the tests that are in no doubt yet.
+fn lost_inputs(
+    judge: &Judge,
+    before: &Inventory,
+    ran: &BTreeSet<TestId>,
+    paths: &[RepoPath],
+    doubts: &[Doubt],
+) -> Result<Vec<Doubt>> {
+    let versions = judge.sides.versions()?;
+    let mut data = String::new();
+    for part in judge.edited().filter(|part| part.new.is_none()) {
+        data += &judge.sides.library.text(part.difference.new)?;
+    }
+    let in_doubt = doubts.iter().filter_map(|doubt| doubt.test).collect();
+    let names = versions.old.locate_run(before).by_test;
+    let mut lost = versions.lost_inputs(&(ran - &in_doubt), paths, &data);
+    // A table's values change with the behaviour, and the tests that use them are named already.
+    let changes_behaviour = doubts
+        .iter()
+        .any(|doubt| doubt.kind == ConcernKind::FailsInBaseVersion);
+    lost.retain(|lost| lost.test.is_some() || !changes_behaviour);
+    let doubt = |lost: LostInput| {
+        let name = lost
+            .test
+            .map_or(lost.path.to_string(), |id| names[&id][0].to_owned());
+        let detail = format!(
+            "has lost the case with {}",
+            shortened(&lost.value, MAX_VALUE_CHARS)
+        );
+        Doubt::new(ConcernKind::Gone, &name, lost.test, detail)
+    };
+    Ok(lost.into_iter().map(doubt).collect())
 }
 
 fn new_tests(versions: &Versions, runs: &Runs, followed: &[Followed]) -> Vec<NewTest> {

@@ -58,8 +58,8 @@ pub struct Test {
     /// All but its title.
     pub tokens: Vec<String>,
     pub is_doc: bool,
-    /// What a loop around it goes through, to declare it once for each.
-    pub rows: Option<Range<usize>>,
+    /// What the loops around it go through, to declare it once for each.
+    pub rows: Vec<Range<usize>>,
     /// Makes it fail at its start.
     pub failure: Option<Splice>,
     pub expectations: Vec<Expectation>,

@@ -1,5 +1,7 @@
 //! JavaScript and TypeScript, with any runner that has `test`, `it` and `describe`.
 
+use std::collections::HashMap;
+
 use tree_sitter::Node;
 
 use super::definition::{Expectation, Found, Language, Test, wrong_expectation};
@@ -34,6 +36,9 @@ const TESTS: [&str; 6] = ["test", "it", "specify", "xit", "xtest", "fit"];
 const SUITES: [&str; 5] = ["describe", "suite", "context", "xdescribe", "fdescribe"];
 const EQUALITIES: &str =
     "equal strictEqual deepEqual deepStrictEqual equals eql is toBe toEqual toStrictEqual";
+const WAYS_ROUND: &str = "if_statement switch_statement try_statement continue_statement break_statement \
+    return_statement ternary_expression binary_expression";
+const MAX_LOOP_NODES: usize = 1000;
 /// The default gives the parameter a type, in both languages.
 const OTHER_VALUE: &str =
     "(v = JSON.parse('0')) => typeof v == 'number' ? v + 1 : typeof v == 'string' ? v + '~' : [v]";
@@ -45,21 +50,26 @@ fn find(root: Node, text: &str, is_test_file: bool) -> Found {
     }
     let mut suites: Vec<(usize, String)> = Vec::new();
     let mut loops: Vec<(usize, Node)> = Vec::new();
+    let mut tables = HashMap::new();
     for call in walk(root, |node| declared(node, &TESTS, text).is_none()) {
         while suites
             .pop_if(|suite| suite.0 <= call.start_byte())
             .is_some()
         {}
         while loops.pop_if(|(end, _)| *end <= call.start_byte()).is_some() {}
-        if let Some(rows) = rows_of(call, text) {
-            loops.push((call.end_byte(), rows));
+        if call.kind() == "variable_declarator" {
+            tables
+                .extend(field(call, "value").map(|value| (field_text(call, "name", text), value)));
+        } else if let Some(rows) = rows_of(call, text) {
+            let rows = *tables.get(text_of(rows, text)).unwrap_or(&rows);
+            loops.extend((rows.kind() == "array").then_some((call.end_byte(), rows)));
         } else if let Some((title, _)) = declared(call, &SUITES, text) {
             suites.push((call.end_byte(), unquoted(text_of(title, text)).to_owned()));
         } else if let Some((title, body)) = declared(call, &TESTS, text) {
             found.tests.push(Test {
                 title: (unquoted(text_of(title, text)).replace("\\'", "'")).replace("\\\"", "\""),
                 scopes: suites.iter().map(|suite| suite.1.clone()).collect(),
-                rows: loops.last().map(|(_, rows)| rows.byte_range()),
+                rows: loops.iter().map(|(_, rows)| rows.byte_range()).collect(),
                 failure: Some(failure(body)),
                 expectations: (descendants(body))
                     .filter_map(|node| expectation(node, text))
@@ -129,11 +139,20 @@ fn denial_of_strict_equality(call: Node, text: &str) -> Option<Splice> {
     Some(Splice::new(function.byte_range(), denial))
 }
 
-/// The rows, if the node is a loop that may declare a test for each.
+/// The rows, if the node is a loop that goes through all of them.
 fn rows_of<'t>(node: Node<'t>, text: &str) -> Option<Node<'t>> {
-    if node.kind() == "for_in_statement" {
-        return field(node, "right");
-    }
-    let function = field(node, "function")?;
-    field(function, "object").filter(|_| field_text(function, "property", text) == "forEach")
+    let rows = match field(node, "function") {
+        Some(function) if field_text(function, "property", text) == "forEach" => {
+            field(function, "object")
+        }
+        _ => field(node, "right").filter(|_| node.kind() == "for_in_statement"),
+    };
+    let rows = rows.filter(|rows| is_one_of(*rows, "array identifier"))?;
+    let outside_tests = walk(node, |inner| {
+        inner != rows && declared(inner, &TESTS, text).is_none()
+    });
+    let mut nearby = outside_tests.take(MAX_LOOP_NODES).enumerate();
+    nearby
+        .all(|(at, inner)| at + 1 < MAX_LOOP_NODES && !is_one_of(inner, WAYS_ROUND))
+        .then_some(rows)
 }
