@@ -4,6 +4,7 @@ mod challenges;
 mod following;
 mod inputs;
 mod inventory;
+mod literals;
 mod losses;
 mod notices;
 mod planting;

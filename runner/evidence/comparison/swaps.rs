@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::inputs::is_argument_of;
+use super::literals::is_argument_of;
 use super::suite::{Suite, TestId};
 use crate::syntax::{Source, Splice, Token, is_sentinel};
 
