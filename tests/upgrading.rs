@@ -74,7 +74,6 @@ fn its_client_works_with_this_server(world: &World) {
     old("ann", &unfinished)
         .has("/verdict", "inconclusive")
         .finds("too_few_tests");
-    server.cli("ann", &unfinished).finds("runner_unfinished");
     old("ann", &["run", "echo Invalid cross-device link; false"])
         .finds("write_refused")
         .exits(1);
@@ -131,6 +130,8 @@ fn its_client_works_with_this_server(world: &World) {
     )
     .exits(0);
     old("aud", &["ledger", "checkpoint"]).exits(0);
+    // Last, since this client upgrades the member's own store.
+    server.cli("ann", &unfinished).finds("runner_unfinished");
 }
 
 fn this_server_takes_over_its_store(world: &World) {
